@@ -1,0 +1,87 @@
+//! The clock. Events store raw ticks; their length is worked out at the end, from two stamps far apart.
+
+/// Nanoseconds on `CLOCK_MONOTONIC`.
+pub fn monotonic_nanos() -> u64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is a valid place for the result.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+/// A source of ticks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Clock {
+    /// The processor's time-stamp counter.
+    Tsc,
+    Monotonic,
+}
+
+impl Clock {
+    /// The time-stamp counter if the kernel trusts it to be steady and equal on all cores.
+    pub fn best() -> Self {
+        match std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource") {
+            Ok(source) if source.trim() == "tsc" => Self::Tsc,
+            _ => Self::Monotonic,
+        }
+    }
+
+    #[inline(always)]
+    pub fn now(self) -> u64 {
+        match self {
+            // SAFETY: every x86-64 processor has the instruction.
+            Self::Tsc => unsafe { std::arch::x86_64::_rdtsc() },
+            Self::Monotonic => monotonic_nanos(),
+        }
+    }
+
+    /// The present in both ticks and nanoseconds. The tightest of several tries, as the thread may be interrupted.
+    pub fn stamp(self) -> Stamp {
+        let bracket = |_| {
+            let (before, nanos, after) = (self.now(), monotonic_nanos(), self.now());
+            let width = after.saturating_sub(before);
+            (width, Stamp { ticks: before + width / 2, nanos })
+        };
+        (0..5).map(bracket).min_by_key(|&(width, _)| width).expect("there were tries").1
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    pub ticks: u64,
+    pub nanos: u64,
+}
+
+/// Converts ticks to nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct TickRate {
+    ticks: u64,
+    nanos: u64,
+}
+
+impl TickRate {
+    pub fn between(first: Stamp, last: Stamp) -> Self {
+        Self { ticks: last.ticks.saturating_sub(first.ticks).max(1), nanos: last.nanos.saturating_sub(first.nanos) }
+    }
+
+    pub fn nanos(self, ticks: u64) -> u64 {
+        (u128::from(ticks) * u128::from(self.nanos) / u128::from(self.ticks)).try_into().unwrap_or(u64::MAX)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_month_of_ticks_converts_exactly() {
+        let month = 30 * 86_400 * 1_000_000_000;
+        let rate = TickRate::between(Stamp { ticks: 7, nanos: 5 }, Stamp { ticks: 7 + 3 * month, nanos: 5 + month });
+        assert_eq!(rate.nanos(3 * month - 3), month - 1);
+    }
+
+    #[test]
+    fn a_clock_that_stood_still_divides_by_nothing() {
+        let stamp = Stamp { ticks: 9, nanos: 9 };
+        assert_eq!(TickRate::between(stamp, stamp).nanos(100), 0);
+    }
+}

@@ -1,0 +1,194 @@
+//! Every setting, declared once. One list feeds the environment parser, the flags of `run` and `popmeter settings`.
+#![forbid(unsafe_code)]
+
+mod value;
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use value::Events;
+
+/// What all of popmeter's environment variables start with.
+pub const PREFIX: &str = "POPMETER_";
+
+/// The description of one setting.
+#[derive(Debug)]
+pub struct Declaration {
+    pub variable: &'static str,
+    pub default: &'static str,
+    pub placeholder: &'static str,
+    pub accepts: &'static str,
+    pub meaning: &'static str,
+    assign: fn(&mut Settings, &OsStr) -> Option<()>,
+}
+
+macro_rules! settings {
+    ($($field:ident: $type:ty = ($variable:literal, $kind:ident, $default:literal, $meaning:literal);)*) => {
+        /// The value of every setting.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Settings {
+            $(#[doc = $meaning] pub $field: $type,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: (value::$kind.parse)($default.as_ref()).expect("every default parses"),)* }
+            }
+        }
+
+        /// Every setting, in the order of the manual.
+        pub static DECLARATIONS: &[Declaration] = &[$(Declaration {
+            variable: $variable,
+            default: $default,
+            placeholder: value::$kind.placeholder,
+            accepts: value::$kind.accepts,
+            meaning: $meaning,
+            assign: |settings, text| (value::$kind.parse)(text).map(|value| settings.$field = value),
+        },)*];
+    };
+}
+
+settings! {
+    output: Option<PathBuf> = ("POPMETER_OUTPUT", DIRECTORY, "",
+        "Where to write profile.cubex and summary.json. If unset, a new directory in the working directory, named \
+         after the program, ranks x threads and the time. If it already holds a result, such a directory inside it.");
+    summary: bool = ("POPMETER_SUMMARY", SWITCH, "on",
+        "Print the summary on rank 0's standard error.");
+    path_memory: u64 = ("POPMETER_PATH_MEMORY", SIZE, "16MiB",
+        "Memory for each thread's call tree. Call paths that no longer fit are pooled, and totals are kept.");
+    check_paths: bool = ("POPMETER_CHECK_PATHS", SWITCH, "off",
+        "Compare the cached call path of every call with a fresh unwind, and report the differences. Slow.");
+    start_warning: Option<Duration> = ("POPMETER_START_WARNING", PERIOD, "30s",
+        "How long MPI_Init waits for the other ranks before it prints the likely cause.");
+    counters: Events = ("POPMETER_COUNTERS", EVENTS, "off",
+        "Hardware counters to read. Reserved: this version reads none.");
+    sample: Option<u32> = ("POPMETER_SAMPLE", RATE, "off",
+        "How often to sample each thread's stack. Reserved: this version takes no samples.");
+    replay: bool = ("POPMETER_REPLAY", SWITCH, "off",
+        "Replay the run to find wait states. Reserved: this version has no replay.");
+    memory: u64 = ("POPMETER_MEMORY", SIZE, "64MiB",
+        "Memory for each rank's event log. Reserved: this version keeps no log.");
+    snapshot: Option<Duration> = ("POPMETER_SNAPSHOT", PERIOD, "off",
+        "How often to save each rank's state. Reserved: this version saves none.");
+}
+
+impl Declaration {
+    /// The flag of `popmeter run`, without its dashes.
+    pub fn flag(&self) -> String {
+        self.variable[PREFIX.len()..].to_ascii_lowercase().replace('_', "-")
+    }
+}
+
+/// A variable that cannot be used. It displays as the fact and the cure; the consequence is the caller's to add.
+#[derive(Debug)]
+pub enum Problem {
+    BadValue { setting: &'static Declaration, value: String },
+    UnknownName { name: String, nearest: &'static Declaration },
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BadValue { setting, value } => {
+                write!(f, "{} is {value:?}, but it takes {}.", setting.variable, setting.accepts)
+            }
+            Self::UnknownName { name, nearest } => {
+                write!(f, "{} is not a setting; the nearest name is {}.", name.escape_debug(), nearest.variable)
+            }
+        }
+    }
+}
+
+impl Problem {
+    /// What becomes of the variable in a job that runs regardless.
+    pub fn fallback(&self) -> String {
+        match self {
+            Self::BadValue { setting, .. } => format!("The job runs with the default, {}.", setting.default),
+            Self::UnknownName { .. } => "It is ignored.".to_owned(),
+        }
+    }
+}
+
+impl Settings {
+    /// Reads the `POPMETER_*` variables among `variables`. One that is empty or unusable leaves its default in place.
+    pub fn read(variables: impl IntoIterator<Item = (OsString, OsString)>) -> (Self, Vec<Problem>) {
+        let mut settings = Self::default();
+        let mut problems = Vec::new();
+        for (name, value) in variables {
+            let name = name.to_string_lossy();
+            if !name.starts_with(PREFIX) {
+                continue;
+            }
+            match DECLARATIONS.iter().find(|setting| setting.variable == name) {
+                None => problems.push(Problem::UnknownName { nearest: nearest(&name), name: name.into_owned() }),
+                Some(_) if value.to_string_lossy().trim().is_empty() => {}
+                Some(setting) => {
+                    if (setting.assign)(&mut settings, &value).is_none() {
+                        problems.push(Problem::BadValue { setting, value: value.to_string_lossy().into_owned() });
+                    }
+                }
+            }
+        }
+        (settings, problems)
+    }
+
+    /// The variables that ask for something this version cannot do.
+    pub fn unavailable(&self) -> Vec<&'static str> {
+        let requests = [
+            ("POPMETER_COUNTERS", self.counters != Events::Off),
+            ("POPMETER_SAMPLE", self.sample.is_some()),
+            ("POPMETER_REPLAY", self.replay),
+            ("POPMETER_SNAPSHOT", self.snapshot.is_some()),
+        ];
+        requests.into_iter().filter_map(|(variable, requested)| requested.then_some(variable)).collect()
+    }
+}
+
+/// Whether the launcher calls this process rank 0, or there is no launcher.
+pub fn is_first_rank() -> bool {
+    let rank = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"].into_iter().find_map(std::env::var_os);
+    rank.is_none_or(|rank| rank == "0")
+}
+
+fn nearest(name: &str) -> &'static Declaration {
+    let name = name.to_ascii_uppercase();
+    // Insertions are cheap, so that POPMETER_OUTPUT_DIRECTORY and POPMETER_OUT both find POPMETER_OUTPUT.
+    let distance = |setting: &&Declaration| {
+        2 * strsim::damerau_levenshtein(&name, setting.variable) - name.chars().count().abs_diff(setting.variable.len())
+    };
+    DECLARATIONS.iter().min_by_key(distance).expect("there are settings")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> (Settings, Vec<String>) {
+        let (settings, problems) = Settings::read(variables.iter().map(|&(name, value)| (name.into(), value.into())));
+        (settings, problems.iter().map(Problem::to_string).collect())
+    }
+
+    #[test]
+    fn values_replace_defaults() {
+        let (settings, problems) = read(&[("POPMETER_CHECK_PATHS", "YES"), ("POPMETER_SUMMARY", ""), ("HOME", "/")]);
+        assert_eq!(settings, Settings { check_paths: true, ..Settings::default() });
+        assert!(problems.is_empty());
+    }
+
+    #[test]
+    fn a_bad_value_keeps_the_default_and_lists_what_is_accepted() {
+        let (settings, problems) = read(&[("POPMETER_MEMORY", "lots")]);
+        assert_eq!(settings, Settings::default());
+        assert_eq!(problems, [r#"POPMETER_MEMORY is "lots", but it takes a size such as 512K, 64MiB or 1.5GB."#]);
+    }
+
+    #[test]
+    fn an_unknown_name_gets_the_nearest_one() {
+        for name in ["POPMETER_OUTPTU", "POPMETER_OUT", "POPMETER_output", "POPMETER_OUTPUT_DIRECTORY"] {
+            let (_, problems) = read(&[(name, "x")]);
+            assert_eq!(problems, [format!("{name} is not a setting; the nearest name is POPMETER_OUTPUT.")]);
+        }
+    }
+}

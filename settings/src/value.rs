@@ -1,0 +1,168 @@
+//! The kinds of value a setting can take, and how people write them.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// A kind of value: its parser, and the words that tell a user what it accepts.
+pub struct Kind<T> {
+    pub placeholder: &'static str,
+    pub accepts: &'static str,
+    pub parse: fn(&OsStr) -> Option<T>,
+}
+
+pub const SWITCH: Kind<bool> =
+    Kind { placeholder: "on|off", accepts: "on or off (also yes, no, true, false, 1, 0)", parse: switch };
+pub const DIRECTORY: Kind<Option<PathBuf>> = Kind { placeholder: "DIR", accepts: "a directory", parse: directory };
+pub const SIZE: Kind<u64> = Kind { placeholder: "SIZE", accepts: "a size such as 512K, 64MiB or 1.5GB", parse: size };
+pub const PERIOD: Kind<Option<Duration>> =
+    Kind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or off", parse: period };
+pub const RATE: Kind<Option<u32>> =
+    Kind { placeholder: "HZ", accepts: "a rate from 1 to 10000 Hz such as 100 or 1kHz, on, or off", parse: rate };
+pub const EVENTS: Kind<Events> =
+    Kind { placeholder: "EVENTS", accepts: "auto, off, or event names separated by commas", parse: events };
+
+/// The sampling rate that a plain `on` asks for.
+const USUAL_RATE: u32 = 100;
+
+/// Which hardware counters to read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Events {
+    Off,
+    Auto,
+    Named(Vec<String>),
+}
+
+fn word(text: &OsStr) -> Option<String> {
+    Some(text.to_str()?.trim().to_ascii_lowercase())
+}
+
+fn switch(text: &OsStr) -> Option<bool> {
+    match word(text)?.as_str() {
+        "on" | "yes" | "true" | "1" => Some(true),
+        "off" | "no" | "false" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn directory(text: &OsStr) -> Option<Option<PathBuf>> {
+    // A job script saved on Windows ends every value with a carriage return.
+    let path = text.to_str().map_or(text, |text| text.trim_end_matches('\r').as_ref());
+    Some((!path.is_empty()).then(|| path.into()))
+}
+
+/// A decimal number times the factor of its unit. Integer arithmetic: the host program may trap on floating point.
+fn quantity(text: &OsStr, factor_of: fn(&str) -> Option<u64>) -> Option<u64> {
+    let text = word(text)?;
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let divisor = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
+    (digits.checked_mul(factor_of(unit.trim_start())?.into())? / divisor).try_into().ok()
+}
+
+fn size(text: &OsStr) -> Option<u64> {
+    quantity(text, |unit| match unit {
+        "" | "b" => Some(1),
+        "k" | "kb" | "kib" => Some(1 << 10),
+        "m" | "mb" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gib" => Some(1 << 30),
+        "t" | "tb" | "tib" => Some(1 << 40),
+        _ => None,
+    })
+}
+
+fn period(text: &OsStr) -> Option<Option<Duration>> {
+    if switch(text) == Some(false) {
+        return Some(None);
+    }
+    let millis = quantity(text, |unit| match unit {
+        "ms" => Some(1),
+        "" | "s" | "sec" | "second" | "seconds" => Some(1000),
+        "m" | "min" | "minute" | "minutes" => Some(60_000),
+        "h" | "hour" | "hours" => Some(3_600_000),
+        _ => None,
+    })?;
+    Some((millis > 0).then(|| Duration::from_millis(millis)))
+}
+
+fn rate(text: &OsStr) -> Option<Option<u32>> {
+    if let Some(on) = switch(text) {
+        return Some(on.then_some(USUAL_RATE));
+    }
+    let hertz = quantity(text, |unit| match unit {
+        "" | "hz" => Some(1),
+        "khz" => Some(1000),
+        _ => None,
+    })?;
+    (1..=10_000).contains(&hertz).then_some(Some(hertz as u32))
+}
+
+fn events(text: &OsStr) -> Option<Events> {
+    match switch(text) {
+        Some(false) => return Some(Events::Off),
+        Some(true) => return Some(Events::Auto),
+        None if word(text)? == "auto" => return Some(Events::Auto),
+        None => {}
+    }
+    let names: Vec<String> =
+        text.to_str()?.split([',', ' ', '\t', '\r']).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    let plausible = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-:.=/".contains(c));
+    (!names.is_empty() && names.iter().all(plausible)).then_some(Events::Named(names))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn switches_take_every_usual_spelling() {
+        for text in ["ON", "yes", "true", "1", " On\r"] {
+            assert_eq!(switch(text.as_ref()), Some(true), "{text:?}");
+        }
+        for text in ["off", "No", "FALSE", "0"] {
+            assert_eq!(switch(text.as_ref()), Some(false), "{text:?}");
+        }
+        assert_eq!(switch("maybe".as_ref()), None);
+    }
+
+    #[test]
+    fn sizes_take_units() {
+        for (text, bytes) in [("4096", 4096), ("512K", 512 << 10), ("64 MiB", 64 << 20), ("1.5gb", 3 << 29)] {
+            assert_eq!(size(text.as_ref()), Some(bytes), "{text}");
+        }
+        for text in ["M", "-1", "1,5G", "1.2.3", "12 parsecs", "99999999999T"] {
+            assert_eq!(size(text.as_ref()), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn periods_take_units_or_off() {
+        for (text, millis) in [("30", 30_000), ("500ms", 500), ("10 min", 600_000), ("0.5h", 1_800_000)] {
+            assert_eq!(period(text.as_ref()), Some(Some(Duration::from_millis(millis))), "{text}");
+        }
+        assert_eq!(period("OFF".as_ref()), Some(None));
+        assert_eq!(period("soon".as_ref()), None);
+    }
+
+    #[test]
+    fn rates_are_bounded() {
+        assert_eq!(rate("1kHz".as_ref()), Some(Some(1000)));
+        assert_eq!(rate("yes".as_ref()), Some(Some(USUAL_RATE)));
+        assert_eq!(rate("off".as_ref()), Some(None));
+        assert_eq!(rate("20000".as_ref()), None);
+    }
+
+    #[test]
+    fn event_names_keep_their_case() {
+        let named = Events::Named(vec!["PAPI_TOT_INS".into(), "page-faults".into()]);
+        assert_eq!(events("PAPI_TOT_INS, page-faults".as_ref()), Some(named));
+        assert_eq!(events("Auto".as_ref()), Some(Events::Auto));
+        assert_eq!(events("a;b".as_ref()), None);
+    }
+
+    #[test]
+    fn a_directory_loses_only_a_windows_line_end() {
+        assert_eq!(directory("my results \r".as_ref()), Some(Some("my results ".into())));
+    }
+}
