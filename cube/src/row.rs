@@ -1,0 +1,121 @@
+//! Values and their binary forms.
+
+/// One metric's values at one cnode, by location.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Row {
+    Real(Vec<f64>),
+    Count(Vec<u64>),
+}
+
+impl Row {
+    pub fn reals(&self) -> impl Iterator<Item = f64> + '_ {
+        let (reals, counts): (&[f64], &[u64]) = match self {
+            Self::Real(values) => (values, &[]),
+            Self::Count(values) => (&[], values),
+        };
+        reals.iter().copied().chain(counts.iter().map(|&count| count as f64))
+    }
+
+    pub(crate) fn encode(&self, bytes: &mut Vec<u8>) {
+        match self {
+            Self::Real(values) => bytes.extend(values.iter().flat_map(|value| value.to_le_bytes())),
+            Self::Count(values) => bytes.extend(values.iter().flat_map(|value| value.to_le_bytes())),
+        }
+    }
+
+    /// Counts saturate: in real files a parent can be smaller than the sum of its children.
+    pub(crate) fn subtract(&mut self, other: &Self) {
+        match (self, other) {
+            (Self::Real(own), Self::Real(other)) => own.iter_mut().zip(other).for_each(|(a, b)| *a -= b),
+            (Self::Count(own), Self::Count(other)) => {
+                own.iter_mut().zip(other).for_each(|(a, b)| *a = a.saturating_sub(*b));
+            }
+            _ => unreachable!("the rows of one metric have one type"),
+        }
+    }
+}
+
+/// A metric's `dtype`. Widths are in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ValueType {
+    #[default]
+    Double,
+    MinDouble,
+    MaxDouble,
+    Unsigned(u8),
+    Signed(u8),
+    /// Count, minimum, maximum, sum and sum of squares. It reads as the sum.
+    Statistics,
+}
+
+impl ValueType {
+    pub const COUNT: Self = Self::Unsigned(8);
+
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        Some(match name {
+            "DOUBLE" | "FLOAT" => Self::Double,
+            "MINDOUBLE" => Self::MinDouble,
+            "MAXDOUBLE" => Self::MaxDouble,
+            "UINT64" | "UNSIGNED INTEGER" => Self::Unsigned(8),
+            "UINT32" | "UNSIGNED INT" => Self::Unsigned(4),
+            "UINT16" | "UNSIGNED SHORT INT" => Self::Unsigned(2),
+            "UINT8" | "CHAR" => Self::Unsigned(1),
+            "INT64" | "INTEGER" | "SIGNED INTEGER" => Self::Signed(8),
+            "INT32" | "INT" | "SIGNED INT" => Self::Signed(4),
+            "INT16" | "SHORT INT" | "SIGNED SHORT INT" => Self::Signed(2),
+            "INT8" => Self::Signed(1),
+            "TAU_ATOMIC" => Self::Statistics,
+            _ => return None,
+        })
+    }
+
+    /// The name of the type that rows read from this one are written as.
+    pub(crate) fn written_name(self) -> &'static str {
+        match self {
+            Self::Unsigned(_) => "UINT64",
+            Self::MinDouble => "MINDOUBLE",
+            Self::MaxDouble => "MAXDOUBLE",
+            Self::Double | Self::Signed(_) | Self::Statistics => "DOUBLE",
+        }
+    }
+
+    pub(crate) fn width(self) -> usize {
+        match self {
+            Self::Double | Self::MinDouble | Self::MaxDouble => 8,
+            Self::Unsigned(width) | Self::Signed(width) => width.into(),
+            Self::Statistics => 36,
+        }
+    }
+
+    pub(crate) fn decode(self, bytes: &[u8], order: ByteOrder) -> Row {
+        let values = bytes.chunks_exact(self.width());
+        let real = |bytes: &[u8]| f64::from_bits(order.unsigned(bytes));
+        match self {
+            Self::Double | Self::MinDouble | Self::MaxDouble => Row::Real(values.map(real).collect()),
+            Self::Statistics => Row::Real(values.map(|value| real(&value[20..28])).collect()),
+            Self::Unsigned(_) => Row::Count(values.map(|value| order.unsigned(value)).collect()),
+            Self::Signed(width) => {
+                let unused = 64 - 8 * u32::from(width);
+                Row::Real(values.map(|value| ((order.unsigned(value) << unused) as i64 >> unused) as f64).collect())
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ByteOrder {
+    Little,
+    Big,
+}
+
+impl ByteOrder {
+    #[inline]
+    pub fn unsigned(self, bytes: &[u8]) -> u64 {
+        let append = |value: u64, &byte: &u8| value << 8 | u64::from(byte);
+        match (self, bytes.try_into()) {
+            (Self::Little, Ok(word)) => u64::from_le_bytes(word),
+            (Self::Little, Err(_)) => bytes.iter().rev().fold(0, append),
+            (Self::Big, _) => bytes.iter().fold(0, append),
+        }
+    }
+}
