@@ -1,0 +1,148 @@
+//! Knows a call path again by the stack words that its unwinding depended on.
+//!
+//! Equal words so far mean an equal address for the next one, so the paths under one key form a trie: a run of words,
+//! with a branch wherever another value has been seen. A look-up reads only what a fresh unwind would read.
+
+use std::hash::{Hash, Hasher};
+
+use crate::{FastMap, OutOfMemory, Word};
+
+/// Frames of ever new sizes make ever new keys. Past these limits the cache starts again.
+const MAX_WORDS: usize = 1 << 17;
+const MAX_KEYS: usize = 1 << 14;
+
+/// All that a path depends on besides stack words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key {
+    pub return_address: usize,
+    pub stack_pointer: usize,
+    /// The caller's own: what was called, and in which setting.
+    pub context: [usize; 2],
+}
+
+impl Hash for Key {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let [first, second] = self.context;
+        hasher.write_usize(self.return_address ^ self.stack_pointer.rotate_left(32) ^ first << 16 ^ second << 8);
+    }
+}
+
+/// Words to compare, and the result if all are equal.
+#[derive(Clone, Copy)]
+struct Run<V> {
+    start: u32,
+    end: u32,
+    value: V,
+}
+
+pub struct PathCache<V> {
+    words: Vec<Word>,
+    roots: FastMap<Key, Run<V>>,
+    /// By the index of the word that differed, and the value found there.
+    branches: FastMap<(u32, usize), Run<V>>,
+}
+
+impl<V> Default for PathCache<V> {
+    fn default() -> Self {
+        Self { words: Vec::new(), roots: FastMap::default(), branches: FastMap::default() }
+    }
+}
+
+impl<V: Copy> PathCache<V> {
+    /// `read` gets only addresses of words that were inserted.
+    #[inline(always)]
+    pub fn get(&self, key: &Key, read: impl Fn(usize) -> usize) -> Option<V> {
+        let mut run = self.roots.get(key)?;
+        loop {
+            let words = &self.words[run.start as usize..run.end as usize];
+            let Some(index) = words.iter().position(|word| read(word.address) != word.value) else {
+                return Some(run.value);
+            };
+            run = self.branches.get(&(run.start + index as u32, read(words[index].address)))?;
+        }
+    }
+
+    pub fn insert(&mut self, key: Key, mut words: &[Word], value: V) -> Result<(), OutOfMemory> {
+        if self.words.len() > MAX_WORDS || self.roots.len() + self.branches.len() > MAX_KEYS {
+            self.clear();
+        }
+        let mut branch = None;
+        let mut next = self.roots.get(&key);
+        while let Some(run) = next {
+            let known = &self.words[run.start as usize..run.end as usize];
+            let Some(index) = known.iter().zip(words).position(|(known, new)| known != new) else { return Ok(()) };
+            next = self.branches.get(branch.insert((run.start + index as u32, words[index].value)));
+            words = &words[index + 1..];
+        }
+        self.words.try_reserve(words.len())?;
+        self.roots.try_reserve(1)?;
+        self.branches.try_reserve(1)?;
+        let start = self.words.len() as u32;
+        self.words.extend(words);
+        let run = Run { start, end: self.words.len() as u32, value };
+        match branch {
+            Some(branch) => self.branches.insert(branch, run),
+            None => self.roots.insert(key, run),
+        };
+        Ok(())
+    }
+
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.roots.clear();
+        self.branches.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const KEY: Key = Key { return_address: 1, stack_pointer: 0, context: [0; 2] };
+
+    /// A toy stack on which each word gives the size of the next frame, and 0 ends the path.
+    fn unwind(stack: &[usize]) -> Vec<Word> {
+        let at = |address: usize| stack.get(address).map(|&value| Word { address, value });
+        std::iter::successors(at(0), |word| at(word.address + word.value).filter(|_| word.value > 0)).collect()
+    }
+
+    fn digest(words: &[Word]) -> usize {
+        words.iter().fold(1, |digest, word| 4 * digest + word.value)
+    }
+
+    proptest! {
+        #[test]
+        fn a_hit_equals_a_fresh_unwind_and_reads_nothing_else(
+            stacks in prop::collection::vec(prop::collection::vec(0..4usize, 10), 1..200),
+        ) {
+            let mut cache = PathCache::default();
+            let mut seen = Vec::new();
+            for stack in stacks {
+                let words = unwind(&stack);
+                let addresses = RefCell::new(Vec::new());
+                let cached = cache.get(&KEY, |address| {
+                    addresses.borrow_mut().push(address);
+                    stack[address]
+                });
+                prop_assert_eq!(cached, seen.contains(&words).then(|| digest(&words)));
+                prop_assert!(addresses.borrow().iter().all(|&read| words.iter().any(|word| word.address == read)));
+                cache.insert(KEY, &words, digest(&words)).unwrap();
+                seen.push(words);
+            }
+        }
+    }
+
+    #[test]
+    fn endless_new_keys_take_bounded_memory() {
+        let mut cache = PathCache::default();
+        for stack_pointer in 0..10 * MAX_KEYS {
+            cache.insert(Key { stack_pointer, ..KEY }, &[Word { address: 0, value: 0 }; 20], ()).unwrap();
+            assert!(cache.words.len() <= MAX_WORDS + 20);
+        }
+    }
+}

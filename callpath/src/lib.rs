@@ -1,0 +1,45 @@
+//! Call paths from programs without frame pointers or instrumentation.
+//!
+//! A [`Walker`] unwinds the stack from `.eh_frame` and notes every stack word that the result depended on.
+//! A [`PathCache`] later knows the same path by those words alone. [`name_addresses`] gives names, once, at the end.
+
+mod cache;
+mod demangle;
+pub mod linking;
+pub mod loader;
+mod modules;
+pub mod probes;
+mod rule;
+mod stable_map;
+mod stack_memory;
+mod symbols;
+mod unwind;
+mod walker;
+
+pub use cache::{Key, PathCache};
+pub use modules::{Address, Module, ModuleId, module, module_at};
+pub use stable_map::StableMap;
+pub use symbols::{Function, SourceLine, name_addresses};
+pub use unwind::{End, Origin, SAVED_REGISTERS, Word};
+pub use walker::{MAX_FRAMES, Stack, Walker};
+
+/// A map for integer keys. Its fixed seed needs no system call to make.
+pub type FastMap<K, V> = std::collections::HashMap<K, V, std::hash::BuildHasherDefault<ahash::AHasher>>;
+
+/// Memory ran out. A failed allocation would abort the program, so whatever grows during a run grows fallibly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory;
+
+impl From<std::collections::TryReserveError> for OutOfMemory {
+    fn from(_: std::collections::TryReserveError) -> Self {
+        Self
+    }
+}
+
+/// Moves `value` to memory that is never freed.
+pub fn try_leak<T>(value: T) -> Result<&'static mut T, OutOfMemory> {
+    let mut room = Vec::new();
+    room.try_reserve_exact(1)?;
+    room.push(value);
+    Ok(&mut room.leak()[0])
+}

@@ -1,0 +1,112 @@
+//! The identity of code: a module and an offset in it, the same on every rank wherever the module is loaded.
+
+use std::ffi::OsStr;
+use std::hash::{DefaultHasher, Hasher};
+use std::ops::Range;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::loader::{Object, find_object};
+use crate::rule::UnwindTable;
+
+/// An executable or library as it was when first seen on a stack.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Module {
+    /// Absolute, where that could be learnt.
+    pub path: Vec<u8>,
+    /// Tells the loaded code from a file that has since replaced it.
+    pub fingerprint: u64,
+    pub is_program: bool,
+}
+
+impl Module {
+    pub fn path(&self) -> &Path {
+        OsStr::from_bytes(&self.path).as_ref()
+    }
+
+    pub fn file_name(&self) -> String {
+        self.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+}
+
+/// Hashes a module's notes, which hold the build id if it has one, and its index of function starts.
+pub(crate) fn fingerprint<'a>(segments: impl Iterator<Item = &'a [u8]>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    segments.for_each(|segment| hasher.write(segment));
+    hasher.finish()
+}
+
+pub(crate) const FINGERPRINTED_SEGMENTS: [u32; 2] = [libc::PT_NOTE, libc::PT_GNU_EH_FRAME];
+
+/// A module's number in this process.
+pub type ModuleId = u32;
+
+/// A place in code. Offsets are addresses as the module's file gives them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Address {
+    pub module: ModuleId,
+    /// Inside the call instruction, not after it: what follows may belong to another line or function.
+    pub offset: u64,
+    /// Where the unwind table says the function starts.
+    pub function: u64,
+}
+
+/// Every module ever seen. None is forgotten, since recorded paths outlive a `dlclose`.
+static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
+
+pub fn module(id: ModuleId) -> Module {
+    MODULES.lock()[id as usize].clone()
+}
+
+/// The module whose code holds `address`.
+pub fn module_at(address: usize) -> Option<ModuleId> {
+    Mapping::find(address).map(|mapping| mapping.module)
+}
+
+fn intern(module: Module) -> ModuleId {
+    let mut modules = MODULES.lock();
+    let known = modules.iter().position(|known| *known == module);
+    known.unwrap_or_else(|| {
+        modules.push(module);
+        modules.len() - 1
+    }) as ModuleId
+}
+
+/// A module's code where it lies in this process. Valid until a module is unloaded.
+pub(crate) struct Mapping {
+    pub code: Range<usize>,
+    pub bias: usize,
+    pub module: ModuleId,
+    pub table: Option<UnwindTable>,
+}
+
+impl Mapping {
+    pub fn find(pc: usize) -> Option<Self> {
+        let (mut mapping, name, fingerprint) = find_object(|object: &Object<'_>| {
+            let (code, _) = object.segment_at(pc)?;
+            let mapping = Self { code, bias: object.bias(), module: 0, table: UnwindTable::of(object) };
+            let segments = FINGERPRINTED_SEGMENTS.into_iter().flat_map(|kind| object.contents(kind));
+            Some((mapping, object.name().to_bytes().to_vec(), fingerprint(segments)))
+        })?;
+        let is_program = name.is_empty();
+        let path = if name.starts_with(b"/") { name } else { mapped_file(pc).unwrap_or(name) };
+        mapping.module = intern(Module { path, fingerprint, is_program });
+        Some(mapping)
+    }
+}
+
+/// The file mapped at `address`. A relative name from the loader is useless once the program changes directory.
+fn mapped_file(address: usize) -> Option<Vec<u8>> {
+    let maps = std::fs::read("/proc/self/maps").ok();
+    let from_maps = maps.iter().flat_map(|maps| maps.split(|&byte| byte == b'\n')).find_map(|line| {
+        let range = str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
+        let range = usize::from_str_radix(range.0, 16).ok()?..usize::from_str_radix(range.1, 16).ok()?;
+        let path = &line[line.iter().position(|&byte| byte == b'/').filter(|_| range.contains(&address))?..];
+        Some(path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec())
+    });
+    // Without /proc, the program's own name is all there is.
+    from_maps.or_else(|| maps.is_none().then(|| std::env::args_os().next().map(OsStringExt::into_vec))?)
+}

@@ -1,0 +1,136 @@
+//! A thread's unwinder: its own table of modules and rules, so that a walk over known code takes no lock.
+
+use gimli::UnwindContext;
+
+use crate::loader::UnloadWatch;
+use crate::modules::Mapping;
+use crate::rule::Rule;
+use crate::stack_memory::StackMemory;
+use crate::unwind::Cursor;
+use crate::{Address, End, FastMap, Origin, OutOfMemory, Word};
+
+/// The deepest stack that is followed.
+pub const MAX_FRAMES: usize = 1024;
+/// Generated code can show new addresses without end.
+const MAX_RULES: usize = 1 << 16;
+
+/// The result of a walk.
+#[derive(Debug, Default)]
+pub struct Stack {
+    /// Innermost first.
+    pub frames: Vec<Address>,
+    pub end: End,
+    words: Vec<Word>,
+    strayed: bool,
+}
+
+impl Stack {
+    /// The words that the path depends on, in the order read; `None` if some may not be readable later.
+    pub fn dependencies(&self) -> Option<&[Word]> {
+        (!self.strayed).then_some(&self.words)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Code {
+    address: Address,
+    rule: Option<Rule>,
+}
+
+/// Belongs to the thread that made it.
+pub struct Walker {
+    memory: StackMemory,
+    unloads: UnloadWatch,
+    mappings: Vec<Mapping>,
+    known: FastMap<usize, Code>,
+    context: Box<UnwindContext<usize>>,
+    stack: Stack,
+}
+
+impl Walker {
+    pub fn for_this_thread() -> Self {
+        Self {
+            memory: StackMemory::of_this_thread(),
+            unloads: UnloadWatch::default(),
+            mappings: Vec::new(),
+            known: FastMap::default(),
+            context: Box::default(),
+            stack: Stack::default(),
+        }
+    }
+
+    /// Whether a module was unloaded since the last call, which voids every cached path. Call it before each walk.
+    #[inline(always)]
+    pub fn forget_unloaded(&mut self) -> bool {
+        let unloaded = self.unloads.fired();
+        if unloaded {
+            self.mappings.clear();
+            self.known.clear();
+        }
+        unloaded
+    }
+
+    /// The word at `address`, if that is on this thread's stack and above the start of an earlier walk.
+    pub fn peek(&mut self, address: usize) -> Option<usize> {
+        self.memory.is_own(address).then(|| self.memory.read(address))?
+    }
+
+    /// Unwinds from `origin` through the frames that lie below `ceiling`.
+    pub fn walk(&mut self, origin: Origin, ceiling: usize) -> Result<&Stack, OutOfMemory> {
+        self.stack.frames.clear();
+        self.stack.words.clear();
+        self.stack.strayed = false;
+        self.memory.begin(origin.registers);
+        let mut cursor = Cursor::new(origin);
+        self.stack.end = loop {
+            let Cursor { return_address, stack_pointer, .. } = cursor;
+            if stack_pointer >= ceiling {
+                break End::Ceiling { return_address, stack_pointer };
+            }
+            if self.stack.frames.len() == MAX_FRAMES {
+                break End::TooDeep;
+            }
+            let Some(code) = self.code_at(cursor.instruction())? else { break End::Lost };
+            let (stack, memory) = (&mut self.stack, &mut self.memory);
+            stack.frames.try_reserve(1)?;
+            stack.frames.push(code.address);
+            let Some(rule) = code.rule else { break End::Lost };
+            // A step reads at most two words for the frame, two for the return address and one per register.
+            stack.words.try_reserve(4 + crate::SAVED_REGISTERS)?;
+            let mut read = |address| {
+                let word = Word { address, value: memory.read(address)? };
+                stack.strayed |= !memory.is_own(address);
+                if !stack.words.iter().rev().take(2).any(|&earlier| earlier == word) {
+                    stack.words.push(word);
+                }
+                Some(word.value)
+            };
+            if let Err(end) = cursor.step(&rule, &mut read) {
+                break end;
+            }
+        };
+        Ok(&self.stack)
+    }
+
+    fn code_at(&mut self, pc: usize) -> Result<Option<Code>, OutOfMemory> {
+        if let Some(&code) = self.known.get(&pc) {
+            return Ok(Some(code));
+        }
+        if !self.mappings.iter().any(|mapping| mapping.code.contains(&pc)) {
+            self.mappings.try_reserve(1)?;
+            self.mappings.extend(Mapping::find(pc));
+        }
+        let Some(mapping) = self.mappings.iter().find(|mapping| mapping.code.contains(&pc)) else { return Ok(None) };
+        let entry = mapping.table.as_ref().and_then(|table| table.look_up(pc, &mut self.context));
+        let (function, rule) = entry.unwrap_or((pc, None));
+        let offset = |address: usize| address.wrapping_sub(mapping.bias) as u64;
+        let code =
+            Code { address: Address { module: mapping.module, offset: offset(pc), function: offset(function) }, rule };
+        if self.known.len() == MAX_RULES {
+            self.known.clear();
+        }
+        self.known.try_reserve(1)?;
+        self.known.insert(pc, code);
+        Ok(Some(code))
+    }
+}

@@ -1,0 +1,46 @@
+//! What is counted per call path, besides time. No event is in two counts of one unit: sums come later.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Count {
+    Visits,
+    /// Tests and probes that found nothing.
+    EmptyPolls,
+    Sends,
+    BytesSent,
+    Receives,
+    BytesReceived,
+    EmptySends,
+    EmptyReceives,
+    EmptyCollectives,
+    CollectiveExchanges,
+    CollectivesAsSource,
+    CollectivesAsDestination,
+    CollectiveBytesOut,
+    CollectiveBytesIn,
+    RmaActiveSyncs,
+    RmaPassiveSyncs,
+    RmaPairSyncs,
+    Puts,
+    Gets,
+    Atomics,
+    BytesPut,
+    BytesGot,
+    IndividualFileManagement,
+    IndividualReads,
+    IndividualWrites,
+    IndividualBytesRead,
+    IndividualBytesWritten,
+    CollectiveFileManagement,
+    CollectiveReads,
+    CollectiveWrites,
+    CollectiveBytesRead,
+    CollectiveBytesWritten,
+}
+
+impl Count {
+    pub const LEN: usize = Self::CollectiveBytesWritten as usize + 1;
+}
+
+/// A value for each [`Count`].
+pub type Counts = [u64; Count::LEN];

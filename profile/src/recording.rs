@@ -1,0 +1,53 @@
+//! What one process measured: plain data, in nanoseconds, with call paths still as addresses.
+
+use popmeter_callpath::Module;
+
+use crate::{Counts, Node, NodeId};
+
+#[derive(Clone, Debug, Default)]
+pub struct Recording {
+    pub nodes: Vec<Node>,
+    /// By the ids in `nodes`.
+    pub modules: Vec<Module>,
+    /// The master first. Its time is that of the measured window.
+    pub threads: Vec<ThreadRecording>,
+    pub doubts: Doubts,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ThreadRecording {
+    pub calls: Vec<CallTotals>,
+    pub computation: Vec<Computation>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CallTotals {
+    pub node: NodeId,
+    pub nanos: u64,
+    pub counts: Counts,
+}
+
+/// All the time between leaving one call path and entering another.
+#[derive(Clone, Debug)]
+pub struct Computation {
+    pub from: NodeId,
+    pub to: NodeId,
+    pub nanos: u64,
+}
+
+/// What the reader of a report should know about how it came to be.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Doubts {
+    pub folded_recursion: bool,
+    /// How many cached paths were compared with a fresh unwind, if that was asked for.
+    pub checked_paths: Option<u64>,
+    pub wrong_paths: u64,
+    /// Calls left by `longjmp` or a change of stack, whose end was not seen.
+    pub abandoned_calls: u64,
+}
+
+impl ThreadRecording {
+    pub fn nanos(&self) -> u64 {
+        self.calls.iter().map(|call| call.nanos).chain(self.computation.iter().map(|gap| gap.nanos)).sum()
+    }
+}
