@@ -1,0 +1,30 @@
+//! What popmeter's profiles hold beyond Cube's own conventions. Released profiles depend on these names.
+
+pub const PROFILE_FILE: &str = "profile.cubex";
+pub const SUMMARY_FILE: &str = "summary.json";
+
+/// The paradigm of regions that are no part of the program.
+pub const ARTIFICIAL_PARADIGM: &str = "measurement";
+/// The region above all that precedes the measured window.
+pub const START_UP: &str = "[start-up]";
+/// The region of computation that is known only to lie somewhere below its parent.
+pub const UNSAMPLED: &str = "[unsampled computation]";
+
+/// How the name of a location starts if it is left out of the efficiencies.
+pub const HELPER_THREAD: &str = "Helper thread";
+
+pub const EMPTY_POLLS_METRIC: &str = "popmeter_empty_polls";
+
+/// Top-level attributes.
+pub mod attribute {
+    /// The version of these conventions.
+    pub const FORMAT: &str = "popmeter.format";
+    /// Present if the profile lacks some of the job's processes.
+    pub const INCOMPLETE: &str = "popmeter.incomplete";
+    /// Followed by a number that keeps the notes in order.
+    pub const NOTE: &str = "popmeter.note.";
+    pub const NANOS_PER_CALL: &str = "popmeter.nanoseconds_per_call";
+    pub const REDUCTION_SECONDS: &str = "popmeter.reduction_seconds";
+}
+
+pub const FORMAT: u32 = 1;

@@ -1,0 +1,59 @@
+//! The POP formulas. A value whose input is missing, or whose denominator is zero, is `None`.
+
+use serde::Serialize;
+
+pub(crate) fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
+    (denominator > 0.0).then(|| numerator / denominator)
+}
+
+pub(crate) fn max(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(0.0, f64::max)
+}
+
+/// POP's standard hierarchy, with all threads as peers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Standard {
+    pub parallel: Option<f64>,
+    pub load_balance: Option<f64>,
+    pub communication: Option<f64>,
+    pub serialisation: Option<f64>,
+    pub transfer: Option<f64>,
+}
+
+impl Standard {
+    /// From each location's useful time.
+    pub(crate) fn new(useful: &[f64], runtime: f64) -> Self {
+        let most = max(useful.iter().copied());
+        // Rounding must not lift the mean of equal values above them.
+        let Some(mean) = ratio(useful.iter().sum(), useful.len() as f64).map(|mean| mean.min(most)) else {
+            return Self::default();
+        };
+        Self {
+            parallel: ratio(mean, runtime),
+            load_balance: ratio(mean, most),
+            communication: ratio(most, runtime),
+            serialisation: None,
+            transfer: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_three_ranks_of_the_pop_guide() {
+        let standard = Standard::new(&[1.0, 4.0, 5.0], 6.0);
+        assert_eq!(standard.communication, Some(5.0 / 6.0));
+        assert_eq!(standard.load_balance, Some(10.0 / 3.0 / 5.0));
+        assert_eq!(standard.parallel, Some(10.0 / 3.0 / 6.0));
+    }
+
+    #[test]
+    fn nothing_is_made_up_from_no_useful_time() {
+        let standard = Standard::new(&[0.0, 0.0], 2.0);
+        assert_eq!((standard.parallel, standard.load_balance), (Some(0.0), None));
+        assert_eq!(Standard::new(&[0.0], 0.0), Standard::default());
+    }
+}

@@ -1,0 +1,74 @@
+//! The report: one model for the terminal and for `summary.json`. Times are in seconds.
+
+use serde::Serialize;
+
+use crate::Standard;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub format: u32,
+    pub complete: bool,
+    pub program: String,
+    pub ranks: usize,
+    /// The threads that the efficiencies and `time` cover.
+    pub locations: usize,
+    pub focus: Vec<String>,
+    pub whole: bool,
+    pub runtime: f64,
+    pub time: TimeSplit,
+    pub standard: Standard,
+    pub ipc: Option<f64>,
+    pub helpers: Helpers,
+    /// Those with the most MPI time, on any thread.
+    pub mpi_call_paths: Vec<CallPath>,
+    pub measurement: MeasurementCost,
+    pub notes: Vec<String>,
+}
+
+/// Summed over locations.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct TimeSplit {
+    pub useful: f64,
+    pub mpi: f64,
+    pub openmp: Option<f64>,
+    pub idle: Option<f64>,
+    pub io: Option<f64>,
+    pub overhead: f64,
+}
+
+/// Threads that call MPI but are left out of the efficiencies.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Helpers {
+    pub threads: usize,
+    pub mpi: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CallPath {
+    /// From the outermost function to the MPI call.
+    pub path: Vec<String>,
+    /// Of the call, if the path has just one place for it.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub time: f64,
+    pub calls: u64,
+    pub bytes: u64,
+}
+
+/// What measuring cost.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct MeasurementCost {
+    pub calls: u64,
+    pub empty_polls: u64,
+    /// Per location.
+    pub calls_per_second: Option<f64>,
+    /// The calls times what an empty call cost at the start, as a share of all time.
+    pub estimated_overhead: Option<f64>,
+    pub reduction_seconds: Option<f64>,
+}
+
+impl Report {
+    pub fn json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a report has only strings as keys") + "\n"
+    }
+}

@@ -1,0 +1,47 @@
+//! Numbers as people read them, in any locale.
+
+/// Three significant digits, and never an exponent.
+fn rounded(value: f64) -> String {
+    let decimals = [99.95, 9.995].iter().filter(|&&limit| value < limit).count();
+    format!("{value:.decimals$}")
+}
+
+pub fn seconds(value: f64) -> String {
+    match value {
+        0.0 => "0 s".to_owned(),
+        0.9995.. => format!("{} s", rounded(value)),
+        0.0009995.. => format!("{} ms", rounded(value * 1e3)),
+        _ => format!("{} us", rounded(value * 1e6)),
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", share * 100.0) }
+}
+
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_keep_three_digits() {
+        let texts = [604_800.0, 12.345, 0.9996, 0.0421, 0.000_002, 0.0].map(seconds);
+        assert_eq!(texts, ["604800 s", "12.3 s", "1.00 s", "42.1 ms", "2.00 us", "0 s"]);
+    }
+
+    #[test]
+    fn counts_are_grouped() {
+        assert_eq!([count(1, "rank"), count(1_002_030, "call")], ["1 rank", "1,002,030 calls"]);
+    }
+}

@@ -1,0 +1,120 @@
+//! All that describes a profile but its values, and how the ranks' descriptions become one.
+
+use std::collections::BTreeMap;
+
+use popmeter_transport::{Failure, Outcome, Transport, Tree};
+use serde::{Deserialize, Serialize};
+
+use crate::calltree::{CallTree, PathId};
+use crate::placement::{Entry, MarkedCalls, Placed};
+use crate::stream::Cell;
+use crate::system::Rank;
+use crate::{Process, metrics};
+
+#[derive(Serialize, Deserialize)]
+pub struct Definitions {
+    pub tree: CallTree,
+    pub ranks: Vec<Rank>,
+    /// The ranks that have no measurement.
+    pub missing: Vec<Failure>,
+    /// With the number of ranks that made each.
+    pub notes: BTreeMap<String, u32>,
+    pub marked: MarkedCalls,
+    pub folded_recursion: bool,
+    pub checked_paths: Option<u64>,
+    pub wrong_paths: u64,
+    pub abandoned_calls: u64,
+    /// The least over ranks: a higher figure is an interrupted measurement.
+    pub nanos_per_call: Option<u64>,
+}
+
+impl Definitions {
+    pub fn of_rank(rank: u32, process: &Process, placed: Result<Placed, String>) -> (Self, Vec<Entry>) {
+        let measurement = process.measurement.as_ref().ok().filter(|_| placed.is_ok());
+        let doubts = measurement.map(|own| own.recording.doubts).unwrap_or_default();
+        let describe = |own: &crate::Measurement| {
+            let (host, threads) = (process.host.clone(), own.recording.threads.len() as u32);
+            Rank { rank, host, threads, grids: own.grids.clone() }
+        };
+        let mut own = Self {
+            tree: CallTree::new(&process.program),
+            ranks: measurement.map(describe).into_iter().collect(),
+            missing: Vec::new(),
+            notes: process.notes.iter().map(|note| (note.clone(), 1)).collect(),
+            marked: MarkedCalls::default(),
+            folded_recursion: doubts.folded_recursion,
+            checked_paths: doubts.checked_paths,
+            wrong_paths: doubts.wrong_paths,
+            abandoned_calls: doubts.abandoned_calls,
+            nanos_per_call: measurement.and_then(|own| own.nanos_per_call),
+        };
+        let mut entries = Vec::new();
+        match placed {
+            Ok(placed) => {
+                let places = own.tree.merge(&placed.tree);
+                entries.extend(placed.entries.into_iter().map(|e| Entry { path: places[e.path as usize], ..e }));
+                own.marked = placed.marked;
+            }
+            Err(reason) => own.missing.push(Failure { rank, reason }),
+        }
+        (own, entries)
+    }
+
+    /// Returns where each call path of `other` is now.
+    fn merge(&mut self, other: Self) -> Vec<PathId> {
+        self.ranks.extend(other.ranks);
+        self.missing.extend(other.missing);
+        for (note, ranks) in other.notes {
+            *self.notes.entry(note).or_default() += ranks;
+        }
+        self.marked.unknown_callers += other.marked.unknown_callers;
+        self.marked.omitted_frames += other.marked.omitted_frames;
+        self.marked.pooled += other.marked.pooled;
+        self.folded_recursion |= other.folded_recursion;
+        self.checked_paths = self.checked_paths.into_iter().chain(other.checked_paths).reduce(|a, b| a + b);
+        self.wrong_paths += other.wrong_paths;
+        self.abandoned_calls += other.abandoned_calls;
+        self.nanos_per_call = self.nanos_per_call.into_iter().chain(other.nanos_per_call).min();
+        self.tree.merge(&other.tree)
+    }
+}
+
+/// Returns the definitions of this rank and all below it, and this rank's values in the order of the file.
+pub async fn unify(
+    tree: &Tree<'_, impl Transport>,
+    own: Outcome<(Definitions, Vec<Entry>)>,
+) -> (Outcome<Definitions>, Outcome<Vec<Cell>>) {
+    let (own, entries) = match own {
+        Ok((own, entries)) => (Ok(own), entries),
+        Err(failure) => (Err(failure), Vec::new()),
+    };
+    let mut places_by_child = Vec::new();
+    let all = tree.gather(own, |all, part| places_by_child.push(all.merge(part))).await;
+
+    let number = |all: &Definitions| if tree.parent().is_none() { all.tree.to_cube().2 } else { Vec::new() };
+    let numbered = tree.step(all.as_ref().map_err(Failure::clone), number);
+    let for_child = |cnodes: &Vec<PathId>, child: usize| {
+        places_by_child[child].iter().map(|&place| cnodes[place as usize]).collect()
+    };
+    let cnodes = tree.scatter(numbered, for_child).await;
+    (all, tree.step(cnodes, |cnodes| cells(tree.rank(), entries, &cnodes)))
+}
+
+fn cells(rank: u32, entries: Vec<Entry>, cnodes: &[PathId]) -> Vec<Cell> {
+    let spread = |Entry { metric, path, thread, value }| {
+        metrics::fed_by(metric).iter().map(move |&metric| Cell {
+            row: (metric, cnodes[path as usize]),
+            rank,
+            thread,
+            value,
+        })
+    };
+    let mut cells: Vec<_> = entries.into_iter().flat_map(spread).collect();
+    cells.sort_unstable_by_key(|cell| (cell.row, cell.thread));
+    cells.dedup_by(|next, kept| {
+        let same = (next.row, next.thread) == (kept.row, kept.thread);
+        kept.value = kept.value.wrapping_add(if same { next.value } else { 0 });
+        same
+    });
+    cells
+}

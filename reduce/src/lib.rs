@@ -1,0 +1,122 @@
+//! From the ranks' recordings to one profile.
+//!
+//! Every rank runs [`reduce`]. The steps pass along a tree of ranks, and no rank ever holds data that grows as call
+//! paths times locations:
+//!
+//! 1. agree on the length of the window;
+//! 2. name each code address, once in the job;
+//! 3. place times and counts on named call paths, on each rank alone;
+//! 4. unify the call trees and the other definitions;
+//! 5. stream the values to rank 0, which writes and sums them row by row.
+#![forbid(unsafe_code)]
+
+mod calltree;
+mod definitions;
+mod imbalance;
+mod metrics;
+mod naming;
+mod notes;
+mod output;
+mod paths;
+mod placement;
+mod plumbing;
+mod sink;
+mod stream;
+mod system;
+
+use std::time::Instant;
+
+use popmeter_callpath::{Address, Function, Module, ModuleId};
+use popmeter_profile::{NodeId, Operation, Recording};
+use popmeter_transport::{Outcome, Transport, Tree, attempt};
+
+pub use output::Destination;
+pub use sink::Finished;
+pub use system::Grid;
+
+use crate::definitions::Definitions;
+use crate::sink::Sink;
+
+/// What one process brings to the reduction.
+pub struct Process {
+    pub host: String,
+    pub program: String,
+    /// Or why there is none. The others' profile is then written without this process.
+    pub measurement: Result<Measurement, String>,
+    pub notes: Vec<String>,
+}
+
+pub struct Measurement {
+    pub recording: Recording,
+    pub start_up: StartUp,
+    /// The call that ended the master's window, in which it then waits for the last rank.
+    pub closing_call: NodeId,
+    /// Modules known to belong to MPI or to popmeter.
+    pub plumbing: Vec<ModuleId>,
+    pub grids: Vec<Grid>,
+    pub nanos_per_call: Option<u64>,
+}
+
+/// The master's time before the window, in nanoseconds.
+#[derive(Clone, Copy)]
+pub struct StartUp {
+    pub computation: u64,
+    pub call: (&'static Operation, u64),
+    pub overhead: u64,
+}
+
+/// Which processes take part in a reduction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// All ranks of the job.
+    World,
+    /// One process of a job whose others cannot be reached.
+    Fragment,
+}
+
+/// Gives the functions at addresses of one module, like [`popmeter_callpath::name_addresses`].
+pub type Namer = fn(&Module, &[Address]) -> Vec<Vec<Function>>;
+
+/// Returns the result on rank 0, and `None` on the others. Only rank 0 uses `destination`.
+pub async fn reduce(
+    link: &impl Transport,
+    process: Process,
+    scope: Scope,
+    namer: Namer,
+    destination: &Destination,
+) -> Option<Outcome<Finished>> {
+    let tree = Tree::new(link);
+    let rank = tree.rank();
+    let measurement = process.measurement.as_ref().map_err(String::clone);
+
+    let own_window =
+        measurement.as_ref().ok().and_then(|own| own.recording.threads.first()).map(|master| master.nanos());
+    let window = tree.agree(own_window.unwrap_or(0), |longest, other| *longest = other.max(*longest)).await;
+    let started = Instant::now();
+
+    let survey = measurement.and_then(|own| attempt(rank, || (own, plumbing::program_code(own))).map_err(|f| f.reason));
+    let wanted = survey.as_ref().ok().map(|(own, code)| (&own.recording, &code[..]));
+    let names = naming::name(&tree, wanted, namer).await;
+
+    let local = tree.step(window.and_then(|window| Ok((window, names?))), |(window, names)| {
+        let (own, code) = survey?;
+        attempt(rank, || placement::place(own, &code, &names, window)).map_err(|failure| failure.reason)
+    });
+
+    let own = tree.step(local, |local| Definitions::of_rank(rank, &process, local));
+    let (job, cells) = definitions::unify(&tree, own).await;
+
+    if rank > 0 {
+        // A failure has gone to rank 0 in place of the values.
+        stream::merge(&tree, cells, |_| ()).await.ok();
+        return None;
+    }
+    let job = job.and_then(|job| if job.ranks.is_empty() { Err(job.missing[0].clone()) } else { Ok(job) });
+    let mut sink = tree.step(job, |job| Sink::new(job, scope, destination));
+    let streamed = stream::merge(&tree, cells, |cells| {
+        if let Err(failure) = tree.step(sink.as_mut().map_err(|failure| failure.clone()), |sink| sink.add(cells)) {
+            sink = Err(failure);
+        }
+    });
+    Some(tree.step(streamed.await.and(sink), |sink| sink.finish(started)))
+}

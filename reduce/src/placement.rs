@@ -1,0 +1,84 @@
+//! Puts one rank's times and counts on named call paths and on metrics.
+
+use popmeter_callpath::Address;
+use popmeter_pop::convention::START_UP;
+use popmeter_profile::{Count, Marker};
+use serde::{Deserialize, Serialize};
+
+use crate::Measurement;
+use crate::calltree::{CallTree, PathId, ROOT, artificial};
+use crate::metrics::{self, MetricId};
+use crate::naming::Names;
+use crate::paths::{Paths, call_region, unsampled_region};
+
+/// A value in nanoseconds, bytes or occurrences. It is yet to be added to the metric's ancestors.
+pub struct Entry {
+    pub metric: MetricId,
+    pub path: PathId,
+    pub thread: u32,
+    pub value: u64,
+}
+
+/// How many calls have a path that is not whole.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct MarkedCalls {
+    pub unknown_callers: u64,
+    pub omitted_frames: u64,
+    pub pooled: u64,
+}
+
+pub struct Placed {
+    pub tree: CallTree,
+    pub entries: Vec<Entry>,
+    pub marked: MarkedCalls,
+}
+
+impl Placed {
+    fn add(&mut self, metric: MetricId, path: PathId, thread: u32, value: u64) {
+        if value > 0 {
+            self.entries.push(Entry { metric, path, thread, value });
+        }
+    }
+}
+
+/// `window` is the length of the longest rank's window.
+pub fn place(measurement: &Measurement, code: &[Option<Address>], names: &Names, window: u64) -> Placed {
+    let recording = &measurement.recording;
+    let mut placed = Placed { tree: CallTree::new(""), entries: Vec::new(), marked: MarkedCalls::default() };
+    place_start_up(measurement, &mut placed);
+    let paths = Paths::new(recording, code, names, &mut placed.tree);
+    for (totals, thread) in recording.threads.iter().zip(0..) {
+        for call in &totals.calls {
+            let path = paths.call(call.node, &mut placed.tree);
+            let operation = paths.operation(call.node).expect("totals belong to calls");
+            let closes = thread == 0 && call.node == measurement.closing_call;
+            let waiting = if closes { window.saturating_sub(totals.nanos()) } else { 0 };
+            placed.add(metrics::of_time(operation.class), path, thread, call.nanos + waiting);
+            for (metric, count) in metrics::of_counts() {
+                placed.add(metric, path, thread, call.counts[count as usize]);
+            }
+            let visits =
+                |marker| if paths.has_marker(call.node, marker) { call.counts[Count::Visits as usize] } else { 0 };
+            placed.marked.unknown_callers += visits(Marker::UnknownCallers);
+            placed.marked.omitted_frames += visits(Marker::OmittedFrames);
+            placed.marked.pooled += visits(Marker::Pooled);
+        }
+        for computation in &totals.computation {
+            let path = paths.computation(computation.from, computation.to, &mut placed.tree);
+            placed.add(metrics::named("comp"), path, thread, computation.nanos);
+        }
+    }
+    placed
+}
+
+fn place_start_up(measurement: &Measurement, placed: &mut Placed) {
+    let start_up = measurement.start_up;
+    let top = placed.tree.child_named(ROOT, &artificial(START_UP, "All that precedes the measured window."));
+    placed.add(metrics::named("overhead"), top, 0, start_up.overhead);
+    let computation = placed.tree.child_named(top, &unsampled_region());
+    placed.add(metrics::named("comp"), computation, 0, start_up.computation);
+    let (operation, nanos) = start_up.call;
+    let call = placed.tree.child_named(top, &call_region(operation));
+    placed.add(metrics::of_time(operation.class), call, 0, nanos);
+    placed.add(metrics::named("visits"), call, 0, 1);
+}

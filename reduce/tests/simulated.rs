@@ -1,0 +1,220 @@
+//! The whole reduction on simulated ranks, with made-up recordings whose results are exact.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+
+use popmeter_callpath::{Address, Function, Module};
+use popmeter_cube::{Anchor, Reader};
+use popmeter_pop::Selection;
+use popmeter_profile::{CallTotals, Class, Computation, Count, Frame, Node, Operation, Recording, ThreadRecording};
+use popmeter_reduce::{Destination, Finished, Measurement, Process, Scope, StartUp, reduce};
+use popmeter_transport::{Failure, Outcome, Simulated, Simulation, Transport, simulate};
+
+const SECOND: u64 = 1_000_000_000;
+static INIT: Operation = Operation { name: "MPI_Init", class: Class::InitExit };
+static SEND: Operation = Operation { name: "MPI_Send", class: Class::PointToPoint };
+static FINALIZE: Operation = Operation { name: "MPI_Finalize", class: Class::InitExit };
+
+fn namer(module: &Module, addresses: &[Address]) -> Vec<Vec<Function>> {
+    let name = |address: &Address| match address.function {
+        0 => "main".to_owned(),
+        number => format!("{}_{number}", module.file_name()),
+    };
+    addresses.iter().map(|address| vec![Function { name: name(address), ..Function::default() }]).collect()
+}
+
+/// Even ranks run `ocean`, odd ones `air`. Rank r calls main > f(r % 7 + 1) > MPI_Send twice, for 1 s in all.
+/// It computes 1 s between the two sends, and 1 + r % 4 seconds in main.
+fn process(rank: u32) -> Process {
+    let program = if rank.is_multiple_of(2) { "ocean" } else { "air" };
+    let code = |offset, function| Frame::Code(Address { module: 0, offset, function });
+    let function = u64::from(rank % 7 + 1);
+    let frames = [
+        (0, Frame::Root),
+        (0, code(1, 0)),
+        (1, code(100 + function, function)),
+        (2, Frame::Call(&SEND)),
+        (0, code(2, 0)),
+        (4, Frame::Call(&FINALIZE)),
+    ];
+    let call = |node, nanos, visits, bytes| {
+        let mut counts = [0; Count::LEN];
+        (counts[Count::Visits as usize], counts[Count::BytesSent as usize]) = (visits, bytes);
+        CallTotals { node, nanos, counts }
+    };
+    let master = ThreadRecording {
+        calls: vec![call(3, SECOND, 2, u64::from(rank) << 32), call(5, 0, 1, 0)],
+        computation: vec![
+            Computation { from: 3, to: 3, nanos: SECOND },
+            Computation { from: 3, to: 5, nanos: u64::from(1 + rank % 4) * SECOND },
+        ],
+    };
+    let recording = Recording {
+        nodes: frames.map(|(parent, frame)| Node { parent, frame }).into(),
+        modules: vec![Module { path: format!("/{program}").into(), fingerprint: 0, is_program: false }],
+        threads: vec![master],
+        ..Recording::default()
+    };
+    let start_up = StartUp { computation: SECOND, call: (&INIT, 3 * SECOND), overhead: 0 };
+    let measurement =
+        Measurement { recording, start_up, closing_call: 5, plumbing: vec![], grids: vec![], nanos_per_call: None };
+    Process { host: format!("node{}", rank % 3), program: program.into(), measurement: Ok(measurement), notes: vec![] }
+}
+
+struct Run {
+    scratch: tempfile::TempDir,
+    result: Outcome<Finished>,
+    rounds: u32,
+    largest_message: usize,
+}
+
+fn run_over<T: Transport>(
+    size: u32,
+    seed: u64,
+    wrap: impl Fn(Simulated) -> T,
+    process: impl Fn(u32) -> Process,
+) -> Run {
+    let scratch = tempfile::tempdir().unwrap();
+    let destination = Destination::new(Some(scratch.path()));
+    let Simulation { results, rounds, largest_message } = simulate(size, seed, async |link| {
+        let process = process(link.rank());
+        reduce(&wrap(link), process, Scope::World, namer, &destination).await
+    });
+    assert!(results.iter().all(Option::is_some), "every rank finishes");
+    Run { scratch, result: results.into_iter().next().flatten().flatten().unwrap(), rounds, largest_message }
+}
+
+fn run(size: u32, seed: u64, process: impl Fn(u32) -> Process) -> Run {
+    run_over(size, seed, |link| link, process)
+}
+
+impl Run {
+    fn finished(&self) -> &Finished {
+        self.result.as_ref().unwrap()
+    }
+
+    fn file(&self) -> File {
+        File::open(self.finished().files.as_ref().unwrap().join("profile.cubex")).unwrap()
+    }
+
+    /// By rank and call path, the values that are not zero.
+    fn values(&self, metric: &str) -> (Anchor, BTreeMap<(u32, String), f64>) {
+        let (anchor, mut reader) = Reader::open(self.file()).unwrap();
+        let mut values = BTreeMap::new();
+        let collect = |cnode, row: &popmeter_cube::Row| {
+            let path: Vec<_> = anchor.path(cnode)[1..].iter().map(|&cnode| &*anchor.region_of(cnode).name).collect();
+            for (location, value) in anchor.locations.iter().zip(row.reals()).filter(|&(_, value)| value != 0.0) {
+                values.insert((anchor.groups[location.group].rank, path.join("/")), value);
+            }
+        };
+        reader.rows(&anchor, anchor.metric(metric).unwrap(), collect).unwrap();
+        (anchor, values)
+    }
+}
+
+fn expected_time(ranks: impl Iterator<Item = u32>) -> BTreeMap<(u32, String), f64> {
+    let of_rank = |rank: u32| {
+        let function = format!("main/{}_{}", if rank.is_multiple_of(2) { "ocean" } else { "air" }, rank % 7 + 1);
+        let times = [
+            ("[start-up]/[unsampled computation]".to_owned(), 1),
+            ("[start-up]/MPI_Init".to_owned(), 3),
+            (format!("{function}/MPI_Send"), 1),
+            (format!("{function}/[unsampled computation]"), 1),
+            ("main/[unsampled computation]".to_owned(), 1 + rank % 4),
+            ("main/MPI_Finalize".to_owned(), 3 - rank % 4),
+        ];
+        times.into_iter().filter(|&(_, time)| time > 0).map(move |(path, time)| ((rank, path), f64::from(time)))
+    };
+    ranks.flat_map(of_rank).collect()
+}
+
+#[test]
+fn a_thousand_ranks_with_two_programs_give_every_value_in_its_place() {
+    let run = run(1000, 1, process);
+    let (anchor, time) = run.values("time");
+    assert_eq!(time, expected_time(0..1000));
+    assert!(anchor.groups.iter().all(|group| anchor.system[group.node].name == format!("node{}", group.rank % 3)));
+    assert_eq!(run.values("bytes").1[&(999, "main/air_6/MPI_Send".into())], (999u64 << 32) as f64);
+
+    let report = &run.finished().report;
+    assert_eq!((report.complete, report.ranks, report.runtime), (true, 1000, 6.0));
+    assert_eq!((report.standard.load_balance, report.standard.communication), (Some(3.5 / 5.0), Some(5.0 / 6.0)));
+    assert_eq!(popmeter_pop::report(run.file(), &Selection::default()).unwrap(), *report);
+    assert!(run.largest_message < 100_000, "{} bytes", run.largest_message);
+    assert!(run.rounds <= 9 * 10, "{} rounds for nine passes over ten levels", run.rounds);
+}
+
+#[test]
+fn focus_and_whole_are_computed_from_the_file() {
+    let run = run(4, 1, process);
+    let report = |focus: &[&str], whole| {
+        let selection = Selection { focus: focus.iter().map(|&name| name.into()).collect(), whole };
+        let report = popmeter_pop::report(run.file(), &selection).unwrap();
+        (report.runtime, report.time.useful, report.standard.load_balance)
+    };
+    assert_eq!(report(&[], true), (10.0, 18.0, Some(4.5 / 6.0)));
+    assert_eq!(report(&["ocean_1", "air_2"], false), (2.0, 2.0, Some(0.5)));
+    assert_eq!(report(&["main", "air_2"], false), report(&[], false));
+    assert_eq!(report(&["MPI_Init"], false), (3.0, 0.0, None));
+}
+
+#[test]
+fn a_rank_without_a_measurement_keeps_relaying_and_is_named() {
+    for failing in [0, 512, 999] {
+        let run = run(1000, failing.into(), |rank| match rank == failing {
+            true => Process { measurement: Err("memory ran out".into()), ..process(rank) },
+            false => process(rank),
+        });
+        assert_eq!(run.values("time").1, expected_time((0..1000).filter(|&rank| rank != failing)));
+        let report = &run.finished().report;
+        assert_eq!((report.complete, report.standard.parallel), (false, None));
+        assert!(report.notes[0].ends_with(&format!("rank {failing}: memory ran out.")), "{:?}", report.notes);
+    }
+}
+
+#[test]
+fn a_rank_that_panics_on_its_own_recording_is_left_out() {
+    let run = run(8, 3, |rank| {
+        let mut process = process(rank);
+        process.measurement.as_mut().unwrap().recording.threads[0].calls[0].node += 99 * u32::from(rank == 4);
+        process
+    });
+    assert_eq!(run.values("time").1, expected_time((0..8).filter(|&rank| rank != 4)));
+    assert!(run.finished().report.notes[0].contains("rank 4: internal error"));
+}
+
+/// Garbles the nth message that rank 4 receives.
+struct Faulty {
+    link: Simulated,
+    countdown: std::cell::Cell<i32>,
+}
+
+impl Transport for Faulty {
+    fn rank(&self) -> u32 {
+        self.link.rank()
+    }
+
+    fn size(&self) -> u32 {
+        self.link.size()
+    }
+
+    async fn send(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
+        self.link.send(to, message).await
+    }
+
+    async fn receive(&self, from: u32) -> Outcome<Vec<u8>> {
+        let message = self.link.receive(from).await?;
+        let garbled = self.rank() == 4 && !message.is_empty();
+        Ok(if garbled && self.countdown.replace(self.countdown.get() - 1) == 0 { vec![9] } else { message })
+    }
+}
+
+#[test]
+fn a_fault_at_any_stage_leaves_no_rank_waiting_and_no_file() {
+    // Rank 4 has two children and a parent. Four passes up and down make twelve messages; the stream follows.
+    for nth in 0..14 {
+        let run = run_over(8, 5, |link| Faulty { link, countdown: nth.into() }, process);
+        assert!(matches!(run.result, Err(Failure { rank: 4, .. })), "message {nth}");
+        assert_eq!(std::fs::read_dir(&run.scratch).unwrap().count(), 0);
+    }
+}
