@@ -1,0 +1,41 @@
+//! Gets the preload and the settings through Open MPI's launcher, which passes no variable to other hosts unasked.
+//! MPICH's and Slurm's pass on the whole environment.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use crate::run::Variables;
+
+const LIST_PARAMETER: &str = "mca_base_env_list";
+const LIST_VARIABLE: &str = "OMPI_MCA_mca_base_env_list";
+
+pub fn is_open_mpi(launcher: &Path) -> bool {
+    let Ok(file) = launcher.canonicalize() else { return false };
+    let is_named = |names: &[&str]| file.file_name().is_some_and(|own| names.iter().any(|&name| own == name));
+    // In Open MPI 5, mpirun is a program of its own.
+    is_named(&["orterun", "prterun", "prte"]) || (is_named(&["mpirun"]) && file.with_file_name("ompi_info").exists())
+}
+
+/// Changes the launcher's `command`, or its environment, so that all of `variables` reach every rank.
+pub fn forward(command: &mut Vec<OsString>, variables: &mut Variables) {
+    let names: Vec<_> = variables.keys().cloned().collect();
+    let extended = |list: &OsStr| {
+        let entries = [list].into_iter().filter(|list| !list.is_empty()).chain(names.iter().map(OsString::as_os_str));
+        entries.collect::<Vec<_>>().join(";".as_ref())
+    };
+    let has = |options: [&str; 2]| command.iter().any(|word| options.iter().any(|option| word == option));
+    // The launcher refuses a list together with -x, so follow whichever the user has chosen.
+    let inherited = std::env::var_os(LIST_VARIABLE);
+    if let Some(list) = command.windows(2).position(|words| words[0] == LIST_PARAMETER) {
+        command[list + 1] = extended(&command[list + 1]);
+    } else if inherited.is_some() || (has(["--app", "-app"]) && !has(["-x", "--x"])) {
+        variables.insert(LIST_VARIABLE.into(), extended(&inherited.unwrap_or_default()));
+    } else {
+        // Each program of an MPMD job has its own options.
+        let options = names.iter().flat_map(|name| ["-x".into(), name.clone()]);
+        let starts: Vec<_> = (0..command.len()).filter(|&index| index == 0 || command[index] == ":").collect();
+        for start in starts.into_iter().rev() {
+            command.splice(start + 1..start + 1, options.clone());
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! `popmeter report`.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use popmeter_cube::Error as CubeError;
+use popmeter_pop::convention::PROFILE_FILE;
+use popmeter_pop::{Error, Selection};
+
+use crate::Failure;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print what summary.json holds
+    #[arg(long)]
+    json: bool,
+    /// Count only this function and all it calls; may be repeated
+    #[arg(long, value_name = "NAME")]
+    focus: Vec<String>,
+    /// Include start-up, as selecting the root in Cube does
+    #[arg(long)]
+    whole: bool,
+    /// An output directory or a .cubex file
+    path: PathBuf,
+}
+
+pub fn report(Arguments { json, focus, whole, path }: Arguments) -> Result<String, Failure> {
+    let file = if path.is_dir() { path.join(PROFILE_FILE) } else { path.clone() };
+    let opened = File::open(&file).map_err(|error| Error::Cube(error.into()));
+    match opened.and_then(|opened| popmeter_pop::report(opened, &Selection { focus, whole })) {
+        Ok(report) if json => Ok(report.json()),
+        Ok(report) => Ok(format!("{}  From {file:?}\n", report.text(true))),
+        Err(error) => Err(Failure::new(1, format!("cannot report on {file:?}: {error}.{}", cure(&error, &path)))),
+    }
+}
+
+fn cure(error: &Error, path: &Path) -> String {
+    match error {
+        Error::Cube(CubeError::Io(error)) if error.kind() == ErrorKind::NotFound => {
+            let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+            match entries.map(|entry| entry.path()).filter(|inner| inner.join(PROFILE_FILE).is_file()).max() {
+                Some(inner) => format!(" There is a profile in {inner:?}."),
+                None => " Give the directory that the run's summary names, or a .cubex file.".to_owned(),
+            }
+        }
+        Error::Cube(CubeError::Cut(_) | CubeError::Damaged(_)) => " If it is a copy, copy it again.".to_owned(),
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,104 @@
+//! `popmeter run`: sets the preload and the settings, and becomes the command.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use popmeter_settings::{PREFIX, Settings};
+
+use crate::settings::Flags;
+use crate::{Failure, launcher, program};
+
+const LIBRARY: &str = "libpopmeter.so";
+
+pub type Variables = BTreeMap<OsString, OsString>;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    flags: Flags,
+    /// The program or launcher, and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// Returns only if the command cannot be started.
+pub fn run(Arguments { flags, mut command }: Arguments) -> Failure {
+    let mut variables = match variables(flags) {
+        Ok(variables) => variables,
+        Err(failure) => return failure,
+    };
+    if let Some(file) = program::locate(&command[0]) {
+        if launcher::is_open_mpi(&file) {
+            launcher::forward(&mut command, &mut variables);
+        } else if let Some(obstacle) = program::obstacle(&file).filter(|_| popmeter_settings::is_first_rank()) {
+            crate::say(&format!("{file:?} {obstacle}"));
+        }
+    }
+    let error = Command::new(&command[0]).args(&command[1..]).envs(variables).exec();
+    // The statuses are the shell's.
+    let (status, cure) = match error.kind() {
+        ErrorKind::NotFound if Path::new(&command[0]).is_file() && !command[0].as_bytes().contains(&b'/') => {
+            (127, " For the file in this directory, put ./ before its name.")
+        }
+        ErrorKind::NotFound => (127, ""),
+        _ => (126, ""),
+    };
+    Failure::new(status, format!("cannot run {:?}: {error}.{cure}", command[0]))
+}
+
+/// All that the ranks need in their environment.
+fn variables(Flags(flags): Flags) -> Result<Variables, Failure> {
+    let inherited = env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(PREFIX.as_bytes()));
+    let mut variables: Variables = inherited.chain(flags).collect();
+    let (settings, problems) = Settings::read(variables.clone());
+    if !problems.is_empty() {
+        let problems: Vec<_> = problems.iter().map(ToString::to_string).collect();
+        let message = format!("{} Nothing was started; \"popmeter settings\" lists all settings.", problems.join(" "));
+        return Err(Failure::new(Failure::USAGE, message));
+    }
+    // A launcher may start the ranks in another directory.
+    if let Some(output) = settings.output.and_then(|output| std::path::absolute(output).ok()) {
+        variables.insert("POPMETER_OUTPUT".into(), output.into());
+    }
+    preload(&library()?, &mut variables)?;
+    Ok(variables)
+}
+
+fn library() -> Result<PathBuf, Failure> {
+    let command = env::current_exe().map_err(|error| Failure::new(1, format!("cannot find its own file: {error}.")))?;
+    let beside = command.with_file_name(LIBRARY);
+    let installed = command.ancestors().nth(2).map(|prefix| prefix.join("lib").join(LIBRARY));
+    [beside.clone()].into_iter().chain(installed).find(|path| path.is_file()).ok_or_else(|| {
+        Failure::new(1, format!("{beside:?} is missing, so nothing was started. \"cargo build --release\" makes it."))
+    })
+}
+
+fn preload(library: &Path, variables: &mut Variables) -> Result<(), Failure> {
+    let mut prepend = |name: &str, entry: &OsStr| {
+        let old = env::var_os(name).unwrap_or_default();
+        // Of two copies, both would measure.
+        let is_kept = |old: &&[u8]| !old.is_empty() && !old.ends_with(LIBRARY.as_bytes());
+        let separators: &[u8] = if name == "LD_PRELOAD" { b": " } else { b":" };
+        let kept = old.as_bytes().split(|byte| separators.contains(byte)).filter(is_kept).map(OsStr::from_bytes);
+        variables.insert(name.into(), [entry].into_iter().chain(kept).collect::<Vec<_>>().join(":".as_ref()));
+    };
+    let path = library.as_os_str();
+    if path.as_bytes().contains(&b':') {
+        let message = format!("{library:?} cannot be preloaded, as its path has a colon. Move popmeter elsewhere.");
+        return Err(Failure::new(1, message));
+    }
+    // The loader splits LD_PRELOAD at spaces too, but not its search path.
+    if let Some(directory) = library.parent().filter(|_| path.as_bytes().contains(&b' ')) {
+        prepend("LD_LIBRARY_PATH", directory.as_os_str());
+        prepend("LD_PRELOAD", LIBRARY.as_ref());
+    } else {
+        prepend("LD_PRELOAD", path);
+    }
+    Ok(())
+}

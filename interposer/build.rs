@@ -1,0 +1,103 @@
+//! Joins `api/signatures.txt` and `api/meanings.txt` into one `call!` per measured MPI function (see `src/table.rs`).
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+const SIGNATURES: &str = include_str!("api/signatures.txt");
+const MEANINGS: &str = include_str!("api/meanings.txt");
+
+/// Type and name.
+type Parameter<'a> = (&'a str, &'a str);
+
+fn content(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+fn signatures() -> BTreeMap<&'static str, Vec<Parameter<'static>>> {
+    let parse = |line: &'static str| {
+        let (name, parameters) = line.trim_end_matches(')').split_once('(').expect("a signature has parameters");
+        (name, parameters.split(", ").filter_map(|parameter| parameter.rsplit_once(' ')).collect())
+    };
+    content(SIGNATURES).map(parse).collect()
+}
+
+/// The calls that a name in a row stands for, without their large-count forms.
+fn family(name: &str) -> Vec<String> {
+    match name.strip_prefix('*') {
+        Some(name) => vec![name.to_owned(), format!("I{}", name.to_lowercase()), format!("{name}_init")],
+        None => vec![name.to_owned()],
+    }
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let name = name.strip_suffix("_c").unwrap_or(name);
+    pattern.split_once('*').map_or(pattern == name, |(start, end)| name.starts_with(start) && name.ends_with(end))
+}
+
+/// The Rust type that a parameter is read as.
+fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
+    match c_type {
+        "int" => "Int",
+        "Count" => "Long",
+        "int*" if name.ends_with("counts") => "IntCounts",
+        "Count*" => "LongCounts",
+        "int*" => "Ints",
+        "void*" => "Buffer",
+        "Status*" if name == "status" => "OneStatus",
+        "Status*" => "ManyStatuses",
+        "Comm" | "Datatype" | "Group" | "Op" | "Win" => "Handle",
+        "Comm*" | "Datatype*" | "Message*" | "Request*" | "Win*" => "Handles",
+        _ => panic!("a meaning uses {name}, but its type {c_type} cannot be read"),
+    }
+}
+
+fn row(class: &str, name: &str, parameters: &[Parameter<'_>], meaning: &str) -> String {
+    let (verb, expression) = meaning.split_once(' ').unwrap_or(("moves", "Traffic::NONE"));
+    let makes_request = parameters.last() == Some(&("Request*", "request")) && name != "Cancel";
+    let traffic = format!("|{}| Ok({expression})", if expression.contains("mpi") { "mpi" } else { "_" });
+    let traffic = traffic.strip_suffix("?)").map_or(traffic.clone(), |fallible| fallible.replacen("Ok(", "", 1));
+    let (context, body) = match verb {
+        "moves" if !makes_request => ("measured cx", format!("cx.blocks({traffic})")),
+        "moves" if name.contains("_init") => ("measured cx", format!("cx.prepares(request, {traffic})")),
+        "moves" => ("measured cx", format!("cx.starts(request, {traffic})")),
+        "does" => ("measured cx", expression.to_owned()),
+        "steers" => ("bare call", expression.to_owned()),
+        _ => panic!("{name}: a meaning cannot start with {verb}"),
+    };
+    let words: Vec<_> = body.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let used = parameters.iter().enumerate().filter(|(_, (_, name))| words.contains(name));
+    let used: Vec<_> =
+        used.map(|(index, &parameter)| format!("{}: {} = {index}", parameter.1, rust_type(parameter))).collect();
+    let arity = parameters.len();
+    assert!(arity <= 13, "{name} has more arguments than entry.rs forwards");
+    format!("MPI_{name} c\"MPI_{name}\" c\"PMPI_{name}\" {class} {arity} |{context}, {}| {body};", used.join(", "))
+}
+
+fn main() {
+    let mut unclaimed = signatures();
+    let mut table = String::from("calls! {\n");
+    let mut class = "";
+    let meanings = MEANINGS.replace("\n    ", " ");
+    for line in content(&meanings) {
+        if let Some(heading) = line.strip_prefix('[') {
+            class = heading.trim_end_matches(']');
+        } else if class == "NotWrapped" {
+            unclaimed.retain(|name, _| !line.split(' ').any(|pattern| matches(pattern, name)));
+        } else {
+            let (names, meaning) = line.split_once(": ").unwrap_or((line, ""));
+            for name in names.split(' ').flat_map(family) {
+                let plain =
+                    unclaimed.remove_entry(&*name).unwrap_or_else(|| panic!("{name} is unknown or listed twice"));
+                for (name, parameters) in [plain].into_iter().chain(unclaimed.remove_entry(&*format!("{name}_c"))) {
+                    writeln!(table, "{}", row(class, name, &parameters, meaning)).expect("a string takes any text");
+                }
+            }
+        }
+    }
+    assert!(unclaimed.is_empty(), "api/meanings.txt does not mention {:?}", unclaimed.keys());
+    let directory = std::env::var("OUT_DIR").expect("cargo sets OUT_DIR");
+    std::fs::write(format!("{directory}/calls.rs"), table + "}\n").expect("OUT_DIR is writable");
+    println!("cargo::rerun-if-changed=api");
+    // Exit handlers and a thread's state point into the library.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+}

@@ -1,0 +1,106 @@
+//! The binary interfaces of the MPI families: what their `mpi.h` would have told a compiler.
+//!
+//! The tests check these values against the installed headers, so this file depends on no other.
+
+use std::ffi::{CStr, c_int};
+
+/// The value of a predefined handle.
+#[derive(Clone, Copy, Debug)]
+pub enum Constant {
+    Value(usize),
+    AddressOf(&'static CStr),
+}
+
+/// Where a status keeps what arrived. Offsets are in bytes.
+#[derive(Clone, Copy, Debug)]
+pub enum Arrival {
+    /// An `int` flag and a `size_t`.
+    Separate { cancelled: usize, bytes: usize },
+    /// The count's low 32 bits, then its high bits above the flag.
+    Packed { low: usize, high_and_cancelled: usize },
+}
+
+#[derive(Debug)]
+pub struct Abi {
+    /// In bytes: handles are pointers or `int`s.
+    pub handle_size: usize,
+    pub status_size: usize,
+    pub status_error: usize,
+    pub status_arrival: Arrival,
+    pub status_ignore: usize,
+    pub in_place: usize,
+    pub proc_null: c_int,
+    pub root: c_int,
+    pub err_in_status: c_int,
+    pub cart: c_int,
+    pub graph: c_int,
+    pub mode_noprecede: c_int,
+    pub mode_nosucceed: c_int,
+    pub comm_world: Constant,
+    pub comm_self: Constant,
+    pub comm_null: Constant,
+    pub byte: Constant,
+    pub no_op: Constant,
+    pub errors_return: Constant,
+    pub message_no_proc: Constant,
+    /// Whether the status of `MPI_Isendrecv` tells what arrived.
+    pub reports_isendrecv: bool,
+}
+
+pub const THREAD_MULTIPLE: c_int = 3;
+
+pub static OPEN_MPI: Abi = Abi {
+    handle_size: 8,
+    status_size: 24,
+    status_error: 8,
+    status_arrival: Arrival::Separate { cancelled: 12, bytes: 16 },
+    status_ignore: 0,
+    in_place: 1,
+    proc_null: -2,
+    root: -4,
+    err_in_status: 18,
+    cart: 1,
+    graph: 2,
+    mode_noprecede: 2,
+    mode_nosucceed: 16,
+    comm_world: Constant::AddressOf(c"ompi_mpi_comm_world"),
+    comm_self: Constant::AddressOf(c"ompi_mpi_comm_self"),
+    comm_null: Constant::AddressOf(c"ompi_mpi_comm_null"),
+    byte: Constant::AddressOf(c"ompi_mpi_byte"),
+    no_op: Constant::AddressOf(c"ompi_mpi_op_no_op"),
+    errors_return: Constant::AddressOf(c"ompi_mpi_errors_return"),
+    message_no_proc: Constant::AddressOf(c"ompi_message_no_proc"),
+    reports_isendrecv: true,
+};
+
+/// Also that of Intel MPI, MVAPICH and Cray MPICH.
+pub static MPICH: Abi = Abi {
+    handle_size: 4,
+    status_size: 20,
+    status_error: 16,
+    status_arrival: Arrival::Packed { low: 0, high_and_cancelled: 4 },
+    status_ignore: 1,
+    in_place: usize::MAX,
+    proc_null: -1,
+    root: -3,
+    err_in_status: 17,
+    cart: 2,
+    graph: 1,
+    mode_noprecede: 8192,
+    mode_nosucceed: 16384,
+    comm_world: Constant::Value(0x4400_0000),
+    comm_self: Constant::Value(0x4400_0001),
+    comm_null: Constant::Value(0x0400_0000),
+    byte: Constant::Value(0x4c00_010d),
+    no_op: Constant::Value(0x5800_000e),
+    errors_return: Constant::Value(0x5400_0001),
+    message_no_proc: Constant::Value(0x6c00_0000),
+    reports_isendrecv: false,
+};
+
+/// Whether the text of `MPI_Get_library_version` starts like that of MPICH or one of its descendants.
+pub fn is_mpich_family(version: &str) -> bool {
+    let first_line = version.lines().next().unwrap_or_default();
+    ["MPICH", "MVAPICH", "Intel(R) MPI"].iter().any(|name| first_line.starts_with(name))
+        || first_line.contains("CRAY MPICH")
+}

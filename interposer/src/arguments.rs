@@ -1,0 +1,212 @@
+//! The arguments of a call, typed.
+//!
+//! A pointer among them may be followed only where the standard says that it is significant, and mostly only after
+//! the call has succeeded. The types leave that judgement to the code for each kind of call.
+
+use std::ffi::c_int;
+
+use crate::abi::{Abi, Arrival};
+use crate::context::Context;
+
+/// How one parameter of a signature is read.
+pub trait Parameter {
+    type Value;
+    /// # Safety
+    /// The call's argument number `index` must be of this type.
+    unsafe fn read(cx: Context, index: usize) -> Self::Value;
+}
+
+macro_rules! parameters {
+    ($($type:ident -> $value:ty = |$word:tt, $abi:tt, $index:tt| $read:expr;)*) => {$(
+        impl Parameter for $type {
+            type Value = $value;
+            #[inline(always)]
+            unsafe fn read(cx: Context, index: usize) -> $value {
+                // SAFETY: the caller vouches for the index.
+                let ($word, $abi, $index) = (unsafe { cx.call.argument(index) }, cx.mpi.abi, index);
+                $read
+            }
+        }
+    )*};
+}
+
+pub enum Int {}
+pub enum Long {}
+pub enum IntCounts {}
+pub enum LongCounts {}
+pub enum OneStatus {}
+pub enum ManyStatuses {}
+
+parameters! {
+    Int -> i64 = |word, _, _| (word as c_int).into();
+    Long -> i64 = |word, _, _| word as i64;
+    Ints -> Ints = |word, _, _| Ints(word as *const c_int);
+    IntCounts -> Counts = |word, _, _| Counts::Int(word as *const c_int);
+    LongCounts -> Counts = |word, _, _| Counts::Long(word as *const i64);
+    Buffer -> Buffer = |word, abi, _| Buffer { in_place: word == abi.in_place };
+    Handle -> Handle = |word, abi, _| Handle::from_word(word, abi);
+    Handles -> Handles = |word, abi, _| Handles { address: word, size: abi.handle_size };
+    OneStatus -> StatusArgument = |word, _, index| StatusArgument { index, address: word, many: false };
+    ManyStatuses -> StatusArgument = |word, _, index| StatusArgument { index, address: word, many: true };
+}
+
+/// Any MPI handle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Handle(pub usize);
+
+impl Handle {
+    /// The upper half of a register that holds an `int` is arbitrary.
+    #[inline(always)]
+    pub fn from_word(word: usize, abi: &Abi) -> Self {
+        Self(word & (usize::MAX >> (64 - 8 * abi.handle_size)))
+    }
+}
+
+/// A count of elements, and their datatype.
+#[derive(Clone, Copy)]
+pub struct Data(pub i64, pub Handle);
+
+impl Data {
+    pub const NONE: Self = Self(0, Handle(0));
+}
+
+#[derive(Clone, Copy)]
+pub struct Buffer {
+    pub in_place: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Ints(*const c_int);
+
+impl Ints {
+    /// # Safety
+    /// The array must have such an element.
+    #[inline(always)]
+    pub unsafe fn get(self, index: usize) -> c_int {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.0.add(index).read_unaligned() }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Counts {
+    Int(*const c_int),
+    Long(*const i64),
+}
+
+impl Counts {
+    /// # Safety
+    /// The array must have such an element.
+    #[inline(always)]
+    pub unsafe fn get(self, index: usize) -> i64 {
+        // SAFETY: the caller vouches for it.
+        unsafe {
+            match self {
+                Self::Int(counts) => counts.add(index).read_unaligned().into(),
+                Self::Long(counts) => counts.add(index).read_unaligned(),
+            }
+        }
+    }
+}
+
+/// An array of handles, or a pointer to one.
+#[derive(Clone, Copy)]
+pub struct Handles {
+    address: usize,
+    size: usize,
+}
+
+impl Handles {
+    pub fn is_null(self) -> bool {
+        self.address == 0
+    }
+
+    /// # Safety
+    /// The array must have such an element.
+    #[inline(always)]
+    pub unsafe fn get(self, index: usize) -> Handle {
+        // SAFETY: the caller vouches for it.
+        Handle(unsafe {
+            match self.size {
+                4 => (self.address as *const u32).add(index).read_unaligned() as usize,
+                _ => (self.address as *const usize).add(index).read_unaligned(),
+            }
+        })
+    }
+
+    /// The handle behind a pointer that the call will read. MPI itself deals with a null one.
+    #[inline(always)]
+    pub fn input(self) -> Option<Handle> {
+        // SAFETY: the program has passed this as a handle to be read.
+        (!self.is_null()).then(|| unsafe { self.get(0) })
+    }
+}
+
+/// Where a call is to put its status or statuses.
+#[derive(Clone, Copy)]
+pub struct StatusArgument {
+    index: usize,
+    address: usize,
+    pub many: bool,
+}
+
+/// Room for a status of any ABI.
+pub const STATUS_WORDS: usize = 3;
+
+impl StatusArgument {
+    /// Where the statuses will be. If the program ignores them, the call gets `room` in their place.
+    ///
+    /// # Safety
+    /// `room` must fit all statuses of the call, and outlive it.
+    #[inline(always)]
+    pub unsafe fn observe(self, cx: Context, room: *mut u64) -> Status {
+        let abi = cx.mpi.abi;
+        if self.address != abi.status_ignore {
+            return Status { address: self.address, abi };
+        }
+        // SAFETY: the index is that of the status argument, and the caller vouches for the room.
+        unsafe { cx.call.replace(self.index, room as usize) };
+        Status { address: room as usize, abi }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Status {
+    address: usize,
+    abi: &'static Abi,
+}
+
+/// What a status says.
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    pub error: c_int,
+    pub cancelled: bool,
+    pub bytes: u64,
+}
+
+impl Status {
+    pub fn at(room: &[u64; STATUS_WORDS], abi: &'static Abi) -> Self {
+        Self { address: room.as_ptr() as usize, abi }
+    }
+
+    /// # Safety
+    /// The call must have filled in status number `index`.
+    #[inline(always)]
+    pub unsafe fn get(self, index: usize) -> Outcome {
+        let start = self.address + index * self.abi.status_size;
+        // SAFETY: the offsets lie inside a status, and the caller vouches that it is one.
+        unsafe {
+            let int = |offset: usize| ((start + offset) as *const u32).read_unaligned();
+            let (cancelled, bytes) = match self.abi.status_arrival {
+                Arrival::Separate { cancelled, bytes } => {
+                    (int(cancelled), ((start + bytes) as *const u64).read_unaligned())
+                }
+                Arrival::Packed { low, high_and_cancelled } => {
+                    let high = int(high_and_cancelled);
+                    (high & 1, u64::from(high >> 1) << 32 | u64::from(int(low)))
+                }
+            };
+            Outcome { error: int(self.abi.status_error) as c_int, cancelled: cancelled != 0, bytes }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What is known of each communicator: asked once, on first use, and dropped when it is freed.
+
+use std::ffi::c_int;
+
+use parking_lot::Mutex;
+use popmeter_callpath::{OutOfMemory, StableMap};
+use popmeter_reduce::Grid;
+
+use crate::arguments::{Handle, Handles};
+use crate::context::Context;
+use crate::entry::call;
+use crate::library::{Mpi, out};
+use crate::words::Words;
+
+/// A program may make new grids in every step.
+const MAX_GRIDS: usize = 16;
+
+#[derive(Default)]
+struct Known {
+    shape: Words<4>,
+    neighbourhood: Words<4>,
+}
+
+static COMMUNICATORS: StableMap<Known> = StableMap::new();
+pub static GRIDS: Mutex<Vec<Grid>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub is_inter: bool,
+    pub rank: usize,
+    pub size: usize,
+    /// The size of the group that data goes to and comes from: in an inter-communicator, the remote one.
+    pub peers: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Neighbourhood {
+    pub sources: usize,
+    pub destinations: usize,
+    /// One bit for each neighbour that lies beyond the edge of a grid.
+    absent: u64,
+}
+
+impl Neighbourhood {
+    pub fn exists(self, neighbour: usize) -> bool {
+        neighbour >= 64 || self.absent >> neighbour & 1 == 0
+    }
+}
+
+#[inline(always)]
+fn cached(words: &Words<4>, ask: impl FnOnce() -> [u64; 4]) -> [u64; 4] {
+    Some(words.get()).filter(|known| known[0] != 0).unwrap_or_else(|| {
+        let known = ask();
+        words.set(known);
+        known
+    })
+}
+
+/// `comm` must be valid, as after a successful call on it.
+#[inline(always)]
+pub fn shape(mpi: &Mpi, comm: Handle) -> Result<Shape, OutOfMemory> {
+    let known = COMMUNICATORS.get_or_insert_with([comm.0], Known::default)?;
+    let [kind, rank, size, peers] = cached(&known.shape, || ask_shape(mpi, comm));
+    Ok(Shape { is_inter: kind == 2, rank: rank as usize, size: size as usize, peers: peers as usize })
+}
+
+#[cold]
+fn ask_shape(mpi: &Mpi, comm: Handle) -> [u64; 4] {
+    let functions = &mpi.functions;
+    // SAFETY: each of these takes a communicator and gives an `int`.
+    let ask = |function| unsafe { mpi.ask(function, comm) } as u64;
+    let is_inter = ask(functions.comm_test_inter) != 0;
+    let peers = ask(if is_inter { functions.comm_remote_size } else { functions.comm_size });
+    [1 + u64::from(is_inter), ask(functions.comm_rank), ask(functions.comm_size), peers]
+}
+
+/// `comm` must be valid and have a topology.
+pub fn neighbourhood(mpi: &Mpi, comm: Handle) -> Result<Neighbourhood, OutOfMemory> {
+    let known = COMMUNICATORS.get_or_insert_with([comm.0], Known::default)?;
+    let [_, sources, destinations, absent] = cached(&known.neighbourhood, || ask_neighbourhood(mpi, comm));
+    Ok(Neighbourhood { sources: sources as usize, destinations: destinations as usize, absent })
+}
+
+#[cold]
+fn ask_neighbourhood(mpi: &Mpi, comm: Handle) -> [u64; 4] {
+    let functions = &mpi.functions;
+    let [mut sources, mut destinations, mut weighted]: [c_int; 3] = [0; 3];
+    let mut absent = 0;
+    // SAFETY: each function gets the arguments of its signature, and a communicator with its kind of topology.
+    unsafe {
+        let topology = mpi.ask(functions.topo_test, comm);
+        if topology == mpi.abi.cart {
+            sources = 2 * mpi.ask(functions.cartdim_get, comm);
+            destinations = sources;
+            for dimension in 0..sources.min(64) as usize / 2 {
+                let [mut below, mut above]: [c_int; 2] = [0; 2];
+                call(functions.cart_shift, [comm.0, dimension, 1, out(&mut below), out(&mut above)]);
+                let is_null = |rank| u64::from(rank == mpi.abi.proc_null);
+                absent |= (is_null(below) | is_null(above) << 1) << (2 * dimension);
+            }
+        } else if topology == mpi.abi.graph {
+            let rank = mpi.ask(functions.comm_rank, comm) as usize;
+            call(functions.graph_neighbors_count, [comm.0, rank, out(&mut sources)]);
+            destinations = sources;
+        } else {
+            let count = functions.dist_graph_neighbors_count;
+            call(count, [comm.0, out(&mut sources), out(&mut destinations), out(&mut weighted)]);
+        }
+    }
+    [1, sources as u64, destinations as u64, absent]
+}
+
+/// Forgets the communicator first, since its handle can be reused at once. Frees inside callbacks count too.
+pub fn free(cx: Context, comm: Handles) -> c_int {
+    if let Some(known) = comm.input().and_then(|comm| COMMUNICATORS.get([comm.0])) {
+        known.shape.set_first(0);
+        known.neighbourhood.set_first(0);
+    }
+    cx.counts(|_| Ok(()))
+}
+
+/// `MPI_Cart_create` and `MPI_Cart_sub`.
+pub fn make_grid(cx: Context, made: Handles) -> c_int {
+    cx.counts(|_| {
+        // SAFETY: the call has succeeded, and so has set the handle.
+        let comm = unsafe { made.get(0) };
+        let has_world = crate::world::is_running();
+        if let Some(grid) = (has_world && comm != cx.mpi.comm_null).then(|| describe_grid(cx.mpi, comm)).flatten() {
+            let mut grids = GRIDS.lock();
+            let is_new =
+                !grids.iter().any(|known| (&known.members, &known.dimensions) == (&grid.members, &grid.dimensions));
+            if is_new && grids.len() < MAX_GRIDS {
+                grids.push(grid);
+            }
+        }
+        Ok(())
+    })
+}
+
+fn describe_grid(mpi: &Mpi, comm: Handle) -> Option<Grid> {
+    let functions = &mpi.functions;
+    // SAFETY: `comm` is a Cartesian communicator, and each array has the length that is passed with it.
+    unsafe {
+        let count = Some(mpi.ask(functions.cartdim_get, comm) as usize).filter(|&count| count > 0)?;
+        let mut columns: [Vec<c_int>; 3] = std::array::from_fn(|_| vec![0; count]);
+        let [sizes, periodic, position] = columns.each_mut().map(|column| column.as_mut_ptr() as usize);
+        call(functions.cart_get, [comm.0, count, sizes, periodic, position]);
+        // Translating all members takes quadratic time in Open MPI.
+        let last = mpi.ask(functions.comm_size, comm) - 1;
+        let (mut some, mut members) = ([0, last.min(1), last / 2, last], [0; 4]);
+        mpi.with_group(comm, |group| {
+            mpi.with_group(mpi.comm_world, |world| {
+                call(functions.group_translate_ranks, [group.0, some.len(), out(&mut some), world.0, out(&mut members)])
+            })
+        })??;
+        let [sizes, periodic, position] = columns.map(|column| column.into_iter().map(|value| value as u32));
+        let dimensions = sizes.zip(periodic.map(|periodic| periodic != 0)).collect();
+        Some(Grid { members: members.into(), dimensions, position: position.collect() })
+    }
+}

@@ -1,0 +1,9 @@
+//! What each kind of MPI call means, written once per kind.
+
+pub mod collectives;
+pub mod communicators;
+pub mod completion;
+pub mod files;
+pub mod p2p;
+pub mod requests;
+pub mod rma;

@@ -1,0 +1,127 @@
+//! The frame around every measured call: enter, make the real call, count, leave.
+//!
+//! Nothing of popmeter's is borrowed or locked while the real call runs, since MPI may call back, jump away or throw.
+
+use std::ffi::c_int;
+
+use popmeter_callpath::OutOfMemory;
+use popmeter_profile::{Count, Tally, Thread, Visit, with_thread};
+
+use crate::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument};
+use crate::calls::requests::{self, Life};
+use crate::entry::Call;
+use crate::library::Mpi;
+use crate::traffic::Traffic;
+
+pub const SUCCESS: c_int = 0;
+
+/// A call to the library that is being measured.
+#[derive(Clone, Copy)]
+pub struct Context {
+    pub call: Call,
+    pub mpi: &'static Mpi,
+    pub function: usize,
+}
+
+/// Leaves the call if an exception, or the end of the thread, unwinds through it.
+struct LeaveOnUnwind(Visit);
+
+impl Drop for LeaveOnUnwind {
+    #[cold]
+    fn drop(&mut self) {
+        with_thread(|thread| {
+            thread.leave(self.0);
+            Ok(())
+        });
+    }
+}
+
+#[inline(never)]
+fn enter(call: Call) -> Option<Visit> {
+    with_thread(|thread| thread.enter(call.origin(), call.export().operation))?
+}
+
+impl Context {
+    #[inline(always)]
+    pub fn of(call: Call) -> Option<Self> {
+        let (mpi, target) = (Mpi::measured()?, call.target()?);
+        target.library.is_none_or(|library| library == mpi.landmark).then_some(Self {
+            call,
+            mpi,
+            function: target.address,
+        })
+    }
+
+    /// `None` if this call is not measured, as when it is made inside another.
+    #[inline(always)]
+    pub fn enter(self) -> Option<Visit> {
+        enter(self.call)
+    }
+
+    /// Makes the real call, gives its result to `after`, and leaves.
+    #[inline(always)]
+    pub fn run(self, visit: Visit, after: impl FnOnce(&mut Thread, c_int) -> Result<(), OutOfMemory>) -> c_int {
+        let guard = LeaveOnUnwind(visit);
+        let result = self.call.forward_to(self.function);
+        std::mem::forget(guard);
+        with_thread(|thread| {
+            after(thread, result)?;
+            thread.leave(visit);
+            Ok(())
+        });
+        result
+    }
+
+    /// Times the call, and runs `count` if it succeeds. Only then are its arguments known to be valid.
+    #[inline(always)]
+    pub fn counts(self, count: impl FnOnce(&'static Tally) -> Result<(), OutOfMemory>) -> c_int {
+        let Some(visit) = self.enter() else { return self.call.forward() };
+        self.run(visit, |_, result| if result == SUCCESS { count(visit.tally()) } else { Ok(()) })
+    }
+
+    #[inline(always)]
+    pub fn blocks(self, traffic: impl FnOnce(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+        self.counts(|tally| traffic(self.mpi).map(|traffic| traffic.start.count(tally)))
+    }
+
+    /// A blocking call whose status tells what came in.
+    #[inline(always)]
+    pub fn with_status(self, status: StatusArgument, traffic: impl FnOnce(&Mpi) -> Traffic) -> c_int {
+        let mut room = [0; STATUS_WORDS];
+        // SAFETY: the call has one status, and `room` outlives it.
+        let status = unsafe { status.observe(self, room.as_mut_ptr()) };
+        self.counts(|tally| {
+            let Traffic { start, finish } = traffic(self.mpi);
+            start.count(tally);
+            // SAFETY: the call has succeeded.
+            finish.count(tally, || unsafe { status.get(0) });
+            Ok(())
+        })
+    }
+
+    #[inline(always)]
+    fn makes(self, request: Handles, life: Life, traffic: impl FnOnce(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+        // SAFETY: the call has succeeded, and so has made a request.
+        self.counts(|tally| requests::add(unsafe { request.get(0) }, life, traffic(self.mpi)?, tally))
+    }
+
+    #[inline(always)]
+    pub fn starts(self, request: Handles, traffic: impl FnOnce(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+        self.makes(request, Life::Once, traffic)
+    }
+
+    #[inline(always)]
+    pub fn prepares(self, request: Handles, traffic: impl FnOnce(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+        self.makes(request, Life::Persistent, traffic)
+    }
+
+    /// A call that sets `found` to zero if there is nothing yet.
+    #[inline(always)]
+    pub fn polls(self, found: Ints) -> c_int {
+        self.counts(|tally| {
+            // SAFETY: the call has succeeded, and so has set it.
+            tally.add(Count::EmptyPolls, (unsafe { found.get(0) } == 0).into());
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! From an exported symbol to its handler, and on to the real function (x86-64 System V calling convention).
+
+use std::arch::naked_asm;
+use std::ffi::{CStr, c_int};
+
+use popmeter_callpath::linking::{Next, Target};
+use popmeter_callpath::{Origin, SAVED_REGISTERS};
+use popmeter_profile::Operation;
+
+/// A function that every MPI library has and popmeter does not export.
+pub const LANDMARK: &CStr = c"PMPI_Comm_rank";
+
+const REGISTER_ARGUMENTS: usize = 6;
+
+/// One exported symbol.
+#[repr(C)]
+pub struct Export {
+    /// First, where [`enter`] finds it.
+    pub handler: unsafe extern "C-unwind" fn(Call) -> c_int,
+    pub next: Next,
+    pub operation: &'static Operation,
+    pub arity: usize,
+}
+
+/// What [`enter`] builds on the stack, up to what the caller had put there.
+#[repr(C)]
+struct Frame {
+    callee_saved: [usize; SAVED_REGISTERS],
+    register_arguments: [usize; REGISTER_ARGUMENTS],
+    export: &'static Export,
+    return_address: usize,
+    stack_arguments: [usize; 0],
+}
+
+/// Every export jumps here with its [`Export`] in r11.
+#[unsafe(naked)]
+pub unsafe extern "C-unwind" fn enter() {
+    naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, {size}",
+        ".cfi_adjust_cfa_offset {size}",
+        "mov [rsp], rbx; mov [rsp+8], rbp; mov [rsp+16], r12; mov [rsp+24], r13; mov [rsp+32], r14; mov [rsp+40], r15",
+        "mov [rsp+48], rdi; mov [rsp+56], rsi; mov [rsp+64], rdx; mov [rsp+72], rcx; mov [rsp+80], r8; mov [rsp+88], r9",
+        "mov [rsp+96], r11",
+        "mov rdi, rsp",
+        "call [r11]",
+        "add rsp, {size}",
+        ".cfi_adjust_cfa_offset -{size}",
+        "ret",
+        ".cfi_endproc",
+        size = const std::mem::offset_of!(Frame, return_address),
+    )
+}
+
+/// The body of an exported function.
+macro_rules! jump_to_entry {
+    ($export:path) => {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "lea r11, [rip + {}]",
+            "jmp {}",
+            ".cfi_endproc",
+            sym $export,
+            sym $crate::entry::enter,
+        )
+    };
+}
+pub(crate) use jump_to_entry;
+
+/// A call in progress. It exists only inside the handler that [`enter`] made it for.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Call(*mut Frame);
+
+impl Call {
+    #[inline(always)]
+    pub fn export(self) -> &'static Export {
+        // SAFETY: the frame lives as long as the call.
+        unsafe { (*self.0).export }
+    }
+
+    #[inline(always)]
+    pub fn origin(self) -> Origin {
+        // SAFETY: as above.
+        let return_address = unsafe { (*self.0).return_address };
+        Origin { return_address, stack_pointer: self.0 as usize + size_of::<Frame>(), registers: self.0 as usize }
+    }
+
+    #[inline(always)]
+    fn slot(self, index: usize) -> *mut usize {
+        let (start, index) = match index.checked_sub(REGISTER_ARGUMENTS) {
+            None => (std::mem::offset_of!(Frame, register_arguments), index),
+            Some(index) => (std::mem::offset_of!(Frame, stack_arguments), index),
+        };
+        self.0.wrapping_byte_add(start).cast::<usize>().wrapping_add(index)
+    }
+
+    /// # Safety
+    /// The function must have that many arguments.
+    #[inline(always)]
+    pub unsafe fn argument(self, index: usize) -> usize {
+        // SAFETY: the caller vouches for the index.
+        unsafe { *self.slot(index) }
+    }
+
+    /// # Safety
+    /// The function must have that many arguments, and take `value` for this one.
+    #[inline(always)]
+    pub unsafe fn replace(self, index: usize, value: usize) {
+        // SAFETY: arguments on the stack belong to the callee.
+        unsafe { *self.slot(index) = value }
+    }
+
+    #[inline(always)]
+    pub fn target(self) -> Option<Target> {
+        self.export().next.target(self.origin().return_address)
+    }
+
+    /// Makes the real call.
+    #[inline(never)]
+    pub fn forward(self) -> c_int {
+        match self.target() {
+            Some(target) => self.forward_to(target.address),
+            None => crate::process::missing_function(self.export().operation.name),
+        }
+    }
+
+    /// `function` must be the target of this call.
+    #[inline(always)]
+    pub fn forward_to(self, function: usize) -> c_int {
+        if self.export().arity <= REGISTER_ARGUMENTS {
+            // SAFETY: these are the program's own arguments. Unused registers do no harm.
+            unsafe { call(function, std::array::from_fn::<_, REGISTER_ARGUMENTS, _>(|index| self.argument(index))) }
+        } else {
+            self.forward_long(function)
+        }
+    }
+
+    #[inline(never)]
+    fn forward_long(self, function: usize) -> c_int {
+        // SAFETY: these are the program's own arguments, and none is read past the last.
+        unsafe {
+            let argument = |index| if index < self.export().arity { self.argument(index) } else { 0 };
+            match self.export().arity {
+                ..=8 => call(function, std::array::from_fn::<_, 8, _>(argument)),
+                _ => call(function, std::array::from_fn::<_, MAX_ARITY, _>(argument)),
+            }
+        }
+    }
+}
+
+/// That of `MPI_Rget_accumulate`.
+const MAX_ARITY: usize = 13;
+
+/// Calls an MPI function. All their arguments are integers or pointers, and the caller clears the stack.
+///
+/// # Safety
+/// `function` must be fit to take these arguments.
+#[inline(always)]
+pub unsafe fn call<const N: usize>(function: usize, arguments: [usize; N]) -> c_int {
+    macro_rules! with {
+        ($($index:literal)*) => {{
+            type Function = unsafe extern "C-unwind" fn($(word!($index)),*) -> c_int;
+            std::mem::transmute::<usize, Function>(function)($(arguments.get($index).copied().unwrap_or(0)),*)
+        }};
+    }
+    macro_rules! word {
+        ($index:literal) => {
+            usize
+        };
+    }
+    // SAFETY: the caller vouches for the function, which ignores any further arguments.
+    unsafe {
+        match N {
+            ..=6 => with!(0 1 2 3 4 5),
+            7..=8 => with!(0 1 2 3 4 5 6 7),
+            _ => with!(0 1 2 3 4 5 6 7 8 9 10 11 12),
+        }
+    }
+}

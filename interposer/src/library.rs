@@ -1,0 +1,211 @@
+//! The MPI library in this process: which ABI it has, and the calls that popmeter makes on its own account.
+
+use std::ffi::{CStr, c_int};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+
+use popmeter_callpath::StableMap;
+use popmeter_callpath::linking::{Scope, pin};
+use popmeter_callpath::loader::find_object;
+
+use crate::abi::{self, Abi, Constant};
+use crate::arguments::{Data, Handle};
+use crate::entry::{LANDMARK, call};
+
+macro_rules! functions {
+    ($($field:ident = $name:literal,)*) => {
+        /// The addresses of the real functions. Calls to them pass neither popmeter nor any other tool.
+        pub struct Functions {
+            $(pub $field: usize,)*
+        }
+
+        impl Functions {
+            fn find(scope: &Scope) -> Result<Self, String> {
+                Ok(Self { $($field: scope.symbol($name).ok_or_else(|| format!("it lacks {:?}", $name))?,)* })
+            }
+        }
+    };
+}
+
+functions! {
+    cart_get = c"PMPI_Cart_get",
+    cart_shift = c"PMPI_Cart_shift",
+    cartdim_get = c"PMPI_Cartdim_get",
+    comm_create_group = c"PMPI_Comm_create_group",
+    comm_create_keyval = c"PMPI_Comm_create_keyval",
+    comm_free = c"PMPI_Comm_free",
+    comm_free_keyval = c"PMPI_Comm_free_keyval",
+    comm_group = c"PMPI_Comm_group",
+    comm_rank = c"PMPI_Comm_rank",
+    comm_remote_size = c"PMPI_Comm_remote_size",
+    comm_set_attr = c"PMPI_Comm_set_attr",
+    comm_set_errhandler = c"PMPI_Comm_set_errhandler",
+    comm_size = c"PMPI_Comm_size",
+    comm_test_inter = c"PMPI_Comm_test_inter",
+    dist_graph_neighbors_count = c"PMPI_Dist_graph_neighbors_count",
+    error_class = c"PMPI_Error_class",
+    graph_neighbors_count = c"PMPI_Graph_neighbors_count",
+    group_free = c"PMPI_Group_free",
+    group_size = c"PMPI_Group_size",
+    group_translate_ranks = c"PMPI_Group_translate_ranks",
+    iprobe = c"PMPI_Iprobe",
+    irecv = c"PMPI_Irecv",
+    issend = c"PMPI_Issend",
+    query_thread = c"PMPI_Query_thread",
+    test = c"PMPI_Test",
+    topo_test = c"PMPI_Topo_test",
+    type_size = c"PMPI_Type_size_x",
+}
+
+pub struct Mpi {
+    pub abi: &'static Abi,
+    pub functions: Functions,
+    /// The address of [`LANDMARK`] in this library.
+    pub landmark: usize,
+    pub comm_world: Handle,
+    pub comm_self: Handle,
+    pub comm_null: Handle,
+    pub byte: Handle,
+    pub no_op: Handle,
+    pub errors_return: Handle,
+    pub message_no_proc: Handle,
+    /// Whether threads may be in MPI at the same time.
+    pub concurrent: AtomicBool,
+}
+
+static MEASURED: AtomicPtr<Mpi> = AtomicPtr::new(ptr::null_mut());
+
+/// The sizes of predefined datatypes. The handle of any other can be freed and reused, so it maps to `None`.
+static FIXED_SIZES: StableMap<Option<u64>> = StableMap::new();
+
+/// Passes a place for a result.
+pub fn out<T>(place: &mut T) -> usize {
+    ptr::from_mut(place) as usize
+}
+
+impl Mpi {
+    /// Recognises the initialised library that `caller` uses, or says why it cannot be measured.
+    pub fn identify(caller: usize) -> Result<&'static Self, String> {
+        let landmark = Scope::providing(LANDMARK, caller).and_then(|scope| scope.symbol(LANDMARK));
+        let landmark = pin(landmark.ok_or("it has no profiling interface")?);
+        let library = Scope::around(landmark).ok_or("it is not a shared library")?;
+        let abi = family(&library)?;
+        let constant = |constant| match constant {
+            Constant::Value(value) => Ok(Handle(value)),
+            // The executable may have its own copy of the variable, and then that is the one in use.
+            Constant::AddressOf(name) => (Scope::GLOBAL.symbol(name).or_else(|| library.symbol(name)))
+                .map(Handle)
+                .ok_or_else(|| format!("it lacks {name:?}")),
+        };
+        Ok(Box::leak(Box::new(Self {
+            abi,
+            functions: Functions::find(&library)?,
+            landmark,
+            comm_world: constant(abi.comm_world)?,
+            comm_self: constant(abi.comm_self)?,
+            comm_null: constant(abi.comm_null)?,
+            byte: constant(abi.byte)?,
+            no_op: constant(abi.no_op)?,
+            errors_return: constant(abi.errors_return)?,
+            message_no_proc: constant(abi.message_no_proc)?,
+            concurrent: AtomicBool::new(true),
+        })))
+    }
+
+    /// The library whose calls are being measured.
+    #[inline(always)]
+    pub fn measured() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or to a leaked value.
+        unsafe { MEASURED.load(Ordering::Acquire).as_ref() }
+    }
+
+    pub fn set_measured(mpi: Option<&'static Self>) {
+        MEASURED.store(mpi.map_or(ptr::null_mut(), |mpi| ptr::from_ref(mpi).cast_mut()), Ordering::Release);
+    }
+
+    /// Asks a question of the form `function(subject, int *answer)`.
+    ///
+    /// # Safety
+    /// `function` must be of that form, and `subject` valid for it.
+    pub unsafe fn ask(&self, function: usize, subject: Handle) -> c_int {
+        let mut answer: c_int = 0;
+        // SAFETY: the caller vouches for it.
+        unsafe { call(function, [subject.0, out(&mut answer)]) };
+        answer
+    }
+
+    /// Like `ask`, for a function whose last argument takes a new handle. `None` if it fails.
+    ///
+    /// # Safety
+    /// `function` must take these arguments. The last is a placeholder.
+    pub unsafe fn make<const N: usize>(&self, function: usize, mut arguments: [usize; N]) -> Option<Handle> {
+        let mut handle = 0usize;
+        arguments[N - 1] = out(&mut handle);
+        // SAFETY: the caller vouches for it. An `int` handle lands in the low half of the word.
+        (unsafe { call(function, arguments) } == 0).then_some(Handle(handle))
+    }
+
+    /// Lends the group of a valid communicator.
+    pub fn with_group<T>(&self, comm: Handle, action: impl FnOnce(Handle) -> T) -> Option<T> {
+        // SAFETY: the arguments fit the functions, and the group is freed once.
+        unsafe {
+            let mut group = self.make(self.functions.comm_group, [comm.0, 0])?;
+            let result = action(group);
+            call(self.functions.group_free, [out(&mut group.0)]);
+            Some(result)
+        }
+    }
+
+    /// The size of data that a call has just accepted. Without elements, the datatype may be anything.
+    #[inline(always)]
+    pub fn bytes(&self, Data(count, datatype): Data) -> u64 {
+        if count <= 0 {
+            return 0;
+        }
+        let fixed = FIXED_SIZES.get([datatype.0]).copied().flatten();
+        fixed.unwrap_or_else(|| self.uncached_size(datatype)).wrapping_mul(count as u64)
+    }
+
+    #[inline(never)]
+    fn uncached_size(&self, datatype: Handle) -> u64 {
+        let mut size = 0i64;
+        // SAFETY: the datatype is valid, as a call has just accepted it.
+        unsafe { call(self.functions.type_size, [datatype.0, out(&mut size)]) };
+        let size = size.max(0) as u64;
+        FIXED_SIZES.get_or_insert_with([datatype.0], || self.is_predefined(datatype).then_some(size)).ok();
+        size
+    }
+
+    /// `MPI_Type_get_envelope` would tell, but it is an error for a type made with large counts.
+    fn is_predefined(&self, datatype: Handle) -> bool {
+        match self.abi.byte {
+            // The top two bits of an MPICH handle say where its object is kept.
+            Constant::Value(byte) => datatype.0 >> 30 == byte >> 30,
+            Constant::AddressOf(_) => find_object(|object| object.segment_at(datatype.0)).is_some(),
+        }
+    }
+}
+
+fn family(library: &Scope) -> Result<&'static Abi, String> {
+    // A library with the standard ABI may be built from either family's code, and report its version.
+    if library.symbol(c"PMPI_Abi_get_version").is_some_and(has_standard_abi) {
+        return Err("it uses the MPI 5 standard ABI".to_owned());
+    }
+    if library.symbol(c"ompi_mpi_comm_world").is_some() {
+        return Ok(&abi::OPEN_MPI);
+    }
+    let get_version = library.symbol(c"PMPI_Get_library_version").ok_or("it does not tell its version")?;
+    let (mut text, mut length) = (vec![0u8; 1 << 16], 0 as c_int);
+    // SAFETY: no ABI allows a longer text.
+    unsafe { call(get_version, [text.as_mut_ptr() as usize, out(&mut length)]) };
+    let version = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+    let name = version.lines().next().unwrap_or_default();
+    abi::is_mpich_family(&version).then_some(&abi::MPICH).ok_or_else(|| format!("{name:?} has an unknown ABI"))
+}
+
+fn has_standard_abi(get_version: usize) -> bool {
+    let (mut major, mut minor): (c_int, c_int) = (-1, -1);
+    // SAFETY: the function takes two places for an `int`.
+    unsafe { call(get_version, [out(&mut major), out(&mut minor)]) };
+    major > 0
+}

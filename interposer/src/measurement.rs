@@ -1,0 +1,175 @@
+//! One measurement, from the call that opens its window to the files and the summary.
+
+use std::ffi::c_int;
+use std::sync::atomic::Ordering;
+
+use popmeter_callpath::linking::Next;
+use popmeter_callpath::{module_at, name_addresses};
+use popmeter_counters::{Clock, monotonic_nanos};
+use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
+use popmeter_profile::{Class, Operation, Options, Recorder, Visit, with_thread};
+use popmeter_reduce::{Destination, Finished, Process, Scope, StartUp, reduce};
+use popmeter_settings::Settings;
+use popmeter_transport::Transport;
+
+use crate::calls::{communicators, p2p};
+use crate::context::Context;
+use crate::entry::{Call, Export, jump_to_entry};
+use crate::library::Mpi;
+use crate::traffic::Traffic;
+use crate::{host, process};
+
+/// The call that has started MPI, with the times of its entry and its return.
+#[derive(Clone, Copy)]
+pub struct Opening {
+    pub call: Call,
+    pub entered: u64,
+    pub returned: u64,
+}
+
+pub struct Measurement {
+    mpi: &'static Mpi,
+    settings: Settings,
+    pub notes: Vec<String>,
+    destination: Destination,
+    recorder: &'static Recorder,
+    start_up: StartUp,
+    /// The function that the opening call went to: MPI's own, or another tool's.
+    opened_by: usize,
+    nanos_per_call: Option<u64>,
+}
+
+/// The settings, and a message for each variable that cannot be used.
+pub fn read_settings() -> (Settings, Vec<String>) {
+    let (settings, problems) = Settings::read(std::env::vars_os());
+    let unusable = problems.iter().map(|problem| format!("{problem} {}", problem.fallback()));
+    let unavailable = settings.unavailable().into_iter().map(|name| format!("{name} has no effect in this version."));
+    let messages = unusable.chain(unavailable).collect();
+    (settings, messages)
+}
+
+impl Measurement {
+    /// Does all that is slow. Then `synchronise` runs, and the window opens as it returns.
+    pub fn start(
+        mpi: &'static Mpi,
+        settings: Settings,
+        opening: Opening,
+        synchronise: impl FnOnce(&Destination),
+    ) -> Self {
+        let Opening { call, entered, returned } = opening;
+        let options =
+            Options { clock: Clock::best(), path_memory: settings.path_memory, check_paths: settings.check_paths };
+        let nanos_per_call = cost_of_a_call(mpi, options);
+        let destination = Destination::new(settings.output.as_deref());
+        let recorder = Recorder::run(options);
+        let operation = call.export().operation;
+        let visit = with_thread(|thread| thread.prepare_start(call.origin(), operation));
+        synchronise(&destination);
+        with_thread(|thread| Ok(visit.map(|visit| thread.start_after(visit))));
+        Mpi::set_measured(Some(mpi));
+        let start_up = StartUp {
+            computation: entered.saturating_sub(process::birth()),
+            call: (operation, returned - entered),
+            overhead: monotonic_nanos() - returned,
+        };
+        let opened_by = call.target().map_or(0, |target| target.address);
+        Self { mpi, settings, notes: Vec::new(), destination, recorder, start_up, opened_by, nanos_per_call }
+    }
+
+    /// Enters `call`, and takes all that was recorded up to that moment.
+    pub fn close_window(&self, call: Call) -> (Process, Option<Visit>) {
+        let closed = with_thread(|thread| {
+            // An error handler may end the run from inside another call.
+            thread.abandon_open_call();
+            Ok(thread.enter(call.origin(), call.export().operation)?.map(|visit| (visit, thread.recording())))
+        });
+        let (visit, recording) = closed.flatten().unzip();
+        let own_code = read_settings as *const () as usize;
+        let measurement = recording.zip(visit).map(|(recording, visit)| popmeter_reduce::Measurement {
+            recording,
+            start_up: self.start_up,
+            closing_call: visit.node(),
+            plumbing: [own_code, self.mpi.landmark, self.opened_by].into_iter().filter_map(module_at).collect(),
+            grids: communicators::GRIDS.lock().clone(),
+            nanos_per_call: self.nanos_per_call,
+        });
+        let fault = || self.recorder.fault().unwrap_or_else(|| "MPI was ended from a signal handler".to_owned());
+        (self.process(measurement.ok_or_else(fault)), visit)
+    }
+
+    pub fn process(&self, measurement: Result<popmeter_reduce::Measurement, String>) -> Process {
+        let mut notes = self.notes.clone();
+        if p2p::POSTED_SIZE_USED.load(Ordering::Relaxed) {
+            notes.push("This MPI does not tell what MPI_Isendrecv received, so that counts at its posted size.".into());
+        }
+        Process { host: host::host_name(), program: host::program_name(), measurement, notes }
+    }
+
+    /// Takes part in the reduction. Rank 0 writes the files and prints the summary.
+    pub async fn conclude(&self, link: &impl Transport, process: Process, scope: Scope) {
+        match reduce(link, process, scope, name_addresses, &self.destination).await {
+            None => {}
+            // Every process of the job gets here, and one summary is enough.
+            Some(Ok(finished))
+                if scope == Scope::Fragment && finished.files.is_ok() && !popmeter_settings::is_first_rank() => {}
+            Some(Ok(finished)) => self.announce(finished),
+            Some(Err(failure)) => {
+                host::say(&format!("there is no profile, because of {failure}. The program is not affected."))
+            }
+        }
+    }
+
+    fn announce(&self, Finished { report, files }: Finished) {
+        let mut text = String::new();
+        // Without the files, the summary is all that is left of the run.
+        if self.settings.summary || files.is_err() {
+            text = format!("\n{}", report.text(host::stderr_takes_colour()));
+        }
+        match files {
+            Ok(_) if !self.settings.summary => {}
+            Ok(directory) => text += &format!("  Wrote {PROFILE_FILE} and {SUMMARY_FILE} to {directory:?}\n"),
+            Err(error) => text += &format!("  No files were written to {:?}: {error}.\n", self.destination.directory()),
+        }
+        host::print(&text);
+    }
+}
+
+/// Says now, rather than after a week, that the result cannot be written.
+pub fn check_destination(destination: &Destination) {
+    if let Err(error) = destination.check() {
+        host::say(&format!(
+            "cannot write to {:?}: {error}. Unless that changes before the run ends, there will be a summary but no \
+             profile. Set POPMETER_OUTPUT to a directory that can be written.",
+            destination.directory()
+        ));
+    }
+}
+
+/// Measures an empty function in the way that MPI's are measured, on a recorder that is then thrown away.
+fn cost_of_a_call(mpi: &'static Mpi, options: Options) -> Option<u64> {
+    const CALLS: u64 = 200;
+    static OPERATION: Operation = Operation { name: "", class: Class::OtherMpi };
+    static EXPORT: Export = Export { handler, next: Next::new(c"", c""), operation: &OPERATION, arity: 0 };
+    extern "C" fn nothing() -> c_int {
+        0
+    }
+    unsafe extern "C-unwind" fn handler(call: Call) -> c_int {
+        let function = std::hint::black_box(nothing as *const () as usize);
+        // SAFETY: the one argument is passed below.
+        let mpi = unsafe { &*(call.argument(0) as *const Mpi) };
+        Context { call, mpi, function }.blocks(|_| Ok(Traffic::NONE))
+    }
+    #[unsafe(naked)]
+    unsafe extern "C-unwind" fn measured(mpi: *const Mpi) -> c_int {
+        jump_to_entry!(EXPORT)
+    }
+
+    let recorder = Recorder::run(options);
+    let batch = |_| {
+        let start = monotonic_nanos();
+        // SAFETY: the handler expects this argument.
+        (0..CALLS).for_each(|_| _ = unsafe { measured(mpi) });
+        (monotonic_nanos() - start) / CALLS
+    };
+    (0..5).map(batch).min().filter(|_| recorder.fault().is_none())
+}

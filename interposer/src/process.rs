@@ -1,0 +1,139 @@
+//! The library's part in the life of a process: loading, unloading of others, forks and the exit.
+//!
+//! The preload also lands in launchers and shells. In those, nothing here opens a file, starts a thread or prints.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Once, OnceLock};
+
+use popmeter_callpath::linking::Scope;
+use popmeter_callpath::{loader, probes};
+use popmeter_counters::monotonic_nanos;
+use popmeter_profile::Recorder;
+
+use crate::entry::{LANDMARK, call};
+use crate::library::{Mpi, out};
+use crate::{host, life, table};
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_UNLOAD: extern "C" fn() = on_unload;
+
+unsafe extern "C" {
+    fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, module: *mut c_void) -> c_int;
+}
+
+/// The id of the process that first called MPI.
+static MPI_PROCESS: OnceLock<u32> = OnceLock::new();
+
+/// When the process began, as far as can be seen. Another library's constructor may call MPI before ours has run.
+pub fn birth() -> u64 {
+    static BIRTH: OnceLock<u64> = OnceLock::new();
+    *BIRTH.get_or_init(monotonic_nanos)
+}
+
+/// A child inherits the measurement, but must neither go on with it nor write it.
+pub fn is_forked_child() -> bool {
+    MPI_PROCESS.get().is_some_and(|&id| id != std::process::id())
+}
+
+extern "C" fn on_load() {
+    host::unnoticed(|| {
+        birth();
+        host::note_stderr();
+        probes::clear_weak_references();
+        if Scope::NEXT.symbol(LANDMARK).is_some() {
+            withdraw_missing_functions(&Scope::NEXT);
+        }
+        // SAFETY: the library is never unloaded. Tied to no module and registered before `main`, the handler runs
+        // after all destructors, which may still call MPI_Finalize.
+        unsafe { __cxa_atexit(after_destructors, std::ptr::null_mut(), std::ptr::null_mut()) };
+    });
+}
+
+fn withdraw_missing_functions(scope: &Scope) {
+    static DONE: Once = Once::new();
+    DONE.call_once(|| probes::withdraw_exports(table::EXPORTS.iter().map(|export| export.next.name), scope));
+}
+
+/// To be called on the first way into MPI.
+pub fn meet_mpi(caller: usize) {
+    extern "C" fn in_child() {
+        Mpi::set_measured(None);
+        Recorder::stop();
+    }
+    if MPI_PROCESS.set(std::process::id()).is_err() {
+        return;
+    }
+    host::note_stderr();
+    // MPI may have come with `dlopen` since the library was loaded.
+    probes::clear_weak_references();
+    if let Some(scope) = Scope::providing(LANDMARK, caller) {
+        withdraw_missing_functions(&scope);
+    }
+    // SAFETY: the handler only stores two pointers.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
+
+/// Explains a run in which MPI was used behind popmeter's back.
+extern "C" fn on_unload() {
+    host::unnoticed(|| {
+        let has_mpi_name = |object: &loader::Object<'_>| {
+            let name = object.name().to_string_lossy();
+            let is_mpi = name.rsplit('/').next()?.starts_with("libmpi");
+            is_mpi.then(|| object.segments(libc::PT_LOAD).next()).flatten().map(|(range, _)| range.start)
+        };
+        if MPI_PROCESS.get().is_some() {
+            return;
+        }
+        let scope = loader::find_object(has_mpi_name).and_then(Scope::around).unwrap_or(Scope::GLOBAL);
+        let Some(initialized) = scope.symbol(c"PMPI_Initialized") else { return };
+        let mut flag: c_int = 0;
+        // SAFETY: this may be called at any time, and takes a place for an `int`.
+        unsafe { call(initialized, [out(&mut flag)]) };
+        if flag != 0 {
+            host::say_once_per_job(
+                "the program started MPI without passing through popmeter, so nothing was measured. That happens with \
+                 a static MPI, with dlsym on MPI's own handle, and with RTLD_DEEPBIND. Link MPI as a shared library \
+                 and call it by name.",
+            );
+        }
+    });
+}
+
+extern "C" fn after_destructors(_: *mut c_void) {
+    if MPI_PROCESS.get().is_some() && !is_forked_child() {
+        host::unnoticed(life::exit);
+    }
+}
+
+/// The answer to a call that has no real function behind it.
+#[cold]
+pub fn missing_function(name: &str) -> c_int {
+    /// `MPI_ERR_OTHER` in one family and `MPI_ERR_INTERN` in the other.
+    const ERROR: c_int = 16;
+    host::unnoticed(|| {
+        host::say_once_per_job(&format!(
+            "the program called {name}, which no loaded library has, so the call fails. It probably found popmeter's \
+             own symbol with dlsym before loading MPI; load MPI first."
+        ));
+    });
+    ERROR
+}
+
+/// Code addresses mean something else after a module has gone, and there is no other way to learn of that in time.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    // Not a `OnceLock`: a thread that waited on one here might be holding the loader's lock.
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    if NEXT.load(Ordering::Relaxed) == 0 {
+        NEXT.store(Scope::NEXT.symbol(c"dlclose").unwrap_or(0), Ordering::Relaxed);
+    }
+    let next = NEXT.load(Ordering::Relaxed);
+    // SAFETY: the C library always has the function, and the argument is the program's.
+    loader::while_unloading(|| unsafe { call(next, [handle as usize]) })
+}
