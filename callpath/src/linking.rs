@@ -19,6 +19,7 @@ impl Scope {
     /// The global scope from the executable on, where its copies of the libraries' variables are.
     pub const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
 
+    /// This runs any constructors of the library that are still due, so it is for libraries in use only.
     pub(crate) fn named(name: &CStr) -> Option<Self> {
         // SAFETY: RTLD_NOLOAD only finds a library that is there already.
         let handle =
@@ -55,7 +56,7 @@ impl Scope {
         })
     }
 
-    fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         self.0 != libc::RTLD_NEXT && self.0 != libc::RTLD_DEFAULT
     }
 }
@@ -80,7 +81,7 @@ pub(crate) fn own_address() -> usize {
     own_address as *const () as usize
 }
 
-fn is_own(address: usize) -> bool {
+pub(crate) fn is_own(address: usize) -> bool {
     find_object(|object| object.segment_at(own_address()).map(|_| object.segment_at(address).is_some())) == Some(true)
 }
 

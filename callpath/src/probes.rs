@@ -6,7 +6,7 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
 
-use crate::linking::{Scope, own_address};
+use crate::linking::{Scope, is_own, own_address};
 use crate::loader::{Object, find_object};
 
 const PAGE: usize = 4096;
@@ -28,7 +28,8 @@ struct WeakSlot {
 }
 
 /// Sets to null each weak reference that points at an export of ours with nothing behind it.
-pub fn clear_weak_references() {
+/// `scope` is where the library in question was found.
+pub fn clear_weak_references(scope: &Scope) {
     let Some((own_code, _)) = find_object(|object| object.segment_at(own_address())) else { return };
     let mut slots = Vec::new();
     find_object(|object| {
@@ -37,7 +38,7 @@ pub fn clear_weak_references() {
     });
     for WeakSlot { address, symbol, object } in slots {
         let finds = |scope: Scope| scope.foreign_symbol(&symbol).is_some();
-        if !finds(Scope::NEXT) && !Scope::named(&object).is_some_and(finds) {
+        if !finds(Scope::NEXT) && !(scope.is_local() && Scope::named(&object).is_some_and(finds)) {
             // SAFETY: null is what the loader would have put there.
             unsafe { overwrite(address, 0usize) };
         }
@@ -69,8 +70,8 @@ fn weak_slots(object: &Object<'_>, own_code: &Range<usize>) -> Option<Vec<WeakSl
 
 /// Hides the exports that `scope` has nothing behind from all later look-ups.
 pub fn withdraw_exports<'a>(names: impl Iterator<Item = &'a CStr>, scope: &Scope) {
-    let Some(own) = Scope::around(own_address()) else { return };
-    for address in names.filter(|name| scope.foreign_symbol(name).is_none()).filter_map(|name| own.symbol(name)) {
+    let missing = names.filter(|name| scope.foreign_symbol(name).is_none());
+    for address in missing.filter_map(|name| Scope::GLOBAL.symbol(name)).filter(|&address| is_own(address)) {
         let mut info = std::mem::MaybeUninit::uninit();
         let mut entry = std::ptr::null_mut::<libc::Elf64_Sym>();
         // SAFETY: `dladdr1` gives our own symbol table's entry. The loader passes over symbols with local binding,

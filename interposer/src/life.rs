@@ -7,13 +7,14 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+use popmeter_callpath::linking;
 use popmeter_counters::monotonic_nanos;
 use popmeter_profile::Recorder;
 use popmeter_reduce::{Process, Scope};
 use popmeter_transport::simulate;
 
 use crate::context::{Context, SUCCESS};
-use crate::entry::Call;
+use crate::entry::{Call, LANDMARK};
 use crate::library::Mpi;
 use crate::measurement::{Measurement, Opening, check_destination, read_settings};
 use crate::{host, process, world};
@@ -40,7 +41,12 @@ fn open(call: Call, claim: &AtomicBool, start: impl FnOnce(&'static Mpi, Opening
     let entered = monotonic_nanos();
     let result = call.forward();
     let opening = Opening { call, entered, returned: monotonic_nanos() };
-    let try_start = || Mpi::identify(caller).map(|mpi| start(mpi, opening)).map_err(explain_unsupported);
+    let try_start = || {
+        let mpi = Mpi::identify(caller).map_err(explain_unsupported)?;
+        linking::Scope::providing(LANDMARK, caller).inspect(process::withdraw_missing_functions);
+        start(mpi, opening);
+        Ok::<_, ()>(())
+    };
     let started = result == SUCCESS && host::unnoticed(try_start) == Some(Ok(()));
     claim.store(started, Ordering::Release);
     result

@@ -45,7 +45,7 @@ extern "C" fn on_load() {
     host::unnoticed(|| {
         birth();
         host::note_stderr();
-        probes::clear_weak_references();
+        probes::clear_weak_references(&Scope::NEXT);
         if Scope::NEXT.symbol(LANDMARK).is_some() {
             withdraw_missing_functions(&Scope::NEXT);
         }
@@ -55,7 +55,8 @@ extern "C" fn on_load() {
     });
 }
 
-fn withdraw_missing_functions(scope: &Scope) {
+/// Not for an unknown MPI in a local scope: that may be one plugin's serial stand-in, with the real one yet to come.
+pub fn withdraw_missing_functions(scope: &Scope) {
     static DONE: Once = Once::new();
     DONE.call_once(|| probes::withdraw_exports(table::EXPORTS.iter().map(|export| export.next.name), scope));
 }
@@ -71,9 +72,8 @@ pub fn meet_mpi(caller: usize) {
     }
     host::note_stderr();
     // MPI may have come with `dlopen` since the library was loaded.
-    probes::clear_weak_references();
     if let Some(scope) = Scope::providing(LANDMARK, caller) {
-        withdraw_missing_functions(&scope);
+        probes::clear_weak_references(&scope);
     }
     // SAFETY: the handler only stores two pointers.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };

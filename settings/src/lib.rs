@@ -57,7 +57,7 @@ settings! {
     summary: bool = ("POPMETER_SUMMARY", SWITCH, "on",
         "Print the summary on rank 0's standard error.");
     path_memory: u64 = ("POPMETER_PATH_MEMORY", SIZE, "16MiB",
-        "Memory for each thread's call tree. Call paths that no longer fit are pooled, and totals are kept.");
+        "Memory for each rank's call tree. Call paths that no longer fit are pooled, and totals are kept.");
     check_paths: bool = ("POPMETER_CHECK_PATHS", SWITCH, "off",
         "Compare the cached call path of every call with a fresh unwind, and report the differences. Slow.");
     start_warning: Option<Duration> = ("POPMETER_START_WARNING", PERIOD, "30s",

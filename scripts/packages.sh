@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: gets what they need onto this machine.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+target=${CARGO_TARGET_DIR:-$PWD/target}
+
+# Open MPI refuses root, and more ranks than cores, unless told otherwise.
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+
+fail() {
+    echo "$0: $*" >&2
+    exit 1
+}
+
+# Installs those of the named Debian packages that are missing, or says how to.
+need_packages() {
+    local package missing=() as_root=()
+    command -v dpkg-query >/dev/null || fail "this is no Debian system. Install what Debian calls: $*"
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        sudo -n true 2>/dev/null || fail "packages are missing. As root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "Installing Debian packages: ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Any MPI will do for these two commands.
+need_some_mpi() {
+    if ! command -v mpicc >/dev/null || ! command -v mpiexec >/dev/null; then
+        need_packages gcc openmpi-bin libopenmpi-dev
+    fi
+}
+
+# Makes a Python environment with the readers and linters in $target/python.
+need_python_tools() {
+    cmp -s tests/requirements.txt "$target/python/requirements.txt" && return
+    echo "Installing Python packages into $target/python: $(xargs <tests/requirements.txt)"
+    /usr/bin/python3 -m venv --clear "$target/python"
+    "$target/python/bin/pip" install --quiet -r tests/requirements.txt
+    cp tests/requirements.txt "$target/python/"
+}
+
+build() {
+    command -v cargo >/dev/null || fail "cargo is missing. Install Rust 1.88 or later, for example with rustup."
+    cargo build --release --locked
+}

@@ -1,0 +1,47 @@
+/* Prints what mpi.h says of each value that popmeter's description of this ABI holds. */
+#define _GNU_SOURCE
+#include <mpi.h>
+
+#include <dlfcn.h>
+#include <stddef.h>
+#include <stdio.h>
+
+#define NUMBER(name, value) printf(name " %ld\n", (long)(value))
+
+static void handle(const char *name, size_t value) {
+    Dl_info info;
+    if (sizeof(MPI_Comm) == sizeof(void *) && dladdr((void *)value, &info)) printf("%s %s\n", name, info.dli_sname);
+    else printf("%s %zu\n", name, value);
+}
+
+#define HANDLE(name, value) handle(name, (size_t)(value))
+
+int main(void) {
+    NUMBER("handle_size", sizeof(MPI_Request));
+    NUMBER("status_size", sizeof(MPI_Status));
+    NUMBER("status_error", offsetof(MPI_Status, MPI_ERROR));
+#ifdef OPEN_MPI
+    printf("status_arrival %zu %zu\n", offsetof(MPI_Status, _cancelled), offsetof(MPI_Status, _ucount));
+#else
+    printf("status_arrival %zu %zu\n", offsetof(MPI_Status, count_hi_and_cancelled), offsetof(MPI_Status, count_lo));
+#endif
+    NUMBER("status_ignore", MPI_STATUS_IGNORE);
+    NUMBER("statuses_ignore", MPI_STATUSES_IGNORE);
+    NUMBER("in_place", MPI_IN_PLACE);
+    NUMBER("proc_null", MPI_PROC_NULL);
+    NUMBER("root", MPI_ROOT);
+    NUMBER("err_in_status", MPI_ERR_IN_STATUS);
+    NUMBER("cart", MPI_CART);
+    NUMBER("graph", MPI_GRAPH);
+    NUMBER("mode_noprecede", MPI_MODE_NOPRECEDE);
+    NUMBER("mode_nosucceed", MPI_MODE_NOSUCCEED);
+    NUMBER("thread_multiple", MPI_THREAD_MULTIPLE);
+    HANDLE("comm_world", MPI_COMM_WORLD);
+    HANDLE("comm_self", MPI_COMM_SELF);
+    HANDLE("comm_null", MPI_COMM_NULL);
+    HANDLE("byte", MPI_BYTE);
+    HANDLE("no_op", MPI_NO_OP);
+    HANDLE("errors_return", MPI_ERRORS_RETURN);
+    HANDLE("message_no_proc", MPI_MESSAGE_NO_PROC);
+    return 0;
+}

@@ -1,0 +1,204 @@
+//! Building and running programs.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, Once};
+
+use crate::Profile;
+
+/// Only a hang takes this long.
+const TIMEOUT_SECONDS: &str = "60";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mpi {
+    OpenMpi,
+    Mpich,
+}
+
+impl Mpi {
+    pub const BOTH: [Self; 2] = [Self::OpenMpi, Self::Mpich];
+
+    /// Debian's name for one of this MPI's commands.
+    pub fn command(self, name: &str) -> String {
+        format!("{name}.{}", if self == Self::OpenMpi { "openmpi" } else { "mpich" })
+    }
+}
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are in the workspace")
+}
+
+fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// A file of the release build, which is brought up to date first.
+pub fn release(file: &str) -> String {
+    static BUILT: Once = Once::new();
+    BUILT.call_once(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        // What cargo tells this test about its package would make build scripts run again.
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        {
+            cargo.env_remove(name);
+        }
+        assert!(cargo.args(["build", "--release", "--quiet"]).current_dir(root()).status().unwrap().success());
+    });
+    target().join("release").join(file).display().to_string()
+}
+
+/// A program in the Python environment that `scripts/test` makes.
+pub fn tool(name: &str) -> String {
+    let path = target().join("python/bin").join(name);
+    assert!(path.exists(), "{path:?} is missing; run scripts/test");
+    path.display().to_string()
+}
+
+/// One test's directory. Only one exists at a time, as known answers need the cores to themselves.
+pub struct Case {
+    pub mpi: Mpi,
+    directory: tempfile::TempDir,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Case {
+    pub fn new(mpi: Mpi) -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        release("popmeter");
+        println!("with {mpi:?}");
+        Self { mpi, directory: tempfile::tempdir().unwrap(), _turn: turn }
+    }
+
+    pub fn on_both(test: impl Fn(&Self)) {
+        Mpi::BOTH.into_iter().for_each(|mpi| test(&Self::new(mpi)));
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn source(name: &str) -> String {
+        root().join("tests/programs").join(name).display().to_string()
+    }
+
+    /// Builds `./app` with this MPI's compiler.
+    pub fn build(&self, source: &str, flags: &[&str]) -> &Self {
+        self.build_as("app", source, flags)
+    }
+
+    pub fn build_as(&self, output: &str, source: &str, flags: &[&str]) -> &Self {
+        let wrapper = match source.rsplit('.').next() {
+            Some("cpp") => "mpicxx",
+            Some("F90") => "mpifort",
+            _ => "mpicc",
+        };
+        self.compile(&self.mpi.command(wrapper), output, source, flags)
+    }
+
+    pub fn compile(&self, compiler: &str, output: &str, source: &str, flags: &[&str]) -> &Self {
+        self.command(&[compiler, "-O2", "-g", &Self::source(source), "-o", output]).args(flags).run();
+        self
+    }
+
+    pub fn command(&self, words: &[&str]) -> Job<'_> {
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=5", TIMEOUT_SECONDS]).args(words).current_dir(&self.directory);
+        for (name, _) in std::env::vars()
+            .filter(|(name, _)| ["POPMETER_", "OMP_", "LD_"].iter().any(|start| name.starts_with(start)))
+        {
+            command.env_remove(name);
+        }
+        command.envs([
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+            ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+            ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+        ]);
+        Job { case: self, command }
+    }
+
+    pub fn popmeter(&self, words: &[&str]) -> Job<'_> {
+        self.command(&[&release("popmeter")]).args(words)
+    }
+
+    /// The launcher, for a run without popmeter.
+    pub fn bare(&self, ranks: u32, words: &[&str]) -> Job<'_> {
+        self.command(&[&self.mpi.command("mpiexec"), "-n", &ranks.to_string()]).args(words)
+    }
+
+    /// A run whose result goes to `out`, in place of the last one.
+    pub fn measured(&self, ranks: u32, words: &[&str]) -> Job<'_> {
+        std::fs::remove_dir_all(self.path("out")).ok();
+        self.bare(ranks, &[&release("popmeter"), "run", "--output", "out"]).args(words)
+    }
+
+    /// The names in a directory, sorted.
+    pub fn list(&self, directory: &str) -> Vec<String> {
+        let entries = std::fs::read_dir(self.path(directory)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into_owned()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn profile(&self) -> Profile {
+        Profile::read(&self.path("out"))
+    }
+}
+
+pub struct Job<'a> {
+    case: &'a Case,
+    command: Command,
+}
+
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Job<'_> {
+    pub fn args(mut self, words: &[impl AsRef<OsStr>]) -> Self {
+        self.command.args(words);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn attempt(mut self) -> Ran {
+        let output = self.command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let ran = Ran { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) };
+        let words: Vec<_> = self.command.get_args().skip(2).collect();
+        println!("{words:?} gave {:?}\n{:.3000}{:.5000}", ran.status, ran.stdout, ran.stderr);
+        ran
+    }
+
+    /// Runs it, and requires success.
+    #[track_caller]
+    pub fn run(self) -> Ran {
+        let ran = self.attempt();
+        assert_eq!(ran.status, Some(0));
+        ran
+    }
+
+    #[track_caller]
+    pub fn profile(self) -> Profile {
+        let case = self.case;
+        self.run();
+        case.profile()
+    }
+}
+
+impl Ran {
+    /// How often standard error holds `text`.
+    pub fn said(&self, text: &str) -> usize {
+        self.stderr.matches(text).count()
+    }
+}

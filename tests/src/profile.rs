@@ -1,0 +1,113 @@
+//! A run's result, held whole for easy questions.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::Path;
+
+use popmeter_cube::{Anchor, Reader};
+use serde_json::Value;
+
+pub struct Profile {
+    pub anchor: Anchor,
+    pub summary: Value,
+    /// By cnode, the names below the root, joined by `/`.
+    pub paths: Vec<String>,
+    /// By metric and cnode, the rows that are stored.
+    pub rows: BTreeMap<(usize, usize), Vec<f64>>,
+}
+
+#[track_caller]
+pub fn assert_near(actual: f64, expected: f64, tolerance: f64) {
+    assert!((actual - expected).abs() <= tolerance, "{actual} is not within {tolerance} of {expected}");
+}
+
+impl Profile {
+    /// Reads an output directory, and checks what must hold in every profile.
+    pub fn read(directory: &Path) -> Self {
+        let (anchor, mut reader) = Reader::open(File::open(directory.join("profile.cubex")).unwrap()).unwrap();
+        let mut rows = BTreeMap::new();
+        for metric in 0..anchor.metrics.len() {
+            reader.rows(&anchor, metric, |cnode, row| _ = rows.insert((metric, cnode), row.reals().collect())).unwrap();
+        }
+        let path = |cnode| {
+            anchor.path(cnode)[1..].iter().map(|&cnode| &*anchor.region_of(cnode).name).collect::<Vec<_>>().join("/")
+        };
+        let paths = (0..anchor.cnodes.len()).map(path).collect();
+        let summary = serde_json::from_slice(&fs::read(directory.join("summary.json")).unwrap()).unwrap();
+        let profile = Self { anchor, summary, paths, rows };
+        profile.check();
+        profile
+    }
+
+    fn check(&self) {
+        for &(metric, cnode) in self.rows.keys() {
+            let name = &self.anchor.metrics[metric].name;
+            let is_sum = ["time", "execution"].contains(&&**name);
+            for own in self.own(metric, cnode) {
+                assert!(own > -1e-9 && (!is_sum || own < 1e-9), "{name} at {} leaves {own}", self.paths[cnode]);
+            }
+        }
+        if self.summary["complete"] == true {
+            let classes = self.summary["time"].as_object().unwrap().values().filter_map(Value::as_f64);
+            assert_near(classes.sum(), self.number("/locations") * self.number("/runtime"), 1e-6);
+        }
+    }
+
+    /// A metric's values without those of its child metrics.
+    pub fn own(&self, metric: usize, cnode: usize) -> Vec<f64> {
+        let mut own = self.rows.get(&(metric, cnode)).cloned().unwrap_or_default();
+        let children =
+            (0..self.anchor.metrics.len()).filter(|&child| self.anchor.metrics[child].parent == Some(metric));
+        for row in children.filter_map(|child| self.rows.get(&(child, cnode))) {
+            own.iter_mut().zip(row).for_each(|(own, part)| *own -= part);
+        }
+        own
+    }
+
+    /// By location, the sum over the call paths that `selected` accepts.
+    #[track_caller]
+    pub fn select(&self, metric: &str, selected: impl Fn(&str) -> bool) -> Vec<f64> {
+        let metric = self.anchor.metric(metric).expect("the metric is declared");
+        let mut sums = vec![0.0; self.anchor.locations.len()];
+        for (_, row) in
+            self.rows.range((metric, 0)..(metric + 1, 0)).filter(|((_, cnode), _)| selected(&self.paths[*cnode]))
+        {
+            sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+        }
+        sums
+    }
+
+    /// By location, the sum over the call paths that end in `end`.
+    #[track_caller]
+    pub fn at(&self, metric: &str, end: &str) -> Vec<f64> {
+        self.select(metric, |path| path.strip_suffix(end).is_some_and(|start| start.is_empty() || start.ends_with('/')))
+    }
+
+    #[track_caller]
+    pub fn total(&self, metric: &str) -> f64 {
+        self.select(metric, |_| true).iter().sum()
+    }
+
+    /// The visits of each call path that has any, summed over locations.
+    pub fn visits(&self) -> BTreeMap<&str, u64> {
+        let metric = self.anchor.metric("visits").unwrap();
+        let mut visits = BTreeMap::new();
+        for ((_, cnode), row) in self.rows.range((metric, 0)..(metric + 1, 0)) {
+            *visits.entry(&*self.paths[*cnode]).or_default() += row.iter().sum::<f64>() as u64;
+        }
+        visits
+    }
+
+    /// A number in the summary, by its JSON pointer.
+    #[track_caller]
+    pub fn number(&self, pointer: &str) -> f64 {
+        self.summary
+            .pointer(pointer)
+            .and_then(Value::as_f64)
+            .unwrap_or_else(|| panic!("no {pointer} in {}", self.summary))
+    }
+
+    pub fn has_note(&self, text: &str) -> bool {
+        self.summary["notes"].as_array().unwrap().iter().any(|note| note.as_str().unwrap().contains(text))
+    }
+}

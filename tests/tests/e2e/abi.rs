@@ -1,0 +1,77 @@
+//! The descriptions of the ABIs against the installed headers, and the exports against the installed libraries.
+
+use std::collections::BTreeSet;
+
+use popmeter_tests::{Case, Mpi, release, root};
+
+#[allow(dead_code)]
+#[path = "../../../interposer/src/abi.rs"]
+mod described;
+
+use described::{Abi, Arrival, Constant};
+
+fn describe(abi: &Abi) -> String {
+    let arrival = match abi.status_arrival {
+        Arrival::Separate { cancelled, bytes } => format!("{cancelled} {bytes}"),
+        Arrival::Packed { low, high_and_cancelled } => format!("{high_and_cancelled} {low}"),
+    };
+    let handle = |constant| match constant {
+        Constant::Value(value) => value.to_string(),
+        Constant::AddressOf(name) => name.to_string_lossy().into_owned(),
+    };
+    let lines = [
+        format!("handle_size {}\nstatus_size {}\nstatus_error {}", abi.handle_size, abi.status_size, abi.status_error),
+        format!("status_arrival {arrival}\nstatus_ignore {0}\nstatuses_ignore {0}", abi.status_ignore),
+        format!("in_place {}\nproc_null {}\nroot {}", abi.in_place as isize, abi.proc_null, abi.root),
+        format!("err_in_status {}\ncart {}\ngraph {}", abi.err_in_status, abi.cart, abi.graph),
+        format!("mode_noprecede {}\nmode_nosucceed {}", abi.mode_noprecede, abi.mode_nosucceed),
+        format!("thread_multiple {}\ncomm_world {}", described::THREAD_MULTIPLE, handle(abi.comm_world)),
+        format!("comm_self {}\ncomm_null {}", handle(abi.comm_self), handle(abi.comm_null)),
+        format!("byte {}\nno_op {}", handle(abi.byte), handle(abi.no_op)),
+        format!("errors_return {}\nmessage_no_proc {}\n", handle(abi.errors_return), handle(abi.message_no_proc)),
+    ];
+    lines.join("\n")
+}
+
+#[test]
+fn each_description_equals_its_header() {
+    Case::on_both(|case| {
+        let abi = if case.mpi == Mpi::OpenMpi { &described::OPEN_MPI } else { &described::MPICH };
+        assert_eq!(case.build("abi.c", &[]).command(&["./app"]).run().stdout, describe(abi));
+    });
+}
+
+pub fn exports(case: &Case, library: &str) -> BTreeSet<String> {
+    let listing = case.command(&["nm", "-D", "--defined-only", "--format=just-symbols", library]).run().stdout;
+    listing.lines().map(|line| line.split('@').next().unwrap().to_owned()).collect()
+}
+
+/// L1, L5, L8.
+#[test]
+fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
+    let case = Case::new(Mpi::OpenMpi);
+    let exports = exports(&case, &release("libpopmeter.so"));
+    let signatures = std::fs::read_to_string(root().join("interposer/api/signatures.txt")).unwrap();
+    for name in exports.iter().filter(|&name| name != "dlclose") {
+        let bare = name.trim_start_matches('P').strip_prefix("MPI_").unwrap_or_else(|| panic!("{name} is exported"));
+        assert!(signatures.contains(&format!("\n{bare}(")), "{name} is not in the standard");
+        assert!(exports.contains(&format!("MPI_{bare}")) && exports.contains(&format!("PMPI_{bare}")), "{name}");
+    }
+    for query in ["Get_version", "Initialized", "Wtime", "Comm_rank", "Type_size", "Comm_f2c", "Abi_get_version"] {
+        assert!(!exports.contains(&format!("MPI_{query}")), "{query}");
+    }
+    assert!(exports.contains("MPI_Neighbor_alltoallw_init_c") && exports.contains("MPI_Request_get_status_some"));
+
+    let dynamic = case.command(&["readelf", "--dynamic", &release("libpopmeter.so")]).run().stdout;
+    for line in dynamic.lines().filter(|line| line.contains("NEEDED")) {
+        assert!(["[libc.", "[libm.", "[libgcc_s.", "[ld-linux"].iter().any(|name| line.contains(name)), "{line}");
+    }
+}
+
+#[test]
+fn the_committed_signatures_are_those_of_the_mpi_forum() {
+    let case = Case::new(Mpi::OpenMpi);
+    let script = root().join("scripts/mpi_signatures.py");
+    let generated = case.command(&[&popmeter_tests::tool("python")]).args(&[script]).run().stdout;
+    assert!(generated == std::fs::read_to_string(root().join("interposer/api/signatures.txt")).unwrap());
+}

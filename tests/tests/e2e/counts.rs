@@ -1,0 +1,84 @@
+//! Exact visits, counts and bytes, against what the programs state beside each call (M1 to M7, M9).
+
+use std::collections::BTreeMap;
+
+use popmeter_tests::{Case, Mpi, Profile};
+
+/// By rank and "function call metric".
+type Counts = BTreeMap<(usize, String), i64>;
+
+fn expected(case: &Case) -> Counts {
+    let mut counts = Counts::new();
+    for rank in 0..3 {
+        for line in std::fs::read_to_string(case.path(&format!("expected.{rank}"))).unwrap().lines() {
+            let (key, value) = line.rsplit_once(' ').unwrap();
+            *counts.entry((rank, key.to_owned())).or_default() += value.parse::<i64>().unwrap();
+        }
+    }
+    counts.retain(|_, value| *value != 0);
+    counts
+}
+
+fn measured(profile: &Profile) -> Counts {
+    let mut counts = Counts::new();
+    for &(metric, cnode) in profile.rows.keys() {
+        let (definition, path) = (&profile.anchor.metrics[metric], &profile.paths[cnode]);
+        let is_stated =
+            !definition.name.starts_with("popmeter_") && !path.contains("MPI_Init") && !path.contains("MPI_Finalize");
+        if definition.unit != "sec" && is_stated {
+            let names: Vec<_> = path.rsplit('/').collect();
+            for (rank, value) in profile.own(metric, cnode).into_iter().enumerate().filter(|&(_, value)| value != 0.0) {
+                *counts.entry((rank, format!("{} {} {}", names[1], names[0], definition.name))).or_default() +=
+                    value as i64;
+            }
+        }
+    }
+    counts
+}
+
+fn check(source: &str) {
+    let variants: [(Mpi, &[&str], &[&str]); 4] = [
+        (Mpi::OpenMpi, &[], &[]),
+        (Mpi::OpenMpi, &[], &["multiple"]),
+        (Mpi::Mpich, &[], &[]),
+        (Mpi::Mpich, &["-DLARGE"], &["multiple"]),
+    ];
+    for (mpi, flags, arguments) in variants {
+        let case = Case::new(mpi);
+        let profile =
+            case.build(source, flags).measured(3, &["--check-paths", "on", "./app"]).args(arguments).profile();
+        let (expected, measured) = (expected(&case), measured(&profile));
+        let differs = |key: &&(usize, String)| expected.get(key) != measured.get(key);
+        let show = |key| format!("{key:?}: expected {:?}, measured {:?}", expected.get(key), measured.get(key));
+        let differences: Vec<_> = expected.keys().chain(measured.keys()).filter(differs).map(show).collect();
+        assert!(expected.len() > 100 && differences.is_empty(), "{differences:#?}");
+        assert!(profile.has_note(": 0 differed"));
+    }
+}
+
+#[test]
+fn point_to_point() {
+    check("point_to_point.c");
+}
+
+#[test]
+fn collectives() {
+    check("collectives.c");
+}
+
+#[test]
+fn windows_and_files() {
+    check("windows_and_files.c");
+}
+
+/// M8.
+#[test]
+fn a_million_polls_are_counted_and_their_rate_is_reported() {
+    let case = Case::new(Mpi::OpenMpi);
+    let profile = case.build("manners.c", &["-lm"]).measured(1, &["./app", "polls"]).profile();
+    assert_eq!(profile.at("popmeter_empty_polls", "main/polls/MPI_Iprobe"), [1e6]);
+    assert!(profile.has_note("1,000,000 polls found nothing"));
+    let rate = profile.number("/measurement/calls") / profile.number("/runtime");
+    assert_eq!(profile.number("/measurement/calls_per_second").round(), rate.round());
+    assert!(profile.number("/measurement/estimated_overhead") > 0.0);
+}

@@ -1,0 +1,14 @@
+//! End-to-end tests: real programs, MPI libraries, launchers and readers around the release build.
+
+mod abi;
+mod applications;
+mod call_paths;
+mod command;
+mod counts;
+mod efficiencies;
+mod languages;
+mod loading;
+mod manners;
+mod output;
+mod readers;
+mod threads;

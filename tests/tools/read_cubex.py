@@ -1,0 +1,38 @@
+"""Print all that pycubexr reads from a .cubex file, as JSON."""
+
+import json
+import sys
+from typing import Any
+
+from pycubexr import CubexParser
+from pycubexr.utils.exceptions import MissingMetricError
+
+
+def preorder(node: Any) -> list[Any]:
+    """A cnode and all below it."""
+    return [node] + [below for child in node.get_children() for below in preorder(child)]
+
+
+def read(path: str) -> dict[str, Any]:
+    """The names of the cnodes and ranks, and each metric's own values by cnode and location."""
+    with CubexParser(path) as cubex:
+        cnodes = [cnode for root in cubex.get_root_cnodes() for cnode in preorder(root)]
+        values: dict[str, list[list[float]]] = {}
+        for metric in cubex.all_metrics():
+            if metric.data_type in ("MINDOUBLE", "MAXDOUBLE"):
+                continue
+            try:
+                stored = cubex.get_metric_values(metric=metric)
+            except MissingMetricError:
+                continue
+            rows = (stored.cnode_values(cnode, convert_to_exclusive=True) for cnode in cnodes)
+            values[metric.name] = [[float(value) for value in row] for row in rows]
+        return {
+            "names": [cubex.get_region(cnode).name for cnode in cnodes],
+            "locations": [location.name for location in cubex.get_locations()],
+            "values": values,
+        }
+
+
+if __name__ == "__main__":
+    json.dump(read(sys.argv[1]), sys.stdout)
