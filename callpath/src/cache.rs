@@ -28,62 +28,85 @@ impl Hash for Key {
     }
 }
 
-/// Words to compare, and the result if all are equal.
+/// A cached path. Whoever expects it again can keep this, and so skip the search.
 #[derive(Clone, Copy)]
-struct Run<V> {
+pub struct Hit<V> {
     start: u32,
     end: u32,
-    value: V,
+    generation: u64,
+    pub value: V,
 }
 
 pub struct PathCache<V> {
+    /// Each path's words, one path after the other.
     words: Vec<Word>,
-    roots: FastMap<Key, Run<V>>,
+    roots: FastMap<Key, Hit<V>>,
     /// By the index of the word that differed, and the value found there.
-    branches: FastMap<(u32, usize), Run<V>>,
+    branches: FastMap<(u32, usize), Hit<V>>,
+    generation: u64,
 }
 
 impl<V> Default for PathCache<V> {
     fn default() -> Self {
-        Self { words: Vec::new(), roots: FastMap::default(), branches: FastMap::default() }
+        Self { words: Vec::new(), roots: FastMap::default(), branches: FastMap::default(), generation: 0 }
     }
 }
 
+/// The index of the first word that has changed.
+#[inline(always)]
+fn first_change(words: &[Word], read: &impl Fn(usize) -> usize) -> Option<usize> {
+    let changed = |word: &Word| read(word.address) != word.value;
+    // Four at a time, since the loop costs as much as a comparison.
+    let same = 4 * words.as_chunks::<4>().0.iter().take_while(|four| !four.iter().any(changed)).count();
+    words[same..].iter().position(changed).map(|index| same + index)
+}
+
 impl<V: Copy> PathCache<V> {
-    /// `read` gets only addresses of words that were inserted.
     #[inline(always)]
-    pub fn get(&self, key: &Key, read: impl Fn(usize) -> usize) -> Option<V> {
-        let mut run = self.roots.get(key)?;
+    fn words(&self, hit: &Hit<V>) -> &[Word] {
+        &self.words[hit.start as usize..hit.end as usize]
+    }
+
+    /// Whether an earlier hit for the same key is the answer again. `read` gets only addresses that were inserted.
+    #[inline(always)]
+    pub fn confirms(&self, hit: &Hit<V>, read: impl Fn(usize) -> usize) -> bool {
+        hit.generation == self.generation && first_change(self.words(hit), &read).is_none()
+    }
+
+    #[inline]
+    pub fn get(&self, key: &Key, read: impl Fn(usize) -> usize) -> Option<Hit<V>> {
+        let (mut hit, mut equal) = (self.roots.get(key)?, 0);
         loop {
-            let words = &self.words[run.start as usize..run.end as usize];
-            let Some(index) = words.iter().position(|word| read(word.address) != word.value) else {
-                return Some(run.value);
+            let words = self.words(hit);
+            let Some(index) = first_change(&words[equal..], &read).map(|index| equal + index) else {
+                return Some(*hit);
             };
-            run = self.branches.get(&(run.start + index as u32, read(words[index].address)))?;
+            hit = self.branches.get(&(hit.start + index as u32, read(words[index].address)))?;
+            equal = index + 1;
         }
     }
 
-    pub fn insert(&mut self, key: Key, mut words: &[Word], value: V) -> Result<(), OutOfMemory> {
+    pub fn insert(&mut self, key: Key, words: &[Word], value: V) -> Result<(), OutOfMemory> {
         if self.words.len() > MAX_WORDS || self.roots.len() + self.branches.len() > MAX_KEYS {
             self.clear();
         }
         let mut branch = None;
         let mut next = self.roots.get(&key);
-        while let Some(run) = next {
-            let known = &self.words[run.start as usize..run.end as usize];
-            let Some(index) = known.iter().zip(words).position(|(known, new)| known != new) else { return Ok(()) };
-            next = self.branches.get(branch.insert((run.start + index as u32, words[index].value)));
-            words = &words[index + 1..];
+        while let Some(hit) = next {
+            let Some(index) = self.words(hit).iter().zip(words).position(|(known, new)| known != new) else {
+                return Ok(());
+            };
+            next = self.branches.get(branch.insert((hit.start + index as u32, words[index].value)));
         }
         self.words.try_reserve(words.len())?;
         self.roots.try_reserve(1)?;
         self.branches.try_reserve(1)?;
         let start = self.words.len() as u32;
         self.words.extend(words);
-        let run = Run { start, end: self.words.len() as u32, value };
+        let hit = Hit { start, end: self.words.len() as u32, generation: self.generation, value };
         match branch {
-            Some(branch) => self.branches.insert(branch, run),
-            None => self.roots.insert(key, run),
+            Some(branch) => self.branches.insert(branch, hit),
+            None => self.roots.insert(key, hit),
         };
         Ok(())
     }
@@ -92,6 +115,7 @@ impl<V: Copy> PathCache<V> {
         self.words.clear();
         self.roots.clear();
         self.branches.clear();
+        self.generation += 1;
     }
 }
 
@@ -129,12 +153,23 @@ mod tests {
                     addresses.borrow_mut().push(address);
                     stack[address]
                 });
-                prop_assert_eq!(cached, seen.contains(&words).then(|| digest(&words)));
+                prop_assert!(cached.is_none_or(|hit| cache.confirms(&hit, |address| stack[address])));
+                prop_assert_eq!(cached.map(|hit| hit.value), seen.contains(&words).then(|| digest(&words)));
                 prop_assert!(addresses.borrow().iter().all(|&read| words.iter().any(|word| word.address == read)));
                 cache.insert(KEY, &words, digest(&words)).unwrap();
                 seen.push(words);
             }
         }
+    }
+
+    #[test]
+    fn a_kept_hit_is_not_confirmed_after_a_change_or_a_flush() {
+        let mut cache = PathCache::default();
+        cache.insert(KEY, &unwind(&[1; 9]), ()).unwrap();
+        let hit = cache.get(&KEY, |_| 1).unwrap();
+        assert!((0..9).all(|changed| !cache.confirms(&hit, |address| usize::from(address != changed))));
+        cache.clear();
+        assert!(!cache.confirms(&hit, |_| 1));
     }
 
     #[test]

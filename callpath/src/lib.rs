@@ -16,7 +16,7 @@ mod symbols;
 mod unwind;
 mod walker;
 
-pub use cache::{Key, PathCache};
+pub use cache::{Hit, Key, PathCache};
 pub use modules::{Address, Module, ModuleId, module, module_at};
 pub use stable_map::StableMap;
 pub use symbols::{Function, SourceLine, name_addresses};

@@ -38,7 +38,8 @@ pub fn clear_weak_references(scope: &Scope) {
     });
     for WeakSlot { address, symbol, object } in slots {
         let finds = |scope: Scope| scope.foreign_symbol(&symbol).is_some();
-        if !finds(Scope::NEXT) && !(scope.is_local() && Scope::named(&object).is_some_and(finds)) {
+        let is_defined = finds(Scope::NEXT) || (scope.is_local() && Scope::named(&object).is_some_and(finds));
+        if !is_defined {
             // SAFETY: null is what the loader would have put there.
             unsafe { overwrite(address, 0usize) };
         }

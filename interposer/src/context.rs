@@ -36,9 +36,40 @@ impl Drop for LeaveOnUnwind {
     }
 }
 
+/// One copy serves all calls, which keeps the hot path small.
 #[inline(never)]
+fn measure(call: Call, function: usize, count: &dyn Fn(&'static Tally) -> Result<(), OutOfMemory>) -> c_int {
+    let Some(visit) = enter(call) else { return call.forward() };
+    run(call, function, visit, |_, result| if result == SUCCESS { count(visit.tally()) } else { Ok(()) })
+}
+
+#[inline(always)]
 fn enter(call: Call) -> Option<Visit> {
-    with_thread(|thread| thread.enter(call.origin(), call.export().operation))?
+    with_thread(
+        #[inline(always)]
+        |thread| thread.enter(call.origin(), call.export().operation),
+    )?
+}
+
+#[inline(always)]
+fn run(
+    call: Call,
+    function: usize,
+    visit: Visit,
+    after: impl FnOnce(&mut Thread, c_int) -> Result<(), OutOfMemory>,
+) -> c_int {
+    let guard = LeaveOnUnwind(visit);
+    let result = call.forward_to(function);
+    std::mem::forget(guard);
+    with_thread(
+        #[inline(always)]
+        |thread| {
+            after(thread, result)?;
+            thread.leave(visit);
+            Ok(())
+        },
+    );
+    result
 }
 
 impl Context {
@@ -61,36 +92,27 @@ impl Context {
     /// Makes the real call, gives its result to `after`, and leaves.
     #[inline(always)]
     pub fn run(self, visit: Visit, after: impl FnOnce(&mut Thread, c_int) -> Result<(), OutOfMemory>) -> c_int {
-        let guard = LeaveOnUnwind(visit);
-        let result = self.call.forward_to(self.function);
-        std::mem::forget(guard);
-        with_thread(|thread| {
-            after(thread, result)?;
-            thread.leave(visit);
-            Ok(())
-        });
-        result
+        run(self.call, self.function, visit, after)
     }
 
     /// Times the call, and runs `count` if it succeeds. Only then are its arguments known to be valid.
     #[inline(always)]
-    pub fn counts(self, count: impl FnOnce(&'static Tally) -> Result<(), OutOfMemory>) -> c_int {
-        let Some(visit) = self.enter() else { return self.call.forward() };
-        self.run(visit, |_, result| if result == SUCCESS { count(visit.tally()) } else { Ok(()) })
+    pub fn counts(self, count: impl Fn(&'static Tally) -> Result<(), OutOfMemory>) -> c_int {
+        measure(self.call, self.function, &count)
     }
 
     #[inline(always)]
-    pub fn blocks(self, traffic: impl FnOnce(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
-        self.counts(|tally| traffic(self.mpi).map(|traffic| traffic.start.count(tally)))
+    pub fn blocks(self, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+        self.counts(move |tally| traffic(self.mpi).map(|traffic| traffic.start.count(tally)))
     }
 
     /// A blocking call whose status tells what came in.
     #[inline(always)]
-    pub fn with_status(self, status: StatusArgument, traffic: impl FnOnce(&Mpi) -> Traffic) -> c_int {
+    pub fn with_status(self, status: StatusArgument, traffic: impl Fn(&Mpi) -> Traffic) -> c_int {
         let mut room = [0; STATUS_WORDS];
         // SAFETY: the call has one status, and `room` outlives it.
         let status = unsafe { status.observe(self, room.as_mut_ptr()) };
-        self.counts(|tally| {
+        self.counts(move |tally| {
             let Traffic { start, finish } = traffic(self.mpi);
             start.count(tally);
             // SAFETY: the call has succeeded.
@@ -100,25 +122,25 @@ impl Context {
     }
 
     #[inline(always)]
-    fn makes(self, request: Handles, life: Life, traffic: impl FnOnce(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+    fn makes(self, request: Handles, life: Life, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
         // SAFETY: the call has succeeded, and so has made a request.
-        self.counts(|tally| requests::add(unsafe { request.get(0) }, life, traffic(self.mpi)?, tally))
+        self.counts(move |tally| requests::add(unsafe { request.get(0) }, life, traffic(self.mpi)?, tally))
     }
 
     #[inline(always)]
-    pub fn starts(self, request: Handles, traffic: impl FnOnce(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+    pub fn starts(self, request: Handles, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
         self.makes(request, Life::Once, traffic)
     }
 
     #[inline(always)]
-    pub fn prepares(self, request: Handles, traffic: impl FnOnce(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+    pub fn prepares(self, request: Handles, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
         self.makes(request, Life::Persistent, traffic)
     }
 
     /// A call that sets `found` to zero if there is nothing yet.
     #[inline(always)]
     pub fn polls(self, found: Ints) -> c_int {
-        self.counts(|tally| {
+        self.counts(move |tally| {
             // SAFETY: the call has succeeded, and so has set it.
             tally.add(Count::EmptyPolls, (unsafe { found.get(0) } == 0).into());
             Ok(())

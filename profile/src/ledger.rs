@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
-use popmeter_callpath::{FastMap, OutOfMemory, try_leak};
+use popmeter_callpath::{FastMap, Hit, Key, OutOfMemory, try_leak};
 use popmeter_counters::TickRate;
 
 use crate::shared::{List, Pair, Sum, Tail};
@@ -42,6 +42,8 @@ pub(crate) struct Point {
     pub node: NodeId,
     /// The gap that last led here. In a loop it is the next one too.
     gap: Cell<Option<&'static Gap>>,
+    /// The call that last followed this one, for the same reason.
+    pub successor: Cell<Option<(Key, Hit<&'static Point>)>>,
 }
 
 /// The part of a ledger that other threads may read.
@@ -65,7 +67,7 @@ pub(crate) struct Ledger {
     pub account: &'static Account,
     since: u64,
     /// The call that the thread is in, or last left.
-    last: Option<&'static Point>,
+    pub last: Option<&'static Point>,
     points: FastMap<NodeId, &'static Point>,
     gaps: FastMap<(NodeId, NodeId), &'static Gap>,
     tally_list: Tail<Tally>,
@@ -93,7 +95,7 @@ impl Ledger {
         self.points.try_reserve(1)?;
         let counts = std::array::from_fn(|_| Sum::default());
         let tally = self.tally_list.push(Tally { node, ticks: Sum::default(), counts })?;
-        let point = try_leak(Point { tally, node, gap: Cell::new(None) })?;
+        let point = try_leak(Point { tally, node, gap: Cell::new(None), successor: Cell::new(None) })?;
         Ok(self.points.entry(node).or_insert(point))
     }
 

@@ -7,6 +7,7 @@ use crate::{Frame, Operation, Recorder};
 
 pub(crate) struct Locator {
     recorder: &'static Recorder,
+    checking: bool,
     walker: Walker,
     points: PathCache<&'static Point>,
     nestings: PathCache<bool>,
@@ -28,6 +29,7 @@ impl Locator {
     pub fn new(recorder: &'static Recorder) -> Self {
         Self {
             recorder,
+            checking: recorder.options.check_paths,
             walker: Walker::for_this_thread(),
             points: PathCache::default(),
             nestings: PathCache::default(),
@@ -51,9 +53,32 @@ impl Locator {
     ) -> Result<&'static Point, OutOfMemory> {
         self.forget_unloaded();
         let key = key(origin, [std::ptr::from_ref(operation) as usize, 0]);
-        match self.points.get(&key, stack_word) {
-            Some(point) if !self.recorder.options.check_paths => Ok(point),
-            cached => self.unwind(origin, operation, key, cached, ledger),
+        match ledger.last.and_then(|last| last.successor.get()) {
+            Some((expected, hit)) if expected == key && self.points.confirms(&hit, stack_word) && !self.checking => {
+                Ok(hit.value)
+            }
+            _ => self.search(origin, operation, ledger),
+        }
+    }
+
+    #[inline(never)]
+    fn search(
+        &mut self,
+        origin: Origin,
+        operation: &'static Operation,
+        ledger: &mut Ledger,
+    ) -> Result<&'static Point, OutOfMemory> {
+        let key = key(origin, [std::ptr::from_ref(operation) as usize, 0]);
+        // The checking mode checks what the fast path would have answered.
+        let expected = ledger.last.and_then(|last| last.successor.get()).filter(|_| self.checking);
+        let expected = expected.filter(|(expected, hit)| *expected == key && self.points.confirms(hit, stack_word));
+        let hit = expected.map(|(_, hit)| hit).or_else(|| self.points.get(&key, stack_word));
+        if let Some(last) = ledger.last {
+            last.successor.set(hit.map(|hit| (key, hit)));
+        }
+        match hit {
+            Some(hit) if !self.checking => Ok(hit.value),
+            _ => self.unwind(origin, operation, key, hit.map(|hit| hit.value), ledger),
         }
     }
 
@@ -87,7 +112,7 @@ impl Locator {
         self.forget_unloaded();
         let key = key(origin, [return_address, stack_pointer]);
         let on_path = match self.nestings.get(&key, stack_word) {
-            Some(on_path) => on_path,
+            Some(hit) => hit.value,
             None => {
                 let stack = self.walker.walk(origin, stack_pointer)?;
                 // A walk that gets lost proves nothing.

@@ -77,6 +77,7 @@ struct Pending<'a> {
 }
 
 impl Pending<'_> {
+    #[inline(always)]
     fn slot(&self, index: usize) -> Option<&'static requests::Slot> {
         requests::slot(Handle(self.handles[index] as usize))
     }
@@ -110,7 +111,6 @@ impl Pending<'_> {
     }
 }
 
-#[inline(always)]
 pub fn complete(cx: Context, count: i64, requests: Handles, statuses: StatusArgument, which: Which) -> c_int {
     let Some(visit) = cx.enter() else { return cx.call.forward() };
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
