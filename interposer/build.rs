@@ -51,7 +51,7 @@ fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
     }
 }
 
-fn row(class: &str, name: &str, parameters: &[Parameter<'_>], meaning: &str) -> String {
+fn row(prefix: &str, class: &str, name: &str, parameters: &[Parameter<'_>], meaning: &str) -> String {
     let (verb, expression) = meaning.split_once(' ').unwrap_or(("moves", "Traffic::NONE"));
     let makes_request = parameters.last() == Some(&("Request*", "request")) && name != "Cancel";
     let traffic = format!("move |{}| Ok({expression})", if expression.contains("mpi") { "mpi" } else { "_" });
@@ -70,7 +70,10 @@ fn row(class: &str, name: &str, parameters: &[Parameter<'_>], meaning: &str) -> 
         used.map(|(index, &parameter)| format!("{}: {} = {index}", parameter.1, rust_type(parameter))).collect();
     let arity = parameters.len();
     assert!(arity <= 13, "{name} has more arguments than entry.rs forwards");
-    format!("MPI_{name} c\"MPI_{name}\" c\"PMPI_{name}\" {class} {arity} |{context}, {}| {body};", used.join(", "))
+    format!(
+        "{prefix}_{name} c\"{prefix}_{name}\" c\"P{prefix}_{name}\" {class} {arity} |{context}, {}| {body};",
+        used.join(", ")
+    )
 }
 
 fn main() {
@@ -89,7 +92,12 @@ fn main() {
                 let plain =
                     unclaimed.remove_entry(&*name).unwrap_or_else(|| panic!("{name} is unknown or listed twice"));
                 for (name, parameters) in [plain].into_iter().chain(unclaimed.remove_entry(&*format!("{name}_c"))) {
-                    writeln!(table, "{}", row(class, name, &parameters, meaning)).expect("a string takes any text");
+                    // Open MPI 4 has the persistent collectives as an extension.
+                    let is_extension = names.starts_with('*') && name.ends_with("_init") && class != "PointToPoint";
+                    for prefix in ["MPI"].into_iter().chain(is_extension.then_some("MPIX")) {
+                        writeln!(table, "{}", row(prefix, class, name, &parameters, meaning))
+                            .expect("a string takes any text");
+                    }
                 }
             }
         }

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 KERNELS = Path(__file__).parent / "kernels"
+# As shares of the bare construct on libomp, for both runtimes.
+OPENMP_LIMITS = {"parallel": 0.3, "barrier": 0.35, "task": 0.4}
 
 
 @dataclass
 class Suite:
     """One build of one kernel program, which prints lines of "kernel nanoseconds"."""
 
-    title: str
     source: str
     ranks: int
     flags: list[str] = field(default_factory=list)
@@ -39,7 +40,7 @@ def times(command: list[str], environment: dict[str, str], directory: str) -> di
 
 def measure(suite: Suite, popmeter: Path, runs: int) -> dict[str, Figure]:
     """Interleave the runs, so that a change in the machine's speed hits both kinds alike."""
-    launcher = ["mpiexec.openmpi", "-n", str(suite.ranks)]
+    launcher = ["mpiexec.openmpi", "-n", str(suite.ranks), "--bind-to", "core" if suite.ranks > 1 else "none"]
     preload = [str(popmeter), "run", "--summary", "off"]
     with tempfile.TemporaryDirectory() as directory:
         build = ["mpicc.openmpi", "-O2", "-g", str(KERNELS / suite.source), "-o", "kernel", *suite.flags]
@@ -74,9 +75,18 @@ def main() -> int:
     arguments = parser.parse_args()
     popmeter = arguments.target.resolve() / "release" / "popmeter"
 
-    suite = Suite("MPI calls", "mpi_calls.c", ranks=2)
-    figures = measure(suite, popmeter, arguments.runs)
-    return 0 if show(suite.title, figures, dict.fromkeys(figures, figures["self_message"].bare)) else 1
+    def run(suite: Suite) -> dict[str, Figure]:
+        return measure(suite, popmeter, arguments.runs)
+
+    mpi = run(Suite("mpi_calls.c", ranks=2))
+    met = [show("MPI calls", mpi, dict.fromkeys(mpi, mpi["self_message"].bare))]
+    libomp, libgomp = (
+        run(Suite("omp_constructs.c", 1, ["-fopenmp"], {"OMPI_CC": compiler, "OMP_NUM_THREADS": "2"}))
+        for compiler in ("clang", "gcc")
+    )
+    limits = {kernel: share * libomp[kernel].bare for kernel, share in OPENMP_LIMITS.items()}
+    met += [show("OpenMP on libomp", libomp, limits), show("OpenMP on libgomp", libgomp, limits)]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

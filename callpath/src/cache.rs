@@ -17,14 +17,16 @@ pub struct Key {
     pub return_address: usize,
     pub stack_pointer: usize,
     /// The caller's own: what was called, and in which setting.
-    pub context: [usize; 2],
+    pub context: [usize; 3],
 }
 
 impl Hash for Key {
     #[inline(always)]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let [first, second] = self.context;
-        hasher.write_usize(self.return_address ^ self.stack_pointer.rotate_left(32) ^ first << 16 ^ second << 8);
+        let [first, second, third] = self.context;
+        hasher.write_usize(
+            self.return_address ^ self.stack_pointer.rotate_left(32) ^ first << 16 ^ second << 8 ^ third << 24,
+        );
     }
 }
 
@@ -52,15 +54,6 @@ impl<V> Default for PathCache<V> {
     }
 }
 
-/// The index of the first word that has changed.
-#[inline(always)]
-fn first_change(words: &[Word], read: &impl Fn(usize) -> usize) -> Option<usize> {
-    let changed = |word: &Word| read(word.address) != word.value;
-    // Four at a time, since the loop costs as much as a comparison.
-    let same = 4 * words.as_chunks::<4>().0.iter().take_while(|four| !four.iter().any(changed)).count();
-    words[same..].iter().position(changed).map(|index| same + index)
-}
-
 impl<V: Copy> PathCache<V> {
     #[inline(always)]
     fn words(&self, hit: &Hit<V>) -> &[Word] {
@@ -68,9 +61,25 @@ impl<V: Copy> PathCache<V> {
     }
 
     /// Whether an earlier hit for the same key is the answer again. `read` gets only addresses that were inserted.
+    /// This cannot panic.
     #[inline(always)]
     pub fn confirms(&self, hit: &Hit<V>, read: impl Fn(usize) -> usize) -> bool {
-        hit.generation == self.generation && first_change(self.words(hit), &read).is_none()
+        let Some(mut words) = self.words.get(hit.start as usize..hit.end as usize) else { return false };
+        if hit.generation != self.generation {
+            return false;
+        }
+        // Four at a time, since the loop costs as much as a comparison.
+        while let [a, b, c, d, rest @ ..] = words {
+            if read(a.address) != a.value
+                || read(b.address) != b.value
+                || read(c.address) != c.value
+                || read(d.address) != d.value
+            {
+                return false;
+            }
+            words = rest;
+        }
+        words.iter().all(|word| read(word.address) == word.value)
     }
 
     #[inline]
@@ -78,7 +87,8 @@ impl<V: Copy> PathCache<V> {
         let (mut hit, mut equal) = (self.roots.get(key)?, 0);
         loop {
             let words = self.words(hit);
-            let Some(index) = first_change(&words[equal..], &read).map(|index| equal + index) else {
+            let Some(index) = (equal..words.len()).find(|&index| read(words[index].address) != words[index].value)
+            else {
                 return Some(*hit);
             };
             hit = self.branches.get(&(hit.start + index as u32, read(words[index].address)))?;
@@ -127,7 +137,7 @@ mod tests {
 
     use super::*;
 
-    const KEY: Key = Key { return_address: 1, stack_pointer: 0, context: [0; 2] };
+    const KEY: Key = Key { return_address: 1, stack_pointer: 0, context: [0; 3] };
 
     /// A toy stack on which each word gives the size of the next frame, and 0 ends the path.
     fn unwind(stack: &[usize]) -> Vec<Word> {

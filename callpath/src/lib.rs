@@ -21,7 +21,7 @@ pub use modules::{Address, Module, ModuleId, module, module_at};
 pub use stable_map::StableMap;
 pub use symbols::{Function, SourceLine, name_addresses};
 pub use unwind::{End, Origin, SAVED_REGISTERS, Word};
-pub use walker::{MAX_FRAMES, Stack, Walker};
+pub use walker::{Limit, MAX_FRAMES, Stack, Walker};
 
 /// A map for integer keys. Its fixed seed needs no system call to make.
 pub type FastMap<K, V> = std::collections::HashMap<K, V, std::hash::BuildHasherDefault<ahash::AHasher>>;

@@ -4,6 +4,8 @@
 //! then it depends on the calling module, and two modules may each have their own copy.
 
 use std::ffi::{CStr, CString, c_void};
+use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::StableMap;
@@ -20,7 +22,7 @@ impl Scope {
     pub const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
 
     /// This runs any constructors of the library that are still due, so it is for libraries in use only.
-    pub(crate) fn named(name: &CStr) -> Option<Self> {
+    fn named(name: &CStr) -> Option<Self> {
         // SAFETY: RTLD_NOLOAD only finds a library that is there already.
         let handle =
             (!name.is_empty()).then(|| unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })?;
@@ -36,6 +38,18 @@ impl Scope {
         // SAFETY: the handle is open, or one of the two special ones.
         let address = unsafe { libc::dlsym(self.0, name.as_ptr()) } as usize;
         (address != 0).then_some(address).or_else(forget_error)
+    }
+
+    /// libgomp has two versions of each lock routine, with different locks, and `dlsym` may find the old one.
+    fn current_lock_routine(&self, name: &CStr) -> Option<usize> {
+        name.to_bytes().starts_with(b"omp_").then_some(())?;
+        // SAFETY: as in `symbol`.
+        let address = unsafe { libc::dlvsym(self.0, name.as_ptr(), c"OMP_3.0".as_ptr()) } as usize;
+        let is_same_library = |found: &usize| {
+            let plain = self.symbol(name).unwrap_or(0);
+            find_object(|object| object.segment_at(*found).and(object.segment_at(plain))).is_some()
+        };
+        (address != 0).then_some(address).or_else(forget_error).filter(is_same_library)
     }
 
     /// Like `symbol`, but never one of popmeter's own exports.
@@ -56,7 +70,7 @@ impl Scope {
         })
     }
 
-    pub(crate) fn is_local(&self) -> bool {
+    pub fn is_local(&self) -> bool {
         self.0 != libc::RTLD_NEXT && self.0 != libc::RTLD_DEFAULT
     }
 }
@@ -81,8 +95,14 @@ pub(crate) fn own_address() -> usize {
     own_address as *const () as usize
 }
 
-pub(crate) fn is_own(address: usize) -> bool {
-    find_object(|object| object.segment_at(own_address()).map(|_| object.segment_at(address).is_some())) == Some(true)
+/// Whether `address` is in popmeter's code.
+pub fn is_own(address: usize) -> bool {
+    static CODE: OnceLock<Option<Range<usize>>> = OnceLock::new();
+    let code = CODE.get().unwrap_or_else(|| {
+        let found = find_object(|object| object.segment_at(own_address()));
+        CODE.get_or_init(|| found.map(|(code, _)| code))
+    });
+    code.as_ref().is_some_and(|code| code.contains(&address))
 }
 
 /// Keeps the library that holds `address` loaded for good, so that the address stays valid.
@@ -114,11 +134,26 @@ impl Next {
         Self { name, landmark, global: AtomicUsize::new(0) }
     }
 
+    /// Finds the function now if it is in the global scope. A look-up in the middle of the run would wait for the
+    /// loader's lock, and discard an error that the program has yet to fetch with `dlerror`.
+    pub fn prepare(&self) {
+        self.global.store(self.find(&Scope::NEXT).unwrap_or(0), Ordering::Relaxed);
+    }
+
+    fn find(&self, scope: &Scope) -> Option<usize> {
+        scope.current_lock_routine(self.name).or_else(|| scope.foreign_symbol(self.name))
+    }
+
+    #[inline(always)]
+    pub fn global(&self) -> Option<usize> {
+        Some(self.global.load(Ordering::Relaxed)).filter(|&address| address != 0)
+    }
+
     #[inline(always)]
     pub fn target(&self, caller: usize) -> Option<Target> {
-        match self.global.load(Ordering::Relaxed) {
-            0 => self.local_target(caller),
-            address => Some(Target { address, library: None }),
+        match self.global() {
+            None => self.local_target(caller),
+            Some(address) => Some(Target { address, library: None }),
         }
     }
 
@@ -132,7 +167,7 @@ impl Next {
     fn resolve(&self, caller: usize, key: [usize; 2]) -> Option<Target> {
         let scope = Scope::providing(self.name, caller)?;
         let library = scope.is_local().then(|| scope.symbol(self.landmark).unwrap_or(0));
-        let target = Target { address: pin(scope.foreign_symbol(self.name)?), library };
+        let target = Target { address: pin(self.find(&scope)?), library };
         if scope.is_local() {
             // Without memory, the next call looks it up again.
             LOCAL_TARGETS.get_or_insert_with(key, || target).ok();

@@ -87,10 +87,15 @@ pub(crate) struct UnloadWatch {
 }
 
 impl UnloadWatch {
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        EPOCH.load(Ordering::Relaxed) == self.epoch
+    }
+
     /// Whether a module has gone since the last call.
     #[inline(always)]
     pub fn fired(&mut self) -> bool {
-        EPOCH.load(Ordering::Relaxed) != self.epoch && self.ask_loader()
+        !self.is_quiet() && self.ask_loader()
     }
 
     #[cold]

@@ -27,6 +27,15 @@ impl Module {
         OsStr::from_bytes(&self.path).as_ref()
     }
 
+    /// The file name up to its first dot or dash.
+    pub fn stem(&self) -> String {
+        self.file_name().split(['.', '-']).next().unwrap_or_default().to_owned()
+    }
+
+    pub fn is_openmp_runtime(&self) -> bool {
+        ["libgomp", "libomp", "libiomp5"].contains(&&*self.stem())
+    }
+
     pub fn file_name(&self) -> String {
         self.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -80,6 +89,8 @@ pub(crate) struct Mapping {
     pub code: Range<usize>,
     pub bias: usize,
     pub module: ModuleId,
+    /// An OpenMP runtime, or popmeter.
+    pub is_runtime: bool,
     pub table: Option<UnwindTable>,
 }
 
@@ -87,13 +98,21 @@ impl Mapping {
     pub fn find(pc: usize) -> Option<Self> {
         let (mut mapping, name, fingerprint) = find_object(|object: &Object<'_>| {
             let (code, _) = object.segment_at(pc)?;
-            let mapping = Self { code, bias: object.bias(), module: 0, table: UnwindTable::of(object) };
+            let mapping = Self {
+                is_runtime: code.contains(&crate::linking::own_address()),
+                code,
+                bias: object.bias(),
+                module: 0,
+                table: UnwindTable::of(object),
+            };
             let segments = FINGERPRINTED_SEGMENTS.into_iter().flat_map(|kind| object.contents(kind));
             Some((mapping, object.name().to_bytes().to_vec(), fingerprint(segments)))
         })?;
         let is_program = name.is_empty();
         let path = if name.starts_with(b"/") { name } else { mapped_file(pc).unwrap_or(name) };
-        mapping.module = intern(Module { path, fingerprint, is_program });
+        let module = Module { path, fingerprint, is_program };
+        mapping.is_runtime |= module.is_openmp_runtime();
+        mapping.module = intern(module);
         Some(mapping)
     }
 }

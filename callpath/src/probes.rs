@@ -24,22 +24,19 @@ const RTLD_DL_SYMENT: c_int = 1;
 struct WeakSlot {
     address: usize,
     symbol: CString,
-    object: CString,
 }
 
 /// Sets to null each weak reference that points at an export of ours with nothing behind it.
-/// `scope` is where the library in question was found.
-pub fn clear_weak_references(scope: &Scope) {
+/// `scope` is where the symbols that this `concerns` would be found.
+pub fn clear_weak_references(scope: &Scope, concerns: impl Fn(&CStr) -> bool) {
     let Some((own_code, _)) = find_object(|object| object.segment_at(own_address())) else { return };
     let mut slots = Vec::new();
     find_object(|object| {
         slots.extend(weak_slots(object, &own_code).into_iter().flatten());
         None::<()>
     });
-    for WeakSlot { address, symbol, object } in slots {
-        let finds = |scope: Scope| scope.foreign_symbol(&symbol).is_some();
-        let is_defined = finds(Scope::NEXT) || (scope.is_local() && Scope::named(&object).is_some_and(finds));
-        if !is_defined {
+    for WeakSlot { address, symbol } in slots.into_iter().filter(|slot| concerns(&slot.symbol)) {
+        if [&Scope::NEXT, scope].iter().all(|scope| scope.foreign_symbol(&symbol).is_none()) {
             // SAFETY: null is what the loader would have put there.
             unsafe { overwrite(address, 0usize) };
         }
@@ -64,7 +61,7 @@ fn weak_slots(object: &Object<'_>, own_code: &Range<usize>) -> Option<Vec<WeakSl
         }
         own_code.contains(&word(object.bytes_from(address)?.get(..8)?)).then_some(())?;
         let name = strings.get(u32::from_ne_bytes(*symbol.first_chunk()?) as usize..)?;
-        Some(WeakSlot { address, symbol: CStr::from_bytes_until_nul(name).ok()?.into(), object: object.name().into() })
+        Some(WeakSlot { address, symbol: CStr::from_bytes_until_nul(name).ok()?.into() })
     };
     Some(relocations.skip(value(DT_RELACOUNT).unwrap_or(0)).filter_map(slot).collect())
 }

@@ -27,17 +27,30 @@ pub struct Function {
     /// Empty if the function has no symbol, and so is named `module+offset`.
     pub symbol: String,
     pub signature: Option<String>,
+    /// Whether it is the body of an OpenMP construct, which the compiler has made a function.
+    pub is_outlined: bool,
     /// Where it begins. Not known for an inlined function.
     pub start: Option<SourceLine>,
     /// The line that it is at.
     pub at: Option<SourceLine>,
 }
 
+const OUTLINED_MARKS: [&str; 4] = ["._omp_fn.", ".omp_outlined", ".omp_task_entry", "..omp_par"];
+
 impl Function {
     fn named(symbol: &str, at: Option<&CodeInfo<'_>>) -> Self {
-        let demangled = demangle(symbol);
+        let mut demangled = demangle(symbol);
+        // GCC numbers the bodies that it takes out of a function.
+        demangled.name.extend(symbol.find("._omp_fn.").map(|suffix| &symbol[suffix..]));
         let at = at.and_then(source_line);
-        Self { name: demangled.name, symbol: demangled.symbol, signature: demangled.signature, start: None, at }
+        Self {
+            name: demangled.name,
+            symbol: demangled.symbol,
+            signature: demangled.signature,
+            is_outlined: OUTLINED_MARKS.iter().any(|mark| symbol.contains(mark)),
+            start: None,
+            at,
+        }
     }
 
     fn anonymous(module: &Module, address: Address) -> Self {
@@ -109,7 +122,7 @@ impl Tables {
         for inlined in inlined.map(|inlined| Function::named(&inlined.name, inlined.code_info.as_ref())) {
             match functions.last_mut() {
                 // A part that the compiler split off a function is described as inlined into that same function.
-                Some(last) if last.symbol == inlined.symbol => last.at = inlined.at,
+                Some(last) if last.symbol == inlined.symbol && !inlined.is_outlined => last.at = inlined.at,
                 _ => functions.push(inlined),
             }
         }

@@ -34,6 +34,8 @@ pub enum End {
     Outermost,
     /// At the first frame that is not below the given ceiling. That frame is not part of the path.
     Ceiling { return_address: usize, stack_pointer: usize },
+    /// At the runtime frame that started the body of a region or task.
+    Runtime,
     /// At code without usable unwind information, or at an address that cannot be right.
     Lost,
     /// After [`crate::MAX_FRAMES`].

@@ -31,8 +31,22 @@ impl Stack {
     }
 }
 
+/// Where a walk is to stop, if not at the outermost frame.
+#[derive(Clone, Copy, Debug)]
+pub enum Limit {
+    None,
+    /// At the first frame that is not below this address.
+    Ceiling(usize),
+    /// At the first frame of an OpenMP runtime or of popmeter.
+    Runtime,
+    /// The same, for a walk that starts in a runtime which the program has called with this return address.
+    /// If the runtime's frames lead elsewhere, that was a tail call, and the path is empty.
+    RuntimeAfter(usize),
+}
+
 #[derive(Clone, Copy)]
 struct Code {
+    is_runtime: bool,
     address: Address,
     rule: Option<Rule>,
 }
@@ -59,6 +73,11 @@ impl Walker {
         }
     }
 
+    /// Keeps what is known of code, for a thread that takes over from one that has exited.
+    pub fn move_to_this_thread(&mut self) {
+        self.memory = StackMemory::of_this_thread();
+    }
+
     /// Whether a module was unloaded since the last call, which voids every cached path. Call it before each walk.
     #[inline(always)]
     pub fn forget_unloaded(&mut self) -> bool {
@@ -75,8 +94,17 @@ impl Walker {
         self.memory.is_own(address).then(|| self.memory.read(address))?
     }
 
-    /// Unwinds from `origin` through the frames that lie below `ceiling`.
-    pub fn walk(&mut self, origin: Origin, ceiling: usize) -> Result<&Stack, OutOfMemory> {
+    /// Whether `forget_unloaded` has nothing to do.
+    #[inline(always)]
+    pub fn is_current(&self) -> bool {
+        self.unloads.is_quiet()
+    }
+
+    pub fn address_of(&mut self, pc: usize) -> Result<Option<Address>, OutOfMemory> {
+        Ok(self.code_at(pc)?.map(|code| code.address))
+    }
+
+    pub fn walk(&mut self, origin: Origin, mut limit: Limit) -> Result<&Stack, OutOfMemory> {
         self.stack.frames.clear();
         self.stack.words.clear();
         self.stack.strayed = false;
@@ -84,7 +112,7 @@ impl Walker {
         let mut cursor = Cursor::new(origin);
         self.stack.end = loop {
             let Cursor { return_address, stack_pointer, .. } = cursor;
-            if stack_pointer >= ceiling {
+            if matches!(limit, Limit::Ceiling(ceiling) if stack_pointer >= ceiling) {
                 break End::Ceiling { return_address, stack_pointer };
             }
             if self.stack.frames.len() == MAX_FRAMES {
@@ -92,8 +120,15 @@ impl Walker {
             }
             let Some(code) = self.code_at(cursor.instruction())? else { break End::Lost };
             let (stack, memory) = (&mut self.stack, &mut self.memory);
-            stack.frames.try_reserve(1)?;
-            stack.frames.push(code.address);
+            match (limit, code.is_runtime) {
+                (Limit::RuntimeAfter(caller), false) if caller == return_address => limit = Limit::Runtime,
+                (Limit::RuntimeAfter(_), false) | (Limit::Runtime, true) => break End::Runtime,
+                _ => {}
+            }
+            if !matches!(limit, Limit::RuntimeAfter(_)) {
+                stack.frames.try_reserve(1)?;
+                stack.frames.push(code.address);
+            }
             let Some(rule) = code.rule else { break End::Lost };
             // A step reads at most two words for the frame, two for the return address and one per register.
             stack.words.try_reserve(4 + crate::SAVED_REGISTERS)?;
@@ -124,8 +159,11 @@ impl Walker {
         let entry = mapping.table.as_ref().and_then(|table| table.look_up(pc, &mut self.context));
         let (function, rule) = entry.unwrap_or((pc, None));
         let offset = |address: usize| address.wrapping_sub(mapping.bias) as u64;
-        let code =
-            Code { address: Address { module: mapping.module, offset: offset(pc), function: offset(function) }, rule };
+        let code = Code {
+            is_runtime: mapping.is_runtime,
+            address: Address { module: mapping.module, offset: offset(pc), function: offset(function) },
+            rule,
+        };
         if self.known.len() == MAX_RULES {
             self.known.clear();
         }

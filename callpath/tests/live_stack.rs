@@ -4,7 +4,7 @@ use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 
-use popmeter_callpath::{Address, End, MAX_FRAMES, Origin, Walker, loader, module, name_addresses};
+use popmeter_callpath::{Address, End, Limit, MAX_FRAMES, Origin, Walker, loader, module, name_addresses};
 
 #[expect(improper_ctypes, reason = "libgcc only passes the vector on")]
 unsafe extern "C" {
@@ -30,7 +30,7 @@ extern "C" fn walk_both(walks: &mut Walks, registers: usize) {
     // SAFETY: `capture` keeps its return address here.
     let return_address = unsafe { *((registers + 56) as *const usize) };
     let mut walker = Walker::for_this_thread();
-    let stack = walker.walk(Origin { return_address, stack_pointer: registers + 64, registers }, usize::MAX).unwrap();
+    let stack = walker.walk(Origin { return_address, stack_pointer: registers + 64, registers }, Limit::None).unwrap();
     (walks.ours, walks.end) = (stack.frames.clone(), stack.end);
     // SAFETY: `step` takes this argument.
     unsafe { _Unwind_Backtrace(step, &mut walks.libgcc) };

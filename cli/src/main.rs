@@ -19,7 +19,7 @@ Examples:
   popmeter report popmeter_app_64x1_*      show its summary again
   popmeter report --focus solve DIR        efficiencies of one function and all it calls";
 
-/// Measure how efficiently an unmodified MPI program runs, and where it loses time.
+/// Measure how efficiently an unmodified MPI or OpenMP program runs, and where it loses time.
 #[derive(Parser)]
 #[command(name = "popmeter", version, after_help = EXAMPLES, max_term_width = 100)]
 struct Arguments {

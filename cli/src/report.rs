@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use popmeter_cube::Error as CubeError;
 use popmeter_pop::convention::PROFILE_FILE;
-use popmeter_pop::{Error, Selection};
+use popmeter_pop::{Error, Model, Selection};
 
 use crate::Failure;
 
@@ -18,6 +19,9 @@ pub struct Arguments {
     /// Count only this function and all it calls; may be repeated
     #[arg(long, value_name = "NAME")]
     focus: Vec<String>,
+    /// The efficiency tree to show [default: additive with threads, else standard]
+    #[arg(long, value_parser = model_parser())]
+    model: Option<Model>,
     /// Include start-up, as selecting the root in Cube does
     #[arg(long)]
     whole: bool,
@@ -25,12 +29,17 @@ pub struct Arguments {
     path: PathBuf,
 }
 
-pub fn report(Arguments { json, focus, whole, path }: Arguments) -> Result<String, Failure> {
+fn model_parser() -> impl TypedValueParser<Value = Model> {
+    let model = |name: String| Model::NAMES.iter().find(|(known, _)| *known == name).expect("clap has checked it").1;
+    PossibleValuesParser::new(Model::NAMES.map(|(name, _)| name)).map(model)
+}
+
+pub fn report(Arguments { json, focus, model, whole, path }: Arguments) -> Result<String, Failure> {
     let file = if path.is_dir() { path.join(PROFILE_FILE) } else { path.clone() };
     let opened = File::open(&file).map_err(|error| Error::Cube(error.into()));
     match opened.and_then(|opened| popmeter_pop::report(opened, &Selection { focus, whole })) {
         Ok(report) if json => Ok(report.json()),
-        Ok(report) => Ok(format!("{}  From {file:?}\n", report.text(true))),
+        Ok(report) => Ok(format!("{}  From {file:?}\n", report.text(model.unwrap_or(report.usual_model()), true))),
         Err(error) => Err(Failure::new(1, format!("cannot report on {file:?}: {error}.{}", cure(&error, &path)))),
     }
 }

@@ -33,9 +33,11 @@ pub fn run(Arguments { flags, mut command }: Arguments) -> Failure {
         Ok(variables) => variables,
         Err(failure) => return failure,
     };
+    let library = variables[OsStr::new("LD_PRELOAD")].as_bytes().split(|&byte| byte == b':').next().unwrap_or_default();
+    launcher::keep_preload(&mut command, OsStr::from_bytes(library));
     if let Some(file) = program::locate(&command[0]) {
         if launcher::is_open_mpi(&file) {
-            launcher::forward(&mut command, &mut variables);
+            launcher::forward(&file, &mut command, &mut variables);
         } else if let Some(obstacle) = program::obstacle(&file).filter(|_| popmeter_settings::is_first_rank()) {
             crate::say(&format!("{file:?} {obstacle}"));
         }

@@ -5,13 +5,13 @@
 use std::ffi::c_int;
 
 use popmeter_callpath::OutOfMemory;
-use popmeter_profile::{Count, Tally, Thread, Visit, with_thread};
+use popmeter_profile::{Count, Site, Tally, Thread, Visit, with_thread};
 
 use crate::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument};
 use crate::calls::requests::{self, Life};
-use crate::entry::Call;
 use crate::library::Mpi;
 use crate::traffic::Traffic;
+use popmeter_profile::entry::Call;
 
 pub const SUCCESS: c_int = 0;
 
@@ -29,26 +29,29 @@ struct LeaveOnUnwind(Visit);
 impl Drop for LeaveOnUnwind {
     #[cold]
     fn drop(&mut self) {
-        with_thread(|thread| {
-            thread.leave(self.0);
-            Ok(())
-        });
+        popmeter_profile::leave(self.0);
     }
 }
 
 /// One copy serves all calls, which keeps the hot path small.
 #[inline(never)]
-fn measure(call: Call, function: usize, count: &dyn Fn(&'static Tally) -> Result<(), OutOfMemory>) -> c_int {
-    let Some(visit) = enter(call) else { return call.forward() };
+pub fn measure(call: Call, function: usize, count: &dyn Fn(&'static Tally) -> Result<(), OutOfMemory>) -> c_int {
+    let Some(visit) = enter(call) else { return forward(call) };
     run(call, function, visit, |_, result| if result == SUCCESS { count(visit.tally()) } else { Ok(()) })
 }
 
 #[inline(always)]
 fn enter(call: Call) -> Option<Visit> {
-    with_thread(
-        #[inline(always)]
-        |thread| thread.enter(call.origin(), call.export().operation),
-    )?
+    popmeter_profile::enter(Site::call(call.export().operation, call.origin()))
+}
+
+/// Makes the real call, unmeasured.
+#[inline(never)]
+pub fn forward(call: Call) -> c_int {
+    match call.target() {
+        Some(target) => call.forward_to(target.address) as c_int,
+        None => crate::process::missing_function(call.export().operation.name),
+    }
 }
 
 #[inline(always)]
@@ -59,7 +62,7 @@ fn run(
     after: impl FnOnce(&mut Thread, c_int) -> Result<(), OutOfMemory>,
 ) -> c_int {
     let guard = LeaveOnUnwind(visit);
-    let result = call.forward_to(function);
+    let result = call.forward_to(function) as c_int;
     std::mem::forget(guard);
     with_thread(
         #[inline(always)]

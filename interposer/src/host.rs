@@ -111,6 +111,16 @@ pub fn keep_stderr() {
         .get_or_init(|| unsafe { libc::fcntl(libc::STDERR_FILENO, libc::F_DUPFD_CLOEXEC, FIRST_SPARE_DESCRIPTOR) });
 }
 
+/// A child that outlives the job must not hold the launcher's pipe open.
+pub fn drop_spare_stderr() {
+    if let Some(&spare) =
+        SPARE_STDERR.get().filter(|&&spare| identity(spare).is_some() && identity(spare) == note_stderr())
+    {
+        // SAFETY: the descriptor is still the one that `keep_stderr` made.
+        unsafe { libc::close(spare) };
+    }
+}
+
 fn stderr() -> Option<c_int> {
     let original = note_stderr()?;
     [libc::STDERR_FILENO]

@@ -8,7 +8,6 @@ mod abi;
 mod arguments;
 mod calls;
 mod context;
-mod entry;
 mod host;
 mod library;
 mod life;

@@ -10,7 +10,10 @@ use popmeter_callpath::loader::find_object;
 
 use crate::abi::{self, Abi, Constant};
 use crate::arguments::{Data, Handle};
-use crate::entry::{LANDMARK, call};
+use popmeter_profile::entry::call;
+
+/// A function that every MPI library has and popmeter does not export.
+pub const LANDMARK: &CStr = c"PMPI_Comm_rank";
 
 macro_rules! functions {
     ($($field:ident = $name:literal,)*) => {
@@ -48,6 +51,7 @@ functions! {
     group_free = c"PMPI_Group_free",
     group_size = c"PMPI_Group_size",
     group_translate_ranks = c"PMPI_Group_translate_ranks",
+    initialized = c"PMPI_Initialized",
     iprobe = c"PMPI_Iprobe",
     irecv = c"PMPI_Irecv",
     issend = c"PMPI_Issend",
@@ -121,6 +125,14 @@ impl Mpi {
 
     pub fn set_measured(mpi: Option<&'static Self>) {
         MEASURED.store(mpi.map_or(ptr::null_mut(), |mpi| ptr::from_ref(mpi).cast_mut()), Ordering::Release);
+    }
+
+    /// Whether the world model has been started in this library.
+    pub fn is_initialised(&self) -> bool {
+        let mut flag: c_int = 0;
+        // SAFETY: this may be called at any time, and takes a place for an `int`.
+        unsafe { call(self.functions.initialized, [out(&mut flag)]) };
+        flag != 0
     }
 
     /// Asks a question of the form `function(subject, int *answer)`.

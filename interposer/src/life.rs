@@ -1,7 +1,8 @@
 //! The life cycle: which calls start and end a measurement.
 //!
 //! `MPI_Init` starts one for the whole job. A program with sessions only has no communicator that is sure to reach
-//! all its processes, so each of those measures alone.
+//! all its processes, so each of those measures alone. So does a program that forks OpenMP teams before any MPI call;
+//! if `MPI_Init` comes after all, that measurement gives way.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,15 +15,18 @@ use popmeter_reduce::{Process, Scope};
 use popmeter_transport::simulate;
 
 use crate::context::{Context, SUCCESS};
-use crate::entry::{Call, LANDMARK};
+use crate::library::LANDMARK;
 use crate::library::Mpi;
 use crate::measurement::{Measurement, Opening, check_destination, read_settings};
 use crate::{host, process, world};
+use popmeter_profile::entry::Call;
 
 /// Set while `MPI_Init` runs, and for good once it has been measured. Another tool may pass the call back to us.
 static WORLD_CLAIMED: AtomicBool = AtomicBool::new(false);
 static SESSIONS_CLAIMED: AtomicBool = AtomicBool::new(false);
 static ALONE: Mutex<Option<Alone>> = Mutex::new(None);
+
+static WITHOUT_MPI: Mutex<Option<Measurement>> = Mutex::new(None);
 
 struct Alone {
     measurement: Measurement,
@@ -31,23 +35,26 @@ struct Alone {
 }
 
 /// Makes a call that starts MPI, and then runs `start` if the library can be measured.
-fn open(call: Call, claim: &AtomicBool, start: impl FnOnce(&'static Mpi, Opening)) -> c_int {
+fn open(call: Call, claim: &AtomicBool, start: impl FnOnce(&'static Mpi, Opening) -> bool) -> c_int {
     if claim.swap(true, Ordering::AcqRel) {
-        return call.forward();
+        return crate::context::forward(call);
     }
     let caller = call.origin().return_address;
-    host::unnoticed(|| process::meet_mpi(caller));
+    host::unnoticed(|| {
+        process::meet_mpi(caller);
+        WITHOUT_MPI.lock().take().inspect(|_| Recorder::stop());
+    });
     process::birth();
     let entered = monotonic_nanos();
-    let result = call.forward();
+    let result = crate::context::forward(call);
     let opening = Opening { call, entered, returned: monotonic_nanos() };
     let try_start = || {
         let mpi = Mpi::identify(caller).map_err(explain_unsupported)?;
-        linking::Scope::providing(LANDMARK, caller).inspect(process::withdraw_missing_functions);
-        start(mpi, opening);
-        Ok::<_, ()>(())
+        let started = start(mpi, opening);
+        linking::Scope::providing(LANDMARK, caller).filter(|_| started).inspect(process::withdraw_missing_functions);
+        Ok::<_, ()>(started)
     };
-    let started = result == SUCCESS && host::unnoticed(try_start) == Some(Ok(()));
+    let started = result == SUCCESS && host::unnoticed(try_start) == Some(Ok(true));
     claim.store(started, Ordering::Release);
     result
 }
@@ -61,19 +68,24 @@ fn explain_unsupported(reason: String) {
 
 pub fn init(call: Call) -> c_int {
     open(call, &WORLD_CLAIMED, |mpi, opening| {
+        // The call may have gone to a serial stand-in for MPI, beside a real library that is not in use yet.
+        if !mpi.is_initialised() {
+            return false;
+        }
         Mpi::set_measured(None);
         let had_sessions = ALONE.lock().take().is_some();
         world::start(mpi, opening, had_sessions);
+        true
     })
 }
 
 pub fn finalize(call: Call) -> c_int {
     host::unnoticed(|| (!process::is_forked_child()).then(|| world::close_window(call)));
-    call.forward()
+    crate::context::forward(call)
 }
 
 fn timed(call: Call) -> c_int {
-    Context::of(call).map_or_else(|| call.forward(), |cx| cx.counts(|_| Ok(())))
+    Context::of(call).map_or_else(|| crate::context::forward(call), |cx| cx.counts(|_| Ok(())))
 }
 
 pub fn session_init(call: Call) -> c_int {
@@ -83,16 +95,38 @@ pub fn session_init(call: Call) -> c_int {
         return timed(call);
     }
     open(call, &SESSIONS_CLAIMED, |mpi, opening| {
-        let (settings, messages) = read_settings();
-        messages.iter().for_each(|message| host::say_once_per_job(message));
-        let measurement = Measurement::start(mpi, settings, opening, check_destination);
-        *ALONE.lock() = Some(Alone { measurement, result: None });
+        *ALONE.lock() = Some(Alone { measurement: start_alone(Some((mpi, opening))), result: None });
+        true
     })
+}
+
+fn start_alone(mpi: Option<(&'static Mpi, Opening)>) -> Measurement {
+    let (settings, messages) = read_settings();
+    // A program that is linked with MPI will say all this from MPI_Init.
+    let speaks = mpi.is_some() || linking::Scope::NEXT.symbol(LANDMARK).is_none();
+    messages.iter().filter(|_| speaks).for_each(|message| host::say_once_per_job(message));
+    Measurement::start(settings, mpi, |destination| {
+        if speaks {
+            check_destination(destination)
+        }
+    })
+}
+
+/// To be called when a team is forked while nothing is measured.
+pub fn start_without_mpi() {
+    static TRIED: AtomicBool = AtomicBool::new(false);
+    if process::has_seen_mpi() || TRIED.load(Ordering::Relaxed) || TRIED.swap(true, Ordering::Relaxed) {
+        return;
+    }
+    host::unnoticed(|| {
+        process::claim();
+        *WITHOUT_MPI.lock() = Some(start_alone(None));
+    });
 }
 
 pub fn session_finalize(call: Call) -> c_int {
     static INSIDE: AtomicBool = AtomicBool::new(false);
-    let Some(cx) = Context::of(call) else { return call.forward() };
+    let Some(cx) = Context::of(call) else { return crate::context::forward(call) };
     if INSIDE.swap(true, Ordering::AcqRel) {
         return timed(call);
     }
@@ -110,15 +144,23 @@ pub fn session_finalize(call: Call) -> c_int {
 
 pub fn exit() {
     world::exit();
+    if let Some(measurement) = WITHOUT_MPI.try_lock().and_then(|mut measurement| measurement.take()) {
+        Recorder::stop();
+        return conclude_alone(&measurement, measurement.close_at_exit(), Scope::Alone);
+    }
     let Some(Alone { measurement, result }) = ALONE.try_lock().and_then(|mut alone| alone.take()) else { return };
     Recorder::stop();
     let Some(result) = result else {
         return host::say_once_per_job("the program ended without MPI_Session_finalize, so there is no profile.");
     };
+    conclude_alone(&measurement, result, Scope::Fragment);
+}
+
+fn conclude_alone(measurement: &Measurement, result: Process, scope: Scope) {
     let result = Mutex::new(Some(result));
     let conclude = async |link| {
         let process = result.lock().take().expect("there is one rank");
-        measurement.conclude(&link, process, Scope::Fragment).await;
+        measurement.conclude(&link, process, scope).await;
     };
     host::on_large_stack(|| host::writing(|| simulate(1, 0, conclude)));
 }

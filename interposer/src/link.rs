@@ -8,8 +8,8 @@ use popmeter_transport::{Failure, Outcome, Transport};
 
 use crate::arguments::{Handle, STATUS_WORDS, Status};
 use crate::context::SUCCESS;
-use crate::entry::call;
 use crate::library::{Mpi, out};
+use popmeter_profile::entry::call;
 
 /// Open MPI sends the messages of `MPI_Comm_create_group` with this tag on the parent. Any MPI allows up to 32767.
 const CREATION_TAG: usize = 32_609;
@@ -18,7 +18,7 @@ const TAG: usize = 0;
 const PIECE: usize = 1 << 30;
 
 pub struct Link {
-    mpi: &'static Mpi,
+    pub mpi: &'static Mpi,
     comm: Handle,
     rank: u32,
     size: u32,

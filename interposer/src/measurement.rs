@@ -7,17 +7,18 @@ use popmeter_callpath::linking::Next;
 use popmeter_callpath::{module_at, name_addresses};
 use popmeter_counters::{Clock, monotonic_nanos};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
-use popmeter_profile::{Class, Operation, Options, Recorder, Visit, with_thread};
+use popmeter_profile::{
+    Class, Computation, NodeId, Operation, Options, ROOT, Recorder, Recording, Site, Visit, with_thread,
+};
 use popmeter_reduce::{Destination, Finished, Process, Scope, StartUp, reduce};
 use popmeter_settings::Settings;
 use popmeter_transport::Transport;
 
-use crate::calls::{communicators, p2p};
-use crate::context::Context;
-use crate::entry::{Call, Export, jump_to_entry};
+use crate::calls::{communicators, p2p, requests};
 use crate::library::Mpi;
-use crate::traffic::Traffic;
 use crate::{host, process};
+use popmeter_profile::entry::{Call, Export};
+use popmeter_profile::jump_to_entry;
 
 /// The call that has started MPI, with the times of its entry and its return.
 #[derive(Clone, Copy)]
@@ -28,14 +29,16 @@ pub struct Opening {
 }
 
 pub struct Measurement {
-    mpi: &'static Mpi,
     settings: Settings,
     pub notes: Vec<String>,
     destination: Destination,
     recorder: &'static Recorder,
-    start_up: StartUp,
-    /// The function that the opening call went to: MPI's own, or another tool's.
-    opened_by: usize,
+    /// Without MPI there is none: the window starts with the process.
+    start_up: Option<StartUp>,
+    /// How long the process had run when the recorder started.
+    age: u64,
+    /// Code of popmeter, of MPI and of any other tool that is called after this one.
+    plumbing: Vec<usize>,
     nanos_per_call: Option<u64>,
 }
 
@@ -51,29 +54,55 @@ pub fn read_settings() -> (Settings, Vec<String>) {
 impl Measurement {
     /// Does all that is slow. Then `synchronise` runs, and the window opens as it returns.
     pub fn start(
-        mpi: &'static Mpi,
         settings: Settings,
-        opening: Opening,
+        mpi: Option<(&'static Mpi, Opening)>,
         synchronise: impl FnOnce(&Destination),
     ) -> Self {
-        let Opening { call, entered, returned } = opening;
         let options =
             Options { clock: Clock::best(), path_memory: settings.path_memory, check_paths: settings.check_paths };
-        let nanos_per_call = cost_of_a_call(mpi, options);
+        let nanos_per_call = cost_of_a_call(options);
         let destination = Destination::new(settings.output.as_deref());
         let recorder = Recorder::run(options);
-        let operation = call.export().operation;
-        let visit = with_thread(|thread| thread.prepare_start(call.origin(), operation));
+        let mut plumbing = vec![read_settings as *const () as usize];
+        let visit = mpi.and_then(|(mpi, Opening { call, .. })| {
+            plumbing.extend([mpi.landmark, call.target().map_or(0, |target| target.address)]);
+            with_thread(|thread| thread.prepare_start(&Site::call(call.export().operation, call.origin())))
+        });
         synchronise(&destination);
-        with_thread(|thread| Ok(visit.map(|visit| thread.start_after(visit))));
-        Mpi::set_measured(Some(mpi));
-        let start_up = StartUp {
+        recorder.start();
+        let now = monotonic_nanos();
+        visit.and_then(|visit| with_thread(|thread| Ok(visit).map(|visit| thread.start_after(visit))));
+        Mpi::set_measured(mpi.map(|(mpi, _)| mpi));
+        let start_up = mpi.map(|(_, Opening { call, entered, returned })| StartUp {
             computation: entered.saturating_sub(process::birth()),
-            call: (operation, returned - entered),
-            overhead: monotonic_nanos() - returned,
-        };
-        let opened_by = call.target().map_or(0, |target| target.address);
-        Self { mpi, settings, notes: Vec::new(), destination, recorder, start_up, opened_by, nanos_per_call }
+            call: (call.export().operation, returned - entered),
+            overhead: now - returned,
+        });
+        let age = now.saturating_sub(process::birth());
+        Self { settings, notes: Vec::new(), destination, recorder, start_up, age, plumbing, nanos_per_call }
+    }
+
+    fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>) -> Process {
+        let measurement = recording.map(|recording| popmeter_reduce::Measurement {
+            unmeasured_threads: (!recording.has_regions()).then(popmeter_ompt::unmeasured).flatten().map(str::to_owned),
+            recording,
+            start_up: self.start_up,
+            closing_call,
+            plumbing: self.plumbing.iter().copied().filter_map(module_at).collect(),
+            grids: communicators::GRIDS.lock().clone(),
+            nanos_per_call: self.nanos_per_call,
+        });
+        let fault = || self.recorder.fault().unwrap_or_else(|| "the run was ended from inside another call".to_owned());
+        self.process(measurement.ok_or_else(fault))
+    }
+
+    /// All that a program without MPI has done. Up to its first region it has computed.
+    pub fn close_at_exit(&self) -> Process {
+        let mut recording = self.recorder.recording().filter(|_| self.recorder.fault().is_none());
+        if let Some(master) = recording.as_mut().and_then(|recording| recording.threads.first_mut()) {
+            master.computation.push(Computation { from: ROOT, to: ROOT, nanos: self.age });
+        }
+        self.result(recording, None)
     }
 
     /// Enters `call`, and takes all that was recorded up to that moment.
@@ -81,24 +110,20 @@ impl Measurement {
         let closed = with_thread(|thread| {
             // An error handler may end the run from inside another call.
             thread.abandon_open_call();
-            Ok(thread.enter(call.origin(), call.export().operation)?.map(|visit| (visit, thread.recording())))
+            Ok(thread
+                .enter(&Site::call(call.export().operation, call.origin()))?
+                .map(|visit| (visit, thread.recording())))
         });
         let (visit, recording) = closed.flatten().unzip();
-        let own_code = read_settings as *const () as usize;
-        let measurement = recording.zip(visit).map(|(recording, visit)| popmeter_reduce::Measurement {
-            recording,
-            start_up: self.start_up,
-            closing_call: visit.node(),
-            plumbing: [own_code, self.mpi.landmark, self.opened_by].into_iter().filter_map(module_at).collect(),
-            grids: communicators::GRIDS.lock().clone(),
-            nanos_per_call: self.nanos_per_call,
-        });
-        let fault = || self.recorder.fault().unwrap_or_else(|| "MPI was ended from a signal handler".to_owned());
-        (self.process(measurement.ok_or_else(fault)), visit)
+        (self.result(recording, visit.map(Visit::node)), visit)
     }
 
     pub fn process(&self, measurement: Result<popmeter_reduce::Measurement, String>) -> Process {
         let mut notes = self.notes.clone();
+        notes.extend(popmeter_ompt::unmeasured_tasks());
+        if requests::FREED_ACTIVE_RECEIVE.load(Ordering::Relaxed) {
+            notes.push("Receives that were freed before a wait or test completed them are not counted.".into());
+        }
         if p2p::POSTED_SIZE_USED.load(Ordering::Relaxed) {
             notes.push("This MPI does not tell what MPI_Isendrecv received, so that counts at its posted size.".into());
         }
@@ -123,7 +148,7 @@ impl Measurement {
         let mut text = String::new();
         // Without the files, the summary is all that is left of the run.
         if self.settings.summary || files.is_err() {
-            text = format!("\n{}", report.text(host::stderr_takes_colour()));
+            text = format!("\n{}", report.text(report.usual_model(), host::stderr_takes_colour()));
         }
         match files {
             Ok(_) if !self.settings.summary => {}
@@ -146,29 +171,26 @@ pub fn check_destination(destination: &Destination) {
 }
 
 /// Measures an empty function in the way that MPI's are measured, on a recorder that is then thrown away.
-fn cost_of_a_call(mpi: &'static Mpi, options: Options) -> Option<u64> {
+fn cost_of_a_call(options: Options) -> Option<u64> {
     const CALLS: u64 = 200;
     static OPERATION: Operation = Operation { name: "", class: Class::OtherMpi };
     static EXPORT: Export = Export { handler, next: Next::new(c"", c""), operation: &OPERATION, arity: 0 };
     extern "C" fn nothing() -> c_int {
         0
     }
-    unsafe extern "C-unwind" fn handler(call: Call) -> c_int {
-        let function = std::hint::black_box(nothing as *const () as usize);
-        // SAFETY: the one argument is passed below.
-        let mpi = unsafe { &*(call.argument(0) as *const Mpi) };
-        Context { call, mpi, function }.blocks(|_| Ok(Traffic::NONE))
+    unsafe extern "C-unwind" fn handler(call: Call) -> usize {
+        crate::context::measure(call, std::hint::black_box(nothing as *const () as usize), &|_| Ok(())) as usize
     }
     #[unsafe(naked)]
-    unsafe extern "C-unwind" fn measured(mpi: *const Mpi) -> c_int {
+    unsafe extern "C-unwind" fn measured() -> c_int {
         jump_to_entry!(EXPORT)
     }
 
     let recorder = Recorder::run(options);
     let batch = |_| {
         let start = monotonic_nanos();
-        // SAFETY: the handler expects this argument.
-        (0..CALLS).for_each(|_| _ = unsafe { measured(mpi) });
+        // SAFETY: the handler takes no arguments.
+        (0..CALLS).for_each(|_| _ = unsafe { measured() });
         (monotonic_nanos() - start) / CALLS
     };
     (0..5).map(batch).min().filter(|_| recorder.fault().is_none())

@@ -3,17 +3,18 @@
 //! The preload also lands in launchers and shells. In those, nothing here opens a file, starts a thread or prints.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Once, OnceLock};
 
-use popmeter_callpath::linking::Scope;
+use popmeter_callpath::linking::{Next, Scope};
 use popmeter_callpath::{loader, probes};
 use popmeter_counters::monotonic_nanos;
 use popmeter_profile::Recorder;
 
-use crate::entry::{LANDMARK, call};
+use crate::library::LANDMARK;
 use crate::library::{Mpi, out};
 use crate::{host, life, table};
+use popmeter_profile::entry::call;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -27,8 +28,9 @@ unsafe extern "C" {
     fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, module: *mut c_void) -> c_int;
 }
 
-/// The id of the process that first called MPI.
-static MPI_PROCESS: OnceLock<u32> = OnceLock::new();
+/// The id of the process in which a measurement was first called for.
+static MEASURED_PROCESS: OnceLock<u32> = OnceLock::new();
+static SAW_MPI: AtomicBool = AtomicBool::new(false);
 
 /// When the process began, as far as can be seen. Another library's constructor may call MPI before ours has run.
 pub fn birth() -> u64 {
@@ -38,14 +40,15 @@ pub fn birth() -> u64 {
 
 /// A child inherits the measurement, but must neither go on with it nor write it.
 pub fn is_forked_child() -> bool {
-    MPI_PROCESS.get().is_some_and(|&id| id != std::process::id())
+    MEASURED_PROCESS.get().is_some_and(|&id| id != std::process::id())
 }
 
 extern "C" fn on_load() {
     host::unnoticed(|| {
         birth();
         host::note_stderr();
-        probes::clear_weak_references(&Scope::NEXT);
+        probes::clear_weak_references(&Scope::NEXT, |_| true);
+        popmeter_ompt::prepare(life::start_without_mpi);
         if Scope::NEXT.symbol(LANDMARK).is_some() {
             withdraw_missing_functions(&Scope::NEXT);
         }
@@ -58,25 +61,39 @@ extern "C" fn on_load() {
 /// Not for an unknown MPI in a local scope: that may be one plugin's serial stand-in, with the real one yet to come.
 pub fn withdraw_missing_functions(scope: &Scope) {
     static DONE: Once = Once::new();
-    DONE.call_once(|| probes::withdraw_exports(table::EXPORTS.iter().map(|export| export.next.name), scope));
+    let functions = || table::EXPORTS.iter().map(|export| &export.next);
+    DONE.call_once(|| {
+        functions().filter(|_| !scope.is_local()).for_each(Next::prepare);
+        probes::withdraw_exports(functions().filter(|next| next.global().is_none()).map(|next| next.name), scope);
+    });
 }
 
-/// To be called on the first way into MPI.
-pub fn meet_mpi(caller: usize) {
+/// To be called before a measurement starts.
+pub fn claim() {
     extern "C" fn in_child() {
         Mpi::set_measured(None);
         Recorder::stop();
+        host::drop_spare_stderr();
     }
-    if MPI_PROCESS.set(std::process::id()).is_err() {
-        return;
+    if MEASURED_PROCESS.set(std::process::id()).is_ok() {
+        host::note_stderr();
+        // SAFETY: the handler does only what is allowed after a fork.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     }
-    host::note_stderr();
+}
+
+pub fn has_seen_mpi() -> bool {
+    SAW_MPI.load(Ordering::Relaxed)
+}
+
+/// To be called on each way into MPI.
+pub fn meet_mpi(caller: usize) {
+    claim();
+    SAW_MPI.store(true, Ordering::Relaxed);
     // MPI may have come with `dlopen` since the library was loaded.
     if let Some(scope) = Scope::providing(LANDMARK, caller) {
-        probes::clear_weak_references(&scope);
+        probes::clear_weak_references(&scope, |name| name.to_string_lossy().contains("MPI"));
     }
-    // SAFETY: the handler only stores two pointers.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 
 /// Explains a run in which MPI was used behind popmeter's back.
@@ -87,7 +104,7 @@ extern "C" fn on_unload() {
             let is_mpi = name.rsplit('/').next()?.starts_with("libmpi");
             is_mpi.then(|| object.segments(libc::PT_LOAD).next()).flatten().map(|(range, _)| range.start)
         };
-        if MPI_PROCESS.get().is_some() {
+        if has_seen_mpi() || is_forked_child() {
             return;
         }
         let scope = loader::find_object(has_mpi_name).and_then(Scope::around).unwrap_or(Scope::GLOBAL);
@@ -106,8 +123,20 @@ extern "C" fn on_unload() {
 }
 
 extern "C" fn after_destructors(_: *mut c_void) {
-    if MPI_PROCESS.get().is_some() && !is_forked_child() {
-        host::unnoticed(life::exit);
+    match MEASURED_PROCESS.get() {
+        Some(_) if is_forked_child() => {}
+        Some(_) => _ = host::unnoticed(life::exit),
+        None => _ = host::unnoticed(explain_unseen_threads),
+    }
+}
+
+/// For a program without MPI, whose threads were all there was to see.
+fn explain_unseen_threads() {
+    // SAFETY: where the C library has this variable, it is a flag of one byte.
+    let had_threads =
+        Scope::GLOBAL.symbol(c"__libc_single_threaded").is_some_and(|flag| unsafe { *(flag as *const u8) } == 0);
+    if let Some(why) = had_threads.then(popmeter_ompt::unmeasured).flatten() {
+        host::say_once_per_job(&format!("OpenMP was not measured, so there is no profile: {why}."));
     }
 }
 

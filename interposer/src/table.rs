@@ -12,9 +12,11 @@ use crate::calls::files::{self, Access};
 use crate::calls::rma::{self, Side};
 use crate::calls::{communicators, p2p, requests};
 use crate::context::Context;
-use crate::entry::{Call, Export, LANDMARK, jump_to_entry};
+use crate::library::LANDMARK;
 use crate::life;
 use crate::traffic::Traffic;
+use popmeter_profile::entry::{Call, Export};
+use popmeter_profile::jump_to_entry;
 
 macro_rules! handle {
     ($call:ident, bare $name:ident, [], $body:expr) => {{
@@ -22,7 +24,7 @@ macro_rules! handle {
         $body
     }};
     ($call:ident, measured $cx:ident, [$($parameter:ident: $type:ident = $index:literal),*], $body:expr) => {{
-        let Some($cx) = Context::of($call) else { return $call.forward() };
+        let Some($cx) = Context::of($call) else { return crate::context::forward($call) };
         // SAFETY: places and types are those of the standard's signature.
         $(let $parameter = unsafe { <arguments::$type as Parameter>::read($cx, $index) };)*
         $body
@@ -52,7 +54,12 @@ macro_rules! calls {
 
             static OPERATION: Operation = Operation { name: stringify!($function), class: Class::$class };
 
-            unsafe extern "C-unwind" fn handler(call: Call) -> c_int {
+            unsafe extern "C-unwind" fn handler(call: Call) -> usize {
+                handle(call) as usize
+            }
+
+            #[inline(always)]
+            fn handle(call: Call) -> c_int {
                 handle!(call, $kind $context, [$($parameter: $type = $index),*], $body)
             }
 

@@ -13,11 +13,11 @@ use popmeter_transport::{Transport, Tree, block_on};
 
 use crate::abi::THREAD_MULTIPLE;
 use crate::context::SUCCESS;
-use crate::entry::{Call, call};
 use crate::host;
 use crate::library::{Mpi, out};
 use crate::link::Link;
 use crate::measurement::{Measurement, Opening, check_destination, read_settings};
+use popmeter_profile::entry::{Call, call};
 
 struct World {
     link: Link,
@@ -57,7 +57,7 @@ pub fn start(mpi: &'static Mpi, opening: Opening, sessions_open: bool) {
     };
     messages.iter().filter(|_| rank == 0).for_each(|message| host::say(message));
     let hooked = hook_finalize(mpi);
-    let mut measurement = Measurement::start(mpi, settings, opening, |destination| {
+    let mut measurement = Measurement::start(settings, Some((mpi, opening)), |destination| {
         if rank == 0 {
             check_destination(destination);
         }
@@ -77,7 +77,9 @@ fn barrier(link: &Link) {
 /// Runs `wait`, and says what is probably wrong if it takes too long.
 fn with_warning<T>(patience: Option<Duration>, rank: u32, wait: impl FnOnce() -> T) -> T {
     // There is no telling which ranks are here. Higher ones wait longer, so that the first message comes alone.
-    let Some(patience) = patience.map(|patience| patience.saturating_mul(rank + 1)) else { return wait() };
+    let Some(patience) = patience.map(|patience| patience.saturating_add(patience / 4 * (rank + 1).ilog2())) else {
+        return wait();
+    };
     let (done, watched) = channel::<()>();
     let watch = move || {
         if watched.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
@@ -123,6 +125,10 @@ fn hook_finalize(mpi: &Mpi) -> bool {
 pub fn close_window(call: Call) {
     let mut guard = WORLD.lock();
     let Some(world) = guard.as_mut().filter(|world| world.result.is_none()) else { return };
+    // A plugin's serial stand-in for MPI has a function of this name too.
+    if call.target().and_then(|target| target.library).is_some_and(|library| library != world.link.mpi.landmark) {
+        return;
+    }
     world.result = Some(world.measurement.close_window(call).0);
     stop_recording();
     let hooked = world.hooked;

@@ -14,6 +14,9 @@ pub const UNSAMPLED: &str = "[unsampled computation]";
 pub const HELPER_THREAD: &str = "Helper thread";
 
 pub const EMPTY_POLLS_METRIC: &str = "popmeter_empty_polls";
+pub const TASK_MANAGEMENT_METRIC: &str = "popmeter_omp_task_management";
+/// On each outermost parallel region and master: the sum over executions of the most that any thread computed.
+pub const LONGEST_COMPUTATION_METRIC: &str = "popmeter_omp_longest_computation";
 
 /// Top-level attributes.
 pub mod attribute {
@@ -21,6 +24,10 @@ pub mod attribute {
     pub const FORMAT: &str = "popmeter.format";
     /// Present if the profile lacks some of the job's processes.
     pub const INCOMPLETE: &str = "popmeter.incomplete";
+    /// Present if the program may have had OpenMP threads that are not in the profile.
+    pub const UNMEASURED_THREADS: &str = "popmeter.unmeasured_threads";
+    /// Present if a team forked another, whose threads the longest computation of a region then leaves out.
+    pub const NESTED_TEAMS: &str = "popmeter.nested_teams";
     /// Followed by a number that keeps the notes in order.
     pub const NOTE: &str = "popmeter.note.";
     pub const NANOS_PER_CALL: &str = "popmeter.nanoseconds_per_call";

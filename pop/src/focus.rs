@@ -27,6 +27,15 @@ pub(crate) fn subtrees(anchor: &Anchor, matches: impl Fn(&Region) -> bool) -> Ve
     inside
 }
 
+pub fn is_parallel(region: &Region) -> bool {
+    region.role == "parallel"
+}
+
+/// For each cnode, whether it is a parallel region or lies in one.
+pub fn inside_regions(anchor: &Anchor) -> Vec<bool> {
+    subtrees(anchor, is_parallel)
+}
+
 impl Selection {
     /// For each cnode, whether it counts.
     pub(crate) fn mask(&self, anchor: &Anchor) -> Result<Vec<bool>, Error> {

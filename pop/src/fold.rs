@@ -2,10 +2,11 @@
 
 use popmeter_cube::{Anchor, Row};
 
+use crate::caveats::caveats;
 use crate::convention::{self, attribute};
 use crate::efficiency::{max, ratio};
-use crate::units::{count, percent, seconds};
-use crate::{CallPath, Error, Helpers, MeasurementCost, Report, Selection, Standard, TimeSplit};
+use crate::hybrid::{Job, Rank};
+use crate::{CallPath, Error, Helpers, MeasurementCost, RegionLoss, Report, Selection, TimeSplit};
 
 const LISTED_CALL_PATHS: usize = 10;
 
@@ -19,18 +20,36 @@ enum Input {
     Visits,
     Bytes,
     EmptyPolls,
+    OpenMp,
+    Idle,
+    Longest,
 }
 
-const INPUTS: [&str; 7] = ["time", "comp", "mpi", "overhead", "visits", "bytes", convention::EMPTY_POLLS_METRIC];
+const INPUTS: [&str; 10] = [
+    "time",
+    "comp",
+    "mpi",
+    "overhead",
+    "visits",
+    "bytes",
+    convention::EMPTY_POLLS_METRIC,
+    "omp_time",
+    "omp_idle_threads",
+    convention::LONGEST_COMPUTATION_METRIC,
+];
 
 struct Totals {
     by_location: Vec<f64>,
+    in_regions_by_location: Vec<f64>,
     by_cnode: Vec<f64>,
+    by_cnode_without_helpers: Vec<f64>,
 }
 
 pub struct Fold {
     selection: Selection,
     mask: Vec<bool>,
+    in_region: Vec<bool>,
+    is_helper: Vec<bool>,
     /// By metric, its place in `totals`.
     inputs: Vec<Option<usize>>,
     totals: [Totals; INPUTS.len()],
@@ -42,11 +61,22 @@ impl Fold {
             let creator = anchor.attributes.get("Creator").map_or("another tool", String::as_str);
             return Err(Error::OtherTool(creator.escape_debug().to_string()));
         }
-        let totals =
-            |_| Totals { by_location: vec![0.0; anchor.locations.len()], by_cnode: vec![0.0; anchor.cnodes.len()] };
+        let (by_location, by_cnode) = (|| vec![0.0; anchor.locations.len()], || vec![0.0; anchor.cnodes.len()]);
+        let totals = |_| Totals {
+            by_location: by_location(),
+            in_regions_by_location: by_location(),
+            by_cnode: by_cnode(),
+            by_cnode_without_helpers: by_cnode(),
+        };
         Ok(Self {
             selection: selection.clone(),
             mask: selection.mask(anchor)?,
+            in_region: crate::inside_regions(anchor),
+            is_helper: anchor
+                .locations
+                .iter()
+                .map(|thread| thread.name.starts_with(convention::HELPER_THREAD))
+                .collect(),
             inputs: anchor.metrics.iter().map(|metric| INPUTS.iter().position(|&name| name == metric.name)).collect(),
             totals: INPUTS.map(totals),
         })
@@ -60,9 +90,11 @@ impl Fold {
     pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {
         let Some(input) = self.inputs[metric].filter(|_| self.mask[cnode]) else { return };
         let totals = &mut self.totals[input];
-        for (total, value) in totals.by_location.iter_mut().zip(row.reals()) {
-            *total += value;
+        for (location, value) in row.reals().enumerate() {
+            totals.by_location[location] += value;
+            totals.in_regions_by_location[location] += if self.in_region[cnode] { value } else { 0.0 };
             totals.by_cnode[cnode] += value;
+            totals.by_cnode_without_helpers[cnode] += if self.is_helper[location] { 0.0 } else { value };
         }
     }
 
@@ -74,12 +106,67 @@ impl Fold {
         locations.iter().map(|&location| self.of(input).by_location[location]).collect()
     }
 
+    /// For each cnode, the outermost parallel region that it is in or is.
+    fn outermost_regions(&self, anchor: &Anchor) -> Vec<Option<usize>> {
+        let mut regions: Vec<Option<usize>> = Vec::with_capacity(anchor.cnodes.len());
+        for (index, cnode) in anchor.cnodes.iter().enumerate() {
+            regions.push(cnode.parent.and_then(|parent| regions[parent]).or(self.in_region[index].then_some(index)));
+        }
+        regions
+    }
+
+    /// Why the longest computation in each execution of a region is not known, if it is not.
+    fn lacks_longest(&self, anchor: &Anchor) -> Option<&'static str> {
+        let is_cut = |(cnode, region): (usize, &Option<usize>)| {
+            self.mask[cnode] && region.is_some_and(|region| !self.mask[region])
+        };
+        let is_nested = anchor.attributes.contains_key(attribute::NESTED_TEAMS);
+        let cut =
+            self.outermost_regions(anchor).iter().enumerate().any(is_cut).then_some("the focus cuts a parallel region");
+        cut.or(is_nested.then_some("teams are nested"))
+    }
+
+    fn ranks(&self, anchor: &Anchor, peers: &[usize]) -> Vec<Rank> {
+        let knows_longest = self.lacks_longest(anchor).is_none();
+        let rank = |threads: &[usize]| {
+            let of_master = |input| self.of(input).by_location[threads[0]];
+            let in_regions = |input, thread: usize| self.of(input).in_regions_by_location[thread];
+            Rank {
+                useful: self.at(Input::Useful, threads),
+                useful_in_regions: threads.iter().map(|&thread| in_regions(Input::Useful, thread)).collect(),
+                in_regions: in_regions(Input::Time, threads[0]),
+                outside_mpi: (of_master(Input::Time) - of_master(Input::Mpi)).max(0.0),
+                longest: knows_longest.then(|| of_master(Input::Longest)),
+            }
+        };
+        peers.chunk_by(|&a, &b| anchor.locations[a].group == anchor.locations[b].group).map(rank).collect()
+    }
+
+    fn parallel_regions(&self, anchor: &Anchor, all_time: f64) -> Vec<RegionLoss> {
+        let mut lost = std::collections::BTreeMap::new();
+        for (cnode, region) in
+            self.outermost_regions(anchor).into_iter().enumerate().filter(|&(cnode, _)| self.mask[cnode])
+        {
+            let [time, useful] =
+                [Input::Time, Input::Useful].map(|input| self.of(input).by_cnode_without_helpers[cnode]);
+            region.inspect(|&region| *lost.entry(region).or_insert(0.0f64) += time - useful);
+        }
+        let mut lost: Vec<_> = lost.into_iter().filter(|&(_, lost)| lost > 0.0).collect();
+        lost.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let describe = |(region, lost)| RegionLoss { path: names(anchor, region), lost, share: ratio(lost, all_time) };
+        lost.into_iter().take(LISTED_CALL_PATHS).map(describe).collect()
+    }
+
     pub fn finish(self, anchor: &Anchor) -> Report {
-        let (helpers, peers): (Vec<_>, Vec<_>) = (0..anchor.locations.len())
-            .partition(|&location| anchor.locations[location].name.starts_with(convention::HELPER_THREAD));
+        let (helpers, peers): (Vec<_>, Vec<_>) =
+            (0..anchor.locations.len()).partition(|&location| self.is_helper[location]);
         let sum = |input, locations| total(&self.at(input, locations));
         let complete = !anchor.attributes.contains_key(attribute::INCOMPLETE);
+        let has_all_threads = !anchor.attributes.contains_key(attribute::UNMEASURED_THREADS);
         let runtime = max(self.at(Input::Time, &peers));
+        let ranks = self.ranks(anchor, &peers);
+        let job = complete.then_some(Job { ranks: &ranks, runtime });
+        let hybrid = job.as_ref().filter(|_| has_all_threads);
         let mut report = Report {
             format: 1,
             complete,
@@ -92,16 +179,16 @@ impl Fold {
             time: TimeSplit {
                 useful: sum(Input::Useful, &peers),
                 mpi: sum(Input::Mpi, &peers),
-                openmp: None,
-                idle: None,
+                openmp: has_all_threads.then(|| sum(Input::OpenMp, &peers)),
+                idle: has_all_threads.then(|| sum(Input::Idle, &peers)),
                 io: None,
                 overhead: sum(Input::Overhead, &peers),
             },
-            standard: if complete {
-                Standard::new(&self.at(Input::Useful, &peers), runtime)
-            } else {
-                Standard::default()
-            },
+            standard: hybrid.map(Job::standard).unwrap_or_default(),
+            multiplicative: hybrid.map(Job::multiplicative).or(job.as_ref().map(Job::mpi_level)).unwrap_or_default(),
+            additive: hybrid.map(Job::additive).unwrap_or_default(),
+            cube: hybrid.map(Job::cube).unwrap_or_default(),
+            parallel_regions: self.parallel_regions(anchor, peers.len() as f64 * runtime),
             ipc: None,
             helpers: Helpers { threads: helpers.len(), mpi: sum(Input::Mpi, &helpers) },
             mpi_call_paths: self.mpi_call_paths(anchor),
@@ -109,7 +196,10 @@ impl Fold {
             notes: Vec::new(),
         };
         let stored = anchor.attributes.iter().filter(|(key, _)| key.starts_with(attribute::NOTE));
-        report.notes = stored.map(|(_, note)| note.clone()).chain(caveats(&report)).collect();
+        let gap = self
+            .lacks_longest(anchor)
+            .map(|why| format!("The additive OpenMP Load Balance is not available, as {why}."));
+        report.notes = stored.map(|(_, note)| note.clone()).chain(gap).chain(caveats(&report)).collect();
         report
     }
 
@@ -118,7 +208,7 @@ impl Fold {
         let mut cnodes: Vec<_> = (0..time.len()).filter(|&cnode| time[cnode] > 0.0).collect();
         cnodes.sort_by(|&a, &b| time[b].total_cmp(&time[a]));
         let describe = |cnode: usize| CallPath {
-            path: anchor.path(cnode)[1..].iter().map(|&cnode| anchor.region_of(cnode).name.clone()).collect(),
+            path: names(anchor, cnode),
             file: anchor.cnodes[cnode].site.as_ref().map(|site| site.file.clone()),
             line: anchor.cnodes[cnode].site.as_ref().map(|site| site.line),
             time: time[cnode],
@@ -142,39 +232,12 @@ impl Fold {
     }
 }
 
+/// The path to a cnode, without the root.
+fn names(anchor: &Anchor, cnode: usize) -> Vec<String> {
+    anchor.path(cnode)[1..].iter().map(|&cnode| anchor.region_of(cnode).name.clone()).collect()
+}
+
 /// Unlike `sum`, this gives 0 for no values, not -0.
 fn total(values: &[f64]) -> f64 {
     values.iter().fold(0.0, |total, value| total + value)
-}
-
-/// What the figures of this particular report leave out or bend.
-fn caveats(report: &Report) -> Vec<String> {
-    let mut notes = Vec::new();
-    let MeasurementCost { calls, empty_polls, estimated_overhead, .. } = report.measurement;
-    if report.helpers.threads > 0 {
-        notes.push(format!(
-            "The efficiencies leave out {} that spent {} in MPI: a thread outside any team may share its core.",
-            count(report.helpers.threads as u64, "helper thread"),
-            seconds(report.helpers.mpi),
-        ));
-    }
-    if let Some(overhead) = estimated_overhead.filter(|&overhead| overhead > 0.05) {
-        notes.push(format!(
-            "Calls are so dense that measuring took about {} of the time, which lowers the efficiencies.",
-            percent(overhead)
-        ));
-    }
-    if empty_polls >= 10_000 && 2 * empty_polls > calls {
-        notes.push(format!(
-            "{} found nothing. The time between polls counts as useful, even in a loop that only waits.",
-            count(empty_polls, "poll")
-        ));
-    }
-    if !report.focus.is_empty() {
-        notes.push("Computation is in the focus only if the measured calls before and after it both are.".to_owned());
-    }
-    notes.push(
-        "Not measured: Serialisation, Transfer, IPC, and file I/O outside MPI, which counts as useful.".to_owned(),
-    );
-    notes
 }

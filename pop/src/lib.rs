@@ -4,18 +4,23 @@
 //! the reader feeds it in `popmeter report`, so the two agree and neither holds the whole profile.
 #![forbid(unsafe_code)]
 
+mod caveats;
 pub mod convention;
 mod efficiency;
 mod focus;
 mod fold;
+mod hybrid;
+mod model;
 mod report;
 mod text;
 pub mod units;
 
 pub use efficiency::Standard;
-pub use focus::Selection;
+pub use focus::{Selection, inside_regions, is_parallel};
 pub use fold::Fold;
-pub use report::{CallPath, Helpers, MeasurementCost, Report, TimeSplit};
+pub use hybrid::{Additive, CubeModel, Multiplicative};
+pub use model::Model;
+pub use report::{CallPath, Helpers, MeasurementCost, RegionLoss, Report, TimeSplit};
 
 /// Why a profile gives no report.
 #[derive(Debug, thiserror::Error)]

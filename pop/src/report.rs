@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::Standard;
+use crate::{Additive, CubeModel, Multiplicative, Standard};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
@@ -17,10 +17,15 @@ pub struct Report {
     pub runtime: f64,
     pub time: TimeSplit,
     pub standard: Standard,
+    pub multiplicative: Multiplicative,
+    pub additive: Additive,
+    pub cube: CubeModel,
     pub ipc: Option<f64>,
     pub helpers: Helpers,
     /// Those with the most MPI time, on any thread.
     pub mpi_call_paths: Vec<CallPath>,
+    /// The outermost parallel regions that lose most.
+    pub parallel_regions: Vec<RegionLoss>,
     pub measurement: MeasurementCost,
     pub notes: Vec<String>,
 }
@@ -36,7 +41,7 @@ pub struct TimeSplit {
     pub overhead: f64,
 }
 
-/// Threads that call MPI but are left out of the efficiencies.
+/// Threads outside the masters' teams, which are left out of the efficiencies.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Helpers {
     pub threads: usize,
@@ -53,6 +58,15 @@ pub struct CallPath {
     pub time: f64,
     pub calls: u64,
     pub bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RegionLoss {
+    pub path: Vec<String>,
+    /// What all threads spent in it without computing.
+    pub lost: f64,
+    /// That as a share of all time: its part of the loss in the additive OpenMP Parallel Efficiency.
+    pub share: Option<f64>,
 }
 
 /// What measuring cost.

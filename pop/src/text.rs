@@ -7,22 +7,25 @@ use popmeter_cube::storable;
 
 use crate::efficiency::ratio;
 use crate::units::{count, grouped, percent, seconds};
-use crate::{CallPath, Report};
+use crate::{Model, Report};
 
 const WIDTH: usize = 100;
 const SHOWN_CALL_PATHS: usize = 5;
+/// The trees of threaded runs are longer, and there are two lists.
+const SHOWN_BESIDE_THREADS: usize = 3;
 /// POP regards lower values as worth investigating.
 const THRESHOLD: f64 = 0.8;
 
 impl Report {
     /// With `colour`, the text holds terminal styles. Names from the profile never do.
-    pub fn text(&self, colour: bool) -> impl fmt::Display {
-        Text { report: self, colour }
+    pub fn text(&self, model: Model, colour: bool) -> impl fmt::Display {
+        Text { report: self, model, colour }
     }
 }
 
 struct Text<'a> {
     report: &'a Report,
+    model: Model,
     colour: bool,
 }
 
@@ -31,6 +34,7 @@ impl fmt::Display for Text<'_> {
         self.title(f)?;
         self.efficiencies(f)?;
         self.time(f)?;
+        self.regions(f)?;
         self.call_paths(f)?;
         self.notes(f)
     }
@@ -43,7 +47,11 @@ impl Text<'_> {
 
     fn title(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Report { program, ranks, runtime, focus, whole, complete, .. } = self.report;
-        let mut title = format!("popmeter: {program}, {}, {}", count(*ranks as u64, "rank"), seconds(*runtime));
+        let mut size = count(*ranks as u64, "rank");
+        size.extend(
+            (self.report.locations > *ranks).then(|| format!(", {}", count(self.report.locations as u64, "thread"))),
+        );
+        let mut title = format!("popmeter: {program}, {}, {}", size, seconds(*runtime));
         if !focus.is_empty() {
             title += &format!(" in {}", focus.join(", "));
         }
@@ -54,22 +62,12 @@ impl Text<'_> {
     }
 
     fn efficiencies(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let standard = &self.report.standard;
-        let rows = [
-            ("Parallel Efficiency", standard.parallel, "the share of all time that is computation"),
-            ("|- Load Balance", standard.load_balance, "mean computation against the busiest rank's"),
-            (
-                "`- Communication Efficiency",
-                standard.communication,
-                "the busiest rank's computation against the runtime",
-            ),
-        ];
         let poor = self.style(AnsiColor::Red.on_default().bold());
-        for (name, value, meaning) in rows {
+        for (name, value, meaning) in self.report.lines(self.model) {
             match value {
-                Some(value) if value < THRESHOLD => writeln!(f, "  {poor}{name:<30}{value:.3} low{poor:#}  {meaning}"),
-                Some(value) => writeln!(f, "  {name:<30}{value:.3}      {meaning}"),
-                None => writeln!(f, "  {name:<30}not available"),
+                Some(value) if value < THRESHOLD => writeln!(f, "  {poor}{name:<31}{value:.3} low{poor:#}  {meaning}"),
+                Some(value) => writeln!(f, "  {name:<31}{value:.3}      {meaning}"),
+                None => writeln!(f, "  {name:<31}not available"),
             }?;
         }
         writeln!(f)
@@ -82,15 +80,35 @@ impl Text<'_> {
 
     fn time(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let time = &self.report.time;
-        let classes = [("useful", time.useful), ("MPI", time.mpi), ("popmeter", time.overhead)];
+        let classes = [
+            ("useful", time.useful),
+            ("MPI", time.mpi),
+            ("OpenMP", time.openmp.unwrap_or(0.0)),
+            ("idle", time.idle.unwrap_or(0.0)),
+            ("popmeter", time.overhead),
+        ];
         let shown = classes.iter().enumerate().filter(|(index, (_, time))| *index < 2 || *time > 0.0);
         let parts: Vec<_> =
             shown.map(|(_, &(name, time))| format!("{name} {} ({})", seconds(time), self.share(time))).collect();
-        writeln!(f, "  Time on all ranks: {}\n", parts.join(", "))
+        writeln!(f, "  Time: {}\n", parts.join(", "))
+    }
+
+    fn regions(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.report.parallel_regions.is_empty() {
+            return Ok(());
+        }
+        let bold = self.style(Style::new().bold());
+        writeln!(f, "  {bold}    lost   share  parallel region{bold:#}")?;
+        for region in self.report.parallel_regions.iter().take(SHOWN_BESIDE_THREADS) {
+            let figures = format!("  {:>8}  {:>6}  ", seconds(region.lost), self.share(region.lost));
+            writeln!(f, "{figures}{}", storable(&shortened(&region.path, None, WIDTH - figures.len())))?;
+        }
+        writeln!(f)
     }
 
     fn call_paths(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let paths = &self.report.mpi_call_paths[..self.report.mpi_call_paths.len().min(SHOWN_CALL_PATHS)];
+        let shown = if self.report.parallel_regions.is_empty() { SHOWN_CALL_PATHS } else { SHOWN_BESIDE_THREADS };
+        let paths = &self.report.mpi_call_paths[..self.report.mpi_call_paths.len().min(shown)];
         let Some(most_calls) = paths.iter().map(|path| path.calls).max() else { return Ok(()) };
         let width = grouped(most_calls).len().max("calls".len());
         let bold = self.style(Style::new().bold());
@@ -98,7 +116,11 @@ impl Text<'_> {
         for path in paths {
             let figures =
                 format!("  {:>8}  {:>6}  {:>width$}  ", seconds(path.time), self.share(path.time), grouped(path.calls));
-            writeln!(f, "{figures}{}", storable(&shortened(path, WIDTH - figures.len())))?;
+            writeln!(
+                f,
+                "{figures}{}",
+                storable(&shortened(&path.path, path.file.as_deref().zip(path.line), WIDTH - figures.len()))
+            )?;
         }
         writeln!(f)
     }
@@ -116,18 +138,18 @@ impl Text<'_> {
 }
 
 /// As much of the inner end of a path as fits. The caller of the MPI function is always named, if only in part.
-fn shortened(path: &CallPath, width: usize) -> String {
+fn shortened(path: &[String], site: Option<(&str, u32)>, width: usize) -> String {
     let length = |text: &str| text.chars().count();
-    let Some((call, callers)) = path.path.split_last() else { return String::new() };
+    let Some((call, callers)) = path.split_last() else { return String::new() };
     let mut text = call.clone();
-    if let Some((file, line)) = path.file.as_ref().zip(path.line) {
+    if let Some((file, line)) = site {
         text += &format!(" ({}:{line})", file.rsplit('/').next().unwrap_or(file));
     }
     for (index, caller) in callers.iter().enumerate().rev() {
         let room = width.saturating_sub(length(&text) + " > ".len() + if index > 0 { "... ".len() } else { 0 });
         if length(caller) <= room {
             text = format!("{caller} > {text}");
-        } else if index + 1 == callers.len() {
+        } else if index + 1 == callers.len() && room > 3 {
             text = format!("{}... > {text}", caller.chars().take(room.saturating_sub(3)).collect::<String>());
         } else {
             return format!("... {text}");
@@ -140,16 +162,15 @@ fn shortened(path: &CallPath, width: usize) -> String {
 mod tests {
     use super::*;
 
-    fn path(names: &[&str]) -> CallPath {
-        let path = names.iter().map(|&name| name.into()).collect();
-        CallPath { path, file: Some("/src/a.c".into()), line: Some(7), time: 1.0, calls: 1, bytes: 0 }
+    fn short(names: &[&str], width: usize) -> String {
+        shortened(&names.iter().map(|&name| name.into()).collect::<Vec<_>>(), Some(("/src/a.c", 7)), width)
     }
 
     #[test]
     fn a_long_path_keeps_its_inner_end() {
-        let long = path(&["main", "solve", "exchange", "MPI_Send"]);
-        assert_eq!(shortened(&long, 42), "main > solve > exchange > MPI_Send (a.c:7)");
-        assert_eq!(shortened(&long, 41), "... solve > exchange > MPI_Send (a.c:7)");
-        assert_eq!(shortened(&path(&["main", &"é".repeat(99), "MPI_Send"]), 30), "... éééé... > MPI_Send (a.c:7)");
+        let long = ["main", "solve", "exchange", "MPI_Send"];
+        assert_eq!(short(&long, 42), "main > solve > exchange > MPI_Send (a.c:7)");
+        assert_eq!(short(&long, 41), "... solve > exchange > MPI_Send (a.c:7)");
+        assert_eq!(short(&["main", &"é".repeat(99), "MPI_Send"], 30), "... éééé... > MPI_Send (a.c:7)");
     }
 }

@@ -36,10 +36,15 @@ pub enum Count {
     CollectiveWrites,
     CollectiveBytesRead,
     CollectiveBytesWritten,
+    /// A time: the part of an OpenMP construct's that was spent waiting for another thread.
+    Waiting,
+    /// A time: for each execution of an outermost parallel region, the most that any thread computed.
+    LongestComputation,
 }
 
 impl Count {
-    pub const LEN: usize = Self::CollectiveBytesWritten as usize + 1;
+    pub const LEN: usize = Self::LongestComputation as usize + 1;
+    pub(crate) const TIMES: [Self; 2] = [Self::Waiting, Self::LongestComputation];
 }
 
 /// A value for each [`Count`].

@@ -1,27 +1,36 @@
 //! One thread's account of its time. It knows no clock and no stack: ticks and call paths are passed in.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use popmeter_callpath::{FastMap, Hit, Key, OutOfMemory, try_leak};
-use popmeter_counters::TickRate;
+use popmeter_counters::{Clock, TickRate};
 
-use crate::shared::{List, Pair, Sum, Tail};
+use crate::shared::{List, Sum, Tail};
 use crate::{CallTotals, Computation, Count, NodeId, ROOT, ThreadRecording};
 
 /// Calls that follow each other in ever new orders could make the square of the call paths.
 const MAX_GAPS: usize = 1 << 16;
 
-/// One thread's totals for one call path.
+/// A location of the profile: a thread outside any team, or a place in a team.
+pub(crate) type Slot = u32;
+
+/// One thread's totals for one call path and slot.
 #[derive(Debug)]
 #[repr(C, align(64))]
 pub struct Tally {
-    ticks: Sum,
+    pub(crate) ticks: Sum,
     node: NodeId,
+    slot: Slot,
     counts: [Sum; Count::LEN],
 }
 
 impl Tally {
+    fn new(node: NodeId, slot: Slot) -> Self {
+        Self { node, slot, ticks: Sum::default(), counts: std::array::from_fn(|_| Sum::default()) }
+    }
+
     /// Only the thread that this was lent to may add.
     #[inline(always)]
     pub fn add(&self, count: Count, amount: u64) {
@@ -33,6 +42,7 @@ impl Tally {
 struct Gap {
     from: NodeId,
     to: NodeId,
+    slot: Slot,
     ticks: Sum,
 }
 
@@ -40,8 +50,9 @@ struct Gap {
 pub(crate) struct Point {
     pub tally: &'static Tally,
     pub node: NodeId,
-    /// The gap that last led here. In a loop it is the next one too.
-    gap: Cell<Option<&'static Gap>>,
+    pub slot: Slot,
+    /// The gap that last led here, and from where. In a loop it is the next one too.
+    gap: Cell<Option<(&'static Point, &'static Gap)>>,
     /// The call that last followed this one, for the same reason.
     pub successor: Cell<Option<(Key, Hit<&'static Point>)>>,
 }
@@ -50,8 +61,11 @@ pub(crate) struct Point {
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Account {
-    /// When the present interval began; and the call that it is in or follows, with [`INSIDE`].
-    present: Pair,
+    /// When the present interval began. A reader that comes between the stores of this and of `state` misplaces that
+    /// one interval.
+    since: Sum,
+    /// The node that the thread is in or has last left, with [`INSIDE`].
+    state: Sum,
     tallies: List<Tally>,
     gaps: List<Gap>,
     /// When and where the thread was first seen.
@@ -62,120 +76,178 @@ pub(crate) struct Account {
 }
 
 const INSIDE: u64 = 1 << 32;
+const NOWHERE: NodeId = NodeId::MAX;
 
 pub(crate) struct Ledger {
     pub account: &'static Account,
-    since: u64,
+    pub since: u64,
     /// The call that the thread is in, or last left.
-    pub last: Option<&'static Point>,
-    points: FastMap<NodeId, &'static Point>,
-    gaps: FastMap<(NodeId, NodeId), &'static Gap>,
+    pub last: &'static Point,
+    pub inside: bool,
+    /// All computation so far.
+    pub computed: u64,
+    /// Time inside this point is not this thread's to count. A ledger starts there.
+    pause: &'static Point,
+    points: FastMap<(NodeId, Slot), &'static Point>,
+    gaps: FastMap<(NodeId, NodeId, Slot), &'static Gap>,
     tally_list: Tail<Tally>,
     gap_list: Tail<Gap>,
 }
 
+fn new_point(tally: &'static Tally) -> Result<&'static Point, OutOfMemory> {
+    Ok(try_leak(Point { tally, node: tally.node, slot: tally.slot, gap: Cell::new(None), successor: Cell::new(None) })?)
+}
+
 impl Ledger {
-    pub fn new(account: &'static Account) -> Self {
+    pub fn new(account: &'static Account) -> Result<Self, OutOfMemory> {
         let (tally_list, gap_list) = (Tail(&account.tallies), Tail(&account.gaps));
-        Self {
+        let (points, gaps) = Default::default();
+        let pause = new_point(try_leak(Tally::new(NOWHERE, 0))?)?;
+        Ok(Self {
             account,
             since: 0,
-            last: None,
-            points: FastMap::default(),
-            gaps: FastMap::default(),
+            last: pause,
+            inside: true,
+            computed: 0,
+            pause,
+            points,
+            gaps,
             tally_list,
             gap_list,
-        }
+        })
     }
 
-    pub fn point(&mut self, node: NodeId) -> Result<&'static Point, OutOfMemory> {
-        if let Some(point) = self.points.get(&node) {
-            return Ok(point);
-        }
+    #[inline]
+    pub fn point(&mut self, node: NodeId, slot: Slot) -> Result<&'static Point, OutOfMemory> {
+        self.points.get(&(node, slot)).copied().map_or_else(|| self.add_point(node, slot), Ok)
+    }
+
+    #[cold]
+    fn add_point(&mut self, node: NodeId, slot: Slot) -> Result<&'static Point, OutOfMemory> {
         self.points.try_reserve(1)?;
-        let counts = std::array::from_fn(|_| Sum::default());
-        let tally = self.tally_list.push(Tally { node, ticks: Sum::default(), counts })?;
-        let point = try_leak(Point { tally, node, gap: Cell::new(None), successor: Cell::new(None) })?;
-        Ok(self.points.entry(node).or_insert(point))
+        let point = new_point(self.tally_list.push(Tally::new(node, slot))?)?;
+        Ok(self.points.entry((node, slot)).or_insert(point))
     }
 
     pub fn owns(&self, tally: &Tally) -> bool {
-        self.points.get(&tally.node).is_some_and(|point| std::ptr::eq(point.tally, tally))
+        self.points.get(&(tally.node, tally.slot)).is_some_and(|point| std::ptr::eq(point.tally, tally))
     }
 
-    /// When the present interval began.
-    pub fn since(&self) -> u64 {
-        self.since
+    pub fn is_paused(&self) -> bool {
+        std::ptr::eq(self.last, self.pause)
     }
 
     /// Starts the account at `now`, as if a call at `point` had just ended.
     pub fn open(&mut self, now: u64, point: &'static Point) {
         self.account.first.get_or_init(|| (now, point.node));
-        self.advance(now, point, 0);
+        self.resume(now, point, false);
     }
 
     /// Ends the present interval and returns its length. Time never runs backwards, whatever the clock says.
     #[inline(always)]
-    fn advance(&mut self, now: u64, point: &'static Point, inside: u64) -> u64 {
-        let elapsed = now.saturating_sub(self.since);
-        self.since += elapsed;
-        self.last = Some(point);
-        self.account.present.set([self.since, u64::from(point.node) | inside]);
+    pub fn resume(&mut self, now: u64, point: &'static Point, inside: bool) -> u64 {
+        let now = now.max(self.since);
+        let elapsed = now - std::mem::replace(&mut self.since, now);
+        (self.last, self.inside) = (point, inside);
+        self.account.since.set(now);
+        self.account.state.set(u64::from(point.node) | if inside { INSIDE } else { 0 });
         elapsed
     }
 
+    pub fn pause(&mut self) {
+        self.resume(self.since, self.pause, true);
+    }
+
+    /// Like [`Self::switch`] into a call, for a thread that is computing and has come this way before. It cannot panic.
     #[inline(always)]
-    pub fn enter(&mut self, now: u64, point: &'static Point) -> Result<(), OutOfMemory> {
-        let gap = match (self.last, point.gap.get()) {
-            (Some(last), Some(gap)) if gap.from == last.node => gap,
-            _ => self.gap_before(now, point)?,
-        };
-        gap.ticks.add(self.advance(now, point, INSIDE));
+    pub fn try_enter(&mut self, clock: Clock, point: &'static Point) -> bool {
+        let Some((_, gap)) = point.gap.get().filter(|&(from, _)| std::ptr::eq(from, self.last)) else { return false };
         point.tally.add(Count::Visits, 1);
+        let elapsed = self.resume(clock.now(), point, true);
+        gap.ticks.add(elapsed);
+        self.computed = self.computed.wrapping_add(elapsed);
+        true
+    }
+
+    /// Charges the present interval to the call that the thread is in, or to the gap up to `point`.
+    #[inline(always)]
+    pub fn switch(&mut self, now: u64, point: &'static Point, inside: bool) -> Result<(), OutOfMemory> {
+        let from = self.last;
+        if self.inside {
+            from.tally.ticks.add(self.resume(now, point, inside));
+            return Ok(());
+        }
+        let gap = match point.gap.get() {
+            Some((known, gap)) if std::ptr::eq(known, from) => gap,
+            _ => self.gap_before(point)?,
+        };
+        let elapsed = self.resume(now, point, inside);
+        gap.ticks.add(elapsed);
+        self.computed = self.computed.wrapping_add(elapsed);
         Ok(())
     }
 
     #[inline(always)]
-    pub fn leave(&mut self, now: u64, point: &'static Point) {
-        point.tally.ticks.add(self.advance(now, point, 0));
-    }
-
-    fn gap_before(&mut self, now: u64, point: &'static Point) -> Result<&'static Gap, OutOfMemory> {
-        if self.last.is_none() {
+    pub fn enter(&mut self, now: u64, point: &'static Point) -> Result<(), OutOfMemory> {
+        if self.is_paused() {
             self.open(now, point);
         }
-        let mut ends = (self.last.map_or(ROOT, |last| last.node), point.node);
-        if self.gaps.len() >= MAX_GAPS && !self.gaps.contains_key(&ends) {
-            ends.0 = ROOT;
+        point.tally.add(Count::Visits, 1);
+        self.switch(now, point, true)
+    }
+
+    #[inline(always)]
+    pub fn leave(&mut self, now: u64) {
+        let point = self.last;
+        point.tally.ticks.add(self.resume(now, point, false));
+    }
+
+    #[inline(never)]
+    fn gap_before(&mut self, point: &'static Point) -> Result<&'static Gap, OutOfMemory> {
+        let mut key = (self.last.node, point.node, point.slot);
+        if self.gaps.len() >= MAX_GAPS && !self.gaps.contains_key(&key) {
+            key.0 = point.node;
         }
-        let gap = match self.gaps.get(&ends) {
+        let gap = match self.gaps.get(&key) {
             Some(gap) => gap,
             None => {
                 self.gaps.try_reserve(1)?;
-                let gap = self.gap_list.push(Gap { from: ends.0, to: ends.1, ticks: Sum::default() })?;
-                *self.gaps.entry(ends).or_insert(gap)
+                let gap = self.gap_list.push(Gap { from: key.0, to: key.1, slot: key.2, ticks: Sum::default() })?;
+                *self.gaps.entry(key).or_insert(gap)
             }
         };
-        point.gap.set(Some(gap));
+        point.gap.set(Some((self.last, gap)));
         Ok(gap)
     }
 }
 
 impl Account {
-    /// The totals up to `end`. A thread that is known to have lived since `start` has computed up to its first call.
-    pub fn read(&self, start: Option<u64>, end: u64, rate: TickRate) -> ThreadRecording {
-        let open_call = self.present.get().filter(|[_, call]| call & INSIDE != 0);
-        let totals = |tally: &Tally| {
-            let open = open_call.filter(|[_, call]| *call as NodeId == tally.node);
-            let ticks = tally.ticks.get() + open.map_or(0, |[since, _]| end.saturating_sub(since));
-            CallTotals { node: tally.node, nanos: rate.nanos(ticks), counts: tally.counts.each_ref().map(Sum::get) }
-        };
-        let lead_in = start.zip(self.first.get()).map(|(start, &(first, to))| (ROOT, to, first.saturating_sub(start)));
-        let gaps = lead_in.into_iter().chain(self.gaps.iter().map(|gap| (gap.from, gap.to, gap.ticks.get())));
-        let computation = gaps.map(|(from, to, ticks)| Computation { from, to, nanos: rate.nanos(ticks) });
-        ThreadRecording {
-            calls: self.tallies.iter().map(totals).filter(|call| call.counts[Count::Visits as usize] > 0).collect(),
-            computation: computation.filter(|computation| computation.nanos > 0).collect(),
+    /// Adds the totals up to `end` to their slots. `own` is the thread's slot. A thread that is known to have lived
+    /// from `start` to `end` has computed before its first call and after its last.
+    pub fn read(
+        &self,
+        own: Slot,
+        start: Option<u64>,
+        end: u64,
+        rate: TickRate,
+        slots: &mut BTreeMap<Slot, ThreadRecording>,
+    ) {
+        let (state, open) = (self.state.get(), end.saturating_sub(self.since.get()));
+        for tally in self.tallies.iter() {
+            let is_open = state == u64::from(tally.node) | INSIDE && tally.slot == own;
+            let nanos = rate.nanos(tally.ticks.get() + if is_open { open } else { 0 });
+            let mut counts = tally.counts.each_ref().map(Sum::get);
+            Count::TIMES.iter().for_each(|&time| counts[time as usize] = rate.nanos(counts[time as usize]));
+            if nanos > 0 || counts != [0; Count::LEN] {
+                slots.entry(tally.slot).or_default().calls.push(CallTotals { node: tally.node, nanos, counts });
+            }
+        }
+        let lead_in =
+            start.zip(self.first.get()).map(|(start, &(first, to))| (ROOT, to, own, first.saturating_sub(start)));
+        let lead_out = start.filter(|_| state & INSIDE == 0).map(|_| (state as NodeId, ROOT, own, open));
+        let gaps = self.gaps.iter().map(|gap| (gap.from, gap.to, gap.slot, gap.ticks.get()));
+        for (from, to, slot, ticks) in lead_in.into_iter().chain(gaps).chain(lead_out).filter(|gap| gap.3 > 0) {
+            slots.entry(slot).or_default().computation.push(Computation { from, to, nanos: rate.nanos(ticks) });
         }
     }
 }
@@ -188,14 +260,16 @@ mod tests {
 
     /// Plays calls of (node, entry, exit) at two ticks to the nanosecond.
     fn play(calls: &[(NodeId, u64, Option<u64>)], start: Option<u64>, end: u64) -> ThreadRecording {
-        let mut ledger = Ledger::new(Box::leak(Box::default()));
+        let mut ledger = Ledger::new(Box::leak(Box::default())).unwrap();
         for &(node, entry, exit) in calls {
-            let point = ledger.point(node).unwrap();
+            let point = ledger.point(node, 0).unwrap();
             ledger.enter(2 * entry, point).unwrap();
-            exit.inspect(|exit| ledger.leave(2 * exit, point));
+            exit.inspect(|exit| ledger.leave(2 * exit));
         }
         let rate = TickRate::between(Stamp { ticks: 0, nanos: 0 }, Stamp { ticks: 2, nanos: 1 });
-        ledger.account.read(start.map(|start| 2 * start), 2 * end, rate)
+        let mut slots = BTreeMap::new();
+        ledger.account.read(0, start.map(|start| 2 * start), 2 * end, rate, &mut slots);
+        slots.remove(&0).unwrap()
     }
 
     fn calls(thread: &ThreadRecording) -> Vec<(NodeId, u64, u64)> {

@@ -3,22 +3,28 @@
 //! At any instant a thread is either inside one measured call or computing between two. The hot path stores clock
 //! ticks and counts in the thread's own memory; names and units wait for the end, when a [`Recording`] is taken.
 
+mod contention;
 mod count;
+pub mod entry;
 mod ledger;
 mod locator;
 mod operation;
 mod recorder;
 mod recording;
 mod shared;
+mod team;
 mod thread;
 mod tls;
 mod tree;
 
+pub use contention::{note_acquisition, note_release};
 pub use count::{Count, Counts};
 pub use ledger::Tally;
+pub use locator::Site;
 pub use operation::{Class, Operation};
 pub use recorder::{Options, Recorder};
-pub use recording::{CallTotals, Computation, Doubts, Recording, ThreadRecording};
+pub use recording::{CallTotals, Computation, Doubts, Recording, Role, ThreadRecording};
+pub use team::Team;
 pub use thread::{Thread, Visit};
-pub use tls::with_thread;
+pub use tls::{enter, leave, with_thread};
 pub use tree::{Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT};

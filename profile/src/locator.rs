@@ -1,9 +1,60 @@
 //! Finds the call path that a thread is on: from its cache if the stack still matches, else by unwinding.
 
-use popmeter_callpath::{End, Key, Origin, OutOfMemory, PathCache, Walker};
+use popmeter_callpath::{End, Key, Limit, Origin, OutOfMemory, PathCache, Walker};
 
 use crate::ledger::{Ledger, Point};
-use crate::{Frame, Operation, Recorder};
+use crate::{Frame, Operation, ROOT, Recorder};
+
+/// What a thread has come to, and how to learn the path to it.
+#[derive(Clone, Copy)]
+pub struct Site {
+    operation: &'static Operation,
+    /// With a stack pointer of 0 if the stack does not matter.
+    pub(crate) origin: Origin,
+    /// The construct's own code, or 0.
+    code: usize,
+    /// Whether `origin` is in a runtime, and `code` the program's return address.
+    is_callback: bool,
+}
+
+impl Site {
+    /// A call that the program has made itself.
+    #[inline(always)]
+    pub fn call(operation: &'static Operation, origin: Origin) -> Self {
+        Self { operation, origin, code: 0, is_callback: false }
+    }
+
+    /// A runtime's report of a call that the program has made with the return address `caller`.
+    #[inline(always)]
+    pub fn callback(operation: &'static Operation, origin: Origin, caller: usize) -> Self {
+        Self { operation, origin, code: caller, is_callback: true }
+    }
+
+    /// Something that belongs directly below the enclosing region.
+    #[inline(always)]
+    pub fn direct(operation: &'static Operation) -> Self {
+        Self::call(operation, Origin { return_address: 0, stack_pointer: 0, registers: 0 })
+    }
+
+    /// Names the construct after `code`, which a tail call cannot hide.
+    #[inline(always)]
+    pub fn with_code(self, code: usize) -> Self {
+        Self { code, ..self }
+    }
+
+    pub(crate) fn operation(&self) -> &'static Operation {
+        self.operation
+    }
+
+    pub(crate) fn is_callback(&self) -> bool {
+        self.is_callback
+    }
+
+    #[inline(always)]
+    fn key(&self, base: &Point) -> Key {
+        key(self.origin, [std::ptr::from_ref(self.operation) as usize, self.code, std::ptr::from_ref(base) as usize])
+    }
+}
 
 pub(crate) struct Locator {
     recorder: &'static Recorder,
@@ -21,7 +72,7 @@ fn stack_word(address: usize) -> usize {
 }
 
 #[inline(always)]
-fn key(origin: Origin, context: [usize; 2]) -> Key {
+fn key(origin: Origin, context: [usize; 3]) -> Key {
     Key { return_address: origin.return_address, stack_pointer: origin.stack_pointer, context }
 }
 
@@ -45,62 +96,83 @@ impl Locator {
     }
 
     #[inline(always)]
+    fn successor(&self, key: Key, last: &Point) -> Option<&'static Point> {
+        let (expected, hit) = last.successor.get()?;
+        let ([a, b, c], [x, y, z]) = (expected.context, key.context);
+        let is_same = expected.return_address == key.return_address && expected.stack_pointer == key.stack_pointer;
+        (is_same && a == x && b == y && c == z && self.points.confirms(&hit, stack_word)).then_some(hit.value)
+    }
+
+    /// The path below `base`, if it is the one that followed `last` the time before. It cannot panic.
+    #[inline(always)]
+    pub fn expected(&self, site: &Site, base: &Point, last: &Point) -> Option<&'static Point> {
+        if self.checking || !self.walker.is_current() { None } else { self.successor(site.key(base), last) }
+    }
+
+    #[inline(always)]
     pub fn locate(
         &mut self,
-        origin: Origin,
-        operation: &'static Operation,
+        site: &Site,
+        base: &'static Point,
         ledger: &mut Ledger,
     ) -> Result<&'static Point, OutOfMemory> {
-        self.forget_unloaded();
-        let key = key(origin, [std::ptr::from_ref(operation) as usize, 0]);
-        match ledger.last.and_then(|last| last.successor.get()) {
-            Some((expected, hit)) if expected == key && self.points.confirms(&hit, stack_word) && !self.checking => {
-                Ok(hit.value)
-            }
-            _ => self.search(origin, operation, ledger),
-        }
+        self.expected(site, base, ledger.last).map_or_else(|| self.search(site, base, ledger), Ok)
     }
 
     #[inline(never)]
     fn search(
         &mut self,
-        origin: Origin,
-        operation: &'static Operation,
+        site: &Site,
+        base: &'static Point,
         ledger: &mut Ledger,
     ) -> Result<&'static Point, OutOfMemory> {
-        let key = key(origin, [std::ptr::from_ref(operation) as usize, 0]);
+        self.forget_unloaded();
+        let key = site.key(base);
         // The checking mode checks what the fast path would have answered.
-        let expected = ledger.last.and_then(|last| last.successor.get()).filter(|_| self.checking);
-        let expected = expected.filter(|(expected, hit)| *expected == key && self.points.confirms(hit, stack_word));
-        let hit = expected.map(|(_, hit)| hit).or_else(|| self.points.get(&key, stack_word));
-        if let Some(last) = ledger.last {
-            last.successor.set(hit.map(|hit| (key, hit)));
-        }
-        match hit {
-            Some(hit) if !self.checking => Ok(hit.value),
-            _ => self.unwind(origin, operation, key, hit.map(|hit| hit.value), ledger),
+        let cached = self.checking.then(|| self.successor(key, ledger.last)).flatten().or_else(|| {
+            let hit = self.points.get(&key, stack_word);
+            ledger.last.successor.set(hit.map(|hit| (key, hit)));
+            hit.map(|hit| hit.value)
+        });
+        match cached {
+            Some(point) if !self.checking => Ok(point),
+            _ => self.unwind(site, base, cached, ledger),
         }
     }
 
     #[cold]
     fn unwind(
         &mut self,
-        origin: Origin,
-        operation: &'static Operation,
-        key: Key,
+        site: &Site,
+        base: &'static Point,
         cached: Option<&'static Point>,
         ledger: &mut Ledger,
     ) -> Result<&'static Point, OutOfMemory> {
-        let stack = self.walker.walk(origin, usize::MAX)?;
-        let node = self.recorder.tree.lock().insert(&stack.frames, stack.end, Frame::Call(operation))?;
-        let point = ledger.point(node)?;
+        let code = if site.code == 0 || site.is_callback { None } else { self.walker.address_of(site.code)? };
+        let leaf = code.map_or(Frame::Call(site.operation), |code| Frame::Construct(site.operation, code));
+        let limit = match site {
+            _ if site.origin.stack_pointer == 0 => Limit::Ceiling(0),
+            _ if base.node == ROOT => Limit::None,
+            Site { is_callback: true, code, .. } => Limit::RuntimeAfter(*code),
+            _ => Limit::Runtime,
+        };
+        let stack = self.walker.walk(site.origin, limit)?;
+        let node = self.recorder.tree.lock().insert(base.node, &stack.frames, stack.end, leaf)?;
+        let point = ledger.point(node, base.slot)?;
         if let Some(cached) = cached {
             ledger.account.checked_paths.add(1);
             ledger.account.wrong_paths.add((cached.node != node).into());
         } else if let Some(words) = stack.dependencies() {
-            self.points.insert(key, words, point)?;
+            self.points.insert(site.key(base), words, point)?;
         }
         Ok(point)
+    }
+
+    /// Makes this fit for another thread, whose stack is elsewhere.
+    pub fn move_to_this_thread(&mut self) {
+        self.walker.move_to_this_thread();
+        self.points.clear();
+        self.nestings.clear();
     }
 
     /// Whether the call from `outer` is still on the stack above `origin`. A `longjmp` may have left it unseen.
@@ -110,11 +182,11 @@ impl Locator {
             return Ok(false);
         }
         self.forget_unloaded();
-        let key = key(origin, [return_address, stack_pointer]);
+        let key = key(origin, [return_address, stack_pointer, 0]);
         let on_path = match self.nestings.get(&key, stack_word) {
             Some(hit) => hit.value,
             None => {
-                let stack = self.walker.walk(origin, stack_pointer)?;
+                let stack = self.walker.walk(origin, Limit::Ceiling(stack_pointer))?;
                 // A walk that gets lost proves nothing.
                 let on_path = matches!(stack.end, End::Lost | End::TooDeep)
                     || stack.end == End::Ceiling { return_address, stack_pointer };

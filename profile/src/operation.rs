@@ -29,4 +29,25 @@ pub enum Class {
     FileIndividual,
     FileCollective,
     OtherMpi,
+    /// An OpenMP parallel region. Its own time is that from the fork until a thread starts on the body.
+    Parallel,
+    /// The body of a parallel region. It has no time of its own, and no node in a profile.
+    Body,
+    /// The body of an explicit task.
+    Task,
+    TaskCreation,
+    /// The start of a loop, sections or single construct.
+    Worksharing,
+    ExplicitBarrier,
+    ImplicitBarrier,
+    Critical,
+    Lock,
+    Ordered,
+    Taskwait,
+}
+
+impl Class {
+    pub fn is_openmp(self) -> bool {
+        self as u8 >= Self::Parallel as u8
+    }
 }

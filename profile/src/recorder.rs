@@ -1,17 +1,18 @@
 //! The life cycle of a measurement, and what its threads share.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::{OutOfMemory, try_leak};
+use popmeter_callpath::{FastMap, OutOfMemory, StableMap, try_leak};
 use popmeter_counters::{Clock, Stamp, TickRate};
 
-use crate::ledger::Account;
+use crate::ledger::{Account, Slot};
 use crate::tree::Tree;
-use crate::{Doubts, Frame, Recording};
+use crate::{Doubts, Frame, Recording, Role, Team};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -23,10 +24,39 @@ pub struct Options {
 pub struct Recorder {
     pub(crate) options: Options,
     pub(crate) tree: Mutex<Tree>,
-    accounts: Mutex<Vec<&'static Account>>,
+    /// Each with its thread's own slot.
+    accounts: Mutex<Vec<(&'static Account, Slot)>>,
+    slots: Mutex<Slots>,
+    pub(crate) teams: StableMap<Team, 3>,
+    pub(crate) nested_teams: AtomicBool,
+    /// The slot of the first thread to fork a team.
+    pub(crate) first_forker: OnceLock<Slot>,
     start: OnceLock<Stamp>,
     /// The panic that stopped it, or `None` if memory ran out.
     fault: Mutex<Option<Option<Box<dyn Any + Send>>>>,
+}
+
+/// A place in a team: how many teams its master already leads, that master's slot, and the thread number.
+type Place = (u32, Slot, u32);
+
+#[derive(Default)]
+struct Slots {
+    /// By slot; `None` for that of a thread outside any team.
+    places: Vec<Option<Place>>,
+    index: FastMap<Place, Slot>,
+}
+
+impl Slots {
+    fn add(&mut self, place: Option<Place>) -> Result<Slot, OutOfMemory> {
+        self.places.try_reserve(1)?;
+        self.places.push(place);
+        Ok(self.places.len() as Slot - 1)
+    }
+
+    /// The thread whose teams, or whose teams' teams, have this slot.
+    fn founder(&self, slot: Slot) -> Slot {
+        self.places[slot as usize].map_or(slot, |(_, master, _)| self.founder(master))
+    }
 }
 
 static RUNNING: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
@@ -38,6 +68,10 @@ impl Recorder {
             options,
             tree: Mutex::new(Tree::new(options.path_memory)),
             accounts: Mutex::default(),
+            slots: Mutex::default(),
+            teams: StableMap::new(),
+            nested_teams: AtomicBool::new(false),
+            first_forker: OnceLock::new(),
             start: OnceLock::new(),
             fault: Mutex::default(),
         }));
@@ -80,33 +114,64 @@ impl Recorder {
         *self.start.get_or_init(|| self.options.clock.stamp())
     }
 
-    pub(crate) fn open_account(&self) -> Result<&'static Account, OutOfMemory> {
-        let account = try_leak(Account::default())?;
+    pub(crate) fn open_account(&self) -> Result<(&'static Account, Slot), OutOfMemory> {
+        let opened = (&*try_leak(Account::default())?, self.slots.lock().add(None)?);
         let mut accounts = self.accounts.lock();
         accounts.try_reserve(1)?;
-        accounts.push(account);
-        Ok(account)
+        accounts.push(opened);
+        Ok(opened)
+    }
+
+    pub(crate) fn slot(&self, place: Place) -> Result<Slot, OutOfMemory> {
+        let mut slots = self.slots.lock();
+        if let Some(&slot) = slots.index.get(&place) {
+            return Ok(slot);
+        }
+        slots.index.try_reserve(1)?;
+        let slot = slots.add(Some(place))?;
+        Ok(*slots.index.entry(place).or_insert(slot))
+    }
+
+    /// All totals up to now, for a program without MPI. The first thread that forked a team counts as the master.
+    pub fn recording(&self) -> Option<Recording> {
+        Some(self.read(*self.first_forker.get()?, self.options.clock.now()))
     }
 
     /// Reads every thread, running or not.
-    pub(crate) fn read(&self, master: &Account, end: u64) -> Recording {
+    pub(crate) fn read(&self, master: Slot, end: u64) -> Recording {
         let start = self.start_stamp();
         let rate = TickRate::between(start, self.options.clock.stamp());
         let accounts = self.accounts.lock().clone();
-        let others = accounts.iter().filter(|&&account| !ptr::eq(account, master));
-        let mut threads = vec![master.read(Some(start.ticks), end, rate)];
-        threads.extend(others.map(|account| account.read(None, end, rate)).filter(|thread| !thread.calls.is_empty()));
+        let mut by_slot = BTreeMap::new();
+        for &(account, slot) in &accounts {
+            account.read(slot, (slot == master).then_some(start.ticks), end, rate, &mut by_slot);
+        }
+        let slots = self.slots.lock();
+        let mut threads: Vec<_> = by_slot.into_iter().collect();
+        for (slot, thread) in &mut threads {
+            let is_worker = slots.founder(*slot) == master;
+            thread.role = if *slot == master {
+                Role::Master
+            } else if is_worker {
+                Role::Worker
+            } else {
+                Role::Helper
+            };
+        }
+        threads.sort_by_key(|(slot, thread)| (thread.role, slots.places[*slot as usize]));
+        let threads = threads.into_iter().map(|(_, thread)| thread).collect();
 
         // After the threads, so that it holds every node they name.
         let tree = self.tree.lock();
         let module_count = tree.nodes.iter().map(|node| match node.frame {
-            Frame::Code(address) => address.module + 1,
+            Frame::Code(address) | Frame::Construct(_, address) => address.module + 1,
             _ => 0,
         });
         let modules = (0..module_count.max().unwrap_or(0)).map(popmeter_callpath::module).collect();
-        let sum = |of: fn(&Account) -> u64| accounts.iter().map(|account| of(account)).sum();
+        let sum = |of: fn(&Account) -> u64| accounts.iter().map(|(account, _)| of(account)).sum();
         let doubts = Doubts {
             folded_recursion: tree.folded_recursion,
+            nested_teams: self.nested_teams.load(Ordering::Relaxed),
             checked_paths: self.options.check_paths.then(|| sum(|account| account.checked_paths.get())),
             wrong_paths: sum(|account| account.wrong_paths.get()),
             abandoned_calls: sum(|account| account.abandoned_calls.get()),

@@ -2,22 +2,33 @@
 
 use popmeter_callpath::Module;
 
-use crate::{Counts, Node, NodeId};
+use crate::{Class, Counts, Frame, Node, NodeId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Recording {
     pub nodes: Vec<Node>,
     /// By the ids in `nodes`.
     pub modules: Vec<Module>,
-    /// The master first. Its time is that of the measured window.
+    /// In the order of their roles. The master's time is that of the measured window.
     pub threads: Vec<ThreadRecording>,
     pub doubts: Doubts,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct ThreadRecording {
+    pub role: Role,
     pub calls: Vec<CallTotals>,
     pub computation: Vec<Computation>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    #[default]
+    Master,
+    /// A place in the master's OpenMP teams, whichever threads have filled it.
+    Worker,
+    /// Any other thread, or a place in such a thread's teams.
+    Helper,
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +55,19 @@ pub struct Doubts {
     pub wrong_paths: u64,
     /// Calls left by `longjmp` or a change of stack, whose end was not seen.
     pub abandoned_calls: u64,
+    /// Whether a team of several threads has forked another.
+    pub nested_teams: bool,
+}
+
+impl Recording {
+    pub fn count(&self, role: Role) -> u32 {
+        self.threads.iter().filter(|thread| thread.role == role).count() as u32
+    }
+
+    /// Whether any OpenMP parallel region was seen.
+    pub fn has_regions(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node.frame, Frame::Call(operation) if operation.class == Class::Body))
+    }
 }
 
 impl ThreadRecording {

@@ -2,7 +2,7 @@
 //! Nothing here is ever freed: the end of the run reads threads that are still alive, and those long gone.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering, fence};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use popmeter_callpath::{OutOfMemory, try_leak};
 
@@ -11,9 +11,17 @@ use popmeter_callpath::{OutOfMemory, try_leak};
 pub struct Sum(AtomicU64);
 
 impl Sum {
+    #[expect(clippy::declare_interior_mutable_const, reason = "each use is a new sum")]
+    pub const ZERO: Self = Self(AtomicU64::new(0));
+
     #[inline(always)]
     pub fn add(&self, amount: u64) {
         self.0.store(self.get().wrapping_add(amount), Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Ordering::Relaxed);
     }
 
     #[inline(always)]
@@ -51,38 +59,5 @@ impl<T> Tail<T> {
         assert!(self.0.0.set(link).is_ok(), "a list has one writer");
         self.0 = &link.rest;
         Ok(&link.value)
-    }
-}
-
-/// Two words that change together, under a sequence counter.
-#[derive(Default)]
-pub struct Pair {
-    sequence: AtomicU64,
-    words: [AtomicU64; 2],
-}
-
-impl Pair {
-    #[inline(always)]
-    pub fn set(&self, [first, second]: [u64; 2]) {
-        let sequence = self.sequence.load(Ordering::Relaxed);
-        self.sequence.store(sequence + 1, Ordering::Relaxed);
-        fence(Ordering::Release);
-        self.words[0].store(first, Ordering::Relaxed);
-        self.words[1].store(second, Ordering::Relaxed);
-        self.sequence.store(sequence + 2, Ordering::Release);
-    }
-
-    /// `None` if the writer stays in the middle of a change, as when a signal handler has interrupted it.
-    pub fn get(&self) -> Option<[u64; 2]> {
-        (0..10_000).find_map(|_| {
-            let before = self.sequence.load(Ordering::Acquire);
-            let words = [self.words[0].load(Ordering::Relaxed), self.words[1].load(Ordering::Relaxed)];
-            fence(Ordering::Acquire);
-            let steady = before.is_multiple_of(2) && self.sequence.load(Ordering::Relaxed) == before;
-            if !steady {
-                std::thread::yield_now();
-            }
-            steady.then_some(words)
-        })
     }
 }

@@ -3,20 +3,43 @@
 use popmeter_callpath::{Origin, OutOfMemory};
 use popmeter_counters::Clock;
 
-use crate::ledger::{Ledger, Point};
+use crate::ledger::{Ledger, Point, Slot};
 use crate::locator::Locator;
-use crate::{NodeId, Operation, Recorder, Recording, Tally};
+use crate::team::Membership;
+use crate::{Class, NodeId, Operation, ROOT, Recorder, Recording, Site, Tally};
 
 /// A thread's own state, lent by [`crate::with_thread`].
 pub struct Thread {
-    recorder: &'static Recorder,
-    clock: Clock,
-    ledger: Ledger,
-    locator: Locator,
-    /// The outermost call in progress. It owns the time: calls made inside it are not measured.
-    open: Option<(Origin, &'static Point)>,
+    pub(crate) recorder: &'static Recorder,
+    pub(crate) clock: Clock,
+    pub(crate) ledger: Ledger,
+    pub(crate) locator: Locator,
+    /// What paths hang under: the root, or the body of the innermost OpenMP region or task.
+    pub(crate) base: &'static Point,
+    /// The outermost call in progress, while the ledger is inside one. It owns the time: calls made inside it are not
+    /// measured.
+    pub(crate) open: Open,
+    pub(crate) membership: Membership,
+    /// The thread's slot outside any team.
+    pub(crate) slot: Slot,
     /// Room for a call's private arguments. Take it out while the call runs.
     pub scratch: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Open {
+    return_address: usize,
+    /// 0 if the call is known only from a runtime's callback, and so has no frame of popmeter's.
+    stack_pointer: usize,
+    operation: Option<&'static Operation>,
+}
+
+impl Open {
+    #[inline(always)]
+    pub fn of(site: &Site) -> Self {
+        let stack_pointer = if site.is_callback() { 0 } else { site.origin.stack_pointer };
+        Self { return_address: site.origin.return_address, stack_pointer, operation: Some(site.operation()) }
+    }
 }
 
 /// A call that was entered.
@@ -39,21 +62,33 @@ impl Visit {
 
 impl Thread {
     pub(crate) fn new(recorder: &'static Recorder) -> Result<Self, OutOfMemory> {
-        let ledger = Ledger::new(recorder.open_account()?);
-        Ok(Self {
-            recorder,
-            clock: recorder.options.clock,
-            ledger,
-            locator: Locator::new(recorder),
-            open: None,
-            scratch: Vec::new(),
-        })
+        let (account, slot) = recorder.open_account()?;
+        let mut ledger = Ledger::new(account)?;
+        let (base, locator) = (ledger.point(ROOT, slot)?, Locator::new(recorder));
+        let (open, membership, scratch) = Default::default();
+        Ok(Self { recorder, clock: recorder.options.clock, ledger, locator, base, open, membership, slot, scratch })
+    }
+
+    pub(crate) fn move_to_this_thread(&mut self) -> Result<(), OutOfMemory> {
+        self.locator.move_to_this_thread();
+        self.membership.clear();
+        self.base = self.ledger.point(ROOT, self.slot)?;
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> u64 {
+        self.clock.now()
+    }
+
+    /// When the thread entered the call that it is in.
+    pub fn entered(&self) -> u64 {
+        self.ledger.since
     }
 
     /// Finds the path of the call that will start the window. This is slow the first time, so it is done ahead.
-    pub fn prepare_start(&mut self, origin: Origin, operation: &'static Operation) -> Result<Visit, OutOfMemory> {
-        let point = self.locator.locate(origin, operation, &mut self.ledger)?;
-        Ok(Visit { point, stack_pointer: origin.stack_pointer })
+    pub fn prepare_start(&mut self, site: &Site) -> Result<Visit, OutOfMemory> {
+        Ok(Visit { point: self.locator.locate(site, self.base, &mut self.ledger)?, stack_pointer: 0 })
     }
 
     /// Starts the measured window now.
@@ -61,24 +96,47 @@ impl Thread {
         self.ledger.open(self.recorder.start(), call.point);
     }
 
-    /// `None` for a call made inside another.
     #[inline(always)]
-    pub fn enter(&mut self, origin: Origin, operation: &'static Operation) -> Result<Option<Visit>, OutOfMemory> {
-        if self.open.is_some() && self.is_nested(origin)? {
+    fn opened(&mut self, site: &Site, point: &'static Point) -> Visit {
+        self.open = Open::of(site);
+        Visit { point, stack_pointer: self.open.stack_pointer }
+    }
+
+    /// The fast path. It neither allocates nor panics, and changes nothing if it returns `None`.
+    #[inline(always)]
+    pub(crate) fn enter_if_expected(&mut self, site: &Site) -> Option<Visit> {
+        if self.ledger.inside {
+            return None;
+        }
+        let point = self.locator.expected(site, self.base, self.ledger.last)?;
+        if self.ledger.try_enter(self.clock, point) { Some(self.opened(site, point)) } else { None }
+    }
+
+    /// `None` for a call made inside another.
+    pub fn enter(&mut self, site: &Site) -> Result<Option<Visit>, OutOfMemory> {
+        if self.is_busy(site)? {
             return Ok(None);
         }
         let now = self.clock.now();
-        let point = self.locator.locate(origin, operation, &mut self.ledger)?;
+        let point = self.locator.locate(site, self.base, &mut self.ledger)?;
         self.ledger.enter(now, point)?;
-        self.open = Some((origin, point));
-        Ok(Some(Visit { point, stack_pointer: origin.stack_pointer }))
+        Ok(Some(self.opened(site, point)))
     }
 
-    /// Closes the open call if the program has jumped out of it.
-    #[inline(never)]
-    fn is_nested(&mut self, origin: Origin) -> Result<bool, OutOfMemory> {
-        let Some((outer, _)) = self.open else { return Ok(false) };
-        let nested = self.locator.is_inside(origin, outer)?;
+    /// Whether the thread's time already belongs to something else. Closes the open call if that is over unseen.
+    #[inline(always)]
+    pub(crate) fn is_busy(&mut self, site: &Site) -> Result<bool, OutOfMemory> {
+        if !self.ledger.inside {
+            return Ok(false);
+        }
+        if self.ledger.is_paused() {
+            return Ok(self.membership.is_in_team());
+        }
+        if site.is_callback() {
+            return Ok(true);
+        }
+        let Open { return_address, stack_pointer, .. } = self.open;
+        let nested = self.locator.is_inside(site.origin, Origin { return_address, stack_pointer, registers: 0 })?;
         if !nested {
             self.abandon_open_call();
         }
@@ -87,18 +145,37 @@ impl Thread {
 
     /// Ends the call in progress, if there is one, as it will not be seen to return.
     pub fn abandon_open_call(&mut self) {
-        if let Some((origin, point)) = self.open {
+        if self.ledger.inside && !self.ledger.is_paused() {
             self.ledger.account.abandoned_calls.add(1);
-            self.leave(Visit { point, stack_pointer: origin.stack_pointer });
+            self.ledger.leave(self.clock.now());
         }
     }
 
+    /// The call in progress: what it is, and its return address if the program has made it through popmeter.
+    pub fn open_call(&self) -> Option<(&'static Operation, Option<usize>)> {
+        let operation = self.open.operation.filter(|_| self.ledger.inside && !self.ledger.is_paused())?;
+        Some((operation, (self.open.stack_pointer != 0).then_some(self.open.return_address)))
+    }
+
+    /// The call in progress, if it is of this class and a runtime's callback has entered it.
+    pub fn open_callback(&self, class: Class) -> Option<Visit> {
+        matches!(self.open_call(), Some((operation, None)) if operation.class == class)
+            .then_some(Visit { point: self.ledger.last, stack_pointer: 0 })
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_in(&self, visit: Visit) -> bool {
+        // A coroutine can come back to a call that was given up for lost.
+        self.ledger.inside
+            && std::ptr::eq(self.ledger.last, visit.point)
+            && self.open.stack_pointer == visit.stack_pointer
+    }
+
+    /// It neither allocates nor panics.
     #[inline(always)]
     pub fn leave(&mut self, visit: Visit) {
-        // A coroutine can come back to a call that was given up for lost.
-        if self.open.is_some_and(|(origin, _)| origin.stack_pointer == visit.stack_pointer) {
-            self.open = None;
-            self.ledger.leave(self.clock.now(), visit.point);
+        if self.is_in(visit) {
+            self.ledger.leave(self.clock.now());
         }
     }
 
@@ -109,6 +186,6 @@ impl Thread {
 
     /// All threads' totals up to the entry into the call that this thread is in. This thread counts as the master.
     pub fn recording(&self) -> Recording {
-        self.recorder.read(self.ledger.account, self.ledger.since())
+        self.recorder.read(self.slot, self.ledger.since)
     }
 }

@@ -1,16 +1,19 @@
 //! The one way into measurement, and the one thread-local pointer behind it.
 //!
 //! The pointer is initial-exec TLS, declared in assembly. In a shared library `thread_local!` goes through the loader,
-//! which is slower and can allocate. There is no destructor, so calls made while a thread exits still work.
+//! which is slower and can allocate. A thread's state outlives it, so calls made while it exits still work.
 
 use std::arch::{asm, global_asm};
-use std::cell::RefCell;
-use std::ffi::c_int;
+use std::cell::{Cell, RefCell};
+use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
 use popmeter_callpath::{OutOfMemory, try_leak};
 
-use crate::{Recorder, Thread};
+use crate::{Recorder, Site, Thread, Visit};
 
 global_asm!(
     ".pushsection .tbss.popmeter_thread, \"awT\", @nobits",
@@ -23,7 +26,7 @@ global_asm!(
 
 struct Local {
     recorder: &'static Recorder,
-    errno: *mut c_int,
+    errno: Cell<*mut c_int>,
     /// Borrowed while popmeter's own code runs, which keeps out a signal handler that makes a measured call.
     thread: RefCell<Thread>,
 }
@@ -43,7 +46,7 @@ fn local() -> Option<&'static Local> {
     }
 }
 
-fn set_local(local: &'static Local) {
+fn set_local(local: *const Local) {
     // SAFETY: writes this thread's copy of the variable above.
     unsafe {
         asm!(
@@ -71,25 +74,87 @@ fn contained<T>(recorder: &Recorder, errno: *mut c_int, action: impl FnOnce() ->
     result
 }
 
+/// The state of an OpenMP worker that has exited. libgomp starts new threads for every nested team, without end.
+struct Retired(&'static Local);
+
+// SAFETY: its thread is gone, so whoever takes it has it alone.
+unsafe impl Send for Retired {}
+
+static RETIRED: Mutex<Vec<Retired>> = Mutex::new(Vec::new());
+
+unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
+    let is_worker = |local: &&Local| local.thread.try_borrow().is_ok_and(|thread| thread.is_idle_worker());
+    let Some(local) = local().filter(is_worker).filter(|_| Recorder::running().is_some()) else { return };
+    let mut retired = RETIRED.lock();
+    if retired.try_reserve(1).is_ok() {
+        set_local(std::ptr::null());
+        retired.push(Retired(local));
+    }
+}
+
+fn watch_for_exit(local: &'static Local) {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    let mut key = 0;
+    // SAFETY: the key is used only if it was made, and its destructor does not follow the value.
+    unsafe {
+        if let Some(key) =
+            KEY.get_or_init(|| (libc::pthread_key_create(&mut key, Some(on_thread_exit)) == 0).then_some(key))
+        {
+            libc::pthread_setspecific(*key, std::ptr::from_ref(local).cast());
+        }
+    }
+}
+
 #[cold]
 fn attach(recorder: &'static Recorder) -> Option<&'static Local> {
     // SAFETY: always returns the calling thread's `errno`.
     let errno = unsafe { libc::__errno_location() };
     contained(recorder, errno, || {
-        let local = try_leak(Local { recorder, errno, thread: RefCell::new(Thread::new(recorder)?) })?;
+        let retired = RETIRED.lock().pop().filter(|retired| std::ptr::eq(retired.0.recorder, recorder));
+        let local = match retired {
+            Some(Retired(local)) => {
+                local.thread.borrow_mut().move_to_this_thread()?;
+                local
+            }
+            None => try_leak(Local { recorder, errno: errno.into(), thread: RefCell::new(Thread::new(recorder)?) })?,
+        };
+        local.errno.set(errno);
         set_local(local);
-        Ok(&*local)
+        watch_for_exit(local);
+        Ok(local)
     })
+}
+
+#[inline(always)]
+fn attached(recorder: &Recorder) -> Option<&'static Local> {
+    local().filter(|local| std::ptr::eq(local.recorder, recorder))
 }
 
 /// Lends the calling thread's state, making it if need be. Does nothing unless a recorder is running.
 #[inline(always)]
 pub fn with_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
     let recorder = Recorder::running()?;
-    let local = match local() {
-        Some(local) if std::ptr::eq(local.recorder, recorder) => local,
-        _ => attach(recorder)?,
-    };
+    let local = attached(recorder).or_else(|| attach(recorder))?;
     let mut thread = local.thread.try_borrow_mut().ok()?;
-    contained(recorder, local.errno, || action(&mut thread))
+    contained(recorder, local.errno.get(), || action(&mut thread))
+}
+
+/// Enters a call. `None` if it is not measured, as when it is made inside another.
+#[inline(always)]
+pub fn enter(site: Site) -> Option<Visit> {
+    #[inline(never)]
+    fn in_full(site: Site) -> Option<Visit> {
+        with_thread(|thread| thread.enter(&site))?
+    }
+    // The expected call needs no containing: entering it neither allocates nor panics.
+    let expected =
+        attached(Recorder::running()?).and_then(|local| local.thread.try_borrow_mut().ok()?.enter_if_expected(&site));
+    expected.or_else(|| in_full(site))
+}
+
+#[inline(always)]
+pub fn leave(visit: Visit) {
+    if let Some(mut thread) = local().and_then(|local| local.thread.try_borrow_mut().ok()) {
+        thread.leave(visit);
+    }
 }

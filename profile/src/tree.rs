@@ -20,6 +20,8 @@ pub enum Frame {
     Root,
     Code(Address),
     Call(&'static Operation),
+    /// An OpenMP construct that is known by its code: the outlined body, or the call that created it.
+    Construct(&'static Operation, Address),
     Marker(Marker),
 }
 
@@ -56,25 +58,25 @@ impl Tree {
         Self { nodes, folded_recursion: false, index: FastMap::default(), capacity, path: Vec::new() }
     }
 
-    /// The node for `leaf` called through `frames`, which are innermost first.
-    pub fn insert(&mut self, frames: &[Address], end: End, leaf: Frame) -> Result<NodeId, OutOfMemory> {
+    /// The node for `leaf` called from `base` through `frames`, which are innermost first.
+    pub fn insert(&mut self, base: NodeId, frames: &[Address], end: End, leaf: Frame) -> Result<NodeId, OutOfMemory> {
         self.shorten(frames, end)?;
-        let mut parent = ROOT;
+        let mut parent = base;
         for depth in 0..self.path.len() {
             let node = Node { parent, frame: self.path[depth] };
-            // The last quarter is kept for pools below the known part of a path. After that there is one, at the root.
+            // The last quarter is kept for pools below the known part of a path. After that there is one, at the base.
             if self.nodes.len() >= self.capacity / 4 * 3 && !self.index.contains_key(&node) {
-                return self.pool(parent, leaf);
+                return self.pool(base, parent, leaf);
             }
             parent = self.child(node)?;
         }
         self.child(Node { parent, frame: leaf })
     }
 
-    fn pool(&mut self, parent: NodeId, leaf: Frame) -> Result<NodeId, OutOfMemory> {
+    fn pool(&mut self, base: NodeId, parent: NodeId, leaf: Frame) -> Result<NodeId, OutOfMemory> {
         let pool = Node { parent, frame: Frame::Marker(Marker::Pooled) };
         let known = self.index.get(&pool).is_some_and(|&parent| self.index.contains_key(&Node { parent, frame: leaf }));
-        let parent = if known || self.nodes.len() < self.capacity { parent } else { ROOT };
+        let parent = if known || self.nodes.len() < self.capacity { parent } else { base };
         let parent = self.child(Node { parent, ..pool })?;
         self.child(Node { parent, frame: leaf })
     }
@@ -129,7 +131,7 @@ mod tests {
 
     /// Inserts a path given outermost first, and returns what was kept of it.
     fn insert(tree: &mut Tree, functions: impl DoubleEndedIterator<Item = u64>, end: End) -> Vec<Frame> {
-        let leaf = tree.insert(&functions.rev().map(code).collect::<Vec<_>>(), end, SEND).unwrap();
+        let leaf = tree.insert(ROOT, &functions.rev().map(code).collect::<Vec<_>>(), end, SEND).unwrap();
         let ancestors = std::iter::successors(Some(leaf), |&id| Some(tree.nodes[id as usize].parent));
         let mut path: Vec<_> = ancestors.take_while(|&id| id != ROOT).map(|id| tree.nodes[id as usize].frame).collect();
         path.reverse();

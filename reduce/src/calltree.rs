@@ -55,6 +55,16 @@ impl CallTree {
         &self.regions[id as usize]
     }
 
+    /// For each path, the outermost parallel region that it is in or is.
+    pub fn outermost_regions(&self) -> Vec<Option<PathId>> {
+        let mut regions: Vec<Option<PathId>> = Vec::with_capacity(self.nodes.len());
+        for (node, id) in self.nodes.iter().zip(0..) {
+            let above = regions.get(node.parent as usize).copied().flatten();
+            regions.push(above.or(popmeter_pop::is_parallel(self.region(node.region)).then_some(id)));
+        }
+        regions
+    }
+
     pub fn intern(&mut self, region: &Region) -> RegionId {
         let identity = [&region.name, &region.mangled_name, &region.file, &region.paradigm].map(String::clone);
         let id = *self.region_ids.entry(identity).or_insert_with(|| {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use popmeter_profile::Role;
 use popmeter_transport::{Failure, Outcome, Transport, Tree};
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,10 @@ pub struct Definitions {
     /// With the number of ranks that made each.
     pub notes: BTreeMap<String, u32>,
     pub marked: MarkedCalls,
+    pub has_openmp: bool,
+    pub nested_teams: bool,
+    /// Why some rank's OpenMP threads were not measured.
+    pub unmeasured_threads: Option<String>,
     pub folded_recursion: bool,
     pub checked_paths: Option<u64>,
     pub wrong_paths: u64,
@@ -33,8 +38,8 @@ impl Definitions {
         let measurement = process.measurement.as_ref().ok().filter(|_| placed.is_ok());
         let doubts = measurement.map(|own| own.recording.doubts).unwrap_or_default();
         let describe = |own: &crate::Measurement| {
-            let (host, threads) = (process.host.clone(), own.recording.threads.len() as u32);
-            Rank { rank, host, threads, grids: own.grids.clone() }
+            let [workers, helpers] = [Role::Worker, Role::Helper].map(|role| own.recording.count(role));
+            Rank { rank, host: process.host.clone(), workers, helpers, grids: own.grids.clone() }
         };
         let mut own = Self {
             tree: CallTree::new(&process.program),
@@ -42,6 +47,9 @@ impl Definitions {
             missing: Vec::new(),
             notes: process.notes.iter().map(|note| (note.clone(), 1)).collect(),
             marked: MarkedCalls::default(),
+            has_openmp: false,
+            nested_teams: doubts.nested_teams,
+            unmeasured_threads: measurement.and_then(|own| own.unmeasured_threads.clone()),
             folded_recursion: doubts.folded_recursion,
             checked_paths: doubts.checked_paths,
             wrong_paths: doubts.wrong_paths,
@@ -54,6 +62,7 @@ impl Definitions {
                 let places = own.tree.merge(&placed.tree);
                 entries.extend(placed.entries.into_iter().map(|e| Entry { path: places[e.path as usize], ..e }));
                 own.marked = placed.marked;
+                own.has_openmp = entries.iter().any(|entry| metrics::is_openmp(&metrics::TABLE[entry.metric as usize]));
             }
             Err(reason) => own.missing.push(Failure { rank, reason }),
         }
@@ -70,6 +79,9 @@ impl Definitions {
         self.marked.unknown_callers += other.marked.unknown_callers;
         self.marked.omitted_frames += other.marked.omitted_frames;
         self.marked.pooled += other.marked.pooled;
+        self.has_openmp |= other.has_openmp;
+        self.nested_teams |= other.nested_teams;
+        self.unmeasured_threads = self.unmeasured_threads.take().or(other.unmeasured_threads);
         self.folded_recursion |= other.folded_recursion;
         self.checked_paths = self.checked_paths.into_iter().chain(other.checked_paths).reduce(|a, b| a + b);
         self.wrong_paths += other.wrong_paths;

@@ -12,6 +12,7 @@
 
 mod calltree;
 mod definitions;
+mod idleness;
 mod imbalance;
 mod metrics;
 mod naming;
@@ -48,9 +49,11 @@ pub struct Process {
 
 pub struct Measurement {
     pub recording: Recording,
-    pub start_up: StartUp,
+    pub start_up: Option<StartUp>,
     /// The call that ended the master's window, in which it then waits for the last rank.
-    pub closing_call: NodeId,
+    pub closing_call: Option<NodeId>,
+    /// Why the process may have OpenMP threads that are not in the recording.
+    pub unmeasured_threads: Option<String>,
     /// Modules known to belong to MPI or to popmeter.
     pub plumbing: Vec<ModuleId>,
     pub grids: Vec<Grid>,
@@ -72,6 +75,8 @@ pub enum Scope {
     World,
     /// One process of a job whose others cannot be reached.
     Fragment,
+    /// The only process of a program without MPI.
+    Alone,
 }
 
 /// Gives the functions at addresses of one module, like [`popmeter_callpath::name_addresses`].

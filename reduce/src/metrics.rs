@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use popmeter_cube::{Metric, Storage, ValueType};
-use popmeter_pop::convention::EMPTY_POLLS_METRIC;
+use popmeter_pop::convention::{EMPTY_POLLS_METRIC, LONGEST_COMPUTATION_METRIC, TASK_MANAGEMENT_METRIC};
 use popmeter_profile::{Class, Count};
 
 use crate::imbalance::Imbalance;
@@ -15,7 +15,7 @@ pub type MetricId = u16;
 /// Where a metric's own part comes from. Its children's parts are added to that.
 #[derive(Clone, Copy)]
 pub enum Source {
-    Time,
+    Time(Option<Count>),
     Occurrences(Option<Count>),
     Bytes(Option<Count>),
     /// Worked out from a whole row of `comp`, children's parts included.
@@ -44,7 +44,7 @@ const fn bytes(count: Count) -> Source {
     Source::Bytes(Some(count))
 }
 
-const TIME: Source = Source::Time;
+const TIME: Source = Source::Time(None);
 const EVENT_SUM: Source = Source::Occurrences(None);
 const BYTE_SUM: Source = Source::Bytes(None);
 
@@ -71,7 +71,28 @@ pub static TABLE: &[Definition] = table! {
     3 "mpi_io" TIME, "File I/O" "Reading and writing files through MPI.";
     4 "mpi_io_individual" TIME, "Individual" "Reads and writes of one rank.";
     4 "mpi_io_collective" TIME, "Collective" "Reads and writes that all ranks make together.";
+    2 "omp_time" TIME, "OpenMP" "Time inside the OpenMP runtime, without the tasks that were run there.";
+    3 "omp_management" TIME, "Management" "Starting teams and worksharing constructs.";
+    4 "omp_fork" TIME, "Fork" "From the fork until the thread starts on the region's body.";
+    3 TASK_MANAGEMENT_METRIC TIME, "Task management" "Creating tasks and handing them to the runtime.";
+    3 "omp_synchronization" TIME, "Synchronization" "Barriers, locks and waiting for tasks.";
+    4 "omp_barrier" TIME, "Barrier" "Barriers.";
+    5 "omp_ebarrier" TIME, "Explicit" "Barrier directives, and those that GCC compiles in the same way.";
+    6 "omp_ebarrier_wait" TIME, "Wait at Barrier" "Until the last thread arrives.";
+    5 "omp_ibarrier" TIME, "Implicit" "Barriers at the end of regions and constructs. The join is included.";
+    6 "omp_ibarrier_wait" TIME, "Wait at Barrier" "Until the last thread arrives.";
+    4 "omp_critical" TIME, "Critical" "Entering critical sections, and atomics that take a lock.";
+    5 "omp_lock_contention_critical" TIME, "Contention" "Until the previous holder leaves.";
+    4 "omp_lock_api" TIME, "Lock API" "Setting, testing and unsetting locks.";
+    5 "omp_lock_contention_api" TIME, "Contention" "Until the previous holder releases the lock.";
+    4 "omp_ordered" TIME, "Ordered" "Waiting for a turn in an ordered loop.";
+    4 "omp_taskwait" TIME, "Task Wait" "Taskwait, the end of a taskgroup or taskloop, and taskyield.";
     1 "overhead" TIME, "Overhead" "popmeter's own bulk work. Its cost per call is not set apart.";
+    1 "omp_idle_threads" TIME, "Idle threads" "Workers without a team, at the call path that their master is in.";
+    2 "omp_limited_parallelism" TIME, "Limited parallelism" "Workers left out of a region's team.";
+
+    0 LONGEST_COMPUTATION_METRIC Source::Time(Some(Count::LongestComputation)), "OpenMP longest computation"
+        "For each execution of an outermost parallel region, the most that one thread computed. On the master.";
 
     0 "visits" events(Count::Visits), "Visits" "Measured calls. Functions found on the stack have no count.";
 
@@ -170,8 +191,8 @@ pub fn fed_by(id: MetricId) -> &'static [MetricId] {
 
 pub fn of_counts() -> impl Iterator<Item = (MetricId, Count)> {
     definitions().filter_map(|(id, metric)| match metric.source {
-        Source::Occurrences(count) | Source::Bytes(count) => Some((id, count?)),
-        Source::Time | Source::Derived(_) => None,
+        Source::Time(count) | Source::Occurrences(count) | Source::Bytes(count) => Some((id, count?)),
+        Source::Derived(_) => None,
     })
 }
 
@@ -196,6 +217,16 @@ fn classify(class: Class) -> (&'static str, &'static str) {
         Class::FileIndividual => ("mpi_io_individual", "file io"),
         Class::FileCollective => ("mpi_io_collective", "file io"),
         Class::OtherMpi => ("mpi", "function"),
+        Class::Parallel | Class::Body => ("omp_fork", "parallel"),
+        Class::Task => ("comp", "task"),
+        Class::TaskCreation => (TASK_MANAGEMENT_METRIC, "task create"),
+        Class::Worksharing => ("omp_management", "workshare"),
+        Class::ExplicitBarrier => ("omp_ebarrier", "barrier"),
+        Class::ImplicitBarrier => ("omp_ibarrier", "implicit barrier"),
+        Class::Critical => ("omp_critical", "critical"),
+        Class::Lock => ("omp_lock_api", "wrapper"),
+        Class::Ordered => ("omp_ordered", "ordered"),
+        Class::Taskwait => ("omp_taskwait", "taskwait"),
     }
 }
 
@@ -203,20 +234,33 @@ pub fn of_time(class: Class) -> MetricId {
     named(classify(class).0)
 }
 
+/// The metric for the part of a construct's time that was spent waiting for another thread.
+pub fn of_waiting(class: Class) -> Option<MetricId> {
+    Some(named(match class {
+        Class::ExplicitBarrier => "omp_ebarrier_wait",
+        Class::ImplicitBarrier => "omp_ibarrier_wait",
+        Class::Critical => "omp_lock_contention_critical",
+        Class::Lock => "omp_lock_contention_api",
+        _ => return None,
+    }))
+}
+
 pub fn role(class: Class) -> &'static str {
     classify(class).1
 }
 
-/// The metrics as Cube defines them, with the same ids.
-pub fn to_cube() -> Vec<Metric> {
+/// The metrics as Cube defines them, and the index that each has there. OpenMP's are declared only if it was seen.
+pub fn to_cube(with_openmp: bool) -> (Vec<Metric>, Vec<usize>) {
+    let declared: Vec<_> = definitions().filter(|(_, metric)| with_openmp || !is_openmp(metric)).collect();
+    let indexes: Vec<_> = definitions().map(|(id, _)| declared.partition_point(|&(earlier, _)| earlier < id)).collect();
     let define = |(id, metric): (MetricId, &Definition)| {
         let (unit, value_type) = match metric.source {
-            Source::Time | Source::Derived(_) => ("sec", ValueType::Double),
+            Source::Time(_) | Source::Derived(_) => ("sec", ValueType::Double),
             Source::Occurrences(_) => ("occ", ValueType::COUNT),
             Source::Bytes(_) => ("bytes", ValueType::COUNT),
         };
         Metric {
-            parent: parent(id).map(usize::from),
+            parent: parent(id).map(|parent| indexes[parent as usize]),
             name: metric.name.into(),
             title: metric.title.into(),
             unit: unit.into(),
@@ -225,7 +269,11 @@ pub fn to_cube() -> Vec<Metric> {
             storage: Storage::Exclusive,
         }
     };
-    definitions().map(define).collect()
+    (declared.into_iter().map(define).collect(), indexes)
+}
+
+pub fn is_openmp(metric: &Definition) -> bool {
+    metric.name.trim_start_matches("popmeter_").starts_with("omp_")
 }
 
 #[cfg(test)]
@@ -234,7 +282,8 @@ mod tests {
 
     #[test]
     fn every_count_has_exactly_one_metric() {
-        let mut counts: Vec<_> = of_counts().map(|(_, count)| count as usize).collect();
+        let mut counts: Vec<_> =
+            of_counts().map(|(_, count)| count as usize).chain([Count::Waiting as usize]).collect();
         counts.sort();
         assert_eq!(counts, (0..Count::LEN).collect::<Vec<_>>());
     }

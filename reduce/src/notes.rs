@@ -27,6 +27,11 @@ pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
                 .to_owned(),
         );
     }
+    notes.extend(
+        job.unmeasured_threads
+            .iter()
+            .map(|why| format!("OpenMP was not measured, so only MPI's efficiencies are given: {why}.")),
+    );
     let size = job.ranks.len() + job.missing.len();
     notes.extend(job.notes.iter().map(|(note, &ranks)| match ranks as usize == size {
         true => note.clone(),

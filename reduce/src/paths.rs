@@ -1,9 +1,9 @@
 //! Turns the recorded call paths of one rank, made of addresses, into paths of named regions.
 
-use popmeter_callpath::{Address, Function, Module};
+use popmeter_callpath::{Address, Function, Module, SourceLine};
 use popmeter_cube::{Region, Site};
 use popmeter_pop::convention::UNSAMPLED;
-use popmeter_profile::{Frame, Marker, NodeId, Operation, Recording};
+use popmeter_profile::{Class, Frame, Marker, NodeId, Operation, Recording};
 
 use crate::calltree::{self, CallTree, PathId, RegionId, artificial};
 use crate::naming::Names;
@@ -14,7 +14,8 @@ pub const FUNCTION_PARADIGM: &str = "sampling";
 
 /// A region on a path, and where in it the path goes on.
 struct Step {
-    region: RegionId,
+    /// `None` for the outlined body of an OpenMP construct, whose place the construct takes.
+    region: Option<RegionId>,
     at: Option<Site>,
     /// The recorded frame, if this is the innermost of the functions inlined there.
     frame: Option<NodeId>,
@@ -24,11 +25,18 @@ pub struct Paths<'a> {
     recording: &'a Recording,
     /// By node: none for a frame that is left out, several for one with inlined functions.
     steps: Vec<Vec<Step>>,
+    /// By node: its parent, or for an outlined body the construct that it belongs to.
+    parents: Vec<NodeId>,
 }
 
 pub fn call_region(operation: &Operation) -> Region {
     let (name, role) = (operation.name.to_owned(), metrics::role(operation.class).to_owned());
-    Region { mangled_name: name.clone(), name, role, paradigm: "mpi".into(), file: "MPI".into(), ..Region::default() }
+    let (paradigm, file) = if operation.class.is_openmp() { ("openmp", "OpenMP") } else { ("mpi", "MPI") };
+    Region { mangled_name: name.clone(), name, role, paradigm: paradigm.into(), file: file.into(), ..Region::default() }
+}
+
+fn site(line: &SourceLine) -> Site {
+    Site { file: line.file.clone(), line: line.line }
 }
 
 pub fn unsampled_region() -> Region {
@@ -58,58 +66,137 @@ fn function_region(function: &Function, module: &Module) -> Region {
 
 impl<'a> Paths<'a> {
     pub fn new(recording: &'a Recording, code: &[Option<Address>], names: &Names, tree: &mut CallTree) -> Self {
-        let mut steps = Vec::with_capacity(recording.nodes.len());
-        for ((node, code), id) in recording.nodes.iter().zip(code).zip(0..) {
-            let mut own = Vec::new();
-            if let Frame::Marker(marker) = node.frame {
-                own.push(Step { region: tree.intern(&marker_region(marker)), at: None, frame: None });
-            }
-            if let Some(address) = code {
-                let module = &recording.modules[address.module as usize];
-                own.extend(names[module][&address.offset].iter().map(|function| Step {
-                    region: tree.intern(&function_region(function, module)),
-                    at: function.at.as_ref().map(|at| Site { file: at.file.clone(), line: at.line }),
-                    frame: None,
-                }));
-            }
+        let mut paths = Self { recording, steps: Vec::new(), parents: Vec::new() };
+        for ((node, &code), id) in recording.nodes.iter().zip(code).zip(0..) {
+            paths.parents.push(node.parent);
+            let code = code.map(|address| (address, &recording.modules[address.module as usize]));
+            let functions = code.map_or(&[][..], |(address, module)| &names[module][&address.offset]);
+            let step = |region: Region, tree: &mut CallTree| Step {
+                region: Some(tree.intern(&region)),
+                at: None,
+                frame: None,
+            };
+            let mut own = match (node.frame, code) {
+                (Frame::Marker(marker), _) => vec![step(marker_region(marker), tree)],
+                (Frame::Call(operation) | Frame::Construct(operation, _), _) => match operation.class {
+                    Class::Body => Vec::new(),
+                    _ if operation.name.starts_with('!') => {
+                        vec![step(paths.construct_region(operation, node.parent, code, functions, tree), tree)]
+                    }
+                    _ => vec![step(call_region(operation), tree)],
+                },
+                (_, Some((_, module))) => paths.function_steps(id, functions, module, tree),
+                _ => Vec::new(),
+            };
             if let Some(innermost) = own.last_mut() {
                 innermost.frame = Some(id);
             }
-            steps.push(own);
+            paths.steps.push(own);
         }
-        Self { recording, steps }
+        paths
+    }
+
+    /// What lies between a construct and its outlined body is the runtime's, or is on the path already.
+    fn function_steps(
+        &mut self,
+        node: NodeId,
+        functions: &[Function],
+        module: &Module,
+        tree: &mut CallTree,
+    ) -> Vec<Step> {
+        let construct = self.ancestry(node).find(|&above| self.is_container(above));
+        let outlined = functions.iter().rposition(|function| function.is_outlined).zip(construct);
+        if let Some((_, construct)) = outlined {
+            self.parents[node as usize] = construct;
+        }
+        let step = |function: &Function| Step {
+            region: (outlined.is_none() || !function.is_outlined)
+                .then(|| tree.intern(&function_region(function, module))),
+            at: function.at.as_ref().map(site),
+            frame: None,
+        };
+        functions[outlined.map_or(0, |(innermost, _)| innermost)..].iter().map(step).collect()
+    }
+
+    /// Names an OpenMP construct by its line, else by its outlined function, else by its nearest named caller.
+    fn construct_region(
+        &self,
+        operation: &Operation,
+        parent: NodeId,
+        code: Option<(Address, &Module)>,
+        functions: &[Function],
+        tree: &CallTree,
+    ) -> Region {
+        let mut region = call_region(operation);
+        let above = || self.ancestry(parent).flat_map(|node| self.steps[node as usize].iter().rev());
+        let regions_above = || above().filter_map(|step| Some(tree.region(step.region?)));
+        let is_outlined = code.is_some_and(|(address, _)| address.offset == address.function);
+        let line = match if is_outlined { functions.first() } else { functions.last() } {
+            Some(function) => function.at.as_ref().map(site),
+            None => above().next().and_then(|step| step.at.clone()),
+        };
+        let caller = self.ancestry(parent).take_while(|&node| !self.is_container(node)).find_map(|node| {
+            let Frame::Code(address) = self.recording.nodes[node as usize].frame else { return None };
+            (!self.steps[node as usize].is_empty()).then(|| (address, &self.recording.modules[address.module as usize]))
+        });
+        let place = if self.operation(parent).is_some_and(|region| region.class == Class::Parallel) {
+            regions_above().next().and_then(|region| Some(region.name.split_once('@')?.1.to_owned()))
+        } else if let Some(Site { file, line }) = line {
+            let place = format!("{}:{line}", file.rsplit('/').next().unwrap_or(&file));
+            (region.file, region.line) = (file, Some(line));
+            Some(place)
+        } else if let Some(function) = functions.first().filter(|function| is_outlined && !function.symbol.is_empty()) {
+            Some(function.name.clone())
+        } else {
+            let named =
+                regions_above().find(|region| region.paradigm == FUNCTION_PARADIGM && !region.name.contains("+0x"));
+            let named = named.map(|region| format!("{}:", region.name)).unwrap_or_default();
+            code.or(caller).map(|(address, module)| format!("{named}{}+{:#x}", module.file_name(), address.offset))
+        };
+        // Cube knows a parallel region by the words up to the at sign.
+        region.name = format!("{} @{}", region.name, place.as_deref().unwrap_or("unknown"));
+        Region { mangled_name: region.name.clone(), ..region }
     }
 
     fn ancestry(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
-        let parent =
-            |&node: &NodeId| (node != popmeter_profile::ROOT).then(|| self.recording.nodes[node as usize].parent);
+        let parent = |&node: &NodeId| (node != popmeter_profile::ROOT).then(|| self.parents[node as usize]);
         std::iter::successors(Some(node), parent)
     }
 
+    /// Whether the node is a body, in which computation can begin or end.
+    fn is_container(&self, node: NodeId) -> bool {
+        self.operation(node).is_some_and(|operation| matches!(operation.class, Class::Body | Class::Task))
+    }
+
     pub fn operation(&self, node: NodeId) -> Option<&'static Operation> {
-        if let Frame::Call(operation) = self.recording.nodes[node as usize].frame { Some(operation) } else { None }
+        if let Frame::Call(operation) | Frame::Construct(operation, _) = self.recording.nodes[node as usize].frame {
+            Some(operation)
+        } else {
+            None
+        }
     }
 
     pub fn has_marker(&self, node: NodeId, marker: Marker) -> bool {
         self.ancestry(node).any(|node| self.recording.nodes[node as usize].frame == Frame::Marker(marker))
     }
 
-    /// The steps that lead to a call, outermost first.
+    /// The steps that lead to a call or into a body, outermost first.
     fn callers(&self, node: NodeId, tree: &CallTree) -> Vec<&Step> {
         let call = self.operation(node).map_or("", |operation| operation.name);
-        let inner_first = self.ancestry(node).flat_map(|node| self.steps[node as usize].iter().rev());
+        let above = self.ancestry(node).skip(usize::from(!self.is_container(node)));
+        let is_wrapper =
+            |step: &&Step| step.region.is_some_and(|region| plumbing::is_wrapper(&tree.region(region).name, call));
         let mut callers: Vec<_> =
-            inner_first.skip_while(|step| plumbing::is_wrapper(&tree.region(step.region).name, call)).collect();
+            above.flat_map(|node| self.steps[node as usize].iter().rev()).skip_while(is_wrapper).collect();
         callers.reverse();
         callers
     }
 
-    /// The path of a call.
+    /// The path of a call or a construct.
     pub fn call(&self, node: NodeId, tree: &mut CallTree) -> PathId {
-        let callers = self.callers(node, tree);
-        let parent = descend(&callers, tree);
-        let region = tree.intern(&call_region(self.operation(node).expect("totals belong to calls")));
-        tree.child(parent, region, callers.last().and_then(|step| step.at.as_ref()))
+        let mut steps = self.callers(node, tree);
+        steps.extend(self.steps[node as usize].iter().filter(|_| !self.is_container(node)));
+        descend(&steps, tree)
     }
 
     /// The path for computation between two calls: below the innermost function that need not have returned.
@@ -129,5 +216,10 @@ impl<'a> Paths<'a> {
 
 fn descend(steps: &[&Step], tree: &mut CallTree) -> PathId {
     let start = (calltree::ROOT, None);
-    steps.iter().fold(start, |(parent, site), step| (tree.child(parent, step.region, site), step.at.as_ref())).0
+    steps
+        .iter()
+        .fold(start, |(parent, site), step| {
+            (step.region.map_or(parent, |region| tree.child(parent, region, site)), step.at.as_ref())
+        })
+        .0
 }

@@ -2,14 +2,14 @@
 
 use popmeter_callpath::Address;
 use popmeter_pop::convention::START_UP;
-use popmeter_profile::{Count, Marker};
+use popmeter_profile::{Count, Marker, Role};
 use serde::{Deserialize, Serialize};
 
-use crate::Measurement;
 use crate::calltree::{CallTree, PathId, ROOT, artificial};
 use crate::metrics::{self, MetricId};
 use crate::naming::Names;
 use crate::paths::{Paths, call_region, unsampled_region};
+use crate::{Measurement, StartUp, idleness};
 
 /// A value in nanoseconds, bytes or occurrences. It is yet to be added to the metric's ancestors.
 pub struct Entry {
@@ -34,7 +34,7 @@ pub struct Placed {
 }
 
 impl Placed {
-    fn add(&mut self, metric: MetricId, path: PathId, thread: u32, value: u64) {
+    pub fn add(&mut self, metric: MetricId, path: PathId, thread: u32, value: u64) {
         if value > 0 {
             self.entries.push(Entry { metric, path, thread, value });
         }
@@ -45,15 +45,20 @@ impl Placed {
 pub fn place(measurement: &Measurement, code: &[Option<Address>], names: &Names, window: u64) -> Placed {
     let recording = &measurement.recording;
     let mut placed = Placed { tree: CallTree::new(""), entries: Vec::new(), marked: MarkedCalls::default() };
-    place_start_up(measurement, &mut placed);
+    if let Some(start_up) = measurement.start_up {
+        place_start_up(start_up, &mut placed);
+    }
     let paths = Paths::new(recording, code, names, &mut placed.tree);
     for (totals, thread) in recording.threads.iter().zip(0..) {
         for call in &totals.calls {
             let path = paths.call(call.node, &mut placed.tree);
             let operation = paths.operation(call.node).expect("totals belong to calls");
-            let closes = thread == 0 && call.node == measurement.closing_call;
-            let waiting = if closes { window.saturating_sub(totals.nanos()) } else { 0 };
-            placed.add(metrics::of_time(operation.class), path, thread, call.nanos + waiting);
+            let closes = thread == 0 && Some(call.node) == measurement.closing_call;
+            let nanos = call.nanos + if closes { window.saturating_sub(totals.nanos()) } else { 0 };
+            let waiting = metrics::of_waiting(operation.class)
+                .map(|metric| (metric, call.counts[Count::Waiting as usize].min(nanos)));
+            placed.add(metrics::of_time(operation.class), path, thread, nanos - waiting.map_or(0, |(_, nanos)| nanos));
+            waiting.inspect(|&(metric, nanos)| placed.add(metric, path, thread, nanos));
             for (metric, count) in metrics::of_counts() {
                 placed.add(metric, path, thread, call.counts[count as usize]);
             }
@@ -68,11 +73,11 @@ pub fn place(measurement: &Measurement, code: &[Option<Address>], names: &Names,
             placed.add(metrics::named("comp"), path, thread, computation.nanos);
         }
     }
+    idleness::add(&mut placed, recording.count(Role::Worker));
     placed
 }
 
-fn place_start_up(measurement: &Measurement, placed: &mut Placed) {
-    let start_up = measurement.start_up;
+fn place_start_up(start_up: StartUp, placed: &mut Placed) {
     let top = placed.tree.child_named(ROOT, &artificial(START_UP, "All that precedes the measured window."));
     placed.add(metrics::named("overhead"), top, 0, start_up.overhead);
     let computation = placed.tree.child_named(top, &unsampled_region());

@@ -1,4 +1,4 @@
-//! Which frames are the program's. Those of MPI, its bindings, popmeter and the C library's start code are not.
+//! Which frames are the program's. Those of MPI and its bindings, OpenMP, popmeter and the C library's start code are not.
 
 use popmeter_callpath::{Address, Module};
 use popmeter_profile::{Frame, ROOT};
@@ -22,21 +22,17 @@ const MPI_LIBRARIES: [&str; 11] = [
 const MPI_LIBRARY_FAMILIES: [&str; 3] = ["libmpi_usempi", "libmpifort_", "libmpicxx_"];
 const START_LIBRARIES: [&str; 3] = ["libc", "libpthread", "ld"];
 
-fn stem(module: &Module) -> String {
-    module.file_name().split(['.', '-']).next().unwrap_or_default().to_owned()
-}
-
 /// For each node of the recording, its address if that is in the program's own code.
 pub fn program_code(measurement: &Measurement) -> Vec<Option<Address>> {
     let recording = &measurement.recording;
-    let stems: Vec<_> = recording.modules.iter().map(stem).collect();
+    let stems: Vec<_> = recording.modules.iter().map(Module::stem).collect();
     let is_mpi = |stem: &str| MPI_LIBRARIES.contains(&stem) || MPI_LIBRARY_FAMILIES.iter().any(|f| stem.starts_with(f));
     let mut is_start_code: Vec<bool> = Vec::with_capacity(recording.nodes.len());
     let mut code = Vec::with_capacity(recording.nodes.len());
     for node in &recording.nodes {
         let Frame::Code(address) = node.frame else {
             is_start_code.push(node.frame == Frame::Root);
-            code.push(None);
+            code.push(if let Frame::Construct(_, address) = node.frame { Some(address) } else { None });
             continue;
         };
         let (stem, is_program) =
@@ -44,7 +40,10 @@ pub fn program_code(measurement: &Measurement) -> Vec<Option<Address>> {
         // The outermost frame of a whole stack, if it is in the executable, is its entry point.
         let starts = if is_program { node.parent == ROOT } else { START_LIBRARIES.contains(&stem) };
         let starts = starts && is_start_code[node.parent as usize];
-        let is_plumbing = !is_program && (is_mpi(stem) || measurement.plumbing.contains(&address.module));
+        let is_plumbing = !is_program
+            && (is_mpi(stem)
+                || recording.modules[address.module as usize].is_openmp_runtime()
+                || measurement.plumbing.contains(&address.module));
         is_start_code.push(starts);
         code.push((!starts && !is_plumbing).then_some(address));
     }

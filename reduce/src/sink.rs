@@ -26,7 +26,10 @@ pub struct Finished {
 pub struct Sink {
     anchor: Anchor,
     first_columns: HashMap<u32, usize>,
-    peers: Vec<bool>,
+    /// Who shares the work of a call path: the masters outside parallel regions, all teams' threads inside.
+    peers: [Vec<bool>; 2],
+    is_parallel: Vec<bool>,
+    metric_indexes: Vec<usize>,
     fold: Fold,
     file: io::Result<(Claim, Writer<BufWriter<File>>)>,
     /// The row that is being filled.
@@ -40,6 +43,8 @@ fn attributes(job: &Definitions, scope: Scope) -> impl Iterator<Item = (String, 
         ("Creator", Some(concat!("popmeter ", env!("CARGO_PKG_VERSION")).to_owned())),
         (attribute::FORMAT, Some(convention::FORMAT.to_string())),
         (attribute::INCOMPLETE, incomplete.then(|| "true".to_owned())),
+        (attribute::UNMEASURED_THREADS, job.unmeasured_threads.is_some().then(|| "true".to_owned())),
+        (attribute::NESTED_TEAMS, job.nested_teams.then(|| "true".to_owned())),
         (attribute::NANOS_PER_CALL, job.nanos_per_call.map(|nanos| nanos.to_string())),
     ];
     let notes = notes::notes(job, scope).into_iter().enumerate();
@@ -51,16 +56,25 @@ impl Sink {
     pub fn new(job: Definitions, scope: Scope, destination: &Destination) -> Self {
         let (regions, cnodes, _) = job.tree.to_cube();
         let attributes = attributes(&job, scope).collect();
-        let mut anchor = Anchor { attributes, metrics: metrics::to_cube(), regions, cnodes, ..Anchor::default() };
+        let (metrics, metric_indexes) = metrics::to_cube(job.has_openmp);
+        let mut anchor = Anchor { attributes, metrics, regions, cnodes, ..Anchor::default() };
         let first_columns = system::describe(&job.ranks, scope, &mut anchor);
         let program: String = anchor.region_of(0).name.chars().take(100).collect();
         let label = match scope {
-            Scope::World => format!("{program}_{}x1", job.ranks.len() + job.missing.len()),
+            Scope::World | Scope::Alone => {
+                let threads = 1 + job.ranks.iter().map(|rank| rank.workers).max().unwrap_or(0);
+                format!("{program}_{}x{threads}", job.ranks.len() + job.missing.len())
+            }
             Scope::Fragment => format!("{program}_process{}", std::process::id()),
         };
         Self {
             first_columns,
-            peers: anchor.locations.iter().map(|thread| !thread.name.starts_with(convention::HELPER_THREAD)).collect(),
+            peers: [
+                anchor.locations.iter().map(|thread| thread.rank == 0).collect(),
+                anchor.locations.iter().map(|thread| !thread.name.starts_with(convention::HELPER_THREAD)).collect(),
+            ],
+            is_parallel: popmeter_pop::inside_regions(&anchor),
+            metric_indexes,
             fold: Fold::new(&anchor, &Selection::default()).expect("the default focus fits any profile of ours"),
             file: destination
                 .claim(&label)
@@ -89,14 +103,17 @@ impl Sink {
         };
         let seconds = || self.values.iter().map(|&nanos| nanos as f64 / 1e9).collect::<Vec<_>>();
         let row = match metrics::TABLE[metric].source {
-            Source::Time => Row::Real(seconds()),
-            Source::Derived(imbalance) => Row::Real(imbalance.row(&seconds(), &self.peers)),
+            Source::Time(_) => Row::Real(seconds()),
+            Source::Derived(imbalance) => {
+                Row::Real(imbalance.row(&seconds(), &self.peers[usize::from(self.is_parallel[cnode])]))
+            }
             Source::Occurrences(_) | Source::Bytes(_) => Row::Count(self.values.clone()),
         };
         self.values.fill(0);
         if row.reals().all(|value| value == 0.0) {
             return;
         }
+        let metric = self.metric_indexes[metric];
         self.fold.add(metric, cnode, &row);
         if let Ok(Err(error)) = self.file.as_mut().map(|(_, writer)| writer.row(&self.anchor, metric, cnode, &row)) {
             self.file = Err(error);

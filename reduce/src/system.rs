@@ -22,7 +22,8 @@ pub struct Grid {
 pub struct Rank {
     pub rank: u32,
     pub host: String,
-    pub threads: u32,
+    pub workers: u32,
+    pub helpers: u32,
     pub grids: Vec<Grid>,
 }
 
@@ -39,12 +40,16 @@ pub fn describe(ranks: &[Rank], scope: Scope, anchor: &mut Anchor) -> HashMap<u3
     let mut by_host: Vec<_> = ranks.iter().collect();
     by_host.sort_by_key(|rank| nodes[&rank.host]);
     let mut columns = HashMap::new();
-    for (group, &&Rank { rank, ref host, threads, .. }) in by_host.iter().enumerate() {
+    for (group, &&Rank { rank, ref host, workers, helpers, .. }) in by_host.iter().enumerate() {
         let name = if scope == Scope::World { format!("MPI Rank {rank}") } else { "Process".to_owned() };
         anchor.groups.push(Group { node: nodes[host], name, rank, kind: "process".into() });
         columns.insert(rank, anchor.locations.len());
-        anchor.locations.extend((0..threads).map(|thread| {
-            let name = if thread == 0 { "Master thread".to_owned() } else { format!("{HELPER_THREAD} {thread}") };
+        anchor.locations.extend((0..1 + workers + helpers).map(|thread| {
+            let name = match thread {
+                0 => "Master thread".to_owned(),
+                _ if thread <= workers => format!("OMP thread {thread}"),
+                _ => format!("{HELPER_THREAD} {}", thread - workers),
+            };
             Location { group, name, rank: thread, kind: "thread".into() }
         }));
     }

@@ -43,6 +43,7 @@ fn process(rank: u32) -> Process {
         CallTotals { node, nanos, counts }
     };
     let master = ThreadRecording {
+        role: Default::default(),
         calls: vec![call(3, SECOND, 2, u64::from(rank) << 32), call(5, 0, 1, 0)],
         computation: vec![
             Computation { from: 3, to: 3, nanos: SECOND },
@@ -56,8 +57,15 @@ fn process(rank: u32) -> Process {
         ..Recording::default()
     };
     let start_up = StartUp { computation: SECOND, call: (&INIT, 3 * SECOND), overhead: 0 };
-    let measurement =
-        Measurement { recording, start_up, closing_call: 5, plumbing: vec![], grids: vec![], nanos_per_call: None };
+    let measurement = Measurement {
+        recording,
+        start_up: Some(start_up),
+        closing_call: Some(5),
+        unmeasured_threads: None,
+        plumbing: vec![],
+        grids: vec![],
+        nanos_per_call: None,
+    };
     Process { host: format!("node{}", rank % 3), program: program.into(), measurement: Ok(measurement), notes: vec![] }
 }
 

@@ -7,18 +7,21 @@ static MPI_Request request;
     SIZED(function, __VA_ARGS__, &request), exchanged(bytes_out, bytes_in), WAIT(&request)
 
 #if MPI_VERSION >= 4
-#define PERSISTENT(function, bytes_out, bytes_in, ...)                          \
-    SIZED(function, __VA_ARGS__, MPI_INFO_NULL, &request);                      \
+#define PREPARE(name, ...) SIZED(MPI_##name##_init, __VA_ARGS__)
+#else
+#include <mpi-ext.h>
+#define PREPARE(name, ...) CALL(MPIX_##name##_init, __VA_ARGS__)
+#endif
+
+#define PERSISTENT(name, bytes_out, bytes_in, ...)                              \
+    PREPARE(name, __VA_ARGS__, MPI_INFO_NULL, &request);                        \
     CALL(MPI_Start, &request), exchanged(bytes_out, bytes_in), WAIT(&request);  \
     CALL(MPI_Request_free, &request)
-#else
-#define PERSISTENT(...)
-#endif
 
 #define FORMS(name, immediate, bytes_out, bytes_in, ...)                    \
     SIZED(MPI_##name, __VA_ARGS__), exchanged(bytes_out, bytes_in);         \
     IMMEDIATE(MPI_##immediate, bytes_out, bytes_in, __VA_ARGS__);           \
-    PERSISTENT(MPI_##name##_init, bytes_out, bytes_in, __VA_ARGS__)
+    PERSISTENT(name, bytes_out, bytes_in, __VA_ARGS__)
 
 /* Rank i has i + 1 elements. */
 static const Count counts[] = {1, 2, 3};

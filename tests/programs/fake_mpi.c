@@ -1,9 +1,12 @@
-/* An MPI with an ABI of its own, and a program for it. It prints the arguments that arrive. */
+/* An MPI with an ABI of its own, and a program for it. It prints the arguments that arrive.
+ * With -DSERIAL it has no profiling interface, like the stand-ins that serial builds of solvers bring. */
 #include "support.h"
 
 int MPI_Init(int *argc, char ***argv) { return argc || argv; }
 int MPI_Finalize(void) { return 0; }
+#ifndef SERIAL
 int PMPI_Comm_rank(void) { return 0; }
+#endif
 
 int PMPI_Get_library_version(char *text, int *length) {
     const char name[] = "Fake MPI";

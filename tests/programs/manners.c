@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fenv.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -48,6 +49,34 @@ static FRAME void errno_and_floating_point(void) {
     volatile double third = 1;
     third /= 3;
     REQUIRE(third > 1.0 / 3 && fetestexcept(FE_DIVBYZERO | FE_INVALID) == 0);
+}
+
+/* The first call of a function must not need the loader, which would forget the error. */
+static FRAME void loader_error(void) {
+    MPI_Init(NULL, NULL);
+    REQUIRE(!dlopen("./missing.so", RTLD_NOW));
+    barrier();
+    REQUIRE(dlerror() != NULL);
+    MPI_Finalize();
+}
+
+static FRAME void *call_mpi(void *argument) {
+    barrier();
+    return argument;
+}
+
+/* Called from a library's constructor, and so with the loader's lock held. */
+FRAME void while_loading(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, call_mpi, NULL);
+    pthread_join(thread, NULL);
+}
+
+static FRAME void loader_lock(void) {
+    int provided;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    REQUIRE(dlopen("./waits.so", RTLD_NOW) != NULL);
+    MPI_Finalize();
 }
 
 static FRAME void probes(void) {
@@ -163,6 +192,8 @@ int main(int argc, char **argv) {
     SCENARIO(no_finalize);
     SCENARIO(queries_only);
     SCENARIO(errno_and_floating_point);
+    SCENARIO(loader_error);
+    SCENARIO(loader_lock);
     SCENARIO(probes);
     SCENARIO(jumps);
     SCENARIO(message_from_finalize);

@@ -11,6 +11,8 @@ static FRAME void INNER(void) { MPI_Barrier(MPI_COMM_SELF); }
 
 FRAME void entry(void) { INNER(); }
 
+FRAME void nothing(void) {}
+
 FRAME void whole_run(void) {
     MPI_Init(NULL, NULL);
     entry();

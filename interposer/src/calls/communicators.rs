@@ -8,9 +8,9 @@ use popmeter_reduce::Grid;
 
 use crate::arguments::{Handle, Handles};
 use crate::context::Context;
-use crate::entry::call;
 use crate::library::{Mpi, out};
 use crate::words::Words;
+use popmeter_profile::entry::call;
 
 /// A program may make new grids in every step.
 const MAX_GRIDS: usize = 16;

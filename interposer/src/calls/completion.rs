@@ -112,11 +112,18 @@ impl Pending<'_> {
 }
 
 pub fn complete(cx: Context, count: i64, requests: Handles, statuses: StatusArgument, which: Which) -> c_int {
-    let Some(visit) = cx.enter() else { return cx.call.forward() };
+    let Some(visit) = cx.enter() else { return crate::context::forward(cx.call) };
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
     let status_words = STATUS_WORDS * if statuses.many { count.max(1) } else { 1 };
     let taken_words = if cx.mpi.concurrent.load(Ordering::Relaxed) { REQUEST_WORDS * count } else { 0 };
-    let Some(mut scratch) = scratch(status_words + count + taken_words) else { return cx.run(visit, |_, _| Ok(())) };
+    let (words, mut few, mut many) = (status_words + count + taken_words, [0; 16], None);
+    let scratch = match few.get_mut(..words) {
+        Some(few) => few,
+        None => {
+            let Some(scratch) = scratch(words) else { return cx.run(visit, |_, _| Ok(())) };
+            &mut many.insert(scratch)[..]
+        }
+    };
     let (room, rest) = scratch.split_at_mut(status_words);
     let (handles, rest) = rest.split_at_mut(count);
     for (index, handle) in handles.iter_mut().enumerate() {
@@ -159,9 +166,8 @@ pub fn complete(cx: Context, count: i64, requests: Handles, statuses: StatusArgu
         count_completed(thread, result);
         Ok(())
     });
-    with_thread(|thread| {
-        thread.scratch = scratch;
-        Ok(())
-    });
+    if let Some(scratch) = many {
+        with_thread(|thread| Ok(std::mem::replace(&mut thread.scratch, scratch)));
+    }
     result
 }

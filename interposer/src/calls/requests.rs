@@ -3,6 +3,7 @@
 //! Sends are counted when they start, so it does no harm that both MPI families give finished sends one shared handle.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::{OutOfMemory, StableMap};
 use popmeter_profile::{Tally, Thread};
@@ -14,6 +15,9 @@ use crate::words::Words;
 
 pub const REQUEST_WORDS: usize = 4;
 pub type Slot = Words<REQUEST_WORDS>;
+
+/// Set once a receive has been freed without its size being seen.
+pub static FREED_ACTIVE_RECEIVE: AtomicBool = AtomicBool::new(false);
 
 static REQUESTS: StableMap<Slot> = StableMap::new();
 
@@ -146,7 +150,7 @@ pub fn add(handle: Handle, life: Life, traffic: Traffic, tally: &'static Tally) 
 
 /// `MPI_Start` and `MPI_Startall`.
 pub fn start(cx: Context, count: i64, requests: Handles) -> c_int {
-    let Some(visit) = cx.enter() else { return cx.call.forward() };
+    let Some(visit) = cx.enter() else { return crate::context::forward(cx.call) };
     // Open MPI may give a restarted request another handle, so the slots are emptied first and filled afterwards.
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
     let taken = crate::calls::completion::scratch(count * REQUEST_WORDS).map(|mut scratch| {
@@ -177,6 +181,10 @@ pub fn start(cx: Context, count: i64, requests: Handles) -> c_int {
 /// Forgets the request first: once it is freed, another thread may get its handle.
 pub fn free(cx: Context, request: Handles) -> c_int {
     if let Some(slot) = request.input().and_then(slot) {
+        let request = Request::from(slot.get());
+        if request.flags & ACTIVE != 0 && !matches!(request.traffic().finish, Finish::Nothing) {
+            FREED_ACTIVE_RECEIVE.store(true, Ordering::Relaxed);
+        }
         slot.set_first(0);
     }
     cx.counts(|_| Ok(()))

@@ -102,3 +102,17 @@ fn report_names_the_file_and_the_cause() {
     let text = case.popmeter(&["report", "out/profile.cubex"]).run().stdout;
     assert!(text.contains("main > plain > barrier > MPI_Barrier (manners.c:") && !text.contains('\x1b'));
 }
+
+#[test]
+fn run_gets_past_the_users_own_preload_and_list_of_variables() {
+    let case = Case::new(Mpi::OpenMpi);
+    let around = |options: &[&str]| {
+        let job = case.popmeter(&["run", "mpiexec.openmpi", "-n", "1"]).args(options).args(&["./app", "plain"]);
+        assert_eq!(job.env("HOME", case.path("")).run().said("Parallel Efficiency"), 1);
+    };
+    case.build("manners.c", &["-lm"]);
+    around(&["-x", "LD_PRELOAD=libm.so.6"]);
+    std::fs::create_dir(case.path(".openmpi")).unwrap();
+    std::fs::write(case.path(".openmpi/mca-params.conf"), "# mine\r\nmca_base_env_list = HOME\r\n").unwrap();
+    around(&[]);
+}

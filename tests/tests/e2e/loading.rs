@@ -112,3 +112,19 @@ fn a_rank_that_waits_long_for_the_others_names_the_likely_cause() {
     let script = format!("{job} 2>log & until grep -q . log; do sleep 0.1; done; kill $!; wait; cat log >&2");
     assert_eq!(case.command(&["sh", "-c", &script]).run().said("If some lack the preload"), 1);
 }
+
+#[test]
+fn a_serial_stand_in_for_mpi_does_not_start_the_real_one_beside_it() {
+    Case::on_both(|case| {
+        case.compile("gcc", "app", "loader.c", &[]).compile(
+            "gcc",
+            "fake.so",
+            "fake_mpi.c",
+            &["-shared", "-fPIC", "-DSERIAL"],
+        );
+        let steps = ["./plugin.so", "nothing", "./fake.so", "whole_run", "./plugin.so", "whole_run"];
+        let profile =
+            case.build_as("plugin.so", "plugin.c", SHARED).measured(1, &["./app", "local"]).args(&steps).profile();
+        assert_eq!(profile.at("visits", "inner/MPI_Barrier"), [1.0]);
+    });
+}

@@ -9,6 +9,7 @@ mod efficiencies;
 mod languages;
 mod loading;
 mod manners;
+mod openmp;
 mod output;
 mod readers;
 mod threads;

@@ -59,3 +59,16 @@ fn standard_error_may_be_reused_closed_or_a_dead_pipe() {
         assert_eq!(case.list(output), ["profile.cubex", "summary.json"]);
     }
 }
+
+/// U2.
+#[test]
+fn a_first_call_neither_waits_for_the_loader_nor_takes_its_error() {
+    Case::on_both(|case| {
+        case.build("manners.c", &["-lm", "-rdynamic"]).compile("gcc", "waits.so", "waits.c", &["-shared", "-fPIC"]);
+        assert_eq!(case.measured(1, &["./app", "loader_error"]).profile().at("visits", "MPI_Barrier"), [1.0]);
+        assert_eq!(
+            case.measured(1, &["./app", "loader_lock"]).profile().at("visits", "call_mpi/barrier/MPI_Barrier"),
+            [0.0, 1.0]
+        );
+    });
+}

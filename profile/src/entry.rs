@@ -1,14 +1,12 @@
 //! From an exported symbol to its handler, and on to the real function (x86-64 System V calling convention).
 
 use std::arch::naked_asm;
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 
 use popmeter_callpath::linking::{Next, Target};
 use popmeter_callpath::{Origin, SAVED_REGISTERS};
-use popmeter_profile::Operation;
 
-/// A function that every MPI library has and popmeter does not export.
-pub const LANDMARK: &CStr = c"PMPI_Comm_rank";
+use crate::Operation;
 
 const REGISTER_ARGUMENTS: usize = 6;
 
@@ -16,7 +14,7 @@ const REGISTER_ARGUMENTS: usize = 6;
 #[repr(C)]
 pub struct Export {
     /// First, where [`enter`] finds it.
-    pub handler: unsafe extern "C-unwind" fn(Call) -> c_int,
+    pub handler: unsafe extern "C-unwind" fn(Call) -> usize,
     pub next: Next,
     pub operation: &'static Operation,
     pub arity: usize,
@@ -32,7 +30,10 @@ struct Frame {
     stack_arguments: [usize; 0],
 }
 
-/// Every export jumps here with its [`Export`] in r11.
+/// Every export jumps here.
+///
+/// # Safety
+/// r11 must hold the [`Export`].
 #[unsafe(naked)]
 pub unsafe extern "C-unwind" fn enter() {
     naked_asm!(
@@ -53,6 +54,7 @@ pub unsafe extern "C-unwind" fn enter() {
 }
 
 /// The body of an exported function.
+#[macro_export]
 macro_rules! jump_to_entry {
     ($export:path) => {
         std::arch::naked_asm!(
@@ -65,7 +67,6 @@ macro_rules! jump_to_entry {
         )
     };
 }
-pub(crate) use jump_to_entry;
 
 /// A call in progress. It exists only inside the handler that [`enter`] made it for.
 #[derive(Clone, Copy)]
@@ -116,34 +117,27 @@ impl Call {
         self.export().next.target(self.origin().return_address)
     }
 
-    /// Makes the real call.
-    #[inline(never)]
-    pub fn forward(self) -> c_int {
-        match self.target() {
-            Some(target) => self.forward_to(target.address),
-            None => crate::process::missing_function(self.export().operation.name),
-        }
-    }
-
     /// `function` must be the target of this call.
     #[inline(always)]
-    pub fn forward_to(self, function: usize) -> c_int {
+    pub fn forward_to(self, function: usize) -> usize {
         if self.export().arity <= REGISTER_ARGUMENTS {
             // SAFETY: these are the program's own arguments. Unused registers do no harm.
-            unsafe { call(function, std::array::from_fn::<_, REGISTER_ARGUMENTS, _>(|index| self.argument(index))) }
+            unsafe {
+                call_for_word(function, std::array::from_fn::<_, REGISTER_ARGUMENTS, _>(|index| self.argument(index)))
+            }
         } else {
             self.forward_long(function)
         }
     }
 
     #[inline(never)]
-    fn forward_long(self, function: usize) -> c_int {
+    fn forward_long(self, function: usize) -> usize {
         // SAFETY: these are the program's own arguments, and none is read past the last.
         unsafe {
             let argument = |index| if index < self.export().arity { self.argument(index) } else { 0 };
             match self.export().arity {
-                ..=8 => call(function, std::array::from_fn::<_, 8, _>(argument)),
-                _ => call(function, std::array::from_fn::<_, MAX_ARITY, _>(argument)),
+                ..=8 => call_for_word(function, std::array::from_fn::<_, 8, _>(argument)),
+                _ => call_for_word(function, std::array::from_fn::<_, MAX_ARITY, _>(argument)),
             }
         }
     }
@@ -152,15 +146,25 @@ impl Call {
 /// That of `MPI_Rget_accumulate`.
 const MAX_ARITY: usize = 13;
 
-/// Calls an MPI function. All their arguments are integers or pointers, and the caller clears the stack.
+/// Calls a function that returns an `int`.
+///
+/// # Safety
+/// As for [`call_for_word`].
+#[inline(always)]
+pub unsafe fn call<const N: usize>(function: usize, arguments: [usize; N]) -> c_int {
+    // SAFETY: the caller vouches for it.
+    unsafe { call_for_word(function, arguments) as c_int }
+}
+
+/// Calls a function of MPI or OpenMP. All their arguments are integers or pointers, and the caller clears the stack.
 ///
 /// # Safety
 /// `function` must be fit to take these arguments.
 #[inline(always)]
-pub unsafe fn call<const N: usize>(function: usize, arguments: [usize; N]) -> c_int {
+pub unsafe fn call_for_word<const N: usize>(function: usize, arguments: [usize; N]) -> usize {
     macro_rules! with {
         ($($index:literal)*) => {{
-            type Function = unsafe extern "C-unwind" fn($(word!($index)),*) -> c_int;
+            type Function = unsafe extern "C-unwind" fn($(word!($index)),*) -> usize;
             std::mem::transmute::<usize, Function>(function)($(arguments.get($index).copied().unwrap_or(0)),*)
         }};
     }

@@ -1,0 +1,66 @@
+//! Finds out whether the program may have OpenMP threads that could not be measured.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+
+use popmeter_callpath::linking::{Scope, is_own};
+use popmeter_callpath::loader::find_object;
+
+use crate::{tasks, tool};
+
+pub const OTHER_TOOL: &str = "another OMPT tool has the runtime's only place for one; run without that tool";
+
+/// Set if the runtime will not report regions. Then the interposed functions measure nothing either, as a part of the
+/// picture would mislead.
+static BLIND: OnceLock<&'static str> = OnceLock::new();
+
+#[inline(always)]
+pub fn is_blind() -> bool {
+    BLIND.get().is_some()
+}
+
+pub fn go_blind(why: &'static str) {
+    BLIND.get_or_init(|| why);
+}
+
+/// Finds out whether a loaded runtime with OMPT is going to pass this tool over.
+pub fn look_ahead() {
+    let has_ompt = find_object(|object| {
+        let name = object.name().to_bytes().rsplit(|&byte| byte == b'/').next()?;
+        (name.starts_with(b"libomp.") || name.starts_with(b"libomp-") || name.starts_with(b"libiomp5")).then_some(())
+    });
+    if has_ompt.is_none() {
+        return;
+    }
+    if std::env::var("OMP_TOOL").is_ok_and(|value| value.trim().eq_ignore_ascii_case("disabled")) {
+        go_blind("OMP_TOOL is set to disabled; unset it");
+    } else if Scope::GLOBAL.symbol(c"ompt_start_tool").is_some_and(|tool| !is_own(tool)) && !tool::is_active() {
+        go_blind(OTHER_TOOL);
+    }
+}
+
+/// Why the threads of a process in which no region was seen may have been missed, and the cure.
+pub fn unmeasured() -> Option<&'static str> {
+    // The runtime may have come with `dlopen`.
+    look_ahead();
+    let is_static = || has_static_libgomp().then_some("the program has a static libgomp; link it with the shared one");
+    BLIND.get().copied().or_else(is_static)
+}
+
+/// Symbols may be stripped, but the prefix of the library's error messages stays.
+fn has_static_libgomp() -> bool {
+    let of_program = find_object(|object| {
+        let readable = object.segments(libc::PT_LOAD).filter(|(_, flags)| flags & libc::PF_W == 0);
+        // The constants follow the code, which need not be read.
+        let constants = readable.last().and_then(|(range, _)| object.bytes_from(range.start));
+        Some(constants.is_some_and(|bytes| memchr::memmem::find(bytes, b"\nlibgomp: \0").is_some()))
+    });
+    of_program == Some(true)
+}
+
+/// A note for a program with more kinds of task than there are stand-ins.
+pub fn unmeasured_tasks() -> Option<String> {
+    (tasks::WANTED.load(Ordering::Relaxed) > tasks::STAND_INS).then(|| {
+        format!("The program has over {} task constructs; the rest count as time in the runtime.", tasks::STAND_INS)
+    })
+}

@@ -1,0 +1,35 @@
+//! The constructs, under Score-P's names. Their place in the source is added when the profile is written.
+
+use popmeter_profile::{Class, Operation};
+
+macro_rules! operations {
+    ($($static:ident $class:ident $name:literal,)*) => {
+        $(pub static $static: Operation = Operation { name: $name, class: Class::$class };)*
+    };
+}
+
+operations! {
+    PARALLEL Parallel "!$omp parallel",
+    BARRIER ExplicitBarrier "!$omp barrier",
+    IMPLICIT_BARRIER ImplicitBarrier "!$omp implicit barrier",
+    LOOP Worksharing "!$omp for",
+    SECTIONS Worksharing "!$omp sections",
+    SINGLE Worksharing "!$omp single",
+    CRITICAL Critical "!$omp critical",
+    ATOMIC Critical "!$omp atomic",
+    ORDERED Ordered "!$omp ordered",
+    CREATE_TASK TaskCreation "!$omp create task",
+    TASKLOOP Taskwait "!$omp taskloop",
+    TASKWAIT Taskwait "!$omp taskwait",
+    TASKGROUP Taskwait "!$omp taskgroup",
+    TASKYIELD Taskwait "!$omp taskyield",
+    SET_LOCK Lock "omp_set_lock",
+    SET_NEST_LOCK Lock "omp_set_nest_lock",
+    TEST_LOCK Lock "omp_test_lock",
+    TEST_NEST_LOCK Lock "omp_test_nest_lock",
+    UNSET_LOCK Lock "omp_unset_lock",
+    UNSET_NEST_LOCK Lock "omp_unset_nest_lock",
+}
+
+/// Equal to [`CREATE_TASK`] in a profile. Its address tells the OMPT tool that the task is the tool's to follow.
+pub static CREATE_LLVM_TASK: Operation = Operation { name: "!$omp create task", class: Class::TaskCreation };

@@ -1,0 +1,74 @@
+//! Tasks of code from GCC.
+//!
+//! A task's data cannot carry anything of ours: the runtime copies it, and for `taskloop` and `detach` writes into it.
+//! So each task function gets a small stand-in of its own, which knows it by a number.
+
+use std::arch::naked_asm;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use popmeter_callpath::StableMap;
+use popmeter_callpath::linking::keeping_errno;
+use popmeter_profile::entry::{Call, call_for_word};
+use popmeter_profile::{leave, with_thread};
+
+use crate::gomp::{enter_call, forward_for};
+
+pub const STAND_INS: usize = 4096;
+/// A five-byte `mov` and a five-byte `jmp`.
+const STAND_IN_SIZE: usize = 10;
+
+static FUNCTIONS: [AtomicUsize; STAND_INS] = [const { AtomicUsize::new(0) }; STAND_INS];
+pub static WANTED: AtomicUsize = AtomicUsize::new(0);
+static BY_FUNCTION: StableMap<Option<usize>> = StableMap::new();
+
+/// Each puts its number in the second argument and jumps to [`run_task`]. As bytes, so that all have the same size.
+#[unsafe(naked)]
+unsafe extern "C-unwind" fn stand_ins() {
+    naked_asm!(
+        ".cfi_startproc",
+        "2:",
+        ".rept {count}",
+        ".byte 0xbe; .long (. - 2b) / {size}",
+        ".byte 0xe9; .long {run} - . - 4",
+        ".endr",
+        ".cfi_endproc",
+        count = const STAND_INS,
+        size = const STAND_IN_SIZE,
+        run = sym run_task,
+    )
+}
+
+unsafe extern "C-unwind" fn run_task(data: usize, number: u32) {
+    let function = FUNCTIONS[number as usize].load(Ordering::Acquire);
+    let frame = &raw const function as usize;
+    let began = with_thread(|thread| thread.begin_task(function, frame));
+    // SAFETY: this is the function that the program gave, with the argument that the runtime has for it.
+    unsafe { call_for_word(function, [data]) };
+    if began == Some(true) {
+        with_thread(|thread| thread.end_task(frame));
+    }
+}
+
+#[cold]
+fn assign_stand_in(function: usize) -> Option<usize> {
+    let assign = || {
+        let number = WANTED.fetch_add(1, Ordering::Relaxed);
+        FUNCTIONS.get(number)?.store(function, Ordering::Release);
+        Some(stand_ins as *const () as usize + number * STAND_IN_SIZE)
+    };
+    *keeping_errno(|| BY_FUNCTION.get_or_insert_with([function], assign)).ok()?
+}
+
+/// `GOMP_task` and `GOMP_taskloop`, whose first argument is the task's function.
+pub unsafe extern "C-unwind" fn create(call: Call) -> usize {
+    // SAFETY: the call has this argument.
+    let function = unsafe { call.argument(0) };
+    let Some(visit) = enter_call(call) else { return forward_for(call, || function) };
+    if let Some(stand_in) = BY_FUNCTION.get([function]).copied().unwrap_or_else(|| assign_stand_in(function)) {
+        // SAFETY: the stand-in takes the same argument, and calls the function with it.
+        unsafe { call.replace(0, stand_in) };
+    }
+    let result = forward_for(call, || function);
+    leave(visit);
+    result
+}

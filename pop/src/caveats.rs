@@ -1,0 +1,36 @@
+//! Notes that follow from the figures of a report.
+
+use crate::units::{count, percent, seconds};
+use crate::{MeasurementCost, Report};
+
+/// What the figures of this particular report leave out or bend.
+pub fn caveats(report: &Report) -> Vec<String> {
+    let mut notes = Vec::new();
+    let MeasurementCost { calls, empty_polls, estimated_overhead, .. } = report.measurement;
+    if report.helpers.threads > 0 {
+        notes.push(format!(
+            "The efficiencies leave out {} that spent {} in MPI: a thread outside any team may share its core.",
+            count(report.helpers.threads as u64, "helper thread"),
+            seconds(report.helpers.mpi),
+        ));
+    }
+    if let Some(overhead) = estimated_overhead.filter(|&overhead| overhead > 0.05) {
+        notes.push(format!(
+            "Calls are so dense that measuring took about {} of the time, which lowers the efficiencies.",
+            percent(overhead)
+        ));
+    }
+    if empty_polls >= 10_000 && 2 * empty_polls > calls {
+        notes.push(format!(
+            "{} found nothing. The time between polls counts as useful, even in a loop that only waits.",
+            count(empty_polls, "poll")
+        ));
+    }
+    if !report.focus.is_empty() {
+        notes.push("Computation is in the focus only if the measured calls before and after it both are.".to_owned());
+    }
+    notes.push(
+        "Not measured: Serialisation, Transfer, IPC, and file I/O outside MPI, which counts as useful.".to_owned(),
+    );
+    notes
+}

@@ -1,0 +1,254 @@
+//! POP's three ways of splitting Parallel Efficiency between MPI and OpenMP. Means over ranks are weighted by threads.
+//! Serialisation and Transfer need a replay, and so are `None`.
+
+use serde::Serialize;
+
+use crate::Standard;
+use crate::efficiency::{max, ratio};
+
+/// One rank's times in the focus.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rank {
+    /// By thread, the master first.
+    pub useful: Vec<f64>,
+    pub useful_in_regions: Vec<f64>,
+    /// The master's time in outermost parallel regions, and outside MPI.
+    pub in_regions: f64,
+    pub outside_mpi: f64,
+    /// The sum over executions of regions of the most that a thread computed in each.
+    pub longest: Option<f64>,
+}
+
+impl Rank {
+    fn threads(&self) -> f64 {
+        self.useful.len() as f64
+    }
+
+    fn serial(&self) -> f64 {
+        self.useful[0] - self.useful_in_regions[0]
+    }
+
+    /// What counts as useful for the process as a whole.
+    fn busy(&self) -> f64 {
+        self.serial() + self.in_regions
+    }
+}
+
+pub(crate) struct Job<'a> {
+    pub ranks: &'a [Rank],
+    pub runtime: f64,
+}
+
+/// Each level is Load Balance times Communication, and the hybrid level is MPI times OpenMP. OpenMP's can exceed 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Multiplicative {
+    pub parallel: Option<f64>,
+    pub load_balance: Option<f64>,
+    pub communication: Option<f64>,
+    pub mpi_parallel: Option<f64>,
+    pub mpi_load_balance: Option<f64>,
+    pub mpi_communication: Option<f64>,
+    pub mpi_serialisation: Option<f64>,
+    pub mpi_transfer: Option<f64>,
+    pub openmp_parallel: Option<f64>,
+    pub openmp_load_balance: Option<f64>,
+    pub openmp_communication: Option<f64>,
+}
+
+/// The losses of children add up to their parent's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Additive {
+    pub parallel: Option<f64>,
+    pub process: Option<f64>,
+    pub process_load_balance: Option<f64>,
+    pub process_communication: Option<f64>,
+    pub process_serialisation: Option<f64>,
+    pub process_transfer: Option<f64>,
+    pub thread: Option<f64>,
+    pub serial_region: Option<f64>,
+    pub openmp_parallel: Option<f64>,
+    pub openmp_load_balance: Option<f64>,
+    pub openmp_other: Option<f64>,
+}
+
+/// The additive model's tree with factors that multiply, as in Cube's advisor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct CubeModel {
+    pub parallel: Option<f64>,
+    pub process: Option<f64>,
+    pub load_balance: Option<f64>,
+    pub communication: Option<f64>,
+    pub serialisation: Option<f64>,
+    pub transfer: Option<f64>,
+    pub thread: Option<f64>,
+    pub amdahl: Option<f64>,
+    pub openmp_region: Option<f64>,
+}
+
+impl Job<'_> {
+    fn mean(&self, of: impl Fn(&Rank) -> f64) -> f64 {
+        let weighted: f64 = self.ranks.iter().map(|rank| rank.threads() * of(rank)).sum();
+        ratio(weighted, self.ranks.iter().map(Rank::threads).sum()).unwrap_or(0.0)
+    }
+
+    fn mean_over_threads(&self, of: impl Fn(&Rank) -> &[f64]) -> f64 {
+        self.mean(|rank| of(rank).iter().sum::<f64>() / rank.threads())
+    }
+
+    pub fn standard(&self) -> Standard {
+        Standard::new(&self.ranks.iter().flat_map(|rank| rank.useful.clone()).collect::<Vec<_>>(), self.runtime)
+    }
+
+    /// The MPI level alone, which needs only the masters.
+    pub fn mpi_level(&self) -> Multiplicative {
+        let most = max(self.ranks.iter().map(|rank| rank.outside_mpi));
+        let mean = self.mean(|rank| rank.outside_mpi).min(most);
+        Multiplicative {
+            mpi_parallel: ratio(mean, self.runtime),
+            mpi_load_balance: ratio(mean, most),
+            mpi_communication: ratio(most, self.runtime),
+            ..Multiplicative::default()
+        }
+    }
+
+    pub fn multiplicative(&self) -> Multiplicative {
+        let (Standard { parallel, load_balance, communication, .. }, mpi) = (self.standard(), self.mpi_level());
+        let rest = |hybrid: Option<f64>, mpi: Option<f64>| ratio(hybrid?, mpi?);
+        Multiplicative {
+            parallel,
+            load_balance,
+            communication,
+            openmp_parallel: rest(parallel, mpi.mpi_parallel),
+            openmp_load_balance: rest(load_balance, mpi.mpi_load_balance),
+            openmp_communication: rest(communication, mpi.mpi_communication),
+            ..mpi
+        }
+    }
+
+    pub fn additive(&self) -> Additive {
+        let after_losing = |time: f64| ratio(time.max(0.0), self.runtime).map(|loss| 1.0 - loss);
+        let (busy, busiest) = (self.mean(Rank::busy), max(self.ranks.iter().map(Rank::busy)));
+        let (in_regions, useful_there) =
+            (self.mean(|rank| rank.in_regions), self.mean_over_threads(|rank| &rank.useful_in_regions));
+        let is_known = self.ranks.iter().all(|rank| rank.longest.is_some());
+        let longest = is_known.then(|| self.mean(|rank| rank.longest.unwrap_or(0.0)));
+        Additive {
+            parallel: self.standard().parallel,
+            process: ratio(busy, self.runtime),
+            process_load_balance: after_losing(busiest - busy),
+            process_communication: ratio(busiest, self.runtime),
+            thread: after_losing(busy - self.mean_over_threads(|rank| &rank.useful)),
+            serial_region: after_losing(self.mean(|rank| rank.serial() * (rank.threads() - 1.0) / rank.threads())),
+            openmp_parallel: after_losing(in_regions - useful_there),
+            openmp_load_balance: longest.and_then(|longest| after_losing(longest - useful_there)),
+            openmp_other: longest.and_then(|longest| after_losing(in_regions - longest)),
+            ..Additive::default()
+        }
+    }
+
+    pub fn cube(&self) -> CubeModel {
+        let (busy, busiest) = (self.mean(Rank::busy), max(self.ranks.iter().map(Rank::busy)));
+        let useful = self.mean_over_threads(|rank| &rank.useful);
+        let without_region_losses = self.mean_over_threads(|rank| &rank.useful_in_regions) + self.mean(Rank::serial);
+        CubeModel {
+            parallel: self.standard().parallel,
+            process: ratio(busy, self.runtime),
+            load_balance: ratio(busy.min(busiest), busiest),
+            communication: ratio(busiest, self.runtime),
+            thread: ratio(useful, busy),
+            amdahl: ratio(useful, without_region_losses),
+            openmp_region: ratio(without_region_losses, busy),
+            ..CubeModel::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn rank(serial: f64, in_regions: f64, useful_in_regions: &[f64], longest: f64) -> Rank {
+        let mut useful = useful_in_regions.to_vec();
+        useful[0] += serial;
+        Rank {
+            useful,
+            useful_in_regions: useful_in_regions.into(),
+            in_regions,
+            outside_mpi: serial + in_regions,
+            longest: Some(longest),
+        }
+    }
+
+    /// Equal but for the last bits of floating point.
+    #[track_caller]
+    fn assert_same<const N: usize>(actual: [Option<f64>; N], expected: [f64; N]) {
+        let same = actual.iter().zip(expected).all(|(actual, expected)| (actual.unwrap() - expected).abs() < 1e-12);
+        assert!(same, "{actual:?} is not {expected:?}");
+    }
+
+    #[test]
+    fn two_ranks_of_two_threads() {
+        let job =
+            Job { ranks: &[rank(3.0, 14.0, &[8.0, 10.0], 12.0), rank(2.0, 13.0, &[11.0, 8.0], 11.0)], runtime: 25.0 };
+        let (m, a, c) = (job.multiplicative(), job.additive(), job.cube());
+        assert_same([m.parallel, m.load_balance, m.communication], [0.42, 21.0 / 26.0, 0.52]);
+        assert_same([m.mpi_parallel, m.mpi_load_balance, m.mpi_communication], [0.64, 16.0 / 17.0, 0.68]);
+        assert_same(
+            [m.openmp_parallel, m.openmp_load_balance, m.openmp_communication],
+            [21.0 / 32.0, 357.0 / 416.0, 13.0 / 17.0],
+        );
+        assert_same([a.parallel, a.process, a.process_load_balance, a.process_communication], [0.42, 0.64, 0.96, 0.68]);
+        assert_same(
+            [a.thread, a.serial_region, a.openmp_parallel, a.openmp_load_balance, a.openmp_other],
+            [0.78, 0.95, 0.83, 0.91, 0.92],
+        );
+        assert_same([c.process, c.load_balance, c.communication], [0.64, 16.0 / 17.0, 0.68]);
+        assert_same([c.thread, c.amdahl, c.openmp_region], [21.0 / 32.0, 42.0 / 47.0, 47.0 / 64.0]);
+    }
+
+    #[test]
+    fn unequal_teams_are_weighted_by_threads() {
+        let job = Job { ranks: &[rank(2.0, 6.0, &[6.0; 3], 6.0), rank(0.0, 4.0, &[4.0], 4.0)], runtime: 10.0 };
+        let (a, c) = (job.additive(), job.cube());
+        assert_same([a.parallel, a.process, a.process_load_balance, a.process_communication], [0.6, 0.7, 0.9, 0.8]);
+        assert_same([a.thread, a.serial_region, a.openmp_parallel], [0.9, 0.9, 1.0]);
+        assert_same([c.load_balance, c.thread, c.amdahl, c.openmp_region], [7.0 / 8.0, 6.0 / 7.0, 6.0 / 7.0, 1.0]);
+    }
+
+    proptest! {
+        #[test]
+        fn factors_multiply_or_add_to_their_parent(
+            ranks in prop::collection::vec((0.0..9.0, prop::collection::vec(0.1..9.0, 1..6), 0.0..9.0), 1..6),
+            waiting in 0.0..9.0,
+        ) {
+            let build = |(serial, useful, slack): &(f64, Vec<f64>, f64)| {
+                rank(*serial, max(useful.clone()) + slack, useful, max(useful.clone()) + slack / 2.0)
+            };
+            let ranks: Vec<_> = ranks.iter().map(build).collect();
+            let job = Job { runtime: max(ranks.iter().map(Rank::busy)) + waiting, ranks: &ranks };
+            let (m, a, c) = (job.multiplicative(), job.additive(), job.cube());
+            for [parent, first, second] in [
+                [m.parallel, m.load_balance, m.communication],
+                [m.parallel, m.mpi_parallel, m.openmp_parallel],
+                [m.mpi_parallel, m.mpi_load_balance, m.mpi_communication],
+                [m.openmp_parallel, m.openmp_load_balance, m.openmp_communication],
+                [c.parallel, c.process, c.thread],
+                [c.process, c.load_balance, c.communication],
+                [c.thread, c.amdahl, c.openmp_region],
+            ] {
+                assert_same([parent], [first.unwrap() * second.unwrap()]);
+            }
+            for [parent, first, second] in [
+                [a.parallel, a.process, a.thread],
+                [a.process, a.process_load_balance, a.process_communication],
+                [a.thread, a.serial_region, a.openmp_parallel],
+                [a.openmp_parallel, a.openmp_load_balance, a.openmp_other],
+            ] {
+                assert_same([parent], [first.unwrap() + second.unwrap() - 1.0]);
+                prop_assert!((0.0..=1.0 + 1e-12).contains(&first.unwrap()));
+            }
+        }
+    }
+}

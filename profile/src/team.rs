@@ -1,0 +1,364 @@
+//! The one model of OpenMP teams, which every runtime's events feed.
+//!
+//! A member counts its own time from the start of the region's body until it arrives at the closing barrier, and the
+//! tasks that it runs there. The rest (the fork, that barrier and the waiting in it) is counted by the master after
+//! the join, from what members have left in their seats. So nothing depends on events that runtimes report late or not
+//! at all. The runtime's own fork and barriers order all accesses to a [`Team`].
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+
+use popmeter_callpath::OutOfMemory;
+
+use crate::ledger::{Point, Slot};
+use crate::shared::Sum;
+use crate::thread::Open;
+use crate::{Class, Count, NodeId, Operation, Recorder, Site, Tally, Thread, Visit};
+
+static BODY: Operation = Operation { name: "!$omp parallel", class: Class::Body };
+static CLOSING_BARRIER: Operation = Operation { name: "!$omp implicit barrier", class: Class::ImplicitBarrier };
+static TASK: Operation = Operation { name: "!$omp task", class: Class::Task };
+
+/// Members read each other's arrivals after this many barriers, as cache lines are slow to move one at a time.
+const BATCH: usize = 64;
+
+/// What one member tells the others. Times are ticks.
+#[repr(C, align(128))]
+struct Seat {
+    started: Sum,
+    arrived: Sum,
+    /// Of the time in the closing barrier.
+    in_tasks: Sum,
+    computed: Sum,
+    /// Two batches, since a member can be one barrier ahead of the slowest reader.
+    arrivals: [Sum; 2 * BATCH],
+    slot: Slot,
+}
+
+/// The teams that one slot forks at one level of nesting. Each execution reuses it.
+#[repr(C, align(128))]
+pub struct Team {
+    /// For the runtime's adapter. These come first, and share a cache line with what else workers read.
+    payload: [Sum; 3],
+    body: Sum,
+    recorder: &'static Recorder,
+    slot: Slot,
+    /// How many teams of several threads the master already leads.
+    depth: u32,
+    /// Part `k` has 2^k seats.
+    seats: [OnceLock<Vec<Seat>>; 24],
+}
+
+impl Team {
+    pub fn payload(&self, index: usize) -> usize {
+        self.payload[index].get() as usize
+    }
+
+    pub fn set_payload(&self, words: [usize; 3]) {
+        self.payload.iter().zip(words).for_each(|(place, word)| set_if_changed(place, word as u64));
+    }
+
+    #[inline(always)]
+    fn seat(&self, index: u32) -> Result<&Seat, OutOfMemory> {
+        let part = (index + 1).ilog2();
+        let seats = self.seats.get(part as usize).ok_or(OutOfMemory)?.get();
+        Ok(&seats.map_or_else(|| self.add_seats(part), Ok)?[(index + 1 - (1 << part)) as usize])
+    }
+
+    #[cold]
+    fn add_seats(&self, part: u32) -> Result<&Vec<Seat>, OutOfMemory> {
+        let mut seats = Vec::new();
+        seats.try_reserve_exact(1 << part)?;
+        for index in (1 << part) - 1..(2 << part) - 1 {
+            let slot = if index == 0 { self.slot } else { self.recorder.slot((self.depth, self.slot, index))? };
+            let (started, arrived, in_tasks, computed) = Default::default();
+            seats.push(Seat { started, arrived, in_tasks, computed, arrivals: [Sum::ZERO; 2 * BATCH], slot });
+        }
+        Ok(self.seats[part as usize].get_or_init(|| seats))
+    }
+}
+
+/// Leaves the line in the workers' caches when a region runs again.
+fn set_if_changed(place: &Sum, value: u64) {
+    if place.get() != value {
+        place.set(value);
+    }
+}
+
+/// A barrier whose last arrival is not known yet.
+#[derive(Clone, Copy)]
+struct Unsettled {
+    tally: &'static Tally,
+    /// The arrival plus the time in tasks there: waiting starts to count from this.
+    ready: u64,
+    left: u64,
+}
+
+/// A region that the thread is in.
+struct Member {
+    team: &'static Team,
+    seat: &'static Seat,
+    body: &'static Point,
+    size: u32,
+    /// For the master: the region, the time of the fork, and the base to return to.
+    fork: Option<(&'static Point, u64, &'static Point)>,
+    started: bool,
+    arrived: bool,
+    computed_before: u64,
+    barriers: usize,
+    /// The lengths of the thread's lists when it joined.
+    outer_tasks: usize,
+    outer_unsettled: usize,
+    outer_in_tasks: u64,
+}
+
+/// A task that the thread is running, and what it has interrupted.
+struct Running {
+    interrupted: usize,
+    started: u64,
+    base: &'static Point,
+    last: &'static Point,
+    inside: bool,
+    open: Open,
+}
+
+#[derive(Default)]
+pub(crate) struct Membership {
+    teams: Vec<Member>,
+    tasks: Vec<Running>,
+    unsettled: Vec<Unsettled>,
+    /// How long the thread has run tasks since it arrived at the barrier that it is in.
+    in_tasks: u64,
+}
+
+impl Membership {
+    pub fn is_in_team(&self) -> bool {
+        !self.teams.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.teams.clear();
+        self.tasks.clear();
+        self.unsettled.clear();
+    }
+}
+
+impl Thread {
+    pub(crate) fn is_idle_worker(&self) -> bool {
+        self.ledger.is_paused() && self.membership.teams.first().is_some_and(|member| member.fork.is_none())
+    }
+
+    /// The innermost team that the thread is in, and whether it is that team's master.
+    pub fn team(&self) -> Option<(&'static Team, bool)> {
+        self.membership.teams.last().map(|member| (member.team, member.fork.is_some()))
+    }
+
+    fn join_team(&mut self, team: &'static Team, index: u32, body: &'static Point) -> Result<&mut Member, OutOfMemory> {
+        let Membership { teams, tasks, unsettled, in_tasks, .. } = &mut self.membership;
+        teams.try_reserve(1)?;
+        unsettled.try_reserve(BATCH)?;
+        teams.push(Member {
+            team,
+            seat: team.seat(index)?,
+            body,
+            size: 0,
+            fork: None,
+            started: false,
+            arrived: false,
+            computed_before: self.ledger.computed,
+            barriers: 0,
+            outer_tasks: tasks.len(),
+            outer_unsettled: unsettled.len(),
+            outer_in_tasks: *in_tasks,
+        });
+        Ok(teams.last_mut().expect("just pushed"))
+    }
+
+    /// The thread is about to start a team. `None` if that happens inside a measured call.
+    pub fn fork(&mut self, site: &Site) -> Result<Option<&'static Team>, OutOfMemory> {
+        if self.enter_if_expected(site).is_none() && self.enter(site)?.is_none() {
+            return Ok(None);
+        }
+        let (region, forked, recorder) = (self.ledger.last, self.ledger.since, self.recorder);
+        recorder.first_forker.get_or_init(|| self.slot);
+        // From here on the master is a member like any other, and its time is counted after the join.
+        self.ledger.pause();
+        let body = self.locator.locate(&Site::direct(&BODY), region, &mut self.ledger)?;
+        let led = self.membership.teams.iter().filter(|member| member.fork.is_some() && member.size > 1);
+        let (slot, depth, level) = (region.slot, led.count() as u32, self.membership.teams.len());
+        let (payload, body_node, seats) = Default::default();
+        let new = || Team { payload, body: body_node, recorder, slot, depth, seats };
+        let team = recorder.teams.get_or_insert_with([slot as usize, depth as usize, level], new)?;
+        set_if_changed(&team.body, body.node.into());
+        let outer = self.base;
+        self.join_team(team, 0, body)?.fork = Some((region, forked, outer));
+        Ok(Some(team))
+    }
+
+    /// The thread starts on the region's body, as number `index` of `size`.
+    pub fn begin(&mut self, team: &'static Team, index: u32, size: u32) -> Result<(), OutOfMemory> {
+        let now = self.clock.now();
+        if index > 0 {
+            // A worker is in no other team, whatever its last one left unsaid.
+            self.membership.clear();
+            self.ledger.pause();
+            if std::ptr::eq(team.recorder, self.recorder) {
+                let body = self.ledger.point(team.body.get() as NodeId, team.seat(index)?.slot)?;
+                self.join_team(team, index, body)?;
+            }
+        }
+        let Some(member) = self.member_of(team).filter(|member| !member.started) else { return Ok(()) };
+        (member.size, member.started) = (size, true);
+        let (seat, body) = (member.seat, member.body);
+        seat.started.set(now);
+        self.base = body;
+        self.ledger.resume(now, body, false);
+        Ok(())
+    }
+
+    fn member_of(&mut self, team: &Team) -> Option<&mut Member> {
+        self.membership.teams.last_mut().filter(|member| std::ptr::eq(member.team, team))
+    }
+
+    /// The thread has finished the region's body.
+    pub fn arrive(&mut self, team: &Team) -> Result<(), OutOfMemory> {
+        let now = self.clock.now();
+        let Some(member) = self.member_of(team).filter(|member| member.started && !member.arrived) else {
+            return Ok(());
+        };
+        member.arrived = true;
+        let Member { seat, body, computed_before, outer_tasks, .. } = *member;
+        // Whatever has begun without an end, as by cancellation, ends here.
+        self.membership.tasks.truncate(outer_tasks);
+        self.base = body;
+        self.ledger.switch(now, body, false)?;
+        self.ledger.pause();
+        self.settle_barriers()?;
+        seat.arrived.set(now);
+        seat.in_tasks.set(0);
+        seat.computed.set(self.ledger.computed.wrapping_sub(computed_before));
+        Ok(())
+    }
+
+    /// The master goes on after the region.
+    pub fn join(&mut self, team: &Team) -> Result<(), OutOfMemory> {
+        if self.member_of(team).is_some_and(|member| !member.arrived) {
+            self.arrive(team)?;
+        }
+        let now = self.clock.now();
+        let Some(member) = self.membership.teams.pop_if(|member| std::ptr::eq(member.team, team)) else {
+            return Ok(());
+        };
+        let Some((region, forked, outer)) = member.fork else { return Ok(()) };
+        self.membership.in_tasks = member.outer_in_tasks;
+        let barrier = self.locator.locate(&Site::direct(&CLOSING_BARRIER), region, &mut self.ledger)?;
+        let (mut latest, mut longest) = (0, 0);
+        for index in 0..member.size {
+            let seat = team.seat(index)?;
+            (latest, longest) = (seat.arrived.get().max(latest), seat.computed.get().max(longest));
+        }
+        for index in 0..member.size {
+            let seat = team.seat(index)?;
+            // A thread that was not recording when it began has left nothing.
+            let Some(delay) = seat.started.get().checked_sub(forked) else { continue };
+            let mut tally = |own: &'static Point| match index {
+                0 => Ok(own.tally),
+                _ => self.ledger.point(own.node, seat.slot).map(|point| point.tally),
+            };
+            let (start, end) = (tally(region)?, tally(barrier)?);
+            start.ticks.add(delay);
+            start.add(Count::Visits, (index > 0).into());
+            let ready = seat.arrived.get() + seat.in_tasks.get();
+            end.ticks.add(now.saturating_sub(ready));
+            end.add(Count::Waiting, latest.min(now).saturating_sub(ready));
+            end.add(Count::Visits, 1);
+        }
+        if self.membership.teams.is_empty() {
+            region.tally.add(Count::LongestComputation, longest);
+        } else if member.size > 1 {
+            self.recorder.nested_teams.store(true, Ordering::Relaxed);
+        }
+        self.base = outer;
+        self.ledger.resume(now, region, false);
+        Ok(())
+    }
+
+    /// The call that the thread has just entered is a barrier inside a region.
+    #[inline]
+    pub fn arrive_at_barrier(&mut self) {
+        let Membership { teams, in_tasks, .. } = &mut self.membership;
+        *in_tasks = 0;
+        if let Some(member) = teams.last() {
+            member.seat.arrivals[member.barriers % (2 * BATCH)].set(self.ledger.since);
+        }
+    }
+
+    #[inline]
+    pub fn leave_barrier(&mut self, visit: Visit) -> Result<(), OutOfMemory> {
+        self.leave(visit);
+        let Membership { teams, unsettled, in_tasks, .. } = &mut self.membership;
+        let Some(member) = teams.last_mut() else { return Ok(()) };
+        let ready = member.seat.arrivals[member.barriers % (2 * BATCH)].get() + *in_tasks;
+        unsettled.push(Unsettled { tally: visit.tally(), ready, left: self.ledger.since });
+        member.barriers += 1;
+        if member.barriers.is_multiple_of(BATCH) { self.settle_barriers() } else { Ok(()) }
+    }
+
+    fn settle_barriers(&mut self) -> Result<(), OutOfMemory> {
+        let Membership { teams, unsettled, .. } = &mut self.membership;
+        let Some(member) = teams.last().filter(|member| unsettled.len() > member.outer_unsettled) else {
+            return Ok(());
+        };
+        let barriers = unsettled.drain(member.outer_unsettled..);
+        let first = (member.barriers - barriers.len()) % (2 * BATCH);
+        let mut latest = [0; BATCH];
+        for index in 0..member.size {
+            let arrivals = &member.team.seat(index)?.arrivals[first..first + barriers.len()];
+            latest.iter_mut().zip(arrivals).for_each(|(latest, arrival)| *latest = arrival.get().max(*latest));
+        }
+        for (barrier, latest) in barriers.zip(latest) {
+            barrier.tally.add(Count::Waiting, latest.min(barrier.left).saturating_sub(barrier.ready));
+        }
+        Ok(())
+    }
+
+    /// The thread starts a task that is known by `code`. `interrupted` is the runtime's name for the task that it
+    /// leaves. Tasks hang directly below their region, so that tasks which make tasks do not make deep paths.
+    pub fn begin_task(&mut self, code: usize, interrupted: usize) -> Result<bool, OutOfMemory> {
+        let in_mpi = self.open_call().is_some_and(|(operation, _)| !operation.class.is_openmp());
+        let region = match self.membership.teams.last() {
+            Some(member) if !in_mpi => member.body,
+            None if !in_mpi && !self.ledger.is_paused() => self.ledger.point(crate::ROOT, self.slot)?,
+            _ => return Ok(false),
+        };
+        let now = self.clock.now();
+        let task = self.locator.locate(&Site::direct(&TASK).with_code(code), region, &mut self.ledger)?;
+        let (base, last, inside, open) = (self.base, self.ledger.last, self.ledger.inside, self.open);
+        self.membership.tasks.try_reserve(1)?;
+        self.membership.tasks.push(Running { interrupted, started: now, base, last, inside, open });
+        task.tally.add(Count::Visits, 1);
+        self.base = task;
+        self.ledger.switch(now, task, false)?;
+        Ok(true)
+    }
+
+    /// The thread goes back to the task `resumed`. Returns whether that is one that it had left.
+    pub fn end_task(&mut self, resumed: usize) -> Result<bool, OutOfMemory> {
+        let Membership { teams, tasks, in_tasks, .. } = &mut self.membership;
+        let outer = teams.last().map_or(0, |member| member.outer_tasks);
+        let Some(depth) = tasks[outer..].iter().rposition(|task| task.interrupted == resumed) else { return Ok(false) };
+        let now = self.clock.now();
+        tasks.truncate(outer + depth + 1);
+        let task = tasks.pop().expect("just found");
+        self.ledger.switch(now, self.base, false)?;
+        self.ledger.resume(now, task.last, task.inside);
+        (self.base, self.open) = (task.base, task.open);
+        let length = if depth == 0 { now.saturating_sub(task.started) } else { 0 };
+        *in_tasks += length;
+        if let Some(member) = teams.last().filter(|member| member.arrived) {
+            member.seat.in_tasks.add(length);
+            member.seat.computed.set(self.ledger.computed.wrapping_sub(member.computed_before));
+        }
+        Ok(true)
+    }
+}
