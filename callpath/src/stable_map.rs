@@ -29,16 +29,20 @@ pub struct StableMap<V: 'static, const N: usize = 1> {
     len: Mutex<usize>,
 }
 
-/// The slot that holds `key`, or the free one where it belongs.
+/// The entry for `key`, or the free slot where it belongs.
 #[inline(always)]
-fn slot<V, const N: usize>(table: &Table<V, N>, key: [usize; N]) -> &OnceLock<&'static Entry<V, N>> {
+fn find<V, const N: usize>(
+    table: &Table<V, N>,
+    key: [usize; N],
+) -> Result<&'static V, &OnceLock<&'static Entry<V, N>>> {
     let mut index = key.iter().fold(0usize, |hash, word| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 32;
     loop {
         let slot = &table[index & (table.len() - 1)];
-        if slot.get().is_none_or(|entry| entry.key == key) {
-            return slot;
+        match slot.get() {
+            Some(entry) if entry.key == key => return Ok(&entry.value),
+            Some(_) => index += 1,
+            None => return Err(slot),
         }
-        index += 1;
     }
 }
 
@@ -56,14 +60,22 @@ impl<V, const N: usize> StableMap<V, N> {
     #[inline(always)]
     pub fn get(&self, key: [usize; N]) -> Option<&'static V> {
         let table = self.tables[self.current.load(Ordering::Acquire)].get()?;
-        // Another thread may fill the free slot with another key meanwhile.
-        slot(table, key).get().filter(|entry| entry.key == key).map(|entry| &entry.value)
+        find(table, key).ok()
     }
 
     /// `make` runs without a lock held, so it may run twice for one key. The first value stays.
     #[inline(always)]
     pub fn get_or_insert_with(&self, key: [usize; N], make: impl FnOnce() -> V) -> Result<&'static V, OutOfMemory> {
-        self.get(key).map_or_else(|| self.insert(key, make()), Ok)
+        match self.get(key) {
+            Some(value) => Ok(value),
+            None => self.make_and_insert(key, make),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_and_insert(&self, key: [usize; N], make: impl FnOnce() -> V) -> Result<&'static V, OutOfMemory> {
+        crate::linking::keeping_errno(|| self.insert(key, make()))
     }
 
     #[cold]
@@ -80,7 +92,7 @@ impl<V, const N: usize> StableMap<V, N> {
         };
         let entry: &'static Entry<V, N> = try_leak(Entry { key, value })?;
         *len += 1;
-        Ok(&slot(table, key).get_or_init(|| entry).value)
+        Ok(find(table, key).unwrap_or_else(|free| &free.get_or_init(|| entry).value))
     }
 
     fn grow(&self, level: usize, old: &Table<V, N>) -> Result<&Table<V, N>, OutOfMemory> {
@@ -88,7 +100,7 @@ impl<V, const N: usize> StableMap<V, N> {
         table.try_reserve_exact(FIRST_TABLE << level)?;
         table.resize_with(FIRST_TABLE << level, OnceLock::new);
         for &entry in old.iter().filter_map(OnceLock::get) {
-            slot(&table, entry.key).get_or_init(|| entry);
+            find(&table, entry.key).map_err(|free| free.set(entry)).ok();
         }
         let table = self.tables.get(level).ok_or(OutOfMemory)?.get_or_init(|| table.into());
         self.current.store(level, Ordering::Release);

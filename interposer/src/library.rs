@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use popmeter_callpath::StableMap;
-use popmeter_callpath::linking::{Scope, pin};
+use popmeter_callpath::linking::{Scope, keeping_errno, pin};
 use popmeter_callpath::loader::find_object;
 
 use crate::abi::{self, Abi, Constant};
@@ -142,7 +142,7 @@ impl Mpi {
     pub unsafe fn ask(&self, function: usize, subject: Handle) -> c_int {
         let mut answer: c_int = 0;
         // SAFETY: the caller vouches for it.
-        unsafe { call(function, [subject.0, out(&mut answer)]) };
+        keeping_errno(|| unsafe { call(function, [subject.0, out(&mut answer)]) });
         answer
     }
 
@@ -182,7 +182,7 @@ impl Mpi {
     fn uncached_size(&self, datatype: Handle) -> u64 {
         let mut size = 0i64;
         // SAFETY: the datatype is valid, as a call has just accepted it.
-        unsafe { call(self.functions.type_size, [datatype.0, out(&mut size)]) };
+        keeping_errno(|| unsafe { call(self.functions.type_size, [datatype.0, out(&mut size)]) });
         let size = size.max(0) as u64;
         FIXED_SIZES.get_or_insert_with([datatype.0], || self.is_predefined(datatype).then_some(size)).ok();
         size

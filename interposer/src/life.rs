@@ -85,7 +85,8 @@ pub fn finalize(call: Call) -> c_int {
 }
 
 fn timed(call: Call) -> c_int {
-    Context::of(call).map_or_else(|| crate::context::forward(call), |cx| cx.counts(|_| Ok(())))
+    Context::of(call, call.export().arity, false)
+        .map_or_else(|| crate::context::forward(call), |cx| cx.counts(|_| Ok(())))
 }
 
 pub fn session_init(call: Call) -> c_int {
@@ -126,7 +127,7 @@ pub fn start_without_mpi() {
 
 pub fn session_finalize(call: Call) -> c_int {
     static INSIDE: AtomicBool = AtomicBool::new(false);
-    let Some(cx) = Context::of(call) else { return crate::context::forward(call) };
+    let Some(cx) = Context::of(call, call.export().arity, false) else { return crate::context::forward(call) };
     if INSIDE.swap(true, Ordering::AcqRel) {
         return timed(call);
     }

@@ -18,13 +18,19 @@ use crate::traffic::Traffic;
 use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::jump_to_entry;
 
+/// Whether a call can be so short and so dense that it deserves its own copy of the hot path.
+const fn is_hot(name: &str, class: Class) -> bool {
+    let is_large_or_persistent = matches!(name.as_bytes(), [.., b'_', b'c'] | [.., b'_', b'i', b'n', b'i', b't']);
+    matches!(class, Class::PointToPoint | Class::AllToAll | Class::Barrier) && !is_large_or_persistent
+}
+
 macro_rules! handle {
     ($call:ident, bare $name:ident, [], $body:expr) => {{
         let $name = $call;
         $body
     }};
     ($call:ident, measured $cx:ident, [$($parameter:ident: $type:ident = $index:literal),*], $body:expr) => {{
-        let Some($cx) = Context::of($call) else { return crate::context::forward($call) };
+        let Some($cx) = Context::of($call, ARITY, IS_HOT) else { return crate::context::forward($call) };
         // SAFETY: places and types are those of the standard's signature.
         $(let $parameter = unsafe { <arguments::$type as Parameter>::read($cx, $index) };)*
         $body
@@ -52,6 +58,10 @@ macro_rules! calls {
         mod $function {
             use super::*;
 
+            #[allow(dead_code)]
+            const ARITY: usize = $arity;
+            #[allow(dead_code)]
+            const IS_HOT: bool = is_hot(stringify!($function), Class::$class);
             static OPERATION: Operation = Operation { name: stringify!($function), class: Class::$class };
 
             unsafe extern "C-unwind" fn handler(call: Call) -> usize {

@@ -41,7 +41,7 @@ fn site(call: Call) -> Site {
 
 #[inline(always)]
 pub fn enter_call(call: Call) -> Option<Visit> {
-    if crate::blind_spots::is_blind() { None } else { enter(site(call)) }
+    if crate::blind_spots::is_blind() { None } else { enter(move || site(call)) }
 }
 
 #[inline(always)]

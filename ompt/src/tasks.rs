@@ -7,7 +7,6 @@ use std::arch::naked_asm;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use popmeter_callpath::StableMap;
-use popmeter_callpath::linking::keeping_errno;
 use popmeter_profile::entry::{Call, call_for_word};
 use popmeter_profile::{leave, with_thread};
 
@@ -56,7 +55,7 @@ fn assign_stand_in(function: usize) -> Option<usize> {
         FUNCTIONS.get(number)?.store(function, Ordering::Release);
         Some(stand_ins as *const () as usize + number * STAND_IN_SIZE)
     };
-    *keeping_errno(|| BY_FUNCTION.get_or_insert_with([function], assign)).ok()?
+    *BY_FUNCTION.get_or_insert_with([function], assign).ok()?
 }
 
 /// `GOMP_task` and `GOMP_taskloop`, whose first argument is the task's function.

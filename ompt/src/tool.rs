@@ -168,7 +168,7 @@ unsafe extern "C-unwind" fn sync_region_wait(call: Call) -> usize {
             }
         });
     } else if !closes_region(kind as u32, caller)
-        && enter(Site::callback(operation, call.origin(), caller)).is_some()
+        && enter(|| Site::callback(operation, call.origin(), caller)).is_some()
         && is_barrier
     {
         gomp::arrive_at_barrier();
@@ -188,7 +188,7 @@ unsafe extern "C-unwind" fn work(call: Call) -> usize {
     };
     // A combined construct of GCC's is reported on its workers too, before they have reached the body.
     if with_thread(|thread| Ok(thread.team().is_some())) == Some(true) {
-        enter(Site::callback(operation, call.origin(), caller)).inspect(|&visit| leave(visit));
+        enter(|| Site::callback(operation, call.origin(), caller)).inspect(|&visit| leave(visit));
     }
     0
 }
@@ -206,7 +206,7 @@ fn exclusion(kind: u32) -> Option<&'static Operation> {
 unsafe extern "C-unwind" fn mutex_acquire(call: Call) -> usize {
     // SAFETY: this is a callback.
     let [kind, _, _, _, caller, _] = unsafe { arguments(call) };
-    exclusion(kind as u32).and_then(|operation| enter(Site::callback(operation, call.origin(), caller)));
+    exclusion(kind as u32).and_then(|operation| enter(|| Site::callback(operation, call.origin(), caller)));
     0
 }
 

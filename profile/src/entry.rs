@@ -120,23 +120,22 @@ impl Call {
     /// `function` must be the target of this call.
     #[inline(always)]
     pub fn forward_to(self, function: usize) -> usize {
-        if self.export().arity <= REGISTER_ARGUMENTS {
-            // SAFETY: these are the program's own arguments. Unused registers do no harm.
-            unsafe {
-                call_for_word(function, std::array::from_fn::<_, REGISTER_ARGUMENTS, _>(|index| self.argument(index)))
-            }
-        } else {
-            self.forward_long(function)
-        }
+        // SAFETY: this is the export's own arity.
+        unsafe { self.forward_with(function, self.export().arity) }
     }
 
-    #[inline(never)]
-    fn forward_long(self, function: usize) -> usize {
+    /// # Safety
+    /// `arity` must be that of the export.
+    #[inline(always)]
+    pub unsafe fn forward_with(self, function: usize, arity: usize) -> usize {
         // SAFETY: these are the program's own arguments, and none is read past the last.
         unsafe {
-            let argument = |index| if index < self.export().arity { self.argument(index) } else { 0 };
-            match self.export().arity {
-                ..=8 => call_for_word(function, std::array::from_fn::<_, 8, _>(argument)),
+            let argument = |index| if index < arity.max(REGISTER_ARGUMENTS) { self.argument(index) } else { 0 };
+            match arity {
+                ..=REGISTER_ARGUMENTS => {
+                    call_for_word(function, std::array::from_fn::<_, REGISTER_ARGUMENTS, _>(argument))
+                }
+                7..=8 => call_for_word(function, std::array::from_fn::<_, 8, _>(argument)),
                 _ => call_for_word(function, std::array::from_fn::<_, MAX_ARITY, _>(argument)),
             }
         }

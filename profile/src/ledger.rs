@@ -55,6 +55,8 @@ pub(crate) struct Point {
     gap: Cell<Option<(&'static Point, &'static Gap)>>,
     /// The call that last followed this one, for the same reason.
     pub successor: Cell<Option<(Key, Hit<&'static Point>)>>,
+    /// For a parallel region, once known: its body and its closing barrier.
+    pub parts: Cell<Option<[&'static Point; 2]>>,
 }
 
 /// The part of a ledger that other threads may read.
@@ -95,7 +97,14 @@ pub(crate) struct Ledger {
 }
 
 fn new_point(tally: &'static Tally) -> Result<&'static Point, OutOfMemory> {
-    Ok(try_leak(Point { tally, node: tally.node, slot: tally.slot, gap: Cell::new(None), successor: Cell::new(None) })?)
+    Ok(try_leak(Point {
+        tally,
+        node: tally.node,
+        slot: tally.slot,
+        gap: Cell::new(None),
+        successor: Cell::new(None),
+        parts: Cell::new(None),
+    })?)
 }
 
 impl Ledger {

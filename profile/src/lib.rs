@@ -26,5 +26,5 @@ pub use recorder::{Options, Recorder};
 pub use recording::{CallTotals, Computation, Doubts, Recording, Role, ThreadRecording};
 pub use team::Team;
 pub use thread::{Thread, Visit};
-pub use tls::{enter, leave, with_thread};
+pub use tls::{enter, leave, leave_after, with_thread};
 pub use tree::{Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT};

@@ -25,6 +25,9 @@ const BATCH: usize = 64;
 /// What one member tells the others. Times are ticks.
 #[repr(C, align(128))]
 struct Seat {
+    slot: Slot,
+    /// The line that the member reads ends here, and the one that it writes begins.
+    _apart: [u64; 15],
     started: Sum,
     arrived: Sum,
     /// Of the time in the closing barrier.
@@ -32,7 +35,6 @@ struct Seat {
     computed: Sum,
     /// Two batches, since a member can be one barrier ahead of the slowest reader.
     arrivals: [Sum; 2 * BATCH],
-    slot: Slot,
 }
 
 /// The teams that one slot forks at one level of nesting. Each execution reuses it.
@@ -72,7 +74,15 @@ impl Team {
         for index in (1 << part) - 1..(2 << part) - 1 {
             let slot = if index == 0 { self.slot } else { self.recorder.slot((self.depth, self.slot, index))? };
             let (started, arrived, in_tasks, computed) = Default::default();
-            seats.push(Seat { started, arrived, in_tasks, computed, arrivals: [Sum::ZERO; 2 * BATCH], slot });
+            seats.push(Seat {
+                _apart: [0; 15],
+                started,
+                arrived,
+                in_tasks,
+                computed,
+                arrivals: [Sum::ZERO; 2 * BATCH],
+                slot,
+            });
         }
         Ok(self.seats[part as usize].get_or_init(|| seats))
     }
@@ -102,7 +112,7 @@ struct Member {
     size: u32,
     /// For the master: the region, the time of the fork, and the base to return to.
     fork: Option<(&'static Point, u64, &'static Point)>,
-    started: bool,
+    started: Option<u64>,
     arrived: bool,
     computed_before: u64,
     barriers: usize,
@@ -163,7 +173,7 @@ impl Thread {
             body,
             size: 0,
             fork: None,
-            started: false,
+            started: None,
             arrived: false,
             computed_before: self.ledger.computed,
             barriers: 0,
@@ -172,6 +182,18 @@ impl Thread {
             outer_in_tasks: *in_tasks,
         });
         Ok(teams.last_mut().expect("just pushed"))
+    }
+
+    /// A region's body and its closing barrier.
+    #[inline(always)]
+    fn parts(&mut self, region: &'static Point) -> Result<[&'static Point; 2], OutOfMemory> {
+        if let Some(parts) = region.parts.get() {
+            return Ok(parts);
+        }
+        let mut part = |operation| self.locator.locate(&Site::direct(operation), region, &mut self.ledger);
+        let parts = [part(&BODY)?, part(&CLOSING_BARRIER)?];
+        region.parts.set(Some(parts));
+        Ok(parts)
     }
 
     /// The thread is about to start a team. `None` if that happens inside a measured call.
@@ -183,11 +205,11 @@ impl Thread {
         recorder.first_forker.get_or_init(|| self.slot);
         // From here on the master is a member like any other, and its time is counted after the join.
         self.ledger.pause();
-        let body = self.locator.locate(&Site::direct(&BODY), region, &mut self.ledger)?;
+        let [body, _] = self.parts(region)?;
         let led = self.membership.teams.iter().filter(|member| member.fork.is_some() && member.size > 1);
         let (slot, depth, level) = (region.slot, led.count() as u32, self.membership.teams.len());
-        let (payload, body_node, seats) = Default::default();
-        let new = || Team { payload, body: body_node, recorder, slot, depth, seats };
+        let new =
+            || Team { payload: Default::default(), body: Sum::ZERO, recorder, slot, depth, seats: Default::default() };
         let team = recorder.teams.get_or_insert_with([slot as usize, depth as usize, level], new)?;
         set_if_changed(&team.body, body.node.into());
         let outer = self.base;
@@ -207,10 +229,9 @@ impl Thread {
                 self.join_team(team, index, body)?;
             }
         }
-        let Some(member) = self.member_of(team).filter(|member| !member.started) else { return Ok(()) };
-        (member.size, member.started) = (size, true);
-        let (seat, body) = (member.seat, member.body);
-        seat.started.set(now);
+        let Some(member) = self.member_of(team).filter(|member| member.started.is_none()) else { return Ok(()) };
+        (member.size, member.started) = (size, Some(now));
+        let body = member.body;
         self.base = body;
         self.ledger.resume(now, body, false);
         Ok(())
@@ -223,17 +244,21 @@ impl Thread {
     /// The thread has finished the region's body.
     pub fn arrive(&mut self, team: &Team) -> Result<(), OutOfMemory> {
         let now = self.clock.now();
-        let Some(member) = self.member_of(team).filter(|member| member.started && !member.arrived) else {
+        let Some(member) = self.member_of(team).filter(|member| member.started.is_some() && !member.arrived) else {
             return Ok(());
         };
         member.arrived = true;
-        let Member { seat, body, computed_before, outer_tasks, .. } = *member;
+        let Member { seat, body, started, computed_before, outer_tasks, .. } = *member;
         // Whatever has begun without an end, as by cancellation, ends here.
         self.membership.tasks.truncate(outer_tasks);
         self.base = body;
         self.ledger.switch(now, body, false)?;
         self.ledger.pause();
-        self.settle_barriers()?;
+        if !self.membership.unsettled.is_empty() {
+            self.settle_barriers()?;
+        }
+        // All at once, as the line has to come back from the master.
+        seat.started.set(started.unwrap_or(now));
         seat.arrived.set(now);
         seat.in_tasks.set(0);
         seat.computed.set(self.ledger.computed.wrapping_sub(computed_before));
@@ -251,7 +276,7 @@ impl Thread {
         };
         let Some((region, forked, outer)) = member.fork else { return Ok(()) };
         self.membership.in_tasks = member.outer_in_tasks;
-        let barrier = self.locator.locate(&Site::direct(&CLOSING_BARRIER), region, &mut self.ledger)?;
+        let [_, barrier] = self.parts(region)?;
         let (mut latest, mut longest) = (0, 0);
         for index in 0..member.size {
             let seat = team.seat(index)?;
@@ -304,6 +329,7 @@ impl Thread {
         if member.barriers.is_multiple_of(BATCH) { self.settle_barriers() } else { Ok(()) }
     }
 
+    #[inline(never)]
     fn settle_barriers(&mut self) -> Result<(), OutOfMemory> {
         let Membership { teams, unsettled, .. } = &mut self.membership;
         let Some(member) = teams.last().filter(|member| unsettled.len() > member.outer_unsettled) else {

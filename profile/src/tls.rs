@@ -140,16 +140,32 @@ pub fn with_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>
 }
 
 /// Enters a call. `None` if it is not measured, as when it is made inside another.
+/// The site comes from a closure so that the fast path need not lay it out in memory.
 #[inline(always)]
-pub fn enter(site: Site) -> Option<Visit> {
+pub fn enter(site: impl Fn() -> Site) -> Option<Visit> {
     #[inline(never)]
-    fn in_full(site: Site) -> Option<Visit> {
-        with_thread(|thread| thread.enter(&site))?
+    fn in_full(site: impl Fn() -> Site) -> Option<Visit> {
+        with_thread(|thread| thread.enter(&site()))?
     }
     // The expected call needs no containing: entering it neither allocates nor panics.
-    let expected =
-        attached(Recorder::running()?).and_then(|local| local.thread.try_borrow_mut().ok()?.enter_if_expected(&site));
-    expected.or_else(|| in_full(site))
+    if let Some(local) = attached(Recorder::running()?)
+        && let Ok(mut thread) = local.thread.try_borrow_mut()
+        && let Some(visit) = thread.enter_if_expected(&site())
+    {
+        return Some(visit);
+    }
+    in_full(site)
+}
+
+/// Leaves a call after running `count`, which must keep `errno` itself wherever it allocates or calls out.
+#[inline(always)]
+pub fn leave_after(visit: Visit, count: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) {
+    let Some(local) = local() else { return };
+    let Ok(mut thread) = local.thread.try_borrow_mut() else { return };
+    match catch_unwind(AssertUnwindSafe(|| count(&mut thread))) {
+        Ok(Ok(())) => thread.leave(visit),
+        failed => _ = local.recorder.fail::<()>(failed.err()),
+    }
 }
 
 #[inline(always)]

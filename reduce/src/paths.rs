@@ -81,6 +81,7 @@ impl<'a> Paths<'a> {
                 (Frame::Call(operation) | Frame::Construct(operation, _), _) => match operation.class {
                     Class::Body => Vec::new(),
                     _ if operation.name.starts_with('!') => {
+                        paths.trim_to_source_of(functions.first(), node.parent, tree);
                         vec![step(paths.construct_region(operation, node.parent, code, functions, tree), tree)]
                     }
                     _ => vec![step(call_region(operation), tree)],
@@ -116,6 +117,19 @@ impl<'a> Paths<'a> {
             frame: None,
         };
         functions[outlined.map_or(0, |(innermost, _)| innermost)..].iter().map(step).collect()
+    }
+
+    /// GCC gives the call that starts a region no line, so it seems to lie in whatever was inlined just before it.
+    /// The name of the outlined body tells which function it is really in.
+    fn trim_to_source_of(&mut self, body: Option<&Function>, caller: NodeId, tree: &CallTree) {
+        let (Some(body), steps) = (body.filter(|body| body.is_outlined), &mut self.steps[caller as usize]) else {
+            return;
+        };
+        let is_source = |step: &Step| step.region.is_some_and(|region| tree.region(region).mangled_name == body.symbol);
+        if let Some(source) = steps.iter().rposition(is_source) {
+            steps.truncate(source + 1);
+            (steps[source].at, steps[source].frame) = (body.at.as_ref().map(site), Some(caller));
+        }
     }
 
     /// Names an OpenMP construct by its line, else by its outlined function, else by its nearest named caller.

@@ -6,7 +6,7 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
-use popmeter_profile::{Count, Thread, with_thread};
+use popmeter_profile::{Count, with_thread};
 
 use crate::arguments::{Handle, Handles, Ints, STATUS_WORDS, StatusArgument};
 use crate::calls::requests::{self, REQUEST_WORDS, Request};
@@ -82,6 +82,7 @@ impl Pending<'_> {
         requests::slot(Handle(self.handles[index] as usize))
     }
 
+    #[inline(always)]
     fn take_out(&mut self) {
         for index in 0..self.taken.len() {
             let slot = self.slot(index);
@@ -104,6 +105,7 @@ impl Pending<'_> {
         Some(request)
     }
 
+    #[inline(always)]
     fn put_back(&self) {
         for (index, &words) in self.taken.iter().enumerate().filter(|(_, words)| words[0] != 0) {
             self.slot(index).inspect(|slot| slot.set(words));
@@ -111,6 +113,7 @@ impl Pending<'_> {
     }
 }
 
+#[inline(always)]
 pub fn complete(cx: Context, count: i64, requests: Handles, statuses: StatusArgument, which: Which) -> c_int {
     let Some(visit) = cx.enter() else { return crate::context::forward(cx.call) };
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
@@ -135,37 +138,40 @@ pub fn complete(cx: Context, count: i64, requests: Handles, statuses: StatusArgu
     // SAFETY: `room` was sized for the statuses, and `scratch` outlives the call.
     let statuses = unsafe { statuses.observe(cx, room.as_mut_ptr()) };
 
-    let mut count_completed = |thread: &Thread, result: c_int| {
-        // SAFETY: the function takes an error code.
-        let partly = result != SUCCESS
-            && unsafe { cx.mpi.ask(cx.mpi.functions.error_class, Handle(result as usize)) } == cx.mpi.abi.err_in_status;
-        // SAFETY: in both cases the call has set its results.
-        match if result == SUCCESS || partly { unsafe { which.completed(count) } } else { Some(0) } {
-            None => visit.tally().add(Count::EmptyPolls, 1),
-            Some(completed) => {
-                for nth in 0..completed {
-                    // SAFETY: the call has filled in this many indices and statuses.
-                    let (index, status) = unsafe { (which.request(nth), statuses.get(nth)) };
-                    if let Some(request) = (!partly || status.error == SUCCESS).then(|| pending.retire(index)).flatten()
-                    {
-                        request.count_completion(thread, visit.tally(), status);
+    let result = cx.run(
+        visit,
+        #[inline(always)]
+        |thread, result| {
+            // SAFETY: the function takes an error code.
+            let partly = result != SUCCESS
+                && unsafe { cx.mpi.ask(cx.mpi.functions.error_class, Handle(result as usize)) }
+                    == cx.mpi.abi.err_in_status;
+            // SAFETY: in both cases the call has set its results.
+            match if result == SUCCESS || partly { unsafe { which.completed(count) } } else { Some(0) } {
+                None => visit.tally().add(Count::EmptyPolls, 1),
+                Some(completed) => {
+                    for nth in 0..completed {
+                        // SAFETY: the call has filled in this many indices and statuses.
+                        let (index, status) = unsafe { (which.request(nth), statuses.get(nth)) };
+                        if let Some(request) =
+                            (!partly || status.error == SUCCESS).then(|| pending.retire(index)).flatten()
+                        {
+                            request.count_completion(thread, visit.tally(), status);
+                        }
                     }
                 }
             }
-        }
-        // A request that failed is gone too, though it moved nothing that can be counted.
-        for index in 0..if result == SUCCESS { 0 } else { count } {
-            // SAFETY: the program has passed `count` requests.
-            if unsafe { requests.get(index) }.0 as u64 != pending.handles[index] {
-                pending.retire(index);
+            // A request that failed is gone too, though it moved nothing that can be counted.
+            for index in 0..if result == SUCCESS { 0 } else { count } {
+                // SAFETY: the program has passed `count` requests.
+                if unsafe { requests.get(index) }.0 as u64 != pending.handles[index] {
+                    pending.retire(index);
+                }
             }
-        }
-        pending.put_back();
-    };
-    let result = cx.run(visit, |thread, result| {
-        count_completed(thread, result);
-        Ok(())
-    });
+            pending.put_back();
+            Ok(())
+        },
+    );
     if let Some(scratch) = many {
         with_thread(|thread| Ok(std::mem::replace(&mut thread.scratch, scratch)));
     }
