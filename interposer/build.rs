@@ -54,7 +54,8 @@ fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
 fn row(prefix: &str, class: &str, name: &str, parameters: &[Parameter<'_>], meaning: &str) -> String {
     let (verb, expression) = meaning.split_once(' ').unwrap_or(("moves", "Traffic::NONE"));
     let makes_request = parameters.last() == Some(&("Request*", "request")) && name != "Cancel";
-    let traffic = format!("move |{}| Ok({expression})", if expression.contains("mpi") { "mpi" } else { "_" });
+    let traffic =
+        format!("#[inline(always)] move |{}| Ok({expression})", if expression.contains("mpi") { "mpi" } else { "_" });
     let traffic = traffic.strip_suffix("?)").map_or(traffic.clone(), |fallible| fallible.replacen("Ok(", "", 1));
     let (context, body) = match verb {
         "moves" if !makes_request => ("measured cx", format!("cx.blocks({traffic})")),

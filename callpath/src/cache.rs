@@ -64,10 +64,10 @@ impl<V: Copy> PathCache<V> {
     /// This cannot panic.
     #[inline(always)]
     pub fn confirms(&self, hit: &Hit<V>, read: impl Fn(usize) -> usize) -> bool {
-        let Some(mut words) = self.words.get(hit.start as usize..hit.end as usize) else { return false };
         if hit.generation != self.generation {
             return false;
         }
+        let Some(mut words) = self.words.get(hit.start as usize..hit.end as usize) else { return false };
         // Four at a time, since the loop costs as much as a comparison.
         while let [a, b, c, d, rest @ ..] = words {
             if read(a.address) != a.value

@@ -6,12 +6,11 @@ use gimli::{UnwindContext, UnwindExpression, UnwindSection, X86_64};
 use crate::loader::Object;
 
 /// The registers that a walk follows: the callee-saved ones in the order of [`crate::Origin`], then the stack pointer.
-const FOLLOWED: [gimli::Register; 7] =
-    [X86_64::RBX, X86_64::RBP, X86_64::R12, X86_64::R13, X86_64::R14, X86_64::R15, X86_64::RSP];
+const FOLLOWED: [gimli::Register; 3] = [X86_64::RBX, X86_64::RBP, X86_64::RSP];
 
 /// An index into the followed registers.
 pub type Register = u8;
-pub const STACK_POINTER: Register = 6;
+pub const STACK_POINTER: Register = 2;
 
 /// A register plus an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::{OutOfMemory, try_leak};
 
+const FRONT: usize = 512;
 const FIRST_TABLE: usize = 256;
 
 /// Each entry has its own cache line, as different threads write them.
@@ -23,10 +24,17 @@ type Table<V, const N: usize> = [OnceLock<&'static Entry<V, N>>];
 
 /// The key has `N` words.
 pub struct StableMap<V: 'static, const N: usize = 1> {
+    /// The first entry to come for each hash. It is two loads away, where the tables are six.
+    front: [OnceLock<&'static Entry<V, N>>; FRONT],
     /// Each twice as long as the one before, with all its entries. Old ones stay, as a reader may be in them.
     tables: [OnceLock<Box<Table<V, N>>>; 24],
     current: AtomicUsize,
     len: Mutex<usize>,
+}
+
+#[inline(always)]
+fn hash<const N: usize>(key: [usize; N]) -> usize {
+    key.iter().fold(0usize, |hash, word| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 32
 }
 
 /// The entry for `key`, or the free slot where it belongs.
@@ -35,7 +43,7 @@ fn find<V, const N: usize>(
     table: &Table<V, N>,
     key: [usize; N],
 ) -> Result<&'static V, &OnceLock<&'static Entry<V, N>>> {
-    let mut index = key.iter().fold(0usize, |hash, word| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 32;
+    let mut index = hash(key);
     loop {
         let slot = &table[index & (table.len() - 1)];
         match slot.get() {
@@ -54,11 +62,24 @@ impl<V, const N: usize> Default for StableMap<V, N> {
 
 impl<V, const N: usize> StableMap<V, N> {
     pub const fn new() -> Self {
-        Self { tables: [const { OnceLock::new() }; 24], current: AtomicUsize::new(0), len: Mutex::new(0) }
+        Self {
+            front: [const { OnceLock::new() }; FRONT],
+            tables: [const { OnceLock::new() }; 24],
+            current: AtomicUsize::new(0),
+            len: Mutex::new(0),
+        }
     }
 
     #[inline(always)]
     pub fn get(&self, key: [usize; N]) -> Option<&'static V> {
+        match self.front[hash(key) % FRONT].get() {
+            Some(entry) if entry.key == key => Some(&entry.value),
+            _ => self.search(key),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, key: [usize; N]) -> Option<&'static V> {
         let table = self.tables[self.current.load(Ordering::Acquire)].get()?;
         find(table, key).ok()
     }
@@ -92,6 +113,7 @@ impl<V, const N: usize> StableMap<V, N> {
         };
         let entry: &'static Entry<V, N> = try_leak(Entry { key, value })?;
         *len += 1;
+        self.front[hash(key) % FRONT].get_or_init(|| entry);
         Ok(find(table, key).unwrap_or_else(|free| &free.get_or_init(|| entry).value))
     }
 

@@ -5,8 +5,8 @@
 
 use crate::rule::{Place, Rule, STACK_POINTER, Sum};
 
-/// How many callee-saved registers there are: rbx, rbp, r12, r13, r14, r15.
-pub const SAVED_REGISTERS: usize = 6;
+/// How many callee-saved registers are followed: rbx and rbp. At a call, compilers base a frame on no other.
+pub const SAVED_REGISTERS: usize = 2;
 
 /// Where a walk starts: a caller, as seen by the function it has called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

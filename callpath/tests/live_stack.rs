@@ -41,7 +41,7 @@ extern "C" fn walk_both(walks: &mut Walks, registers: usize) {
 extern "C" fn capture(walks: &mut Walks) {
     naked_asm!(
         ".cfi_startproc; sub rsp, 56; .cfi_adjust_cfa_offset 56",
-        "mov [rsp], rbx; mov [rsp+8], rbp; mov [rsp+16], r12; mov [rsp+24], r13; mov [rsp+32], r14; mov [rsp+40], r15",
+        "mov [rsp], rbx; mov [rsp+8], rbp",
         "mov rsi, rsp; call {}; add rsp, 56; .cfi_adjust_cfa_offset -56; ret; .cfi_endproc",
         sym walk_both,
     )

@@ -18,7 +18,7 @@ use crate::calls::{communicators, p2p, requests};
 use crate::library::Mpi;
 use crate::{host, process};
 use popmeter_profile::entry::{Call, Export};
-use popmeter_profile::jump_to_entry;
+use popmeter_profile::entry_point;
 
 /// The call that has started MPI, with the times of its entry and its return.
 #[derive(Clone, Copy)]
@@ -174,7 +174,7 @@ pub fn check_destination(destination: &Destination) {
 fn cost_of_a_call(options: Options) -> Option<u64> {
     const CALLS: u64 = 200;
     static OPERATION: Operation = Operation { name: "", class: Class::OtherMpi };
-    static EXPORT: Export = Export { handler, next: Next::new(c"", c""), operation: &OPERATION, arity: 0 };
+    static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &OPERATION, arity: 0 };
     extern "C" fn nothing() -> c_int {
         0
     }
@@ -183,7 +183,7 @@ fn cost_of_a_call(options: Options) -> Option<u64> {
     }
     #[unsafe(naked)]
     unsafe extern "C-unwind" fn measured() -> c_int {
-        jump_to_entry!(EXPORT)
+        entry_point!(EXPORT, handler)
     }
 
     let recorder = Recorder::run(options);

@@ -16,7 +16,7 @@ use crate::library::LANDMARK;
 use crate::life;
 use crate::traffic::Traffic;
 use popmeter_profile::entry::{Call, Export};
-use popmeter_profile::jump_to_entry;
+use popmeter_profile::entry_point;
 
 /// Whether a call can be so short and so dense that it deserves its own copy of the hot path.
 const fn is_hot(name: &str, class: Class) -> bool {
@@ -39,13 +39,12 @@ macro_rules! handle {
 
 macro_rules! export {
     ($static:ident, $symbol:expr, $name:literal, $arity:literal) => {
-        pub static $static: Export =
-            Export { handler, next: Next::new($name, LANDMARK), operation: &OPERATION, arity: $arity };
+        pub static $static: Export = Export { next: Next::new($name, LANDMARK), operation: &OPERATION, arity: $arity };
         const _: () = {
             #[unsafe(naked)]
             #[unsafe(export_name = $symbol)]
             unsafe extern "C-unwind" fn symbol() {
-                jump_to_entry!($static)
+                entry_point!($static, handler)
             }
         };
     };

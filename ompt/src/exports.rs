@@ -6,7 +6,7 @@ use std::ffi::CStr;
 
 use popmeter_callpath::linking::Next;
 use popmeter_profile::entry::Export;
-use popmeter_profile::jump_to_entry;
+use popmeter_profile::entry_point;
 
 use crate::{gomp, operations, tasks};
 
@@ -27,7 +27,6 @@ macro_rules! exports {
             use super::*;
 
             pub static EXPORT: Export = Export {
-                handler: $handler,
                 next: Next::new(c_name(concat!(stringify!($function), "\0")), LANDMARK),
                 operation: &operations::$operation,
                 arity: $arity,
@@ -36,7 +35,7 @@ macro_rules! exports {
             #[unsafe(naked)]
             #[unsafe(no_mangle)]
             unsafe extern "C-unwind" fn $function() {
-                jump_to_entry!(EXPORT)
+                entry_point!(EXPORT, $handler)
             }
         })*)*
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use popmeter_callpath::linking::{Next, Scope, is_own, keeping_errno};
 use popmeter_profile::entry::{Call, Export, call, call_for_word};
-use popmeter_profile::{Class, Operation, Site, Team, enter, jump_to_entry, leave, with_thread};
+use popmeter_profile::{Class, Operation, Site, Team, enter, entry_point, leave, with_thread};
 
 use crate::blind_spots::{OTHER_TOOL, go_blind};
 use crate::{gomp, operations};
@@ -52,11 +52,10 @@ unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) ->
 /// Makes a callback that needs the stack pass through the entry code, as an interposed call does.
 macro_rules! with_origin {
     ($handler:ident) => {{
-        static EXPORT: Export =
-            Export { handler: $handler, next: Next::new(c"", c""), operation: &operations::PARALLEL, arity: 6 };
+        static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &operations::PARALLEL, arity: 6 };
         #[unsafe(naked)]
         unsafe extern "C-unwind" fn callback() {
-            jump_to_entry!(EXPORT)
+            entry_point!(EXPORT, $handler)
         }
         callback as *const ()
     }};

@@ -1,6 +1,5 @@
 //! From an exported symbol to its handler, and on to the real function (x86-64 System V calling convention).
 
-use std::arch::naked_asm;
 use std::ffi::c_int;
 
 use popmeter_callpath::linking::{Next, Target};
@@ -11,16 +10,13 @@ use crate::Operation;
 const REGISTER_ARGUMENTS: usize = 6;
 
 /// One exported symbol.
-#[repr(C)]
 pub struct Export {
-    /// First, where [`enter`] finds it.
-    pub handler: unsafe extern "C-unwind" fn(Call) -> usize,
     pub next: Next,
     pub operation: &'static Operation,
     pub arity: usize,
 }
 
-/// What [`enter`] builds on the stack, up to what the caller had put there.
+/// What an entry point builds on the stack, up to what the caller had put there.
 #[repr(C)]
 struct Frame {
     callee_saved: [usize; SAVED_REGISTERS],
@@ -30,45 +26,35 @@ struct Frame {
     stack_arguments: [usize; 0],
 }
 
-/// Every export jumps here.
-///
-/// # Safety
-/// r11 must hold the [`Export`].
-#[unsafe(naked)]
-pub unsafe extern "C-unwind" fn enter() {
-    naked_asm!(
-        ".cfi_startproc",
-        "sub rsp, {size}",
-        ".cfi_adjust_cfa_offset {size}",
-        "mov [rsp], rbx; mov [rsp+8], rbp; mov [rsp+16], r12; mov [rsp+24], r13; mov [rsp+32], r14; mov [rsp+40], r15",
-        "mov [rsp+48], rdi; mov [rsp+56], rsi; mov [rsp+64], rdx; mov [rsp+72], rcx; mov [rsp+80], r8; mov [rsp+88], r9",
-        "mov [rsp+96], r11",
-        "mov rdi, rsp",
-        "call [r11]",
-        "add rsp, {size}",
-        ".cfi_adjust_cfa_offset -{size}",
-        "ret",
-        ".cfi_endproc",
-        size = const std::mem::offset_of!(Frame, return_address),
-    )
-}
-
-/// The body of an exported function.
+/// The body of an entry point: builds the frame of a [`Call`] for `$export`, and passes that to `$handler`,
+/// an `extern "C-unwind" fn(Call) -> usize`.
+/// Each entry point has its own copy, as a shared one would cost a jump and an indirect call.
 #[macro_export]
-macro_rules! jump_to_entry {
-    ($export:path) => {
+macro_rules! entry_point {
+    ($export:path, $handler:path) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
-            "lea r11, [rip + {}]",
-            "jmp {}",
+            "lea r11, [rip + {export}]",
+            "sub rsp, 72",
+            ".cfi_adjust_cfa_offset 72",
+            "mov [rsp], rbx; mov [rsp+8], rbp",
+            "mov [rsp+16], rdi; mov [rsp+24], rsi; mov [rsp+32], rdx; mov [rsp+40], rcx; mov [rsp+48], r8; mov [rsp+56], r9",
+            "mov [rsp+64], r11",
+            "mov rdi, rsp",
+            "call {handler}",
+            "add rsp, 72",
+            ".cfi_adjust_cfa_offset -72",
+            "ret",
             ".cfi_endproc",
-            sym $export,
-            sym $crate::entry::enter,
+            export = sym $export,
+            handler = sym $handler,
         )
     };
 }
 
-/// A call in progress. It exists only inside the handler that [`enter`] made it for.
+const _: () = assert!(std::mem::offset_of!(Frame, return_address) == 72);
+
+/// A call in progress. It exists only inside the handler that it was made for.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Call(*mut Frame);

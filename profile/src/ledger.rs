@@ -96,6 +96,12 @@ pub(crate) struct Ledger {
     gap_list: Tail<Gap>,
 }
 
+#[cold]
+#[inline(never)]
+fn stood_still(since: u64) -> u64 {
+    std::hint::black_box(since)
+}
+
 fn new_point(tally: &'static Tally) -> Result<&'static Point, OutOfMemory> {
     Ok(try_leak(Point {
         tally,
@@ -154,8 +160,11 @@ impl Ledger {
 
     /// Ends the present interval and returns its length. Time never runs backwards, whatever the clock says.
     #[inline(always)]
-    pub fn resume(&mut self, now: u64, point: &'static Point, inside: bool) -> u64 {
-        let now = now.max(self.since);
+    pub fn resume(&mut self, mut now: u64, point: &'static Point, inside: bool) -> u64 {
+        // A branch, not a maximum: the stores below need not wait for a comparison that never fails.
+        if now < self.since {
+            now = stood_still(self.since);
+        }
         let elapsed = now - std::mem::replace(&mut self.since, now);
         (self.last, self.inside) = (point, inside);
         self.account.since.set(now);

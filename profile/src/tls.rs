@@ -164,7 +164,8 @@ pub fn leave_after(visit: Visit, count: impl FnOnce(&mut Thread) -> Result<(), O
     let Ok(mut thread) = local.thread.try_borrow_mut() else { return };
     match catch_unwind(AssertUnwindSafe(|| count(&mut thread))) {
         Ok(Ok(())) => thread.leave(visit),
-        failed => _ = local.recorder.fail::<()>(failed.err()),
+        Ok(Err(OutOfMemory)) => _ = local.recorder.fail::<()>(None),
+        Err(panic) => _ = local.recorder.fail::<()>(Some(panic)),
     }
 }
 

@@ -113,8 +113,15 @@ impl Pending<'_> {
     }
 }
 
+/// `which` is a closure so that each call gets a copy of this that is made for it.
 #[inline(always)]
-pub fn complete(cx: Context, count: i64, requests: Handles, statuses: StatusArgument, which: Which) -> c_int {
+pub fn complete(
+    cx: Context,
+    count: i64,
+    requests: Handles,
+    statuses: StatusArgument,
+    which: impl Fn() -> Which,
+) -> c_int {
     let Some(visit) = cx.enter() else { return crate::context::forward(cx.call) };
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
     let status_words = STATUS_WORDS * if statuses.many { count.max(1) } else { 1 };
@@ -147,12 +154,12 @@ pub fn complete(cx: Context, count: i64, requests: Handles, statuses: StatusArgu
                 && unsafe { cx.mpi.ask(cx.mpi.functions.error_class, Handle(result as usize)) }
                     == cx.mpi.abi.err_in_status;
             // SAFETY: in both cases the call has set its results.
-            match if result == SUCCESS || partly { unsafe { which.completed(count) } } else { Some(0) } {
+            match if result == SUCCESS || partly { unsafe { which().completed(count) } } else { Some(0) } {
                 None => visit.tally().add(Count::EmptyPolls, 1),
                 Some(completed) => {
                     for nth in 0..completed {
                         // SAFETY: the call has filled in this many indices and statuses.
-                        let (index, status) = unsafe { (which.request(nth), statuses.get(nth)) };
+                        let (index, status) = unsafe { (which().request(nth), statuses.get(nth)) };
                         if let Some(request) =
                             (!partly || status.error == SUCCESS).then(|| pending.retire(index)).flatten()
                         {
