@@ -9,11 +9,12 @@ pub fn monotonic_nanos() -> u64 {
 }
 
 /// A source of ticks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Clock {
     /// The processor's time-stamp counter.
     Tsc,
-    Monotonic,
+    /// A function whose ticks are nanoseconds: the system's clock, or a test's.
+    Nanos(fn() -> u64),
 }
 
 impl Clock {
@@ -21,7 +22,7 @@ impl Clock {
     pub fn best() -> Self {
         match std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource") {
             Ok(source) if source.trim() == "tsc" => Self::Tsc,
-            _ => Self::Monotonic,
+            _ => Self::Nanos(monotonic_nanos),
         }
     }
 
@@ -30,12 +31,16 @@ impl Clock {
         match self {
             // SAFETY: every x86-64 processor has the instruction.
             Self::Tsc => unsafe { std::arch::x86_64::_rdtsc() },
-            Self::Monotonic => monotonic_nanos(),
+            Self::Nanos(now) => now(),
         }
     }
 
     /// The present in both ticks and nanoseconds. The tightest of several tries, as the thread may be interrupted.
     pub fn stamp(self) -> Stamp {
+        if let Self::Nanos(now) = self {
+            let nanos = now();
+            return Stamp { ticks: nanos, nanos };
+        }
         let bracket = |_| {
             let (before, nanos, after) = (self.now(), monotonic_nanos(), self.now());
             let width = after.saturating_sub(before);

@@ -13,6 +13,8 @@ mod recorder;
 mod recording;
 mod shared;
 mod team;
+#[cfg(test)]
+mod team_tests;
 mod thread;
 mod tls;
 mod tree;

@@ -1,4 +1,6 @@
 ! The same calls through each Fortran binding: build with -DMPIF_H, -DUSE_MPI or -DUSE_MPI_F08.
+! The old binding has neither interfaces nor a module, and is here on purpose.
+! allow(use-all, implicit-external-procedures, OB201)
 module solver
 #if defined(USE_MPI_F08)
   use mpi_f08
@@ -55,6 +57,6 @@ end module solver
 
 program bindings
   use solver, only: run
-  implicit none
+  implicit none (type, external)
   call run()
 end program bindings

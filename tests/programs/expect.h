@@ -69,7 +69,7 @@ static inline void begin(int argc, char **argv) {
     left = (rank + 2) % 3;
     right = (rank + 1) % 3;
     char name[] = "expected.0";
-    name[sizeof name - 2] += rank;
+    name[sizeof name - 2] = "012"[rank];
     expected = fopen(name, "w");
     REQUIRE(expected != NULL);
 }

@@ -1,0 +1,102 @@
+//! The model of teams on a fake clock. One system thread plays all members.
+
+use std::cell::Cell;
+
+use popmeter_counters::Clock;
+
+use crate::{Class, Count, Frame, Operation, Options, Recorder, Recording, Site, Team, Thread};
+
+static REGION: Operation = Operation { name: "region", class: Class::Parallel };
+static BARRIER: Operation = Operation { name: "barrier", class: Class::ExplicitBarrier };
+
+thread_local! {
+    static NOW: Cell<u64> = const { Cell::new(0) };
+}
+
+struct Rank {
+    recorder: &'static Recorder,
+    threads: [Thread; 2],
+}
+
+impl Rank {
+    fn new() -> Self {
+        NOW.set(0);
+        let recorder =
+            Recorder::run(Options { clock: Clock::Nanos(|| NOW.get()), path_memory: 1 << 20, check_paths: false });
+        recorder.start();
+        Self { recorder, threads: [(); 2].map(|()| Thread::new(recorder).unwrap()) }
+    }
+
+    fn at(&mut self, time: u64, thread: usize) -> &mut Thread {
+        NOW.set(time);
+        &mut self.threads[thread]
+    }
+
+    fn fork(&mut self, time: u64, starts: [u64; 2]) -> &'static Team {
+        let team = self.at(time, 0).fork(&Site::direct(&REGION)).unwrap().unwrap();
+        (0..2).for_each(|thread| self.at(starts[thread], thread).begin(team, thread as u32, 2).unwrap());
+        team
+    }
+
+    /// A region in which each thread computes from the start, and then sits in the closing barrier.
+    fn region(&mut self, start: u64, computing: [u64; 2], end: u64) {
+        let team = self.fork(start, [start; 2]);
+        (0..2).for_each(|thread| self.at(start + computing[thread], thread).arrive(team).unwrap());
+        self.at(end, 0).join(team).unwrap();
+    }
+}
+
+/// By thread, the time in constructs of a class, or one of their counts.
+fn of(recording: &Recording, class: Class, count: Option<Count>) -> Vec<u64> {
+    let is_wanted =
+        |node: u32| matches!(recording.nodes[node as usize].frame, Frame::Call(operation) if operation.class == class);
+    let total = |thread: &crate::ThreadRecording| {
+        let calls = thread.calls.iter().filter(|call| is_wanted(call.node));
+        calls.map(|call| count.map_or(call.nanos, |count| call.counts[count as usize])).sum()
+    };
+    recording.threads.iter().map(total).collect()
+}
+
+fn computation(recording: &Recording) -> Vec<u64> {
+    recording.threads.iter().map(|thread| thread.computation.iter().map(|gap| gap.nanos).sum()).collect()
+}
+
+#[test]
+fn the_closing_barrier_and_the_longest_computation_of_each_execution() {
+    let mut rank = Rank::new();
+    rank.region(3, [4, 2], 8);
+    rank.region(8, [4, 8], 17);
+    let recording = rank.recorder.recording().unwrap();
+    assert_eq!(computation(&recording), [11, 10]);
+    assert_eq!(of(&recording, Class::ImplicitBarrier, None), [6, 4]);
+    assert_eq!(of(&recording, Class::ImplicitBarrier, Some(Count::Waiting)), [4, 2]);
+    assert_eq!(of(&recording, Class::Parallel, Some(Count::LongestComputation)), [12, 0]);
+}
+
+#[test]
+fn tasks_in_barriers_are_useful_and_every_tick_of_a_region_has_one_class() {
+    let mut rank = Rank::new();
+    let team = rank.fork(10, [11, 13]);
+    let mut enter = |time, thread| {
+        let visit = rank.at(time, thread).enter(&Site::direct(&BARRIER)).unwrap().unwrap();
+        rank.threads[thread].arrive_at_barrier();
+        visit
+    };
+    let visits = [enter(30, 0), enter(20, 1)];
+    rank.at(22, 1).begin_task(0, 7).unwrap();
+    rank.at(26, 1).end_task(7).unwrap();
+    (0..2).for_each(|thread| rank.at(31, thread).leave_barrier(visits[thread]).unwrap());
+    rank.at(32, 1).arrive(team).unwrap();
+    rank.at(33, 1).begin_task(0, 7).unwrap();
+    rank.at(35, 1).end_task(7).unwrap();
+    rank.at(40, 0).arrive(team).unwrap();
+    rank.at(41, 0).join(team).unwrap();
+
+    let recording = rank.recorder.recording().unwrap();
+    assert_eq!(of(&recording, Class::Parallel, None), [1, 3]);
+    assert_eq!(of(&recording, Class::ExplicitBarrier, None), [1, 7]);
+    assert_eq!(of(&recording, Class::ExplicitBarrier, Some(Count::Waiting)), [0, 6]);
+    assert_eq!(of(&recording, Class::ImplicitBarrier, Some(Count::Waiting)), [0, 6]);
+    assert_eq!(computation(&recording), [10 + 19 + 9, 7 + 4 + 1 + 2]);
+    assert_eq!(recording.threads.iter().map(crate::ThreadRecording::nanos).collect::<Vec<_>>(), [41, 31]);
+}
