@@ -149,7 +149,11 @@ fn closes_region(kind: u32, caller: usize) -> bool {
 
 unsafe extern "C-unwind" fn sync_region_wait(call: Call) -> usize {
     // SAFETY: this is a callback.
-    let [kind, endpoint, _, _, caller, _] = unsafe { arguments(call) };
+    let [kind, endpoint, region, _, caller, _] = unsafe { arguments(call) };
+    // Only the end of a closing barrier comes without its region. It is late, and delays the start of the next.
+    if region == 0 && endpoint as u32 != BEGIN && matches!(kind as u32, 2 | 9) {
+        return 0;
+    }
     let operation: &Operation = match kind as u32 {
         3 => &operations::BARRIER,
         1 | 2 | 4 | 8 | 9 => &operations::IMPLICIT_BARRIER,

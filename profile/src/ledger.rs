@@ -148,6 +148,11 @@ impl Ledger {
         self.points.get(&(tally.node, tally.slot)).is_some_and(|point| std::ptr::eq(point.tally, tally))
     }
 
+    pub fn pause_point(&self) -> &'static Point {
+        self.pause
+    }
+
+    #[inline(always)]
     pub fn is_paused(&self) -> bool {
         std::ptr::eq(self.last, self.pause)
     }
@@ -172,6 +177,7 @@ impl Ledger {
         elapsed
     }
 
+    #[inline(always)]
     pub fn pause(&mut self) {
         self.resume(self.since, self.pause, true);
     }

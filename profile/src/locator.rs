@@ -116,12 +116,28 @@ impl Locator {
         base: &'static Point,
         ledger: &mut Ledger,
     ) -> Result<&'static Point, OutOfMemory> {
-        self.expected(site, base, ledger.last).map_or_else(|| self.search(site, base, ledger), Ok)
+        self.locate_after(ledger.last, site, base, ledger)
+    }
+
+    /// `last` is where to look for the answer of the time before, and to leave this one.
+    #[inline(always)]
+    pub fn locate_after(
+        &mut self,
+        last: &Point,
+        site: &Site,
+        base: &'static Point,
+        ledger: &mut Ledger,
+    ) -> Result<&'static Point, OutOfMemory> {
+        match self.expected(site, base, last) {
+            Some(point) => Ok(point),
+            None => self.search(last, site, base, ledger),
+        }
     }
 
     #[inline(never)]
     fn search(
         &mut self,
+        last: &Point,
         site: &Site,
         base: &'static Point,
         ledger: &mut Ledger,
@@ -129,9 +145,9 @@ impl Locator {
         self.forget_unloaded();
         let key = site.key(base);
         // The checking mode checks what the fast path would have answered.
-        let cached = self.checking.then(|| self.successor(key, ledger.last)).flatten().or_else(|| {
+        let cached = self.checking.then(|| self.successor(key, last)).flatten().or_else(|| {
             let hit = self.points.get(&key, stack_word);
-            ledger.last.successor.set(hit.map(|hit| (key, hit)));
+            last.successor.set(hit.map(|hit| (key, hit)));
             hit.map(|hit| hit.value)
         });
         match cached {

@@ -159,10 +159,12 @@ impl Thread {
     }
 
     /// The innermost team that the thread is in, and whether it is that team's master.
+    #[inline]
     pub fn team(&self) -> Option<(&'static Team, bool)> {
         self.membership.teams.last().map(|member| (member.team, member.fork.is_some()))
     }
 
+    #[inline(always)]
     fn join_team(&mut self, team: &'static Team, index: u32, body: &'static Point) -> Result<&mut Member, OutOfMemory> {
         let Membership { teams, tasks, unsettled, in_tasks, .. } = &mut self.membership;
         teams.try_reserve(1)?;
@@ -197,6 +199,7 @@ impl Thread {
     }
 
     /// The thread is about to start a team. `None` if that happens inside a measured call.
+    #[inline]
     pub fn fork(&mut self, site: &Site) -> Result<Option<&'static Team>, OutOfMemory> {
         if self.enter_if_expected(site).is_none() && self.enter(site)?.is_none() {
             return Ok(None);
@@ -218,6 +221,7 @@ impl Thread {
     }
 
     /// The thread starts on the region's body, as number `index` of `size`.
+    #[inline]
     pub fn begin(&mut self, team: &'static Team, index: u32, size: u32) -> Result<(), OutOfMemory> {
         let now = self.clock.now();
         if index > 0 {
@@ -237,11 +241,13 @@ impl Thread {
         Ok(())
     }
 
+    #[inline(always)]
     fn member_of(&mut self, team: &Team) -> Option<&mut Member> {
         self.membership.teams.last_mut().filter(|member| std::ptr::eq(member.team, team))
     }
 
     /// The thread has finished the region's body.
+    #[inline]
     pub fn arrive(&mut self, team: &Team) -> Result<(), OutOfMemory> {
         let now = self.clock.now();
         let Some(member) = self.member_of(team).filter(|member| member.started.is_some() && !member.arrived) else {
@@ -266,6 +272,7 @@ impl Thread {
     }
 
     /// The master goes on after the region.
+    #[inline]
     pub fn join(&mut self, team: &Team) -> Result<(), OutOfMemory> {
         if self.member_of(team).is_some_and(|member| !member.arrived) {
             self.arrive(team)?;
@@ -350,6 +357,7 @@ impl Thread {
 
     /// The thread starts a task that is known by `code`. `interrupted` is the runtime's name for the task that it
     /// leaves. Tasks hang directly below their region, so that tasks which make tasks do not make deep paths.
+    #[inline]
     pub fn begin_task(&mut self, code: usize, interrupted: usize) -> Result<bool, OutOfMemory> {
         let in_mpi = self.open_call().is_some_and(|(operation, _)| !operation.class.is_openmp());
         let region = match self.membership.teams.last() {
@@ -358,7 +366,13 @@ impl Thread {
             _ => return Ok(false),
         };
         let now = self.clock.now();
-        let task = self.locator.locate(&Site::direct(&TASK).with_code(code), region, &mut self.ledger)?;
+        // Not after the call that it interrupts, which has a successor of its own.
+        let task = self.locator.locate_after(
+            self.ledger.pause_point(),
+            &Site::direct(&TASK).with_code(code),
+            region,
+            &mut self.ledger,
+        )?;
         let (base, last, inside, open) = (self.base, self.ledger.last, self.ledger.inside, self.open);
         self.membership.tasks.try_reserve(1)?;
         self.membership.tasks.push(Running { interrupted, started: now, base, last, inside, open });
@@ -369,6 +383,7 @@ impl Thread {
     }
 
     /// The thread goes back to the task `resumed`. Returns whether that is one that it had left.
+    #[inline]
     pub fn end_task(&mut self, resumed: usize) -> Result<bool, OutOfMemory> {
         let Membership { teams, tasks, in_tasks, .. } = &mut self.membership;
         let outer = teams.last().map_or(0, |member| member.outer_tasks);

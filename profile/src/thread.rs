@@ -152,12 +152,14 @@ impl Thread {
     }
 
     /// The call in progress: what it is, and its return address if the program has made it through popmeter.
+    #[inline]
     pub fn open_call(&self) -> Option<(&'static Operation, Option<usize>)> {
         let operation = self.open.operation.filter(|_| self.ledger.inside && !self.ledger.is_paused())?;
         Some((operation, (self.open.stack_pointer != 0).then_some(self.open.return_address)))
     }
 
     /// The call in progress, if it is of this class and a runtime's callback has entered it.
+    #[inline]
     pub fn open_callback(&self, class: Class) -> Option<Visit> {
         matches!(self.open_call(), Some((operation, None)) if operation.class == class)
             .then_some(Visit { point: self.ledger.last, stack_pointer: 0 })

@@ -1,4 +1,4 @@
-"""Print all that pycubexr reads from a .cubex file, as JSON."""
+"""Print what pycubexr reads from a .cubex file, as JSON: read_cubex.py FILE [METRIC ...]."""
 
 import json
 import sys
@@ -13,13 +13,13 @@ def preorder(node: Any) -> list[Any]:
     return [node] + [below for child in node.get_children() for below in preorder(child)]
 
 
-def read(path: str) -> dict[str, Any]:
+def read(path: str, only: list[str]) -> dict[str, Any]:
     """The names of the cnodes and ranks, and each metric's own values by cnode and location."""
     with CubexParser(path) as cubex:
         cnodes = [cnode for root in cubex.get_root_cnodes() for cnode in preorder(root)]
         values: dict[str, list[list[float]]] = {}
         for metric in cubex.all_metrics():
-            if metric.data_type in ("MINDOUBLE", "MAXDOUBLE"):
+            if only and metric.name not in only:
                 continue
             try:
                 stored = cubex.get_metric_values(metric=metric)
@@ -35,4 +35,4 @@ def read(path: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    json.dump(read(sys.argv[1]), sys.stdout)
+    json.dump(read(sys.argv[1], sys.argv[2:]), sys.stdout)

@@ -10,8 +10,10 @@ use serde_json::Value;
 /// Compares every name, and every value of the metrics that both read.
 fn compare(case: &Case, file: &Path, metrics: Option<&[&str]>) {
     let script = root().join("tests/tools/read_cubex.py");
-    let theirs: Value =
-        serde_json::from_str(&case.command(&[&tool("python")]).args(&[&script, file]).run().stdout).unwrap();
+    let theirs: Value = serde_json::from_str(
+        &case.command(&[&tool("python")]).args(&[&script, file]).args(metrics.unwrap_or_default()).run().stdout,
+    )
+    .unwrap();
     let (anchor, mut reader) = Reader::open(File::open(file).unwrap()).unwrap();
     assert_eq!(theirs["names"], Value::from_iter((0..anchor.cnodes.len()).map(|cnode| &*anchor.region_of(cnode).name)));
     assert_eq!(theirs["locations"], Value::from_iter(anchor.locations.iter().map(|location| &*location.name)));
