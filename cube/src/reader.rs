@@ -171,3 +171,53 @@ fn wide_order(anchor: &Anchor, children: &[Vec<usize>]) -> Vec<usize> {
     }
     order
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Cursor, Write};
+
+    use flate2::Compression;
+    use flate2::write::{GzEncoder, ZlibEncoder};
+
+    use super::*;
+
+    /// The tree A(B(C), D), whose wide order is A B D C.
+    const ANCHOR: &str = r#"<cube version="4.4"><metrics>
+        <metric id="3" type="INCLUSIVE"><uniq_name>m</uniq_name><dtype>UINT16</dtype></metric>
+        <metric id="4" type="POSTDERIVED"><uniq_name>f</uniq_name><cubepl rowwise=false>1 < 2</cubepl></metric>
+        </metrics><program><region id="0"><name>r</name></region>
+        <cnode id="0" calleeId="0"><cnode id="3" calleeId="0"><cnode id="1" calleeId="0"/></cnode>
+        <cnode id="2" calleeId="0"/></cnode></program>
+        <system><systemtreenode Id="0"><locationgroup Id="0"><location Id="0"/></locationgroup></systemtreenode></system>
+        </cube>"#;
+
+    #[test]
+    fn compressed_big_endian_inclusive_rows_with_a_dense_index() {
+        let mut anchor = GzEncoder::new(Vec::new(), Compression::fast());
+        anchor.write_all(ANCHOR.as_bytes()).unwrap();
+        let (mut table, mut streams) = (4u64.to_be_bytes().to_vec(), Vec::new());
+        for (row, value) in (0u64..).zip([1000u16, 300, 7, 20]) {
+            let mut stream = ZlibEncoder::new(Vec::new(), Compression::fast());
+            stream.write_all(&value.to_be_bytes()).unwrap();
+            let stream = stream.finish().unwrap();
+            table.extend(
+                [2 * row, streams.len() as u64, stream.len() as u64].iter().flat_map(|word| word.to_be_bytes()),
+            );
+            streams.extend(stream);
+        }
+        let members = [
+            ("3.data", [COMPRESSED_MARKER, &table, &streams].concat()),
+            ("3.index", [INDEX_MARKER, &[0, 0, 0, 1, 0, 0, DENSE_INDEX]].concat()),
+            (ANCHOR_MEMBER, anchor.finish().unwrap()),
+        ];
+        let stored = |(name, content): &(&str, Vec<u8>)| {
+            let size = content.len() as u64;
+            [&archive::header(name, size, false, 0), &content[..], archive::padding(size)].concat()
+        };
+        let (anchor, mut reader) =
+            Reader::open(Cursor::new(members.iter().flat_map(stored).collect::<Vec<_>>())).unwrap();
+        let mut own = Vec::new();
+        reader.rows(&anchor, 0, |_, row| own.extend(row.reals())).unwrap();
+        assert_eq!((own, anchor.metrics[1].storage), (vec![693.0, 280.0, 20.0, 7.0], Storage::Absent));
+    }
+}
