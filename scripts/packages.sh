@@ -46,6 +46,6 @@ need_python_tools() {
 }
 
 build() {
-    command -v cargo >/dev/null || fail "cargo is missing. Install Rust 1.88 or later, for example with rustup."
+    command -v cargo >/dev/null || fail "cargo is missing. Install Rust 1.95 or later, for example with rustup."
     cargo build --release --locked
 }

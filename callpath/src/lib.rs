@@ -5,6 +5,7 @@
 
 mod cache;
 mod demangle;
+mod imports;
 pub mod linking;
 pub mod loader;
 mod modules;

@@ -40,16 +40,10 @@ impl Scope {
         (address != 0).then_some(address).or_else(forget_error)
     }
 
-    /// libgomp has two versions of each lock routine, with different locks, and `dlsym` may find the old one.
-    fn current_lock_routine(&self, name: &CStr) -> Option<usize> {
-        name.to_bytes().starts_with(b"omp_").then_some(())?;
+    fn versioned_symbol(&self, name: &CStr, version: &CStr) -> Option<usize> {
         // SAFETY: as in `symbol`.
-        let address = unsafe { libc::dlvsym(self.0, name.as_ptr(), c"OMP_3.0".as_ptr()) } as usize;
-        let is_same_library = |found: &usize| {
-            let plain = self.symbol(name).unwrap_or(0);
-            find_object(|object| object.segment_at(*found).and(object.segment_at(plain))).is_some()
-        };
-        (address != 0).then_some(address).or_else(forget_error).filter(is_same_library)
+        let address = unsafe { libc::dlvsym(self.0, name.as_ptr(), version.as_ptr()) } as usize;
+        (address != 0).then_some(address).or_else(forget_error)
     }
 
     /// Like `symbol`, but never one of popmeter's own exports.
@@ -91,7 +85,7 @@ fn forget_error<T>() -> Option<T> {
     None
 }
 
-pub(crate) fn own_address() -> usize {
+fn own_address() -> usize {
     own_address as *const () as usize
 }
 
@@ -126,7 +120,7 @@ pub struct Target {
     pub library: Option<usize>,
 }
 
-/// By export and return address.
+/// By export, and by return address or module.
 static LOCAL_TARGETS: StableMap<Target, 2> = StableMap::new();
 
 impl Next {
@@ -137,11 +131,29 @@ impl Next {
     /// Finds the function now if it is in the global scope. A look-up in the middle of the run would wait for the
     /// loader's lock, and discard an error that the program has yet to fetch with `dlerror`.
     pub fn prepare(&self) {
-        self.global.store(self.find(&Scope::NEXT).unwrap_or(0), Ordering::Relaxed);
+        self.global.store(Scope::NEXT.foreign_symbol(self.name).unwrap_or(0), Ordering::Relaxed);
     }
 
-    fn find(&self, scope: &Scope) -> Option<usize> {
-        scope.current_lock_routine(self.name).or_else(|| scope.foreign_symbol(self.name))
+    /// Interposes a function that must not be exported: libraries have it in several versions that work on different
+    /// data, and an export would stand for all. Objects that are loaded now, and would reach the same definition as
+    /// the first that needs one of `versions`, are pointed at `entry`. Others are left alone.
+    pub fn redirect(&self, versions: &[&CStr], entry: usize) {
+        let mut slots = Vec::new();
+        find_object(|object| {
+            let own = object.imports().filter(|import| import.symbol == self.name);
+            slots.extend(own.filter_map(|import| {
+                Some((import.address, *versions.iter().find(|version| object.mentions(version))?))
+            }));
+            None::<()>
+        });
+        for (address, version) in slots {
+            let target = Scope::NEXT.versioned_symbol(self.name, version);
+            if target.is_some_and(|target| self.global().is_none_or(|global| global == target)) {
+                self.global.store(target.unwrap_or(0), Ordering::Relaxed);
+                // SAFETY: `entry` stands in for the function that the slot is for.
+                unsafe { crate::probes::overwrite(address, entry) };
+            }
+        }
     }
 
     #[inline(always)]
@@ -157,25 +169,67 @@ impl Next {
         }
     }
 
+    fn key(&self, place: usize) -> [usize; 2] {
+        [std::ptr::from_ref(self) as usize, place]
+    }
+
     #[inline(never)]
     fn local_target(&self, caller: usize) -> Option<Target> {
-        let key = [std::ptr::from_ref(self) as usize, caller];
-        LOCAL_TARGETS.get(key).copied().or_else(|| keeping_errno(|| self.resolve(caller, key)))
+        LOCAL_TARGETS.get(self.key(caller)).copied().or_else(|| keeping_errno(|| self.resolve(caller)))
     }
 
     #[cold]
-    fn resolve(&self, caller: usize, key: [usize; 2]) -> Option<Target> {
-        let scope = Scope::providing(self.name, caller)?;
-        let library = scope.is_local().then(|| scope.symbol(self.landmark).unwrap_or(0));
-        let target = Target { address: pin(self.find(&scope)?), library };
-        if scope.is_local() {
-            // Without memory, the next call looks it up again.
-            LOCAL_TARGETS.get_or_insert_with(key, || target).ok();
-        } else {
-            self.global.store(target.address, Ordering::Relaxed);
-        }
+    fn resolve(&self, caller: usize) -> Option<Target> {
+        let module = module_start(caller);
+        let target =
+            LOCAL_TARGETS.get(self.key(module)).copied().or_else(|| self.bind(module, &self.scope_for(caller)?))?;
+        // Without memory, the next call looks it up again.
+        LOCAL_TARGETS.get_or_insert_with(self.key(caller), || target).ok();
         Some(target)
     }
+
+    /// A module that the loader has already bound to one copy of an OpenMP runtime stays with that, even if another
+    /// has become global since.
+    fn scope_for(&self, caller: usize) -> Option<Scope> {
+        let bound = find_object(|object| {
+            object.segment_at(caller).filter(|_| self.landmark.to_bytes().starts_with(b"omp_"))?;
+            let is_bound = |value: usize| value != 0 && !is_own(value) && object.segment_at(value).is_none();
+            let is_openmp =
+                |name: &[u8]| [&b"omp_get_"[..], b"GOMP_", b"__kmpc_"].iter().any(|start| name.starts_with(start));
+            object
+                .imports()
+                .find(|import| is_openmp(import.symbol.to_bytes()) && is_bound(import.value))
+                .map(|import| import.value)
+        });
+        let bound = bound.and_then(Scope::around).filter(|scope| scope.foreign_symbol(self.name).is_some());
+        bound.or_else(|| Scope::providing(self.name, caller))
+    }
+
+    fn bind(&self, module: usize, scope: &Scope) -> Option<Target> {
+        let library = scope.is_local().then(|| scope.symbol(self.landmark).unwrap_or(0));
+        let target = Target { address: pin(scope.foreign_symbol(self.name)?), library };
+        LOCAL_TARGETS.get_or_insert_with(self.key(module), || target).ok();
+        Some(target)
+    }
+
+    /// Finds `others` where this is found, for the module of `caller`. Its other threads then need not call the
+    /// loader, whose lock this one may be holding as it runs a constructor.
+    #[inline(always)]
+    pub fn prepare_module<'a>(&self, caller: usize, others: impl Iterator<Item = &'a Self>) {
+        if self.global().is_none() && LOCAL_TARGETS.get(self.key(caller)).is_none() {
+            keeping_errno(|| {
+                let module = module_start(caller);
+                let mut unbound = others.filter(|other| LOCAL_TARGETS.get(other.key(module)).is_none());
+                let scope = LOCAL_TARGETS.get(self.key(module)).is_none().then(|| self.scope_for(caller)).flatten();
+                scope.inspect(|scope| unbound.by_ref().for_each(|other| _ = other.bind(module, scope)));
+            });
+        }
+    }
+}
+
+/// Stands for all the code of the module that holds `address`. It is never a return address.
+fn module_start(address: usize) -> usize {
+    find_object(|object| object.segment_at(address)).map_or(address, |(code, _)| code.start)
 }
 
 pub fn keeping_errno<T>(action: impl FnOnce() -> T) -> T {

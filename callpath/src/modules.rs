@@ -99,7 +99,7 @@ impl Mapping {
         let (mut mapping, name, fingerprint) = find_object(|object: &Object<'_>| {
             let (code, _) = object.segment_at(pc)?;
             let mapping = Self {
-                is_runtime: code.contains(&crate::linking::own_address()),
+                is_runtime: crate::linking::is_own(pc),
                 code,
                 bias: object.bias(),
                 module: 0,

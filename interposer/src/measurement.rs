@@ -84,7 +84,7 @@ impl Measurement {
 
     fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>) -> Process {
         let measurement = recording.map(|recording| popmeter_reduce::Measurement {
-            unmeasured_threads: (!recording.has_regions()).then(popmeter_ompt::unmeasured).flatten().map(str::to_owned),
+            unmeasured_threads: popmeter_ompt::unmeasured(recording.has_regions()).map(str::to_owned),
             recording,
             start_up: self.start_up,
             closing_call,

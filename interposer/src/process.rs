@@ -135,7 +135,7 @@ fn explain_unseen_threads() {
     // SAFETY: where the C library has this variable, it is a flag of one byte.
     let had_threads =
         Scope::GLOBAL.symbol(c"__libc_single_threaded").is_some_and(|flag| unsafe { *(flag as *const u8) } == 0);
-    if let Some(why) = had_threads.then(popmeter_ompt::unmeasured).flatten() {
+    if let Some(why) = had_threads.then(|| popmeter_ompt::unmeasured(false)).flatten() {
         host::say_once_per_job(&format!("OpenMP was not measured, so there is no profile: {why}."));
     }
 }

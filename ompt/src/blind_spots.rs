@@ -23,6 +23,10 @@ pub fn go_blind(why: &'static str) {
     BLIND.get_or_init(|| why);
 }
 
+pub fn names_other_tools() -> bool {
+    std::env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|libraries| !libraries.is_empty())
+}
+
 /// Finds out whether a loaded runtime with OMPT is going to pass this tool over.
 pub fn look_ahead() {
     let has_ompt = find_object(|object| {
@@ -34,16 +38,21 @@ pub fn look_ahead() {
     }
     if std::env::var("OMP_TOOL").is_ok_and(|value| value.trim().eq_ignore_ascii_case("disabled")) {
         go_blind("OMP_TOOL is set to disabled; unset it");
-    } else if Scope::GLOBAL.symbol(c"ompt_start_tool").is_some_and(|tool| !is_own(tool)) && !tool::is_active() {
+    } else if !tool::is_active()
+        && (names_other_tools() || Scope::GLOBAL.symbol(c"ompt_start_tool").is_some_and(|tool| !is_own(tool)))
+    {
         go_blind(OTHER_TOOL);
     }
 }
 
-/// Why the threads of a process in which no region was seen may have been missed, and the cure.
-pub fn unmeasured() -> Option<&'static str> {
+/// Why the threads of this process may have been missed, and the cure.
+pub fn unmeasured(saw_regions: bool) -> Option<&'static str> {
     // The runtime may have come with `dlopen`.
     look_ahead();
-    let is_static = || has_static_libgomp().then_some("the program has a static libgomp; link it with the shared one");
+    let is_static = || {
+        (!saw_regions && has_static_libgomp())
+            .then_some("the program has a static libgomp; link it with the shared one")
+    };
     BLIND.get().copied().or_else(is_static)
 }
 

@@ -21,7 +21,7 @@ const fn c_name(name: &'static str) -> &'static CStr {
 }
 
 macro_rules! exports {
-    ($($handler:path, $operation:ident: $($function:ident $arity:literal)*;)*) => {
+    ($list:ident, $linkage:meta; $($handler:path, $operation:ident: $($function:ident $arity:literal)*;)*) => {
         $($(#[allow(non_snake_case)]
         mod $function {
             use super::*;
@@ -33,17 +33,29 @@ macro_rules! exports {
             };
 
             #[unsafe(naked)]
-            #[unsafe(no_mangle)]
-            unsafe extern "C-unwind" fn $function() {
+            #[$linkage]
+            pub unsafe extern "C-unwind" fn $function() {
                 entry_point!(EXPORT, $handler)
             }
         })*)*
 
-        pub static EXPORTS: &[&Export] = &[$($(&$function::EXPORT,)*)*];
+        pub static $list: &[(&Export, unsafe extern "C-unwind" fn())] = &[$($((&$function::EXPORT, $function::$function),)*)*];
     };
 }
 
+// These are not exported, but reached by `Next::redirect`.
 exports! {
+    LOCK_ROUTINES, doc(hidden);
+    gomp::acquire, SET_LOCK: omp_set_lock 1 omp_set_lock_ 1;
+    gomp::acquire, SET_NEST_LOCK: omp_set_nest_lock 1 omp_set_nest_lock_ 1;
+    gomp::try_acquire, TEST_LOCK: omp_test_lock 1 omp_test_lock_ 1;
+    gomp::try_acquire, TEST_NEST_LOCK: omp_test_nest_lock 1 omp_test_nest_lock_ 1;
+    gomp::unset_lock, UNSET_LOCK: omp_unset_lock 1 omp_unset_lock_ 1;
+    gomp::unset_lock, UNSET_NEST_LOCK: omp_unset_nest_lock 1 omp_unset_nest_lock_ 1;
+}
+
+exports! {
+    EXPORTS, unsafe(no_mangle);
     gomp::parallel, PARALLEL:
         GOMP_parallel 4 GOMP_parallel_sections 5
         GOMP_parallel_loop_static 8 GOMP_parallel_loop_dynamic 8 GOMP_parallel_loop_guided 8
@@ -91,12 +103,6 @@ exports! {
     gomp::end_section, CRITICAL: GOMP_critical_end 0 GOMP_critical_name_end 1;
     gomp::acquire, ATOMIC: GOMP_atomic_start 0;
     gomp::end_section, ATOMIC: GOMP_atomic_end 0;
-    gomp::acquire, SET_LOCK: omp_set_lock 1 omp_set_lock_ 1;
-    gomp::acquire, SET_NEST_LOCK: omp_set_nest_lock 1 omp_set_nest_lock_ 1;
-    gomp::try_acquire, TEST_LOCK: omp_test_lock 1 omp_test_lock_ 1;
-    gomp::try_acquire, TEST_NEST_LOCK: omp_test_nest_lock 1 omp_test_nest_lock_ 1;
-    gomp::unset_lock, UNSET_LOCK: omp_unset_lock 1 omp_unset_lock_ 1;
-    gomp::unset_lock, UNSET_NEST_LOCK: omp_unset_nest_lock 1 omp_unset_nest_lock_ 1;
 
     tasks::create, CREATE_TASK: GOMP_task 10;
     tasks::create, TASKLOOP: GOMP_taskloop 11 GOMP_taskloop_ull 11;

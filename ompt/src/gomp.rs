@@ -78,6 +78,7 @@ unsafe fn start_team(call: Call, first_word: usize) -> (Option<&'static Team>, u
     // SAFETY: the call has these arguments, and the runtime passes the second to the first.
     unsafe {
         let (body, data) = (call.argument(0), call.argument(1));
+        call.export().next.prepare_module(body, crate::functions());
         let team = crate::fork(site(call).with_code(body));
         if let Some(team) = team {
             team.set_payload([first_word, body, data]);

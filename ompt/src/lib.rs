@@ -25,8 +25,15 @@ pub fn prepare(starter: fn()) {
     STARTER.get_or_init(|| starter);
     if Scope::NEXT.symbol(exports::LANDMARK).is_some() {
         blind_spots::look_ahead();
-        exports::EXPORTS.iter().map(|export| &export.next).chain(&gomp::QUERIES).for_each(Next::prepare);
+        functions().for_each(Next::prepare);
+        // LLVM's name for all its symbols' version, and libgomp's for its current locks.
+        let versions = [c"VERSION", c"OMP_3.0"];
+        exports::LOCK_ROUTINES.iter().for_each(|&(export, entry)| export.next.redirect(&versions, entry as usize));
     }
+}
+
+fn functions() -> impl Iterator<Item = &'static Next> {
+    exports::EXPORTS.iter().map(|(export, _)| &export.next).chain(&gomp::QUERIES)
 }
 
 fn fork(site: Site) -> Option<&'static Team> {

@@ -7,10 +7,11 @@ use popmeter_callpath::linking::{Next, Scope, is_own, keeping_errno};
 use popmeter_profile::entry::{Call, Export, call, call_for_word};
 use popmeter_profile::{Class, Operation, Site, Team, enter, entry_point, leave, with_thread};
 
-use crate::blind_spots::{OTHER_TOOL, go_blind};
+use crate::blind_spots::{OTHER_TOOL, go_blind, names_other_tools};
 use crate::{gomp, operations};
 
 const BEGIN: u32 = 1;
+const INITIAL_TASK: c_int = 1;
 const IMPLICIT_TASK: c_int = 2;
 const EXPLICIT_TASK: c_int = 4;
 const LEAGUE: u32 = 0x4000_0000;
@@ -42,7 +43,7 @@ unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) ->
     let next = keeping_errno(|| Scope::NEXT.symbol(c"ompt_start_tool"));
     // SAFETY: the next definition has this same signature.
     let other = next.map_or(0, |next| unsafe { call_for_word(next, [version as usize, runtime as usize]) });
-    if other != 0 || std::env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|libraries| !libraries.is_empty()) {
+    if other != 0 || names_other_tools() {
         go_blind(OTHER_TOOL);
         return other;
     }
@@ -128,7 +129,9 @@ unsafe extern "C" fn implicit_task(
     index: c_uint,
     flags: c_int,
 ) {
-    if endpoint == BEGIN && flags & IMPLICIT_TASK != 0 {
+    if endpoint == BEGIN && flags & INITIAL_TASK != 0 && index > 0 {
+        with_thread(|thread| thread.leave_last_team());
+    } else if endpoint == BEGIN && flags & IMPLICIT_TASK != 0 {
         // SAFETY: the runtime passes the region's data word.
         unsafe { team_of(data) }.and_then(|team| with_thread(|thread| thread.begin(team, index, size)));
     }

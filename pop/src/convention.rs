@@ -26,8 +26,8 @@ pub mod attribute {
     pub const INCOMPLETE: &str = "popmeter.incomplete";
     /// Present if the program may have had OpenMP threads that are not in the profile.
     pub const UNMEASURED_THREADS: &str = "popmeter.unmeasured_threads";
-    /// Present if a team forked another, whose threads the longest computation of a region then leaves out.
-    pub const NESTED_TEAMS: &str = "popmeter.nested_teams";
+    /// Present if the longest computation of regions is incomplete: teams were nested, or a region had not ended.
+    pub const LONGEST_UNKNOWN: &str = "popmeter.longest_unknown";
     /// Followed by a number that keeps the notes in order.
     pub const NOTE: &str = "popmeter.note.";
     pub const NANOS_PER_CALL: &str = "popmeter.nanoseconds_per_call";

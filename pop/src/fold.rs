@@ -120,10 +120,10 @@ impl Fold {
         let is_cut = |(cnode, region): (usize, &Option<usize>)| {
             self.mask[cnode] && region.is_some_and(|region| !self.mask[region])
         };
-        let is_nested = anchor.attributes.contains_key(attribute::NESTED_TEAMS);
+        let is_unknown = anchor.attributes.contains_key(attribute::LONGEST_UNKNOWN);
         let cut =
             self.outermost_regions(anchor).iter().enumerate().any(is_cut).then_some("the focus cuts a parallel region");
-        cut.or(is_nested.then_some("teams are nested"))
+        cut.or(is_unknown.then_some("teams are nested or a region was still running at the end"))
     }
 
     fn ranks(&self, anchor: &Anchor, peers: &[usize]) -> Vec<Rank> {

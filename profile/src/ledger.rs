@@ -51,6 +51,7 @@ pub(crate) struct Point {
     pub tally: &'static Tally,
     pub node: NodeId,
     pub slot: Slot,
+    state: u64,
     /// The gap that last led here, and from where. In a loop it is the next one too.
     gap: Cell<Option<(&'static Point, &'static Gap)>>,
     /// The call that last followed this one, for the same reason.
@@ -66,18 +67,25 @@ pub(crate) struct Account {
     /// When the present interval began. A reader that comes between the stores of this and of `state` misplaces that
     /// one interval.
     since: Sum,
-    /// The node that the thread is in or has last left, with [`INSIDE`].
+    /// The node and slot that the thread is in or has last left, with [`INSIDE`].
     state: Sum,
     tallies: List<Tally>,
     gaps: List<Gap>,
     /// When and where the thread was first seen.
     first: OnceLock<(u64, NodeId)>,
+    /// Those that the thread has forked and not yet joined.
+    pub open_regions: Sum,
     pub checked_paths: Sum,
     pub wrong_paths: Sum,
     pub abandoned_calls: Sum,
 }
 
-const INSIDE: u64 = 1 << 32;
+const INSIDE: u64 = 1 << 63;
+
+fn state_of(tally: &Tally) -> u64 {
+    u64::from(tally.node) | u64::from(tally.slot) << 32
+}
+
 const NOWHERE: NodeId = NodeId::MAX;
 
 pub(crate) struct Ledger {
@@ -107,6 +115,7 @@ fn new_point(tally: &'static Tally) -> Result<&'static Point, OutOfMemory> {
         tally,
         node: tally.node,
         slot: tally.slot,
+        state: state_of(tally),
         gap: Cell::new(None),
         successor: Cell::new(None),
         parts: Cell::new(None),
@@ -173,7 +182,7 @@ impl Ledger {
         let elapsed = now - std::mem::replace(&mut self.since, now);
         (self.last, self.inside) = (point, inside);
         self.account.since.set(now);
-        self.account.state.set(u64::from(point.node) | if inside { INSIDE } else { 0 });
+        self.account.state.set(point.state | if inside { INSIDE } else { 0 });
         elapsed
     }
 
@@ -258,7 +267,7 @@ impl Account {
     ) {
         let (state, open) = (self.state.get(), end.saturating_sub(self.since.get()));
         for tally in self.tallies.iter() {
-            let is_open = state == u64::from(tally.node) | INSIDE && tally.slot == own;
+            let is_open = state == state_of(tally) | INSIDE;
             let nanos = rate.nanos(tally.ticks.get() + if is_open { open } else { 0 });
             let mut counts = tally.counts.each_ref().map(Sum::get);
             Count::TIMES.iter().for_each(|&time| counts[time as usize] = rate.nanos(counts[time as usize]));
@@ -268,7 +277,11 @@ impl Account {
         }
         let lead_in =
             start.zip(self.first.get()).map(|(start, &(first, to))| (ROOT, to, own, first.saturating_sub(start)));
-        let lead_out = start.filter(|_| state & INSIDE == 0).map(|_| (state as NodeId, ROOT, own, open));
+        // A thread that is in a team is alive, and its computation belongs to the region.
+        let (node, slot) = (state as NodeId, (state >> 32) as Slot);
+        let in_team = slot != own || self.open_regions.get() > 0;
+        let is_computing = state & INSIDE == 0 && self.since.get() > 0 && (in_team || start.is_some());
+        let lead_out = is_computing.then_some((node, if in_team { node } else { ROOT }, slot, open));
         let gaps = self.gaps.iter().map(|gap| (gap.from, gap.to, gap.slot, gap.ticks.get()));
         for (from, to, slot, ticks) in lead_in.into_iter().chain(gaps).chain(lead_out).filter(|gap| gap.3 > 0) {
             slots.entry(slot).or_default().computation.push(Computation { from, to, nanos: rate.nanos(ticks) });

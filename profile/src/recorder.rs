@@ -29,6 +29,7 @@ pub struct Recorder {
     slots: Mutex<Slots>,
     pub(crate) teams: StableMap<Team, 3>,
     pub(crate) nested_teams: AtomicBool,
+    pub(crate) deep_regions: AtomicBool,
     /// The slot of the first thread to fork a team.
     pub(crate) first_forker: OnceLock<Slot>,
     start: OnceLock<Stamp>,
@@ -71,6 +72,7 @@ impl Recorder {
             slots: Mutex::default(),
             teams: StableMap::new(),
             nested_teams: AtomicBool::new(false),
+            deep_regions: AtomicBool::new(false),
             first_forker: OnceLock::new(),
             start: OnceLock::new(),
             fault: Mutex::default(),
@@ -170,8 +172,9 @@ impl Recorder {
         let modules = (0..module_count.max().unwrap_or(0)).map(popmeter_callpath::module).collect();
         let sum = |of: fn(&Account) -> u64| accounts.iter().map(|(account, _)| of(account)).sum();
         let doubts = Doubts {
-            folded_recursion: tree.folded_recursion,
-            nested_teams: self.nested_teams.load(Ordering::Relaxed),
+            folded_recursion: tree.folded_recursion || self.deep_regions.load(Ordering::Relaxed),
+            longest_unknown: self.nested_teams.load(Ordering::Relaxed)
+                || accounts.iter().any(|&(account, slot)| slot == master && account.open_regions.get() > 0),
             checked_paths: self.options.check_paths.then(|| sum(|account| account.checked_paths.get())),
             wrong_paths: sum(|account| account.wrong_paths.get()),
             abandoned_calls: sum(|account| account.abandoned_calls.get()),

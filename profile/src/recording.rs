@@ -55,8 +55,8 @@ pub struct Doubts {
     pub wrong_paths: u64,
     /// Calls left by `longjmp` or a change of stack, whose end was not seen.
     pub abandoned_calls: u64,
-    /// Whether a team of several threads has forked another.
-    pub nested_teams: bool,
+    /// Whether the longest computation of regions is incomplete: teams were nested, or a region has not ended.
+    pub longest_unknown: bool,
 }
 
 impl Recording {

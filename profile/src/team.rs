@@ -158,6 +158,15 @@ impl Thread {
         self.ledger.is_paused() && self.membership.teams.first().is_some_and(|member| member.fork.is_none())
     }
 
+    /// A worker is given work outside any team, as in a league. It then counts as a helper.
+    pub fn leave_last_team(&mut self) -> Result<(), OutOfMemory> {
+        if self.is_idle_worker() {
+            self.membership.clear();
+            self.base = self.ledger.point(crate::ROOT, self.slot)?;
+        }
+        Ok(())
+    }
+
     /// The innermost team that the thread is in, and whether it is that team's master.
     #[inline]
     pub fn team(&self) -> Option<(&'static Team, bool)> {
@@ -201,6 +210,11 @@ impl Thread {
     /// The thread is about to start a team. `None` if that happens inside a measured call.
     #[inline]
     pub fn fork(&mut self, site: &Site) -> Result<Option<&'static Team>, OutOfMemory> {
+        // Each level is a base of its own, so the tree's limits on paths would not stop a recursion.
+        if self.membership.teams.len() >= crate::MAX_REPEATS {
+            self.recorder.deep_regions.store(true, Ordering::Relaxed);
+            return Ok(None);
+        }
         if self.enter_if_expected(site).is_none() && self.enter(site)?.is_none() {
             return Ok(None);
         }
@@ -217,6 +231,7 @@ impl Thread {
         set_if_changed(&team.body, body.node.into());
         let outer = self.base;
         self.join_team(team, 0, body)?.fork = Some((region, forked, outer));
+        self.ledger.account.open_regions.add(1);
         Ok(Some(team))
     }
 
@@ -282,6 +297,7 @@ impl Thread {
             return Ok(());
         };
         let Some((region, forked, outer)) = member.fork else { return Ok(()) };
+        self.ledger.account.open_regions.add(1u64.wrapping_neg());
         self.membership.in_tasks = member.outer_in_tasks;
         let [_, barrier] = self.parts(region)?;
         let (mut latest, mut longest) = (0, 0);

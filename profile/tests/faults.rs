@@ -7,7 +7,8 @@ use popmeter_profile::{Options, Recorder, with_thread};
 /// One test, since a process has one running recorder.
 #[test]
 fn a_panic_or_a_lack_of_memory_stops_the_recorder_and_keeps_errno() {
-    let faults: [(fn() -> OutOfMemory, &str); 2] =
+    type Fault = fn() -> OutOfMemory;
+    let faults: [(Fault, &str); 2] =
         [(|| panic!("planted"), "internal error: planted"), (|| OutOfMemory, "memory ran out")];
     for (fault, reason) in faults {
         let recorder = Recorder::run(Options { clock: Clock::best(), path_memory: 1 << 20, check_paths: false });

@@ -22,7 +22,7 @@ pub struct Definitions {
     pub notes: BTreeMap<String, u32>,
     pub marked: MarkedCalls,
     pub has_openmp: bool,
-    pub nested_teams: bool,
+    pub longest_unknown: bool,
     /// Why some rank's OpenMP threads were not measured.
     pub unmeasured_threads: Option<String>,
     pub folded_recursion: bool,
@@ -48,7 +48,7 @@ impl Definitions {
             notes: process.notes.iter().map(|note| (note.clone(), 1)).collect(),
             marked: MarkedCalls::default(),
             has_openmp: false,
-            nested_teams: doubts.nested_teams,
+            longest_unknown: doubts.longest_unknown,
             unmeasured_threads: measurement.and_then(|own| own.unmeasured_threads.clone()),
             folded_recursion: doubts.folded_recursion,
             checked_paths: doubts.checked_paths,
@@ -80,7 +80,7 @@ impl Definitions {
         self.marked.omitted_frames += other.marked.omitted_frames;
         self.marked.pooled += other.marked.pooled;
         self.has_openmp |= other.has_openmp;
-        self.nested_teams |= other.nested_teams;
+        self.longest_unknown |= other.longest_unknown;
         self.unmeasured_threads = self.unmeasured_threads.take().or(other.unmeasured_threads);
         self.folded_recursion |= other.folded_recursion;
         self.checked_paths = self.checked_paths.into_iter().chain(other.checked_paths).reduce(|a, b| a + b);

@@ -44,7 +44,7 @@ fn attributes(job: &Definitions, scope: Scope) -> impl Iterator<Item = (String, 
         (attribute::FORMAT, Some(convention::FORMAT.to_string())),
         (attribute::INCOMPLETE, incomplete.then(|| "true".to_owned())),
         (attribute::UNMEASURED_THREADS, job.unmeasured_threads.is_some().then(|| "true".to_owned())),
-        (attribute::NESTED_TEAMS, job.nested_teams.then(|| "true".to_owned())),
+        (attribute::LONGEST_UNKNOWN, job.longest_unknown.then(|| "true".to_owned())),
         (attribute::NANOS_PER_CALL, job.nanos_per_call.map(|nanos| nanos.to_string())),
     ];
     let notes = notes::notes(job, scope).into_iter().enumerate();

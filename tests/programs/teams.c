@@ -179,6 +179,22 @@ static FRAME void concurrent(void) {
     pthread_join(thread, NULL);
 }
 
+static FRAME void exits_in_region(void) {
+#pragma omp parallel num_threads(2)
+    {
+        work(ME ? 9000 : 300);
+        exit(0);
+    }
+}
+
+static FRAME void split(int depth) {
+    if (depth == 0) return;
+#pragma omp parallel num_threads(1)
+    split(depth - 1), split(depth - 1);
+}
+
+static FRAME void recursive_regions(void) { split(14); }
+
 static FRAME void forks(void) {
     smaller_team();
     if (fork() == 0) exit(0);
@@ -244,6 +260,8 @@ int main(int argc, char **argv) {
     SCENARIO(nested);
     SCENARIO(cancelled);
     SCENARIO(concurrent);
+    SCENARIO(exits_in_region);
+    SCENARIO(recursive_regions);
     SCENARIO(forks);
 #ifdef WITH_MPI
     MPI_Finalize();

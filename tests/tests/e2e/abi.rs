@@ -52,7 +52,7 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
     let case = Case::new(Mpi::OpenMpi);
     let exports = exports(&case, &release("libpopmeter.so"));
     let signatures = std::fs::read_to_string(root().join("interposer/api/signatures.txt")).unwrap();
-    let others = ["dlclose", "ompt_start_tool", "__kmpc_omp_task", "GOMP_", "omp_", "MPIX_", "PMPIX_"];
+    let others = ["dlclose", "ompt_start_tool", "__kmpc_omp_task", "GOMP_", "MPIX_", "PMPIX_"];
     for name in exports.iter().filter(|name| !others.iter().any(|start| name.starts_with(start))) {
         let bare = name.trim_start_matches('P').strip_prefix("MPI_").unwrap_or_else(|| panic!("{name} is exported"));
         assert!(signatures.contains(&format!("\n{bare}(")), "{name} is not in the standard");

@@ -221,7 +221,9 @@ fn each_plugin_keeps_its_own_copy_of_libgomp() {
     .run();
     let job = case.popmeter(&["run", "-o", "out", "./app", "local", "./a.so", "whole_run", "./b.so", "whole_run"]);
     assert_eq!(job.env("LD_LIBRARY_PATH", case.path("")).run().stdout, "3\n3\n");
-    assert_eq!(of(&case.profile(), "visits", "!$omp parallel @team_plugin.c:8"), [2.0; 2]);
+    assert_eq!(of(&case.profile(), "visits", "!$omp parallel @team_plugin.c:9"), [2.0; 2]);
+    let job = case.popmeter(&["run", "./app", "local", "./a.so", "go_global", "./a.so", "whole_run"]);
+    assert_eq!(job.env("LD_LIBRARY_PATH", case.path("")).run().stdout, "3\n");
 }
 
 #[test]
@@ -289,9 +291,32 @@ fn no_way_of_starting_a_region_or_of_waiting_in_libgomp_is_missed() {
         .filter(|name| name.starts_with("GOMP_") && !is_left_alone(name) && !ours.contains(*name))
         .collect();
     assert!(missed.is_empty(), "{missed:?}");
-    assert!(
-        ours.iter()
-            .filter(|name| name.starts_with("GOMP_") || name.starts_with("omp_"))
-            .all(|name| theirs.contains(name))
+    assert!(ours.iter().filter(|name| name.starts_with("GOMP_")).all(|name| theirs.contains(name)));
+}
+
+#[test]
+fn a_plugin_may_fork_in_its_constructor_or_bring_the_other_runtime() {
+    let case = Case::new(Mpi::OpenMpi);
+    let plugin = ["-shared", "-fPIC", "-fopenmp", "-DAT_LOAD"];
+    case.compile("gcc", "app", "loader.c", &[]).compile("gcc", "a.so", "team_plugin.c", &plugin);
+    assert_eq!(case.popmeter(&["run", "./app", "local", "./a.so", "nothing"]).run().stdout, "3\n");
+    case.compile("gcc", "app", "loader.c", &["-Wl,--no-as-needed", "-lgomp"]).compile(
+        "clang",
+        "b.so",
+        "team_plugin.c",
+        &plugin[..3],
     );
+    let words = ["./app", "local", "./b.so", "locked_run"];
+    assert_eq!(case.popmeter(&["run"]).args(&words).run().stdout, case.command(&words).run().stdout);
+}
+
+#[test]
+fn a_region_that_never_ends_and_a_recursion_of_regions() {
+    let case = Build::Gcc.case(&[]);
+    let profile = alone(&case, "exits_in_region");
+    assert_times(&profile.select("comp", |path| path.contains("!$omp parallel")), &[0.3, 0.3]);
+    assert!(profile.has_note("still running at the end"));
+    let profile = alone(&case, "recursive_regions");
+    assert_eq!(of(&profile, "visits", "!$omp parallel"), [255.0]);
+    assert!(profile.has_note("Recursion deeper than 8 levels"));
 }
