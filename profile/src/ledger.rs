@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use popmeter_callpath::{FastMap, Hit, Key, OutOfMemory, try_leak};
-use popmeter_counters::{Clock, TickRate};
+use popmeter_counters::TickRate;
 
 use crate::shared::{List, Sum, Tail};
 use crate::{CallTotals, Computation, Count, NodeId, ROOT, ThreadRecording};
@@ -193,10 +193,10 @@ impl Ledger {
 
     /// Like [`Self::switch`] into a call, for a thread that is computing and has come this way before. It cannot panic.
     #[inline(always)]
-    pub fn try_enter(&mut self, clock: Clock, point: &'static Point) -> bool {
+    pub fn try_enter(&mut self, now: u64, point: &'static Point) -> bool {
         let Some((_, gap)) = point.gap.get().filter(|&(from, _)| std::ptr::eq(from, self.last)) else { return false };
         point.tally.add(Count::Visits, 1);
-        let elapsed = self.resume(clock.now(), point, true);
+        let elapsed = self.resume(now, point, true);
         gap.ticks.add(elapsed);
         self.computed = self.computed.wrapping_add(elapsed);
         true

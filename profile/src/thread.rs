@@ -108,8 +108,10 @@ impl Thread {
         if self.ledger.inside {
             return None;
         }
+        // The clock waits for all that is before it, whereas what follows overlaps with the real call.
+        let now = self.clock.now();
         let point = self.locator.expected(site, self.base, self.ledger.last)?;
-        if self.ledger.try_enter(self.clock, point) { Some(self.opened(site, point)) } else { None }
+        if self.ledger.try_enter(now, point) { Some(self.opened(site, point)) } else { None }
     }
 
     /// `None` for a call made inside another.
@@ -176,8 +178,13 @@ impl Thread {
     /// It neither allocates nor panics.
     #[inline(always)]
     pub fn leave(&mut self, visit: Visit) {
+        self.leave_at(self.clock.now(), visit);
+    }
+
+    #[inline(always)]
+    pub(crate) fn leave_at(&mut self, now: u64, visit: Visit) {
         if self.is_in(visit) {
-            self.ledger.leave(self.clock.now());
+            self.ledger.leave(now);
         }
     }
 

@@ -162,8 +162,9 @@ pub fn enter(site: impl Fn() -> Site) -> Option<Visit> {
 pub fn leave_after(visit: Visit, count: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) {
     let Some(local) = local() else { return };
     let Ok(mut thread) = local.thread.try_borrow_mut() else { return };
+    let now = thread.now();
     match catch_unwind(AssertUnwindSafe(|| count(&mut thread))) {
-        Ok(Ok(())) => thread.leave(visit),
+        Ok(Ok(())) => thread.leave_at(now, visit),
         Ok(Err(OutOfMemory)) => _ = local.recorder.fail::<()>(None),
         Err(panic) => _ = local.recorder.fail::<()>(Some(panic)),
     }
