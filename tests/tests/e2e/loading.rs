@@ -52,6 +52,9 @@ fn run_says_when_a_program_is_static() {
     let case = Case::new(Mpi::Mpich);
     case.compile("gcc", "app", "loader.c", &["-static"]);
     assert_eq!(case.measured(2, &["./app"]).run().said("is linked statically"), 1);
+    // An executable that holds its MPI library itself.
+    case.compile("gcc", "app", "fake_mpi.c", &["-DMPI_Init=PMPI_Init", "-Dwhole_run=main"]);
+    assert_eq!(case.popmeter(&["run", "./app"]).attempt().said("has a static MPI library"), 1);
 }
 
 #[test]
