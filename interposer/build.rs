@@ -6,6 +6,9 @@ use std::fmt::Write;
 const SIGNATURES: &str = include_str!("api/signatures.txt");
 const MEANINGS: &str = include_str!("api/meanings.txt");
 
+/// The rows that "move" something and get their own copy of the hot path.
+const HOT: [&str; 6] = ["Send", "Isend", "Irecv", "Barrier", "Allreduce", "Bcast"];
+
 /// Type and name.
 type Parameter<'a> = (&'a str, &'a str);
 
@@ -43,9 +46,10 @@ fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
         "Count*" => "LongCounts",
         "int*" => "Ints",
         "void*" => "Buffer",
+        "char*" => "Text",
         "Status*" if name == "status" => "OneStatus",
         "Status*" => "ManyStatuses",
-        "Comm" | "Datatype" | "Group" | "Op" | "Win" => "Handle",
+        "Comm" | "Datatype" | "Group" | "Op" | "Request" | "Win" => "Handle",
         "Comm*" | "Datatype*" | "Message*" | "Request*" | "Win*" => "Handles",
         _ => panic!("a meaning uses {name}, but its type {c_type} cannot be read"),
     }
@@ -54,13 +58,17 @@ fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
 fn row(prefix: &str, class: &str, name: &str, parameters: &[Parameter<'_>], meaning: &str) -> String {
     let (verb, expression) = meaning.split_once(' ').unwrap_or(("moves", "Traffic::NONE"));
     let makes_request = parameters.last() == Some(&("Request*", "request")) && name != "Cancel";
-    let traffic =
-        format!("#[inline(always)] move |{}| Ok({expression})", if expression.contains("mpi") { "mpi" } else { "_" });
+    let traffic = format!(
+        "{}move |{}| Ok({expression})",
+        if HOT.contains(&name) { "#[inline(always)] " } else { "&" },
+        if expression.contains("mpi") { "mpi" } else { "_" }
+    );
     let traffic = traffic.strip_suffix("?)").map_or(traffic.clone(), |fallible| fallible.replacen("Ok(", "", 1));
+    let cx = if HOT.contains(&name) { "Hot(cx)" } else { "cx" };
     let (context, body) = match verb {
-        "moves" if !makes_request => ("measured cx", format!("cx.blocks({traffic})")),
-        "moves" if name.contains("_init") => ("measured cx", format!("cx.prepares(request, {traffic})")),
-        "moves" => ("measured cx", format!("cx.starts(request, {traffic})")),
+        "moves" if !makes_request => ("measured cx", format!("{cx}.blocks({traffic})")),
+        "moves" if name.contains("_init") => ("measured cx", format!("cx.makes(request, Life::Persistent, {traffic})")),
+        "moves" => ("measured cx", format!("{cx}.makes(request, Life::Once, {traffic})")),
         "does" => ("measured cx", expression.to_owned()),
         "steers" => ("bare call", expression.to_owned()),
         _ => panic!("{name}: a meaning cannot start with {verb}"),

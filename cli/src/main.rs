@@ -17,6 +17,7 @@ Examples:
   mpirun -n 64 popmeter run ./app          measure a run
   popmeter run mpirun -n 64 ./app          the same, around the launcher
   popmeter report popmeter_app_64x1_*      show its summary again
+  popmeter report --waits DIR              who waited where, and why
   popmeter report --focus solve DIR        efficiencies of one function and all it calls";
 
 /// Measure how efficiently an unmodified MPI or OpenMP program runs, and where it loses time.

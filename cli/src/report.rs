@@ -25,6 +25,12 @@ pub struct Arguments {
     /// Include start-up, as selecting the root in Cube does
     #[arg(long)]
     whole: bool,
+    /// List each wait state with its longest instances, their causes, and the critical path
+    #[arg(long, conflicts_with = "json")]
+    waits: bool,
+    /// Print the messages, bytes and waiting time of each pair of ranks, as CSV
+    #[arg(long, conflicts_with_all = ["json", "focus", "model", "whole", "waits"])]
+    pairs: bool,
     /// An output directory or a .cubex file
     path: PathBuf,
 }
@@ -34,14 +40,23 @@ fn model_parser() -> impl TypedValueParser<Value = Model> {
     PossibleValuesParser::new(Model::NAMES.map(|(name, _)| name)).map(model)
 }
 
-pub fn report(Arguments { json, focus, model, whole, path }: Arguments) -> Result<String, Failure> {
+pub fn report(Arguments { json, focus, model, whole, waits, pairs, path }: Arguments) -> Result<String, Failure> {
     let file = if path.is_dir() { path.join(PROFILE_FILE) } else { path.clone() };
-    let opened = File::open(&file).map_err(|error| Error::Cube(error.into()));
-    match opened.and_then(|opened| popmeter_pop::report(opened, &Selection { focus, whole })) {
-        Ok(report) if json => Ok(report.json()),
-        Ok(report) => Ok(format!("{}  From {file:?}\n", report.text(model.unwrap_or(report.usual_model()), true))),
-        Err(error) => Err(Failure::new(1, format!("cannot report on {file:?}: {error}.{}", cure(&error, &path)))),
-    }
+    let print = || {
+        let opened = File::open(&file).map_err(|error| Error::Cube(error.into()))?;
+        if pairs {
+            return popmeter_pop::pairs(opened);
+        }
+        let report = popmeter_pop::report(opened, &Selection { focus, whole })?;
+        let model = model.unwrap_or(report.usual_model());
+        Ok(match report.replay {
+            _ if json => report.json(),
+            None if waits => return Err(Error::NoReplay),
+            _ if waits => format!("{}  From {file:?}\n", report.text_on_waits(model, true)),
+            _ => format!("{}  From {file:?}\n", report.text(model, true)),
+        })
+    };
+    print().map_err(|error| Failure::new(1, format!("cannot report on {file:?}: {error}.{}", cure(&error, &path))))
 }
 
 fn cure(error: &Error, path: &Path) -> String {

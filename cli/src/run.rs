@@ -65,8 +65,9 @@ fn variables(Flags(flags): Flags) -> Result<Variables, Failure> {
         return Err(Failure::new(Failure::USAGE, message));
     }
     // A launcher may start the ranks in another directory.
-    if let Some(output) = settings.output.and_then(|output| std::path::absolute(output).ok()) {
-        variables.insert("POPMETER_OUTPUT".into(), output.into());
+    for (name, directory) in [("POPMETER_OUTPUT", settings.output), ("POPMETER_SPILL", settings.spill)] {
+        variables
+            .extend(directory.and_then(|path| std::path::absolute(path).ok()).map(|path| (name.into(), path.into())));
     }
     preload(&library()?, &mut variables)?;
     Ok(variables)

@@ -48,6 +48,11 @@ impl<R: Read + Seek> Reader<R> {
         Ok((anchor, Self { file, members, stems }))
     }
 
+    /// The content of an extra member, if the file has it.
+    pub fn member(&mut self, name: &str) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.members.get(name).map(|&member| archive::read(&mut self.file, member)).transpose()?)
+    }
+
     /// Calls `visit` with each cnode that has values for `metric`, in order. The values are the cnode's own, without
     /// its descendants', however they are stored.
     pub fn rows(&mut self, anchor: &Anchor, metric: usize, mut visit: impl FnMut(usize, &Row)) -> Result<(), Error> {

@@ -10,18 +10,20 @@ use crate::{ANCHOR_MEMBER, Anchor, DATA_MARKER, INDEX_MARKER, Row, SPARSE_INDEX,
 pub struct Writer<W> {
     out: W,
     modified: u64,
-    open: Option<OpenMetric>,
+    open: Option<Open>,
     scratch: Vec<u8>,
 }
 
-struct OpenMetric {
-    metric: usize,
-    /// Where the header of its data member goes, once the size is known.
+/// The member that is being written.
+struct Open {
+    name: String,
+    /// Where its header goes, once the size is known.
     header_at: u64,
     /// Whether room was left for the long header of a huge member.
     long_header: bool,
     size: u64,
-    cnodes: Vec<u32>,
+    /// For a metric's data: that metric, and its cnodes so far.
+    index: Option<(usize, Vec<u32>)>,
 }
 
 impl<W: Write + Seek> Writer<W> {
@@ -32,38 +34,58 @@ impl<W: Write + Seek> Writer<W> {
 
     /// Adds a row. Rows come in order of metric, then cnode; those left out are zero.
     pub fn row(&mut self, anchor: &Anchor, metric: usize, cnode: usize, row: &Row) -> io::Result<()> {
-        let last = self.open.as_ref().map(|open| (open.metric, open.cnodes.last().map(|&cnode| cnode as usize)));
+        let index = self.open.as_ref().and_then(|open| open.index.as_ref());
+        let last = index.map(|(metric, cnodes)| (*metric, cnodes.last().map(|&cnode| cnode as usize)));
         assert!(last < Some((metric, Some(cnode))), "rows come in order");
+        let mut bytes = std::mem::take(&mut self.scratch);
+        bytes.clear();
+        row.encode(&mut bytes);
+        assert_eq!(bytes.len(), 8 * anchor.locations.len(), "a row has one value per location");
         if last.is_none_or(|(open, _)| open != metric) {
-            self.close_metric()?;
-            self.open_metric(anchor, metric)?;
+            let largest = DATA_MARKER.len() as u64 + anchor.cnodes.len() as u64 * bytes.len() as u64;
+            self.open(format!("{metric}.data"), largest, Some((metric, Vec::new())))?;
+            self.append(DATA_MARKER)?;
         }
-        self.scratch.clear();
-        row.encode(&mut self.scratch);
-        assert_eq!(self.scratch.len(), 8 * anchor.locations.len(), "a row has one value per location");
-        let open = self.open.as_mut().expect("just opened");
-        open.size += self.scratch.len() as u64;
-        open.cnodes.push(cnode as u32);
-        self.out.write_all(&self.scratch)
+        self.open.iter_mut().flat_map(|open| &mut open.index).for_each(|(_, cnodes)| cnodes.push(cnode as u32));
+        self.append(&bytes)?;
+        self.scratch = bytes;
+        Ok(())
     }
 
-    fn open_metric(&mut self, anchor: &Anchor, metric: usize) -> io::Result<()> {
-        let size = DATA_MARKER.len() as u64;
-        let largest = size + 8 * anchor.cnodes.len() as u64 * anchor.locations.len() as u64;
+    /// Adds to an extra member, which other readers skip. These come after all rows, and one at a time.
+    /// It will have `largest` bytes at most, and may gain an empty line at its end.
+    pub fn text(&mut self, name: &str, largest: u64, text: &str) -> io::Result<()> {
+        if self.open.as_ref().is_none_or(|open| open.name != name) {
+            self.open(name.to_owned(), largest + 1, None)?;
+        }
+        self.append(text.as_bytes())
+    }
+
+    fn open(&mut self, name: String, largest: u64, index: Option<(usize, Vec<u32>)>) -> io::Result<()> {
+        self.close()?;
         let (header_at, long_header) = (self.out.stream_position()?, archive::needs_long_header(largest));
-        self.open = Some(OpenMetric { metric, header_at, long_header, size, cnodes: Vec::new() });
-        self.out.write_all(&archive::header("", 0, long_header, 0))?;
-        self.out.write_all(DATA_MARKER)
+        self.open = Some(Open { name, header_at, long_header, size: 0, index });
+        self.out.write_all(&archive::header("", 0, long_header, 0))
     }
 
-    fn close_metric(&mut self) -> io::Result<()> {
-        let Some(OpenMetric { metric, header_at, long_header, size, cnodes }) = self.open.take() else { return Ok(()) };
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.open.as_mut().expect("a member is open").size += bytes.len() as u64;
+        self.out.write_all(bytes)
+    }
+
+    fn close(&mut self) -> io::Result<()> {
+        // CubeLib and tar disagree on the padding of a member that fills its last block. Data never does.
+        if self.open.as_ref().is_some_and(|open| archive::padding(open.size).is_empty()) {
+            self.append(b"\n")?;
+        }
+        let Some(Open { name, header_at, long_header, size, index }) = self.open.take() else { return Ok(()) };
         self.out.write_all(archive::padding(size))?;
         let end = self.out.stream_position()?;
         self.out.seek(SeekFrom::Start(header_at))?;
-        self.out.write_all(&archive::header(&format!("{metric}.data"), size, long_header, self.modified))?;
+        self.out.write_all(&archive::header(&name, size, long_header, self.modified))?;
         self.out.seek(SeekFrom::Start(end))?;
 
+        let Some((metric, cnodes)) = index else { return Ok(()) };
         let (byte_order, version, count) = (1u32.to_le_bytes(), [0, 0], (cnodes.len() as u32).to_le_bytes());
         let mut index = [INDEX_MARKER, &byte_order, &version, &[SPARSE_INDEX], &count].concat();
         index.extend(cnodes.iter().flat_map(|cnode| cnode.to_le_bytes()));
@@ -79,13 +101,9 @@ impl<W: Write + Seek> Writer<W> {
 
     /// Ends the file with `anchor`, whose attributes may have changed since the rows were written.
     pub fn finish(mut self, anchor: &Anchor) -> io::Result<W> {
-        self.close_metric()?;
-        let mut xml = Xml(anchor).to_string();
-        // CubeLib and tar disagree on the padding of a member that fills its last block.
-        if archive::padding(xml.len() as u64).is_empty() {
-            xml.push('\n');
-        }
-        self.member(ANCHOR_MEMBER, xml.as_bytes())?;
+        let xml = Xml(anchor).to_string();
+        self.text(ANCHOR_MEMBER, xml.len() as u64, &xml)?;
+        self.close()?;
         self.out.write_all(&[0; 2 * archive::BLOCK as usize])?;
         self.out.flush()?;
         Ok(self.out)

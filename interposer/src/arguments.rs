@@ -3,7 +3,7 @@
 //! A pointer among them may be followed only where the standard says that it is significant, and mostly only after
 //! the call has succeeded. The types leave that judgement to the code for each kind of call.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_char, c_int};
 
 use crate::abi::{Abi, Arrival};
 use crate::context::Context;
@@ -43,6 +43,7 @@ parameters! {
     Ints -> Ints = |word, _, _| Ints(word as *const c_int);
     IntCounts -> Counts = |word, _, _| Counts::Int(word as *const c_int);
     LongCounts -> Counts = |word, _, _| Counts::Long(word as *const i64);
+    Text -> Text = |word, _, _| Text(word as *const c_char);
     Buffer -> Buffer = |word, abi, _| Buffer { in_place: word == abi.in_place };
     Handle -> Handle = |word, abi, _| Handle::from_word(word, abi);
     Handles -> Handles = |word, abi, _| Handles { address: word, size: abi.handle_size };
@@ -73,6 +74,18 @@ impl Data {
 #[derive(Clone, Copy)]
 pub struct Buffer {
     pub in_place: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Text(*const c_char);
+
+impl Text {
+    /// To be called only after the call has succeeded.
+    pub fn hash(self) -> u64 {
+        // SAFETY: MPI has accepted it as a string.
+        let bytes = if self.0.is_null() { &[] } else { unsafe { CStr::from_ptr(self.0) }.to_bytes() };
+        popmeter_replay::mix(bytes.iter().map(|&byte| byte.into()))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -179,6 +192,8 @@ pub struct Status {
 /// What a status says.
 #[derive(Clone, Copy)]
 pub struct Outcome {
+    pub source: c_int,
+    pub tag: c_int,
     pub error: c_int,
     pub cancelled: bool,
     pub bytes: u64,
@@ -206,7 +221,8 @@ impl Status {
                     (high & 1, u64::from(high >> 1) << 32 | u64::from(int(low)))
                 }
             };
-            Outcome { error: int(self.abi.status_error) as c_int, cancelled: cancelled != 0, bytes }
+            let [source, tag] = [0, 4].map(|offset| int(self.abi.status_source + offset) as c_int);
+            Outcome { source, tag, error: int(self.abi.status_error) as c_int, cancelled: cancelled != 0, bytes }
         }
     }
 }

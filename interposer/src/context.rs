@@ -6,9 +6,9 @@ use std::ffi::c_int;
 
 use popmeter_callpath::OutOfMemory;
 use popmeter_callpath::linking::keeping_errno;
-use popmeter_profile::{Count, Site, Tally, Thread, Visit, leave_after};
+use popmeter_profile::{Class, Count, Site, Tally, Thread, Visit, leave_and, with_thread};
 
-use crate::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument};
+use crate::arguments::{Handles, Ints, Outcome, STATUS_WORDS, StatusArgument};
 use crate::calls::requests::{self, Life};
 use crate::library::Mpi;
 use crate::traffic::Traffic;
@@ -22,9 +22,8 @@ pub struct Context {
     pub call: Call,
     pub mpi: &'static Mpi,
     function: usize,
-    /// These two are constants in each handler, so the compiler keeps only the code that they choose.
+    /// A constant in each handler, so the compiler keeps only the code that it chooses.
     arity: usize,
-    is_hot: bool,
 }
 
 /// Leaves the call if an exception, or the end of the thread, unwinds through it.
@@ -37,18 +36,36 @@ impl Drop for LeaveOnUnwind {
     }
 }
 
-/// One copy serves all calls that are slow or rare anyway.
-#[inline(never)]
-pub fn measure(call: Call, function: usize, count: &dyn Fn(&'static Tally) -> Result<(), OutOfMemory>) -> c_int {
-    measure_inline(call, function, call.export().arity, |tally| keeping_errno(|| count(tally)))
+type Counted = Result<(), OutOfMemory>;
+type Moves<'a> = &'a dyn Fn(&Mpi) -> Result<Traffic, OutOfMemory>;
+
+/// Logs the call that has just ended, unless it was a poll that found nothing.
+#[inline(always)]
+pub fn note_poll(thread: &mut Thread, tally: &Tally, is_empty: bool) {
+    if is_empty {
+        tally.add(Count::EmptyPolls, 1);
+        thread.log_empty_poll();
+    } else {
+        thread.log_call();
+    }
 }
 
 #[inline(always)]
-fn measure_inline(
+fn note_blocking(thread: &mut Thread, mpi: &Mpi, tally: &Tally, traffic: Traffic, status: Option<Outcome>) -> Counted {
+    traffic.start.count(tally);
+    if let Some(status) = status {
+        traffic.finish.count(tally, status);
+    }
+    traffic.route.log(thread, mpi, status)
+}
+
+#[inline(always)]
+pub fn measure(
     call: Call,
     function: usize,
     arity: usize,
-    count: impl Fn(&'static Tally) -> Result<(), OutOfMemory>,
+    found: Option<Ints>,
+    count: impl Fn(&mut Thread, &'static Tally) -> Counted,
 ) -> c_int {
     let Some(visit) = enter(call) else { return forward(call) };
     run(
@@ -57,7 +74,12 @@ fn measure_inline(
         arity,
         visit,
         #[inline(always)]
-        |_, result| if result == SUCCESS { count(visit.tally()) } else { Ok(()) },
+        |thread, result| {
+            // SAFETY: the call has succeeded, and so has set it.
+            let is_empty = result == SUCCESS && found.is_some_and(|found| unsafe { found.get(0) } == 0);
+            note_poll(thread, visit.tally(), is_empty);
+            if result == SUCCESS && !is_empty { count(thread, visit.tally()) } else { Ok(()) }
+        },
     )
 }
 
@@ -67,6 +89,21 @@ fn enter(call: Call) -> Option<Visit> {
         #[inline(always)]
         move || Site::call(call.export().operation, call.origin()),
     )
+    .or_else(|| enter_from_callback(call))
+}
+
+/// Making and freeing communicators and windows runs the callbacks of their attributes, and what those send must be
+/// in the log. Other calls inside calls are MPI's own, or another tool passes the outer call on.
+#[cold]
+fn enter_from_callback(call: Call) -> Option<Visit> {
+    let export = call.export();
+    with_thread(|thread| {
+        let is_from_callback = thread.open_call().is_some_and(|(outer, _)| {
+            let is_passed_on = std::ptr::eq(outer, export.operation) && export.next.name.to_bytes().starts_with(b"P");
+            matches!(outer.class, Class::CommManagement | Class::WindowManagement) && !is_passed_on
+        });
+        Ok(is_from_callback.then(|| thread.enter_from_callback()).flatten())
+    })?
 }
 
 /// Makes the real call, unmeasured.
@@ -90,7 +127,7 @@ fn run(
     // SAFETY: the arity is that of the call's export.
     let result = unsafe { call.forward_with(function, arity) } as c_int;
     std::mem::forget(guard);
-    leave_after(
+    leave_and(
         visit,
         #[inline(always)]
         |thread| after(thread, result),
@@ -100,14 +137,13 @@ fn run(
 
 impl Context {
     #[inline(always)]
-    pub fn of(call: Call, arity: usize, is_hot: bool) -> Option<Self> {
+    pub fn of(call: Call, arity: usize) -> Option<Self> {
         let (mpi, target) = (Mpi::measured()?, call.target()?);
         target.library.is_none_or(|library| library == mpi.landmark).then_some(Self {
             call,
             mpi,
             function: target.address,
             arity,
-            is_hot,
         })
     }
 
@@ -123,71 +159,100 @@ impl Context {
         run(self.call, self.function, self.arity, visit, after)
     }
 
-    /// Times the call, and runs `count` if it succeeds. Only then are its arguments known to be valid.
-    #[inline(always)]
-    pub fn counts(self, count: impl Fn(&'static Tally) -> Result<(), OutOfMemory>) -> c_int {
-        if self.is_hot {
-            measure_inline(self.call, self.function, self.arity, count)
-        } else {
-            measure(self.call, self.function, &count)
+    pub fn run_timed(self, visit: Visit) -> c_int {
+        self.run(visit, |thread, _| {
+            thread.log_call();
+            Ok(())
+        })
+    }
+
+    pub fn timed(self) -> c_int {
+        self.counts(|_, _| Ok(()))
+    }
+
+    /// Times and logs the call, and runs `count` if it succeeds. Only then are its arguments known to be valid.
+    #[inline]
+    pub fn counts(self, count: impl Fn(&mut Thread, &'static Tally) -> Counted) -> c_int {
+        self.polls_and(None, &count)
+    }
+
+    /// Like `counts`, for a call that may set `found` to zero if there is nothing yet.
+    #[inline(never)]
+    pub fn polls_and(self, found: Option<Ints>, count: &dyn Fn(&mut Thread, &'static Tally) -> Counted) -> c_int {
+        measure(self.call, self.function, self.arity, found, |thread, tally| keeping_errno(|| count(thread, tally)))
+    }
+
+    #[inline(never)]
+    pub fn blocks(self, traffic: Moves<'_>) -> c_int {
+        self.counts(|thread, tally| note_blocking(thread, self.mpi, tally, traffic(self.mpi)?, None))
+    }
+
+    /// A blocking call whose status tells what came in.
+    #[inline(never)]
+    pub fn with_status(self, status: StatusArgument, traffic: &dyn Fn(&Mpi) -> Traffic) -> c_int {
+        let mut room = [0; STATUS_WORDS];
+        // SAFETY: the call has one status, `room` outlives it, and it is read only after success.
+        unsafe {
+            let status = status.observe(self, room.as_mut_ptr());
+            self.counts(|thread, tally| note_blocking(thread, self.mpi, tally, traffic(self.mpi), Some(status.get(0))))
         }
+    }
+
+    #[inline(never)]
+    pub fn makes(self, request: Handles, life: Life, traffic: Moves<'_>) -> c_int {
+        // SAFETY: the call has succeeded, and so has made a request.
+        self.counts(|thread, tally| {
+            requests::add(thread, self.mpi, unsafe { request.get(0) }, life, traffic(self.mpi)?, tally)
+        })
+    }
+}
+
+/// The same for a call so short and so dense that it deserves its own copy of the hot path. Each copy is slow to build.
+#[derive(Clone, Copy)]
+pub struct Hot(pub Context);
+
+impl Hot {
+    #[inline(always)]
+    fn counts(self, found: Option<Ints>, count: impl Fn(&mut Thread, &'static Tally) -> Counted) -> c_int {
+        measure(self.0.call, self.0.function, self.0.arity, found, count)
+    }
+
+    #[inline(always)]
+    pub fn polls(self, found: Ints) -> c_int {
+        self.counts(Some(found), |_, _| Ok(()))
     }
 
     #[inline(always)]
     pub fn blocks(self, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
         self.counts(
+            None,
             #[inline(always)]
-            move |tally| traffic(self.mpi).map(|traffic| traffic.start.count(tally)),
+            move |thread, tally| note_blocking(thread, self.0.mpi, tally, traffic(self.0.mpi)?, None),
         )
     }
 
-    /// A blocking call whose status tells what came in.
     #[inline(always)]
     pub fn with_status(self, status: StatusArgument, traffic: impl Fn(&Mpi) -> Traffic) -> c_int {
-        let mut room = [0; STATUS_WORDS];
-        // SAFETY: the call has one status, and `room` outlives it.
-        let status = unsafe { status.observe(self, room.as_mut_ptr()) };
+        let (mpi, mut room) = (self.0.mpi, [0; STATUS_WORDS]);
+        // SAFETY: as for a `Context`.
+        unsafe {
+            let status = status.observe(self.0, room.as_mut_ptr());
+            self.counts(
+                None,
+                #[inline(always)]
+                move |thread, tally| note_blocking(thread, mpi, tally, traffic(mpi), Some(status.get(0))),
+            )
+        }
+    }
+
+    #[inline(always)]
+    pub fn makes(self, request: Handles, life: Life, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+        let mpi = self.0.mpi;
+        // SAFETY: as for a `Context`.
         self.counts(
+            None,
             #[inline(always)]
-            move |tally| {
-                let Traffic { start, finish } = traffic(self.mpi);
-                start.count(tally);
-                // SAFETY: the call has succeeded.
-                finish.count(tally, || unsafe { status.get(0) });
-                Ok(())
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn makes(self, request: Handles, life: Life, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
-        // SAFETY: the call has succeeded, and so has made a request.
-        self.counts(
-            #[inline(always)]
-            move |tally| requests::add(unsafe { request.get(0) }, life, traffic(self.mpi)?, tally),
-        )
-    }
-
-    #[inline(always)]
-    pub fn starts(self, request: Handles, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
-        self.makes(request, Life::Once, traffic)
-    }
-
-    #[inline(always)]
-    pub fn prepares(self, request: Handles, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
-        self.makes(request, Life::Persistent, traffic)
-    }
-
-    /// A call that sets `found` to zero if there is nothing yet.
-    #[inline(always)]
-    pub fn polls(self, found: Ints) -> c_int {
-        self.counts(
-            #[inline(always)]
-            move |tally| {
-                // SAFETY: the call has succeeded, and so has set it.
-                tally.add(Count::EmptyPolls, (unsafe { found.get(0) } == 0).into());
-                Ok(())
-            },
+            move |thread, tally| requests::add(thread, mpi, unsafe { request.get(0) }, life, traffic(mpi)?, tally),
         )
     }
 }

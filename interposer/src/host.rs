@@ -163,6 +163,14 @@ pub fn host_name() -> String {
     std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// The same for processes that read the same monotonic clock.
+pub fn clock_domain() -> u64 {
+    let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = std::fs::read_link("/proc/self/ns/time").unwrap_or_default();
+    let parts = [host_name().into_bytes(), boot, namespace.into_os_string().into_encoded_bytes()];
+    popmeter_replay::mix(parts.concat().into_iter().map(u64::from))
+}
+
 pub fn program_name() -> String {
     let path = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
     path.file_name().map_or("program".into(), |name| name.to_string_lossy().into_owned())

@@ -14,6 +14,8 @@ mod life;
 mod link;
 mod measurement;
 mod process;
+mod progress;
+mod route;
 mod table;
 mod traffic;
 mod words;

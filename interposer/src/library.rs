@@ -40,13 +40,16 @@ functions! {
     comm_free_keyval = c"PMPI_Comm_free_keyval",
     comm_group = c"PMPI_Comm_group",
     comm_rank = c"PMPI_Comm_rank",
+    comm_remote_group = c"PMPI_Comm_remote_group",
     comm_remote_size = c"PMPI_Comm_remote_size",
     comm_set_attr = c"PMPI_Comm_set_attr",
     comm_set_errhandler = c"PMPI_Comm_set_errhandler",
     comm_size = c"PMPI_Comm_size",
     comm_test_inter = c"PMPI_Comm_test_inter",
+    dist_graph_neighbors = c"PMPI_Dist_graph_neighbors",
     dist_graph_neighbors_count = c"PMPI_Dist_graph_neighbors_count",
     error_class = c"PMPI_Error_class",
+    graph_neighbors = c"PMPI_Graph_neighbors",
     graph_neighbors_count = c"PMPI_Graph_neighbors_count",
     group_free = c"PMPI_Group_free",
     group_size = c"PMPI_Group_size",
@@ -54,11 +57,13 @@ functions! {
     initialized = c"PMPI_Initialized",
     iprobe = c"PMPI_Iprobe",
     irecv = c"PMPI_Irecv",
+    isend = c"PMPI_Isend",
     issend = c"PMPI_Issend",
     query_thread = c"PMPI_Query_thread",
     test = c"PMPI_Test",
     topo_test = c"PMPI_Topo_test",
     type_size = c"PMPI_Type_size_x",
+    win_get_group = c"PMPI_Win_get_group",
 }
 
 pub struct Mpi {
@@ -159,13 +164,40 @@ impl Mpi {
 
     /// Lends the group of a valid communicator.
     pub fn with_group<T>(&self, comm: Handle, action: impl FnOnce(Handle) -> T) -> Option<T> {
+        self.with_group_from(self.functions.comm_group, comm, action)
+    }
+
+    /// `group_of` must be one of the functions that give a group, and `subject` valid for it.
+    pub fn with_group_from<T>(&self, group_of: usize, subject: Handle, action: impl FnOnce(Handle) -> T) -> Option<T> {
         // SAFETY: the arguments fit the functions, and the group is freed once.
         unsafe {
-            let mut group = self.make(self.functions.comm_group, [comm.0, 0])?;
+            let mut group = self.make(group_of, [subject.0, 0])?;
             let result = action(group);
             call(self.functions.group_free, [out(&mut group.0)]);
             Some(result)
         }
+    }
+
+    /// Replaces ranks in a valid group with those in the world, which are negative for processes outside it.
+    pub fn translate(&self, group: Handle, ranks: &mut [c_int]) -> Option<()> {
+        let mut given = Vec::new();
+        given.try_reserve_exact(ranks.len()).ok()?;
+        given.extend_from_slice(ranks);
+        let (from, to) = (given.as_ptr() as usize, ranks.as_mut_ptr() as usize);
+        // SAFETY: both arrays have the length that is passed.
+        let code = self.with_group(self.comm_world, |world| unsafe {
+            call(self.functions.group_translate_ranks, [group.0, given.len(), from, world.0, to])
+        });
+        (code == Some(0)).then_some(())
+    }
+
+    /// The ranks in the world of all members of a valid group.
+    pub fn members(&self, group: Handle) -> Option<Vec<c_int>> {
+        // SAFETY: the function takes a group and gives an `int`.
+        let (size, mut ranks) = (unsafe { self.ask(self.functions.group_size, group) }, Vec::new());
+        ranks.try_reserve_exact(size as usize).ok()?;
+        ranks.extend(0..size);
+        (ranks.is_empty() || self.translate(group, &mut ranks).is_some()).then_some(ranks)
     }
 
     /// The size of data that a call has just accepted. Without elements, the datatype may be anything.

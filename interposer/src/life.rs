@@ -12,6 +12,7 @@ use popmeter_callpath::linking;
 use popmeter_counters::monotonic_nanos;
 use popmeter_profile::Recorder;
 use popmeter_reduce::{Process, Scope};
+use popmeter_replay::Offset;
 use popmeter_transport::simulate;
 
 use crate::context::{Context, SUCCESS};
@@ -85,8 +86,7 @@ pub fn finalize(call: Call) -> c_int {
 }
 
 fn timed(call: Call) -> c_int {
-    Context::of(call, call.export().arity, false)
-        .map_or_else(|| crate::context::forward(call), |cx| cx.counts(|_| Ok(())))
+    Context::of(call, call.export().arity).map_or_else(|| crate::context::forward(call), Context::timed)
 }
 
 pub fn session_init(call: Call) -> c_int {
@@ -102,7 +102,9 @@ pub fn session_init(call: Call) -> c_int {
 }
 
 fn start_alone(mpi: Option<(&'static Mpi, Opening)>) -> Measurement {
-    let (settings, messages) = read_settings();
+    let (mut settings, messages) = read_settings();
+    // With sessions only, the other processes cannot be reached.
+    settings.replay &= mpi.is_none();
     // A program that is linked with MPI will say all this from MPI_Init.
     let speaks = mpi.is_some() || linking::Scope::NEXT.symbol(LANDMARK).is_none();
     messages.iter().filter(|_| speaks).for_each(|message| host::say_once_per_job(message));
@@ -110,6 +112,7 @@ fn start_alone(mpi: Option<(&'static Mpi, Opening)>) -> Measurement {
         if speaks {
             check_destination(destination)
         }
+        Offset::default()
     })
 }
 
@@ -127,7 +130,7 @@ pub fn start_without_mpi() {
 
 pub fn session_finalize(call: Call) -> c_int {
     static INSIDE: AtomicBool = AtomicBool::new(false);
-    let Some(cx) = Context::of(call, call.export().arity, false) else { return crate::context::forward(call) };
+    let Some(cx) = Context::of(call, call.export().arity) else { return crate::context::forward(call) };
     if INSIDE.swap(true, Ordering::AcqRel) {
         return timed(call);
     }
@@ -138,7 +141,7 @@ pub fn session_finalize(call: Call) -> c_int {
         alone.result = Some(result);
         visit
     });
-    let result = visit.flatten().map_or_else(|| timed(call), |visit| cx.run(visit, |_, _| Ok(())));
+    let result = visit.flatten().map_or_else(|| timed(call), |visit| cx.run_timed(visit));
     INSIDE.store(false, Ordering::Release);
     result
 }

@@ -1,21 +1,25 @@
 //! One measurement, from the call that opens its window to the files and the summary.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
 use popmeter_callpath::linking::Next;
 use popmeter_callpath::{module_at, name_addresses};
 use popmeter_counters::{Clock, monotonic_nanos};
+use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
 use popmeter_profile::{
     Class, Computation, NodeId, Operation, Options, ROOT, Recorder, Recording, Site, Visit, with_thread,
 };
-use popmeter_reduce::{Destination, Finished, Process, Scope, StartUp, reduce};
+use popmeter_reduce::{Destination, Finished, Process, Scope, StartUp, Trace, reduce};
+use popmeter_replay::{Offset, Timebase, measure_offset};
 use popmeter_settings::Settings;
-use popmeter_transport::Transport;
+use popmeter_transport::{Mailbox, Transport};
 
-use crate::calls::{communicators, p2p, requests};
+use crate::calls::{circles, communicators, p2p, requests};
 use crate::library::Mpi;
+use crate::progress::Progress;
 use crate::{host, process};
 use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::entry_point;
@@ -40,6 +44,10 @@ pub struct Measurement {
     /// Code of popmeter, of MPI and of any other tool that is called after this one.
     plumbing: Vec<usize>,
     nanos_per_call: Option<u64>,
+    /// The entry into the opening call and the return from it, and this host's offset then.
+    opening: [u64; 2],
+    offset: Offset,
+    last_polls: Cell<(NodeId, u64)>,
 }
 
 /// The settings, and a message for each variable that cannot be used.
@@ -52,26 +60,33 @@ pub fn read_settings() -> (Settings, Vec<String>) {
 }
 
 impl Measurement {
-    /// Does all that is slow. Then `synchronise` runs, and the window opens as it returns.
+    /// Does all that is slow. Then `synchronise` runs, and the window opens as it returns this host's offset.
     pub fn start(
         settings: Settings,
         mpi: Option<(&'static Mpi, Opening)>,
-        synchronise: impl FnOnce(&Destination),
+        synchronise: impl FnOnce(&Destination) -> Offset,
     ) -> Self {
         let options =
             Options { clock: Clock::best(), path_memory: settings.path_memory, check_paths: settings.check_paths };
-        let nanos_per_call = cost_of_a_call(options);
+        let nanos_per_call = cost_of_a_call(options, settings.replay);
         let destination = Destination::new(settings.output.as_deref());
-        let recorder = Recorder::run(options);
+        let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
+        let budget = Budget { memory: settings.memory, disk: settings.disk / LOG_SHARE_OF_DISK, directory };
+        let recorder = Recorder::run(options, settings.replay.then_some(budget));
         let mut plumbing = vec![read_settings as *const () as usize];
         let visit = mpi.and_then(|(mpi, Opening { call, .. })| {
             plumbing.extend([mpi.landmark, call.target().map_or(0, |target| target.address)]);
             with_thread(|thread| thread.prepare_start(&Site::call(call.export().operation, call.origin())))
         });
-        synchronise(&destination);
+        let offset = synchronise(&destination);
         recorder.start();
         let now = monotonic_nanos();
-        visit.and_then(|visit| with_thread(|thread| Ok(visit).map(|visit| thread.start_after(visit))));
+        if let Some((visit, (mpi, _))) = visit.zip(mpi) {
+            with_thread(|thread| {
+                thread.start_after(visit);
+                if thread.is_logging() { circles::start(thread, mpi) } else { Ok(()) }
+            });
+        }
         Mpi::set_measured(mpi.map(|(mpi, _)| mpi));
         let start_up = mpi.map(|(_, Opening { call, entered, returned })| StartUp {
             computation: entered.saturating_sub(process::birth()),
@@ -79,7 +94,22 @@ impl Measurement {
             overhead: now - returned,
         });
         let age = now.saturating_sub(process::birth());
-        Self { settings, notes: Vec::new(), destination, recorder, start_up, age, plumbing, nanos_per_call }
+        let opening =
+            mpi.map_or([0; 2], |(_, opening)| [opening.entered, opening.returned].map(|time| offset.apply(time)));
+        let (notes, last_polls) = Default::default();
+        Self {
+            settings,
+            notes,
+            destination,
+            recorder,
+            start_up,
+            age,
+            plumbing,
+            nanos_per_call,
+            opening,
+            offset,
+            last_polls,
+        }
     }
 
     fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>) -> Process {
@@ -110,6 +140,7 @@ impl Measurement {
         let closed = with_thread(|thread| {
             // An error handler may end the run from inside another call.
             thread.abandon_open_call();
+            self.last_polls.set(thread.unlogged_polls());
             Ok(thread
                 .enter(&Site::call(call.export().operation, call.origin()))?
                 .map(|visit| (visit, thread.recording())))
@@ -130,9 +161,32 @@ impl Measurement {
         Process { host: host::host_name(), program: host::program_name(), measurement, notes }
     }
 
-    /// Takes part in the reduction. Rank 0 writes the files and prints the summary.
-    pub async fn conclude(&self, link: &impl Transport, process: Process, scope: Scope) {
-        match reduce(link, process, scope, name_addresses, &self.destination).await {
+    async fn trace(&self, link: &impl Transport) -> Option<Trace> {
+        let log = self.recorder.take_log();
+        let offset = measure_offset(link, host::clock_domain(), monotonic_nanos).await.ok()?;
+        let (first, last) = (self.recorder.start_stamp(), self.recorder.clock().stamp());
+        Some(Trace {
+            log: log?,
+            timebase: Timebase::through(
+                [first.ticks, self.offset.apply(first.nanos)],
+                [last.ticks, offset.apply(last.nanos)],
+            ),
+            clock_uncertainty: self.offset.uncertainty.max(offset.uncertainty),
+            lead: if self.start_up.is_some() { 0 } else { self.age },
+            opening: self.opening,
+            last_polls: self.last_polls.get(),
+            rendezvous: self.settings.rendezvous,
+            time_limit: self.settings.replay_time,
+        })
+    }
+
+    /// Takes part in the reduction and the replay. Rank 0 writes the files and prints the summary.
+    pub async fn conclude(&self, link: &impl Mailbox, process: Process, scope: Scope) {
+        let trace = self.trace(link).await;
+        let observer = || Progress::new(link.rank() == 0 && self.settings.summary);
+        match reduce(link, process, trace.map(|trace| (trace, observer)), scope, name_addresses, &self.destination)
+            .await
+        {
             None => {}
             // Every process of the job gets here, and one summary is enough.
             Some(Ok(finished))
@@ -171,7 +225,7 @@ pub fn check_destination(destination: &Destination) {
 }
 
 /// Measures an empty function in the way that MPI's are measured, on a recorder that is then thrown away.
-fn cost_of_a_call(options: Options) -> Option<u64> {
+fn cost_of_a_call(options: Options, logs: bool) -> Option<u64> {
     const CALLS: u64 = 200;
     static OPERATION: Operation = Operation { name: "", class: Class::OtherMpi };
     static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &OPERATION, arity: 0 };
@@ -179,14 +233,15 @@ fn cost_of_a_call(options: Options) -> Option<u64> {
         0
     }
     unsafe extern "C-unwind" fn handler(call: Call) -> usize {
-        crate::context::measure(call, std::hint::black_box(nothing as *const () as usize), &|_| Ok(())) as usize
+        crate::context::measure(call, std::hint::black_box(nothing as *const () as usize), 0, None, |_, _| Ok(()))
+            as usize
     }
     #[unsafe(naked)]
     unsafe extern "C-unwind" fn measured() -> c_int {
         entry_point!(EXPORT, handler)
     }
 
-    let recorder = Recorder::run(options);
+    let recorder = Recorder::run(options, logs.then(Budget::default));
     let batch = |_| {
         let start = monotonic_nanos();
         // SAFETY: the handler takes no arguments.

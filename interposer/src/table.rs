@@ -3,26 +3,22 @@
 use std::ffi::c_int;
 
 use popmeter_callpath::linking::Next;
+use popmeter_eventlog::{Pattern, Rma, SendMode};
 use popmeter_profile::{Class, Count, Operation};
 
 use crate::arguments::{self, Data, Parameter};
 use crate::calls::collectives::{self, Blocks};
 use crate::calls::completion::{self, Which};
 use crate::calls::files::{self, Access};
+use crate::calls::requests::Life;
 use crate::calls::rma::{self, Side};
-use crate::calls::{communicators, p2p, requests};
-use crate::context::Context;
+use crate::calls::{circles, communicators, p2p, requests};
+use crate::context::{Context, Hot};
 use crate::library::LANDMARK;
 use crate::life;
 use crate::traffic::Traffic;
 use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::entry_point;
-
-/// Whether a call can be so short and so dense that it deserves its own copy of the hot path.
-const fn is_hot(name: &str, class: Class) -> bool {
-    let is_large_or_persistent = matches!(name.as_bytes(), [.., b'_', b'c'] | [.., b'_', b'i', b'n', b'i', b't']);
-    matches!(class, Class::PointToPoint | Class::AllToAll | Class::Barrier) && !is_large_or_persistent
-}
 
 macro_rules! handle {
     ($call:ident, bare $name:ident, [], $body:expr) => {{
@@ -30,7 +26,7 @@ macro_rules! handle {
         $body
     }};
     ($call:ident, measured $cx:ident, [$($parameter:ident: $type:ident = $index:literal),*], $body:expr) => {{
-        let Some($cx) = Context::of($call, ARITY, IS_HOT) else { return crate::context::forward($call) };
+        let Some($cx) = Context::of($call, ARITY) else { return crate::context::forward($call) };
         // SAFETY: places and types are those of the standard's signature.
         $(let $parameter = unsafe { <arguments::$type as Parameter>::read($cx, $index) };)*
         $body
@@ -59,8 +55,6 @@ macro_rules! calls {
 
             #[allow(dead_code)]
             const ARITY: usize = $arity;
-            #[allow(dead_code)]
-            const IS_HOT: bool = is_hot(stringify!($function), Class::$class);
             static OPERATION: Operation = Operation { name: stringify!($function), class: Class::$class };
 
             unsafe extern "C-unwind" fn handler(call: Call) -> usize {

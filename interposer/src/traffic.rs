@@ -1,13 +1,16 @@
 //! What an operation moves, and where that is counted: what goes out when it starts, what comes in when it completes.
 
+use popmeter_eventlog::{Collective, Pattern};
 use popmeter_profile::{Count, Tally};
 
-use crate::arguments::Outcome;
+use crate::arguments::{Handle, Outcome};
+use crate::route::Route;
 
 #[derive(Clone, Copy)]
 pub struct Traffic {
     pub start: Start,
     pub finish: Finish,
+    pub route: Route,
 }
 
 /// Amounts are in bytes.
@@ -35,24 +38,41 @@ impl Traffic {
     pub const NONE: Self = Self::starting(Start::Nothing);
 
     pub const fn starting(start: Start) -> Self {
-        Self { start, finish: Finish::Nothing }
+        Self { start, finish: Finish::Nothing, route: Route::None }
     }
 
     pub const fn finishing(finish: Finish) -> Self {
-        Self { start: Start::Nothing, finish }
+        Self { start: Start::Nothing, finish, route: Route::None }
     }
 
     pub const fn event(count: Count) -> Self {
         Self::starting(Start::Event(count))
     }
 
-    pub const fn collective(sent: u64, received: u64) -> Self {
-        Self::starting(Start::Collective { sent, received })
+    #[inline(always)]
+    pub fn collective(comm: Handle, pattern: Pattern, sent: u64, received: u64) -> Self {
+        Self::rooted(comm, pattern, false, sent, received)
     }
 
-    /// This one's start with the other's finish.
+    #[inline(always)]
+    pub fn rooted(comm: Handle, pattern: Pattern, is_root: bool, sent: u64, received: u64) -> Self {
+        let what = Collective { pattern, is_root, sends: sent > 0, receives: received > 0 };
+        Self::starting(Start::Collective { sent, received }).along(Route::Collective(comm, what))
+    }
+
+    #[inline(always)]
+    pub const fn along(self, route: Route) -> Self {
+        Self { route, ..self }
+    }
+
+    /// This send with the other's receive.
+    #[inline(always)]
     pub const fn and(self, other: Self) -> Self {
-        Self { start: self.start, finish: other.finish }
+        let route = match (self.route, other.route) {
+            (Route::Messages(outgoing, _), Route::Messages(_, incoming)) => Route::Messages(outgoing, incoming),
+            (Route::None, route) | (route, _) => route,
+        };
+        Self { start: self.start, finish: other.finish, route }
     }
 }
 
@@ -96,20 +116,19 @@ impl Start {
 
 impl Finish {
     #[inline(always)]
-    pub fn count(self, tally: &Tally, status: impl FnOnce() -> Outcome) {
+    pub fn count(self, tally: &Tally, status: Outcome) {
         let receive = |bytes| {
             tally.add(if bytes == 0 { Count::EmptyReceives } else { Count::Receives }, 1);
             tally.add(Count::BytesReceived, bytes);
         };
         match self {
             Self::Nothing => {}
-            Self::Receive => {
-                Some(status()).filter(|status| !status.cancelled).map_or((), |status| receive(status.bytes))
-            }
+            Self::Receive if status.cancelled => {}
+            Self::Receive => receive(status.bytes),
             Self::ReceiveOf(bytes) => receive(bytes),
             // Both MPI families leave a file status's other fields unset.
-            Self::IndividualRead => tally.add(Count::IndividualBytesRead, status().bytes),
-            Self::CollectiveRead => tally.add(Count::CollectiveBytesRead, status().bytes),
+            Self::IndividualRead => tally.add(Count::IndividualBytesRead, status.bytes),
+            Self::CollectiveRead => tally.add(Count::CollectiveBytesRead, status.bytes),
         }
     }
 }

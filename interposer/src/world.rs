@@ -7,8 +7,10 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use popmeter_counters::monotonic_nanos;
 use popmeter_profile::Recorder;
 use popmeter_reduce::{Process, Scope};
+use popmeter_replay::measure_offset;
 use popmeter_transport::{Transport, Tree, block_on};
 
 use crate::abi::THREAD_MULTIPLE;
@@ -61,8 +63,10 @@ pub fn start(mpi: &'static Mpi, opening: Opening, sessions_open: bool) {
         if rank == 0 {
             check_destination(destination);
         }
+        let offset = block_on(measure_offset(&link, host::clock_domain(), monotonic_nanos));
         // The first pass may wait long, and then naps. The second finds all ranks awake, and releases them together.
         (0..2).for_each(|_| barrier(&link));
+        offset.unwrap_or_default()
     });
     if sessions_open {
         measurement.notes.push("MPI calls made in sessions before MPI_Init count as computation in start-up.".into());

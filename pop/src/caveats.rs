@@ -1,7 +1,7 @@
 //! Notes that follow from the figures of a report.
 
 use crate::units::{count, percent, seconds};
-use crate::{MeasurementCost, Report};
+use crate::{MeasurementCost, Replay, Report};
 
 /// What the figures of this particular report leave out or bend.
 pub fn caveats(report: &Report) -> Vec<String> {
@@ -29,8 +29,16 @@ pub fn caveats(report: &Report) -> Vec<String> {
     if !report.focus.is_empty() {
         notes.push("Computation is in the focus only if the measured calls before and after it both are.".to_owned());
     }
-    notes.push(
-        "Not measured: Serialisation, Transfer, IPC, and file I/O outside MPI, which counts as useful.".to_owned(),
-    );
+    let mut missing = "";
+    match report.replay {
+        None => missing = "wait states, Serialisation, Transfer, ",
+        Some(Replay { coverage, serialisation: Some(serialisation), transfer: Some(transfer), .. })
+            if coverage < 1.0 =>
+        {
+            notes.push(format!("In the part that was replayed, MPI's Serialisation is {serialisation:.3} and its Transfer {transfer:.3}."));
+        }
+        Some(_) => {}
+    }
+    notes.push(format!("Not measured: {missing}IPC, and file I/O outside MPI, which counts as useful."));
     notes
 }

@@ -18,6 +18,16 @@ pub const TASK_MANAGEMENT_METRIC: &str = "popmeter_omp_task_management";
 /// On each outermost parallel region and master: the sum over executions of the most that any thread computed.
 pub const LONGEST_COMPUTATION_METRIC: &str = "popmeter_omp_longest_computation";
 
+pub const WAITS_METRIC: &str = "popmeter_waits";
+/// A master's time on an ideal network: with rendezvous sends, with all sends eager, and outside parallel regions only.
+pub const IDEAL_METRICS: [&str; 3] =
+    ["popmeter_ideal_time", "popmeter_ideal_time_eager", "popmeter_ideal_time_outside_regions"];
+
+/// Extra members of the archive: a [`crate::ReplayRecord`], and a line for each pair of ranks that have had dealings.
+pub const REPLAY_MEMBER: &str = "popmeter.replay.json";
+pub const PAIRS_MEMBER: &str = "popmeter.pairs.csv";
+pub const PAIRS_HEADER: &str = "rank,partner,messages_sent,bytes_sent,seconds_waited\n";
+
 /// Top-level attributes.
 pub mod attribute {
     /// The version of these conventions.

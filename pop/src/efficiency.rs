@@ -21,8 +21,8 @@ pub struct Standard {
 }
 
 impl Standard {
-    /// From each location's useful time.
-    pub(crate) fn new(useful: &[f64], runtime: f64) -> Self {
+    /// From each location's useful time, and the runtimes on the real and on an ideal network.
+    pub(crate) fn new(useful: &[f64], runtime: f64, ideal: Option<f64>) -> Self {
         let most = max(useful.iter().copied());
         // Rounding must not lift the mean of equal values above them.
         let Some(mean) = ratio(useful.iter().sum(), useful.len() as f64).map(|mean| mean.min(most)) else {
@@ -32,8 +32,8 @@ impl Standard {
             parallel: ratio(mean, runtime),
             load_balance: ratio(mean, most),
             communication: ratio(most, runtime),
-            serialisation: None,
-            transfer: None,
+            serialisation: ideal.and_then(|ideal| ratio(most, ideal)),
+            transfer: ideal.and_then(|ideal| ratio(ideal, runtime)),
         }
     }
 }
@@ -44,16 +44,17 @@ mod tests {
 
     #[test]
     fn the_three_ranks_of_the_pop_guide() {
-        let standard = Standard::new(&[1.0, 4.0, 5.0], 6.0);
+        let standard = Standard::new(&[1.0, 4.0, 5.0], 6.0, None);
         assert_eq!(standard.communication, Some(5.0 / 6.0));
         assert_eq!(standard.load_balance, Some(10.0 / 3.0 / 5.0));
         assert_eq!(standard.parallel, Some(10.0 / 3.0 / 6.0));
+        assert_eq!(Standard::new(&[7.0, 7.0], 10.0, Some(8.0)).serialisation, Some(7.0 / 8.0));
     }
 
     #[test]
     fn nothing_is_made_up_from_no_useful_time() {
-        let standard = Standard::new(&[0.0, 0.0], 2.0);
+        let standard = Standard::new(&[0.0, 0.0], 2.0, None);
         assert_eq!((standard.parallel, standard.load_balance), (Some(0.0), None));
-        assert_eq!(Standard::new(&[0.0], 0.0), Standard::default());
+        assert_eq!(Standard::new(&[0.0], 0.0, None), Standard::default());
     }
 }

@@ -6,9 +6,16 @@ use crate::caveats::caveats;
 use crate::convention::{self, attribute};
 use crate::efficiency::{max, ratio};
 use crate::hybrid::{Job, Rank};
-use crate::{CallPath, Error, Helpers, MeasurementCost, RegionLoss, Report, Selection, TimeSplit};
+use crate::units::percent;
+use crate::waits::{WaitFold, largest};
+use crate::{
+    CallPath, Error, Helpers, IdealRuntime, MeasurementCost, RegionLoss, Replay, ReplayRecord, Report, Selection,
+    TimeSplit,
+};
 
-const LISTED_CALL_PATHS: usize = 10;
+pub(crate) const LISTED_CALL_PATHS: usize = 10;
+/// Only masters are replayed on the ideal network, so other threads may hold this share of MPI time at most.
+const MOST_MPI_OFF_MASTERS: f64 = 0.05;
 
 /// The metrics that are read, in the order of [`INPUTS`].
 #[derive(Clone, Copy)]
@@ -23,9 +30,13 @@ enum Input {
     OpenMp,
     Idle,
     Longest,
+    Ideal,
+    IdealEager,
+    IdealOutsideRegions,
+    MpiIo,
 }
 
-const INPUTS: [&str; 10] = [
+const INPUTS: [&str; 14] = [
     "time",
     "comp",
     "mpi",
@@ -36,6 +47,10 @@ const INPUTS: [&str; 10] = [
     "omp_time",
     "omp_idle_threads",
     convention::LONGEST_COMPUTATION_METRIC,
+    convention::IDEAL_METRICS[0],
+    convention::IDEAL_METRICS[1],
+    convention::IDEAL_METRICS[2],
+    "mpi_io",
 ];
 
 struct Totals {
@@ -53,6 +68,7 @@ pub struct Fold {
     /// By metric, its place in `totals`.
     inputs: Vec<Option<usize>>,
     totals: [Totals; INPUTS.len()],
+    waits: WaitFold,
 }
 
 impl Fold {
@@ -79,16 +95,21 @@ impl Fold {
                 .collect(),
             inputs: anchor.metrics.iter().map(|metric| INPUTS.iter().position(|&name| name == metric.name)).collect(),
             totals: INPUTS.map(totals),
+            waits: WaitFold::new(anchor),
         })
     }
 
     pub fn uses(&self, metric: usize) -> bool {
-        self.inputs[metric].is_some()
+        self.inputs[metric].is_some() || self.waits.uses(metric)
     }
 
     /// Takes a cnode's own values for a metric.
     pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {
-        let Some(input) = self.inputs[metric].filter(|_| self.mask[cnode]) else { return };
+        if !self.mask[cnode] {
+            return;
+        }
+        self.waits.add(metric, cnode, row);
+        let Some(input) = self.inputs[metric] else { return };
         let totals = &mut self.totals[input];
         for (location, value) in row.reals().enumerate() {
             totals.by_location[location] += value;
@@ -157,7 +178,46 @@ impl Fold {
         lost.into_iter().take(LISTED_CALL_PATHS).map(describe).collect()
     }
 
-    pub fn finish(self, anchor: &Anchor) -> Report {
+    /// Also gives why there is none, if the profile would have one.
+    fn ideal_runtime(&self, anchor: &Anchor, peers: &[usize], runtime: f64) -> (IdealRuntime, Option<String>) {
+        let masters: Vec<_> = peers.iter().copied().filter(|&location| anchor.locations[location].rank == 0).collect();
+        let (all_mpi, of_masters) = (total(&self.of(Input::Mpi).by_location), total(&self.at(Input::Mpi, &masters)));
+        if let Some(share) =
+            ratio(all_mpi - of_masters, all_mpi).filter(|&share| share > MOST_MPI_OFF_MASTERS && self.waits.has_waits())
+        {
+            let why = format!(
+                "Serialisation and Transfer are not available, as threads other than the masters hold {} of the MPI time.",
+                percent(share)
+            );
+            return (IdealRuntime::default(), Some(why));
+        }
+        if anchor.metric(convention::IDEAL_METRICS[0]).is_none() {
+            return (IdealRuntime::default(), None);
+        }
+        // In the whole run, only the skew at the start can make an ideal network seem slower.
+        let limit = if self.selection.focus.is_empty() { runtime } else { f64::INFINITY };
+        let of = |input| Some(max(self.at(input, &masters)).min(limit));
+        let by_formula = |&location: &usize| {
+            let at = |input| self.of(input).by_location[location];
+            at(Input::Useful) + at(Input::OpenMp) + at(Input::MpiIo) + self.waits.known_to_cube[location]
+        };
+        let ideal = IdealRuntime {
+            replay: of(Input::Ideal),
+            outside_regions: of(Input::IdealOutsideRegions),
+            all_eager: of(Input::IdealEager),
+            cube_formula: Some(max(peers.iter().map(by_formula))),
+        };
+        let is_slower =
+            [ideal.replay, ideal.outside_regions].into_iter().flatten().any(|ideal| ideal > 1.001 * runtime);
+        (
+            ideal,
+            is_slower.then(|| {
+                "Transfer exceeds 1: on an ideal network, waiting moves into the focus from outside it.".into()
+            }),
+        )
+    }
+
+    pub fn finish(self, anchor: &Anchor, record: Option<ReplayRecord>) -> Report {
         let (helpers, peers): (Vec<_>, Vec<_>) =
             (0..anchor.locations.len()).partition(|&location| self.is_helper[location]);
         let sum = |input, locations| total(&self.at(input, locations));
@@ -165,7 +225,15 @@ impl Fold {
         let has_all_threads = !anchor.attributes.contains_key(attribute::UNMEASURED_THREADS);
         let runtime = max(self.at(Input::Time, &peers));
         let ranks = self.ranks(anchor, &peers);
-        let job = complete.then_some(Job { ranks: &ranks, runtime });
+        let (ideal, about_ideal) = self.ideal_runtime(anchor, &peers, runtime);
+        let job = complete.then_some(Job { ranks: &ranks, runtime, ideal });
+        let replay = record.as_ref().map(|record| record.replay).map(|replay| {
+            if about_ideal.is_some() && ideal.replay.is_none() {
+                Replay { serialisation: None, transfer: None, ..replay }
+            } else {
+                replay
+            }
+        });
         let hybrid = job.as_ref().filter(|_| has_all_threads);
         let mut report = Report {
             format: 1,
@@ -192,6 +260,16 @@ impl Fold {
             ipc: None,
             helpers: Helpers { threads: helpers.len(), mpi: sum(Input::Mpi, &helpers) },
             mpi_call_paths: self.mpi_call_paths(anchor),
+            ideal_runtime: ideal,
+            wait_states: self.waits.wait_states(
+                anchor,
+                &record.unwrap_or_default(),
+                &self.mask,
+                self.selection.focus.is_empty(),
+            ),
+            causes: self.waits.causes(anchor),
+            critical_path: self.waits.critical_path(anchor),
+            replay,
             measurement: self.measurement_cost(anchor),
             notes: Vec::new(),
         };
@@ -199,23 +277,23 @@ impl Fold {
         let gap = self
             .lacks_longest(anchor)
             .map(|why| format!("The additive OpenMP Load Balance is not available, as {why}."));
-        report.notes = stored.map(|(_, note)| note.clone()).chain(gap).chain(caveats(&report)).collect();
+        report.notes =
+            stored.map(|(_, note)| note.clone()).chain(gap).chain(about_ideal).chain(caveats(&report)).collect();
         report
     }
 
     fn mpi_call_paths(&self, anchor: &Anchor) -> Vec<CallPath> {
         let time = &self.of(Input::Mpi).by_cnode;
-        let mut cnodes: Vec<_> = (0..time.len()).filter(|&cnode| time[cnode] > 0.0).collect();
-        cnodes.sort_by(|&a, &b| time[b].total_cmp(&time[a]));
         let describe = |cnode: usize| CallPath {
             path: names(anchor, cnode),
             file: anchor.cnodes[cnode].site.as_ref().map(|site| site.file.clone()),
             line: anchor.cnodes[cnode].site.as_ref().map(|site| site.line),
             time: time[cnode],
+            waiting: self.waits.has_waits().then(|| self.waits.waiting[cnode]),
             calls: self.of(Input::Visits).by_cnode[cnode] as u64,
             bytes: self.of(Input::Bytes).by_cnode[cnode] as u64,
         };
-        cnodes.into_iter().take(LISTED_CALL_PATHS).map(describe).collect()
+        largest(time.iter().copied()).map(describe).collect()
     }
 
     fn measurement_cost(&self, anchor: &Anchor) -> MeasurementCost {
@@ -233,11 +311,11 @@ impl Fold {
 }
 
 /// The path to a cnode, without the root.
-fn names(anchor: &Anchor, cnode: usize) -> Vec<String> {
+pub(crate) fn names(anchor: &Anchor, cnode: usize) -> Vec<String> {
     anchor.path(cnode)[1..].iter().map(|&cnode| anchor.region_of(cnode).name.clone()).collect()
 }
 
 /// Unlike `sum`, this gives 0 for no values, not -0.
-fn total(values: &[f64]) -> f64 {
+pub(crate) fn total(values: &[f64]) -> f64 {
     values.iter().fold(0.0, |total, value| total + value)
 }

@@ -1,10 +1,9 @@
 //! POP's three ways of splitting Parallel Efficiency between MPI and OpenMP. Means over ranks are weighted by threads.
-//! Serialisation and Transfer need a replay, and so are `None`.
 
 use serde::Serialize;
 
-use crate::Standard;
 use crate::efficiency::{max, ratio};
+use crate::{IdealRuntime, Standard};
 
 /// One rank's times in the focus.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +36,7 @@ impl Rank {
 pub(crate) struct Job<'a> {
     pub ranks: &'a [Rank],
     pub runtime: f64,
+    pub ideal: IdealRuntime,
 }
 
 /// Each level is Load Balance times Communication, and the hybrid level is MPI times OpenMP. OpenMP's can exceed 1.
@@ -96,7 +96,11 @@ impl Job<'_> {
     }
 
     pub fn standard(&self) -> Standard {
-        Standard::new(&self.ranks.iter().flat_map(|rank| rank.useful.clone()).collect::<Vec<_>>(), self.runtime)
+        Standard::new(
+            &self.ranks.iter().flat_map(|rank| rank.useful.clone()).collect::<Vec<_>>(),
+            self.runtime,
+            self.ideal.replay,
+        )
     }
 
     /// The MPI level alone, which needs only the masters.
@@ -107,6 +111,8 @@ impl Job<'_> {
             mpi_parallel: ratio(mean, self.runtime),
             mpi_load_balance: ratio(mean, most),
             mpi_communication: ratio(most, self.runtime),
+            mpi_serialisation: self.ideal.replay.and_then(|ideal| ratio(most, ideal)),
+            mpi_transfer: self.ideal.replay.and_then(|ideal| ratio(ideal, self.runtime)),
             ..Multiplicative::default()
         }
     }
@@ -137,12 +143,13 @@ impl Job<'_> {
             process: ratio(busy, self.runtime),
             process_load_balance: after_losing(busiest - busy),
             process_communication: ratio(busiest, self.runtime),
+            process_serialisation: self.ideal.outside_regions.and_then(|ideal| after_losing(ideal - busiest)),
+            process_transfer: self.ideal.outside_regions.and_then(|ideal| ratio(ideal, self.runtime)),
             thread: after_losing(busy - self.mean_over_threads(|rank| &rank.useful)),
             serial_region: after_losing(self.mean(|rank| rank.serial() * (rank.threads() - 1.0) / rank.threads())),
             openmp_parallel: after_losing(in_regions - useful_there),
             openmp_load_balance: longest.and_then(|longest| after_losing(longest - useful_there)),
             openmp_other: longest.and_then(|longest| after_losing(in_regions - longest)),
-            ..Additive::default()
         }
     }
 
@@ -155,10 +162,11 @@ impl Job<'_> {
             process: ratio(busy, self.runtime),
             load_balance: ratio(busy.min(busiest), busiest),
             communication: ratio(busiest, self.runtime),
+            serialisation: self.ideal.outside_regions.and_then(|ideal| ratio(busiest, ideal)),
+            transfer: self.ideal.outside_regions.and_then(|ideal| ratio(ideal, self.runtime)),
             thread: ratio(useful, busy),
             amdahl: ratio(useful, without_region_losses),
             openmp_region: ratio(without_region_losses, busy),
-            ..CubeModel::default()
         }
     }
 }
@@ -181,6 +189,10 @@ mod tests {
         }
     }
 
+    fn ideal(runtime: f64) -> IdealRuntime {
+        IdealRuntime { replay: Some(runtime), outside_regions: Some(runtime), ..IdealRuntime::default() }
+    }
+
     /// Equal but for the last bits of floating point.
     #[track_caller]
     fn assert_same<const N: usize>(actual: [Option<f64>; N], expected: [f64; N]) {
@@ -190,8 +202,11 @@ mod tests {
 
     #[test]
     fn two_ranks_of_two_threads() {
-        let job =
-            Job { ranks: &[rank(3.0, 14.0, &[8.0, 10.0], 12.0), rank(2.0, 13.0, &[11.0, 8.0], 11.0)], runtime: 25.0 };
+        let job = Job {
+            ranks: &[rank(3.0, 14.0, &[8.0, 10.0], 12.0), rank(2.0, 13.0, &[11.0, 8.0], 11.0)],
+            runtime: 25.0,
+            ideal: ideal(20.0),
+        };
         let (m, a, c) = (job.multiplicative(), job.additive(), job.cube());
         assert_same([m.parallel, m.load_balance, m.communication], [0.42, 21.0 / 26.0, 0.52]);
         assert_same([m.mpi_parallel, m.mpi_load_balance, m.mpi_communication], [0.64, 16.0 / 17.0, 0.68]);
@@ -210,7 +225,11 @@ mod tests {
 
     #[test]
     fn unequal_teams_are_weighted_by_threads() {
-        let job = Job { ranks: &[rank(2.0, 6.0, &[6.0; 3], 6.0), rank(0.0, 4.0, &[4.0], 4.0)], runtime: 10.0 };
+        let job = Job {
+            ranks: &[rank(2.0, 6.0, &[6.0; 3], 6.0), rank(0.0, 4.0, &[4.0], 4.0)],
+            runtime: 10.0,
+            ideal: IdealRuntime::default(),
+        };
         let (a, c) = (job.additive(), job.cube());
         assert_same([a.parallel, a.process, a.process_load_balance, a.process_communication], [0.6, 0.7, 0.9, 0.8]);
         assert_same([a.thread, a.serial_region, a.openmp_parallel], [0.9, 0.9, 1.0]);
@@ -227,13 +246,17 @@ mod tests {
                 rank(*serial, max(useful.clone()) + slack, useful, max(useful.clone()) + slack / 2.0)
             };
             let ranks: Vec<_> = ranks.iter().map(build).collect();
-            let job = Job { runtime: max(ranks.iter().map(Rank::busy)) + waiting, ranks: &ranks };
+            let busiest = max(ranks.iter().map(Rank::busy));
+            let job = Job { runtime: busiest + waiting, ranks: &ranks, ideal: ideal(busiest + waiting / 3.0) };
             let (m, a, c) = (job.multiplicative(), job.additive(), job.cube());
             for [parent, first, second] in [
                 [m.parallel, m.load_balance, m.communication],
                 [m.parallel, m.mpi_parallel, m.openmp_parallel],
                 [m.mpi_parallel, m.mpi_load_balance, m.mpi_communication],
                 [m.openmp_parallel, m.openmp_load_balance, m.openmp_communication],
+                [m.mpi_communication, m.mpi_serialisation, m.mpi_transfer],
+                [m.communication, job.standard().serialisation, job.standard().transfer],
+                [c.communication, c.serialisation, c.transfer],
                 [c.parallel, c.process, c.thread],
                 [c.process, c.load_balance, c.communication],
                 [c.thread, c.amdahl, c.openmp_region],
@@ -243,6 +266,7 @@ mod tests {
             for [parent, first, second] in [
                 [a.parallel, a.process, a.thread],
                 [a.process, a.process_load_balance, a.process_communication],
+                [a.process_communication, a.process_serialisation, a.process_transfer],
                 [a.thread, a.serial_region, a.openmp_parallel],
                 [a.openmp_parallel, a.openmp_load_balance, a.openmp_other],
             ] {

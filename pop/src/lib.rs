@@ -7,6 +7,7 @@
 mod caveats;
 pub mod convention;
 mod efficiency;
+mod fitting;
 mod focus;
 mod fold;
 mod hybrid;
@@ -14,13 +15,16 @@ mod model;
 mod report;
 mod text;
 pub mod units;
+mod wait_text;
+mod waits;
 
 pub use efficiency::Standard;
 pub use focus::{Selection, inside_regions, is_parallel};
 pub use fold::Fold;
 pub use hybrid::{Additive, CubeModel, Multiplicative};
 pub use model::Model;
-pub use report::{CallPath, Helpers, MeasurementCost, RegionLoss, Report, TimeSplit};
+pub use report::{CallPath, Helpers, IdealRuntime, MeasurementCost, RegionLoss, Report, TimeSplit};
+pub use waits::{Cause, CriticalStep, Instance, RankCost, Replay, ReplayRecord, WaitState};
 
 /// Why a profile gives no report.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +33,8 @@ pub enum Error {
     Cube(#[from] popmeter_cube::Error),
     #[error("it was written by {0}, and this version reports only on popmeter's own profiles")]
     OtherTool(String),
+    #[error("its run was not replayed; measure again with POPMETER_REPLAY=on")]
+    NoReplay,
     #[error("no call path in it is named {name:?}; the nearest names are {}", nearest.join(", "))]
     NoSuchFocus { name: String, nearest: Vec<String> },
 }
@@ -42,5 +48,14 @@ pub fn report(file: impl std::io::Read + std::io::Seek, selection: &Selection) -
             reader.rows(&anchor, metric, |cnode, row| fold.add(metric, cnode, row))?;
         }
     }
-    Ok(fold.finish(&anchor))
+    let record = reader.member(convention::REPLAY_MEMBER)?.map(|json| serde_json::from_slice(&json)).transpose();
+    let damaged = |error| popmeter_cube::Error::Damaged(format!("{}: {error}", convention::REPLAY_MEMBER));
+    Ok(fold.finish(&anchor, record.map_err(damaged)?))
+}
+
+/// Who has talked to whom, as CSV.
+pub fn pairs(file: impl std::io::Read + std::io::Seek) -> Result<String, Error> {
+    let bytes = popmeter_cube::Reader::open(file)?.1.member(convention::PAIRS_MEMBER)?.ok_or(Error::NoReplay)?;
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text.lines().filter(|line| !line.is_empty()).map(|line| popmeter_cube::storable(line) + "\n").collect())
 }

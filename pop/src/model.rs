@@ -22,6 +22,8 @@ impl Model {
 /// A metric's place in the tree with its name, its value and its meaning.
 pub(crate) type Line = (&'static str, Option<f64>, &'static str);
 
+const SERIALISATION: &str = "waiting that an ideal network would leave";
+const TRANSFER: &str = "time that an ideal network would save";
 const PARALLEL: &str = "the share of all time that is computation";
 
 impl Report {
@@ -42,12 +44,16 @@ impl Report {
                 ("Parallel Efficiency", s.parallel, PARALLEL),
                 ("|- Load Balance", s.load_balance, "mean computation against the busiest thread's"),
                 ("`- Communication Efficiency", s.communication, "the busiest thread's computation against the runtime"),
+                ("   |- Serialisation", s.serialisation, SERIALISATION),
+                ("   `- Transfer", s.transfer, TRANSFER),
             ],
             Model::Multiplicative => vec![
                 ("Parallel Efficiency", m.parallel, PARALLEL),
                 ("|- MPI Parallel Efficiency", m.mpi_parallel, "the masters' share of time outside MPI"),
                 ("|  |- Load Balance", m.mpi_load_balance, "mean time outside MPI against the busiest rank's"),
                 ("|  `- Communication", m.mpi_communication, "the busiest rank's time outside MPI"),
+                ("|     |- Serialisation", m.mpi_serialisation, SERIALISATION),
+                ("|     `- Transfer", m.mpi_transfer, TRANSFER),
                 ("`- OpenMP Parallel Efficiency", m.openmp_parallel, "what MPI leaves unexplained; may exceed 1"),
                 ("   |- Load Balance", m.openmp_load_balance, "imbalance between threads, serial code included"),
                 ("   `- Communication", m.openmp_communication, "the busiest thread's time in the runtime"),
@@ -57,6 +63,8 @@ impl Report {
                 ("|- Process Efficiency", a.process, "loss to MPI outside parallel regions"),
                 ("|  |- Load Balance", a.process_load_balance, "ranks have unequal work"),
                 ("|  `- Communication", a.process_communication, "even the busiest rank is in MPI"),
+                ("|     |- Serialisation", a.process_serialisation, SERIALISATION),
+                ("|     `- Transfer", a.process_transfer, TRANSFER),
                 ("`- Thread Efficiency", a.thread, "loss within ranks"),
                 ("   |- Serial Region", a.serial_region, "workers idle while the master computes alone"),
                 ("   `- OpenMP Parallel", a.openmp_parallel, "loss inside parallel regions"),
@@ -68,6 +76,8 @@ impl Report {
                 ("|- Process Efficiency", c.process, "the share of time in computation or parallel regions"),
                 ("|  |- Load Balance", c.load_balance, "that time's mean against the busiest rank's"),
                 ("|  `- Communication", c.communication, "the busiest rank's against the runtime"),
+                ("|     |- Serialisation", c.serialisation, SERIALISATION),
+                ("|     `- Transfer", c.transfer, TRANSFER),
                 ("`- Thread Efficiency", c.thread, "the share of that time which threads compute"),
                 ("   |- Amdahl", c.amdahl, "loss to serial code"),
                 ("   `- OpenMP Region", c.openmp_region, "loss inside parallel regions"),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Additive, CubeModel, Multiplicative, Standard};
+use crate::{Additive, Cause, CriticalStep, CubeModel, Multiplicative, Replay, Standard, WaitState};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
@@ -26,6 +26,12 @@ pub struct Report {
     pub mpi_call_paths: Vec<CallPath>,
     /// The outermost parallel regions that lose most.
     pub parallel_regions: Vec<RegionLoss>,
+    pub ideal_runtime: IdealRuntime,
+    /// Each list has the largest first.
+    pub wait_states: Option<Vec<WaitState>>,
+    pub causes: Option<Vec<Cause>>,
+    pub critical_path: Option<Vec<CriticalStep>>,
+    pub replay: Option<Replay>,
     pub measurement: MeasurementCost,
     pub notes: Vec<String>,
 }
@@ -39,6 +45,18 @@ pub struct TimeSplit {
     pub idle: Option<f64>,
     pub io: Option<f64>,
     pub overhead: f64,
+}
+
+/// The runtime on an ideal network, by each method.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct IdealRuntime {
+    /// Behind the standard and the multiplicative model.
+    pub replay: Option<f64>,
+    /// Behind the additive model and Cube's: MPI calls in parallel regions keep their length.
+    pub outside_regions: Option<f64>,
+    /// For comparing with other tools.
+    pub all_eager: Option<f64>,
+    pub cube_formula: Option<f64>,
 }
 
 /// Threads outside the masters' teams, which are left out of the efficiencies.
@@ -56,6 +74,8 @@ pub struct CallPath {
     pub file: Option<String>,
     pub line: Option<u32>,
     pub time: f64,
+    /// The part of that in wait states.
+    pub waiting: Option<f64>,
     pub calls: u64,
     pub bytes: u64,
 }

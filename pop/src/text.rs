@@ -6,27 +6,35 @@ use anstyle::{AnsiColor, Style};
 use popmeter_cube::storable;
 
 use crate::efficiency::ratio;
+use crate::fitting::shortened;
 use crate::units::{count, grouped, percent, seconds};
 use crate::{Model, Report};
 
-const WIDTH: usize = 100;
+pub(crate) const WIDTH: usize = 100;
 const SHOWN_CALL_PATHS: usize = 5;
-/// The trees of threaded runs are longer, and there are two lists.
-const SHOWN_BESIDE_THREADS: usize = 3;
+/// Where there are several lists.
+const SHOWN_OF_EACH: usize = 3;
+const SHOWN_CAUSES: usize = 2;
 /// POP regards lower values as worth investigating.
 const THRESHOLD: f64 = 0.8;
 
 impl Report {
     /// With `colour`, the text holds terminal styles. Names from the profile never do.
     pub fn text(&self, model: Model, colour: bool) -> impl fmt::Display {
-        Text { report: self, model, colour }
+        Text { report: self, model, colour, in_depth: false }
+    }
+
+    /// Like `text`, with all that the report holds on waiting in place of the short lists.
+    pub fn text_on_waits(&self, model: Model, colour: bool) -> impl fmt::Display {
+        Text { report: self, model, colour, in_depth: true }
     }
 }
 
-struct Text<'a> {
-    report: &'a Report,
+pub(crate) struct Text<'a> {
+    pub report: &'a Report,
     model: Model,
     colour: bool,
+    in_depth: bool,
 }
 
 impl fmt::Display for Text<'_> {
@@ -34,8 +42,15 @@ impl fmt::Display for Text<'_> {
         self.title(f)?;
         self.efficiencies(f)?;
         self.time(f)?;
-        self.regions(f)?;
-        self.call_paths(f)?;
+        if self.in_depth {
+            self.wait_states(f)?;
+            self.causes(f, usize::MAX)?;
+            self.critical_path(f)?;
+        } else {
+            self.regions(f)?;
+            self.call_paths(f)?;
+            self.causes(f, SHOWN_CAUSES)?;
+        }
         self.notes(f)
     }
 }
@@ -43,6 +58,16 @@ impl fmt::Display for Text<'_> {
 impl Text<'_> {
     fn style(&self, style: Style) -> Style {
         if self.colour { style } else { Style::new() }
+    }
+
+    pub fn heading(&self, f: &mut Formatter<'_>, text: &str) -> fmt::Result {
+        let bold = self.style(Style::new().bold());
+        writeln!(f, "  {bold}{text}{bold:#}")
+    }
+
+    /// A line of a table, with as much of the path as the figures leave room for.
+    pub fn row(&self, f: &mut Formatter<'_>, figures: &str, path: &[String], site: Option<(&str, u32)>) -> fmt::Result {
+        writeln!(f, "  {figures}  {}", storable(&shortened(path, site, WIDTH.saturating_sub(figures.len() + 4))))
     }
 
     fn title(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -73,7 +98,7 @@ impl Text<'_> {
         writeln!(f)
     }
 
-    fn share(&self, time: f64) -> String {
+    pub fn share(&self, time: f64) -> String {
         let Report { locations, runtime, .. } = *self.report;
         ratio(time, locations as f64 * runtime).map_or("-".to_owned(), percent)
     }
@@ -87,40 +112,42 @@ impl Text<'_> {
             ("idle", time.idle.unwrap_or(0.0)),
             ("popmeter", time.overhead),
         ];
-        let shown = classes.iter().enumerate().filter(|(index, (_, time))| *index < 2 || *time > 0.0);
+        // The first page of each log takes some microseconds, which is not worth the room.
+        let least = [0.0, 0.0005 * self.report.locations as f64 * self.report.runtime];
+        let shown = classes
+            .iter()
+            .enumerate()
+            .filter(|(index, (_, time))| *index < 2 || *time > least[usize::from(*index == 4)]);
         let parts: Vec<_> =
             shown.map(|(_, &(name, time))| format!("{name} {} ({})", seconds(time), self.share(time))).collect();
-        writeln!(f, "  Time: {}\n", parts.join(", "))
+        writeln!(f, "  Time: {}", parts.join(", "))?;
+        self.waiting(f)?;
+        writeln!(f)
     }
 
     fn regions(&self, f: &mut Formatter<'_>) -> fmt::Result {
         if self.report.parallel_regions.is_empty() {
             return Ok(());
         }
-        let bold = self.style(Style::new().bold());
-        writeln!(f, "  {bold}    lost   share  parallel region{bold:#}")?;
-        for region in self.report.parallel_regions.iter().take(SHOWN_BESIDE_THREADS) {
-            let figures = format!("  {:>8}  {:>6}  ", seconds(region.lost), self.share(region.lost));
-            writeln!(f, "{figures}{}", storable(&shortened(&region.path, None, WIDTH - figures.len())))?;
+        self.heading(f, "    lost   share  parallel region")?;
+        for region in self.report.parallel_regions.iter().take(SHOWN_OF_EACH) {
+            self.row(f, &format!("{:>8}  {:>6}", seconds(region.lost), self.share(region.lost)), &region.path, None)?;
         }
         writeln!(f)
     }
 
     fn call_paths(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let shown = if self.report.parallel_regions.is_empty() { SHOWN_CALL_PATHS } else { SHOWN_BESIDE_THREADS };
-        let paths = &self.report.mpi_call_paths[..self.report.mpi_call_paths.len().min(shown)];
+        let Report { parallel_regions, causes, mpi_call_paths, .. } = self.report;
+        let shown = if parallel_regions.is_empty() && causes.is_none() { SHOWN_CALL_PATHS } else { SHOWN_OF_EACH };
+        let paths = &mpi_call_paths[..mpi_call_paths.len().min(shown)];
         let Some(most_calls) = paths.iter().map(|path| path.calls).max() else { return Ok(()) };
         let width = grouped(most_calls).len().max("calls".len());
-        let bold = self.style(Style::new().bold());
-        writeln!(f, "  {bold}MPI time   share  {:>width$}  call path{bold:#}", "calls")?;
+        let second = if paths[0].waiting.is_some() { "waiting" } else { "share" };
+        self.heading(f, &format!("MPI time  {second:>7}  {:>width$}  call path", "calls"))?;
         for path in paths {
-            let figures =
-                format!("  {:>8}  {:>6}  {:>width$}  ", seconds(path.time), self.share(path.time), grouped(path.calls));
-            writeln!(
-                f,
-                "{figures}{}",
-                storable(&shortened(&path.path, path.file.as_deref().zip(path.line), WIDTH - figures.len()))
-            )?;
+            let second = path.waiting.map_or_else(|| self.share(path.time), seconds);
+            let figures = format!("{:>8}  {second:>7}  {:>width$}", seconds(path.time), grouped(path.calls));
+            self.row(f, &figures, &path.path, path.file.as_deref().zip(path.line))?;
         }
         writeln!(f)
     }
@@ -130,71 +157,10 @@ impl Text<'_> {
         let mut line = count(cost.calls, "call");
         line.extend(cost.calls_per_second.map(|rate| format!(" ({}/s per thread)", grouped(rate.round() as u64))));
         line.extend(cost.estimated_overhead.map(|share| format!("; estimated overhead {}", percent(share))));
-        line.extend(cost.reduction_seconds.map(|time| format!("; merged in {}", seconds(time))));
+        line.extend(cost.reduction_seconds.map(|time| format!("; merge {}", seconds(time))));
+        line.extend(self.report.replay.map(|replay| format!(", replay {}", seconds(replay.seconds))));
         let layout = textwrap::Options::new(WIDTH).initial_indent("  ").subsequent_indent("    ").break_words(false);
         (self.report.notes.iter().chain([&(line + ".")]))
             .try_for_each(|note| writeln!(f, "{}", textwrap::fill(&storable(note), &layout)))
-    }
-}
-
-fn length(text: &str) -> usize {
-    text.chars().count()
-}
-
-/// Leaves out the middle of a text that is too long.
-fn abridged(text: &str, width: usize) -> String {
-    let kept = width.saturating_sub("...".len());
-    let (start, end) = (text.chars().take(kept.div_ceil(2)), text.chars().skip(length(text).saturating_sub(kept / 2)));
-    if length(text) <= width { text.to_owned() } else { start.chain("...".chars()).chain(end).collect() }
-}
-
-/// A namespace that a function shares with its caller is written once.
-fn joined(path: &[String]) -> String {
-    let namespace = |name: &str| {
-        name.split_once("::").filter(|(_, rest)| rest.contains("::")).map(|(space, _)| format!("{space}::"))
-    };
-    let callees = path.windows(2).map(|pair| {
-        namespace(&pair[1])
-            .filter(|space| pair[0].starts_with(space))
-            .map_or(&*pair[1], |space| &pair[1][space.len()..])
-    });
-    path.first().map(String::as_str).into_iter().chain(callees).collect::<Vec<_>>().join(" > ")
-}
-
-/// As much of the inner end of a path as fits. The last caller is named, if only in part, wherever there is room.
-fn shortened(path: &[String], site: Option<(&str, u32)>, width: usize) -> String {
-    const LEAST_NAME: usize = 7;
-    let site =
-        site.map(|(file, line)| format!(" ({}:{line})", file.rsplit('/').next().unwrap_or(file))).unwrap_or_default();
-    let from = |start: usize| format!("{}{}{site}", if start > 0 { "... " } else { "" }, joined(&path[start..]));
-    let Some((call, callers)) = path.split_last() else { return String::new() };
-    (0..callers.len()).map(from).find(|text| length(text) <= width).unwrap_or_else(|| {
-        let room = width.saturating_sub(length(&from(callers.len())) + " > ".len());
-        match callers.last().filter(|_| room >= LEAST_NAME) {
-            Some(caller) => format!("... {} > {call}{site}", abridged(caller, room)),
-            None => abridged(&from(callers.len()), width),
-        }
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn short(names: &[&str], width: usize) -> String {
-        shortened(&names.iter().map(|&name| name.into()).collect::<Vec<_>>(), Some(("/src/a.c", 7)), width)
-    }
-
-    #[test]
-    fn a_long_path_keeps_its_inner_end() {
-        let long = ["main", "solve", "exchange", "MPI_Send"];
-        assert_eq!(short(&long, 42), "main > solve > exchange > MPI_Send (a.c:7)");
-        assert_eq!(short(&long, 41), "... solve > exchange > MPI_Send (a.c:7)");
-        assert_eq!(short(&["main", &"é".repeat(99), "MPI_Send"], 30), "... éé...éé > MPI_Send (a.c:7)");
-        assert_eq!(
-            short(&["md::Verlet::run", "md::Comm::send", "MPI_Send"], 50),
-            "md::Verlet::run > Comm::send > MPI_Send (a.c:7)"
-        );
-        assert_eq!(short(&["main", "!$omp parallel @very_long_name"], 23), "... !$omp ...me (a.c:7)");
     }
 }

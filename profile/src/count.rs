@@ -38,13 +38,15 @@ pub enum Count {
     CollectiveBytesWritten,
     /// A time: the part of an OpenMP construct's that was spent waiting for another thread.
     Waiting,
+    /// A time: what handing over full pages of the log has taken after the call.
+    Overhead,
     /// A time: for each execution of an outermost parallel region, the most that any thread computed.
     LongestComputation,
 }
 
 impl Count {
     pub const LEN: usize = Self::LongestComputation as usize + 1;
-    pub(crate) const TIMES: [Self; 2] = [Self::Waiting, Self::LongestComputation];
+    pub(crate) const TIMES: [Self; 3] = [Self::Waiting, Self::Overhead, Self::LongestComputation];
 }
 
 /// A value for each [`Count`].

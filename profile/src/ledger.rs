@@ -235,6 +235,14 @@ impl Ledger {
         point.tally.ticks.add(self.resume(now, point, false));
     }
 
+    /// Takes `ticks` of popmeter's own work out of the computation that is going on.
+    pub fn set_aside(&mut self, ticks: u64) {
+        if !self.inside {
+            self.last.tally.add(Count::Overhead, ticks);
+            self.resume(self.since + ticks, self.last, false);
+        }
+    }
+
     #[inline(never)]
     fn gap_before(&mut self, point: &'static Point) -> Result<&'static Gap, OutOfMemory> {
         let mut key = (self.last.node, point.node, point.slot);

@@ -4,13 +4,15 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 use popmeter_callpath::{FastMap, OutOfMemory, StableMap, try_leak};
 use popmeter_counters::{Clock, Stamp, TickRate};
+use popmeter_eventlog::{Budget, Log};
 
 use crate::ledger::{Account, Slot};
+use crate::log::Logs;
 use crate::tree::Tree;
 use crate::{Doubts, Frame, Recording, Role, Team};
 
@@ -28,6 +30,8 @@ pub struct Recorder {
     accounts: Mutex<Vec<(&'static Account, Slot)>>,
     slots: Mutex<Slots>,
     pub(crate) teams: StableMap<Team, 3>,
+    pub(crate) team_numbers: AtomicU32,
+    pub(crate) logs: Mutex<Option<Logs>>,
     pub(crate) nested_teams: AtomicBool,
     pub(crate) deep_regions: AtomicBool,
     /// The slot of the first thread to fork a team.
@@ -63,14 +67,16 @@ impl Slots {
 static RUNNING: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
 
 impl Recorder {
-    /// Makes a recorder and runs it in place of any other.
-    pub fn run(options: Options) -> &'static Self {
+    /// Makes a recorder and runs it in place of any other. With a budget, it keeps an event log.
+    pub fn run(options: Options, log: Option<Budget>) -> &'static Self {
         let recorder = Box::leak(Box::new(Self {
             options,
             tree: Mutex::new(Tree::new(options.path_memory)),
             accounts: Mutex::default(),
             slots: Mutex::default(),
             teams: StableMap::new(),
+            team_numbers: AtomicU32::new(0),
+            logs: Mutex::new(log.map(Logs::new)),
             nested_teams: AtomicBool::new(false),
             deep_regions: AtomicBool::new(false),
             first_forker: OnceLock::new(),
@@ -112,7 +118,7 @@ impl Recorder {
         self.start_stamp().ticks
     }
 
-    fn start_stamp(&self) -> Stamp {
+    pub fn start_stamp(&self) -> Stamp {
         *self.start.get_or_init(|| self.options.clock.stamp())
     }
 
@@ -139,6 +145,15 @@ impl Recorder {
         Some(self.read(*self.first_forker.get()?, self.options.clock.now()))
     }
 
+    /// Ends the event log, if there is one.
+    pub fn take_log(&self) -> Option<Log> {
+        self.logs.lock().take().map(Logs::close)
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.options.clock
+    }
+
     /// Reads every thread, running or not.
     pub(crate) fn read(&self, master: Slot, end: u64) -> Recording {
         let start = self.start_stamp();
@@ -152,6 +167,7 @@ impl Recorder {
         let mut threads: Vec<_> = by_slot.into_iter().collect();
         for (slot, thread) in &mut threads {
             let is_worker = slots.founder(*slot) == master;
+            thread.slot = *slot;
             thread.role = if *slot == master {
                 Role::Master
             } else if is_worker {
@@ -179,6 +195,6 @@ impl Recorder {
             wrong_paths: sum(|account| account.wrong_paths.get()),
             abandoned_calls: sum(|account| account.abandoned_calls.get()),
         };
-        Recording { nodes: tree.nodes.clone(), modules, threads, doubts }
+        Recording { nodes: tree.nodes.clone(), modules, threads, doubts, window: [start.ticks, end] }
     }
 }

@@ -2,7 +2,7 @@
 
 use popmeter_callpath::Module;
 
-use crate::{Class, Counts, Frame, Node, NodeId};
+use crate::{Class, Count, Counts, Frame, Node, NodeId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Recording {
@@ -12,11 +12,15 @@ pub struct Recording {
     /// In the order of their roles. The master's time is that of the measured window.
     pub threads: Vec<ThreadRecording>,
     pub doubts: Doubts,
+    /// The ticks at which the window starts and ends.
+    pub window: [u64; 2],
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct ThreadRecording {
     pub role: Role,
+    /// Its number in the log.
+    pub slot: u32,
     pub calls: Vec<CallTotals>,
     pub computation: Vec<Computation>,
 }
@@ -72,6 +76,7 @@ impl Recording {
 
 impl ThreadRecording {
     pub fn nanos(&self) -> u64 {
-        self.calls.iter().map(|call| call.nanos).chain(self.computation.iter().map(|gap| gap.nanos)).sum()
+        let calls = self.calls.iter().map(|call| call.nanos + call.counts[Count::Overhead as usize]);
+        calls.chain(self.computation.iter().map(|gap| gap.nanos)).sum()
     }
 }

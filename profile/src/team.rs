@@ -9,8 +9,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
 use popmeter_callpath::OutOfMemory;
+use popmeter_eventlog::{Event, Team as Step};
 
 use crate::ledger::{Point, Slot};
+use crate::log::LONG;
 use crate::shared::Sum;
 use crate::thread::Open;
 use crate::{Class, Count, NodeId, Operation, Recorder, Site, Tally, Thread, Visit};
@@ -47,6 +49,8 @@ pub struct Team {
     slot: Slot,
     /// How many teams of several threads the master already leads.
     depth: u32,
+    /// What the log knows it by.
+    number: u32,
     /// Part `k` has 2^k seats.
     seats: [OnceLock<Vec<Seat>>; 24],
 }
@@ -163,8 +167,15 @@ impl Thread {
         if self.is_idle_worker() {
             self.membership.clear();
             self.base = self.ledger.point(crate::ROOT, self.slot)?;
+            self.log_step(crate::ROOT, self.clock.now(), Step::Leave { slot: self.slot });
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn log_step(&mut self, node: NodeId, time: u64, step: Step) {
+        self.log_span(node, time, time);
+        self.log(Event::Team(step));
     }
 
     /// The innermost team that the thread is in, and whether it is that team's master.
@@ -220,18 +231,29 @@ impl Thread {
         }
         let (region, forked, recorder) = (self.ledger.last, self.ledger.since, self.recorder);
         recorder.first_forker.get_or_init(|| self.slot);
-        // From here on the master is a member like any other, and its time is counted after the join.
+        // From here on the master is a member like any other.
         self.ledger.pause();
-        let [body, _] = self.parts(region)?;
+        let [body, barrier] = self.parts(region)?;
         let led = self.membership.teams.iter().filter(|member| member.fork.is_some() && member.size > 1);
         let (slot, depth, level) = (region.slot, led.count() as u32, self.membership.teams.len());
-        let new =
-            || Team { payload: Default::default(), body: Sum::ZERO, recorder, slot, depth, seats: Default::default() };
+        let new = || {
+            let (payload, body, seats) = Default::default();
+            Team {
+                payload,
+                body,
+                recorder,
+                slot,
+                depth,
+                number: recorder.team_numbers.fetch_add(1, Ordering::Relaxed),
+                seats,
+            }
+        };
         let team = recorder.teams.get_or_insert_with([slot as usize, depth as usize, level], new)?;
         set_if_changed(&team.body, body.node.into());
         let outer = self.base;
         self.join_team(team, 0, body)?.fork = Some((region, forked, outer));
         self.ledger.account.open_regions.add(1);
+        self.log_step(region.node, forked, Step::Fork { team: team.number, barrier: barrier.node });
         Ok(Some(team))
     }
 
@@ -251,8 +273,11 @@ impl Thread {
         let Some(member) = self.member_of(team).filter(|member| member.started.is_none()) else { return Ok(()) };
         (member.size, member.started) = (size, Some(now));
         let body = member.body;
+        // The master does not leave this to the join, which may never come.
+        member.fork.inspect(|&(region, forked, _)| region.tally.ticks.add(now.saturating_sub(forked)));
         self.base = body;
         self.ledger.resume(now, body, false);
+        self.log_step(body.node, now, Step::Begin { team: team.number, slot: body.slot });
         Ok(())
     }
 
@@ -275,6 +300,7 @@ impl Thread {
         self.base = body;
         self.ledger.switch(now, body, false)?;
         self.ledger.pause();
+        self.log_step(body.node, now, Step::Arrive);
         if !self.membership.unsettled.is_empty() {
             self.settle_barriers()?;
         }
@@ -314,7 +340,7 @@ impl Thread {
                 _ => self.ledger.point(own.node, seat.slot).map(|point| point.tally),
             };
             let (start, end) = (tally(region)?, tally(barrier)?);
-            start.ticks.add(delay);
+            start.ticks.add(if index > 0 { delay } else { 0 });
             start.add(Count::Visits, (index > 0).into());
             let ready = seat.arrived.get() + seat.in_tasks.get();
             end.ticks.add(now.saturating_sub(ready));
@@ -328,6 +354,7 @@ impl Thread {
         }
         self.base = outer;
         self.ledger.resume(now, region, false);
+        self.log_step(region.node, now, Step::Join);
         Ok(())
     }
 
@@ -343,13 +370,16 @@ impl Thread {
 
     #[inline]
     pub fn leave_barrier(&mut self, visit: Visit) -> Result<(), OutOfMemory> {
-        self.leave(visit);
+        self.leave_at(self.clock.now(), visit);
         let Membership { teams, unsettled, in_tasks, .. } = &mut self.membership;
         let Some(member) = teams.last_mut() else { return Ok(()) };
         let ready = member.seat.arrivals[member.barriers % (2 * BATCH)].get() + *in_tasks;
         unsettled.push(Unsettled { tally: visit.tally(), ready, left: self.ledger.since });
         member.barriers += 1;
-        if member.barriers.is_multiple_of(BATCH) { self.settle_barriers() } else { Ok(()) }
+        let (is_due, left) = (member.barriers.is_multiple_of(BATCH), self.ledger.since);
+        self.log_span(visit.node(), ready.max(self.log.latest()).min(left), left);
+        self.log(Event::Team(Step::Barrier));
+        if is_due { self.settle_barriers() } else { Ok(()) }
     }
 
     #[inline(never)]
@@ -390,6 +420,9 @@ impl Thread {
             &mut self.ledger,
         )?;
         let (base, last, inside, open) = (self.base, self.ledger.last, self.ledger.inside, self.open);
+        if inside && !self.ledger.is_paused() && now.saturating_sub(self.ledger.since) >= LONG {
+            self.log_long(last.node, self.ledger.since, now);
+        }
         self.membership.tasks.try_reserve(1)?;
         self.membership.tasks.push(Running { interrupted, started: now, base, last, inside, open });
         task.tally.add(Count::Visits, 1);
@@ -409,12 +442,19 @@ impl Thread {
         let task = tasks.pop().expect("just found");
         self.ledger.switch(now, self.base, false)?;
         self.ledger.resume(now, task.last, task.inside);
+        let node = self.base.node;
         (self.base, self.open) = (task.base, task.open);
         let length = if depth == 0 { now.saturating_sub(task.started) } else { 0 };
         *in_tasks += length;
         if let Some(member) = teams.last().filter(|member| member.arrived) {
             member.seat.in_tasks.add(length);
             member.seat.computed.set(self.ledger.computed.wrapping_sub(member.computed_before));
+        }
+        // Short tasks are logged together, under the last of them.
+        self.log.in_tasks += now.saturating_sub(task.started);
+        if self.log.in_tasks >= LONG {
+            let ticks = std::mem::take(&mut self.log.in_tasks);
+            self.log_long(node, now.saturating_sub(ticks), now);
         }
         Ok(true)
     }

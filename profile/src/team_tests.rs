@@ -21,8 +21,10 @@ struct Rank {
 impl Rank {
     fn new() -> Self {
         NOW.set(0);
-        let recorder =
-            Recorder::run(Options { clock: Clock::Nanos(|| NOW.get()), path_memory: 1 << 20, check_paths: false });
+        let recorder = Recorder::run(
+            Options { clock: Clock::Nanos(|| NOW.get()), path_memory: 1 << 20, check_paths: false },
+            None,
+        );
         recorder.start();
         Self { recorder, threads: [(); 2].map(|()| Thread::new(recorder).unwrap()) }
     }

@@ -1,10 +1,11 @@
 //! What a thread does on entering and on leaving a measured call.
 
-use popmeter_callpath::{Origin, OutOfMemory};
+use popmeter_callpath::{FastMap, Origin, OutOfMemory};
 use popmeter_counters::Clock;
 
 use crate::ledger::{Ledger, Point, Slot};
 use crate::locator::Locator;
+use crate::log::{LONG, Writer};
 use crate::team::Membership;
 use crate::{Class, NodeId, Operation, ROOT, Recorder, Recording, Site, Tally};
 
@@ -19,11 +20,18 @@ pub struct Thread {
     /// The outermost call in progress, while the ledger is inside one. It owns the time: calls made inside it are not
     /// measured.
     pub(crate) open: Open,
+    /// When the call that has just ended was entered. `None` if it had no time of its own.
+    pub(crate) left: Option<u64>,
+    pub(crate) log: Writer,
+    /// When the call was entered whose callback is in a call that is logged.
+    in_callback: Option<u64>,
     pub(crate) membership: Membership,
     /// The thread's slot outside any team.
     pub(crate) slot: Slot,
     /// Room for a call's private arguments. Take it out while the call runs.
     pub scratch: Vec<u64>,
+    /// Ranks in the world, by a communicator's id and a rank in it.
+    pub world_ranks: FastMap<(u64, u32), Option<u32>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -65,8 +73,23 @@ impl Thread {
         let (account, slot) = recorder.open_account()?;
         let mut ledger = Ledger::new(account)?;
         let (base, locator) = (ledger.point(ROOT, slot)?, Locator::new(recorder));
-        let (open, membership, scratch) = Default::default();
-        Ok(Self { recorder, clock: recorder.options.clock, ledger, locator, base, open, membership, slot, scratch })
+        let (open, left, in_callback, membership, scratch, world_ranks) = Default::default();
+        let (clock, log) = (recorder.options.clock, Writer::new(recorder.logs.lock().is_some(), slot));
+        Ok(Self {
+            recorder,
+            clock,
+            ledger,
+            locator,
+            base,
+            open,
+            left,
+            log,
+            in_callback,
+            membership,
+            slot,
+            scratch,
+            world_ranks,
+        })
     }
 
     pub(crate) fn move_to_this_thread(&mut self) -> Result<(), OutOfMemory> {
@@ -94,6 +117,7 @@ impl Thread {
     /// Starts the measured window now.
     pub fn start_after(&mut self, call: Visit) {
         self.ledger.open(self.recorder.start(), call.point);
+        self.left = Some(self.ledger.since);
     }
 
     #[inline(always)]
@@ -145,6 +169,13 @@ impl Thread {
         Ok(nested)
     }
 
+    /// Enters a call that a callback of the open call makes. It is logged, but neither timed nor counted.
+    /// `None` if it is inside another such call.
+    pub fn enter_from_callback(&mut self) -> Option<Visit> {
+        let is_nested = self.in_callback.replace(self.ledger.since) == Some(self.ledger.since);
+        (!is_nested).then_some(Visit { point: self.ledger.pause_point(), stack_pointer: 0 })
+    }
+
     /// Ends the call in progress, if there is one, as it will not be seen to return.
     pub fn abandon_open_call(&mut self) {
         if self.ledger.inside && !self.ledger.is_paused() {
@@ -175,17 +206,28 @@ impl Thread {
             && self.open.stack_pointer == visit.stack_pointer
     }
 
-    /// It neither allocates nor panics.
+    /// Leaves a call that is worth logging only if it was long. It does not panic.
     #[inline(always)]
     pub fn leave(&mut self, visit: Visit) {
         self.leave_at(self.clock.now(), visit);
+        if let Some(enter) = self.left.filter(|&enter| self.ledger.since - enter >= LONG) {
+            self.log_long(visit.point.node, enter, self.ledger.since);
+        }
     }
 
     #[inline(always)]
     pub(crate) fn leave_at(&mut self, now: u64, visit: Visit) {
         if self.is_in(visit) {
+            self.left = Some(self.ledger.since);
             self.ledger.leave(now);
+        } else {
+            (self.left, self.in_callback) = (None, None);
         }
+    }
+
+    /// The last of the empty polls since the last logged call, and the ticks of all.
+    pub fn unlogged_polls(&self) -> (NodeId, u64) {
+        self.log.polls
     }
 
     /// Whether this thread is the one that `tally` was lent to.

@@ -157,14 +157,15 @@ pub fn enter(site: impl Fn() -> Site) -> Option<Visit> {
     in_full(site)
 }
 
-/// Leaves a call after running `count`, which must keep `errno` itself wherever it allocates or calls out.
+/// Leaves a call and runs `count`, which must keep `errno` itself wherever it allocates or calls out.
 #[inline(always)]
-pub fn leave_after(visit: Visit, count: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) {
+pub fn leave_and(visit: Visit, count: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) {
     let Some(local) = local() else { return };
     let Ok(mut thread) = local.thread.try_borrow_mut() else { return };
     let now = thread.now();
+    thread.leave_at(now, visit);
     match catch_unwind(AssertUnwindSafe(|| count(&mut thread))) {
-        Ok(Ok(())) => thread.leave_at(now, visit),
+        Ok(Ok(())) => {}
         Ok(Err(OutOfMemory)) => _ = local.recorder.fail::<()>(None),
         Err(panic) => _ = local.recorder.fail::<()>(Some(panic)),
     }

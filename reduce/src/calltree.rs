@@ -1,6 +1,7 @@
 //! A call tree of named regions. Calls to one region from one parent are one node, whatever their lines.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use popmeter_cube::{Cnode, Region, Site, storable};
 use popmeter_pop::convention::ARTIFICIAL_PARADIGM;
@@ -22,6 +23,10 @@ pub fn pooled() -> Region {
     artificial("[other call paths]", "Call paths that came after the call tree was full.")
 }
 
+fn identity(region: &Region) -> [&String; 4] {
+    [&region.name, &region.mangled_name, &region.file, &region.paradigm]
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 struct Node {
     parent: PathId,
@@ -30,7 +35,7 @@ struct Node {
     site: Option<Site>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CallTree {
     regions: Vec<Region>,
     nodes: Vec<Node>,
@@ -65,9 +70,19 @@ impl CallTree {
         regions
     }
 
+    /// A number that is the same on all ranks for paths that unify into one.
+    pub fn identity(&self, mut path: PathId) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        while path != ROOT {
+            let node = &self.nodes[path as usize];
+            identity(self.region(node.region)).hash(&mut hasher);
+            path = node.parent;
+        }
+        hasher.finish()
+    }
+
     pub fn intern(&mut self, region: &Region) -> RegionId {
-        let identity = [&region.name, &region.mangled_name, &region.file, &region.paradigm].map(String::clone);
-        let id = *self.region_ids.entry(identity).or_insert_with(|| {
+        let id = *self.region_ids.entry(identity(region).map(String::clone)).or_insert_with(|| {
             self.regions.push(region.clone());
             self.regions.len() as RegionId - 1
         });

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::calltree::{CallTree, PathId};
 use crate::placement::{Entry, MarkedCalls, Placed};
+use crate::replaying::Replayed;
 use crate::stream::Cell;
 use crate::system::Rank;
 use crate::{Process, metrics};
@@ -31,10 +32,16 @@ pub struct Definitions {
     pub abandoned_calls: u64,
     /// The least over ranks: a higher figure is an interrupted measurement.
     pub nanos_per_call: Option<u64>,
+    pub replayed: Option<Replayed>,
 }
 
 impl Definitions {
-    pub fn of_rank(rank: u32, process: &Process, placed: Result<Placed, String>) -> (Self, Vec<Entry>) {
+    pub fn of_rank(
+        rank: u32,
+        process: &Process,
+        notes: &[String],
+        placed: Result<&Placed, String>,
+    ) -> (Self, Vec<Entry>) {
         let measurement = process.measurement.as_ref().ok().filter(|_| placed.is_ok());
         let doubts = measurement.map(|own| own.recording.doubts).unwrap_or_default();
         let describe = |own: &crate::Measurement| {
@@ -45,7 +52,7 @@ impl Definitions {
             tree: CallTree::new(&process.program),
             ranks: measurement.map(describe).into_iter().collect(),
             missing: Vec::new(),
-            notes: process.notes.iter().map(|note| (note.clone(), 1)).collect(),
+            notes: notes.iter().map(|note| (note.clone(), 1)).collect(),
             marked: MarkedCalls::default(),
             has_openmp: false,
             longest_unknown: doubts.longest_unknown,
@@ -55,13 +62,16 @@ impl Definitions {
             wrong_paths: doubts.wrong_paths,
             abandoned_calls: doubts.abandoned_calls,
             nanos_per_call: measurement.and_then(|own| own.nanos_per_call),
+            replayed: None,
         };
         let mut entries = Vec::new();
         match placed {
             Ok(placed) => {
                 let places = own.tree.merge(&placed.tree);
-                entries.extend(placed.entries.into_iter().map(|e| Entry { path: places[e.path as usize], ..e }));
+                entries.extend(placed.entries.iter().map(|&e| Entry { path: places[e.path as usize], ..e }));
                 own.marked = placed.marked;
+                own.replayed = placed.replayed.clone();
+                own.replayed.iter_mut().for_each(|replayed| replayed.move_paths(&places));
                 own.has_openmp = entries.iter().any(|entry| metrics::is_openmp(&metrics::TABLE[entry.metric as usize]));
             }
             Err(reason) => own.missing.push(Failure { rank, reason }),
@@ -87,7 +97,12 @@ impl Definitions {
         self.wrong_paths += other.wrong_paths;
         self.abandoned_calls += other.abandoned_calls;
         self.nanos_per_call = self.nanos_per_call.into_iter().chain(other.nanos_per_call).min();
-        self.tree.merge(&other.tree)
+        let places = self.tree.merge(&other.tree);
+        if let Some((replayed, mut other)) = self.replayed.as_mut().zip(other.replayed) {
+            other.move_paths(&places);
+            replayed.merge(other);
+        }
+        places
     }
 }
 

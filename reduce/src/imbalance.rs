@@ -31,6 +31,12 @@ impl Imbalance {
     }
 }
 
+/// By how much the critical path's time in a call path exceeds the mean work there, shared out like that time.
+pub fn on_critical_path(critical: &[f64], mean_work: f64) -> Vec<f64> {
+    let total: f64 = critical.iter().sum();
+    critical.iter().map(|&time| if total > mean_work { time / total * (total - mean_work) } else { 0.0 }).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::Imbalance::*;

@@ -7,13 +7,15 @@
 //! 2. name each code address, once in the job;
 //! 3. place times and counts on named call paths, on each rank alone;
 //! 4. unify the call trees and the other definitions;
-//! 5. stream the values to rank 0, which writes and sums them row by row.
+//! 5. stream the values to rank 0, which writes and sums them row by row;
+//! 6. replay the event logs, and repeat the last two steps with what that has found.
 #![forbid(unsafe_code)]
 
 mod calltree;
 mod definitions;
 mod idleness;
 mod imbalance;
+mod metric_table;
 mod metrics;
 mod naming;
 mod notes;
@@ -21,22 +23,29 @@ mod output;
 mod paths;
 mod placement;
 mod plumbing;
+mod replaying;
 mod sink;
 mod stream;
 mod system;
+mod wait_metrics;
 
-use std::time::Instant;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use popmeter_callpath::{Address, Function, Module, ModuleId};
 use popmeter_profile::{NodeId, Operation, Recording};
-use popmeter_transport::{Outcome, Transport, Tree, attempt};
+use popmeter_replay::Observer;
+use popmeter_transport::{Mailbox, Outcome, Transport, Tree, attempt};
 
 pub use output::Destination;
+pub use replaying::Trace;
 pub use sink::Finished;
 pub use system::Grid;
 
 use crate::definitions::Definitions;
+use crate::placement::Entry;
 use crate::sink::Sink;
+use crate::stream::Cell;
 
 /// What one process brings to the reduction.
 pub struct Process {
@@ -83,15 +92,18 @@ pub enum Scope {
 pub type Namer = fn(&Module, &[Address]) -> Vec<Vec<Function>>;
 
 /// Returns the result on rank 0, and `None` on the others. Only rank 0 uses `destination`.
-pub async fn reduce(
-    link: &impl Transport,
-    process: Process,
+/// There is a replay if all ranks have a trace. Its observer is made as it begins.
+pub async fn reduce<O: Observer>(
+    link: &impl Mailbox,
+    mut process: Process,
+    trace: Option<(Trace, impl FnOnce() -> O)>,
     scope: Scope,
     namer: Namer,
     destination: &Destination,
 ) -> Option<Outcome<Finished>> {
     let tree = Tree::new(link);
     let rank = tree.rank();
+    let mut notes = std::mem::take(&mut process.notes);
     let measurement = process.measurement.as_ref().map_err(String::clone);
 
     let own_window =
@@ -103,25 +115,74 @@ pub async fn reduce(
     let wanted = survey.as_ref().ok().map(|(own, code)| (&own.recording, &code[..]));
     let names = naming::name(&tree, wanted, namer).await;
 
-    let local = tree.step(window.and_then(|window| Ok((window, names?))), |(window, names)| {
+    let mut local = tree.step(window.and_then(|window| Ok((window, names?))), |(window, names)| {
         let (own, code) = survey?;
-        attempt(rank, || placement::place(own, &code, &names, window)).map_err(|failure| failure.reason)
+        let (paths, placed) = attempt(rank, || placement::place(own, &code, &names, window)).map_err(|f| f.reason)?;
+        Ok::<_, String>((own, paths, placed))
     });
+    let define = |local: &Outcome<Result<_, String>>, notes: &[String]| {
+        tree.step(local.as_ref().map_err(Clone::clone), |local| {
+            Definitions::of_rank(
+                rank,
+                &process,
+                notes,
+                local.as_ref().map(|(_, _, placed)| placed).map_err(String::clone),
+            )
+        })
+    };
 
-    let own = tree.step(local, |local| Definitions::of_rank(rank, &process, local));
-    let (job, cells) = definitions::unify(&tree, own).await;
-
-    if rank > 0 {
-        // A failure has gone to rank 0 in place of the values.
-        stream::merge(&tree, cells, |_| ()).await.ok();
-        return None;
-    }
-    let job = job.and_then(|job| if job.ranks.is_empty() { Err(job.missing[0].clone()) } else { Ok(job) });
-    let mut sink = tree.step(job, |job| Sink::new(job, scope, destination));
-    let streamed = stream::merge(&tree, cells, |cells| {
-        if let Err(failure) = tree.step(sink.as_mut().map_err(|failure| failure.clone()), |sink| sink.add(cells)) {
-            sink = Err(failure);
+    // The profile must not wait for the replay: the job's time may run out in that.
+    let output = Output { tree: &tree, scope, destination };
+    let first = output.write(define(&local, &notes), Vec::new(), None, || started.elapsed()).await;
+    let is_ready = trace.is_some() && matches!(local, Ok(Ok(_))) && first.as_ref().is_none_or(Result::is_ok);
+    let pairs = match (tree.agree(is_ready, |all, other| *all &= other).await, trace, &mut local) {
+        (Ok(true), Some((trace, observer)), Ok(Ok((own, paths, placed)))) => {
+            let mut observer = observer();
+            let pairs = replaying::replay(link, trace, (own, paths, placed), &mut observer).await;
+            pairs.inspect_err(|failure| notes.push(format!("The replay failed on {failure}."))).unwrap_or_default()
         }
-    });
-    Some(tree.step(streamed.await.and(sink), |sink| sink.finish(started)))
+        _ => return first,
+    };
+    let (before, again) = (started.elapsed(), Instant::now());
+    let replay_time = local
+        .iter()
+        .flatten()
+        .find_map(|(_, _, placed)| Some(Duration::from_secs_f64(placed.replayed.as_ref()?.seconds)));
+    let taken = || before.saturating_sub(replay_time.unwrap_or_default()) + again.elapsed();
+    let earlier = first.iter().flatten().find_map(|first| first.files.as_ref().ok().cloned());
+    let second = output.write(define(&local, &notes), pairs, earlier, taken).await;
+    first.zip(second).map(|(first, second)| first.map(|first| first.replaced_by(second)))
+}
+
+struct Output<'a, T> {
+    tree: &'a Tree<'a, T>,
+    scope: Scope,
+    destination: &'a Destination,
+}
+
+impl<T: Transport> Output<'_, T> {
+    async fn write(
+        &self,
+        own: Outcome<(Definitions, Vec<Entry>)>,
+        pairs: Vec<Cell>,
+        earlier: Option<PathBuf>,
+        taken: impl FnOnce() -> Duration,
+    ) -> Option<Outcome<Finished>> {
+        let tree = self.tree;
+        let (job, mut cells) = definitions::unify(tree, own).await;
+        cells.iter_mut().for_each(|cells| cells.extend(&pairs));
+        if tree.rank() > 0 {
+            // A failure has gone to rank 0 in place of the values.
+            stream::merge(tree, cells, |_| ()).await.ok();
+            return None;
+        }
+        let job = job.and_then(|job| if job.ranks.is_empty() { Err(job.missing[0].clone()) } else { Ok(job) });
+        let mut sink = tree.step(job, |job| Sink::new(job, self.scope, self.destination, earlier));
+        let streamed = stream::merge(tree, cells, |cells| {
+            if let Err(failure) = tree.step(sink.as_mut().map_err(|failure| failure.clone()), |sink| sink.add(cells)) {
+                sink = Err(failure);
+            }
+        });
+        Some(tree.step(streamed.await.and(sink), |sink| sink.finish(taken)))
+    }
 }

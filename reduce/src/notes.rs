@@ -1,10 +1,11 @@
 //! What the reader must know about how a profile was measured, in words. Notes are stored with the profile.
 
-use popmeter_pop::units::count;
+use popmeter_pop::units::{count, percent, seconds};
 use popmeter_profile::{MAX_DEPTH, MAX_REPEATS};
 
 use crate::Scope;
 use crate::definitions::Definitions;
+use crate::replaying::Replayed;
 
 const NAMED_RANKS: usize = 8;
 
@@ -38,6 +39,8 @@ pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
         false => format!("On {ranks} of {size} ranks: {note}"),
     }));
 
+    notes.extend(job.replayed.iter().flat_map(about_the_replay));
+
     let mut about_calls =
         |calls: u64, what: &str| notes.extend((calls > 0).then(|| format!("{} {what}", count(calls, "call"))));
     about_calls(
@@ -66,5 +69,27 @@ pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
     notes.extend(job.checked_paths.map(|checked| {
         format!("Checked {} against a fresh unwind: {} differed.", count(checked, "cached call path"), job.wrong_paths)
     }));
+    notes
+}
+
+fn about_the_replay(Replayed { summary, clock_uncertainty, .. }: &Replayed) -> Vec<String> {
+    let share = percent(summary.covered as f64 / summary.span.max(1) as f64);
+    let cut = summary.cut.as_ref().map(|why| {
+        format!("Wait states, their causes and the critical path cover only the first {share} of the run: {why}.")
+    });
+    let no_path =
+        summary.no_path.as_ref().map(|why| format!("There are no critical path and no long-term costs: {why}."));
+    let mut notes: Vec<_> = cut.into_iter().chain(no_path).collect();
+    let (doubts, uncertainty) = (summary.doubts, seconds(*clock_uncertainty as f64 / 1e9));
+    let left_out = count(doubts.left_out, "operation");
+    let about_operations = [
+        (doubts.unmatched, format!("had no counterpart on the other side, so the replay leaves out their channels or communicators, with {left_out} in all.")),
+        (doubts.foreign, "reached into another world, or used a communicator that was not seen to be made; the replay leaves those out.".into()),
+        (doubts.ambiguous, "overlapped another thread's with the same partner and tag, so their waits may be swapped.".into()),
+        (doubts.violations, format!("ended, by the clocks, before their counterpart began; their waits are cut to the call. At the start and the end, the clocks were known to within {uncertainty}.")),
+        (doubts.ignored, "were matched in a cycle that cannot have happened, and do not wait on the ideal network.".into()),
+    ];
+    let counted = about_operations.into_iter().filter(|&(number, _)| number > 0);
+    notes.extend(counted.map(|(number, what)| format!("{} {what}", count(number, "operation"))));
     notes
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
 
 const PARTIAL_PROFILE: &str = "profile.cubex.part";
+const RENEWED_PROFILE: &str = "profile.cubex.new";
 const PARTIAL_SUMMARY: &str = "summary.json.part";
 
 /// The place for a run's result, fixed at its start, since the program may change directory.
@@ -68,6 +69,7 @@ fn new_directory(parent: &Path, name: &str) -> io::Result<PathBuf> {
 /// The right to write a result into a directory. Dropping it removes what was left unfinished.
 pub(crate) struct Claim {
     directory: PathBuf,
+    partial: &'static str,
     is_new: bool,
     published: bool,
 }
@@ -76,11 +78,18 @@ impl Claim {
     fn take(directory: PathBuf, is_new: bool) -> io::Result<(Self, File)> {
         // The partial file is the lock: only one of several jobs can create it.
         let file = File::create_new(directory.join(PARTIAL_PROFILE))?;
-        let claim = Self { directory, is_new, published: false };
+        let claim = Self { directory, partial: PARTIAL_PROFILE, is_new, published: false };
         if [PROFILE_FILE, SUMMARY_FILE].iter().any(|name| claim.directory.join(name).symlink_metadata().is_ok()) {
             return Err(ErrorKind::AlreadyExists.into());
         }
         Ok((claim, file))
+    }
+
+    /// For a second result of the run that has published to `directory`. The first stays until this one is whole.
+    pub fn renew(directory: PathBuf) -> io::Result<(Self, File)> {
+        // Another job that is looking for a directory may have the first name for a moment.
+        let file = File::create(directory.join(RENEWED_PROFILE))?;
+        Ok((Self { directory, partial: RENEWED_PROFILE, is_new: false, published: false }, file))
     }
 
     /// Gives the finished profile its name, and puts the summary beside it.
@@ -88,9 +97,10 @@ impl Claim {
         // Network file systems report a full disk only now.
         profile.sync_all()?;
         let path = |name| self.directory.join(name);
-        fs::write(path(PARTIAL_SUMMARY), summary)?;
-        fs::rename(path(PARTIAL_SUMMARY), path(SUMMARY_FILE))?;
-        fs::rename(path(PARTIAL_PROFILE), path(PROFILE_FILE))?;
+        let written = fs::write(path(PARTIAL_SUMMARY), summary)
+            .and_then(|()| fs::rename(path(PARTIAL_SUMMARY), path(SUMMARY_FILE)));
+        written.inspect_err(|_| _ = fs::remove_file(path(PARTIAL_SUMMARY)))?;
+        fs::rename(path(self.partial), path(PROFILE_FILE))?;
         self.published = true;
         Ok(self.directory.clone())
     }
@@ -99,8 +109,7 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         if !self.published {
-            fs::remove_file(self.directory.join(PARTIAL_SUMMARY)).ok();
-            fs::remove_file(self.directory.join(PARTIAL_PROFILE)).ok();
+            fs::remove_file(self.directory.join(self.partial)).ok();
             if self.is_new {
                 fs::remove_dir(&self.directory).ok();
             }

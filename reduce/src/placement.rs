@@ -9,9 +9,11 @@ use crate::calltree::{CallTree, PathId, ROOT, artificial};
 use crate::metrics::{self, MetricId};
 use crate::naming::Names;
 use crate::paths::{Paths, call_region, unsampled_region};
+use crate::replaying::Replayed;
 use crate::{Measurement, StartUp, idleness};
 
 /// A value in nanoseconds, bytes or occurrences. It is yet to be added to the metric's ancestors.
+#[derive(Clone, Copy)]
 pub struct Entry {
     pub metric: MetricId,
     pub path: PathId,
@@ -31,6 +33,8 @@ pub struct Placed {
     pub tree: CallTree,
     pub entries: Vec<Entry>,
     pub marked: MarkedCalls,
+    pub opening_call: Option<PathId>,
+    pub replayed: Option<Replayed>,
 }
 
 impl Placed {
@@ -42,9 +46,15 @@ impl Placed {
 }
 
 /// `window` is the length of the longest rank's window.
-pub fn place(measurement: &Measurement, code: &[Option<Address>], names: &Names, window: u64) -> Placed {
+pub fn place<'a>(
+    measurement: &'a Measurement,
+    code: &[Option<Address>],
+    names: &Names,
+    window: u64,
+) -> (Paths<'a>, Placed) {
     let recording = &measurement.recording;
-    let mut placed = Placed { tree: CallTree::new(""), entries: Vec::new(), marked: MarkedCalls::default() };
+    let (entries, marked, opening_call, replayed) = Default::default();
+    let mut placed = Placed { tree: CallTree::new(""), entries, marked, opening_call, replayed };
     if let Some(start_up) = measurement.start_up {
         place_start_up(start_up, &mut placed);
     }
@@ -74,7 +84,7 @@ pub fn place(measurement: &Measurement, code: &[Option<Address>], names: &Names,
         }
     }
     idleness::add(&mut placed, recording.count(Role::Worker));
-    placed
+    (paths, placed)
 }
 
 fn place_start_up(start_up: StartUp, placed: &mut Placed) {
@@ -86,4 +96,5 @@ fn place_start_up(start_up: StartUp, placed: &mut Placed) {
     let call = placed.tree.child_named(top, &call_region(operation));
     placed.add(metrics::of_time(operation.class), call, 0, nanos);
     placed.add(metrics::named("visits"), call, 0, 1);
+    placed.opening_call = Some(call);
 }

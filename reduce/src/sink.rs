@@ -4,23 +4,42 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter};
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::Duration;
 
 use popmeter_cube::{Anchor, Row, Writer, storable};
 use popmeter_pop::convention::{self, attribute};
-use popmeter_pop::{Fold, Report, Selection};
+use popmeter_pop::{Fold, Instance, Replay, ReplayRecord, Report, Selection};
+
+use popmeter_transport::Outcome;
 
 use crate::calltree::PathId;
 use crate::definitions::Definitions;
 use crate::metrics::{self, MetricId, Source};
 use crate::output::Claim;
+use crate::replaying::{PAIRS, Replayed, WORK};
 use crate::stream::Cell;
-use crate::{Destination, Scope, notes, system};
+use crate::{Destination, Scope, imbalance, notes, system, wait_metrics};
 
 pub struct Finished {
     pub report: Report,
     /// The directory with the files. The report stands even if they could not be written.
     pub files: io::Result<PathBuf>,
+}
+
+impl Finished {
+    /// The result with the replay, unless only this one has got its files.
+    pub(crate) fn replaced_by(mut self, second: Outcome<Self>) -> Self {
+        let why = match second {
+            Ok(Self { files: Err(error), report }) if self.files.is_ok() => {
+                self.report = report;
+                error.to_string()
+            }
+            Ok(second) => return second,
+            Err(failure) => failure.to_string(),
+        };
+        self.report.notes.insert(0, format!("The files lack the replay's results, which could not be written: {why}."));
+        self
+    }
 }
 
 pub struct Sink {
@@ -35,6 +54,10 @@ pub struct Sink {
     /// The row that is being filled.
     row: Option<(MetricId, PathId)>,
     values: Vec<u64>,
+    /// What all threads have worked in its call path, if it is of the critical path's imbalance.
+    work: u64,
+    record: Option<ReplayRecord>,
+    has_pairs: bool,
 }
 
 fn attributes(job: &Definitions, scope: Scope) -> impl Iterator<Item = (String, String)> {
@@ -52,11 +75,49 @@ fn attributes(job: &Definitions, scope: Scope) -> impl Iterator<Item = (String, 
         .chain(notes.map(|(index, note)| (format!("{}{index:03}", attribute::NOTE), storable(&note))))
 }
 
+fn record(
+    Replayed { summary, seconds: taken, clock_uncertainty, worst }: &Replayed,
+    cnodes: &[PathId],
+) -> ReplayRecord {
+    let ratio = |part: u64, whole: u64| (whole > 0).then(|| (part as f64 / whole as f64).min(1.0));
+    let (doubts, ideal) = (summary.doubts, summary.ideal[0].min(summary.covered));
+    let replay = Replay {
+        coverage: if summary.cut.is_none() { 1.0 } else { ratio(summary.covered, summary.span).unwrap_or(0.0) },
+        seconds: *taken,
+        events: summary.events,
+        log_bytes: summary.log_bytes,
+        serialisation: ratio(summary.most_outside_mpi, ideal),
+        transfer: ratio(ideal, summary.covered),
+        unmatched: doubts.unmatched,
+        left_out: doubts.left_out,
+        foreign: doubts.foreign,
+        ambiguous: doubts.ambiguous,
+        clock_violations: doubts.violations,
+        clock_uncertainty: seconds(*clock_uncertainty),
+    };
+    let describe = |&(rank, popmeter_replay::Instance { length, start, location, partner, activity }): &(u32, _)| {
+        let path = cnodes[activity as usize] as usize;
+        Instance { length: seconds(length), start: seconds(start), rank, thread: location, partner, path }
+    };
+    let name = |&state| wait_metrics::name_of(state).to_owned();
+    ReplayRecord {
+        replay,
+        instances: summary.instances.iter().map(|(state, &count)| (name(state), count)).collect(),
+        worst: worst.iter().map(|(state, worst)| (name(state), worst.iter().map(describe).collect())).collect(),
+    }
+}
+
+fn seconds(nanos: u64) -> f64 {
+    nanos as f64 / 1e9
+}
+
 impl Sink {
-    pub fn new(job: Definitions, scope: Scope, destination: &Destination) -> Self {
-        let (regions, cnodes, _) = job.tree.to_cube();
+    /// `earlier` is the directory with this run's first profile, which is to be replaced.
+    pub fn new(job: Definitions, scope: Scope, destination: &Destination, earlier: Option<PathBuf>) -> Self {
+        let (regions, cnodes, cnode_of) = job.tree.to_cube();
         let attributes = attributes(&job, scope).collect();
-        let (metrics, metric_indexes) = metrics::to_cube(job.has_openmp);
+        let (metrics, metric_indexes) =
+            metrics::to_cube(job.has_openmp, job.replayed.as_ref().map(|replayed| &replayed.summary));
         let mut anchor = Anchor { attributes, metrics, regions, cnodes, ..Anchor::default() };
         let first_columns = system::describe(&job.ranks, scope, &mut anchor);
         let program: String = anchor.region_of(0).name.chars().take(100).collect();
@@ -76,11 +137,14 @@ impl Sink {
             is_parallel: popmeter_pop::inside_regions(&anchor),
             metric_indexes,
             fold: Fold::new(&anchor, &Selection::default()).expect("the default focus fits any profile of ours"),
-            file: destination
-                .claim(&label)
+            file: earlier
+                .map_or_else(|| destination.claim(&label), Claim::renew)
                 .map(|(claim, file)| (claim, Writer::new(BufWriter::with_capacity(1 << 20, file)))),
             row: None,
             values: vec![0; anchor.locations.len()],
+            work: 0,
+            has_pairs: false,
+            record: job.replayed.as_ref().map(|replayed| record(replayed, &cnode_of)),
             anchor,
         }
     }
@@ -92,20 +156,53 @@ impl Sink {
                 self.row = Some(run[0].row);
             }
             for cell in run {
-                self.values[self.first_columns[&cell.rank] + cell.thread as usize] = cell.value;
+                match cell.thread {
+                    _ if cell.row.0 == PAIRS => self.add_to_pairs(cell),
+                    WORK => self.work += cell.value,
+                    thread => self.values[self.first_columns[&cell.rank] + thread as usize] = cell.value,
+                }
             }
         }
     }
 
+    fn write(&mut self, write: impl FnOnce(&mut Writer<BufWriter<File>>, &Anchor) -> io::Result<()>) {
+        if let Ok(Err(error)) = self.file.as_mut().map(|(_, writer)| write(writer, &self.anchor)) {
+            self.file = Err(error);
+        }
+    }
+
+    fn write_pairs(&mut self, text: &str) {
+        const LONGEST_LINE: u64 = 90;
+        let header = if std::mem::replace(&mut self.has_pairs, true) { "" } else { convention::PAIRS_HEADER };
+        let largest = LONGEST_LINE.saturating_mul((self.first_columns.len() as u64 + 1).pow(2));
+        self.write(|writer, _| writer.text(convention::PAIRS_MEMBER, largest, &[header, text].concat()));
+    }
+
+    /// A pair's three values come in a row, with their place in the line as the thread.
+    fn add_to_pairs(&mut self, &Cell { row: (_, rank), rank: partner, thread, value }: &Cell) {
+        self.write_pairs(&match thread {
+            0 => format!("{rank},{partner},{value}"),
+            1 => format!(",{value}"),
+            _ => format!(",{:.9}\n", seconds(value)),
+        });
+    }
+
     fn end_row(&mut self) {
-        let Some((metric, cnode)) = self.row.take().map(|(metric, cnode)| (metric as usize, cnode as usize)) else {
+        let Some((metric, cnode)) =
+            self.row.take().filter(|row| row.0 != PAIRS).map(|(metric, cnode)| (metric as usize, cnode as usize))
+        else {
             return;
         };
-        let seconds = || self.values.iter().map(|&nanos| nanos as f64 / 1e9).collect::<Vec<_>>();
+        let seconds = || self.values.iter().copied().map(seconds).collect::<Vec<_>>();
         let row = match metrics::TABLE[metric].source {
             Source::Time(_) => Row::Real(seconds()),
-            Source::Derived(imbalance) => {
-                Row::Real(imbalance.row(&seconds(), &self.peers[usize::from(self.is_parallel[cnode])]))
+            Source::Derived(kind) => Row::Real(kind.row(&seconds(), &self.peers[usize::from(self.is_parallel[cnode])])),
+            Source::CriticalImbalance => {
+                let threads = self.peers[1].iter().filter(|&&is_peer| is_peer).count();
+                Row::Real(imbalance::on_critical_path(
+                    &seconds(),
+                    std::mem::take(&mut self.work) as f64 / 1e9 / threads as f64,
+                ))
             }
             Source::Occurrences(_) | Source::Bytes(_) => Row::Count(self.values.clone()),
         };
@@ -115,16 +212,19 @@ impl Sink {
         }
         let metric = self.metric_indexes[metric];
         self.fold.add(metric, cnode, &row);
-        if let Ok(Err(error)) = self.file.as_mut().map(|(_, writer)| writer.row(&self.anchor, metric, cnode, &row)) {
-            self.file = Err(error);
-        }
+        self.write(|writer, anchor| writer.row(anchor, metric, cnode, &row));
     }
 
-    pub fn finish(mut self, started: Instant) -> Finished {
+    /// `taken` tells how long the reduction has taken so far.
+    pub fn finish(mut self, taken: impl FnOnce() -> Duration) -> Finished {
         self.end_row();
-        let seconds = format!("{:.6}", started.elapsed().as_secs_f64());
+        if let Some(json) = self.record.as_ref().map(ReplayRecord::json) {
+            self.write_pairs("");
+            self.write(|writer, _| writer.text(convention::REPLAY_MEMBER, json.len() as u64, &json));
+        }
+        let seconds = format!("{:.6}", taken().as_secs_f64());
         self.anchor.attributes.insert(attribute::REDUCTION_SECONDS.to_owned(), seconds);
-        let report = self.fold.finish(&self.anchor);
+        let report = self.fold.finish(&self.anchor, self.record);
         let files = self
             .file
             .and_then(|(claim, writer)| claim.publish(writer.finish(&self.anchor)?.into_inner()?, &report.json()));

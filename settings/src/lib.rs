@@ -56,6 +56,18 @@ settings! {
          after the program, ranks x threads and the time. If it already holds a result, such a directory inside it.");
     summary: bool = ("POPMETER_SUMMARY", SWITCH, "on",
         "Print the summary on rank 0's standard error.");
+    replay: bool = ("POPMETER_REPLAY", SWITCH, "on",
+        "Log events, and replay them at the end to find wait states, their causes, Serialisation and Transfer.");
+    memory: u64 = ("POPMETER_MEMORY", SIZE, "64MiB",
+        "Memory for each rank's event log. What does not fit is spilled to disk.");
+    disk: u64 = ("POPMETER_DISK", SIZE, "4GiB",
+        "Disk space for each rank: a quarter for its log, and the rest for the replay. A log that needs more stops.");
+    spill: Option<PathBuf> = ("POPMETER_SPILL", DIRECTORY, "",
+        "Where to spill. If unset, the first of TMPDIR, /tmp and /var/tmp that is on a local disk.");
+    replay_time: Option<Duration> = ("POPMETER_REPLAY_TIME", LIMIT, "auto",
+        "How long the replay may take; auto is the larger of 10 s and 2% of the run. It then covers the run's start.");
+    rendezvous: u64 = ("POPMETER_RENDEZVOUS", SIZE, "32KiB",
+        "The size from which a standard send waits for its receive on the ideal network.");
     path_memory: u64 = ("POPMETER_PATH_MEMORY", SIZE, "16MiB",
         "Memory for each rank's call tree. Call paths that no longer fit are pooled, and totals are kept.");
     check_paths: bool = ("POPMETER_CHECK_PATHS", SWITCH, "off",
@@ -66,10 +78,6 @@ settings! {
         "Hardware counters to read. Reserved: this version reads none.");
     sample: Option<u32> = ("POPMETER_SAMPLE", RATE, "off",
         "How often to sample each thread's stack. Reserved: this version takes no samples.");
-    replay: bool = ("POPMETER_REPLAY", SWITCH, "off",
-        "Replay the run to find wait states. Reserved: this version has no replay.");
-    memory: u64 = ("POPMETER_MEMORY", SIZE, "64MiB",
-        "Memory for each rank's event log. Reserved: this version keeps no log.");
     snapshot: Option<Duration> = ("POPMETER_SNAPSHOT", PERIOD, "off",
         "How often to save each rank's state. Reserved: this version saves none.");
 }
@@ -139,7 +147,6 @@ impl Settings {
         let requests = [
             ("POPMETER_COUNTERS", self.counters != Events::Off),
             ("POPMETER_SAMPLE", self.sample.is_some()),
-            ("POPMETER_REPLAY", self.replay),
             ("POPMETER_SNAPSHOT", self.snapshot.is_some()),
         ];
         requests.into_iter().filter_map(|(variable, requested)| requested.then_some(variable)).collect()

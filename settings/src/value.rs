@@ -17,6 +17,8 @@ pub const DIRECTORY: Kind<Option<PathBuf>> = Kind { placeholder: "DIR", accepts:
 pub const SIZE: Kind<u64> = Kind { placeholder: "SIZE", accepts: "a size such as 512K, 64MiB or 1.5GB", parse: size };
 pub const PERIOD: Kind<Option<Duration>> =
     Kind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or off", parse: period };
+pub const LIMIT: Kind<Option<Duration>> =
+    Kind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or auto", parse: limit };
 pub const RATE: Kind<Option<u32>> =
     Kind { placeholder: "HZ", accepts: "a rate from 1 to 10000 Hz such as 100 or 1kHz, on, or off", parse: rate };
 pub const EVENTS: Kind<Events> =
@@ -86,6 +88,10 @@ fn period(text: &OsStr) -> Option<Option<Duration>> {
     Some((millis > 0).then(|| Duration::from_millis(millis)))
 }
 
+fn limit(text: &OsStr) -> Option<Option<Duration>> {
+    if word(text)? == "auto" { Some(None) } else { period(text).filter(Option::is_some) }
+}
+
 fn rate(text: &OsStr) -> Option<Option<u32>> {
     if let Some(on) = switch(text) {
         return Some(on.then_some(USUAL_RATE));
@@ -143,6 +149,7 @@ mod tests {
         }
         assert_eq!(period("OFF".as_ref()), Some(None));
         assert_eq!(period("soon".as_ref()), None);
+        assert_eq!(["Auto", "2s", "off"].map(|text| limit(text.as_ref())), [Some(None), period("2s".as_ref()), None]);
     }
 
     #[test]

@@ -25,6 +25,11 @@ int main(void) {
 #else
     printf("status_arrival %zu %zu\n", offsetof(MPI_Status, count_hi_and_cancelled), offsetof(MPI_Status, count_lo));
 #endif
+    NUMBER("status_source", offsetof(MPI_Status, MPI_SOURCE));
+    NUMBER("status_tag", offsetof(MPI_Status, MPI_TAG));
+    NUMBER("any_source", MPI_ANY_SOURCE);
+    NUMBER("any_tag_is_negative", MPI_ANY_TAG < 0 && MPI_UNDEFINED < 0);
+    NUMBER("lock_exclusive", MPI_LOCK_EXCLUSIVE);
     NUMBER("status_ignore", MPI_STATUS_IGNORE);
     NUMBER("statuses_ignore", MPI_STATUSES_IGNORE);
     NUMBER("in_place", MPI_IN_PLACE);

@@ -1,6 +1,7 @@
 //! Building and running programs.
 
 use std::ffi::OsStr;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, Once};
@@ -54,6 +55,11 @@ pub fn tool(name: &str) -> String {
     let path = target().join("python/bin").join(name);
     assert!(path.exists(), "{path:?} is missing; run scripts/test");
     path.display().to_string()
+}
+
+/// Not with `eprintln!`, which the test runner would swallow.
+pub fn skip(why: &str) {
+    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
 }
 
 /// One test's directory. Only one exists at a time, as known answers need the cores to themselves.
@@ -168,6 +174,11 @@ impl Job<'_> {
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    pub fn envs<const N: usize>(mut self, variables: [(&str, &str); N]) -> Self {
+        self.command.envs(variables);
         self
     }
 

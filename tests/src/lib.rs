@@ -4,5 +4,5 @@
 mod case;
 mod profile;
 
-pub use case::{Case, Job, Mpi, Ran, release, root, tool};
+pub use case::{Case, Job, Mpi, Ran, release, root, skip, tool};
 pub use profile::{Profile, assert_near};

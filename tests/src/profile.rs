@@ -51,14 +51,40 @@ impl Profile {
             let classes = self.summary["time"].as_object().unwrap().values().filter_map(Value::as_f64);
             assert_near(classes.sum(), self.number("/locations") * self.number("/runtime"), 1e-6);
         }
+        if self.summary["replay"]["clock_uncertainty"] == 0.0 {
+            assert_eq!(self.number("/replay/clock_violations"), 0.0, "one host has one clock");
+        }
+        if self.anchor.metric("popmeter_ideal_time").and(self.anchor.metric("critical_path")).is_some() {
+            // The ranks' windows start at slightly different times.
+            assert_near(self.total("critical_path"), self.number("/runtime"), 0.03);
+        }
+    }
+
+    #[track_caller]
+    pub fn assert_all_matched(&self) {
+        let doubts = ["unmatched", "left_out", "foreign"].map(|key| self.number(&format!("/replay/{key}")));
+        assert_eq!((self.number("/replay/coverage"), doubts), (1.0, [0.0; 3]));
+    }
+
+    /// Locations are in the order of their hosts. This is for runs without threads.
+    pub fn in_rank_order(mut self) -> Self {
+        for row in self.rows.values_mut() {
+            let by_host = row.clone();
+            self.anchor.groups.iter().zip(by_host).for_each(|(group, value)| row[group.rank as usize] = value);
+        }
+        self
     }
 
     /// A metric's values without those of its child metrics.
     pub fn own(&self, metric: usize, cnode: usize) -> Vec<f64> {
+        self.without(metric, cnode, |_| true)
+    }
+
+    pub fn without(&self, metric: usize, cnode: usize, is_taken_out: impl Fn(usize) -> bool) -> Vec<f64> {
         let mut own = self.rows.get(&(metric, cnode)).cloned().unwrap_or_default();
         let children =
             (0..self.anchor.metrics.len()).filter(|&child| self.anchor.metrics[child].parent == Some(metric));
-        for row in children.filter_map(|child| self.rows.get(&(child, cnode))) {
+        for row in children.filter(|&child| is_taken_out(child)).filter_map(|child| self.rows.get(&(child, cnode))) {
             own.iter_mut().zip(row).for_each(|(own, part)| *own -= part);
         }
         own

@@ -36,6 +36,17 @@ pub trait Transport {
     async fn receive(&self, from: u32) -> Outcome<Vec<u8>>;
 }
 
+/// Messages that any rank may send at any time, apart from the ordered ones. Those of one sender stay in order.
+#[expect(async_fn_in_trait, reason = "futures stay on the thread that made them")]
+pub trait Mailbox: Transport {
+    /// Returns at once. It is for the protocol to bound what is under way.
+    fn post(&self, to: u32, message: Vec<u8>) -> Outcome<()>;
+    /// A message that has arrived, and its sender.
+    async fn collect(&self) -> Outcome<Option<(u32, Vec<u8>)>>;
+    /// Like `collect`, but `None` only after a lull: a silence that is long for a network, such as a second.
+    async fn await_post(&self) -> Outcome<Option<(u32, Vec<u8>)>>;
+}
+
 /// Runs a local step of a protocol on `rank`. A panic becomes a failure, so that the rank can go on relaying.
 pub fn attempt<T>(rank: u32, step: impl FnOnce() -> T) -> Outcome<T> {
     catch_unwind(AssertUnwindSafe(step)).map_err(|panic| {

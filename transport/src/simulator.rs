@@ -1,12 +1,12 @@
 //! Many ranks on one thread, scheduled in a seeded order.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use crate::{Outcome, Transport};
+use crate::{Mailbox, Outcome, Transport};
 
 struct Envelope {
     message: Vec<u8>,
@@ -22,6 +22,25 @@ struct Network {
     /// Per rank, the longest chain of messages that leads to its present state.
     rounds: Vec<u32>,
     largest_message: usize,
+    mailboxes: Vec<Letterbox>,
+}
+
+#[derive(Default)]
+struct Letterbox {
+    letters: VecDeque<(u32, Vec<u8>)>,
+    is_awaited: bool,
+    /// Set when no rank can go on, which stands for a long time without a message.
+    lull: bool,
+}
+
+impl Network {
+    /// Wakes all ranks that await post.
+    fn lull(&mut self) {
+        for (mailbox, rank) in self.mailboxes.iter_mut().zip(0..).filter(|(mailbox, _)| mailbox.is_awaited) {
+            (mailbox.is_awaited, mailbox.lull) = (false, true);
+            self.runnable.push(rank);
+        }
+    }
 }
 
 /// One simulated rank's end of the network.
@@ -69,6 +88,30 @@ impl Transport for Simulated {
     }
 }
 
+impl Mailbox for Simulated {
+    fn post(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
+        let network = &mut *self.network.borrow_mut();
+        let mailbox = &mut network.mailboxes[to as usize];
+        mailbox.letters.push_back((self.rank, message));
+        network.runnable.extend(std::mem::take(&mut mailbox.is_awaited).then_some(to));
+        Ok(())
+    }
+
+    async fn collect(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+        Ok(self.network.borrow_mut().mailboxes[self.rank as usize].letters.pop_front())
+    }
+
+    async fn await_post(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+        poll_fn(|_| {
+            let mailbox = &mut self.network.borrow_mut().mailboxes[self.rank as usize];
+            let letter = mailbox.letters.pop_front();
+            mailbox.is_awaited = !std::mem::take(&mut mailbox.lull) && letter.is_none();
+            if mailbox.is_awaited { Poll::Pending } else { Poll::Ready(Ok(letter)) }
+        })
+        .await
+    }
+}
+
 /// What a simulated job returned, and what it asked of the network.
 #[derive(Debug)]
 pub struct Simulation<T> {
@@ -81,14 +124,19 @@ pub struct Simulation<T> {
 
 /// Runs `program` on `size` ranks until none can go on. The same seed gives the same order.
 pub fn simulate<T, F: Future<Output = T>>(size: u32, seed: u64, program: impl Fn(Simulated) -> F) -> Simulation<T> {
-    let network = Network { runnable: (0..size).collect(), rounds: vec![0; size as usize], ..Network::default() };
+    let (rounds, mailboxes) = (vec![0; size as usize], (0..size).map(|_| Letterbox::default()).collect());
+    let network = Network { runnable: (0..size).collect(), rounds, mailboxes, ..Network::default() };
     let network = Rc::new(RefCell::new(network));
     let start = |rank| Some(Box::pin(program(Simulated { rank, size, network: Rc::clone(&network) })));
     let mut ranks: Vec<_> = (0..size).map(start).collect();
     let mut results: Vec<_> = (0..size).map(|_| None).collect();
     let mut random = fastrand::Rng::with_seed(seed);
     let mut next = || {
-        let runnable = &mut network.borrow_mut().runnable;
+        let mut network = network.borrow_mut();
+        if network.runnable.is_empty() {
+            network.lull();
+        }
+        let runnable = &mut network.runnable;
         (!runnable.is_empty()).then(|| runnable.swap_remove(random.usize(..runnable.len())) as usize)
     };
     let mut context = Context::from_waker(Waker::noop());

@@ -4,6 +4,7 @@
 //! call is in place. Only arguments that are significant on this rank are touched; the others may be anything.
 
 use popmeter_callpath::OutOfMemory;
+use popmeter_eventlog::Pattern;
 
 use crate::arguments::{Buffer, Counts, Data, Handle, Handles};
 use crate::calls::communicators::{Shape, neighbourhood, shape};
@@ -62,7 +63,7 @@ fn left_in_place(buffer: Buffer, shape: Shape) -> Option<usize> {
     (buffer.in_place && !shape.is_inter).then_some(shape.rank)
 }
 
-/// The bytes that this rank handles as the root, and as one of those that the root deals with.
+/// Whether this rank is the root; the bytes that it handles as such, and as one of those that the root deals with.
 fn rooted(
     mpi: &Mpi,
     blocks: Blocks,
@@ -70,13 +71,14 @@ fn rooted(
     own: Data,
     root: i64,
     comm: Handle,
-) -> Result<[u64; 2], OutOfMemory> {
+) -> Result<(bool, u64, u64), OutOfMemory> {
     let shape = shape(mpi, comm)?;
     let is_root = root == if shape.is_inter { mpi.abi.root.into() } else { shape.rank as i64 };
     let in_place = left_in_place(buffer, shape).filter(|_| is_root);
     // In an inter-communicator, the root's own group gives a negative root and has no blocks.
     let has_block = root >= 0 && in_place.is_none();
-    Ok([if is_root { blocks.all(mpi, shape.peers, in_place) } else { 0 }, if has_block { mpi.bytes(own) } else { 0 }])
+    let all = if is_root { blocks.all(mpi, shape.peers, in_place) } else { 0 };
+    Ok((is_root, all, if has_block { mpi.bytes(own) } else { 0 }))
 }
 
 pub fn broadcast(mpi: &Mpi, data: Data, root: i64, comm: Handle) -> Counted {
@@ -84,11 +86,13 @@ pub fn broadcast(mpi: &Mpi, data: Data, root: i64, comm: Handle) -> Counted {
 }
 
 pub fn scatter(mpi: &Mpi, blocks: Blocks, buffer: Buffer, own: Data, root: i64, comm: Handle) -> Counted {
-    rooted(mpi, blocks, buffer, own, root, comm).map(|[all, own]| Traffic::collective(all, own))
+    rooted(mpi, blocks, buffer, own, root, comm)
+        .map(|(is_root, all, own)| Traffic::rooted(comm, Pattern::OneToAll, is_root, all, own))
 }
 
 pub fn gather(mpi: &Mpi, buffer: Buffer, own: Data, blocks: Blocks, root: i64, comm: Handle) -> Counted {
-    rooted(mpi, blocks, buffer, own, root, comm).map(|[all, own]| Traffic::collective(own, all))
+    rooted(mpi, blocks, buffer, own, root, comm)
+        .map(|(is_root, all, own)| Traffic::rooted(comm, Pattern::AllToOne, is_root, own, all))
 }
 
 #[inline(always)]
@@ -96,7 +100,9 @@ pub fn all_to_all(mpi: &Mpi, buffer: Buffer, outgoing: Blocks, incoming: Blocks,
     let shape = shape(mpi, comm)?;
     let in_place = left_in_place(buffer, shape);
     let received = incoming.all(mpi, shape.peers, in_place);
-    Ok(Traffic::collective(if in_place.is_some() { received } else { outgoing.all(mpi, shape.peers, None) }, received))
+    let sent = if in_place.is_some() { received } else { outgoing.all(mpi, shape.peers, None) };
+    let pattern = if matches!(incoming, Blocks::Equal(..)) { Pattern::AllToAll } else { Pattern::Irregular };
+    Ok(Traffic::collective(comm, pattern, sent, received))
 }
 
 pub fn all_gather(mpi: &Mpi, buffer: Buffer, own: Data, incoming: Blocks, comm: Handle) -> Counted {
@@ -106,7 +112,7 @@ pub fn all_gather(mpi: &Mpi, buffer: Buffer, own: Data, incoming: Blocks, comm: 
         Some(rank) => incoming.one(mpi, rank) * (shape.peers as u64 - 1),
         None => mpi.bytes(own) * shape.peers as u64,
     };
-    Ok(Traffic::collective(sent, incoming.all(mpi, shape.peers, in_place)))
+    Ok(Traffic::collective(comm, Pattern::AllToAll, sent, incoming.all(mpi, shape.peers, in_place)))
 }
 
 /// Here the blocks are those of the local group, also in an inter-communicator.
@@ -114,7 +120,12 @@ pub fn reduce_scatter(mpi: &Mpi, buffer: Buffer, blocks: Blocks, comm: Handle) -
     let shape = shape(mpi, comm)?;
     let in_place = left_in_place(buffer, shape);
     let contributors = shape.peers as u64 - u64::from(in_place.is_some());
-    Ok(Traffic::collective(blocks.all(mpi, shape.size, in_place), blocks.one(mpi, shape.rank) * contributors))
+    Ok(Traffic::collective(
+        comm,
+        Pattern::AllToAll,
+        blocks.all(mpi, shape.size, in_place),
+        blocks.one(mpi, shape.rank) * contributors,
+    ))
 }
 
 /// An exclusive scan has no block for itself, and so passes no buffer.
@@ -122,11 +133,16 @@ pub fn scan(mpi: &Mpi, buffer: Option<Buffer>, data: Data, comm: Handle) -> Coun
     let Shape { rank, size, .. } = shape(mpi, comm)?;
     let own = usize::from(buffer.is_some_and(|buffer| !buffer.in_place));
     let block = mpi.bytes(data);
-    Ok(Traffic::collective(block * (size - rank - 1 + own) as u64, block * (rank + own) as u64))
+    Ok(Traffic::collective(comm, Pattern::Scan, block * (size - rank - 1 + own) as u64, block * (rank + own) as u64))
 }
 
 pub fn neighbours(mpi: &Mpi, outgoing: Blocks, incoming: Blocks, comm: Handle) -> Counted {
     let around = neighbourhood(mpi, comm)?;
     let total = |blocks: Blocks, count| blocks.sum(mpi, (0..count).filter(|&neighbour| around.exists(neighbour)));
-    Ok(Traffic::collective(total(outgoing, around.destinations), total(incoming, around.sources)))
+    Ok(Traffic::collective(
+        comm,
+        Pattern::Neighbours,
+        total(outgoing, around.destinations),
+        total(incoming, around.sources),
+    ))
 }

@@ -1,13 +1,15 @@
 //! What is known of each communicator: asked once, on first use, and dropped when it is freed.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use popmeter_callpath::{OutOfMemory, StableMap};
 use popmeter_reduce::Grid;
 
 use crate::arguments::{Handle, Handles};
-use crate::context::Context;
+use crate::calls::circles;
+use crate::context::{Context, SUCCESS};
 use crate::library::{Mpi, out};
 use crate::words::Words;
 use popmeter_profile::entry::call;
@@ -110,18 +112,66 @@ fn ask_neighbourhood(mpi: &Mpi, comm: Handle) -> [u64; 4] {
     [1, sources as u64, destinations as u64, absent]
 }
 
-/// Forgets the communicator first, since its handle can be reused at once. Frees inside callbacks count too.
+/// The ranks of the neighbours, and whether each is a source. `comm` must be valid and have a topology.
+pub fn neighbours(mpi: &Mpi, comm: Handle) -> Result<Vec<(u32, bool)>, OutOfMemory> {
+    let (functions, Neighbourhood { sources, destinations, .. }) = (&mpi.functions, neighbourhood(mpi, comm)?);
+    // The last word keeps all pointers valid where there are no neighbours.
+    let (count, mut words) = (sources + destinations, Vec::<c_int>::new());
+    words.try_reserve_exact(2 * count + 1)?;
+    words.resize(2 * count + 1, -1);
+    let first = words.as_mut_ptr();
+    let at = |index| first.wrapping_add(index) as usize;
+    // SAFETY: each function gets the arguments of its signature, and room for the ranks and then for their weights.
+    unsafe {
+        let topology = mpi.ask(functions.topo_test, comm);
+        for start in [0, sources] {
+            if topology == mpi.abi.cart {
+                for dimension in 0..sources / 2 {
+                    call(
+                        functions.cart_shift,
+                        [comm.0, dimension, 1, at(start + 2 * dimension), at(start + 2 * dimension + 1)],
+                    );
+                }
+            } else if topology == mpi.abi.graph {
+                call(functions.graph_neighbors, [comm.0, shape(mpi, comm)?.rank, sources, at(start)]);
+            } else {
+                call(
+                    functions.dist_graph_neighbors,
+                    [comm.0, sources, at(0), at(count), destinations, at(sources), at(count + sources)],
+                );
+            }
+        }
+    }
+    let mut neighbours = Vec::new();
+    neighbours.try_reserve_exact(count)?;
+    neighbours.extend((0..count).filter_map(|index| Some((words[index].try_into().ok()?, index < sources))));
+    Ok(neighbours)
+}
+
+/// The callbacks of its attributes may still use the communicator, but where threads call MPI at once, its handle can
+/// be reused before the call returns. Frees inside callbacks count too.
 pub fn free(cx: Context, comm: Handles) -> c_int {
-    if let Some(known) = comm.input().and_then(|comm| COMMUNICATORS.get([comm.0])) {
+    let (comm, is_concurrent) = (comm.input(), cx.mpi.concurrent.load(Ordering::Relaxed));
+    let forget = |&comm: &Handle| {
+        circles::forget(comm);
+        forget_shape(comm);
+    };
+    comm.iter().filter(|_| is_concurrent).for_each(forget);
+    let result = cx.timed();
+    comm.iter().filter(|_| !is_concurrent && result == SUCCESS).for_each(forget);
+    result
+}
+
+pub fn forget_shape(comm: Handle) {
+    if let Some(known) = COMMUNICATORS.get([comm.0]) {
         known.shape.set_first(0);
         known.neighbourhood.set_first(0);
     }
-    cx.counts(|_| Ok(()))
 }
 
 /// `MPI_Cart_create` and `MPI_Cart_sub`.
-pub fn make_grid(cx: Context, made: Handles) -> c_int {
-    cx.counts(|_| {
+pub fn make_grid(cx: Context, parent: Handle, made: Handles) -> c_int {
+    cx.counts(|thread, _| {
         // SAFETY: the call has succeeded, and so has set the handle.
         let comm = unsafe { made.get(0) };
         let has_world = crate::world::is_running();
@@ -133,7 +183,7 @@ pub fn make_grid(cx: Context, made: Handles) -> c_int {
                 grids.push(grid);
             }
         }
-        Ok(())
+        circles::note_derived(thread, cx.mpi, parent, comm)
     })
 }
 
@@ -147,12 +197,8 @@ fn describe_grid(mpi: &Mpi, comm: Handle) -> Option<Grid> {
         call(functions.cart_get, [comm.0, count, sizes, periodic, position]);
         // Translating all members takes quadratic time in Open MPI.
         let last = mpi.ask(functions.comm_size, comm) - 1;
-        let (mut some, mut members) = ([0, last.min(1), last / 2, last], [0; 4]);
-        mpi.with_group(comm, |group| {
-            mpi.with_group(mpi.comm_world, |world| {
-                call(functions.group_translate_ranks, [group.0, some.len(), out(&mut some), world.0, out(&mut members)])
-            })
-        })??;
+        let mut members = [0, last.min(1), last / 2, last];
+        mpi.with_group(comm, |group| mpi.translate(group, &mut members))??;
         let [sizes, periodic, position] = columns.map(|column| column.into_iter().map(|value| value as u32));
         let dimensions = sizes.zip(periodic.map(|periodic| periodic != 0)).collect();
         Some(Grid { members: members.into(), dimensions, position: position.collect() })

@@ -6,11 +6,11 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
-use popmeter_profile::{Count, with_thread};
+use popmeter_profile::with_thread;
 
 use crate::arguments::{Handle, Handles, Ints, STATUS_WORDS, StatusArgument};
 use crate::calls::requests::{self, REQUEST_WORDS, Request};
-use crate::context::{Context, SUCCESS};
+use crate::context::{Context, SUCCESS, note_poll};
 
 /// How a call tells which requests it has completed.
 #[derive(Clone, Copy)]
@@ -130,7 +130,7 @@ pub fn complete(
     let scratch = match few.get_mut(..words) {
         Some(few) => few,
         None => {
-            let Some(scratch) = scratch(words) else { return cx.run(visit, |_, _| Ok(())) };
+            let Some(scratch) = scratch(words) else { return cx.run_timed(visit) };
             &mut many.insert(scratch)[..]
         }
     };
@@ -154,18 +154,13 @@ pub fn complete(
                 && unsafe { cx.mpi.ask(cx.mpi.functions.error_class, Handle(result as usize)) }
                     == cx.mpi.abi.err_in_status;
             // SAFETY: in both cases the call has set its results.
-            match if result == SUCCESS || partly { unsafe { which().completed(count) } } else { Some(0) } {
-                None => visit.tally().add(Count::EmptyPolls, 1),
-                Some(completed) => {
-                    for nth in 0..completed {
-                        // SAFETY: the call has filled in this many indices and statuses.
-                        let (index, status) = unsafe { (which().request(nth), statuses.get(nth)) };
-                        if let Some(request) =
-                            (!partly || status.error == SUCCESS).then(|| pending.retire(index)).flatten()
-                        {
-                            request.count_completion(thread, visit.tally(), status);
-                        }
-                    }
+            let completed = if result == SUCCESS || partly { unsafe { which().completed(count) } } else { Some(0) };
+            note_poll(thread, visit.tally(), completed.is_none());
+            for nth in 0..completed.unwrap_or(0) {
+                // SAFETY: the call has filled in this many indices and statuses.
+                let (index, status) = unsafe { (which().request(nth), statuses.get(nth)) };
+                if let Some(request) = (!partly || status.error == SUCCESS).then(|| pending.retire(index)).flatten() {
+                    request.count_completion(thread, visit.tally(), status);
                 }
             }
             // A request that failed is gone too, though it moved nothing that can be counted.

@@ -14,8 +14,12 @@ pub enum Access {
 
 pub fn read(access: Access) -> Traffic {
     match access {
-        Access::Individual => Traffic { start: Start::Event(Count::IndividualReads), finish: Finish::IndividualRead },
-        Access::Collective => Traffic { start: Start::Event(Count::CollectiveReads), finish: Finish::CollectiveRead },
+        Access::Individual => {
+            Traffic { start: Start::Event(Count::IndividualReads), ..Traffic::finishing(Finish::IndividualRead) }
+        }
+        Access::Collective => {
+            Traffic { start: Start::Event(Count::CollectiveReads), ..Traffic::finishing(Finish::CollectiveRead) }
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What each kind of MPI call means, written once per kind.
 
+pub mod circles;
 pub mod collectives;
 pub mod communicators;
 pub mod completion;

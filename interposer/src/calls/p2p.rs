@@ -1,37 +1,99 @@
-//! Point-to-point traffic (MPI 5.0, chapters 3 and 4). Nothing is counted to or from `MPI_PROC_NULL`.
+//! Point-to-point traffic (MPI 5.0, chapters 3 and 4). Nothing is counted or logged to or from `MPI_PROC_NULL`.
 //!
 //! That is judged from the arguments: MPICH 4.0 reports source 0 for a non-blocking receive from it.
 
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::arguments::{Data, Handles};
+use popmeter_callpath::StableMap;
+use popmeter_eventlog::{Event, SendMode};
+
+use crate::arguments::{Data, Handle, Handles, Ints, STATUS_WORDS, StatusArgument};
+use crate::calls::circles;
+use crate::context::Context;
 use crate::library::Mpi;
+use crate::route::{Envelope, Outgoing, Route};
 use crate::traffic::{Finish, Start, Traffic};
+use crate::words::Words;
 
 /// Set once a receive has been counted at its posted size.
 pub static POSTED_SIZE_USED: AtomicBool = AtomicBool::new(false);
 
+/// For each message that a probe has taken: the request under which its receive is logged, or 0.
+static MESSAGES: StableMap<Words<1>> = StableMap::new();
+
 #[inline(always)]
-pub fn send(mpi: &Mpi, data: Data, to: i64) -> Traffic {
-    if to == i64::from(mpi.abi.proc_null) { Traffic::NONE } else { Traffic::starting(Start::Send(mpi.bytes(data))) }
+pub fn send(mpi: &Mpi, data: Data, to: i64, tag: i64, comm: Handle, mode: SendMode) -> Traffic {
+    if to == i64::from(mpi.abi.proc_null) {
+        return Traffic::NONE;
+    }
+    let outgoing = Outgoing { envelope: Envelope { comm, peer: to, tag }, bytes: mpi.bytes(data), mode };
+    Traffic::starting(Start::Send(outgoing.bytes)).along(Route::Messages(Some(outgoing), None))
 }
 
 #[inline(always)]
-pub fn receive(mpi: &Mpi, from: i64) -> Traffic {
-    if from == i64::from(mpi.abi.proc_null) { Traffic::NONE } else { Traffic::finishing(Finish::Receive) }
+pub fn receive(mpi: &Mpi, from: i64, tag: i64, comm: Handle) -> Traffic {
+    if from == i64::from(mpi.abi.proc_null) {
+        return Traffic::NONE;
+    }
+    Traffic::finishing(Finish::Receive).along(Route::Messages(None, Some(Envelope { comm, peer: from, tag })))
+}
+
+pub fn receive_partitions(mpi: &Mpi, from: i64, tag: i64, comm: Handle) -> Traffic {
+    let traffic = receive(mpi, from, tag, comm);
+    if let Route::Messages(_, Some(envelope)) = traffic.route {
+        traffic.along(Route::PartitionsFrom(envelope))
+    } else {
+        traffic
+    }
 }
 
 /// To be asked before the call, which overwrites the handle.
 pub fn receive_matched(mpi: &Mpi, message: Handles) -> Traffic {
-    if message.input() == Some(mpi.message_no_proc) { Traffic::NONE } else { Traffic::finishing(Finish::Receive) }
+    let Some(message) = message.input().filter(|&message| message != mpi.message_no_proc) else { return Traffic::NONE };
+    let request = MESSAGES.get([message.0]).map(|request| request.get()[0]).filter(|&request| request != 0);
+    Traffic::finishing(Finish::Receive).along(request.map_or(Route::None, Route::Matched))
 }
 
-/// `MPI_Isendrecv`.
-pub fn exchange(mpi: &Mpi, outgoing: Data, to: i64, incoming: Data, from: i64) -> Traffic {
-    let mut traffic = send(mpi, outgoing, to).and(receive(mpi, from));
+/// `MPI_Isendrecv`, from the traffic of its two halves.
+pub fn exchange(mpi: &Mpi, outgoing: Traffic, incoming: Traffic, posted: Data) -> Traffic {
+    let mut traffic = outgoing.and(incoming);
     if !mpi.abi.reports_isendrecv && matches!(traffic.finish, Finish::Receive) {
         POSTED_SIZE_USED.store(true, Ordering::Relaxed);
-        traffic.finish = Finish::ReceiveOf(mpi.bytes(incoming));
+        traffic.finish = Finish::ReceiveOf(mpi.bytes(posted));
     }
     traffic
+}
+
+/// A probe that blocks unless it has `found`, and that takes the message if it has `message`.
+pub fn probe(
+    cx: Context,
+    from: i64,
+    comm: Handle,
+    found: Option<Ints>,
+    message: Option<Handles>,
+    status: StatusArgument,
+) -> c_int {
+    let mut room = [0; STATUS_WORDS];
+    // SAFETY: the call has one status, and `room` outlives it.
+    let status = unsafe { status.observe(cx, room.as_mut_ptr()) };
+    cx.polls_and(found, &move |thread, _| {
+        if from == i64::from(cx.mpi.abi.proc_null) {
+            return Ok(());
+        }
+        // SAFETY: the call has found a message, and so has set its results.
+        let (status, message) = unsafe { (status.get(0), message.map(|message| message.get(0))) };
+        let (circle, source, tag) =
+            (circles::find(comm).map(|circle| circle.number()), status.source as u32, status.tag as u64);
+        let Some(message) = message else {
+            thread.log(circle.map_or(Event::Foreign, |circle| Event::Probe { circle, source, tag }));
+            return Ok(());
+        };
+        let id = circle.map_or(0, |_| thread.new_request());
+        MESSAGES.get_or_insert_with([message.0], Words::default)?.set([id]);
+        let receive = |circle| Event::Receive { request: Some(id + 1), circle, source: Some(source), tag: Some(tag) };
+        thread.log(circle.map_or(Event::Foreign, receive));
+        circle.inspect(|_| thread.log(Event::Probed { request: id + 1 }));
+        Ok(())
+    })
 }

@@ -6,20 +6,27 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::{OutOfMemory, StableMap};
+use popmeter_eventlog::{Codec, Event, MAX_EVENT_BYTES, RequestId, SendMode};
 use popmeter_profile::{Tally, Thread};
 
 use crate::arguments::{Handle, Handles, Outcome};
 use crate::context::Context;
+use crate::library::Mpi;
+use crate::route::{Plan, Route};
 use crate::traffic::{Finish, Start, Traffic, count_sends};
 use crate::words::Words;
 
-pub const REQUEST_WORDS: usize = 4;
+pub const REQUEST_WORDS: usize = 5;
 pub type Slot = Words<REQUEST_WORDS>;
+
+/// Room for the event that each start of a persistent request logs.
+const EVENT_WORDS: usize = 4;
 
 /// Set once a receive has been freed without its size being seen.
 pub static FREED_ACTIVE_RECEIVE: AtomicBool = AtomicBool::new(false);
 
 static REQUESTS: StableMap<Slot> = StableMap::new();
+static START_EVENTS: StableMap<Words<EVENT_WORDS>> = StableMap::new();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Life {
@@ -31,7 +38,12 @@ const ACTIVE: u64 = 1;
 const PERSISTENT: u64 = 1 << 1;
 const SENDS: u64 = 1 << 2;
 const COLLECTIVE: u64 = 1 << 3;
-const FINISH_SHIFT: u32 = 4;
+/// The log has a start under the request's id, and a receive under the next.
+const LOGGED: u64 = 1 << 4;
+const LOGGED_RECEIVE: u64 = 1 << 5;
+const WILDCARD: u64 = 1 << 6;
+const FILE: u64 = 1 << 7;
+const FINISH_SHIFT: u32 = 8;
 
 /// A request in the form in which it is stored. All zeros is one with nothing to count.
 #[derive(Clone, Copy)]
@@ -41,21 +53,23 @@ pub struct Request {
     received: u64,
     /// The address of the tally that counted its start, or 0.
     started_at: u64,
+    id: RequestId,
 }
 
 impl From<[u64; REQUEST_WORDS]> for Request {
     #[inline(always)]
-    fn from([flags, sent, received, started_at]: [u64; REQUEST_WORDS]) -> Self {
-        Self { flags, sent, received, started_at }
+    fn from([flags, sent, received, started_at, id]: [u64; REQUEST_WORDS]) -> Self {
+        Self { flags, sent, received, started_at, id }
     }
 }
 
 impl Request {
     #[inline(always)]
-    fn new(life: Life, Traffic { start, finish }: Traffic) -> Self {
+    fn new(life: Life, Traffic { start, finish, .. }: Traffic) -> Self {
         let (kind, sent, received) = match start {
             Start::Send(bytes) => (SENDS, bytes, 0),
             Start::Collective { sent, received } => (COLLECTIVE, sent, received),
+            Start::FileWrite { .. } => (FILE, 0, 0),
             _ => (0, 0, 0),
         };
         let (finish, received) = match finish {
@@ -66,7 +80,7 @@ impl Request {
             Finish::CollectiveRead => (4, 0),
         };
         let life = if life == Life::Persistent { PERSISTENT } else { 0 };
-        Self { flags: life | kind | finish << FINISH_SHIFT, sent, received, started_at: 0 }
+        Self { flags: life | kind | finish << FINISH_SHIFT, sent, received, started_at: 0, id: 0 }
     }
 
     #[inline(always)]
@@ -83,7 +97,7 @@ impl Request {
             4 => Finish::CollectiveRead,
             _ => Finish::Nothing,
         };
-        Traffic { start, finish }
+        Traffic { start, ..Traffic::finishing(finish) }
     }
 
     #[inline(always)]
@@ -93,7 +107,48 @@ impl Request {
 
     #[inline(always)]
     pub fn words(self) -> [u64; REQUEST_WORDS] {
-        [self.flags, self.sent, self.received, self.started_at]
+        [self.flags, self.sent, self.received, self.started_at, self.id]
+    }
+
+    /// Logs the start of one of its parts.
+    #[inline(always)]
+    fn log_start(&mut self, thread: &mut Thread, mut event: Event) {
+        match &mut event {
+            Event::Send { request, .. } | Event::Collective { request, .. } => {
+                (*request, self.flags) = (Some(self.id), self.flags | LOGGED);
+            }
+            Event::Receive { request, source, tag, .. } => {
+                let wildcard = if source.is_none() || tag.is_none() { WILDCARD } else { 0 };
+                (*request, self.flags) = (Some(self.id + 1), self.flags | LOGGED_RECEIVE | wildcard);
+            }
+            _ => {}
+        }
+        // Partitions go out only when they are ready.
+        if !matches!(event, Event::Send { mode: SendMode::Partitions, .. }) {
+            thread.log(event);
+        }
+    }
+
+    #[inline(always)]
+    fn log_completion(self, thread: &mut Thread, status: Outcome) {
+        let finish = self.traffic().finish;
+        // Only the status of a plain send or receive says whether it was cancelled.
+        let is_cancelled = status.cancelled && self.flags & COLLECTIVE == 0 && !matches!(finish, Finish::ReceiveOf(_));
+        for (flag, request) in [(LOGGED, self.id), (LOGGED_RECEIVE, self.id + 1)] {
+            if self.flags & flag == 0 {
+                continue;
+            }
+            if is_cancelled {
+                thread.log(Event::Cancelled { request });
+            } else if flag == LOGGED_RECEIVE && self.flags & WILDCARD != 0 && matches!(finish, Finish::Receive) {
+                thread.log(Event::Arrived { request, source: status.source as u32, tag: status.tag as u32 as u64 });
+            } else {
+                thread.log(Event::Completed { request });
+            }
+        }
+        if self.flags & FILE != 0 || matches!(finish, Finish::IndividualRead | Finish::CollectiveRead) {
+            thread.log(Event::FileAccess);
+        }
     }
 
     pub fn is_persistent(self) -> bool {
@@ -106,17 +161,18 @@ impl Request {
         slot.set_first(if self.is_persistent() { self.flags & !ACTIVE } else { 0 });
     }
 
-    /// Counts the completion of this request, if it was active.
+    /// Counts and logs the completion of this request, if it was active.
     #[inline(always)]
-    pub fn count_completion(self, thread: &Thread, tally: &Tally, status: Outcome) {
+    pub fn count_completion(self, thread: &mut Thread, tally: &Tally, status: Outcome) {
         if self.flags & ACTIVE == 0 {
             return;
         }
+        self.log_completion(thread, status);
         match self.traffic() {
-            Traffic { start: Start::Send(bytes), finish: Finish::Nothing } if status.cancelled => {
+            Traffic { start: Start::Send(bytes), finish: Finish::Nothing, .. } if status.cancelled => {
                 self.take_back(thread, bytes)
             }
-            traffic => traffic.finish.count(tally, || status),
+            traffic => traffic.finish.count(tally, status),
         }
     }
 
@@ -138,42 +194,95 @@ pub fn slot(handle: Handle) -> Option<&'static Slot> {
 
 /// Notes a new request. Even one with nothing to count is noted, as it replaces whatever had its handle.
 #[inline(always)]
-pub fn add(handle: Handle, life: Life, traffic: Traffic, tally: &'static Tally) -> Result<(), OutOfMemory> {
-    let mut request = Request::new(life, traffic);
+pub fn add(
+    thread: &mut Thread,
+    mpi: &Mpi,
+    handle: Handle,
+    life: Life,
+    traffic: Traffic,
+    tally: &'static Tally,
+) -> Result<(), OutOfMemory> {
+    let (mut request, plan) = (Request::new(life, traffic), traffic.route.plan(thread, mpi)?);
     if life == Life::Once {
         traffic.start.count(tally);
-        request = request.started(tally);
+        request = Request { id: thread.new_request(), ..request.started(tally) };
+        if let Route::Matched(id) = traffic.route {
+            (request.id, request.flags) = (id, request.flags | LOGGED_RECEIVE);
+        }
+        if let Some(event) = plan[0] {
+            request.log_start(thread, event);
+        }
+        if let Some(event) = plan[1] {
+            request.log_start(thread, event);
+        }
+    } else {
+        START_EVENTS.get_or_insert_with([handle.0], Words::default)?.set(packed(plan));
     }
     REQUESTS.get_or_insert_with([handle.0], Slot::default)?.set(request.words());
     Ok(())
 }
 
+/// A persistent request has one event at most. All zeros is none.
+fn packed([first, second]: Plan) -> [u64; EVENT_WORDS] {
+    let mut bytes = [0; MAX_EVENT_BYTES];
+    first.or(second).map(|event| Codec::default().encode(event, &mut bytes));
+    std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]))
+}
+
+#[inline(never)]
+fn unpacked(words: [u64; EVENT_WORDS]) -> Option<Event> {
+    (words[0] != 0).then(|| Codec::default().decode(&mut words.map(u64::to_le_bytes).as_flattened()))?
+}
+
 /// `MPI_Start` and `MPI_Startall`.
 pub fn start(cx: Context, count: i64, requests: Handles) -> c_int {
+    const WORDS: usize = REQUEST_WORDS + EVENT_WORDS;
     let Some(visit) = cx.enter() else { return crate::context::forward(cx.call) };
     // Open MPI may give a restarted request another handle, so the slots are emptied first and filled afterwards.
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
-    let taken = crate::calls::completion::scratch(count * REQUEST_WORDS).map(|mut scratch| {
-        for (index, words) in scratch.as_chunks_mut().0[..count].iter_mut().enumerate() {
+    let taken = crate::calls::completion::scratch(count * WORDS).map(|mut scratch| {
+        for (index, words) in scratch.as_chunks_mut::<WORDS>().0[..count].iter_mut().enumerate() {
             // SAFETY: the program has passed `count` requests.
-            let slot = slot(unsafe { requests.get(index) });
-            *words = slot.map(Slot::get).unwrap_or_default();
+            let handle = unsafe { requests.get(index) };
+            let (slot, event) = (slot(handle), START_EVENTS.get([handle.0]));
+            words[..REQUEST_WORDS].copy_from_slice(&slot.map(Slot::get).unwrap_or_default());
+            words[REQUEST_WORDS..].copy_from_slice(&event.map(Words::get).unwrap_or_default());
             slot.inspect(|slot| slot.set_first(0));
         }
         scratch
     });
     cx.run(visit, |thread, result| {
+        thread.log_call();
         let Some(scratch) = taken else { return Ok(()) };
-        for (index, &words) in scratch.as_chunks().0[..count].iter().enumerate() {
-            let mut request = Request::from(words);
+        for (index, words) in scratch.as_chunks::<WORDS>().0[..count].iter().enumerate() {
+            let mut request = Request::from(std::array::from_fn(|word| words[word]));
+            let event = std::array::from_fn(|word| words[REQUEST_WORDS + word]);
             if result == crate::context::SUCCESS {
                 request.traffic().start.count(visit.tally());
-                request = request.started(visit.tally());
+                request = Request { id: thread.new_request(), ..request.started(visit.tally()) };
+                unpacked(event).filter(|_| request.is_persistent()).inspect(|&event| request.log_start(thread, event));
             }
             // SAFETY: as above.
-            REQUESTS.get_or_insert_with([unsafe { requests.get(index) }.0], Slot::default)?.set(request.words());
+            let handle = unsafe { requests.get(index) };
+            START_EVENTS.get_or_insert_with([handle.0], Words::default)?.set(event);
+            REQUESTS.get_or_insert_with([handle.0], Slot::default)?.set(request.words());
         }
         thread.scratch = scratch;
+        Ok(())
+    })
+}
+
+/// `MPI_Pready` and its kin.
+pub fn ready(cx: Context, handle: Handle) -> c_int {
+    // Another thread may complete the request as soon as the last partition is ready.
+    let (id, event) =
+        (slot(handle).map(|slot| Request::from(slot.get()).id), START_EVENTS.get([handle.0]).map(Words::get));
+    cx.counts(|thread, _| {
+        if let Some(Event::Send { circle, peer, tag, bytes, mode, .. }) =
+            event.and_then(unpacked).filter(|_| id.is_some())
+        {
+            thread.log(Event::Send { request: id, circle, peer, tag, bytes, mode });
+        }
         Ok(())
     })
 }
@@ -187,5 +296,5 @@ pub fn free(cx: Context, request: Handles) -> c_int {
         }
         slot.set_first(0);
     }
-    cx.counts(|_| Ok(()))
+    cx.timed()
 }

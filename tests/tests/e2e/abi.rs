@@ -21,7 +21,9 @@ fn describe(abi: &Abi) -> String {
     };
     let lines = [
         format!("handle_size {}\nstatus_size {}\nstatus_error {}", abi.handle_size, abi.status_size, abi.status_error),
-        format!("status_arrival {arrival}\nstatus_ignore {0}\nstatuses_ignore {0}", abi.status_ignore),
+        format!("status_arrival {arrival}\nstatus_source {}\nstatus_tag {}", abi.status_source, abi.status_source + 4),
+        format!("any_source {}\nany_tag_is_negative 1\nlock_exclusive {}", abi.any_source, abi.lock_exclusive),
+        format!("status_ignore {0}\nstatuses_ignore {0}", abi.status_ignore),
         format!("in_place {}\nproc_null {}\nroot {}", abi.in_place as isize, abi.proc_null, abi.root),
         format!("err_in_status {}\ncart {}\ngraph {}", abi.err_in_status, abi.cart, abi.graph),
         format!("mode_noprecede {}\nmode_nosucceed {}", abi.mode_noprecede, abi.mode_nosucceed),

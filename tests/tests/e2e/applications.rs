@@ -22,6 +22,7 @@ fn lammps_gives_its_bare_results_and_its_mpi_time_is_under_verlet_run() {
     let in_run = |metric| profile.select(metric, |path| path.contains("/LAMMPS_NS::Verlet::run/")).iter().sum::<f64>();
     assert!(in_run("mpi") > 0.0 && in_run("visits") > 0.8 * profile.total("visits"));
     assert_eq!(profile.total("bytes_sent"), profile.total("bytes_rcvd"));
+    profile.assert_all_matched();
     assert_eq!(profile.anchor.topologies[0].coordinates.len(), 2);
     crate::readers::assert_pycubexr_agrees(&case, &case.path("out/profile.cubex"));
 }
@@ -44,8 +45,9 @@ fn hpcc_gives_its_bare_results() {
     };
     case.bare(2, &["hpcc"]).run();
     let bare = results();
-    let profile = case.measured(2, &["hpcc"]).profile();
+    let profile = case.measured(2, &["--replay-time", "1min", "hpcc"]).profile();
     assert_eq!((results(), bare.len(), &*bare[0]), (bare.clone(), 6, "Success=1"));
     assert_eq!(profile.total("comms_send"), profile.total("comms_recv"));
     assert_eq!(profile.total("bytes_sent"), profile.total("bytes_rcvd"));
+    profile.assert_all_matched();
 }

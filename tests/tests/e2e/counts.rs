@@ -25,9 +25,20 @@ fn measured(profile: &Profile) -> Counts {
         let (definition, path) = (&profile.anchor.metrics[metric], &profile.paths[cnode]);
         let is_stated =
             !definition.name.starts_with("popmeter_") && !path.contains("MPI_Init") && !path.contains("MPI_Finalize");
-        if definition.unit != "sec" && is_stated {
+        // What the replay counts is a part of these, and depends on timing.
+        let is_part = |metric: usize| {
+            ["cl", "sl", "rma_pairsync_unneeded"]
+                .iter()
+                .any(|start| profile.anchor.metrics[metric].name.starts_with(&format!("mpi_{start}")))
+        };
+        if definition.unit != "sec" && is_stated && !is_part(metric) {
             let names: Vec<_> = path.rsplit('/').collect();
-            for (rank, value) in profile.own(metric, cnode).into_iter().enumerate().filter(|&(_, value)| value != 0.0) {
+            for (rank, value) in profile
+                .without(metric, cnode, |child| !is_part(child))
+                .into_iter()
+                .enumerate()
+                .filter(|&(_, value)| value != 0.0)
+            {
                 *counts.entry((rank, format!("{} {} {}", names[1], names[0], definition.name))).or_default() +=
                     value as i64;
             }
@@ -53,6 +64,7 @@ fn check(source: &str) {
         let differences: Vec<_> = expected.keys().chain(measured.keys()).filter(differs).map(show).collect();
         assert!(expected.len() > 100 && differences.is_empty(), "{differences:#?}");
         assert!(profile.has_note(": 0 differed"));
+        profile.assert_all_matched();
     }
 }
 

@@ -12,4 +12,6 @@ mod manners;
 mod openmp;
 mod output;
 mod readers;
+mod replay;
 mod threads;
+mod wait_states;

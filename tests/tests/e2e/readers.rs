@@ -1,7 +1,7 @@
 //! Our reader and writer against other people's (W4, W5).
 
 use std::fs::File;
-use std::io::Write;
+
 use std::path::Path;
 
 use popmeter_cube::Reader;
@@ -60,8 +60,7 @@ fn pycubexr_and_tar_read_every_value_of_an_uneven_tree() {
 fn other_tools_files_read_as_pycubexr_reads_them() {
     let data = root().join("../shared/data");
     if !data.is_dir() {
-        // Not `eprintln!`, which the test runner would swallow.
-        return writeln!(std::io::stderr(), "skipped: there are no sample files of other tools in {data:?}").unwrap();
+        return popmeter_tests::skip(&format!("there are no sample files of other tools in {data:?}"));
     }
     let case = Case::new(Mpi::OpenMpi);
     for name in ["bt-mz_2x4", "kripke_8", "serial_call_tree", "scalasca_scout", "scalasca_trace"] {

@@ -14,6 +14,11 @@ fn threads_that_call_at_once_each_get_their_own_exact_counts() {
         assert_eq!(profile.at("bytes_rcvd", "finish/MPI_Wait"), [0.0, 0.0, 0.0, 0.0, 0.0, 8.0]);
         assert_eq!((profile.number("/locations"), profile.number("/helpers/threads")), (1.0, 5.0));
         assert!(profile.has_note("leave out 5 helper threads") && profile.has_note(": 0 differed"));
+        profile.assert_all_matched();
+        assert!(
+            profile.has_note("threads other than the masters hold")
+                && profile.summary["standard"]["transfer"].is_null()
+        );
     });
 }
 

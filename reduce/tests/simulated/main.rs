@@ -8,12 +8,24 @@ use popmeter_cube::{Anchor, Reader};
 use popmeter_pop::Selection;
 use popmeter_profile::{CallTotals, Class, Computation, Count, Frame, Node, Operation, Recording, ThreadRecording};
 use popmeter_reduce::{Destination, Finished, Measurement, Process, Scope, StartUp, reduce};
-use popmeter_transport::{Failure, Outcome, Simulated, Simulation, Transport, simulate};
+use popmeter_transport::{Failure, Mailbox, Outcome, Simulated, Simulation, Transport, simulate};
+
+mod example;
 
 const SECOND: u64 = 1_000_000_000;
 static INIT: Operation = Operation { name: "MPI_Init", class: Class::InitExit };
 static SEND: Operation = Operation { name: "MPI_Send", class: Class::PointToPoint };
 static FINALIZE: Operation = Operation { name: "MPI_Finalize", class: Class::InitExit };
+
+struct Unobserved;
+
+impl popmeter_replay::Observer for Unobserved {
+    fn elapsed(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
+
+    fn progress(&mut self, _: f64) {}
+}
 
 fn namer(module: &Module, addresses: &[Address]) -> Vec<Vec<Function>> {
     let name = |address: &Address| match address.function {
@@ -44,6 +56,7 @@ fn process(rank: u32) -> Process {
     };
     let master = ThreadRecording {
         role: Default::default(),
+        slot: 0,
         calls: vec![call(3, SECOND, 2, u64::from(rank) << 32), call(5, 0, 1, 0)],
         computation: vec![
             Computation { from: 3, to: 3, nanos: SECOND },
@@ -76,17 +89,12 @@ struct Run {
     largest_message: usize,
 }
 
-fn run_over<T: Transport>(
-    size: u32,
-    seed: u64,
-    wrap: impl Fn(Simulated) -> T,
-    process: impl Fn(u32) -> Process,
-) -> Run {
+fn run_over<T: Mailbox>(size: u32, seed: u64, wrap: impl Fn(Simulated) -> T, process: impl Fn(u32) -> Process) -> Run {
     let scratch = tempfile::tempdir().unwrap();
     let destination = Destination::new(Some(scratch.path()));
     let Simulation { results, rounds, largest_message } = simulate(size, seed, async |link| {
         let process = process(link.rank());
-        reduce(&wrap(link), process, Scope::World, namer, &destination).await
+        reduce(&wrap(link), process, None::<(_, fn() -> Unobserved)>, Scope::World, namer, &destination).await
     });
     assert!(results.iter().all(Option::is_some), "every rank finishes");
     Run { scratch, result: results.into_iter().next().flatten().flatten().unwrap(), rounds, largest_message }
@@ -149,7 +157,7 @@ fn a_thousand_ranks_with_two_programs_give_every_value_in_its_place() {
     assert_eq!((report.standard.load_balance, report.standard.communication), (Some(3.5 / 5.0), Some(5.0 / 6.0)));
     assert_eq!(popmeter_pop::report(run.file(), &Selection::default()).unwrap(), *report);
     assert!(run.largest_message < 100_000, "{} bytes", run.largest_message);
-    assert!(run.rounds <= 9 * 10, "{} rounds for nine passes over ten levels", run.rounds);
+    assert!(run.rounds <= 11 * 10, "{} rounds for eleven passes over ten levels", run.rounds);
 }
 
 #[test]
@@ -214,6 +222,20 @@ impl Transport for Faulty {
         let message = self.link.receive(from).await?;
         let garbled = self.rank() == 4 && !message.is_empty();
         Ok(if garbled && self.countdown.replace(self.countdown.get() - 1) == 0 { vec![9] } else { message })
+    }
+}
+
+impl Mailbox for Faulty {
+    fn post(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
+        self.link.post(to, message)
+    }
+
+    async fn collect(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+        self.link.collect().await
+    }
+
+    async fn await_post(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+        self.link.await_post().await
     }
 }
 

@@ -1,0 +1,262 @@
+//! Gives each communicator and window an id that is the same on all its members, without sending anything.
+//!
+//! The id is a hash of the parent's id, of how many others that parent has had, and of who leads the new one. Without
+//! a common parent it is one of the members, the tag, and how often those have come together before.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use parking_lot::Mutex;
+use popmeter_callpath::linking::keeping_errno;
+use popmeter_callpath::{FastMap, OutOfMemory, StableMap};
+use popmeter_eventlog::{Collective, Event, Pattern};
+use popmeter_profile::Thread;
+use popmeter_replay::mix;
+
+use crate::arguments::{Handle, Handles};
+use crate::calls::communicators::{self, shape};
+use crate::calls::requests::{self, Life};
+use crate::context::Context;
+use crate::library::Mpi;
+use crate::route::Route;
+use crate::traffic::Traffic;
+use crate::words::Words;
+
+/// A thread forgets the ranks that it has translated when there are this many.
+const MAX_TRANSLATED: usize = 1 << 16;
+
+const KNOWN: u64 = 1;
+const IN_WORLD_ORDER: u64 = 1 << 1;
+const ALONE: u64 = 1 << 2;
+const WINDOW: u64 = 1 << 3;
+const NEIGHBOURS_LOGGED: u64 = 1 << 4;
+/// Above the flags is the side of an inter-communicator.
+const SIDE_SHIFT: u32 = 5;
+
+struct Entry {
+    /// Stays with the handle.
+    number: u32,
+    flags: Words<1>,
+    id: Words<1>,
+    children: Words<1>,
+}
+
+static CIRCLES: StableMap<Entry> = StableMap::new();
+
+#[derive(Clone, Copy)]
+pub struct Circle {
+    handle: Handle,
+    flags: u64,
+    entry: &'static Entry,
+}
+
+/// `None` if it was not seen to be made, or reaches into another world.
+#[inline(always)]
+pub fn find(handle: Handle) -> Option<Circle> {
+    let entry = CIRCLES.get([handle.0])?;
+    Some(Circle { handle, flags: entry.flags.get()[0], entry }).filter(|circle| circle.flags != 0)
+}
+
+/// To be called before it is freed, since its handle can be reused at once.
+pub fn forget(handle: Handle) -> Option<Circle> {
+    find(handle).inspect(|circle| circle.entry.flags.set([0]))
+}
+
+/// How often `key` has come before.
+pub fn ordinal(key: u64) -> Result<u64, OutOfMemory> {
+    static SEEN: Mutex<Option<FastMap<u64, u64>>> = Mutex::new(None);
+    let mut seen = SEEN.lock();
+    let seen = seen.get_or_insert_default();
+    seen.try_reserve(1)?;
+    Ok(*seen.entry(key).and_modify(|times| *times += 1).or_default())
+}
+
+impl Circle {
+    #[inline(always)]
+    pub fn number(self) -> u32 {
+        self.entry.number
+    }
+
+    pub fn id(self) -> u64 {
+        self.entry.id.get()[0]
+    }
+
+    #[inline(always)]
+    pub fn is_alone(self) -> bool {
+        self.flags & ALONE != 0
+    }
+
+    /// The peer's rank in the world. Ranks are translated as they are used: all at once takes quadratic time in Open MPI.
+    #[inline(always)]
+    pub fn peer(self, thread: &mut Thread, mpi: &Mpi, rank: u32) -> Option<u32> {
+        if self.flags & IN_WORLD_ORDER != 0 { Some(rank) } else { self.translate(thread, mpi, rank) }
+    }
+
+    #[inline(never)]
+    fn translate(self, thread: &mut Thread, mpi: &Mpi, rank: u32) -> Option<u32> {
+        let known = &mut thread.world_ranks;
+        known.get(&(self.id(), rank)).copied().unwrap_or_else(|| {
+            keeping_errno(|| {
+                let group = match self.flags {
+                    flags if flags & WINDOW != 0 => mpi.functions.win_get_group,
+                    flags if flags >> SIDE_SHIFT != 0 => mpi.functions.comm_remote_group,
+                    _ => mpi.functions.comm_group,
+                };
+                let peer = world_rank(mpi, group, self.handle, rank);
+                if known.len() >= MAX_TRANSLATED {
+                    known.clear();
+                }
+                known.try_reserve(1).map(|()| known.insert((self.id(), rank), peer)).ok();
+                peer
+            })
+        })
+    }
+
+    /// Logs who the neighbours are, the first time. The circle must have a topology.
+    #[cold]
+    pub fn introduce_neighbours(self, thread: &mut Thread, mpi: &Mpi) -> Result<(), OutOfMemory> {
+        if self.flags & NEIGHBOURS_LOGGED == 0 {
+            self.entry.flags.set([self.flags | NEIGHBOURS_LOGGED]);
+            for (rank, is_source) in keeping_errno(|| communicators::neighbours(mpi, self.handle))? {
+                self.peer(thread, mpi, rank)
+                    .inspect(|&peer| thread.log(Event::Neighbour { circle: self.number(), peer, is_source }));
+            }
+        }
+        Ok(())
+    }
+
+    /// The id of the next circle that is made from this one.
+    fn next_child(self) -> u64 {
+        let [children] = self.entry.children.get();
+        self.entry.children.set([children + 1]);
+        mix([self.id(), children])
+    }
+}
+
+/// `group_of` is the function that gives the group of `handle`.
+fn world_rank(mpi: &Mpi, group_of: usize, handle: Handle, rank: u32) -> Option<u32> {
+    let mut ranks = [rank as c_int];
+    mpi.with_group_from(group_of, handle, |group| mpi.translate(group, &mut ranks))??;
+    ranks[0].try_into().ok()
+}
+
+/// `like` is a communicator with the same members in the same order.
+fn define(
+    thread: &mut Thread,
+    mpi: &Mpi,
+    handle: Handle,
+    like: Handle,
+    id: u64,
+    mut flags: u64,
+) -> Result<(), OutOfMemory> {
+    static NUMBERS: AtomicU32 = AtomicU32::new(0);
+    let new = || Entry {
+        number: NUMBERS.fetch_add(1, Ordering::Relaxed),
+        flags: Words::default(),
+        id: Words::default(),
+        children: Words::default(),
+    };
+    let (entry, shape) = (CIRCLES.get_or_insert_with([handle.0], new)?, shape(mpi, like)?);
+    let size = (shape.size + if shape.is_inter { shape.peers } else { 0 }) as u32;
+    flags |= KNOWN | if size == 1 { ALONE } else { 0 };
+    entry.id.set([id]);
+    entry.children.set([0]);
+    entry.flags.set([flags & !NEIGHBOURS_LOGGED]);
+    thread.log(Event::Circle {
+        circle: entry.number,
+        id,
+        rank: shape.rank as u32,
+        size,
+        side: (flags >> SIDE_SHIFT) as u8,
+    });
+    Ok(())
+}
+
+/// Logs the call that has started the window, and the communicators that are there from the start.
+pub fn start(thread: &mut Thread, mpi: &Mpi) -> Result<(), OutOfMemory> {
+    thread.log_call();
+    define(thread, mpi, mpi.comm_world, mpi.comm_world, mix([0]), IN_WORLD_ORDER)?;
+    define(thread, mpi, mpi.comm_self, mpi.comm_self, mix([1, shape(mpi, mpi.comm_world)?.rank as u64]), 0)
+}
+
+fn meeting(comm: Handle, pattern: Pattern) -> Traffic {
+    Traffic::NONE.along(Route::Collective(comm, Collective::without_data(pattern)))
+}
+
+/// `made` has the members of `parent` in the same order: it is a duplicate, or a window.
+pub fn copy(
+    thread: &mut Thread,
+    mpi: &Mpi,
+    parent: Handle,
+    made: Handle,
+    pattern: Pattern,
+) -> Result<Traffic, OutOfMemory> {
+    communicators::forget_shape(made);
+    if let Some(circle) = find(parent) {
+        let window = if pattern == Pattern::NewWindow { WINDOW } else { 0 };
+        define(thread, mpi, made, parent, circle.next_child(), circle.flags | window)?;
+    }
+    Ok(meeting(parent, pattern))
+}
+
+pub fn duplicate(cx: Context, parent: Handle, made: Handles, request: Option<Handles>) -> c_int {
+    cx.counts(|thread, tally| {
+        // SAFETY: the call has succeeded, and so has set its results. Both families set the handle at once.
+        let (made, request) = unsafe { (made.get(0), request.map(|request| request.get(0))) };
+        let traffic = copy(thread, cx.mpi, parent, made, Pattern::NewCommunicator)?;
+        match request {
+            Some(request) => requests::add(thread, cx.mpi, request, Life::Once, traffic, tally),
+            None => traffic.route.log(thread, cx.mpi, None),
+        }
+    })
+}
+
+/// From values that stand for its own group and for the remote one: a hash that both agree on, and the side.
+fn symmetric(own: u64, remote: Option<u64>) -> (u64, u64) {
+    remote.map_or((own, 0), |remote| {
+        (mix([own.min(remote), own.max(remote)]), (1 + u64::from(own > remote)) << SIDE_SHIFT)
+    })
+}
+
+/// All members of `parent` have made `made`, or other communicators beside it, or none.
+pub fn note_derived(thread: &mut Thread, mpi: &Mpi, parent: Handle, made: Handle) -> Result<(), OutOfMemory> {
+    // A callback may have asked about the last communicator with this handle after that was forgotten.
+    communicators::forget_shape(made);
+    let Some(family) = find(parent).map(Circle::next_child) else { return note_founded(thread, mpi, 0, made) };
+    meeting(parent, Pattern::NewCommunicator).route.log(thread, mpi, None)?;
+    if made == mpi.comm_null {
+        return Ok(());
+    }
+    let leader = |group_of| world_rank(mpi, group_of, made, 0).map_or(0, u64::from);
+    let remote = shape(mpi, made)?.is_inter.then(|| leader(mpi.functions.comm_remote_group));
+    let (leaders, side) = symmetric(leader(mpi.functions.comm_group), remote);
+    define(thread, mpi, made, made, mix([family, leaders]), side)
+}
+
+pub fn derive(cx: Context, parent: Handle, made: Handles) -> c_int {
+    // SAFETY: the call has succeeded, and so has set the handle.
+    cx.counts(|thread, _| note_derived(thread, cx.mpi, parent, unsafe { made.get(0) }))
+}
+
+fn note_founded(thread: &mut Thread, mpi: &Mpi, tag: u64, made: Handle) -> Result<(), OutOfMemory> {
+    communicators::forget_shape(made);
+    if made == mpi.comm_null || !thread.is_logging() {
+        return Ok(());
+    }
+    let members = |group_of| {
+        let ranks = mpi.with_group_from(group_of, made, |group| mpi.members(group))??;
+        ranks.iter().all(|&rank| rank >= 0).then(|| mix(ranks.into_iter().map(|rank| rank as u64)))
+    };
+    let remote = shape(mpi, made)?.is_inter.then(|| members(mpi.functions.comm_remote_group));
+    let Some(own) = members(mpi.functions.comm_group).filter(|_| remote != Some(None)) else { return Ok(()) };
+    let (members, side) = symmetric(own, remote.flatten());
+    let occasion = mix([members, tag]);
+    define(thread, mpi, made, made, mix([occasion, ordinal(occasion)?]), side)?;
+    meeting(made, Pattern::NewCommunicator).route.log(thread, mpi, None)
+}
+
+/// Only the members of `made` have taken part. `tag` must be the same on all, and is read only after success.
+pub fn found(cx: Context, tag: impl Fn() -> u64, made: Handles) -> c_int {
+    // SAFETY: as above.
+    cx.counts(|thread, _| note_founded(thread, cx.mpi, tag(), unsafe { made.get(0) }))
+}

@@ -1,0 +1,353 @@
+//! A hybrid run of two ranks with two threads each, in whole seconds, from its logs to its report.
+
+use std::collections::BTreeMap;
+
+use popmeter_callpath::{Address, Module};
+use popmeter_eventlog::{Budget, Collective, Event, Log, Pattern, SendMode, Store, Team, ThreadLog};
+use popmeter_pop::{IdealRuntime, Report, Selection};
+use popmeter_profile::{
+    CallTotals, Class, Computation, Count, Frame, Node, NodeId, Operation, Recording, Role, ThreadRecording,
+};
+use popmeter_reduce::{Destination, Measurement, Process, Scope, Trace, reduce};
+use popmeter_replay::Timebase;
+use popmeter_transport::{Transport, simulate};
+
+use crate::{FINALIZE, Run, SECOND, SEND, Unobserved, namer};
+
+static MARK: Operation = Operation { name: "MPI_Mark", class: Class::OtherMpi };
+static RECV: Operation = Operation { name: "MPI_Recv", class: Class::PointToPoint };
+static ALLREDUCE: Operation = Operation { name: "MPI_Allreduce", class: Class::AllToAll };
+static REGION: Operation = Operation { name: "region", class: Class::Parallel };
+static BODY: Operation = Operation { name: "body", class: Class::Body };
+static BARRIER: Operation = Operation { name: "barrier", class: Class::ImplicitBarrier };
+
+/// Functions, which the namer calls `f_1` and so on.
+const SETUP: u64 = 1;
+const A: u64 = 2;
+const B: u64 = 3;
+const POST: u64 = 4;
+const FIRST: u64 = 5;
+const SECOND_MESSAGE: u64 = 6;
+const MAIN: u64 = 0;
+
+/// Writes a rank's recording and its log side by side.
+struct Script {
+    nodes: Vec<Node>,
+    threads: [ThreadRecording; 2],
+    events: [Vec<Event>; 2],
+    now: u64,
+}
+
+impl Script {
+    fn new(rank: u32) -> Self {
+        let threads = [(Role::Master, 0), (Role::Worker, 1)].map(|(role, slot)| ThreadRecording {
+            role,
+            slot,
+            ..Default::default()
+        });
+        let mut script =
+            Self { nodes: vec![Node { parent: 0, frame: Frame::Root }], threads, events: Default::default(), now: 0 };
+        script.call(MAIN, &MARK, 0, Event::Circle { circle: 0, id: 1, rank, size: 2, side: 0 }, &[]);
+        script
+    }
+
+    fn child(&mut self, parent: NodeId, frame: Frame) -> NodeId {
+        self.nodes.push(Node { parent, frame });
+        self.nodes.len() as NodeId - 1
+    }
+
+    fn node(&mut self, function: u64, operation: &'static Operation) -> NodeId {
+        let caller = self.child(0, Frame::Code(Address { module: 0, offset: function, function }));
+        self.child(caller, Frame::Call(operation))
+    }
+
+    fn log(&mut self, thread: usize, node: NodeId, [enter, leave]: [u64; 2], event: Event) {
+        self.events[thread].extend([Event::Call { node, enter: enter * SECOND, leave: leave * SECOND }, event]);
+    }
+
+    fn total(&mut self, thread: usize, node: NodeId, seconds: u64, counted: &[(Count, u64)]) {
+        let mut counts = [0; Count::LEN];
+        counted.iter().for_each(|&(count, value)| counts[count as usize] = value);
+        self.threads[thread].calls.push(CallTotals { node, nanos: seconds * SECOND, counts });
+    }
+
+    fn call(
+        &mut self,
+        function: u64,
+        operation: &'static Operation,
+        until: u64,
+        event: Event,
+        counted: &[(Count, u64)],
+    ) -> NodeId {
+        let node = self.node(function, operation);
+        self.log(0, node, [self.now, until], event);
+        self.total(0, node, until - self.now, counted);
+        self.now = until;
+        node
+    }
+
+    /// Calls of no length at both ends show which function it is in.
+    fn compute(&mut self, function: u64, until: u64) {
+        let node = self.node(function, &MARK);
+        self.events[0].extend([self.now, until].map(|time| Event::Call {
+            node,
+            enter: time * SECOND,
+            leave: time * SECOND,
+        }));
+        self.threads[0].computation.push(Computation { from: node, to: node, nanos: (until - self.now) * SECOND });
+        self.now = until;
+    }
+
+    fn region(&mut self, function: u64, computing: [u64; 2], until: u64) {
+        let (region, start, longest) = (self.node(function, &REGION), self.now, computing[0].max(computing[1]));
+        let (body, barrier) = (self.child(region, Frame::Call(&BODY)), self.child(region, Frame::Call(&BARRIER)));
+        self.log(0, region, [start; 2], Event::Team(Team::Fork { team: 0, barrier }));
+        self.total(0, region, 0, &[(Count::LongestComputation, longest * SECOND)]);
+        for (thread, seconds) in computing.into_iter().enumerate() {
+            self.log(thread, body, [start; 2], Event::Team(Team::Begin { team: 0, slot: thread as u32 }));
+            self.log(thread, body, [start + seconds; 2], Event::Team(Team::Arrive));
+            self.threads[thread].computation.push(Computation { from: body, to: body, nanos: seconds * SECOND });
+            self.total(thread, barrier, until - start - seconds, &[(Count::Waiting, (longest - seconds) * SECOND)]);
+        }
+        self.log(0, region, [until; 2], Event::Team(Team::Join));
+        self.now = until;
+    }
+
+    fn send(&mut self, function: u64, bytes: u64, until: u64) {
+        let event = Event::Send { request: None, circle: 0, peer: 1, tag: 0, bytes, mode: SendMode::Standard };
+        self.call(function, &SEND, until, event, &[(Count::Sends, 1), (Count::BytesSent, bytes)]);
+    }
+
+    fn receive(&mut self, function: u64, bytes: u64, until: u64) {
+        let event = Event::Receive { request: None, circle: 0, source: Some(0), tag: Some(0) };
+        self.call(function, &RECV, until, event, &[(Count::Receives, 1), (Count::BytesReceived, bytes)]);
+    }
+
+    fn end(mut self) -> (Process, Trace) {
+        let what = Collective { sends: true, receives: true, ..Collective::without_data(Pattern::AllToAll) };
+        self.call(
+            MAIN,
+            &ALLREDUCE,
+            25,
+            Event::Collective { request: None, circle: 0, what },
+            &[(Count::CollectiveExchanges, 1)],
+        );
+        let closing_call = Some(self.node(MAIN, &FINALIZE));
+        let mut store = Store::new(Budget { memory: 1 << 20, ..Budget::default() });
+        let threads = self
+            .events
+            .into_iter()
+            .zip(0..)
+            .map(|(events, slot)| ThreadLog::of(slot, events, 100, &mut store).unwrap())
+            .collect();
+        let trace = Trace {
+            log: Log { store, threads, stopped: None },
+            timebase: Timebase::through([0, 0], [1, 1]),
+            clock_uncertainty: 0,
+            lead: 0,
+            opening: [0; 2],
+            last_polls: (0, 0),
+            rendezvous: 32 << 10,
+            time_limit: None,
+        };
+        let modules = vec![Module { path: "/f".into(), fingerprint: 0, is_program: false }];
+        let recording = Recording {
+            nodes: self.nodes,
+            modules,
+            threads: self.threads.into(),
+            window: [0, 25 * SECOND],
+            ..Recording::default()
+        };
+        let (start_up, unmeasured_threads, plumbing, grids, nanos_per_call) = Default::default();
+        let measurement =
+            Measurement { recording, start_up, closing_call, unmeasured_threads, plumbing, grids, nanos_per_call };
+        (Process { host: "host".into(), program: "app".into(), measurement: Ok(measurement), notes: Vec::new() }, trace)
+    }
+}
+
+fn rank(rank: u32) -> (Process, Trace) {
+    let mut script = Script::new(rank);
+    if rank == 0 {
+        script.compute(SETUP, 3);
+        script.region(A, [4, 2], 8);
+        script.send(FIRST, 1 << 20, 13);
+        script.region(B, [4, 8], 22);
+        script.send(SECOND_MESSAGE, 8, 23);
+    } else {
+        script.compute(SETUP, 1);
+        script.region(A, [8, 6], 10);
+        script.receive(FIRST, 1 << 20, 12);
+        script.region(B, [3, 2], 16);
+        script.receive(SECOND_MESSAGE, 8, 23);
+        script.compute(POST, 24);
+    }
+    script.end()
+}
+
+fn run(alter: impl Fn(u32, &mut Trace)) -> Run {
+    let scratch = tempfile::tempdir().unwrap();
+    let destination = Destination::new(Some(scratch.path()));
+    let simulation = simulate(2, 1, async |link| {
+        let (process, mut trace) = rank(link.rank());
+        alter(link.rank(), &mut trace);
+        // The first profile must be whole before the replay begins.
+        let observer = || {
+            assert!(scratch.path().join("profile.cubex").exists());
+            Unobserved
+        };
+        reduce(&link, process, Some((trace, observer)), Scope::World, namer, &destination).await
+    });
+    let result = simulation.results.into_iter().next().flatten().flatten().unwrap();
+    assert_eq!(std::fs::read_dir(&scratch).unwrap().count(), 2);
+    Run { scratch, result, rounds: 0, largest_message: 0 }
+}
+
+/// By the function and the last part of the path: the values of the four threads.
+fn rows(run: &Run, metric: &str) -> BTreeMap<String, Vec<f64>> {
+    let (anchor, mut reader) = popmeter_cube::Reader::open(run.file()).unwrap();
+    let mut rows = BTreeMap::new();
+    let name = |cnode| anchor.region_of(cnode).name.replace("[unsampled computation]", "comp");
+    let collect = |cnode, row: &popmeter_cube::Row| {
+        _ = rows.insert(format!("{} {}", name(anchor.path(cnode)[1]), name(cnode)), row.reals().collect())
+    };
+    reader.rows(&anchor, anchor.metric(metric).unwrap(), collect).unwrap();
+    rows
+}
+
+#[track_caller]
+fn assert_rows(run: &Run, metric: &str, expected: &[(&str, [f64; 4])]) {
+    assert_eq!(
+        rows(run, metric),
+        expected.iter().map(|&(path, row)| (path.to_owned(), row.to_vec())).collect(),
+        "{metric}"
+    );
+}
+
+#[test]
+fn serialisation_and_transfer_in_all_models_and_for_a_focus() {
+    let run = run(|_, _| ());
+    let report = &run.finished().report;
+    let Report { standard: s, multiplicative: m, additive: a, cube: c, .. } = report;
+    let [replay, outside_regions, all_eager, cube_formula] = [20.0, 20.0, 18.0, 21.0].map(Some);
+    assert_eq!(report.ideal_runtime, IdealRuntime { replay, outside_regions, all_eager, cube_formula });
+    assert_eq!(
+        [s.serialisation, m.mpi_serialisation, a.process_serialisation, c.serialisation],
+        [0.65, 0.85, 0.88, 0.85].map(Some)
+    );
+    assert_eq!([s.transfer, m.mpi_transfer, a.process_transfer, c.transfer], [Some(0.8); 4]);
+    assert_eq!(
+        (s.parallel, report.time.useful, report.time.mpi, report.time.openmp, report.time.idle),
+        (Some(0.42), 42.0, 18.0, Some(17.0), Some(23.0))
+    );
+    assert_eq!(popmeter_pop::report(run.file(), &Selection::default()).unwrap(), *report);
+
+    // Rank 0 spends 5 s in A and 5 s in the send, of which 2 s remain. Rank 1 spends 9 s and 2 s, of which none remain.
+    let focus =
+        popmeter_pop::report(run.file(), &Selection { focus: vec!["f_2".into(), "f_5".into()], whole: false }).unwrap();
+    assert_eq!(
+        (focus.runtime, focus.ideal_runtime.replay, focus.standard.serialisation),
+        (11.0, Some(9.0), Some(8.0 / 9.0))
+    );
+}
+
+#[test]
+fn wait_states_with_their_counts_instances_and_pairs() {
+    let run = run(|_, _| ());
+    assert_rows(&run, "mpi_latereceiver", &[("f_5 MPI_Send", [2.0, 0.0, 0.0, 0.0])]);
+    assert_rows(&run, "mpi_latesender", &[("f_6 MPI_Recv", [0.0, 0.0, 6.0, 0.0])]);
+    assert_rows(&run, "mpi_wait_nxn", &[("main MPI_Allreduce", [1.0, 0.0, 0.0, 0.0])]);
+    assert_rows(
+        &run,
+        "omp_ibarrier_wait",
+        &[("f_2 barrier", [0.0, 2.0, 0.0, 2.0]), ("f_3 barrier", [4.0, 0.0, 0.0, 1.0])],
+    );
+    let totals = [
+        ("mpi_latesender_wo", 0),
+        ("mpi_nxn_completion", 0),
+        ("mpi_point2point", 15),
+        ("mpi_collective", 3),
+        ("mpi_cls_count", 1),
+        ("mpi_clr_count", 1),
+        ("comms_recv", 2),
+        ("bytes_sent", 1048584),
+    ];
+    for (metric, total) in totals {
+        assert_eq!(rows(&run, metric).values().flatten().sum::<f64>(), f64::from(total), "{metric}");
+    }
+    let late_sender = &run.finished().report.wait_states.as_ref().unwrap()[0];
+    let worst = &late_sender.worst[0];
+    assert_eq!(
+        (late_sender.instances, worst.start, worst.length, worst.rank, worst.partner),
+        (Some(1), 16.0, 6.0, 1, 0)
+    );
+    assert_eq!(worst.path, ["f_6", "MPI_Recv"]);
+    let pairs =
+        "rank,partner,messages_sent,bytes_sent,seconds_waited\n0,1,2,1048584,3.000000000\n1,0,0,0,6.000000000\n";
+    assert_eq!(popmeter_pop::pairs(run.file()).unwrap(), pairs);
+}
+
+#[test]
+fn the_critical_path_and_both_kinds_of_imbalance() {
+    let run = run(|_, _| ());
+    let critical = [
+        ("f_1 comp", [0.0, 0.0, 1.0, 0.0]),
+        ("f_2 comp", [0.0, 0.0, 8.0, 0.0]),
+        ("f_2 barrier", [0.0, 0.0, 1.0, 0.0]),
+        ("f_5 MPI_Send", [3.0, 0.0, 0.0, 0.0]),
+        ("f_3 comp", [0.0, 8.0, 0.0, 0.0]),
+        ("f_3 barrier", [1.0, 0.0, 0.0, 0.0]),
+        ("f_6 MPI_Recv", [0.0, 0.0, 1.0, 0.0]),
+        ("f_4 comp", [0.0, 0.0, 1.0, 0.0]),
+        ("main MPI_Allreduce", [0.0, 0.0, 1.0, 0.0]),
+    ];
+    assert_rows(&run, "critical_path", &critical);
+    let of_computation = |metric| {
+        let rows = rows(&run, metric);
+        [1, 2, 3, 4].map(|function| rows.get(&format!("f_{function} comp")).map_or(0.0, |row| row.iter().sum()))
+    };
+    assert_eq!(of_computation("critical_path_imbalance"), [0.0, 3.0, 3.75, 0.75]);
+    assert_eq!(of_computation("imbalance"), [2.0, 8.0, 7.5, 1.0]);
+    assert_eq!(of_computation("imbalance_below_singularity"), [0.0, 0.0, 0.0, 0.5]);
+}
+
+#[test]
+fn delays_name_the_thread_and_the_region_behind_a_late_receiver() {
+    let run = run(|_, _| ());
+    // Up to its receive, rank 1 has computed 4 s more in A than rank 0, which has waited 2 s.
+    assert_rows(&run, "delay_latereceiver", &[("f_2 comp", [0.0, 0.0, 2.0, 0.0])]);
+    assert_rows(&run, "delay_ompbarrier", &[("f_2 comp", [2.0, 0.0, 2.0, 0.0]), ("f_3 comp", [0.0, 4.0, 1.0, 0.0])]);
+    // Of the Late Sender's 6 s, a share goes on through rank 0's wait at the barrier of B to its other thread.
+    assert!(rows(&run, "delay_ompbarrier_longterm")["f_3 comp"][1] > 2.0);
+    let cause = &run.finished().report.causes.as_ref().unwrap()[0];
+    assert_eq!((&*cause.path[0], cause.ranks[0].rank), ("f_3", 0));
+}
+
+#[test]
+fn a_log_that_stops_leaves_the_efficiencies_that_need_all_of_it_out() {
+    let run = run(|rank, trace| {
+        trace.log.stopped = (rank == 1).then_some((15 * SECOND + 1, popmeter_eventlog::Full::Budget))
+    });
+    let report = &run.finished().report;
+    let replay = report.replay.unwrap();
+    assert_eq!((report.standard.parallel, report.standard.transfer, replay.coverage), (Some(0.42), None, 0.6));
+    assert_eq!((replay.serialisation, replay.transfer), (Some(1.0), Some(13.0 / 15.0)));
+    assert!(
+        report.notes[0].contains("only the first 60.0% of the run: the log of rank 1 stopped there"),
+        "{:?}",
+        report.notes
+    );
+    assert_rows(&run, "mpi_latereceiver", &[("f_5 MPI_Send", [2.0, 0.0, 0.0, 0.0])]);
+    assert_rows(&run, "mpi_latesender", &[]);
+}
+
+#[test]
+fn a_replay_that_fails_leaves_the_profile_and_says_why() {
+    let run = run(|rank, trace| {
+        if rank == 1 {
+            trace.log.threads[1].blocks[0].place = popmeter_eventlog::Place::Memory(vec![0]);
+        }
+    });
+    let report = &run.finished().report;
+    assert_eq!((report.standard.parallel, report.standard.transfer, report.replay), (Some(0.42), None, None));
+    assert!(report.notes[0] == "The replay failed on rank 1: its log is damaged.", "{:?}", report.notes);
+}

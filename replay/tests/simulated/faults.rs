@@ -1,0 +1,115 @@
+//! Logs that make no sense, and replays that cannot finish.
+
+use std::time::Duration;
+
+use popmeter_eventlog::{Collective, Event, Pattern, Place, ThreadLog};
+use popmeter_replay::{Doubts, Findings, Measure, Tuning, WaitState};
+use proptest::prelude::*;
+
+use crate::harness::{Options, Rank, Stopwatch, WORLD, attempt, call, receive, run, send};
+use crate::random::Run;
+use crate::workloads;
+
+pub fn total(findings: &Findings, measure: Measure) -> u64 {
+    findings.values.iter().filter(|value| value.measure == measure).map(|value| value.value).sum()
+}
+
+/// Calls of (entry, exit, event).
+pub fn pair(scripts: [&[(u64, u64, Event)]; 2]) -> Vec<Rank> {
+    let events = |&(enter, leave, event): &(u64, u64, Event)| call(4, enter, leave, [event]);
+    scripts.iter().zip(0..).map(|(script, rank)| Rank::new(rank, 2, 1000, script.iter().flat_map(events))).collect()
+}
+
+const LATE_SENDER: Measure = Measure::Wait(WaitState::LateSender);
+
+#[test]
+fn a_channel_that_lacks_a_receive_and_a_communicator_that_lacks_a_call_are_left_out() {
+    let barrier = Event::Collective { request: None, circle: WORLD, what: Collective::without_data(Pattern::Barrier) };
+    let ranks = pair([
+        &[(10, 11, send(1, 5)), (50, 51, send(1, 5)), (90, 91, send(1, 6)), (100, 200, barrier), (300, 301, barrier)],
+        &[(5, 52, receive(0, 5)), (60, 92, receive(0, 6)), (199, 200, barrier)],
+    ]);
+    let findings = run(ranks, Options::default());
+    assert_eq!(findings[1].summary.doubts, Doubts { unmatched: 2, left_out: 6, ..Doubts::default() });
+    assert_eq!((total(&findings[1], LATE_SENDER), total(&findings[0], Measure::Wait(WaitState::Barrier))), (30, 0));
+    assert_eq!(findings[0].pairs[&1].messages_sent, 3);
+}
+
+#[test]
+fn a_receive_that_ends_before_its_send_is_clamped_and_counted_and_still_depends_on_it() {
+    let findings = run(pair([&[(500, 510, send(1, 0))], &[(100, 490, receive(0, 0))]]), Options::default());
+    assert_eq!(findings[0].summary.doubts, Doubts { violations: 1, ..Doubts::default() });
+    assert_eq!((total(&findings[1], LATE_SENDER), findings[0].summary.ideal[0]), (390, 500 + 510));
+}
+
+#[test]
+fn messages_that_form_a_cycle_hang_nothing() {
+    let findings = run(
+        pair(
+            [0, 1]
+                .map(|rank| [(1, 5, receive(1 - rank, 0)), (7, 8, send(1 - rank, 0))])
+                .each_ref()
+                .map(|script| &script[..]),
+        ),
+        Options::default(),
+    );
+    let doubts = findings[0].summary.doubts;
+    assert!(doubts.violations == 2 && doubts.ignored > 0, "{doubts:?}");
+}
+
+#[test]
+fn sends_of_two_threads_that_overlap_on_one_channel_are_counted_as_ambiguous() {
+    let mut ranks = pair([
+        &[(10, 20, send(1, 0)), (40, 50, send(1, 0))],
+        &[0, 1, 2, 3].map(|number| (60 + number, 61 + number, receive(0, 0))),
+    ]);
+    let log = &mut ranks[0].log;
+    let events = call(4, 15, 25, [send(1, 0)]).chain(call(4, 30, 35, [send(1, 0)]));
+    log.threads.push(ThreadLog::of(1, events, 50, &mut log.store).unwrap());
+    assert_eq!(run(ranks, Options::default())[0].summary.doubts, Doubts { ambiguous: 1, ..Doubts::default() });
+}
+
+#[test]
+fn a_replay_that_runs_out_of_time_covers_the_start_of_the_run() {
+    let with = |step| {
+        let stopwatch = Stopwatch { step: Duration::from_secs(step), ..Stopwatch::default() };
+        run(workloads::ranks(workloads::ping_pong, 2, 20_000), Options { stopwatch, ..Options::default() }).remove(1)
+    };
+    let findings = with(200);
+    let summary = &findings.summary;
+    assert!(
+        summary.cut.as_ref().is_some_and(|why| why.contains("POPMETER_REPLAY_TIME"))
+            && summary.covered < summary.span / 2
+    );
+    assert_eq!(total(&findings, LATE_SENDER), 900 * (summary.covered + 8500).div_euclid(10_000));
+    assert!(summary.no_path.is_some() && total(&findings, Measure::CriticalPath) == 0);
+}
+
+#[test]
+fn without_room_for_its_working_data_only_the_backward_pass_is_lost() {
+    let mut ranks = Run::new(3, 50, 1).ranks();
+    ranks[1].log.store.budget.memory = 0;
+    let findings =
+        run(ranks, Options { tuning: Tuning { spare_memory: 100, ..Tuning::default() }, ..Options::default() });
+    assert!(findings[0].summary.no_path.as_ref().is_some_and(|why| why.contains("on rank 1 had no room")));
+    assert_eq!(findings[0].summary.ideal, run(Run::new(3, 50, 1).ranks(), Options::default())[0].summary.ideal);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(4), failure_persistence: None, cases: 500, ..ProptestConfig::default() })]
+
+    #[test]
+    fn all_ranks_finish_alike_whatever_is_in_the_logs(seed: u64, stretch in 1..200usize, damage in prop::collection::vec(any::<(usize, usize, usize, u8)>(), 1..4)) {
+        let mut ranks = Run::new(4, 60, seed).ranks();
+        for (rank, block, place, byte) in damage {
+            let blocks = &mut ranks[rank % 4].log.threads[0].blocks;
+            let block = block % blocks.len();
+            let Place::Memory(bytes) = &mut blocks[block].place else { unreachable!() };
+            let place = place % bytes.len();
+            bytes[place] = byte | 1;
+        }
+        let results = attempt(ranks, Options { seed, tuning: Tuning { stretch, ..Tuning::default() }, ..Options::default() });
+        let summaries: Vec<_> = results.iter().map(|result| result.as_ref().map(|findings| &findings.summary)).collect();
+        prop_assert!(summaries.iter().all(|summary| *summary == summaries[0]));
+    }
+}

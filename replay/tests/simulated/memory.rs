@@ -1,0 +1,27 @@
+//! The replay streams its input.
+
+use popmeter_replay::{Doubts, Tuning};
+
+use crate::harness::{Options, run};
+use crate::workloads::{self, Workload};
+
+fn peak_bytes(workload: Workload, steps: u64) -> u64 {
+    let ranks = workloads::ranks(workload, 2, steps);
+    let tuning = Tuning { spare_memory: 0, ..Tuning::default() };
+    let check = || {
+        let summary = &run(ranks, Options { tuning, ..Options::default() })[0].summary;
+        assert_eq!((summary.doubts, &summary.cut, &summary.no_path), (Doubts::default(), &None, &None));
+        assert!(summary.events >= 2 * steps);
+    };
+    allocation_counter::measure(check).bytes_max
+}
+
+#[test]
+fn ten_times_the_calls_take_no_more_memory() {
+    for (workload, steps) in
+        [(workloads::stream as Workload, 20_000), (workloads::ping_pong, 10_000), (workloads::halo, 4_000)]
+    {
+        let [short, long] = [steps, 10 * steps].map(|steps| peak_bytes(workload, steps));
+        assert!(long < short + short / 20, "{short} bytes grew to {long}");
+    }
+}
