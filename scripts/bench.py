@@ -1,6 +1,7 @@
 """Run the overhead kernels bare and measured, in turns, and compare what popmeter adds with its limits."""
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -12,6 +13,12 @@ from pathlib import Path
 KERNELS = Path(__file__).parent / "kernels"
 # As shares of the bare construct on libomp, for both runtimes.
 OPENMP_LIMITS = {"parallel": 0.3, "barrier": 0.35, "task": 0.4}
+LOGGING_NANOSECONDS = 15
+BYTES_PER_EVENT = 16
+REPLAY_NANOSECONDS = 1000
+# Of the time per event and of the memory, with ten times the events.
+REPLAY_GROWTH = 1.25, 1.05
+PARTS = ["mpi", "openmp", "log", "replay"]
 
 
 @dataclass
@@ -22,13 +29,14 @@ class Suite:
     ranks: int
     flags: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+    arguments: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Figure:
     """Medians over the runs, in nanoseconds."""
 
-    bare: float
+    base: float
     added: float
 
 
@@ -38,33 +46,63 @@ def times(command: list[str], environment: dict[str, str], directory: str) -> di
     return {kernel: float(nanoseconds) for kernel, nanoseconds in map(str.split, output.splitlines())}
 
 
-def measure(suite: Suite, popmeter: Path, runs: int) -> dict[str, Figure]:
-    """Interleave the runs, so that a change in the machine's speed hits both kinds alike."""
+def measure(suite: Suite, tools: tuple[list[str], list[str]], runs: int) -> tuple[dict[str, Figure], float]:
+    """Give what the second tool adds to the first, and its log's bytes per logged call.
+
+    The runs are interleaved, so that a change in the machine's speed hits both kinds alike.
+    """
     launcher = ["mpiexec.openmpi", "-n", str(suite.ranks), "--bind-to", "core" if suite.ranks > 1 else "none"]
-    preload = [str(popmeter), "run", "--summary", "off"]
     with tempfile.TemporaryDirectory() as directory:
         build = ["mpicc.openmpi", "-O2", "-g", str(KERNELS / suite.source), "-o", "kernel", *suite.flags]
         subprocess.check_call(build, env=os.environ | suite.environment, cwd=directory)
         pairs = [
-            [times([*launcher, *tool, "./kernel"], suite.environment, directory) for tool in ([], preload)]
+            [times([*launcher, *tool, "./kernel", *suite.arguments], suite.environment, directory) for tool in tools]
             for _ in range(runs)
         ]
-    return {
+        summaries = (json.loads(path.read_text()) for path in Path(directory).glob("*/summary.json"))
+        summary = next(summary for summary in summaries if summary["replay"])
+    figures = {
         kernel: Figure(
-            statistics.median(bare[kernel] for bare, _ in pairs),
-            statistics.median(measured[kernel] - bare[kernel] for bare, measured in pairs),
+            statistics.median(base[kernel] for base, _ in pairs),
+            statistics.median(measured[kernel] - base[kernel] for base, measured in pairs),
         )
         for kernel in pairs[0][0]
     }
+    logged = summary["measurement"]["calls"] - summary["measurement"]["empty_polls"]
+    return figures, summary["replay"]["log_bytes"] / logged
 
 
-def show(title: str, figures: dict[str, Figure], limits: dict[str, float]) -> bool:
-    """Print a table, and return whether all figures are within their limits."""
-    print(f"\n{title:<24}{'bare ns':>9}{'added ns':>10}{'limit ns':>10}")
-    for kernel, figure in figures.items():
-        verdict = "" if figure.added <= limits[kernel] else "  MISSED"
-        print(f"{kernel:<24}{figure.bare:>9.1f}{figure.added:>10.1f}{limits[kernel]:>10.1f}{verdict}")
-    return all(figure.added <= limits[kernel] for kernel, figure in figures.items())
+def line(text: str, *, is_met: bool) -> bool:
+    """Print a line with its verdict, and pass that on."""
+    print(text + ("" if is_met else "  MISSED"))
+    return is_met
+
+
+def show(title: str, base: str, figures: dict[str, Figure], limits: dict[str, float]) -> list[bool]:
+    """Print a table, and return which figures are within their limits."""
+    print(f"\n{title:<24}{base:>12}{'added ns':>10}{'limit ns':>10}")
+    return [
+        line(
+            f"{kernel:<24}{figure.base:>12.1f}{figure.added:>10.1f}{limits[kernel]:>10.1f}",
+            is_met=figure.added <= limits[kernel],
+        )
+        for kernel, figure in figures.items()
+    ]
+
+
+def replay(program: Path, runs: int) -> list[bool]:
+    """Print the replay's time and memory for a short run and for one ten times as long."""
+    outputs = [subprocess.check_output([program], text=True).splitlines() for _ in range(runs)]
+    rows = [[text.split() for text in repeats] for repeats in zip(*outputs, strict=True)]
+    print(f"\n{'Replay, simulated':<24}{'ns/event':>12}{'10 x':>10}{'MB/rank':>10}{'10 x':>10}")
+    met = []
+    for pair in zip(rows[::2], rows[1::2], strict=True):
+        nanos = [statistics.median(float(row[1]) for row in repeats) for repeats in pair]
+        memory = [float(repeats[0][2]) / 1e6 for repeats in pair]
+        is_flat = nanos[1] <= REPLAY_GROWTH[0] * nanos[0] and memory[1] <= REPLAY_GROWTH[1] * memory[0]
+        text = f"{pair[0][0][0]:<24}{nanos[0]:>12.0f}{nanos[1]:>10.0f}{memory[0]:>10.2f}{memory[1]:>10.2f}"
+        met.append(line(text, is_met=is_flat and nanos[1] <= REPLAY_NANOSECONDS))
+    return met
 
 
 def main() -> int:
@@ -72,20 +110,34 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--target", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--runs", type=int, default=7, help="pairs of runs (default: 7)")
+    parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may be repeated")
     arguments = parser.parse_args()
-    popmeter = arguments.target.resolve() / "release" / "popmeter"
+    release, parts = arguments.target.resolve() / "release", arguments.only or PARTS
+    # The kernels are over before the replay begins, so it need not be waited for.
+    popmeter = [str(release / "popmeter"), "run", "--summary", "off", "--replay-time", "1ms"]
 
-    def run(suite: Suite) -> dict[str, Figure]:
-        return measure(suite, popmeter, arguments.runs)
+    def against_bare(suite: Suite) -> dict[str, Figure]:
+        return measure(suite, ([], popmeter), arguments.runs)[0]
 
-    mpi = run(Suite("mpi_calls.c", ranks=2))
-    met = [show("MPI calls", mpi, dict.fromkeys(mpi, mpi["self_message"].bare))]
-    libomp, libgomp = (
-        run(Suite("omp_constructs.c", 1, ["-fopenmp"], {"OMPI_CC": compiler, "OMP_NUM_THREADS": "2"}))
-        for compiler in ("clang", "gcc")
-    )
-    limits = {kernel: share * libomp[kernel].bare for kernel, share in OPENMP_LIMITS.items()}
-    met += [show("OpenMP on libomp", libomp, limits), show("OpenMP on libgomp", libgomp, limits)]
+    met = []
+    if "mpi" in parts:
+        mpi = against_bare(Suite("mpi_calls.c", ranks=2))
+        met += show("MPI calls", "bare ns", mpi, dict.fromkeys(mpi, mpi["self_message"].base))
+    if "openmp" in parts:
+        libomp, libgomp = (
+            against_bare(Suite("omp_constructs.c", 1, ["-fopenmp"], {"OMPI_CC": compiler, "OMP_NUM_THREADS": "2"}))
+            for compiler in ("clang", "gcc")
+        )
+        limits = {kernel: share * libomp[kernel].base for kernel, share in OPENMP_LIMITS.items()}
+        met += show("OpenMP on libomp", "bare ns", libomp, limits)
+        met += show("OpenMP on libgomp", "bare ns", libgomp, limits)
+    if "log" in parts:
+        tools = [*popmeter, "--replay", "off"], [*popmeter, "--memory", "1MiB"]
+        log, size = measure(Suite("mpi_calls.c", ranks=2, arguments=["30000", "mean"]), tools, 3 * arguments.runs)
+        met += show("Logging, mean", "no log ns", log, dict.fromkeys(log, LOGGING_NANOSECONDS))
+        met.append(line(f"{size:.1f} bytes per logged call; limit {BYTES_PER_EVENT}", is_met=size <= BYTES_PER_EVENT))
+    if "replay" in parts:
+        met += replay(release / "examples" / "speed", max(1, arguments.runs // 3))
     return 0 if all(met) else 1
 
 

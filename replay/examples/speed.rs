@@ -1,5 +1,5 @@
 //! For `scripts/bench`: replays made-up runs on simulated ranks, all on this thread. Prints, for each and for a short
-//! and a long run: the events, the nanoseconds per event, and the most memory in bytes.
+//! and a long run: the nanoseconds per event, and the most memory in bytes per rank.
 
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/simulated/harness.rs"]
@@ -18,7 +18,7 @@ fn main() {
         ("stream", workloads::stream, 2, 100_000),
         ("ping_pong", workloads::ping_pong, 2, 50_000),
         ("halo", workloads::halo, 4, 8_000),
-        ("halo_64_ranks", workloads::halo, 64, 1_500),
+        ("halo_64_ranks", workloads::halo, 64, 800),
     ];
     let options = Options { tuning: Tuning { spare_memory: 0, ..Tuning::default() }, ..Options::default() };
     for (name, workload, size, steps) in cases {
@@ -26,7 +26,7 @@ fn main() {
             let (ranks, mut events) = (workloads::ranks(workload, size, steps), 0);
             let start = Instant::now();
             let bytes = allocation_counter::measure(|| events = run(ranks, options)[0].summary.events).bytes_max;
-            println!("{name} {events} {:.1} {bytes}", start.elapsed().as_nanos() as f64 / events as f64);
+            println!("{name} {:.1} {}", start.elapsed().as_nanos() as f64 / events as f64, bytes / u64::from(size));
         }
     }
 }

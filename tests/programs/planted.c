@@ -164,12 +164,12 @@ static void doze(int signal) {
     work(2 * UNIT - UNIT / 2);
 }
 
-/* Rank 1 enters a unit before rank 0, and a signal keeps it there for a unit after that. */
+/* Rank 0 enters a unit before rank 1, and a signal keeps it there for a unit after that. */
 static inline void arrive_early_and_leave_late(void) {
     struct itimerval timer = {.it_value = {.tv_usec = UNIT / 2 * 1000L}};
     signal(SIGALRM, doze);
-    if (rank == 1) setitimer(ITIMER_REAL, &timer, NULL);
-    late(0);
+    if (rank == 0) setitimer(ITIMER_REAL, &timer, NULL);
+    late(1);
 }
 
 static FRAME void barrier(void) {

@@ -18,7 +18,9 @@ fn four_ranks_give_the_closed_form_for_the_run_and_for_a_focus() {
         let paths = profile.summary["mpi_call_paths"].as_array().unwrap();
         let line = |caller| &paths.iter().find(|entry| entry["path"][1] == caller).unwrap()["line"];
         assert!(line("uneven").is_null() && line("MPI_Finalize").is_u64(), "only one of the two has a single line");
-        assert_eq!((ran.said(" low "), ran.said("Parallel Efficiency")), (3, 1));
+        assert_eq!((ran.said(" low "), ran.said("Parallel Efficiency")), (4, 1));
+        // On an ideal network, nothing changes.
+        assert_near(profile.number("/standard/serialisation"), 1.0 / 1.4, 0.02);
         assert!(ran.stderr.lines().count() <= 24 && ran.stderr.lines().all(|line| line.len() <= 100));
 
         let report = |options: &[&str]| case.popmeter(&["report", "--json", "out"]).args(options).run().stdout;

@@ -53,7 +53,10 @@ fn pycubexr_and_tar_read_every_value_of_an_uneven_tree() {
     assert_pycubexr_agrees(&case, &case.path("out/profile.cubex"));
     let members = case.command(&["tar", "tf", "out/profile.cubex"]).run().stdout;
     let stored: std::collections::BTreeSet<_> = profile.rows.keys().map(|(metric, _)| metric).collect();
-    assert_eq!(members.lines().count(), 2 * stored.len() + 1);
+    assert_eq!(
+        members.lines().skip(2 * stored.len()).collect::<Vec<_>>(),
+        ["popmeter.pairs.csv", "popmeter.replay.json", "anchor.xml"]
+    );
 }
 
 #[test]

@@ -56,11 +56,8 @@ fn the_critical_path_and_the_costs_lead_through_openmp_to_a_worker_and_a_task() 
         assert_near(computing("critical_path", false)[1], 0.4, 0.02);
         assert_near(computing("critical_path", true)[..2].iter().sum(), 0.3, 0.02);
         assert_near(computing("delay_ompbarrier", false)[1], 0.3, 0.02);
-        assert_near(
-            profile.select("delay_barrier", |_| true)[0] + profile.total("delay_ompbarrier_longterm"),
-            0.5,
-            0.04,
-        );
+        // Rank 0's threads keep each other waiting twice for 0.3 s, and both threads of rank 1 for 0.5 s.
+        assert_near(profile.select("delay", |path| path.contains("!$omp parallel"))[..2].iter().sum(), 1.6, 0.08);
         assert_near(profile.number("/additive/process_serialisation"), 1.0, 0.02);
     }
 }
@@ -107,7 +104,7 @@ fn a_spill_file_that_cannot_grow_or_is_taken_away_harms_nothing() {
     assert_cut(&profile, "the log of rank 1 stopped there, as it could not be spilled");
     let profile = dense(&case, &["--memory", "256K"], "takes_descriptors");
     assert!(profile.has_note("The replay failed on rank 1: the program closed its file"));
-    assert_eq!(std::fs::read(case.path("own")).unwrap(), []);
+    assert_eq!(std::fs::read(case.path("own")).unwrap(), b"");
 }
 
 #[test]

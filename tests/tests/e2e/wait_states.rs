@@ -4,7 +4,7 @@ use popmeter_tests::{Case, Mpi, Profile, assert_near};
 
 const UNIT: f64 = 0.3;
 
-/// The end of a call path, the rank, and the wait states of which one or another holds a unit there.
+/// The scenario and the call in it, the rank, and the wait states of which one or another holds a unit there.
 type Planted = (&'static str, usize, &'static [&'static str]);
 
 const LATE_SENDER: &[&str] = &["mpi_latesender"];
@@ -26,10 +26,10 @@ const MESSAGES: &[Planted] = &[
 ];
 
 const COLLECTIVES: &[Planted] = &[
-    ("barrier/MPI_Barrier", 1, &["mpi_barrier_wait"]),
-    ("barrier/MPI_Barrier", 1, &["mpi_barrier_completion"]),
-    ("allreduce/MPI_Allreduce", 1, &["mpi_wait_nxn"]),
-    ("allreduce/MPI_Allreduce", 1, &["mpi_nxn_completion"]),
+    ("barrier/MPI_Barrier", 0, &["mpi_barrier_wait"]),
+    ("barrier/MPI_Barrier", 0, &["mpi_barrier_completion"]),
+    ("allreduce/MPI_Allreduce", 0, &["mpi_wait_nxn"]),
+    ("allreduce/MPI_Allreduce", 0, &["mpi_nxn_completion"]),
     ("broadcast/MPI_Bcast", 1, &["mpi_latebroadcast"]),
     ("reduce/MPI_Reduce", 1, &["mpi_earlyreduce"]),
     ("scan/MPI_Scan", 0, &["mpi_earlyscan"]),
@@ -78,7 +78,10 @@ fn assert_planted(profile: &Profile, planted: &[Planted]) {
         let is_in = |planted: &Planted| path.starts_with(&format!("main/{}/", scenario(planted)));
         for (rank, time) in profile.own(metric, cnode).into_iter().enumerate().filter(|_| planted.iter().any(is_in)) {
             let is_it = |planted: &Planted| {
-                is_in(planted) && path.contains(planted.0) && planted.1 == rank && planted.2.contains(&name)
+                is_in(planted)
+                    && path.ends_with(planted.0.split_once('/').unwrap().1)
+                    && planted.1 == rank
+                    && planted.2.contains(&name)
             };
             match planted.iter().position(is_it) {
                 Some(index) => found[index] += time,
