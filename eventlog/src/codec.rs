@@ -18,13 +18,15 @@ const COMPLETED: u64 = 4;
 const ARRIVED: u64 = 5;
 const CANCELLED: u64 = 6;
 const PROBE: u64 = 7;
-const PROBED: u64 = 8;
+const CLAIM: u64 = 8;
 const POLLED: u64 = 9;
 const CIRCLE: u64 = 10;
 const NEIGHBOUR: u64 = 11;
 const RMA: u64 = 12;
 const TEAM: u64 = 13;
 const MARK: u64 = 14;
+/// A call whose node and two times fit 13, 16 and 16 bits, as one number. Where calls are dense, all do.
+const SHORT_CALL: u64 = 15;
 
 const MODES: [SendMode; 4] = [SendMode::Standard, SendMode::Synchronous, SendMode::Buffered, SendMode::Partitions];
 const PATTERNS: [Pattern; 12] = {
@@ -64,41 +66,50 @@ struct Output<'a> {
     length: usize,
 }
 
+/// Returns the length.
+#[inline(never)]
+fn long_number(place: &mut [u8], number: u64) -> usize {
+    if number >> 56 != 0 {
+        place[0] = 0;
+        place[1..9].copy_from_slice(&number.to_le_bytes());
+        return 9;
+    }
+    let extra = (number | 1).ilog2() / 7;
+    place[..8].copy_from_slice(&((number << 1 | 1) << extra).to_le_bytes());
+    extra as usize + 1
+}
+
 impl Output<'_> {
     #[inline(always)]
-    fn number(&mut self, number: u64) {
+    fn place(&mut self) -> &mut [u8] {
         // No event is this long. The remainder only spares the checks of the bounds.
-        let place = &mut self.bytes[self.length % 64..];
-        if number >> 56 != 0 {
-            place[0] = 0;
-            place[1..9].copy_from_slice(&number.to_le_bytes());
-            self.length += 9;
-            return;
-        }
-        // Multiplying by 37 / 256 divides by 7 in this range.
-        let extra = ((number | 1).ilog2() * 37) >> 8;
-        place[..8].copy_from_slice(&((number << 1 | 1) << extra).to_le_bytes());
-        self.length += extra as usize + 1;
+        &mut self.bytes[self.length % 64..]
     }
 
-    /// For numbers that mostly fit one byte.
+    /// `number` must fit seven bits for each byte.
     #[inline(always)]
-    fn small(&mut self, number: u64) {
-        if number >= 128 {
-            return self.number(number);
+    fn sized(&mut self, number: u64, length: usize) {
+        self.place()[..8].copy_from_slice(&((number << 1 | 1) << (length - 1)).to_le_bytes());
+        self.length += length;
+    }
+
+    #[inline(always)]
+    fn number(&mut self, number: u64) {
+        match number {
+            ..0x80 => self.sized(number, 1),
+            0x80..0x20_0000 => self.sized(number, 2 + usize::from(number >= 0x4000)),
+            _ => self.length += long_number(self.place(), number),
         }
-        self.bytes[self.length % 64] = (number << 1 | 1) as u8;
-        self.length += 1;
     }
 
     #[inline(always)]
     fn first(&mut self, kind: u64, number: impl Into<u64>) {
-        self.small(number.into() << KIND_BITS | kind);
+        self.number(number.into() << KIND_BITS | kind);
     }
 
     #[inline(always)]
     fn optional(&mut self, number: Option<impl Into<u64>>) {
-        self.small(number.map_or(0, |number| number.into().wrapping_add(1)));
+        self.number(number.map_or(0, |number| number.into().wrapping_add(1)));
     }
 }
 
@@ -150,17 +161,22 @@ impl Codec {
         let mut out = Output { bytes, length: 0 };
         match event {
             Event::Call { node, enter, leave } => {
-                out.number(u64::from(node) << KIND_BITS | CALL);
-                out.number(enter.wrapping_sub(self.leave));
-                out.number(leave.wrapping_sub(enter));
+                let (gap, length) = (enter.wrapping_sub(self.leave), leave.wrapping_sub(enter));
+                if (u64::from(node) << 3 | gap | length) >> 16 == 0 {
+                    out.sized((u64::from(node) << 32 | gap << 16 | length) << KIND_BITS | SHORT_CALL, 7);
+                } else {
+                    out.first(CALL, node);
+                    out.number(gap);
+                    out.number(length);
+                }
                 (self.enter, self.leave) = (enter, leave);
             }
             Event::Send { request, circle, peer, tag, bytes, mode } => {
                 out.first(SEND, circle);
-                out.small(request.map_or(0, |request| self.step_to(request) + 1) << 2 | mode as u64);
-                out.small(peer.into());
-                out.small(tag);
-                out.small(bytes);
+                out.number(request.map_or(0, |request| self.step_to(request) + 1) << 2 | mode as u64);
+                out.number(peer.into());
+                out.number(tag);
+                out.number(bytes);
             }
             Event::Receive { request, circle, source, tag } => {
                 out.first(RECEIVE, circle);
@@ -171,23 +187,27 @@ impl Codec {
             Event::Collective { request, circle, what: Collective { pattern, is_root, sends, receives } } => {
                 out.first(COLLECTIVE, circle);
                 out.optional(request.map(|request| self.step_to(request)));
-                out.small(
+                out.number(
                     (pattern as u64) << 3 | u64::from(is_root) << 2 | u64::from(sends) << 1 | u64::from(receives),
                 );
             }
             Event::Completed { request } => out.first(COMPLETED, self.step_to(request)),
             Event::Arrived { request, source, tag } => {
                 out.first(ARRIVED, self.step_to(request));
-                out.small(source.into());
-                out.small(tag);
+                out.number(source.into());
+                out.number(tag);
             }
             Event::Cancelled { request } => out.first(CANCELLED, self.step_to(request)),
-            Event::Probe { circle, source, tag } => {
+            Event::Probe { circle, source, tag, message } => {
                 out.first(PROBE, circle);
-                out.small(source.into());
-                out.small(tag);
+                out.optional(message.map(|message| self.step_to(message)));
+                out.number(source.into());
+                out.number(tag);
             }
-            Event::Probed { request } => out.first(PROBED, self.step_to(request)),
+            Event::Claim { request, message } => {
+                out.first(CLAIM, self.step_to(message));
+                out.optional(request.map(|request| self.step_to(request)));
+            }
             Event::Polled { node, ticks } => {
                 out.first(POLLED, node);
                 out.number(ticks);
@@ -198,29 +218,29 @@ impl Codec {
             }
             Event::Neighbour { circle, peer, is_source } => {
                 out.first(NEIGHBOUR, circle);
-                out.small(u64::from(peer) << 1 | u64::from(is_source));
+                out.number(u64::from(peer) << 1 | u64::from(is_source));
             }
             Event::Rma { circle, action, peer } => {
                 out.first(RMA, circle);
-                out.small(action as u64);
+                out.number(action as u64);
                 out.optional(peer);
             }
             Event::Team(Team::Fork { team, barrier }) => {
                 out.first(TEAM, 0u32);
-                out.small(team.into());
-                out.small(barrier.into());
+                out.number(team.into());
+                out.number(barrier.into());
             }
             Event::Team(Team::Begin { team, slot }) => {
                 out.first(TEAM, 1u32);
-                out.small(team.into());
-                out.small(slot.into());
+                out.number(team.into());
+                out.number(slot.into());
             }
             Event::Team(Team::Barrier) => out.first(TEAM, 2u32),
             Event::Team(Team::Arrive) => out.first(TEAM, 3u32),
             Event::Team(Team::Join) => out.first(TEAM, 4u32),
             Event::Team(Team::Leave { slot }) => {
                 out.first(TEAM, 5u32);
-                out.small(slot.into());
+                out.number(slot.into());
             }
             Event::Untimed => out.first(MARK, 0u32),
             Event::FileAccess => out.first(MARK, 1u32),
@@ -241,6 +261,11 @@ impl Codec {
                 self.enter = self.leave.wrapping_add(input.number()?);
                 self.leave = self.enter.wrapping_add(input.number()?);
                 Event::Call { node, enter: self.enter, leave: self.leave }
+            }
+            SHORT_CALL => {
+                self.enter = self.leave.wrapping_add(number >> 16 & 0xffff);
+                self.leave = self.enter.wrapping_add(number & 0xffff);
+                Event::Call { node: (number >> 32) as u32, enter: self.enter, leave: self.leave }
             }
             SEND => {
                 let both = input.number()?;
@@ -271,8 +296,16 @@ impl Codec {
             COMPLETED => Event::Completed { request: self.step_by(number) },
             ARRIVED => Event::Arrived { request: self.step_by(number), source: input.narrow()?, tag: input.number()? },
             CANCELLED => Event::Cancelled { request: self.step_by(number) },
-            PROBE => Event::Probe { circle, source: input.narrow()?, tag: input.number()? },
-            PROBED => Event::Probed { request: self.step_by(number) },
+            PROBE => Event::Probe {
+                message: input.optional()?.map(|step| self.step_by(step)),
+                circle,
+                source: input.narrow()?,
+                tag: input.number()?,
+            },
+            CLAIM => Event::Claim {
+                message: self.step_by(number),
+                request: input.optional()?.map(|step| self.step_by(step)),
+            },
             POLLED => Event::Polled { node, ticks: input.number()? },
             CIRCLE => Event::Circle {
                 circle,
@@ -316,13 +349,14 @@ mod tests {
         let [is_root, sends, receives] = [a, b, c].map(|number| number % 2 == 1);
         let mut events = vec![
             Event::Call { node, enter: b, leave: c },
+            Event::Call { node, enter: c.wrapping_add(a), leave: c.wrapping_add(a).wrapping_add(b) },
             Event::Polled { node, ticks: b },
             Event::Circle { circle, id: a, rank: peer, size: node, side: 2 },
             Event::Neighbour { circle, peer, is_source: sends },
             Event::Receive { request: Some(request), circle, source: None, tag: Some(tag) },
             Event::Receive { request: None, circle, source: Some(peer), tag: None },
-            Event::Probe { circle, source: peer, tag },
-            Event::Probed { request: a >> 6 },
+            Event::Probe { circle, source: peer, tag, message: sends.then_some(request) },
+            Event::Claim { request: receives.then_some(request), message: a >> 6 },
             Event::Completed { request },
             Event::Arrived { request: b >> 6, source: peer, tag },
             Event::Cancelled { request },

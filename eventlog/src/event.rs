@@ -51,15 +51,17 @@ pub enum Event {
         source: Option<u32>,
         tag: Option<u64>,
     },
-    /// A blocking probe that leaves its message where it is.
+    /// A probe that has found a message. If it has taken it, it gives it a number.
     Probe {
         circle: u32,
         source: u32,
         tag: u64,
+        message: Option<RequestId>,
     },
-    /// A probe has taken the message of this receive.
-    Probed {
-        request: RequestId,
+    /// The receive of a message that a probe has taken.
+    Claim {
+        request: Option<RequestId>,
+        message: RequestId,
     },
     Collective {
         request: Option<RequestId>,

@@ -57,3 +57,19 @@ pub struct Log {
     /// If logging stopped early: the tick from which events are missing, and why.
     pub stopped: Option<(u64, Full)>,
 }
+
+impl Log {
+    /// Gives the store back the room of all that is not a block of the log. Returns the size of the blocks.
+    pub fn recount(&mut self) -> u64 {
+        let (mut size, store) = (0, &mut self.store);
+        (store.in_memory, store.on_disk) = (0, 0);
+        for block in self.threads.iter().flat_map(|thread| &thread.blocks) {
+            size += block.place.size();
+            match block.place {
+                Place::Memory(_) => store.in_memory += block.place.size(),
+                Place::Disk { offset, length } => store.on_disk = store.on_disk.max(offset + length as u64),
+            }
+        }
+        size
+    }
+}

@@ -200,8 +200,8 @@ impl Context {
 
     #[inline(never)]
     pub fn makes(self, request: Handles, life: Life, traffic: Moves<'_>) -> c_int {
-        // SAFETY: the call has succeeded, and so has made a request.
         self.counts(|thread, tally| {
+            // SAFETY: the call has succeeded, and so has made a request.
             requests::add(thread, self.mpi, unsafe { request.get(0) }, life, traffic(self.mpi)?, tally)
         })
     }

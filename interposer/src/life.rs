@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use popmeter_callpath::linking;
 use popmeter_counters::monotonic_nanos;
-use popmeter_profile::Recorder;
+use popmeter_profile::{Recorder, Thread, with_thread};
 use popmeter_reduce::{Process, Scope};
 use popmeter_replay::Offset;
 use popmeter_transport::simulate;
@@ -43,7 +43,7 @@ fn open(call: Call, claim: &AtomicBool, start: impl FnOnce(&'static Mpi, Opening
     let caller = call.origin().return_address;
     host::unnoticed(|| {
         process::meet_mpi(caller);
-        WITHOUT_MPI.lock().take().inspect(|_| Recorder::stop());
+        WITHOUT_MPI.lock().take().inspect(Measurement::give_up);
     });
     process::birth();
     let entered = monotonic_nanos();
@@ -149,6 +149,7 @@ pub fn session_finalize(call: Call) -> c_int {
 pub fn exit() {
     world::exit();
     if let Some(measurement) = WITHOUT_MPI.try_lock().and_then(|mut measurement| measurement.take()) {
+        with_thread(Thread::settle_regions);
         Recorder::stop();
         return conclude_alone(&measurement, measurement.close_at_exit(), Scope::Alone);
     }

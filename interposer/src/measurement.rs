@@ -112,6 +112,11 @@ impl Measurement {
         }
     }
 
+    pub fn give_up(&self) {
+        Recorder::stop();
+        self.recorder.take_log();
+    }
+
     fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>) -> Process {
         let measurement = recording.map(|recording| popmeter_reduce::Measurement {
             unmeasured_threads: popmeter_ompt::unmeasured(recording.has_regions()).map(str::to_owned),
@@ -140,6 +145,7 @@ impl Measurement {
         let closed = with_thread(|thread| {
             // An error handler may end the run from inside another call.
             thread.abandon_open_call();
+            thread.settle_regions()?;
             self.last_polls.set(thread.unlogged_polls());
             Ok(thread
                 .enter(&Site::call(call.export().operation, call.origin()))?

@@ -51,6 +51,27 @@ mod tests {
         assert_eq!(Standard::new(&[7.0, 7.0], 10.0, Some(8.0)).serialisation, Some(7.0 / 8.0));
     }
 
+    /// SPECFEM3D on 8 to 512 ranks, from the POP guide, which gives three digits.
+    #[test]
+    fn published_factors_give_their_parallel_efficiency() {
+        let runs = [
+            (8, 2001.806, 1.0, 0.995, 0.995),
+            (64, 255.948, 0.998, 0.988, 0.986),
+            (128, 135.478, 0.996, 0.948, 0.945),
+            (256, 73.846, 0.994, 0.892, 0.887),
+            (512, 61.4, 0.989, 0.547, 0.541),
+        ];
+        for (ranks, runtime, balance, communication, parallel) in runs {
+            let most = communication * runtime;
+            let mut useful = vec![most * (balance * ranks as f64 - 1.0) / (ranks - 1) as f64; ranks];
+            useful[0] = most;
+            assert!(
+                (Standard::new(&useful, runtime, None).parallel.unwrap() - parallel).abs() < 0.001,
+                "{ranks} ranks"
+            );
+        }
+    }
+
     #[test]
     fn nothing_is_made_up_from_no_useful_time() {
         let standard = Standard::new(&[0.0, 0.0], 2.0, None);

@@ -220,7 +220,35 @@ mod tests {
             [0.78, 0.95, 0.83, 0.91, 0.92],
         );
         assert_same([c.process, c.load_balance, c.communication], [0.64, 16.0 / 17.0, 0.68]);
+        assert_same(
+            [m.mpi_serialisation, a.process_serialisation, c.serialisation, c.transfer],
+            [0.85, 0.88, 0.85, 0.8],
+        );
         assert_same([c.thread, c.amdahl, c.openmp_region], [21.0 / 32.0, 42.0 / 47.0, 47.0 / 64.0]);
+    }
+
+    /// NPB BT-MZ on 8 ranks of 6 threads, from the POP guide: times that give its leaves must give its inner values.
+    #[test]
+    fn a_published_analysis_in_cubes_model() {
+        let (runtime, transfer, serialisation, balance, amdahl, region) =
+            (14.718, 0.988852, 0.994759, 0.992977, 0.996756, 0.845110);
+        let busiest = runtime * transfer * serialisation;
+        let of = |busy: f64| {
+            let serial = busy * region * (1.0 - amdahl) * 6.0 / 5.0;
+            rank(serial, busy - serial, &[busy * region - serial; 6], 0.0)
+        };
+        let mut ranks = vec![of(busiest * (8.0 * balance - 1.0) / 7.0); 8];
+        ranks[0] = of(busiest);
+        let c = Job { ranks: &ranks, runtime, ideal: ideal(runtime * transfer) }.cube();
+        let published = [
+            (c.parallel, 0.822791),
+            (c.process, 0.976760),
+            (c.communication, 0.983669),
+            (c.thread, 0.842368),
+            (c.serialisation, serialisation),
+            (c.amdahl, amdahl),
+        ];
+        assert!(published.iter().all(|(value, expected)| (value.unwrap() - expected).abs() < 2e-6), "{c:?}");
     }
 
     #[test]

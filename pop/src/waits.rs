@@ -64,7 +64,8 @@ pub struct Replay {
     /// Of MPI in the covered part.
     pub serialisation: Option<f64>,
     pub transfer: Option<f64>,
-    pub unmatched: u64,
+    /// Only the end of a run shows this.
+    pub unmatched: Option<u64>,
     pub left_out: u64,
     pub foreign: u64,
     pub ambiguous: u64,

@@ -3,6 +3,7 @@
 //! At any instant a thread is either inside one measured call or computing between two. The hot path stores clock
 //! ticks and counts in the thread's own memory; names and units wait for the end, when a [`Recording`] is taken.
 
+mod closing;
 mod contention;
 mod count;
 pub mod entry;

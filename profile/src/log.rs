@@ -86,7 +86,9 @@ impl Logs {
 pub(crate) struct Writer {
     /// Too high for any page while there is none.
     length: usize,
-    page: Option<&'static Page>,
+    page: &'static Page,
+    /// Those of the page, one load nearer.
+    bytes: *mut u8,
     codec: Codec,
     is_on: bool,
     /// Its number among the [`Logs`].
@@ -100,10 +102,12 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn new(is_on: bool, slot: Slot) -> Self {
-        let (page, codec, number, polls, in_tasks) = Default::default();
+        static NO_PAGE: Page = Page { bytes: &[], length: AtomicUsize::new(0) };
+        let (page, bytes, (codec, number, polls, in_tasks)) = (&NO_PAGE, std::ptr::null_mut(), Default::default());
         Self {
             length: usize::MAX,
             page,
+            bytes,
             codec,
             is_on,
             number,
@@ -136,15 +140,22 @@ impl Thread {
     /// Adds to what the last logged call did. It keeps `errno`.
     #[inline(always)]
     pub fn log(&mut self, event: Event) {
-        let missing_from = if let Event::Call { enter, .. } = event { enter } else { self.log.codec.enter };
-        if self.log.length >= PAGE - MARGIN && !(self.log.is_on && self.make_room(missing_from)) {
+        let entered = if let Event::Call { enter, .. } = event { Some(enter) } else { None };
+        if self.log.length >= PAGE - MARGIN && !(self.log.is_on && self.make_room(entered)) {
             return;
         }
-        let Writer { length, page: Some(page), codec, .. } = &mut self.log else { return };
+        let Writer { length, page, bytes, codec, .. } = &mut self.log;
         // SAFETY: `length` is below `PAGE`, so the room lies in the page, and no other thread reads it yet.
-        let room = unsafe { &mut *UnsafeCell::raw_get(page.bytes.as_ptr().add(*length)).cast() };
-        *length += codec.encode(event, room);
-        page.length.store(*length, Ordering::Release);
+        let room = unsafe { &mut *bytes.add(*length).cast() };
+        let grown = *length + codec.encode(event, room);
+        *length = grown;
+        page.length.store(grown, Ordering::Release);
+    }
+
+    /// Like `log`, without a copy of the code.
+    #[inline(never)]
+    pub fn log_rare(&mut self, event: Event) {
+        self.log(event);
     }
 
     /// Logs the call that the thread has just left.
@@ -191,15 +202,15 @@ impl Thread {
         self.log_span(node, enter.max(self.log.latest()).min(leave), leave);
     }
 
-    /// Returns whether there is room now. If not, the log ends at the tick `missing_from`.
+    /// Returns whether there is room now. If not, the log ends with the entry into the call that is to be logged.
     #[cold]
     #[inline(never)]
-    fn make_room(&mut self, missing_from: u64) -> bool {
+    fn make_room(&mut self, entered: Option<u64>) -> bool {
         if self.ledger.inside && self.log.length < PAGE {
             return true;
         }
         let began = self.clock.now();
-        self.log.is_on = keeping_errno(|| self.turn_page(missing_from)).is_some();
+        self.log.is_on = keeping_errno(|| self.turn_page(entered.unwrap_or(self.log.codec.enter))).is_some();
         self.log.length = if self.log.is_on { 0 } else { usize::MAX };
         self.ledger.set_aside(self.clock.now().saturating_sub(began));
         self.log.is_on
@@ -210,12 +221,13 @@ impl Thread {
         crate::Recorder::running()?;
         let mut logs = self.recorder.logs.lock();
         let logs = logs.as_mut()?;
-        let turned = match (logs.log.stopped, self.log.page) {
+        let turned = match (logs.log.stopped, self.log.bytes.is_null()) {
             (Some((_, full)), _) => Err(full),
-            (None, Some(_)) => logs.turn(self.log.number, self.log.codec),
-            (None, None) => {
-                logs.add_thread(self.slot).map(|(page, number)| (self.log.page, self.log.number) = (Some(page), number))
-            }
+            (None, false) => logs.turn(self.log.number, self.log.codec),
+            (None, true) => logs.add_thread(self.slot).map(|(page, number)| {
+                (self.log.page, self.log.bytes, self.log.number) =
+                    (page, UnsafeCell::raw_get(page.bytes.as_ptr()), number)
+            }),
         };
         let earliest = logs.log.stopped.map_or(missing_from, |(ticks, _)| ticks.min(missing_from));
         turned.map_err(|full| logs.log.stopped = Some((earliest, full))).ok()

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering;
 use popmeter_callpath::OutOfMemory;
 use popmeter_eventlog::{Event, Team as Step};
 
+use crate::closing::{Joined, Turn};
 use crate::ledger::{Point, Slot};
 use crate::log::LONG;
 use crate::shared::Sum;
@@ -21,20 +22,19 @@ static BODY: Operation = Operation { name: "!$omp parallel", class: Class::Body 
 static CLOSING_BARRIER: Operation = Operation { name: "!$omp implicit barrier", class: Class::ImplicitBarrier };
 static TASK: Operation = Operation { name: "!$omp task", class: Class::Task };
 
-/// Members read each other's arrivals after this many barriers, as cache lines are slow to move one at a time.
-const BATCH: usize = 64;
+/// Members read each other's arrivals after this many barriers or regions, as cache lines are slow to move one at a time.
+pub(crate) const BATCH: usize = 64;
 
 /// What one member tells the others. Times are ticks.
 #[repr(C, align(128))]
-struct Seat {
-    slot: Slot,
-    /// The line that the member reads ends here, and the one that it writes begins.
-    _apart: [u64; 15],
-    started: Sum,
-    arrived: Sum,
-    /// Of the time in the closing barrier.
-    in_tasks: Sum,
-    computed: Sum,
+pub(crate) struct Seat {
+    pub slot: Slot,
+    /// The master's own.
+    pub turns_settled: Sum,
+    /// The line that all read ends here, and those that the member writes begin.
+    _apart: [u64; 14],
+    pub turns_taken: Sum,
+    pub turns: [Turn; BATCH],
     /// Two batches, since a member can be one barrier ahead of the slowest reader.
     arrivals: [Sum; 2 * BATCH],
 }
@@ -65,7 +65,7 @@ impl Team {
     }
 
     #[inline(always)]
-    fn seat(&self, index: u32) -> Result<&Seat, OutOfMemory> {
+    pub(crate) fn seat(&self, index: u32) -> Result<&Seat, OutOfMemory> {
         let part = (index + 1).ilog2();
         let seats = self.seats.get(part as usize).ok_or(OutOfMemory)?.get();
         Ok(&seats.map_or_else(|| self.add_seats(part), Ok)?[(index + 1 - (1 << part)) as usize])
@@ -77,13 +77,11 @@ impl Team {
         seats.try_reserve_exact(1 << part)?;
         for index in (1 << part) - 1..(2 << part) - 1 {
             let slot = if index == 0 { self.slot } else { self.recorder.slot((self.depth, self.slot, index))? };
-            let (started, arrived, in_tasks, computed) = Default::default();
             seats.push(Seat {
-                _apart: [0; 15],
-                started,
-                arrived,
-                in_tasks,
-                computed,
+                turns_settled: Sum::ZERO,
+                _apart: [0; 14],
+                turns_taken: Sum::ZERO,
+                turns: std::array::from_fn(|_| Turn::default()),
                 arrivals: [Sum::ZERO; 2 * BATCH],
                 slot,
             });
@@ -117,7 +115,8 @@ struct Member {
     /// For the master: the region, the time of the fork, and the base to return to.
     fork: Option<(&'static Point, u64, &'static Point)>,
     started: Option<u64>,
-    arrived: bool,
+    /// Set once it has come to the closing barrier.
+    turn: Option<&'static Turn>,
     computed_before: u64,
     barriers: usize,
     /// The lengths of the thread's lists when it joined.
@@ -196,7 +195,7 @@ impl Thread {
             size: 0,
             fork: None,
             started: None,
-            arrived: false,
+            turn: None,
             computed_before: self.ledger.computed,
             barriers: 0,
             outer_tasks: tasks.len(),
@@ -290,11 +289,14 @@ impl Thread {
     #[inline]
     pub fn arrive(&mut self, team: &Team) -> Result<(), OutOfMemory> {
         let now = self.clock.now();
-        let Some(member) = self.member_of(team).filter(|member| member.started.is_some() && !member.arrived) else {
+        let Some(member) = self.member_of(team).filter(|member| member.started.is_some() && member.turn.is_none())
+        else {
             return Ok(());
         };
-        member.arrived = true;
         let Member { seat, body, started, computed_before, outer_tasks, .. } = *member;
+        let taken = seat.turns_taken.get();
+        let turn = &seat.turns[taken as usize % BATCH];
+        member.turn = Some(turn);
         // Whatever has begun without an end, as by cancellation, ends here.
         self.membership.tasks.truncate(outer_tasks);
         self.base = body;
@@ -304,18 +306,19 @@ impl Thread {
         if !self.membership.unsettled.is_empty() {
             self.settle_barriers()?;
         }
-        // All at once, as the line has to come back from the master.
-        seat.started.set(started.unwrap_or(now));
-        seat.arrived.set(now);
-        seat.in_tasks.set(0);
-        seat.computed.set(self.ledger.computed.wrapping_sub(computed_before));
+        turn.started.set(started.unwrap_or(now));
+        turn.arrived.set(now);
+        turn.in_tasks.set(0);
+        turn.computed.set(self.ledger.computed.wrapping_sub(computed_before));
+        seat.turns_taken.set(taken + 1);
+        seat.turns[(taken as usize + 4) % BATCH].prepare();
         Ok(())
     }
 
     /// The master goes on after the region.
     #[inline]
     pub fn join(&mut self, team: &Team) -> Result<(), OutOfMemory> {
-        if self.member_of(team).is_some_and(|member| !member.arrived) {
+        if self.member_of(team).is_some_and(|member| member.turn.is_none()) {
             self.arrive(team)?;
         }
         let now = self.clock.now();
@@ -326,36 +329,14 @@ impl Thread {
         self.ledger.account.open_regions.add(1u64.wrapping_neg());
         self.membership.in_tasks = member.outer_in_tasks;
         let [_, barrier] = self.parts(region)?;
-        let (mut latest, mut longest) = (0, 0);
-        for index in 0..member.size {
-            let seat = team.seat(index)?;
-            (latest, longest) = (seat.arrived.get().max(latest), seat.computed.get().max(longest));
-        }
-        for index in 0..member.size {
-            let seat = team.seat(index)?;
-            // A thread that was not recording when it began has left nothing.
-            let Some(delay) = seat.started.get().checked_sub(forked) else { continue };
-            let mut tally = |own: &'static Point| match index {
-                0 => Ok(own.tally),
-                _ => self.ledger.point(own.node, seat.slot).map(|point| point.tally),
-            };
-            let (start, end) = (tally(region)?, tally(barrier)?);
-            start.ticks.add(if index > 0 { delay } else { 0 });
-            start.add(Count::Visits, (index > 0).into());
-            let ready = seat.arrived.get() + seat.in_tasks.get();
-            end.ticks.add(now.saturating_sub(ready));
-            end.add(Count::Waiting, latest.min(now).saturating_sub(ready));
-            end.add(Count::Visits, 1);
-        }
-        if self.membership.teams.is_empty() {
-            region.tally.add(Count::LongestComputation, longest);
-        } else if member.size > 1 {
-            self.recorder.nested_teams.store(true, Ordering::Relaxed);
+        if let Some(turn) = member.turn {
+            barrier.tally.ticks.add(now.saturating_sub(turn.ready()));
+            barrier.tally.add(Count::Visits, 1);
         }
         self.base = outer;
         self.ledger.resume(now, region, false);
         self.log_step(region.node, now, Step::Join);
-        Ok(())
+        self.close(Joined { team: member.team, region, barrier, size: member.size, forked, joined: now })
     }
 
     /// The call that the thread has just entered is a barrier inside a region.
@@ -446,9 +427,9 @@ impl Thread {
         (self.base, self.open) = (task.base, task.open);
         let length = if depth == 0 { now.saturating_sub(task.started) } else { 0 };
         *in_tasks += length;
-        if let Some(member) = teams.last().filter(|member| member.arrived) {
-            member.seat.in_tasks.add(length);
-            member.seat.computed.set(self.ledger.computed.wrapping_sub(member.computed_before));
+        if let Some(Member { turn: Some(turn), computed_before, .. }) = teams.last() {
+            turn.in_tasks.add(length);
+            turn.computed.set(self.ledger.computed.wrapping_sub(*computed_before));
         }
         // Short tasks are logged together, under the last of them.
         self.log.in_tasks += now.saturating_sub(task.started);

@@ -34,6 +34,11 @@ impl Rank {
         &mut self.threads[thread]
     }
 
+    fn recording(&mut self) -> Recording {
+        self.threads[0].settle_regions().unwrap();
+        self.recorder.recording().unwrap()
+    }
+
     fn fork(&mut self, time: u64, starts: [u64; 2]) -> &'static Team {
         let team = self.at(time, 0).fork(&Site::direct(&REGION)).unwrap().unwrap();
         (0..2).for_each(|thread| self.at(starts[thread], thread).begin(team, thread as u32, 2).unwrap());
@@ -68,7 +73,7 @@ fn the_closing_barrier_and_the_longest_computation_of_each_execution() {
     let mut rank = Rank::new();
     rank.region(3, [4, 2], 8);
     rank.region(8, [4, 8], 17);
-    let recording = rank.recorder.recording().unwrap();
+    let recording = rank.recording();
     assert_eq!(computation(&recording), [11, 10]);
     assert_eq!(of(&recording, Class::ImplicitBarrier, None), [6, 4]);
     assert_eq!(of(&recording, Class::ImplicitBarrier, Some(Count::Waiting)), [4, 2]);
@@ -94,11 +99,34 @@ fn tasks_in_barriers_are_useful_and_every_tick_of_a_region_has_one_class() {
     rank.at(40, 0).arrive(team).unwrap();
     rank.at(41, 0).join(team).unwrap();
 
-    let recording = rank.recorder.recording().unwrap();
+    let recording = rank.recording();
     assert_eq!(of(&recording, Class::Parallel, None), [1, 3]);
     assert_eq!(of(&recording, Class::ExplicitBarrier, None), [1, 7]);
     assert_eq!(of(&recording, Class::ExplicitBarrier, Some(Count::Waiting)), [0, 6]);
     assert_eq!(of(&recording, Class::ImplicitBarrier, Some(Count::Waiting)), [0, 6]);
     assert_eq!(computation(&recording), [10 + 19 + 9, 7 + 4 + 1 + 2]);
     assert_eq!(recording.threads.iter().map(crate::ThreadRecording::nanos).collect::<Vec<_>>(), [41, 31]);
+}
+
+#[test]
+fn short_regions_of_changing_size_are_settled_in_batches_and_lose_nothing() {
+    let mut rank = Rank::new();
+    for start in (0..300).map(|round| 20 * round) {
+        rank.region(start, [4, 2], start + 5);
+        let team = rank.at(start + 10, 0).fork(&Site::direct(&REGION)).unwrap().unwrap();
+        rank.at(start + 10, 0).begin(team, 0, 1).unwrap();
+        rank.at(start + 13, 0).join(team).unwrap();
+    }
+    let recording = rank.recording();
+    assert_eq!(of(&recording, Class::ImplicitBarrier, None), [300, 900]);
+    assert_eq!(of(&recording, Class::ImplicitBarrier, Some(Count::Waiting)), [0, 600]);
+    assert_eq!(of(&recording, Class::Parallel, Some(Count::LongestComputation)), [2100, 0]);
+}
+
+#[test]
+fn a_master_that_starts_late_on_a_region_that_never_ends_has_no_less_time_than_its_worker() {
+    let mut rank = Rank::new();
+    rank.fork(10, [15, 11]);
+    rank.at(40, 0);
+    assert_eq!(rank.recording().threads.iter().map(crate::ThreadRecording::nanos).collect::<Vec<_>>(), [40, 29]);
 }

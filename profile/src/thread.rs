@@ -3,6 +3,7 @@
 use popmeter_callpath::{FastMap, Origin, OutOfMemory};
 use popmeter_counters::Clock;
 
+use crate::closing::Joined;
 use crate::ledger::{Ledger, Point, Slot};
 use crate::locator::Locator;
 use crate::log::{LONG, Writer};
@@ -26,6 +27,8 @@ pub struct Thread {
     /// When the call was entered whose callback is in a call that is logged.
     in_callback: Option<u64>,
     pub(crate) membership: Membership,
+    /// Outermost regions that are not settled yet.
+    pub(crate) joined: Vec<Joined>,
     /// The thread's slot outside any team.
     pub(crate) slot: Slot,
     /// Room for a call's private arguments. Take it out while the call runs.
@@ -73,7 +76,7 @@ impl Thread {
         let (account, slot) = recorder.open_account()?;
         let mut ledger = Ledger::new(account)?;
         let (base, locator) = (ledger.point(ROOT, slot)?, Locator::new(recorder));
-        let (open, left, in_callback, membership, scratch, world_ranks) = Default::default();
+        let (open, left, in_callback, membership, joined, scratch, world_ranks) = Default::default();
         let (clock, log) = (recorder.options.clock, Writer::new(recorder.logs.lock().is_some(), slot));
         Ok(Self {
             recorder,
@@ -86,6 +89,7 @@ impl Thread {
             log,
             in_callback,
             membership,
+            joined,
             slot,
             scratch,
             world_ranks,

@@ -84,7 +84,8 @@ fn about_the_replay(Replayed { summary, clock_uncertainty, .. }: &Replayed) -> V
     let left_out = count(doubts.left_out, "operation");
     let about_operations = [
         (doubts.unmatched, format!("had no counterpart on the other side, so the replay leaves out their channels or communicators, with {left_out} in all.")),
-        (doubts.foreign, "reached into another world, or used a communicator that was not seen to be made; the replay leaves those out.".into()),
+        (if doubts.unmatched == 0 { doubts.left_out } else { 0 }, "followed a wildcard receive whose end was not seen, and are left out of the replay.".into()),
+ (doubts.foreign, "reached into another world, or used a communicator that was not seen to be made; the replay leaves those out.".into()),
         (doubts.ambiguous, "overlapped another thread's with the same partner and tag, so their waits may be swapped.".into()),
         (doubts.violations, format!("ended, by the clocks, before their counterpart began; their waits are cut to the call. At the start and the end, the clocks were known to within {uncertainty}.")),
         (doubts.ignored, "were matched in a cycle that cannot have happened, and do not wait on the ideal network.".into()),

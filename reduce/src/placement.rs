@@ -29,6 +29,7 @@ pub struct MarkedCalls {
     pub pooled: u64,
 }
 
+#[derive(Clone)]
 pub struct Placed {
     pub tree: CallTree,
     pub entries: Vec<Entry>,

@@ -131,7 +131,10 @@ pub async fn replay(
     let Findings { values, pairs, worst, summary } = popmeter_replay::replay(link, input, observer).await?;
 
     let rank = tree.rank();
-    tree.step(Ok(()), |()| {
+    // All ranks keep what they have found, or none does.
+    let mut extended = placed.clone();
+    let pairs = tree.step(Ok(()), |()| {
+        let placed = &mut extended;
         let mut known = HashMap::new();
         let mut path = |identity, tree: &mut CallTree| {
             *known.entry(identity).or_insert_with(|| path_of(activities[&identity], paths, tree))
@@ -179,7 +182,9 @@ pub async fn replay(
             fields.map(move |(value, thread)| Cell { row: (PAIRS, rank), rank: partner, thread, value })
         };
         pairs.into_iter().flat_map(cells).collect()
-    })
+    });
+    let failure = tree.agree(pairs.as_ref().err().cloned(), |all, other| *all = all.take().or(other)).await?;
+    failure.map_or(pairs, Err).inspect(|_| *placed = extended)
 }
 
 /// Adds the master's time that an ideal network leaves as it is.

@@ -88,7 +88,7 @@ fn record(
         log_bytes: summary.log_bytes,
         serialisation: ratio(summary.most_outside_mpi, ideal),
         transfer: ratio(ideal, summary.covered),
-        unmatched: doubts.unmatched,
+        unmatched: summary.cut.is_none().then_some(doubts.unmatched),
         left_out: doubts.left_out,
         foreign: doubts.foreign,
         ambiguous: doubts.ambiguous,

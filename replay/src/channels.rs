@@ -17,10 +17,12 @@ pub fn channel(circle: u64, source: u32, destination: u32, tag: u64) -> Key {
 pub const NEIGHBOUR_TAG: u64 = u64::MAX;
 pub const EXPOSURE_TAG: u64 = u64::MAX - 1;
 pub const COMPLETION_TAG: u64 = u64::MAX - 2;
+pub const SET_ASIDE_TAG: u64 = u64::MAX - 3;
 
 /// Longer queues are given back, or all would grow to the longest in time.
 const LONGEST_SPARE: usize = 4;
 
+#[derive(Clone, Copy)]
 pub struct Sent {
     pub entry: Entry,
     pub detail: u64,
@@ -33,6 +35,10 @@ pub enum Posting {
     Takes,
     /// A probe, which leaves the message to the next receive.
     Looks,
+    /// A probe that takes the message, and sets it aside in a channel of its own.
+    SetsAside(Key),
+    /// A receive that a wildcard may have got ahead of, so it is not known which message it has got.
+    TakesAny,
     /// A receive that is not seen to complete, and so may have got nothing.
     MayTake,
 }
@@ -84,6 +90,7 @@ impl Channels {
 
     /// Matches all that can be, and tells the senders who want to know.
     pub fn match_up(&mut self, graph: &mut Graph, outbox: &mut Outbox) {
+        let mut set_aside = Vec::new();
         self.open.retain(|_, queues| {
             while let Some(sent) = queues.sent.front()
                 && let Some(Posted { entry, operation, posting }) = queues.posted.pop_front()
@@ -91,11 +98,14 @@ impl Channels {
                 operation.partner.set(Some(sent.entry));
                 operation.detail.set(sent.detail);
                 operation.awaited.set(Some(sent.clock));
-                if posting == Posting::Looks {
-                    continue;
+                match posting {
+                    Posting::Looks => continue,
+                    Posting::SetsAside(channel) => set_aside.push((channel, *sent)),
+                    _ => {}
                 }
                 let delay = entry.time.saturating_sub(sent.entry.time);
                 if let Some(Interest { serial, within, is_rendezvous }) = sent.interest
+                    && matches!(posting, Posting::Takes | Posting::MayTake)
                     && within.is_none_or(|within| delay <= within)
                     && (is_rendezvous || delay > 0)
                 {
@@ -115,12 +125,25 @@ impl Channels {
             );
             !is_empty
         });
+        if !set_aside.is_empty() {
+            set_aside.into_iter().for_each(|(channel, sent)| self.send(channel, sent));
+            self.match_up(graph, outbox);
+        }
+    }
+
+    pub fn under_way(&self) -> usize {
+        self.open.values().map(|queues| queues.sent.len() + queues.posted.len()).sum()
     }
 
     /// The channels with sends or receives that lack their counterpart, and how many.
     pub fn unmatched(&self) -> impl Iterator<Item = (u64, usize)> {
         let count = |queues: &Queues| {
-            queues.sent.len() + queues.posted.iter().filter(|posted| posted.posting == Posting::Takes).count()
+            queues.sent.len()
+                + queues
+                    .posted
+                    .iter()
+                    .filter(|posted| !matches!(posted.posting, Posting::MayTake | Posting::Looks))
+                    .count()
         };
         self.open.iter().map(move |(&channel, queues)| (channel, count(queues))).filter(|&(_, count)| count > 0)
     }

@@ -1,14 +1,15 @@
 //! One-sided calls, on the rank that makes them. Post and complete are replayed as messages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use popmeter_eventlog::Rma;
 
 use crate::channels::{COMPLETION_TAG, EXPOSURE_TAG, Posting, channel};
 use crate::graph::Graph;
-use crate::intake::{Finishing, How, Starter};
+use crate::intake::{Finishing, How};
 use crate::operation::{Circle, Key, Message, Operation, Role};
+use crate::starter::Starter;
 use crate::targets::{Query, Release};
 
 /// A shorter call is not asked about: any wait in it would be within the error of the clocks.
@@ -23,6 +24,8 @@ pub struct Epochs {
     completions: Option<Rc<Operation>>,
     /// By target, the end of the last access.
     accessed: BTreeMap<u32, u64>,
+    /// While all are locked, those with accesses since their last flush.
+    unflushed: BTreeSet<u32>,
     /// By target, whether its lock is exclusive.
     locks: BTreeMap<u32, bool>,
     locks_all: bool,
@@ -64,6 +67,7 @@ impl Starter<'_> {
             }
             (Rma::Access, Some(target)) => {
                 epochs.accessed.insert(target, self.open.call.leave.max(1));
+                epochs.unflushed.extend(epochs.locks_all.then_some(target));
                 self.finish(epochs.exposures.clone(), How::Looking);
                 self.ask(window, epochs, target, false);
             }
@@ -72,8 +76,15 @@ impl Starter<'_> {
                 self.ask(window, epochs, target, false);
             }
             (Rma::LockShared, None) => epochs.locks_all = true,
-            (Rma::Flush, Some(target)) => self.ask(window, epochs, target, false),
-            (Rma::Flush, None) => epochs.accessed.keys().for_each(|&target| self.ask(window, epochs, target, false)),
+            (Rma::Flush, Some(target)) => {
+                epochs.unflushed.remove(&target);
+                self.ask(window, epochs, target, false);
+            }
+            (Rma::Flush, None) => {
+                for target in std::mem::take(&mut epochs.unflushed).into_iter().chain(epochs.locks.keys().copied()) {
+                    self.ask(window, epochs, target, false);
+                }
+            }
             (Rma::Unlock, Some(target)) => self.unlock(window, epochs, target),
             (Rma::Unlock, None) => {
                 while let Some((&target, _)) = epochs.accessed.first_key_value() {
@@ -106,7 +117,9 @@ impl Starter<'_> {
     }
 
     fn unlock(&mut self, window: &Circle, epochs: &mut Epochs, target: u32) {
-        self.ask(window, epochs, target, true);
+        if epochs.unflushed.remove(&target) || !epochs.locks_all {
+            self.ask(window, epochs, target, true);
+        }
         epochs.accessed.remove(&target);
         let (window, is_exclusive) = (window.id, epochs.locks.remove(&target) == Some(true));
         let (enter, leave, location) = (self.open.call.enter, self.open.call.leave, self.entry.location);

@@ -141,9 +141,9 @@ pub struct Instance {
 /// What could not be replayed as it was.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Doubts {
-    /// Sends, receives and collective calls that lack their counterpart.
+    /// Sends, receives and collective calls that lack their counterpart. Only the end of a run shows that.
     pub unmatched: u64,
-    /// Those, and all others of their channels or communicators.
+    /// Those and all others of their channels or communicators, and receives that a wildcard may have got ahead of.
     pub left_out: u64,
     /// Operations with other worlds, or on communicators that were not seen to be made.
     pub foreign: u64,

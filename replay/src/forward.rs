@@ -81,8 +81,7 @@ impl<'a> Forward<'a> {
         loop {
             let horizon = exchange
                 .local(|_, _| self.steps.as_mut().ok_or("it has no steps")?.horizon(self.store, self.setting.stretch));
-            let is_flooded = self.matching.unmatched().map(|(_, count)| count).sum::<usize>()
-                > MAX_UNDER_WAY.max(self.setting.ranks as usize);
+            let is_flooded = self.matching.under_way() > MAX_UNDER_WAY.max(self.setting.ranks as usize);
             let stop = watch.forward(reached.time).or(is_flooded.then(|| {
                 format!("over {MAX_UNDER_WAY} operations were under way to rank {} at once", self.setting.rank)
             }));

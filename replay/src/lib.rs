@@ -26,6 +26,7 @@ mod meetings;
 mod operation;
 mod order;
 mod passes;
+mod starter;
 mod steps;
 mod survey;
 mod tape;

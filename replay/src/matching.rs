@@ -1,6 +1,9 @@
 //! A rank's part in finding out who has waited for whom: it takes the other ranks' notices, and their replies.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
+
+use popmeter_eventlog::RequestId;
 
 use crate::FastMap;
 use crate::channels::{Channels, Sent};
@@ -20,6 +23,8 @@ pub struct Matching {
     pub accessed: FastMap<Key, (u32, u64)>,
     /// By serial, the operations that are not finished and may get a reply.
     pub awaiting: FastMap<u64, Rc<Operation>>,
+    /// Those that a probe has taken from a channel that is not replayed.
+    pub left_out_messages: BTreeSet<RequestId>,
     serials: u64,
 }
 
@@ -82,6 +87,10 @@ impl Matching {
         self.channels.match_up(&mut self.graph, outbox);
         self.meetings.conclude(&mut self.graph, outbox);
         self.target.answer(horizon, outbox);
+    }
+
+    pub fn under_way(&self) -> usize {
+        self.channels.under_way() + self.meetings.unmatched().map(|(_, count)| count).sum::<usize>()
     }
 
     /// The channels and circles on which something lacks its counterpart so far, and how much.

@@ -168,7 +168,7 @@ impl Meeting {
                 (false, false) => givers.partition_point(|giver| giver.entry.time <= time),
             };
             let [any, sender] = latest[count];
-            let is_violated = is_firm && any.map_or(!is_scan, |any| any.time > time);
+            let is_violated = is_firm && any.is_some_and(|any| any.time > time);
             let latest = if together.is_some() { any } else { sender };
             outbox.send(member.rank, Message::Verdict { serial, latest, verdict: Verdict { together, is_violated } });
             needs.extend((count > 0).then_some((count, member)));

@@ -1,6 +1,7 @@
 //! An operation between its start and its completion, and what ranks tell each other about it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -37,6 +38,18 @@ pub struct Circle {
     /// Peers, and whether each is a source.
     pub neighbours: RefCell<Vec<(u32, bool)>>,
     pub epochs: RefCell<Epochs>,
+    /// The sources and tags of wildcard receives that are not seen to complete. Each may have taken a message.
+    pub wildcards: RefCell<BTreeSet<(Option<u32>, Option<u64>)>>,
+}
+
+impl Circle {
+    /// Whether such a wildcard may have taken a message with this source and tag.
+    #[inline]
+    pub fn has_rival(&self, source: u32, tag: u64) -> bool {
+        let wildcards = self.wildcards.borrow();
+        !wildcards.is_empty()
+            && [(None, None), (Some(source), None), (None, Some(tag))].iter().any(|key| wildcards.contains(key))
+    }
 }
 
 /// The entry into a call, by whoever made it.

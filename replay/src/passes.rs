@@ -3,21 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use popmeter_eventlog::{LOG_SHARE_OF_DISK, Log, Store};
+use popmeter_eventlog::{LOG_SHARE_OF_DISK, Store};
 use popmeter_transport::{Mailbox, Outcome};
 
 use crate::backward::Backward;
 use crate::exchange::Exchange;
 use crate::forward::{Forward, Reached};
 use crate::operation::Entry;
-use crate::survey::{shorten, survey};
+use crate::survey::survey;
 use crate::tape::Tape;
 use crate::totals::{Activities, Totals};
 use crate::{Findings, Input, Measure, Observer, Setting, Summary, Tuning, Watch};
 
 const LEAST_TIME_LIMIT: Duration = Duration::from_secs(10);
-/// No machine replays a byte of the log faster, so what this leaves out would not be reached anyway.
-const LEAST_NANOS_PER_BYTE: u64 = 20;
 /// If more channels than this lack messages, the result would mean little.
 const MAX_BROKEN: usize = 1 << 16;
 
@@ -61,14 +59,17 @@ async fn run(
     let limit = time_limit.unwrap_or(LEAST_TIME_LIMIT.max(Duration::from_nanos(span / 50)));
     let mut watch = Watch { observer, limit, goal: job_start..last.time };
 
-    let log_bytes = log.store.in_memory + log.store.on_disk;
-    let cut = agree_on_cut(exchange, &mut log, &watch, |ticks| timebase.time(ticks))
-        .await?
-        .filter(|&(time, _)| time <= last.time);
-    watch.goal.end = cut.as_ref().map_or(last.time, |(time, _)| time.saturating_sub(1));
+    let log_bytes = log.recount();
     log.store.budget.memory = log.store.budget.memory.max(log.store.in_memory + tuning.spare_memory);
     log.store.budget.disk = log.store.budget.disk.saturating_mul(LOG_SHARE_OF_DISK);
-    let fates = exchange.local(|_, _| survey(&mut log)).unwrap_or_default();
+    let (fates, dropped) = exchange.local(|_, _| survey(&mut log, &mut watch)).unwrap_or_default();
+    let stopped = log.stopped.map(|(ticks, full)| (ticks, format!("the log of rank {rank} stopped there, as {full}")));
+    let dropped =
+        dropped.map(|(ticks, why)| (ticks, format!("the rest of the log of rank {rank} was dropped, as {why}")));
+    let own_cut = stopped.into_iter().chain(dropped).map(|(ticks, why)| (timebase.time(ticks), why)).min();
+    let cut = exchange.agree(own_cut, |all, other| *all = all.take().into_iter().chain(other).min()).await?;
+    let cut = cut.filter(|&(time, _)| time <= last.time);
+    watch.goal.end = cut.as_ref().map_or(last.time, |(time, _)| time.saturating_sub(1));
 
     let mut activities = Activities::new(identify, kinds.len());
     let (Tuning { stretch, exact_segments, .. }, by_slot) = (tuning, slots.iter().copied().zip(0..).collect());
@@ -102,7 +103,8 @@ async fn run(
         unmatched += lacking.iter().map(|&(_, count)| count as u64).sum::<u64>();
         let lacking = agree_on_broken(exchange, lacking.into_iter().map(|(key, _)| key).collect()).await?;
         if lacking.is_empty() {
-            let summary = summarise(&mut forward, &setting, reached.time);
+            let summary =
+                exchange.local(|_, _| Ok(summarise(&mut forward, &setting, reached.time))).unwrap_or_default();
             break (reached, summary, forward.totals, forward.tape, forward.judge.history.end(0));
         }
         drop(forward);
@@ -123,23 +125,8 @@ async fn run(
     let [covered] = exchange.agree([reached.time.saturating_sub(start)], |all, other| *all = other.max(*all)).await?;
     (summary.covered, summary.cut) = (covered, reached.stop.or(cut.map(|(_, why)| why)));
     let summary = exchange.agree(summary, Summary::merge).await?;
-    Ok(totals.into_findings(&activities.identities, summary))
-}
-
-/// The earliest time from which any rank lacks events, and why.
-async fn agree_on_cut(
-    exchange: &Exchange<'_, impl Mailbox>,
-    log: &mut Log,
-    watch: &Watch<'_>,
-    time: impl Fn(u64) -> u64,
-) -> Outcome<Option<(u64, String)>> {
-    let rank = exchange.tree.rank();
-    let stopped =
-        log.stopped.map(|(ticks, full)| (time(ticks), format!("the log of rank {rank} stopped there, as {full}")));
-    let reachable = (watch.limit.as_nanos() / u128::from(LEAST_NANOS_PER_BYTE)).try_into().unwrap_or(u64::MAX);
-    let too_long = shorten(log, reachable).map(|ticks| (time(ticks), watch.out_of_time()));
-    let earliest = |all: &mut Option<_>, other: Option<_>| *all = all.take().into_iter().chain(other).min();
-    exchange.agree(stopped.into_iter().chain(too_long).min(), earliest).await
+    let findings = exchange.local(|_, _| Ok(totals.into_findings(&activities.identities, summary)));
+    exchange.agree((), |(), ()| ()).await.map(|()| findings.unwrap_or_default())
 }
 
 async fn agree_on_broken(exchange: &mut Exchange<'_, impl Mailbox>, own: BTreeSet<u64>) -> Outcome<BTreeSet<u64>> {

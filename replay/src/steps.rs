@@ -67,7 +67,10 @@ fn with_fate(mut event: Event, fate: Fate) -> Option<Event> {
             (*source, *tag) = (Some(real), Some(real_tag));
         }
         (
-            Event::Send { request, .. } | Event::Receive { request, .. } | Event::Collective { request, .. },
+            Event::Send { request, .. }
+            | Event::Receive { request, .. }
+            | Event::Claim { request, .. }
+            | Event::Collective { request, .. },
             Fate::Unseen,
         ) => {
             *request = Some(UNSEEN);

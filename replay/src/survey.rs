@@ -9,7 +9,10 @@ use std::error::Error;
 use popmeter_eventlog::{Block, Event, Log, Place, RequestId, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::FastMap;
+use crate::{FastMap, Watch};
+
+/// No machine replays a byte of the log faster, so what this leaves out would not be reached anyway.
+const LEAST_NANOS_PER_BYTE: u128 = 20;
 
 /// The end of a request that did not simply complete as it was started.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -29,6 +32,12 @@ pub type BlockFates = Vec<(u16, Fate)>;
 /// By thread and block.
 pub type Fates = Vec<Vec<Option<Place>>>;
 
+/// Called for each block. It gives the reason if the survey is to stop.
+type Check<'a> = dyn FnMut() -> Result<(), String> + 'a;
+
+/// A tick, and why the log ends there.
+type Cut = (u64, String);
+
 enum Sighting {
     Start { event: u16 },
     End(Option<Fate>),
@@ -44,15 +53,21 @@ struct Backwards<'a> {
 
 impl Backwards<'_> {
     /// The tick of the next sighting, and whether it is an end.
-    fn peek(&mut self, store: &mut Store, bytes: &mut Vec<u8>) -> Result<Option<(u64, bool)>, Box<dyn Error>> {
+    fn peek(
+        &mut self,
+        store: &mut Store,
+        bytes: &mut Vec<u8>,
+        watch: &mut Check<'_>,
+    ) -> Result<Option<(u64, bool)>, Box<dyn Error>> {
         while self.sightings.is_empty() {
             if !self.found.is_empty() {
                 let place = store.put(&postcard::to_stdvec(&self.found)?);
                 self.stored[self.unread.len()] =
-                    Some(place.map_err(|full| format!("its working data had no room: {full}"))?);
+                    Some(place.map_err(|full| format!("its working data had no room, as {full}"))?);
                 self.found.clear();
             }
             let Some(block) = self.unread.split_off_last() else { return Ok(None) };
+            watch()?;
             store.read(&block.place, bytes)?;
             let (mut codec, mut rest) = (block.codec, &bytes[..]);
             for number in 0..=u16::MAX {
@@ -60,6 +75,7 @@ impl Backwards<'_> {
                 self.sightings.push(match event {
                     Event::Send { request: Some(request), .. }
                     | Event::Receive { request: Some(request), .. }
+                    | Event::Claim { request: Some(request), .. }
                     | Event::Collective { request: Some(request), .. } => {
                         (codec.enter, request, Sighting::Start { event: number })
                     }
@@ -76,7 +92,7 @@ impl Backwards<'_> {
     }
 }
 
-pub fn survey(Log { store, threads, .. }: &mut Log) -> Result<Fates, Box<dyn Error>> {
+fn survey_all(Log { store, threads, .. }: &mut Log, watch: &mut Check<'_>) -> Result<Fates, Box<dyn Error>> {
     let start = |blocks| Backwards {
         unread: blocks,
         sightings: Vec::new(),
@@ -88,7 +104,7 @@ pub fn survey(Log { store, threads, .. }: &mut Log) -> Result<Fates, Box<dyn Err
     let mut latest: BinaryHeap<_> = (0..threads.len()).map(|thread| ((u64::MAX, true), thread)).collect();
     while let Some((_, number)) = latest.pop() {
         let thread = &mut threads[number];
-        while let Some(next) = thread.peek(store, &mut bytes)? {
+        while let Some(next) = thread.peek(store, &mut bytes, watch)? {
             if latest.peek().is_some_and(|&(other, _)| other > next) {
                 latest.push((next, number));
                 break;
@@ -104,16 +120,34 @@ pub fn survey(Log { store, threads, .. }: &mut Log) -> Result<Fates, Box<dyn Err
     Ok(threads.into_iter().map(|thread| thread.stored).collect())
 }
 
+/// Surveys as much of the logs as time, room and the disk allow, and drops the rest.
+pub fn survey(log: &mut Log, watch: &mut Watch<'_>) -> Result<(Fates, Option<Cut>), Box<dyn Error>> {
+    let reachable = (watch.limit.as_nanos() / LEAST_NANOS_PER_BYTE).try_into().unwrap_or(u64::MAX);
+    let mut cut = shorten(log, reachable).map(|ticks| (ticks, watch.out_of_time()));
+    loop {
+        let (size, allowed) = (log.recount(), watch.survey_time());
+        match survey_all(log, &mut || watch.survey(allowed)) {
+            Ok(fates) => return Ok((fates, cut)),
+            Err(error) => match shorten(log, size / 2) {
+                Some(ticks) => cut = Some((ticks, error.to_string())),
+                // So little takes no time, and any other trouble is there to stay.
+                None => return Ok((survey_all(log, &mut || Ok(()))?, cut)),
+            },
+        }
+    }
+}
+
 /// Drops all but the first `bytes` or so of the logs. If there were more, returns the tick from which they are missing.
-pub fn shorten(log: &mut Log, bytes: u64) -> Option<u64> {
+fn shorten(log: &mut Log, bytes: u64) -> Option<u64> {
     let mut blocks: Vec<_> = log.threads.iter().flat_map(|thread| &thread.blocks).collect();
     blocks.sort_by_key(|block| block.codec.enter);
     let mut size = 0;
     let is_past = |block: &&Block| {
         size += block.place.size();
-        size - block.place.size() > bytes && block.codec.enter > 0
+        size > bytes && block.codec.enter > 0
     };
     let cut = blocks.into_iter().find(is_past)?.codec.enter;
     log.threads.iter_mut().for_each(|thread| thread.blocks.retain(|block| block.codec.enter < cut));
+    log.recount();
     Some(cut)
 }

@@ -10,7 +10,7 @@ const FORWARD_SHARE: f64 = 0.7;
 pub trait Observer {
     /// Since the replay began.
     fn elapsed(&self) -> Duration;
-    /// Called often, with the share of the work that is done.
+    /// Called often, with the share of the work that is done or of the time that is gone.
     fn progress(&mut self, share: f64);
 }
 
@@ -24,6 +24,18 @@ pub struct Watch<'a> {
 impl Watch<'_> {
     pub fn out_of_time(&self) -> String {
         format!("the replay's time limit of {:.3?} did not allow more; raise POPMETER_REPLAY_TIME", self.limit)
+    }
+
+    /// Until when a survey may go on. Each new try gets less.
+    pub fn survey_time(&self) -> Duration {
+        let elapsed = self.observer.elapsed();
+        elapsed + self.limit.mul_f64(FORWARD_SHARE / 2.0).saturating_sub(elapsed) / 2
+    }
+
+    pub fn survey(&mut self, until: Duration) -> Result<(), String> {
+        let elapsed = self.observer.elapsed();
+        self.observer.progress(elapsed.div_duration_f64(self.limit).min(1.0));
+        if elapsed > until { Err(self.out_of_time()) } else { Ok(()) }
     }
 
     /// Why the forward pass must stop at `time`, if it must.

@@ -95,10 +95,26 @@ static FRAME void cancelled(void) {
     MPI_Irecv(values, 1, MPI_INT, other, 0, pair, &request);
     MPI_Cancel(&request);
     MPI_Wait(&request, IGNORE);
+    MPI_Irecv(values, 1, MPI_INT, other, 0, pair, &request);
+    MPI_Cancel(&request);
+    MPI_Request_free(&request);
     MPI_Recv(&value, 1, MPI_INT, other, 0, pair, IGNORE);
 }
 
 #if MPI_VERSION >= 4
+/* Rank 0 starts the two in the other order, and the first only late. */
+static FRAME void persistent_collectives(void) {
+    MPI_Request requests[2];
+    MPI_Bcast_init(&value, 1, MPI_INT, 1, pair, MPI_INFO_NULL, &requests[0]);
+    MPI_Allreduce_init(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, pair, MPI_INFO_NULL, &requests[1]);
+    MPI_Start(&requests[1 - rank]);
+    late(0);
+    MPI_Start(&requests[rank]);
+    MPI_Wait(&requests[0], IGNORE);
+    MPI_Waitall(1, &requests[1], MPI_STATUSES_IGNORE);
+    for (int made = 0; made < 2; made++) MPI_Request_free(&requests[made]);
+}
+
 /* The two match in the order in which they are made, and are started in the other. */
 static FRAME void partitioned(void) {
     MPI_Request requests[2];
@@ -322,7 +338,7 @@ int main(int argc, char **argv) {
         PLANT(probe, 2) PLANT(matched_probe, 2) PLANT(wildcard, 2) PLANT(persistent, 2) PLANT(cancelled, 2)
         PLANT(duplicated, 2) PLANT(across, 2) PLANT(from_callback, 2)
 #if MPI_VERSION >= 4
-        PLANT(partitioned, 2)
+        PLANT(partitioned, 2) PLANT(persistent_collectives, 2)
 #endif
         PLANT(barrier, 2) PLANT(allreduce, 2) PLANT(broadcast, 2) PLANT(reduce, 2) PLANT(scan, 2)
         PLANT(alltoallv, 2) PLANT(nonblocking, 2) PLANT(neighbours, 2)

@@ -59,7 +59,7 @@ pub fn tool(name: &str) -> String {
 
 /// Not with `eprintln!`, which the test runner would swallow.
 pub fn skip(why: &str) {
-    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+    std::io::stderr().write_all(format!("skipped: {why}\n").as_bytes()).unwrap();
 }
 
 /// One test's directory. Only one exists at a time, as known answers need the cores to themselves.

@@ -22,8 +22,8 @@ use crate::route::Route;
 use crate::traffic::Traffic;
 use crate::words::Words;
 
-/// A thread forgets the ranks that it has translated when there are this many.
-const MAX_TRANSLATED: usize = 1 << 16;
+/// Translated ranks, and ordinals, are forgotten when there are this many.
+const MAX_REMEMBERED: usize = 1 << 16;
 
 const KNOWN: u64 = 1;
 const IN_WORLD_ORDER: u64 = 1 << 1;
@@ -67,6 +67,10 @@ pub fn ordinal(key: u64) -> Result<u64, OutOfMemory> {
     static SEEN: Mutex<Option<FastMap<u64, u64>>> = Mutex::new(None);
     let mut seen = SEEN.lock();
     let seen = seen.get_or_insert_default();
+    // If ranks then count differently, the replay finds that and leaves the operations out.
+    if seen.len() >= MAX_REMEMBERED {
+        seen.clear();
+    }
     seen.try_reserve(1)?;
     Ok(*seen.entry(key).and_modify(|times| *times += 1).or_default())
 }
@@ -103,7 +107,7 @@ impl Circle {
                     _ => mpi.functions.comm_group,
                 };
                 let peer = world_rank(mpi, group, self.handle, rank);
-                if known.len() >= MAX_TRANSLATED {
+                if known.len() >= MAX_REMEMBERED {
                     known.clear();
                 }
                 known.try_reserve(1).map(|()| known.insert((self.id(), rank), peer)).ok();
@@ -117,10 +121,14 @@ impl Circle {
     pub fn introduce_neighbours(self, thread: &mut Thread, mpi: &Mpi) -> Result<(), OutOfMemory> {
         if self.flags & NEIGHBOURS_LOGGED == 0 {
             self.entry.flags.set([self.flags | NEIGHBOURS_LOGGED]);
-            for (rank, is_source) in keeping_errno(|| communicators::neighbours(mpi, self.handle))? {
-                self.peer(thread, mpi, rank)
-                    .inspect(|&peer| thread.log(Event::Neighbour { circle: self.number(), peer, is_source }));
-            }
+            self.log_neighbours(thread, mpi, self.number())?;
+        }
+        Ok(())
+    }
+
+    fn log_neighbours(self, thread: &mut Thread, mpi: &Mpi, circle: u32) -> Result<(), OutOfMemory> {
+        for (rank, is_source) in keeping_errno(|| communicators::neighbours(mpi, self.handle))? {
+            self.peer(thread, mpi, rank).inspect(|&peer| thread.log(Event::Neighbour { circle, peer, is_source }));
         }
         Ok(())
     }
@@ -197,6 +205,24 @@ pub fn copy(
         define(thread, mpi, made, parent, circle.next_child(), circle.flags | window)?;
     }
     Ok(meeting(parent, pattern))
+}
+
+/// Persistent collective operations match in the order in which they were made, whenever they are started. So each is
+/// a circle of its own, whose number this returns. `comm` must be known.
+pub fn for_persistent(
+    thread: &mut Thread,
+    mpi: &Mpi,
+    comm: Handle,
+    request: Handle,
+    pattern: Pattern,
+) -> Result<u32, OutOfMemory> {
+    let parent = find(comm).expect("it has just been found");
+    define(thread, mpi, request, comm, parent.next_child(), parent.flags)?;
+    let number = forget(request).expect("it has just been defined").number();
+    if pattern == Pattern::Neighbours {
+        parent.log_neighbours(thread, mpi, number)?;
+    }
+    Ok(number)
 }
 
 pub fn duplicate(cx: Context, parent: Handle, made: Handles, request: Option<Handles>) -> c_int {

@@ -19,7 +19,7 @@ use crate::words::Words;
 /// Set once a receive has been counted at its posted size.
 pub static POSTED_SIZE_USED: AtomicBool = AtomicBool::new(false);
 
-/// For each message that a probe has taken: the request under which its receive is logged, or 0.
+/// For each message that a probe has taken: its number in the log, or 0.
 static MESSAGES: StableMap<Words<1>> = StableMap::new();
 
 #[inline(always)]
@@ -83,17 +83,16 @@ pub fn probe(
         }
         // SAFETY: the call has found a message, and so has set its results.
         let (status, message) = unsafe { (status.get(0), message.map(|message| message.get(0))) };
-        let (circle, source, tag) =
-            (circles::find(comm).map(|circle| circle.number()), status.source as u32, status.tag as u64);
-        let Some(message) = message else {
-            thread.log(circle.map_or(Event::Foreign, |circle| Event::Probe { circle, source, tag }));
+        let Some(circle) = circles::find(comm).map(|circle| circle.number()) else {
+            message.and_then(|message| MESSAGES.get([message.0])).inspect(|number| number.set([0]));
+            thread.log_rare(Event::Foreign);
             return Ok(());
         };
-        let id = circle.map_or(0, |_| thread.new_request());
-        MESSAGES.get_or_insert_with([message.0], Words::default)?.set([id]);
-        let receive = |circle| Event::Receive { request: Some(id + 1), circle, source: Some(source), tag: Some(tag) };
-        thread.log(circle.map_or(Event::Foreign, receive));
-        circle.inspect(|_| thread.log(Event::Probed { request: id + 1 }));
+        let (source, tag, number) = (status.source as u32, status.tag as u64, thread.new_request());
+        if let Some(message) = message {
+            MESSAGES.get_or_insert_with([message.0], Words::default)?.set([number]);
+        }
+        thread.log(Event::Probe { circle, source, tag, message: message.map(|_| number) });
         Ok(())
     })
 }

@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::{OutOfMemory, StableMap};
 use popmeter_eventlog::{Codec, Event, MAX_EVENT_BYTES, RequestId, SendMode};
-use popmeter_profile::{Tally, Thread};
+use popmeter_profile::{Count, Tally, Thread};
 
 use crate::arguments::{Handle, Handles, Outcome};
+use crate::calls::circles;
 use crate::context::Context;
 use crate::library::Mpi;
-use crate::route::{Plan, Route};
+use crate::route::Route;
 use crate::traffic::{Finish, Start, Traffic, count_sends};
 use crate::words::Words;
 
@@ -43,7 +44,8 @@ const LOGGED: u64 = 1 << 4;
 const LOGGED_RECEIVE: u64 = 1 << 5;
 const WILDCARD: u64 = 1 << 6;
 const FILE: u64 = 1 << 7;
-const FINISH_SHIFT: u32 = 8;
+const CANCEL_ASKED: u64 = 1 << 8;
+const FINISH_SHIFT: u32 = 9;
 
 /// A request in the form in which it is stored. All zeros is one with nothing to count.
 #[derive(Clone, Copy)]
@@ -69,7 +71,7 @@ impl Request {
         let (kind, sent, received) = match start {
             Start::Send(bytes) => (SENDS, bytes, 0),
             Start::Collective { sent, received } => (COLLECTIVE, sent, received),
-            Start::FileWrite { .. } => (FILE, 0, 0),
+            Start::FileWrite { .. } | Start::Event(Count::IndividualReads | Count::CollectiveReads) => (FILE, 0, 0),
             _ => (0, 0, 0),
         };
         let (finish, received) = match finish {
@@ -102,7 +104,7 @@ impl Request {
 
     #[inline(always)]
     fn started(self, tally: &'static Tally) -> Self {
-        Self { flags: self.flags | ACTIVE, started_at: std::ptr::from_ref(tally) as u64, ..self }
+        Self { flags: self.flags & !CANCEL_ASKED | ACTIVE, started_at: std::ptr::from_ref(tally) as u64, ..self }
     }
 
     #[inline(always)]
@@ -114,7 +116,7 @@ impl Request {
     #[inline(always)]
     fn log_start(&mut self, thread: &mut Thread, mut event: Event) {
         match &mut event {
-            Event::Send { request, .. } | Event::Collective { request, .. } => {
+            Event::Send { request, .. } | Event::Collective { request, .. } | Event::Claim { request, .. } => {
                 (*request, self.flags) = (Some(self.id), self.flags | LOGGED);
             }
             Event::Receive { request, source, tag, .. } => {
@@ -131,23 +133,32 @@ impl Request {
 
     #[inline(always)]
     fn log_completion(self, thread: &mut Thread, status: Outcome) {
-        let finish = self.traffic().finish;
-        // Only the status of a plain send or receive says whether it was cancelled.
-        let is_cancelled = status.cancelled && self.flags & COLLECTIVE == 0 && !matches!(finish, Finish::ReceiveOf(_));
-        for (flag, request) in [(LOGGED, self.id), (LOGGED_RECEIVE, self.id + 1)] {
-            if self.flags & flag == 0 {
-                continue;
+        let is_plain = self.flags & (WILDCARD | FILE) == 0 && !status.cancelled;
+        match self.flags & (LOGGED | LOGGED_RECEIVE) {
+            logged @ (LOGGED | LOGGED_RECEIVE) if is_plain => {
+                thread.log(Event::Completed { request: self.id + u64::from(logged == LOGGED_RECEIVE) });
             }
-            if is_cancelled {
-                thread.log(Event::Cancelled { request });
-            } else if flag == LOGGED_RECEIVE && self.flags & WILDCARD != 0 && matches!(finish, Finish::Receive) {
-                thread.log(Event::Arrived { request, source: status.source as u32, tag: status.tag as u32 as u64 });
-            } else {
-                thread.log(Event::Completed { request });
-            }
+            0 if is_plain => {}
+            _ => self.log_any_completion(thread, status),
         }
-        if self.flags & FILE != 0 || matches!(finish, Finish::IndividualRead | Finish::CollectiveRead) {
-            thread.log(Event::FileAccess);
+    }
+
+    #[inline(never)]
+    fn log_any_completion(self, thread: &mut Thread, status: Outcome) {
+        let has_status = !matches!(self.traffic().finish, Finish::ReceiveOf(_)) && self.flags & COLLECTIVE == 0;
+        for (flag, request) in
+            [(LOGGED, self.id), (LOGGED_RECEIVE, self.id + 1)].into_iter().filter(|(flag, _)| self.flags & flag != 0)
+        {
+            thread.log_rare(if has_status && status.cancelled {
+                Event::Cancelled { request }
+            } else if has_status && flag == LOGGED_RECEIVE && self.flags & WILDCARD != 0 {
+                Event::Arrived { request, source: status.source as u32, tag: u64::from(status.tag as u32) }
+            } else {
+                Event::Completed { request }
+            });
+        }
+        if self.flags & FILE != 0 {
+            thread.log_rare(Event::FileAccess);
         }
     }
 
@@ -202,31 +213,35 @@ pub fn add(
     traffic: Traffic,
     tally: &'static Tally,
 ) -> Result<(), OutOfMemory> {
-    let (mut request, plan) = (Request::new(life, traffic), traffic.route.plan(thread, mpi)?);
+    let mut request = Request::new(life, traffic);
     if life == Life::Once {
         traffic.start.count(tally);
         request = Request { id: thread.new_request(), ..request.started(tally) };
-        if let Route::Matched(id) = traffic.route {
-            (request.id, request.flags) = (id, request.flags | LOGGED_RECEIVE);
-        }
-        if let Some(event) = plan[0] {
-            request.log_start(thread, event);
-        }
-        if let Some(event) = plan[1] {
-            request.log_start(thread, event);
-        }
+        traffic.route.events(
+            thread,
+            mpi,
+            #[inline(always)]
+            |thread, event| request.log_start(thread, event),
+        )?;
     } else {
-        START_EVENTS.get_or_insert_with([handle.0], Words::default)?.set(packed(plan));
+        prepare(thread, mpi, handle, traffic.route)?;
     }
     REQUESTS.get_or_insert_with([handle.0], Slot::default)?.set(request.words());
     Ok(())
 }
 
-/// A persistent request has one event at most. All zeros is none.
-fn packed([first, second]: Plan) -> [u64; EVENT_WORDS] {
-    let mut bytes = [0; MAX_EVENT_BYTES];
-    first.or(second).map(|event| Codec::default().encode(event, &mut bytes));
-    std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]))
+/// Keeps the one event that each start of a persistent request logs. All zeros is none.
+#[inline(never)]
+fn prepare(thread: &mut Thread, mpi: &Mpi, handle: Handle, route: Route) -> Result<(), OutOfMemory> {
+    let (mut start, mut bytes) = (None, [0; MAX_EVENT_BYTES]);
+    route.events(thread, mpi, |_, event| start = Some(event))?;
+    if let (Some(Event::Collective { circle, what, .. }), Route::Collective(comm, _)) = (&mut start, route) {
+        *circle = circles::for_persistent(thread, mpi, comm, handle, what.pattern)?;
+    }
+    start.map(|event| Codec::default().encode(event, &mut bytes));
+    let words = std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]));
+    START_EVENTS.get_or_insert_with([handle.0], Words::default)?.set(words);
+    Ok(())
 }
 
 #[inline(never)]
@@ -287,14 +302,26 @@ pub fn ready(cx: Context, handle: Handle) -> c_int {
     })
 }
 
+pub fn cancel(cx: Context, request: Handles) -> c_int {
+    // Where threads call MPI at once, another may be completing the request, and its slot is not ours to write.
+    let slot = request.input().and_then(slot).filter(|_| !cx.mpi.concurrent.load(Ordering::Relaxed));
+    slot.inspect(|slot| slot.set_first(slot.get()[0] | CANCEL_ASKED));
+    cx.timed()
+}
+
 /// Forgets the request first: once it is freed, another thread may get its handle.
 pub fn free(cx: Context, request: Handles) -> c_int {
-    if let Some(slot) = request.input().and_then(slot) {
-        let request = Request::from(slot.get());
-        if request.flags & ACTIVE != 0 && !matches!(request.traffic().finish, Finish::Nothing) {
-            FREED_ACTIVE_RECEIVE.store(true, Ordering::Relaxed);
-        }
-        slot.set_first(0);
+    let slot = request.input().and_then(slot);
+    let request = Request::from(slot.map(Slot::get).unwrap_or_default());
+    slot.inspect(|slot| slot.set_first(0));
+    if request.flags & ACTIVE != 0 && !matches!(request.traffic().finish, Finish::Nothing) {
+        FREED_ACTIVE_RECEIVE.store(true, Ordering::Relaxed);
     }
-    cx.timed()
+    cx.counts(|thread, _| {
+        // If it has got a message after all, the replay finds that its channel lacks a receive.
+        if !request.flags & (ACTIVE | CANCEL_ASKED | LOGGED_RECEIVE) == 0 {
+            thread.log(Event::Cancelled { request: request.id + 1 });
+        }
+        Ok(())
+    })
 }

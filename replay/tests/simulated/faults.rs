@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use popmeter_eventlog::{Collective, Event, Pattern, Place, ThreadLog};
+use popmeter_eventlog::{Collective, Event, Full, Pattern, Place, SendMode, ThreadLog};
 use popmeter_replay::{Doubts, Findings, Measure, Tuning, WaitState};
 use proptest::prelude::*;
 
@@ -33,6 +33,59 @@ fn a_channel_that_lacks_a_receive_and_a_communicator_that_lacks_a_call_are_left_
     assert_eq!(findings[1].summary.doubts, Doubts { unmatched: 2, left_out: 6, ..Doubts::default() });
     assert_eq!((total(&findings[1], LATE_SENDER), total(&findings[0], Measure::Wait(WaitState::Barrier))), (30, 0));
     assert_eq!(findings[0].pairs[&1].messages_sent, 3);
+}
+
+#[test]
+fn a_wildcard_that_is_open_where_the_log_stops_puts_the_receives_behind_it_in_doubt() {
+    let wildcard = Event::Receive { request: Some(1), circle: WORLD, source: None, tag: Some(5) };
+    let mut ranks = pair([
+        &[(10, 11, send(1, 5)), (50, 51, send(1, 5)), (90, 91, send(1, 6))],
+        &[(1, 2, wildcard), (5, 52, receive(0, 5)), (60, 92, receive(0, 6))],
+    ]);
+    ranks[1].log.stopped = Some((500, Full::Budget));
+    let findings = run(ranks, Options::default());
+    assert_eq!(
+        (findings[1].summary.doubts, total(&findings[1], LATE_SENDER)),
+        (Doubts { left_out: 1, ..Doubts::default() }, 30)
+    );
+}
+
+#[test]
+fn a_message_that_a_probe_has_taken_keeps_its_place_and_its_sender_waits_for_the_receive() {
+    let (probe, claim) = (
+        Event::Probe { circle: WORLD, source: 0, tag: 0, message: Some(9) },
+        Event::Claim { request: None, message: 9 },
+    );
+    let start = Event::Send { request: Some(1), circle: WORLD, peer: 1, tag: 0, bytes: 8, mode: SendMode::Synchronous };
+    let ranks = pair([
+        &[(10, 11, start), (50, 51, send(1, 0)), (60, 305, Event::Completed { request: 1 })],
+        &[(3, 12, probe), (20, 52, receive(0, 0)), (300, 301, claim)],
+    ]);
+    let findings = run(ranks, Options::default());
+    let waits = [(1, WaitState::Probe), (1, WaitState::LateSender), (0, WaitState::LateReceiver)];
+    assert_eq!(waits.map(|(rank, state)| total(&findings[rank], Measure::Wait(state))), [7, 30, 240]);
+}
+
+#[test]
+fn a_root_does_not_wait_for_a_rank_that_sends_nothing() {
+    let gather = |is_root: bool| {
+        let what = Collective { is_root, sends: is_root, receives: is_root, pattern: Pattern::AllToOne };
+        Event::Collective { request: None, circle: WORLD, what }
+    };
+    let findings = run(pair([&[(10, 90, gather(true))], &[(50, 51, gather(false))]]), Options::default());
+    assert_eq!((total(&findings[0], Measure::Waits), findings[0].summary.doubts), (0, Doubts::default()));
+}
+
+#[test]
+fn a_survey_without_room_drops_the_end_of_the_log() {
+    let mut ranks = Run::new(3, 2000, 1).ranks();
+    ranks[1].log.store.budget.memory = 0;
+    let options = Options { tuning: Tuning { spare_memory: 0, ..Tuning::default() }, ..Options::default() };
+    let summary = &run(ranks, options)[0].summary;
+    assert!(
+        summary.cut.as_ref().is_some_and(|why| why.contains("rank 1 was dropped"))
+            && summary.covered > summary.span / 3
+    );
 }
 
 #[test]
@@ -75,7 +128,7 @@ fn a_replay_that_runs_out_of_time_covers_the_start_of_the_run() {
         let stopwatch = Stopwatch { step: Duration::from_secs(step), ..Stopwatch::default() };
         run(workloads::ranks(workloads::ping_pong, 2, 20_000), Options { stopwatch, ..Options::default() }).remove(1)
     };
-    let findings = with(200);
+    let findings = with(30);
     let summary = &findings.summary;
     assert!(
         summary.cut.as_ref().is_some_and(|why| why.contains("POPMETER_REPLAY_TIME"))

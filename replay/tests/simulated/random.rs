@@ -195,7 +195,13 @@ impl Run {
         let sent = self.at(send).enter;
         if self.random.u8(..6) == 0 {
             let at = self.enter(peer);
-            self.start(at, Event::Probe { circle, source, tag }, None, Some(Finish::Probe { send }), sent);
+            self.start(
+                at,
+                Event::Probe { circle, source, tag, message: None },
+                None,
+                Some(Finish::Probe { send }),
+                sent,
+            );
         }
         let (post, request) = (self.enter(peer), self.request());
         let is_wild = request.is_some() && self.random.bool();

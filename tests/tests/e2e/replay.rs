@@ -103,7 +103,7 @@ fn a_spill_file_that_cannot_grow_or_is_taken_away_harms_nothing() {
     let profile = dense(case.build("replayed.c", &[]), &["--memory", "256K"], "small_files");
     assert_cut(&profile, "the log of rank 1 stopped there, as it could not be spilled");
     let profile = dense(&case, &["--memory", "256K"], "takes_descriptors");
-    assert!(profile.has_note("The replay failed on rank 1: the program closed its file"));
+    assert_cut(&profile, "was dropped, as the program closed its file");
     assert_eq!(std::fs::read(case.path("own")).unwrap(), b"");
 }
 

@@ -120,7 +120,13 @@ fn waits_for_messages_however_they_are_matched() {
 
 #[test]
 fn waits_in_collective_calls() {
-    Case::on_both(|case| _ = plant(case, COLLECTIVES));
+    Case::on_both(|case| {
+        let persistent = ("persistent_collectives/MPI_Wait", 1, &["popmeter_mpi_wait_nonblocking"][..]);
+        plant(
+            case,
+            &COLLECTIVES.iter().copied().chain((case.mpi == Mpi::Mpich).then_some(persistent)).collect::<Vec<_>>(),
+        );
+    });
 }
 
 #[test]

@@ -1,0 +1,119 @@
+//! Counts the fork and the closing barrier of a team's members, from what those have left in their seats.
+//!
+//! Each word that a member leaves costs two moves of a cache line, which is as much as a short region takes. So short
+//! regions are settled in batches.
+
+use std::sync::atomic::Ordering;
+
+use popmeter_callpath::OutOfMemory;
+
+use crate::ledger::Point;
+use crate::log::LONG;
+use crate::shared::Sum;
+use crate::team::BATCH;
+use crate::{Count, Team, Thread};
+
+/// One member's part in one execution of a region. Times are ticks.
+#[derive(Default)]
+#[repr(align(32))]
+pub(crate) struct Turn {
+    pub started: Sum,
+    pub arrived: Sum,
+    /// Of the time in the closing barrier.
+    pub in_tasks: Sum,
+    pub computed: Sum,
+}
+
+impl Turn {
+    pub fn ready(&self) -> u64 {
+        self.arrived.get() + self.in_tasks.get()
+    }
+
+    /// Starts to fetch its cache line, which the master has read last.
+    #[inline(always)]
+    pub fn prepare(&self) {
+        // SAFETY: this is only a hint.
+        unsafe { std::arch::asm!("prefetchw [{}]", in(reg) self, options(nostack, preserves_flags, readonly)) };
+    }
+}
+
+/// An execution that has ended.
+#[derive(Clone, Copy)]
+pub(crate) struct Joined {
+    pub team: &'static Team,
+    pub region: &'static Point,
+    pub barrier: &'static Point,
+    pub size: u32,
+    pub forked: u64,
+    pub joined: u64,
+}
+
+impl Thread {
+    #[inline(always)]
+    pub(crate) fn close(&mut self, execution: Joined) -> Result<(), OutOfMemory> {
+        if self.membership.is_in_team() {
+            if execution.size > 1 {
+                self.recorder.nested_teams.store(true, Ordering::Relaxed);
+            }
+            return self.settle(&[execution], false);
+        }
+        self.joined.try_reserve(1)?;
+        self.joined.push(execution);
+        // Other threads may be gone before they get to settle.
+        let may_wait = execution.joined.saturating_sub(execution.forked) < LONG
+            && self.recorder.first_forker.get() == Some(&self.slot);
+        if may_wait && self.joined.len() < BATCH { Ok(()) } else { self.settle_regions() }
+    }
+
+    /// Counts the outermost regions that this thread has joined. To be called before it takes a recording.
+    pub fn settle_regions(&mut self) -> Result<(), OutOfMemory> {
+        let mut executions = std::mem::take(&mut self.joined);
+        self.settle(&executions, true)?;
+        executions.clear();
+        self.joined = executions;
+        Ok(())
+    }
+
+    /// The executions are the latest of one team.
+    fn settle(&mut self, executions: &[Joined], are_outermost: bool) -> Result<(), OutOfMemory> {
+        let Some(team) = executions.first().map(|first| first.team) else { return Ok(()) };
+        let seats = 0..executions.iter().map(|execution| execution.size).max().unwrap_or(0);
+        let turns_of = |index: u32| {
+            let seat = team.seat(index)?;
+            let own = move || executions.iter().enumerate().filter(move |(_, execution)| index < execution.size);
+            // A thread that was not recording when it began has left nothing.
+            let is_complete = seat.turns_taken.get().wrapping_sub(seat.turns_settled.get()) == own().count() as u64;
+            let turns = (seat.turns_settled.get() as usize..).map(|turn| &seat.turns[turn % BATCH]);
+            Ok::<_, OutOfMemory>((seat, own().zip(turns).filter(move |_| is_complete)))
+        };
+        let mut extremes = [[0; 2]; BATCH];
+        for index in seats.clone() {
+            for ((number, _), turn) in turns_of(index)?.1 {
+                let [latest, longest] = extremes[number];
+                extremes[number] = [turn.arrived.get().max(latest), turn.computed.get().max(longest)];
+            }
+        }
+        for index in seats {
+            let (seat, turns) = turns_of(index)?;
+            for ((number, execution), turn) in turns {
+                let mut tally = |own: &'static Point| match index {
+                    0 => Ok(own.tally),
+                    _ => self.ledger.point(own.node, seat.slot).map(|point| point.tally),
+                };
+                let (start, end, [latest, longest]) =
+                    (tally(execution.region)?, tally(execution.barrier)?, extremes[number]);
+                end.add(Count::Waiting, latest.min(execution.joined).saturating_sub(turn.ready()));
+                if index == 0 {
+                    start.add(Count::LongestComputation, if are_outermost { longest } else { 0 });
+                    continue;
+                }
+                start.ticks.add(turn.started.get().saturating_sub(execution.forked));
+                start.add(Count::Visits, 1);
+                end.ticks.add(execution.joined.saturating_sub(turn.ready()));
+                end.add(Count::Visits, 1);
+            }
+            seat.turns_settled.set(seat.turns_taken.get());
+        }
+        Ok(())
+    }
+}
