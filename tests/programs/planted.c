@@ -183,7 +183,7 @@ static void doze(int signal) {
 /* Rank 0 enters a unit before rank 1, and a signal keeps it there for a unit after that. */
 static inline void arrive_early_and_leave_late(void) {
     struct itimerval timer = {.it_value = {.tv_usec = UNIT / 2 * 1000L}};
-    signal(SIGALRM, doze);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = doze}, NULL);
     if (rank == 0) setitimer(ITIMER_REAL, &timer, NULL);
     late(1);
 }

@@ -62,7 +62,7 @@ fn a_message_that_a_probe_has_taken_keeps_its_place_and_its_sender_waits_for_the
         &[(3, 12, probe), (20, 52, receive(0, 0)), (300, 301, claim)],
     ]);
     let findings = run(ranks, Options::default());
-    let waits = [(1, WaitState::Probe), (1, WaitState::LateSender), (0, WaitState::LateReceiver)];
+    let waits = [(1, WaitState::Probe), (1, WaitState::WrongOrderSameSource), (0, WaitState::LateReceiver)];
     assert_eq!(waits.map(|(rank, state)| total(&findings[rank], Measure::Wait(state))), [7, 30, 240]);
 }
 
