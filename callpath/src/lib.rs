@@ -4,6 +4,7 @@
 //! A [`PathCache`] later knows the same path by those words alone. [`name_addresses`] gives names, once, at the end.
 
 mod cache;
+mod code_table;
 mod demangle;
 mod imports;
 pub mod linking;
@@ -11,6 +12,7 @@ pub mod loader;
 mod modules;
 pub mod probes;
 mod rule;
+mod samples;
 mod stable_map;
 mod stack_memory;
 mod symbols;
@@ -18,7 +20,9 @@ mod unwind;
 mod walker;
 
 pub use cache::{Hit, Key, PathCache};
-pub use modules::{Address, Module, ModuleId, module, module_at};
+pub use code_table::refresh as refresh_code_table;
+pub use modules::{Address, Module, ModuleId, is_runtime, module, module_at};
+pub use samples::{Interruption, Sample, Samples};
 pub use stable_map::StableMap;
 pub use symbols::{Function, SourceLine, name_addresses};
 pub use unwind::{End, Origin, SAVED_REGISTERS, Word};

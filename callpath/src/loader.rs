@@ -4,6 +4,9 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::code_table;
+use crate::linking::keeping_errno;
+
 /// An executable or library in memory. It stays mapped while it is lent.
 pub struct Object<'a>(&'a libc::dl_phdr_info);
 
@@ -66,7 +69,7 @@ pub fn find_object<T>(mut visit: impl FnMut(&Object<'_>) -> Option<T>) -> Option
     found
 }
 
-/// Grows at the start and at the end of each `dlclose`.
+/// Grows at the start and at the end of each `dlclose`, and with each alert.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
 static CLOSING: AtomicU64 = AtomicU64::new(0);
 
@@ -74,10 +77,21 @@ static CLOSING: AtomicU64 = AtomicU64::new(0);
 pub fn while_unloading<T>(unload: impl FnOnce() -> T) -> T {
     CLOSING.fetch_add(1, Ordering::SeqCst);
     EPOCH.fetch_add(1, Ordering::SeqCst);
+    keeping_errno(code_table::before_unloading);
     let result = unload();
+    keeping_errno(code_table::after_unloading);
     EPOCH.fetch_add(1, Ordering::SeqCst);
     CLOSING.fetch_sub(1, Ordering::SeqCst);
     result
+}
+
+pub(crate) fn is_unloading() -> bool {
+    CLOSING.load(Ordering::SeqCst) > 0
+}
+
+/// Sends each thread down its slow path once. Safe in a signal handler.
+pub(crate) fn alert() {
+    EPOCH.fetch_add(1, Ordering::SeqCst);
 }
 
 #[derive(Default)]
@@ -105,6 +119,7 @@ impl UnloadWatch {
         if CLOSING.load(Ordering::SeqCst) == 0 {
             self.epoch = epoch;
         }
+        code_table::refresh_if_stale();
         let unloads = find_object(|object| Some(object.0.dlpi_subs)).unwrap_or_default();
         std::mem::replace(&mut self.unloads, unloads) != unloads
     }

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,12 @@ static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
 
 pub fn module(id: ModuleId) -> Module {
     MODULES.lock()[id as usize].clone()
+}
+
+/// Whether it is an OpenMP runtime, or popmeter.
+pub fn is_runtime(id: ModuleId) -> bool {
+    static OWN: OnceLock<Option<ModuleId>> = OnceLock::new();
+    *OWN.get_or_init(|| module_at(is_runtime as *const () as usize)) == Some(id) || module(id).is_openmp_runtime()
 }
 
 /// The module whose code holds `address`.

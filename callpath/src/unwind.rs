@@ -57,6 +57,15 @@ impl Cursor {
         Self { return_address, stack_pointer, interrupted: false, registers }
     }
 
+    pub fn interrupted(at: &crate::Interruption) -> Self {
+        Self {
+            return_address: at.instruction,
+            stack_pointer: at.stack_pointer,
+            interrupted: true,
+            registers: at.registers.map(Some),
+        }
+    }
+
     /// An address inside the instruction that this frame is at.
     pub fn instruction(&self) -> usize {
         self.return_address.wrapping_sub((!self.interrupted).into())

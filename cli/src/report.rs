@@ -22,7 +22,7 @@ pub struct Arguments {
     /// The efficiency tree to show [default: additive with threads, else standard]
     #[arg(long, value_parser = model_parser())]
     model: Option<Model>,
-    /// Include start-up, as selecting the root in Cube does
+    /// Include start-up and the time with the measurement stopped, as selecting the root in Cube does
     #[arg(long)]
     whole: bool,
     /// List each wait state with its longest instances, their causes, and the critical path

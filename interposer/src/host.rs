@@ -46,14 +46,10 @@ pub fn blocking_signals<T>(signals: Option<&[c_int]>, work: impl FnOnce() -> T) 
     struct Restore(libc::sigset_t);
     impl Drop for Restore {
         fn drop(&mut self) {
-            // SAFETY: the set is the mask that the thread had.
-            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+            crate::signals::set_own_mask(libc::SIG_SETMASK, &self.0);
         }
     }
-    let mut before = signal_set(Some(&[]));
-    // SAFETY: both sets are initialised.
-    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signal_set(signals), &mut before) };
-    let _restore = Restore(before);
+    let _restore = Restore(crate::signals::set_own_mask(libc::SIG_BLOCK, &signal_set(signals)));
     work()
 }
 
@@ -169,6 +165,17 @@ pub fn clock_domain() -> u64 {
     let namespace = std::fs::read_link("/proc/self/ns/time").unwrap_or_default();
     let parts = [host_name().into_bytes(), boot, namespace.into_os_string().into_encoded_bytes()];
     popmeter_replay::mix(parts.concat().into_iter().map(u64::from))
+}
+
+/// Not the drivers, which MPI libraries load just to look for a GPU.
+pub fn gpu_runtime() -> Option<&'static str> {
+    const LIBRARIES: [&str; 4] = ["libcudart", "libamdhip64", "libsycl", "libomptarget"];
+    popmeter_callpath::loader::find_object(|object| {
+        let name = object.name().to_bytes().rsplit(|&byte| byte == b'/').next()?;
+        LIBRARIES
+            .into_iter()
+            .find(|library| name.strip_prefix(library.as_bytes()).is_some_and(|rest| rest.starts_with(b".so")))
+    })
 }
 
 pub fn program_name() -> String {

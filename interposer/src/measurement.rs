@@ -4,23 +4,24 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
+use parking_lot::Mutex;
 use popmeter_callpath::linking::Next;
-use popmeter_callpath::{module_at, name_addresses};
-use popmeter_counters::{Clock, monotonic_nanos};
+use popmeter_callpath::{module_at, name_addresses, refresh_code_table};
+use popmeter_counters::{Clock, monotonic_nanos, timers_never_interrupt};
 use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
 use popmeter_profile::{
-    Class, Computation, NodeId, Operation, Options, ROOT, Recorder, Recording, Site, Visit, with_thread,
+    Class, Computation, NodeId, Operation, Options, ROOT, Recorder, Recording, STOPPED, Site, Visit, with_thread,
 };
 use popmeter_reduce::{Destination, Finished, Process, Scope, StartUp, Trace, reduce};
 use popmeter_replay::{Offset, Timebase, measure_offset};
-use popmeter_settings::Settings;
+use popmeter_settings::{Rate, Settings};
 use popmeter_transport::{Mailbox, Transport};
 
 use crate::calls::{circles, communicators, p2p, requests};
 use crate::library::Mpi;
 use crate::progress::Progress;
-use crate::{host, process};
+use crate::{host, process, signals};
 use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::entry_point;
 
@@ -59,6 +60,18 @@ pub fn read_settings() -> (Settings, Vec<String>) {
     (settings, messages)
 }
 
+fn sample_period(rate: Rate) -> Option<u64> {
+    let hertz = match rate {
+        Rate::Auto if timers_never_interrupt() => Rate::USUAL,
+        Rate::Auto | Rate::Off => return None,
+        Rate::Hertz(hertz) => hertz,
+    };
+    Some(1_000_000_000 / u64::from(hertz))
+}
+
+/// The regions that were open when a measurement gave way to another.
+static INHERITED_REGIONS: Mutex<Option<Vec<&Operation>>> = Mutex::new(None);
+
 impl Measurement {
     /// Does all that is slow. Then `synchronise` runs, and the window opens as it returns this host's offset.
     pub fn start(
@@ -66,9 +79,17 @@ impl Measurement {
         mpi: Option<(&'static Mpi, Opening)>,
         synchronise: impl FnOnce(&Destination) -> Offset,
     ) -> Self {
-        let options =
-            Options { clock: Clock::best(), path_memory: settings.path_memory, check_paths: settings.check_paths };
-        let nanos_per_call = cost_of_a_call(options, settings.replay);
+        let sample_period = sample_period(settings.sample).inspect(|_| {
+            refresh_code_table();
+            signals::share();
+        });
+        let options = Options {
+            clock: Clock::best(),
+            path_memory: settings.path_memory,
+            check_paths: settings.check_paths,
+            sample_period,
+        };
+        let nanos_per_call = cost_of_a_call(Options { sample_period: None, ..options }, settings.replay);
         let destination = Destination::new(settings.output.as_deref());
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
         let budget = Budget { memory: settings.memory, disk: settings.disk / LOG_SHARE_OF_DISK, directory };
@@ -84,9 +105,13 @@ impl Measurement {
         if let Some((visit, (mpi, _))) = visit.zip(mpi) {
             with_thread(|thread| {
                 thread.start_after(visit);
+                thread.restart_usage();
                 if thread.is_logging() { circles::start(thread, mpi) } else { Ok(()) }
             });
         }
+        let regions =
+            INHERITED_REGIONS.lock().take().unwrap_or_else(|| Vec::from_iter((!settings.start).then_some(&STOPPED)));
+        regions.into_iter().for_each(|region| _ = with_thread(|thread| thread.begin_region(&Site::direct(region))));
         Mpi::set_measured(mpi.map(|(mpi, _)| mpi));
         let start_up = mpi.map(|(_, Opening { call, entered, returned })| StartUp {
             computation: entered.saturating_sub(process::birth()),
@@ -113,7 +138,9 @@ impl Measurement {
     }
 
     pub fn give_up(&self) {
+        *INHERITED_REGIONS.lock() = with_thread(|thread| Ok(thread.open_regions()));
         Recorder::stop();
+        self.recorder.stop_sampling();
         self.recorder.take_log();
     }
 
@@ -158,6 +185,10 @@ impl Measurement {
     pub fn process(&self, measurement: Result<popmeter_reduce::Measurement, String>) -> Process {
         let mut notes = self.notes.clone();
         notes.extend(popmeter_ompt::unmeasured_tasks());
+        if self.settings.sample == Rate::Auto && !timers_never_interrupt() {
+            notes.push("There are no samples: before Linux 5.10 they can interrupt system calls. POPMETER_SAMPLE=100 takes them anyway.".into());
+        }
+        notes.extend(host::gpu_runtime().map(|name| format!("A GPU runtime is loaded ({name}). Work on a GPU is not in the efficiencies, and waiting for it counts as useful.")));
         if requests::FREED_ACTIVE_RECEIVE.load(Ordering::Relaxed) {
             notes.push("Receives that were freed before a wait or test completed them are not counted.".into());
         }
@@ -168,6 +199,7 @@ impl Measurement {
     }
 
     async fn trace(&self, link: &impl Transport) -> Option<Trace> {
+        self.recorder.stop_sampling();
         let log = self.recorder.take_log();
         let offset = measure_offset(link, host::clock_domain(), monotonic_nanos).await.ok()?;
         let (first, last) = (self.recorder.start_stamp(), self.recorder.clock().stamp());

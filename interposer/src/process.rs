@@ -13,7 +13,7 @@ use popmeter_profile::Recorder;
 
 use crate::library::LANDMARK;
 use crate::library::{Mpi, out};
-use crate::{host, life, table};
+use crate::{host, life, signals, table};
 use popmeter_profile::entry::call;
 
 #[used]
@@ -47,6 +47,7 @@ extern "C" fn on_load() {
     host::unnoticed(|| {
         birth();
         host::note_stderr();
+        signals::prepare();
         probes::clear_weak_references(&Scope::NEXT, |_| true);
         popmeter_ompt::prepare(life::start_without_mpi);
         if Scope::NEXT.symbol(LANDMARK).is_some() {
@@ -74,6 +75,7 @@ pub fn claim() {
         Mpi::set_measured(None);
         Recorder::stop();
         host::drop_spare_stderr();
+        signals::give_back();
     }
     if MEASURED_PROCESS.set(std::process::id()).is_ok() {
         host::note_stderr();

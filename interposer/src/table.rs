@@ -15,8 +15,8 @@ use crate::calls::rma::{self, Side};
 use crate::calls::{circles, communicators, p2p, requests};
 use crate::context::{Context, Hot};
 use crate::library::LANDMARK;
-use crate::life;
 use crate::traffic::Traffic;
+use crate::{life, marks};
 use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::entry_point;
 

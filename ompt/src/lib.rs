@@ -36,12 +36,17 @@ fn functions() -> impl Iterator<Item = &'static Next> {
     exports::EXPORTS.iter().map(|(export, _)| &export.next).chain(&gomp::QUERIES)
 }
 
+#[inline]
+fn ensure_recorder() {
+    if let Some(start) = STARTER.get().filter(|_| Recorder::running().is_none()) {
+        start();
+    }
+}
+
 fn fork(site: Site) -> Option<&'static Team> {
     if blind_spots::is_blind() {
         return None;
     }
-    if Recorder::running().is_none() {
-        STARTER.get()?();
-    }
+    ensure_recorder();
     with_thread(|thread| thread.fork(&site))?
 }

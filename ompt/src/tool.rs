@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use popmeter_callpath::linking::{Next, Scope, is_own, keeping_errno};
 use popmeter_profile::entry::{Call, Export, call, call_for_word};
-use popmeter_profile::{Class, Operation, Site, Team, enter, entry_point, leave, with_thread};
+use popmeter_profile::{Class, Operation, STOPPED, Site, Team, enter, entry_point, leave, with_thread};
 
 use crate::blind_spots::{OTHER_TOOL, go_blind, names_other_tools};
 use crate::{gomp, operations};
@@ -70,6 +70,7 @@ unsafe extern "C" fn initialize(look_up: LookUp, _: c_int, _: *mut usize) -> c_i
         (5, task_create as *const ()),
         (6, task_schedule as *const ()),
         (7, implicit_task as *const ()),
+        (11, with_origin!(control_tool)),
         // The wait, since the region of a taskgroup includes its body.
         (16, with_origin!(sync_region_wait)),
         (17, mutex_released as *const ()),
@@ -180,6 +181,22 @@ unsafe extern "C-unwind" fn sync_region_wait(call: Call) -> usize {
         gomp::arrive_at_barrier();
     }
     0
+}
+
+/// `omp_control_tool`. Returns 0 if it has acted, and 1 if not.
+unsafe extern "C-unwind" fn control_tool(call: Call) -> usize {
+    const START: usize = 1;
+    const PAUSE: usize = 2;
+    const END: usize = 4;
+    // SAFETY: this is a callback.
+    let [command, ..] = unsafe { arguments(call) };
+    crate::ensure_recorder();
+    let acted = match command {
+        START => with_thread(|thread| thread.end_region(&STOPPED, Site::NO_STACK)),
+        PAUSE | END => with_thread(|thread| thread.stop_measuring(Site::NO_STACK)),
+        _ => None,
+    };
+    acted.is_none().into()
 }
 
 /// Only the start is of use: the end is not always reported.

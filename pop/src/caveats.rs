@@ -27,7 +27,13 @@ pub fn caveats(report: &Report) -> Vec<String> {
         ));
     }
     if !report.focus.is_empty() {
-        notes.push("Computation is in the focus only if the measured calls before and after it both are.".to_owned());
+        notes.push(match report.measurement.samples {
+            Some(samples) => format!(
+                "The focus holds {}. Other computation is in it only if the calls before and after that are.",
+                count(samples, "sample")
+            ),
+            None => "Computation is in the focus only if the measured calls before and after it both are.".to_owned(),
+        });
     }
     let mut missing = "";
     match report.replay {

@@ -8,7 +8,7 @@ use crate::{Error, convention};
 pub struct Selection {
     /// Regions whose call paths count, with all below them. Empty for all.
     pub focus: Vec<String>,
-    /// Whether start-up counts.
+    /// Whether start-up counts, and the time in which the measurement was stopped.
     pub whole: bool,
 }
 
@@ -39,8 +39,10 @@ pub fn inside_regions(anchor: &Anchor) -> Vec<bool> {
 impl Selection {
     /// For each cnode, whether it counts.
     pub(crate) fn mask(&self, anchor: &Anchor) -> Result<Vec<bool>, Error> {
-        let is_start_up =
-            |region: &Region| region.name == convention::START_UP && region.paradigm == convention::ARTIFICIAL_PARADIGM;
+        let is_start_up = |region: &Region| {
+            [convention::START_UP, convention::MEASUREMENT_OFF].contains(&&*region.name)
+                && region.paradigm == convention::ARTIFICIAL_PARADIGM
+        };
         let window: Vec<bool> = subtrees(anchor, is_start_up).iter().map(|start_up| self.whole || !start_up).collect();
         if self.focus.is_empty() {
             return Ok(window);

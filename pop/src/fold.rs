@@ -5,7 +5,9 @@ use popmeter_cube::{Anchor, Row};
 use crate::caveats::caveats;
 use crate::convention::{self, attribute};
 use crate::efficiency::{max, ratio};
+use crate::hot_spots::HotSpotFold;
 use crate::hybrid::{Job, Rank};
+use crate::machine::MachineFold;
 use crate::units::percent;
 use crate::waits::{WaitFold, largest};
 use crate::{
@@ -69,6 +71,8 @@ pub struct Fold {
     inputs: Vec<Option<usize>>,
     totals: [Totals; INPUTS.len()],
     waits: WaitFold,
+    hot_spots: HotSpotFold,
+    machine: MachineFold,
 }
 
 impl Fold {
@@ -96,18 +100,25 @@ impl Fold {
             inputs: anchor.metrics.iter().map(|metric| INPUTS.iter().position(|&name| name == metric.name)).collect(),
             totals: INPUTS.map(totals),
             waits: WaitFold::new(anchor),
+            hot_spots: HotSpotFold::new(anchor),
+            machine: MachineFold::new(anchor),
         })
     }
 
     pub fn uses(&self, metric: usize) -> bool {
-        self.inputs[metric].is_some() || self.waits.uses(metric)
+        self.inputs[metric].is_some()
+            || self.waits.uses(metric)
+            || self.hot_spots.uses(metric)
+            || self.machine.uses(metric)
     }
 
     /// Takes a cnode's own values for a metric.
     pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {
+        self.machine.add(metric, row);
         if !self.mask[cnode] {
             return;
         }
+        self.hot_spots.add(metric, cnode, row, self.in_region[cnode]);
         self.waits.add(metric, cnode, row);
         let Some(input) = self.inputs[metric] else { return };
         let totals = &mut self.totals[input];
@@ -178,6 +189,11 @@ impl Fold {
         lost.into_iter().take(LISTED_CALL_PATHS).map(describe).collect()
     }
 
+    fn is_whole_run(&self, anchor: &Anchor) -> bool {
+        let was_stopped = || anchor.regions.iter().any(|region| region.name == convention::MEASUREMENT_OFF);
+        self.selection.focus.is_empty() && (self.selection.whole || !was_stopped())
+    }
+
     /// Also gives why there is none, if the profile would have one.
     fn ideal_runtime(&self, anchor: &Anchor, peers: &[usize], runtime: f64) -> (IdealRuntime, Option<String>) {
         let masters: Vec<_> = peers.iter().copied().filter(|&location| anchor.locations[location].rank == 0).collect();
@@ -195,7 +211,7 @@ impl Fold {
             return (IdealRuntime::default(), None);
         }
         // In the whole run, only the skew at the start can make an ideal network seem slower.
-        let limit = if self.selection.focus.is_empty() { runtime } else { f64::INFINITY };
+        let limit = if self.is_whole_run(anchor) { runtime } else { f64::INFINITY };
         let of = |input| Some(max(self.at(input, &masters)).min(limit));
         let by_formula = |&location: &usize| {
             let at = |input| self.of(input).by_location[location];
@@ -235,7 +251,15 @@ impl Fold {
             }
         });
         let hybrid = job.as_ref().filter(|_| has_all_threads);
+        let (computation, samples) = self.hot_spots.finish(anchor).unzip();
+        let (machine, crowding) = self.machine.finish(anchor).unzip();
+        let stored = |start| {
+            anchor.attributes.iter().filter(move |(key, _)| key.starts_with(start)).map(|(_, text)| text.clone())
+        };
         let mut report = Report {
+            computation,
+            machine,
+            warnings: stored(attribute::WARNING).chain(crowding.flatten()).collect(),
             format: 1,
             complete,
             program: anchor.region_of(0).name.clone(),
@@ -265,20 +289,18 @@ impl Fold {
                 anchor,
                 &record.unwrap_or_default(),
                 &self.mask,
-                self.selection.focus.is_empty(),
+                self.is_whole_run(anchor),
             ),
             causes: self.waits.causes(anchor),
             critical_path: self.waits.critical_path(anchor),
             replay,
-            measurement: self.measurement_cost(anchor),
+            measurement: self.measurement_cost(anchor, samples),
             notes: Vec::new(),
         };
-        let stored = anchor.attributes.iter().filter(|(key, _)| key.starts_with(attribute::NOTE));
         let gap = self
             .lacks_longest(anchor)
             .map(|why| format!("The additive OpenMP Load Balance is not available, as {why}."));
-        report.notes =
-            stored.map(|(_, note)| note.clone()).chain(gap).chain(about_ideal).chain(caveats(&report)).collect();
+        report.notes = stored(attribute::NOTE).chain(gap).chain(about_ideal).chain(caveats(&report)).collect();
         report
     }
 
@@ -296,7 +318,7 @@ impl Fold {
         largest(time.iter().copied()).map(describe).collect()
     }
 
-    fn measurement_cost(&self, anchor: &Anchor) -> MeasurementCost {
+    fn measurement_cost(&self, anchor: &Anchor, samples: Option<u64>) -> MeasurementCost {
         let number = |key| anchor.attributes.get(key).and_then(|text| text.parse::<f64>().ok());
         let [calls, polls, time] =
             [Input::Visits, Input::EmptyPolls, Input::Time].map(|input| total(&self.of(input).by_location));
@@ -304,8 +326,12 @@ impl Fold {
             calls: calls as u64,
             empty_polls: polls as u64,
             calls_per_second: ratio(calls, time),
-            estimated_overhead: number(attribute::NANOS_PER_CALL).and_then(|nanos| ratio(calls * nanos / 1e9, time)),
+            estimated_overhead: number(attribute::NANOS_PER_CALL).and_then(|nanos| {
+                ratio(calls * nanos / 1e9 + number(attribute::SAMPLING_SECONDS).unwrap_or(0.0), time)
+            }),
             reduction_seconds: number(attribute::REDUCTION_SECONDS),
+            samples,
+            sampling_seconds: number(attribute::SAMPLING_SECONDS),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Additive, Cause, CriticalStep, CubeModel, Multiplicative, Replay, Standard, WaitState};
+use crate::{Additive, Cause, CriticalStep, CubeModel, HotSpot, Machine, Multiplicative, Replay, Standard, WaitState};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
@@ -22,6 +22,8 @@ pub struct Report {
     pub cube: CubeModel,
     pub ipc: Option<f64>,
     pub helpers: Helpers,
+    /// Those with the most computation, if the run was sampled.
+    pub computation: Option<Vec<HotSpot>>,
     /// Those with the most MPI time, on any thread.
     pub mpi_call_paths: Vec<CallPath>,
     /// The outermost parallel regions that lose most.
@@ -33,6 +35,9 @@ pub struct Report {
     pub critical_path: Option<Vec<CriticalStep>>,
     pub replay: Option<Replay>,
     pub measurement: MeasurementCost,
+    pub machine: Option<Machine>,
+    /// What spoils the figures.
+    pub warnings: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -99,6 +104,9 @@ pub struct MeasurementCost {
     /// The calls times what an empty call cost at the start, as a share of all time.
     pub estimated_overhead: Option<f64>,
     pub reduction_seconds: Option<f64>,
+    pub samples: Option<u64>,
+    /// For the whole run: the CPU time of all threads in the sampler.
+    pub sampling_seconds: Option<f64>,
 }
 
 impl Report {

@@ -14,6 +14,8 @@ pub(crate) const WIDTH: usize = 100;
 const SHOWN_CALL_PATHS: usize = 5;
 /// Where there are several lists.
 const SHOWN_OF_EACH: usize = 3;
+/// With fewer, a function is mostly noise.
+const FEWEST_SAMPLES: u64 = 5;
 const SHOWN_CAUSES: usize = 2;
 /// POP regards lower values as worth investigating.
 const THRESHOLD: f64 = 0.8;
@@ -40,6 +42,7 @@ pub(crate) struct Text<'a> {
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.title(f)?;
+        self.warnings(f)?;
         self.efficiencies(f)?;
         self.time(f)?;
         if self.in_depth {
@@ -47,9 +50,13 @@ impl fmt::Display for Text<'_> {
             self.causes(f, usize::MAX)?;
             self.critical_path(f)?;
         } else {
+            self.computation(f)?;
             self.regions(f)?;
             self.call_paths(f)?;
-            self.causes(f, SHOWN_CAUSES)?;
+            // Where the machine has spoilt the run, the code would get the blame.
+            if self.report.warnings.is_empty() {
+                self.causes(f, SHOWN_CAUSES)?;
+            }
         }
         self.notes(f)
     }
@@ -84,6 +91,34 @@ impl Text<'_> {
         title += if *complete { "" } else { " (incomplete)" };
         let bold = self.style(Style::new().bold());
         writeln!(f, "{bold}{}{bold:#}\n", storable(&title))
+    }
+
+    fn warnings(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let poor = self.style(AnsiColor::Red.on_default().bold());
+        let layout = textwrap::Options::new(WIDTH).initial_indent("  ! ").subsequent_indent("  ! ").break_words(false);
+        self.report
+            .warnings
+            .iter()
+            .try_for_each(|warning| writeln!(f, "{poor}{}{poor:#}\n", textwrap::fill(&storable(warning), &layout)))
+    }
+
+    fn computation(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let spots = self.report.computation.iter().flatten().filter(|spot| spot.samples >= FEWEST_SAMPLES);
+        let spots: Vec<_> = spots.take(SHOWN_OF_EACH).collect();
+        if spots.is_empty() {
+            return Ok(());
+        }
+        self.heading(f, "  useful  balance  samples  function")?;
+        for spot in spots {
+            let balance = spot.balance.map_or("-".to_owned(), |balance| format!("{balance:.2}"));
+            self.row(
+                f,
+                &format!("{:>8}  {balance:>7}  {:>7}", seconds(spot.time), grouped(spot.samples)),
+                &spot.path,
+                None,
+            )?;
+        }
+        writeln!(f)
     }
 
     fn efficiencies(&self, f: &mut Formatter<'_>) -> fmt::Result {

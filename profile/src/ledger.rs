@@ -78,6 +78,7 @@ pub(crate) struct Account {
     pub checked_paths: Sum,
     pub wrong_paths: Sum,
     pub abandoned_calls: Sum,
+    pub repaired_regions: Sum,
 }
 
 const INSIDE: u64 = 1 << 63;
@@ -262,7 +263,17 @@ impl Ledger {
     }
 }
 
+/// The node and the slot of what [`Account::computing_after`] gives.
+pub(crate) fn node_and_slot(state: u64) -> (NodeId, Slot) {
+    (state as NodeId, (state >> 32) as Slot)
+}
+
 impl Account {
+    /// If the thread is computing, the call that it has left last. Safe in a signal handler.
+    pub fn computing_after(&self) -> Option<u64> {
+        Some(self.state.get()).filter(|state| state & INSIDE == 0 && self.since.get() > 0)
+    }
+
     /// Adds the totals up to `end` to their slots. `own` is the thread's slot. A thread that is known to have lived
     /// from `start` to `end` has computed before its first call and after its last.
     pub fn read(
@@ -286,7 +297,7 @@ impl Account {
         let lead_in =
             start.zip(self.first.get()).map(|(start, &(first, to))| (ROOT, to, own, first.saturating_sub(start)));
         // A thread that is in a team is alive, and its computation belongs to the region.
-        let (node, slot) = (state as NodeId, (state >> 32) as Slot);
+        let (node, slot) = node_and_slot(state);
         let in_team = slot != own || self.open_regions.get() > 0;
         let is_computing = state & INSIDE == 0 && self.since.get() > 0 && (in_team || start.is_some());
         let lead_out = is_computing.then_some((node, if in_team { node } else { ROOT }, slot, open));

@@ -18,6 +18,8 @@ pub struct Site {
 }
 
 impl Site {
+    pub const NO_STACK: Origin = Origin { return_address: 0, stack_pointer: 0, registers: 0 };
+
     /// A call that the program has made itself.
     #[inline(always)]
     pub fn call(operation: &'static Operation, origin: Origin) -> Self {
@@ -33,7 +35,7 @@ impl Site {
     /// Something that belongs directly below the enclosing region.
     #[inline(always)]
     pub fn direct(operation: &'static Operation) -> Self {
-        Self::call(operation, Origin { return_address: 0, stack_pointer: 0, registers: 0 })
+        Self::call(operation, Self::NO_STACK)
     }
 
     /// Names the construct after `code`, which a tail call cannot hide.

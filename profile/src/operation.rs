@@ -29,6 +29,12 @@ pub enum Class {
     FileIndividual,
     FileCollective,
     OtherMpi,
+    /// A region that the program has named.
+    Region,
+    /// The time in which the program has stopped the measurement.
+    Stopped,
+    /// The place where such a region has ended. It has no time, and no node in a profile.
+    Mark,
     /// An OpenMP parallel region. Its own time is that from the fork until a thread starts on the body.
     Parallel,
     /// The body of a parallel region. It has no time of its own, and no node in a profile.
@@ -47,6 +53,16 @@ pub enum Class {
 }
 
 impl Class {
+    /// Whether the program has begun and ended it itself.
+    pub fn is_marked(self) -> bool {
+        matches!(self, Self::Region | Self::Stopped)
+    }
+
+    /// Whether computation goes on inside it, and other paths hang under it.
+    pub fn is_container(self) -> bool {
+        self.is_marked() || matches!(self, Self::Body | Self::Task)
+    }
+
     pub fn is_openmp(self) -> bool {
         self as u8 >= Self::Parallel as u8
     }

@@ -7,27 +7,30 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::{FastMap, OutOfMemory, StableMap, try_leak};
-use popmeter_counters::{Clock, Stamp, TickRate};
+use popmeter_callpath::{Address, End, FastMap, OutOfMemory, StableMap, is_runtime, try_leak};
+use popmeter_counters::{Clock, Stamp, TickRate, peak_memory, process_cpu_nanos};
 use popmeter_eventlog::{Budget, Log};
 
-use crate::ledger::{Account, Slot};
+use crate::ledger::{Account, Slot, node_and_slot};
 use crate::log::Logs;
+use crate::observation::Observation;
 use crate::tree::Tree;
-use crate::{Doubts, Frame, Recording, Role, Team};
+use crate::{Doubts, Frame, Recording, Role, Sample, Team, ThreadRecording};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub clock: Clock,
     pub path_memory: u64,
     pub check_paths: bool,
+    /// In nanoseconds of CPU time. The signal must have a handler that calls [`crate::sample`].
+    pub sample_period: Option<u64>,
 }
 
 pub struct Recorder {
     pub(crate) options: Options,
     pub(crate) tree: Mutex<Tree>,
     /// Each with its thread's own slot.
-    accounts: Mutex<Vec<(&'static Account, Slot)>>,
+    accounts: Mutex<Vec<(&'static Account, Slot, &'static Observation)>>,
     slots: Mutex<Slots>,
     pub(crate) teams: StableMap<Team, 3>,
     pub(crate) team_numbers: AtomicU32,
@@ -36,7 +39,10 @@ pub struct Recorder {
     pub(crate) deep_regions: AtomicBool,
     /// The slot of the first thread to fork a team.
     pub(crate) first_forker: OnceLock<Slot>,
-    start: OnceLock<Stamp>,
+    /// And of the first to mark a region.
+    pub(crate) first_marker: OnceLock<Slot>,
+    /// With the process's CPU time.
+    start: OnceLock<(Stamp, u64)>,
     /// The panic that stopped it, or `None` if memory ran out.
     fault: Mutex<Option<Option<Box<dyn Any + Send>>>>,
 }
@@ -80,6 +86,7 @@ impl Recorder {
             nested_teams: AtomicBool::new(false),
             deep_regions: AtomicBool::new(false),
             first_forker: OnceLock::new(),
+            first_marker: OnceLock::new(),
             start: OnceLock::new(),
             fault: Mutex::default(),
         }));
@@ -119,11 +126,19 @@ impl Recorder {
     }
 
     pub fn start_stamp(&self) -> Stamp {
-        *self.start.get_or_init(|| self.options.clock.stamp())
+        self.beginning().0
     }
 
-    pub(crate) fn open_account(&self) -> Result<(&'static Account, Slot), OutOfMemory> {
-        let opened = (&*try_leak(Account::default())?, self.slots.lock().add(None)?);
+    fn beginning(&self) -> (Stamp, u64) {
+        *self.start.get_or_init(|| {
+            let cpu_nanos = process_cpu_nanos();
+            (self.options.clock.stamp(), cpu_nanos)
+        })
+    }
+
+    pub(crate) fn open_account(&self) -> Result<(&'static Account, Slot, &'static Observation), OutOfMemory> {
+        let (account, slot) = (&*try_leak(Account::default())?, self.slots.lock().add(None)?);
+        let opened = (account, slot, &*try_leak(Observation::new(account, slot))?);
         let mut accounts = self.accounts.lock();
         accounts.try_reserve(1)?;
         accounts.push(opened);
@@ -140,9 +155,9 @@ impl Recorder {
         Ok(*slots.index.entry(place).or_insert(slot))
     }
 
-    /// All totals up to now, for a program without MPI. The first thread that forked a team counts as the master.
+    /// All totals up to now, for a program without MPI. The master is the first to fork a team, or else to mark.
     pub fn recording(&self) -> Option<Recording> {
-        Some(self.read(*self.first_forker.get()?, self.options.clock.now()))
+        Some(self.read(*self.first_forker.get().or(self.first_marker.get())?, self.options.clock.now()))
     }
 
     /// Ends the event log, if there is one.
@@ -154,15 +169,57 @@ impl Recorder {
         self.options.clock
     }
 
+    /// For good. It is not for a forked child, which has other timers under the same numbers.
+    pub fn stop_sampling(&self) {
+        self.accounts.lock().iter().for_each(|(.., observation)| observation.stop_sampling());
+    }
+
+    pub(crate) fn note_deep_regions(&self) {
+        if !self.deep_regions.load(Ordering::Relaxed) {
+            self.deep_regions.store(true, Ordering::Relaxed);
+        }
+    }
+
+    fn add_observations(
+        &self,
+        observations: impl Iterator<Item = &'static Observation> + Clone,
+        slots: &mut BTreeMap<Slot, ThreadRecording>,
+    ) {
+        for (slot, usage) in observations.clone().flat_map(Observation::usage) {
+            slots.get_mut(&slot).into_iter().for_each(|thread| thread.usage.get_or_insert_default().add(usage.clone()));
+        }
+        let mut runtimes = FastMap::default();
+        for popmeter_callpath::Sample { occasion, frames, end, count, nanos } in
+            observations.flat_map(Observation::samples)
+        {
+            let (after, slot) = node_and_slot(occasion);
+            let (base, in_openmp) = self.tree.lock().base_of(after);
+            // A body's frames end at the runtime that has started it. The sample itself may lie in the runtime too.
+            let mut is_runtime = |address: &Address| {
+                in_openmp && *runtimes.entry(address.module).or_insert_with(|| is_runtime(address.module))
+            };
+            let frames = &frames[frames.iter().take_while(|address| is_runtime(address)).count()..];
+            let (frames, end) =
+                frames.iter().position(is_runtime).map_or((frames, end), |start| (&frames[..start], End::Runtime));
+            if let Some((thread, Ok(node))) =
+                slots.get_mut(&slot).map(|thread| (thread, self.tree.lock().insert(base, frames, end, Frame::Sample)))
+            {
+                thread.samples.push(Sample { after, node, count, nanos });
+            }
+        }
+    }
+
     /// Reads every thread, running or not.
     pub(crate) fn read(&self, master: Slot, end: u64) -> Recording {
         let start = self.start_stamp();
         let rate = TickRate::between(start, self.options.clock.stamp());
         let accounts = self.accounts.lock().clone();
         let mut by_slot = BTreeMap::new();
-        for &(account, slot) in &accounts {
+        let cpu_nanos = process_cpu_nanos().saturating_sub(self.beginning().1);
+        for &(account, slot, _) in &accounts {
             account.read(slot, (slot == master).then_some(start.ticks), end, rate, &mut by_slot);
         }
+        self.add_observations(accounts.iter().map(|&(.., observation)| observation), &mut by_slot);
         let slots = self.slots.lock();
         let mut threads: Vec<_> = by_slot.into_iter().collect();
         for (slot, thread) in &mut threads {
@@ -186,15 +243,29 @@ impl Recorder {
             _ => 0,
         });
         let modules = (0..module_count.max().unwrap_or(0)).map(popmeter_callpath::module).collect();
-        let sum = |of: fn(&Account) -> u64| accounts.iter().map(|(account, _)| of(account)).sum();
+        let sum = |of: fn(&Account) -> u64| accounts.iter().map(|(account, ..)| of(account)).sum();
         let doubts = Doubts {
             folded_recursion: tree.folded_recursion || self.deep_regions.load(Ordering::Relaxed),
             longest_unknown: self.nested_teams.load(Ordering::Relaxed)
-                || accounts.iter().any(|&(account, slot)| slot == master && account.open_regions.get() > 0),
+                || accounts.iter().any(|&(account, slot, _)| slot == master && account.open_regions.get() > 0),
             checked_paths: self.options.check_paths.then(|| sum(|account| account.checked_paths.get())),
             wrong_paths: sum(|account| account.wrong_paths.get()),
             abandoned_calls: sum(|account| account.abandoned_calls.get()),
+            repaired_regions: sum(|account| account.repaired_regions.get()),
+            has_unsampled_threads: accounts
+                .iter()
+                .any(|(.., observation)| observation.is_unsampled.load(Ordering::Relaxed)),
         };
-        Recording { nodes: tree.nodes.clone(), modules, threads, doubts, window: [start.ticks, end] }
+        Recording {
+            nodes: tree.nodes.clone(),
+            modules,
+            threads,
+            doubts,
+            window: [start.ticks, end],
+            sample_period: self.options.sample_period,
+            sampling_nanos: accounts.iter().map(|(.., observation)| observation.sampling_nanos.get()).sum(),
+            cpu_nanos,
+            peak_memory: peak_memory(),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What one process measured: plain data, in nanoseconds, with call paths still as addresses.
 
 use popmeter_callpath::Module;
+use popmeter_counters::Usage;
 
 use crate::{Class, Count, Counts, Frame, Node, NodeId};
 
@@ -14,6 +15,13 @@ pub struct Recording {
     pub doubts: Doubts,
     /// The ticks at which the window starts and ends.
     pub window: [u64; 2],
+    /// The CPU time between two samples, if any were to be taken.
+    pub sample_period: Option<u64>,
+    /// What taking them has cost.
+    pub sampling_nanos: u64,
+    /// Of the whole process in the window, and its most resident bytes ever.
+    pub cpu_nanos: u64,
+    pub peak_memory: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -23,6 +31,18 @@ pub struct ThreadRecording {
     pub slot: u32,
     pub calls: Vec<CallTotals>,
     pub computation: Vec<Computation>,
+    pub samples: Vec<Sample>,
+    pub usage: Option<Usage>,
+}
+
+/// All samples with one stack that fell into computation after one call path.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub after: NodeId,
+    pub node: NodeId,
+    pub count: u64,
+    /// The CPU time that they stand for.
+    pub nanos: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,6 +79,10 @@ pub struct Doubts {
     pub wrong_paths: u64,
     /// Calls left by `longjmp` or a change of stack, whose end was not seen.
     pub abandoned_calls: u64,
+    /// Regions that were ended without being open, or were left open inside another that ended.
+    pub repaired_regions: u64,
+    /// Whether some thread blocks the sampler's signal, or has got no timer.
+    pub has_unsampled_threads: bool,
     /// Whether the longest computation of regions is incomplete: teams were nested, or a region has not ended.
     pub longest_unknown: bool,
 }

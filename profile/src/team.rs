@@ -149,6 +149,11 @@ impl Membership {
         !self.teams.is_empty()
     }
 
+    /// How many teams and tasks the thread is in.
+    pub fn level(&self) -> usize {
+        self.teams.len() + self.tasks.len()
+    }
+
     pub fn clear(&mut self) {
         self.teams.clear();
         self.tasks.clear();
@@ -222,7 +227,7 @@ impl Thread {
     pub fn fork(&mut self, site: &Site) -> Result<Option<&'static Team>, OutOfMemory> {
         // Each level is a base of its own, so the tree's limits on paths would not stop a recursion.
         if self.membership.teams.len() >= crate::MAX_REPEATS {
-            self.recorder.deep_regions.store(true, Ordering::Relaxed);
+            self.recorder.note_deep_regions();
             return Ok(None);
         }
         if self.enter_if_expected(site).is_none() && self.enter(site)?.is_none() {
@@ -267,6 +272,7 @@ impl Thread {
             if std::ptr::eq(team.recorder, self.recorder) {
                 let body = self.ledger.point(team.body.get() as NodeId, team.seat(index)?.slot)?;
                 self.join_team(team, index, body)?;
+                self.observation.slot.set(body.slot.into());
             }
         }
         let Some(member) = self.member_of(team).filter(|member| member.started.is_none()) else { return Ok(()) };
@@ -299,6 +305,7 @@ impl Thread {
         member.turn = Some(turn);
         // Whatever has begun without an end, as by cancellation, ends here.
         self.membership.tasks.truncate(outer_tasks);
+        self.drop_regions_above(self.membership.level() - 1);
         self.base = body;
         self.ledger.switch(now, body, false)?;
         self.ledger.pause();
@@ -431,6 +438,7 @@ impl Thread {
             turn.in_tasks.add(length);
             turn.computed.set(self.ledger.computed.wrapping_sub(*computed_before));
         }
+        self.drop_regions_above(self.membership.level());
         // Short tasks are logged together, under the last of them.
         self.log.in_tasks += now.saturating_sub(task.started);
         if self.log.in_tasks >= LONG {

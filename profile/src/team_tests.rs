@@ -22,7 +22,12 @@ impl Rank {
     fn new() -> Self {
         NOW.set(0);
         let recorder = Recorder::run(
-            Options { clock: Clock::Nanos(|| NOW.get()), path_memory: 1 << 20, check_paths: false },
+            Options {
+                clock: Clock::Nanos(|| NOW.get()),
+                path_memory: 1 << 20,
+                check_paths: false,
+                sample_period: None,
+            },
             None,
         );
         recorder.start();

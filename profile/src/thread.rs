@@ -7,6 +7,8 @@ use crate::closing::Joined;
 use crate::ledger::{Ledger, Point, Slot};
 use crate::locator::Locator;
 use crate::log::{LONG, Writer};
+use crate::observation::Observation;
+use crate::regions::Region;
 use crate::team::Membership;
 use crate::{Class, NodeId, Operation, ROOT, Recorder, Recording, Site, Tally};
 
@@ -27,6 +29,9 @@ pub struct Thread {
     /// When the call was entered whose callback is in a call that is logged.
     in_callback: Option<u64>,
     pub(crate) membership: Membership,
+    /// Those that the program has begun and not yet ended.
+    pub(crate) regions: Vec<Region>,
+    pub(crate) observation: &'static Observation,
     /// Outermost regions that are not settled yet.
     pub(crate) joined: Vec<Joined>,
     /// The thread's slot outside any team.
@@ -73,10 +78,10 @@ impl Visit {
 
 impl Thread {
     pub(crate) fn new(recorder: &'static Recorder) -> Result<Self, OutOfMemory> {
-        let (account, slot) = recorder.open_account()?;
+        let (account, slot, observation) = recorder.open_account()?;
         let mut ledger = Ledger::new(account)?;
         let (base, locator) = (ledger.point(ROOT, slot)?, Locator::new(recorder));
-        let (open, left, in_callback, membership, joined, scratch, world_ranks) = Default::default();
+        let (open, left, in_callback, membership, regions, joined, scratch, world_ranks) = Default::default();
         let (clock, log) = (recorder.options.clock, Writer::new(recorder.logs.lock().is_some(), slot));
         Ok(Self {
             recorder,
@@ -89,6 +94,8 @@ impl Thread {
             log,
             in_callback,
             membership,
+            regions,
+            observation,
             joined,
             slot,
             scratch,
@@ -99,6 +106,7 @@ impl Thread {
     pub(crate) fn move_to_this_thread(&mut self) -> Result<(), OutOfMemory> {
         self.locator.move_to_this_thread();
         self.membership.clear();
+        self.regions.clear();
         self.base = self.ledger.point(ROOT, self.slot)?;
         Ok(())
     }
@@ -116,6 +124,11 @@ impl Thread {
     /// Finds the path of the call that will start the window. This is slow the first time, so it is done ahead.
     pub fn prepare_start(&mut self, site: &Site) -> Result<Visit, OutOfMemory> {
         Ok(Visit { point: self.locator.locate(site, self.base, &mut self.ledger)?, stack_pointer: 0 })
+    }
+
+    /// Counts the thread's use of the machine from now on.
+    pub fn restart_usage(&self) {
+        self.observation.restart_usage();
     }
 
     /// Starts the measured window now.
@@ -162,7 +175,7 @@ impl Thread {
         if self.ledger.is_paused() {
             return Ok(self.membership.is_in_team());
         }
-        if site.is_callback() {
+        if site.is_callback() || site.origin.stack_pointer == 0 {
             return Ok(true);
         }
         let Open { return_address, stack_pointer, .. } = self.open;

@@ -11,8 +11,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
-use popmeter_callpath::{OutOfMemory, try_leak};
+use popmeter_callpath::{Interruption, OutOfMemory, try_leak};
 
+use crate::observation::Observation;
 use crate::{Recorder, Site, Thread, Visit};
 
 global_asm!(
@@ -26,6 +27,7 @@ global_asm!(
 
 struct Local {
     recorder: &'static Recorder,
+    observation: &'static Observation,
     errno: Cell<*mut c_int>,
     /// Borrowed while popmeter's own code runs, which keeps out a signal handler that makes a measured call.
     thread: RefCell<Thread>,
@@ -84,7 +86,11 @@ static RETIRED: Mutex<Vec<Retired>> = Mutex::new(Vec::new());
 
 unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
     let is_worker = |local: &&Local| local.thread.try_borrow().is_ok_and(|thread| thread.is_idle_worker());
-    let Some(local) = local().filter(is_worker).filter(|_| Recorder::running().is_some()) else { return };
+    let Some(local) = Recorder::running().and_then(attached) else { return };
+    local.observation.end();
+    if !is_worker(&local) {
+        return;
+    }
     let mut retired = RETIRED.lock();
     if retired.try_reserve(1).is_ok() {
         set_local(std::ptr::null());
@@ -116,11 +122,20 @@ fn attach(recorder: &'static Recorder) -> Option<&'static Local> {
                 local.thread.borrow_mut().move_to_this_thread()?;
                 local
             }
-            None => try_leak(Local { recorder, errno: errno.into(), thread: RefCell::new(Thread::new(recorder)?) })?,
+            None => {
+                let thread = Thread::new(recorder)?;
+                try_leak(Local {
+                    recorder,
+                    observation: thread.observation,
+                    errno: errno.into(),
+                    thread: thread.into(),
+                })?
+            }
         };
         local.errno.set(errno);
         set_local(local);
         watch_for_exit(local);
+        local.observation.begin(recorder.options.sample_period)?;
         Ok(local)
     })
 }
@@ -176,4 +191,16 @@ pub fn leave(visit: Visit) {
     if let Some(mut thread) = local().and_then(|local| local.thread.try_borrow_mut().ok()) {
         thread.leave(visit);
     }
+}
+
+/// For the handler of the sampler's signal. It may change `errno`.
+pub fn sample(at: &Interruption) {
+    if let Some(local) = Recorder::running().and_then(attached) {
+        local.observation.sample(at, local.thread.try_borrow_mut().is_err());
+    }
+}
+
+/// Stops this thread's samples or lets them go on, and returns whether that has changed anything. It may change `errno`.
+pub fn hold_samples(is_held: bool) -> bool {
+    local().is_some_and(|local| local.observation.hold(is_held))
 }

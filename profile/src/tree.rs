@@ -23,6 +23,8 @@ pub enum Frame {
     /// An OpenMP construct that is known by its code: the outlined body, or the call that created it.
     Construct(&'static Operation, Address),
     Marker(Marker),
+    /// Ends the path of a sample.
+    Sample,
 }
 
 /// Stands for frames that are not known or not kept.
@@ -71,6 +73,20 @@ impl Tree {
             parent = self.child(node)?;
         }
         self.child(Node { parent, frame: leaf })
+    }
+
+    /// What paths hang under while a thread is at `node`, and whether that is inside an OpenMP construct.
+    pub fn base_of(&self, node: NodeId) -> (NodeId, bool) {
+        let ancestry =
+            std::iter::successors(Some(node), |&node| (node != ROOT).then(|| self.nodes[node as usize].parent));
+        let mut containers = ancestry.filter_map(|node| match self.nodes[node as usize].frame {
+            Frame::Call(operation) | Frame::Construct(operation, _) => {
+                operation.class.is_container().then_some((node, operation.class))
+            }
+            _ => None,
+        });
+        let base = containers.clone().next().map_or(ROOT, |(node, _)| node);
+        (base, containers.any(|(_, class)| class.is_openmp()))
     }
 
     fn pool(&mut self, base: NodeId, parent: NodeId, leaf: Frame) -> Result<NodeId, OutOfMemory> {

@@ -11,7 +11,10 @@ fn a_panic_or_a_lack_of_memory_stops_the_recorder_and_keeps_errno() {
     let faults: [(Fault, &str); 2] =
         [(|| panic!("planted"), "internal error: planted"), (|| OutOfMemory, "memory ran out")];
     for (fault, reason) in faults {
-        let recorder = Recorder::run(Options { clock: Clock::best(), path_memory: 1 << 20, check_paths: false }, None);
+        let recorder = Recorder::run(
+            Options { clock: Clock::best(), path_memory: 1 << 20, check_paths: false, sample_period: None },
+            None,
+        );
         assert_eq!(with_thread(|_| Ok(with_thread(|_| Ok(())))), Some(None), "a signal handler is kept out");
         let errno = std::fs::read_dir("/dev/null").unwrap_err().raw_os_error();
         let result = with_thread(|_| {

@@ -11,7 +11,7 @@ use crate::placement::{Entry, MarkedCalls, Placed};
 use crate::replaying::Replayed;
 use crate::stream::Cell;
 use crate::system::Rank;
-use crate::{Process, metrics};
+use crate::{Process, machine, metrics};
 
 #[derive(Serialize, Deserialize)]
 pub struct Definitions {
@@ -21,6 +21,12 @@ pub struct Definitions {
     pub missing: Vec<Failure>,
     /// With the number of ranks that made each.
     pub notes: BTreeMap<String, u32>,
+    pub warnings: BTreeMap<String, u32>,
+    pub is_sampled: bool,
+    pub sampling_nanos: u64,
+    pub has_usage: bool,
+    pub has_unsampled_threads: bool,
+    pub repaired_regions: u64,
     pub marked: MarkedCalls,
     pub has_openmp: bool,
     pub longest_unknown: bool,
@@ -43,6 +49,7 @@ impl Definitions {
         placed: Result<&Placed, String>,
     ) -> (Self, Vec<Entry>) {
         let measurement = process.measurement.as_ref().ok().filter(|_| placed.is_ok());
+        let recording = measurement.map(|own| &own.recording);
         let doubts = measurement.map(|own| own.recording.doubts).unwrap_or_default();
         let describe = |own: &crate::Measurement| {
             let [workers, helpers] = [Role::Worker, Role::Helper].map(|role| own.recording.count(role));
@@ -53,6 +60,12 @@ impl Definitions {
             ranks: measurement.map(describe).into_iter().collect(),
             missing: Vec::new(),
             notes: notes.iter().map(|note| (note.clone(), 1)).collect(),
+            warnings: recording.into_iter().flat_map(machine::warnings).map(|warning| (warning, 1)).collect(),
+            is_sampled: recording.is_some_and(|recording| recording.sample_period.is_some()),
+            sampling_nanos: recording.map_or(0, |recording| recording.sampling_nanos),
+            has_usage: recording.is_none_or(machine::is_known),
+            has_unsampled_threads: doubts.has_unsampled_threads,
+            repaired_regions: doubts.repaired_regions,
             marked: MarkedCalls::default(),
             has_openmp: false,
             longest_unknown: doubts.longest_unknown,
@@ -86,6 +99,14 @@ impl Definitions {
         for (note, ranks) in other.notes {
             *self.notes.entry(note).or_default() += ranks;
         }
+        for (warning, ranks) in other.warnings {
+            *self.warnings.entry(warning).or_default() += ranks;
+        }
+        self.is_sampled |= other.is_sampled;
+        self.sampling_nanos += other.sampling_nanos;
+        self.has_usage &= other.has_usage;
+        self.has_unsampled_threads |= other.has_unsampled_threads;
+        self.repaired_regions += other.repaired_regions;
         self.marked.unknown_callers += other.marked.unknown_callers;
         self.marked.omitted_frames += other.marked.omitted_frames;
         self.marked.pooled += other.marked.pooled;

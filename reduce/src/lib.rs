@@ -11,10 +11,12 @@
 //! 6. replay the event logs, and repeat the last two steps with what that has found.
 #![forbid(unsafe_code)]
 
+mod blame;
 mod calltree;
 mod definitions;
 mod idleness;
 mod imbalance;
+mod machine;
 mod metric_table;
 mod metrics;
 mod naming;
@@ -24,6 +26,7 @@ mod paths;
 mod placement;
 mod plumbing;
 mod replaying;
+mod sharing;
 mod sink;
 mod stream;
 mod system;

@@ -1,7 +1,8 @@
 //! The metric tree. Names and nesting are Scalasca's, so that Cube and its advisor know them.
 
 use popmeter_pop::convention::{
-    EMPTY_POLLS_METRIC, IDEAL_METRICS, LONGEST_COMPUTATION_METRIC, TASK_MANAGEMENT_METRIC, WAITS_METRIC,
+    EMPTY_POLLS_METRIC, IDEAL_METRICS, LONGEST_COMPUTATION_METRIC, SAMPLES_METRIC, TASK_MANAGEMENT_METRIC,
+    WAITS_METRIC, usage,
 };
 use popmeter_profile::Count;
 
@@ -23,6 +24,9 @@ pub enum Source {
 #[derive(Clone, Copy)]
 pub enum Needs {
     Nothing,
+    Samples,
+    /// The operating system's counts, on all ranks.
+    Usage,
     Replay,
     /// A replay that covers the whole run.
     WholeRun,
@@ -152,6 +156,16 @@ pub static TABLE: &[Definition] = table! {
         "For each execution of an outermost parallel region, the most that one thread computed. On the master.";
 
     0 "visits" events(Count::Visits), "Visits" "Measured calls. Functions found on the stack have no count.";
+
+    Samples 0 SAMPLES_METRIC EVENT_SUM, "Samples" "The samples by which computation was placed here.";
+
+    Usage 0 {usage::CPU_TIME} TIME, "CPU time" "For which the thread has had a core in the window. On the root.";
+    Usage 0 {usage::CORE_WAIT} TIME, "Waiting for a core" "For which it could have run, but had no core. On the root.";
+    Usage 0 {usage::SWITCHES} EVENT_SUM, "Context switches" "How often the thread has lost its core. On the root.";
+    Usage 1 {usage::FORCED_SWITCHES} EVENT_SUM, "Forced" "Those in which it could have gone on.";
+    Usage 0 {usage::PAGE_FAULTS} EVENT_SUM, "Page faults" "Minor and major ones. On the root.";
+    Usage 0 {usage::CORES} EVENT_SUM, "Allowed cores" "How many cores the thread may run on. On the root.";
+    Usage 0 {usage::PEAK_MEMORY} BYTE_SUM, "Peak memory" "The rank's most resident memory. On the root and the master.";
 
     0 EMPTY_POLLS_METRIC events(Count::EmptyPolls), "Empty polls" "Tests and probes that found nothing.";
 

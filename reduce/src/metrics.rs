@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use popmeter_cube::{Metric, Storage, ValueType};
 use popmeter_pop::convention::TASK_MANAGEMENT_METRIC;
 use popmeter_profile::{Class, Count};
-use popmeter_replay::Summary;
 
+use crate::definitions::Definitions;
 use crate::metric_table::Needs;
 pub use crate::metric_table::{Definition, Source, TABLE};
 
@@ -76,6 +76,7 @@ fn classify(class: Class) -> (&'static str, &'static str) {
         Class::FileIndividual => ("mpi_io_individual", "file io"),
         Class::FileCollective => ("mpi_io_collective", "file io"),
         Class::OtherMpi => ("mpi", "function"),
+        Class::Region | Class::Stopped | Class::Mark => ("comp", "code"),
         Class::Parallel | Class::Body => ("omp_fork", "parallel"),
         Class::Task => ("comp", "task"),
         Class::TaskCreation => (TASK_MANAGEMENT_METRIC, "task create"),
@@ -109,10 +110,13 @@ pub fn role(class: Class) -> &'static str {
 }
 
 /// The metrics as Cube defines them, and the index that each has there. Only those that were measured are declared.
-pub fn to_cube(with_openmp: bool, replay: Option<&Summary>) -> (Vec<Metric>, Vec<usize>) {
+pub fn to_cube(job: &Definitions) -> (Vec<Metric>, Vec<usize>) {
+    let replay = job.replayed.as_ref().map(|replayed| &replayed.summary);
     let is_measured = |metric: &Definition| match metric.needs {
-        _ if is_openmp(metric) && !with_openmp => false,
+        _ if is_openmp(metric) && !job.has_openmp => false,
         Needs::Nothing => true,
+        Needs::Samples => job.is_sampled,
+        Needs::Usage => job.has_usage,
         Needs::Replay => replay.is_some(),
         Needs::WholeRun => replay.is_some_and(|replay| replay.cut.is_none()),
         Needs::Path => replay.is_some_and(|replay| replay.no_path.is_none()),

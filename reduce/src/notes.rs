@@ -1,5 +1,7 @@
 //! What the reader must know about how a profile was measured, in words. Notes are stored with the profile.
 
+use std::collections::BTreeMap;
+
 use popmeter_pop::units::{count, percent, seconds};
 use popmeter_profile::{MAX_DEPTH, MAX_REPEATS};
 
@@ -8,6 +10,16 @@ use crate::definitions::Definitions;
 use crate::replaying::Replayed;
 
 const NAMED_RANKS: usize = 8;
+
+/// Texts with the number of ranks that made each.
+pub fn of_ranks<'a>(job: &Definitions, texts: &'a BTreeMap<String, u32>) -> impl Iterator<Item = String> + use<'a> {
+    let size = job.ranks.len() + job.missing.len();
+    texts.iter().map(
+        move |(text, &ranks)| {
+            if ranks as usize == size { text.clone() } else { format!("On {ranks} of {size} ranks: {text}") }
+        },
+    )
+}
 
 pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
     let mut notes = Vec::new();
@@ -33,12 +45,17 @@ pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
             .iter()
             .map(|why| format!("OpenMP was not measured, so only MPI's efficiencies are given: {why}.")),
     );
-    let size = job.ranks.len() + job.missing.len();
-    notes.extend(job.notes.iter().map(|(note, &ranks)| match ranks as usize == size {
-        true => note.clone(),
-        false => format!("On {ranks} of {size} ranks: {note}"),
+    notes.extend(of_ranks(job, &job.notes));
+    if job.has_unsampled_threads {
+        notes.push("Some threads were not sampled: they block SIGURG, or got no timer. Their computation is placed only roughly.".into());
+    }
+    notes.extend((job.repaired_regions > 0).then(|| {
+        format!(
+            "{} did not begin and end in order within one parallel region or task (a stop counts as one). Each that \
+             was open ends with the one around it.",
+            count(job.repaired_regions, "region")
+        )
     }));
-
     notes.extend(job.replayed.iter().flat_map(about_the_replay));
 
     let mut about_calls =

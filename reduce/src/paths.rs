@@ -2,7 +2,7 @@
 
 use popmeter_callpath::{Address, Function, Module, SourceLine};
 use popmeter_cube::{Region, Site};
-use popmeter_pop::convention::UNSAMPLED;
+use popmeter_pop::convention::{MEASUREMENT_OFF, UNSAMPLED};
 use popmeter_profile::{Class, Frame, Marker, NodeId, Operation, Recording};
 
 use crate::calltree::{self, CallTree, PathId, RegionId, artificial};
@@ -11,6 +11,8 @@ use crate::{metrics, plumbing};
 
 /// Score-P's name for functions found by unwinding.
 pub const FUNCTION_PARADIGM: &str = "sampling";
+
+const USER_PARADIGM: &str = "user";
 
 /// A region on a path, and where in it the path goes on.
 struct Step {
@@ -33,6 +35,13 @@ pub fn call_region(operation: &Operation) -> Region {
     let (name, role) = (operation.name.to_owned(), metrics::role(operation.class).to_owned());
     let (paradigm, file) = if operation.class.is_openmp() { ("openmp", "OpenMP") } else { ("mpi", "MPI") };
     Region { mangled_name: name.clone(), name, role, paradigm: paradigm.into(), file: file.into(), ..Region::default() }
+}
+
+fn marked_region(operation: &Operation) -> Region {
+    match operation.class {
+        Class::Stopped => artificial(MEASUREMENT_OFF, "What the program did while it had the measurement stopped."),
+        _ => Region { paradigm: USER_PARADIGM.into(), file: String::new(), ..call_region(operation) },
+    }
 }
 
 fn site(line: &SourceLine) -> Site {
@@ -79,7 +88,8 @@ impl<'a> Paths<'a> {
             let mut own = match (node.frame, code) {
                 (Frame::Marker(marker), _) => vec![step(marker_region(marker), tree)],
                 (Frame::Call(operation) | Frame::Construct(operation, _), _) => match operation.class {
-                    Class::Body => Vec::new(),
+                    Class::Body | Class::Mark => Vec::new(),
+                    class if class.is_marked() => vec![step(marked_region(operation), tree)],
                     _ if operation.name.starts_with('!') => {
                         paths.trim_to_source_of(functions.first(), node.parent, tree);
                         vec![step(paths.construct_region(operation, node.parent, code, functions, tree), tree)]
@@ -179,7 +189,7 @@ impl<'a> Paths<'a> {
 
     /// Whether the node is a body, in which computation can begin or end.
     fn is_container(&self, node: NodeId) -> bool {
-        self.operation(node).is_some_and(|operation| matches!(operation.class, Class::Body | Class::Task))
+        self.operation(node).is_some_and(|operation| operation.class.is_container())
     }
 
     pub fn operation(&self, node: NodeId) -> Option<&'static Operation> {
@@ -203,7 +213,34 @@ impl<'a> Paths<'a> {
         let mut callers: Vec<_> =
             above.flat_map(|node| self.steps[node as usize].iter().rev()).skip_while(is_wrapper).collect();
         callers.reverse();
+        if self.ancestry(node).any(|node| self.operation(node).is_some_and(|operation| operation.class.is_marked())) {
+            callers = self.without_repeats(callers, tree);
+        }
         callers
+    }
+
+    /// The stack below a marked region starts again from its outermost frame. What is on the path already is left out.
+    fn without_repeats<'s>(&self, steps: Vec<&'s Step>, tree: &CallTree) -> Vec<&'s Step> {
+        let operation = |step: &Step| step.frame.and_then(|node| self.operation(node));
+        let (mut kept, mut scope) = (Vec::<&Step>::new(), 0);
+        for part in steps.split_inclusive(|step| operation(step).is_some()) {
+            let known = kept[scope..].iter().filter(|step| operation(step).is_none() && step.region.is_some());
+            let named = part.iter().enumerate().filter(|(_, step)| step.region.is_some());
+            let repeated = known.zip(named).take_while(|(known, (_, step))| known.region == step.region).last();
+            let new = &part[repeated.map_or(0, |(_, (index, _))| index + 1)..];
+            let is_binding =
+                |step: &Step| step.region.is_some_and(|region| tree.region(region).name.starts_with("popmeter::"));
+            kept.extend(new.iter().filter(|step| !is_binding(step)));
+            if part.last().and_then(|step| operation(step)).is_some_and(|operation| operation.class.is_openmp()) {
+                scope = kept.len();
+            }
+        }
+        kept
+    }
+
+    /// The path of the function that a sample has found.
+    pub fn sample(&self, node: NodeId, tree: &mut CallTree) -> PathId {
+        descend(&self.callers(node, tree), tree)
     }
 
     /// The path of a call or a construct.

@@ -10,7 +10,8 @@ use crate::metrics::{self, MetricId};
 use crate::naming::Names;
 use crate::paths::{Paths, call_region, unsampled_region};
 use crate::replaying::Replayed;
-use crate::{Measurement, StartUp, idleness};
+use crate::sharing::{self, Shares};
+use crate::{Measurement, StartUp, idleness, machine};
 
 /// A value in nanoseconds, bytes or occurrences. It is yet to be added to the metric's ancestors.
 #[derive(Clone, Copy)]
@@ -36,6 +37,7 @@ pub struct Placed {
     pub marked: MarkedCalls,
     pub opening_call: Option<PathId>,
     pub replayed: Option<Replayed>,
+    pub shares: Shares,
 }
 
 impl Placed {
@@ -54,8 +56,8 @@ pub fn place<'a>(
     window: u64,
 ) -> (Paths<'a>, Placed) {
     let recording = &measurement.recording;
-    let (entries, marked, opening_call, replayed) = Default::default();
-    let mut placed = Placed { tree: CallTree::new(""), entries, marked, opening_call, replayed };
+    let (entries, marked, opening_call, replayed, shares) = Default::default();
+    let mut placed = Placed { tree: CallTree::new(""), entries, marked, opening_call, replayed, shares };
     if let Some(start_up) = measurement.start_up {
         place_start_up(start_up, &mut placed);
     }
@@ -79,11 +81,9 @@ pub fn place<'a>(
             placed.marked.omitted_frames += visits(Marker::OmittedFrames);
             placed.marked.pooled += visits(Marker::Pooled);
         }
-        for computation in &totals.computation {
-            let path = paths.computation(computation.from, computation.to, &mut placed.tree);
-            placed.add(metrics::named("comp"), path, thread, computation.nanos);
-        }
+        sharing::place(totals, thread, &paths, &mut placed);
     }
+    machine::place(recording, &mut placed);
     idleness::add(&mut placed, recording.count(Role::Worker));
     (paths, placed)
 }

@@ -1,7 +1,7 @@
 //! Which frames are the program's. Those of MPI and its bindings, OpenMP, popmeter and the C library's start code are not.
 
 use popmeter_callpath::{Address, Module};
-use popmeter_profile::{Frame, ROOT};
+use popmeter_profile::Frame;
 
 use crate::Measurement;
 
@@ -27,18 +27,27 @@ pub fn program_code(measurement: &Measurement) -> Vec<Option<Address>> {
     let recording = &measurement.recording;
     let stems: Vec<_> = recording.modules.iter().map(Module::stem).collect();
     let is_mpi = |stem: &str| MPI_LIBRARIES.contains(&stem) || MPI_LIBRARY_FAMILIES.iter().any(|f| stem.starts_with(f));
+    // Outside OpenMP, whole stacks hang under the program's own regions as they do under the root.
+    let is_top = |frame| frame == Frame::Root || matches!(frame, Frame::Call(operation) if operation.class.is_marked());
+    let mut in_openmp: Vec<bool> = Vec::with_capacity(recording.nodes.len());
     let mut is_start_code: Vec<bool> = Vec::with_capacity(recording.nodes.len());
     let mut code = Vec::with_capacity(recording.nodes.len());
     for node in &recording.nodes {
+        let is_construct = matches!(node.frame, Frame::Call(operation) | Frame::Construct(operation, _) if operation.class.is_openmp());
+        in_openmp.push(is_construct || in_openmp.get(node.parent as usize) == Some(&true));
         let Frame::Code(address) = node.frame else {
-            is_start_code.push(node.frame == Frame::Root);
+            is_start_code.push(is_top(node.frame) && in_openmp.last() == Some(&false));
             code.push(if let Frame::Construct(_, address) = node.frame { Some(address) } else { None });
             continue;
         };
         let (stem, is_program) =
             (&*stems[address.module as usize], recording.modules[address.module as usize].is_program);
         // The outermost frame of a whole stack, if it is in the executable, is its entry point.
-        let starts = if is_program { node.parent == ROOT } else { START_LIBRARIES.contains(&stem) };
+        let starts = if is_program {
+            is_top(recording.nodes[node.parent as usize].frame)
+        } else {
+            START_LIBRARIES.contains(&stem)
+        };
         let starts = starts && is_start_code[node.parent as usize];
         let is_plumbing = !is_program
             && (is_mpi(stem)

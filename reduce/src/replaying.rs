@@ -13,6 +13,7 @@ use popmeter_replay::{
 use popmeter_transport::{Mailbox, Outcome, Tree};
 use serde::{Deserialize, Serialize};
 
+use crate::blame::{Means, spread};
 use crate::calltree::{CallTree, PathId};
 use crate::metrics::{self, MetricId};
 use crate::paths::Paths;
@@ -73,7 +74,7 @@ fn kind(operation: &Operation) -> CallKind {
     match operation.class {
         Class::FileManagement | Class::FileIndividual | Class::FileCollective => CallKind::File,
         Class::RmaTransfer | Class::RmaAtomic => CallKind::Transfer,
-        Class::Body | Class::Task => CallKind::Body,
+        class if class.is_container() || class == Class::Mark => CallKind::Body,
         Class::Parallel | Class::Worksharing | Class::Ordered => CallKind::Management,
         class if class.is_openmp() => CallKind::OpenMp,
         _ if is(&["MPI_Test", "MPI_Improbe", "MPI_Win_test"]) => CallKind::Test,
@@ -130,7 +131,7 @@ pub async fn replay(
     };
     let Findings { values, pairs, worst, summary } = popmeter_replay::replay(link, input, observer).await?;
 
-    let rank = tree.rank();
+    let (rank, means) = (tree.rank(), Means::agree(&tree, placed).await?);
     // All ranks keep what they have found, or none does.
     let mut extended = placed.clone();
     let pairs = tree.step(Ok(()), |()| {
@@ -160,7 +161,16 @@ pub async fn replay(
             match measure {
                 Measure::Ideal(_) if !is_whole => {}
                 Measure::Work if location > workers || summary.no_path.is_some() => {}
-                Measure::Work => placed.add(metric, path, WORK, value),
+                Measure::Work => spread(placed, location, path, value)
+                    .into_iter()
+                    .for_each(|(path, part)| placed.add(metric, path, WORK, part)),
+                Measure::CriticalPath => spread(placed, location, path, value)
+                    .into_iter()
+                    .for_each(|(path, part)| placed.add(metric, path, location, part)),
+                Measure::ShortTermCost(_) | Measure::LongTermCost(_) => {
+                    let parts = means.spread_cost(placed, location, path, value, recording.sample_period.unwrap_or(0));
+                    parts.into_iter().for_each(|(path, part)| placed.add(metric, path, location, part));
+                }
                 Measure::Wait(_)
                 | Measure::LateSenders { .. }
                 | Measure::LateReceivers { .. }

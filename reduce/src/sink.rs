@@ -68,11 +68,15 @@ fn attributes(job: &Definitions, scope: Scope) -> impl Iterator<Item = (String, 
         (attribute::INCOMPLETE, incomplete.then(|| "true".to_owned())),
         (attribute::UNMEASURED_THREADS, job.unmeasured_threads.is_some().then(|| "true".to_owned())),
         (attribute::LONGEST_UNKNOWN, job.longest_unknown.then(|| "true".to_owned())),
+        (attribute::SAMPLING_SECONDS, job.is_sampled.then(|| format!("{:.6}", seconds(job.sampling_nanos)))),
         (attribute::NANOS_PER_CALL, job.nanos_per_call.map(|nanos| nanos.to_string())),
     ];
-    let notes = notes::notes(job, scope).into_iter().enumerate();
+    let numbered = |start, texts: Vec<String>| {
+        texts.into_iter().enumerate().map(move |(index, text)| (format!("{start}{index:03}"), storable(&text)))
+    };
     (plain.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))))
-        .chain(notes.map(|(index, note)| (format!("{}{index:03}", attribute::NOTE), storable(&note))))
+        .chain(numbered(attribute::NOTE, notes::notes(job, scope)))
+        .chain(numbered(attribute::WARNING, notes::of_ranks(job, &job.warnings).collect()))
 }
 
 fn record(
@@ -116,8 +120,7 @@ impl Sink {
     pub fn new(job: Definitions, scope: Scope, destination: &Destination, earlier: Option<PathBuf>) -> Self {
         let (regions, cnodes, cnode_of) = job.tree.to_cube();
         let attributes = attributes(&job, scope).collect();
-        let (metrics, metric_indexes) =
-            metrics::to_cube(job.has_openmp, job.replayed.as_ref().map(|replayed| &replayed.summary));
+        let (metrics, metric_indexes) = metrics::to_cube(&job);
         let mut anchor = Anchor { attributes, metrics, regions, cnodes, ..Anchor::default() };
         let first_columns = system::describe(&job.ranks, scope, &mut anchor);
         let program: String = anchor.region_of(0).name.chars().take(100).collect();
@@ -207,7 +210,13 @@ impl Sink {
             Source::Occurrences(_) | Source::Bytes(_) => Row::Count(self.values.clone()),
         };
         self.values.fill(0);
-        if row.reals().all(|value| value == 0.0) {
+        if row.reals().all(|value| value == 0.0)
+            || self
+                .anchor
+                .metrics
+                .get(self.metric_indexes[metric])
+                .is_none_or(|declared| declared.name != metrics::TABLE[metric].name)
+        {
             return;
         }
         let metric = self.metric_indexes[metric];

@@ -8,7 +8,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use value::Events;
+pub use value::{Events, Rate};
 
 /// What all of popmeter's environment variables start with.
 pub const PREFIX: &str = "POPMETER_";
@@ -56,6 +56,10 @@ settings! {
          after the program, ranks x threads and the time. If it already holds a result, such a directory inside it.");
     summary: bool = ("POPMETER_SUMMARY", SWITCH, "on",
         "Print the summary on rank 0's standard error.");
+    start: bool = ("POPMETER_START", SWITCH, "on",
+        "If off, reports leave out all until the program calls popmeter_start, MPI_Pcontrol(1) or omp_control_tool.");
+    sample: Rate = ("POPMETER_SAMPLE", RATE, "auto",
+        "How often to sample each thread's stack, per second of its CPU time; auto is 100 on Linux 5.10 or later.");
     replay: bool = ("POPMETER_REPLAY", SWITCH, "on",
         "Log events, and replay them at the end to find wait states, their causes, Serialisation and Transfer.");
     memory: u64 = ("POPMETER_MEMORY", SIZE, "64MiB",
@@ -76,8 +80,6 @@ settings! {
         "How long MPI_Init waits for the other ranks before it prints the likely cause.");
     counters: Events = ("POPMETER_COUNTERS", EVENTS, "off",
         "Hardware counters to read. Reserved: this version reads none.");
-    sample: Option<u32> = ("POPMETER_SAMPLE", RATE, "off",
-        "How often to sample each thread's stack. Reserved: this version takes no samples.");
     snapshot: Option<Duration> = ("POPMETER_SNAPSHOT", PERIOD, "off",
         "How often to save each rank's state. Reserved: this version saves none.");
 }
@@ -144,11 +146,8 @@ impl Settings {
 
     /// The variables that ask for something this version cannot do.
     pub fn unavailable(&self) -> Vec<&'static str> {
-        let requests = [
-            ("POPMETER_COUNTERS", self.counters != Events::Off),
-            ("POPMETER_SAMPLE", self.sample.is_some()),
-            ("POPMETER_SNAPSHOT", self.snapshot.is_some()),
-        ];
+        let requests =
+            [("POPMETER_COUNTERS", self.counters != Events::Off), ("POPMETER_SNAPSHOT", self.snapshot.is_some())];
         requests.into_iter().filter_map(|(variable, requested)| requested.then_some(variable)).collect()
     }
 }

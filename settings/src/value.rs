@@ -19,13 +19,22 @@ pub const PERIOD: Kind<Option<Duration>> =
     Kind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or off", parse: period };
 pub const LIMIT: Kind<Option<Duration>> =
     Kind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or auto", parse: limit };
-pub const RATE: Kind<Option<u32>> =
-    Kind { placeholder: "HZ", accepts: "a rate from 1 to 10000 Hz such as 100 or 1kHz, on, or off", parse: rate };
+pub const RATE: Kind<Rate> =
+    Kind { placeholder: "HZ", accepts: "a rate from 1 to 10000 Hz such as 100 or 1kHz, auto, on, or off", parse: rate };
 pub const EVENTS: Kind<Events> =
     Kind { placeholder: "EVENTS", accepts: "auto, off, or event names separated by commas", parse: events };
 
-/// The sampling rate that a plain `on` asks for.
-const USUAL_RATE: u32 = 100;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    Off,
+    /// The usual rate, where sampling is safe.
+    Auto,
+    Hertz(u32),
+}
+
+impl Rate {
+    pub const USUAL: u32 = 100;
+}
 
 /// Which hardware counters to read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,16 +101,18 @@ fn limit(text: &OsStr) -> Option<Option<Duration>> {
     if word(text)? == "auto" { Some(None) } else { period(text).filter(Option::is_some) }
 }
 
-fn rate(text: &OsStr) -> Option<Option<u32>> {
-    if let Some(on) = switch(text) {
-        return Some(on.then_some(USUAL_RATE));
+fn rate(text: &OsStr) -> Option<Rate> {
+    match switch(text) {
+        Some(on) => return Some(if on { Rate::Hertz(Rate::USUAL) } else { Rate::Off }),
+        None if word(text)? == "auto" => return Some(Rate::Auto),
+        None => {}
     }
     let hertz = quantity(text, |unit| match unit {
         "" | "hz" => Some(1),
         "khz" => Some(1000),
         _ => None,
     })?;
-    (1..=10_000).contains(&hertz).then_some(Some(hertz as u32))
+    (1..=10_000).contains(&hertz).then_some(Rate::Hertz(hertz as u32))
 }
 
 fn events(text: &OsStr) -> Option<Events> {
@@ -154,9 +165,9 @@ mod tests {
 
     #[test]
     fn rates_are_bounded() {
-        assert_eq!(rate("1kHz".as_ref()), Some(Some(1000)));
-        assert_eq!(rate("yes".as_ref()), Some(Some(USUAL_RATE)));
-        assert_eq!(rate("off".as_ref()), Some(None));
+        assert_eq!(rate("1kHz".as_ref()), Some(Rate::Hertz(1000)));
+        assert_eq!(rate("yes".as_ref()), Some(Rate::Hertz(100)));
+        assert_eq!(rate("off".as_ref()), Some(Rate::Off));
         assert_eq!(rate("20000".as_ref()), None);
     }
 

@@ -49,14 +49,18 @@ impl Profile {
         }
         if self.summary["complete"] == true {
             let classes = self.summary["time"].as_object().unwrap().values().filter_map(Value::as_f64);
-            assert_near(classes.sum(), self.number("/locations") * self.number("/runtime"), 1e-6);
+            let missing = self.number("/locations") * self.number("/runtime") - classes.sum::<f64>();
+            // Each rank leaves out a pause of its own length.
+            let has_pause = self.paths.iter().any(|path| path.contains("[measurement off]"));
+            assert!(missing >= -1e-6 && (has_pause || missing <= 1e-6), "{missing} s are in no class");
         }
         if self.summary["replay"]["clock_uncertainty"] == 0.0 {
             assert_eq!(self.number("/replay/clock_violations"), 0.0, "one host has one clock");
         }
         if self.anchor.metric("popmeter_ideal_time").and(self.anchor.metric("critical_path")).is_some() {
             // The ranks' windows start at slightly different times.
-            assert_near(self.total("critical_path"), self.number("/runtime"), 0.03);
+            let measured = self.select("critical_path", |path| !path.contains("[measurement off]"));
+            assert_near(measured.iter().sum(), self.number("/runtime"), 0.03);
         }
     }
 

@@ -55,13 +55,12 @@ fn process(rank: u32) -> Process {
         CallTotals { node, nanos, counts }
     };
     let master = ThreadRecording {
-        role: Default::default(),
-        slot: 0,
         calls: vec![call(3, SECOND, 2, u64::from(rank) << 32), call(5, 0, 1, 0)],
         computation: vec![
             Computation { from: 3, to: 3, nanos: SECOND },
             Computation { from: 3, to: 5, nanos: u64::from(1 + rank % 4) * SECOND },
         ],
+        ..ThreadRecording::default()
     };
     let recording = Recording {
         nodes: frames.map(|(parent, frame)| Node { parent, frame }).into(),

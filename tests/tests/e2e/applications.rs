@@ -23,6 +23,7 @@ fn lammps_gives_its_bare_results_and_its_mpi_time_is_under_verlet_run() {
     assert!(in_run("mpi") > 0.0 && in_run("visits") > 0.8 * profile.total("visits"));
     assert_eq!(profile.total("bytes_sent"), profile.total("bytes_rcvd"));
     profile.assert_all_matched();
+    assert!(profile.summary["computation"][0]["path"].to_string().contains("LAMMPS_NS::PairLJCut::compute"));
     assert_eq!(profile.anchor.topologies[0].coordinates.len(), 2);
     crate::readers::assert_pycubexr_agrees(&case, &case.path("out/profile.cubex"));
 }

@@ -1,0 +1,125 @@
+//! What the operating system has counted for a thread or for the process. What it does not tell is `None`.
+
+use std::collections::BTreeSet;
+use std::ffi::c_int;
+
+pub fn thread_id() -> i32 {
+    // SAFETY: the call takes nothing and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub cpu_nanos: u64,
+    /// The time that the thread could have run, but had no core.
+    pub core_wait_nanos: Option<u64>,
+    pub voluntary_switches: u64,
+    pub forced_switches: u64,
+    pub page_faults: u64,
+    /// Those that it may run on.
+    pub cores: BTreeSet<u32>,
+}
+
+fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next())
+}
+
+fn read(file: &str) -> Option<String> {
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
+    }
+    const DISABLED: c_int = 1;
+    let mut state = 0;
+    // SAFETY: the call only sets a flag of this thread. Opening a file would otherwise act on a pending cancellation.
+    unsafe { pthread_setcancelstate(DISABLED, &mut state) };
+    let bytes = std::fs::read(format!("/proc/self/{file}"));
+    // SAFETY: as above.
+    unsafe { pthread_setcancelstate(state, &mut 0) };
+    // A thread's name may hold any bytes.
+    bytes.ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+impl Usage {
+    /// Of a living thread of this process, since its start.
+    pub fn of(thread: i32) -> Option<Self> {
+        let [stat, status, schedstat] =
+            ["stat", "status", "schedstat"].map(|file| read(&format!("task/{thread}/{file}")));
+        // The kernel's number for the clock of another thread.
+        Self::parse(&stat?, &status?, schedstat.as_deref(), crate::clock::read(!thread << 3 | 6))
+    }
+
+    fn parse(stat: &str, status: &str, schedstat: Option<&str>, cpu_nanos: u64) -> Option<Self> {
+        let after_name: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let number = |text: Option<&str>| text?.parse::<u64>().ok();
+        let range = |range: &str| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            Some(first.parse().ok()?..=last.parse().ok()?)
+        };
+        let times = schedstat.and_then(|text| text.split_once(' ')).filter(|&(running, _)| running != "0");
+        Some(Self {
+            cpu_nanos,
+            core_wait_nanos: times.and_then(|(_, rest)| number(rest.split(' ').next())),
+            voluntary_switches: number(field(status, "voluntary_ctxt_switches"))?,
+            forced_switches: number(field(status, "nonvoluntary_ctxt_switches"))?,
+            page_faults: number(after_name.get(7).copied())? + number(after_name.get(9).copied())?,
+            cores: field(status, "Cpus_allowed_list")?.split(',').filter_map(range).flatten().collect(),
+        })
+    }
+
+    /// A thread that has only just started may not have had its first times counted.
+    pub fn since(self, earlier: &Self) -> Self {
+        Self {
+            cpu_nanos: self.cpu_nanos.saturating_sub(earlier.cpu_nanos),
+            core_wait_nanos: self
+                .core_wait_nanos
+                .map(|nanos| nanos.saturating_sub(earlier.core_wait_nanos.unwrap_or(0))),
+            voluntary_switches: self.voluntary_switches.saturating_sub(earlier.voluntary_switches),
+            forced_switches: self.forced_switches.saturating_sub(earlier.forced_switches),
+            page_faults: self.page_faults.saturating_sub(earlier.page_faults),
+            cores: self.cores,
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.cpu_nanos += other.cpu_nanos;
+        self.core_wait_nanos = self.core_wait_nanos.into_iter().chain(other.core_wait_nanos).reduce(|a, b| a + b);
+        self.voluntary_switches += other.voluntary_switches;
+        self.forced_switches += other.forced_switches;
+        self.page_faults += other.page_faults;
+        self.cores.extend(other.cores);
+    }
+}
+
+/// Of all threads, living or not.
+pub fn process_cpu_nanos() -> u64 {
+    crate::clock::read(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// The most memory that the process has had resident, in bytes.
+pub fn peak_memory() -> Option<u64> {
+    Some(field(&read("status")?, "VmHWM")?.parse::<u64>().ok()? * 1024)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_with_brackets_and_a_list_of_ranges() {
+        let status =
+            "Name:\ta) b\nCpus_allowed_list:\t0-2,7\nvoluntary_ctxt_switches:\t4\nnonvoluntary_ctxt_switches:\t5\n";
+        let usage = Usage::parse("12 (a) b) R 1 2 3 4 5 6 70 8 9 10 11", status, Some("100 20 3\n"), 99).unwrap();
+        let cores = [0, 1, 2, 7].into();
+        assert_eq!(
+            usage,
+            Usage {
+                cpu_nanos: 99,
+                core_wait_nanos: Some(20),
+                voluntary_switches: 4,
+                forced_switches: 5,
+                page_faults: 79,
+                cores
+            }
+        );
+    }
+}

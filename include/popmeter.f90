@@ -1,0 +1,44 @@
+! The Fortran form of popmeter.h. Compile it with the program, and link with -lpopmeter_stub.
+module popmeter
+    use, intrinsic :: iso_c_binding, only: c_char, c_size_t
+    implicit none(type, external)
+    private
+    public :: popmeter_region_begin, popmeter_region_end, popmeter_start, popmeter_stop
+
+    interface
+        subroutine begin_sized(name, length) bind(c, name="popmeter_region_begin_sized")
+            import :: c_char, c_size_t
+            implicit none(type, external)
+            integer(c_size_t), value :: length
+            character(kind=c_char), intent(in) :: name(length)
+        end subroutine begin_sized
+
+        subroutine end_sized(name, length) bind(c, name="popmeter_region_end_sized")
+            import :: c_char, c_size_t
+            implicit none(type, external)
+            integer(c_size_t), value :: length
+            character(kind=c_char), intent(in) :: name(length)
+        end subroutine end_sized
+
+        subroutine popmeter_start() bind(c)
+            implicit none(type, external)
+        end subroutine popmeter_start
+
+        subroutine popmeter_stop() bind(c)
+            implicit none(type, external)
+        end subroutine popmeter_stop
+    end interface
+
+contains
+
+    ! Trailing blanks are no part of the name.
+    subroutine popmeter_region_begin(name)
+        character(len=*), intent(in) :: name
+        call begin_sized(name, len_trim(name, c_size_t))
+    end subroutine popmeter_region_begin
+
+    subroutine popmeter_region_end(name)
+        character(len=*), intent(in) :: name
+        call end_sized(name, len_trim(name, c_size_t))
+    end subroutine popmeter_region_end
+end module popmeter
