@@ -33,7 +33,7 @@ impl Means {
     }
 
     /// A cost goes to the parts in which the thread has spent longer than the mean, as far as sampling can tell.
-    /// Where it cannot, as when the ranks take turns in being late, it goes to all.
+    /// What that does not explain, as when the ranks take turns in being late, goes to all.
     pub fn spread_cost(
         &self,
         placed: &Placed,
@@ -47,17 +47,21 @@ impl Means {
         else {
             return vec![(home, cost)];
         };
-        let excess = |(&part, &nanos): (&PathId, &u64)| {
-            let chance = if part == home { 0 } else { (u128::from(nanos) * u128::from(period)).isqrt() as u64 };
-            nanos.saturating_sub(totals[&placed.tree.identity(part)] / threads + chance)
-        };
-        match parts.iter().map(excess).collect::<Vec<_>>() {
-            excesses if excesses.iter().any(|&excess| excess > 0) => {
-                parts.keys().copied().zip(split(cost, excesses.into_iter())).collect()
-            }
-            _ => spread(placed, thread, home, cost),
-        }
+        let times: Vec<_> = parts.iter().map(|(&part, &nanos)| (nanos, totals[&placed.tree.identity(part)])).collect();
+        parts.keys().copied().zip(blame(cost, &times, *threads, period)).collect()
     }
+}
+
+/// `times` holds each part's time on this thread, and its sum over `threads`.
+fn blame(cost: u64, times: &[(u64, u64)], threads: u64, period: u64) -> Vec<u64> {
+    let excesses = times.iter().map(|&(nanos, total)| {
+        let chance = (u128::from(nanos) * u128::from(period)).isqrt() as u64;
+        Some(nanos.saturating_sub(total / threads)).filter(|&excess| excess > chance).unwrap_or(0)
+    });
+    // That is the most that the other threads can have waited for it.
+    let explained = cost.min(excesses.clone().sum::<u64>().saturating_mul(threads));
+    let rest = split(cost - explained, times.iter().map(|&(nanos, _)| nanos));
+    split(explained, excesses).zip(rest).map(|(explained, rest)| explained + rest).collect()
 }
 
 /// In proportion to the thread's time.
@@ -65,5 +69,21 @@ pub fn spread(placed: &Placed, thread: u32, home: PathId, value: u64) -> Vec<(Pa
     match placed.shares.get(&(thread, home)) {
         Some(parts) => parts.keys().copied().zip(split(value, parts.values().copied())).collect(),
         None => vec![(home, value)],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::blame;
+
+    #[test]
+    fn an_excess_takes_only_the_cost_that_it_can_have_caused() {
+        assert_eq!(blame(600, &[(600, 1200), (600, 600)], 2, 10), [0, 600]);
+        assert_eq!(blame(1100, &[(900, 1800), (100, 100)], 2, 10), [900, 200]);
+    }
+
+    #[test]
+    fn an_excess_within_sampling_error_takes_no_more_than_its_share() {
+        assert_eq!(blame(64, &[(310, 540), (10, 16)], 2, 10), [62, 2]);
     }
 }

@@ -7,6 +7,7 @@ mod command;
 mod counts;
 mod efficiencies;
 mod languages;
+mod linking;
 mod loading;
 mod machine;
 mod manners;

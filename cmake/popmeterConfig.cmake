@@ -1,0 +1,37 @@
+# find_package(popmeter) gives two targets. Link a program with one of them.
+#
+#   popmeter::stub      The region calls, which take effect under `popmeter run`
+#   popmeter::popmeter  The whole library, which measures every run
+#
+# A Fortran program adds ${popmeter_FORTRAN_MODULE} to its sources.
+
+get_filename_component(_popmeter_root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
+find_library(popmeter_LIBRARY popmeter HINTS "${_popmeter_root}/target/release")
+find_library(popmeter_STUB_LIBRARY popmeter_stub
+             HINTS "${_popmeter_root}/target/release")
+
+if(NOT popmeter_LIBRARY OR NOT popmeter_STUB_LIBRARY)
+  set(popmeter_FOUND FALSE)
+  string(
+    CONCAT popmeter_NOT_FOUND_MESSAGE
+           "popmeter's libraries are not built, so nothing can link them. "
+           "Run `cargo build --release` in ${_popmeter_root}.")
+  return()
+endif()
+
+set(popmeter_FORTRAN_MODULE "${_popmeter_root}/include/popmeter.f90")
+
+if(NOT TARGET popmeter::popmeter)
+  add_library(popmeter::stub INTERFACE IMPORTED)
+  target_include_directories(popmeter::stub
+                             INTERFACE "${_popmeter_root}/include")
+  target_link_libraries(popmeter::stub INTERFACE "${popmeter_STUB_LIBRARY}")
+
+  # As an option it precedes MPI and OpenMP, whatever the order of the targets.
+  # The linker would drop those as unneeded, since popmeter has their symbols.
+  add_library(popmeter::popmeter INTERFACE IMPORTED)
+  target_include_directories(popmeter::popmeter
+                             INTERFACE "${_popmeter_root}/include")
+  target_link_options(popmeter::popmeter INTERFACE "LINKER:--no-as-needed"
+                      "${popmeter_LIBRARY}")
+endif()

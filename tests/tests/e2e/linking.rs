@@ -1,0 +1,75 @@
+//! The example projects, linked with popmeter instead of having it preloaded.
+
+use popmeter_tests::{Case, Job, Mpi, release, root};
+
+fn in_tree(path: &str) -> String {
+    root().join(path).display().to_string()
+}
+
+fn run(job: Job<'_>) {
+    let job = job.envs([("OMP_NUM_THREADS", "2"), ("OMP_WAIT_POLICY", "passive"), ("POPMETER_OUTPUT", "out")]);
+    assert_eq!(job.run().stdout, "3.141593\n");
+}
+
+fn assert_measured(case: &Case) {
+    let profile = case.profile();
+    assert_eq!(profile.at("visits", "integrate/MPI_Reduce"), [1.0, 0.0, 1.0, 0.0], "{:?}", profile.paths);
+    std::fs::remove_dir_all(case.path("out")).unwrap();
+}
+
+fn build_with_cmake(case: &Case, language: &str, target: &str) -> String {
+    let suffix = case.mpi.command("");
+    let options = [
+        format!("-Dpopmeter_DIR={}", in_tree("cmake")),
+        format!("-DCMAKE_LIBRARY_PATH={}", release("")),
+        format!("-DMPI_C_COMPILER=mpicc{suffix}"),
+        format!("-DMPI_Fortran_COMPILER=mpifort{suffix}"),
+        format!("-DPOPMETER_TARGET=popmeter::{target}"),
+    ];
+    case.command(&["cmake", "-S", &in_tree(&format!("examples/{language}")), "-B", language]).args(&options).run();
+    case.command(&["cmake", "--build", language]).run();
+    format!("{language}/pi")
+}
+
+#[test]
+fn the_cmake_target_measures_c_and_fortran_with_no_preload() {
+    Case::on_both(|case| {
+        for language in ["c", "fortran"] {
+            run(case.bare(2, &[&build_with_cmake(case, language, "popmeter")]));
+            assert_measured(case);
+        }
+    });
+}
+
+#[test]
+fn the_cmake_stub_measures_only_under_popmeter_run() {
+    let case = Case::new(Mpi::Mpich);
+    let program = build_with_cmake(&case, "c", "stub");
+    run(case.bare(2, &[&program]));
+    assert!(!case.path("out").exists());
+    run(case.measured(2, &[&program]));
+    assert_measured(&case);
+}
+
+#[test]
+fn pkg_config_links_either_library_and_a_preload_on_top_counts_once() {
+    Case::on_both(|case| {
+        for (package, compiler) in [("popmeter", "gcc"), ("popmeter", "clang"), ("popmeter-stub", "gcc")] {
+            let query =
+                ["pkg-config", &format!("--define-variable=libdir={}", release("")), "--cflags", "--libs", package];
+            let flags = case.command(&query).env("PKG_CONFIG_PATH", in_tree("pkgconfig")).run().stdout;
+            let build =
+                case.command(&[&case.mpi.command("mpicc"), "-fopenmp", &in_tree("examples/c/pi.c"), "-o", "pi"]);
+            build
+                .args(&Vec::from_iter(flags.split_whitespace()))
+                .envs([("OMPI_CC", compiler), ("MPICH_CC", compiler)])
+                .run();
+            if package == "popmeter" {
+                run(case.bare(2, &["./pi"]));
+                assert_measured(case);
+            }
+            run(case.measured(2, &["./pi"]));
+            assert_measured(case);
+        }
+    });
+}
