@@ -15,7 +15,6 @@ mod link;
 mod marks;
 mod measurement;
 mod process;
-mod progress;
 mod route;
 mod signals;
 mod table;

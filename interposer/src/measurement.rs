@@ -13,14 +13,13 @@ use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
 use popmeter_profile::{
     Class, Computation, NodeId, Operation, Options, ROOT, Recorder, Recording, STOPPED, Site, Visit, with_thread,
 };
-use popmeter_reduce::{Destination, Finished, Process, Scope, StartUp, Trace, reduce};
+use popmeter_reduce::{Destination, Finished, Process, Progress, Scope, StartUp, Trace, reduce};
 use popmeter_replay::{Offset, Timebase, measure_offset};
 use popmeter_settings::{Rate, Settings};
 use popmeter_transport::{Mailbox, Transport};
 
 use crate::calls::{circles, communicators, p2p, requests};
 use crate::library::Mpi;
-use crate::progress::Progress;
 use crate::{host, process, signals};
 use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::entry_point;
@@ -221,7 +220,7 @@ impl Measurement {
     /// Takes part in the reduction and the replay. Rank 0 writes the files and prints the summary.
     pub async fn conclude(&self, link: &impl Mailbox, process: Process, scope: Scope) {
         let trace = self.trace(link).await;
-        let observer = || Progress::new(link.rank() == 0 && self.settings.summary);
+        let observer = || Progress::new(link.rank() == 0 && self.settings.summary, host::say);
         match reduce(link, process, trace.map(|trace| (trace, observer)), scope, name_addresses, &self.destination)
             .await
         {

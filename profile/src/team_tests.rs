@@ -86,6 +86,21 @@ fn the_closing_barrier_and_the_longest_computation_of_each_execution() {
 }
 
 #[test]
+fn a_marked_region_gets_its_exact_time_and_a_thread_that_only_marks_is_not_the_master() {
+    static MARKED: Operation = Operation { name: "marked", class: Class::Region };
+    let mut rank = Rank::new();
+    rank.at(1, 1).begin_region(&Site::direct(&MARKED)).unwrap();
+    rank.at(4, 1).end_region(&MARKED, Site::NO_STACK).unwrap();
+    let team = rank.at(5, 0).fork(&Site::direct(&REGION)).unwrap().unwrap();
+    rank.at(5, 0).begin(team, 0, 1).unwrap();
+    rank.at(9, 0).arrive(team).unwrap();
+    rank.at(9, 0).join(team).unwrap();
+    let recording = rank.recording();
+    assert_eq!(computation(&recording), [9, 3]);
+    assert_eq!(of(&recording, Class::Region, Some(Count::Visits)), [0, 1]);
+}
+
+#[test]
 fn tasks_in_barriers_are_useful_and_every_tick_of_a_region_has_one_class() {
     let mut rank = Rank::new();
     let team = rank.fork(10, [11, 13]);

@@ -25,6 +25,7 @@ mod output;
 mod paths;
 mod placement;
 mod plumbing;
+mod progress;
 mod replaying;
 mod sharing;
 mod sink;
@@ -41,6 +42,7 @@ use popmeter_replay::Observer;
 use popmeter_transport::{Mailbox, Outcome, Transport, Tree, attempt};
 
 pub use output::Destination;
+pub use progress::Progress;
 pub use replaying::Trace;
 pub use sink::Finished;
 pub use system::Grid;

@@ -185,11 +185,15 @@ fn rank(rank: u32) -> (Process, Trace) {
 }
 
 fn run(alter: impl Fn(u32, &mut Trace)) -> Run {
+    run_altered(|rank, _, trace| alter(rank, trace))
+}
+
+fn run_altered(alter: impl Fn(u32, &mut Process, &mut Trace)) -> Run {
     let scratch = tempfile::tempdir().unwrap();
     let destination = Destination::new(Some(scratch.path()));
     let simulation = simulate(2, 1, async |link| {
-        let (process, mut trace) = rank(link.rank());
-        alter(link.rank(), &mut trace);
+        let (mut process, mut trace) = rank(link.rank());
+        alter(link.rank(), &mut process, &mut trace);
         // The first profile must be whole before the replay begins.
         let observer = || {
             assert!(scratch.path().join("profile.cubex").exists());
@@ -320,6 +324,17 @@ fn delays_name_the_thread_and_the_region_behind_a_late_receiver() {
     assert!(rows(&run, "delay_ompbarrier_longterm")["f_3 comp"][1] > 2.0);
     let cause = &run.finished().report.causes.as_ref().unwrap()[0];
     assert_eq!((&*cause.path[0], cause.ranks[0].rank), ("f_3", 0));
+}
+
+#[test]
+fn initialisation_completes_from_when_the_first_rank_has_left_it() {
+    let run = run_altered(|rank, process, trace| {
+        let [entered, left] = [[0, 5], [2, 8]][rank as usize].map(|time| time * SECOND);
+        trace.opening = [entered, left];
+        process.measurement.as_mut().unwrap().start_up =
+            Some(popmeter_reduce::StartUp { computation: entered, call: (&crate::INIT, left - entered), overhead: 0 });
+    });
+    assert_rows(&run, "mpi_init_completion", &[("[start-up] MPI_Init", [0.0, 0.0, 3.0, 0.0])]);
 }
 
 #[test]
