@@ -4,6 +4,8 @@
 //! and read with one word access and no loop. Times and requests are differences from the last. The lowest bits of an
 //! event's first number are its kind.
 
+use strum::VariantArray;
+
 use crate::{Collective, Event, Pattern, RequestId, Rma, SendMode, Team};
 
 /// The room that [`Codec::encode`] needs. It may write past the length that it returns.
@@ -27,29 +29,6 @@ const TEAM: u64 = 13;
 const MARK: u64 = 14;
 /// A call whose node and two times fit 13, 16 and 16 bits, as one number. Where calls are dense, all do.
 const SHORT_CALL: u64 = 15;
-
-const MODES: [SendMode; 4] = [SendMode::Standard, SendMode::Synchronous, SendMode::Buffered, SendMode::Partitions];
-const PATTERNS: [Pattern; 12] = {
-    use Pattern::*;
-    [
-        Barrier,
-        AllToAll,
-        Irregular,
-        OneToAll,
-        AllToOne,
-        Scan,
-        Neighbours,
-        NewCommunicator,
-        NewWindow,
-        FreeWindow,
-        Fence,
-        Finalize,
-    ]
-};
-const ACTIONS: [Rma; 9] = {
-    use Rma::*;
-    [Post, Start, Complete, Wait, Access, LockShared, LockExclusive, Flush, Unlock]
-};
 const MARKS: [Event; 3] = [Event::Untimed, Event::FileAccess, Event::Foreign];
 
 /// What one event leaves behind for the next.
@@ -270,7 +249,7 @@ impl Codec {
             SEND => {
                 let both = input.number()?;
                 let (request, mode) =
-                    ((both >> 2).checked_sub(1).map(|step| self.step_by(step)), MODES[both as usize % 4]);
+                    ((both >> 2).checked_sub(1).map(|step| self.step_by(step)), SendMode::VARIANTS[both as usize % 4]);
                 Event::Send {
                     request,
                     circle,
@@ -288,7 +267,7 @@ impl Codec {
             },
             COLLECTIVE => {
                 let (request, bits) = (input.optional()?.map(|step| self.step_by(step)), input.number()?);
-                let pattern = *PATTERNS.get(bits as usize >> 3)?;
+                let pattern = *Pattern::VARIANTS.get(bits as usize >> 3)?;
                 let what =
                     Collective { pattern, is_root: bits & 4 != 0, sends: bits & 2 != 0, receives: bits & 1 != 0 };
                 Event::Collective { request, circle, what }
@@ -320,7 +299,7 @@ impl Codec {
             }
             RMA => Event::Rma {
                 circle,
-                action: *ACTIONS.get(input.number()? as usize)?,
+                action: *Rma::VARIANTS.get(input.number()? as usize)?,
                 peer: input.optional()?.map(|peer| peer as u32),
             },
             TEAM => Event::Team(match number {
@@ -362,10 +341,21 @@ mod tests {
             Event::Cancelled { request },
         ];
         let request = is_root.then_some(a >> 6);
-        events.extend(MODES.map(|mode| Event::Send { request, circle, peer, tag, bytes: a, mode }));
+        events.extend(SendMode::VARIANTS.iter().map(|&mode| Event::Send {
+            request,
+            circle,
+            peer,
+            tag,
+            bytes: a,
+            mode,
+        }));
         let what = |pattern| Collective { pattern, is_root, sends, receives };
-        events.extend(PATTERNS.map(|pattern| Event::Collective { request, circle, what: what(pattern) }));
-        events.extend(ACTIONS.map(|action| Event::Rma { circle, action, peer: sends.then_some(peer) }));
+        events.extend(Pattern::VARIANTS.iter().map(|&pattern| Event::Collective {
+            request,
+            circle,
+            what: what(pattern),
+        }));
+        events.extend(Rma::VARIANTS.iter().map(|&action| Event::Rma { circle, action, peer: sends.then_some(peer) }));
         let (fork, begin) = (Team::Fork { team: peer, barrier: node }, Team::Begin { team: node, slot: peer });
         events.extend(
             [fork, begin, Team::Barrier, Team::Arrive, Team::Join, Team::Leave { slot: node }].map(Event::Team),

@@ -1,6 +1,7 @@
 //! What is logged. A [`Event::Call`] comes first, and the events up to the next one say what that call did.
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 /// Tells a request from all others of its process. Unlike a handle, it is never used again.
 pub type RequestId = u64;
@@ -93,7 +94,7 @@ pub enum Event {
     Team(Team),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum SendMode {
     Standard,
     Synchronous,
@@ -119,7 +120,7 @@ impl Collective {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
 pub enum Pattern {
     Barrier,
     AllToAll,
@@ -136,7 +137,7 @@ pub enum Pattern {
     Finalize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum Rma {
     /// These two come once for each member of the call's group.
     Post,

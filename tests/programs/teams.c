@@ -153,6 +153,41 @@ static FRAME void nested(void) {
     for (int i = 0; i <= 300; i++) inner_team(i ? 0 : 300);
 }
 
+/* One region of one thread, although two are asked for. */
+static FRAME void serialised(void) {
+#pragma omp parallel if (0) num_threads(2)
+    work(100);
+}
+
+/* The task's body ends at once, but the task only when its event is fulfilled. */
+static FRAME void detached(void) {
+    int stage = 0;
+#pragma omp parallel num_threads(2)
+#pragma omp master
+    {
+        omp_event_handle_t event = 0;
+#pragma omp task detach(event) shared(stage) depend(out : stage)
+        stage = 1;
+#pragma omp task shared(stage) depend(inout : stage)
+        stage *= 2;
+        work(100);
+        omp_fulfill_event(event);
+#pragma omp taskwait
+    }
+    REQUIRE(stage == 2);
+}
+
+static FRAME void league(void) {
+    int teams = 0;
+#pragma omp teams num_teams(2) reduction(+ : teams)
+    {
+#pragma omp parallel num_threads(1)
+        work(100);
+        teams++;
+    }
+    REQUIRE(teams == 2);
+}
+
 static FRAME void cancelled(void) {
 #pragma omp parallel num_threads(2)
     {
@@ -258,6 +293,9 @@ int main(int argc, char **argv) {
     SCENARIO(task_kinds);
     SCENARIO(combined_forms);
     SCENARIO(nested);
+    SCENARIO(serialised);
+    SCENARIO(detached);
+    SCENARIO(league);
     SCENARIO(cancelled);
     SCENARIO(concurrent);
     SCENARIO(exits_in_region);

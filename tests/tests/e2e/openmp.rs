@@ -130,6 +130,23 @@ fn tasks_are_useful_work_wherever_they_run() {
 }
 
 #[test]
+fn a_serialised_region_a_detached_task_and_a_league_of_teams() {
+    for build in [Build::Gcc, Build::Clang] {
+        let case = build.case(&[]);
+        let serialised = alone(&case, "serialised");
+        assert_eq!(of(&serialised, "visits", "!$omp parallel"), [1.0]);
+        assert_near(serialised.number("/time/useful"), 0.1, 0.03);
+
+        let detached = alone(&case, "detached");
+        assert_eq!(of(&detached, "visits", "!$omp task ").iter().sum::<f64>(), 2.0);
+        assert_near(detached.number("/time/useful"), 0.1, 0.03);
+
+        // libgomp runs the teams in turn. On libomp only the first counts.
+        assert_near(alone(&case, "league").number("/time/useful"), if build == Build::Gcc { 0.2 } else { 0.1 }, 0.03);
+    }
+}
+
+#[test]
 fn every_form_of_region_is_seen_once() {
     for build in Build::ALL {
         let case = build.case(&[]);
