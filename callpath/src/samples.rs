@@ -125,6 +125,10 @@ impl Unwinder {
 impl Samples {
     /// Gets the memory for taking samples on the calling thread.
     pub fn prepare(&mut self) -> Result<(), OutOfMemory> {
+        if let Some((unwinder, _)) = &mut self.tools {
+            unwinder.memory = StackMemory::of_this_thread();
+            return Ok(());
+        }
         let mut rules = room(CACHED_RULES)?;
         rules.resize(CACHED_RULES, None);
         self.nodes.try_reserve_exact(MAX_NODES - self.nodes.len())?;

@@ -48,6 +48,23 @@ impl Usage {
         Self::parse(&stat?, &status?, schedstat.as_deref(), crate::clock::read(!thread << 3 | 6))
     }
 
+    /// Of the calling thread, with only what needs no file: no waiting time and no cores.
+    pub fn brief() -> Self {
+        // SAFETY: all zeros is a valid value, and the call only fills it in.
+        let counts = unsafe {
+            let mut counts: libc::rusage = std::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_THREAD, &mut counts);
+            counts
+        };
+        Self {
+            cpu_nanos: crate::thread_cpu_nanos(),
+            voluntary_switches: counts.ru_nvcsw as u64,
+            forced_switches: counts.ru_nivcsw as u64,
+            page_faults: (counts.ru_minflt + counts.ru_majflt) as u64,
+            ..Self::default()
+        }
+    }
+
     fn parse(stat: &str, status: &str, schedstat: Option<&str>, cpu_nanos: u64) -> Option<Self> {
         let after_name: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
         let number = |text: Option<&str>| text?.parse::<u64>().ok();

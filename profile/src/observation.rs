@@ -10,6 +10,9 @@ use popmeter_counters::{CpuTimer, Usage, thread_cpu_nanos, thread_id};
 use crate::ledger::{Account, Slot};
 use crate::shared::Sum;
 
+/// libgomp starts threads for each nested region. For one that runs less than this, reading `/proc` would cost too much.
+const BRIEF_NANOS: u64 = 10_000_000;
+
 struct Sampler {
     samples: Samples,
     /// The thread's CPU time at the last signal.
@@ -53,7 +56,13 @@ impl Observation {
 
     /// Starts on the calling thread, with a sample in each `period` of its CPU time.
     pub fn begin(&self, period: Option<u64>) -> Result<(), OutOfMemory> {
-        self.restart_usage();
+        // Reading the counts is slow, and a thread that takes over from another has begun inside the window.
+        let is_first = self.tenure.lock().past.is_empty();
+        if is_first {
+            self.restart_usage();
+        } else {
+            self.tenure.lock().current = Some((thread_id(), Usage::default()));
+        }
         let (Some(period), Ok(mut sampler)) = (period, self.sampler.lock()) else { return Ok(()) };
         let mut samples = sampler.take().map(|sampler| sampler.samples).unwrap_or_default();
         samples.prepare()?;
@@ -66,13 +75,20 @@ impl Observation {
         self.tenure.lock().current = Usage::of(thread_id()).map(|usage| (thread_id(), usage));
     }
 
-    /// The thread is about to exit.
-    pub fn end(&self) {
+    /// The thread is about to exit. If another takes this over, that needs no new memory.
+    pub fn end(&self, is_handed_on: bool) {
         self.stop_sampling();
-        if let Some(sampler) = self.sampler.lock().ok().as_deref_mut().and_then(Option::as_mut) {
+        if let Some(sampler) =
+            self.sampler.lock().ok().as_deref_mut().and_then(Option::as_mut).filter(|_| !is_handed_on)
+        {
             sampler.samples.release();
         }
-        *self.tenure.lock() = Tenure { current: None, past: self.usage() };
+        let mut tenure = self.tenure.lock();
+        let Some((thread, start)) = tenure.current.take() else { return };
+        let is_brief = !tenure.past.is_empty() && thread_cpu_nanos() < BRIEF_NANOS;
+        if let Some(usage) = if is_brief { Some(Usage::brief()) } else { Usage::of(thread) } {
+            tenure.past.entry(self.slot.get() as Slot).or_default().add(usage.since(&start));
+        }
     }
 
     pub fn stop_sampling(&self) {

@@ -85,10 +85,10 @@ unsafe impl Send for Retired {}
 static RETIRED: Mutex<Vec<Retired>> = Mutex::new(Vec::new());
 
 unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
-    let is_worker = |local: &&Local| local.thread.try_borrow().is_ok_and(|thread| thread.is_idle_worker());
     let Some(local) = Recorder::running().and_then(attached) else { return };
-    local.observation.end();
-    if !is_worker(&local) {
+    let is_worker = local.thread.try_borrow().is_ok_and(|thread| thread.is_idle_worker());
+    local.observation.end(is_worker);
+    if !is_worker {
         return;
     }
     let mut retired = RETIRED.lock();
