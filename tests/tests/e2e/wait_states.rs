@@ -141,12 +141,12 @@ fn waits_in_one_sided_calls() {
 fn a_host_whose_clock_is_a_thousand_seconds_ahead_gives_the_same_waits() {
     let planted = [MESSAGES[0], MESSAGES[3], COLLECTIVES[4], COLLECTIVES[6]];
     let elsewhere = ["unshare", "--map-current-user", "--keep-caps", "--uts", "--time", "--monotonic=1000", "--fork"];
-    let over_loopback = [
+    let transports = [
         ("OMPI_MCA_btl", "self,tcp"),
         ("OMPI_MCA_btl_tcp_if_include", "lo"),
         ("OMPI_MCA_osc", "pt2pt"),
-        ("UCX_TLS", "self,tcp"),
-        ("UCX_NET_DEVICES", "lo"),
+        // Over TCP, this MPICH often hangs in its own MPI_Finalize, with or without popmeter.
+        ("UCX_TLS", "self,sysv"),
         ("MPIR_CVAR_NOLOCAL", "1"),
     ];
     Case::on_both(|case| {
@@ -160,7 +160,7 @@ fn a_host_whose_clock_is_a_thousand_seconds_ahead_gives_the_same_waits() {
             elsewhere.join(" ")
         );
         let job = case.build("planted.c", &[]).bare(3, &["sh", "-c", &script]);
-        let profile = job.envs(over_loopback).profile();
+        let profile = job.envs(transports).profile();
         assert_eq!(profile.anchor.system.len(), 3, "the machine and two hosts");
         assert!((1e-9..1e-3).contains(&profile.number("/replay/clock_uncertainty")));
         assert_planted(&profile.in_rank_order(), &planted);
