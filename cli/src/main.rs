@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod launcher;
+mod profiles;
 mod program;
 mod report;
 mod run;
@@ -34,6 +35,8 @@ enum Command {
     Run(run::Arguments),
     /// Print the report on a profile
     Report(report::Arguments),
+    #[command(flatten)]
+    Profiles(profiles::Command),
     /// List every setting with its default and meaning
     Settings,
 }
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Run(arguments) => Err(run::run(arguments)),
         Command::Report(arguments) => report::report(arguments).and_then(|text| print(&text)),
+        Command::Profiles(command) => profiles::execute(command),
         Command::Settings => print(&settings::listing()),
     };
     result.map_or_else(

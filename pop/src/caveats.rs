@@ -1,7 +1,7 @@
 //! Notes that follow from the figures of a report.
 
 use crate::units::{count, percent, seconds};
-use crate::{MeasurementCost, Replay, Report};
+use crate::{Counters, MeasurementCost, Replay, Report};
 
 /// What the figures of this particular report leave out or bend.
 pub fn caveats(report: &Report) -> Vec<String> {
@@ -35,9 +35,18 @@ pub fn caveats(report: &Report) -> Vec<String> {
             None => "Computation is in the focus only if the measured calls before and after it both are.".to_owned(),
         });
     }
-    let mut missing = "";
+    if let Some(Counters { coverage: Some(coverage), estimated: Some(estimated), .. }) = report.counters {
+        notes.extend((estimated >= 0.01).then(|| {
+            format!(
+                "Counts are estimates for {} of the useful time: calls were too dense to read the counters at each, or events had to take turns.",
+                percent(estimated)
+            )
+        }));
+        notes.extend((coverage < 0.99).then(|| format!("Counts cover only {} of the useful time.", percent(coverage))));
+    }
+    let mut missing = Vec::new();
     match report.replay {
-        None => missing = "wait states, Serialisation, Transfer, ",
+        None => missing.push("wait states, Serialisation, Transfer"),
         Some(Replay { coverage, serialisation: Some(serialisation), transfer: Some(transfer), .. })
             if coverage < 1.0 =>
         {
@@ -45,6 +54,7 @@ pub fn caveats(report: &Report) -> Vec<String> {
         }
         Some(_) => {}
     }
-    notes.push(format!("Not measured: {missing}IPC, and file I/O outside MPI, which counts as useful."));
+    missing.extend(report.time.io.is_none().then_some("file I/O outside MPI, which counts as useful"));
+    notes.extend((!missing.is_empty()).then(|| format!("Not measured: {}.", missing.join(", and "))));
     notes
 }

@@ -37,6 +37,42 @@ pub mod usage {
     pub const PEAK_MEMORY: &str = "popmeter_peak_memory";
 }
 
+/// POSIX and stdio calls on files. The names are Score-P's, but here this time is no part of `comp`.
+pub mod io {
+    pub const TIME: &str = "io_time";
+    pub const BYTES_READ: &str = "io_bytes_read";
+    pub const BYTES_WRITTEN: &str = "io_bytes_written";
+    pub const OPERATIONS: &str = "popmeter_io_operations";
+}
+
+/// Events that are counted in useful time.
+pub mod counter {
+    pub const INSTRUCTIONS: &str = "PAPI_TOT_INS";
+    pub const CYCLES: &str = "PAPI_TOT_CYC";
+    pub const STALLS: &str = "PAPI_RES_STL";
+    /// Cycles in which nothing ran while a load was under way.
+    pub const MEMORY_STALLS: &str = "memory_stall_cycles";
+    /// Of the last level. Each stands for a line of 64 bytes.
+    pub const CACHE_MISSES: &str = "cache_misses";
+    pub const FLOPS: &str = "PAPI_FP_OPS";
+    /// Floating-point instructions, by the operations in each. A fused multiply-add counts as two instructions.
+    pub const ARITHMETIC: [(&str, u32); 5] =
+        [("fp_scalar", 1), ("fp_vector_2", 2), ("fp_vector_4", 4), ("fp_vector_8", 8), ("fp_vector_16", 16)];
+    /// The useful time that the counts stand for, and the part of that for which they are estimates.
+    pub const COVERED_TIME: &str = "popmeter_counted_time";
+    pub const ESTIMATED_TIME: &str = "popmeter_estimated_time";
+    /// How the description of each event's metric starts.
+    pub const DESCRIPTION: &str = "Counted in useful time: ";
+}
+
+/// An extra member with a line for each slice of the run and each class that has time in it: the slice's number, the
+/// class, and the nanoseconds of each location.
+pub const SLICES_MEMBER: &str = "popmeter.slices.csv";
+pub const SLICES_HEADER: &str = "slice,class,nanoseconds of each location\n";
+/// `stopped` is all time in which the program had the measurement stopped. Workers are idle for the rest of a slice.
+pub const SLICE_CLASSES: [&str; 6] = ["useful", "mpi", "openmp", "io", "overhead", "stopped"];
+pub const MOST_SLICES: usize = 64;
+
 /// Extra members of the archive: a [`crate::ReplayRecord`], and a line for each pair of ranks that have had dealings.
 pub const REPLAY_MEMBER: &str = "popmeter.replay.json";
 pub const PAIRS_MEMBER: &str = "popmeter.pairs.csv";
@@ -58,6 +94,10 @@ pub mod attribute {
     pub const WARNING: &str = "popmeter.warning.";
     /// The CPU time of all threads in the sampler.
     pub const SAMPLING_SECONDS: &str = "popmeter.sampling_seconds";
+    /// The width of a slice.
+    pub const SLICE_NANOS: &str = "popmeter.slice_nanoseconds";
+    /// Present if counters were not read at samples, so that functions have their counts only by their time.
+    pub const COUNTS_BY_TIME: &str = "popmeter.counts_by_time";
     pub const NANOS_PER_CALL: &str = "popmeter.nanoseconds_per_call";
     pub const REDUCTION_SECONDS: &str = "popmeter.reduction_seconds";
 }

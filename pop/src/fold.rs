@@ -4,15 +4,18 @@ use popmeter_cube::{Anchor, Row};
 
 use crate::caveats::caveats;
 use crate::convention::{self, attribute};
+use crate::counters::CounterFold;
 use crate::efficiency::{max, ratio};
 use crate::hot_spots::HotSpotFold;
 use crate::hybrid::{Job, Rank};
+use crate::io::IoFold;
 use crate::machine::MachineFold;
+use crate::slices::SliceFold;
 use crate::units::percent;
 use crate::waits::{WaitFold, largest};
 use crate::{
-    CallPath, Error, Helpers, IdealRuntime, MeasurementCost, RegionLoss, Replay, ReplayRecord, Report, Selection,
-    TimeSplit,
+    CallPath, Counters, Error, Helpers, IdealRuntime, MeasurementCost, RegionLoss, Replay, ReplayRecord, Report,
+    Selection, TimeSplit,
 };
 
 pub(crate) const LISTED_CALL_PATHS: usize = 10;
@@ -36,9 +39,10 @@ enum Input {
     IdealEager,
     IdealOutsideRegions,
     MpiIo,
+    Io,
 }
 
-const INPUTS: [&str; 14] = [
+const INPUTS: [&str; 15] = [
     "time",
     "comp",
     "mpi",
@@ -53,6 +57,7 @@ const INPUTS: [&str; 14] = [
     convention::IDEAL_METRICS[1],
     convention::IDEAL_METRICS[2],
     "mpi_io",
+    convention::io::TIME,
 ];
 
 struct Totals {
@@ -73,6 +78,9 @@ pub struct Fold {
     waits: WaitFold,
     hot_spots: HotSpotFold,
     machine: MachineFold,
+    counters: CounterFold,
+    io: IoFold,
+    pub(crate) slices: SliceFold,
 }
 
 impl Fold {
@@ -102,6 +110,9 @@ impl Fold {
             waits: WaitFold::new(anchor),
             hot_spots: HotSpotFold::new(anchor),
             machine: MachineFold::new(anchor),
+            counters: CounterFold::new(anchor),
+            io: IoFold::new(anchor),
+            slices: SliceFold::new(anchor),
         })
     }
 
@@ -110,6 +121,13 @@ impl Fold {
             || self.waits.uses(metric)
             || self.hot_spots.uses(metric)
             || self.machine.uses(metric)
+            || self.counters.uses(metric)
+            || self.io.uses(metric)
+    }
+
+    /// Takes each location's nanoseconds in one of [`convention::SLICE_CLASSES`]. Slices come in order.
+    pub fn add_slice(&mut self, slice: usize, class: usize, nanos: &[u64]) {
+        self.slices.add(slice, class, nanos);
     }
 
     /// Takes a cnode's own values for a metric.
@@ -120,6 +138,8 @@ impl Fold {
         }
         self.hot_spots.add(metric, cnode, row, self.in_region[cnode]);
         self.waits.add(metric, cnode, row);
+        self.counters.add(metric, row);
+        self.io.add(metric, cnode, row);
         let Some(input) = self.inputs[metric] else { return };
         let totals = &mut self.totals[input];
         for (location, value) in row.reals().enumerate() {
@@ -215,7 +235,11 @@ impl Fold {
         let of = |input| Some(max(self.at(input, &masters)).min(limit));
         let by_formula = |&location: &usize| {
             let at = |input| self.of(input).by_location[location];
-            at(Input::Useful) + at(Input::OpenMp) + at(Input::MpiIo) + self.waits.known_to_cube[location]
+            at(Input::Useful)
+                + at(Input::OpenMp)
+                + at(Input::Io)
+                + at(Input::MpiIo)
+                + self.waits.known_to_cube[location]
         };
         let ideal = IdealRuntime {
             replay: of(Input::Ideal),
@@ -233,7 +257,8 @@ impl Fold {
         )
     }
 
-    pub fn finish(self, anchor: &Anchor, record: Option<ReplayRecord>) -> Report {
+    pub fn finish(mut self, anchor: &Anchor, record: Option<ReplayRecord>) -> Report {
+        let (over_time, counters) = (self.slices.finish(), self.counters.finish(anchor));
         let (helpers, peers): (Vec<_>, Vec<_>) =
             (0..anchor.locations.len()).partition(|&location| self.is_helper[location]);
         let sum = |input, locations| total(&self.at(input, locations));
@@ -273,7 +298,7 @@ impl Fold {
                 mpi: sum(Input::Mpi, &peers),
                 openmp: has_all_threads.then(|| sum(Input::OpenMp, &peers)),
                 idle: has_all_threads.then(|| sum(Input::Idle, &peers)),
-                io: None,
+                io: anchor.metric(convention::io::TIME).map(|_| sum(Input::Io, &peers)),
                 overhead: sum(Input::Overhead, &peers),
             },
             standard: hybrid.map(Job::standard).unwrap_or_default(),
@@ -281,7 +306,10 @@ impl Fold {
             additive: hybrid.map(Job::additive).unwrap_or_default(),
             cube: hybrid.map(Job::cube).unwrap_or_default(),
             parallel_regions: self.parallel_regions(anchor, peers.len() as f64 * runtime),
-            ipc: None,
+            ipc: counters.as_ref().and_then(Counters::ipc),
+            counters,
+            io: self.io.finish(anchor, sum(Input::Useful, &peers)),
+            over_time,
             helpers: Helpers { threads: helpers.len(), mpi: sum(Input::Mpi, &helpers) },
             mpi_call_paths: self.mpi_call_paths(anchor),
             ideal_runtime: ideal,

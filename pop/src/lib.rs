@@ -6,28 +6,35 @@
 
 mod caveats;
 pub mod convention;
+mod counters;
 mod efficiency;
 mod fitting;
 mod focus;
 mod fold;
 mod hot_spots;
 mod hybrid;
+mod io;
 mod machine;
 mod model;
 mod report;
+pub mod scaling;
+mod slices;
 mod text;
 pub mod units;
 mod wait_text;
 mod waits;
 
+pub use counters::Counters;
 pub use efficiency::Standard;
 pub use focus::{Selection, inside_regions, is_parallel};
 pub use fold::Fold;
 pub use hot_spots::HotSpot;
 pub use hybrid::{Additive, CubeModel, Multiplicative};
+pub use io::{Io, IoCallPath, Transfers};
 pub use machine::Machine;
 pub use model::Model;
 pub use report::{CallPath, Helpers, IdealRuntime, MeasurementCost, RegionLoss, Report, TimeSplit};
+pub use slices::Slice;
 pub use waits::{Cause, CriticalStep, Instance, RankCost, Replay, ReplayRecord, WaitState};
 
 /// Why a profile gives no report.
@@ -52,6 +59,7 @@ pub fn report(file: impl std::io::Read + std::io::Seek, selection: &Selection) -
             reader.rows(&anchor, metric, |cnode, row| fold.add(metric, cnode, row))?;
         }
     }
+    fold.slices.read(&reader.member(convention::SLICES_MEMBER)?.unwrap_or_default())?;
     let record = reader.member(convention::REPLAY_MEMBER)?.map(|json| serde_json::from_slice(&json)).transpose();
     let damaged = |error| popmeter_cube::Error::Damaged(format!("{}: {error}", convention::REPLAY_MEMBER));
     Ok(fold.finish(&anchor, record.map_err(damaged)?))

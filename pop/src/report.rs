@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use crate::{Additive, Cause, CriticalStep, CubeModel, HotSpot, Machine, Multiplicative, Replay, Standard, WaitState};
+use crate::{
+    Additive, Cause, Counters, CriticalStep, CubeModel, HotSpot, Io, Machine, Multiplicative, Replay, Slice, Standard,
+    WaitState,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
@@ -21,6 +24,8 @@ pub struct Report {
     pub additive: Additive,
     pub cube: CubeModel,
     pub ipc: Option<f64>,
+    pub counters: Option<Counters>,
+    pub io: Io,
     pub helpers: Helpers,
     /// Those with the most computation, if the run was sampled.
     pub computation: Option<Vec<HotSpot>>,
@@ -36,6 +41,7 @@ pub struct Report {
     pub replay: Option<Replay>,
     pub measurement: MeasurementCost,
     pub machine: Option<Machine>,
+    pub over_time: Option<Vec<Slice>>,
     /// What spoils the figures.
     pub warnings: Vec<String>,
     pub notes: Vec<String>,

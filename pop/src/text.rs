@@ -5,10 +5,11 @@ use std::fmt::{self, Formatter};
 use anstyle::{AnsiColor, Style};
 use popmeter_cube::storable;
 
+use crate::convention::counter;
 use crate::efficiency::ratio;
 use crate::fitting::shortened;
-use crate::units::{count, grouped, percent, seconds};
-use crate::{Model, Report};
+use crate::units::{count, grouped, percent, scaled, seconds};
+use crate::{Io, IoCallPath, Model, Report};
 
 pub(crate) const WIDTH: usize = 100;
 const SHOWN_CALL_PATHS: usize = 5;
@@ -16,6 +17,8 @@ const SHOWN_CALL_PATHS: usize = 5;
 const SHOWN_OF_EACH: usize = 3;
 /// With fewer, a function is mostly noise.
 const FEWEST_SAMPLES: u64 = 5;
+/// A smaller share of all time is not worth a line.
+const LEAST_IO: f64 = 0.01;
 const SHOWN_CAUSES: usize = 2;
 /// POP regards lower values as worth investigating.
 const THRESHOLD: f64 = 0.8;
@@ -108,15 +111,14 @@ impl Text<'_> {
         if spots.is_empty() {
             return Ok(());
         }
-        self.heading(f, "  useful  balance  samples  function")?;
+        let has_ipc = spots.iter().any(|spot| spot.ipc.is_some());
+        self.heading(f, &format!("  useful  balance  samples{}  function", if has_ipc { "   IPC" } else { "" }))?;
         for spot in spots {
-            let balance = spot.balance.map_or("-".to_owned(), |balance| format!("{balance:.2}"));
-            self.row(
-                f,
-                &format!("{:>8}  {balance:>7}  {:>7}", seconds(spot.time), grouped(spot.samples)),
-                &spot.path,
-                None,
-            )?;
+            let [balance, ipc] =
+                [spot.balance, spot.ipc].map(|value| value.map_or("-".into(), |value| format!("{value:.2}")));
+            let mut figures = format!("{:>8}  {balance:>7}  {:>7}", seconds(spot.time), grouped(spot.samples));
+            figures.extend(has_ipc.then(|| format!("  {ipc:>4}")));
+            self.row(f, &figures, &spot.path, None)?;
         }
         writeln!(f)
     }
@@ -145,6 +147,7 @@ impl Text<'_> {
             ("MPI", time.mpi),
             ("OpenMP", time.openmp.unwrap_or(0.0)),
             ("idle", time.idle.unwrap_or(0.0)),
+            ("I/O", time.io.unwrap_or(0.0)),
             ("popmeter", time.overhead),
         ];
         // The first page of each log takes some microseconds, which is not worth the room.
@@ -152,12 +155,62 @@ impl Text<'_> {
         let shown = classes
             .iter()
             .enumerate()
-            .filter(|(index, (_, time))| *index < 2 || *time > least[usize::from(*index == 4)]);
+            .filter(|(index, (_, time))| *index < 2 || *time > least[usize::from(*index >= 4)]);
         let parts: Vec<_> =
             shown.map(|(_, &(name, time))| format!("{name} {} ({})", seconds(time), self.share(time))).collect();
         writeln!(f, "  Time: {}", parts.join(", "))?;
         self.waiting(f)?;
+        self.counters(f)?;
+        self.io(f)?;
         writeln!(f)
+    }
+
+    fn line(&self, f: &mut Formatter<'_>, title: &str, parts: impl IntoIterator<Item = String>) -> fmt::Result {
+        let text = format!("{title}: {}", Vec::from_iter(parts).join(", "));
+        let layout = textwrap::Options::new(WIDTH).initial_indent("  ").subsequent_indent("    ").break_words(false);
+        writeln!(f, "{}", textwrap::fill(&storable(&text), layout))
+    }
+
+    fn counters(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(counters) = &self.report.counters else { return Ok(()) };
+        let figures = [
+            self.report.ipc.map(|ipc| format!("IPC {ipc:.2}")),
+            counters.frequency.map(|hertz| scaled(hertz, "Hz")),
+            counters.stall_share.map(|share| format!("stalled {}", percent(share))),
+            counters.memory_stall_share.map(|share| format!("stalled on memory {}", percent(share))),
+            counters.instruction_balance.map(|balance| format!("balance in instructions {balance:.3}")),
+            counters.flops_per_second.map(|rate| format!("{} a thread", scaled(rate, "flop/s"))),
+            counters.vector_share.map(|share| format!("vectorised {}", percent(share))),
+        ];
+        let is_shown = |name: &str| {
+            let widths = counter::ARITHMETIC.map(|(name, _)| name);
+            self.report.ipc.is_some()
+                && (widths.contains(&name)
+                    || [counter::INSTRUCTIONS, counter::CYCLES, counter::STALLS, counter::MEMORY_STALLS]
+                        .contains(&name))
+        };
+        let others = counters.events.iter().filter(|(name, _)| !is_shown(name));
+        let others = others.map(|(name, &count)| format!("{name} {}", grouped(count)));
+        self.line(f, "Counters", figures.into_iter().flatten().chain(others))
+    }
+
+    fn io(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Io { efficiency, bandwidth, posix, mpi, call_paths } = &self.report.io;
+        let (posix, all_time) = (posix.unwrap_or_default(), self.report.locations as f64 * self.report.runtime);
+        if posix.time + mpi.time <= LEAST_IO * all_time {
+            return Ok(());
+        }
+        let bytes = |first: u64, second: u64| scaled(first as f64 + second as f64, "B");
+        let figures = [
+            efficiency.map(|efficiency| format!("efficiency {efficiency:.3}")),
+            Some(format!("read {}", bytes(posix.bytes_read, mpi.bytes_read))),
+            Some(format!("written {}", bytes(posix.bytes_written, mpi.bytes_written))),
+            bandwidth.map(|rate| format!("at {}", scaled(rate, "B/s"))),
+        ];
+        self.line(f, "File I/O", figures.into_iter().flatten())?;
+        let most =
+            |first: &IoCallPath| self.row(f, &format!("  {} in", seconds(first.transfers.time)), &first.path, None);
+        call_paths.first().map_or(Ok(()), most)
     }
 
     fn regions(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -15,6 +15,13 @@ pub fn seconds(value: f64) -> String {
     }
 }
 
+/// With a decimal prefix, as in `2.60 GHz` and `512 MB`.
+pub fn scaled(value: f64, unit: &str) -> String {
+    let prefixes = ["", "k", "M", "G", "T", "P"];
+    let power = (1..prefixes.len()).take_while(|&power| value >= 999.5 * 1000f64.powi(power as i32 - 1)).count();
+    format!("{} {}{unit}", rounded(value / 1000f64.powi(power as i32)), prefixes[power])
+}
+
 pub fn percent(share: f64) -> String {
     if share > 0.0 && share < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", share * 100.0) }
 }
@@ -38,6 +45,11 @@ mod tests {
     fn times_keep_three_digits() {
         let texts = [604_800.0, 12.345, 0.9996, 0.0421, 0.000_002, 0.0].map(seconds);
         assert_eq!(texts, ["604800 s", "12.3 s", "1.00 s", "42.1 ms", "2.00 us", "0 s"]);
+    }
+
+    #[test]
+    fn large_values_get_a_prefix() {
+        assert_eq!([512.0, 999_600.0, 2.6e9].map(|value| scaled(value, "B")), ["512 B", "1.00 MB", "2.60 GB"]);
     }
 
     #[test]

@@ -1,0 +1,109 @@
+//! How well the processor ran the useful time, by its own counters.
+
+use std::collections::BTreeMap;
+
+use popmeter_cube::{Anchor, Row};
+use serde::Serialize;
+
+use crate::convention::{HELPER_THREAD, counter};
+use crate::efficiency::{max, ratio};
+use crate::fold::total;
+
+/// Threads are compared only if the counts stand for this share of each one's useful time.
+const LEAST_COVERAGE: f64 = 0.95;
+const CACHE_LINE: f64 = 64.0;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Counters {
+    /// By the name of its metric, each event's sum over the threads that count.
+    pub events: BTreeMap<String, u64>,
+    /// The shares of the useful time that the counts stand for, and for which they are estimates.
+    pub coverage: Option<f64>,
+    pub estimated: Option<f64>,
+    /// Cycles per second of useful time.
+    pub frequency: Option<f64>,
+    /// Of all cycles.
+    pub stall_share: Option<f64>,
+    pub memory_stall_share: Option<f64>,
+    /// The mean of the threads' instructions against the most.
+    pub instruction_balance: Option<f64>,
+    /// These two rates are per second of one thread's useful time.
+    pub flops_per_second: Option<f64>,
+    pub memory_bytes_per_second: Option<f64>,
+    /// Vector instructions among the floating-point ones, and those among all.
+    pub vector_share: Option<f64>,
+    pub arithmetic_share: Option<f64>,
+}
+
+impl Counters {
+    pub fn event(&self, name: &str) -> Option<f64> {
+        self.events.get(name).map(|&count| count as f64)
+    }
+
+    pub fn ipc(&self) -> Option<f64> {
+        ratio(self.event(counter::INSTRUCTIONS)?, self.event(counter::CYCLES)?)
+    }
+}
+
+fn is_event(metric: &popmeter_cube::Metric) -> bool {
+    metric.description.starts_with(counter::DESCRIPTION) || metric.name.starts_with("PAPI_")
+}
+
+pub(crate) struct CounterFold {
+    /// By metric and location.
+    sums: BTreeMap<usize, Vec<f64>>,
+}
+
+impl CounterFold {
+    pub fn new(anchor: &Anchor) -> Self {
+        let times = ["comp", counter::COVERED_TIME, counter::ESTIMATED_TIME];
+        let is_used = |metric: &popmeter_cube::Metric| is_event(metric) || times.contains(&&*metric.name);
+        let used = (0..anchor.metrics.len()).filter(|&metric| is_used(&anchor.metrics[metric]));
+        Self { sums: used.map(|metric| (metric, vec![0.0; anchor.locations.len()])).collect() }
+    }
+
+    pub fn uses(&self, metric: usize) -> bool {
+        self.sums.contains_key(&metric)
+    }
+
+    pub fn add(&mut self, metric: usize, row: &Row) {
+        self.sums.get_mut(&metric).into_iter().flatten().zip(row.reals()).for_each(|(sum, value)| *sum += value);
+    }
+
+    pub fn finish(&self, anchor: &Anchor) -> Option<Counters> {
+        let of_peers = |metric: usize| {
+            let values = self.sums[&metric].iter().zip(&anchor.locations);
+            values.filter(|(_, thread)| !thread.name.starts_with(HELPER_THREAD)).map(|(&value, _)| value).collect()
+        };
+        let named = |name| -> Option<Vec<f64>> { anchor.metric(name).map(of_peers) };
+        let events = self.sums.keys().filter(|&&metric| is_event(&anchor.metrics[metric]));
+        let events = events.map(|&metric| (anchor.metrics[metric].name.clone(), total(&of_peers(metric)) as u64));
+        let useful = named("comp")?;
+        let covered = named(counter::COVERED_TIME).unwrap_or_else(|| useful.clone());
+        let counts = Counters { events: events.collect(), ..Counters::default() };
+        if counts.events.is_empty() || total(&covered) == 0.0 {
+            return None;
+        }
+        let per = |part: Option<f64>, whole: Option<f64>| ratio(part?, whole?);
+        let (seconds, cycles) = (Some(total(&covered)), counts.event(counter::CYCLES));
+        let arithmetic = |weight: fn(u32) -> u32| -> Option<f64> {
+            counter::ARITHMETIC.iter().map(|&(name, width)| Some(counts.event(name)? * f64::from(weight(width)))).sum()
+        };
+        let is_comparable = useful.iter().zip(&covered).all(|(useful, &covered)| covered >= LEAST_COVERAGE * useful);
+        let instructions = named(counter::INSTRUCTIONS).filter(|_| is_comparable);
+        Some(Counters {
+            coverage: ratio(total(&covered), total(&useful)).map(|share| share.min(1.0)),
+            estimated: per(named(counter::ESTIMATED_TIME).map(|times| total(&times)), Some(total(&useful))),
+            frequency: per(cycles, seconds),
+            stall_share: per(counts.event(counter::STALLS), cycles),
+            memory_stall_share: per(counts.event(counter::MEMORY_STALLS), cycles),
+            instruction_balance: instructions
+                .and_then(|counts| ratio(total(&counts), max(counts.iter().copied()) * counts.len() as f64)),
+            flops_per_second: per(arithmetic(|width| width).or(counts.event(counter::FLOPS)), seconds),
+            memory_bytes_per_second: per(counts.event(counter::CACHE_MISSES).map(|lines| lines * CACHE_LINE), seconds),
+            vector_share: per(arithmetic(|width| (width > 1).into()), arithmetic(|_| 1)),
+            arithmetic_share: per(arithmetic(|_| 1), counts.event(counter::INSTRUCTIONS)),
+            ..counts
+        })
+    }
+}

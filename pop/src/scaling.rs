@@ -1,0 +1,1 @@
+//! POP's metrics over a series of runs.
