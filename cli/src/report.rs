@@ -1,13 +1,12 @@
 //! `popmeter report`.
 
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use popmeter_cube::Error as CubeError;
 use popmeter_pop::convention::PROFILE_FILE;
-use popmeter_pop::{Error, Model, Selection};
+use popmeter_pop::{Error, Model, Profile, Selection};
 
 use crate::Failure;
 
@@ -41,15 +40,15 @@ fn model_parser() -> impl TypedValueParser<Value = Model> {
 }
 
 pub fn report(Arguments { json, focus, model, whole, waits, pairs, path }: Arguments) -> Result<String, Failure> {
-    let file = if path.is_dir() { path.join(PROFILE_FILE) } else { path.clone() };
+    let file = Profile::locate(&path);
     let print = || {
-        let opened = File::open(&file).map_err(|error| Error::Cube(error.into()))?;
+        let profile = Profile::open(&file)?;
         if pairs {
-            return popmeter_pop::pairs(opened);
+            return profile.pairs();
         }
-        let report = popmeter_pop::report(opened, &Selection { focus, whole })?;
+        let report = profile.report(&Selection { focus, whole })?;
         let model = model.unwrap_or(report.usual_model());
-        Ok(match report.replay {
+        Ok(match report.wait_states {
             _ if json => report.json(),
             None if waits => return Err(Error::NoReplay),
             _ if waits => format!("{}  From {file:?}\n", report.text_on_waits(model, true)),

@@ -1,7 +1,7 @@
 //! Notes that follow from the figures of a report.
 
 use crate::units::{count, percent, seconds};
-use crate::{Counters, MeasurementCost, Replay, Report};
+use crate::{Counters, IdealMethod, MeasurementCost, Replay, Report};
 
 /// What the figures of this particular report leave out or bend.
 pub fn caveats(report: &Report) -> Vec<String> {
@@ -26,7 +26,18 @@ pub fn caveats(report: &Report) -> Vec<String> {
             count(empty_polls, "poll")
         ));
     }
-    if !report.focus.is_empty() {
+    if let Some(tool) = &report.measured_by {
+        let window = if report.whole { "" } else { " MPI_Init and MPI_Finalize are left out; --whole includes them." };
+        notes.push(format!("Measured by {tool}.{}", if report.time.mpi > 0.0 { window } else { "" }));
+    }
+    if report.ideal_method == Some(IdealMethod::CubeFormula) {
+        notes.push(
+            "Serialisation and Transfer are by Cube's formula, not by a replay: all MPI time that is neither waiting \
+             nor file I/O counts as transfer."
+                .to_owned(),
+        );
+    }
+    if !report.focus.is_empty() && report.measured_by.is_none() {
         notes.push(match report.measurement.samples {
             Some(samples) => format!(
                 "The focus holds {}. Other computation is in it only if the calls before and after that are.",
@@ -46,13 +57,13 @@ pub fn caveats(report: &Report) -> Vec<String> {
     }
     let mut missing = Vec::new();
     match report.replay {
-        None => missing.push("wait states, Serialisation, Transfer"),
+        None if report.wait_states.is_none() => missing.push("wait states, Serialisation, Transfer"),
         Some(Replay { coverage, serialisation: Some(serialisation), transfer: Some(transfer), .. })
             if coverage < 1.0 =>
         {
             notes.push(format!("In the part that was replayed, MPI's Serialisation is {serialisation:.3} and its Transfer {transfer:.3}."));
         }
-        Some(_) => {}
+        _ => {}
     }
     missing.extend(report.time.io.is_none().then_some("file I/O outside MPI, which counts as useful"));
     notes.extend((!missing.is_empty()).then(|| format!("Not measured: {}.", missing.join(", and "))));

@@ -1,5 +1,10 @@
 //! What popmeter's profiles hold beyond Cube's own conventions. Released profiles depend on these names.
 
+/// Whether popmeter has measured the profile.
+pub fn is_own(anchor: &popmeter_cube::Anchor) -> bool {
+    anchor.attributes.contains_key(attribute::FORMAT)
+}
+
 pub const PROFILE_FILE: &str = "profile.cubex";
 pub const SUMMARY_FILE: &str = "summary.json";
 
@@ -19,6 +24,11 @@ pub const EMPTY_POLLS_METRIC: &str = "popmeter_empty_polls";
 pub const TASK_MANAGEMENT_METRIC: &str = "popmeter_omp_task_management";
 /// On each outermost parallel region and master: the sum over executions of the most that any thread computed.
 pub const LONGEST_COMPUTATION_METRIC: &str = "popmeter_omp_longest_computation";
+
+/// In other tools' profiles: the time of kernels on accelerators, and of the runtimes that popmeter does not measure.
+pub const GPU_COMPUTATION_METRIC: &str = "popmeter_gpu_computation";
+pub const OTHER_RUNTIME_METRICS: [&str; 6] =
+    ["pthread_time", "shmem_time", "cuda_time", "hip_time", "opencl_time", "openacc_time"];
 
 pub const SAMPLES_METRIC: &str = "popmeter_samples";
 pub const WAITS_METRIC: &str = "popmeter_waits";

@@ -28,20 +28,32 @@ pub(crate) fn subtrees(anchor: &Anchor, matches: impl Fn(&Region) -> bool) -> Ve
 }
 
 pub fn is_parallel(region: &Region) -> bool {
-    region.role == "parallel"
+    region.role == "parallel" || region.name.starts_with("!$omp parallel @")
+}
+
+/// For each cnode, the first that follows its subtree.
+pub(crate) fn subtree_ends(anchor: &Anchor) -> Vec<usize> {
+    let mut ends: Vec<_> = (1..=anchor.cnodes.len()).collect();
+    for (index, cnode) in anchor.cnodes.iter().enumerate().rev() {
+        cnode.parent.inspect(|&parent| ends[parent] = ends[parent].max(ends[index]));
+    }
+    ends
 }
 
 /// For each cnode, whether it is a parallel region or lies in one.
 pub fn inside_regions(anchor: &Anchor) -> Vec<bool> {
-    subtrees(anchor, is_parallel)
+    // Score-P keeps the bodies of tasks under a region of their own.
+    subtrees(anchor, |region| is_parallel(region) || (region.name == "TASKS" && region.role == "artificial"))
 }
 
 impl Selection {
     /// For each cnode, whether it counts.
     pub(crate) fn mask(&self, anchor: &Anchor) -> Result<Vec<bool>, Error> {
-        let is_start_up = |region: &Region| {
-            [convention::START_UP, convention::MEASUREMENT_OFF].contains(&&*region.name)
-                && region.paradigm == convention::ARTIFICIAL_PARADIGM
+        let is_own = convention::is_own(anchor);
+        let is_start_up = |region: &Region| match &*region.name {
+            convention::START_UP | convention::MEASUREMENT_OFF => region.paradigm == convention::ARTIFICIAL_PARADIGM,
+            "MPI_Init" | "MPI_Init_thread" | "MPI_Finalize" => !is_own,
+            _ => false,
         };
         let window: Vec<bool> = subtrees(anchor, is_start_up).iter().map(|start_up| self.whole || !start_up).collect();
         if self.focus.is_empty() {
@@ -69,7 +81,8 @@ fn nearest(anchor: &Anchor, name: &str) -> Vec<String> {
         let like = |text: &str| strsim::normalized_damerau_levenshtein(&text.to_lowercase(), &name.to_lowercase());
         like(candidate).max(like(unscoped))
     };
-    let mut names: Vec<_> = anchor.regions.iter().map(|region| (likeness(&region.name), &region.name)).collect();
+    let called = anchor.cnodes.iter().map(|cnode| &anchor.regions[cnode.region]);
+    let mut names: Vec<_> = called.map(|region| (likeness(&region.name), &region.name)).collect();
     names.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
     names.dedup();
     names.iter().take(3).map(|(_, name)| format!("{name:?}")).collect()

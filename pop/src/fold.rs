@@ -14,8 +14,8 @@ use crate::slices::SliceFold;
 use crate::units::percent;
 use crate::waits::{WaitFold, largest};
 use crate::{
-    CallPath, Counters, Error, Helpers, IdealRuntime, MeasurementCost, RegionLoss, Replay, ReplayRecord, Report,
-    Selection, TimeSplit,
+    CallPath, Counters, Error, Helpers, IdealMethod, IdealRuntime, MeasurementCost, RegionLoss, Replay, ReplayRecord,
+    Report, Selection, TimeSplit,
 };
 
 pub(crate) const LISTED_CALL_PATHS: usize = 10;
@@ -40,9 +40,10 @@ enum Input {
     IdealOutsideRegions,
     MpiIo,
     Io,
+    OtherRuntimes,
 }
 
-const INPUTS: [&str; 15] = [
+const INPUTS: [&str; 16] = [
     "time",
     "comp",
     "mpi",
@@ -58,7 +59,13 @@ const INPUTS: [&str; 15] = [
     convention::IDEAL_METRICS[2],
     "mpi_io",
     convention::io::TIME,
+    convention::OTHER_RUNTIME_METRICS[0],
 ];
+
+fn input(name: &str) -> Option<usize> {
+    let is_other_runtime = convention::OTHER_RUNTIME_METRICS.contains(&name);
+    INPUTS.iter().position(|&input| input == name).or(is_other_runtime.then_some(Input::OtherRuntimes as usize))
+}
 
 struct Totals {
     by_location: Vec<f64>,
@@ -69,7 +76,7 @@ struct Totals {
 
 pub struct Fold {
     selection: Selection,
-    mask: Vec<bool>,
+    pub(crate) mask: Vec<bool>,
     in_region: Vec<bool>,
     is_helper: Vec<bool>,
     /// By metric, its place in `totals`.
@@ -84,11 +91,10 @@ pub struct Fold {
 }
 
 impl Fold {
+    /// The locations must be CPU threads, process by process and with each master first.
     pub fn new(anchor: &Anchor, selection: &Selection) -> Result<Self, Error> {
-        if !anchor.attributes.contains_key(attribute::FORMAT) {
-            let creator = anchor.attributes.get("Creator").map_or("another tool", String::as_str);
-            return Err(Error::OtherTool(creator.escape_debug().to_string()));
-        }
+        anchor.metric("time").ok_or(Error::NoTime)?;
+        anchor.locations.first().ok_or(Error::NoThreads)?;
         let (by_location, by_cnode) = (|| vec![0.0; anchor.locations.len()], || vec![0.0; anchor.cnodes.len()]);
         let totals = |_| Totals {
             by_location: by_location(),
@@ -105,7 +111,7 @@ impl Fold {
                 .iter()
                 .map(|thread| thread.name.starts_with(convention::HELPER_THREAD))
                 .collect(),
-            inputs: anchor.metrics.iter().map(|metric| INPUTS.iter().position(|&name| name == metric.name)).collect(),
+            inputs: anchor.metrics.iter().map(|metric| input(&metric.name)).collect(),
             totals: INPUTS.map(totals),
             waits: WaitFold::new(anchor),
             hot_spots: HotSpotFold::new(anchor),
@@ -172,6 +178,9 @@ impl Fold {
         let is_cut = |(cnode, region): (usize, &Option<usize>)| {
             self.mask[cnode] && region.is_some_and(|region| !self.mask[region])
         };
+        if anchor.metric(convention::LONGEST_COMPUTATION_METRIC).is_none() && self.in_region.contains(&true) {
+            return Some("the profile does not tell the executions of a parallel region apart");
+        }
         let is_unknown = anchor.attributes.contains_key(attribute::LONGEST_UNKNOWN);
         let cut =
             self.outermost_regions(anchor).iter().enumerate().any(is_cut).then_some("the focus cuts a parallel region");
@@ -216,6 +225,14 @@ impl Fold {
 
     /// Also gives why there is none, if the profile would have one.
     fn ideal_runtime(&self, anchor: &Anchor, peers: &[usize], runtime: f64) -> (IdealRuntime, Option<String>) {
+        let by_formula = |&location: &usize| {
+            let kept = [Input::Useful, Input::OpenMp, Input::Io, Input::MpiIo, Input::OtherRuntimes];
+            total(&kept.map(|input| self.of(input).by_location[location])) + self.waits.known_to_cube[location]
+        };
+        let cube_formula = self.waits.has_waits().then(|| max(peers.iter().map(by_formula)));
+        if !convention::is_own(anchor) {
+            return (IdealRuntime { cube_formula, ..IdealRuntime::default() }, None);
+        }
         let masters: Vec<_> = peers.iter().copied().filter(|&location| anchor.locations[location].rank == 0).collect();
         let (all_mpi, of_masters) = (total(&self.of(Input::Mpi).by_location), total(&self.at(Input::Mpi, &masters)));
         if let Some(share) =
@@ -233,19 +250,11 @@ impl Fold {
         // In the whole run, only the skew at the start can make an ideal network seem slower.
         let limit = if self.is_whole_run(anchor) { runtime } else { f64::INFINITY };
         let of = |input| Some(max(self.at(input, &masters)).min(limit));
-        let by_formula = |&location: &usize| {
-            let at = |input| self.of(input).by_location[location];
-            at(Input::Useful)
-                + at(Input::OpenMp)
-                + at(Input::Io)
-                + at(Input::MpiIo)
-                + self.waits.known_to_cube[location]
-        };
         let ideal = IdealRuntime {
             replay: of(Input::Ideal),
             outside_regions: of(Input::IdealOutsideRegions),
             all_eager: of(Input::IdealEager),
-            cube_formula: Some(max(peers.iter().map(by_formula))),
+            cube_formula,
         };
         let is_slower =
             [ideal.replay, ideal.outside_regions].into_iter().flatten().any(|ideal| ideal > 1.001 * runtime);
@@ -264,10 +273,19 @@ impl Fold {
         let sum = |input, locations| total(&self.at(input, locations));
         let complete = !anchor.attributes.contains_key(attribute::INCOMPLETE);
         let has_all_threads = !anchor.attributes.contains_key(attribute::UNMEASURED_THREADS);
-        let runtime = max(self.at(Input::Time, &peers));
+        // Idleness is derived, and in other tools' profiles can lift a worker's time above its master's.
+        let runtime =
+            max(peers.iter().map(|&at| self.of(Input::Time).by_location[at] - self.of(Input::Idle).by_location[at]));
         let ranks = self.ranks(anchor, &peers);
         let (ideal, about_ideal) = self.ideal_runtime(anchor, &peers, runtime);
-        let job = complete.then_some(Job { ranks: &ranks, runtime, ideal });
+        let (ideal_method, used) = match ideal {
+            IdealRuntime { replay: Some(_), .. } => (Some(IdealMethod::Replay), ideal),
+            IdealRuntime { cube_formula: formula, .. } => (
+                formula.map(|_| IdealMethod::CubeFormula),
+                IdealRuntime { replay: formula, outside_regions: formula, ..ideal },
+            ),
+        };
+        let job = complete.then_some(Job { ranks: &ranks, runtime, ideal: used });
         let replay = record.as_ref().map(|record| record.replay).map(|replay| {
             if about_ideal.is_some() && ideal.replay.is_none() {
                 Replay { serialisation: None, transfer: None, ..replay }
@@ -287,6 +305,14 @@ impl Fold {
             warnings: stored(attribute::WARNING).chain(crowding.flatten()).collect(),
             format: 1,
             complete,
+            measured_by: (!convention::is_own(anchor))
+                .then(|| anchor.attributes.get("Creator").map_or("another tool", String::as_str).to_owned()),
+            other_runtimes: self
+                .inputs
+                .contains(&Some(Input::OtherRuntimes as usize))
+                .then(|| sum(Input::OtherRuntimes, &peers)),
+            gpu: None,
+            ideal_method,
             program: anchor.region_of(0).name.clone(),
             ranks: anchor.groups.len(),
             locations: peers.len(),
@@ -364,9 +390,11 @@ impl Fold {
     }
 }
 
-/// The path to a cnode, without the root.
+/// The path to a cnode, without a root that stands for the whole program.
 pub(crate) fn names(anchor: &Anchor, cnode: usize) -> Vec<String> {
-    anchor.path(cnode)[1..].iter().map(|&cnode| anchor.region_of(cnode).name.clone()).collect()
+    let path = anchor.path(cnode);
+    let is_program = path.len() > 1 && anchor.region_of(path[0]).role == "artificial";
+    path[usize::from(is_program)..].iter().map(|&cnode| anchor.region_of(cnode).name.clone()).collect()
 }
 
 /// Unlike `sum`, this gives 0 for no values, not -0.

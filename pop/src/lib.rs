@@ -16,10 +16,13 @@ mod hybrid;
 mod io;
 mod machine;
 mod model;
+mod profile;
+mod reading;
 mod report;
 pub mod scaling;
 mod slices;
 mod text;
+mod threads;
 pub mod units;
 mod wait_text;
 mod waits;
@@ -33,7 +36,8 @@ pub use hybrid::{Additive, CubeModel, Multiplicative};
 pub use io::{Io, IoCallPath, Transfers};
 pub use machine::Machine;
 pub use model::Model;
-pub use report::{CallPath, Helpers, IdealRuntime, MeasurementCost, RegionLoss, Report, TimeSplit};
+pub use profile::Profile;
+pub use report::{CallPath, Gpu, Helpers, IdealMethod, IdealRuntime, MeasurementCost, RegionLoss, Report, TimeSplit};
 pub use slices::Slice;
 pub use waits::{Cause, CriticalStep, Instance, RankCost, Replay, ReplayRecord, WaitState};
 
@@ -42,8 +46,10 @@ pub use waits::{Cause, CriticalStep, Instance, RankCost, Replay, ReplayRecord, W
 pub enum Error {
     #[error(transparent)]
     Cube(#[from] popmeter_cube::Error),
-    #[error("it was written by {0}, and this version reports only on popmeter's own profiles")]
-    OtherTool(String),
+    #[error("it has no metric named \"time\", so there is nothing to compute efficiencies from")]
+    NoTime,
+    #[error("none of its locations is a CPU thread")]
+    NoThreads,
     #[error("its run was not replayed; measure again with POPMETER_REPLAY=on")]
     NoReplay,
     #[error("no call path in it is named {name:?}; the nearest names are {}", nearest.join(", "))]
@@ -52,22 +58,10 @@ pub enum Error {
 
 /// The report on a `.cubex` file.
 pub fn report(file: impl std::io::Read + std::io::Seek, selection: &Selection) -> Result<Report, Error> {
-    let (anchor, mut reader) = popmeter_cube::Reader::open(file)?;
-    let mut fold = Fold::new(&anchor, selection)?;
-    for metric in 0..anchor.metrics.len() {
-        if fold.uses(metric) {
-            reader.rows(&anchor, metric, |cnode, row| fold.add(metric, cnode, row))?;
-        }
-    }
-    fold.slices.read(&reader.member(convention::SLICES_MEMBER)?.unwrap_or_default())?;
-    let record = reader.member(convention::REPLAY_MEMBER)?.map(|json| serde_json::from_slice(&json)).transpose();
-    let damaged = |error| popmeter_cube::Error::Damaged(format!("{}: {error}", convention::REPLAY_MEMBER));
-    Ok(fold.finish(&anchor, record.map_err(damaged)?))
+    Profile::read(file)?.report(selection)
 }
 
 /// Who has talked to whom, as CSV.
 pub fn pairs(file: impl std::io::Read + std::io::Seek) -> Result<String, Error> {
-    let bytes = popmeter_cube::Reader::open(file)?.1.member(convention::PAIRS_MEMBER)?.ok_or(Error::NoReplay)?;
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(text.lines().filter(|line| !line.is_empty()).map(|line| popmeter_cube::storable(line) + "\n").collect())
+    Profile::read(file)?.pairs()
 }

@@ -1,6 +1,6 @@
 //! The efficiency trees as they are shown.
 
-use crate::Report;
+use crate::{IdealMethod, Report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Model {
@@ -39,21 +39,25 @@ impl Report {
     #[rustfmt::skip]
     pub(crate) fn lines(&self, model: Model) -> Vec<Line> {
         let Self { standard: s, multiplicative: m, additive: a, cube: c, .. } = self;
+        let (serialisation, transfer) = match self.ideal_method {
+            Some(IdealMethod::CubeFormula) => ("by Cube's formula: waiting", "by Cube's formula: the rest of MPI"),
+            _ => (SERIALISATION, TRANSFER),
+        };
         match model {
             Model::Standard => vec![
                 ("Parallel Efficiency", s.parallel, PARALLEL),
                 ("|- Load Balance", s.load_balance, "mean computation against the busiest thread's"),
                 ("`- Communication Efficiency", s.communication, "the busiest thread's computation against the runtime"),
-                ("   |- Serialisation", s.serialisation, SERIALISATION),
-                ("   `- Transfer", s.transfer, TRANSFER),
+                ("   |- Serialisation", s.serialisation, serialisation),
+                ("   `- Transfer", s.transfer, transfer),
             ],
             Model::Multiplicative => vec![
                 ("Parallel Efficiency", m.parallel, PARALLEL),
                 ("|- MPI Parallel Efficiency", m.mpi_parallel, "the masters' share of time outside MPI"),
                 ("|  |- Load Balance", m.mpi_load_balance, "mean time outside MPI against the busiest rank's"),
                 ("|  `- Communication", m.mpi_communication, "the busiest rank's time outside MPI"),
-                ("|     |- Serialisation", m.mpi_serialisation, SERIALISATION),
-                ("|     `- Transfer", m.mpi_transfer, TRANSFER),
+                ("|     |- Serialisation", m.mpi_serialisation, serialisation),
+                ("|     `- Transfer", m.mpi_transfer, transfer),
                 ("`- OpenMP Parallel Efficiency", m.openmp_parallel, "what MPI leaves unexplained; may exceed 1"),
                 ("   |- Load Balance", m.openmp_load_balance, "imbalance between threads, serial code included"),
                 ("   `- Communication", m.openmp_communication, "the busiest thread's time in the runtime"),
@@ -63,8 +67,8 @@ impl Report {
                 ("|- Process Efficiency", a.process, "loss to MPI outside parallel regions"),
                 ("|  |- Load Balance", a.process_load_balance, "ranks have unequal work"),
                 ("|  `- Communication", a.process_communication, "even the busiest rank is in MPI"),
-                ("|     |- Serialisation", a.process_serialisation, SERIALISATION),
-                ("|     `- Transfer", a.process_transfer, TRANSFER),
+                ("|     |- Serialisation", a.process_serialisation, serialisation),
+                ("|     `- Transfer", a.process_transfer, transfer),
                 ("`- Thread Efficiency", a.thread, "loss within ranks"),
                 ("   |- Serial Region", a.serial_region, "workers idle while the master computes alone"),
                 ("   `- OpenMP Parallel", a.openmp_parallel, "loss inside parallel regions"),
@@ -76,8 +80,8 @@ impl Report {
                 ("|- Process Efficiency", c.process, "the share of time in computation or parallel regions"),
                 ("|  |- Load Balance", c.load_balance, "that time's mean against the busiest rank's"),
                 ("|  `- Communication", c.communication, "the busiest rank's against the runtime"),
-                ("|     |- Serialisation", c.serialisation, SERIALISATION),
-                ("|     `- Transfer", c.transfer, TRANSFER),
+                ("|     |- Serialisation", c.serialisation, serialisation),
+                ("|     `- Transfer", c.transfer, transfer),
                 ("`- Thread Efficiency", c.thread, "the share of that time which threads compute"),
                 ("   |- Amdahl", c.amdahl, "loss to serial code"),
                 ("   `- OpenMP Region", c.openmp_region, "loss inside parallel regions"),

@@ -11,6 +11,8 @@ use crate::{
 pub struct Report {
     pub format: u32,
     pub complete: bool,
+    /// The tool that has measured the run, if it was not popmeter.
+    pub measured_by: Option<String>,
     pub program: String,
     pub ranks: usize,
     /// The threads that the efficiencies and `time` cover.
@@ -19,6 +21,9 @@ pub struct Report {
     pub whole: bool,
     pub runtime: f64,
     pub time: TimeSplit,
+    /// Time in runtimes other than MPI and OpenMP, if another tool has measured any.
+    pub other_runtimes: Option<f64>,
+    pub gpu: Option<Gpu>,
     pub standard: Standard,
     pub multiplicative: Multiplicative,
     pub additive: Additive,
@@ -34,6 +39,8 @@ pub struct Report {
     /// The outermost parallel regions that lose most.
     pub parallel_regions: Vec<RegionLoss>,
     pub ideal_runtime: IdealRuntime,
+    /// Which of those Serialisation and Transfer rest on.
+    pub ideal_method: Option<IdealMethod>,
     /// Each list has the largest first.
     pub wait_states: Option<Vec<WaitState>>,
     pub causes: Option<Vec<Cause>>,
@@ -68,6 +75,21 @@ pub struct IdealRuntime {
     /// For comparing with other tools.
     pub all_eager: Option<f64>,
     pub cube_formula: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IdealMethod {
+    Replay,
+    CubeFormula,
+}
+
+/// Accelerators, which are left out of the efficiencies.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Gpu {
+    pub streams: usize,
+    /// The time of all kernels.
+    pub computation: f64,
 }
 
 /// Threads outside the masters' teams, which are left out of the efficiencies.

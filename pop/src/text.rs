@@ -9,7 +9,7 @@ use crate::convention::counter;
 use crate::efficiency::ratio;
 use crate::fitting::shortened;
 use crate::units::{count, grouped, percent, scaled, seconds};
-use crate::{Io, IoCallPath, Model, Report};
+use crate::{Gpu, Io, IoCallPath, Model, Report};
 
 pub(crate) const WIDTH: usize = 100;
 const SHOWN_CALL_PATHS: usize = 5;
@@ -148,7 +148,8 @@ impl Text<'_> {
             ("OpenMP", time.openmp.unwrap_or(0.0)),
             ("idle", time.idle.unwrap_or(0.0)),
             ("I/O", time.io.unwrap_or(0.0)),
-            ("popmeter", time.overhead),
+            ("other runtimes", self.report.other_runtimes.unwrap_or(0.0)),
+            (if self.report.measured_by.is_some() { "measuring" } else { "popmeter" }, time.overhead),
         ];
         // The first page of each log takes some microseconds, which is not worth the room.
         let least = [0.0, 0.0005 * self.report.locations as f64 * self.report.runtime];
@@ -159,6 +160,9 @@ impl Text<'_> {
         let parts: Vec<_> =
             shown.map(|(_, &(name, time))| format!("{name} {} ({})", seconds(time), self.share(time))).collect();
         writeln!(f, "  Time: {}", parts.join(", "))?;
+        if let Some(Gpu { streams, computation }) = self.report.gpu {
+            writeln!(f, "  GPU computation time: {} on {}", seconds(computation), count(streams as u64, "stream"))?;
+        }
         self.waiting(f)?;
         self.counters(f)?;
         self.io(f)?;

@@ -10,7 +10,7 @@ use crate::fold::{LISTED_CALL_PATHS, names, total};
 const LISTED_RANKS: usize = 3;
 
 /// No two of these overlap. Cube's advisor knows the first eight.
-const WAIT_STATES: [&str; 23] = [
+pub(crate) const WAIT_STATES: [&str; 23] = [
     "mpi_latesender",
     "mpi_latereceiver",
     "mpi_earlyreduce",
@@ -189,7 +189,7 @@ impl WaitFold {
     }
 
     pub fn has_waits(&self) -> bool {
-        self.has(Input::Wait(0))
+        (0..KNOWN_TO_CUBE).any(|state| self.has(Input::Wait(state)))
     }
 
     pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {

@@ -1,0 +1,58 @@
+//! Which locations of a profile a report covers.
+
+use std::borrow::Cow;
+
+use popmeter_cube::{Anchor, Location, Row};
+
+pub(crate) fn is_cpu_thread(anchor: &Anchor, location: &Location) -> bool {
+    location.kind.trim() == "thread" && anchor.groups[location.group].kind.trim() == "process"
+}
+
+pub(crate) fn is_accelerator(anchor: &Anchor, location: &Location) -> bool {
+    let kind = location.kind.trim();
+    kind == "gpu" || kind.starts_with("accelerator") || anchor.groups[location.group].kind.trim() == "accelerator"
+}
+
+/// A profile's CPU threads, process by process and with each master first, as a [`crate::Fold`] takes them.
+pub(crate) struct Threads<'a> {
+    /// With only these threads and their processes.
+    pub anchor: Cow<'a, Anchor>,
+    /// Their columns in the profile. `None` if that is all of them, in order.
+    columns: Option<Vec<usize>>,
+}
+
+impl<'a> Threads<'a> {
+    /// Those of the ranks that are `wanted`.
+    pub fn new(anchor: &'a Anchor, wanted: impl Fn(u32) -> bool) -> Self {
+        let is_taken = |thread: &Location| is_cpu_thread(anchor, thread) && wanted(anchor.groups[thread.group].rank);
+        let mut columns: Vec<_> = (0..anchor.locations.len()).filter(|&at| is_taken(&anchor.locations[at])).collect();
+        columns.sort_by_key(|&column| (anchor.locations[column].group, anchor.locations[column].rank));
+        if columns.iter().copied().eq(0..anchor.locations.len()) {
+            return Self { anchor: Cow::Borrowed(anchor), columns: None };
+        }
+        let (mut groups, mut locations) = (Vec::new(), Vec::new());
+        for process in columns.chunk_by(|&a, &b| anchor.locations[a].group == anchor.locations[b].group) {
+            let thread = |&column: &usize| Location { group: groups.len(), ..anchor.locations[column].clone() };
+            locations.extend(process.iter().map(thread));
+            groups.push(anchor.groups[anchor.locations[process[0]].group].clone());
+        }
+        let anchor = Anchor { groups, locations, topologies: Vec::new(), ..anchor.clone() };
+        Self { anchor: Cow::Owned(anchor), columns: Some(columns) }
+    }
+
+    /// These threads' part of what there is one of for each location of the profile.
+    pub fn pick<'v, T: Clone>(&self, values: &'v [T]) -> Cow<'v, [T]> {
+        match &self.columns {
+            None => Cow::Borrowed(values),
+            Some(columns) => columns.iter().map(|&column| values[column].clone()).collect(),
+        }
+    }
+
+    pub fn row<'r>(&self, row: &'r Row) -> Cow<'r, Row> {
+        match row {
+            _ if self.columns.is_none() => Cow::Borrowed(row),
+            Row::Real(values) => Cow::Owned(Row::Real(self.pick(values).into_owned())),
+            Row::Count(counts) => Cow::Owned(Row::Count(self.pick(counts).into_owned())),
+        }
+    }
+}

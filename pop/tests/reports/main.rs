@@ -1,0 +1,18 @@
+//! Reports on whole profiles: generated ones, and real ones of other tools.
+
+mod generated;
+mod other_tools;
+mod samples;
+
+/// Equal but for the last bits of floating point.
+#[track_caller]
+fn assert_same<const N: usize>(actual: [impl Into<Option<f64>>; N], expected: [f64; N]) {
+    assert_within(1e-12, actual, expected);
+}
+
+#[track_caller]
+fn assert_within<const N: usize>(tolerance: f64, actual: [impl Into<Option<f64>>; N], expected: [f64; N]) {
+    let actual = actual.map(Into::into);
+    let is_near = |(actual, expected): (&Option<f64>, f64)| actual.is_some_and(|it| (it - expected).abs() <= tolerance);
+    assert!(actual.iter().zip(expected).all(is_near), "{actual:?} is not {expected:?}");
+}

@@ -1,0 +1,73 @@
+//! What the real files of other tools do not show: accelerators, I/O and other runtimes.
+
+use popmeter_cube::{Group, Location};
+use popmeter_pop::{Gpu, Profile, Selection};
+
+use crate::assert_same;
+use crate::generated::Generated;
+
+#[test]
+fn accelerators_are_no_threads_and_their_kernels_are_gpu_computation() {
+    let mut run = Generated::foreign(&[1, 1]);
+    run.anchor.groups.push(Group { node: 0, name: "CUDA Context".into(), rank: 2, kind: "accelerator".into() });
+    run.anchor.locations.push(Location { group: 2, name: "CUDA[0:7]".into(), rank: 0, kind: "gpu".into() });
+    let run = run
+        .add("", "time", &[0.0, 0.0, 30.0])
+        .add("main", "time", &[6.0, 2.0, 0.0])
+        .add("main/cudaDeviceSynchronize|cuda|wrapper", "time", &[4.0, 8.0, 0.0])
+        .add("saxpy|cuda|function", "time", &[0.0, 0.0, 7.0])
+        .add("COMPUTE IDLE|cuda|artificial", "time", &[0.0, 0.0, 3.0]);
+    let report = run.open().report(&Selection::default()).unwrap();
+    assert_eq!((report.ranks, report.locations, report.gpu), (2, 2, Some(Gpu { streams: 1, computation: 7.0 })));
+    assert_same([Some(report.runtime), report.standard.parallel, report.other_runtimes], [10.0, 0.4, 12.0]);
+    assert!(report.text(report.usual_model(), false).to_string().contains("GPU computation time: 7.00 s on 1 stream"));
+}
+
+#[test]
+fn file_calls_are_no_computation_whether_the_file_is_raw_or_remapped() {
+    let (write, collective) = ("main/write|io|file io", "main/MPI_File_write_all");
+    let raw = Generated::foreign(&[1])
+        .add("main", "time", &[5.0])
+        .add(write, "time", &[3.0])
+        .add(write, "io_bytes_written", &[600.0])
+        .add(collective, "time", &[2.0])
+        .add(collective, "io_bytes_written", &[400.0]);
+    let mut remapped = Generated::foreign(&[1])
+        .add("main", "time execution comp", &[5.0])
+        .add(write, "time execution comp io_time", &[3.0])
+        .add(write, "io_bytes_written", &[600.0])
+        .add(collective, "time execution mpi", &[2.0])
+        .add(collective, "io_bytes_written", &[400.0]);
+    remapped.anchor.metrics[3].parent = remapped.anchor.metric("comp");
+    for run in [raw, remapped] {
+        let report = run.open().report(&Selection::default()).unwrap();
+        assert_same([Some(report.time.useful), report.time.io, report.io.efficiency], [5.0, 3.0, 0.5]);
+        assert_eq!((report.io.posix.unwrap().bytes_written, report.io.mpi.bytes_written), (600, 400));
+    }
+}
+
+#[test]
+fn workers_are_idle_outside_regions_and_outside_a_small_team() {
+    let profile = Generated::foreign(&[3])
+        .add("main", "time", &[2.0, 0.0, 0.0])
+        .add("main/!$omp parallel @a.c:1", "time", &[3.0, 1.0, 0.0])
+        .add("main/!$omp parallel @a.c:1", "omp_management", &[0.5, 0.0, 0.0])
+        .add("main/!$omp parallel @a.c:1/!$omp implicit barrier", "time", &[1.0, 3.0, 0.0])
+        .open();
+    let row = |name, cnode| -> Vec<_> {
+        profile.row(profile.anchor().metric(name).unwrap(), cnode).unwrap().unwrap().reals().collect()
+    };
+    assert_eq!([row("omp_idle_threads", 1), row("omp_limited_parallelism", 2)], [[0.0, 2.0, 2.0], [0.0, 0.0, 4.0]]);
+    let time = profile.report(&Selection::default()).unwrap().time;
+    assert_same([Some(time.useful), time.openmp, time.idle], [5.5, 4.5, 8.0]);
+}
+
+#[test]
+fn an_experiment_directory_gives_its_most_telling_profile() {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, time) in [("profile.cubex", 1.0), ("summary.cubex", 2.0), ("scout.cubex", 3.0), ("trace.cubex", 4.0)] {
+        std::fs::write(directory.path().join(name), Generated::foreign(&[1]).add("main", "time", &[time]).bytes())
+            .unwrap();
+        assert_eq!(Profile::open(directory.path()).unwrap().report(&Selection::default()).unwrap().runtime, time);
+    }
+}
