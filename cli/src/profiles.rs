@@ -1,10 +1,52 @@
 //! The commands that look into profiles and combine them.
 
-use crate::Failure;
+mod attributes;
+pub mod combine;
+mod input;
+mod members;
+mod output;
+
+use std::path::PathBuf;
+
+use crate::{Failure, print, say};
+
+const MEAN_EXAMPLES: &str = "\
+Examples:
+  popmeter mean popmeter_app_64x1_*        writes mean.cubex
+  popmeter mean -o 64.cubex run1 run2 run3 && popmeter report 64.cubex";
+
+const MERGE_EXAMPLES: &str = "\
+Examples:
+  popmeter merge with_cycles with_misses   writes merge.cubex, with the counters of both
+  popmeter merge -o all.cubex scorep_sum scorep_trace";
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Average the profiles of repeated runs into one
+    #[command(after_help = MEAN_EXAMPLES)]
+    Mean(Several),
+    /// Put the metrics of runs with different counters or settings into one profile
+    #[command(after_help = MERGE_EXAMPLES)]
+    Merge(Several),
+}
+
+#[derive(clap::Args)]
+pub struct Several {
+    #[command(flatten)]
+    output: output::Arguments,
+    /// Output directories, experiment directories or .cubex files
+    #[arg(required = true, value_name = "PROFILE")]
+    paths: Vec<PathBuf>,
+}
 
 pub fn execute(command: Command) -> Result<(), Failure> {
-    match command {}
+    match command {
+        Command::Mean(Several { output, paths }) => announce(&combine::mean(&paths, &output.file("mean")?)?),
+        Command::Merge(Several { output, paths }) => announce(&combine::merge(&paths, &output.file("merge")?)?),
+    }
+}
+
+fn announce(written: &combine::Written) -> Result<(), Failure> {
+    written.remarks.iter().for_each(|remark| say(remark));
+    print(&format!("{}\n", written.summary))
 }

@@ -112,11 +112,14 @@ fn describe_foreign(start: &[u8]) -> &'static str {
 
 pub fn read(file: &mut (impl Read + Seek), member: Member) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    bytes.try_reserve_exact(member.size as usize)?;
+    read_into(file, member, &mut bytes).map(|()| bytes)
+}
+
+pub fn read_into(file: &mut (impl Read + Seek), member: Member, bytes: &mut Vec<u8>) -> io::Result<()> {
+    bytes.try_reserve_exact((member.size as usize).saturating_sub(bytes.len()))?;
     bytes.resize(member.size as usize, 0);
     file.seek(SeekFrom::Start(member.offset))?;
-    file.read_exact(&mut bytes)?;
-    Ok(bytes)
+    file.read_exact(bytes)
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 //! defines the trees. Values travel one [`Row`] at a time, so neither [`Writer`] nor [`Reader`] holds a whole profile.
 #![forbid(unsafe_code)]
 
+pub mod algebra;
 mod anchor;
 mod anchor_reader;
 mod anchor_writer;

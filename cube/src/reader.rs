@@ -7,7 +7,7 @@ use flate2::read::{GzDecoder, ZlibDecoder};
 
 use crate::archive::{self, Member};
 use crate::row::ByteOrder;
-use crate::{ANCHOR_MEMBER, Anchor, DATA_MARKER, Error, INDEX_MARKER, Row, SPARSE_INDEX, Storage, ValueType};
+use crate::{ANCHOR_MEMBER, Anchor, DATA_MARKER, Error, INDEX_MARKER, Row, SPARSE_INDEX, Storage};
 use crate::{anchor_reader, damaged};
 
 const DENSE_INDEX: u8 = 3;
@@ -19,16 +19,31 @@ pub struct Reader<R> {
     file: R,
     members: HashMap<String, Member>,
     stems: Vec<String>,
+    /// For inclusive metrics: the children of each cnode, and the cnode of each row.
+    children: Vec<Vec<usize>>,
+    wide_order: Vec<usize>,
+    /// The bytes of the last row.
+    buffer: Vec<u8>,
 }
 
 /// Where the rows of one metric lie.
-struct Layout {
-    value_type: ValueType,
+pub(crate) struct Layout {
+    metric: usize,
     order: ByteOrder,
-    row_size: u64,
     compressed: bool,
-    /// By cnode.
-    rows: Vec<Option<Member>>,
+    /// In the order of their cnodes.
+    rows: Vec<(usize, Member)>,
+}
+
+impl Layout {
+    /// Those that have a row, in order.
+    pub fn cnodes(&self) -> impl Iterator<Item = usize> + '_ {
+        self.rows.iter().map(|&(cnode, _)| cnode)
+    }
+
+    fn place(&self, cnode: usize) -> Option<Member> {
+        self.rows.binary_search_by_key(&cnode, |&(cnode, _)| cnode).ok().map(|found| self.rows[found].1)
+    }
 }
 
 impl<R: Read + Seek> Reader<R> {
@@ -45,7 +60,10 @@ impl<R: Read + Seek> Reader<R> {
             xml = inflate(GzDecoder::new(&xml[..]), anchor.size.saturating_mul(LARGEST_EXPANSION))?;
         }
         let (anchor, stems) = anchor_reader::parse(&String::from_utf8_lossy(&xml))?;
-        Ok((anchor, Self { file, members, stems }))
+        let has_inclusive = anchor.metrics.iter().any(|metric| metric.storage == Storage::Inclusive);
+        let children = if has_inclusive { anchor.children() } else { Vec::new() };
+        let wide_order = wide_order(&anchor, &children);
+        Ok((anchor, Self { file, members, stems, children, wide_order, buffer: Vec::new() }))
     }
 
     /// The content of an extra member, if the file has it.
@@ -56,34 +74,43 @@ impl<R: Read + Seek> Reader<R> {
     /// Calls `visit` with each cnode that has values for `metric`, in order. The values are the cnode's own, without
     /// its descendants', however they are stored.
     pub fn rows(&mut self, anchor: &Anchor, metric: usize, mut visit: impl FnMut(usize, &Row)) -> Result<(), Error> {
-        let storage = anchor.metrics[metric].storage;
-        let children = if storage == Storage::Inclusive { anchor.children() } else { Vec::new() };
-        let Some(layout) = self.layout(anchor, metric, &children)? else { return Ok(()) };
-        for cnode in 0..anchor.cnodes.len() {
-            let Some(mut row) = self.row(&layout, cnode)? else { continue };
-            for &child in children.get(cnode).into_iter().flatten() {
-                if let Some(below) = self.row(&layout, child)? {
-                    row.subtract(&below);
-                }
+        let Some(layout) = self.layout(anchor, metric)? else { return Ok(()) };
+        for cnode in layout.cnodes() {
+            if let Some(row) = self.own_row(anchor, &layout, cnode)? {
+                visit(cnode, &row);
             }
-            visit(cnode, &row);
         }
         Ok(())
     }
 
-    fn row(&mut self, layout: &Layout, cnode: usize) -> Result<Option<Row>, Error> {
-        let Some(place) = layout.rows[cnode] else { return Ok(None) };
-        let mut bytes = archive::read(&mut self.file, place)?;
+    /// A cnode's values without its descendants'.
+    pub(crate) fn own_row(&mut self, anchor: &Anchor, layout: &Layout, cnode: usize) -> Result<Option<Row>, Error> {
+        let Some(mut row) = self.stored_row(anchor, layout, cnode)? else { return Ok(None) };
+        if anchor.metrics[layout.metric].storage == Storage::Inclusive {
+            for child in 0..self.children[cnode].len() {
+                if let Some(below) = self.stored_row(anchor, layout, self.children[cnode][child])? {
+                    row.subtract(&below);
+                }
+            }
+        }
+        Ok(Some(row))
+    }
+
+    fn stored_row(&mut self, anchor: &Anchor, layout: &Layout, cnode: usize) -> Result<Option<Row>, Error> {
+        let Some(place) = layout.place(cnode) else { return Ok(None) };
+        let value_type = anchor.metrics[layout.metric].value_type;
+        archive::read_into(&mut self.file, place, &mut self.buffer)?;
         if layout.compressed {
-            bytes = inflate(ZlibDecoder::new(&bytes[..]), layout.row_size)?;
-            if bytes.len() as u64 != layout.row_size {
+            let row_size = (value_type.width() * anchor.locations.len()) as u64;
+            self.buffer = inflate(ZlibDecoder::new(&self.buffer[..]), row_size)?;
+            if self.buffer.len() as u64 != row_size {
                 return Err(damaged("a compressed row is too short"));
             }
         }
-        Ok(Some(layout.value_type.decode(&bytes, layout.order)))
+        Ok(Some(value_type.decode(&self.buffer, layout.order)))
     }
 
-    fn layout(&mut self, anchor: &Anchor, metric: usize, children: &[Vec<usize>]) -> Result<Option<Layout>, Error> {
+    pub(crate) fn layout(&mut self, anchor: &Anchor, metric: usize) -> Result<Option<Layout>, Error> {
         let (stem, definition) = (&self.stems[metric], &anchor.metrics[metric]);
         let fault = |what: &str| damaged(format!("metric {:?} {what}", definition.name));
         let member = |suffix| self.members.get(&format!("{stem}.{suffix}")).copied();
@@ -103,15 +130,13 @@ impl<R: Read + Seek> Reader<R> {
         };
         let places = places.ok_or_else(|| fault("has data that does not fit its index"))?;
 
-        let cnode_at = match definition.storage {
-            Storage::Inclusive => wide_order(anchor, children),
-            _ => (0..anchor.cnodes.len()).collect(),
+        let cnode_at = |position: usize| match definition.storage {
+            Storage::Inclusive => self.wide_order[position],
+            _ => position,
         };
-        let mut rows = vec![None; anchor.cnodes.len()];
-        for (position, place) in positions.into_iter().zip(places) {
-            rows[cnode_at[position]] = (place.size > 0).then_some(place);
-        }
-        Ok(Some(Layout { value_type: definition.value_type, order, row_size, compressed, rows }))
+        let mut rows: Vec<_> = positions.into_iter().map(cnode_at).zip(places).filter(|row| row.1.size > 0).collect();
+        rows.sort_unstable_by_key(|&(cnode, _)| cnode);
+        Ok(Some(Layout { metric, order, compressed, rows }))
     }
 }
 
@@ -170,9 +195,9 @@ fn compressed_places(
 /// The row order of inclusive metrics: all children of a node, then each child's descendants in the same way.
 fn wide_order(anchor: &Anchor, children: &[Vec<usize>]) -> Vec<usize> {
     let mut order = Vec::with_capacity(children.len());
-    for (index, cnode) in anchor.cnodes.iter().enumerate() {
+    for (index, (cnode, children)) in anchor.cnodes.iter().zip(children).enumerate() {
         order.extend(cnode.parent.is_none().then_some(index));
-        order.extend(&children[index]);
+        order.extend(children);
     }
     order
 }

@@ -69,6 +69,20 @@ impl ValueType {
         })
     }
 
+    /// Whether values add up over call paths and locations.
+    pub fn is_additive(self) -> bool {
+        !matches!(self, Self::MinDouble | Self::MaxDouble)
+    }
+
+    /// Two values as one: their sum, or their extreme, in which zero stands for no value.
+    pub fn combine(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::MinDouble if a != 0.0 && b != 0.0 => a.min(b),
+            Self::MaxDouble if a != 0.0 && b != 0.0 => a.max(b),
+            _ => a + b,
+        }
+    }
+
     /// The name of the type that rows read from this one are written as.
     pub(crate) fn written_name(self) -> &'static str {
         match self {

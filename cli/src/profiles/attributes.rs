@@ -1,0 +1,130 @@
+//! The attributes of a new profile: those of its inputs that stay true, and notes on how it was made.
+
+use std::collections::{BTreeMap, HashMap};
+
+use popmeter_cube::algebra::{OPERATION_ATTRIBUTE, Operation, Plan, is_difference};
+use popmeter_cube::{Anchor, storable};
+use popmeter_pop::convention::{SLICES_MEMBER, attribute, counter};
+
+use super::input::Inputs;
+use super::members::{Members, is_whole_run, timed_inputs};
+
+pub fn carried(
+    inputs: &Inputs,
+    plan: &Plan,
+    what: &str,
+    remarks: &[String],
+    members: &Members,
+) -> BTreeMap<String, String> {
+    let anchors = inputs.anchors();
+    let timed = &anchors[timed_inputs(inputs, plan)];
+    let mut attributes = agreed(timed);
+    attributes.entry("Creator".into()).or_insert(concat!("popmeter ", env!("CARGO_PKG_VERSION")).into());
+    let mut notes = vec![format!("This is {what}.")];
+    if !is_difference(&plan.anchor) {
+        let own = flags(&anchors, timed, plan).chain(numbers(timed, plan, members));
+        attributes.extend(own.map(|(key, value)| (key.to_owned(), value)));
+        notes.extend(consequences(&anchors, plan).map(str::to_owned));
+        notes.extend(remarks.iter().cloned().chain(texts(inputs, plan, attribute::NOTE)));
+        attributes.extend(numbered(attribute::WARNING, texts(inputs, plan, attribute::WARNING)));
+    }
+    attributes.extend(numbered(attribute::NOTE, notes));
+    attributes
+}
+
+/// Those of other tools, where all have the same.
+fn agreed(anchors: &[&Anchor]) -> BTreeMap<String, String> {
+    let holds = |(key, value): &(&String, &String)| {
+        !key.starts_with("popmeter.")
+            && *key != OPERATION_ATTRIBUTE
+            && anchors.iter().all(|anchor| anchor.attributes.get(*key) == Some(value))
+    };
+    anchors[0].attributes.iter().filter(holds).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+fn lacks_locations(anchors: &[&Anchor], plan: &Plan) -> bool {
+    anchors.iter().any(|anchor| anchor.locations.len() < plan.anchor.locations.len())
+}
+
+fn inputs_of(plan: &Plan, metric: &str) -> Option<Vec<usize>> {
+    plan.anchor.metric(metric).map(|metric| plan.operands_of(metric).collect())
+}
+
+/// Whether the cut has taken some of a parallel region's time away, and left some.
+fn splits_a_region(anchor: &Anchor, plan: &Plan) -> bool {
+    let (inside, places) = (popmeter_pop::inside_regions(anchor), plan.cnodes_of(0));
+    let differs = |cnode: usize, parent: usize| inside[parent] && places[cnode].is_some() != places[parent].is_some();
+    anchor.cnodes.iter().enumerate().any(|(index, cnode)| cnode.parent.is_some_and(|parent| differs(index, parent)))
+}
+
+fn flags(anchors: &[&Anchor], timed: &[&Anchor], plan: &Plan) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    let any = |anchors: &[&Anchor], key| anchors.iter().any(|anchor| anchor.attributes.contains_key(key));
+    let [instructions, cycles] = [counter::INSTRUCTIONS, counter::CYCLES].map(|name| inputs_of(plan, name));
+    // Samples place counts differently in each run, so a function has no ratio of two runs' counts.
+    let are_counted_apart = instructions.zip(cycles).is_some_and(|(instructions, cycles)| instructions != cycles);
+    let flags = [
+        (attribute::INCOMPLETE, any(timed, attribute::INCOMPLETE) || lacks_locations(anchors, plan)),
+        (attribute::UNMEASURED_THREADS, any(timed, attribute::UNMEASURED_THREADS)),
+        (attribute::LONGEST_UNKNOWN, any(timed, attribute::LONGEST_UNKNOWN) || splits_a_region(anchors[0], plan)),
+        (attribute::COUNTS_BY_TIME, any(anchors, attribute::COUNTS_BY_TIME) || are_counted_apart),
+    ];
+    flags.into_iter().filter(|&(_, is_set)| is_set).map(|(key, _)| (key, "true".to_owned()))
+}
+
+/// Each is the mean over the runs, if all have it.
+fn numbers(timed: &[&Anchor], plan: &Plan, members: &Members) -> Vec<(&'static str, String)> {
+    let mut keys = vec![attribute::FORMAT, attribute::NANOS_PER_CALL, attribute::REDUCTION_SECONDS];
+    keys.extend(is_whole_run(plan).then_some(attribute::SAMPLING_SECONDS));
+    keys.extend(members.contains_key(SLICES_MEMBER).then_some(attribute::SLICE_NANOS));
+    let mean = |key| {
+        let values = timed.iter().map(|anchor| anchor.attributes.get(key)?.parse::<f64>().ok());
+        Some((key, (values.sum::<Option<f64>>()? / timed.len() as f64).to_string()))
+    };
+    keys.into_iter().filter_map(mean).collect()
+}
+
+fn consequences(anchors: &[&Anchor], plan: &Plan) -> impl Iterator<Item = &'static str> + use<> {
+    let of_time = inputs_of(plan, "time");
+    let is_apart = |metric: usize| {
+        let definition = &plan.anchor.metrics[metric];
+        let is_counter =
+            definition.description.starts_with(counter::DESCRIPTION) || definition.name.starts_with("PAPI_");
+        is_counter && Some(plan.operands_of(metric).collect()) != of_time
+    };
+    let is_mean = plan.operation() == Operation::Mean && anchors.len() > 1;
+    let consequences = [
+        (
+            is_mean,
+            "Its efficiencies are those of the mean times, in which imbalance that moves from run to run evens out.",
+        ),
+        (lacks_locations(anchors, plan), "The runs had different ranks or threads, so there are no efficiencies."),
+        (
+            (0..plan.anchor.metrics.len()).any(is_apart),
+            "Some counters are not from the same runs as the times, so rates and coverage hold only as far as the runs were alike.",
+        ),
+    ];
+    consequences.into_iter().filter(|&(holds, _)| holds).map(|(_, text)| text)
+}
+
+/// The inputs' notes or warnings, each saying what it is about.
+fn texts(inputs: &Inputs, plan: &Plan, start: &str) -> Vec<String> {
+    let (mut texts, mut holders) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+    for (anchor, path) in inputs.anchors().into_iter().zip(&inputs.paths) {
+        for (_, text) in anchor.attributes.iter().filter(|(key, _)| key.starts_with(start)) {
+            texts.extend((!holders.contains_key(text)).then_some(text));
+            holders.entry(text).or_default().push(path);
+        }
+    }
+    let all = inputs.paths.len();
+    let introduce = |text: &String| match &holders[text][..] {
+        _ if !is_whole_run(plan) => format!("Of the whole run: {text}"),
+        paths if paths.len() >= all => text.clone(),
+        [path] => format!("Of {path:?}: {text}"),
+        paths => format!("Of {} of the {all} profiles: {text}", paths.len()),
+    };
+    texts.into_iter().map(introduce).collect()
+}
+
+fn numbered(start: &str, texts: Vec<String>) -> impl Iterator<Item = (String, String)> {
+    texts.into_iter().enumerate().map(move |(index, text)| (format!("{start}{index:03}"), storable(&text)))
+}

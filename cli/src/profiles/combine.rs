@@ -1,0 +1,123 @@
+//! Makes one profile from others, such that the report on it is true.
+
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+
+use popmeter_cube::algebra::{self, Bond, Differences, Operation, Plan};
+use popmeter_cube::{Anchor, Metric, Writer};
+use popmeter_pop::convention::{attribute, counter};
+use popmeter_pop::units::count;
+
+use super::input::{Inputs, unreadable};
+use super::output::{self, unwritable};
+use super::{attributes, members};
+use crate::Failure;
+
+const NAMED_METRICS: usize = 4;
+
+pub struct Written {
+    /// One sentence on the file.
+    pub summary: String,
+    /// Where the inputs did not fit each other, and what follows.
+    pub remarks: Vec<String>,
+}
+
+/// Writes the mean of the profiles at `paths` to `file`, which must not exist.
+pub fn mean(paths: &[PathBuf], file: &Path) -> Result<Written, Failure> {
+    let inputs = Inputs::open(paths)?;
+    let anchors = inputs.anchors();
+    let plan = Plan::mean(&anchors, bond(&anchors));
+    let what = format!("the mean of {}", count(paths.len() as u64, "profile"));
+    write(inputs, plan, &what, file)
+}
+
+/// Writes the metrics of all the profiles at `paths` to `file`, which must not exist. All times are those of one.
+pub fn merge(paths: &[PathBuf], file: &Path) -> Result<Written, Failure> {
+    let mut inputs = Inputs::open(paths)?;
+    let lead = algebra::richest_in_times(&inputs.anchors(), bond(&[]));
+    inputs.lead_with(lead);
+    let anchors = inputs.anchors();
+    let plan = Plan::merge(&anchors, bond(&anchors));
+    let what = format!("the merger of {}, with the times of {:?}", count(paths.len() as u64, "profile"), paths[lead]);
+    write(inputs, plan, &what, file)
+}
+
+pub(super) fn bond<'a>(anchors: &'a [&Anchor]) -> impl Fn(&Metric) -> Bond + 'a {
+    let had_no_openmp = |anchor: &Anchor| {
+        anchor.metric("omp_time").is_none() && !anchor.attributes.contains_key(attribute::UNMEASURED_THREADS)
+    };
+    move |metric| {
+        let name = &*metric.name;
+        let is_openmp = ["omp_", "popmeter_omp_", "delay_omp"].iter().any(|start| name.starts_with(start));
+        if is_openmp && anchors.iter().all(|anchor| anchor.metric(name).is_some() || had_no_openmp(anchor)) {
+            Bond::TimeOrZero
+        } else if [counter::COVERED_TIME, counter::ESTIMATED_TIME].contains(&name) {
+            Bond::Free
+        } else if name.starts_with("popmeter_") || name.starts_with("io_") {
+            // Samples, waits and file operations are counts, but each explains a time.
+            Bond::Time
+        } else {
+            Bond::by_unit(metric)
+        }
+    }
+}
+
+/// `what` says what the result is, as in "the mean of 3 profiles".
+pub(super) fn write(
+    mut inputs: Inputs,
+    plan: Result<Plan, algebra::Error>,
+    what: &str,
+    file: &Path,
+) -> Result<Written, Failure> {
+    let paths = inputs.paths.clone();
+    let explain = |error| match error {
+        algebra::Error::Read { operand, error } => unreadable(&paths[operand], &error),
+        algebra::Error::Write(error) => unwritable(file, &error),
+        error => Failure::new(1, format!("cannot make {what}: {error}.")),
+    };
+    let mut plan = plan.map_err(explain)?;
+    let remarks: Vec<_> = mismatches(&inputs).into_iter().chain(left_out(&plan)).collect();
+    let members = members::carried(&mut inputs, &plan)?;
+    let attributes = attributes::carried(&inputs, &plan, what, &remarks, &members);
+    plan.anchor.attributes.extend(attributes);
+
+    let mut stream = || {
+        let mut draft = output::draft(file)?;
+        let mut writer = Writer::new(BufWriter::with_capacity(1 << 20, draft.as_file_mut()));
+        plan.write_rows(&mut inputs.operands, &mut writer)?;
+        members.iter().try_for_each(|(name, text)| writer.text(name, text.len() as u64, text))?;
+        writer.finish(&plan.anchor)?;
+        Ok(output::publish(draft, file)?)
+    };
+    stream().map_err(explain)?;
+    Ok(Written { summary: format!("Wrote {file:?}: {what}."), remarks })
+}
+
+/// A sentence for each input that is no run of the first one's program on the same ranks and threads.
+fn mismatches(inputs: &Inputs) -> Vec<String> {
+    let anchors = inputs.anchors();
+    let compare = |(anchor, path): (&&Anchor, &PathBuf)| {
+        let differences = Differences {
+            cnodes: Default::default(),
+            metrics: Default::default(),
+            ..Differences::between(anchors[0], anchor)
+        };
+        let has_other_locations = differences.locations.iter().any(|only| !only.is_empty());
+        let consequence = if has_other_locations { " What a profile lacks counts as zero." } else { "" };
+        let how = differences.describe(anchors[0], anchor).join("; ");
+        (!differences.is_match()).then(|| format!("{:?} and {path:?} differ: {how}.{consequence}", inputs.paths[0]))
+    };
+    anchors.iter().zip(&inputs.paths).skip(1).filter_map(compare).collect()
+}
+
+fn left_out(plan: &Plan) -> Option<String> {
+    let why = match plan.operation() {
+        Operation::Cut => "a part of the call tree has no values for",
+        Operation::Merge => "the run that gives the times has no values for",
+        Operation::Diff | Operation::Mean => "not every profile has values for",
+    };
+    let number = plan.left_out.len();
+    let mut names: Vec<_> = plan.left_out.iter().take(NAMED_METRICS).map(|name| format!("{name:?}")).collect();
+    names.extend((number > NAMED_METRICS).then(|| "...".to_owned()));
+    (number > 0).then(|| format!("Left out {} that {why}: {}.", count(number as u64, "metric"), names.join(", ")))
+}

@@ -1,0 +1,17 @@
+//! Puts trees that have grown in any order into the order of an anchor.
+
+/// The entries in pre-order, and the place that each has in that. Siblings keep their order.
+pub fn pre_order(parents: impl ExactSizeIterator<Item = Option<usize>>) -> (Vec<usize>, Vec<usize>) {
+    let (mut children, mut pending) = (vec![Vec::new(); parents.len()], Vec::new());
+    for (entry, parent) in parents.enumerate() {
+        parent.map_or(&mut pending, |parent| &mut children[parent]).push(entry);
+    }
+    pending.reverse();
+    let (mut order, mut places) = (Vec::with_capacity(children.len()), vec![0; children.len()]);
+    while let Some(entry) = pending.pop() {
+        places[entry] = order.len();
+        order.push(entry);
+        pending.extend(children[entry].iter().rev());
+    }
+    (order, places)
+}

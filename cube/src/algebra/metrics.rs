@@ -1,0 +1,131 @@
+//! Which metrics a result has, and where each comes from.
+//!
+//! Metrics match by their unique names. One that a profile lacks was not measured there, which is not the same as
+//! zero. And a part must not outgrow its whole, so a metric comes from the same runs as its parent.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Operation;
+use super::forest::pre_order;
+use crate::{Anchor, Metric, Storage, ValueType};
+
+/// What becomes of a metric that only some operands have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bond {
+    /// It must fit the other times, so it comes from the same runs as they do, or not at all.
+    Time,
+    /// The same, but a profile lacks it only where it would be zero.
+    TimeOrZero,
+    /// It stands by itself, as a hardware counter does, and comes from those operands that have it.
+    Free,
+}
+
+impl Bond {
+    /// All that is in seconds is a time.
+    pub fn by_unit(metric: &Metric) -> Self {
+        if metric.unit == "sec" { Self::Time } else { Self::Free }
+    }
+}
+
+/// The operand that should lead a merger: the first of those that have most times.
+pub fn richest_in_times(anchors: &[&Anchor], bond: impl Fn(&Metric) -> Bond) -> usize {
+    let is_time = |metric: &&Metric| metric.storage != Storage::Absent && bond(metric) != Bond::Free;
+    let times = |operand: &usize| anchors[*operand].metrics.iter().filter(is_time).count();
+    (0..anchors.len()).rev().max_by_key(times).unwrap_or(0)
+}
+
+#[derive(Clone)]
+pub struct Recipe {
+    /// Operands, each with its metric.
+    pub terms: Vec<(usize, usize)>,
+    /// How many runs they stand for.
+    pub runs: usize,
+}
+
+pub struct Choice {
+    pub metrics: Vec<Metric>,
+    pub recipes: Vec<Recipe>,
+    pub left_out: Vec<String>,
+}
+
+/// Every metric that has values somewhere, under its nearest ancestor that has, with the terms for it.
+fn candidates(anchors: &[&Anchor]) -> Vec<(Metric, Vec<(usize, usize)>)> {
+    let (mut all, mut by_name) = (Vec::<(Metric, Vec<(usize, usize)>)>::new(), HashMap::new());
+    for (operand, anchor) in anchors.iter().enumerate() {
+        let mut places: Vec<Option<usize>> = Vec::new();
+        for (index, metric) in anchor.metrics.iter().enumerate() {
+            let parent = metric.parent.and_then(|parent| places[parent]);
+            if metric.storage == Storage::Absent {
+                places.push(parent);
+                continue;
+            }
+            let place = *by_name.entry(&metric.name).or_insert_with(|| {
+                all.push((Metric { parent, storage: Storage::Exclusive, ..metric.clone() }, Vec::new()));
+                all.len() - 1
+            });
+            let terms = &mut all[place].1;
+            if terms.last().is_none_or(|&(last, _)| last != operand) {
+                terms.push((operand, index));
+            }
+            places.push(Some(place));
+        }
+    }
+    all
+}
+
+pub fn unite(operation: Operation, anchors: &[&Anchor], bond: &dyn Fn(&Metric) -> Bond) -> Choice {
+    let mut chosen: Vec<(Metric, Option<Recipe>)> = Vec::new();
+    // By metric, the operands that it stands for.
+    let mut sources: Vec<Vec<usize>> = Vec::new();
+    for (metric, mut terms) in candidates(anchors) {
+        let (bond, holders) = (bond(&metric), terms.iter().map(|&(operand, _)| operand));
+        let runs: Vec<_> = match (metric.parent, operation, bond) {
+            (Some(parent), ..) => sources[parent].clone(),
+            (_, Operation::Merge, Bond::Free) => holders.take(1).collect(),
+            (_, Operation::Merge, _) => vec![0],
+            (_, Operation::Mean, Bond::Free) => holders.collect(),
+            _ => (0..anchors.len()).collect(),
+        };
+        terms.retain(|(operand, _)| runs.contains(operand));
+        let may_be_zero = bond == Bond::TimeOrZero && metric.parent.is_none_or(|parent| chosen[parent].1.is_some());
+        let is_known = !terms.is_empty() && (terms.len() == runs.len() || may_be_zero);
+        chosen.push((metric, is_known.then_some(Recipe { terms, runs: runs.len() })));
+        sources.push(runs);
+    }
+    arrange(operation, anchors, chosen)
+}
+
+pub fn select(anchor: &Anchor, wanted: &dyn Fn(&Metric) -> bool) -> Choice {
+    let choose = |(metric, terms)| {
+        let recipe = wanted(&metric).then_some(Recipe { terms, runs: 1 });
+        (metric, recipe)
+    };
+    arrange(Operation::Cut, &[anchor], candidates(&[anchor]).into_iter().map(choose).collect())
+}
+
+/// Puts those that have a recipe in pre-order, and gives each the type of its values.
+fn arrange(operation: Operation, anchors: &[&Anchor], chosen: Vec<(Metric, Option<Recipe>)>) -> Choice {
+    let (mut kept, mut nearest) = (Vec::new(), Vec::<Option<usize>>::new());
+    for (metric, recipe) in chosen {
+        let parent = metric.parent.and_then(|parent| nearest[parent]);
+        nearest.push(if recipe.is_some() { Some(kept.len()) } else { parent });
+        kept.extend(recipe.map(|recipe| (Metric { parent, ..metric }, recipe)));
+    }
+    let (order, places) = pre_order(kept.iter().map(|(metric, _)| metric.parent));
+    let define = |(metric, recipe): &(Metric, Recipe)| {
+        let (operand, index) = recipe.terms[0];
+        let source = &anchors[operand].metrics[index];
+        let value_type = match source.value_type {
+            extreme @ (ValueType::MinDouble | ValueType::MaxDouble) => extreme,
+            ValueType::Unsigned(_) if recipe.runs == 1 && operation != Operation::Diff => ValueType::COUNT,
+            _ => ValueType::Double,
+        };
+        let parent = metric.parent.map(|parent| places[parent]);
+        (Metric { parent, value_type, storage: Storage::Exclusive, ..source.clone() }, recipe.clone())
+    };
+    let (metrics, recipes): (Vec<_>, Vec<_>) = order.into_iter().map(|entry| define(&kept[entry])).unzip();
+    let mut seen: HashSet<_> = metrics.iter().map(|metric| &metric.name).collect();
+    let names = anchors.iter().flat_map(|anchor| &anchor.metrics).map(|metric| &metric.name);
+    let left_out = names.filter(|&name| seen.insert(name)).cloned().collect();
+    Choice { metrics, recipes, left_out }
+}
