@@ -18,7 +18,7 @@ pub use cut::Cut;
 pub use differences::Differences;
 pub use metrics::{Bond, richest_in_times};
 
-use crate::{Anchor, Metric, Reader};
+use crate::{Anchor, Metric, Reader, Row};
 
 /// The attribute that holds the [`Operation::name`] of a result.
 pub const OPERATION_ATTRIBUTE: &str = "algebra.operation";
@@ -47,7 +47,15 @@ pub fn is_difference(anchor: &Anchor) -> bool {
     anchor.attributes.get(OPERATION_ATTRIBUTE).is_some_and(|name| name == Operation::Diff.name())
 }
 
-/// A profile that goes into a result.
+/// Gives the values of an operand.
+pub trait Source {
+    /// The cnodes that may have values for `metric`.
+    fn cnodes(&mut self, metric: usize) -> Result<Vec<usize>, crate::Error>;
+    /// A cnode's own values, if it has any.
+    fn row(&mut self, metric: usize, cnode: usize) -> Result<Option<Row>, crate::Error>;
+}
+
+/// A file as it is stored.
 pub struct Operand<R> {
     pub anchor: Anchor,
     pub reader: Reader<R>,
@@ -56,6 +64,16 @@ pub struct Operand<R> {
 impl<R: Read + Seek> Operand<R> {
     pub fn open(file: R) -> Result<Self, crate::Error> {
         Reader::open(file).map(|(anchor, reader)| Self { anchor, reader })
+    }
+}
+
+impl<R: Read + Seek> Source for Operand<R> {
+    fn cnodes(&mut self, metric: usize) -> Result<Vec<usize>, crate::Error> {
+        self.reader.cnodes(&self.anchor, metric)
+    }
+
+    fn row(&mut self, metric: usize, cnode: usize) -> Result<Option<Row>, crate::Error> {
+        self.reader.row(&self.anchor, metric, cnode)
     }
 }
 

@@ -1,13 +1,13 @@
 //! Reads `anchor.xml` in one pass, without recursion.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::str::FromStr;
 
 use quick_xml::events::{BytesStart, Event};
 
 use crate::{Anchor, Cnode, Dimension, Error, Group, Location, Metric, Region, Site, Storage, SystemNode, Topology};
-use crate::{ValueType, damaged};
+use crate::{ValueType, damaged, limits, storable};
 
 /// The anchor, and for each metric the stem of its members' names.
 pub fn parse(xml: &str) -> Result<(Anchor, Vec<String>), Error> {
@@ -17,26 +17,31 @@ pub fn parse(xml: &str) -> Result<(Anchor, Vec<String>), Error> {
     reader.config_mut().allow_dangling_amp = true;
     let mut parser = Parser::default();
     loop {
-        match reader.read_event().map_err(|error| damaged(format!("anchor.xml: {error}")))? {
+        match reader.read_event().map_err(|error| damaged(format!("anchor.xml: {}", excerpt(&error.to_string()))))? {
             Event::Start(tag) => parser.start(&tag)?,
             Event::End(tag) => parser.end(&tag)?,
-            Event::Text(text) => parser.text.push_str(&text),
-            Event::CData(text) => parser.text.push_str(&text),
-            Event::GeneralRef(name) => parser.text.push_str(&unescape(&format!("&{};", &*name))),
+            Event::Text(text) => parser.add_text(&text)?,
+            Event::CData(text) => parser.add_text(&text)?,
+            Event::GeneralRef(name) => parser.add_text(&unescape(&format!("&{};", &*name)))?,
             Event::Eof => return parser.finish(),
             _ => {}
         }
     }
 }
 
+/// A message that quotes the file, made short and harmless.
+fn excerpt(message: &str) -> String {
+    storable(&message.chars().take(200).collect::<String>())
+}
+
 /// CubePL formulas hold raw `<` and unquoted attributes, which no XML parser takes.
-fn without_formulas(mut xml: &str) -> String {
-    let mut kept = String::with_capacity(xml.len());
+fn without_formulas(mut xml: &str) -> Cow<'_, str> {
+    let mut kept = String::new();
     while let Some((before, formula)) = xml.split_once("<cubepl") {
         kept.push_str(before);
         xml = formula.split_once("</cubepl").and_then(|(_, end)| end.split_once('>')).map_or("", |(_, rest)| rest);
     }
-    kept + xml
+    if kept.is_empty() { Cow::Borrowed(xml) } else { Cow::Owned(kept + xml) }
 }
 
 fn unescape(text: &str) -> Cow<'_, str> {
@@ -44,7 +49,12 @@ fn unescape(text: &str) -> Cow<'_, str> {
 }
 
 fn attribute(tag: &BytesStart<'_>, key: &str) -> Option<String> {
-    let found = tag.attributes().flatten().find(|attribute| attribute.key.as_ref().eq_ignore_ascii_case(key))?;
+    // The check for repeated attributes takes quadratic time.
+    let found = tag
+        .attributes()
+        .with_checks(false)
+        .flatten()
+        .find(|attribute| attribute.key.as_ref().eq_ignore_ascii_case(key))?;
     Some(unescape(&found.value).into_owned())
 }
 
@@ -87,7 +97,15 @@ fn append<T>(list: &mut Vec<T>, entry: T) -> usize {
 }
 
 impl Parser {
+    fn add_text(&mut self, text: &str) -> Result<(), Error> {
+        limits::at_most(self.text.len() + text.len(), limits::TEXT, "bytes in one text")?;
+        self.text.push_str(text);
+        Ok(())
+    }
+
     fn start(&mut self, tag: &BytesStart<'_>) -> Result<(), Error> {
+        limits::at_most(self.open.len(), limits::DEPTH, "levels of nesting")?;
+        limits::at_most(tag.len(), limits::TEXT, "bytes in one tag")?;
         self.text.clear();
         let anchor = &mut self.anchor;
         let outer = self.open.last().copied();
@@ -151,7 +169,7 @@ impl Parser {
             _ => Open::Other,
         };
         self.open.push(opened);
-        Ok(())
+        limits::check_counts(&self.anchor)
     }
 
     fn end(&mut self, tag: &str) -> Result<(), Error> {
@@ -205,14 +223,21 @@ impl Parser {
         if anchor.attributes.get("CLUSTERING").is_some_and(|value| value == "ON") {
             return Err(Error::Unsupported("its iterations are clustered".into()));
         }
+        if HashSet::<&String>::from_iter(&self.stems).len() < self.stems.len() {
+            return Err(damaged("anchor.xml: two metrics have the same id"));
+        }
+        limits::check_names(&anchor)?;
         let mut by_column: Vec<_> = self.columns.into_iter().zip(anchor.locations).collect();
         by_column.sort_by_key(|&(column, _)| column);
         if by_column.iter().enumerate().any(|(index, &(column, _))| index != column) {
             return Err(damaged("anchor.xml: location ids have gaps or repeats"));
         }
         anchor.locations = by_column.into_iter().map(|(_, location)| location).collect();
-        for topology in &mut anchor.topologies {
-            topology.coordinates.retain(|&(location, _)| location < anchor.locations.len());
+        for Topology { dimensions, coordinates, .. } in &mut anchor.topologies {
+            coordinates.retain(|(location, position)| {
+                let fits = position.iter().zip(&*dimensions).all(|(&place, dimension)| place < dimension.size);
+                *location < anchor.locations.len() && position.len() == dimensions.len() && fits
+            });
         }
         Ok((anchor, self.stems))
     }

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use crate::{Error, damaged};
+use crate::{Error, damaged, limits};
 
 pub const BLOCK: u64 = 512;
 
@@ -57,7 +57,10 @@ fn text(field: &[u8]) -> String {
 
 /// Finds every member.
 pub fn scan(file: &mut (impl Read + Seek)) -> Result<HashMap<String, Member>, Error> {
-    let length = file.seek(SeekFrom::End(0))?;
+    let length = file.seek(SeekFrom::End(0)).map_err(|error| match error.kind() {
+        io::ErrorKind::NotSeekable => Error::Unsupported("it is a pipe; save it as a file first".into()),
+        _ => error.into(),
+    })?;
     let mut members = HashMap::new();
     let mut pax_size = None;
     let mut offset = 0;
@@ -69,8 +72,11 @@ pub fn scan(file: &mut (impl Read + Seek)) -> Result<HashMap<String, Member>, Er
             (true, _) => {}
             (false, None) => return Err(Error::Foreign(describe_foreign(&header))),
             (false, _) if header.is_empty() => return Ok(members),
-            (false, _) if header.iter().all(|&byte| byte == 0) => {
+            (false, Some(previous)) if header.iter().all(|&byte| byte == 0) => {
                 offset += BLOCK;
+                if offset - previous.offset - previous.size > limits::GAP {
+                    return Ok(members);
+                }
                 continue;
             }
             (false, _) if (header.len() as u64) < BLOCK => return Err(Error::Cut("inside a member's header".into())),

@@ -9,6 +9,8 @@ mod anchor;
 mod anchor_reader;
 mod anchor_writer;
 mod archive;
+mod layout;
+pub mod limits;
 mod reader;
 mod row;
 mod writer;
@@ -37,6 +39,8 @@ pub enum Error {
     Damaged(String),
     #[error("it uses a feature that cannot be read ({0})")]
     Unsupported(String),
+    #[error("it is beyond the reader's limits ({0})")]
+    TooLarge(String),
 }
 
 fn damaged(what: impl ToString) -> Error {

@@ -23,6 +23,24 @@ impl Row {
         }
     }
 
+    /// Gives the first value that is no number, or too large to be summed. Some tools write such a value as the
+    /// extreme of nothing, and that becomes zero.
+    pub(crate) fn check(&mut self, value_type: ValueType) -> Result<(), f64> {
+        let is_sound = |value: f64| value.abs() <= crate::limits::VALUE;
+        let Self::Real(values) = self else { return Ok(()) };
+        // Without an early exit, this loop is vectorised.
+        if values.iter().fold(true, |all, &value| all & is_sound(value)) {
+            return Ok(());
+        }
+        for value in values.iter_mut().filter(|value| !is_sound(**value)) {
+            if value.is_nan() || value_type.is_additive() {
+                return Err(*value);
+            }
+            *value = 0.0;
+        }
+        Ok(())
+    }
+
     /// Counts saturate: in real files a parent can be smaller than the sum of its children.
     pub(crate) fn subtract(&mut self, other: &Self) {
         match (self, other) {
@@ -105,7 +123,8 @@ impl ValueType {
         let values = bytes.chunks_exact(self.width());
         let real = |bytes: &[u8]| f64::from_bits(order.unsigned(bytes));
         match self {
-            Self::Double | Self::MinDouble | Self::MaxDouble => Row::Real(values.map(real).collect()),
+            Self::Double | Self::MinDouble | Self::MaxDouble => Row::Real(order.words(bytes, f64::from_bits)),
+            Self::Unsigned(8) => Row::Count(order.words(bytes, |word| word)),
             Self::Statistics => Row::Real(values.map(|value| real(&value[20..28])).collect()),
             Self::Unsigned(_) => Row::Count(values.map(|value| order.unsigned(value)).collect()),
             Self::Signed(width) => {
@@ -123,6 +142,15 @@ pub(crate) enum ByteOrder {
 }
 
 impl ByteOrder {
+    /// The usual values, at the speed of a copy.
+    fn words<T>(self, bytes: &[u8], value: impl Fn(u64) -> T) -> Vec<T> {
+        let words = bytes.as_chunks().0.iter();
+        match self {
+            Self::Little => words.map(|&word| value(u64::from_le_bytes(word))).collect(),
+            Self::Big => words.map(|&word| value(u64::from_be_bytes(word))).collect(),
+        }
+    }
+
     #[inline]
     pub fn unsigned(self, bytes: &[u8]) -> u64 {
         let append = |value: u64, &byte: &u8| value << 8 | u64::from(byte);

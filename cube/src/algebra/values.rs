@@ -1,8 +1,8 @@
 //! Works out the rows of a result, one at a time.
 
-use std::io::{Read, Seek, Write};
+use std::io::{Seek, Write};
 
-use super::{Error, Operand, Operation, Plan};
+use super::{Error, Operation, Plan, Source};
 use crate::{Row, ValueType, Writer};
 
 /// A row in the making. Counts are summed apart, so that a small difference of large ones is exact.
@@ -38,59 +38,56 @@ impl Sum {
     }
 
     fn divided(self, divisor: usize) -> Row {
+        let sums = self.reals.into_iter().zip(self.counts);
         if self.value_type == ValueType::COUNT {
-            return Row::Count(self.counts.into_iter().map(|count| count.try_into().unwrap_or(u64::MAX)).collect());
+            let total =
+                |(real, count): (f64, i128)| count.saturating_add(real.round() as i128).clamp(0, u64::MAX.into());
+            return Row::Count(sums.map(|sums| total(sums) as u64).collect());
         }
         let total = |(real, count): (f64, i128)| if count == 0 { real } else { real + count as f64 };
-        Row::Real(self.reals.into_iter().zip(self.counts).map(|sums| total(sums) / divisor as f64).collect())
+        Row::Real(sums.map(|sums| total(sums) / divisor as f64).collect())
     }
 }
 
 impl Plan {
     /// `operands` are those whose anchors made the plan, in the same order.
-    pub fn write_rows<R: Read + Seek>(
+    pub fn write_rows(
         &self,
-        operands: &mut [Operand<R>],
+        operands: &mut [impl Source],
         writer: &mut Writer<impl Write + Seek>,
     ) -> Result<(), Error> {
         (0..self.recipes.len()).try_for_each(|metric| self.write_metric(metric, operands, writer))
     }
 
-    fn write_metric<R: Read + Seek>(
+    fn write_metric(
         &self,
         metric: usize,
-        operands: &mut [Operand<R>],
+        operands: &mut [impl Source],
         writer: &mut Writer<impl Write + Seek>,
     ) -> Result<(), Error> {
         let (recipe, value_type) = (&self.recipes[metric], self.anchor.metrics[metric].value_type);
-        let mut layouts = Vec::new();
-        for &(operand, index) in &recipe.terms {
-            let Operand { anchor, reader } = &mut operands[operand];
-            let layout = reader.layout(anchor, index).map_err(|error| Error::Read { operand, error })?;
-            layouts.extend(layout.map(|layout| (operand, layout)));
-        }
         let mut parts = Vec::new();
-        for (term, (operand, layout)) in layouts.iter().enumerate() {
-            parts.extend(layout.cnodes().filter_map(|cnode| Some((self.cnodes[*operand][cnode]?, term, cnode))));
+        for &(operand, index) in &recipe.terms {
+            let cnodes = operands[operand].cnodes(index).map_err(|error| Error::Read { operand, error })?;
+            parts.extend(
+                cnodes.into_iter().filter_map(|cnode| Some((self.cnodes[operand][cnode]?, operand, index, cnode))),
+            );
         }
         parts.sort_unstable();
 
         let divisor = if self.operation == Operation::Mean && value_type.is_additive() { recipe.runs } else { 1 };
         for parts in parts.chunk_by(|a, b| a.0 == b.0) {
-            let mut sum = Sum::new(value_type, self.anchor.locations.len());
-            for &(_, term, cnode) in parts {
-                let (operand, ref layout) = layouts[term];
-                let Operand { anchor, reader } = &mut operands[operand];
-                match reader.own_row(anchor, layout, cnode).map_err(|error| Error::Read { operand, error })? {
-                    Some(row) if self.operation == Operation::Diff && operand > 0 => {
-                        sum.subtract(&row, &self.columns[operand])
-                    }
-                    Some(row) => sum.add(&row, &self.columns[operand]),
-                    None => {}
+            let mut sum = None;
+            for &(_, operand, index, cnode) in parts {
+                let row = operands[operand].row(index, cnode).map_err(|error| Error::Read { operand, error })?;
+                let Some(row) = row else { continue };
+                let sum = sum.get_or_insert_with(|| Sum::new(value_type, self.anchor.locations.len()));
+                match self.operation {
+                    Operation::Diff if operand > 0 => sum.subtract(&row, &self.columns[operand]),
+                    _ => sum.add(&row, &self.columns[operand]),
                 }
             }
-            let row = sum.divided(divisor);
-            if row.reals().any(|value| value != 0.0) {
+            if let Some(row) = sum.map(|sum| sum.divided(divisor)).filter(|row| row.reals().any(|value| value != 0.0)) {
                 writer.row(&self.anchor, metric, parts[0].0, &row)?;
             }
         }
