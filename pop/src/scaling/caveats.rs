@@ -1,0 +1,102 @@
+//! What spoils a table, and what its reader should know.
+
+use super::size::{Size, instructions, runtime, useful};
+use super::{Problem, Row};
+use crate::Report;
+use crate::efficiency::ratio;
+use crate::units::{percent, seconds};
+
+/// Work that grows by more than this share of what the threads do looks like weak scaling, as in BSC's Basic Analysis.
+const WEAK: f64 = 0.9;
+/// With a smaller step in threads, strong scaling passes that test too.
+const LEAST_STEP: f64 = 1.25;
+/// Of the longest repeat to the shortest.
+const WIDEST_SPREAD: f64 = 1.2;
+
+fn contradiction(sizes: &[Size], problem: &Problem) -> Option<String> {
+    let has_counts = sizes.iter().all(|size| size.mean(instructions).is_some());
+    let (work, name): (fn(&Report) -> _, _) =
+        if has_counts { (instructions, "number of instructions") } else { (useful, "time in computation") };
+    let reference = sizes[0].mean(work)?.value;
+    let growth = |size: &Size| ratio(size.mean(work)?.value, reference);
+    let expected = |size: &Size| if *problem == Problem::Strong { size.factor } else { size.work };
+    let steps = sizes.iter().filter(|size| expected(size) >= LEAST_STEP);
+    let steps: Vec<_> = steps.filter_map(|size| Some((size, growth(size)?))).collect();
+    let share = ratio(steps.iter().map(|(size, growth)| growth / expected(size)).sum(), steps.len() as f64)?;
+    let (last, growth) = steps.last()?;
+    let fact = format!(
+        "from {} to {} the threads grow {:.2} times and the {name} {growth:.2} times",
+        sizes[0].label, last.label, last.factor
+    );
+    match problem {
+        Problem::Strong if share > WEAK => Some(format!(
+            "This looks like weak scaling: {fact}. If the problem grew with the threads, the table is wrong; give --weak."
+        )),
+        Problem::Weak if share <= WEAK => Some(format!(
+            "This does not look like weak scaling: {fact}. If the problem stayed the same, the table is wrong; give \
+             --strong, or state the work with --work."
+        )),
+        Problem::Stated(_) if share <= WEAK => {
+            Some(format!("The work grows less than --work says: {fact}. The scalings may be too high."))
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn warnings(sizes: &[Size], problem: &Problem) -> Vec<String> {
+    let mut warnings = Vec::from_iter(contradiction(sizes, problem));
+    let first = sizes[0].runs[0];
+    let other = sizes.iter().flat_map(|size| &size.runs).find(|run| run.report.program != first.report.program);
+    warnings.extend(other.map(|other| {
+        format!(
+            "The runs are of different programs, {} and {}, so the scalings may mean nothing.",
+            first.report.program, other.report.program
+        )
+    }));
+    for size in sizes {
+        let times = size.mean(runtime).and_then(|cell| cell.spread);
+        warnings.extend(times.filter(|times| times.max > WIDEST_SPREAD * times.min).map(|times| {
+            format!(
+                "The repeats at {} took from {} to {}, so their mean says little. Check that they had the same input \
+                 and the machine to themselves.",
+                size.label,
+                seconds(times.min),
+                seconds(times.max)
+            )
+        }));
+        for run in size.runs.iter().filter(|run| useful(&run.report).is_none()) {
+            warnings.push(format!("{} lacks some ranks or threads, so it gives no Computation Scaling.", run.name));
+        }
+        let spoilt = size.runs.iter().find(|run| !run.report.warnings.is_empty());
+        let of_run = spoilt.into_iter().flat_map(|run| &run.report.warnings);
+        warnings.extend(of_run.map(|warning| format!("At {}: {warning}", size.label)));
+    }
+    warnings
+}
+
+pub(super) fn notes(sizes: &[Size], rows: &[Row]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let reports = || sizes.iter().flat_map(|size| &size.runs).map(|run| &run.report);
+    if sizes.iter().all(|size| size.factor <= 1.0) {
+        notes.push("Scaling needs a run with more threads in all, best four times as many.".to_owned());
+    } else if sizes.iter().any(|size| size.each(runtime).len() == 1) {
+        notes.push("A size with one run has no spread to judge its figures by. Give repeats too.".to_owned());
+    }
+    let counted = reports().filter_map(|report| report.counters.as_ref()?.coverage);
+    notes.extend(counted.reduce(f64::min).filter(|&share| share < 0.99).map(|share| {
+        format!(
+            "Counts cover as little as {} of the useful time. From 95% they are scaled up, and below that left out.",
+            percent(share)
+        )
+    }));
+    let overhead = reports().filter_map(|report| report.measurement.estimated_overhead).reduce(f64::max);
+    notes.extend(
+        overhead.filter(|&share| share > 0.05).map(|share| {
+            format!("Measuring took up to {} of the time, which lowers the efficiencies.", percent(share))
+        }),
+    );
+    if rows.iter().any(|row| row.key.ends_with("transfer") && row.cells.contains(&None)) {
+        notes.push("Where Serialisation and Transfer are missing, \"popmeter report\" on the run says why.".to_owned());
+    }
+    notes
+}

@@ -1,0 +1,115 @@
+//! The runs of one size, and how their figures are combined.
+
+use std::collections::BTreeMap;
+
+use super::{Cell, Column, Error, Problem, Run, Spread};
+use crate::Report;
+use crate::convention::counter;
+use crate::efficiency::ratio;
+
+/// Counts for a smaller share of the useful time say nothing of its total.
+const LEAST_COVERAGE: f64 = 0.95;
+
+/// `4x2` for 4 ranks of 2 threads, and `4r7t` for 4 ranks with 7 threads among them.
+pub fn label(report: &Report) -> String {
+    let Report { ranks, locations, .. } = *report;
+    match locations.checked_rem(ranks) {
+        Some(0) => format!("{ranks}x{}", locations / ranks),
+        _ => format!("{ranks}r{locations}t"),
+    }
+}
+
+pub(super) struct Size<'a> {
+    pub label: String,
+    pub ranks: usize,
+    pub threads: usize,
+    /// These two are against the reference.
+    pub factor: f64,
+    pub work: f64,
+    pub runs: Vec<&'a Run>,
+}
+
+impl<'a> Size<'a> {
+    pub fn all(runs: &'a [Run], problem: &Problem) -> Result<Vec<Self>, Error> {
+        let mut by_size: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        runs.iter().for_each(|run| by_size.entry((run.report.locations, run.report.ranks)).or_default().push(run));
+        let least = by_size.keys().next().ok_or(Error::NoRuns)?.0.max(1);
+        let size = |((threads, ranks), runs): ((usize, usize), Vec<&'a Run>)| {
+            let factor = threads as f64 / least as f64;
+            let work = if *problem == Problem::Weak { factor } else { 1.0 };
+            Self { label: label(&runs[0].report), ranks, threads, factor, work, runs }
+        };
+        let mut sizes: Vec<_> = by_size.into_iter().map(size).collect();
+        if let Problem::Stated(work) = problem {
+            if work.len() != sizes.len() || !work.iter().all(|&amount| amount.is_normal() && amount > 0.0) {
+                return Err(Error::Work(sizes.into_iter().map(|size| size.label).collect()));
+            }
+            sizes.iter_mut().zip(work).for_each(|(size, amount)| size.work = amount / work[0]);
+        }
+        Ok(sizes)
+    }
+
+    pub fn column(&self) -> Column {
+        let runs = self.runs.iter().map(|run| run.name.clone()).collect();
+        Column { label: self.label.clone(), ranks: self.ranks, threads: self.threads, work: self.work, runs }
+    }
+
+    /// From each repeat that has it, in the last configuration that has it.
+    pub fn each<T>(&self, of: impl Fn(&'a Report) -> Option<T>) -> Vec<T> {
+        let found: Vec<_> = self.runs.iter().filter_map(|run| Some((run.configuration, of(&run.report)?))).collect();
+        let last = found.iter().map(|(configuration, _)| *configuration).max();
+        found.into_iter().filter(|(configuration, _)| Some(*configuration) == last).map(|(_, value)| value).collect()
+    }
+
+    /// The mean numerator over the mean denominator.
+    pub fn quotient(&self, parts: impl Fn(&Report) -> Option<(f64, f64)>) -> Option<Cell> {
+        let parts = self.each(|report| parts(report).filter(|&(_, below)| below > 0.0));
+        let (above, below) = parts.iter().fold((0.0, 0.0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
+        let values = || parts.iter().map(|(above, below)| above / below);
+        let (min, max) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
+        let spread = (parts.len() > 1).then_some(Spread { min, max });
+        Some(Cell { value: ratio(above, below)?, repeats: parts.len(), spread, grade: None })
+    }
+
+    pub fn mean(&self, of: impl Fn(&Report) -> Option<f64>) -> Option<Cell> {
+        self.quotient(|report| Some((of(report)?, 1.0)))
+    }
+}
+
+impl Cell {
+    pub(super) fn range(&self) -> Spread {
+        self.spread.unwrap_or(Spread { min: self.value, max: self.value })
+    }
+
+    /// `function` must only rise or only fall.
+    pub(super) fn map(self, function: impl Fn(f64) -> Option<f64>) -> Option<Self> {
+        let ends = |Spread { min, max }| {
+            let (a, b) = (function(min)?, function(max)?);
+            Some(Spread { min: a.min(b), max: a.max(b) })
+        };
+        Some(Self { value: function(self.value)?, spread: self.spread.and_then(ends), ..self })
+    }
+}
+
+pub(super) fn runtime(report: &Report) -> Option<f64> {
+    report.complete.then_some(report.runtime)
+}
+
+/// A sum that lacks some ranks or threads cannot be compared with another.
+pub(super) fn useful(report: &Report) -> Option<f64> {
+    (report.complete && report.time.openmp.is_some()).then_some(report.time.useful)
+}
+
+/// The count for all of the useful time.
+fn count(report: &Report, event: &str) -> Option<f64> {
+    let counters = useful(report).and(report.counters.as_ref())?;
+    Some(counters.event(event)? / counters.coverage.filter(|&share| share >= LEAST_COVERAGE)?)
+}
+
+pub(super) fn instructions(report: &Report) -> Option<f64> {
+    count(report, counter::INSTRUCTIONS)
+}
+
+pub(super) fn cycles(report: &Report) -> Option<f64> {
+    count(report, counter::CYCLES)
+}

@@ -1,0 +1,234 @@
+use popmeter_cube::{Anchor, Cnode, Region};
+
+use super::*;
+use crate::convention::{attribute, counter};
+use crate::hybrid::{Job, Rank};
+use crate::{Counters, Fold, HotSpot, IdealRuntime, Selection, Standard};
+
+/// A run with these totals, and no efficiencies yet.
+fn run(ranks: usize, threads: usize, runtime: f64, useful: f64) -> Run {
+    let anchor = Anchor {
+        attributes: [(attribute::FORMAT.to_owned(), "1".to_owned())].into(),
+        regions: vec![Region { name: "app".into(), ..Region::default() }],
+        cnodes: vec![Cnode::default()],
+        ..Anchor::default()
+    };
+    let mut report = Fold::new(&anchor, &Selection::default()).unwrap().finish(&anchor, None);
+    (report.ranks, report.locations, report.runtime, report.time.useful) = (ranks, ranks * threads, runtime, useful);
+    Run { name: format!("run{ranks}"), configuration: 0, report }
+}
+
+fn counted(mut run: Run, instructions: u64, cycles: u64) -> Run {
+    let events = [(counter::INSTRUCTIONS.to_owned(), instructions), (counter::CYCLES.to_owned(), cycles)].into();
+    run.report.counters = Some(Counters { events, coverage: Some(1.0), ..Counters::default() });
+    run
+}
+
+fn strong(runs: &[Run]) -> Table {
+    Table::new(runs, &Problem::Strong, None).unwrap()
+}
+
+fn values(table: &Table, key: &str) -> Vec<Option<f64>> {
+    table.row(key).unwrap().cells.iter().map(|cell| cell.map(|cell| cell.value)).collect()
+}
+
+fn verdicts(table: &Table) -> Vec<(&str, Verdict)> {
+    table.checks.iter().map(|check| (check.metric, check.verdict)).collect()
+}
+
+/// From the POP guide, which gives three digits.
+#[test]
+fn specfem3d_gives_its_published_table() {
+    let ranks = [8, 64, 128, 256, 512];
+    let runtimes = [2001.806, 255.948, 135.478, 73.846, 61.4];
+    let parallel = [0.995, 0.986, 0.945, 0.887, 0.541];
+    let balance = [1.0, 0.998, 0.996, 0.994, 0.989];
+    let orchestration = [0.995, 0.988, 0.948, 0.892, 0.547];
+    let at = |size: usize| {
+        let mut run = run(ranks[size], 1, runtimes[size], parallel[size] * ranks[size] as f64 * runtimes[size]);
+        run.report.standard = Standard {
+            parallel: Some(parallel[size]),
+            load_balance: Some(balance[size]),
+            communication: Some(orchestration[size]),
+            ..Standard::default()
+        };
+        run
+    };
+    let table = strong(&[3, 0, 4, 1, 2].map(at));
+    for (key, published) in [
+        ("global", [0.995, 0.973, 0.919, 0.843, 0.507]),
+        ("computation_scaling", [1.0, 0.987, 0.972, 0.950, 0.937]),
+        ("parallel", parallel),
+        ("load_balance", balance),
+        ("communication", orchestration),
+        ("speedup", [1.0, 7.821, 14.776, 27.108, 32.603]),
+    ] {
+        let found = values(&table, key);
+        assert!(found.iter().zip(published).all(|(a, b)| (a.unwrap() - b).abs() < 0.001), "{key}: {found:?}");
+    }
+    assert_eq!(table.warnings, [""; 0]);
+    assert_eq!(values(&table, "instruction_scaling"), [None; 5]);
+    assert_eq!(table.remarks()[0], "Healthy at every size: Computation Scaling.");
+    assert_eq!(table.row("global").unwrap().cells[4].unwrap().grade, Some(Grade::Poor));
+}
+
+#[test]
+fn counters_split_computation_scaling_and_findings_go_by_saving() {
+    let table = strong(&[counted(run(1, 1, 8.0, 8.0), 3000, 1600), counted(run(4, 1, 10.0, 32.0), 4000, 4800)]);
+    let last = |key| values(&table, key)[1].unwrap();
+    assert_eq!(["computation_scaling", "instruction_scaling", "frequency_scaling"].map(last), [0.25, 0.75, 0.75]);
+    assert_eq!(last("ipc_scaling"), (4000.0 / 4800.0) / (3000.0 / 1600.0));
+    assert_eq!(["global", "speedup", "ideal_speedup", "frequency"].map(last), [0.2, 0.8, 4.0, 150.0]);
+    let found: Vec<_> =
+        table.checks.iter().map(|check| (check.issue.unwrap(), check.threshold, check.saving.unwrap())).collect();
+    assert_eq!(
+        found,
+        [
+            ("bad computational scaling", 0.8, 6.0),
+            ("contention for shared resources", 0.85, (1.0 - last("ipc_scaling")) * 8.0),
+            ("added or replicated work", 0.85, 2.0)
+        ]
+    );
+    // The instructions show that the problem has not grown, although the time has.
+    assert_eq!(table.warnings, [""; 0]);
+}
+
+#[test]
+fn thresholds_follow_the_factor_and_the_aspect_follows_what_grew() {
+    let table = strong(&[run(2, 1, 9.0, 16.0), run(2, 2, 9.0, 18.0), run(8, 1, 9.0, 20.0), run(8, 4, 9.0, 24.0)]);
+    let checks = table.checks.iter().filter(|check| check.metric == "computation_scaling");
+    let found: Vec<_> = checks.map(|check| (&*check.size, check.aspect, check.threshold, check.issue)).collect();
+    assert_eq!(
+        found,
+        [
+            ("2x2", "openmp", 0.8f64.sqrt(), Some("poor thread scaling")),
+            ("8x1", "mpi", 0.8, None),
+            ("8x4", "hybrid", 0.8 * 0.8, None)
+        ]
+    );
+}
+
+#[test]
+fn no_finding_rests_on_the_spread_of_either_size() {
+    let verdict = |small: [f64; 2], large: [f64; 2]| {
+        let runs = [small.map(|useful| run(1, 1, 20.0, useful)), large.map(|useful| run(4, 1, 9.0, useful))];
+        verdicts(&strong(&runs.concat()))[0].1
+    };
+    assert_eq!(verdict([10.0, 10.0], [12.0, 12.5]), Verdict::Passes);
+    assert_eq!(verdict([10.0, 10.0], [12.0, 16.0]), Verdict::WithinSpread);
+    assert_eq!(verdict([8.0, 12.0], [14.0, 14.0]), Verdict::WithinSpread);
+    assert_eq!(verdict([9.0, 11.0], [14.0, 16.0]), Verdict::Fails);
+}
+
+#[test]
+fn weak_and_stated_work_scale_the_reference_and_contradictions_are_named() {
+    let (same, grown) = ([run(1, 1, 8.0, 8.0), run(4, 1, 2.5, 8.0)], [run(1, 1, 8.0, 8.0), run(4, 1, 16.0, 40.0)]);
+    let table = |runs: &[Run], problem| Table::new(runs, &problem, None).unwrap();
+    let weak = table(&grown, Problem::Weak);
+    assert_eq!(["global", "computation_scaling", "speedup"].map(|key| values(&weak, key)[1].unwrap()), [0.5, 0.8, 2.0]);
+    assert_eq!(values(&table(&grown, Problem::Stated(vec![10.0, 50.0])), "computation_scaling"), [Some(1.0); 2]);
+    assert_eq!((weak.warnings.len(), strong(&same).warnings.len()), (0, 0));
+    assert!(
+        strong(&grown).warnings[0].starts_with("This looks like weak scaling: from 1x1 to 4x1 the threads grow 4.00")
+    );
+    assert!(table(&same, Problem::Weak).warnings[0].starts_with("This does not look like weak scaling"));
+    assert!(table(&same, Problem::Stated(vec![1.0, 2.0])).warnings[0].starts_with("The work grows less"));
+    assert_eq!(strong(&[run(16, 1, 1.0, 8.0), run(17, 1, 1.0, 8.0)]).warnings, [""; 0]);
+    for work in [vec![1.0], vec![1.0, 0.0], vec![1.0, f64::NAN]] {
+        assert_eq!(Table::new(&same, &Problem::Stated(work), None), Err(Error::Work(vec!["1x1".into(), "4x1".into()])));
+    }
+    assert_eq!(Table::new(&[], &Problem::Strong, Some(Model::Cube)), Err(Error::NoRuns));
+}
+
+fn hybrid(runtime: f64, ideal: f64, serial: f64, slowest: f64) -> Run {
+    let rank = |serial: f64, inside: [f64; 2]| Rank {
+        useful: vec![serial + inside[0], inside[1]],
+        useful_in_regions: inside.into(),
+        in_regions: 14.0,
+        outside_mpi: serial + 14.0,
+        longest: Some(13.0),
+    };
+    let ranks = [rank(serial, [8.0, slowest]), rank(2.0, [11.0, 8.0])];
+    let ideal = IdealRuntime { replay: Some(ideal), outside_regions: Some(ideal), ..IdealRuntime::default() };
+    let job = Job { ranks: &ranks, runtime, ideal };
+    let mut run = run(2, 2, runtime, ranks.iter().flat_map(|rank| &rank.useful).sum());
+    let report = &mut run.report;
+    (report.standard, report.multiplicative) = (job.standard(), job.multiplicative());
+    (report.additive, report.cube) = (job.additive(), job.cube());
+    run
+}
+
+#[test]
+fn combined_repeats_keep_the_identities_of_every_model() {
+    let runs = [run(1, 1, 30.0, 30.0), hybrid(25.0, 20.0, 3.0, 10.0), hybrid(40.0, 23.0, 7.0, 12.0)];
+    for (_, model) in Model::NAMES {
+        let table = Table::new(&runs, &Problem::Strong, Some(model)).unwrap();
+        let value = |row: &Row| row.cells[1].unwrap().value;
+        let mut parents = 0;
+        for (index, row) in table.rows.iter().enumerate().filter(|(_, row)| row.key != "computation_scaling") {
+            let below = table.rows[index + 1..].iter().take_while(|child| child.depth > row.depth);
+            let children: Vec<_> = below.filter(|child| child.depth == row.depth + 1).map(value).collect();
+            let [first, second] = children[..] else { continue };
+            let expected =
+                if model == Model::Additive && row.depth > 0 { first + second - 1.0 } else { first * second };
+            assert!((value(row) - expected).abs() < 1e-12, "{model:?} {}", row.key);
+            parents += 1;
+        }
+        assert_eq!(parents, factors::of(model).len().div_ceil(2));
+    }
+    let table = strong(&runs);
+    assert_eq!(table.model, Model::Additive);
+    let spread = Some(Spread { min: 0.75, max: 1.2 });
+    assert_eq!(
+        table.row("speedup").unwrap().cells[1],
+        Some(Cell { value: 30.0 / 32.5, repeats: 2, spread, grade: None })
+    );
+    assert!(table.warnings[0].starts_with("The repeats at 2x2 took from 25.0 s to 40.0 s"));
+}
+
+#[test]
+fn each_figure_is_from_the_last_configuration_that_has_it() {
+    let table = strong(&[counted(run(1, 1, 9.0, 8.0), 30, 20), Run { configuration: 1, ..run(1, 1, 7.0, 6.0) }]);
+    assert_eq!(["runtime", "ipc", "frequency"].map(|key| values(&table, key)[0].unwrap()), [7.0, 1.5, 2.5]);
+}
+
+#[test]
+fn partial_runs_and_counts_give_no_scaling() {
+    let mut runs = [1, 2, 4].map(|ranks| counted(run(ranks, 1, 8.0, 8.0), 30, 20));
+    runs[1].report.counters.as_mut().unwrap().coverage = Some(0.5);
+    runs[2].report.complete = false;
+    let table = strong(&runs);
+    assert_eq!(values(&table, "instruction_scaling"), [Some(1.0), None, None]);
+    assert_eq!(values(&table, "global"), [Some(1.0), Some(0.5), None]);
+    assert_eq!(table.warnings, ["run4 lacks some ranks or threads, so it gives no Computation Scaling."]);
+}
+
+#[test]
+fn only_growth_beyond_the_sampling_error_is_named() {
+    let sampled = |mut run: Run, spots: [(&str, f64, u64); 2]| {
+        let spot = |(name, time, samples): (&str, f64, u64)| HotSpot {
+            path: vec![name.into()],
+            time,
+            samples,
+            error: time / (samples as f64).sqrt(),
+            balance: None,
+            ipc: None,
+        };
+        run.report.computation = Some(spots.map(spot).into());
+        run
+    };
+    let table = strong(&[
+        sampled(run(1, 1, 8.0, 8.0), [("solve", 4.0, 400), ("rare", 4.0, 4)]),
+        sampled(run(4, 1, 4.0, 16.0), [("rare", 9.0, 9), ("solve", 7.0, 700)]),
+    ]);
+    assert_eq!(table.checks[0].functions, [Growth { path: vec!["solve".into()], extra: 3.0 }]);
+}
+
+#[test]
+fn names_stay_text() {
+    let mut odd = run(1, 1, 8.0, 8.0);
+    odd.report.program = "=<b>|\x1b[2J*".into();
+    let table = strong(&[odd, run(2, 1, 4.0, 8.0)]);
+    assert!(table.markdown().starts_with("## =\\<b\\>\\|"), "{}", table.markdown());
+    assert!(!table.markdown().contains('\x1b') && !table.text().contains("\x1b[2J") && !table.csv().contains('='));
+}
