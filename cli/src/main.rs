@@ -1,17 +1,21 @@
 //! The `popmeter` command.
 #![forbid(unsafe_code)]
 
+mod doctor;
 mod launcher;
+mod manual;
 mod profiles;
 mod program;
 mod report;
 mod run;
+mod scaling;
 mod settings;
+mod study;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -19,7 +23,12 @@ Examples:
   popmeter run mpirun -n 64 ./app          the same, around the launcher
   popmeter report popmeter_app_64x1_*      show its summary again
   popmeter report --waits DIR              who waited where, and why
-  popmeter report --focus solve DIR        efficiencies of one function and all it calls";
+  popmeter report --focus solve DIR        efficiencies of one function and all it calls
+  popmeter scaling DIR1 DIR2 DIR3          how runs of different sizes scale
+  popmeter study -n 4,16,64 mpirun ./app   make such runs, and compare them
+  popmeter mean DIR1 DIR2                  one profile from repeated runs
+  popmeter merge DIR1 DIR2                 one profile from runs with different counters
+  popmeter doctor ./app                    what can be measured here, and in this program";
 
 /// Measure how efficiently an unmodified MPI or OpenMP program runs, and where it loses time.
 #[derive(Parser)]
@@ -35,10 +44,25 @@ enum Command {
     Run(run::Arguments),
     /// Print the report on a profile
     Report(report::Arguments),
+    /// Compare runs of different sizes in POP's scaling table
+    Scaling(scaling::Arguments),
+    /// Make a series of runs over ranks, threads, settings and repeats, and compare them
+    Study(study::Arguments),
     #[command(flatten)]
     Profiles(profiles::Command),
     /// List every setting with its default and meaning
     Settings,
+    /// Say what can be measured on this machine and in a program, and how to close each gap
+    Doctor(doctor::Arguments),
+    /// Print the completions for a shell
+    #[command(after_help = manual::COMPLETIONS_EXAMPLES)]
+    Completions {
+        /// The shell that is to read them
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = manual::MAN_EXAMPLES)]
+    Man,
 }
 
 /// Why the command cannot go on.
@@ -72,6 +96,11 @@ fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Run(arguments) => Err(run::run(arguments)),
         Command::Report(arguments) => report::report(arguments).and_then(|text| print(&text)),
+        Command::Scaling(arguments) => scaling::scaling(arguments),
+        Command::Study(arguments) => study::study(arguments),
+        Command::Doctor(arguments) => doctor::doctor(arguments),
+        Command::Completions { shell } => print(&manual::completions(shell, Arguments::command())),
+        Command::Man => print(&manual::man_page(Arguments::command())),
         Command::Profiles(command) => profiles::execute(command),
         Command::Settings => print(&settings::listing()),
     };

@@ -24,7 +24,8 @@ use size::Size;
 #[derive(Clone, Debug)]
 pub struct Run {
     pub name: String,
-    /// Runs of one size and configuration are repeats. Each figure is from the last configuration that has it.
+    /// Runs of one size and configuration are repeats. Each figure is from the last configuration that has it,
+    /// but those with a replay go before the others, so that all times are of the same runs.
     pub configuration: usize,
     pub report: Report,
 }

@@ -2,9 +2,9 @@
 
 use super::size::{Size, instructions, runtime, useful};
 use super::{Problem, Row};
-use crate::Report;
 use crate::efficiency::ratio;
 use crate::units::{percent, seconds};
+use crate::{IdealMethod, Report};
 
 /// Work that grows by more than this share of what the threads do looks like weak scaling, as in BSC's Basic Analysis.
 const WEAK: f64 = 0.9;
@@ -53,6 +53,13 @@ pub(super) fn warnings(sizes: &[Size], problem: &Problem) -> Vec<String> {
             first.report.program, other.report.program
         )
     }));
+    let is_mixed = sizes
+        .iter()
+        .flat_map(|size| &size.runs)
+        .any(|run| run.report.measured_by.is_some() != first.report.measured_by.is_some());
+    warnings.extend(is_mixed.then(|| {
+        "Only some runs were measured by popmeter. Tools differ in their window and overhead, which bends the scalings.".to_owned()
+    }));
     for size in sizes {
         let times = size.mean(runtime).and_then(|cell| cell.spread);
         warnings.extend(times.filter(|times| times.max > WIDEST_SPREAD * times.min).map(|times| {
@@ -62,6 +69,19 @@ pub(super) fn warnings(sizes: &[Size], problem: &Problem) -> Vec<String> {
                 size.label,
                 seconds(times.min),
                 seconds(times.max)
+            )
+        }));
+        let configurations = size.runs.chunk_by(|a, b| a.configuration == b.configuration);
+        let means =
+            configurations.map(|runs| runs.iter().map(|run| run.report.runtime).sum::<f64>() / runs.len() as f64);
+        let (least, most) = means.fold((f64::INFINITY, 0.0), |(least, most), mean| (mean.min(least), mean.max(most)));
+        warnings.extend((most > WIDEST_SPREAD * least).then(|| {
+            format!(
+                "The configurations at {} took from {} to {}, and the table has the times of one. If they change the \
+                 problem, compare their runs separately.",
+                size.label,
+                seconds(least),
+                seconds(most)
             )
         }));
         for run in size.runs.iter().filter(|run| useful(&run.report).is_none()) {
@@ -81,6 +101,9 @@ pub(super) fn notes(sizes: &[Size], rows: &[Row]) -> Vec<String> {
         notes.push("Scaling needs a run with more threads in all, best four times as many.".to_owned());
     } else if sizes.iter().any(|size| size.each(runtime).len() == 1) {
         notes.push("A size with one run has no spread to judge its figures by. Give repeats too.".to_owned());
+    }
+    if reports().any(|report| report.ideal_method == Some(IdealMethod::CubeFormula)) {
+        notes.push("Serialisation and Transfer of Scalasca's runs are by Cube's formula, not by a replay.".to_owned());
     }
     let counted = reports().filter_map(|report| report.counters.as_ref()?.coverage);
     notes.extend(counted.reduce(f64::min).filter(|&share| share < 0.99).map(|share| {

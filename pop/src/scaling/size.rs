@@ -1,6 +1,7 @@
 //! The runs of one size, and how their figures are combined.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Cell, Column, Error, Problem, Run, Spread};
 use crate::Report;
@@ -26,6 +27,7 @@ pub(super) struct Size<'a> {
     /// These two are against the reference.
     pub factor: f64,
     pub work: f64,
+    /// By configuration, the preferred one first.
     pub runs: Vec<&'a Run>,
 }
 
@@ -34,7 +36,10 @@ impl<'a> Size<'a> {
         let mut by_size: BTreeMap<_, Vec<_>> = BTreeMap::new();
         runs.iter().for_each(|run| by_size.entry((run.report.locations, run.report.ranks)).or_default().push(run));
         let least = by_size.keys().next().ok_or(Error::NoRuns)?.0.max(1);
-        let size = |((threads, ranks), runs): ((usize, usize), Vec<&'a Run>)| {
+        let size = |((threads, ranks), mut runs): ((usize, usize), Vec<&'a Run>)| {
+            let with_waits = runs.iter().filter(|run| run.report.wait_states.is_some());
+            let replayed: BTreeSet<_> = with_waits.map(|run| run.configuration).collect();
+            runs.sort_by_key(|run| Reverse((replayed.contains(&run.configuration), run.configuration)));
             let factor = threads as f64 / least as f64;
             let work = if *problem == Problem::Weak { factor } else { 1.0 };
             Self { label: label(&runs[0].report), ranks, threads, factor, work, runs }
@@ -54,11 +59,11 @@ impl<'a> Size<'a> {
         Column { label: self.label.clone(), ranks: self.ranks, threads: self.threads, work: self.work, runs }
     }
 
-    /// From each repeat that has it, in the last configuration that has it.
+    /// From each repeat that has it, in the configuration that comes first for it.
     pub fn each<T>(&self, of: impl Fn(&'a Report) -> Option<T>) -> Vec<T> {
-        let found: Vec<_> = self.runs.iter().filter_map(|run| Some((run.configuration, of(&run.report)?))).collect();
-        let last = found.iter().map(|(configuration, _)| *configuration).max();
-        found.into_iter().filter(|(configuration, _)| Some(*configuration) == last).map(|(_, value)| value).collect()
+        let configurations = self.runs.chunk_by(|a, b| a.configuration == b.configuration);
+        let mut found = configurations.map(|runs| Vec::from_iter(runs.iter().filter_map(|run| of(&run.report))));
+        found.find(|values| !values.is_empty()).unwrap_or_default()
     }
 
     /// The mean numerator over the mean denominator.

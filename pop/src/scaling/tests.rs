@@ -1,4 +1,4 @@
-use popmeter_cube::{Anchor, Cnode, Region};
+use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, SystemNode};
 
 use super::*;
 use crate::convention::{attribute, counter};
@@ -11,6 +11,10 @@ fn run(ranks: usize, threads: usize, runtime: f64, useful: f64) -> Run {
         attributes: [(attribute::FORMAT.to_owned(), "1".to_owned())].into(),
         regions: vec![Region { name: "app".into(), ..Region::default() }],
         cnodes: vec![Cnode::default()],
+        metrics: ["time", "comp"].map(|name| Metric { name: name.into(), ..Metric::default() }).into(),
+        system: vec![SystemNode::default()],
+        groups: vec![Group::default()],
+        locations: vec![Location::default()],
         ..Anchor::default()
     };
     let mut report = Fold::new(&anchor, &Selection::default()).unwrap().finish(&anchor, None);
@@ -190,6 +194,11 @@ fn combined_repeats_keep_the_identities_of_every_model() {
 fn each_figure_is_from_the_last_configuration_that_has_it() {
     let table = strong(&[counted(run(1, 1, 9.0, 8.0), 30, 20), Run { configuration: 1, ..run(1, 1, 7.0, 6.0) }]);
     assert_eq!(["runtime", "ipc", "frequency"].map(|key| values(&table, key)[0].unwrap()), [7.0, 1.5, 2.5]);
+    assert!(table.warnings[0].starts_with("The configurations at 1x1 took from 7.00 s to 9.00 s"));
+
+    let mut replayed = run(1, 1, 9.0, 8.0);
+    replayed.report.wait_states = Some(Vec::new());
+    assert_eq!(values(&strong(&[replayed, Run { configuration: 1, ..run(1, 1, 7.0, 6.0) }]), "runtime"), [Some(9.0)]);
 }
 
 #[test]
