@@ -9,7 +9,7 @@ use study_support::Bench;
 const LAUNCHER: &str = r#"
 echo "$1 $KIND $POPMETER_COUNTERS $POPMETER_MEMORY $OMP_NUM_THREADS $(cat)" | tr -s ' ' >> calls
 if [ -e "crash$1" ]; then echo "out of memory" >&2; exit 3; fi
-if [ -e "kill$1" ]; then rm "kill$1"; kill -9 $PPID; exit; fi
+if [ -e "kill$1" ]; then rm "kill$1"; exec > /dev/null 2>&1; kill -9 $PPID; exit; fi
 if [ ! -e "silent$1" ]; then cp "$1$KIND.cubex" "$POPMETER_OUTPUT/profile.cubex"; fi
 "#;
 const STUDY: &str = "study -o out --json -n 1,2,4 sh launcher {ranks}";
@@ -56,6 +56,10 @@ fn a_killed_study_is_continued_by_its_own_command_and_can_grow() {
     bench.write("kill2", "");
     assert_eq!(bench.command(bench.path("popmeter")).args(STUDY.split(' ')).output().unwrap().status.code(), None);
     assert_eq!(calls(&bench), ["1", "2"]);
+    let orphan = File::open(bench.path("out/runs/n2_r1/output.log")).unwrap();
+    orphan.lock().unwrap();
+    bench.popmeter(STUDY).expect(2, "is still going");
+    orphan.unlock().unwrap();
     bench.popmeter(STUDY).expect(0, "[2/2] n4_r1");
     assert_eq!(calls(&bench), ["2", "4"]);
     bench

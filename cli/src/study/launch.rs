@@ -1,7 +1,7 @@
 //! Makes a study's runs, one after another, each through `popmeter run`.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
@@ -67,12 +67,19 @@ pub fn dry_run(archive: &Archive) -> String {
     archive.plan.steps().iter().map(line).collect()
 }
 
-/// Finds what would make every run fail.
+/// Finds what would spoil every run.
 pub fn check(archive: &Archive) -> Result<(), String> {
     let plan = &archive.plan;
     let missing: Vec<_> = plan.steps().into_iter().filter(|step| !archive.is_finished(step)).collect();
     let can_start =
         |step: &Step| step.variables.contains_key("PATH") || locate(plan, step).is_some_and(|file| file.is_file());
+    let is_running = |step: &&Step| {
+        let log = File::open(archive.place(step).join(LOG_FILE));
+        log.is_ok_and(|log| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    };
+    if let Some(step) = missing.iter().find(is_running) {
+        return Err(format!("the run in {:?} is still going. Wait for it, or end its processes.", archive.place(step)));
+    }
     match missing.first() {
         Some(_) if !plan.working_directory.is_dir() => Err(format!(
             "the study was run in {:?}, which is gone. Correct that in its study.json.",
@@ -93,6 +100,8 @@ fn execute(plan: &Plan, step: &Step, place: &Path) -> io::Result<ExitStatus> {
         command.env_remove(name);
     }
     let log = File::create(place.join(LOG_FILE))?;
+    // The run inherits the lock, and keeps it if the study is killed. Some file systems have none.
+    log.try_lock().ok();
     command
         .args(["run", "--output"])
         .arg(place)
