@@ -111,6 +111,19 @@ pub fn read(path: &Path, selection: &Selection) -> Result<Report, Failure> {
     Profile::open(&file).and_then(|profile| profile.report(selection)).map_err(|error| unusable(&file, &error))
 }
 
+/// The runs in a multi-run experiment of Scalasca, each with the configuration that its name gives, as in `_c2_r1`.
+fn scalasca_runs(directory: &Path) -> Option<Vec<(PathBuf, usize)>> {
+    directory.join("scalasca_run.cfg").metadata().ok()?;
+    let configuration = |run: &Path| {
+        run.file_name()?.to_str()?.rsplit('_').take(2).find_map(|part| part.strip_prefix('c')?.parse().ok())
+    };
+    let inner = std::fs::read_dir(directory).ok()?.flatten().map(|entry| entry.path());
+    let inner = inner.filter(|run| run.is_dir() && Profile::locate(run).is_file());
+    let mut runs: Vec<_> = inner.map(|run| (run.clone(), configuration(&run).unwrap_or(0))).collect();
+    runs.sort();
+    (!runs.is_empty()).then_some(runs)
+}
+
 pub fn scaling(Arguments { options, form, focus, whole, paths }: Arguments) -> Result<(), Failure> {
     let selection = Selection { focus, whole };
     let (mut options, mut runs, mut seen) = (options, Vec::new(), std::collections::HashSet::new());
@@ -120,7 +133,7 @@ pub fn scaling(Arguments { options, form, focus, whole, paths }: Arguments) -> R
                 options = options.or(&archive.plan.table);
                 archive.finished()?
             }
-            None => vec![(path, 0)],
+            None => scalasca_runs(&path).unwrap_or_else(|| vec![(path, 0)]),
         };
         for (path, configuration) in members {
             // As a repeat of itself, a run would seem to have no spread.

@@ -70,6 +70,17 @@ fn options_choose_the_focus_the_work_and_the_model() {
 }
 
 #[test]
+fn a_multi_run_directory_of_scalasca_gives_its_runs() {
+    let bench = Bench::new();
+    for (run, useful) in [("c1_r1", 7.5), ("c2_r1", 6.5), ("c2_r2", 7.5)] {
+        std::fs::create_dir_all(bench.path(&format!("multi/scorep_app_2_sum_{run}"))).unwrap();
+        bench.profile(&format!("multi/scorep_app_2_sum_{run}/profile.cubex"), "app", 2, useful, &[]);
+    }
+    bench.write("multi/scalasca_run.cfg", "-\n-\n");
+    assert_eq!(bench.popmeter("scaling --json multi").row("runtime"), [Some(8.0)]);
+}
+
+#[test]
 fn bad_input_is_named() {
     let bench = series();
     bench.popmeter("scaling 1.cubex none").expect(1, "cannot use \"none\"");
