@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +19,9 @@ BYTES_PER_EVENT = 16
 REPLAY_NANOSECONDS = 1000
 # Of the time per event and of the memory, with ten times the events.
 REPLAY_GROWTH = 1.25, 1.05
-PARTS = ["mpi", "openmp", "log", "replay"]
+REPORT_LOCATIONS, REPORT_CALL_PATHS = 10_000, 2_000
+REPORT_SECONDS, REPORT_MEGABYTES = 2, 300
+PARTS = ["mpi", "openmp", "log", "replay", "report"]
 
 
 @dataclass
@@ -105,6 +108,41 @@ def replay(program: Path, runs: int) -> list[bool]:
     return met
 
 
+def cost(command: list[str]) -> tuple[float, float]:
+    """One run's seconds, and its peak resident memory in MB."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+
+
+def report(release: Path, runs: int) -> list[bool]:
+    """Print what a report takes on a generated profile, and on one with a tenth of its locations."""
+    sizes = REPORT_LOCATIONS // 10, REPORT_LOCATIONS
+    with tempfile.TemporaryDirectory() as directory:
+        files = [Path(directory) / f"{locations}.cubex" for locations in sizes]
+        for locations, file in zip(sizes, files, strict=True):
+            subprocess.check_call([release / "examples" / "large_profile", str(locations), str(REPORT_CALL_PATHS), file])
+        # Writing them to disk must not fall into the timed runs.
+        os.sync()
+        rounds = [[cost([str(release / "popmeter"), "report", str(file)]) for file in files] for _ in range(runs)]
+        stored = [file.stat().st_size / 1e6 for file in files]
+    print(f"\n{f'Report, {REPORT_CALL_PATHS:,} call paths':<26}{'file MB':>10}{'s':>10}{'peak MB':>10}")
+    seconds = [statistics.median(taken for taken, _ in costs) for costs in zip(*rounds, strict=True)]
+    memory = [max(peak for _, peak in costs) for costs in zip(*rounds, strict=True)]
+    for locations, size, taken, peak in zip(sizes, stored, seconds, memory, strict=True):
+        print(f"{f'{locations:,} locations':<26}{size:>10.0f}{taken:>10.3f}{peak:>10.0f}")
+    growth, limit = seconds[1] / seconds[0], sizes[1] // sizes[0]
+    return [
+        line(f"{seconds[1]:.2f} s; limit {REPORT_SECONDS}", is_met=seconds[1] < REPORT_SECONDS),
+        line(f"{memory[1]:.0f} MB; limit {REPORT_MEGABYTES}", is_met=memory[1] < REPORT_MEGABYTES),
+        line(f"{growth:.1f} times as long with {limit} times the locations; limit {limit}", is_met=growth <= limit),
+    ]
+
+
 def main() -> int:
     """Exit with 1 if a limit is missed."""
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
@@ -138,6 +176,8 @@ def main() -> int:
         met.append(line(f"{size:.1f} bytes per logged call; limit {BYTES_PER_EVENT}", is_met=size <= BYTES_PER_EVENT))
     if "replay" in parts:
         met += replay(release / "examples" / "speed", max(1, arguments.runs // 3))
+    if "report" in parts:
+        met += report(release, arguments.runs)
     return 0 if all(met) else 1
 
 

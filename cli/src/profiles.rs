@@ -1,10 +1,15 @@
 //! The commands that look into profiles and combine them.
 
 mod attributes;
+mod changes;
 pub mod combine;
+mod cut;
+mod diff;
 mod input;
 mod members;
+mod names;
 mod output;
+mod tree;
 
 use std::path::PathBuf;
 
@@ -22,12 +27,21 @@ Examples:
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Show a metric over the call tree, the regions or the system
+    #[command(after_help = tree::EXAMPLES)]
+    Tree(tree::Arguments),
+    /// Say what has changed between two runs, and write their difference
+    #[command(after_help = diff::EXAMPLES)]
+    Diff(diff::Arguments),
     /// Average the profiles of repeated runs into one
     #[command(after_help = MEAN_EXAMPLES)]
     Mean(Several),
     /// Put the metrics of runs with different counters or settings into one profile
     #[command(after_help = MERGE_EXAMPLES)]
     Merge(Several),
+    /// Write a profile with a part of the call tree
+    #[command(after_help = cut::EXAMPLES)]
+    Cut(cut::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -41,6 +55,9 @@ pub struct Several {
 
 pub fn execute(command: Command) -> Result<(), Failure> {
     match command {
+        Command::Tree(arguments) => tree::tree(&arguments),
+        Command::Diff(arguments) => diff::diff(arguments),
+        Command::Cut(arguments) => announce(&cut::cut(arguments)?),
         Command::Mean(Several { output, paths }) => announce(&combine::mean(&paths, &output.file("mean")?)?),
         Command::Merge(Several { output, paths }) => announce(&combine::merge(&paths, &output.file("merge")?)?),
     }

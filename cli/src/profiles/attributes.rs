@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use popmeter_cube::algebra::{OPERATION_ATTRIBUTE, Operation, Plan, is_difference};
 use popmeter_cube::{Anchor, storable};
-use popmeter_pop::convention::{SLICES_MEMBER, attribute, counter};
+use popmeter_pop::convention::{FORMAT, SLICES_MEMBER, attribute, counter, is_own};
 
 use super::input::Inputs;
 use super::members::{Members, is_whole_run, timed_inputs};
+
+const OF_A_DIFFERENCE: &str = "The values are differences between runs, not times. Look at them with popmeter tree.";
 
 pub fn carried(
     inputs: &Inputs,
@@ -21,7 +23,14 @@ pub fn carried(
     let mut attributes = agreed(timed);
     attributes.entry("Creator".into()).or_insert(concat!("popmeter ", env!("CARGO_PKG_VERSION")).into());
     let mut notes = vec![format!("This is {what}.")];
-    if !is_difference(&plan.anchor) {
+    if is_difference(&plan.anchor) {
+        // It is in its final form, and gives no efficiencies.
+        attributes.extend(
+            [(attribute::FORMAT, FORMAT.to_string()), (attribute::INCOMPLETE, "true".into())]
+                .map(|(key, value)| (key.into(), value)),
+        );
+        attributes.extend(numbered(attribute::WARNING, vec![OF_A_DIFFERENCE.into()]));
+    } else {
         let own = flags(&anchors, timed, plan).chain(numbers(timed, plan, members));
         attributes.extend(own.map(|(key, value)| (key.to_owned(), value)));
         notes.extend(consequences(&anchors, plan).map(str::to_owned));
@@ -96,6 +105,10 @@ fn consequences(anchors: &[&Anchor], plan: &Plan) -> impl Iterator<Item = &'stat
         (
             is_mean,
             "Its efficiencies are those of the mean times, in which imbalance that moves from run to run evens out.",
+        ),
+        (
+            !is_whole_run(plan) && is_own(anchors[0]),
+            "Computation is in it as far as samples, or the calls before and after it, place it there.",
         ),
         (lacks_locations(anchors, plan), "The runs had different ranks or threads, so there are no efficiencies."),
         (

@@ -1,10 +1,11 @@
 //! Makes one profile from others, such that the report on it is true.
 
+use std::collections::HashSet;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use popmeter_cube::algebra::{self, Bond, Differences, Operation, Plan};
-use popmeter_cube::{Anchor, Metric, Writer};
+use popmeter_cube::{Anchor, Metric, Storage, Writer};
 use popmeter_pop::convention::{attribute, counter};
 use popmeter_pop::units::count;
 
@@ -13,7 +14,7 @@ use super::output::{self, unwritable};
 use super::{attributes, members};
 use crate::Failure;
 
-const NAMED_METRICS: usize = 4;
+const NAMED_METRICS: usize = 3;
 
 pub struct Written {
     /// One sentence on the file.
@@ -24,7 +25,7 @@ pub struct Written {
 
 /// Writes the mean of the profiles at `paths` to `file`, which must not exist.
 pub fn mean(paths: &[PathBuf], file: &Path) -> Result<Written, Failure> {
-    let inputs = Inputs::open(paths)?;
+    let inputs = Inputs::in_one_form(paths)?;
     let anchors = inputs.anchors();
     let plan = Plan::mean(&anchors, bond(&anchors));
     let what = format!("the mean of {}", count(paths.len() as u64, "profile"));
@@ -33,7 +34,7 @@ pub fn mean(paths: &[PathBuf], file: &Path) -> Result<Written, Failure> {
 
 /// Writes the metrics of all the profiles at `paths` to `file`, which must not exist. All times are those of one.
 pub fn merge(paths: &[PathBuf], file: &Path) -> Result<Written, Failure> {
-    let mut inputs = Inputs::open(paths)?;
+    let mut inputs = Inputs::in_one_form(paths)?;
     let lead = algebra::richest_in_times(&inputs.anchors(), bond(&[]));
     inputs.lead_with(lead);
     let anchors = inputs.anchors();
@@ -76,7 +77,7 @@ pub(super) fn write(
         error => Failure::new(1, format!("cannot make {what}: {error}.")),
     };
     let mut plan = plan.map_err(explain)?;
-    let remarks: Vec<_> = mismatches(&inputs).into_iter().chain(left_out(&plan)).collect();
+    let remarks: Vec<_> = mismatches(&inputs).into_iter().chain(left_out(&inputs, &plan)).collect();
     let members = members::carried(&mut inputs, &plan)?;
     let attributes = attributes::carried(&inputs, &plan, what, &remarks, &members);
     plan.anchor.attributes.extend(attributes);
@@ -110,14 +111,22 @@ fn mismatches(inputs: &Inputs) -> Vec<String> {
     anchors.iter().zip(&inputs.paths).skip(1).filter_map(compare).collect()
 }
 
-fn left_out(plan: &Plan) -> Option<String> {
+/// A sentence for each reason why metrics are missing from the result.
+fn left_out(inputs: &Inputs, plan: &Plan) -> Vec<String> {
     let why = match plan.operation() {
-        Operation::Cut => "a part of the call tree has no values for",
-        Operation::Merge => "the run that gives the times has no values for",
-        Operation::Diff | Operation::Mean => "not every profile has values for",
+        Operation::Cut => "that only the whole run has values for",
+        Operation::Merge => "that the run which gives the times lacks",
+        Operation::Diff | Operation::Mean => "that not every profile has",
     };
-    let number = plan.left_out.len();
-    let mut names: Vec<_> = plan.left_out.iter().take(NAMED_METRICS).map(|name| format!("{name:?}")).collect();
-    names.extend((number > NAMED_METRICS).then(|| "...".to_owned()));
-    (number > 0).then(|| format!("Left out {} that {why}: {}.", count(number as u64, "metric"), names.join(", ")))
+    let metrics = inputs.anchors().into_iter().flat_map(|anchor| &anchor.metrics);
+    let stored: HashSet<_> =
+        metrics.filter(|metric| metric.storage != Storage::Absent).map(|metric| &metric.name).collect();
+    let (lacking, unreadable): (Vec<_>, _) = plan.left_out.iter().partition(|name| stored.contains(name));
+    let sentence = |(all, why): (Vec<&String>, &str)| {
+        let mut names: Vec<_> = all.iter().take(NAMED_METRICS).map(|name| format!("{name:?}")).collect();
+        names.extend((all.len() > NAMED_METRICS).then(|| "and others".to_owned()));
+        (!all.is_empty())
+            .then(|| format!("Left out {} {why}: {}.", count(all.len() as u64, "metric"), names.join(", ")))
+    };
+    [(lacking, why), (unreadable, "without stored values, such as formulas")].into_iter().filter_map(sentence).collect()
 }

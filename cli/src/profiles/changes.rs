@@ -1,0 +1,265 @@
+//! What has changed between two runs, as text.
+
+use std::fmt::{self, Display, Formatter};
+use std::path::Path;
+
+use popmeter_cube::algebra::{Plan, is_difference};
+use popmeter_cube::{Anchor, Location, storable};
+use popmeter_pop::convention::{HELPER_THREAD, SAMPLES_METRIC};
+use popmeter_pop::units::{count, seconds};
+use popmeter_pop::{Error, Report, Selection};
+
+use super::input::{self, failure_of};
+use super::names::outside_window;
+use super::tree::signed;
+use crate::Failure;
+
+const WIDTH: usize = 100;
+const SHOWN_CALL_PATHS: usize = 8;
+const SHOWN_WAIT_STATES: usize = 3;
+/// A smaller change, as a share of the longer runtime, is not worth a line in a list.
+const LEAST_CHANGE: f64 = 0.001;
+const MISSING: &str = "n/a";
+
+struct Run<'a> {
+    path: &'a Path,
+    report: Report,
+    /// By cnode of the difference: the mean time of a thread, and the samples of all.
+    times: Vec<f64>,
+    samples: Vec<f64>,
+}
+
+impl<'a> Run<'a> {
+    /// `None` if the profile is not of a run.
+    fn read(path: &'a Path, plan: &Plan, operand: usize) -> Result<Option<Self>, Failure> {
+        let profile = input::open(path)?;
+        let anchor = profile.anchor();
+        let report = match profile.report(&Selection::default()) {
+            _ if is_difference(anchor) => return Ok(None),
+            Err(Error::NoTime | Error::NoThreads) => return Ok(None),
+            report => report.map_err(failure_of(path))?,
+        };
+        let counts = |thread: &Location| thread.kind.trim() == "thread" && !thread.name.starts_with(HELPER_THREAD);
+        let (counts, outside): (Vec<_>, _) = (anchor.locations.iter().map(counts).collect(), outside_window(anchor));
+        let sums = |name, divisor: usize| {
+            let mut sums = vec![0.0; plan.anchor.cnodes.len()];
+            let Some(metric) = anchor.metric(name) else { return Ok(sums) };
+            let read = profile.rows(metric, |cnode, row| {
+                if let Some(place) = plan.cnodes_of(operand)[cnode].filter(|_| !outside[cnode]) {
+                    let values = row.reals().zip(&counts).filter(|(_, counts)| **counts);
+                    sums[place] += values.map(|(value, _)| value).sum::<f64>() / divisor as f64;
+                }
+            });
+            read.map(|()| sums).map_err(failure_of(path))
+        };
+        Ok(Some(Self { path, times: sums("time", report.locations)?, samples: sums(SAMPLES_METRIC, 1)?, report }))
+    }
+}
+
+pub fn text([before, after]: [&Path; 2], plan: &Plan) -> Result<String, Failure> {
+    Ok(match (Run::read(before, plan, 0)?, Run::read(after, plan, 1)?) {
+        (Some(before), Some(after)) => Changes { runs: [before, after], union: &plan.anchor }.to_string(),
+        (first, _) => {
+            let path = if first.is_none() { before } else { after };
+            format!("{path:?} does not hold the times of a run, so there are no efficiencies to compare.\n")
+        }
+    })
+}
+
+struct Changes<'a> {
+    runs: [Run<'a>; 2],
+    union: &'a Anchor,
+}
+
+type Figure = fn(&Report) -> Option<f64>;
+
+const EFFICIENCIES: [(&str, Figure); 5] = [
+    ("Parallel Efficiency", |report| report.standard.parallel),
+    ("|- Load Balance", |report| report.standard.load_balance),
+    ("`- Communication Efficiency", |report| report.standard.communication),
+    ("   |- Serialisation", |report| report.standard.serialisation),
+    ("   `- Transfer", |report| report.standard.transfer),
+];
+
+const EFFICIENCIES_WITH_THREADS: [(&str, Figure); 9] = [
+    ("Parallel Efficiency", |report| report.additive.parallel),
+    ("|- Process Efficiency", |report| report.additive.process),
+    ("|  |- Load Balance", |report| report.additive.process_load_balance),
+    ("|  `- Communication", |report| report.additive.process_communication),
+    ("|     |- Serialisation", |report| report.additive.process_serialisation),
+    ("|     `- Transfer", |report| report.additive.process_transfer),
+    ("`- Thread Efficiency", |report| report.additive.thread),
+    ("   |- Serial Region", |report| report.additive.serial_region),
+    ("   `- OpenMP Parallel", |report| report.additive.openmp_parallel),
+];
+
+const CLASSES: [(&str, Figure); 7] = [
+    ("Useful", |report| Some(report.time.useful)),
+    ("MPI", |report| Some(report.time.mpi)),
+    ("OpenMP", |report| report.time.openmp),
+    ("Idle", |report| report.time.idle),
+    ("File I/O", |report| report.time.io),
+    ("Other runtimes", |report| report.other_runtimes),
+    ("Overhead", |report| Some(report.time.overhead)),
+];
+
+impl Display for Changes<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (Run { path, report, .. }, name) in self.runs.iter().zip(["Before:", "After: "]) {
+            let mut size = count(report.ranks as u64, "rank");
+            size.extend(
+                (report.locations > report.ranks).then(|| format!(", {}", count(report.locations as u64, "thread"))),
+            );
+            writeln!(f, "{name} {}, {size}, from {path:?}", storable(&report.program))?;
+        }
+        heading(f, "")?;
+        times(f, "Runtime", self.both(|report| Some(report.runtime)))?;
+        self.efficiencies(f)?;
+        self.classes(f)?;
+        self.wait_states(f)?;
+        self.call_paths(f)?;
+        self.warnings(f)
+    }
+}
+
+fn heading(f: &mut Formatter<'_>, title: &str) -> fmt::Result {
+    writeln!(f, "\n  {title:<30}{:>10}{:>10}{:>11}", "before", "after", "change")
+}
+
+fn change([before, after]: [f64; 2]) -> String {
+    format!("{}{}", if after > before { "+" } else { "" }, signed(after - before, seconds))
+}
+
+fn times(f: &mut Formatter<'_>, name: &str, values: [Option<f64>; 2]) -> fmt::Result {
+    let [before, after] = values.map(|value| value.map_or(MISSING.into(), |value| signed(value, seconds)));
+    write!(f, "  {name:<30}{before:>10}{after:>10}")?;
+    if let [Some(before), Some(after)] = values {
+        write!(f, "{:>11}", change([before, after]))?;
+        if before > 0.0 && after != before {
+            write!(f, "{:>+9.1}%", 100.0 * (after / before - 1.0))?;
+        }
+    }
+    writeln!(f)
+}
+
+/// As much of the inner end of a path as fits.
+fn path_text(anchor: &Anchor, cnode: usize, width: usize) -> String {
+    let path = anchor.path(cnode);
+    let start = usize::from(path.len() > 1 && anchor.region_of(path[0]).role == "artificial");
+    let names: Vec<_> = path[start..].iter().map(|&cnode| &*anchor.region_of(cnode).name).collect();
+    let text = storable(&names.join(" > "));
+    match text.chars().count().checked_sub(width + 1) {
+        None => text,
+        Some(excess) => {
+            let end: String = text.chars().skip(excess + "... ".len() + 1).collect();
+            format!("... {}", end.split_once(" > ").map_or(&*end, |(_, whole_names)| whole_names))
+        }
+    }
+}
+
+impl Changes<'_> {
+    fn both(&self, figure: impl Fn(&Report) -> Option<f64>) -> [Option<f64>; 2] {
+        self.runs.each_ref().map(|run| figure(&run.report))
+    }
+
+    fn per_thread(&self, figure: impl Fn(&Report) -> Option<f64>) -> [Option<f64>; 2] {
+        self.both(|report| Some(figure(report)? / report.locations as f64))
+    }
+
+    /// Those of `entries` that have changed most, and enough to be shown.
+    fn most_changed<T>(&self, entries: impl Iterator<Item = (T, [f64; 2])>, number: usize) -> Vec<(T, [f64; 2])> {
+        let least = LEAST_CHANGE * self.runs[0].report.runtime.max(self.runs[1].report.runtime);
+        let size = |(_, [before, after]): &(T, [f64; 2])| (after - before).abs();
+        let mut changed: Vec<_> = entries.filter(|entry| size(entry) > least).collect();
+        changed.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        changed.truncate(number);
+        changed
+    }
+
+    fn efficiencies(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let has_threads = self.runs.iter().any(|run| run.report.locations > run.report.ranks);
+        let efficiencies = if has_threads { &EFFICIENCIES_WITH_THREADS[..] } else { &EFFICIENCIES };
+        let ipc: (_, Figure) = ("IPC", |report| report.ipc);
+        for (name, figure) in efficiencies.iter().chain([&ipc]) {
+            let values = self.both(figure);
+            let [before, after] = values.map(|value| value.map_or(MISSING.into(), |value| format!("{value:.3}")));
+            match values {
+                [None, None] => {}
+                [Some(old), Some(new)] => {
+                    // Of the figures as they are shown. Adding zero drops the sign of -0.
+                    let change = ((new * 1e3).round() - (old * 1e3).round()) / 1e3 + 0.0;
+                    writeln!(f, "  {name:<30}{before:>10}{after:>10}{change:>+11.3}")?;
+                }
+                _ => writeln!(f, "  {name:<30}{before:>10}{after:>10}")?,
+            }
+        }
+        Ok(())
+    }
+
+    fn classes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        heading(f, "Time per thread")?;
+        let classes = CLASSES.map(|(name, figure)| (name, self.per_thread(figure)));
+        let mut shown = classes.into_iter().filter(|(_, values)| values.iter().flatten().any(|&value| value != 0.0));
+        shown.try_for_each(|(name, values)| times(f, name, values))
+    }
+
+    fn wait_states(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let [Some(before), Some(after)] = self.runs.each_ref().map(|run| run.report.wait_states.as_ref()) else {
+            return Ok(());
+        };
+        let new = after.iter().filter(|state| before.iter().all(|old| old.metric != state.metric));
+        let states = before.iter().chain(new).map(|state| {
+            let time = |report: &Report| {
+                Some(report.wait_states.as_ref()?.iter().find(|own| own.metric == state.metric)?.time)
+            };
+            (&state.title, self.per_thread(time).map(|time| time.unwrap_or(0.0)))
+        });
+        let states = self.most_changed(states, SHOWN_WAIT_STATES);
+        if !states.is_empty() {
+            heading(f, "Waiting in MPI, per thread")?;
+        }
+        states.into_iter().try_for_each(|(title, values)| times(f, &storable(title), values.map(Some)))
+    }
+
+    /// Whether the change is within two standard deviations of what sampling alone would make.
+    fn is_noise(&self, cnode: usize) -> bool {
+        let [before, after] = &self.runs;
+        let samples = before.samples[cnode] + after.samples[cnode];
+        let error = (before.times[cnode] + after.times[cnode]) / samples.sqrt();
+        samples > 0.0 && (after.times[cnode] - before.times[cnode]).abs() <= 2.0 * error
+    }
+
+    fn call_paths(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let paths = (0..self.union.cnodes.len()).map(|cnode| (cnode, self.runs.each_ref().map(|run| run.times[cnode])));
+        let paths = self.most_changed(paths, SHOWN_CALL_PATHS);
+        if paths.is_empty() {
+            return writeln!(f, "\n  No call path has changed by more than {}% of the runtime.", 100.0 * LEAST_CHANGE);
+        }
+        writeln!(f, "\n  {:>9}{:>10}{:>11}    own time per thread in the call path", "before", "after", "change")?;
+        for &(cnode, values) in &paths {
+            let [before, after] = values.map(|value| signed(value, seconds));
+            let mark = if self.is_noise(cnode) { '~' } else { ' ' };
+            let figures = format!("  {before:>9}{after:>10}{:>11} {mark}  ", change(values));
+            writeln!(f, "{figures}{}", path_text(self.union, cnode, WIDTH.saturating_sub(figures.len())))?;
+        }
+        if paths.iter().any(|&(cnode, _)| self.is_noise(cnode)) {
+            writeln!(f, "  ~ within the error of the samples that place computation")?;
+        }
+        Ok(())
+    }
+
+    fn warnings(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let [before, after] = self.runs.each_ref().map(|run| &run.report);
+        let of_run = |name: &str, report: &Report| {
+            report.warnings.iter().map(|text| format!("{name}: {text}")).collect::<Vec<_>>()
+        };
+        let mut warnings = [of_run("Before", before), of_run("After", after)].concat();
+        if before.ideal_method.zip(after.ideal_method).is_some_and(|(before, after)| before != after) {
+            warnings.push(
+                "Serialisation and Transfer are by a replay in one run and by Cube's formula in the other.".into(),
+            );
+        }
+        let layout = textwrap::Options::new(WIDTH).initial_indent("  ! ").subsequent_indent("  ! ").break_words(false);
+        warnings.iter().try_for_each(|warning| writeln!(f, "\n{}", textwrap::fill(&storable(warning), &layout)))
+    }
+}
