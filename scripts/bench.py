@@ -125,7 +125,9 @@ def report(release: Path, runs: int) -> list[bool]:
     with tempfile.TemporaryDirectory() as directory:
         files = [Path(directory) / f"{locations}.cubex" for locations in sizes]
         for locations, file in zip(sizes, files, strict=True):
-            subprocess.check_call([release / "examples" / "large_profile", str(locations), str(REPORT_CALL_PATHS), file])
+            subprocess.check_call(
+                [release / "examples" / "large_profile", str(locations), str(REPORT_CALL_PATHS), file]
+            )
         # Writing them to disk must not fall into the timed runs.
         os.sync()
         rounds = [[cost([str(release / "popmeter"), "report", str(file)]) for file in files] for _ in range(runs)]

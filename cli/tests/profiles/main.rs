@@ -1,0 +1,7 @@
+//! `popmeter tree`, `diff`, `mean`, `merge` and `cut`.
+
+mod algebra;
+mod bad_input;
+mod other_tools;
+mod support;
+mod tree;

@@ -1,0 +1,255 @@
+//! A made-up run of two ranks with two threads each, and a directory to run the command in.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, ValueType, Writer};
+use popmeter_pop::convention::{self, IDEAL_METRICS, LONGEST_COMPUTATION_METRIC, attribute, usage};
+use serde_json::{Value, json};
+
+/// Parent, name, paradigm and role.
+const CALLS: [(Option<usize>, &str, &str, &str); 9] = [
+    (None, "app", "measurement", "artificial"),
+    (Some(0), "[start-up]", "measurement", "artificial"),
+    (Some(1), "MPI_Init", "mpi", "function"),
+    (Some(0), "main", "sampling", "function"),
+    (Some(3), "output", "sampling", "function"),
+    (Some(3), "solve", "sampling", "function"),
+    (Some(5), "parallel", "openmp", "parallel"),
+    (Some(6), "barrier", "openmp", "implicit barrier"),
+    (Some(5), "MPI_Recv", "mpi", "point2point"),
+];
+
+const TIMES: [(Option<usize>, &str); 6] = [
+    (None, "time"),
+    (Some(0), "comp"),
+    (Some(0), "mpi"),
+    (Some(2), "mpi_latesender"),
+    (Some(0), "omp_time"),
+    (Some(0), "omp_idle_threads"),
+];
+
+/// After start-up it takes 8 s, of which the threads compute 4, 2, 7 and 4.
+const SECONDS: [(&str, usize, [f64; 4]); 17] = [
+    ("mpi", 2, [1.0, 0.0, 1.0, 0.0]),
+    ("omp_idle_threads", 2, [0.0, 1.0, 0.0, 1.0]),
+    ("comp", 4, [1.0, 0.0, 1.0, 0.0]),
+    ("omp_idle_threads", 4, [0.0, 1.0, 0.0, 1.0]),
+    ("comp", 6, [3.0, 2.0, 6.0, 4.0]),
+    ("omp_time", 7, [0.0, 1.0, 0.0, 2.0]),
+    ("mpi", 8, [4.0, 0.0, 1.0, 0.0]),
+    ("mpi_latesender", 8, [3.0, 0.0, 0.0, 0.0]),
+    ("omp_idle_threads", 8, [0.0, 4.0, 0.0, 1.0]),
+    (LONGEST_COMPUTATION_METRIC, 6, [3.0, 0.0, 6.0, 0.0]),
+    (IDEAL_METRICS[0], 4, [1.0, 0.0, 1.0, 0.0]),
+    (IDEAL_METRICS[0], 6, [3.0, 0.0, 6.0, 0.0]),
+    (IDEAL_METRICS[0], 8, [3.0, 0.0, 0.0, 0.0]),
+    (IDEAL_METRICS[2], 4, [1.0, 0.0, 1.0, 0.0]),
+    (IDEAL_METRICS[2], 6, [3.0, 0.0, 6.0, 0.0]),
+    (IDEAL_METRICS[2], 8, [3.0, 0.0, 0.0, 0.0]),
+    (usage::CPU_TIME, 0, [8.0; 4]),
+];
+
+pub struct Run {
+    pub anchor: Anchor,
+    pub rows: BTreeMap<(usize, usize), Row>,
+    pub members: BTreeMap<&'static str, String>,
+}
+
+impl Run {
+    /// All its times are multiplied by `slowness`.
+    pub fn new(slowness: f64) -> Self {
+        let mut run = Self { anchor: anchor(), rows: BTreeMap::new(), members: members(slowness) };
+        for (name, cnode, seconds) in SECONDS {
+            let is_class = TIMES.contains(&(Some(0), name));
+            [name]
+                .into_iter()
+                .chain(is_class.then_some("time"))
+                .for_each(|name| run.add(name, cnode, seconds.map(|time| time * slowness)));
+        }
+        run.with_count("visits", 8, 5)
+    }
+
+    fn metric(&mut self, name: &str, unit: &str, value_type: ValueType) -> usize {
+        self.anchor.metric(name).unwrap_or_else(|| {
+            self.anchor.metrics.push(Metric {
+                name: name.into(),
+                title: name.into(),
+                unit: unit.into(),
+                value_type,
+                ..Metric::default()
+            });
+            self.anchor.metrics.len() - 1
+        })
+    }
+
+    pub fn add(&mut self, name: &str, cnode: usize, seconds: [f64; 4]) {
+        let metric = self.metric(name, "sec", ValueType::Double);
+        let row = self.rows.entry((metric, cnode)).or_insert(Row::Real(vec![0.0; 4]));
+        *row = Row::Real(row.reals().zip(seconds).map(|(old, added)| old + added).collect());
+    }
+
+    /// On both masters.
+    pub fn with_count(mut self, name: &str, cnode: usize, count: u64) -> Self {
+        let metric = self.metric(name, "occ", ValueType::COUNT);
+        self.rows.insert((metric, cnode), Row::Count(vec![count, 0, count, 0]));
+        self
+    }
+
+    pub fn with_counter(self, name: &str, count: u64) -> Self {
+        self.with_count(name, 6, count)
+    }
+
+    pub fn with_attribute(mut self, key: &str, value: &str) -> Self {
+        self.anchor.attributes.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn renamed(mut self, old: &str, new: &str) -> Self {
+        self.anchor.regions.iter_mut().filter(|region| region.name == old).for_each(|region| region.name = new.into());
+        self
+    }
+
+    pub fn without_replay(mut self) -> Self {
+        let is_replayed = |metric: &Metric| metric.name == "mpi_latesender" || IDEAL_METRICS.contains(&&*metric.name);
+        let old = std::mem::take(&mut self.anchor.metrics);
+        let mut places = Vec::new();
+        for metric in old {
+            let is_kept = !is_replayed(&metric);
+            places.push(is_kept.then_some(self.anchor.metrics.len()));
+            self.anchor.metrics.extend(is_kept.then_some(metric));
+        }
+        self.rows =
+            self.rows.into_iter().filter_map(|((metric, cnode), row)| Some(((places[metric]?, cnode), row))).collect();
+        self.members.retain(|&name, _| name == convention::SLICES_MEMBER);
+        self
+    }
+}
+
+fn anchor() -> Anchor {
+    let mut anchor = Anchor::default();
+    anchor.attributes.extend(
+        [(attribute::FORMAT, "1"), (attribute::SLICE_NANOS, "64000000000")]
+            .map(|(key, value)| (key.into(), value.into())),
+    );
+    let time = |(parent, name): (_, &str)| Metric {
+        parent,
+        name: name.into(),
+        title: name.into(),
+        unit: "sec".into(),
+        ..Metric::default()
+    };
+    anchor.metrics = TIMES.map(time).into();
+    for (region, (parent, name, paradigm, role)) in CALLS.into_iter().enumerate() {
+        anchor.regions.push(Region {
+            name: name.into(),
+            paradigm: paradigm.into(),
+            role: role.into(),
+            ..Region::default()
+        });
+        anchor.cnodes.push(Cnode { parent, region, site: None });
+    }
+    anchor.system.push(SystemNode { parent: None, name: "host".into(), class: "node".into() });
+    for (group, rank) in [(0, 0), (1, 1)] {
+        anchor.groups.push(Group { node: 0, name: format!("MPI Rank {rank}"), rank, kind: "process".into() });
+        let thread = |(rank, name): (u32, &str)| Location { group, name: name.into(), rank, kind: "thread".into() };
+        anchor.locations.extend([(0, "Master thread"), (1, "OMP thread 1")].map(thread));
+    }
+    anchor
+}
+
+fn members(slowness: f64) -> BTreeMap<&'static str, String> {
+    let wait = json!({"length": 3.0 * slowness, "start": 4.0, "rank": 0, "thread": 0, "partner": 1, "path": 8});
+    let record =
+        json!({"replay": {"coverage": 1.0}, "instances": {"mpi_latesender": 5}, "worst": {"mpi_latesender": [wait]}});
+    let useful = [4.0, 2.0, 7.0, 4.0].map(|seconds| format!("{:.0}", seconds * slowness * 1e9)).join(",");
+    BTreeMap::from([
+        (convention::REPLAY_MEMBER, record.to_string()),
+        (convention::PAIRS_MEMBER, format!("{}0,1,5,40,{:.9}\n", convention::PAIRS_HEADER, 3.0 * slowness)),
+        (convention::SLICES_MEMBER, format!("{}0,useful,{useful}\n", convention::SLICES_HEADER)),
+    ])
+}
+
+pub struct Directory(tempfile::TempDir);
+
+impl Directory {
+    /// With an output directory for each run.
+    pub fn with<const N: usize>(runs: [(&str, Run); N]) -> Self {
+        let directory = Self(tempfile::tempdir().unwrap());
+        for (name, Run { anchor, rows, members }) in runs {
+            std::fs::create_dir(directory.join(name)).unwrap();
+            let mut writer = Writer::new(File::create(directory.join(name).join(convention::PROFILE_FILE)).unwrap());
+            rows.iter().for_each(|(&(metric, cnode), row)| writer.row(&anchor, metric, cnode, row).unwrap());
+            members.iter().for_each(|(name, text)| writer.text(name, text.len() as u64, text).unwrap());
+            writer.finish(&anchor).unwrap();
+        }
+        directory
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn files(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(self.0.path()).unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_popmeter"));
+        command.args(line.split(' ')).current_dir(self.0.path());
+        command
+    }
+
+    /// Standard output and standard error.
+    #[track_caller]
+    pub fn ends_with(&self, status: i32, line: &str) -> [String; 2] {
+        let Output { status: actual, stdout, stderr } = self.command(line).output().unwrap();
+        let texts = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(actual.code(), Some(status), "{line}: {texts:?}");
+        texts
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> String {
+        let [stdout, _] = self.ends_with(0, line);
+        stdout
+    }
+
+    #[track_caller]
+    pub fn fails(&self, line: &str) -> String {
+        let [_, stderr] = self.ends_with(1, line);
+        stderr
+    }
+
+    #[track_caller]
+    pub fn report(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("report --json {arguments}"))).unwrap()
+    }
+
+    /// These columns of the tree's CSV, with `|` between them.
+    #[track_caller]
+    pub fn columns(&self, arguments: &str, columns: &[&str]) -> Vec<String> {
+        let text = self.run(&format!("tree --csv {arguments}"));
+        let records = csv::Reader::from_reader(text.as_bytes()).into_deserialize::<BTreeMap<String, String>>();
+        records
+            .map(Result::unwrap)
+            .map(|record| Vec::from_iter(columns.iter().map(|&column| &*record[column])).join("|"))
+            .collect()
+    }
+}
+
+/// A path from the root of the repository, or else a word on why the test is skipped.
+pub fn needed(path: &str, what: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
+    if !path.exists() {
+        // Unlike `eprintln`, this is not captured.
+        std::io::stderr().write_all(format!("skipped: {path:?} should have {what}\n").as_bytes()).unwrap();
+    }
+    path.exists().then_some(path)
+}

@@ -1,0 +1,105 @@
+//! `popmeter tree`.
+
+use std::process::Stdio;
+
+use crate::support::{Directory, Run};
+
+const VALUES: &[&str] = &["name", "inclusive", "exclusive"];
+
+fn directory() -> Directory {
+    Directory::with([("a", Run::new(1.0))])
+}
+
+#[test]
+fn the_csv_has_every_call_path_with_both_values() {
+    let expected = [
+        "0||app|36|0",
+        "1|0|app > [start-up]|4|0",
+        "2|1|app > [start-up] > MPI_Init|4|4",
+        "3|0|app > main|32|0",
+        "4|3|app > main > output|4|4",
+        "5|3|app > main > solve|28|0",
+        "6|5|app > main > solve > parallel|18|15",
+        "7|6|app > main > solve > parallel > barrier|3|3",
+        "8|5|app > main > solve > MPI_Recv|10|10",
+    ];
+    assert_eq!(directory().columns("a", &["id", "parent", "path", "inclusive", "exclusive"]), expected);
+}
+
+#[test]
+fn the_csv_loses_no_digit() {
+    let mut run = Run::new(1.0).with_count("huge", 4, u64::MAX);
+    run.add("tiny", 4, [1e-9 / 3.0, 0.0, 0.0, 0.0]);
+    let directory = Directory::with([("a", run)]);
+    assert_eq!(directory.columns("-m huge a", &["inclusive"])[0], "36893488147419103230");
+    assert_eq!(directory.columns("-m tiny a", &["inclusive"])[0].parse(), Ok(1e-9 / 3.0));
+}
+
+#[test]
+fn the_text_has_the_largest_first_and_folds_small_paths_into_their_parent() {
+    let expected = "\
+app, 4 locations: time (time), 36.0 s in all
+
+  exclusive   share  call path
+        0 s    0.0%  app
+        0 s    0.0%  |- main
+        0 s    0.0%  |  |- solve
+     18.0 s   50.0%  |  |  |- parallel  [+1]
+     10.0 s   27.8%  |  |  `- MPI_Recv
+     4.00 s   11.1%  |  `- output
+        0 s    0.0%  `- [start-up]
+     4.00 s   11.1%     `- MPI_Init
+";
+    let directory = directory();
+    assert_eq!(directory.run("tree --exclusive --threshold 10% a"), expected);
+    let columns = ["name", "inclusive", "exclusive", "folded"];
+    assert_eq!(directory.columns("-t 60 a", &columns), ["app|36|4|2", "main|32|4|1", "solve|28|28|3"]);
+    assert_eq!(directory.columns("--depth 1 a", &columns), ["app|36|0|0", "[start-up]|4|4|1", "main|32|32|5"]);
+}
+
+#[test]
+fn a_region_that_calls_itself_counts_once() {
+    let directory = Directory::with([("a", Run::new(1.0).renamed("parallel", "solve").renamed("output", "solve"))]);
+    assert_eq!(directory.columns("--flat -t 20 a", VALUES), ["solve|32|19", "MPI_Recv|10|10", "[other regions]||7"]);
+    assert_eq!(directory.columns("--flat --inclusive -t 90 a", VALUES), ["app|36|0", "[other regions]||36"]);
+}
+
+#[test]
+fn the_system_shows_a_focus_by_thread() {
+    let expected = [
+        "host|5|0",
+        "MPI Rank 0|4|0",
+        "Master thread|4|4",
+        "OMP thread 1|0|0",
+        "MPI Rank 1|1|0",
+        "Master thread|1|1",
+        "OMP thread 1|0|0",
+    ];
+    assert_eq!(directory().columns("--system -m MPI --focus solve a", VALUES), expected);
+}
+
+#[test]
+fn a_metric_includes_its_children() {
+    assert_eq!(
+        directory().columns("--metrics a", VALUES)[..4],
+        ["time|36|0", "comp|17|17", "mpi|7|4", "mpi_latesender|3|3"]
+    );
+}
+
+#[test]
+fn an_unknown_name_gets_the_nearest() {
+    let directory = directory();
+    assert!(directory.fails("tree -m cmop a").contains(r#"no metric named "cmop"; the nearest names are "comp""#));
+    assert!(directory.fails("cut --root slove a").contains(r#"the nearest names are "solve""#));
+}
+
+#[test]
+fn a_closed_pipe_is_a_quiet_end() {
+    let directory = directory();
+    for line in ["tree a", "tree --csv a", "diff a a"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = directory.command(line).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()), "{line}");
+    }
+}
