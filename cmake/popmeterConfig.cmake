@@ -4,6 +4,7 @@
 #   popmeter::popmeter  The whole library, which measures every run
 #
 # A Fortran program adds ${popmeter_FORTRAN_MODULE} to its sources.
+# popmeter_instrument(TARGET) gives exact visits and times per function.
 
 get_filename_component(_popmeter_root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 find_library(popmeter_LIBRARY popmeter HINTS "${_popmeter_root}/target/release")
@@ -35,3 +36,21 @@ if(NOT TARGET popmeter::popmeter)
   target_link_options(popmeter::popmeter INTERFACE "LINKER:--no-as-needed"
                       "${popmeter_LIBRARY}")
 endif()
+
+# Makes the compiler report each visit of the functions in the target's sources.
+function(popmeter_instrument target)
+  foreach(language IN ITEMS C CXX Fortran)
+    set(compiler "${CMAKE_${language}_COMPILER_ID}")
+    if(compiler STREQUAL "GNU" AND NOT language STREQUAL "Fortran")
+      # The inline functions of libraries' headers are many and tiny.
+      set(flags -finstrument-functions
+                -finstrument-functions-exclude-file-list=/usr/include)
+    elseif(compiler MATCHES "Clang")
+      set(flags -finstrument-functions-after-inlining)
+    else()
+      set(flags -finstrument-functions)
+    endif()
+    target_compile_options(
+      ${target} PRIVATE "$<$<COMPILE_LANGUAGE:${language}>:${flags}>")
+  endforeach()
+endfunction()

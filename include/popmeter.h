@@ -31,8 +31,10 @@ namespace popmeter {
 /* A region that lasts as long as this object, which must not outlive the name. */
 class Region {
 public:
-    explicit Region(const char *name) : name_(name) { popmeter_region_begin(name); }
-    ~Region() { popmeter_region_end(name_); }
+    __attribute__((no_instrument_function)) explicit Region(const char *name) : name_(name) {
+        popmeter_region_begin(name);
+    }
+    __attribute__((no_instrument_function)) ~Region() { popmeter_region_end(name_); }
     Region(const Region &) = delete;
     Region &operator=(const Region &) = delete;
 

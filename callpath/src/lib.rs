@@ -6,6 +6,7 @@
 mod cache;
 mod code_table;
 mod demangle;
+mod handlers;
 mod imports;
 pub mod linking;
 pub mod loader;
@@ -21,10 +22,11 @@ mod walker;
 
 pub use cache::{Hit, Key, PathCache};
 pub use code_table::refresh as refresh_code_table;
+pub use handlers::{is_in_signal_handler, note_unmasked_handler};
 pub use modules::{Address, Module, ModuleId, is_runtime, module, module_at};
 pub use samples::{Interruption, Sample, Samples};
 pub use stable_map::StableMap;
-pub use symbols::{Function, SourceLine, name_addresses};
+pub use symbols::{Function, FunctionNamer, SourceLine, name_addresses};
 pub use unwind::{End, Origin, SAVED_REGISTERS, Word};
 pub use walker::{Limit, MAX_FRAMES, Stack, Walker};
 

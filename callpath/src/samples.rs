@@ -46,7 +46,8 @@ struct Node {
     first_child: u32,
     next_sibling: u32,
     count: u32,
-    nanos: u64,
+    /// Where its sums start, once it has a sample.
+    sums: u32,
 }
 
 /// All samples with one stack and one occasion.
@@ -56,7 +57,8 @@ pub struct Sample {
     pub frames: Vec<Address>,
     pub end: End,
     pub count: u64,
-    pub nanos: u64,
+    /// Of the amounts that were given with them.
+    pub sums: Vec<u64>,
 }
 
 struct Unwinder {
@@ -72,12 +74,23 @@ pub struct Samples {
     tools: Option<(Unwinder, DefaultStack)>,
     /// The first is the root.
     nodes: Vec<Node>,
+    sums: Vec<u64>,
+    /// The number of amounts in a sample.
+    width: usize,
 }
 
 fn room<T>(length: usize) -> Result<Vec<T>, OutOfMemory> {
     let mut room = Vec::new();
     room.try_reserve_exact(length)?;
     Ok(room)
+}
+
+/// Shrinking in place would keep a mapping, of which a process may have only so many.
+fn tighten<T>(items: &mut Vec<T>) {
+    if let Ok(mut tight) = room(items.len()) {
+        tight.append(items);
+        *items = tight;
+    }
 }
 
 impl Unwinder {
@@ -105,11 +118,14 @@ impl Unwinder {
         )
     }
 
-    fn walk(&mut self, at: &Interruption) -> End {
+    fn walk(&mut self, at: &Interruption, ceiling: usize) -> End {
         self.frames.clear();
         self.memory.begin(at.stack_pointer.wrapping_sub(128).min(at.registers[0]));
         let mut cursor = Cursor::interrupted(at);
         while self.frames.len() < MAX_FRAMES {
+            if cursor.stack_pointer >= ceiling {
+                return End::Outermost;
+            }
             let Some((frame, rule)) = self.frame_at(cursor.instruction()) else { return End::Lost };
             self.frames.push(frame);
             if let Err(end) =
@@ -123,8 +139,8 @@ impl Unwinder {
 }
 
 impl Samples {
-    /// Gets the memory for taking samples on the calling thread.
-    pub fn prepare(&mut self) -> Result<(), OutOfMemory> {
+    /// Gets the memory for taking samples with `width` amounts each on the calling thread.
+    pub fn prepare(&mut self, width: usize) -> Result<(), OutOfMemory> {
         if let Some((unwinder, _)) = &mut self.tools {
             unwinder.memory = StackMemory::of_this_thread();
             return Ok(());
@@ -132,9 +148,11 @@ impl Samples {
         let mut rules = room(CACHED_RULES)?;
         rules.resize(CACHED_RULES, None);
         self.nodes.try_reserve_exact(MAX_NODES - self.nodes.len())?;
+        self.sums.try_reserve_exact(MAX_NODES * width - self.sums.len())?;
+        self.width = width;
         if self.nodes.is_empty() {
             let label = Label::Start(0, false);
-            self.nodes.push(Node { label, parent: 0, first_child: 0, next_sibling: 0, count: 0, nanos: 0 });
+            self.nodes.push(Node { label, parent: 0, first_child: 0, next_sibling: 0, count: 0, sums: 0 });
         }
         let (memory, frames) = (StackMemory::of_this_thread(), room(MAX_FRAMES)?);
         let stack = DefaultStack::new(STACK).map_err(|_| OutOfMemory)?;
@@ -145,20 +163,17 @@ impl Samples {
     /// Keeps only the samples, as a program may start threads without end.
     pub fn release(&mut self) {
         self.tools = None;
-        // Shrinking in place would keep a mapping, of which a process may have only so many.
-        if let Ok(mut tight) = room(self.nodes.len()) {
-            tight.append(&mut self.nodes);
-            self.nodes = tight;
-        }
+        tighten(&mut self.nodes);
+        tighten(&mut self.sums);
     }
 
-    /// Adds a sample that stands for `nanos`. It may change `errno`, and all signals must be blocked.
-    pub fn take(&mut self, at: &Interruption, occasion: u64, nanos: u64) {
+    /// Adds a sample of the stack below `ceiling`. It may change `errno`, and all signals must be blocked.
+    pub fn take(&mut self, at: &Interruption, ceiling: usize, occasion: u64, amounts: &[u64]) {
         if loader::is_unloading() {
             return;
         }
-        let Self { tools: Some((unwinder, stack)), nodes } = self else { return };
-        let is_lost = corosensei::on_stack(stack, || unwinder.walk(at)) != End::Outermost;
+        let Self { tools: Some((unwinder, stack)), nodes, sums, width } = self else { return };
+        let is_lost = corosensei::on_stack(stack, || unwinder.walk(at, ceiling)) != End::Outermost;
         let labels = [Label::Start(occasion, is_lost)]
             .into_iter()
             .chain(unwinder.frames.iter().rev().map(|&frame| Label::Frame(frame)));
@@ -166,7 +181,13 @@ impl Samples {
             { labels }.try_fold(0, |parent, label| child(nodes, parent, label)).filter(|_| !unwinder.frames.is_empty())
         {
             let leaf = &mut nodes[leaf as usize];
-            (leaf.count, leaf.nanos) = (leaf.count.saturating_add(1), leaf.nanos + nanos);
+            if leaf.count == 0 {
+                leaf.sums = sums.len() as u32;
+                sums.resize(sums.len() + *width, 0);
+            }
+            leaf.count = leaf.count.saturating_add(1);
+            let sums = sums[leaf.sums as usize..][..*width].iter_mut();
+            sums.zip(amounts).for_each(|(sum, &amount)| *sum = sum.saturating_add(amount));
         }
     }
 
@@ -182,7 +203,8 @@ impl Samples {
                     }
                     Label::Start(occasion, is_lost) => {
                         let end = if is_lost { End::Lost } else { End::Outermost };
-                        return Some(Sample { occasion, frames, end, count: leaf.count.into(), nanos: leaf.nanos });
+                        let sums = self.sums[leaf.sums as usize..][..self.width].to_vec();
+                        return Some(Sample { occasion, frames, end, count: leaf.count.into(), sums });
                     }
                 }
             }
@@ -201,7 +223,7 @@ fn child(nodes: &mut Vec<Node>, parent: u32, label: Label) -> Option<u32> {
         .take_while(|&node| node != 0);
     siblings.find(|&node| is_same(nodes[node as usize].label)).or_else(|| {
         let new = Some(nodes.len() as u32).filter(|_| nodes.len() < MAX_NODES)?;
-        nodes.push(Node { label, parent, first_child: 0, next_sibling: first, count: 0, nanos: 0 });
+        nodes.push(Node { label, parent, first_child: 0, next_sibling: first, count: 0, sums: 0 });
         nodes[parent as usize].first_child = new;
         Some(new)
     })

@@ -1,5 +1,6 @@
 //! Names and source lines for addresses, from symbol tables and debug information.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::demangle::demangle;
 use crate::modules::{FINGERPRINTED_SEGMENTS, fingerprint};
-use crate::{Address, Module};
+use crate::{Address, Module, ModuleId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceLine {
@@ -71,6 +72,27 @@ pub fn name_addresses(module: &Module, addresses: &[Address]) -> Vec<Vec<Functio
         named.ok().flatten().unwrap_or_else(|| vec![Function::anonymous(module, address)])
     };
     addresses.iter().map(name).collect()
+}
+
+/// Names functions one at a time, while the program runs.
+#[derive(Default)]
+pub struct FunctionNamer(HashMap<ModuleId, Option<Tables>>);
+
+// SAFETY: the reference counts inside the tables are shared with nothing outside them.
+unsafe impl Send for FunctionNamer {}
+
+impl FunctionNamer {
+    /// `address` is the function's start. Debug information is slow to read, and is needed only for its file.
+    pub fn name(&mut self, address: Address, with_file: bool) -> Function {
+        let module = crate::module(address.module);
+        let tables = self.0.entry(address.module).or_insert_with(|| loaded_file(&module).map(Tables::new)).as_ref();
+        let name = |tables: &Tables| match with_file {
+            true => tables.functions(address)?.into_iter().next(),
+            false => Some(Function::named(&tables.find(&tables.symbols, address.offset, address.function)?.name, None)),
+        };
+        let named = catch_unwind(AssertUnwindSafe(|| name(tables?)));
+        named.ok().flatten().unwrap_or_else(|| Function::anonymous(&module, address))
+    }
 }
 
 /// A path to the very code that ran. The module's own may by now lead to a newer build.

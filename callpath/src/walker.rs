@@ -31,12 +31,10 @@ impl Stack {
     }
 }
 
-/// Where a walk is to stop, if not at the outermost frame.
+/// Where a walk is to stop, if not at its ceiling or the outermost frame.
 #[derive(Clone, Copy, Debug)]
 pub enum Limit {
     None,
-    /// At the first frame that is not below this address.
-    Ceiling(usize),
     /// At the first frame of an OpenMP runtime or of popmeter.
     Runtime,
     /// The same, for a walk that starts in a runtime which the program has called with this return address.
@@ -104,7 +102,8 @@ impl Walker {
         Ok(self.code_at(pc)?.map(|code| code.address))
     }
 
-    pub fn walk(&mut self, origin: Origin, mut limit: Limit) -> Result<&Stack, OutOfMemory> {
+    /// It leaves out the frames that are not below `ceiling`.
+    pub fn walk(&mut self, origin: Origin, mut limit: Limit, ceiling: usize) -> Result<&Stack, OutOfMemory> {
         self.stack.frames.clear();
         self.stack.words.clear();
         self.stack.strayed = false;
@@ -112,7 +111,7 @@ impl Walker {
         let mut cursor = Cursor::new(origin);
         self.stack.end = loop {
             let Cursor { return_address, stack_pointer, .. } = cursor;
-            if matches!(limit, Limit::Ceiling(ceiling) if stack_pointer >= ceiling) {
+            if stack_pointer >= ceiling {
                 break End::Ceiling { return_address, stack_pointer };
             }
             if self.stack.frames.len() == MAX_FRAMES {

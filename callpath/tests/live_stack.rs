@@ -30,7 +30,9 @@ extern "C" fn walk_both(walks: &mut Walks, registers: usize) {
     // SAFETY: `capture` keeps its return address here.
     let return_address = unsafe { *((registers + 56) as *const usize) };
     let mut walker = Walker::for_this_thread();
-    let stack = walker.walk(Origin { return_address, stack_pointer: registers + 64, registers }, Limit::None).unwrap();
+    let stack = walker
+        .walk(Origin { return_address, stack_pointer: registers + 64, registers }, Limit::None, usize::MAX)
+        .unwrap();
     (walks.ours, walks.end) = (stack.frames.clone(), stack.end);
     // SAFETY: `step` takes this argument.
     unsafe { _Unwind_Backtrace(step, &mut walks.libgcc) };

@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use popmeter_settings::{PREFIX, Settings};
+use popmeter_settings::{Filter, PREFIX, Settings};
 
 use crate::settings::Flags;
 use crate::{Failure, launcher, program};
@@ -64,10 +64,17 @@ fn variables(Flags(flags): Flags) -> Result<Variables, Failure> {
         let message = format!("{} Nothing was started; \"popmeter settings\" lists all settings.", problems.join(" "));
         return Err(Failure::new(Failure::USAGE, message));
     }
+    if let Some(Err(error)) = settings.filter.as_deref().map(Filter::load) {
+        return Err(Failure::new(Failure::USAGE, format!("{error} Nothing was started.")));
+    }
     // A launcher may start the ranks in another directory.
-    for (name, directory) in [("POPMETER_OUTPUT", settings.output), ("POPMETER_SPILL", settings.spill)] {
-        variables
-            .extend(directory.and_then(|path| std::path::absolute(path).ok()).map(|path| (name.into(), path.into())));
+    let paths = [
+        ("POPMETER_OUTPUT", settings.output),
+        ("POPMETER_SPILL", settings.spill),
+        ("POPMETER_FILTER", settings.filter),
+    ];
+    for (name, path) in paths {
+        variables.extend(path.and_then(|path| std::path::absolute(path).ok()).map(|path| (name.into(), path.into())));
     }
     preload(&library()?, &mut variables)?;
     Ok(variables)

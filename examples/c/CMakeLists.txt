@@ -13,3 +13,4 @@ find_package(popmeter REQUIRED)
 add_executable(pi pi.c)
 target_link_libraries(pi MPI::MPI_C OpenMP::OpenMP_C
                       ${POPMETER_TARGET})
+popmeter_instrument(pi)

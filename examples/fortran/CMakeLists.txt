@@ -13,3 +13,4 @@ find_package(popmeter REQUIRED)
 add_executable(pi pi.f90 ${popmeter_FORTRAN_MODULE})
 target_link_libraries(pi MPI::MPI_Fortran OpenMP::OpenMP_Fortran
                       ${POPMETER_TARGET})
+popmeter_instrument(pi)

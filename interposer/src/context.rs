@@ -27,7 +27,7 @@ pub struct Context {
 }
 
 /// Leaves the call if an exception, or the end of the thread, unwinds through it.
-struct LeaveOnUnwind(Visit);
+pub struct LeaveOnUnwind(pub Visit);
 
 impl Drop for LeaveOnUnwind {
     #[cold]

@@ -1,4 +1,4 @@
-//! `libpopmeter.so`: the exported MPI entry points, and the transport over MPI.
+//! `libpopmeter.so`: the exported MPI, file and region entry points, and the transport over MPI.
 //!
 //! It links no MPI library. Arguments pass through as machine words, and are read through a description of the ABI
 //! that is found in the process. Both `MPI_X` and `PMPI_X` are exported, since every Fortran binding ends in one of
@@ -8,6 +8,9 @@ mod abi;
 mod arguments;
 mod calls;
 mod context;
+mod files;
+mod filter;
+mod functions;
 mod host;
 mod library;
 mod life;
@@ -16,6 +19,7 @@ mod marks;
 mod measurement;
 mod process;
 mod route;
+mod setup;
 mod signals;
 mod table;
 mod traffic;

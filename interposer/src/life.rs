@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use popmeter_callpath::linking;
 use popmeter_counters::monotonic_nanos;
-use popmeter_profile::{Recorder, Thread, with_thread};
+use popmeter_profile::{Recorder, with_thread};
 use popmeter_reduce::{Process, Scope};
 use popmeter_replay::Offset;
 use popmeter_transport::simulate;
@@ -18,7 +18,8 @@ use popmeter_transport::simulate;
 use crate::context::{Context, SUCCESS};
 use crate::library::LANDMARK;
 use crate::library::Mpi;
-use crate::measurement::{Measurement, Opening, check_destination, read_settings};
+use crate::measurement::{Measurement, Opening, check_destination};
+use crate::setup::Setup;
 use crate::{host, process, world};
 use popmeter_profile::entry::Call;
 
@@ -102,13 +103,13 @@ pub fn session_init(call: Call) -> c_int {
 }
 
 fn start_alone(mpi: Option<(&'static Mpi, Opening)>) -> Measurement {
-    let (mut settings, messages) = read_settings();
+    let (mut setup, messages) = Setup::read();
     // With sessions only, the other processes cannot be reached.
-    settings.replay &= mpi.is_none();
+    setup.settings.replay &= mpi.is_none();
     // A program that is linked with MPI will say all this from MPI_Init.
     let speaks = mpi.is_some() || linking::Scope::NEXT.symbol(LANDMARK).is_none();
     messages.iter().filter(|_| speaks).for_each(|message| host::say_once_per_job(message));
-    Measurement::start(settings, mpi, |destination| {
+    Measurement::start(setup, mpi, |destination| {
         if speaks {
             check_destination(destination)
         }
@@ -116,10 +117,15 @@ fn start_alone(mpi: Option<(&'static Mpi, Opening)>) -> Measurement {
     })
 }
 
+static TRIED_WITHOUT_MPI: AtomicBool = AtomicBool::new(false);
+
+pub fn may_start_without_mpi() -> bool {
+    !process::has_seen_mpi() && !TRIED_WITHOUT_MPI.load(Ordering::Relaxed)
+}
+
 /// To be called when a team is forked while nothing is measured.
 pub fn start_without_mpi() {
-    static TRIED: AtomicBool = AtomicBool::new(false);
-    if process::has_seen_mpi() || TRIED.load(Ordering::Relaxed) || TRIED.swap(true, Ordering::Relaxed) {
+    if !may_start_without_mpi() || TRIED_WITHOUT_MPI.swap(true, Ordering::Relaxed) {
         return;
     }
     host::unnoticed(|| {
@@ -149,7 +155,10 @@ pub fn session_finalize(call: Call) -> c_int {
 pub fn exit() {
     world::exit();
     if let Some(measurement) = WITHOUT_MPI.try_lock().and_then(|mut measurement| measurement.take()) {
-        with_thread(Thread::settle_regions);
+        with_thread(|thread| {
+            thread.close_counters();
+            thread.settle_regions()
+        });
         Recorder::stop();
         return conclude_alone(&measurement, measurement.close_at_exit(), Scope::Alone);
     }

@@ -9,33 +9,43 @@ use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::{Class, Operation, Recorder, STOPPED, Site, Thread, entry_point, with_thread};
 use popmeter_replay::mix;
 
+use crate::{filter, functions};
+
 /// A program may put a step's number into each name.
 const MAX_NAMES: usize = 10_000;
 const MAX_NAME_BYTES: usize = 1000;
 
 static OTHER_REGIONS: Operation = Operation { name: "[other regions]", class: Class::Region };
 
-fn region(name: &[u8]) -> Result<&'static Operation, OutOfMemory> {
-    static BY_HASH: StableMap<&Operation> = StableMap::new();
+/// `None` if the filter excludes it.
+fn region(name: &[u8]) -> Result<Option<&'static Operation>, OutOfMemory> {
+    static BY_HASH: StableMap<Option<&Operation>> = StableMap::new();
     static NAMES: AtomicUsize = AtomicUsize::new(0);
     let name = &name[..name.len().min(MAX_NAME_BYTES)];
     let key = [mix(name.iter().map(|&byte| byte.into())) as usize];
     match BY_HASH.get(key) {
-        Some(region) => Ok(region),
-        None if NAMES.fetch_add(1, Ordering::Relaxed) >= MAX_NAMES => Ok(&OTHER_REGIONS),
+        Some(&region) => Ok(region),
+        None if NAMES.fetch_add(1, Ordering::Relaxed) >= MAX_NAMES => Ok(Some(&OTHER_REGIONS)),
         None => {
             // Bytes that are no text are spelt out, so that different names stay different.
             let chunks = name.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()));
             let text = Some(chunks.collect::<String>()).filter(|text| !text.is_empty());
             let region =
                 try_leak(Operation { name: text.map_or("[unnamed]", |text| text.leak()), class: Class::Region })?;
-            BY_HASH.get_or_insert_with(key, || region).copied()
+            BY_HASH
+                .get_or_insert_with(key, || Some(&*region).filter(|region| !filter::excludes_region(region.name)))
+                .copied()
         }
     }
 }
 
+/// Whether [`mark`] may do anything.
+pub fn may_start() -> bool {
+    Recorder::running().is_some() || crate::life::may_start_without_mpi()
+}
+
 /// A mark that comes before any MPI call or team starts the measurement.
-fn mark(action: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) -> usize {
+pub fn mark(action: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) -> usize {
     if Recorder::running().is_none() {
         keeping_errno(crate::life::start_without_mpi);
     }
@@ -58,12 +68,14 @@ unsafe fn name<'a>(call: Call) -> &'a [u8] {
 
 unsafe extern "C-unwind" fn begin(call: Call) -> usize {
     // SAFETY: by its rows.
-    mark(|thread| thread.begin_region(&Site::call(region(unsafe { name(call) })?, call.origin())))
+    let name = unsafe { name(call) };
+    mark(|thread| region(name)?.map_or(Ok(()), |region| thread.begin_region(&Site::call(region, call.origin()))))
 }
 
 unsafe extern "C-unwind" fn end(call: Call) -> usize {
     // SAFETY: by its rows.
-    mark(|thread| thread.end_region(region(unsafe { name(call) })?, call.origin()))
+    let name = unsafe { name(call) };
+    mark(|thread| region(name)?.map_or(Ok(()), |region| thread.end_region(region, call.origin())))
 }
 
 fn switch(call: Call, is_on: bool) -> usize {
@@ -89,7 +101,7 @@ pub fn control(call: Call) -> c_int {
 }
 
 macro_rules! exports {
-    ($($function:ident $arity:literal $handler:ident,)*) => {$(
+    ($($function:ident $arity:literal $handler:path,)*) => {$(
         const _: () = {
             static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &OTHER_REGIONS, arity: $arity };
             #[unsafe(naked)]
@@ -108,4 +120,6 @@ exports! {
     popmeter_region_end_sized 2 end,
     popmeter_start 0 start,
     popmeter_stop 0 stop,
+    __cyg_profile_func_enter 2 functions::enter,
+    __cyg_profile_func_exit 2 functions::exit,
 }

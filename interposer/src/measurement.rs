@@ -11,7 +11,7 @@ use popmeter_counters::{Clock, monotonic_nanos, timers_never_interrupt};
 use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
 use popmeter_profile::{
-    Class, Computation, NodeId, Operation, Options, ROOT, Recorder, Recording, STOPPED, Site, Visit, with_thread,
+    Class, NodeId, Opened, Operation, Options, Recorder, Recording, STOPPED, Site, Visit, with_thread,
 };
 use popmeter_reduce::{Destination, Finished, Process, Progress, Scope, StartUp, Trace, reduce};
 use popmeter_replay::{Offset, Timebase, measure_offset};
@@ -20,7 +20,8 @@ use popmeter_transport::{Mailbox, Transport};
 
 use crate::calls::{circles, communicators, p2p, requests};
 use crate::library::Mpi;
-use crate::{host, process, signals};
+use crate::setup::Setup;
+use crate::{files, functions, host, process, signals};
 use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::entry_point;
 
@@ -35,6 +36,8 @@ pub struct Opening {
 pub struct Measurement {
     settings: Settings,
     pub notes: Vec<String>,
+    /// Those of the notes that were printed at the start.
+    said: Vec<String>,
     destination: Destination,
     recorder: &'static Recorder,
     /// Without MPI there is none: the window starts with the process.
@@ -50,50 +53,38 @@ pub struct Measurement {
     last_polls: Cell<(NodeId, u64)>,
 }
 
-/// The settings, and a message for each variable that cannot be used.
-pub fn read_settings() -> (Settings, Vec<String>) {
-    let (settings, problems) = Settings::read(std::env::vars_os());
-    let unusable = problems.iter().map(|problem| format!("{problem} {}", problem.fallback()));
-    let unavailable = settings.unavailable().into_iter().map(|name| format!("{name} has no effect in this version."));
-    let messages = unusable.chain(unavailable).collect();
-    (settings, messages)
-}
-
-fn sample_period(rate: Rate) -> Option<u64> {
-    let hertz = match rate {
-        Rate::Auto if timers_never_interrupt() => Rate::USUAL,
-        Rate::Auto | Rate::Off => return None,
-        Rate::Hertz(hertz) => hertz,
-    };
-    Some(1_000_000_000 / u64::from(hertz))
-}
-
 /// The regions that were open when a measurement gave way to another.
-static INHERITED_REGIONS: Mutex<Option<Vec<&Operation>>> = Mutex::new(None);
+static INHERITED_REGIONS: Mutex<Option<Vec<Opened>>> = Mutex::new(None);
 
 impl Measurement {
     /// Does all that is slow. Then `synchronise` runs, and the window opens as it returns this host's offset.
     pub fn start(
-        settings: Settings,
+        setup: Setup,
         mpi: Option<(&'static Mpi, Opening)>,
         synchronise: impl FnOnce(&Destination) -> Offset,
     ) -> Self {
-        let sample_period = sample_period(settings.sample).inspect(|_| {
+        let sample_period = setup.sample_period().inspect(|_| {
             refresh_code_table();
             signals::share();
         });
+        let said = setup.said_about_counters().to_vec();
+        let Setup { settings, counters, about_counters: notes } = setup;
+        files::measure(settings.io);
+        functions::MUTES.store(settings.mute, Ordering::Relaxed);
         let options = Options {
+            counters,
             clock: Clock::best(),
             path_memory: settings.path_memory,
             check_paths: settings.check_paths,
             sample_period,
         };
-        let nanos_per_call = cost_of_a_call(Options { sample_period: None, ..options }, settings.replay);
+        let nanos_per_call =
+            cost_of_a_call(Options { sample_period: None, counters: None, ..options }, settings.replay);
         let destination = Destination::new(settings.output.as_deref());
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
         let budget = Budget { memory: settings.memory, disk: settings.disk / LOG_SHARE_OF_DISK, directory };
         let recorder = Recorder::run(options, settings.replay.then_some(budget));
-        let mut plumbing = vec![read_settings as *const () as usize];
+        let mut plumbing = vec![check_destination as *const () as usize];
         let visit = mpi.and_then(|(mpi, Opening { call, .. })| {
             plumbing.extend([mpi.landmark, call.target().map_or(0, |target| target.address)]);
             with_thread(|thread| thread.prepare_start(&Site::call(call.export().operation, call.origin())))
@@ -108,9 +99,11 @@ impl Measurement {
                 if thread.is_logging() { circles::start(thread, mpi) } else { Ok(()) }
             });
         }
-        let regions =
-            INHERITED_REGIONS.lock().take().unwrap_or_else(|| Vec::from_iter((!settings.start).then_some(&STOPPED)));
-        regions.into_iter().for_each(|region| _ = with_thread(|thread| thread.begin_region(&Site::direct(region))));
+        let regions = INHERITED_REGIONS
+            .lock()
+            .take()
+            .unwrap_or_else(|| Vec::from_iter((!settings.start).then(|| Opened::region(&STOPPED))));
+        regions.into_iter().for_each(|region| _ = with_thread(|thread| thread.reopen(region, 1)));
         Mpi::set_measured(mpi.map(|(mpi, _)| mpi));
         let start_up = mpi.map(|(_, Opening { call, entered, returned })| StartUp {
             computation: entered.saturating_sub(process::birth()),
@@ -120,10 +113,11 @@ impl Measurement {
         let age = now.saturating_sub(process::birth());
         let opening =
             mpi.map_or([0; 2], |(_, opening)| [opening.entered, opening.returned].map(|time| offset.apply(time)));
-        let (notes, last_polls) = Default::default();
+        let last_polls = Cell::default();
         Self {
             settings,
             notes,
+            said,
             destination,
             recorder,
             start_up,
@@ -137,7 +131,10 @@ impl Measurement {
     }
 
     pub fn give_up(&self) {
-        *INHERITED_REGIONS.lock() = with_thread(|thread| Ok(thread.open_regions()));
+        *INHERITED_REGIONS.lock() = with_thread(|thread| {
+            thread.close_counters();
+            Ok(thread.open_regions())
+        });
         Recorder::stop();
         self.recorder.stop_sampling();
         self.recorder.take_log();
@@ -146,7 +143,8 @@ impl Measurement {
     fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>) -> Process {
         let measurement = recording.map(|recording| popmeter_reduce::Measurement {
             unmeasured_threads: popmeter_ompt::unmeasured(recording.has_regions()).map(str::to_owned),
-            recording,
+            recording: Recording { muted: functions::MUTED.lock().clone(), ..recording },
+            has_io: self.settings.io,
             start_up: self.start_up,
             closing_call,
             plumbing: self.plumbing.iter().copied().filter_map(module_at).collect(),
@@ -160,9 +158,7 @@ impl Measurement {
     /// All that a program without MPI has done. Up to its first region it has computed.
     pub fn close_at_exit(&self) -> Process {
         let mut recording = self.recorder.recording().filter(|_| self.recorder.fault().is_none());
-        if let Some(master) = recording.as_mut().and_then(|recording| recording.threads.first_mut()) {
-            master.computation.push(Computation { from: ROOT, to: ROOT, nanos: self.age });
-        }
+        recording.iter_mut().for_each(|recording| recording.begin_earlier(self.age));
         self.result(recording, None)
     }
 
@@ -235,7 +231,8 @@ impl Measurement {
         }
     }
 
-    fn announce(&self, Finished { report, files }: Finished) {
+    fn announce(&self, Finished { mut report, files }: Finished) {
+        report.notes.retain(|note| !self.said.contains(note));
         let mut text = String::new();
         // Without the files, the summary is all that is left of the run.
         if self.settings.summary || files.is_err() {

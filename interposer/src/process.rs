@@ -48,6 +48,7 @@ extern "C" fn on_load() {
         birth();
         host::note_stderr();
         signals::prepare();
+        crate::files::prepare();
         probes::clear_weak_references(&Scope::NEXT, |_| true);
         popmeter_ompt::prepare(life::start_without_mpi);
         if Scope::NEXT.symbol(LANDMARK).is_some() {

@@ -27,7 +27,9 @@ static SHARED_BY: AtomicU32 = AtomicU32::new(0);
 /// Held only with all signals blocked, so a handler never finds it held by its own thread.
 static PROGRAMS: Mutex<Option<libc::sigaction>> = Mutex::new(None);
 
-fn real(function: &Next) -> usize {
+/// For a function of the C library, which may be called before popmeter's constructor has run.
+#[inline]
+pub fn real(function: &Next) -> usize {
     function.global().unwrap_or_else(|| {
         keeping_errno(|| function.prepare());
         function.global().expect("the C library has it")
@@ -118,6 +120,12 @@ unsafe extern "C-unwind" fn handle(signal: c_int, info: &libc::siginfo_t, contex
     }
 }
 
+fn note_flags(flags: c_int) {
+    if flags & libc::SA_NODEFER != 0 {
+        popmeter_callpath::note_unmasked_handler();
+    }
+}
+
 fn is_shared(signal: c_int) -> bool {
     signal == SAMPLE_SIGNAL && SHARED_BY.load(Ordering::Acquire) != 0
 }
@@ -142,6 +150,7 @@ fn exchange(new: Option<libc::sigaction>) -> libc::sigaction {
 unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
     // SAFETY: the pointers are the program's, and each is null or valid.
     unsafe {
+        note_flags(new.as_ref().map_or(0, |new| new.sa_flags));
         if !is_shared(signal) {
             return call(real(&SIGACTION), [signal as usize, new as usize, old as usize]);
         }
@@ -152,6 +161,7 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
 }
 
 fn set_handler(function: &Next, flags: c_int, signal: c_int, handler: usize) -> usize {
+    note_flags(flags);
     // SAFETY: the arguments are the program's, and all zeros is an empty mask.
     unsafe {
         if !is_shared(signal) || handler == libc::SIG_ERR {

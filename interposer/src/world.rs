@@ -18,7 +18,8 @@ use crate::context::SUCCESS;
 use crate::host;
 use crate::library::{Mpi, out};
 use crate::link::Link;
-use crate::measurement::{Measurement, Opening, check_destination, read_settings};
+use crate::measurement::{Measurement, Opening, check_destination};
+use crate::setup::Setup;
 use popmeter_profile::entry::{Call, call};
 
 struct World {
@@ -37,7 +38,7 @@ pub fn is_running() -> bool {
 }
 
 pub fn start(mpi: &'static Mpi, opening: Opening, sessions_open: bool) {
-    let (settings, messages) = read_settings();
+    let (setup, messages) = Setup::read();
     // SAFETY: MPI is initialised, and both functions get the arguments of their signatures.
     let (rank, thread_level) = unsafe {
         let mut level: c_int = THREAD_MULTIPLE;
@@ -48,7 +49,7 @@ pub fn start(mpi: &'static Mpi, opening: Opening, sessions_open: bool) {
     if rank == 0 {
         host::keep_stderr();
     }
-    let contact = with_warning(settings.start_warning, rank, || {
+    let contact = with_warning(setup.settings.start_warning, rank, || {
         let link = Link::open(mpi)?;
         // Ranks may have different environments, and each message is to appear once.
         let messages = block_on(Tree::new(&link).agree(BTreeSet::from_iter(messages), BTreeSet::extend));
@@ -59,7 +60,7 @@ pub fn start(mpi: &'static Mpi, opening: Opening, sessions_open: bool) {
     };
     messages.iter().filter(|_| rank == 0).for_each(|message| host::say(message));
     let hooked = hook_finalize(mpi);
-    let mut measurement = Measurement::start(settings, Some((mpi, opening)), |destination| {
+    let mut measurement = Measurement::start(setup, Some((mpi, opening)), |destination| {
         if rank == 0 {
             check_destination(destination);
         }

@@ -96,21 +96,19 @@ impl Thread {
         for index in seats {
             let (seat, turns) = turns_of(index)?;
             for ((number, execution), turn) in turns {
-                let mut tally = |own: &'static Point| match index {
-                    0 => Ok(own.tally),
-                    _ => self.ledger.point(own.node, seat.slot).map(|point| point.tally),
-                };
+                let mut point =
+                    |own: &'static Point| if index == 0 { Ok(own) } else { self.ledger.point(own.node, seat.slot) };
                 let (start, end, [latest, longest]) =
-                    (tally(execution.region)?, tally(execution.barrier)?, extremes[number]);
-                end.add(Count::Waiting, latest.min(execution.joined).saturating_sub(turn.ready()));
+                    (point(execution.region)?, point(execution.barrier)?, extremes[number]);
+                end.tally.add(Count::Waiting, latest.min(execution.joined).saturating_sub(turn.ready()));
                 if index == 0 {
-                    start.add(Count::LongestComputation, if are_outermost { longest } else { 0 });
+                    start.tally.add(Count::LongestComputation, if are_outermost { longest } else { 0 });
                     continue;
                 }
-                start.ticks.add(turn.started.get().saturating_sub(execution.forked));
-                start.add(Count::Visits, 1);
-                end.ticks.add(execution.joined.saturating_sub(turn.ready()));
-                end.add(Count::Visits, 1);
+                self.ledger.charge(start, execution.forked, turn.started.get());
+                start.tally.add(Count::Visits, 1);
+                self.ledger.charge(end, turn.ready(), execution.joined);
+                end.tally.add(Count::Visits, 1);
             }
             seat.turns_settled.set(seat.turns_taken.get());
         }

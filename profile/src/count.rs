@@ -36,6 +36,12 @@ pub enum Count {
     CollectiveWrites,
     CollectiveBytesRead,
     CollectiveBytesWritten,
+    /// Through POSIX or stdio.
+    FileMetadataOperations,
+    FileReads,
+    FileWrites,
+    FileBytesRead,
+    FileBytesWritten,
     /// A time: the part of an OpenMP construct's that was spent waiting for another thread.
     Waiting,
     /// A time: what handing over full pages of the log has taken after the call.

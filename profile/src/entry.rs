@@ -9,6 +9,8 @@ use crate::Operation;
 
 const REGISTER_ARGUMENTS: usize = 6;
 
+pub type VectorArguments = [u128; 8];
+
 /// One exported symbol.
 pub struct Export {
     pub next: Next,
@@ -31,7 +33,21 @@ struct Frame {
 /// Each entry point has its own copy, as a shared one would cost a jump and an indirect call.
 #[macro_export]
 macro_rules! entry_point {
+    // For a variadic function. The handler also gets the eight vector registers that may hold arguments.
+    (variadic $export:path, $handler:path) => {
+        $crate::entry_point!(
+            $export,
+            $handler,
+            "mov rdi, rsp; sub rsp, 128; .cfi_adjust_cfa_offset 128; mov rsi, rsp
+             movups [rsp], xmm0; movups [rsp+16], xmm1; movups [rsp+32], xmm2; movups [rsp+48], xmm3
+             movups [rsp+64], xmm4; movups [rsp+80], xmm5; movups [rsp+96], xmm6; movups [rsp+112], xmm7",
+            "add rsp, 128; .cfi_adjust_cfa_offset -128"
+        )
+    };
     ($export:path, $handler:path) => {
+        $crate::entry_point!($export, $handler, "mov rdi, rsp", "")
+    };
+    ($export:path, $handler:path, $before:literal, $after:literal) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
             "lea r11, [rip + {export}]",
@@ -40,8 +56,9 @@ macro_rules! entry_point {
             "mov [rsp], rbx; mov [rsp+8], rbp",
             "mov [rsp+16], rdi; mov [rsp+24], rsi; mov [rsp+32], rdx; mov [rsp+40], rcx; mov [rsp+48], r8; mov [rsp+56], r9",
             "mov [rsp+64], r11",
-            "mov rdi, rsp",
+            $before,
             "call {handler}",
+            $after,
             "add rsp, 72",
             ".cfi_adjust_cfa_offset -72",
             "ret",
@@ -96,6 +113,27 @@ impl Call {
     pub unsafe fn replace(self, index: usize, value: usize) {
         // SAFETY: arguments on the stack belong to the callee.
         unsafe { *self.slot(index) = value }
+    }
+
+    /// Makes the last argument a `va_list` of all from that place on, and runs `action` while that is valid.
+    ///
+    /// # Safety
+    /// The entry point must be a variadic one, and its export that of the function which takes the list.
+    #[inline(always)]
+    pub unsafe fn with_list<T>(self, vectors: &VectorArguments, action: impl FnOnce() -> T) -> T {
+        #[repr(C)]
+        struct Registers([usize; REGISTER_ARGUMENTS], VectorArguments);
+        #[repr(C)]
+        struct List(u32, u32, usize, *const Registers);
+        let fixed = self.export().arity - 1;
+        // SAFETY: the frame lives as long as the call, and the caller vouches for the function.
+        unsafe {
+            let registers = Registers((*self.0).register_arguments, *vectors);
+            let mut list =
+                List(8 * fixed as u32, 8 * REGISTER_ARGUMENTS as u32, self.origin().stack_pointer, &registers);
+            self.replace(fixed, &raw mut list as usize);
+            action()
+        }
     }
 
     #[inline(always)]

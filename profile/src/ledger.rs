@@ -1,49 +1,27 @@
-//! One thread's account of its time. It knows no clock and no stack: ticks and call paths are passed in.
+//! One thread's bookkeeping. It knows no clock and no stack: ticks and call paths are passed in.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::collections::hash_map::Entry;
 
 use popmeter_callpath::{FastMap, Hit, Key, OutOfMemory, try_leak};
-use popmeter_counters::TickRate;
 
-use crate::shared::{List, Sum, Tail};
-use crate::{CallTotals, Computation, Count, NodeId, ROOT, ThreadRecording};
+use crate::account::{Account, Gap, INSIDE, Slot, Tally, state_of};
+use crate::meter::{Gauge, Meter, Metered, Rates};
+use crate::shared::{Sum, Tail};
+use crate::slices::Slices;
+use crate::{Count, NodeId, TimeClass};
 
 /// Calls that follow each other in ever new orders could make the square of the call paths.
 const MAX_GAPS: usize = 1 << 16;
 
-/// A location of the profile: a thread outside any team, or a place in a team.
-pub(crate) type Slot = u32;
-
-/// One thread's totals for one call path and slot.
-#[derive(Debug)]
-#[repr(C, align(64))]
-pub struct Tally {
-    pub(crate) ticks: Sum,
-    node: NodeId,
-    slot: Slot,
-    counts: [Sum; Count::LEN],
-}
-
-impl Tally {
-    fn new(node: NodeId, slot: Slot) -> Self {
-        Self { node, slot, ticks: Sum::default(), counts: std::array::from_fn(|_| Sum::default()) }
-    }
-
-    /// Only the thread that this was lent to may add.
-    #[inline(always)]
-    pub fn add(&self, count: Count, amount: u64) {
-        self.counts[count as usize].add(amount);
-    }
-}
-
-/// The computation between the end of one call and the start of the next.
-struct Gap {
-    from: NodeId,
-    to: NodeId,
-    slot: Slot,
-    ticks: Sum,
+/// What a ledger must ask, on its slow paths.
+pub(crate) trait Surroundings {
+    /// The tick at which the window starts, once it has.
+    fn origin(&self) -> Option<u64>;
+    /// As [`TimeClass::around`].
+    fn classes(&self, node: NodeId) -> [TimeClass; 2];
+    /// How many are counted.
+    fn events(&self) -> usize;
 }
 
 /// A call path as its thread holds it.
@@ -52,39 +30,18 @@ pub(crate) struct Point {
     pub node: NodeId,
     pub slot: Slot,
     state: u64,
+    /// Of the computation after it and of the time inside it.
+    classes: [TimeClass; 2],
+    slices: &'static Slices,
     /// The gap that last led here, and from where. In a loop it is the next one too.
     gap: Cell<Option<(&'static Point, &'static Gap)>>,
     /// The call that last followed this one, for the same reason.
     pub successor: Cell<Option<(Key, Hit<&'static Point>)>>,
     /// For a parallel region, once known: its body and its closing barrier.
     pub parts: Cell<Option<[&'static Point; 2]>>,
-}
-
-/// The part of a ledger that other threads may read.
-#[derive(Default)]
-#[repr(align(128))]
-pub(crate) struct Account {
-    /// When the present interval began. A reader that comes between the stores of this and of `state` misplaces that
-    /// one interval.
-    since: Sum,
-    /// The node and slot that the thread is in or has last left, with [`INSIDE`].
-    state: Sum,
-    tallies: List<Tally>,
-    gaps: List<Gap>,
-    /// When and where the thread was first seen.
-    first: OnceLock<(u64, NodeId)>,
-    /// Those that the thread has forked and not yet joined.
-    pub open_regions: Sum,
-    pub checked_paths: Sum,
-    pub wrong_paths: Sum,
-    pub abandoned_calls: Sum,
-    pub repaired_regions: Sum,
-}
-
-const INSIDE: u64 = 1 << 63;
-
-fn state_of(tally: &Tally) -> u64 {
-    u64::from(tally.node) | u64::from(tally.slot) << 32
+    /// For an instrumented function: the length of all its visits.
+    pub inclusive: Cell<u64>,
+    gauge: Option<Gauge>,
 }
 
 const NOWHERE: NodeId = NodeId::MAX;
@@ -103,6 +60,10 @@ pub(crate) struct Ledger {
     gaps: FastMap<(NodeId, NodeId, Slot), &'static Gap>,
     tally_list: Tail<Tally>,
     gap_list: Tail<Gap>,
+    slices_by_slot: FastMap<Slot, &'static Slices>,
+    slices_list: Tail<Slices>,
+    surroundings: &'static dyn Surroundings,
+    pub meter: Option<Meter>,
 }
 
 #[cold]
@@ -111,7 +72,7 @@ fn stood_still(since: u64) -> u64 {
     std::hint::black_box(since)
 }
 
-fn new_point(tally: &'static Tally) -> Result<&'static Point, OutOfMemory> {
+fn new_point(tally: &'static Tally, slices: &'static Slices) -> Result<&'static Point, OutOfMemory> {
     Ok(try_leak(Point {
         tally,
         node: tally.node,
@@ -120,14 +81,19 @@ fn new_point(tally: &'static Tally) -> Result<&'static Point, OutOfMemory> {
         gap: Cell::new(None),
         successor: Cell::new(None),
         parts: Cell::new(None),
+        classes: tally.classes,
+        slices,
+        inclusive: Cell::new(0),
+        gauge: tally.metered.map(Gauge::new),
     })?)
 }
 
 impl Ledger {
-    pub fn new(account: &'static Account) -> Result<Self, OutOfMemory> {
+    pub fn new(account: &'static Account, surroundings: &'static dyn Surroundings) -> Result<Self, OutOfMemory> {
         let (tally_list, gap_list) = (Tail(&account.tallies), Tail(&account.gaps));
-        let (points, gaps) = Default::default();
-        let pause = new_point(try_leak(Tally::new(NOWHERE, 0))?)?;
+        let (points, gaps, slices_by_slot) = Default::default();
+        let nowhere = Tally::new(NOWHERE, 0, [TimeClass::Stopped; 2], None);
+        let pause = new_point(try_leak(nowhere)?, try_leak(Slices::new(0))?)?;
         Ok(Self {
             account,
             since: 0,
@@ -139,6 +105,10 @@ impl Ledger {
             gaps,
             tally_list,
             gap_list,
+            slices_by_slot,
+            slices_list: Tail(&account.slices),
+            surroundings,
+            meter: None,
         })
     }
 
@@ -150,7 +120,14 @@ impl Ledger {
     #[cold]
     fn add_point(&mut self, node: NodeId, slot: Slot) -> Result<&'static Point, OutOfMemory> {
         self.points.try_reserve(1)?;
-        let point = new_point(self.tally_list.push(Tally::new(node, slot))?)?;
+        self.slices_by_slot.try_reserve(1)?;
+        let slices = match self.slices_by_slot.entry(slot) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => place.insert(self.slices_list.push(Slices::new(slot))?),
+        };
+        let metered = (self.surroundings.events() > 0).then(|| try_leak(Metered::default())).transpose()?;
+        let tally = Tally::new(node, slot, self.surroundings.classes(node), metered.map(|metered| &*metered));
+        let point = new_point(self.tally_list.push(tally)?, slices)?;
         Ok(self.points.entry((node, slot)).or_insert(point))
     }
 
@@ -181,10 +158,62 @@ impl Ledger {
             now = stood_still(self.since);
         }
         let elapsed = now - std::mem::replace(&mut self.since, now);
+        if self.meter.is_some() {
+            self.count(elapsed, point, inside);
+        }
         (self.last, self.inside) = (point, inside);
         self.account.since.set(now);
         self.account.state.set(point.state | if inside { INSIDE } else { 0 });
         elapsed
+    }
+
+    #[inline(never)]
+    fn count(&mut self, elapsed: u64, next: &Point, inside: bool) {
+        let Some(meter) = &mut self.meter else { return };
+        if let Some(gauge) = self.last.gauge.as_ref().filter(|_| !self.inside) {
+            meter.end(gauge, elapsed, self.since);
+        }
+        meter.begin(next.gauge.as_ref().filter(|_| !inside), self.since);
+    }
+
+    pub fn close_meter(&mut self, now: u64) {
+        if let Some((mut meter, gauge)) = self.meter.take().zip(self.last.gauge.as_ref().filter(|_| !self.inside)) {
+            meter.end(gauge, now.saturating_sub(self.since), now);
+        }
+    }
+
+    /// For a signal handler that has found the thread computing.
+    pub fn count_at_sample(&mut self) -> Option<Rates> {
+        self.meter.as_mut()?.sample(self.last.gauge.as_ref()?)
+    }
+
+    /// Charges an interval that [`Self::resume`] has just ended to the call at `point`, or the computation after it.
+    #[inline(always)]
+    fn slice(&self, point: &Point, inside: bool, elapsed: u64) {
+        let from = self.since.wrapping_sub(elapsed);
+        point.slices.add(point.classes[usize::from(inside)], from, self.since, || self.surroundings.origin());
+    }
+
+    /// Charges time to a call that the thread was not seen to be in.
+    #[inline(always)]
+    pub fn charge(&self, point: &Point, from: u64, to: u64) {
+        point.tally.ticks.add(to.saturating_sub(from));
+        point.slices.add(point.classes[1], from, to.max(from), || self.surroundings.origin());
+    }
+
+    #[inline(always)]
+    fn end_gap(&mut self, gap: &Gap, now: u64, point: &'static Point, inside: bool) {
+        let (from, elapsed) = (self.last, self.resume(now, point, inside));
+        gap.ticks.add(elapsed);
+        self.computed = self.computed.wrapping_add(elapsed);
+        self.slice(from, false, elapsed);
+    }
+
+    #[inline(always)]
+    fn end_call(&mut self, now: u64, point: &'static Point, inside: bool) {
+        let (call, elapsed) = (self.last, self.resume(now, point, inside));
+        call.tally.ticks.add(elapsed);
+        self.slice(call, true, elapsed);
     }
 
     #[inline(always)]
@@ -197,9 +226,7 @@ impl Ledger {
     pub fn try_enter(&mut self, now: u64, point: &'static Point) -> bool {
         let Some((_, gap)) = point.gap.get().filter(|&(from, _)| std::ptr::eq(from, self.last)) else { return false };
         point.tally.add(Count::Visits, 1);
-        let elapsed = self.resume(now, point, true);
-        gap.ticks.add(elapsed);
-        self.computed = self.computed.wrapping_add(elapsed);
+        self.end_gap(gap, now, point, true);
         true
     }
 
@@ -208,16 +235,14 @@ impl Ledger {
     pub fn switch(&mut self, now: u64, point: &'static Point, inside: bool) -> Result<(), OutOfMemory> {
         let from = self.last;
         if self.inside {
-            from.tally.ticks.add(self.resume(now, point, inside));
+            self.end_call(now, point, inside);
             return Ok(());
         }
         let gap = match point.gap.get() {
             Some((known, gap)) if std::ptr::eq(known, from) => gap,
             _ => self.gap_before(point)?,
         };
-        let elapsed = self.resume(now, point, inside);
-        gap.ticks.add(elapsed);
-        self.computed = self.computed.wrapping_add(elapsed);
+        self.end_gap(gap, now, point, inside);
         Ok(())
     }
 
@@ -232,14 +257,17 @@ impl Ledger {
 
     #[inline(always)]
     pub fn leave(&mut self, now: u64) {
-        let point = self.last;
-        point.tally.ticks.add(self.resume(now, point, false));
+        self.end_call(now, self.last, false);
     }
 
     /// Takes `ticks` of popmeter's own work out of the computation that is going on.
     pub fn set_aside(&mut self, ticks: u64) {
         if !self.inside {
             self.last.tally.add(Count::Overhead, ticks);
+            let class = self.last.classes[0].max(TimeClass::Overhead);
+            self.last.slices.add(class, self.since, self.since + ticks, || self.surroundings.origin());
+            // As after a call, so that counters leave that work out.
+            self.inside = true;
             self.resume(self.since + ticks, self.last, false);
         }
     }
@@ -263,60 +291,35 @@ impl Ledger {
     }
 }
 
-/// The node and the slot of what [`Account::computing_after`] gives.
-pub(crate) fn node_and_slot(state: u64) -> (NodeId, Slot) {
-    (state as NodeId, (state >> 32) as Slot)
-}
-
-impl Account {
-    /// If the thread is computing, the call that it has left last. Safe in a signal handler.
-    pub fn computing_after(&self) -> Option<u64> {
-        Some(self.state.get()).filter(|state| state & INSIDE == 0 && self.since.get() > 0)
-    }
-
-    /// Adds the totals up to `end` to their slots. `own` is the thread's slot. A thread that is known to have lived
-    /// from `start` to `end` has computed before its first call and after its last.
-    pub fn read(
-        &self,
-        own: Slot,
-        start: Option<u64>,
-        end: u64,
-        rate: TickRate,
-        slots: &mut BTreeMap<Slot, ThreadRecording>,
-    ) {
-        let (state, open) = (self.state.get(), end.saturating_sub(self.since.get()));
-        for tally in self.tallies.iter() {
-            let is_open = state == state_of(tally) | INSIDE;
-            let nanos = rate.nanos(tally.ticks.get() + if is_open { open } else { 0 });
-            let mut counts = tally.counts.each_ref().map(Sum::get);
-            Count::TIMES.iter().for_each(|&time| counts[time as usize] = rate.nanos(counts[time as usize]));
-            if nanos > 0 || counts != [0; Count::LEN] {
-                slots.entry(tally.slot).or_default().calls.push(CallTotals { node: tally.node, nanos, counts });
-            }
-        }
-        let lead_in =
-            start.zip(self.first.get()).map(|(start, &(first, to))| (ROOT, to, own, first.saturating_sub(start)));
-        // A thread that is in a team is alive, and its computation belongs to the region.
-        let (node, slot) = node_and_slot(state);
-        let in_team = slot != own || self.open_regions.get() > 0;
-        let is_computing = state & INSIDE == 0 && self.since.get() > 0 && (in_team || start.is_some());
-        let lead_out = is_computing.then_some((node, if in_team { node } else { ROOT }, slot, open));
-        let gaps = self.gaps.iter().map(|gap| (gap.from, gap.to, gap.slot, gap.ticks.get()));
-        for (from, to, slot, ticks) in lead_in.into_iter().chain(gaps).chain(lead_out).filter(|gap| gap.3 > 0) {
-            slots.entry(slot).or_default().computation.push(Computation { from, to, nanos: rate.nanos(ticks) });
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use popmeter_counters::Stamp;
+    use std::collections::BTreeMap;
+
+    use popmeter_counters::{Stamp, TickRate};
 
     use super::*;
+    use crate::account::Window;
+    use crate::{ROOT, ThreadRecording};
+
+    struct Plain;
+
+    impl Surroundings for Plain {
+        fn origin(&self) -> Option<u64> {
+            Some(20)
+        }
+
+        fn classes(&self, _: NodeId) -> [TimeClass; 2] {
+            [TimeClass::Useful, TimeClass::Mpi]
+        }
+
+        fn events(&self) -> usize {
+            0
+        }
+    }
 
     /// Plays calls of (node, entry, exit) at two ticks to the nanosecond.
     fn play(calls: &[(NodeId, u64, Option<u64>)], start: Option<u64>, end: u64) -> ThreadRecording {
-        let mut ledger = Ledger::new(Box::leak(Box::default())).unwrap();
+        let mut ledger = Ledger::new(Box::leak(Box::default()), &Plain).unwrap();
         for &(node, entry, exit) in calls {
             let point = ledger.point(node, 0).unwrap();
             ledger.enter(2 * entry, point).unwrap();
@@ -324,7 +327,8 @@ mod tests {
         }
         let rate = TickRate::between(Stamp { ticks: 0, nanos: 0 }, Stamp { ticks: 2, nanos: 1 });
         let mut slots = BTreeMap::new();
-        ledger.account.read(0, start.map(|start| 2 * start), 2 * end, rate, &mut slots);
+        let window = Window { start: 2 * start.unwrap_or(0), end: 2 * end, rate, events: 0 };
+        ledger.account.read(0, start.is_some(), window, &mut slots);
         slots.remove(&0).unwrap()
     }
 
@@ -346,6 +350,8 @@ mod tests {
         assert_eq!(calls(&thread), [(1, 6, 3), (2, 5, 2)]);
         assert_eq!(gaps(&thread), [(ROOT, 1, 3), (1, 1, 1), (1, 2, 12), (2, 1, 7)]);
         assert_eq!(thread.nanos(), 44 - 10);
+        let sliced = |class| thread.spans.iter().filter(|span| span.class == class).map(|span| span.nanos).sum::<u64>();
+        assert_eq!([TimeClass::Useful, TimeClass::Mpi].map(sliced), [23, 11]);
     }
 
     #[test]

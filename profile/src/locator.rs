@@ -1,8 +1,9 @@
 //! Finds the call path that a thread is on: from its cache if the stack still matches, else by unwinding.
 
-use popmeter_callpath::{End, Key, Limit, Origin, OutOfMemory, PathCache, Walker};
+use popmeter_callpath::{Address, End, Key, Limit, Origin, OutOfMemory, PathCache, Walker};
 
 use crate::ledger::{Ledger, Point};
+use crate::regions::{Region, ceiling};
 use crate::{Frame, Operation, ROOT, Recorder};
 
 /// What a thread has come to, and how to learn the path to it.
@@ -116,9 +117,10 @@ impl Locator {
         &mut self,
         site: &Site,
         base: &'static Point,
+        regions: &[Region],
         ledger: &mut Ledger,
     ) -> Result<&'static Point, OutOfMemory> {
-        self.locate_after(ledger.last, site, base, ledger)
+        self.locate_after(ledger.last, site, base, regions, ledger)
     }
 
     /// `last` is where to look for the answer of the time before, and to leave this one.
@@ -128,12 +130,46 @@ impl Locator {
         last: &Point,
         site: &Site,
         base: &'static Point,
+        regions: &[Region],
         ledger: &mut Ledger,
     ) -> Result<&'static Point, OutOfMemory> {
         match self.expected(site, base, last) {
             Some(point) => Ok(point),
-            None => self.search(last, site, base, ledger),
+            None => self.search(last, site, base, regions, ledger),
         }
+    }
+
+    /// The path, if that takes neither unwinding nor memory. A site that a signal handler may come to is located in
+    /// full only outside handlers, so a known path proves that there is none.
+    #[inline(always)]
+    pub fn known(&mut self, last: &Point, site: &Site, base: &Point) -> Option<&'static Point> {
+        let is_trusted = !self.checking && self.walker.is_current();
+        self.expected(site, base, last).or_else(|| is_trusted.then(|| self.cached(site.key(base), last))?)
+    }
+
+    /// Whether an OpenMP runtime or popmeter has made the call.
+    pub fn is_from_runtime(&mut self, origin: Origin) -> Result<bool, OutOfMemory> {
+        self.forget_unloaded();
+        Ok(self.walker.walk(origin, Limit::Runtime, origin.stack_pointer + 1)?.end == End::Runtime)
+    }
+
+    /// Whether the last frame below `ceiling` returns to `caller`. A walk that gets lost proves nothing.
+    pub fn may_return_to(&mut self, origin: Origin, ceiling: usize, caller: usize) -> Result<bool, OutOfMemory> {
+        self.forget_unloaded();
+        let end = self.walker.walk(origin, Limit::None, ceiling)?.end;
+        Ok(!matches!(end, End::Ceiling { return_address, .. } if return_address != caller))
+    }
+
+    #[inline(never)]
+    fn cached(&mut self, key: Key, last: &Point) -> Option<&'static Point> {
+        let hit = self.points.get(&key, stack_word);
+        last.successor.set(hit.map(|hit| (key, hit)));
+        hit.map(|hit| hit.value)
+    }
+
+    pub fn address_of(&mut self, code: usize) -> Result<Option<Address>, OutOfMemory> {
+        self.forget_unloaded();
+        self.walker.address_of(code)
     }
 
     #[inline(never)]
@@ -142,19 +178,16 @@ impl Locator {
         last: &Point,
         site: &Site,
         base: &'static Point,
+        regions: &[Region],
         ledger: &mut Ledger,
     ) -> Result<&'static Point, OutOfMemory> {
         self.forget_unloaded();
         let key = site.key(base);
         // The checking mode checks what the fast path would have answered.
-        let cached = self.checking.then(|| self.successor(key, last)).flatten().or_else(|| {
-            let hit = self.points.get(&key, stack_word);
-            last.successor.set(hit.map(|hit| (key, hit)));
-            hit.map(|hit| hit.value)
-        });
+        let cached = self.checking.then(|| self.successor(key, last)).flatten().or_else(|| self.cached(key, last));
         match cached {
             Some(point) if !self.checking => Ok(point),
-            _ => self.unwind(site, base, cached, ledger),
+            _ => self.unwind(site, base, regions, cached, ledger),
         }
     }
 
@@ -163,18 +196,19 @@ impl Locator {
         &mut self,
         site: &Site,
         base: &'static Point,
+        regions: &[Region],
         cached: Option<&'static Point>,
         ledger: &mut Ledger,
     ) -> Result<&'static Point, OutOfMemory> {
         let code = if site.code == 0 || site.is_callback { None } else { self.walker.address_of(site.code)? };
         let leaf = code.map_or(Frame::Call(site.operation), |code| Frame::Construct(site.operation, code));
         let limit = match site {
-            _ if site.origin.stack_pointer == 0 => Limit::Ceiling(0),
             _ if base.node == ROOT => Limit::None,
             Site { is_callback: true, code, .. } => Limit::RuntimeAfter(*code),
             _ => Limit::Runtime,
         };
-        let stack = self.walker.walk(site.origin, limit)?;
+        let ceiling = if site.origin.stack_pointer == 0 { 0 } else { ceiling(regions, base) };
+        let stack = self.walker.walk(site.origin, limit, ceiling)?;
         let node = self.recorder.tree.lock().insert(base.node, &stack.frames, stack.end, leaf)?;
         let point = ledger.point(node, base.slot)?;
         if let Some(cached) = cached {
@@ -204,7 +238,7 @@ impl Locator {
         let on_path = match self.nestings.get(&key, stack_word) {
             Some(hit) => hit.value,
             None => {
-                let stack = self.walker.walk(origin, Limit::Ceiling(stack_pointer))?;
+                let stack = self.walker.walk(origin, Limit::None, stack_pointer)?;
                 // A walk that gets lost proves nothing.
                 let on_path = matches!(stack.end, End::Lost | End::TooDeep)
                     || stack.end == End::Ceiling { return_address, stack_pointer };

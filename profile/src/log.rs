@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use popmeter_callpath::linking::keeping_errno;
 use popmeter_eventlog::{Block, Budget, Codec, Event, Full, Log, MAX_EVENT_BYTES, Place, RequestId, Store, ThreadLog};
 
-use crate::ledger::Slot;
+use crate::account::Slot;
 use crate::{NodeId, Thread};
 
 /// The replay numbers a block's events with 16 bits, and an event has at least one byte.

@@ -5,9 +5,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::{Interruption, OutOfMemory, Samples};
-use popmeter_counters::{CpuTimer, Usage, thread_cpu_nanos, thread_id};
+use popmeter_counters::{CpuTimer, MAX_EVENTS, Usage, thread_cpu_nanos, thread_id};
 
-use crate::ledger::{Account, Slot};
+use crate::Thread;
+use crate::account::{Account, Slot};
+use crate::regions::ceiling;
 use crate::shared::Sum;
 
 /// libgomp starts threads for each nested region. For one that runs less than this, reading `/proc` would cost too much.
@@ -55,7 +57,7 @@ impl Observation {
     }
 
     /// Starts on the calling thread, with a sample in each `period` of its CPU time.
-    pub fn begin(&self, period: Option<u64>) -> Result<(), OutOfMemory> {
+    pub fn begin(&self, period: Option<u64>, events: usize) -> Result<(), OutOfMemory> {
         // Reading the counts is slow, and a thread that takes over from another has begun inside the window.
         let is_first = self.tenure.lock().past.is_empty();
         if is_first {
@@ -65,7 +67,7 @@ impl Observation {
         }
         let (Some(period), Ok(mut sampler)) = (period, self.sampler.lock()) else { return Ok(()) };
         let mut samples = sampler.take().map(|sampler| sampler.samples).unwrap_or_default();
-        samples.prepare()?;
+        samples.prepare(1 + 2 * events)?;
         *sampler = Some(Sampler { samples, cpu_nanos: thread_cpu_nanos(), period, held: None });
         self.is_unsampled.fetch_or(!self.timer.start(period), Ordering::Relaxed);
         Ok(())
@@ -107,13 +109,15 @@ impl Observation {
     }
 
     /// For the signal handler. Only computation is sampled, and only while popmeter's own code is not running.
-    pub fn sample(&self, at: &Interruption, is_in_popmeter: bool) {
+    pub fn sample(&self, at: &Interruption, thread: Option<&mut Thread>) {
         let Ok(mut sampler) = self.sampler.try_lock() else { return };
         let Some(Sampler { samples, cpu_nanos, .. }) = &mut *sampler else { return };
         let now = thread_cpu_nanos();
         let nanos = now.saturating_sub(std::mem::replace(cpu_nanos, now));
-        if let Some(occasion) = self.account.computing_after().filter(|_| !is_in_popmeter) {
-            samples.take(at, occasion, nanos);
+        if let Some((occasion, thread)) = self.account.computing_after().zip(thread) {
+            let mut amounts = [nanos; 1 + 2 * MAX_EVENTS];
+            amounts[1..].copy_from_slice(thread.ledger.count_at_sample().unwrap_or_default().as_flattened());
+            samples.take(at, ceiling(&thread.regions, thread.base), occasion, &amounts);
         }
         self.sampling_nanos.add(thread_cpu_nanos().saturating_sub(now));
     }

@@ -29,6 +29,12 @@ pub enum Class {
     FileIndividual,
     FileCollective,
     OtherMpi,
+    /// POSIX and stdio calls on files.
+    FileMetadata,
+    FileRead,
+    FileWrite,
+    /// One that the compiler has instrumented.
+    Function,
     /// A region that the program has named.
     Region,
     /// The time in which the program has stopped the measurement.
@@ -60,7 +66,11 @@ impl Class {
 
     /// Whether computation goes on inside it, and other paths hang under it.
     pub fn is_container(self) -> bool {
-        self.is_marked() || matches!(self, Self::Body | Self::Task)
+        self.is_marked() || matches!(self, Self::Function | Self::Body | Self::Task)
+    }
+
+    pub fn is_posix(self) -> bool {
+        matches!(self, Self::FileMetadata | Self::FileRead | Self::FileWrite)
     }
 
     pub fn is_openmp(self) -> bool {

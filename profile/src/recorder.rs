@@ -8,14 +8,15 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 use popmeter_callpath::{Address, End, FastMap, OutOfMemory, StableMap, is_runtime, try_leak};
-use popmeter_counters::{Clock, Stamp, TickRate, peak_memory, process_cpu_nanos};
+use popmeter_counters::{Clock, Plan, Stamp, TickRate, peak_memory, process_cpu_nanos};
 use popmeter_eventlog::{Budget, Log};
 
-use crate::ledger::{Account, Slot, node_and_slot};
+use crate::account::{Account, Slot, Window, node_and_slot};
+use crate::ledger::Surroundings;
 use crate::log::Logs;
 use crate::observation::Observation;
 use crate::tree::Tree;
-use crate::{Doubts, Frame, Recording, Role, Sample, Team, ThreadRecording};
+use crate::{Doubts, Frame, NodeId, Rate, Recording, Role, Sample, Team, ThreadRecording, TimeClass, slices};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -24,6 +25,7 @@ pub struct Options {
     pub check_paths: bool,
     /// In nanoseconds of CPU time. The signal must have a handler that calls [`crate::sample`].
     pub sample_period: Option<u64>,
+    pub counters: Option<&'static Plan>,
 }
 
 pub struct Recorder {
@@ -70,6 +72,20 @@ impl Slots {
     }
 }
 
+impl Surroundings for Recorder {
+    fn origin(&self) -> Option<u64> {
+        self.start.get().map(|(stamp, _)| stamp.ticks)
+    }
+
+    fn classes(&self, node: NodeId) -> [TimeClass; 2] {
+        TimeClass::around(&self.tree.lock().nodes, node)
+    }
+
+    fn events(&self) -> usize {
+        self.options.counters.map_or(0, |plan| plan.counters.len())
+    }
+}
+
 static RUNNING: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
 
 impl Recorder {
@@ -87,6 +103,7 @@ impl Recorder {
             deep_regions: AtomicBool::new(false),
             first_forker: OnceLock::new(),
             first_marker: OnceLock::new(),
+
             start: OnceLock::new(),
             fault: Mutex::default(),
         }));
@@ -182,6 +199,7 @@ impl Recorder {
 
     fn add_observations(
         &self,
+        rate: TickRate,
         observations: impl Iterator<Item = &'static Observation> + Clone,
         slots: &mut BTreeMap<Slot, ThreadRecording>,
     ) {
@@ -189,7 +207,7 @@ impl Recorder {
             slots.get_mut(&slot).into_iter().for_each(|thread| thread.usage.get_or_insert_default().add(usage.clone()));
         }
         let mut runtimes = FastMap::default();
-        for popmeter_callpath::Sample { occasion, frames, end, count, nanos } in
+        for popmeter_callpath::Sample { occasion, frames, end, count, sums } in
             observations.flat_map(Observation::samples)
         {
             let (after, slot) = node_and_slot(occasion);
@@ -204,7 +222,8 @@ impl Recorder {
             if let Some((thread, Ok(node))) =
                 slots.get_mut(&slot).map(|thread| (thread, self.tree.lock().insert(base, frames, end, Frame::Sample)))
             {
-                thread.samples.push(Sample { after, node, count, nanos });
+                let rates = sums[1..].chunks(2).map(|sums| Rate { count: sums[0], nanos: rate.nanos(sums[1]) });
+                thread.samples.push(Sample { after, node, count, nanos: sums[0], rates: rates.collect() });
             }
         }
     }
@@ -217,9 +236,14 @@ impl Recorder {
         let mut by_slot = BTreeMap::new();
         let cpu_nanos = process_cpu_nanos().saturating_sub(self.beginning().1);
         for &(account, slot, _) in &accounts {
-            account.read(slot, (slot == master).then_some(start.ticks), end, rate, &mut by_slot);
+            account.read(
+                slot,
+                slot == master,
+                Window { start: start.ticks, end, rate, events: self.events() },
+                &mut by_slot,
+            );
         }
-        self.add_observations(accounts.iter().map(|&(.., observation)| observation), &mut by_slot);
+        self.add_observations(rate, accounts.iter().map(|&(.., observation)| observation), &mut by_slot);
         let slots = self.slots.lock();
         let mut threads: Vec<_> = by_slot.into_iter().collect();
         for (slot, thread) in &mut threads {
@@ -266,6 +290,10 @@ impl Recorder {
             sampling_nanos: accounts.iter().map(|(.., observation)| observation.sampling_nanos.get()).sum(),
             cpu_nanos,
             peak_memory: peak_memory(),
+            counters: self.options.counters.map(|plan| plan.counters.clone()).unwrap_or_default(),
+            has_counts_at_samples: self.options.counters.is_some_and(Plan::is_safe_in_handlers),
+            slice_nanos: rate.nanos(slices::width(end.saturating_sub(start.ticks))),
+            muted: Vec::new(),
         }
     }
 }

@@ -1,9 +1,9 @@
 //! What one process measured: plain data, in nanoseconds, with call paths still as addresses.
 
-use popmeter_callpath::Module;
-use popmeter_counters::Usage;
+use popmeter_callpath::{Address, Module};
+use popmeter_counters::{Counter, Usage};
 
-use crate::{Class, Count, Counts, Frame, Node, NodeId};
+use crate::{Class, Count, Counts, Frame, Node, NodeId, ROOT, Span, TimeClass};
 
 #[derive(Clone, Debug, Default)]
 pub struct Recording {
@@ -22,6 +22,13 @@ pub struct Recording {
     /// Of the whole process in the window, and its most resident bytes ever.
     pub cpu_nanos: u64,
     pub peak_memory: Option<u64>,
+    /// What each list of rates is of, and whether samples have such lists.
+    pub counters: Vec<Counter>,
+    pub has_counts_at_samples: bool,
+    /// The width of the slices of a thread that has run to the end.
+    pub slice_nanos: u64,
+    /// Instrumented functions whose visits are incomplete.
+    pub muted: Vec<Address>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +40,47 @@ pub struct ThreadRecording {
     pub computation: Vec<Computation>,
     pub samples: Vec<Sample>,
     pub usage: Option<Usage>,
+    pub counted: Vec<Counted>,
+    pub spans: Vec<Span>,
+}
+
+/// A count, and the time in which it came about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rate {
+    pub count: u64,
+    pub nanos: u64,
+}
+
+impl Rate {
+    /// The count that goes with another length of time.
+    pub fn over(self, nanos: u64) -> Option<u64> {
+        (u128::from(self.count) * u128::from(nanos)).checked_div(self.nanos.into())?.try_into().ok()
+    }
+
+    pub fn add(&mut self, other: Self) {
+        (self.count, self.nanos) = (self.count.saturating_add(other.count), self.nanos + other.nanos);
+    }
+}
+
+/// What counters have shown of the computation after one call path.
+#[derive(Clone, Debug, Default)]
+pub struct Counted {
+    pub after: NodeId,
+    /// The computation that was read from end to end; and its length without the readings themselves.
+    pub covered: u64,
+    pub span: u64,
+    pub rates: Vec<Rate>,
+}
+
+impl Counted {
+    /// The time for which counters would have run, had all of a computation of `nanos` been read.
+    pub fn counting_time(&self, nanos: u64) -> u64 {
+        self.span + nanos.saturating_sub(self.covered)
+    }
+
+    pub fn whole(&self, event: usize, nanos: u64) -> Option<u64> {
+        self.rates[event].over(self.counting_time(nanos))
+    }
 }
 
 /// All samples with one stack that fell into computation after one call path.
@@ -43,6 +91,8 @@ pub struct Sample {
     pub count: u64,
     /// The CPU time that they stand for.
     pub nanos: u64,
+    /// By event, what was counted between each and the reading before it.
+    pub rates: Vec<Rate>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,6 +140,17 @@ pub struct Doubts {
 impl Recording {
     pub fn count(&self, role: Role) -> u32 {
         self.threads.iter().filter(|thread| thread.role == role).count() as u32
+    }
+
+    /// Adds `nanos` of the master's computation before the recorder's start.
+    pub fn begin_earlier(&mut self, nanos: u64) {
+        for span in self.threads.iter_mut().flat_map(|thread| &mut thread.spans) {
+            (span.start, span.end) = (span.start + nanos, span.end + nanos);
+        }
+        if let Some(master) = self.threads.first_mut() {
+            master.computation.push(Computation { from: ROOT, to: ROOT, nanos });
+            master.spans.push(Span::whole(TimeClass::Useful, 0, nanos));
+        }
     }
 
     /// Whether any OpenMP parallel region was seen.

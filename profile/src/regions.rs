@@ -14,20 +14,59 @@ static AFTER_REGION: Operation = Operation { name: "", class: Class::Mark };
 /// Deeper regions are folded into the last.
 const MAX_OPEN: usize = 128;
 
+/// One visit of an instrumented function.
+#[derive(Clone, Copy)]
+pub(crate) struct Activation {
+    pub code: usize,
+    /// The return addresses of its frame and of its hook.
+    pub caller: usize,
+    pub hook: usize,
+    pub stack_pointer: usize,
+    pub since: u64,
+}
+
+/// What has begun.
+#[derive(Clone, Copy)]
+pub struct Opened {
+    pub(crate) operation: &'static Operation,
+    pub(crate) function: Option<Activation>,
+}
+
+impl Opened {
+    pub fn region(operation: &'static Operation) -> Self {
+        Self { operation, function: None }
+    }
+
+    fn code(&self) -> usize {
+        self.function.map_or(0, |function| function.code)
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self.operation, other.operation) && self.code() == other.code()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Region {
-    operation: &'static Operation,
+    pub opened: Opened,
     /// Its own node. One that is too deep has that of the region around it.
-    point: &'static Point,
-    outer: &'static Point,
+    pub point: &'static Point,
+    pub outer: &'static Point,
     /// How many teams and tasks the thread was in.
-    level: usize,
+    pub level: usize,
     /// How often it has begun again inside itself without getting a node.
-    folded: u64,
+    pub folded: u64,
+    ceiling: usize,
+}
+
+/// The stack from here up is on the path to `base` already, apart from the frame of the innermost function.
+pub(crate) fn ceiling(regions: &[Region], base: &Point) -> usize {
+    regions.iter().rfind(|region| std::ptr::eq(region.point, base)).map_or(usize::MAX, |region| region.ceiling)
 }
 
 impl Thread {
-    fn can_mark(&mut self, site: &Site) -> Result<bool, OutOfMemory> {
+    #[inline(always)]
+    pub(crate) fn can_mark(&mut self, site: &Site) -> Result<bool, OutOfMemory> {
         if self.is_busy(site)? {
             return Ok(false);
         }
@@ -40,29 +79,50 @@ impl Thread {
 
     /// Does nothing inside a measured call.
     pub fn begin_region(&mut self, site: &Site) -> Result<(), OutOfMemory> {
-        if self.can_mark(site)? { self.push_region(site, 1) } else { Ok(()) }
+        self.begin_at(site, Opened::region(site.operation()), 1)
     }
 
-    fn push_region(&mut self, site: &Site, visits: u64) -> Result<(), OutOfMemory> {
-        let (operation, level, is_full) = (site.operation(), self.membership.level(), self.regions.len() >= MAX_OPEN);
-        let mut same = self.regions.iter_mut().filter(|region| std::ptr::eq(region.operation, operation));
-        if let Some(last) = same.nth(MAX_REPEATS - 1) {
-            last.folded += 1;
-            last.point.tally.add(Count::Visits, visits);
-            self.recorder.note_deep_regions();
+    /// Begins what was open elsewhere, directly below the present region.
+    pub fn reopen(&mut self, mut opened: Opened, visits: u64) -> Result<(), OutOfMemory> {
+        opened.function.iter_mut().for_each(|function| function.since = self.clock.now());
+        self.begin_at(&Site::direct(opened.operation).with_code(opened.code()), opened, visits)
+    }
+
+    fn begin_at(&mut self, site: &Site, opened: Opened, visits: u64) -> Result<(), OutOfMemory> {
+        if !self.can_mark(site)? || self.fold_into_open(opened, visits) {
             return Ok(());
         }
-        let (now, outer) = (self.clock.now(), self.base);
-        let point = if is_full { outer } else { self.locator.locate(site, outer, &mut self.ledger)? };
-        self.regions.try_reserve(1)?;
-        self.regions.push(Region { operation, point, outer, level, folded: 0 });
+        let now = self.clock.now();
+        let point = self.locator.locate(site, self.base, &self.regions, &mut self.ledger)?;
+        self.push_region(opened, point, visits)?;
+        self.pass(now, self.base)
+    }
+
+    /// Returns whether this is a recursion that gets no node of its own.
+    #[inline(always)]
+    pub(crate) fn fold_into_open(&mut self, opened: Opened, visits: u64) -> bool {
+        let last = self.regions.iter_mut().filter(|region| region.opened.is(&opened)).nth(MAX_REPEATS - 1);
+        let Some(last) = last else { return false };
+        last.folded += 1;
+        last.point.tally.add(Count::Visits, visits);
+        self.recorder.note_deep_regions();
+        true
+    }
+
+    #[inline(always)]
+    pub(crate) fn push_region(&mut self, opened: Opened, own: &'static Point, visits: u64) -> Result<(), OutOfMemory> {
+        let (outer, level, is_full) = (self.base, self.membership.level(), self.regions.len() >= MAX_OPEN);
+        let function = opened.function.filter(|_| !is_full);
+        let ceiling = function.map_or_else(|| ceiling(&self.regions, outer), |function| function.stack_pointer + 1);
         if is_full {
             self.recorder.note_deep_regions();
-            return Ok(());
+        } else {
+            self.base = own;
         }
-        point.tally.add(Count::Visits, visits);
-        self.base = point;
-        self.pass(now, point)
+        own.tally.add(Count::Visits, visits);
+        self.regions.try_reserve(1)?;
+        self.regions.push(Region { opened, point: self.base, outer, level, folded: 0, ceiling });
+        Ok(())
     }
 
     /// Ends the present stretch of computation at `point`.
@@ -73,8 +133,20 @@ impl Thread {
     }
 
     fn innermost(&self, operation: &'static Operation) -> Option<usize> {
-        let found = self.regions.iter().rposition(|region| std::ptr::eq(region.operation, operation));
+        let found = self.regions.iter().rposition(|region| std::ptr::eq(region.opened.operation, operation));
         found.filter(|&index| self.regions[index].level == self.membership.level())
+    }
+
+    /// The thread goes on outside the region at `index`. Returns what was open inside it.
+    #[inline(always)]
+    pub(crate) fn close_regions_from(&mut self, index: usize, now: u64) -> Result<Vec<Opened>, OutOfMemory> {
+        self.ledger.switch(now, self.base, true)?;
+        self.base = self.regions[index].outer;
+        self.ledger.resume(now, self.base, false);
+        let mut inner = Vec::new();
+        inner.try_reserve(self.regions.len() - index - 1)?;
+        inner.extend(self.regions.drain(index..).skip(1).map(|region| region.opened));
+        Ok(inner)
     }
 
     /// Also ends the regions that have begun inside it and are still open.
@@ -84,7 +156,7 @@ impl Thread {
         }
         let Some(index) = self.innermost(operation) else {
             // Starting what runs already is no mistake.
-            let is_stopped = self.regions.iter().any(|region| region.operation.class == Class::Stopped);
+            let is_stopped = self.regions.iter().any(|region| region.opened.operation.class == Class::Stopped);
             self.ledger.account.repaired_regions.add((operation.class != Class::Stopped || is_stopped).into());
             return Ok(());
         };
@@ -92,18 +164,16 @@ impl Thread {
             self.regions[index].folded -= 1;
             return Ok(());
         }
-        let now = self.clock.now();
-        self.pass(now, self.base)?;
-        self.base = self.regions[index].outer;
-        let after = self.locator.locate(&Site::call(&AFTER_REGION, origin), self.base, &mut self.ledger)?;
+        let (now, last) = (self.clock.now(), self.base);
+        let inner = self.close_regions_from(index, now)?;
+        self.log_span(last.node, self.ledger.since, self.ledger.since);
+        let after =
+            self.locator.locate(&Site::call(&AFTER_REGION, origin), self.base, &self.regions, &mut self.ledger)?;
         self.pass(now, after)?;
-        // Stopping and starting need not nest with regions.
-        let mut inner = Vec::new();
-        inner.try_reserve(self.regions.len() - index - 1)?;
-        inner.extend(self.regions.drain(index..).skip(1).map(|region| region.operation));
+        // Neither functions nor stopping and starting need nest with regions.
         for inner in inner {
-            match [operation, inner].iter().any(|operation| operation.class == Class::Stopped) {
-                true => self.push_region(&Site::direct(inner), 0)?,
+            match [operation, inner.operation].iter().any(|operation| operation.class != Class::Region) {
+                true => self.reopen(inner, 0)?,
                 false => self.ledger.account.repaired_regions.add(1),
             }
         }
@@ -117,13 +187,13 @@ impl Thread {
     /// Forgets the regions of a body or a task that has ended. `level` is the one that the thread goes on at.
     #[inline(always)]
     pub(crate) fn drop_regions_above(&mut self, level: usize) {
-        while self.regions.pop_if(|region| region.level > level).is_some() {
-            self.ledger.account.repaired_regions.add(1);
+        while let Some(region) = self.regions.pop_if(|region| region.level > level) {
+            self.ledger.account.repaired_regions.add(region.opened.function.is_none().into());
         }
     }
 
     /// The outermost first, for a measurement that takes over from this one.
-    pub fn open_regions(&self) -> Vec<&'static Operation> {
-        self.regions.iter().map(|region| region.operation).collect()
+    pub fn open_regions(&self) -> Vec<Opened> {
+        self.regions.iter().map(|region| region.opened).collect()
     }
 }

@@ -11,8 +11,9 @@ use std::sync::atomic::Ordering;
 use popmeter_callpath::OutOfMemory;
 use popmeter_eventlog::{Event, Team as Step};
 
+use crate::account::Slot;
 use crate::closing::{Joined, Turn};
-use crate::ledger::{Point, Slot};
+use crate::ledger::Point;
 use crate::log::LONG;
 use crate::shared::Sum;
 use crate::thread::Open;
@@ -216,7 +217,7 @@ impl Thread {
         if let Some(parts) = region.parts.get() {
             return Ok(parts);
         }
-        let mut part = |operation| self.locator.locate(&Site::direct(operation), region, &mut self.ledger);
+        let mut part = |operation| self.locator.locate(&Site::direct(operation), region, &[], &mut self.ledger);
         let parts = [part(&BODY)?, part(&CLOSING_BARRIER)?];
         region.parts.set(Some(parts));
         Ok(parts)
@@ -277,9 +278,9 @@ impl Thread {
         }
         let Some(member) = self.member_of(team).filter(|member| member.started.is_none()) else { return Ok(()) };
         (member.size, member.started) = (size, Some(now));
-        let body = member.body;
+        let Member { body, fork, .. } = *member;
         // The master does not leave this to the join, which may never come.
-        member.fork.inspect(|&(region, forked, _)| region.tally.ticks.add(now.saturating_sub(forked)));
+        fork.inspect(|&(region, forked, _)| self.ledger.charge(region, forked, now));
         self.base = body;
         self.ledger.resume(now, body, false);
         self.log_step(body.node, now, Step::Begin { team: team.number, slot: body.slot });
@@ -307,7 +308,7 @@ impl Thread {
         self.membership.tasks.truncate(outer_tasks);
         self.drop_regions_above(self.membership.level() - 1);
         self.base = body;
-        self.ledger.switch(now, body, false)?;
+        self.ledger.switch(now, body, true)?;
         self.ledger.pause();
         self.log_step(body.node, now, Step::Arrive);
         if !self.membership.unsettled.is_empty() {
@@ -337,7 +338,7 @@ impl Thread {
         self.membership.in_tasks = member.outer_in_tasks;
         let [_, barrier] = self.parts(region)?;
         if let Some(turn) = member.turn {
-            barrier.tally.ticks.add(now.saturating_sub(turn.ready()));
+            self.ledger.charge(barrier, turn.ready(), now);
             barrier.tally.add(Count::Visits, 1);
         }
         self.base = outer;
@@ -405,6 +406,7 @@ impl Thread {
             self.ledger.pause_point(),
             &Site::direct(&TASK).with_code(code),
             region,
+            &[],
             &mut self.ledger,
         )?;
         let (base, last, inside, open) = (self.base, self.ledger.last, self.ledger.inside, self.open);
@@ -428,7 +430,7 @@ impl Thread {
         let now = self.clock.now();
         tasks.truncate(outer + depth + 1);
         let task = tasks.pop().expect("just found");
-        self.ledger.switch(now, self.base, false)?;
+        self.ledger.switch(now, self.base, true)?;
         self.ledger.resume(now, task.last, task.inside);
         let node = self.base.node;
         (self.base, self.open) = (task.base, task.open);

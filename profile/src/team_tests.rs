@@ -27,6 +27,7 @@ impl Rank {
                 path_memory: 1 << 20,
                 check_paths: false,
                 sample_period: None,
+                counters: None,
             },
             None,
         );

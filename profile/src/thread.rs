@@ -3,10 +3,12 @@
 use popmeter_callpath::{FastMap, Origin, OutOfMemory};
 use popmeter_counters::Clock;
 
+use crate::account::Slot;
 use crate::closing::Joined;
-use crate::ledger::{Ledger, Point, Slot};
+use crate::ledger::{Ledger, Point};
 use crate::locator::Locator;
 use crate::log::{LONG, Writer};
+use crate::meter::Meter;
 use crate::observation::Observation;
 use crate::regions::Region;
 use crate::team::Membership;
@@ -79,7 +81,7 @@ impl Visit {
 impl Thread {
     pub(crate) fn new(recorder: &'static Recorder) -> Result<Self, OutOfMemory> {
         let (account, slot, observation) = recorder.open_account()?;
-        let mut ledger = Ledger::new(account)?;
+        let mut ledger = Ledger::new(account, recorder)?;
         let (base, locator) = (ledger.point(ROOT, slot)?, Locator::new(recorder));
         let (open, left, in_callback, membership, regions, joined, scratch, world_ranks) = Default::default();
         let (clock, log) = (recorder.options.clock, Writer::new(recorder.logs.lock().is_some(), slot));
@@ -111,6 +113,17 @@ impl Thread {
         Ok(())
     }
 
+    /// To be called on the thread that is to be counted.
+    pub(crate) fn open_counters(&mut self) {
+        let plan = self.recorder.options.counters;
+        self.ledger.meter = plan.and_then(|plan| Some(Meter::new(plan.open()?, plan.counters.len(), self.clock)));
+    }
+
+    /// Takes their last reading, and gives them back to the system.
+    pub fn close_counters(&mut self) {
+        self.ledger.close_meter(self.clock.now());
+    }
+
     #[inline(always)]
     pub fn now(&self) -> u64 {
         self.clock.now()
@@ -123,7 +136,7 @@ impl Thread {
 
     /// Finds the path of the call that will start the window. This is slow the first time, so it is done ahead.
     pub fn prepare_start(&mut self, site: &Site) -> Result<Visit, OutOfMemory> {
-        Ok(Visit { point: self.locator.locate(site, self.base, &mut self.ledger)?, stack_pointer: 0 })
+        Ok(Visit { point: self.locator.locate(site, self.base, &self.regions, &mut self.ledger)?, stack_pointer: 0 })
     }
 
     /// Counts the thread's use of the machine from now on.
@@ -138,7 +151,7 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn opened(&mut self, site: &Site, point: &'static Point) -> Visit {
+    pub(crate) fn opened(&mut self, site: &Site, point: &'static Point) -> Visit {
         self.open = Open::of(site);
         Visit { point, stack_pointer: self.open.stack_pointer }
     }
@@ -161,7 +174,7 @@ impl Thread {
             return Ok(None);
         }
         let now = self.clock.now();
-        let point = self.locator.locate(site, self.base, &mut self.ledger)?;
+        let point = self.locator.locate(site, self.base, &self.regions, &mut self.ledger)?;
         self.ledger.enter(now, point)?;
         Ok(Some(self.opened(site, point)))
     }

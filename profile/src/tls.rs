@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use popmeter_callpath::{Interruption, OutOfMemory, try_leak};
 
+use crate::ledger::Surroundings;
 use crate::observation::Observation;
 use crate::{Recorder, Site, Thread, Visit};
 
@@ -84,10 +85,15 @@ unsafe impl Send for Retired {}
 
 static RETIRED: Mutex<Vec<Retired>> = Mutex::new(Vec::new());
 
+fn close_counters(local: &Local) {
+    local.thread.try_borrow_mut().into_iter().for_each(|mut thread| thread.close_counters());
+}
+
 unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
     let Some(local) = Recorder::running().and_then(attached) else { return };
     let is_worker = local.thread.try_borrow().is_ok_and(|thread| thread.is_idle_worker());
     local.observation.end(is_worker);
+    close_counters(local);
     if !is_worker {
         return;
     }
@@ -116,6 +122,7 @@ fn attach(recorder: &'static Recorder) -> Option<&'static Local> {
     // SAFETY: always returns the calling thread's `errno`.
     let errno = unsafe { libc::__errno_location() };
     contained(recorder, errno, || {
+        local().inspect(|of_earlier_recorder| close_counters(of_earlier_recorder));
         let retired = RETIRED.lock().pop().filter(|retired| std::ptr::eq(retired.0.recorder, recorder));
         let local = match retired {
             Some(Retired(local)) => {
@@ -135,7 +142,10 @@ fn attach(recorder: &'static Recorder) -> Option<&'static Local> {
         local.errno.set(errno);
         set_local(local);
         watch_for_exit(local);
-        local.observation.begin(recorder.options.sample_period)?;
+        // Borrowed meanwhile, so that the files which these open are not taken for the program's.
+        let mut thread = local.thread.borrow_mut();
+        local.observation.begin(recorder.options.sample_period, recorder.events())?;
+        thread.open_counters();
         Ok(local)
     })
 }
@@ -150,8 +160,19 @@ fn attached(recorder: &Recorder) -> Option<&'static Local> {
 pub fn with_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
     let recorder = Recorder::running()?;
     let local = attached(recorder).or_else(|| attach(recorder))?;
+    lend(local, action)
+}
+
+/// The same, but only for a thread that has its state already.
+#[inline(always)]
+pub fn with_known_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
+    lend(attached(Recorder::running()?)?, action)
+}
+
+#[inline(always)]
+fn lend<T>(local: &Local, action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
     let mut thread = local.thread.try_borrow_mut().ok()?;
-    contained(recorder, local.errno.get(), || action(&mut thread))
+    contained(local.recorder, local.errno.get(), || action(&mut thread))
 }
 
 /// Enters a call. `None` if it is not measured, as when it is made inside another.
@@ -196,7 +217,7 @@ pub fn leave(visit: Visit) {
 /// For the handler of the sampler's signal. It may change `errno`.
 pub fn sample(at: &Interruption) {
     if let Some(local) = Recorder::running().and_then(attached) {
-        local.observation.sample(at, local.thread.try_borrow_mut().is_err());
+        local.observation.sample(at, local.thread.try_borrow_mut().ok().as_deref_mut());
     }
 }
 

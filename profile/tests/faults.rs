@@ -12,7 +12,13 @@ fn a_panic_or_a_lack_of_memory_stops_the_recorder_and_keeps_errno() {
         [(|| panic!("planted"), "internal error: planted"), (|| OutOfMemory, "memory ran out")];
     for (fault, reason) in faults {
         let recorder = Recorder::run(
-            Options { clock: Clock::best(), path_memory: 1 << 20, check_paths: false, sample_period: None },
+            Options {
+                clock: Clock::best(),
+                path_memory: 1 << 20,
+                check_paths: false,
+                sample_period: None,
+                counters: None,
+            },
             None,
         );
         assert_eq!(with_thread(|_| Ok(with_thread(|_| Ok(())))), Some(None), "a signal handler is kept out");

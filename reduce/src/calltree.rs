@@ -60,6 +60,10 @@ impl CallTree {
         &self.regions[id as usize]
     }
 
+    pub fn region_of(&self, path: PathId) -> &Region {
+        self.region(self.nodes[path as usize].region)
+    }
+
     /// For each path, the outermost parallel region that it is in or is.
     pub fn outermost_regions(&self) -> Vec<Option<PathId>> {
         let mut regions: Vec<Option<PathId>> = Vec::with_capacity(self.nodes.len());

@@ -1,13 +1,13 @@
 //! All that describes a profile but its values, and how the ranks' descriptions become one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use popmeter_profile::Role;
 use popmeter_transport::{Failure, Outcome, Transport, Tree};
 use serde::{Deserialize, Serialize};
 
 use crate::calltree::{CallTree, PathId};
-use crate::placement::{Entry, MarkedCalls, Placed};
+use crate::placement::{Entry, MarkedCalls, Placed, Terms};
 use crate::replaying::Replayed;
 use crate::stream::Cell;
 use crate::system::Rank;
@@ -22,6 +22,12 @@ pub struct Definitions {
     /// With the number of ranks that made each.
     pub notes: BTreeMap<String, u32>,
     pub warnings: BTreeMap<String, u32>,
+    pub terms: Terms,
+    /// Whether some rank has not read its counters at samples.
+    pub has_counts_by_time: bool,
+    /// Whether any rank has measured POSIX and stdio calls, and whether all have.
+    pub has_io: [bool; 2],
+    pub muted: BTreeSet<String>,
     pub is_sampled: bool,
     pub sampling_nanos: u64,
     pub has_usage: bool,
@@ -45,6 +51,7 @@ impl Definitions {
     pub fn of_rank(
         rank: u32,
         process: &Process,
+        terms: Terms,
         notes: &[String],
         placed: Result<&Placed, String>,
     ) -> (Self, Vec<Entry>) {
@@ -61,6 +68,10 @@ impl Definitions {
             missing: Vec::new(),
             notes: notes.iter().map(|note| (note.clone(), 1)).collect(),
             warnings: recording.into_iter().flat_map(machine::warnings).map(|warning| (warning, 1)).collect(),
+            terms,
+            has_counts_by_time: recording.is_some_and(|recording| !recording.has_counts_at_samples),
+            has_io: measurement.map_or([false, true], |own| [own.has_io; 2]),
+            muted: BTreeSet::new(),
             is_sampled: recording.is_some_and(|recording| recording.sample_period.is_some()),
             sampling_nanos: recording.map_or(0, |recording| recording.sampling_nanos),
             has_usage: recording.is_none_or(machine::is_known),
@@ -83,9 +94,10 @@ impl Definitions {
                 let places = own.tree.merge(&placed.tree);
                 entries.extend(placed.entries.iter().map(|&e| Entry { path: places[e.path as usize], ..e }));
                 own.marked = placed.marked;
+                own.muted = placed.muted.clone();
                 own.replayed = placed.replayed.clone();
                 own.replayed.iter_mut().for_each(|replayed| replayed.move_paths(&places));
-                own.has_openmp = entries.iter().any(|entry| metrics::is_openmp(&metrics::TABLE[entry.metric as usize]));
+                own.has_openmp = entries.iter().any(|entry| metrics::is_openmp(metrics::definition(entry.metric)));
             }
             Err(reason) => own.missing.push(Failure { rank, reason }),
         }
@@ -102,6 +114,9 @@ impl Definitions {
         for (warning, ranks) in other.warnings {
             *self.warnings.entry(warning).or_default() += ranks;
         }
+        self.has_counts_by_time |= other.has_counts_by_time;
+        self.has_io = [self.has_io[0] || other.has_io[0], self.has_io[1] && other.has_io[1]];
+        self.muted.extend(other.muted);
         self.is_sampled |= other.is_sampled;
         self.sampling_nanos += other.sampling_nanos;
         self.has_usage &= other.has_usage;

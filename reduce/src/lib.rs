@@ -3,7 +3,7 @@
 //! Every rank runs [`reduce`]. The steps pass along a tree of ranks, and no rank ever holds data that grows as call
 //! paths times locations:
 //!
-//! 1. agree on the length of the window;
+//! 1. agree on the length of the window, the slices and the events;
 //! 2. name each code address, once in the job;
 //! 3. place times and counts on named call paths, on each rank alone;
 //! 4. unify the call trees and the other definitions;
@@ -13,6 +13,7 @@
 
 mod blame;
 mod calltree;
+mod counters;
 mod definitions;
 mod idleness;
 mod imbalance;
@@ -29,6 +30,7 @@ mod progress;
 mod replaying;
 mod sharing;
 mod sink;
+mod slices;
 mod stream;
 mod system;
 mod wait_metrics;
@@ -47,8 +49,9 @@ pub use replaying::Trace;
 pub use sink::Finished;
 pub use system::Grid;
 
+use crate::counters::Events;
 use crate::definitions::Definitions;
-use crate::placement::Entry;
+use crate::placement::{Entry, Placed, Terms};
 use crate::sink::Sink;
 use crate::stream::Cell;
 
@@ -72,6 +75,8 @@ pub struct Measurement {
     pub plumbing: Vec<ModuleId>,
     pub grids: Vec<Grid>,
     pub nanos_per_call: Option<u64>,
+    /// Whether POSIX and stdio calls were measured.
+    pub has_io: bool,
 }
 
 /// The master's time before the window, in nanoseconds.
@@ -111,18 +116,21 @@ pub async fn reduce<O: Observer>(
     let mut notes = std::mem::take(&mut process.notes);
     let measurement = process.measurement.as_ref().map_err(String::clone);
 
-    let own_window =
-        measurement.as_ref().ok().and_then(|own| own.recording.threads.first()).map(|master| master.nanos());
-    let window = tree.agree(own_window.unwrap_or(0), |longest, other| *longest = other.max(*longest)).await;
+    let recording = measurement.as_ref().ok().map(|own| &own.recording);
+    let own = recording.and_then(|own| Some([own.threads.first()?.nanos(), own.slice_nanos])).unwrap_or_default();
+    let longest = tree.agree(own, |all, other| *all = [all[0].max(other[0]), all[1].max(other[1])]).await;
+    let terms = Events::agree(&tree, recording).await.and_then(|events| {
+        longest.map(|[window, widest]| Terms { window, slice_nanos: slices::width(widest, window), events })
+    });
     let started = Instant::now();
 
     let survey = measurement.and_then(|own| attempt(rank, || (own, plumbing::program_code(own))).map_err(|f| f.reason));
     let wanted = survey.as_ref().ok().map(|(own, code)| (&own.recording, &code[..]));
     let names = naming::name(&tree, wanted, namer).await;
 
-    let mut local = tree.step(window.and_then(|window| Ok((window, names?))), |(window, names)| {
+    let mut local = tree.step(terms.clone().and_then(|terms| Ok((terms, names?))), |(terms, names)| {
         let (own, code) = survey?;
-        let (paths, placed) = attempt(rank, || placement::place(own, &code, &names, window)).map_err(|f| f.reason)?;
+        let (paths, placed) = attempt(rank, || placement::place(own, &code, &names, terms)).map_err(|f| f.reason)?;
         Ok::<_, String>((own, paths, placed))
     });
     let define = |local: &Outcome<Result<_, String>>, notes: &[String]| {
@@ -130,6 +138,7 @@ pub async fn reduce<O: Observer>(
             Definitions::of_rank(
                 rank,
                 &process,
+                terms.clone().unwrap_or_default(),
                 notes,
                 local.as_ref().map(|(_, _, placed)| placed).map_err(String::clone),
             )
@@ -138,7 +147,11 @@ pub async fn reduce<O: Observer>(
 
     // The profile must not wait for the replay: the job's time may run out in that.
     let output = Output { tree: &tree, scope, destination };
-    let first = output.write(define(&local, &notes), Vec::new(), None, || started.elapsed()).await;
+    let slice = |(own, _, placed): &(&Measurement, _, Placed)| {
+        slices::cells(own, rank, placed.terms.window, placed.terms.slice_nanos)
+    };
+    let sliced: Vec<_> = local.iter().flatten().flat_map(|local| attempt(rank, || slice(local))).flatten().collect();
+    let first = output.write(define(&local, &notes), sliced.clone(), None, || started.elapsed()).await;
     let is_ready = trace.is_some() && matches!(local, Ok(Ok(_))) && first.as_ref().is_none_or(Result::is_ok);
     let pairs = match (tree.agree(is_ready, |all, other| *all &= other).await, trace, &mut local) {
         (Ok(true), Some((trace, observer)), Ok(Ok((own, paths, placed)))) => {
@@ -155,7 +168,7 @@ pub async fn reduce<O: Observer>(
         .find_map(|(_, _, placed)| Some(Duration::from_secs_f64(placed.replayed.as_ref()?.seconds)));
     let taken = || before.saturating_sub(replay_time.unwrap_or_default()) + again.elapsed();
     let earlier = first.iter().flatten().find_map(|first| first.files.as_ref().ok().cloned());
-    let second = output.write(define(&local, &notes), pairs, earlier, taken).await;
+    let second = output.write(define(&local, &notes), [sliced, pairs].concat(), earlier, taken).await;
     first.zip(second).map(|(first, second)| first.map(|first| first.replaced_by(second)))
 }
 
@@ -169,13 +182,13 @@ impl<T: Transport> Output<'_, T> {
     async fn write(
         &self,
         own: Outcome<(Definitions, Vec<Entry>)>,
-        pairs: Vec<Cell>,
+        extras: Vec<Cell>,
         earlier: Option<PathBuf>,
         taken: impl FnOnce() -> Duration,
     ) -> Option<Outcome<Finished>> {
         let tree = self.tree;
         let (job, mut cells) = definitions::unify(tree, own).await;
-        cells.iter_mut().for_each(|cells| cells.extend(&pairs));
+        cells.iter_mut().for_each(|cells| cells.extend(&extras));
         if tree.rank() > 0 {
             // A failure has gone to rank 0 in place of the values.
             stream::merge(tree, cells, |_| ()).await.ok();

@@ -2,7 +2,7 @@
 
 use popmeter_pop::convention::{
     EMPTY_POLLS_METRIC, IDEAL_METRICS, LONGEST_COMPUTATION_METRIC, SAMPLES_METRIC, TASK_MANAGEMENT_METRIC,
-    WAITS_METRIC, usage,
+    WAITS_METRIC, counter, io, usage,
 };
 use popmeter_profile::Count;
 
@@ -27,6 +27,8 @@ pub enum Needs {
     Samples,
     /// The operating system's counts, on all ranks.
     Usage,
+    Io,
+    Counters,
     Replay,
     /// A replay that covers the whole run.
     WholeRun,
@@ -72,11 +74,19 @@ const IDEAL: &str = IDEAL_METRICS[0];
 const IDEAL_EAGER: &str = IDEAL_METRICS[1];
 const IDEAL_OUTSIDE_REGIONS: &str = IDEAL_METRICS[2];
 
+/// Stands for each of the job's events, which come after the table.
+pub static EVENT: Definition =
+    Definition { depth: 0, name: "", source: EVENT_SUM, needs: Needs::Counters, title: "", description: "" };
+
 /// In pre-order: what it needs if anything, depth, unique name, source, title, description.
 pub static TABLE: &[Definition] = table! {
     0 "time" TIME, "Time" "Wall-clock time for which threads were held.";
     1 "execution" TIME, "Execution" "Time spent running the program.";
-    2 "comp" TIME, "Computation" "Time outside the parallel runtimes: POP's useful time.";
+    2 "comp" TIME, "Computation" "Time outside the parallel runtimes and file I/O: POP's useful time.";
+    Io 2 {io::TIME} TIME, "File I/O" "POSIX and stdio calls on files, outside MPI.";
+    Io 3 "io_meta_time" TIME, "Metadata" "Opening, closing, seeking, flushing and syncing.";
+    Io 3 "io_reading_time" TIME, "Reading" "Calls that read.";
+    Io 3 "io_writing_time" TIME, "Writing" "Calls that write.";
     2 "mpi" TIME, "MPI" "Time inside MPI calls, waiting included.";
     3 "mpi_management" TIME, "Management" "Starting and ending MPI, and handling its objects.";
     4 "mpi_init_exit" TIME, "Init/Exit" "Starting MPI, and waiting in MPI_Finalize for the last rank.";
@@ -155,7 +165,8 @@ pub static TABLE: &[Definition] = table! {
     0 LONGEST_COMPUTATION_METRIC Source::Time(Some(Count::LongestComputation)), "OpenMP longest computation"
         "For each execution of an outermost parallel region, the most that one thread computed. On the master.";
 
-    0 "visits" events(Count::Visits), "Visits" "Measured calls. Functions found on the stack have no count.";
+    0 "visits" events(Count::Visits), "Visits"
+        "Measured calls, regions and instrumented functions. Functions found on the stack have no count.";
 
     Samples 0 SAMPLES_METRIC EVENT_SUM, "Samples" "The samples by which computation was placed here.";
 
@@ -166,6 +177,17 @@ pub static TABLE: &[Definition] = table! {
     Usage 0 {usage::PAGE_FAULTS} EVENT_SUM, "Page faults" "Minor and major ones. On the root.";
     Usage 0 {usage::CORES} EVENT_SUM, "Allowed cores" "How many cores the thread may run on. On the root.";
     Usage 0 {usage::PEAK_MEMORY} BYTE_SUM, "Peak memory" "The rank's most resident memory. On the root and the master.";
+
+    Counters 0 {counter::COVERED_TIME} TIME, "Counted time" "The useful time that the counts of events stand for.";
+    Counters 1 {counter::ESTIMATED_TIME} TIME, "Estimated" "Its counts are scaled up from a part that was read.";
+
+    Io 0 {io::OPERATIONS} EVENT_SUM, "File operations" "POSIX and stdio calls on files, outside MPI.";
+    Io 1 "popmeter_io_meta_operations" events(Count::FileMetadataOperations), "Metadata" "Calls that move no data.";
+    Io 1 "popmeter_io_reads" events(Count::FileReads), "Reads" "Calls that read.";
+    Io 1 "popmeter_io_writes" events(Count::FileWrites), "Writes" "Calls that write.";
+    Io 0 {io::BYTES_READ} bytes(Count::FileBytesRead), "File bytes read" "By POSIX and stdio calls, outside MPI.";
+    Io 0 {io::BYTES_WRITTEN} bytes(Count::FileBytesWritten), "File bytes written"
+        "By POSIX and stdio calls, outside MPI.";
 
     0 EMPTY_POLLS_METRIC events(Count::EmptyPolls), "Empty polls" "Tests and probes that found nothing.";
 

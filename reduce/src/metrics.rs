@@ -4,18 +4,26 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use popmeter_cube::{Metric, Storage, ValueType};
-use popmeter_pop::convention::TASK_MANAGEMENT_METRIC;
-use popmeter_profile::{Class, Count};
+use popmeter_pop::convention::{TASK_MANAGEMENT_METRIC, counter};
+use popmeter_profile::{Class, Count, MAX_EVENTS};
 
 use crate::definitions::Definitions;
-use crate::metric_table::Needs;
-pub use crate::metric_table::{Definition, Source, TABLE};
+pub use crate::metric_table::{Definition, Source};
+use crate::metric_table::{EVENT, Needs, TABLE};
 
-/// A place in [`TABLE`].
+/// A place in [`TABLE`], or after it among the events.
 pub type MetricId = u16;
 
 fn definitions() -> impl Iterator<Item = (MetricId, &'static Definition)> {
-    (0..).zip(TABLE)
+    (0..).zip(TABLE.iter().chain([&EVENT; MAX_EVENTS]))
+}
+
+pub fn definition(id: MetricId) -> &'static Definition {
+    TABLE.get(id as usize).unwrap_or(&EVENT)
+}
+
+pub fn of_event(number: usize) -> MetricId {
+    (TABLE.len() + number) as MetricId
 }
 
 pub fn named(name: &str) -> MetricId {
@@ -25,7 +33,7 @@ pub fn named(name: &str) -> MetricId {
 }
 
 fn parent(id: MetricId) -> Option<MetricId> {
-    (0..id).rfind(|&earlier| TABLE[earlier as usize].depth < TABLE[id as usize].depth)
+    (0..id).rfind(|&earlier| definition(earlier).depth < definition(id).depth)
 }
 
 /// Every metric whose row needs a value measured for `id`: itself, its ancestors, and those derived from it.
@@ -40,8 +48,7 @@ pub fn fed_by(id: MetricId) -> &'static [MetricId] {
             definitions().filter(is_derived).map(|(id, _)| id)
         };
         // What is placed on the critical path's imbalance is work, and no part of that path.
-        let above =
-            |&id: &MetricId| parent(id).filter(|_| !matches!(TABLE[id as usize].source, Source::CriticalImbalance));
+        let above = |&id: &MetricId| parent(id).filter(|_| !matches!(definition(id).source, Source::CriticalImbalance));
         let fed = |id| std::iter::successors(Some(id), above).chain(derived_from(id));
         definitions().map(|(id, _)| fed(id).collect()).collect()
     });
@@ -76,6 +83,10 @@ fn classify(class: Class) -> (&'static str, &'static str) {
         Class::FileIndividual => ("mpi_io_individual", "file io"),
         Class::FileCollective => ("mpi_io_collective", "file io"),
         Class::OtherMpi => ("mpi", "function"),
+        Class::FileMetadata => ("io_meta_time", "file io metadata"),
+        Class::FileRead => ("io_reading_time", "file io"),
+        Class::FileWrite => ("io_writing_time", "file io"),
+        Class::Function => ("comp", "function"),
         Class::Region | Class::Stopped | Class::Mark => ("comp", "code"),
         Class::Parallel | Class::Body => ("omp_fork", "parallel"),
         Class::Task => ("comp", "task"),
@@ -109,32 +120,38 @@ pub fn role(class: Class) -> &'static str {
     classify(class).1
 }
 
-/// The metrics as Cube defines them, and the index that each has there. Only those that were measured are declared.
-pub fn to_cube(job: &Definitions) -> (Vec<Metric>, Vec<usize>) {
+/// The metrics as Cube defines them, and the index that each has there if it was measured and so is declared.
+pub fn to_cube(job: &Definitions) -> (Vec<Metric>, Vec<Option<usize>>) {
+    let events = &job.terms.events.shared;
     let replay = job.replayed.as_ref().map(|replayed| &replayed.summary);
     let is_measured = |metric: &Definition| match metric.needs {
         _ if is_openmp(metric) && !job.has_openmp => false,
         Needs::Nothing => true,
         Needs::Samples => job.is_sampled,
         Needs::Usage => job.has_usage,
+        Needs::Io => job.has_io[0],
+        Needs::Counters => !events.is_empty(),
         Needs::Replay => replay.is_some(),
         Needs::WholeRun => replay.is_some_and(|replay| replay.cut.is_none()),
         Needs::Path => replay.is_some_and(|replay| replay.no_path.is_none()),
     };
-    let declared: Vec<_> = definitions().filter(|(_, metric)| is_measured(metric)).collect();
-    let indexes: Vec<_> = definitions().map(|(id, _)| declared.partition_point(|&(earlier, _)| earlier < id)).collect();
+    let declared: Vec<_> =
+        definitions().filter(|&(id, metric)| id < of_event(events.len()) && is_measured(metric)).collect();
+    let indexes: Vec<_> = definitions().map(|(id, _)| declared.binary_search_by_key(&id, |&(id, _)| id).ok()).collect();
     let define = |(id, metric): (MetricId, &Definition)| {
         let (unit, value_type) = match metric.source {
             Source::Time(_) | Source::Derived(_) | Source::CriticalImbalance => ("sec", ValueType::Double),
             Source::Occurrences(_) => ("occ", ValueType::COUNT),
             Source::Bytes(_) => ("bytes", ValueType::COUNT),
         };
+        let event = (id as usize).checked_sub(TABLE.len()).map(|number| &events[number]);
         Metric {
-            parent: parent(id).map(|parent| indexes[parent as usize]),
-            name: metric.name.into(),
-            title: metric.title.into(),
+            parent: parent(id).and_then(|parent| indexes[parent as usize]),
+            name: event.map_or(metric.name, |(name, _)| name).into(),
+            title: event.map_or(metric.title, |(_, title)| title).into(),
             unit: unit.into(),
-            description: metric.description.into(),
+            description: event
+                .map_or(metric.description.into(), |(_, title)| format!("{}{title}.", counter::DESCRIPTION)),
             value_type,
             storage: Storage::Exclusive,
         }

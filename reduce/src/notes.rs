@@ -9,7 +9,11 @@ use crate::Scope;
 use crate::definitions::Definitions;
 use crate::replaying::Replayed;
 
-const NAMED_RANKS: usize = 8;
+fn first_few(mut names: impl Iterator<Item = String>) -> String {
+    const NAMED: usize = 8;
+    let first: Vec<_> = names.by_ref().take(NAMED).collect();
+    first.join(", ") + if names.next().is_some() { ", ..." } else { "" }
+}
 
 /// Texts with the number of ranks that made each.
 pub fn of_ranks<'a>(job: &Definitions, texts: &'a BTreeMap<String, u32>) -> impl Iterator<Item = String> + use<'a> {
@@ -24,13 +28,11 @@ pub fn of_ranks<'a>(job: &Definitions, texts: &'a BTreeMap<String, u32>) -> impl
 pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(first) = job.missing.first() {
-        let ranks: Vec<_> = job.missing.iter().take(NAMED_RANKS).map(|failure| failure.rank.to_string()).collect();
-        let more = if job.missing.len() > NAMED_RANKS { ", ..." } else { "" };
         notes.push(format!(
-            "Measurement failed on {} ({}{more}), so the profile holds only the others and gives no efficiencies. \
+            "Measurement failed on {} ({}), so the profile holds only the others and gives no efficiencies. \
              The cause on {first}.",
             count(job.missing.len() as u64, "rank"),
-            ranks.join(", "),
+            first_few(job.missing.iter().map(|failure| failure.rank.to_string())),
         ));
     }
     if scope == Scope::Fragment {
@@ -54,6 +56,21 @@ pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
             "{} did not begin and end in order within one parallel region or task (a stop counts as one). Each that \
              was open ends with the one around it.",
             count(job.repaired_regions, "region")
+        )
+    }));
+    let left_out = &job.terms.events.left_out;
+    notes.extend((!left_out.is_empty()).then(|| {
+        format!("Left out, as some rank has no counts for them: {}. Ask for events that all hosts have, and for fewer at once.", left_out.join(", "))
+    }));
+    notes.extend(
+        (job.has_io == [true, false])
+            .then(|| "POPMETER_IO is off on some ranks. Their file I/O counts as useful.".into()),
+    );
+    notes.extend((!job.muted.is_empty()).then(|| {
+        format!(
+            "Muted {} that turned out tiny and very frequent ({}). These have no visits, and get their time from samples.",
+            count(job.muted.len() as u64, "instrumented function"),
+            first_few(job.muted.iter().cloned()),
         )
     }));
     notes.extend(job.replayed.iter().flat_map(about_the_replay));

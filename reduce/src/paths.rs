@@ -1,5 +1,7 @@
 //! Turns the recorded call paths of one rank, made of addresses, into paths of named regions.
 
+use std::rc::Rc;
+
 use popmeter_callpath::{Address, Function, Module, SourceLine};
 use popmeter_cube::{Region, Site};
 use popmeter_pop::convention::{MEASUREMENT_OFF, UNSAMPLED};
@@ -15,10 +17,11 @@ pub const FUNCTION_PARADIGM: &str = "sampling";
 const USER_PARADIGM: &str = "user";
 
 /// A region on a path, and where in it the path goes on.
+#[derive(Clone)]
 struct Step {
     /// `None` for the outlined body of an OpenMP construct, whose place the construct takes.
     region: Option<RegionId>,
-    at: Option<Site>,
+    at: Option<Rc<Site>>,
     /// The recorded frame, if this is the innermost of the functions inlined there.
     frame: Option<NodeId>,
 }
@@ -33,7 +36,11 @@ pub struct Paths<'a> {
 
 pub fn call_region(operation: &Operation) -> Region {
     let (name, role) = (operation.name.to_owned(), metrics::role(operation.class).to_owned());
-    let (paradigm, file) = if operation.class.is_openmp() { ("openmp", "OpenMP") } else { ("mpi", "MPI") };
+    let (paradigm, file) = match operation.class {
+        class if class.is_openmp() => ("openmp", "OpenMP"),
+        class if class.is_posix() => ("io", "POSIX"),
+        _ => ("mpi", "MPI"),
+    };
     Region { mangled_name: name.clone(), name, role, paradigm: paradigm.into(), file: file.into(), ..Region::default() }
 }
 
@@ -44,8 +51,8 @@ fn marked_region(operation: &Operation) -> Region {
     }
 }
 
-fn site(line: &SourceLine) -> Site {
-    Site { file: line.file.clone(), line: line.line }
+fn site(line: &SourceLine) -> Rc<Site> {
+    Site { file: line.file.clone(), line: line.line }.into()
 }
 
 pub fn unsampled_region() -> Region {
@@ -89,6 +96,12 @@ impl<'a> Paths<'a> {
                 (Frame::Marker(marker), _) => vec![step(marker_region(marker), tree)],
                 (Frame::Call(operation) | Frame::Construct(operation, _), _) => match operation.class {
                     Class::Body | Class::Mark => Vec::new(),
+                    Class::Function => {
+                        let function = functions.first().filter(|function| !function.is_outlined).zip(code);
+                        Vec::from_iter(
+                            function.map(|(function, (_, module))| step(function_region(function, module), tree)),
+                        )
+                    }
                     class if class.is_marked() => vec![step(marked_region(operation), tree)],
                     _ if operation.name.starts_with('!') => {
                         paths.trim_to_source_of(functions.first(), node.parent, tree);
@@ -165,7 +178,7 @@ impl<'a> Paths<'a> {
         });
         let place = if self.operation(parent).is_some_and(|region| region.class == Class::Parallel) {
             regions_above().next().and_then(|region| Some(region.name.split_once('@')?.1.to_owned()))
-        } else if let Some(Site { file, line }) = line {
+        } else if let Some(Site { file, line }) = line.map(Rc::unwrap_or_clone) {
             let place = format!("{}:{line}", file.rsplit('/').next().unwrap_or(&file));
             (region.file, region.line) = (file, Some(line));
             Some(place)
@@ -200,38 +213,83 @@ impl<'a> Paths<'a> {
         }
     }
 
+    /// Whether the node is on paths at all.
+    pub fn is_named(&self, node: NodeId, tree: &CallTree) -> bool {
+        !self.steps[node as usize].is_empty()
+            && !self.steps[node as usize]
+                .iter()
+                .any(|step| step.region.is_some_and(|region| is_binding(&tree.region(region).name)))
+    }
+
+    fn class(&self, step: &Step) -> Option<Class> {
+        Some(self.operation(step.frame?)?.class)
+    }
+
     pub fn has_marker(&self, node: NodeId, marker: Marker) -> bool {
         self.ancestry(node).any(|node| self.recording.nodes[node as usize].frame == Frame::Marker(marker))
     }
 
     /// The steps that lead to a call or into a body, outermost first.
-    fn callers(&self, node: NodeId, tree: &CallTree) -> Vec<&Step> {
+    fn callers(&self, node: NodeId, tree: &CallTree) -> Vec<Step> {
         let call = self.operation(node).map_or("", |operation| operation.name);
-        let above = self.ancestry(node).skip(usize::from(!self.is_container(node)));
+        let mut above: Vec<_> = self.ancestry(node).skip(usize::from(!self.is_container(node))).collect();
+        if self.operation(node).is_some_and(|operation| operation.class.is_posix()) {
+            let is_library = |&&node: &&NodeId| match self.recording.nodes[node as usize].frame {
+                Frame::Code(code) => plumbing::is_language_library(&self.recording.modules[code.module as usize]),
+                _ => false,
+            };
+            // The frames of a language's runtime are mostly nameless, and hide the program's line.
+            above.drain(..above.iter().take_while(is_library).count());
+        }
         let is_wrapper =
             |step: &&Step| step.region.is_some_and(|region| plumbing::is_wrapper(&tree.region(region).name, call));
-        let mut callers: Vec<_> =
-            above.flat_map(|node| self.steps[node as usize].iter().rev()).skip_while(is_wrapper).collect();
+        let steps = above.iter().flat_map(|&node| self.steps[node as usize].iter().rev()).skip_while(is_wrapper);
+        let mut callers: Vec<_> = steps.cloned().collect();
         callers.reverse();
-        if self.ancestry(node).any(|node| self.operation(node).is_some_and(|operation| operation.class.is_marked())) {
-            callers = self.without_repeats(callers, tree);
+        let repeats = |operation: &Operation| operation.class.is_marked() || operation.class == Class::Function;
+        if above.iter().any(|&node| self.operation(node).is_some_and(repeats)) {
+            callers = self.without_repeats(&callers, tree);
         }
         callers
     }
 
-    /// The stack below a marked region starts again from its outermost frame. What is on the path already is left out.
-    fn without_repeats<'s>(&self, steps: Vec<&'s Step>, tree: &CallTree) -> Vec<&'s Step> {
-        let operation = |step: &Step| step.frame.and_then(|node| self.operation(node));
-        let (mut kept, mut scope) = (Vec::<&Step>::new(), 0);
-        for part in steps.split_inclusive(|step| operation(step).is_some()) {
-            let known = kept[scope..].iter().filter(|step| operation(step).is_none() && step.region.is_some());
-            let named = part.iter().enumerate().filter(|(_, step)| step.region.is_some());
-            let repeated = known.zip(named).take_while(|(known, (_, step))| known.region == step.region).last();
-            let new = &part[repeated.map_or(0, |(_, (index, _))| index + 1)..];
-            let is_binding =
-                |step: &Step| step.region.is_some_and(|region| tree.region(region).name.starts_with("popmeter::"));
-            kept.extend(new.iter().filter(|step| !is_binding(step)));
-            if part.last().and_then(|step| operation(step)).is_some_and(|operation| operation.class.is_openmp()) {
+    /// The stack below a marked region starts again from its outermost frame, or from that of the innermost
+    /// instrumented function. What is on the path already is left out.
+    fn without_repeats(&self, steps: &[Step], tree: &CallTree) -> Vec<Step> {
+        let is_function = |step: &Step| self.class(step) == Some(Class::Function);
+        let name = |step: &Step| {
+            Some(&*tree.region(step.region?).name).filter(|_| self.class(step).is_none() || is_function(step))
+        };
+        let (mut kept, mut scope) = (Vec::<Step>::new(), 0);
+        for part in steps.split_inclusive(|step| self.class(step).is_some()) {
+            let (frames, end) =
+                part.split_at(part.len() - usize::from(part.last().and_then(|step| self.class(step)).is_some()));
+            let first = frames.iter().find_map(name);
+            let start = match kept[scope..].iter().any(is_function) {
+                true => {
+                    kept[scope..].iter().rposition(|step| name(step) == first).map_or(kept.len(), |start| scope + start)
+                }
+                false => scope,
+            };
+            let known = (start..kept.len()).filter(|&index| name(&kept[index]).is_some());
+            let named = (0..frames.len()).filter(|&index| name(&frames[index]).is_some());
+            let repeated =
+                known.zip(named).take_while(|&(known, index)| name(&kept[known]) == name(&frames[index])).last();
+            // The function's hook knew only its first line.
+            if let Some((known, index)) =
+                repeated.filter(|&(known, _)| known + 1 == kept.len() && is_function(&kept[known]))
+            {
+                kept[known].at = frames[index].at.clone();
+            }
+            let mut new = &frames[repeated.map_or(0, |(_, index)| index + 1)..];
+            if let Some(((last, callers), function)) = new.split_last().zip(end.first())
+                && name(last) == name(function)
+                && is_function(function)
+            {
+                new = callers;
+            }
+            kept.extend(new.iter().chain(end).filter(|step| !name(step).is_some_and(is_binding)).cloned());
+            if end.first().and_then(|step| self.class(step)).is_some_and(Class::is_openmp) {
                 scope = kept.len();
             }
         }
@@ -246,7 +304,7 @@ impl<'a> Paths<'a> {
     /// The path of a call or a construct.
     pub fn call(&self, node: NodeId, tree: &mut CallTree) -> PathId {
         let mut steps = self.callers(node, tree);
-        steps.extend(self.steps[node as usize].iter().filter(|_| !self.is_container(node)));
+        steps.extend(self.steps[node as usize].iter().filter(|_| !self.is_container(node)).cloned());
         descend(&steps, tree)
     }
 
@@ -261,16 +319,23 @@ impl<'a> Paths<'a> {
             }
         }
         let ancestor = descend(&to[..shared], tree);
-        tree.child_named(ancestor, &unsampled_region())
+        // What an instrumented function has called is known, so the rest is its own.
+        let is_known = to[..shared].last().is_some_and(|step| self.class(step) == Some(Class::Function));
+        if is_known { ancestor } else { tree.child_named(ancestor, &unsampled_region()) }
     }
 }
 
-fn descend(steps: &[&Step], tree: &mut CallTree) -> PathId {
+/// Whether it is a function of popmeter's header or Fortran module.
+fn is_binding(name: &str) -> bool {
+    name.starts_with("popmeter::")
+}
+
+fn descend(steps: &[Step], tree: &mut CallTree) -> PathId {
     let start = (calltree::ROOT, None);
     steps
         .iter()
         .fold(start, |(parent, site), step| {
-            (step.region.map_or(parent, |region| tree.child(parent, region, site)), step.at.as_ref())
+            (step.region.map_or(parent, |region| tree.child(parent, region, site)), step.at.as_deref())
         })
         .0
 }

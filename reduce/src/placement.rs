@@ -1,11 +1,14 @@
 //! Puts one rank's times and counts on named call paths and on metrics.
 
+use std::collections::BTreeSet;
+
 use popmeter_callpath::Address;
 use popmeter_pop::convention::START_UP;
-use popmeter_profile::{Count, Marker, Role};
+use popmeter_profile::{Class, Count, Frame, Marker, Role};
 use serde::{Deserialize, Serialize};
 
 use crate::calltree::{CallTree, PathId, ROOT, artificial};
+use crate::counters::{Counts, Events};
 use crate::metrics::{self, MetricId};
 use crate::naming::Names;
 use crate::paths::{Paths, call_region, unsampled_region};
@@ -30,6 +33,15 @@ pub struct MarkedCalls {
     pub pooled: u64,
 }
 
+/// What all ranks have agreed on.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Terms {
+    /// The length of the longest rank's window.
+    pub window: u64,
+    pub slice_nanos: u64,
+    pub events: Events,
+}
+
 #[derive(Clone)]
 pub struct Placed {
     pub tree: CallTree,
@@ -38,6 +50,9 @@ pub struct Placed {
     pub opening_call: Option<PathId>,
     pub replayed: Option<Replayed>,
     pub shares: Shares,
+    pub terms: Terms,
+    /// The names of the instrumented functions that were muted.
+    pub muted: BTreeSet<String>,
 }
 
 impl Placed {
@@ -48,16 +63,15 @@ impl Placed {
     }
 }
 
-/// `window` is the length of the longest rank's window.
 pub fn place<'a>(
     measurement: &'a Measurement,
     code: &[Option<Address>],
     names: &Names,
-    window: u64,
+    terms: Terms,
 ) -> (Paths<'a>, Placed) {
-    let recording = &measurement.recording;
-    let (entries, marked, opening_call, replayed, shares) = Default::default();
-    let mut placed = Placed { tree: CallTree::new(""), entries, marked, opening_call, replayed, shares };
+    let (recording, window) = (&measurement.recording, terms.window);
+    let (entries, marked, opening_call, replayed, shares, muted) = Default::default();
+    let mut placed = Placed { tree: CallTree::new(""), entries, marked, opening_call, replayed, shares, terms, muted };
     if let Some(start_up) = measurement.start_up {
         place_start_up(start_up, &mut placed);
     }
@@ -65,14 +79,19 @@ pub fn place<'a>(
     for (totals, thread) in recording.threads.iter().zip(0..) {
         for call in &totals.calls {
             let path = paths.call(call.node, &mut placed.tree);
-            let operation = paths.operation(call.node).expect("totals belong to calls");
+            // Only popmeter's own work can be at the root.
+            let class = paths.operation(call.node).map_or(Class::Mark, |operation| operation.class);
             let closes = thread == 0 && Some(call.node) == measurement.closing_call;
             let nanos = call.nanos + if closes { window.saturating_sub(totals.nanos()) } else { 0 };
-            let waiting = metrics::of_waiting(operation.class)
-                .map(|metric| (metric, call.counts[Count::Waiting as usize].min(nanos)));
-            placed.add(metrics::of_time(operation.class), path, thread, nanos - waiting.map_or(0, |(_, nanos)| nanos));
+            let waiting =
+                metrics::of_waiting(class).map(|metric| (metric, call.counts[Count::Waiting as usize].min(nanos)));
+            placed.add(metrics::of_time(class), path, thread, nanos - waiting.map_or(0, |(_, nanos)| nanos));
             waiting.inspect(|&(metric, nanos)| placed.add(metric, path, thread, nanos));
-            for (metric, count) in metrics::of_counts() {
+            // An incomplete count is none, as for a function that is only found on the stack.
+            let is_muted = matches!(recording.nodes[call.node as usize].frame, Frame::Construct(_, code) if recording.muted.contains(&code));
+            placed.muted.extend(is_muted.then(|| placed.tree.region_of(path).name.clone()));
+            let has_visits = !is_muted && (class != Class::Function || paths.is_named(call.node, &placed.tree));
+            for (metric, count) in metrics::of_counts().filter(|&(_, count)| count != Count::Visits || has_visits) {
                 placed.add(metric, path, thread, call.counts[count as usize]);
             }
             let visits =
@@ -81,7 +100,7 @@ pub fn place<'a>(
             placed.marked.omitted_frames += visits(Marker::OmittedFrames);
             placed.marked.pooled += visits(Marker::Pooled);
         }
-        sharing::place(totals, thread, &paths, &mut placed);
+        sharing::place(totals, thread, &Counts::new(recording, totals, &placed.terms.events), &paths, &mut placed);
     }
     machine::place(recording, &mut placed);
     idleness::add(&mut placed, recording.count(Role::Worker));

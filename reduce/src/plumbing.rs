@@ -1,7 +1,7 @@
 //! Which frames are the program's. Those of MPI and its bindings, OpenMP, popmeter and the C library's start code are not.
 
 use popmeter_callpath::{Address, Module};
-use popmeter_profile::Frame;
+use popmeter_profile::{Class, Frame};
 
 use crate::Measurement;
 
@@ -22,21 +22,28 @@ const MPI_LIBRARIES: [&str; 11] = [
 const MPI_LIBRARY_FAMILIES: [&str; 3] = ["libmpi_usempi", "libmpifort_", "libmpicxx_"];
 const START_LIBRARIES: [&str; 3] = ["libc", "libpthread", "ld"];
 
+const LANGUAGE_LIBRARIES: [&str; 6] = ["libgfortran", "libifcore", "libifcoremt", "libflang", "libstdc++", "libc++"];
+
+/// Whether it is the runtime through which Fortran or C++ makes its file calls.
+pub fn is_language_library(module: &Module) -> bool {
+    LANGUAGE_LIBRARIES.contains(&&*module.stem())
+}
+
 /// For each node of the recording, its address if that is in the program's own code.
 pub fn program_code(measurement: &Measurement) -> Vec<Option<Address>> {
     let recording = &measurement.recording;
     let stems: Vec<_> = recording.modules.iter().map(Module::stem).collect();
     let is_mpi = |stem: &str| MPI_LIBRARIES.contains(&stem) || MPI_LIBRARY_FAMILIES.iter().any(|f| stem.starts_with(f));
-    // Outside OpenMP, whole stacks hang under the program's own regions as they do under the root.
+    // Outside OpenMP and instrumented functions, whole stacks hang under the program's own regions as they do under the root.
     let is_top = |frame| frame == Frame::Root || matches!(frame, Frame::Call(operation) if operation.class.is_marked());
-    let mut in_openmp: Vec<bool> = Vec::with_capacity(recording.nodes.len());
+    let mut is_cut: Vec<bool> = Vec::with_capacity(recording.nodes.len());
     let mut is_start_code: Vec<bool> = Vec::with_capacity(recording.nodes.len());
     let mut code = Vec::with_capacity(recording.nodes.len());
     for node in &recording.nodes {
-        let is_construct = matches!(node.frame, Frame::Call(operation) | Frame::Construct(operation, _) if operation.class.is_openmp());
-        in_openmp.push(is_construct || in_openmp.get(node.parent as usize) == Some(&true));
+        let cuts = matches!(node.frame, Frame::Call(operation) | Frame::Construct(operation, _) if operation.class.is_openmp() || operation.class == Class::Function);
+        is_cut.push(cuts || is_cut.get(node.parent as usize) == Some(&true));
         let Frame::Code(address) = node.frame else {
-            is_start_code.push(is_top(node.frame) && in_openmp.last() == Some(&false));
+            is_start_code.push(is_top(node.frame) && is_cut.last() == Some(&false));
             code.push(if let Frame::Construct(_, address) = node.frame { Some(address) } else { None });
             continue;
         };

@@ -76,7 +76,7 @@ fn kind(operation: &Operation) -> CallKind {
         Class::RmaTransfer | Class::RmaAtomic => CallKind::Transfer,
         class if class.is_container() || class == Class::Mark => CallKind::Body,
         Class::Parallel | Class::Worksharing | Class::Ordered => CallKind::Management,
-        class if class.is_openmp() => CallKind::OpenMp,
+        class if class.is_openmp() || class.is_posix() => CallKind::OutsideMpi,
         _ if is(&["MPI_Test", "MPI_Improbe", "MPI_Win_test"]) => CallKind::Test,
         _ if is(&["MPI_Sendrecv"]) => CallKind::Exchange,
         _ => CallKind::Mpi,

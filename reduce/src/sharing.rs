@@ -6,6 +6,7 @@ use popmeter_pop::convention::SAMPLES_METRIC;
 use popmeter_profile::{Computation, NodeId, Sample, ThreadRecording};
 
 use crate::calltree::PathId;
+use crate::counters::{Counts, Place, add_rates};
 use crate::metrics;
 use crate::paths::Paths;
 use crate::placement::Placed;
@@ -29,16 +30,17 @@ fn accounted(wall: u64, count: u64, cpu: u64) -> u64 {
     if wall <= cpu + chance { wall * count.min(1) } else { cpu }
 }
 
-pub fn place(totals: &ThreadRecording, thread: u32, paths: &Paths<'_>, placed: &mut Placed) {
+pub fn place(totals: &ThreadRecording, thread: u32, counts: &Counts, paths: &Paths<'_>, placed: &mut Placed) {
     // A sample knows the call before it, but not yet the next.
     let mut after = BTreeMap::<NodeId, (Vec<&Computation>, Vec<&Sample>)>::new();
     totals.computation.iter().for_each(|gap| after.entry(gap.from).or_default().0.push(gap));
     totals.samples.iter().for_each(|sample| after.entry(sample.after).or_default().1.push(sample));
-    for (gaps, samples) in after.into_values().filter(|(gaps, _)| !gaps.is_empty()) {
-        let mut places = BTreeMap::<PathId, u64>::new();
+    for (after, (gaps, samples)) in after.into_iter().filter(|(_, (gaps, _))| !gaps.is_empty()) {
+        let (mut places, mut counted) = (BTreeMap::<PathId, u64>::new(), BTreeMap::<PathId, Place>::new());
         for sample in &samples {
             let path = paths.sample(sample.node, &mut placed.tree);
             *places.entry(path).or_default() += sample.nanos.max(1);
+            add_rates(counted.entry(path).or_default().rates.get_or_insert_default(), &sample.rates);
             placed.add(metrics::named(SAMPLES_METRIC), path, thread, sample.count);
         }
         let (lengths, count) = (gaps.iter().map(|gap| gap.nanos), samples.iter().map(|sample| sample.count).sum());
@@ -49,8 +51,10 @@ pub fn place(totals: &ThreadRecording, thread: u32, paths: &Paths<'_>, placed: &
             for (path, nanos) in parts.chain([(home, gap.nanos - sampled)]).filter(|&(_, nanos)| nanos > 0) {
                 *placed.shares.entry((thread, home)).or_default().entry(path).or_default() += nanos;
                 placed.add(metrics::named("comp"), path, thread, nanos);
+                counted.entry(path).or_default().nanos += nanos;
             }
         }
+        counts.place(after, &counted, thread, placed);
     }
 }
 

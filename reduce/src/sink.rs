@@ -17,6 +17,7 @@ use crate::definitions::Definitions;
 use crate::metrics::{self, MetricId, Source};
 use crate::output::Claim;
 use crate::replaying::{PAIRS, Replayed, WORK};
+use crate::slices::{self, SLICED};
 use crate::stream::Cell;
 use crate::{Destination, Scope, imbalance, notes, system, wait_metrics};
 
@@ -48,7 +49,7 @@ pub struct Sink {
     /// Who shares the work of a call path: the masters outside parallel regions, all teams' threads inside.
     peers: [Vec<bool>; 2],
     is_parallel: Vec<bool>,
-    metric_indexes: Vec<usize>,
+    metric_indexes: Vec<Option<usize>>,
     fold: Fold,
     file: io::Result<(Claim, Writer<BufWriter<File>>)>,
     /// The row that is being filled.
@@ -58,6 +59,7 @@ pub struct Sink {
     work: u64,
     record: Option<ReplayRecord>,
     has_pairs: bool,
+    has_slices: bool,
 }
 
 fn attributes(job: &Definitions, scope: Scope) -> impl Iterator<Item = (String, String)> {
@@ -69,6 +71,11 @@ fn attributes(job: &Definitions, scope: Scope) -> impl Iterator<Item = (String, 
         (attribute::UNMEASURED_THREADS, job.unmeasured_threads.is_some().then(|| "true".to_owned())),
         (attribute::LONGEST_UNKNOWN, job.longest_unknown.then(|| "true".to_owned())),
         (attribute::SAMPLING_SECONDS, job.is_sampled.then(|| format!("{:.6}", seconds(job.sampling_nanos)))),
+        (attribute::SLICE_NANOS, Some(job.terms.slice_nanos.to_string())),
+        (
+            attribute::COUNTS_BY_TIME,
+            (job.has_counts_by_time && !job.terms.events.shared.is_empty()).then(|| "true".to_owned()),
+        ),
         (attribute::NANOS_PER_CALL, job.nanos_per_call.map(|nanos| nanos.to_string())),
     ];
     let numbered = |start, texts: Vec<String>| {
@@ -147,6 +154,7 @@ impl Sink {
             values: vec![0; anchor.locations.len()],
             work: 0,
             has_pairs: false,
+            has_slices: false,
             record: job.replayed.as_ref().map(|replayed| record(replayed, &cnode_of)),
             anchor,
         }
@@ -190,14 +198,31 @@ impl Sink {
         });
     }
 
+    fn end_slice(&mut self, row: PathId) {
+        const LONGEST_FIELD: u64 = 21;
+        let (slice, class) = slices::of_row(row);
+        self.fold.add_slice(slice, class, &self.values);
+        let header = if std::mem::replace(&mut self.has_slices, true) { "" } else { convention::SLICES_HEADER };
+        let values: Vec<_> = self.values.iter().map(u64::to_string).collect();
+        let text = format!("{header}{slice},{},{}\n", convention::SLICE_CLASSES[class], values.join(","));
+        let lines = (convention::MOST_SLICES * convention::SLICE_CLASSES.len() + 1) as u64;
+        self.write(|writer, _| {
+            writer.text(convention::SLICES_MEMBER, lines * LONGEST_FIELD * (values.len() as u64 + 2), &text)
+        });
+    }
+
     fn end_row(&mut self) {
-        let Some((metric, cnode)) =
-            self.row.take().filter(|row| row.0 != PAIRS).map(|(metric, cnode)| (metric as usize, cnode as usize))
-        else {
-            return;
-        };
+        match self.row.take() {
+            None | Some((PAIRS, _)) => return,
+            Some((SLICED, row)) => self.end_slice(row),
+            Some((metric, cnode)) => self.end_metric_row(metric, cnode as usize),
+        }
+        self.values.fill(0);
+    }
+
+    fn end_metric_row(&mut self, metric: MetricId, cnode: usize) {
         let seconds = || self.values.iter().copied().map(seconds).collect::<Vec<_>>();
-        let row = match metrics::TABLE[metric].source {
+        let row = match metrics::definition(metric).source {
             Source::Time(_) => Row::Real(seconds()),
             Source::Derived(kind) => Row::Real(kind.row(&seconds(), &self.peers[usize::from(self.is_parallel[cnode])])),
             Source::CriticalImbalance => {
@@ -209,17 +234,10 @@ impl Sink {
             }
             Source::Occurrences(_) | Source::Bytes(_) => Row::Count(self.values.clone()),
         };
-        self.values.fill(0);
-        if row.reals().all(|value| value == 0.0)
-            || self
-                .anchor
-                .metrics
-                .get(self.metric_indexes[metric])
-                .is_none_or(|declared| declared.name != metrics::TABLE[metric].name)
-        {
+        let Some(metric) = self.metric_indexes[metric as usize].filter(|_| row.reals().any(|value| value != 0.0))
+        else {
             return;
-        }
-        let metric = self.metric_indexes[metric];
+        };
         self.fold.add(metric, cnode, &row);
         self.write(|writer, anchor| writer.row(anchor, metric, cnode, &row));
     }

@@ -30,8 +30,8 @@ pub enum CallKind {
     Transfer,
     /// It keeps its length on an ideal network.
     File,
-    /// An OpenMP construct of neither of the next two kinds.
-    OpenMp,
+    /// A POSIX call, or an OpenMP construct of neither of the next two kinds.
+    OutsideMpi,
     Management,
     /// Its time is computation.
     Body,
@@ -39,7 +39,7 @@ pub enum CallKind {
 
 impl CallKind {
     pub(crate) fn is_mpi(self) -> bool {
-        (self as u8) < Self::OpenMp as u8
+        (self as u8) < Self::OutsideMpi as u8
     }
 }
 

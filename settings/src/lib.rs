@@ -1,6 +1,7 @@
 //! Every setting, declared once. One list feeds the environment parser, the flags of `run` and `popmeter settings`.
 #![forbid(unsafe_code)]
 
+mod filter;
 mod value;
 
 use std::ffi::{OsStr, OsString};
@@ -8,7 +9,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use value::{Events, Rate};
+pub use filter::{Filter, Subject};
+pub use value::Rate;
 
 /// What all of popmeter's environment variables start with.
 pub const PREFIX: &str = "POPMETER_";
@@ -60,6 +62,15 @@ settings! {
         "If off, reports leave out all until the program calls popmeter_start, MPI_Pcontrol(1) or omp_control_tool.");
     sample: Rate = ("POPMETER_SAMPLE", RATE, "auto",
         "How often to sample each thread's stack, per second of its CPU time; auto is 100 on Linux 5.10 or later.");
+    counters: Vec<String> = ("POPMETER_COUNTERS", EVENTS, "auto",
+        "Events to count in useful time: auto (instructions and cycles), the sets flops and memory, perf's names and \
+         raw codes, and PAPI's presets and native names.");
+    io: bool = ("POPMETER_IO", SWITCH, "on",
+        "Measure POSIX and stdio calls on files. If off, their time counts as useful.");
+    filter: Option<PathBuf> = ("POPMETER_FILTER", FILE, "",
+        "A file in Score-P's filter syntax that says which instrumented functions and marked regions to leave out.");
+    mute: bool = ("POPMETER_MUTE", SWITCH, "on",
+        "Stop timing instrumented functions that turn out to be tiny and very frequent.");
     replay: bool = ("POPMETER_REPLAY", SWITCH, "on",
         "Log events, and replay them at the end to find wait states, their causes, Serialisation and Transfer.");
     memory: u64 = ("POPMETER_MEMORY", SIZE, "64MiB",
@@ -78,8 +89,6 @@ settings! {
         "Compare the cached call path of every call with a fresh unwind, and report the differences. Slow.");
     start_warning: Option<Duration> = ("POPMETER_START_WARNING", PERIOD, "30s",
         "How long MPI_Init waits for the other ranks before it prints the likely cause.");
-    counters: Events = ("POPMETER_COUNTERS", EVENTS, "off",
-        "Hardware counters to read. Reserved: this version reads none.");
     snapshot: Option<Duration> = ("POPMETER_SNAPSHOT", PERIOD, "off",
         "How often to save each rank's state. Reserved: this version saves none.");
 }
@@ -146,9 +155,7 @@ impl Settings {
 
     /// The variables that ask for something this version cannot do.
     pub fn unavailable(&self) -> Vec<&'static str> {
-        let requests =
-            [("POPMETER_COUNTERS", self.counters != Events::Off), ("POPMETER_SNAPSHOT", self.snapshot.is_some())];
-        requests.into_iter().filter_map(|(variable, requested)| requested.then_some(variable)).collect()
+        self.snapshot.iter().map(|_| "POPMETER_SNAPSHOT").collect()
     }
 }
 

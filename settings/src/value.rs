@@ -13,7 +13,8 @@ pub struct Kind<T> {
 
 pub const SWITCH: Kind<bool> =
     Kind { placeholder: "on|off", accepts: "on or off (also yes, no, true, false, 1, 0)", parse: switch };
-pub const DIRECTORY: Kind<Option<PathBuf>> = Kind { placeholder: "DIR", accepts: "a directory", parse: directory };
+pub const DIRECTORY: Kind<Option<PathBuf>> = Kind { placeholder: "DIR", accepts: "a directory", parse: path };
+pub const FILE: Kind<Option<PathBuf>> = Kind { placeholder: "FILE", accepts: "a file", parse: path };
 pub const SIZE: Kind<u64> = Kind { placeholder: "SIZE", accepts: "a size such as 512K, 64MiB or 1.5GB", parse: size };
 pub const PERIOD: Kind<Option<Duration>> =
     Kind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or off", parse: period };
@@ -21,7 +22,7 @@ pub const LIMIT: Kind<Option<Duration>> =
     Kind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or auto", parse: limit };
 pub const RATE: Kind<Rate> =
     Kind { placeholder: "HZ", accepts: "a rate from 1 to 10000 Hz such as 100 or 1kHz, auto, on, or off", parse: rate };
-pub const EVENTS: Kind<Events> =
+pub const EVENTS: Kind<Vec<String>> =
     Kind { placeholder: "EVENTS", accepts: "auto, off, or event names separated by commas", parse: events };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,14 +37,6 @@ impl Rate {
     pub const USUAL: u32 = 100;
 }
 
-/// Which hardware counters to read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Events {
-    Off,
-    Auto,
-    Named(Vec<String>),
-}
-
 fn word(text: &OsStr) -> Option<String> {
     Some(text.to_str()?.trim().to_ascii_lowercase())
 }
@@ -56,7 +49,7 @@ fn switch(text: &OsStr) -> Option<bool> {
     }
 }
 
-fn directory(text: &OsStr) -> Option<Option<PathBuf>> {
+fn path(text: &OsStr) -> Option<Option<PathBuf>> {
     // A job script saved on Windows ends every value with a carriage return.
     let path = text.to_str().map_or(text, |text| text.trim_end_matches('\r').as_ref());
     Some((!path.is_empty()).then(|| path.into()))
@@ -115,17 +108,19 @@ fn rate(text: &OsStr) -> Option<Rate> {
     (1..=10_000).contains(&hertz).then_some(Rate::Hertz(hertz as u32))
 }
 
-fn events(text: &OsStr) -> Option<Events> {
-    match switch(text) {
-        Some(false) => return Some(Events::Off),
-        Some(true) => return Some(Events::Auto),
-        None if word(text)? == "auto" => return Some(Events::Auto),
-        None => {}
+fn events(text: &OsStr) -> Option<Vec<String>> {
+    if let Some(on) = switch(text).or((word(text)? == "auto").then_some(true)) {
+        return Some(Vec::from_iter(on.then(|| "auto".to_owned())));
     }
-    let names: Vec<String> =
-        text.to_str()?.split([',', ' ', '\t', '\r']).filter(|name| !name.is_empty()).map(str::to_owned).collect();
-    let plausible = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-:.=/".contains(c));
-    (!names.is_empty() && names.iter().all(plausible)).then_some(Events::Named(names))
+    // The commas in perf's `cpu/event=1,umask=2/` part no events.
+    let mut is_in_terms = false;
+    let parts = |c: char| {
+        is_in_terms ^= c == '/';
+        c.is_ascii_whitespace() || (c == ',' && !is_in_terms)
+    };
+    let names: Vec<String> = text.to_str()?.split(parts).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    let plausible = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-:.=/,".contains(c));
+    (!names.is_empty() && names.iter().all(plausible)).then_some(names)
 }
 
 #[cfg(test)]
@@ -173,14 +168,14 @@ mod tests {
 
     #[test]
     fn event_names_keep_their_case() {
-        let named = Events::Named(vec!["PAPI_TOT_INS".into(), "page-faults".into()]);
-        assert_eq!(events("PAPI_TOT_INS, page-faults".as_ref()), Some(named));
-        assert_eq!(events("Auto".as_ref()), Some(Events::Auto));
+        let names = |text: &str| events(text.as_ref()).unwrap();
+        assert_eq!(names("PAPI_TOT_INS, cpu/event=1,umask=2/,cs"), ["PAPI_TOT_INS", "cpu/event=1,umask=2/", "cs"]);
+        assert_eq!([names("Auto"), names("off")], [vec!["auto"], vec![]]);
         assert_eq!(events("a;b".as_ref()), None);
     }
 
     #[test]
     fn a_directory_loses_only_a_windows_line_end() {
-        assert_eq!(directory("my results \r".as_ref()), Some(Some("my results ".into())));
+        assert_eq!(path("my results \r".as_ref()), Some(Some("my results ".into())));
     }
 }

@@ -50,6 +50,14 @@ FRAME void sleeper() {
     }
 }
 
+// The two ranks are balanced at first, and then one has three times the work.
+FRAME void drift() {
+    for (int step = 0; step < 20; step++) {
+        work(step >= 10 && world_rank() == 1 ? 30 : 10);
+        exchange();
+    }
+}
+
 FRAME void uneven() {
     for (int step = 0; step < 20; step++) {
         light(30000);
@@ -192,6 +200,7 @@ int main(int argc, char **argv) {
     SCENARIO(shares);
     SCENARIO(sleeper);
     SCENARIO(uneven);
+    SCENARIO(drift);
     SCENARIO(team);
     SCENARIO(outsider);
     SCENARIO(interrupted);

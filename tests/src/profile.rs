@@ -53,6 +53,7 @@ impl Profile {
             // Each rank leaves out a pause of its own length.
             let has_pause = self.paths.iter().any(|path| path.contains("[measurement off]"));
             assert!(missing >= -1e-6 && (has_pause || missing <= 1e-6), "{missing} s are in no class");
+            self.check_slices();
         }
         if self.summary["replay"]["clock_uncertainty"] == 0.0 {
             assert_eq!(self.number("/replay/clock_violations"), 0.0, "one host has one clock");
@@ -61,6 +62,17 @@ impl Profile {
             // The ranks' windows start at slightly different times.
             let measured = self.select("critical_path", |path| !path.contains("[measurement off]"));
             assert_near(measured.iter().sum(), self.number("/runtime"), 0.03);
+        }
+    }
+
+    /// They add up to the whole run in each class.
+    fn check_slices(&self) {
+        let slices = self.summary["over_time"].as_array().unwrap();
+        for (class, whole) in
+            self.summary["time"].as_object().unwrap().iter().filter_map(|(class, time)| Some((class, time.as_f64()?)))
+        {
+            let sliced: f64 = slices.iter().filter_map(|slice| slice["time"][class].as_f64()).sum();
+            assert!((sliced - whole).abs() < 1e-4, "the slices have {sliced} s of {whole} s in {class}");
         }
     }
 

@@ -159,8 +159,16 @@ impl Script {
             ..Recording::default()
         };
         let (start_up, unmeasured_threads, plumbing, grids, nanos_per_call) = Default::default();
-        let measurement =
-            Measurement { recording, start_up, closing_call, unmeasured_threads, plumbing, grids, nanos_per_call };
+        let measurement = Measurement {
+            recording,
+            start_up,
+            closing_call,
+            unmeasured_threads,
+            plumbing,
+            grids,
+            nanos_per_call,
+            has_io: true,
+        };
         (Process { host: "host".into(), program: "app".into(), measurement: Ok(measurement), notes: Vec::new() }, trace)
     }
 }

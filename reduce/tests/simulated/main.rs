@@ -74,6 +74,7 @@ fn process(rank: u32) -> Process {
         start_up: Some(start_up),
         closing_call: Some(5),
         unmeasured_threads: None,
+        has_io: true,
         plumbing: vec![],
         grids: vec![],
         nanos_per_call: None,

@@ -54,9 +54,24 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
     let case = Case::new(Mpi::OpenMpi);
     let exports = exports(&case, &release("libpopmeter.so"));
     let signatures = std::fs::read_to_string(root().join("interposer/api/signatures.txt")).unwrap();
-    let others = ["dlclose", "ompt_start_tool", "__kmpc_omp_task", "GOMP_", "MPIX_", "PMPIX_", "popmeter_"];
+    let others = [
+        "dlclose",
+        "ompt_start_tool",
+        "__kmpc_omp_task",
+        "GOMP_",
+        "MPIX_",
+        "PMPIX_",
+        "popmeter_",
+        "__cyg_profile_func_",
+    ];
     let signals = ["sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask"];
-    let is_other = |name: &str| signals.contains(&name) || others.iter().any(|start| name.starts_with(start));
+    let table = std::fs::read_to_string(root().join("interposer/src/files/table.rs")).unwrap();
+    let c_library = self::exports(&case, "/usr/lib/x86_64-linux-gnu/libc.so.6");
+    let is_file_call =
+        |name: &str| table.contains(&format!(" {name}")) && c_library.contains(&name.replace("isoc23", "isoc99"));
+    let is_other = |name: &str| {
+        signals.contains(&name) || is_file_call(name) || others.iter().any(|start| name.starts_with(start))
+    };
     for name in exports.iter().filter(|name| !is_other(name)) {
         let bare = name.trim_start_matches('P').strip_prefix("MPI_").unwrap_or_else(|| panic!("{name} is exported"));
         assert!(signatures.contains(&format!("\n{bare}(")), "{name} is not in the standard");

@@ -36,6 +36,7 @@ fn the_cmake_target_measures_c_and_fortran_with_no_preload() {
     Case::on_both(|case| {
         for language in ["c", "fortran"] {
             run(case.bare(2, &[&build_with_cmake(case, language, "popmeter")]));
+            assert_eq!(case.profile().at("visits", "main"), [1.0, 0.0, 1.0, 0.0], "the helper has instrumented it");
             assert_measured(case);
         }
     });

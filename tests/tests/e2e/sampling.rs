@@ -100,3 +100,18 @@ fn nothing_is_inherited_across_exec() {
     assert_eq!(bare.len(), 3);
     assert_eq!(signals(case.measured(1, &["./app", "replaced"]).attempt().stdout), bare);
 }
+
+#[test]
+fn slices_show_a_drift_without_regions() {
+    let case = Case::new(Mpi::Mpich);
+    let profile = case.build("sampled.cpp", &[]).measured(2, &["./app", "drift"]).profile();
+    let slices = profile.summary["over_time"].as_array().unwrap();
+    let efficiency = |from: f64, to: f64| {
+        let within = slices.iter().filter(|slice| (from..to).contains(&slice["start"].as_f64().unwrap()));
+        let sum =
+            |pointer: &str| within.clone().map(|slice| slice.pointer(pointer).unwrap().as_f64().unwrap()).sum::<f64>();
+        sum("/time/useful") / sum("/runtime") / 2.0
+    };
+    assert!((33..=64).contains(&slices.len()) && efficiency(0.0, 0.08) > 0.9);
+    assert_near(efficiency(0.15, 1.0), 2.0 / 3.0, 0.06);
+}

@@ -1,0 +1,117 @@
+//! The exports. Each forwards to the next definition of its name; a variadic one to the form that takes a list.
+
+use std::ffi::{CStr, c_int};
+
+use popmeter_callpath::linking::Next;
+use popmeter_profile::entry::{Call, Export, VectorArguments, call};
+use popmeter_profile::{Class, Operation, entry_point};
+
+use super::Moves::{Character, Closes, Int, Items, Line, Nothing, Scanned, Size, Text};
+use super::On::{Descriptor, NewDescriptor, NewStream, StandardOutput, Stream};
+use super::{descriptors, pass};
+use crate::signals::real;
+
+const fn c_name(with_zero: &'static str) -> &'static CStr {
+    match CStr::from_bytes_with_nul(with_zero.as_bytes()) {
+        Ok(name) => name,
+        Err(_) => panic!("a symbol has no zero inside"),
+    }
+}
+
+macro_rules! export {
+    ($symbol:ident $target:ident $arity:literal, $handler:ident $($variadic:ident)?) => {{
+        static EXPORT: Export =
+            Export { next: Next::new(c_name(concat!(stringify!($target), "\0")), c""), operation: &OPERATION, arity: $arity };
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $symbol() {
+            entry_point!($($variadic)? EXPORT, $handler)
+        }
+        &EXPORT
+    }};
+}
+
+/// A row has the name in the profile, the class, what is acted on and moved, and the symbols. A variadic symbol is
+/// followed by its target, and the number of arguments that this takes.
+macro_rules! exports {
+    ($($name:literal $class:ident $on:expr, $moves:expr => $($symbol:ident)*, $($variadic:ident $target:ident $arity:literal)*;)*) => {
+        static EXPORTS: &[&[&Export]] = &[$({
+            unsafe extern "C-unwind" fn fixed(call: Call) -> usize {
+                // SAFETY: by its row.
+                unsafe { pass(call, $on, $moves) }
+            }
+            #[allow(dead_code)]
+            unsafe extern "C-unwind" fn listed(call: Call, vectors: &VectorArguments) -> usize {
+                // SAFETY: by its row.
+                unsafe { call.with_list(vectors, || fixed(call)) }
+            }
+            static OPERATION: Operation = Operation { name: $name, class: Class::$class };
+            &[$(export!($symbol $symbol 6, fixed),)* $(export!($variadic $target $arity, listed variadic),)*]
+        },)*];
+    };
+}
+
+exports! {
+    "open" FileMetadata NewDescriptor, Nothing => open open64 __open_2 __open64_2 creat creat64,;
+    "openat" FileMetadata NewDescriptor, Nothing => openat openat64 __openat_2 __openat64_2,;
+    "close" FileMetadata Descriptor, Closes => close,;
+    "lseek" FileMetadata Descriptor, Nothing => lseek lseek64,;
+    "ftruncate" FileMetadata Descriptor, Nothing => ftruncate ftruncate64,;
+    "fsync" FileMetadata Descriptor, Nothing => fsync,;
+    "fdatasync" FileMetadata Descriptor, Nothing => fdatasync,;
+    "read" FileRead Descriptor, Size => read __read_chk,;
+    "pread" FileRead Descriptor, Size => pread pread64 __pread_chk __pread64_chk,;
+    "readv" FileRead Descriptor, Size => readv,;
+    "preadv" FileRead Descriptor, Size => preadv preadv64 preadv2 preadv64v2,;
+    "write" FileWrite Descriptor, Size => write,;
+    "pwrite" FileWrite Descriptor, Size => pwrite pwrite64,;
+    "writev" FileWrite Descriptor, Size => writev,;
+    "pwritev" FileWrite Descriptor, Size => pwritev pwritev64 pwritev2 pwritev64v2,;
+
+    "fopen" FileMetadata NewStream, Nothing => fopen fopen64,;
+    "freopen" FileMetadata NewStream, Nothing => freopen freopen64,;
+    "fclose" FileMetadata Stream(0), Closes => fclose pclose,;
+    "fseek" FileMetadata Stream(0), Nothing => fseek fseeko fseeko64 rewind,;
+    "fflush" FileMetadata Stream(0), Nothing => fflush fflush_unlocked,;
+    "fread" FileRead Stream(3), Items(1) => fread fread_unlocked,;
+    "fread" FileRead Stream(4), Items(2) => __fread_chk __fread_unlocked_chk,;
+    "fgets" FileRead Stream(2), Line => fgets fgets_unlocked,;
+    "fgets" FileRead Stream(3), Line => __fgets_chk __fgets_unlocked_chk,;
+    "getline" FileRead Stream(2), Size => getline,;
+    "getline" FileRead Stream(3), Size => getdelim __getdelim,;
+    "fgetc" FileRead Stream(0), Character => fgetc getc _IO_getc,;
+    "fscanf" FileRead Stream(0), Scanned => vfscanf __isoc99_vfscanf,
+        fscanf vfscanf 3  __isoc99_fscanf __isoc99_vfscanf 3  __isoc23_fscanf __isoc23_vfscanf 3;
+    "fwrite" FileWrite Stream(3), Items(1) => fwrite fwrite_unlocked,;
+    "fputs" FileWrite Stream(1), Text(0) => fputs fputs_unlocked,;
+    "puts" FileWrite StandardOutput, Text(1) => puts,;
+    "fputc" FileWrite Stream(1), Character => fputc putc _IO_putc,;
+    "putchar" FileWrite StandardOutput, Character => putchar,;
+    "fprintf" FileWrite Stream(0), Int => vfprintf __vfprintf_chk, fprintf vfprintf 3  __fprintf_chk __vfprintf_chk 4;
+    "printf" FileWrite StandardOutput, Int => vprintf __vprintf_chk, printf vprintf 2  __printf_chk __vprintf_chk 3;
+}
+
+static DUP2: Next = Next::new(c"dup2", c"");
+static DUP3: Next = Next::new(c"dup3", c"");
+
+/// These functions may be called in a signal handler, where the loader may not.
+pub fn prepare() {
+    EXPORTS.iter().copied().flatten().map(|export| &export.next).chain([&DUP2, &DUP3]).for_each(Next::prepare);
+}
+
+fn duplicate(function: &Next, old: c_int, new: c_int, flags: c_int) -> c_int {
+    // SAFETY: the arguments are the program's.
+    let result = unsafe { call(real(function), [old as usize, new as usize, flags as usize]) };
+    descriptors::forget(new);
+    result
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dup2(old: c_int, new: c_int) -> c_int {
+    duplicate(&DUP2, old, new, 0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dup3(old: c_int, new: c_int, flags: c_int) -> c_int {
+    duplicate(&DUP3, old, new, flags)
+}

@@ -1,0 +1,147 @@
+//! A thread's time per class over the run, in a fixed number of slices that double in width when they run out.
+
+use popmeter_counters::TickRate;
+
+use crate::account::Slot;
+use crate::shared::Sum;
+use crate::{Class, Frame, Node, NodeId, ROOT};
+
+pub const SLICES: usize = 64;
+const FIRST_SHIFT: u64 = 10;
+/// No time lies near this, so the first one takes the slow way.
+const NO_ORIGIN: u64 = 1 << 63;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TimeClass {
+    Useful,
+    Mpi,
+    OpenMp,
+    Io,
+    Overhead,
+    /// Whatever is done while the program has the measurement stopped.
+    Stopped,
+}
+
+impl TimeClass {
+    pub const ALL: [Self; 6] = [Self::Useful, Self::Mpi, Self::OpenMp, Self::Io, Self::Overhead, Self::Stopped];
+
+    /// Of the computation after a call path, and of the time inside it.
+    pub fn around(nodes: &[Node], node: NodeId) -> [Self; 2] {
+        let class = |node: NodeId| match nodes[node as usize].frame {
+            Frame::Call(operation) | Frame::Construct(operation, _) => Some(operation.class),
+            _ => None,
+        };
+        let mut ancestry =
+            std::iter::successors(Some(node), |&node| (node != ROOT).then(|| nodes[node as usize].parent));
+        match class(node) {
+            _ if ancestry.any(|node| class(node) == Some(Class::Stopped)) => [Self::Stopped; 2],
+            Some(class) if class.is_openmp() => [Self::Useful, Self::OpenMp],
+            Some(class) if class.is_posix() => [Self::Useful, Self::Io],
+            _ => [Self::Useful, Self::Mpi],
+        }
+    }
+}
+
+/// Time of one class that lies somewhere between two moments. All are nanoseconds, from the recorder's start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub class: TimeClass,
+    pub start: u64,
+    pub end: u64,
+    pub nanos: u64,
+}
+
+impl Span {
+    pub fn whole(class: TimeClass, start: u64, end: u64) -> Self {
+        Self { class, start, end, nanos: end.saturating_sub(start) }
+    }
+}
+
+/// The width in ticks of the slices of a thread that has run for `length`.
+pub(crate) fn width(length: u64) -> u64 {
+    (length / SLICES as u64 + 1).next_power_of_two().max(1 << FIRST_SHIFT)
+}
+
+pub(crate) struct Slices {
+    pub slot: Slot,
+    origin: Sum,
+    shift: Sum,
+    ticks: [[Sum; TimeClass::ALL.len()]; SLICES],
+}
+
+impl Slices {
+    pub fn new(slot: Slot) -> Self {
+        let slices = Self { slot, origin: Sum::ZERO, shift: Sum::ZERO, ticks: [const { [Sum::ZERO; 6] }; SLICES] };
+        slices.origin.set(NO_ORIGIN);
+        slices
+    }
+
+    /// `origin` tells when the window starts, if it has. This cannot panic.
+    #[inline(always)]
+    pub fn add(&self, class: TimeClass, from: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
+        let [first, last] =
+            [from, to].map(|time| time.wrapping_sub(self.origin.get()).wrapping_shr(self.shift.get() as u32));
+        match self.ticks.get(first as usize) {
+            Some(slice) if first == last => slice[class as usize].add(to.wrapping_sub(from)),
+            _ => self.spread(class, from, to, origin),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn spread(&self, class: TimeClass, from: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
+        let Some(origin) = origin() else { return };
+        let [from, to] = [from, to].map(|time| time.saturating_sub(origin));
+        self.origin.set(origin);
+        while 1 << self.shift.get() < width(to) {
+            self.widen();
+        }
+        let width = 1 << self.shift.get();
+        for (slice, start) in self.ticks.iter().zip((0..).map(|index: u64| index.saturating_mul(width))) {
+            slice[class as usize].add(to.min(start.saturating_add(width)).saturating_sub(from.max(start)));
+        }
+    }
+
+    fn widen(&self) {
+        self.shift.add(1);
+        for class in 0..TimeClass::ALL.len() {
+            let ticks = |slice: usize| self.ticks.get(slice).map_or(0, |slice| slice[class].get());
+            (0..SLICES).for_each(|slice| self.ticks[slice][class].set(ticks(2 * slice) + ticks(2 * slice + 1)));
+        }
+    }
+
+    /// A reader that comes while the slices widen misplaces some of that thread's time.
+    pub fn spans(&self, end: u64, rate: TickRate) -> impl Iterator<Item = Span> {
+        let (shift, end) = (self.shift.get(), end.saturating_sub(self.origin.get()));
+        let spans = self.ticks.iter().zip(0u64..).flat_map(move |(slice, index)| {
+            let [start, end] = [index, index + 1].map(|edge| rate.nanos((edge << shift).min(end)));
+            TimeClass::ALL.map(|class| Span { class, start, end, nanos: rate.nanos(slice[class as usize].get()) })
+        });
+        spans.filter(|span| span.nanos > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use popmeter_counters::Stamp;
+
+    use super::*;
+
+    #[test]
+    fn an_interval_is_cut_at_the_edges_and_widening_keeps_every_tick_in_its_place() {
+        let (slices, rate) =
+            (Slices::new(0), TickRate::between(Stamp { ticks: 0, nanos: 0 }, Stamp { ticks: 1, nanos: 1 }));
+        let add = |class, from: u64, to: u64| slices.add(class, 7 + from, 7 + to, || Some(7));
+        let read = |class| {
+            let spans = slices.spans(u64::MAX, rate).filter(|span| span.class == class);
+            Vec::from_iter(spans.map(|span| (span.start, span.end, span.nanos)))
+        };
+        add(TimeClass::Useful, 0, 1000);
+        add(TimeClass::Mpi, 1000, 2100);
+        add(TimeClass::Useful, 2100, 2110);
+        assert_eq!(read(TimeClass::Mpi), [(0, 1024, 24), (1024, 2048, 1024), (2048, 3072, 52)]);
+        add(TimeClass::Io, 200_000, 200_001);
+        assert_eq!(read(TimeClass::Mpi), [(0, 4096, 1100)]);
+        assert_eq!([read(TimeClass::Useful), read(TimeClass::Io)], [[(0, 4096, 1010)], [(196_608, 200_704, 1)]]);
+    }
+}
