@@ -26,6 +26,9 @@ Examples:
   popmeter report --focus solve DIR        efficiencies of one function and all it calls
   popmeter scaling DIR1 DIR2 DIR3          how runs of different sizes scale
   popmeter study -n 4,16,64 mpirun ./app   make such runs, and compare them
+  popmeter tree --metric mpi DIR           any metric over the call tree
+  popmeter diff OLD NEW                    what has changed between two runs
+  popmeter cut --root solve DIR            a profile of one function and all it calls
   popmeter mean DIR1 DIR2                  one profile from repeated runs
   popmeter merge DIR1 DIR2                 one profile from runs with different counters
   popmeter doctor ./app                    what can be measured here, and in this program";

@@ -69,6 +69,14 @@ fn other_files_and_a_broken_installation_are_named() {
 }
 
 #[test]
+fn counters_follow_their_setting() {
+    let bench = Bench::new();
+    for (events, finding) in [("off", "gap Counters POPMETER_COUNTERS is off"), ("no_such_event", "no_such_event")] {
+        bench.popmeter_with("doctor", |command| _ = command.env("POPMETER_COUNTERS", events)).expect(0, finding);
+    }
+}
+
+#[test]
 fn bash_completes_commands_and_their_options() {
     let bench = Bench::new();
     bench.write("completions", bench.popmeter("completions bash").stdout);

@@ -81,9 +81,10 @@ fn repeats_are_averaged_and_configurations_merged() {
     bench.profile("2b1.cubex", "app", 2, 7.5, &[]);
     bench.profile("2b2.cubex", "app", 2, 6.5, &[]);
     bench.write("input", "typed");
+    bench.write("a.filt", "SCOREP_REGION_NAMES_BEGIN EXCLUDE f");
     bench.write(
         "runs.cfg",
-        "--\r\nSCOREP_TOTAL_MEMORY = 1M\r\nSCOREP_CUDA_ENABLE=yes\r\nKIND=b{repeat}\r\n\
+        "--\r\nSCOREP_TOTAL_MEMORY = 1M\r\nSCOREP_CUDA_ENABLE=yes\r\nSCOREP_FILTERING_FILE=a.filt\r\nKIND=b{repeat}\r\n\
          - counters\r\nKIND=a{repeat}\r\nSCOREP_METRIC_PAPI=PAPI_TOT_INS\r\nPOPMETER_MEMORY=2M\r\n-\r\n",
     );
     let ran = bench.popmeter_with("study -o out --json -M runs.cfg -R 2 sh launcher 2", |command| {
@@ -92,6 +93,7 @@ fn repeats_are_averaged_and_configurations_merged() {
     assert_eq!(ran.expect(0, "line 3: SCOREP_CUDA_ENABLE is ignored").row("runtime"), [Some(8.0)]);
     let expected = ["2 a1 PAPI_TOT_INS 2M typed", "2 b1 1M typed", "2 a2 PAPI_TOT_INS 2M typed", "2 b2 1M typed"];
     assert_eq!(calls(&bench), expected);
+    assert_eq!(bench.read("out/runs/c1_r1/filter"), bench.read("a.filt"));
     let report: serde_json::Value =
         serde_json::from_str(&bench.popmeter("report --json out/2x1.cubex").stdout).unwrap();
     assert_eq!((&report["runtime"], &report["counters"]["events"]["PAPI_TOT_INS"]), (&8.0.into(), &40.into()));
@@ -144,10 +146,12 @@ fn bad_input_starts_nothing() {
     let bench = bench();
     bench.write("value.cfg", "-\nA=1\nSCOREP_TOTAL_MEMORY=lots");
     bench.write("name.cfg", "--\nPOPMETER_REPLY=on");
+    bench.write("filter.cfg", "-\nSCOREP_FILTERING_FILE=none.filt");
     bench.write("threads.cfg", "-\nOMP_NUM_THREADS=2");
     for (options, message) in [
         ("-M value.cfg sh", "\"value.cfg\", line 3: POPMETER_MEMORY is \"lots\""),
         ("-M name.cfg sh", "line 2: POPMETER_REPLY is not a setting; the nearest name is POPMETER_REPLAY"),
+        ("-M filter.cfg sh", "line 2: The filter file \"none.filt\" cannot be used"),
         ("-M threads.cfg -t 1,2 sh", "line 2: --threads sets OMP_NUM_THREADS too"),
         ("-M threads.cfg -P node sh", "both have runs"),
         ("-M none.cfg sh", "cannot read \"none.cfg\""),

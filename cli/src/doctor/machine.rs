@@ -65,14 +65,32 @@ fn sampling(rate: Rate, is_safe: bool) -> Line {
     Line("Sampling", state, fact)
 }
 
+/// `counted` and `gaps` are what opening the `wanted` events has shown.
+fn counters(wanted: &[String], (counted, gaps): (Vec<String>, Vec<String>)) -> Vec<Line> {
+    let off = wanted.is_empty().then(|| "POPMETER_COUNTERS is off, so there is no IPC. Unset it.".to_owned());
+    let fine = (!counted.is_empty()).then(|| Line("Counters", State::Fine, format!("Counts {}.", counted.join(", "))));
+    fine.into_iter().chain(gaps.into_iter().chain(off).map(|gap| Line("Counters", State::Gap, gap))).collect()
+}
+
 pub fn examine() -> Vec<Line> {
     let settings = Settings::read(std::env::vars_os()).0;
-    vec![library(), launchers(), sampling(settings.sample, popmeter_counters::timers_never_interrupt())]
+    let mut lines =
+        vec![library(), launchers(), sampling(settings.sample, popmeter_counters::timers_never_interrupt())];
+    lines.extend(counters(&settings.counters, popmeter_counters::diagnose(&settings.counters)));
+    lines
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn events_that_count_are_listed_before_the_gaps() {
+        let lines =
+            counters(&["flops".into()], (vec!["instructions".into(), "cycles".into()], vec!["No flops.".into()]));
+        let found: Vec<_> = lines.iter().map(|line| (line.1 == State::Fine, &*line.2)).collect();
+        assert_eq!(found, [(true, "Counts instructions, cycles."), (false, "No flops.")]);
+    }
 
     #[test]
     fn sampling_on_an_old_kernel_is_a_gap_unless_it_is_asked_for() {

@@ -99,6 +99,10 @@ fn execute(plan: &Plan, step: &Step, place: &Path) -> io::Result<ExitStatus> {
     for name in settings.chain(plan.configurations.iter().flat_map(|other| other.keys()).map(OsString::from)) {
         command.env_remove(name);
     }
+    if let Some(filter) = step.variables.get("POPMETER_FILTER").filter(|file| !file.is_empty()) {
+        // If it is missing, `run` says so.
+        fs::copy(plan.working_directory.join(filter), place.join("filter")).ok();
+    }
     let log = File::create(place.join(LOG_FILE))?;
     // The run inherits the lock, and keeps it if the study is killed. Some file systems have none.
     log.try_lock().ok();

@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use popmeter_pop::units::count;
-use popmeter_settings::{PREFIX, Settings};
+use popmeter_settings::{Filter, PREFIX, Settings};
 use serde::{Deserialize, Serialize};
 
 use super::multi_run::{MultiRun, Setting};
@@ -70,6 +70,15 @@ fn configurations(file: &mut MultiRun, flags: Vec<Setting>) -> Result<Vec<Vec<Se
     Ok(configurations.into_iter().map(|own| [inherited.clone(), own].concat()).collect())
 }
 
+/// Why `run` would refuse this variable.
+fn problem(name: &str, value: &str) -> Option<String> {
+    if name == OUTPUT {
+        return Some("each run has its own directory. Name the study's with --output.".to_owned());
+    }
+    let (settings, problems) = Settings::read([(name.into(), value.into())]);
+    problems.first().map(ToString::to_string).or_else(|| Filter::load(&settings.filter?).err())
+}
+
 impl Plan {
     /// Also gives what the user should know of the multi-run file.
     pub fn new(
@@ -99,11 +108,8 @@ impl Plan {
         plan.check_length()?;
         for step in plan.steps() {
             for (name, value) in &step.variables {
-                let problem = Settings::read([(name.into(), value.into())]).1.first().map(ToString::to_string);
-                let problem =
-                    problem.or((name == OUTPUT).then(|| "each run has its own directory. Use --output.".into()));
                 let setting = given[step.configuration].iter().rfind(|setting| setting.name == *name);
-                if let Some((problem, Setting { place, .. })) = problem.zip(setting) {
+                if let Some((problem, Setting { place, .. })) = problem(name, value).zip(setting) {
                     return Err(format!("{place}: {problem}"));
                 }
             }
