@@ -3,6 +3,9 @@
 use crate::units::{count, percent, seconds};
 use crate::{Counters, IdealMethod, MeasurementCost, Replay, Report};
 
+/// Ranks whose times in a focus are further from their mean than this share do not share it.
+const MOST_SPREAD: f64 = 0.1;
+
 /// What the figures of this particular report leave out or bend.
 pub fn caveats(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
@@ -37,6 +40,20 @@ pub fn caveats(report: &Report) -> Vec<String> {
                 .to_owned(),
         );
     }
+    if report.is_focused()
+        && [report.rank_times.below, report.rank_times.above].iter().any(|&it| it > Some(MOST_SPREAD))
+    {
+        notes.push(
+            "The ranks spend unequal times in the focus, so its efficiencies show only part of the picture. Add the calls \
+             in which they wait for each other."
+                .to_owned(),
+        );
+    }
+    if report.period.is_some() {
+        notes.push(
+            "A period is made of whole time slices, which have neither call paths, waits nor counters.".to_owned(),
+        );
+    }
     if !report.focus.is_empty() && report.measured_by.is_none() {
         notes.push(match report.measurement.samples {
             Some(samples) => format!(
@@ -57,7 +74,9 @@ pub fn caveats(report: &Report) -> Vec<String> {
     }
     let mut missing = Vec::new();
     match report.replay {
-        None if report.wait_states.is_none() => missing.push("wait states, Serialisation, Transfer"),
+        None if report.wait_states.is_none() && report.period.is_none() => {
+            missing.push("wait states, Serialisation, Transfer")
+        }
         Some(Replay { coverage, serialisation: Some(serialisation), transfer: Some(transfer), .. })
             if coverage < 1.0 =>
         {

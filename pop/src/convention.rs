@@ -10,6 +10,9 @@ pub const SUMMARY_FILE: &str = "summary.json";
 
 /// The paradigm of regions that are no part of the program.
 pub const ARTIFICIAL_PARADIGM: &str = "measurement";
+/// The paradigms of functions that were found on the stack, and of regions that the program has marked.
+pub const SAMPLED_PARADIGM: &str = "sampling";
+pub const MARKED_PARADIGM: &str = "user";
 /// The region above all that precedes the measured window.
 pub const START_UP: &str = "[start-up]";
 /// The region above all that the program did while it had the measurement stopped.
@@ -102,6 +105,8 @@ pub mod attribute {
     pub const NOTE: &str = "popmeter.note.";
     /// The same, for what spoils the figures.
     pub const WARNING: &str = "popmeter.warning.";
+    /// Followed by an executable's name. Holds its ranks, as a [`crate::Ranks`] prints them.
+    pub const EXECUTABLE: &str = "popmeter.executable.";
     /// The CPU time of all threads in the sampler.
     pub const SAMPLING_SECONDS: &str = "popmeter.sampling_seconds";
     /// The width of a slice.

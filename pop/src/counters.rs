@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_cube::{Anchor, Row};
+use popmeter_cube::Anchor;
 use serde::Serialize;
 
 use crate::convention::{HELPER_THREAD, counter};
 use crate::efficiency::{max, ratio};
-use crate::fold::total;
+use crate::sums::{accumulate, total};
 
 /// Threads are compared only if the counts stand for this share of each one's useful time.
 const LEAST_COVERAGE: f64 = 0.95;
@@ -57,7 +57,9 @@ pub(crate) struct CounterFold {
 impl CounterFold {
     pub fn new(anchor: &Anchor) -> Self {
         let times = ["comp", counter::COVERED_TIME, counter::ESTIMATED_TIME];
-        let is_used = |metric: &popmeter_cube::Metric| is_event(metric) || times.contains(&&*metric.name);
+        let has_events = anchor.metrics.iter().any(is_event);
+        let is_used =
+            |metric: &popmeter_cube::Metric| is_event(metric) || (has_events && times.contains(&&*metric.name));
         let used = (0..anchor.metrics.len()).filter(|&metric| is_used(&anchor.metrics[metric]));
         Self { sums: used.map(|metric| (metric, vec![0.0; anchor.locations.len()])).collect() }
     }
@@ -66,11 +68,12 @@ impl CounterFold {
         self.sums.contains_key(&metric)
     }
 
-    pub fn add(&mut self, metric: usize, row: &Row) {
-        self.sums.get_mut(&metric).into_iter().flatten().zip(row.reals()).for_each(|(sum, value)| *sum += value);
+    pub fn add(&mut self, metric: usize, values: &[f64]) {
+        self.sums.get_mut(&metric).into_iter().for_each(|sums| accumulate(sums, values));
     }
 
     pub fn finish(&self, anchor: &Anchor) -> Option<Counters> {
+        self.sums.first_key_value()?;
         let of_peers = |metric: usize| {
             let values = self.sums[&metric].iter().zip(&anchor.locations);
             values.filter(|(_, thread)| !thread.name.starts_with(HELPER_THREAD)).map(|(&value, _)| value).collect()

@@ -7,7 +7,8 @@ pub(crate) fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
 }
 
 pub(crate) fn max(values: impl IntoIterator<Item = f64>) -> f64 {
-    values.into_iter().fold(0.0, f64::max)
+    // Faster than `f64::max`, and passes over NaN just as well.
+    values.into_iter().fold(0.0, |most, value| if value > most { value } else { most })
 }
 
 /// POP's standard hierarchy, with all threads as peers.
@@ -21,13 +22,10 @@ pub struct Standard {
 }
 
 impl Standard {
-    /// From each location's useful time, and the runtimes on the real and on an ideal network.
-    pub(crate) fn new(useful: &[f64], runtime: f64, ideal: Option<f64>) -> Self {
-        let most = max(useful.iter().copied());
+    /// From the mean and the most of the useful times, and the runtimes on the real and on an ideal network.
+    pub(crate) fn new(mean: f64, most: f64, runtime: f64, ideal: Option<f64>) -> Self {
         // Rounding must not lift the mean of equal values above them.
-        let Some(mean) = ratio(useful.iter().sum(), useful.len() as f64).map(|mean| mean.min(most)) else {
-            return Self::default();
-        };
+        let mean = mean.min(most);
         Self {
             parallel: ratio(mean, runtime),
             load_balance: ratio(mean, most),
@@ -42,13 +40,17 @@ impl Standard {
 mod tests {
     use super::*;
 
+    fn standard_of(useful: &[f64], runtime: f64, ideal: Option<f64>) -> Standard {
+        Standard::new(useful.iter().sum::<f64>() / useful.len() as f64, max(useful.iter().copied()), runtime, ideal)
+    }
+
     #[test]
     fn the_three_ranks_of_the_pop_guide() {
-        let standard = Standard::new(&[1.0, 4.0, 5.0], 6.0, None);
+        let standard = standard_of(&[1.0, 4.0, 5.0], 6.0, None);
         assert_eq!(standard.communication, Some(5.0 / 6.0));
         assert_eq!(standard.load_balance, Some(10.0 / 3.0 / 5.0));
         assert_eq!(standard.parallel, Some(10.0 / 3.0 / 6.0));
-        assert_eq!(Standard::new(&[7.0, 7.0], 10.0, Some(8.0)).serialisation, Some(7.0 / 8.0));
+        assert_eq!(standard_of(&[7.0, 7.0], 10.0, Some(8.0)).serialisation, Some(7.0 / 8.0));
     }
 
     /// SPECFEM3D on 8 to 512 ranks, from the POP guide, which gives three digits.
@@ -65,17 +67,14 @@ mod tests {
             let most = communication * runtime;
             let mut useful = vec![most * (balance * ranks as f64 - 1.0) / (ranks - 1) as f64; ranks];
             useful[0] = most;
-            assert!(
-                (Standard::new(&useful, runtime, None).parallel.unwrap() - parallel).abs() < 0.001,
-                "{ranks} ranks"
-            );
+            assert!((standard_of(&useful, runtime, None).parallel.unwrap() - parallel).abs() < 0.001, "{ranks} ranks");
         }
     }
 
     #[test]
     fn nothing_is_made_up_from_no_useful_time() {
-        let standard = Standard::new(&[0.0, 0.0], 2.0, None);
+        let standard = standard_of(&[0.0, 0.0], 2.0, None);
         assert_eq!((standard.parallel, standard.load_balance), (Some(0.0), None));
-        assert_eq!(Standard::new(&[0.0], 0.0, None), Standard::default());
+        assert_eq!(standard_of(&[0.0], 0.0, None), Standard::default());
     }
 }

@@ -1,42 +1,68 @@
 //! POP's three ways of splitting Parallel Efficiency between MPI and OpenMP. Means over ranks are weighted by threads.
 
+#[cfg(test)]
+mod examples;
+
 use serde::Serialize;
 
+#[cfg(test)]
+pub(crate) use self::examples::{Job, Rank};
 use crate::efficiency::{max, ratio};
 use crate::{IdealRuntime, Standard};
 
 /// One rank's times in the focus.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Rank {
-    /// By thread, the master first.
-    pub useful: Vec<f64>,
-    pub useful_in_regions: Vec<f64>,
-    /// The master's time in outermost parallel regions, and outside MPI.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RankSums {
+    pub threads: f64,
+    /// Over its threads: the sum and the largest.
+    pub useful: f64,
+    pub most_useful: f64,
+    pub useful_in_regions: f64,
+    pub most_useful_in_regions: f64,
+    /// The master's useful time outside parallel regions, its time in outermost ones, and its time outside MPI.
+    pub serial: f64,
     pub in_regions: f64,
     pub outside_mpi: f64,
     /// The sum over executions of regions of the most that a thread computed in each.
     pub longest: Option<f64>,
 }
 
-impl Rank {
-    fn threads(&self) -> f64 {
-        self.useful.len() as f64
-    }
-
-    fn serial(&self) -> f64 {
-        self.useful[0] - self.useful_in_regions[0]
+impl RankSums {
+    /// From each thread's useful time and the part of that in regions, the master first.
+    pub fn of_threads(threads: impl Iterator<Item = (f64, f64)>) -> Self {
+        threads.fold(Self::default(), |rank, (useful, in_regions)| Self {
+            threads: rank.threads + 1.0,
+            useful: rank.useful + useful,
+            most_useful: rank.most_useful.max(useful),
+            useful_in_regions: rank.useful_in_regions + in_regions,
+            most_useful_in_regions: rank.most_useful_in_regions.max(in_regions),
+            serial: if rank.threads == 0.0 { useful - in_regions } else { rank.serial },
+            ..rank
+        })
     }
 
     /// What counts as useful for the process as a whole.
     fn busy(&self) -> f64 {
-        self.serial() + self.in_regions
+        self.serial + self.in_regions
     }
 }
 
-pub(crate) struct Job<'a> {
-    pub ranks: &'a [Rank],
-    pub runtime: f64,
-    pub ideal: IdealRuntime,
+/// Means over all threads, and maxima.
+pub(crate) struct Means {
+    runtime: f64,
+    ideal: IdealRuntime,
+    useful: f64,
+    most_useful: f64,
+    useful_in_regions: f64,
+    serial: f64,
+    /// What workers spend idle for that.
+    idle_for_serial: f64,
+    in_regions: f64,
+    busy: f64,
+    busiest: f64,
+    outside_mpi: f64,
+    most_outside_mpi: f64,
+    longest: Option<f64>,
 }
 
 /// Each level is Load Balance times Communication, and the hybrid level is MPI times OpenMP. OpenMP's can exceed 1.
@@ -85,28 +111,36 @@ pub struct CubeModel {
     pub openmp_region: Option<f64>,
 }
 
-impl Job<'_> {
-    fn mean(&self, of: impl Fn(&Rank) -> f64) -> f64 {
-        let weighted: f64 = self.ranks.iter().map(|rank| rank.threads() * of(rank)).sum();
-        ratio(weighted, self.ranks.iter().map(Rank::threads).sum()).unwrap_or(0.0)
-    }
-
-    fn mean_over_threads(&self, of: impl Fn(&Rank) -> &[f64]) -> f64 {
-        self.mean(|rank| of(rank).iter().sum::<f64>() / rank.threads())
+impl Means {
+    pub fn new(ranks: &[RankSums], runtime: f64, ideal: IdealRuntime) -> Self {
+        let threads = ranks.iter().map(|rank| rank.threads).sum();
+        let per_thread = |of: fn(&RankSums) -> f64| ratio(ranks.iter().map(of).sum(), threads).unwrap_or(0.0);
+        let most = |of: fn(&RankSums) -> f64| max(ranks.iter().map(of));
+        let knows_longest = ranks.iter().all(|rank| rank.longest.is_some());
+        Self {
+            runtime,
+            ideal,
+            useful: per_thread(|rank| rank.useful),
+            most_useful: most(|rank| rank.most_useful),
+            useful_in_regions: per_thread(|rank| rank.useful_in_regions),
+            serial: per_thread(|rank| rank.threads * rank.serial),
+            idle_for_serial: per_thread(|rank| (rank.threads - 1.0) * rank.serial),
+            in_regions: per_thread(|rank| rank.threads * rank.in_regions),
+            busy: per_thread(|rank| rank.threads * rank.busy()),
+            busiest: most(RankSums::busy),
+            outside_mpi: per_thread(|rank| rank.threads * rank.outside_mpi),
+            most_outside_mpi: most(|rank| rank.outside_mpi),
+            longest: knows_longest.then(|| per_thread(|rank| rank.threads * rank.longest.unwrap_or(0.0))),
+        }
     }
 
     pub fn standard(&self) -> Standard {
-        Standard::new(
-            &self.ranks.iter().flat_map(|rank| rank.useful.clone()).collect::<Vec<_>>(),
-            self.runtime,
-            self.ideal.replay,
-        )
+        Standard::new(self.useful, self.most_useful, self.runtime, self.ideal.replay)
     }
 
     /// The MPI level alone, which needs only the masters.
     pub fn mpi_level(&self) -> Multiplicative {
-        let most = max(self.ranks.iter().map(|rank| rank.outside_mpi));
-        let mean = self.mean(|rank| rank.outside_mpi).min(most);
+        let (mean, most) = (self.outside_mpi.min(self.most_outside_mpi), self.most_outside_mpi);
         Multiplicative {
             mpi_parallel: ratio(mean, self.runtime),
             mpi_load_balance: ratio(mean, most),
@@ -133,11 +167,7 @@ impl Job<'_> {
 
     pub fn additive(&self) -> Additive {
         let after_losing = |time: f64| ratio(time.max(0.0), self.runtime).map(|loss| 1.0 - loss);
-        let (busy, busiest) = (self.mean(Rank::busy), max(self.ranks.iter().map(Rank::busy)));
-        let (in_regions, useful_there) =
-            (self.mean(|rank| rank.in_regions), self.mean_over_threads(|rank| &rank.useful_in_regions));
-        let is_known = self.ranks.iter().all(|rank| rank.longest.is_some());
-        let longest = is_known.then(|| self.mean(|rank| rank.longest.unwrap_or(0.0)));
+        let Self { busy, busiest, in_regions, useful_in_regions: useful_there, longest, .. } = *self;
         Additive {
             parallel: self.standard().parallel,
             process: ratio(busy, self.runtime),
@@ -145,8 +175,8 @@ impl Job<'_> {
             process_communication: ratio(busiest, self.runtime),
             process_serialisation: self.ideal.outside_regions.and_then(|ideal| after_losing(ideal - busiest)),
             process_transfer: self.ideal.outside_regions.and_then(|ideal| ratio(ideal, self.runtime)),
-            thread: after_losing(busy - self.mean_over_threads(|rank| &rank.useful)),
-            serial_region: after_losing(self.mean(|rank| rank.serial() * (rank.threads() - 1.0) / rank.threads())),
+            thread: after_losing(busy - self.useful),
+            serial_region: after_losing(self.idle_for_serial),
             openmp_parallel: after_losing(in_regions - useful_there),
             openmp_load_balance: longest.and_then(|longest| after_losing(longest - useful_there)),
             openmp_other: longest.and_then(|longest| after_losing(in_regions - longest)),
@@ -154,9 +184,8 @@ impl Job<'_> {
     }
 
     pub fn cube(&self) -> CubeModel {
-        let (busy, busiest) = (self.mean(Rank::busy), max(self.ranks.iter().map(Rank::busy)));
-        let useful = self.mean_over_threads(|rank| &rank.useful);
-        let without_region_losses = self.mean_over_threads(|rank| &rank.useful_in_regions) + self.mean(Rank::serial);
+        let Self { busy, busiest, useful, .. } = *self;
+        let without_region_losses = self.useful_in_regions + self.serial;
         CubeModel {
             parallel: self.standard().parallel,
             process: ratio(busy, self.runtime),
@@ -274,7 +303,7 @@ mod tests {
                 rank(*serial, max(useful.clone()) + slack, useful, max(useful.clone()) + slack / 2.0)
             };
             let ranks: Vec<_> = ranks.iter().map(build).collect();
-            let busiest = max(ranks.iter().map(Rank::busy));
+            let busiest = max(ranks.iter().map(|rank| rank.outside_mpi));
             let job = Job { runtime: busiest + waiting, ranks: &ranks, ideal: ideal(busiest + waiting / 3.0) };
             let (m, a, c) = (job.multiplicative(), job.additive(), job.cube());
             for [parent, first, second] in [

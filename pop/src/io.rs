@@ -1,11 +1,13 @@
 //! File I/O, through POSIX or stdio and through MPI.
 
-use popmeter_cube::{Anchor, Row};
+use popmeter_cube::Anchor;
 use serde::Serialize;
 
-use crate::convention::{HELPER_THREAD, io};
+use crate::convention::io;
 use crate::efficiency::{max, ratio};
-use crate::fold::{names, total};
+use crate::fold::names;
+use crate::sums::{accumulate, total};
+use crate::teams::Teams;
 use crate::waits::largest;
 
 /// For each of the two ways: time, operations, and then the metrics of bytes read and of bytes written.
@@ -59,7 +61,6 @@ impl Transfers {
 pub(crate) struct IoFold {
     /// By metric: its way and its quantity.
     places: Vec<Option<(usize, usize)>>,
-    is_peer: Vec<bool>,
     by_way: [[f64; 4]; 2],
     by_cnode: Vec<[f64; 4]>,
     time_by_location: Vec<f64>,
@@ -72,7 +73,6 @@ impl IoFold {
         };
         Self {
             places: anchor.metrics.iter().map(|metric| place(&metric.name)).collect(),
-            is_peer: anchor.locations.iter().map(|thread| !thread.name.starts_with(HELPER_THREAD)).collect(),
             by_way: Default::default(),
             by_cnode: vec![[0.0; 4]; anchor.cnodes.len()],
             time_by_location: vec![0.0; anchor.locations.len()],
@@ -83,12 +83,14 @@ impl IoFold {
         self.places[metric].is_some()
     }
 
-    pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {
+    pub fn add(&mut self, metric: usize, cnode: usize, values: &[f64], teams: &Teams) {
         let Some((way, quantity)) = self.places[metric] else { return };
-        for (location, value) in row.reals().enumerate().filter(|&(location, _)| self.is_peer[location]) {
-            self.by_way[way][quantity] += value;
-            self.by_cnode[cnode][quantity] += value;
-            self.time_by_location[location] += if quantity == 0 { value } else { 0.0 };
+        let sum = teams.total(values);
+        self.by_way[way][quantity] += sum;
+        self.by_cnode[cnode][quantity] += sum;
+        if quantity == 0 {
+            accumulate(&mut self.time_by_location, values);
+            teams.helpers.iter().for_each(|&helper| self.time_by_location[helper] = 0.0);
         }
     }
 

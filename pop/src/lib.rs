@@ -4,10 +4,14 @@
 //! the reader feeds it in `popmeter report`, so the two agree and neither holds the whole profile.
 #![forbid(unsafe_code)]
 
+mod advice;
+mod advice_text;
+mod by_call_path;
 mod caveats;
 pub mod convention;
 mod counters;
 mod efficiency;
+mod executables;
 mod fitting;
 mod focus;
 mod fold;
@@ -16,20 +20,27 @@ mod hybrid;
 mod io;
 mod machine;
 mod model;
+mod path_sums;
 mod profile;
 mod reading;
 mod report;
 pub mod scaling;
 mod slices;
+mod sums;
+mod table_text;
+mod teams;
 mod text;
 mod threads;
 pub mod units;
 mod wait_text;
 mod waits;
 
+pub use advice::{Advice, Aspect, Blame, Check, Finding, Overview, Pattern, Peaks, Side, Unchecked};
+pub use by_call_path::Phase;
 pub use counters::Counters;
 pub use efficiency::Standard;
-pub use focus::{Selection, inside_regions, is_parallel};
+pub use executables::Executable;
+pub use focus::{Analysis, Moment, Period, Ranks, Selection, inside_regions, is_parallel};
 pub use fold::Fold;
 pub use hot_spots::HotSpot;
 pub use hybrid::{Additive, CubeModel, Multiplicative};
@@ -39,6 +50,8 @@ pub use model::Model;
 pub use profile::Profile;
 pub use report::{CallPath, Gpu, Helpers, IdealMethod, IdealRuntime, MeasurementCost, RegionLoss, Report, TimeSplit};
 pub use slices::Slice;
+pub use teams::{Efficiencies, Nodes, RankTimes};
+pub use text::View;
 pub use waits::{Cause, CriticalStep, Instance, RankCost, Replay, ReplayRecord, WaitState};
 
 /// Why a profile gives no report.
@@ -52,8 +65,24 @@ pub enum Error {
     NoThreads,
     #[error("its run was not replayed; measure again with POPMETER_REPLAY=on")]
     NoReplay,
+    #[error("it has no wait states; analyse a trace with scalasca -analyze -t, or measure with popmeter")]
+    NoTraceAnalysis,
+    #[error("only popmeter records pairs of ranks; measure with that")]
+    NoPairs,
     #[error("no call path in it is named {name:?}; the nearest names are {}", nearest.join(", "))]
     NoSuchFocus { name: String, nearest: Vec<String> },
+    #[error("it holds the differences of two runs, from which no efficiency follows; popmeter tree shows them")]
+    Difference,
+    #[error("nothing of it is left once the excluded call paths are taken out")]
+    EmptyFocus,
+    #[error("it has no rank {wanted}; its ranks are {present}")]
+    NoSuchRanks { wanted: Ranks, present: Ranks },
+    #[error("it has no time slices; measure again with this version of popmeter")]
+    NoSlices,
+    #[error("nothing of its {} lies from {} to {}", units::seconds(*length), units::seconds(*from), units::seconds(*to))]
+    EmptyPeriod { from: f64, to: f64, length: f64 },
+    #[error("time slices know no call paths, so a period cannot be narrowed or split further")]
+    PeriodWithCallPaths,
 }
 
 /// The report on a `.cubex` file.

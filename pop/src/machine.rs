@@ -1,15 +1,15 @@
 //! What the operating system has counted, and whether it shows that the machine has spoilt the run.
 
-use popmeter_cube::{Anchor, Row};
+use popmeter_cube::Anchor;
 use serde::Serialize;
 
 use crate::convention::{HELPER_THREAD, usage};
 use crate::efficiency::{max, ratio};
-use crate::fold::total;
+use crate::sums::{accumulate, total};
 use crate::units::percent;
 
 /// A thread that waits for a core for more than this share of the run bends the figures.
-const MOST_CORE_WAIT: f64 = 0.05;
+pub(crate) const MOST_CORE_WAIT: f64 = 0.05;
 const METRICS: [&str; 7] = [
     "time",
     usage::CPU_TIME,
@@ -32,6 +32,26 @@ pub struct Machine {
     pub peak_memory: u64,
 }
 
+/// The thread that has waited longest for a core, if that is too long.
+#[derive(Clone, Copy)]
+pub(crate) struct Crowding {
+    pub rank: u32,
+    pub waited: f64,
+    /// Of the run.
+    pub share: f64,
+}
+
+impl Crowding {
+    pub fn warning(&self) -> String {
+        format!(
+            "A thread of rank {} had no core for {} of the run, so the figures show the machine as much as the code. Run \
+             with no more threads than cores, and with nothing else on them.",
+            self.rank,
+            percent(self.share)
+        )
+    }
+}
+
 pub(crate) struct MachineFold {
     metrics: [Option<usize>; METRICS.len()],
     by_location: [Vec<f64>; METRICS.len()],
@@ -49,14 +69,14 @@ impl MachineFold {
         self.metrics.contains(&Some(metric))
     }
 
-    pub fn add(&mut self, metric: usize, row: &Row) {
+    pub fn add(&mut self, metric: usize, values: &[f64]) {
         if let Some(input) = self.metrics.iter().position(|&known| known == Some(metric)) {
-            self.by_location[input].iter_mut().zip(row.reals()).for_each(|(sum, value)| *sum += value);
+            accumulate(&mut self.by_location[input], values);
         }
     }
 
-    /// Also gives a warning, if one is due.
-    pub fn finish(&self, anchor: &Anchor) -> Option<(Machine, Option<String>)> {
+    /// `None` if the run has no such counts.
+    fn without_helpers(&self, anchor: &Anchor) -> Option<[Vec<f64>; METRICS.len()]> {
         self.metrics[1]?;
         let mut by_location = self.by_location.clone();
         for (location, _) in
@@ -64,24 +84,25 @@ impl MachineFold {
         {
             by_location.iter_mut().for_each(|values| values[location] = 0.0);
         }
-        let [time, cpu, core_wait, switches, forced, faults, memory] = by_location;
-        let machine = Machine {
+        Some(by_location)
+    }
+
+    pub fn finish(&self, anchor: &Anchor) -> Option<Machine> {
+        let [_, cpu, core_wait, switches, forced, faults, memory] = self.without_helpers(anchor)?;
+        Some(Machine {
             cpu_time: total(&cpu),
             core_wait: total(&core_wait),
             context_switches: total(&switches) as u64,
             forced_context_switches: total(&forced) as u64,
             page_faults: total(&faults) as u64,
             peak_memory: max(memory) as u64,
-        };
+        })
+    }
+
+    pub fn crowding(&self, anchor: &Anchor) -> Option<Crowding> {
+        let [time, _, core_wait, ..] = self.without_helpers(anchor)?;
         let (worst, &waited) = core_wait.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1))?;
-        let warning = ratio(waited, max(time)).filter(|&share| share > MOST_CORE_WAIT).map(|share| {
-            let rank = anchor.groups[anchor.locations[worst].group].rank;
-            format!(
-                "A thread of rank {rank} had no core for {} of the run, so the figures show the machine as much as the code. Run \
-                 with no more threads than cores, and with nothing else on them.",
-                percent(share)
-            )
-        });
-        Some((machine, warning))
+        let share = ratio(waited, max(time)).filter(|&share| share > MOST_CORE_WAIT)?;
+        Some(Crowding { rank: anchor.groups[anchor.locations[worst].group].rank, waited, share })
     }
 }

@@ -50,7 +50,7 @@ impl Profile {
 impl<R: Read + Seek> Profile<R> {
     pub fn read(file: R) -> Result<Self, Error> {
         let (anchor, reader) = Reader::open(file)?;
-        let mut stored = Stored::new(anchor.clone(), reader);
+        let mut stored = Stored { anchor: anchor.clone(), reader };
         let values = Values::new(&anchor);
         let (metrics, sources) = match is_own(&anchor) {
             true => (anchor.metrics.clone(), (0..anchor.metrics.len()).map(Source::Stored).collect()),
@@ -82,6 +82,6 @@ impl<R: Read + Seek> Profile<R> {
 
     /// The content of an extra member of the archive, if there is one of that name.
     pub fn member(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
-        Ok(self.stored.borrow_mut().member(name)?)
+        Ok(self.stored.borrow_mut().reader.member(name)?)
     }
 }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::{
-    Additive, Cause, Counters, CriticalStep, CubeModel, HotSpot, Io, Machine, Multiplicative, Replay, Slice, Standard,
-    WaitState,
+    Additive, Advice, Cause, Counters, CriticalStep, CubeModel, Executable, HotSpot, Io, Machine, Multiplicative,
+    Nodes, Period, Phase, RankTimes, Ranks, Replay, Slice, Standard, WaitState,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -18,6 +18,10 @@ pub struct Report {
     /// The threads that the efficiencies and `time` cover.
     pub locations: usize,
     pub focus: Vec<String>,
+    pub exclude: Vec<String>,
+    pub selected_ranks: Option<Ranks>,
+    /// The slices that the times and efficiencies cover. `io` and `measurement` stay those of the whole run.
+    pub period: Option<Period<f64>>,
     pub whole: bool,
     pub runtime: f64,
     pub time: TimeSplit,
@@ -28,6 +32,8 @@ pub struct Report {
     pub multiplicative: Multiplicative,
     pub additive: Additive,
     pub cube: CubeModel,
+    pub rank_times: RankTimes,
+    pub nodes: Nodes,
     pub ipc: Option<f64>,
     pub counters: Option<Counters>,
     pub io: Io,
@@ -49,6 +55,12 @@ pub struct Report {
     pub measurement: MeasurementCost,
     pub machine: Option<Machine>,
     pub over_time: Option<Vec<Slice>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by_region: Option<Vec<Phase>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by_executable: Option<Vec<Executable>>,
+    #[serde(flatten)]
+    pub advice: Advice,
     /// What spoils the figures.
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
@@ -138,6 +150,11 @@ pub struct MeasurementCost {
 }
 
 impl Report {
+    /// Whether some call paths are left out besides start-up.
+    pub fn is_focused(&self) -> bool {
+        !self.focus.is_empty() || !self.exclude.is_empty()
+    }
+
     pub fn json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a report has only strings as keys") + "\n"
     }

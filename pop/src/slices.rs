@@ -3,9 +3,13 @@
 use popmeter_cube::Anchor;
 use serde::Serialize;
 
-use crate::convention::{HELPER_THREAD, MOST_SLICES, SLICE_CLASSES, SLICES_MEMBER, attribute, io};
-use crate::efficiency::max;
-use crate::{Standard, TimeSplit};
+use crate::convention::{MOST_SLICES, SLICE_CLASSES, SLICES_MEMBER, attribute};
+use crate::sums::{Input, Sums};
+use crate::teams::Teams;
+use crate::{Efficiencies, Error, Moment, Period, Standard, TimeSplit};
+
+/// The measured ones of [`SLICE_CLASSES`].
+const INPUTS: [Input; 5] = [Input::Useful, Input::Mpi, Input::OpenMp, Input::Io, Input::Overhead];
 
 /// One slice of the whole run, whatever the focus.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -20,33 +24,50 @@ pub struct Slice {
     pub communication: Option<f64>,
 }
 
-/// Takes the lines of the member one at a time, and holds those of one slice.
+/// Calls `visit` with the slice, the class and the nanoseconds of each line of the member.
+pub(crate) fn read(
+    member: &[u8],
+    locations: usize,
+    mut visit: impl FnMut(usize, usize, &[u64]),
+) -> Result<(), popmeter_cube::Error> {
+    let (mut nanos, mut earliest) = (Vec::new(), 0);
+    let lines = member.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).zip(1..).skip(1);
+    for (line, number) in lines.filter(|(line, _)| !line.is_empty()) {
+        let mut parse = || {
+            let mut fields = str::from_utf8(line).ok()?.split(',');
+            let slice = fields.next()?.parse().ok().filter(|slice| (earliest..MOST_SLICES).contains(slice))?;
+            let class = fields.next().and_then(|name| SLICE_CLASSES.iter().position(|&class| class == name))?;
+            nanos = fields.map(str::parse).collect::<Result<_, _>>().ok()?;
+            (nanos.len() == locations).then_some((slice, class))
+        };
+        let damaged = || popmeter_cube::Error::Damaged(format!("line {number} of {SLICES_MEMBER} cannot be read"));
+        let (slice, class) = parse().ok_or_else(damaged)?;
+        visit(slice, class, &nanos);
+        earliest = slice;
+    }
+    Ok(())
+}
+
+/// Takes the lines of the member one at a time, and holds those of one slice unless a period is to be made of them.
 pub(crate) struct SliceFold {
     /// In seconds. `None` if the profile has no slices.
     width: Option<f64>,
-    /// By location: `None` for a helper, else whether it is a master.
-    is_master: Vec<Option<bool>>,
-    has_io: bool,
-    has_all_threads: bool,
-    is_complete: bool,
-    /// The slice that is being filled, by class and location.
-    open: Option<(usize, [Vec<f64>; SLICE_CLASSES.len()])>,
+    teams: Teams,
+    open: Option<(usize, Sums)>,
     slices: Vec<Slice>,
+    /// Beside `slices`.
+    kept: Option<Vec<Sums>>,
 }
 
 impl SliceFold {
-    pub fn new(anchor: &Anchor) -> Self {
-        let role =
-            |thread: &popmeter_cube::Location| (!thread.name.starts_with(HELPER_THREAD)).then_some(thread.rank == 0);
+    pub fn new(anchor: &Anchor, keeps_sums: bool) -> Self {
         let nanos = anchor.attributes.get(attribute::SLICE_NANOS).and_then(|text| text.parse::<u64>().ok());
         Self {
             width: nanos.map(|nanos| nanos as f64 / 1e9),
-            is_master: anchor.locations.iter().map(role).collect(),
-            has_io: anchor.metric(io::TIME).is_some(),
-            has_all_threads: !anchor.attributes.contains_key(attribute::UNMEASURED_THREADS),
-            is_complete: !anchor.attributes.contains_key(attribute::INCOMPLETE),
+            teams: Teams::new(anchor),
             open: None,
             slices: Vec::new(),
+            kept: keeps_sums.then(Vec::new),
         }
     }
 
@@ -55,60 +76,54 @@ impl SliceFold {
         if self.open.as_ref().is_some_and(|(open, _)| *open != slice) {
             self.close();
         }
-        let (_, times) = self.open.get_or_insert_with(|| (slice, SLICE_CLASSES.map(|_| vec![0.0; nanos.len()])));
-        times[class] = nanos.iter().map(|&nanos| nanos as f64 / 1e9).collect();
-    }
-
-    pub fn read(&mut self, member: &[u8]) -> Result<(), popmeter_cube::Error> {
-        let mut nanos = Vec::new();
-        let lines = member.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).zip(1..).skip(1);
-        for (line, number) in lines.filter(|(line, _)| !line.is_empty()) {
-            let earliest = self.open.as_ref().map_or(0, |(open, _)| *open);
-            let mut parse = || {
-                let mut fields = str::from_utf8(line).ok()?.split(',');
-                let slice = fields.next()?.parse().ok().filter(|slice| (earliest..MOST_SLICES).contains(slice))?;
-                let class = fields.next().and_then(|name| SLICE_CLASSES.iter().position(|&class| class == name))?;
-                nanos = fields.map(str::parse).collect::<Result<_, _>>().ok()?;
-                (nanos.len() == self.is_master.len()).then_some((slice, class))
-            };
-            let damaged = || popmeter_cube::Error::Damaged(format!("line {number} of {SLICES_MEMBER} cannot be read"));
-            let (slice, class) = parse().ok_or_else(damaged)?;
-            self.add(slice, class, &nanos);
+        let (_, sums) = self.open.get_or_insert_with(|| (slice, Sums::default()));
+        let seconds: Vec<_> = nanos.iter().map(|&nanos| nanos as f64 / 1e9).collect();
+        if let Some(&input) = INPUTS.get(class) {
+            sums.add(input, false, &seconds);
+            sums.add(Input::Time, false, &seconds);
         }
-        Ok(())
     }
 
     fn close(&mut self) {
-        let Some(((slice, times), width)) = self.open.take().zip(self.width) else { return };
-        let [useful, mpi, openmp, io, overhead, _stopped] = &times;
-        let peers = || (0..useful.len()).filter(|&location| self.is_master[location].is_some());
-        let measured = |location: usize| [useful, mpi, openmp, io, overhead].map(|times| times[location]).iter().sum();
-        let sum = |times: &[f64]| peers().fold(0.0, |sum, location| sum + times[location]);
-        // Each master comes before its workers.
-        let (mut of_master, mut idle) = (0.0f64, 0.0);
-        for location in peers() {
-            match self.is_master[location] {
-                Some(true) => of_master = measured(location),
-                _ => idle += (of_master - measured(location)).max(0.0),
+        let Some(((slice, mut sums), width)) = self.open.take().zip(self.width) else { return };
+        let mut idle = vec![0.0; sums.of(Input::Time).len()];
+        for team in self.teams.teams.iter().filter(|_| !sums.of(Input::Time).is_empty()) {
+            for worker in team.threads.clone().skip(1) {
+                idle[worker] = (sums.at(Input::Time, team.master()) - sums.at(Input::Time, worker)).max(0.0);
             }
         }
-        let runtime = max(peers().map(measured));
-        let standard = Standard::new(&Vec::from_iter(peers().map(|location| useful[location])), runtime, None);
-        let Standard { parallel, load_balance, communication, .. } =
-            if self.is_complete && self.has_all_threads { standard } else { Standard::default() };
-        let time = TimeSplit {
-            useful: sum(useful),
-            mpi: sum(mpi),
-            openmp: self.has_all_threads.then(|| sum(openmp)),
-            idle: self.has_all_threads.then_some(idle),
-            io: self.has_io.then(|| sum(io)),
-            overhead: sum(overhead),
-        };
+        sums.add(Input::Idle, false, &idle);
+        sums.add(Input::Time, false, &idle);
+        let Efficiencies { runtime, time, standard, .. } = self.teams.efficiencies_of_classes(&sums, false);
+        let Standard { parallel, load_balance, communication, .. } = standard;
         self.slices.push(Slice { start: slice as f64 * width, runtime, time, parallel, load_balance, communication });
+        self.kept.as_mut().into_iter().for_each(|kept| kept.push(std::mem::take(&mut sums)));
     }
 
     pub fn finish(&mut self) -> Option<Vec<Slice>> {
         self.close();
-        self.width.map(|_| std::mem::take(&mut self.slices))
+        self.width.map(|_| self.slices.clone())
+    }
+
+    /// The sums of the slices that `period` reaches into, and when those start and end.
+    pub fn period(&mut self, period: Period) -> Result<(Sums, Period<f64>), Error> {
+        self.close();
+        let (width, last) = self.width.zip(self.slices.last()).ok_or(Error::NoSlices)?;
+        let length = last.start + last.runtime.min(width);
+        let [from, to] = [period.from, period.to].map(|moment| match moment {
+            Moment::Seconds(seconds) => seconds,
+            Moment::Share(share) => share * length,
+        });
+        // Rounding must not bring in a slice that the period only touches.
+        let margin = width * 1e-9;
+        let is_reached =
+            |slice: &Slice| from < to.min(length) && slice.start + margin < to && from < slice.start + width - margin;
+        let (mut sums, mut covered) = (Sums::default(), None::<Period<f64>>);
+        for (slice, part) in self.slices.iter().zip(self.kept.iter().flatten()).filter(|(slice, _)| is_reached(slice)) {
+            sums.absorb(part);
+            let from = covered.map_or(slice.start, |covered| covered.from);
+            covered = Some(Period { from, to: (slice.start + width).min(length) });
+        }
+        Ok((sums, covered.ok_or(Error::EmptyPeriod { from, to, length })?))
     }
 }

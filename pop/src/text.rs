@@ -5,11 +5,12 @@ use std::fmt::{self, Formatter};
 use anstyle::{AnsiColor, Style};
 use popmeter_cube::storable;
 
+use crate::advice::GOOD_EFFICIENCY;
 use crate::convention::counter;
 use crate::efficiency::ratio;
 use crate::fitting::shortened;
 use crate::units::{count, grouped, percent, scaled, seconds};
-use crate::{Gpu, Io, IoCallPath, Model, Report};
+use crate::{Gpu, Io, IoCallPath, Model, Nodes, Period, RankTimes, Report};
 
 pub(crate) const WIDTH: usize = 100;
 const SHOWN_CALL_PATHS: usize = 5;
@@ -20,26 +21,36 @@ const FEWEST_SAMPLES: u64 = 5;
 /// A smaller share of all time is not worth a line.
 const LEAST_IO: f64 = 0.01;
 const SHOWN_CAUSES: usize = 2;
-/// POP regards lower values as worth investigating.
-const THRESHOLD: f64 = 0.8;
+
+/// What follows the efficiencies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    /// One screen, with the first finding in brief.
+    Summary,
+    /// With all of the advice.
+    Full,
+    /// All that the report holds on waiting.
+    Waits,
+    /// The tables by region and by executable that the report has, and that over time if asked for.
+    Tables { over_time: bool },
+}
 
 impl Report {
-    /// With `colour`, the text holds terminal styles. Names from the profile never do.
+    /// The run's summary. With `colour`, the text holds terminal styles. Names from the profile never do.
     pub fn text(&self, model: Model, colour: bool) -> impl fmt::Display {
-        Text { report: self, model, colour, in_depth: false }
+        self.view(View::Summary, model, colour)
     }
 
-    /// Like `text`, with all that the report holds on waiting in place of the short lists.
-    pub fn text_on_waits(&self, model: Model, colour: bool) -> impl fmt::Display {
-        Text { report: self, model, colour, in_depth: true }
+    pub fn view(&self, view: View, model: Model, colour: bool) -> impl fmt::Display {
+        Text { report: self, model, colour, view }
     }
 }
 
 pub(crate) struct Text<'a> {
     pub report: &'a Report,
-    model: Model,
+    pub model: Model,
     colour: bool,
-    in_depth: bool,
+    view: View,
 }
 
 impl fmt::Display for Text<'_> {
@@ -48,17 +59,30 @@ impl fmt::Display for Text<'_> {
         self.warnings(f)?;
         self.efficiencies(f)?;
         self.time(f)?;
-        if self.in_depth {
-            self.wait_states(f)?;
-            self.causes(f, usize::MAX)?;
-            self.critical_path(f)?;
-        } else {
-            self.computation(f)?;
-            self.regions(f)?;
-            self.call_paths(f)?;
-            // Where the machine has spoilt the run, the code would get the blame.
-            if self.report.warnings.is_empty() {
-                self.causes(f, SHOWN_CAUSES)?;
+        match self.view {
+            View::Summary => {
+                self.lists(f)?;
+                self.advice_in_brief(f)?;
+            }
+            View::Full => {
+                self.lists(f)?;
+                // Where the machine has spoilt the run, the code would get the blame.
+                if self.report.warnings.is_empty() {
+                    self.causes(f, SHOWN_CAUSES)?;
+                }
+                self.advice(f)?;
+            }
+            View::Waits => {
+                self.wait_states(f)?;
+                self.causes(f, usize::MAX)?;
+                self.critical_path(f)?;
+            }
+            View::Tables { over_time } => {
+                self.executables(f)?;
+                self.phases(f)?;
+                if over_time {
+                    self.over_time(f)?;
+                }
             }
         }
         self.notes(f)
@@ -68,6 +92,21 @@ impl fmt::Display for Text<'_> {
 impl Text<'_> {
     fn style(&self, style: Style) -> Style {
         if self.colour { style } else { Style::new() }
+    }
+
+    pub fn poor(&self) -> Style {
+        self.style(AnsiColor::Red.on_default().bold())
+    }
+
+    pub fn paragraph(&self, f: &mut Formatter<'_>, indent: &str, text: &str) -> fmt::Result {
+        let layout = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent).break_words(false);
+        writeln!(f, "{}", textwrap::fill(&storable(text), layout))
+    }
+
+    fn lists(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.computation(f)?;
+        self.regions(f)?;
+        self.call_paths(f)
     }
 
     pub fn heading(&self, f: &mut Formatter<'_>, text: &str) -> fmt::Result {
@@ -90,6 +129,10 @@ impl Text<'_> {
         if !focus.is_empty() {
             title += &format!(" in {}", focus.join(", "));
         }
+        let Report { exclude, selected_ranks, period, .. } = self.report;
+        title.extend((!exclude.is_empty()).then(|| format!(" without {}", exclude.join(", "))));
+        title.extend(period.map(|Period { from, to }| format!(" from {} to {}", seconds(from), seconds(to))));
+        title.extend(selected_ranks.as_ref().map(|ranks| format!(" on ranks {ranks}")));
         title += if *whole { " with start-up" } else { "" };
         title += if *complete { "" } else { " (incomplete)" };
         let bold = self.style(Style::new().bold());
@@ -97,7 +140,7 @@ impl Text<'_> {
     }
 
     fn warnings(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let poor = self.style(AnsiColor::Red.on_default().bold());
+        let poor = self.poor();
         let layout = textwrap::Options::new(WIDTH).initial_indent("  ! ").subsequent_indent("  ! ").break_words(false);
         self.report
             .warnings
@@ -106,17 +149,20 @@ impl Text<'_> {
     }
 
     fn computation(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let spots = self.report.computation.iter().flatten().filter(|spot| spot.samples >= FEWEST_SAMPLES);
+        let spots =
+            self.report.computation.iter().flatten().filter(|spot| spot.samples == 0 || spot.samples >= FEWEST_SAMPLES);
         let spots: Vec<_> = spots.take(SHOWN_OF_EACH).collect();
         if spots.is_empty() {
             return Ok(());
         }
         let has_ipc = spots.iter().any(|spot| spot.ipc.is_some());
-        self.heading(f, &format!("  useful  balance  samples{}  function", if has_ipc { "   IPC" } else { "" }))?;
+        let samples = if spots[0].samples > 0 { "  samples" } else { "" };
+        self.heading(f, &format!("  useful  balance{samples}{}  function", if has_ipc { "   IPC" } else { "" }))?;
         for spot in spots {
             let [balance, ipc] =
                 [spot.balance, spot.ipc].map(|value| value.map_or("-".into(), |value| format!("{value:.2}")));
-            let mut figures = format!("{:>8}  {balance:>7}  {:>7}", seconds(spot.time), grouped(spot.samples));
+            let mut figures = format!("{:>8}  {balance:>7}", seconds(spot.time));
+            figures.extend((spot.samples > 0).then(|| format!("  {:>7}", grouped(spot.samples))));
             figures.extend(has_ipc.then(|| format!("  {ipc:>4}")));
             self.row(f, &figures, &spot.path, None)?;
         }
@@ -124,10 +170,12 @@ impl Text<'_> {
     }
 
     fn efficiencies(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let poor = self.style(AnsiColor::Red.on_default().bold());
+        let poor = self.poor();
         for (name, value, meaning) in self.report.lines(self.model) {
             match value {
-                Some(value) if value < THRESHOLD => writeln!(f, "  {poor}{name:<31}{value:.3} low{poor:#}  {meaning}"),
+                Some(value) if value < GOOD_EFFICIENCY => {
+                    writeln!(f, "  {poor}{name:<31}{value:.3} low{poor:#}  {meaning}")
+                }
                 Some(value) => writeln!(f, "  {name:<31}{value:.3}      {meaning}"),
                 None => writeln!(f, "  {name:<31}not available"),
             }?;
@@ -163,16 +211,43 @@ impl Text<'_> {
         if let Some(Gpu { streams, computation }) = self.report.gpu {
             writeln!(f, "  GPU computation time: {} on {}", seconds(computation), count(streams as u64, "stream"))?;
         }
+        self.spread(f)?;
         self.waiting(f)?;
         self.counters(f)?;
         self.io(f)?;
         writeln!(f)
     }
 
-    fn line(&self, f: &mut Formatter<'_>, title: &str, parts: impl IntoIterator<Item = String>) -> fmt::Result {
+    pub fn line(&self, f: &mut Formatter<'_>, title: &str, parts: impl IntoIterator<Item = String>) -> fmt::Result {
         let text = format!("{title}: {}", Vec::from_iter(parts).join(", "));
         let layout = textwrap::Options::new(WIDTH).initial_indent("  ").subsequent_indent("    ").break_words(false);
         writeln!(f, "{}", textwrap::fill(&storable(&text), layout))
+    }
+
+    /// How evenly ranks share the focus, and nodes the work.
+    fn spread(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if let RankTimes { min, mean, max, below: Some(below), above: Some(above) } = self.report.rank_times
+            && self.report.is_focused()
+            && self.report.ranks > 1
+        {
+            let [min, mean, max] = [min, mean, max].map(seconds);
+            writeln!(
+                f,
+                "  A rank's time in the focus: least {min} (-{:.1}%), mean {mean}, most {max} (+{:.1}%)",
+                below * 100.0,
+                above * 100.0
+            )?;
+        }
+        if let Nodes { count: nodes @ 2.., balance_between: Some(between), balance_within: Some(within) } =
+            self.report.nodes
+        {
+            writeln!(
+                f,
+                "  Balance of ranks: {between:.3} between the {} nodes, {within:.3} within them",
+                grouped(nodes as u64)
+            )?;
+        }
+        Ok(())
     }
 
     fn counters(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -201,7 +276,7 @@ impl Text<'_> {
     fn io(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Io { efficiency, bandwidth, posix, mpi, call_paths } = &self.report.io;
         let (posix, all_time) = (posix.unwrap_or_default(), self.report.locations as f64 * self.report.runtime);
-        if posix.time + mpi.time <= LEAST_IO * all_time {
+        if posix.time + mpi.time <= LEAST_IO * all_time || self.report.period.is_some() {
             return Ok(());
         }
         let bytes = |first: u64, second: u64| scaled(first as f64 + second as f64, "B");
@@ -247,6 +322,7 @@ impl Text<'_> {
     fn notes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let cost = &self.report.measurement;
         let mut line = count(cost.calls, "call");
+        line += if self.report.period.is_some() { " in the whole run" } else { "" };
         line.extend(cost.calls_per_second.map(|rate| format!(" ({}/s per thread)", grouped(rate.round() as u64))));
         line.extend(cost.estimated_overhead.map(|share| format!("; estimated overhead {}", percent(share))));
         line.extend(cost.reduction_seconds.map(|time| format!("; merge {}", seconds(time))));

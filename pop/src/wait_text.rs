@@ -6,7 +6,7 @@ use popmeter_cube::storable;
 
 use crate::Cause;
 use crate::text::{Text, WIDTH};
-use crate::units::{count, seconds};
+use crate::units::{count, grouped, seconds};
 
 /// A rank is named beside the costliest if it costs at least this part as much.
 const NAMED_FROM: f64 = 0.25;
@@ -16,6 +16,15 @@ fn ranks(cause: &Cause) -> String {
     let named: Vec<_> = cause.ranks.iter().filter(|rank| rank.cost >= NAMED_FROM * most).collect();
     let has_more = named.iter().map(|rank| rank.cost).sum::<f64>() < (1.0 - NAMED_FROM) * cause.cost;
     named.iter().map(|rank| rank.rank.to_string()).chain(has_more.then(|| "..".into())).collect::<Vec<_>>().join(",")
+}
+
+/// A column that is there only if some entry rests on samples: its heading, and its cells.
+fn samples_column(samples: impl Iterator<Item = Option<u64>> + Clone) -> (&'static str, Vec<String>) {
+    let is_shown = samples.clone().any(|samples| samples.is_some());
+    let cell = |samples: Option<u64>| {
+        if is_shown { format!("  {:>7}", samples.map_or("-".into(), grouped)) } else { String::new() }
+    };
+    (if is_shown { "  samples" } else { "" }, samples.map(cell).collect())
 }
 
 impl Text<'_> {
@@ -61,11 +70,12 @@ impl Text<'_> {
         let causes: Vec<_> =
             self.report.causes.iter().flatten().take(shown).map(|cause| (cause, ranks(cause))).collect();
         let Some(width) = causes.iter().map(|(_, ranks)| ranks.len().max("ranks".len())).max() else { return Ok(()) };
-        self.heading(f, &format!("    cost    share  {:>width$}  what made others wait", "ranks"))?;
-        for (cause, ranks) in causes {
+        let (heading, samples) = samples_column(causes.iter().map(|(cause, _)| cause.samples));
+        self.heading(f, &format!("    cost    share  {:>width$}{heading}  what made others wait", "ranks"))?;
+        for ((cause, ranks), samples) in causes.into_iter().zip(samples) {
             self.row(
                 f,
-                &format!("{:>8}  {:>7}  {ranks:>width$}", seconds(cause.cost), self.share(cause.cost)),
+                &format!("{:>8}  {:>7}  {ranks:>width$}{samples}", seconds(cause.cost), self.share(cause.cost)),
                 &cause.path,
                 None,
             )?;
@@ -75,9 +85,15 @@ impl Text<'_> {
 
     pub fn critical_path(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Some(steps) = self.report.critical_path.as_ref().filter(|steps| !steps.is_empty()) else { return Ok(()) };
-        self.heading(f, "    time  imbalance  on the critical path")?;
-        for step in steps {
-            self.row(f, &format!("{:>8}  {:>9}", seconds(step.time), seconds(step.imbalance)), &step.path, None)?;
+        let (heading, samples) = samples_column(steps.iter().map(|step| step.samples));
+        self.heading(f, &format!("    time  imbalance{heading}  on the critical path"))?;
+        for (step, samples) in steps.iter().zip(samples) {
+            self.row(
+                f,
+                &format!("{:>8}  {:>9}{samples}", seconds(step.time), seconds(step.imbalance)),
+                &step.path,
+                None,
+            )?;
         }
         writeln!(f)
     }

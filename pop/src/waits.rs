@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_cube::{Anchor, Row};
+use popmeter_cube::Anchor;
 use serde::{Deserialize, Serialize};
 
-use crate::fold::{LISTED_CALL_PATHS, names, total};
-
-const LISTED_RANKS: usize = 3;
+use crate::focus::Focus;
+use crate::fold::{LISTED_CALL_PATHS, names};
+use crate::path_sums::{PathSums, few_largest};
+use crate::sums::{accumulate, total};
+use crate::teams::Team;
 
 /// No two of these overlap. Cube's advisor knows the first eight.
 pub(crate) const WAIT_STATES: [&str; 23] = [
@@ -35,7 +37,7 @@ pub(crate) const WAIT_STATES: [&str; 23] = [
     "mpi_rma_sync_wait_for_progress",
     "mpi_rma_comm_wait_for_progress",
 ];
-const KNOWN_TO_CUBE: usize = 8;
+pub(crate) const KNOWN_TO_CUBE: usize = 8;
 
 /// What a profile keeps of its replay besides metrics. It is of the whole run, whatever the focus.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,6 +110,8 @@ pub struct Cause {
     pub long_term: Option<f64>,
     /// Those that cost most.
     pub ranks: Vec<RankCost>,
+    /// Those that have placed computation there, on all threads. `None` if its time is not from samples.
+    pub samples: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -122,6 +126,8 @@ pub struct CriticalStep {
     pub time: f64,
     /// By how much that exceeds the mean time that threads work there.
     pub imbalance: f64,
+    /// As in a [`Cause`].
+    pub samples: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -136,12 +142,12 @@ enum Input {
 pub(crate) struct WaitFold {
     /// By metric.
     inputs: Vec<Option<Input>>,
-    /// By location, its rank.
-    ranks: Vec<u32>,
+    /// Each rank with its locations.
+    ranks: Vec<(u32, std::ops::Range<usize>)>,
     /// By wait state: its time, and the cnode with most of that.
     states: [(f64, (f64, usize)); WAIT_STATES.len()],
     /// By location.
-    pub known_to_cube: Vec<f64>,
+    costs_by_location: Vec<f64>,
     /// The rest are by cnode.
     pub waiting: Vec<f64>,
     costs: Vec<(f64, Vec<RankCost>)>,
@@ -166,12 +172,16 @@ impl WaitFold {
             _ if name.ends_with("_longterm") => Some(Input::LongTermCost),
             _ => WAIT_STATES.iter().position(|&state| state == name).map(Input::Wait),
         };
+        let processes = anchor.locations.chunk_by(|a, b| a.group == b.group).scan(0, |end, threads| {
+            *end += threads.len();
+            Some((anchor.groups[threads[0].group].rank, *end - threads.len()..*end))
+        });
         let by_cnode = || vec![0.0; anchor.cnodes.len()];
         Self {
             inputs: anchor.metrics.iter().map(|metric| input(&metric.name)).collect(),
-            ranks: anchor.locations.iter().map(|location| anchor.groups[location.group].rank).collect(),
+            ranks: processes.collect(),
             states: Default::default(),
-            known_to_cube: vec![0.0; anchor.locations.len()],
+            costs_by_location: vec![0.0; anchor.locations.len()],
             waiting: by_cnode(),
             costs: vec![(0.0, Vec::new()); anchor.cnodes.len()],
             long_term: by_cnode(),
@@ -192,60 +202,53 @@ impl WaitFold {
         (0..KNOWN_TO_CUBE).any(|state| self.has(Input::Wait(state)))
     }
 
-    pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {
+    pub fn add(&mut self, metric: usize, cnode: usize, values: &[f64]) {
         let Some(input) = self.inputs[metric] else { return };
-        let sum = row.reals().fold(0.0, |sum, value| sum + value);
+        let sum = total(values);
         match input {
             Input::Wait(state) => {
                 let (time, most) = &mut self.states[state];
                 (*time, *most) = (*time + sum, if sum > most.0 { (sum, cnode) } else { *most });
                 self.waiting[cnode] += sum;
-                if state < KNOWN_TO_CUBE {
-                    self.known_to_cube.iter_mut().zip(row.reals()).for_each(|(sum, value)| *sum += value);
-                }
             }
-            Input::Cost => self.costs[cnode] = (sum, self.costliest_ranks(row)),
+            Input::Cost => {
+                self.costs[cnode] = (sum, self.costliest_ranks(values));
+                accumulate(&mut self.costs_by_location, values);
+            }
             Input::LongTermCost => self.long_term[cnode] += sum,
             Input::Critical => self.critical[cnode] = sum,
             Input::CriticalImbalance => self.critical_imbalance[cnode] = sum,
         }
     }
 
-    fn costliest_ranks(&self, row: &Row) -> Vec<RankCost> {
-        let threads: Vec<_> = self.ranks.iter().zip(row.reals()).filter(|&(_, cost)| cost > 0.0).collect();
-        let rank = |threads: &[(&u32, f64)]| RankCost {
-            rank: *threads[0].0,
-            cost: total(&threads.iter().map(|thread| thread.1).collect::<Vec<_>>()),
-        };
-        let mut ranks: Vec<_> = threads.chunk_by(|a, b| a.0 == b.0).map(rank).collect();
-        ranks.sort_by(|a, b| b.cost.total_cmp(&a.cost));
-        ranks[..ranks.len().min(LISTED_RANKS)].to_vec()
+    fn costliest_ranks(&self, values: &[f64]) -> Vec<RankCost> {
+        let costs = self.ranks.iter().map(|(_, threads)| values[threads.clone()].iter().sum());
+        few_largest(costs).into_iter().map(|(place, cost)| RankCost { rank: self.ranks[place].0, cost }).collect()
     }
 
-    /// `mask` says which cnodes are in the focus. There are counts of instances only if that is the whole run.
-    pub fn wait_states(
-        &self,
-        anchor: &Anchor,
-        record: &ReplayRecord,
-        mask: &[bool],
-        is_whole: bool,
-    ) -> Option<Vec<WaitState>> {
+    pub fn cost_at(&self, cnode: usize) -> f64 {
+        self.costs[cnode].0
+    }
+
+    /// The waiting that the team has caused.
+    pub fn cost_of(&self, team: &Team) -> f64 {
+        total(&self.costs_by_location[team.threads.clone()])
+    }
+
+    /// There are counts of instances only if the focus is the whole run.
+    pub fn wait_states(&self, anchor: &Anchor, record: Option<&ReplayRecord>, focus: &Focus) -> Option<Vec<WaitState>> {
+        let (mask, record) = (&focus.mask, &record.cloned().unwrap_or_default());
         let describe = |(name, &(time, (_, cnode))): (&str, &(f64, (f64, usize)))| {
-            let locate = |&Instance { length, start, rank, thread, partner, path }: &Instance<usize>| {
-                (mask.get(path) == Some(&true)).then(|| Instance {
-                    length,
-                    start,
-                    rank,
-                    thread,
-                    partner,
-                    path: names(anchor, path),
-                })
-            };
+            let locate =
+                |&Instance { length, start, rank, thread, partner, path }: &Instance<usize>| {
+                    (mask.get(path) == Some(&true) && self.ranks.iter().any(|(own, _)| *own == rank))
+                        .then(|| Instance { length, start, rank, thread, partner, path: names(anchor, path) })
+                };
             Some(WaitState {
                 metric: name.to_owned(),
                 title: anchor.metrics[anchor.metric(name).filter(|_| time > 0.0)?].title.clone(),
                 time,
-                instances: record.instances.get(name).copied().filter(|_| is_whole),
+                instances: record.instances.get(name).copied().filter(|_| focus.is_whole_run),
                 path: names(anchor, cnode),
                 worst: record.worst.get(name).into_iter().flatten().filter_map(locate).collect(),
             })
@@ -255,20 +258,21 @@ impl WaitFold {
         self.has_waits().then_some(states)
     }
 
-    pub fn causes(&self, anchor: &Anchor) -> Option<Vec<Cause>> {
+    pub fn causes(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<Cause>> {
         let describe = |cnode: usize| {
             let ((cost, ranks), long_term) =
                 (self.costs[cnode].clone(), self.has(Input::LongTermCost).then(|| self.long_term[cnode]));
-            Cause { path: names(anchor, cnode), cost, long_term, ranks }
+            Cause { path: names(anchor, cnode), cost, long_term, ranks, samples: paths.placed_by(cnode) }
         };
         self.has(Input::Cost).then(|| largest(self.costs.iter().map(|(cost, _)| *cost)).map(describe).collect())
     }
 
-    pub fn critical_path(&self, anchor: &Anchor) -> Option<Vec<CriticalStep>> {
+    pub fn critical_path(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<CriticalStep>> {
         let describe = |cnode| CriticalStep {
             path: names(anchor, cnode),
             time: self.critical[cnode],
             imbalance: self.critical_imbalance[cnode],
+            samples: paths.placed_by(cnode),
         };
         self.has(Input::Critical).then(|| largest(self.critical.iter().copied()).map(describe).collect())
     }

@@ -10,7 +10,7 @@ use super::classes::{class, class_on_device, is_counted};
 use super::remapping::Source;
 use super::stored::Stored;
 use super::tree::is_within;
-use crate::fold::total;
+use crate::sums::total;
 use crate::threads::{is_accelerator, is_cpu_thread};
 
 /// A count from here on is a negative number that has wrapped.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 
 use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, Writer};
-use popmeter_pop::Profile;
+use popmeter_pop::convention::{IDEAL_METRICS, LONGEST_COMPUTATION_METRIC, attribute};
+use popmeter_pop::{Analysis, Profile, Report};
 
 pub type Opened = Profile<Cursor<Vec<u8>>>;
 
@@ -23,7 +24,7 @@ fn region(name: &str) -> Region {
         _ if name.starts_with("!$omp parallel") => (name, "openmp", "parallel"),
         _ if name.starts_with("!$omp implicit barrier") => (name, "openmp", "implicit barrier"),
         _ if name.starts_with('[') || name == "app" => (name, "measurement", "artificial"),
-        _ => (name, "user", "function"),
+        _ => (name, "sampling", "function"),
     };
     Region { name: name.into(), paradigm: paradigm.into(), role: role.into(), ..Region::default() }
 }
@@ -41,6 +42,43 @@ impl Generated {
         anchor.regions.push(region("app"));
         anchor.cnodes.push(Cnode::default());
         Self { anchor, rows: BTreeMap::new(), members: Vec::new() }
+    }
+
+    /// Of popmeter, without a replay.
+    pub fn own(threads: &[u32]) -> Self {
+        let mut run = Self::foreign(threads).attribute(attribute::FORMAT, "1");
+        for metric in ["time", "comp", "mpi", "omp_time", LONGEST_COMPUTATION_METRIC] {
+            run.metric(metric);
+        }
+        run
+    }
+
+    pub fn attribute(mut self, key: &str, value: &str) -> Self {
+        self.anchor.attributes.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn computing(self, path: &str, times: &[f64]) -> Self {
+        self.add(path, "time comp", times)
+    }
+
+    pub fn in_mpi(self, path: &str, times: &[f64]) -> Self {
+        self.add(path, "time mpi", times)
+    }
+
+    /// As if it had been replayed, with this time of each master on the ideal network.
+    pub fn ideal(mut self, path: &str, times: &[f64]) -> Self {
+        self.metric("mpi_latesender");
+        self.add(path, &IDEAL_METRICS.join(" "), times)
+    }
+
+    pub fn report(&self) -> Report {
+        self.analyse(&Analysis::default())
+    }
+
+    #[track_caller]
+    pub fn analyse(&self, analysis: &Analysis) -> Report {
+        self.open().analyse(analysis).unwrap()
     }
 
     pub fn metric(&mut self, name: &str) -> usize {

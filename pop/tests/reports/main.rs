@@ -1,8 +1,13 @@
 //! Reports on whole profiles: generated ones, and real ones of other tools.
 
+mod advice;
+mod counters;
+mod focus;
 mod generated;
+mod io;
 mod other_tools;
 mod samples;
+mod slices;
 
 /// Equal but for the last bits of floating point.
 #[track_caller]

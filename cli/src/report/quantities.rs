@@ -1,0 +1,67 @@
+//! Times and rates as people type them.
+
+use popmeter_pop::Moment;
+
+/// A number that is not negative, and its unit in lower case.
+fn split(text: &str) -> Option<(f64, String)> {
+    let text = text.trim();
+    let number = text.trim_end_matches(|letter: char| !letter.is_ascii_digit());
+    let value = number.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0)?;
+    Some((value, text[number.len()..].trim().to_lowercase()))
+}
+
+pub fn moment(text: &str) -> Result<Moment, &'static str> {
+    let moment = split(text).and_then(|(value, unit)| match &*unit {
+        "%" => (value <= 100.0).then_some(Moment::Share(value / 100.0)),
+        "ms" => Some(Moment::Seconds(value / 1e3)),
+        "" | "s" => Some(Moment::Seconds(value)),
+        "min" => Some(Moment::Seconds(value * 60.0)),
+        "h" => Some(Moment::Seconds(value * 3600.0)),
+        _ => None,
+    });
+    moment.ok_or("it takes a time in ms, s, min or h, or a share of the run such as 25%")
+}
+
+/// A prefix is required, as a bare 200 could be meant in any. `Gi` and its like are powers of 1024.
+fn rate(text: &str, units: &[&str]) -> Option<f64> {
+    let (value, unit) = split(text)?;
+    let unit = unit.strip_suffix("/s").unwrap_or(&unit);
+    let prefix = units.iter().find_map(|name| unit.strip_suffix(name)).unwrap_or(unit);
+    let (prefix, base) = prefix.strip_suffix('i').map_or((prefix, 1000f64), |prefix| (prefix, 1024.0));
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|&known| known == prefix)?;
+    (value > 0.0 && (power > 0 || !unit.is_empty() || value >= 1e6)).then(|| value * base.powi(power as i32))
+}
+
+pub fn bandwidth(text: &str) -> Result<f64, &'static str> {
+    rate(text, &["b"]).ok_or("it takes bytes per second, such as 800MB/s or 200GB/s")
+}
+
+pub fn flops(text: &str) -> Result<f64, &'static str> {
+    rate(text, &["flops", "flop"]).ok_or("it takes operations per second, such as 800Gflop/s or 2.5Tflop/s")
+}
+
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    split(text)
+        .filter(|(value, unit)| *value > 0.0 && unit.is_empty())
+        .map(|(value, _)| value)
+        .ok_or("it takes a number above 0")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_and_shares() {
+        let expected = [Moment::Seconds(1.5), Moment::Seconds(0.25), Moment::Seconds(120.0), Moment::Share(0.1)];
+        assert_eq!(["1.5", "250ms", " 2 min", "10%"].map(moment), expected.map(Ok));
+        assert!(["", "-1", "soon", "3 days", "120%", "1,5"].iter().all(|text| moment(text).is_err()));
+    }
+
+    #[test]
+    fn rates_need_a_unit_unless_they_are_plainly_in_the_base_one() {
+        assert_eq!(["200GB/s", "2 MiB/s", "5g", "3e9"].map(bandwidth), [2e11, 2_097_152.0, 5e9, 3e9].map(Ok));
+        assert_eq!(["2.5Tflop/s", "800 GFLOPS"].map(flops), [2.5e12, 8e11].map(Ok));
+        assert!(["200", "0GB/s", "fast", "3 Gflop/s"].iter().all(|text| bandwidth(text).is_err()));
+    }
+}

@@ -1,0 +1,121 @@
+//! The advice as text: in brief for the run's summary, and in full.
+
+use std::fmt::{self, Formatter};
+
+use crate::text::{Text, WIDTH};
+use crate::units::{count, percent, seconds};
+use crate::{Aspect, Finding, Overview, Pattern, Ranks, Side};
+
+/// A value as its name would have it.
+fn figure(metric: &str, value: f64) -> String {
+    if metric.starts_with("Share") { percent(value) } else { format!("{value:.3}") }
+}
+
+fn ranks(finding: &Finding) -> Option<String> {
+    let noun = if finding.ranks.len() == 1 { "rank" } else { "ranks" };
+    (!finding.ranks.is_empty()).then(|| format!("{noun} {}", Ranks::from_iter(finding.ranks.iter().copied())))
+}
+
+fn aspect(overview: &Overview) -> String {
+    let name = match (overview.aspect, overview.check.metric) {
+        (Aspect::Mpi, _) => "MPI",
+        (Aspect::OpenMp, _) => "OpenMP",
+        (Aspect::Io, _) => "I/O",
+        (_, "IPC") => "IPC",
+        _ => "memory stalls",
+    };
+    let (value, threshold) = (overview.check.value, overview.check.threshold);
+    let limit =
+        if name == "IPC" { format!(" (under {threshold})") } else { format!(" (over {:.0}%)", threshold * 100.0) };
+    format!("{name} {}{}", figure(overview.check.metric, value), if overview.flagged { &limit } else { "" })
+}
+
+impl Text<'_> {
+    fn saving(&self, finding: &Finding) -> Option<String> {
+        finding.saving.map(|saving| format!("up to {} ({})", seconds(saving), percent(saving / self.report.runtime)))
+    }
+
+    /// For a run without findings.
+    fn verdict(&self) -> &'static str {
+        match self.report.advice.healthy {
+            Some(true) => "none. By all that was measured, this run is healthy.",
+            Some(false) => "time is lost, but no single pattern that could be checked accounts for it.",
+            None => "none, as too little was measured to judge this run.",
+        }
+    }
+
+    pub fn advice_in_brief(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some((first, others)) = self.report.advice.findings.split_first() else {
+            return writeln!(f, "  Advice: {}\n", self.verdict());
+        };
+        let saving =
+            self.saving(first).filter(|_| first.aspect != Aspect::Machine).map(|saving| format!(" costs {saving}"));
+        let place = ranks(first).map(|ranks| format!(", on {ranks}"));
+        self.heading(
+            f,
+            &format!("Advice: {}{}{}", first.title, saving.unwrap_or_default(), place.unwrap_or_default()),
+        )?;
+        first.call_paths.first().map_or(Ok(()), |blame| self.row(f, "  in", &blame.path, None))?;
+        let more = match others.len() {
+            0 => "See popmeter report.".to_owned(),
+            more => format!("popmeter report has {more} more."),
+        };
+        self.paragraph(f, "    ", &format!("{} {more}", first.pattern.text().first_step))?;
+        writeln!(f)
+    }
+
+    pub fn advice(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let advice = &self.report.advice;
+        self.heading(
+            f,
+            &format!(
+                "Advice: {}",
+                if advice.findings.is_empty() {
+                    self.verdict().into()
+                } else {
+                    count(advice.findings.len() as u64, "finding")
+                }
+            ),
+        )?;
+        if !advice.overview.is_empty() {
+            self.line(f, "Overview", advice.overview.iter().map(aspect))?;
+        }
+        writeln!(f)?;
+        advice.findings.iter().zip(1..).try_for_each(|(finding, number)| self.finding(f, number, finding))?;
+        self.heading(f, "Not checked")?;
+        let layout =
+            textwrap::Options::new(WIDTH).initial_indent("    ").subsequent_indent("      ").break_words(false);
+        for same in advice.unchecked.chunk_by(|a, b| a.needs == b.needs) {
+            let checks = Vec::from_iter(same.iter().map(|unchecked| unchecked.check)).join(". ");
+            writeln!(f, "{}", textwrap::fill(&format!("{checks}: needs {}.", same[0].needs), &layout))?;
+        }
+        writeln!(f)
+    }
+
+    fn finding(&self, f: &mut Formatter<'_>, number: usize, finding: &Finding) -> fmt::Result {
+        const INDENT: &str = "     ";
+        let saving = self.saving(finding).map(|saving| format!(": a fix saves {saving}"));
+        self.heading(f, &format!("{number}. {}{}", finding.title, saving.unwrap_or_default()))?;
+        if let Finding {
+            metric: Some(metric), value: Some(value), threshold: Some(threshold), bad: Some(bad), ..
+        } = *finding
+        {
+            let side = if bad == Side::Below { "under" } else { "over" };
+            let place = ranks(finding).map(|ranks| format!(" Look at {ranks}."));
+            let [value, threshold] = [value, threshold].map(|value| figure(metric, value));
+            self.paragraph(
+                f,
+                INDENT,
+                &format!("{metric} is {value}, {side} {threshold}.{}", place.unwrap_or_default()),
+            )?;
+        }
+        for blame in &finding.call_paths {
+            let samples = blame.samples.map(|samples| format!(" ({})", count(samples, "sample")));
+            self.row(f, &format!("   {:>8}{}", seconds(blame.time), samples.unwrap_or_default()), &blame.path, None)?;
+        }
+        // Its cure is a warning, which stands at the top.
+        let is_shown = finding.pattern == Pattern::Placement;
+        self.paragraph(f, INDENT, if is_shown { finding.pattern.text().first_step } else { &finding.cure })?;
+        writeln!(f)
+    }
+}

@@ -1,0 +1,85 @@
+//! Sets of ranks, as in `0-15,32`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Run {
+    first: u32,
+    last: u32,
+    step: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ranks(Vec<Run>);
+
+impl Ranks {
+    pub fn contains(&self, rank: u32) -> bool {
+        self.0.iter().any(|run| (run.first..=run.last).contains(&rank) && (rank - run.first).is_multiple_of(run.step))
+    }
+
+    /// The parts between the commas.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = Self> + '_ {
+        self.0.iter().map(|&run| Self(vec![run]))
+    }
+}
+
+impl FromIterator<u32> for Ranks {
+    fn from_iter<I: IntoIterator<Item = u32>>(ranks: I) -> Self {
+        let ranks = Vec::from_iter(std::collections::BTreeSet::from_iter(ranks));
+        let run = |ranks: &[u32]| Run { first: ranks[0], last: ranks[ranks.len() - 1], step: 1 };
+        Self(ranks.chunk_by(|a, b| a + 1 == *b).map(run).collect())
+    }
+}
+
+impl FromStr for Ranks {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let run = |text: &str| {
+            let (range, step) = text.split_once(':').unwrap_or((text, "1"));
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let last = if last.trim().is_empty() { u32::MAX } else { last.trim().parse().ok()? };
+            let (first, step) = (first.trim().parse().ok()?, step.trim().parse().ok()?);
+            (first <= last && step > 0).then_some(Run { first, last, step })
+        };
+        let explain =
+            |part: &str| format!("{part:?} is no rank or range; write 3, 0-15, 16- or 0-63:2, with commas between");
+        text.split(',').map(|part| run(part).ok_or_else(|| explain(part))).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl fmt::Display for Ranks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let run = |&Run { first, last, step }: &Run| {
+            let range = match last {
+                _ if last == first => first.to_string(),
+                u32::MAX => format!("{first}-"),
+                _ => format!("{first}-{last}"),
+            };
+            if step == 1 { range } else { format!("{range}:{step}") }
+        };
+        f.pad(&self.0.iter().map(run).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Serialize for Ranks {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_ranges_and_steps() {
+        let ranks: Ranks = "0, 2-6:2 ,9-".parse().unwrap();
+        assert_eq!(Vec::from_iter((0..11).filter(|&rank| ranks.contains(rank))), [0, 2, 4, 6, 9, 10]);
+        assert_eq!([ranks.to_string(), Ranks::from_iter([5, 1, 2, 3]).to_string()], ["0,2-6:2,9-", "1-3,5"]);
+        assert!(["", "3-1", "-1", "a", "1,,2", "0-4:0"].iter().all(|text| text.parse::<Ranks>().is_err()));
+    }
+}

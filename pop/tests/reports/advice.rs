@@ -1,0 +1,240 @@
+//! The advice, on profiles whose times and counts are known exactly.
+
+use popmeter_pop::convention::{
+    LONGEST_COMPUTATION_METRIC, SAMPLES_METRIC, TASK_MANAGEMENT_METRIC, attribute, counter, io, usage,
+};
+use popmeter_pop::{Analysis, Finding, Pattern, Peaks, Report, View};
+
+use crate::assert_same;
+use crate::counters::with_events;
+use crate::focus::focus;
+use crate::generated::Generated;
+
+const REGION: &str = "main/!$omp parallel @a.c:1";
+const BARRIER: &str = "main/!$omp parallel @a.c:1/!$omp implicit barrier";
+
+fn patterns(report: &Report) -> Vec<Pattern> {
+    report.advice.findings.iter().map(|finding| finding.pattern).collect()
+}
+
+fn paths(finding: &Finding) -> Vec<String> {
+    finding.call_paths.iter().map(|blame| blame.path.join("/")).collect()
+}
+
+fn needs<'a>(report: &'a Report, check: &str) -> &'a str {
+    report.advice.unchecked.iter().find(|unchecked| unchecked.check == check).map_or("", |unchecked| &unchecked.needs)
+}
+
+/// The figures are the value, the threshold and the saving.
+#[track_caller]
+fn assert_only(report: &Report, pattern: Pattern, figures: [f64; 3], path: &str, ranks: &[u32]) {
+    assert_eq!((patterns(report), report.advice.healthy), (vec![pattern], Some(false)));
+    let finding = &report.advice.findings[0];
+    assert_same([finding.value, finding.threshold, finding.saving], figures);
+    assert_eq!((paths(finding), &finding.ranks[..]), (vec![path.to_owned()], ranks));
+}
+
+fn imbalanced() -> Generated {
+    Generated::own(&[1, 1]).computing("main/solve", &[4.0, 10.0]).in_mpi("main/MPI_Barrier", &[6.0, 0.0])
+}
+
+fn with_peaks(run: &Generated, peaks: Peaks) -> Report {
+    run.analyse(&Analysis { peaks, ..Analysis::default() })
+}
+
+#[test]
+fn a_run_at_the_thresholds_is_healthy() {
+    let report = Generated::own(&[1, 1]).computing("main", &[8.0, 8.0]).in_mpi("main/MPI_Send", &[2.0, 2.0]).report();
+    assert_eq!((patterns(&report), report.advice.healthy), (vec![], Some(true)));
+    assert!(report.text(report.usual_model(), false).to_string().contains("this run is healthy"));
+    assert!(needs(&report, "IPC and the node level").contains("POPMETER_COUNTERS=auto"));
+}
+
+#[test]
+fn losses_that_are_spread_thin_make_no_finding_and_no_healthy_run() {
+    let run = Generated::own(&[1, 1]).computing("main", &[7.0, 8.5]).in_mpi("main/MPI_Send", &[3.0, 1.5]);
+    let report = run.ideal("main", &[9.2, 9.2]).report();
+    assert_eq!(
+        (patterns(&report), report.advice.healthy, report.advice.overview[0].flagged),
+        (vec![], Some(false), true)
+    );
+}
+
+#[test]
+fn an_incomplete_run_is_not_judged() {
+    let report = imbalanced().attribute(attribute::INCOMPLETE, "true").report();
+    assert_eq!((patterns(&report), report.advice.healthy), (vec![], None));
+}
+
+#[test]
+fn load_imbalance_is_uneven_speed_if_the_instructions_are_balanced() {
+    assert_only(&imbalanced().report(), Pattern::LoadImbalance, [0.7, 0.85, 3.0], "main/solve", &[1]);
+    for (instructions, pattern) in [([4e9, 10e9], Pattern::LoadImbalance), ([9e9, 10e9], Pattern::UnevenSpeed)] {
+        let report = with_events(imbalanced(), "main/solve", &[(counter::INSTRUCTIONS, &instructions)]).report();
+        assert_only(&report, pattern, [0.7, 0.85, 3.0], "main/solve", &[1]);
+    }
+}
+
+#[test]
+fn the_ideal_network_splits_communication_and_the_larger_saving_comes_first() {
+    let run = || {
+        Generated::own(&[1, 1])
+            .computing("main/sweep", &[4.0, 4.0])
+            .add("main/sweep", "delay", &[4.0, 0.0])
+            .in_mpi("main/MPI_Recv", &[2.0, 2.0])
+            .in_mpi("main/MPI_Alltoall", &[4.0, 4.0])
+    };
+    let report = run().add("main/MPI_Recv", "mpi_latesender", &[2.0, 2.0]).ideal("main", &[6.0, 6.0]).report();
+    let [transfer, serialisation] = &report.advice.findings[..] else { panic!("{:?}", patterns(&report)) };
+    assert_eq!(patterns(&report), [Pattern::Transfer, Pattern::Serialisation]);
+    assert_same(
+        [transfer.value, transfer.saving, serialisation.value, serialisation.saving],
+        [0.6, 4.0, 4.0 / 6.0, 2.0],
+    );
+    assert_eq!([paths(transfer), paths(serialisation)], [["main/MPI_Alltoall"], ["main/sweep"]]);
+    assert_eq!(serialisation.ranks, [0]);
+
+    let report = run().report();
+    assert_eq!((patterns(&report), report.advice.findings[0].saving), (vec![Pattern::Communication], Some(6.0)));
+    assert_eq!(needs(&report, "Serialisation and Transfer"), "a run with POPMETER_REPLAY=on");
+}
+
+fn region(useful: [f64; 2], barrier: [f64; 2]) -> Generated {
+    Generated::own(&[2])
+        .computing(REGION, &useful)
+        .add(REGION, LONGEST_COMPUTATION_METRIC, &[useful[0].max(useful[1]), 0.0])
+        .add(BARRIER, "time omp_time omp_barrier omp_ibarrier_wait", &barrier)
+}
+
+#[test]
+fn each_loss_of_threads_has_one_pattern() {
+    assert_only(&region([10.0, 4.0], [0.0, 6.0]).report(), Pattern::ThreadImbalance, [0.7, 0.85, 3.0], REGION, &[]);
+
+    let serial = region([4.0; 2], [0.0; 2]).computing("main/io", &[6.0, 0.0]).add(
+        "main/io",
+        "time omp_idle_threads",
+        &[0.0, 6.0],
+    );
+    assert_only(&serial.report(), Pattern::SerialCode, [0.7, 0.8, 3.0], "main/io", &[]);
+
+    let lock = format!("{REGION}/lock");
+    let locked = region([5.0; 2], [5.0, 0.0]).add(&lock, "time omp_time", &[0.0, 5.0]);
+    assert_only(&locked.report(), Pattern::ThreadSynchronisation, [0.5, 0.8, 5.0], &lock, &[]);
+
+    let task = format!("{REGION}/task");
+    let tasks =
+        region([4.0; 2], [0.0, 6.0]).add(&task, &format!("time omp_time {TASK_MANAGEMENT_METRIC}"), &[6.0, 0.0]);
+    assert_only(&tasks.report(), Pattern::TaskOverhead, [0.3, 0.05, 3.0], &task, &[]);
+}
+
+#[test]
+fn workers_that_wait_for_mpi_count_for_mpi() {
+    let run = region([4.0; 2], [0.0; 2]).in_mpi("main/MPI_Send", &[6.0, 0.0]);
+    let report = run.add("main/MPI_Send", "time omp_idle_threads", &[0.0, 6.0]).report();
+    assert_same([report.advice.overview[0].check.value, report.advice.overview[1].check.value], [0.6, 0.0]);
+}
+
+#[test]
+fn the_peak_tells_poor_io_bandwidth_from_too_much_io() {
+    let run = Generated::own(&[1]).computing("main", &[6.0]).add("main/write", "time io_time", &[4.0]);
+    let run = run.add("main/write", io::BYTES_WRITTEN, &[4e9]);
+    let at = |peak| with_peaks(&run, Peaks { io_bandwidth: peak, ..Peaks::default() });
+    assert_only(&at(None), Pattern::IoBound, [0.4, 0.2, 4.0], "main/write", &[]);
+    assert!(needs(&at(None), "I/O bandwidth").contains("--peak-io"));
+    assert_only(&at(Some(4e9)), Pattern::IoBandwidth, [0.25, 0.8, 3.0], "main/write", &[]);
+    assert_only(&at(Some(1.1e9)), Pattern::IoVolume, [0.4, 0.2, 4.0], "main/write", &[]);
+}
+
+#[test]
+fn mpi_file_calls_are_io_and_not_serialisation() {
+    let run =
+        Generated::own(&[1, 1]).computing("main", &[5.0; 2]).add("main/MPI_File_write", "time mpi mpi_io", &[5.0; 2]);
+    assert_only(&run.ideal("main", &[10.0; 2]).report(), Pattern::IoBound, [0.5, 0.2, 5.0], "main/MPI_File_write", &[]);
+}
+
+/// Ten seconds on each of two ranks of a node, at an IPC of 0.8. Counts are in billions, on each rank.
+fn kernel(events: &[(&str, f64)]) -> Generated {
+    let run = Generated::own(&[1, 1]).computing("main/kernel", &[10.0; 2]);
+    let events = [(counter::INSTRUCTIONS, 16.0), (counter::CYCLES, 20.0)].iter().chain(events);
+    events.fold(run, |run, &(name, billions)| with_events(run, "main/kernel", &[(name, &[billions * 1e9; 2])]))
+}
+
+fn arithmetic(scalar: f64, vector: f64) -> Generated {
+    kernel(
+        &counter::ARITHMETIC
+            .map(|(name, width)| (name, [scalar, vector, 0.0][[1, 4].iter().position(|&w| w == width).unwrap_or(2)])),
+    )
+}
+
+#[test]
+fn each_node_pattern_has_its_counts() {
+    let memory = kernel(&[(counter::CACHE_MISSES, 1.0), (counter::MEMORY_STALLS, 10.0)]);
+    let none = Peaks::default();
+    let bandwidth = |peak| Peaks { memory_bandwidth: Some(peak), ..none };
+    for (run, peaks, pattern, figures) in [
+        (&memory, none, Pattern::MemoryBound, [0.5, 0.4, 5.0]),
+        (&memory, bandwidth(12.8e9), Pattern::MemoryBound, [1.0, 0.8, 5.0]),
+        (&memory, bandwidth(64e9), Pattern::MemoryLatency, [0.5, 0.4, 5.0]),
+        (
+            &kernel(&[(counter::FLOPS, 10.0)]),
+            Peaks { flops: Some(8e9), ..none },
+            Pattern::LowFlopRate,
+            [0.25, 0.7, 7.5],
+        ),
+        (&arithmetic(9.0, 3.0), none, Pattern::PoorVectorisation, [0.25, 0.7, 7.5]),
+        (&arithmetic(0.0, 4.0), none, Pattern::InstructionOverhead, [0.75, 0.4, 7.5]),
+        (&kernel(&[]), Peaks { ipc: Some(4.0), ..none }, Pattern::LowInstructionParallelism, [0.2, 0.6, 8.0]),
+    ] {
+        assert_only(&with_peaks(run, peaks), pattern, figures, "main/kernel", &[]);
+    }
+    let report = kernel(&[(counter::FLOPS, 10.0)]).report();
+    assert_eq!((patterns(&report), report.advice.healthy), (vec![], Some(false)));
+    assert_eq!(needs(&report, "Floating-point rate"), "--peak-flops, for one node");
+}
+
+#[test]
+fn a_good_ipc_needs_no_closer_look() {
+    let run = kernel(&[(counter::INSTRUCTIONS, 14.0)]);
+    assert_eq!(with_peaks(&run, Peaks { ipc: Some(4.0), ..Peaks::default() }).advice.healthy, Some(true));
+}
+
+#[test]
+fn findings_about_the_machine_come_first() {
+    let run = imbalanced().add("", usage::CPU_TIME, &[9.0; 2]).add("", usage::CORE_WAIT, &[1.0, 0.0]);
+    let report = run.attribute(&format!("{}000", attribute::WARNING), "Bind the threads.").report();
+    assert_eq!(patterns(&report), [Pattern::Placement, Pattern::Interference, Pattern::LoadImbalance]);
+    assert_eq!((report.advice.findings[1].value, &report.advice.findings[1].ranks[..]), (Some(0.1), &[0][..]));
+}
+
+/// A function that seems to take 2 s on one rank and 5 s on the other, by samples that stand for `period` each.
+fn sampled(function: &str, period: f64) -> Generated {
+    let path = format!("main/{function}");
+    Generated::own(&[1, 1]).computing(&path, &[2.0, 5.0]).add(&path, SAMPLES_METRIC, &[2.0 / period, 5.0 / period])
+}
+
+#[test]
+fn nothing_rests_on_a_few_samples() {
+    let (few, many) = (sampled("f", 1.0), sampled("f", 0.01));
+    let in_focus = few.analyse(&focus(&["f"], &[]));
+    assert_eq!((patterns(&in_focus), in_focus.advice.healthy), (vec![], None));
+    assert!(needs(&in_focus, "Losses within the sampling noise").contains("POPMETER_SAMPLE"));
+    assert_only(&many.analyse(&focus(&["f"], &[])), Pattern::LoadImbalance, [0.7, 0.85, 1.5], "main/f", &[1]);
+    // The totals of a run and of a marked region are exact, though where their time went is not.
+    for report in [few.report(), sampled("phase|user|function/f", 1.0).analyse(&focus(&["phase"], &[]))] {
+        assert_eq!((patterns(&report), paths(&report.advice.findings[0])), (vec![Pattern::LoadImbalance], vec![]));
+    }
+}
+
+#[test]
+fn causes_and_the_critical_path_say_how_many_samples_they_rest_on() {
+    let run = sampled("f", 0.01).add("main/f", "delay critical_path", &[0.0, 3.0]).add(
+        "main/MPI_Send",
+        "delay critical_path",
+        &[1.0, 0.0],
+    );
+    let report = run.report();
+    assert_eq!(Vec::from_iter(report.causes.iter().flatten().map(|cause| cause.samples)), [Some(700), None]);
+    assert_eq!(Vec::from_iter(report.critical_path.iter().flatten().map(|step| step.samples)), [Some(700), None]);
+    let text = report.view(View::Waits, report.usual_model(), false).to_string();
+    assert_eq!([text.matches("      700  main > f").count(), text.matches("      -  main > MPI_Send").count()], [2, 2]);
+}
