@@ -2,15 +2,15 @@
 
 use crate::{Anchor, Error};
 
-pub const METRICS: usize = 10_000;
+pub const METRICS: usize = 2_000;
 /// Of regions, of call paths and of system nodes.
 pub const TREE_ENTRIES: usize = 1_000_000;
 pub const GROUPS: usize = 2_000_000;
 pub const LOCATIONS: usize = 8_000_000;
 /// Of attributes, of topologies, and of the dimensions of one.
 pub const EXTRAS: usize = 100_000;
-/// Readers keep sums by metric and location.
-pub const METRICS_TIMES_LOCATIONS: usize = 500_000_000;
+/// Metrics times locations, and metrics times call paths: callers keep sums for such pairs, or visit each.
+pub const PAIRS: usize = 500_000_000;
 /// Of XML elements, and so of each tree.
 pub const DEPTH: usize = 10_000;
 /// The rest are in bytes. This is of one name or other text, and of one tag.
@@ -40,7 +40,8 @@ pub(crate) fn check_counts(anchor: &Anchor) -> Result<(), Error> {
     at_most(anchor.system.len(), TREE_ENTRIES, "system nodes")?;
     at_most(anchor.groups.len(), GROUPS, "processes")?;
     at_most(anchor.locations.len(), LOCATIONS, "locations")?;
-    at_most(anchor.metrics.len() * anchor.locations.len(), METRICS_TIMES_LOCATIONS, "metrics times locations")?;
+    at_most(anchor.metrics.len() * anchor.locations.len(), PAIRS, "metrics times locations")?;
+    at_most(anchor.metrics.len() * anchor.cnodes.len(), PAIRS, "metrics times call paths")?;
     at_most(anchor.attributes.len(), EXTRAS, "attributes")?;
     at_most(anchor.topologies.len(), EXTRAS, "topologies")?;
     at_most(anchor.topologies.last().map_or(0, |last| last.dimensions.len()), EXTRAS, "dimensions in a topology")

@@ -114,7 +114,7 @@ fn compression_bombs() {
 #[test]
 fn huge_counts_and_names() {
     let metrics: String = (0..=limits::METRICS).map(|id| format!(r#"<metric id="{id}"/>"#)).collect();
-    assert_refused(with_anchor(xml(&metrics, "f", CALLS)), "more than 10000 metrics");
+    assert_refused(with_anchor(xml(&metrics, "f", CALLS)), "more than 2000 metrics");
     let longest = "x".repeat(limits::TEXT);
     assert_refused(with_anchor(xml(METRIC, &format!("{longest}&amp;"), CALLS)), "bytes in one text");
     assert_refused(with_anchor(format!(r#"<cube version="{longest}">"#)), "bytes in one tag");

@@ -44,6 +44,9 @@ impl<'a> CallTree<'a> {
         let mut places = vec![None; cnodes.len()];
         let mut free = self.nodes[parent].children.clone();
         for likeness in [Likeness::Call, Likeness::Function, Likeness::Name] {
+            if free.is_empty() {
+                break;
+            }
             let mut candidates = HashMap::<_, VecDeque<_>>::new();
             for &node in &free {
                 let Node { region, site, .. } = self.nodes[node];
