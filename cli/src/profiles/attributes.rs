@@ -41,10 +41,10 @@ pub fn carried(
     attributes
 }
 
-/// Those of other tools, where all have the same.
+/// Those of other tools, and which ranks ran what, where all have the same.
 fn agreed(anchors: &[&Anchor]) -> BTreeMap<String, String> {
     let holds = |(key, value): &(&String, &String)| {
-        !key.starts_with("popmeter.")
+        (!key.starts_with("popmeter.") || key.starts_with("popmeter.executable."))
             && *key != OPERATION_ATTRIBUTE
             && anchors.iter().all(|anchor| anchor.attributes.get(*key) == Some(value))
     };
