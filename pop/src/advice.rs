@@ -27,6 +27,8 @@ use crate::waits::WaitFold;
 const MOST_SHARE: f64 = 0.2;
 /// A fix that saves a smaller share of the runtime is not worth a finding.
 const LEAST_SAVING: f64 = 0.02;
+/// In seconds. In less, one page fault or interrupt can make a finding.
+const SHORTEST_RUN: f64 = 1e-3;
 /// POP regards lower efficiencies as worth investigating.
 pub(crate) const GOOD_EFFICIENCY: f64 = 0.8;
 
@@ -188,7 +190,10 @@ pub(crate) struct Evidence<'a> {
 impl Evidence<'_> {
     pub fn advice(&self) -> Advice {
         let mut advice = Advice::default();
-        if self.report.complete {
+        let is_too_short = self.report.runtime < SHORTEST_RUN;
+        if is_too_short {
+            advice.lacks("Everything", "a run or a focus that lasts a millisecond at least");
+        } else if self.report.complete {
             self.mpi(&mut advice);
             self.openmp(&mut advice);
             self.node(&mut advice);
@@ -211,7 +216,7 @@ impl Evidence<'_> {
         let is_clean = advice.findings.is_empty() && !advice.overview.iter().any(|overview| overview.flagged);
         advice.healthy = match self.report.standard.parallel {
             _ if !advice.findings.is_empty() => Some(false),
-            _ if is_noisy => None,
+            _ if is_noisy || is_too_short => None,
             parallel => parallel.map(|parallel| is_clean && parallel >= GOOD_EFFICIENCY),
         };
         advice

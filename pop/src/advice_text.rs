@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
+use crate::efficiency::ratio;
 use crate::text::{Text, WIDTH};
 use crate::units::{count, percent, seconds};
 use crate::{Aspect, Finding, Overview, Pattern, Ranks, Side};
@@ -32,7 +33,8 @@ fn aspect(overview: &Overview) -> String {
 
 impl Text<'_> {
     fn saving(&self, finding: &Finding) -> Option<String> {
-        finding.saving.map(|saving| format!("up to {} ({})", seconds(saving), percent(saving / self.report.runtime)))
+        let share = ratio(finding.saving?, self.report.runtime)?;
+        Some(format!("up to {} ({})", seconds(finding.saving?), percent(share)))
     }
 
     /// For a run without findings.
@@ -44,23 +46,24 @@ impl Text<'_> {
         }
     }
 
+    /// Four lines at most.
     pub fn advice_in_brief(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Some((first, others)) = self.report.advice.findings.split_first() else {
-            return writeln!(f, "  Advice: {}\n", self.verdict());
-        };
-        let saving =
-            self.saving(first).filter(|_| first.aspect != Aspect::Machine).map(|saving| format!(" costs {saving}"));
-        let place = ranks(first).map(|ranks| format!(", on {ranks}"));
-        self.heading(
-            f,
-            &format!("Advice: {}{}{}", first.title, saving.unwrap_or_default(), place.unwrap_or_default()),
-        )?;
-        first.call_paths.first().map_or(Ok(()), |blame| self.row(f, "  in", &blame.path, None))?;
-        let more = match others.len() {
-            0 => "See popmeter report.".to_owned(),
-            more => format!("popmeter report has {more} more."),
-        };
-        self.paragraph(f, "    ", &format!("{} {more}", first.pattern.text().first_step))?;
+        let findings = &self.report.advice.findings;
+        let Some(first) = findings.first() else { return writeln!(f, "  Advice: {}\n", self.verdict()) };
+        if first.aspect == Aspect::Machine {
+            return self
+                .heading(f, "Advice: deal with the warning above first, and measure again. See popmeter report.");
+        }
+        let place = if findings.len() > 1 { format!(" (1 of {})", findings.len()) } else { String::new() };
+        let saving = self.saving(first).map(|saving| format!(" costs {saving}")).unwrap_or_default();
+        self.heading(f, &format!("Advice{place}: {}{saving}. See popmeter report.", first.title))?;
+        match (ranks(first), first.call_paths.first()) {
+            (Some(ranks), Some(blame)) => self.row(f, &format!("  Look at {ranks}:"), &blame.path, None),
+            (None, Some(blame)) => self.row(f, "  Look at:", &blame.path, None),
+            (Some(ranks), None) => writeln!(f, "    Look at {ranks}."),
+            (None, None) => Ok(()),
+        }?;
+        self.paragraph(f, "    ", first.pattern.text().first_step)?;
         writeln!(f)
     }
 

@@ -10,10 +10,8 @@ const LEAST_BANDWIDTH: f64 = 0.8;
 impl Evidence<'_> {
     pub(super) fn io(&self, advice: &mut Advice) {
         if self.report.time.io.is_none() {
-            let needs = self.measure(
-                "a run in which popmeter measures file calls",
-                "a build with scorep --io=posix, or a run under popmeter",
-            );
+            let needs =
+                self.measure("a run with POPMETER_IO=on", "a build with scorep --io=posix, or a run under popmeter");
             advice.lacks("File I/O outside MPI", needs);
         }
         // Workers stall while their master reads or writes alone.

@@ -19,7 +19,7 @@ impl Evidence<'_> {
             Check::at_most(MOST_MEMORY_STALLS, "Share of cycles stalled on memory", counters.memory_stall_share);
         match (self.report.ipc, stalls) {
             (None, _) => advice.lacks("IPC and the node level", self.for_counters()),
-            (_, None) => advice.lacks("Time in memory accesses", self.for_events("cycles that are stalled on memory")),
+            (_, None) => advice.lacks("Time in memory accesses", self.for_events("memory")),
             _ => {}
         }
         if !advice.looks_into(Aspect::Node, [Check::at_least(LEAST_IPC, "IPC", self.report.ipc), stalls]) {
@@ -29,7 +29,7 @@ impl Evidence<'_> {
         let bandwidth =
             Check::at_most(SATURATED_BANDWIDTH, "Memory bandwidth against its peak", self.of_peak(bytes, peak));
         match (bytes, peak) {
-            (None, _) => advice.lacks("Memory bandwidth", self.for_events("last-level cache misses")),
+            (None, _) => advice.lacks("Memory bandwidth", self.for_events("memory")),
             (_, None) => advice.lacks("Memory bandwidth", "--peak-bandwidth, from the STREAM benchmark on one node"),
             _ => {}
         }
@@ -74,15 +74,12 @@ impl Evidence<'_> {
             self.find_in_computation(advice, pattern, check, lost);
         }
         match counters.flops_per_second {
-            None => advice.lacks("Floating-point rate", self.for_events("floating-point operations")),
+            None => advice.lacks("Floating-point rate", self.for_events("flops")),
             Some(_) if flops.is_none() => advice.lacks("Floating-point rate", "--peak-flops, for one node"),
             Some(_) => {}
         }
         if counters.vector_share.is_none() {
-            advice.lacks(
-                "Vectorisation and instruction overhead",
-                "a run under popmeter that counts floating-point instructions by width; see POPMETER_COUNTERS",
-            );
+            advice.lacks("Vectorisation and instruction overhead", self.for_events("flops"));
         }
         if self.peaks.ipc.is_none() {
             advice.lacks("Instruction-level parallelism", "--peak-ipc, from the processor's data sheet");
@@ -106,13 +103,13 @@ impl Evidence<'_> {
         match self.report.period {
             Some(_) => "a marked region or a function as the focus, in place of a period",
             None => self.measure(
-                "a run with POPMETER_COUNTERS=auto; popmeter doctor says whether the machine has counters",
+                "hardware counters (POPMETER_COUNTERS=auto); see popmeter doctor",
                 "a run with SCOREP_METRIC_PAPI=PAPI_TOT_INS,PAPI_TOT_CYC",
             ),
         }
     }
 
-    fn for_events(&self, what: &str) -> String {
-        format!("a run {}that counts {what}; see POPMETER_COUNTERS", self.measure("", "under popmeter "))
+    fn for_events(&self, set: &str) -> String {
+        format!("a run {}with POPMETER_COUNTERS=auto,{set}", self.measure("", "under popmeter "))
     }
 }

@@ -96,7 +96,7 @@ impl Pattern {
             Self::InstructionOverhead => (Aspect::Node, "Instruction overhead",
                 "Take bookkeeping out of the hot loops.",
                 "Let the compiler inline what they call, simplify their indexing, and switch off bounds and debug checks."),
-            Self::LowInstructionParallelism => (Aspect::Node, "Low instruction-level parallelism",
+            Self::LowInstructionParallelism => (Aspect::Node, "Low instruction parallelism",
                 "Give the core independent work: break chains of dependent operations.",
                 "Unroll with several accumulators, and remove branches that are hard to predict."),
             Self::IoBound => (Aspect::Io, "File I/O",

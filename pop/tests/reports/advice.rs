@@ -61,9 +61,11 @@ fn losses_that_are_spread_thin_make_no_finding_and_no_healthy_run() {
 }
 
 #[test]
-fn an_incomplete_run_is_not_judged() {
-    let report = imbalanced().attribute(attribute::INCOMPLETE, "true").report();
-    assert_eq!((patterns(&report), report.advice.healthy), (vec![], None));
+fn an_incomplete_run_is_not_judged_nor_one_of_microseconds() {
+    let short = Generated::own(&[1, 1]).computing("main", &[1e-5, 9e-4]);
+    for report in [imbalanced().attribute(attribute::INCOMPLETE, "true").report(), short.report()] {
+        assert_eq!((patterns(&report), report.advice.healthy), (vec![], None));
+    }
 }
 
 #[test]

@@ -36,7 +36,8 @@ fn four_ranks_give_the_closed_form_for_the_run_and_for_a_focus() {
 #[test]
 fn what_was_not_measured_is_null() {
     let case = Case::new(popmeter_tests::Mpi::Mpich);
-    let profile = case.build("manners.c", &["-lm"]).measured(1, &["--replay", "off", "./app", "plain"]).profile();
+    let profile =
+        case.build("manners.c", &["-lm"]).measured(1, &["--replay", "off", "--io", "off", "./app", "plain"]).profile();
     assert_eq!(profile.number("/standard/load_balance"), 1.0);
     for pointer in ["/ipc", "/standard/serialisation", "/standard/transfer", "/time/io", "/wait_states"] {
         assert_eq!(profile.summary.pointer(pointer), Some(&Value::Null), "{pointer}");
