@@ -1,8 +1,9 @@
-//! The binary interfaces of the MPI families: what their `mpi.h` would have told a compiler.
+//! The binary interfaces of the two MPI families and of the standard: what their `mpi.h` would have told a compiler.
 //!
 //! The tests check these values against the installed headers, so this file depends on no other.
 
 use std::ffi::{CStr, c_int};
+use std::ops::Range;
 
 /// The value of a predefined handle.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +19,8 @@ pub enum Arrival {
     Separate { cancelled: usize, bytes: usize },
     /// The count's low 32 bits, then its high bits above the flag.
     Packed { low: usize, high_and_cancelled: usize },
+    /// The library keeps that to itself. These are the addresses of `MPI_Test_cancelled` and `MPI_Get_count_c`.
+    Private { test_cancelled: usize, get_count: usize },
 }
 
 #[derive(Debug)]
@@ -40,6 +43,7 @@ pub struct Abi {
     pub lock_exclusive: c_int,
     pub mode_noprecede: c_int,
     pub mode_nosucceed: c_int,
+    pub thread_multiple: c_int,
     pub comm_world: Constant,
     pub comm_self: Constant,
     pub comm_null: Constant,
@@ -51,6 +55,7 @@ pub struct Abi {
     pub reports_isendrecv: bool,
 }
 
+/// In both families.
 pub const THREAD_MULTIPLE: c_int = 3;
 
 pub static OPEN_MPI: Abi = Abi {
@@ -70,6 +75,7 @@ pub static OPEN_MPI: Abi = Abi {
     lock_exclusive: 1,
     mode_noprecede: 2,
     mode_nosucceed: 16,
+    thread_multiple: THREAD_MULTIPLE,
     comm_world: Constant::AddressOf(c"ompi_mpi_comm_world"),
     comm_self: Constant::AddressOf(c"ompi_mpi_comm_self"),
     comm_null: Constant::AddressOf(c"ompi_mpi_comm_null"),
@@ -98,6 +104,7 @@ pub static MPICH: Abi = Abi {
     lock_exclusive: 234,
     mode_noprecede: 8192,
     mode_nosucceed: 16384,
+    thread_multiple: THREAD_MULTIPLE,
     comm_world: Constant::Value(0x4400_0000),
     comm_self: Constant::Value(0x4400_0001),
     comm_null: Constant::Value(0x0400_0000),
@@ -107,6 +114,47 @@ pub static MPICH: Abi = Abi {
     message_no_proc: Constant::Value(0x6c00_0000),
     reports_isendrecv: false,
 };
+
+/// Version 1 of the standard ABI (MPI 5.0, chapter 20), whichever library is behind it.
+pub const fn standard(status_arrival: Arrival, errors_return: usize) -> Abi {
+    Abi {
+        handle_size: 8,
+        status_size: 32,
+        status_source: 0,
+        status_error: 8,
+        status_arrival,
+        status_ignore: 0,
+        in_place: 1,
+        any_source: -1,
+        proc_null: -3,
+        root: -4,
+        err_in_status: 19,
+        cart: 211,
+        graph: 212,
+        lock_exclusive: 301,
+        mode_noprecede: 2048,
+        mode_nosucceed: 16384,
+        thread_multiple: 4096,
+        comm_world: Constant::Value(0x101),
+        comm_self: Constant::Value(0x102),
+        comm_null: Constant::Value(0x100),
+        byte: Constant::Value(STANDARD_BYTE),
+        no_op: Constant::Value(0x3d),
+        errors_return: Constant::Value(errors_return),
+        message_no_proc: Constant::Value(0x129),
+        reports_isendrecv: false,
+    }
+}
+
+pub const STANDARD_BYTE: usize = 0x247;
+pub const STANDARD_FILE_NULL: usize = 0x118;
+/// All predefined datatypes lie here, and no others.
+pub const STANDARD_DATATYPES: Range<usize> = 0x200..0x300;
+/// MPICH has the first for `MPI_ERRORS_RETURN`. Intel MPI 2021.18 swaps it with `MPI_ERRORS_ABORT`.
+pub const STANDARD_ERRORS_RETURN: [usize; 2] = [0x143, 0x142];
+
+/// The top two bits of a handle say where its object is kept.
+pub const MPICH_BUILT_IN: Range<usize> = 1 << 30..2 << 30;
 
 /// Whether the text of `MPI_Get_library_version` starts like that of MPICH or one of its descendants.
 pub fn is_mpich_family(version: &str) -> bool {

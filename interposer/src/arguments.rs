@@ -5,8 +5,11 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
-use crate::abi::{Abi, Arrival};
+use popmeter_profile::entry::call;
+
+use crate::abi::{Abi, Arrival, STANDARD_BYTE};
 use crate::context::Context;
+use crate::library::out;
 
 /// How one parameter of a signature is read.
 pub trait Parameter {
@@ -164,7 +167,7 @@ pub struct StatusArgument {
 }
 
 /// Room for a status of any ABI.
-pub const STATUS_WORDS: usize = 3;
+pub const STATUS_WORDS: usize = 4;
 
 impl StatusArgument {
     /// Where the statuses will be. If the program ignores them, the call gets `room` in their place.
@@ -220,9 +223,23 @@ impl Status {
                     let high = int(high_and_cancelled);
                     (high & 1, u64::from(high >> 1) << 32 | u64::from(int(low)))
                 }
+                Arrival::Private { test_cancelled, get_count } => ask_arrival(start, test_cancelled, get_count),
             };
             let [source, tag] = [0, 4].map(|offset| int(self.abi.status_source + offset) as c_int);
             Outcome { source, tag, error: int(self.abi.status_error) as c_int, cancelled: cancelled != 0, bytes }
         }
     }
+}
+
+/// # Safety
+/// `status` must be the address of one, and the functions those of [`Arrival::Private`].
+#[inline(never)]
+unsafe fn ask_arrival(status: usize, test_cancelled: usize, get_count: usize) -> (u32, u64) {
+    let (mut cancelled, mut bytes) = (0u32, 0i64);
+    // SAFETY: each gets the arguments of its signature.
+    unsafe {
+        call(test_cancelled, [status, out(&mut cancelled)]);
+        call(get_count, [status, STANDARD_BYTE, out(&mut bytes)]);
+    }
+    (cancelled, bytes.max(0) as u64)
 }

@@ -1,14 +1,17 @@
 //! The MPI library in this process: which ABI it has, and the calls that popmeter makes on its own account.
 
+mod family;
+
 use std::ffi::{CStr, c_int};
+use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use popmeter_callpath::StableMap;
 use popmeter_callpath::linking::{Scope, keeping_errno, pin};
-use popmeter_callpath::loader::find_object;
 
-use crate::abi::{self, Abi, Constant};
+use self::family::Family;
+use crate::abi::{Abi, Constant};
 use crate::arguments::{Data, Handle};
 use popmeter_profile::entry::call;
 
@@ -78,14 +81,16 @@ pub struct Mpi {
     pub no_op: Handle,
     pub errors_return: Handle,
     pub message_no_proc: Handle,
+    /// Where the handles of predefined datatypes lie.
+    predefined: Vec<Range<usize>>,
     /// Whether threads may be in MPI at the same time.
     pub concurrent: AtomicBool,
 }
 
 static MEASURED: AtomicPtr<Mpi> = AtomicPtr::new(ptr::null_mut());
 
-/// The sizes of predefined datatypes. The handle of any other can be freed and reused, so it maps to `None`.
-static FIXED_SIZES: StableMap<Option<u64>> = StableMap::new();
+/// The sizes of predefined datatypes. The handle of any other can be freed and reused.
+static FIXED_SIZES: StableMap<u64> = StableMap::new();
 
 /// Passes a place for a result.
 pub fn out<T>(place: &mut T) -> usize {
@@ -98,7 +103,7 @@ impl Mpi {
         let landmark = Scope::providing(LANDMARK, caller).and_then(|scope| scope.symbol(LANDMARK));
         let landmark = pin(landmark.ok_or("it has no profiling interface")?);
         let library = Scope::around(landmark).ok_or("it is not a shared library")?;
-        let abi = family(&library)?;
+        let Family { abi, predefined } = Family::of(&library, landmark)?;
         let constant = |constant| match constant {
             Constant::Value(value) => Ok(Handle(value)),
             // The executable may have its own copy of the variable, and then that is the one in use.
@@ -117,6 +122,7 @@ impl Mpi {
             no_op: constant(abi.no_op)?,
             errors_return: constant(abi.errors_return)?,
             message_no_proc: constant(abi.message_no_proc)?,
+            predefined,
             concurrent: AtomicBool::new(true),
         })))
     }
@@ -129,6 +135,7 @@ impl Mpi {
     }
 
     pub fn set_measured(mpi: Option<&'static Self>) {
+        mpi.filter(|mpi| mpi.provides_thread_multiple()).inspect(|mpi| mpi.concurrent.store(true, Ordering::Relaxed));
         MEASURED.store(mpi.map_or(ptr::null_mut(), |mpi| ptr::from_ref(mpi).cast_mut()), Ordering::Release);
     }
 
@@ -138,6 +145,15 @@ impl Mpi {
         // SAFETY: this may be called at any time, and takes a place for an `int`.
         unsafe { call(self.functions.initialized, [out(&mut flag)]) };
         flag != 0
+    }
+
+    /// Whether the world model has been started with `MPI_THREAD_MULTIPLE`.
+    pub fn provides_thread_multiple(&self) -> bool {
+        let mut level: c_int = 0;
+        // SAFETY: MPI is initialised, and the function takes a place for an `int`.
+        self.is_initialised()
+            && unsafe { call(self.functions.query_thread, [out(&mut level)]) } == 0
+            && level == self.abi.thread_multiple
     }
 
     /// Asks a question of the form `function(subject, int *answer)`.
@@ -206,7 +222,7 @@ impl Mpi {
         if count <= 0 {
             return 0;
         }
-        let fixed = FIXED_SIZES.get([datatype.0]).copied().flatten();
+        let fixed = FIXED_SIZES.get([datatype.0]).copied();
         fixed.unwrap_or_else(|| self.uncached_size(datatype)).wrapping_mul(count as u64)
     }
 
@@ -216,40 +232,9 @@ impl Mpi {
         // SAFETY: the datatype is valid, as a call has just accepted it.
         keeping_errno(|| unsafe { call(self.functions.type_size, [datatype.0, out(&mut size)]) });
         let size = size.max(0) as u64;
-        FIXED_SIZES.get_or_insert_with([datatype.0], || self.is_predefined(datatype).then_some(size)).ok();
+        if self.predefined.iter().any(|handles| handles.contains(&datatype.0)) {
+            FIXED_SIZES.get_or_insert_with([datatype.0], || size).ok();
+        }
         size
     }
-
-    /// `MPI_Type_get_envelope` would tell, but it is an error for a type made with large counts.
-    fn is_predefined(&self, datatype: Handle) -> bool {
-        match self.abi.byte {
-            // The top two bits of an MPICH handle say where its object is kept.
-            Constant::Value(byte) => datatype.0 >> 30 == byte >> 30,
-            Constant::AddressOf(_) => find_object(|object| object.segment_at(datatype.0)).is_some(),
-        }
-    }
-}
-
-fn family(library: &Scope) -> Result<&'static Abi, String> {
-    // A library with the standard ABI may be built from either family's code, and report its version.
-    if library.symbol(c"PMPI_Abi_get_version").is_some_and(has_standard_abi) {
-        return Err("it uses the MPI 5 standard ABI".to_owned());
-    }
-    if library.symbol(c"ompi_mpi_comm_world").is_some() {
-        return Ok(&abi::OPEN_MPI);
-    }
-    let get_version = library.symbol(c"PMPI_Get_library_version").ok_or("it does not tell its version")?;
-    let (mut text, mut length) = (vec![0u8; 1 << 16], 0 as c_int);
-    // SAFETY: no ABI allows a longer text.
-    unsafe { call(get_version, [text.as_mut_ptr() as usize, out(&mut length)]) };
-    let version = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
-    let name = version.lines().next().unwrap_or_default();
-    abi::is_mpich_family(&version).then_some(&abi::MPICH).ok_or_else(|| format!("{name:?} has an unknown ABI"))
-}
-
-fn has_standard_abi(get_version: usize) -> bool {
-    let (mut major, mut minor): (c_int, c_int) = (-1, -1);
-    // SAFETY: the function takes two places for an `int`.
-    unsafe { call(get_version, [out(&mut major), out(&mut minor)]) };
-    major > 0
 }

@@ -17,10 +17,17 @@ static void handle(const char *name, size_t value) {
 #define HANDLE(name, value) handle(name, (size_t)(value))
 
 int main(void) {
+#ifdef MPI_ABI_VERSION
+    NUMBER("standard", MPI_ABI_VERSION);
+    HANDLE("file_null", MPI_FILE_NULL);
+    HANDLE("first_datatype", MPI_DATATYPE_NULL);
+#endif
     NUMBER("handle_size", sizeof(MPI_Request));
     NUMBER("status_size", sizeof(MPI_Status));
     NUMBER("status_error", offsetof(MPI_Status, MPI_ERROR));
-#ifdef OPEN_MPI
+#if defined(MPI_ABI_VERSION)
+    printf("status_arrival private\n");
+#elif defined(OPEN_MPI)
     printf("status_arrival %zu %zu\n", offsetof(MPI_Status, _cancelled), offsetof(MPI_Status, _ucount));
 #else
     printf("status_arrival %zu %zu\n", offsetof(MPI_Status, count_hi_and_cancelled), offsetof(MPI_Status, count_lo));

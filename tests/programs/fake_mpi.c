@@ -1,5 +1,6 @@
 /* An MPI with an ABI of its own, and a program for it. It prints the arguments that arrive.
- * With -DSERIAL it has no profiling interface, like the stand-ins that serial builds of solvers bring. */
+ * With -DSERIAL it has no profiling interface, like the stand-ins that serial builds of solvers bring.
+ * -DNAME gives its name, and -DABI and -DSTANDARD the versions of the standard ABI and of MPI that it claims. */
 #include "support.h"
 
 int MPI_Init(int *argc, char ***argv) { return argc || argv; }
@@ -8,8 +9,17 @@ int MPI_Finalize(void) { return 0; }
 int PMPI_Comm_rank(void) { return 0; }
 #endif
 
+#ifdef ABI
+int PMPI_Abi_get_version(int *major, int *minor) { return *major = ABI, *minor = 0; }
+int PMPI_Get_version(int *major, int *minor) { return *major = STANDARD, *minor = 0; }
+#endif
+
+#ifndef NAME
+#define NAME "Fake MPI"
+#endif
+
 int PMPI_Get_library_version(char *text, int *length) {
-    const char name[] = "Fake MPI";
+    const char name[] = NAME;
     for (*length = 0; *length < (int)sizeof name; ++*length) text[*length] = name[*length];
     return 0;
 }

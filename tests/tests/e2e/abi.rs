@@ -14,6 +14,7 @@ fn describe(abi: &Abi) -> String {
     let arrival = match abi.status_arrival {
         Arrival::Separate { cancelled, bytes } => format!("{cancelled} {bytes}"),
         Arrival::Packed { low, high_and_cancelled } => format!("{high_and_cancelled} {low}"),
+        Arrival::Private { .. } => "private".into(),
     };
     let handle = |constant| match constant {
         Constant::Value(value) => value.to_string(),
@@ -27,7 +28,7 @@ fn describe(abi: &Abi) -> String {
         format!("in_place {}\nproc_null {}\nroot {}", abi.in_place as isize, abi.proc_null, abi.root),
         format!("err_in_status {}\ncart {}\ngraph {}", abi.err_in_status, abi.cart, abi.graph),
         format!("mode_noprecede {}\nmode_nosucceed {}", abi.mode_noprecede, abi.mode_nosucceed),
-        format!("thread_multiple {}\ncomm_world {}", described::THREAD_MULTIPLE, handle(abi.comm_world)),
+        format!("thread_multiple {}\ncomm_world {}", abi.thread_multiple, handle(abi.comm_world)),
         format!("comm_self {}\ncomm_null {}", handle(abi.comm_self), handle(abi.comm_null)),
         format!("byte {}\nno_op {}", handle(abi.byte), handle(abi.no_op)),
         format!("errors_return {}\nmessage_no_proc {}\n", handle(abi.errors_return), handle(abi.message_no_proc)),
@@ -35,11 +36,41 @@ fn describe(abi: &Abi) -> String {
     lines.join("\n")
 }
 
+fn describe_standard(errors_return: usize) -> String {
+    let abi = described::standard(Arrival::Private { test_cancelled: 0, get_count: 0 }, errors_return);
+    let (file_null, first_datatype) = (described::STANDARD_FILE_NULL, described::STANDARD_DATATYPES.start);
+    format!("standard 1\nfile_null {file_null}\nfirst_datatype {first_datatype}\n{}", describe(&abi))
+}
+
+/// Drafts have the same name and version as the standard ABI, but other values.
+#[test]
+fn a_draft_or_a_later_version_of_the_standard_abi_is_only_forwarded() {
+    let case = Case::new(Mpi::Mpich);
+    case.compile("gcc", "app", "loader.c", &[]);
+    let variants: [(&str, &[&str], &str); 3] = [
+        ("./libmpi_abi.so.0", &[], "a draft of the standard ABI"),
+        ("./fake.so", &["-DABI=1", "-DSTANDARD=4"], "a draft of the standard ABI"),
+        ("./fake.so", &["-DABI=2", "-DSTANDARD=6"], "version 2 of the standard ABI"),
+    ];
+    for (library, versions, reason) in variants {
+        let flags = [&["-shared", "-fPIC", "-DNAME=\"MPICH Version: 4.2\""], versions].concat();
+        case.compile("gcc", library, "fake_mpi.c", &flags);
+        let ran = case.popmeter(&["run", "./app", "local", library, "whole_run"]).run();
+        assert_eq!((&*ran.stdout, ran.said(reason)), ("1 2 3 4 5 6 7 8 9 10 11 12 1099511627776\n", 1));
+    }
+}
+
 #[test]
 fn each_description_equals_its_header() {
     Case::on_both(|case| {
-        let abi = if case.mpi == Mpi::OpenMpi { &described::OPEN_MPI } else { &described::MPICH };
-        assert_eq!(case.build("abi.c", &[]).command(&["./app"]).run().stdout, describe(abi));
+        let header = case.build("abi.c", &[]).command(&["./app"]).run().stdout;
+        // Only scripts/matrix brings a library with the standard ABI.
+        let descriptions = match case.mpi {
+            _ if header.starts_with("standard") => described::STANDARD_ERRORS_RETURN.map(describe_standard).to_vec(),
+            Mpi::OpenMpi => vec![describe(&described::OPEN_MPI)],
+            Mpi::Mpich => vec![describe(&described::MPICH)],
+        };
+        assert!(descriptions.contains(&header), "{header} is none of {descriptions:#?}");
     });
 }
 
