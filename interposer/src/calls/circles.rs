@@ -8,15 +8,16 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 use popmeter_callpath::linking::keeping_errno;
-use popmeter_callpath::{FastMap, OutOfMemory, StableMap};
+use popmeter_callpath::{FastMap, OutOfMemory};
 use popmeter_eventlog::{Collective, Event, Pattern};
 use popmeter_profile::Thread;
 use popmeter_replay::mix;
 
 use crate::arguments::{Handle, Handles};
 use crate::calls::communicators::{self, shape};
+use crate::calls::registry::Registry;
 use crate::calls::requests::{self, Life};
-use crate::context::Context;
+use crate::context::{Context, SUCCESS};
 use crate::library::Mpi;
 use crate::route::Route;
 use crate::traffic::Traffic;
@@ -25,23 +26,23 @@ use crate::words::Words;
 /// Translated ranks, and ordinals, are forgotten when there are this many.
 const MAX_REMEMBERED: usize = 1 << 16;
 
-const KNOWN: u64 = 1;
-const IN_WORLD_ORDER: u64 = 1 << 1;
-const ALONE: u64 = 1 << 2;
-const WINDOW: u64 = 1 << 3;
-const NEIGHBOURS_LOGGED: u64 = 1 << 4;
+const IN_WORLD_ORDER: u64 = 1;
+const ALONE: u64 = 1 << 1;
+const WINDOW: u64 = 1 << 2;
+const NEIGHBOURS_LOGGED: u64 = 1 << 3;
 /// Above the flags is the side of an inter-communicator.
-const SIDE_SHIFT: u32 = 5;
+const SIDE_SHIFT: u32 = 4;
 
+#[derive(Default)]
 struct Entry {
-    /// Stays with the handle.
-    number: u32,
+    /// It passes only to a later circle with the same handle: until MPI gives that out again, a request may use it.
+    number: AtomicU32,
     flags: Words<1>,
     id: Words<1>,
     children: Words<1>,
 }
 
-static CIRCLES: StableMap<Entry> = StableMap::new();
+static CIRCLES: Registry<Entry> = Registry::new();
 
 #[derive(Clone, Copy)]
 pub struct Circle {
@@ -53,13 +54,21 @@ pub struct Circle {
 /// `None` if it was not seen to be made, or reaches into another world.
 #[inline(always)]
 pub fn find(handle: Handle) -> Option<Circle> {
-    let entry = CIRCLES.get([handle.0])?;
-    Some(Circle { handle, flags: entry.flags.get()[0], entry }).filter(|circle| circle.flags != 0)
+    CIRCLES.get(handle).map(|entry| Circle { handle, flags: entry.flags.get()[0], entry })
 }
 
-/// To be called before it is freed, since its handle can be reused at once.
-pub fn forget(handle: Handle) -> Option<Circle> {
-    find(handle).inspect(|circle| circle.entry.flags.set([0]))
+/// Forgets it only after `free` has succeeded: the callbacks of its attributes may still use it.
+pub fn free(handle: Handle, free: impl FnOnce() -> c_int) -> c_int {
+    let ticket = CIRCLES.ticket(handle);
+    let result = free();
+    CIRCLES.remove(ticket.filter(|_| result == SUCCESS));
+    result
+}
+
+/// Drops what is known of an earlier object with this new handle, whose free may not have returned yet.
+fn forget_predecessor(made: Handle) {
+    CIRCLES.clear(made);
+    communicators::forget_shape(made);
 }
 
 /// How often `key` has come before.
@@ -78,7 +87,7 @@ pub fn ordinal(key: u64) -> Result<u64, OutOfMemory> {
 impl Circle {
     #[inline(always)]
     pub fn number(self) -> u32 {
-        self.entry.number
+        self.entry.number.load(Ordering::Relaxed)
     }
 
     pub fn id(self) -> u64 {
@@ -158,20 +167,19 @@ fn define(
     mut flags: u64,
 ) -> Result<(), OutOfMemory> {
     static NUMBERS: AtomicU32 = AtomicU32::new(0);
-    let new = || Entry {
-        number: NUMBERS.fetch_add(1, Ordering::Relaxed),
-        flags: Words::default(),
-        id: Words::default(),
-        children: Words::default(),
-    };
-    let (entry, shape) = (CIRCLES.get_or_insert_with([handle.0], new)?, shape(mpi, like)?);
+    let shape = shape(mpi, like)?;
     let size = (shape.size + if shape.is_inter { shape.peers } else { 0 }) as u32;
-    flags |= KNOWN | if size == 1 { ALONE } else { 0 };
-    entry.id.set([id]);
-    entry.children.set([0]);
-    entry.flags.set([flags & !NEIGHBOURS_LOGGED]);
+    flags |= if size == 1 { ALONE } else { 0 };
+    let entry = CIRCLES.insert(handle, |entry, had_same_handle| {
+        if !had_same_handle {
+            entry.number.store(NUMBERS.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
+        }
+        entry.id.set([id]);
+        entry.children.set([0]);
+        entry.flags.set([flags & !NEIGHBOURS_LOGGED]);
+    })?;
     thread.log(Event::Circle {
-        circle: entry.number,
+        circle: entry.number.load(Ordering::Relaxed),
         id,
         rank: shape.rank as u32,
         size,
@@ -199,7 +207,7 @@ pub fn copy(
     made: Handle,
     pattern: Pattern,
 ) -> Result<Traffic, OutOfMemory> {
-    communicators::forget_shape(made);
+    forget_predecessor(made);
     if let Some(circle) = find(parent) {
         let window = if pattern == Pattern::NewWindow { WINDOW } else { 0 };
         define(thread, mpi, made, parent, circle.next_child(), circle.flags | window)?;
@@ -218,7 +226,8 @@ pub fn for_persistent(
 ) -> Result<u32, OutOfMemory> {
     let parent = find(comm).expect("it has just been found");
     define(thread, mpi, request, comm, parent.next_child(), parent.flags)?;
-    let number = forget(request).expect("it has just been defined").number();
+    let number = find(request).expect("it has just been defined").number();
+    CIRCLES.clear(request);
     if pattern == Pattern::Neighbours {
         parent.log_neighbours(thread, mpi, number)?;
     }
@@ -246,8 +255,7 @@ fn symmetric(own: u64, remote: Option<u64>) -> (u64, u64) {
 
 /// All members of `parent` have made `made`, or other communicators beside it, or none.
 pub fn note_derived(thread: &mut Thread, mpi: &Mpi, parent: Handle, made: Handle) -> Result<(), OutOfMemory> {
-    // A callback may have asked about the last communicator with this handle after that was forgotten.
-    communicators::forget_shape(made);
+    forget_predecessor(made);
     let Some(family) = find(parent).map(Circle::next_child) else { return note_founded(thread, mpi, 0, made) };
     meeting(parent, Pattern::NewCommunicator).route.log(thread, mpi, None)?;
     if made == mpi.comm_null {
@@ -265,7 +273,7 @@ pub fn derive(cx: Context, parent: Handle, made: Handles) -> c_int {
 }
 
 fn note_founded(thread: &mut Thread, mpi: &Mpi, tag: u64, made: Handle) -> Result<(), OutOfMemory> {
-    communicators::forget_shape(made);
+    forget_predecessor(made);
     if made == mpi.comm_null || !thread.is_logging() {
         return Ok(());
     }

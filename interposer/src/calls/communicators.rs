@@ -1,14 +1,14 @@
 //! What is known of each communicator: asked once, on first use, and dropped when it is freed.
 
 use std::ffi::c_int;
-use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
-use popmeter_callpath::{OutOfMemory, StableMap};
+use popmeter_callpath::OutOfMemory;
 use popmeter_reduce::Grid;
 
 use crate::arguments::{Handle, Handles};
 use crate::calls::circles;
+use crate::calls::registry::Registry;
 use crate::context::{Context, SUCCESS};
 use crate::library::{Mpi, out};
 use crate::words::Words;
@@ -23,7 +23,7 @@ struct Known {
     neighbourhood: Words<4>,
 }
 
-static COMMUNICATORS: StableMap<Known> = StableMap::new();
+static COMMUNICATORS: Registry<Known> = Registry::new();
 pub static GRIDS: Mutex<Vec<Grid>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy)]
@@ -50,6 +50,13 @@ impl Neighbourhood {
 }
 
 #[inline(always)]
+fn known(comm: Handle) -> Result<&'static Known, OutOfMemory> {
+    let reset =
+        |known: &Known, _| [&known.shape, &known.neighbourhood].into_iter().for_each(|words| words.set_first(0));
+    COMMUNICATORS.get(comm).map_or_else(|| COMMUNICATORS.insert(comm, reset), Ok)
+}
+
+#[inline(always)]
 fn cached(words: &Words<4>, ask: impl FnOnce() -> [u64; 4]) -> [u64; 4] {
     Some(words.get()).filter(|known| known[0] != 0).unwrap_or_else(|| {
         let known = ask();
@@ -61,7 +68,7 @@ fn cached(words: &Words<4>, ask: impl FnOnce() -> [u64; 4]) -> [u64; 4] {
 /// `comm` must be valid, as after a successful call on it.
 #[inline(always)]
 pub fn shape(mpi: &Mpi, comm: Handle) -> Result<Shape, OutOfMemory> {
-    let known = COMMUNICATORS.get_or_insert_with([comm.0], Known::default)?;
+    let known = known(comm)?;
     let [kind, rank, size, peers] = cached(&known.shape, || ask_shape(mpi, comm));
     Ok(Shape { is_inter: kind == 2, rank: rank as usize, size: size as usize, peers: peers as usize })
 }
@@ -78,7 +85,7 @@ fn ask_shape(mpi: &Mpi, comm: Handle) -> [u64; 4] {
 
 /// `comm` must be valid and have a topology.
 pub fn neighbourhood(mpi: &Mpi, comm: Handle) -> Result<Neighbourhood, OutOfMemory> {
-    let known = COMMUNICATORS.get_or_insert_with([comm.0], Known::default)?;
+    let known = known(comm)?;
     let [_, sources, destinations, absent] = cached(&known.neighbourhood, || ask_neighbourhood(mpi, comm));
     Ok(Neighbourhood { sources: sources as usize, destinations: destinations as usize, absent })
 }
@@ -148,25 +155,17 @@ pub fn neighbours(mpi: &Mpi, comm: Handle) -> Result<Vec<(u32, bool)>, OutOfMemo
     Ok(neighbours)
 }
 
-/// The callbacks of its attributes may still use the communicator, but where threads call MPI at once, its handle can
-/// be reused before the call returns. Frees inside callbacks count too.
+/// Frees inside callbacks count too.
 pub fn free(cx: Context, comm: Handles) -> c_int {
-    let (comm, is_concurrent) = (comm.input(), cx.mpi.concurrent.load(Ordering::Relaxed));
-    let forget = |&comm: &Handle| {
-        circles::forget(comm);
-        forget_shape(comm);
-    };
-    comm.iter().filter(|_| is_concurrent).for_each(forget);
-    let result = cx.timed();
-    comm.iter().filter(|_| !is_concurrent && result == SUCCESS).for_each(forget);
+    let Some(comm) = comm.input() else { return cx.timed() };
+    let ticket = COMMUNICATORS.ticket(comm);
+    let result = circles::free(comm, || cx.timed());
+    COMMUNICATORS.remove(ticket.filter(|_| result == SUCCESS));
     result
 }
 
 pub fn forget_shape(comm: Handle) {
-    if let Some(known) = COMMUNICATORS.get([comm.0]) {
-        known.shape.set_first(0);
-        known.neighbourhood.set_first(0);
-    }
+    COMMUNICATORS.clear(comm);
 }
 
 /// `MPI_Cart_create` and `MPI_Cart_sub`.

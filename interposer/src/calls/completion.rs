@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 
 use popmeter_profile::with_thread;
 
-use crate::arguments::{Handle, Handles, Ints, STATUS_WORDS, StatusArgument};
+use crate::arguments::{Handle, Handles, Ints, StatusArgument};
 use crate::calls::requests::{self, REQUEST_WORDS, Request};
 use crate::context::{Context, SUCCESS, note_poll};
 
@@ -96,12 +96,16 @@ impl Pending<'_> {
     #[inline(always)]
     fn retire(&mut self, index: usize) -> Option<Request> {
         let taken = self.taken.get_mut(index).map(|words| Request::from(std::mem::take(words)));
-        if taken.is_some_and(|request| !request.is_persistent()) {
-            return taken;
-        }
-        let slot = self.slot(index)?;
-        let request = Request::from(slot.get());
-        request.retire(slot);
+        let request = match taken.filter(|request| !request.is_persistent()) {
+            Some(request) => request,
+            None => {
+                let slot = self.slot(index)?;
+                let request = Request::from(slot.get());
+                request.retire(slot);
+                request
+            }
+        };
+        request.release(Handle(self.handles[index] as usize));
         Some(request)
     }
 
@@ -124,7 +128,7 @@ pub fn complete(
 ) -> c_int {
     let Some(visit) = cx.enter() else { return crate::context::forward(cx.call) };
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
-    let status_words = STATUS_WORDS * if statuses.many { count.max(1) } else { 1 };
+    let status_words = cx.mpi.abi.status_size.div_ceil(8) * if statuses.many { count.max(1) } else { 1 };
     let taken_words = if cx.mpi.concurrent.load(Ordering::Relaxed) { REQUEST_WORDS * count } else { 0 };
     let (words, mut few, mut many) = (status_words + count + taken_words, [0; 16], None);
     let scratch = match few.get_mut(..words) {

@@ -6,5 +6,6 @@ pub mod communicators;
 pub mod completion;
 pub mod files;
 pub mod p2p;
+mod registry;
 pub mod requests;
 pub mod rma;

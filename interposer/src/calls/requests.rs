@@ -11,7 +11,8 @@ use popmeter_profile::{Count, Tally, Thread};
 
 use crate::arguments::{Handle, Handles, Outcome};
 use crate::calls::circles;
-use crate::context::Context;
+use crate::calls::registry::Registry;
+use crate::context::{Context, SUCCESS};
 use crate::library::Mpi;
 use crate::route::Route;
 use crate::traffic::{Finish, Start, Traffic, count_sends};
@@ -26,7 +27,9 @@ const EVENT_WORDS: usize = 4;
 /// Set once a receive has been freed without its size being seen.
 pub static FREED_ACTIVE_RECEIVE: AtomicBool = AtomicBool::new(false);
 
+/// For handles from MPI's pools.
 static REQUESTS: StableMap<Slot> = StableMap::new();
+static FILE_REQUESTS: Registry<Slot> = Registry::new();
 static START_EVENTS: StableMap<Words<EVENT_WORDS>> = StableMap::new();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -172,6 +175,14 @@ impl Request {
         slot.set_first(if self.is_persistent() { self.flags & !ACTIVE } else { 0 });
     }
 
+    /// To be called once MPI has freed it. Its handle may be another request's by then.
+    #[inline(always)]
+    pub fn release(self, handle: Handle) {
+        if self.flags & FILE != 0 {
+            FILE_REQUESTS.remove_if(handle, |slot| Self::from(slot.get()).id == self.id);
+        }
+    }
+
     /// Counts and logs the completion of this request, if it was active.
     #[inline(always)]
     pub fn count_completion(self, thread: &mut Thread, tally: &Tally, status: Outcome) {
@@ -200,10 +211,10 @@ impl Request {
 
 #[inline(always)]
 pub fn slot(handle: Handle) -> Option<&'static Slot> {
-    REQUESTS.get([handle.0])
+    REQUESTS.get([handle.0]).or_else(|| FILE_REQUESTS.get(handle))
 }
 
-/// Notes a new request. Even one with nothing to count is noted, as it replaces whatever had its handle.
+/// Notes a new request. Even one with nothing to count replaces whatever had its handle.
 #[inline(always)]
 pub fn add(
     thread: &mut Thread,
@@ -226,7 +237,22 @@ pub fn add(
     } else {
         prepare(thread, mpi, handle, traffic.route)?;
     }
-    REQUESTS.get_or_insert_with([handle.0], Slot::default)?.set(request.words());
+    match REQUESTS.get([handle.0]) {
+        Some(slot) => slot.set(request.words()),
+        None => add_under_new_handle(handle, request)?,
+    }
+    Ok(())
+}
+
+/// Generalised, one-sided and file requests can come from the heap, with ever new handles.
+#[cold]
+#[inline(never)]
+fn add_under_new_handle(handle: Handle, request: Request) -> Result<(), OutOfMemory> {
+    match request.flags {
+        ACTIVE => FILE_REQUESTS.clear(handle),
+        flags if flags & FILE != 0 => _ = FILE_REQUESTS.insert(handle, |slot, _| slot.set(request.words()))?,
+        _ => REQUESTS.get_or_insert_with([handle.0], Slot::default)?.set(request.words()),
+    }
     Ok(())
 }
 
@@ -272,7 +298,7 @@ pub fn start(cx: Context, count: i64, requests: Handles) -> c_int {
         for (index, words) in scratch.as_chunks::<WORDS>().0[..count].iter().enumerate() {
             let mut request = Request::from(std::array::from_fn(|word| words[word]));
             let event = std::array::from_fn(|word| words[REQUEST_WORDS + word]);
-            if result == crate::context::SUCCESS {
+            if result == SUCCESS {
                 request.traffic().start.count(visit.tally());
                 request = Request { id: thread.new_request(), ..request.started(visit.tally()) };
                 unpacked(event).filter(|_| request.is_persistent()).inspect(|&event| request.log_start(thread, event));
@@ -311,17 +337,23 @@ pub fn cancel(cx: Context, request: Handles) -> c_int {
 
 /// Forgets the request first: once it is freed, another thread may get its handle.
 pub fn free(cx: Context, request: Handles) -> c_int {
-    let slot = request.input().and_then(slot);
+    let handle = request.input();
+    let slot = handle.and_then(slot);
     let request = Request::from(slot.map(Slot::get).unwrap_or_default());
     slot.inspect(|slot| slot.set_first(0));
     if request.flags & ACTIVE != 0 && !matches!(request.traffic().finish, Finish::Nothing) {
         FREED_ACTIVE_RECEIVE.store(true, Ordering::Relaxed);
     }
-    cx.counts(|thread, _| {
+    let result = cx.counts(|thread, _| {
         // If it has got a message after all, the replay finds that its channel lacks a receive.
         if !request.flags & (ACTIVE | CANCEL_ASKED | LOGGED_RECEIVE) == 0 {
             thread.log(Event::Cancelled { request: request.id + 1 });
         }
         Ok(())
-    })
+    });
+    match result {
+        SUCCESS => handle.into_iter().for_each(|handle| request.release(handle)),
+        _ => _ = slot.inspect(|slot| slot.set_first(request.flags)),
+    }
+    result
 }

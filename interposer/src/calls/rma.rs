@@ -2,13 +2,14 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::{OutOfMemory, StableMap};
+use popmeter_callpath::OutOfMemory;
 use popmeter_eventlog::{Collective, Event, Pattern, Rma};
 use popmeter_profile::{Count, Tally};
 
 use crate::arguments::{Data, Handle, Handles, Ints};
 use crate::calls::circles;
 use crate::calls::communicators::shape;
+use crate::calls::registry::Registry;
 use crate::context::{Context, SUCCESS, note_poll};
 use crate::library::Mpi;
 use crate::route::Route;
@@ -23,7 +24,7 @@ struct Window {
     sides: [Words<1>; 2],
 }
 
-static WINDOWS: StableMap<Window> = StableMap::new();
+static WINDOWS: Registry<Window> = Registry::new();
 
 #[derive(Clone, Copy)]
 pub enum Side {
@@ -32,27 +33,37 @@ pub enum Side {
 }
 
 fn window(win: Handle) -> Result<&'static Window, OutOfMemory> {
-    WINDOWS.get_or_insert_with([win.0], Window::default)
+    WINDOWS.get(win).map_or_else(|| add(win, 0), Ok)
+}
+
+fn add(win: Handle, size: usize) -> Result<&'static Window, OutOfMemory> {
+    WINDOWS.insert(win, |window, _| {
+        window.size.set([size as u64]);
+        window.sides.iter().chain([&window.fenced]).for_each(|partners| partners.set([0]));
+    })
 }
 
 pub fn create(cx: Context, comm: Handle, made: Handles) -> c_int {
     cx.counts(|thread, _| {
         // SAFETY: the call has succeeded, and so has set the handle.
         let made = unsafe { made.get(0) };
-        let window = window(made)?;
-        window.size.set([shape(cx.mpi, comm)?.size as u64]);
-        window.fenced.set([0]);
+        add(made, shape(cx.mpi, comm)?.size)?;
         circles::copy(thread, cx.mpi, comm, made, Pattern::NewWindow)?.route.log(thread, cx.mpi, None)
     })
 }
 
 pub fn free(cx: Context, win: Handles) -> c_int {
-    let circle = win.input().and_then(circles::forget).map(|circle| circle.number());
-    cx.counts(|thread, _| {
-        let what = Collective::without_data(Pattern::FreeWindow);
-        thread.log(circle.map_or(Event::Foreign, |circle| Event::Collective { request: None, circle, what }));
-        Ok(())
-    })
+    let Some(win) = win.input() else { return cx.timed() };
+    let (ticket, circle) = (WINDOWS.ticket(win), circles::find(win).map(|circle| circle.number()));
+    let result = circles::free(win, || {
+        cx.counts(|thread, _| {
+            let what = Collective::without_data(Pattern::FreeWindow);
+            thread.log(circle.map_or(Event::Foreign, |circle| Event::Collective { request: None, circle, what }));
+            Ok(())
+        })
+    });
+    WINDOWS.remove(ticket.filter(|_| result == SUCCESS));
+    result
 }
 
 fn count_synchronisation(tally: &Tally, [partners]: [u64; 1]) {

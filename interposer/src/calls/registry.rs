@@ -1,0 +1,120 @@
+//! A map from the handles of live objects that all threads read without a lock.
+//!
+//! Handles can be addresses on the heap, so a program that makes and frees objects without end need never repeat
+//! one. Entries are therefore used again. They stay in their bucket, where a reader may be passing through them.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use popmeter_callpath::linking::keeping_errno;
+use popmeter_callpath::{OutOfMemory, try_leak};
+
+use crate::arguments::Handle;
+
+const BUCKET_BITS: u32 = 9;
+/// No handle of a live object.
+const VACANT: usize = 0;
+
+type Link<V> = OnceLock<&'static Entry<V>>;
+
+#[derive(Default)]
+struct Entry<V: 'static> {
+    key: AtomicUsize,
+    value: V,
+    next: Link<V>,
+    /// These two change only under the lock.
+    latest_key: AtomicUsize,
+    generation: AtomicU64,
+}
+
+pub struct Registry<V: 'static> {
+    buckets: [Link<V>; 1 << BUCKET_BITS],
+    lock: Mutex<()>,
+}
+
+/// Stands for one object, even if its handle is another's by now.
+pub struct Ticket<V: 'static>(&'static Entry<V>, u64);
+
+impl<V: Default> Registry<V> {
+    pub const fn new() -> Self {
+        Self { buckets: [const { OnceLock::new() }; 1 << BUCKET_BITS], lock: Mutex::new(()) }
+    }
+
+    #[inline(always)]
+    fn bucket(&self, handle: Handle) -> &Link<V> {
+        &self.buckets[handle.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BUCKET_BITS)]
+    }
+
+    #[inline(always)]
+    fn entries(&self, handle: Handle) -> impl Iterator<Item = &'static Entry<V>> {
+        std::iter::successors(self.bucket(handle).get().copied(), |entry| entry.next.get().copied())
+    }
+
+    #[inline(always)]
+    fn entry(&self, handle: Handle) -> Option<&'static Entry<V>> {
+        let mut entry = *self.bucket(handle).get()?;
+        while entry.key.load(Ordering::Acquire) != handle.0 {
+            entry = entry.next.get()?;
+        }
+        Some(entry)
+    }
+
+    /// The value is the object's own only as long as that lives.
+    #[inline(always)]
+    pub fn get(&self, handle: Handle) -> Option<&'static V> {
+        self.entry(handle).map(|entry| &entry.value)
+    }
+
+    /// Enters a new object, in place of any that had its handle. `reset` gets a value that may have been another
+    /// object's, and whether that one had the same handle.
+    #[cold]
+    pub fn insert(&self, handle: Handle, reset: impl FnOnce(&V, bool)) -> Result<&'static V, OutOfMemory> {
+        keeping_errno(|| {
+            let _alone = self.lock.lock();
+            let had_it = |entry: &&Entry<V>| entry.latest_key.load(Ordering::Relaxed) == handle.0;
+            let is_vacant = |entry: &&Entry<V>| entry.key.load(Ordering::Relaxed) == VACANT;
+            let entry = match self.entries(handle).find(had_it).or_else(|| self.entries(handle).find(is_vacant)) {
+                Some(entry) => entry,
+                None => {
+                    let new: &'static Entry<V> = try_leak(Entry::default())?;
+                    self.entries(handle).last().map_or(self.bucket(handle), |last| &last.next).get_or_init(|| new)
+                }
+            };
+            reset(&entry.value, entry.latest_key.swap(handle.0, Ordering::Relaxed) == handle.0);
+            entry.generation.fetch_add(1, Ordering::Relaxed);
+            entry.key.store(handle.0, Ordering::Release);
+            Ok(&entry.value)
+        })
+    }
+
+    /// To be taken while the object lives: once it is freed, another thread may get its handle.
+    pub fn ticket(&self, handle: Handle) -> Option<Ticket<V>> {
+        self.entry(handle).map(|entry| Ticket(entry, entry.generation.load(Ordering::Relaxed)))
+    }
+
+    pub fn remove(&self, ticket: Option<Ticket<V>>) {
+        if let Some(Ticket(entry, generation)) = ticket {
+            self.vacate(entry, || entry.generation.load(Ordering::Relaxed) == generation);
+        }
+    }
+
+    /// For values that tell which object they are of.
+    pub fn remove_if(&self, handle: Handle, is_meant: impl FnOnce(&V) -> bool) {
+        self.entry(handle).inspect(|entry| self.vacate(entry, || is_meant(&entry.value)));
+    }
+
+    fn vacate(&self, entry: &Entry<V>, is_meant: impl FnOnce() -> bool) {
+        keeping_errno(|| {
+            let _alone = self.lock.lock();
+            if is_meant() {
+                entry.key.store(VACANT, Ordering::Release);
+            }
+        });
+    }
+
+    /// For the handle of a new object.
+    pub fn clear(&self, handle: Handle) {
+        self.entry(handle).inspect(|entry| self.vacate(entry, || entry.key.load(Ordering::Relaxed) == handle.0));
+    }
+}
