@@ -126,7 +126,7 @@ impl Mapping {
 
 /// The file mapped at `address`. A relative name from the loader is useless once the program changes directory.
 fn mapped_file(address: usize) -> Option<Vec<u8>> {
-    let maps = std::fs::read("/proc/self/maps").ok();
+    let maps = popmeter_counters::without_cancellation(|| std::fs::read("/proc/self/maps")).ok();
     let from_maps = maps.iter().flat_map(|maps| maps.split(|&byte| byte == b'\n')).find_map(|line| {
         let range = str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
         let range = usize::from_str_radix(range.0, 16).ok()?..usize::from_str_radix(range.1, 16).ok()?;

@@ -57,6 +57,7 @@ pub struct Sample {
     pub frames: Vec<Address>,
     pub end: End,
     pub count: u64,
+    pub has_latest: bool,
     /// Of the amounts that were given with them.
     pub sums: Vec<u64>,
 }
@@ -77,6 +78,8 @@ pub struct Samples {
     sums: Vec<u64>,
     /// The number of amounts in a sample.
     width: usize,
+    /// The node of the latest sample.
+    latest: u32,
 }
 
 fn room<T>(length: usize) -> Result<Vec<T>, OutOfMemory> {
@@ -172,7 +175,7 @@ impl Samples {
         if loader::is_unloading() {
             return;
         }
-        let Self { tools: Some((unwinder, stack)), nodes, sums, width } = self else { return };
+        let Self { tools: Some((unwinder, stack)), nodes, sums, width, latest } = self else { return };
         let is_lost = corosensei::on_stack(stack, || unwinder.walk(at, ceiling)) != End::Outermost;
         let labels = [Label::Start(occasion, is_lost)]
             .into_iter()
@@ -180,6 +183,7 @@ impl Samples {
         if let Some(leaf) =
             { labels }.try_fold(0, |parent, label| child(nodes, parent, label)).filter(|_| !unwinder.frames.is_empty())
         {
+            *latest = leaf;
             let leaf = &mut nodes[leaf as usize];
             if leaf.count == 0 {
                 leaf.sums = sums.len() as u32;
@@ -204,7 +208,8 @@ impl Samples {
                     Label::Start(occasion, is_lost) => {
                         let end = if is_lost { End::Lost } else { End::Outermost };
                         let sums = self.sums[leaf.sums as usize..][..self.width].to_vec();
-                        return Some(Sample { occasion, frames, end, count: leaf.count.into(), sums });
+                        let has_latest = std::ptr::eq(leaf, &self.nodes[self.latest as usize]);
+                        return Some(Sample { occasion, frames, end, count: leaf.count.into(), has_latest, sums });
                     }
                 }
             }

@@ -13,4 +13,4 @@ mod usage;
 pub use clock::{Clock, Stamp, TickRate, monotonic_nanos};
 pub use plan::{Counter, Counters, MAX_EVENTS, Plan, Reading, diagnose};
 pub use timer::{CpuTimer, SAMPLE_SIGNAL, is_sample, thread_cpu_nanos, timers_never_interrupt};
-pub use usage::{Usage, peak_memory, process_cpu_nanos, thread_id};
+pub use usage::{Usage, peak_memory, process_cpu_nanos, thread_id, without_cancellation};

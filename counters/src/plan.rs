@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::events::{DEVICES, Event};
 use crate::papi::{self, EventSet, Library};
 use crate::perf::Groups;
@@ -27,7 +29,7 @@ pub trait Counters {
     fn is_safe_in_handlers(&self) -> bool;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counter {
     pub metric: String,
     pub title: String,

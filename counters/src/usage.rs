@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::ffi::c_int;
 
+use serde::{Deserialize, Serialize};
+
 pub fn thread_id() -> i32 {
     // SAFETY: the call takes nothing and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as i32 }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Usage {
     pub cpu_nanos: u64,
     /// The time that the thread could have run, but had no core.
@@ -24,17 +27,23 @@ fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
     status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next())
 }
 
-fn read(file: &str) -> Option<String> {
+/// Opening, reading or writing a file would otherwise act on a cancellation that the program has left pending.
+pub fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
     unsafe extern "C" {
         fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
     }
     const DISABLED: c_int = 1;
     let mut state = 0;
-    // SAFETY: the call only sets a flag of this thread. Opening a file would otherwise act on a pending cancellation.
+    // SAFETY: the call only sets a flag of this thread.
     unsafe { pthread_setcancelstate(DISABLED, &mut state) };
-    let bytes = std::fs::read(format!("/proc/self/{file}"));
+    let result = work();
     // SAFETY: as above.
     unsafe { pthread_setcancelstate(state, &mut 0) };
+    result
+}
+
+fn read(file: &str) -> Option<String> {
+    let bytes = without_cancellation(|| std::fs::read(format!("/proc/self/{file}")));
     // A thread's name may hold any bytes.
     bytes.ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }

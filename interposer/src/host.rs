@@ -27,11 +27,22 @@ pub fn unnoticed<T>(work: impl FnOnce() -> T) -> Option<T> {
         unsafe {
             asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut saved, in(reg) &MASK_ALL_TRAPS, options(nostack))
         };
-        let result = catch_unwind(AssertUnwindSafe(work));
+        let result = popmeter_counters::without_cancellation(|| catch_unwind(AssertUnwindSafe(work)));
         // SAFETY: gives the program its own state back.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &saved, options(nostack)) };
         result.ok()
     })
+}
+
+/// Reading a recording allocates freely, and a failed allocation would abort the program.
+pub fn has_memory_to_spare() -> bool {
+    const NEEDED: usize = 64 << 20;
+    // SAFETY: the mapping is new, and is removed untouched.
+    unsafe {
+        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let room = libc::mmap(std::ptr::null_mut(), NEEDED, access, kind, -1, 0);
+        room != libc::MAP_FAILED && libc::munmap(room, NEEDED) == 0
+    }
 }
 
 pub fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
@@ -53,7 +64,7 @@ pub fn blocking_signals<T>(signals: Option<&[c_int]>, work: impl FnOnce() -> T) 
     work()
 }
 
-fn signal_set(signals: Option<&[c_int]>) -> libc::sigset_t {
+pub fn signal_set(signals: Option<&[c_int]>) -> libc::sigset_t {
     // SAFETY: a set of all zeros is the empty one.
     unsafe {
         let mut set = std::mem::zeroed();

@@ -5,23 +5,29 @@
 //! the two; each forwards to the next definition of its own name.
 
 mod abi;
+mod allocator;
 mod arguments;
 mod calls;
 mod context;
+mod fault;
 mod files;
 mod filter;
 mod functions;
 mod host;
+mod launcher;
 mod library;
 mod life;
 mod link;
 mod marks;
 mod measurement;
 mod process;
+mod roll_call;
 mod route;
+mod saver;
 mod setup;
 mod signals;
 mod table;
+mod termination;
 mod traffic;
 mod words;
 mod world;

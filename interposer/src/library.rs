@@ -57,6 +57,7 @@ functions! {
     group_free = c"PMPI_Group_free",
     group_size = c"PMPI_Group_size",
     group_translate_ranks = c"PMPI_Group_translate_ranks",
+    ibarrier = c"PMPI_Ibarrier",
     initialized = c"PMPI_Initialized",
     iprobe = c"PMPI_Iprobe",
     irecv = c"PMPI_Irecv",

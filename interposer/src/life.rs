@@ -8,11 +8,13 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::linking;
+use popmeter_callpath::{is_in_signal_handler, linking};
 use popmeter_counters::monotonic_nanos;
 use popmeter_profile::{Recorder, with_thread};
-use popmeter_reduce::{Process, Scope};
+use popmeter_reduce::pieces::Shelf;
+use popmeter_reduce::{Ending, Process, Scope};
 use popmeter_replay::Offset;
+use popmeter_settings::Settings;
 use popmeter_transport::simulate;
 
 use crate::context::{Context, SUCCESS};
@@ -20,7 +22,7 @@ use crate::library::LANDMARK;
 use crate::library::Mpi;
 use crate::measurement::{Measurement, Opening, check_destination};
 use crate::setup::Setup;
-use crate::{host, process, world};
+use crate::{host, launcher, process, saver, world};
 use popmeter_profile::entry::Call;
 
 /// Set while `MPI_Init` runs, and for good once it has been measured. Another tool may pass the call back to us.
@@ -28,10 +30,10 @@ static WORLD_CLAIMED: AtomicBool = AtomicBool::new(false);
 static SESSIONS_CLAIMED: AtomicBool = AtomicBool::new(false);
 static ALONE: Mutex<Option<Alone>> = Mutex::new(None);
 
-static WITHOUT_MPI: Mutex<Option<Measurement>> = Mutex::new(None);
+static WITHOUT_MPI: Mutex<Option<&Measurement>> = Mutex::new(None);
 
 struct Alone {
-    measurement: Measurement,
+    measurement: &'static Measurement,
     /// As of the latest `MPI_Session_finalize`. More sessions may follow, so it is written at exit.
     result: Option<Process>,
 }
@@ -44,7 +46,10 @@ fn open(call: Call, claim: &AtomicBool, start: impl FnOnce(&'static Mpi, Opening
     let caller = call.origin().return_address;
     host::unnoticed(|| {
         process::meet_mpi(caller);
-        WITHOUT_MPI.lock().take().inspect(Measurement::give_up);
+        WITHOUT_MPI.lock().take().inspect(|measurement| measurement.give_up());
+        if std::ptr::eq(claim, &WORLD_CLAIMED) {
+            launcher::before_init(Settings::read(std::env::vars_os()).0.communicate);
+        }
     });
     process::birth();
     let entered = monotonic_nanos();
@@ -75,7 +80,7 @@ pub fn init(call: Call) -> c_int {
             return false;
         }
         Mpi::set_measured(None);
-        let had_sessions = ALONE.lock().take().is_some();
+        let had_sessions = ALONE.lock().take().inspect(|alone| alone.measurement.discard_piece()).is_some();
         world::start(mpi, opening, had_sessions);
         true
     })
@@ -83,6 +88,16 @@ pub fn init(call: Call) -> c_int {
 
 pub fn finalize(call: Call) -> c_int {
     host::unnoticed(|| (!process::is_forked_child()).then(|| world::close_window(call)));
+    crate::context::forward(call)
+}
+
+pub fn abort(call: Call) -> c_int {
+    // A plugin's serial stand-in for MPI may return from it.
+    if let Some(cx) = Context::of(call, call.export().arity) {
+        // Not on the slow path in a signal handler, which is where programs often give up.
+        let _visit = (!is_in_signal_handler()).then(|| cx.enter());
+        linking::keeping_errno(|| saver::save_before(Ending::Abort));
+    }
     crate::context::forward(call)
 }
 
@@ -102,19 +117,33 @@ pub fn session_init(call: Call) -> c_int {
     })
 }
 
-fn start_alone(mpi: Option<(&'static Mpi, Opening)>) -> Measurement {
+fn start_alone(mpi: Option<(&'static Mpi, Opening)>) -> &'static Measurement {
     let (mut setup, messages) = Setup::read();
     // With sessions only, the other processes cannot be reached.
     setup.settings.replay &= mpi.is_none();
     // A program that is linked with MPI will say all this from MPI_Init.
     let speaks = mpi.is_some() || linking::Scope::NEXT.symbol(LANDMARK).is_none();
     messages.iter().filter(|_| speaks).for_each(|message| host::say_once_per_job(message));
-    Measurement::start(setup, mpi, |destination| {
-        if speaks {
-            check_destination(destination)
+    if speaks {
+        check_destination(&setup.destination);
+    }
+    let scope = if mpi.is_some() { Scope::Fragment } else { Scope::Alone };
+    let shelf = Shelf { directory: setup.own_directory(), rank: 0, size: 1, scope };
+    Measurement::start(setup, shelf, mpi, Offset::default)
+}
+
+/// A program ends when its last thread does, and popmeter's must not be that.
+fn stop_saving_with_this_thread() {
+    extern "C" fn on_exit(_: *mut std::ffi::c_void) {
+        host::unnoticed(|| (!process::is_forked_child() && !process::has_seen_mpi()).then(saver::stop));
+    }
+    let mut key = 0;
+    // SAFETY: the key is used only if it was made, and its destructor does not follow the value.
+    unsafe {
+        if libc::pthread_key_create(&mut key, Some(on_exit)) == 0 {
+            libc::pthread_setspecific(key, std::ptr::dangling::<u8>().cast());
         }
-        Offset::default()
-    })
+    }
 }
 
 static TRIED_WITHOUT_MPI: AtomicBool = AtomicBool::new(false);
@@ -131,6 +160,7 @@ pub fn start_without_mpi() {
     host::unnoticed(|| {
         process::claim();
         *WITHOUT_MPI.lock() = Some(start_alone(None));
+        stop_saving_with_this_thread();
     });
 }
 
@@ -153,28 +183,34 @@ pub fn session_finalize(call: Call) -> c_int {
 }
 
 pub fn exit() {
-    world::exit();
     if let Some(measurement) = WITHOUT_MPI.try_lock().and_then(|mut measurement| measurement.take()) {
         with_thread(|thread| {
             thread.close_counters();
             thread.settle_regions()
         });
         Recorder::stop();
-        return conclude_alone(&measurement, measurement.close_at_exit(), Scope::Alone);
+        return conclude_alone(measurement, measurement.so_far(None));
     }
-    let Some(Alone { measurement, result }) = ALONE.try_lock().and_then(|mut alone| alone.take()) else { return };
-    Recorder::stop();
-    let Some(result) = result else {
-        return host::say_once_per_job("the program ended without MPI_Session_finalize, so there is no profile.");
-    };
-    conclude_alone(&measurement, result, Scope::Fragment);
+    match ALONE.try_lock().and_then(|mut alone| alone.take()) {
+        Some(Alone { measurement, result: Some(result) }) => {
+            Recorder::stop();
+            conclude_alone(measurement, result);
+        }
+        // After `MPI_Finalize` this does nothing.
+        _ => saver::save_before(Ending::Exit),
+    }
 }
 
-fn conclude_alone(measurement: &Measurement, result: Process, scope: Scope) {
+fn conclude_alone(measurement: &Measurement, result: Process) {
+    saver::hold(&result);
     let result = Mutex::new(Some(result));
     let conclude = async |link| {
         let process = result.lock().take().expect("there is one rank");
-        measurement.conclude(&link, process, scope).await;
+        match measurement.conclude(&link, process).await {
+            Some(Ok(true)) => measurement.discard_piece(),
+            Some(Err(failure)) => host::say(&world::no_profile(&failure)),
+            _ => {}
+        }
     };
     host::on_large_stack(|| host::writing(|| simulate(1, 0, conclude)));
 }

@@ -1,27 +1,27 @@
 //! One measurement, from the call that opens its window to the files and the summary.
 
-use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use popmeter_callpath::linking::Next;
-use popmeter_callpath::{module_at, name_addresses, refresh_code_table};
+use popmeter_callpath::{OutOfMemory, module_at, name_addresses, refresh_code_table};
 use popmeter_counters::{Clock, monotonic_nanos, timers_never_interrupt};
 use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
 use popmeter_profile::{
     Class, NodeId, Opened, Operation, Options, Recorder, Recording, STOPPED, Site, Visit, with_thread,
 };
-use popmeter_reduce::{Destination, Finished, Process, Progress, Scope, StartUp, Trace, reduce};
+use popmeter_reduce::pieces::Shelf;
+use popmeter_reduce::{Destination, Ending, Finished, Process, Progress, Scope, StartUp, Trace, reduce};
 use popmeter_replay::{Offset, Timebase, measure_offset};
 use popmeter_settings::{Rate, Settings};
-use popmeter_transport::{Mailbox, Transport};
+use popmeter_transport::{Mailbox, Outcome, Transport};
 
 use crate::calls::{circles, communicators, p2p, requests};
 use crate::library::Mpi;
 use crate::setup::Setup;
-use crate::{files, functions, host, process, signals};
+use crate::{fault, files, functions, host, process, saver, signals};
 use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::entry_point;
 
@@ -35,7 +35,8 @@ pub struct Opening {
 
 pub struct Measurement {
     settings: Settings,
-    pub notes: Vec<String>,
+    pub shelf: Shelf,
+    notes: Vec<String>,
     /// Those of the notes that were printed at the start.
     said: Vec<String>,
     destination: Destination,
@@ -50,7 +51,7 @@ pub struct Measurement {
     /// The entry into the opening call and the return from it, and this host's offset then.
     opening: [u64; 2],
     offset: Offset,
-    last_polls: Cell<(NodeId, u64)>,
+    last_polls: Mutex<(NodeId, u64)>,
 }
 
 /// The regions that were open when a measurement gave way to another.
@@ -60,15 +61,16 @@ impl Measurement {
     /// Does all that is slow. Then `synchronise` runs, and the window opens as it returns this host's offset.
     pub fn start(
         setup: Setup,
+        shelf: Shelf,
         mpi: Option<(&'static Mpi, Opening)>,
-        synchronise: impl FnOnce(&Destination) -> Offset,
-    ) -> Self {
+        synchronise: impl FnOnce() -> Offset,
+    ) -> &'static Self {
+        fault::may_panic("start");
         let sample_period = setup.sample_period().inspect(|_| {
             refresh_code_table();
             signals::share();
         });
-        let said = setup.said_about_counters().to_vec();
-        let Setup { settings, counters, about_counters: notes } = setup;
+        let Setup { settings, destination, counters, notes, said } = setup;
         files::measure(settings.io);
         functions::MUTES.store(settings.mute, Ordering::Relaxed);
         let options = Options {
@@ -80,7 +82,6 @@ impl Measurement {
         };
         let nanos_per_call =
             cost_of_a_call(Options { sample_period: None, counters: None, ..options }, settings.replay);
-        let destination = Destination::new(settings.output.as_deref());
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
         let budget = Budget { memory: settings.memory, disk: settings.disk / LOG_SHARE_OF_DISK, directory };
         let recorder = Recorder::run(options, settings.replay.then_some(budget));
@@ -89,7 +90,7 @@ impl Measurement {
             plumbing.extend([mpi.landmark, call.target().map_or(0, |target| target.address)]);
             with_thread(|thread| thread.prepare_start(&Site::call(call.export().operation, call.origin())))
         });
-        let offset = synchronise(&destination);
+        let offset = synchronise();
         recorder.start();
         let now = monotonic_nanos();
         if let Some((visit, (mpi, _))) = visit.zip(mpi) {
@@ -107,15 +108,17 @@ impl Measurement {
         Mpi::set_measured(mpi.map(|(mpi, _)| mpi));
         let start_up = mpi.map(|(_, Opening { call, entered, returned })| StartUp {
             computation: entered.saturating_sub(process::birth()),
-            call: (call.export().operation, returned - entered),
+            call: call.export().operation,
+            in_call: returned - entered,
             overhead: now - returned,
         });
         let age = now.saturating_sub(process::birth());
         let opening =
             mpi.map_or([0; 2], |(_, opening)| [opening.entered, opening.returned].map(|time| offset.apply(time)));
-        let last_polls = Cell::default();
-        Self {
+        let last_polls = Mutex::default();
+        let measurement = Box::leak(Box::new(Self {
             settings,
+            shelf,
             notes,
             said,
             destination,
@@ -127,10 +130,20 @@ impl Measurement {
             opening,
             offset,
             last_polls,
+        }));
+        saver::start(measurement, measurement.settings.snapshot);
+        measurement
+    }
+
+    /// Ends the snapshots, and removes the last.
+    pub fn discard_piece(&self) {
+        if saver::stop() {
+            self.shelf.clear();
         }
     }
 
     pub fn give_up(&self) {
+        self.discard_piece();
         *INHERITED_REGIONS.lock() = with_thread(|thread| {
             thread.close_counters();
             Ok(thread.open_regions())
@@ -140,13 +153,14 @@ impl Measurement {
         self.recorder.take_log();
     }
 
-    fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>) -> Process {
+    fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>, ending: Option<Ending>) -> Process {
         let measurement = recording.map(|recording| popmeter_reduce::Measurement {
             unmeasured_threads: popmeter_ompt::unmeasured(recording.has_regions()).map(str::to_owned),
             recording: Recording { muted: functions::MUTED.lock().clone(), ..recording },
             has_io: self.settings.io,
             start_up: self.start_up,
             closing_call,
+            ending,
             plumbing: self.plumbing.iter().copied().filter_map(module_at).collect(),
             grids: communicators::GRIDS.lock().clone(),
             nanos_per_call: self.nanos_per_call,
@@ -155,11 +169,17 @@ impl Measurement {
         self.process(measurement.ok_or_else(fault))
     }
 
-    /// All that a program without MPI has done. Up to its first region it has computed.
-    pub fn close_at_exit(&self) -> Process {
-        let mut recording = self.recorder.recording().filter(|_| self.recorder.fault().is_none());
-        recording.iter_mut().for_each(|recording| recording.begin_earlier(self.age));
-        self.result(recording, None)
+    /// All that has been done up to now, read from any thread. Without MPI, the time before the first region was computation.
+    pub fn so_far(&self, ending: impl Into<Option<Ending>>) -> Process {
+        if !host::has_memory_to_spare() {
+            return self.process(Err("memory ran out".into()));
+        }
+        let mut recording = self.recorder.fault().is_none().then(|| self.recorder.recording()).flatten();
+        recording
+            .iter_mut()
+            .filter(|_| self.start_up.is_none())
+            .for_each(|recording| recording.begin_earlier(self.age));
+        self.result(recording, None, ending.into())
     }
 
     /// Enters `call`, and takes all that was recorded up to that moment.
@@ -168,13 +188,19 @@ impl Measurement {
             // An error handler may end the run from inside another call.
             thread.abandon_open_call();
             thread.settle_regions()?;
-            self.last_polls.set(thread.unlogged_polls());
+            *self.last_polls.lock() = thread.unlogged_polls();
+            fault::may_panic("recorder");
+            if fault::is_due("memory") || !host::has_memory_to_spare() {
+                return Err(OutOfMemory);
+            }
             Ok(thread
                 .enter(&Site::call(call.export().operation, call.origin()))?
                 .map(|visit| (visit, thread.recording())))
         });
         let (visit, recording) = closed.flatten().unzip();
-        (self.result(recording, visit.map(Visit::node)), visit)
+        let result = self.result(recording, visit.map(Visit::node), None);
+        saver::hold(&result);
+        (result, visit)
     }
 
     pub fn process(&self, measurement: Result<popmeter_reduce::Measurement, String>) -> Process {
@@ -207,28 +233,28 @@ impl Measurement {
             clock_uncertainty: self.offset.uncertainty.max(offset.uncertainty),
             lead: if self.start_up.is_some() { 0 } else { self.age },
             opening: self.opening,
-            last_polls: self.last_polls.get(),
+            last_polls: *self.last_polls.lock(),
             rendezvous: self.settings.rendezvous,
             time_limit: self.settings.replay_time,
         })
     }
 
-    /// Takes part in the reduction and the replay. Rank 0 writes the files and prints the summary.
-    pub async fn conclude(&self, link: &impl Mailbox, process: Process, scope: Scope) {
-        let trace = self.trace(link).await;
+    /// Takes part in the reduction and the replay. Rank 0 writes the files, prints the summary, and tells whether
+    /// there is a profile.
+    pub async fn conclude(&self, link: &impl Mailbox, process: Process) -> Option<Outcome<bool>> {
+        let (trace, scope) = (self.trace(link).await, self.shelf.scope);
         let observer = || Progress::new(link.rank() == 0 && self.settings.summary, host::say);
-        match reduce(link, process, trace.map(|trace| (trace, observer)), scope, name_addresses, &self.destination)
-            .await
-        {
-            None => {}
-            // Every process of the job gets here, and one summary is enough.
-            Some(Ok(finished))
-                if scope == Scope::Fragment && finished.files.is_ok() && !popmeter_settings::is_first_rank() => {}
-            Some(Ok(finished)) => self.announce(finished),
-            Some(Err(failure)) => {
-                host::say(&format!("there is no profile, because of {failure}. The program is not affected."))
+        let result =
+            reduce(link, process, trace.map(|trace| (trace, observer)), scope, name_addresses, &self.destination)
+                .await?;
+        Some(result.map(|finished| {
+            let is_written = finished.files.is_ok();
+            // Every process of such a job gets here, and one summary is enough.
+            if scope != Scope::Fragment || !is_written || popmeter_settings::is_first_rank() {
+                self.announce(finished);
             }
-        }
+            is_written
+        }))
     }
 
     fn announce(&self, Finished { mut report, files }: Finished) {

@@ -77,6 +77,7 @@ pub fn claim() {
         Recorder::stop();
         host::drop_spare_stderr();
         signals::give_back();
+        crate::termination::unwatch();
     }
     if MEASURED_PROCESS.set(std::process::id()).is_ok() {
         host::note_stderr();
@@ -167,5 +168,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     }
     let next = NEXT.load(Ordering::Relaxed);
     // SAFETY: the C library always has the function, and the argument is the program's.
-    loader::while_unloading(|| unsafe { call(next, [handle as usize]) })
+    let result = loader::while_unloading(|| unsafe { call(next, [handle as usize]) });
+    crate::functions::UNLOADS.fetch_add(1, Ordering::Relaxed);
+    result
 }

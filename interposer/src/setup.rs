@@ -1,15 +1,20 @@
 //! What the user has asked for, and what of that can be had.
 
+use std::path::PathBuf;
+
 use popmeter_counters::{Plan, timers_never_interrupt};
+use popmeter_reduce::Destination;
 use popmeter_settings::{Rate, Settings};
 
-use crate::filter;
+use crate::{filter, host};
 
 pub struct Setup {
     pub settings: Settings,
+    pub destination: Destination,
     pub counters: Option<&'static Plan>,
-    /// Why events are missing. These go into the profile.
-    pub about_counters: Vec<String>,
+    /// For the profile; and those of them that are said at the start.
+    pub notes: Vec<String>,
+    pub said: Vec<String>,
 }
 
 impl Setup {
@@ -17,20 +22,22 @@ impl Setup {
     pub fn read() -> (Self, Vec<String>) {
         let (settings, problems) = Settings::read(std::env::vars_os());
         let unusable = problems.iter().map(|problem| format!("{problem} {}", problem.fallback()));
-        let unavailable =
-            settings.unavailable().into_iter().map(|name| format!("{name} has no effect in this version."));
-        let mut messages: Vec<_> =
-            unusable.chain(unavailable).chain(settings.filter.as_deref().and_then(filter::load)).collect();
-        let (plan, about_counters) = Plan::new(&settings.counters);
-        let setup =
-            Self { settings, counters: (!plan.counters.is_empty()).then(|| &*Box::leak(plan.into())), about_counters };
-        messages.extend_from_slice(setup.said_about_counters());
-        (setup, messages)
+        let mut messages: Vec<_> = unusable.chain(settings.filter.as_deref().and_then(filter::load)).collect();
+        let (plan, notes) = Plan::new(&settings.counters);
+        // Who has named no events need not hear at once that the machine has none.
+        let said = if settings.counters == Settings::default().counters { Vec::new() } else { notes.clone() };
+        messages.extend_from_slice(&said);
+        let (destination, counters) = (
+            Destination::new(settings.output.as_deref()),
+            (!plan.counters.is_empty()).then(|| &*Box::leak(plan.into())),
+        );
+        (Self { settings, destination, counters, notes, said }, messages)
     }
 
-    /// Who has named no events need not hear at once that the machine has none.
-    pub fn said_about_counters(&self) -> &[String] {
-        if self.settings.counters == Settings::default().counters { &[] } else { &self.about_counters }
+    /// The place for the pieces of a run that this process leads.
+    pub fn own_directory(&self) -> PathBuf {
+        let identity = format!("{} {}", host::host_name(), std::process::id());
+        self.destination.for_pieces(Some(&host::program_name()), popmeter_replay::mix(identity.bytes().map(u64::from)))
     }
 
     pub fn sample_period(&self) -> Option<u64> {

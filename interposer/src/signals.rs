@@ -14,6 +14,7 @@ use popmeter_profile::entry::{call, call_for_word};
 use popmeter_profile::hold_samples;
 
 use crate::host::blocking_signals;
+use crate::termination;
 
 static SIGACTION: Next = Next::new(c"sigaction", c"");
 static SIGNAL: Next = Next::new(c"signal", c"");
@@ -41,6 +42,19 @@ pub fn prepare() {
     [&SIGACTION, &SIGNAL, &SYSV_SIGNAL, &PTHREAD_SIGMASK, &SIGPROCMASK].into_iter().for_each(Next::prepare);
 }
 
+/// `sigaction` for popmeter itself. Returns the action before.
+pub fn real_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
+    // SAFETY: all zeros is the default action, and each pointer is null or valid.
+    unsafe {
+        let mut before = std::mem::zeroed();
+        call(
+            real(&SIGACTION),
+            [signal as usize, new.map_or(0, |new| std::ptr::from_ref(new) as usize), &raw mut before as usize],
+        );
+        before
+    }
+}
+
 fn is_handler(action: &libc::sigaction) -> bool {
     ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
 }
@@ -51,13 +65,12 @@ fn install(programs: &libc::sigaction) -> libc::sigaction {
     const INHERITED: c_int = libc::SA_RESTART | libc::SA_ONSTACK;
     // SAFETY: both structures are initialised, and the handler has the signature that the flags name.
     unsafe {
-        let [mut ours, mut before]: [libc::sigaction; 2] = std::mem::zeroed();
+        let mut ours: libc::sigaction = std::mem::zeroed();
         ours.sa_sigaction = handle as *const () as usize;
         ours.sa_flags =
             libc::SA_SIGINFO | if is_handler(programs) { programs.sa_flags & INHERITED } else { libc::SA_RESTART };
         libc::sigfillset(&mut ours.sa_mask);
-        call(real(&SIGACTION), [SAMPLE_SIGNAL as usize, &raw const ours as usize, &raw mut before as usize]);
-        before
+        real_action(SAMPLE_SIGNAL, Some(&ours))
     }
 }
 
@@ -79,8 +92,7 @@ pub fn share() {
 pub fn give_back() {
     if let Some(programs) = PROGRAMS.try_lock().ok().and_then(|programs| *programs).filter(|_| is_shared(SAMPLE_SIGNAL))
     {
-        // SAFETY: this is the action that the program has set.
-        unsafe { call(real(&SIGACTION), [SAMPLE_SIGNAL as usize, &raw const programs as usize, 0]) };
+        real_action(SAMPLE_SIGNAL, Some(&programs));
     }
     SHARED_BY.store(0, Ordering::Release);
 }
@@ -137,8 +149,7 @@ fn exchange(new: Option<libc::sigaction>) -> libc::sigaction {
         let Some(new) = new else { return *programs };
         // The child of a `vfork` has its parent's memory, but actions of its own.
         if SHARED_BY.load(Ordering::Relaxed) != std::process::id() {
-            // SAFETY: the action is the program's.
-            unsafe { call(real(&SIGACTION), [SAMPLE_SIGNAL as usize, &raw const new as usize, 0]) };
+            real_action(SAMPLE_SIGNAL, Some(&new));
             return *programs;
         }
         install(&new);
@@ -152,7 +163,11 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
     unsafe {
         note_flags(new.as_ref().map_or(0, |new| new.sa_flags));
         if !is_shared(signal) {
-            return call(real(&SIGACTION), [signal as usize, new as usize, old as usize]);
+            let result = call(real(&SIGACTION), [signal as usize, new as usize, old as usize]);
+            if result == 0 && termination::hides(signal, old.as_ref().map_or(libc::SIG_DFL, |old| old.sa_sigaction)) {
+                *old = std::mem::zeroed();
+            }
+            return result;
         }
         let before = exchange(new.as_ref().copied());
         old.as_mut().into_iter().for_each(|old| *old = before);
@@ -165,7 +180,8 @@ fn set_handler(function: &Next, flags: c_int, signal: c_int, handler: usize) -> 
     // SAFETY: the arguments are the program's, and all zeros is an empty mask.
     unsafe {
         if !is_shared(signal) || handler == libc::SIG_ERR {
-            return call_for_word(real(function), [signal as usize, handler]);
+            let before = call_for_word(real(function), [signal as usize, handler]);
+            return if termination::hides(signal, before) { libc::SIG_DFL } else { before };
         }
         exchange(Some(libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..std::mem::zeroed() })).sa_sigaction
     }

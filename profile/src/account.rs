@@ -8,7 +8,7 @@ use popmeter_counters::TickRate;
 use crate::meter::Metered;
 use crate::shared::{List, Sum};
 use crate::slices::Slices;
-use crate::{CallTotals, Computation, Count, NodeId, ROOT, Span, ThreadRecording, TimeClass};
+use crate::{CallTotals, Computation, Count, LastSeen, NodeId, ROOT, Span, ThreadRecording, TimeClass};
 
 /// A location of the profile: a thread outside any team, or a place in a team.
 pub(crate) type Slot = u32;
@@ -124,7 +124,9 @@ impl Account {
                 slots.entry(tally.slot).or_default().calls.push(CallTotals { node: tally.node, nanos, counts });
             }
             if open > 0 && (is_open || (is_computing && state == state_of(tally))) {
-                slots.entry(tally.slot).or_default().spans.push(span(tally.classes[usize::from(is_open)], since, end));
+                let thread = slots.entry(tally.slot).or_default();
+                thread.spans.push(span(tally.classes[usize::from(is_open)], since, end));
+                thread.last_seen = Some(LastSeen { node, is_inside: is_open, nanos: rate.nanos(open), sample: None });
             }
             if let Some(counted) = tally.metered.and_then(|metered| metered.read(tally.node, events, rate)) {
                 slots.entry(tally.slot).or_default().counted.push(counted);

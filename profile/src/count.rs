@@ -1,6 +1,8 @@
 //! What is counted per call path, besides time. No event is in two counts of one unit: sums come later.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray)]
 #[repr(u8)]
 pub enum Count {
     Visits,
@@ -57,3 +59,21 @@ impl Count {
 
 /// A value for each [`Count`].
 pub type Counts = [u64; Count::LEN];
+
+/// Stores only those that are not zero, so that counts can be added without breaking old files.
+pub(crate) mod by_name {
+    use serde::{Deserialize, Deserializer, Serializer};
+    use strum::VariantArray;
+
+    use super::{Count, Counts};
+
+    pub fn serialize<S: Serializer>(counts: &Counts, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_seq(Count::VARIANTS.iter().zip(counts).filter(|&(_, &value)| value > 0))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Counts, D::Error> {
+        let mut counts = [0; Count::LEN];
+        Vec::<(Count, u64)>::deserialize(input)?.into_iter().for_each(|(count, value)| counts[count as usize] = value);
+        Ok(counts)
+    }
+}

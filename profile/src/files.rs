@@ -15,7 +15,8 @@ impl Thread {
     fn locate_file_call(&mut self, last: &Point, site: &Site) -> Result<Option<&'static Point>, OutOfMemory> {
         match self.locator.known(last, site, self.base) {
             None if !is_in_signal_handler() && !self.locator.is_from_runtime(site.origin)? => {
-                self.locator.locate_after(last, site, self.base, &self.regions, &mut self.ledger).map(Some)
+                self.leave_dead_functions(site.origin, self.clock.now())?;
+                self.locator.locate(site, self.base, &self.regions, &mut self.ledger).map(Some)
             }
             known => Ok(known),
         }

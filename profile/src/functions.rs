@@ -54,7 +54,7 @@ impl Thread {
 
     /// Ends those whose frames are no longer above `origin`, as after `longjmp` or one of Clang's exceptions.
     #[cold]
-    fn leave_dead_functions(&mut self, origin: Origin, now: u64) -> Result<(), OutOfMemory> {
+    pub(crate) fn leave_dead_functions(&mut self, origin: Origin, now: u64) -> Result<(), OutOfMemory> {
         let level = self.membership.level();
         let last = |regions: &[Region]| {
             let own = regions.iter().enumerate().rev().take_while(|(_, region)| region.level == level);

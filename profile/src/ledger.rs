@@ -184,7 +184,7 @@ impl Ledger {
 
     /// For a signal handler that has found the thread computing.
     pub fn count_at_sample(&mut self) -> Option<Rates> {
-        self.meter.as_mut()?.sample(self.last.gauge.as_ref()?)
+        self.meter.as_mut()?.sample(self.last.gauge.as_ref()?, self.since)
     }
 
     /// Charges an interval that [`Self::resume`] has just ended to the call at `point`, or the computation after it.

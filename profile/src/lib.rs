@@ -35,7 +35,9 @@ pub use locator::Site;
 pub use operation::{Class, Operation};
 pub use popmeter_counters::{Counter, MAX_EVENTS};
 pub use recorder::{Options, Recorder};
-pub use recording::{CallTotals, Computation, Counted, Doubts, Rate, Recording, Role, Sample, ThreadRecording};
+pub use recording::{
+    CallTotals, Computation, Counted, Doubts, LastSeen, Rate, Recording, Role, Sample, ThreadRecording,
+};
 pub use regions::{Opened, STOPPED};
 pub use slices::{SLICES, Span, TimeClass};
 pub use team::Team;

@@ -1,6 +1,6 @@
 //! Finds the call path that a thread is on: from its cache if the stack still matches, else by unwinding.
 
-use popmeter_callpath::{Address, End, Key, Limit, Origin, OutOfMemory, PathCache, Walker};
+use popmeter_callpath::{Address, End, Key, Limit, Origin, OutOfMemory, PathCache, Walker, is_in_signal_handler};
 
 use crate::ledger::{Ledger, Point};
 use crate::regions::{Region, ceiling};
@@ -233,8 +233,12 @@ impl Locator {
         if origin.stack_pointer >= stack_pointer {
             return Ok(false);
         }
-        self.forget_unloaded();
         let key = key(origin, [return_address, stack_pointer, 0]);
+        // A handler has interrupted the open call, or else what follows one that was left unseen. Neither is measured.
+        if (!self.walker.is_current() || self.nestings.get(&key, stack_word).is_none()) && is_in_signal_handler() {
+            return Ok(true);
+        }
+        self.forget_unloaded();
         let on_path = match self.nestings.get(&key, stack_word) {
             Some(hit) => hit.value,
             None => {

@@ -4,6 +4,7 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use popmeter_callpath::linking::keeping_errno;
+use popmeter_counters::without_cancellation;
 use popmeter_eventlog::{Block, Budget, Codec, Event, Full, Log, MAX_EVENT_BYTES, Place, RequestId, Store, ThreadLog};
 
 use crate::account::Slot;
@@ -210,7 +211,9 @@ impl Thread {
             return true;
         }
         let began = self.clock.now();
-        self.log.is_on = keeping_errno(|| self.turn_page(entered.unwrap_or(self.log.codec.enter))).is_some();
+        self.log.is_on =
+            keeping_errno(|| without_cancellation(|| self.turn_page(entered.unwrap_or(self.log.codec.enter))))
+                .is_some();
         self.log.length = if self.log.is_on { 0 } else { usize::MAX };
         self.ledger.set_aside(self.clock.now().saturating_sub(began));
         self.log.is_on

@@ -1,7 +1,7 @@
 //! Reads a thread's counters at the two ends of its computations, as far as that is cheap.
 //!
-//! Each call path earns its readings: the computation after it is read once for each [`PATIENCE`] readings' worth of
-//! time that it has taken. So long computations are always read, and the rest is estimated from its own kind.
+//! Where the computations after a call path are too short to read all, a random part of them is read. Short and long
+//! ones are scaled up apart, and the first few, which hold the warm-up, stand only for themselves.
 
 use std::cell::Cell;
 
@@ -18,34 +18,82 @@ const FREE_TURNS: u64 = 16;
 /// For each event: its count, and the ticks in which that came about.
 pub(crate) type Rates = [[u64; 2]; MAX_EVENTS];
 
-/// What has been counted after one call path.
+/// Computations of one kind after one call path.
 #[derive(Debug, Default)]
-pub(crate) struct Metered {
-    /// The computation that was read from end to end; and its length without the readings themselves.
+struct Stratum {
+    /// All of them: their number and their ticks.
+    visits: Sum,
+    total: Sum,
+    /// The same for what was read from end to end, and its ticks without the readings themselves.
+    turns: Sum,
     covered: Sum,
     span: Sum,
     rates: [[Sum; 2]; MAX_EVENTS],
 }
 
+impl Stratum {
+    fn rate(&self, event: usize) -> Rate {
+        Rate { count: self.rates[event][0].get(), nanos: self.rates[event][1].get() }
+    }
+
+    /// The time for which counters would have run, had all been read.
+    fn by_time(&self) -> u64 {
+        self.span.get() + self.total.get().saturating_sub(self.covered.get())
+    }
+
+    /// The same by their number, since a reading slows a short computation.
+    fn by_visits(&self) -> u64 {
+        Rate { count: self.span.get(), nanos: self.turns.get() }.over(self.visits.get()).unwrap_or(self.by_time())
+    }
+}
+
+/// What has been counted after one call path.
+#[derive(Debug, Default)]
+pub(crate) struct Metered {
+    first: Stratum,
+    short: Stratum,
+    long: Stratum,
+}
+
 impl Metered {
     pub fn read(&self, after: NodeId, events: usize, rate: TickRate) -> Option<Counted> {
-        let of_event = |[count, ticks]: &[Sum; 2]| Rate { count: count.get(), nanos: rate.nanos(ticks.get()) };
-        let rates: Vec<_> = self.rates.iter().take(events).map(of_event).collect();
-        let [covered, span] = [&self.covered, &self.span].map(|ticks| rate.nanos(ticks.get()));
-        rates.iter().any(|rate| rate.nanos > 0).then_some(Counted { after, covered, span, rates })
+        let Self { first, short, long } = self;
+        let strata = [(first, first.by_time()), (short, short.by_visits()), (long, long.by_time())];
+        let sum = |of: &dyn Fn(&Stratum) -> u64| rate.nanos(strata.iter().map(|(stratum, _)| of(stratum)).sum());
+        let estimate = |event| {
+            let mut pooled = Rate::default();
+            strata.iter().for_each(|(stratum, _)| pooled.add(stratum.rate(event)));
+            strata.iter().map(|&(stratum, ticks)| stratum.rate(event).over(ticks).or(pooled.over(ticks))).sum()
+        };
+        let counts: Vec<Option<u64>> = (0..events).map(estimate).collect();
+        let read = |stratum: &Stratum| {
+            let running = (0..events).map(|event| stratum.rate(event).nanos).fold(stratum.span.get(), u64::min);
+            Rate { count: stratum.covered.get(), nanos: stratum.span.get() }.over(running).unwrap_or(0)
+        };
+        let nanos = sum(&|stratum| stratum.total.get().max(stratum.covered.get()));
+        counts.iter().any(Option::is_some).then(|| Counted { after, nanos, read: sum(&read), counts })
     }
 }
 
 /// A call path's part in this.
 pub(crate) struct Gauge {
     metered: &'static Metered,
-    earned: Cell<u64>,
-    turns: Cell<u64>,
+    /// How many computations to leave out before the next is read.
+    to_skip: Cell<u64>,
 }
 
 impl Gauge {
     pub fn new(metered: &'static Metered) -> Self {
-        Self { metered, earned: Cell::new(0), turns: Cell::new(0) }
+        Self { metered, to_skip: Cell::new(0) }
+    }
+
+    #[inline(always)]
+    fn stratum(&self, is_long: bool) -> &'static Stratum {
+        match self.metered {
+            Metered { first, .. } if first.visits.get() < FREE_TURNS => first,
+            Metered { long, .. } if is_long => long,
+            Metered { short, .. } => short,
+        }
     }
 }
 
@@ -53,8 +101,9 @@ pub(crate) struct Meter {
     counters: Box<dyn Counters>,
     events: usize,
     clock: Clock,
-    /// The ticks that earn a turn.
+    /// The ticks of computation that pay for a turn.
     quantum: u64,
+    random: fastrand::Rng,
     /// The latest reading, and when it ended.
     last: [Reading; MAX_EVENTS],
     read_at: Option<u64>,
@@ -71,7 +120,16 @@ impl Meter {
             clock.now().saturating_sub(start)
         };
         let quantum = PATIENCE * (0..4).map(cost).min().unwrap_or(0);
-        Self { counters, events, clock, quantum, last, read_at: None, covered_from: None }
+        Self {
+            counters,
+            events,
+            clock,
+            quantum,
+            random: fastrand::Rng::with_seed(clock.now()),
+            last,
+            read_at: None,
+            covered_from: None,
+        }
     }
 
     /// Returns the ticks since the reading before, and what has been counted in them.
@@ -94,26 +152,28 @@ impl Meter {
         Some((ticks, rates))
     }
 
-    /// Reads, and gives all since the reading before to the computation after `gauge`.
-    fn charge(&mut self, gauge: &Gauge, now: u64) -> Option<Rates> {
+    /// Reads, and gives all since the reading before to `stratum`.
+    fn charge(&mut self, stratum: &Stratum, now: u64) -> Option<Rates> {
         let (from, (ticks, rates)) = (self.covered_from.take(), self.read()?);
-        let Metered { covered, span, rates: sums } = gauge.metered;
         if let Some(from) = from {
-            covered.add(now.saturating_sub(from));
-            span.add(ticks);
+            stratum.turns.add(1);
+            stratum.covered.add(now.saturating_sub(from));
+            stratum.span.add(ticks);
         }
-        sums.as_flattened().iter().zip(rates.as_flattened()).for_each(|(sum, &amount)| sum.add(amount));
+        stratum.rates.as_flattened().iter().zip(rates.as_flattened()).for_each(|(sum, &amount)| sum.add(amount));
         Some(rates)
     }
 
     /// The computation after `gauge` ends at `now`. None of this allocates or panics.
     #[inline(always)]
     pub fn end(&mut self, gauge: &Gauge, length: u64, now: u64) {
-        gauge.earned.set(gauge.earned.get().saturating_add(length));
+        let stratum = gauge.stratum(length >= self.quantum);
+        stratum.visits.add(1);
+        stratum.total.add(length);
         // One that is long against all since the last reading tells its rate, even if it has come unforeseen.
         let is_telling = || self.read_at.is_some_and(|at| now.saturating_sub(at) <= length.saturating_add(length / 8));
         if self.covered_from.is_some() || (length >= self.quantum && is_telling()) {
-            self.charge(gauge, now);
+            self.charge(stratum, now);
         }
     }
 
@@ -121,20 +181,31 @@ impl Meter {
     #[inline(always)]
     pub fn begin(&mut self, gauge: Option<&Gauge>, now: u64) {
         self.covered_from = None;
-        let is_due = |gauge: &&Gauge| {
-            gauge.turns.get().saturating_sub(FREE_TURNS - 1).saturating_mul(self.quantum) <= gauge.earned.get()
-        };
-        if let Some(gauge) = gauge.filter(is_due) {
-            gauge.turns.set(gauge.turns.get().wrapping_add(1));
-            self.read();
-            self.covered_from = self.read_at.map(|_| now);
+        if let Some(gauge) = gauge.filter(|gauge| gauge.to_skip.replace(gauge.to_skip.get().wrapping_sub(1)) == 0) {
+            self.take_turn(gauge, now);
         }
     }
 
-    /// In a signal handler, during the computation after `gauge`. From here on that is read in any case.
-    pub fn sample(&mut self, gauge: &Gauge) -> Option<Rates> {
+    /// The number to skip is random, as a fixed one could fall into step with the program's loops.
+    #[inline(never)]
+    fn take_turn(&mut self, gauge: &Gauge, now: u64) {
+        let Metered { short, long, .. } = gauge.metered;
+        let so_far =
+            Rate { count: short.visits.get() + long.visits.get(), nanos: short.total.get() + long.total.get() };
+        let in_a_quantum = so_far.over(self.quantum).unwrap_or(0);
+        gauge.to_skip.set(self.random.u64(..=in_a_quantum.saturating_mul(2)));
+        self.read();
+        self.covered_from = self.read_at.map(|_| now);
+    }
+
+    /// In a signal handler, in a computation after `gauge` that began at `since`. A long one is read from here on.
+    pub fn sample(&mut self, gauge: &Gauge, since: u64) -> Option<Rates> {
         let now = self.counters.is_safe_in_handlers().then(|| self.clock.now())?;
-        let rates = if self.covered_from.is_some() { self.charge(gauge, now) } else { self.read().and(None) };
+        if now.saturating_sub(since) < self.quantum {
+            return None;
+        }
+        let rates =
+            if self.covered_from.is_some() { self.charge(gauge.stratum(true), now) } else { self.read().and(None) };
         self.covered_from = self.read_at.map(|_| now);
         rates
     }
@@ -203,44 +274,60 @@ mod tests {
         )
     }
 
+    /// Of these lengths and rates, with a counter all the time.
+    fn steady(computations: impl Iterator<Item = (u64, u64)>) -> (u64, Counted) {
+        play(computations.map(|(ticks, rate)| move |_: &mut Meter, _: &Gauge| pass(ticks, ticks, rate)))
+    }
+
     #[test]
     fn long_computations_are_all_read_and_spinning_in_calls_is_left_out() {
-        let (total, counted) = play((0..100).map(|_| |_: &mut Meter, _: &Gauge| pass(2000, 2000, 3)));
-        assert_eq!((counted.covered, counted.rates[0].count, counted.whole(0, total)), (total, 600_000, Some(600_000)));
+        let (total, counted) = steady([(2000, 3); 100].into_iter());
+        assert_eq!((counted.nanos, counted.read, counted.counts[0]), (total, total, Some(600_000)));
     }
 
     #[test]
     fn dense_calls_bound_the_cost_and_the_estimate_leaves_out_the_time_of_reading() {
-        let (total, counted) = play((0..1_000_000).map(|_| |_: &mut Meter, _: &Gauge| pass(4, 4, 3)));
-        assert!(READINGS.get() * COST <= total / 100 + 400 && counted.covered < total / 100);
-        assert_eq!(counted.whole(0, total), Some(12_000_000));
+        let (total, counted) = steady(std::iter::repeat_n((4, 3), 1_000_000));
+        assert!(READINGS.get() * COST <= total / 90 && counted.read < total / 50);
+        assert_eq!(counted.counts[0], Some(12_000_000));
+    }
+
+    #[test]
+    fn the_warm_up_is_not_scaled_up() {
+        let (_, counted) = steady([(4, 4)].into_iter().chain(std::iter::repeat_n((4, 0), 200_000)));
+        assert_eq!(counted.counts[0], Some(16));
+    }
+
+    #[test]
+    fn the_turns_do_not_fall_into_step_with_a_loop() {
+        let (_, counted) = steady([(400, 1), (4, 0), (4, 0), (4, 0)].into_iter().cycle().take(1_000_000));
+        assert!(counted.counts[0].unwrap().abs_diff(100_000_000) < 3_000_000, "{counted:?}");
     }
 
     #[test]
     fn an_event_that_takes_turns_is_scaled_to_the_whole_time() {
         let (total, counted) = play((0..3).map(|_| |_: &mut Meter, _: &Gauge| pass(4000, 1000, 2)));
-        assert_eq!((counted.rates[0], counted.whole(0, total)), (Rate { count: 6000, nanos: 3000 }, Some(24_000)));
+        assert_eq!((counted.read, counted.counts[0]), (total / 4, Some(24_000)));
     }
 
     #[test]
     fn a_long_computation_after_a_burst_is_not_judged_by_the_burst() {
-        let lengths = (0..10).flat_map(|_| [(1, 0); 1000].into_iter().chain([(100_000, 7)]));
-        let (total, counted) =
-            play(lengths.map(|(ticks, rate)| move |_: &mut Meter, _: &Gauge| pass(ticks, ticks, rate)));
-        // Without them it would be 0. The spinning in the calls of the burst is in it.
-        assert!(counted.whole(0, total).unwrap() >= 7_000_000 * 9 / 10 && counted.covered < total / 10);
+        let (total, counted) = steady((0..10).flat_map(|_| [(1, 0); 1000].into_iter().chain([(100_000, 700)])));
+        assert!(
+            counted.counts[0].unwrap().abs_diff(700_000_000) < 20_000_000 && counted.read < total / 2,
+            "{counted:?}"
+        );
     }
 
     #[test]
     fn a_sample_gets_what_was_counted_since_the_reading_before() {
         let compute = |meter: &mut Meter, gauge: &Gauge| {
-            for (ticks, rate) in [(500, 1), (300, 4)] {
+            for (ticks, rate) in [(5000, 1), (300, 4)] {
                 pass(ticks, ticks, rate);
-                assert_eq!(meter.sample(gauge).unwrap()[0], [ticks * rate, ticks]);
+                assert_eq!(meter.sample(gauge, 0).unwrap()[0], [ticks * rate, ticks]);
             }
             pass(100, 100, 2);
         };
-        let (total, counted) = play([compute].into_iter());
-        assert_eq!(counted.whole(0, total), Some(1900));
+        assert_eq!(play([compute].into_iter()).1.counts[0], Some(6400));
     }
 }

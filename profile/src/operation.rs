@@ -1,14 +1,35 @@
 //! The calls that are measured.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, Serialize};
+
 /// One measured function, such as `MPI_Send`.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Operation {
     pub name: &'static str,
     pub class: Class,
 }
 
+impl Operation {
+    /// Reads one back. Each different one stays in memory for good.
+    pub fn stored<'de, D: Deserializer<'de>>(input: D) -> Result<&'static Self, D::Error> {
+        #[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
+        struct Stored {
+            name: String,
+            class: Class,
+        }
+        static KNOWN: LazyLock<Mutex<HashMap<Stored, &Operation>>> = LazyLock::new(Mutex::default);
+        let leak =
+            |stored: &Stored| &*Box::leak(Box::new(Self { name: stored.name.clone().leak(), class: stored.class }));
+        Ok(KNOWN.lock().entry(Stored::deserialize(input)?).or_insert_with_key(leak))
+    }
+}
+
 /// What a call's time counts as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Class {
     InitExit,
     CommManagement,

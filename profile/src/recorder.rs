@@ -16,7 +16,7 @@ use crate::ledger::Surroundings;
 use crate::log::Logs;
 use crate::observation::Observation;
 use crate::tree::Tree;
-use crate::{Doubts, Frame, NodeId, Rate, Recording, Role, Sample, Team, ThreadRecording, TimeClass, slices};
+use crate::{Doubts, Frame, LastSeen, NodeId, Rate, Recording, Role, Sample, Team, ThreadRecording, TimeClass, slices};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -39,7 +39,9 @@ pub struct Recorder {
     pub(crate) logs: Mutex<Option<Logs>>,
     pub(crate) nested_teams: AtomicBool,
     pub(crate) deep_regions: AtomicBool,
-    /// The slot of the first thread to fork a team.
+    /// The slot of the thread that has started MPI.
+    pub(crate) starter: OnceLock<Slot>,
+    /// And of the first to fork a team.
     pub(crate) first_forker: OnceLock<Slot>,
     /// And of the first to mark a region.
     pub(crate) first_marker: OnceLock<Slot>,
@@ -101,6 +103,7 @@ impl Recorder {
             logs: Mutex::new(log.map(Logs::new)),
             nested_teams: AtomicBool::new(false),
             deep_regions: AtomicBool::new(false),
+            starter: OnceLock::new(),
             first_forker: OnceLock::new(),
             first_marker: OnceLock::new(),
 
@@ -172,9 +175,13 @@ impl Recorder {
         Ok(*slots.index.entry(place).or_insert(slot))
     }
 
-    /// All totals up to now, for a program without MPI. The master is the first to fork a team, or else to mark.
+    /// All totals up to now. The master is the thread that has started MPI, or else the first to fork a team or to mark.
     pub fn recording(&self) -> Option<Recording> {
-        Some(self.read(*self.first_forker.get().or(self.first_marker.get())?, self.options.clock.now()))
+        Some(self.read(self.master()?, self.options.clock.now()))
+    }
+
+    pub(crate) fn master(&self) -> Option<Slot> {
+        self.starter.get().or(self.first_forker.get()).or(self.first_marker.get()).copied()
     }
 
     /// Ends the event log, if there is one.
@@ -207,7 +214,7 @@ impl Recorder {
             slots.get_mut(&slot).into_iter().for_each(|thread| thread.usage.get_or_insert_default().add(usage.clone()));
         }
         let mut runtimes = FastMap::default();
-        for popmeter_callpath::Sample { occasion, frames, end, count, sums } in
+        for popmeter_callpath::Sample { occasion, frames, end, count, has_latest, sums } in
             observations.flat_map(Observation::samples)
         {
             let (after, slot) = node_and_slot(occasion);
@@ -222,6 +229,15 @@ impl Recorder {
             if let Some((thread, Ok(node))) =
                 slots.get_mut(&slot).map(|thread| (thread, self.tree.lock().insert(base, frames, end, Frame::Sample)))
             {
+                // A computation that is shorter than the time between samples may not have had one.
+                let is_in_it =
+                    |seen: &&mut LastSeen| !seen.is_inside && seen.node == after && seen.nanos > 2 * sums[0] / count;
+                thread
+                    .last_seen
+                    .iter_mut()
+                    .filter(is_in_it)
+                    .filter(|_| has_latest)
+                    .for_each(|seen| seen.sample = Some(node));
                 let rates = sums[1..].chunks(2).map(|sums| Rate { count: sums[0], nanos: rate.nanos(sums[1]) });
                 thread.samples.push(Sample { after, node, count, nanos: sums[0], rates: rates.collect() });
             }

@@ -1,11 +1,15 @@
 //! What one process measured: plain data, in nanoseconds, with call paths still as addresses.
+//!
+//! Pieces on disk hold these types by the names of their fields and variants, so none may be renamed.
 
 use popmeter_callpath::{Address, Module};
 use popmeter_counters::{Counter, Usage};
+use serde::{Deserialize, Serialize};
 
 use crate::{Class, Count, Counts, Frame, Node, NodeId, ROOT, Span, TimeClass};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Recording {
     pub nodes: Vec<Node>,
     /// By the ids in `nodes`.
@@ -31,7 +35,8 @@ pub struct Recording {
     pub muted: Vec<Address>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ThreadRecording {
     pub role: Role,
     /// Its number in the log.
@@ -42,10 +47,23 @@ pub struct ThreadRecording {
     pub usage: Option<Usage>,
     pub counted: Vec<Counted>,
     pub spans: Vec<Span>,
+    pub last_seen: Option<LastSeen>,
+}
+
+/// Where a thread was when it was read.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LastSeen {
+    /// The call that it was in, or had last left.
+    pub node: NodeId,
+    pub is_inside: bool,
+    /// Since when.
+    pub nanos: u64,
+    /// Where the latest sample since then has found it.
+    pub sample: Option<NodeId>,
 }
 
 /// A count, and the time in which it came about.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rate {
     pub count: u64,
     pub nanos: u64,
@@ -63,28 +81,18 @@ impl Rate {
 }
 
 /// What counters have shown of the computation after one call path.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counted {
     pub after: NodeId,
-    /// The computation that was read from end to end; and its length without the readings themselves.
-    pub covered: u64,
-    pub span: u64,
-    pub rates: Vec<Rate>,
-}
-
-impl Counted {
-    /// The time for which counters would have run, had all of a computation of `nanos` been read.
-    pub fn counting_time(&self, nanos: u64) -> u64 {
-        self.span + nanos.saturating_sub(self.covered)
-    }
-
-    pub fn whole(&self, event: usize, nanos: u64) -> Option<u64> {
-        self.rates[event].over(self.counting_time(nanos))
-    }
+    /// The computation that the counts stand for, and the part of that for which they were read.
+    pub nanos: u64,
+    pub read: u64,
+    /// By event. `None` for one that never had a counter here.
+    pub counts: Vec<Option<u64>>,
 }
 
 /// All samples with one stack that fell into computation after one call path.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
     pub after: NodeId,
     pub node: NodeId,
@@ -95,7 +103,7 @@ pub struct Sample {
     pub rates: Vec<Rate>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
     #[default]
     Master,
@@ -105,15 +113,16 @@ pub enum Role {
     Helper,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CallTotals {
     pub node: NodeId,
     pub nanos: u64,
+    #[serde(with = "crate::count::by_name")]
     pub counts: Counts,
 }
 
 /// All the time between leaving one call path and entering another.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Computation {
     pub from: NodeId,
     pub to: NodeId,
@@ -121,7 +130,8 @@ pub struct Computation {
 }
 
 /// What the reader of a report should know about how it came to be.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Doubts {
     pub folded_recursion: bool,
     /// How many cached paths were compared with a fresh unwind, if that was asked for.
@@ -151,6 +161,28 @@ impl Recording {
             master.computation.push(Computation { from: ROOT, to: ROOT, nanos });
             master.spans.push(Span::whole(TimeClass::Useful, 0, nanos));
         }
+    }
+
+    /// Whether all that it refers to is there. That is in doubt only if it comes from a file.
+    pub fn is_consistent(&self) -> bool {
+        let is_in_order = |(node, id): (&Node, NodeId)| match node.frame {
+            Frame::Root => id == ROOT && node.parent == ROOT,
+            Frame::Code(code) | Frame::Construct(_, code) => {
+                node.parent < id && (code.module as usize) < self.modules.len()
+            }
+            _ => node.parent < id,
+        };
+        let is_whole = |thread: &ThreadRecording| {
+            let nodes = (thread.calls.iter().map(|call| call.node))
+                .chain(thread.computation.iter().flat_map(|gap| [gap.from, gap.to]))
+                .chain(thread.samples.iter().map(|sample| sample.node))
+                .chain(thread.last_seen.iter().flat_map(|seen| [seen.node, seen.sample.unwrap_or(ROOT)]));
+            nodes.max().is_none_or(|node| (node as usize) < self.nodes.len())
+                && thread.counted.iter().all(|counted| counted.counts.len() == self.counters.len())
+        };
+        self.nodes.iter().zip(0..).all(is_in_order)
+            && self.threads.iter().all(is_whole)
+            && self.counters.len() <= crate::MAX_EVENTS
     }
 
     /// Whether any OpenMP parallel region was seen.

@@ -1,6 +1,7 @@
 //! A thread's time per class over the run, in a fixed number of slices that double in width when they run out.
 
 use popmeter_counters::TickRate;
+use serde::{Deserialize, Serialize};
 
 use crate::account::Slot;
 use crate::shared::Sum;
@@ -11,7 +12,7 @@ const FIRST_SHIFT: u64 = 10;
 /// No time lies near this, so the first one takes the slow way.
 const NO_ORIGIN: u64 = 1 << 63;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum TimeClass {
     Useful,
     Mpi,
@@ -43,7 +44,7 @@ impl TimeClass {
 }
 
 /// Time of one class that lies somewhere between two moments. All are nanoseconds, from the recorder's start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     pub class: TimeClass,
     pub start: u64,

@@ -105,9 +105,15 @@ impl Thread {
         })
     }
 
+    pub(crate) fn is_helper_between_calls(&self) -> bool {
+        let is_special = [self.recorder.master(), self.recorder.first_forker.get().copied()].contains(&Some(self.slot));
+        !is_special && !self.ledger.inside && !self.membership.is_in_team()
+    }
+
     pub(crate) fn move_to_this_thread(&mut self) -> Result<(), OutOfMemory> {
         self.locator.move_to_this_thread();
         self.membership.clear();
+        self.ledger.pause();
         self.regions.clear();
         self.base = self.ledger.point(ROOT, self.slot)?;
         Ok(())
@@ -146,6 +152,7 @@ impl Thread {
 
     /// Starts the measured window now.
     pub fn start_after(&mut self, call: Visit) {
+        self.recorder.starter.get_or_init(|| self.slot);
         self.ledger.open(self.recorder.start(), call.point);
         self.left = Some(self.ledger.since);
     }
@@ -174,6 +181,12 @@ impl Thread {
             return Ok(None);
         }
         let now = self.clock.now();
+        if !self.regions.is_empty()
+            && site.origin.stack_pointer != 0
+            && self.locator.known(self.ledger.last, site, self.base).is_none()
+        {
+            self.leave_dead_functions(site.origin, now)?;
+        }
         let point = self.locator.locate(site, self.base, &self.regions, &mut self.ledger)?;
         self.ledger.enter(now, point)?;
         Ok(Some(self.opened(site, point)))

@@ -9,6 +9,7 @@ use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use popmeter_callpath::{Interruption, OutOfMemory, try_leak};
@@ -77,7 +78,11 @@ fn contained<T>(recorder: &Recorder, errno: *mut c_int, action: impl FnOnce() ->
     result
 }
 
-/// The state of an OpenMP worker that has exited. libgomp starts new threads for every nested team, without end.
+/// So many helpers that have exited keep a location to themselves.
+const OWN_LOCATIONS: usize = 64;
+
+/// The state of a thread that has exited. libgomp starts new threads for every nested team, and a program may start
+/// helpers without end too.
 struct Retired(&'static Local);
 
 // SAFETY: its thread is gone, so whoever takes it has it alone.
@@ -91,10 +96,15 @@ fn close_counters(local: &Local) {
 
 unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
     let Some(local) = Recorder::running().and_then(attached) else { return };
-    let is_worker = local.thread.try_borrow().is_ok_and(|thread| thread.is_idle_worker());
-    local.observation.end(is_worker);
+    static HELPERS: AtomicUsize = AtomicUsize::new(0);
+    let may_hand_on = |thread: &Thread| {
+        thread.is_idle_worker()
+            || (thread.is_helper_between_calls() && HELPERS.fetch_add(1, Ordering::Relaxed) >= OWN_LOCATIONS)
+    };
+    let is_handed_on = local.thread.try_borrow().is_ok_and(|thread| may_hand_on(&thread));
+    local.observation.end(is_handed_on);
     close_counters(local);
-    if !is_worker {
+    if !is_handed_on {
         return;
     }
     let mut retired = RETIRED.lock();
@@ -119,9 +129,14 @@ fn watch_for_exit(local: &'static Local) {
 
 #[cold]
 fn attach(recorder: &'static Recorder) -> Option<&'static Local> {
+    // The C library calls the program's `malloc` meanwhile, which may be instrumented and so come here again.
+    thread_local!(static IS_ATTACHING: Cell<bool> = const { Cell::new(false) });
+    if IS_ATTACHING.replace(true) {
+        return None;
+    }
     // SAFETY: always returns the calling thread's `errno`.
     let errno = unsafe { libc::__errno_location() };
-    contained(recorder, errno, || {
+    let local = contained(recorder, errno, || {
         local().inspect(|of_earlier_recorder| close_counters(of_earlier_recorder));
         let retired = RETIRED.lock().pop().filter(|retired| std::ptr::eq(retired.0.recorder, recorder));
         let local = match retired {
@@ -147,7 +162,9 @@ fn attach(recorder: &'static Recorder) -> Option<&'static Local> {
         local.observation.begin(recorder.options.sample_period, recorder.events())?;
         thread.open_counters();
         Ok(local)
-    })
+    });
+    IS_ATTACHING.set(false);
+    local
 }
 
 #[inline(always)]

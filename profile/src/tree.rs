@@ -1,6 +1,7 @@
 //! The process's call tree. Threads share it, and come here only with a path that their cache does not know.
 
 use popmeter_callpath::{Address, End, FastMap, OutOfMemory};
+use serde::{Deserialize, Serialize};
 
 use crate::Operation;
 
@@ -15,20 +16,20 @@ const INNER_FRAMES_KEPT: usize = 32;
 /// What a node costs with its index entry and its share of a thread's totals.
 const BYTES_PER_NODE: u64 = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Frame {
     Root,
     Code(Address),
-    Call(&'static Operation),
+    Call(#[serde(deserialize_with = "Operation::stored")] &'static Operation),
     /// An OpenMP construct that is known by its code: the outlined body, or the call that created it.
-    Construct(&'static Operation, Address),
+    Construct(#[serde(deserialize_with = "Operation::stored")] &'static Operation, Address),
     Marker(Marker),
     /// Ends the path of a sample.
     Sample,
 }
 
 /// Stands for frames that are not known or not kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Marker {
     /// The walk did not reach the outermost frame.
     UnknownCallers,
@@ -38,7 +39,7 @@ pub enum Marker {
     Pooled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Node {
     /// Always an earlier node, except at the root.
     pub parent: NodeId,

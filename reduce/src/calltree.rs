@@ -64,6 +64,15 @@ impl CallTree {
         self.region(self.nodes[path as usize].region)
     }
 
+    /// From the outermost on, without the root.
+    pub fn names(&self, path: PathId) -> Vec<&str> {
+        let ancestry = std::iter::successors(Some(path), |&path| Some(self.nodes[path as usize].parent));
+        let mut names: Vec<_> =
+            ancestry.take_while(|&path| path != ROOT).map(|path| &*self.region_of(path).name).collect();
+        names.reverse();
+        names
+    }
+
     /// For each path, the outermost parallel region that it is in or is.
     pub fn outermost_regions(&self) -> Vec<Option<PathId>> {
         let mut regions: Vec<Option<PathId>> = Vec::with_capacity(self.nodes.len());

@@ -33,7 +33,7 @@ impl Events {
         let mut events = Self::default();
         for (event, counter) in recording.counters.iter().enumerate() {
             let mut counted = recording.threads.iter().flat_map(|thread| &thread.counted);
-            match counted.any(|counted| counted.rates[event].nanos > 0) {
+            match counted.any(|counted| counted.counts[event].is_some()) {
                 true => events.shared.push((counter.metric.clone(), counter.title.clone())),
                 false => events.left_out.push(counter.title.clone()),
             }
@@ -51,8 +51,8 @@ impl Events {
 }
 
 /// One thread's counts, for the job's events.
-pub struct Counts {
-    by_start: BTreeMap<NodeId, Counted>,
+pub struct Counts<'a> {
+    by_start: BTreeMap<NodeId, Vec<&'a Counted>>,
     /// By event of the job: its place among the rank's, and its rate in all of the thread's computation.
     events: Vec<(usize, Rate)>,
 }
@@ -70,47 +70,48 @@ pub fn add_rates(sums: &mut Vec<Rate>, rates: &[Rate]) {
     sums.iter_mut().zip(rates).for_each(|(sum, &rate)| sum.add(rate));
 }
 
-impl Counts {
-    pub fn new(recording: &Recording, totals: &ThreadRecording, job: &Events) -> Self {
-        let (mut by_start, mut overall) = (BTreeMap::<_, Counted>::new(), Vec::new());
-        for counted in &totals.counted {
-            let all = by_start.entry(counted.after).or_default();
-            (all.covered, all.span) = (all.covered + counted.covered, all.span + counted.span);
-            add_rates(&mut all.rates, &counted.rates);
-            add_rates(&mut overall, &counted.rates);
-        }
+impl<'a> Counts<'a> {
+    pub fn new(recording: &Recording, totals: &'a ThreadRecording, job: &Events) -> Self {
+        let mut by_start = BTreeMap::<_, Vec<_>>::new();
+        totals.counted.iter().for_each(|counted| by_start.entry(counted.after).or_default().push(counted));
         let find = |(metric, _): &(String, String)| {
             let event = recording.counters.iter().position(|counter| counter.metric == *metric)?;
-            Some((event, *overall.get(event).filter(|rate| rate.nanos > 0)?))
+            let mut overall = Rate::default();
+            for counted in &totals.counted {
+                counted.counts[event].inspect(|&count| overall.add(Rate { count, nanos: counted.nanos }));
+            }
+            (overall.nanos > 0).then_some((event, overall))
         };
         Self { by_start, events: job.shared.iter().map(find).collect::<Option<_>>().unwrap_or_default() }
     }
 
     /// Computation that was never read, as on a thread that has got no counters, gets nothing and is not covered.
     pub fn place(&self, after: NodeId, places: &BTreeMap<PathId, Place>, thread: u32, placed: &mut Placed) {
-        let Some(counted) = self.by_start.get(&after).filter(|_| !self.events.is_empty()) else { return };
-        let times = places.values().map(|place| place.nanos);
-        let nanos: u64 = times.clone().sum();
-        let mut share_out = |metric, parts: &mut dyn Iterator<Item = u64>| {
-            places.keys().zip(parts).for_each(|(&path, part)| placed.add(metric, path, thread, part));
+        let times: Vec<_> = places.values().map(|place| place.nanos).collect();
+        let all: u64 = times.iter().sum();
+        let Some(counted) = self.by_start.get(&after).filter(|_| !self.events.is_empty() && all > 0) else { return };
+        let mut share_out = |metric, total, weights: &[u64]| {
+            let parts = places.keys().zip(split(total, weights.iter().copied()));
+            parts.for_each(|(&path, part)| placed.add(metric, path, thread, part));
         };
-        share_out(metrics::named(COVERED_TIME), &mut times.clone());
-        let running = self.events.iter().map(|&(event, _)| counted.rates[event].nanos).min().unwrap_or(0);
-        let read = Rate { count: counted.covered, nanos: counted.span }.over(running.min(counted.span)).unwrap_or(0);
-        share_out(metrics::named(ESTIMATED_TIME), &mut split(nanos.saturating_sub(read), times.clone()));
+        let sum = |of: &dyn Fn(&Counted) -> u64| counted.iter().map(|&counted| of(counted)).sum::<u64>();
+        let nanos = sum(&|counted| counted.nanos).min(all);
+        let read = sum(&|counted| counted.read).min(nanos);
+        share_out(metrics::named(COVERED_TIME), read, &times);
+        share_out(metrics::named(ESTIMATED_TIME), nanos - read, &times);
         for (number, &(event, overall)) in self.events.iter().enumerate() {
-            let own = Some(counted.rates[event]).filter(|rate| rate.nanos > 0).unwrap_or(overall);
+            let count = sum(&|counted| counted.counts[event].or(overall.over(counted.nanos)).unwrap_or(0));
             // A thread that sleeps counts nothing, so what samples do not account for gets a share only if that is all.
             let expected = |place: &Place| {
                 let sampled = place.rates.as_ref()?.get(event).and_then(|rate| rate.over(place.nanos));
-                sampled.or(own.over(place.nanos))
+                sampled.or(Rate { count, nanos }.over(place.nanos))
             };
-            let mut weights: Vec<_> = places.values().map(|place| expected(place).unwrap_or(0)).collect();
-            if weights.iter().all(|&weight| weight == 0) {
-                weights = times.clone().collect();
-            }
-            let total = own.over(counted.counting_time(nanos)).unwrap_or(0);
-            share_out(metrics::of_event(number), &mut split(total, weights.iter().copied()));
+            let weights: Vec<_> = places.values().map(|place| expected(place).unwrap_or(0)).collect();
+            share_out(
+                metrics::of_event(number),
+                count,
+                if weights.iter().any(|&weight| weight > 0) { &weights } else { &times },
+            );
         }
     }
 }

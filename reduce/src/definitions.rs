@@ -11,7 +11,8 @@ use crate::placement::{Entry, MarkedCalls, Placed, Terms};
 use crate::replaying::Replayed;
 use crate::stream::Cell;
 use crate::system::Rank;
-use crate::{Process, machine, metrics};
+use crate::whereabouts::Whereabouts;
+use crate::{Ending, Process, machine, metrics};
 
 #[derive(Serialize, Deserialize)]
 pub struct Definitions {
@@ -28,6 +29,9 @@ pub struct Definitions {
     /// Whether any rank has measured POSIX and stdio calls, and whether all have.
     pub has_io: [bool; 2],
     pub muted: BTreeSet<String>,
+    /// How ranks have ended early: their number, and the first of them.
+    pub endings: BTreeMap<Ending, (u32, u32)>,
+    pub whereabouts: Whereabouts,
     pub is_sampled: bool,
     pub sampling_nanos: u64,
     pub has_usage: bool,
@@ -72,6 +76,8 @@ impl Definitions {
             has_counts_by_time: recording.is_some_and(|recording| !recording.has_counts_at_samples),
             has_io: measurement.map_or([false, true], |own| [own.has_io; 2]),
             muted: BTreeSet::new(),
+            endings: measurement.and_then(|own| Some((own.ending?, (1, rank)))).into_iter().collect(),
+            whereabouts: Whereabouts::default(),
             is_sampled: recording.is_some_and(|recording| recording.sample_period.is_some()),
             sampling_nanos: recording.map_or(0, |recording| recording.sampling_nanos),
             has_usage: recording.is_none_or(machine::is_known),
@@ -95,6 +101,7 @@ impl Definitions {
                 entries.extend(placed.entries.iter().map(|&e| Entry { path: places[e.path as usize], ..e }));
                 own.marked = placed.marked;
                 own.muted = placed.muted.clone();
+                own.whereabouts = placed.whereabouts.clone();
                 own.replayed = placed.replayed.clone();
                 own.replayed.iter_mut().for_each(|replayed| replayed.move_paths(&places));
                 own.has_openmp = entries.iter().any(|entry| metrics::is_openmp(metrics::definition(entry.metric)));
@@ -117,6 +124,10 @@ impl Definitions {
         self.has_counts_by_time |= other.has_counts_by_time;
         self.has_io = [self.has_io[0] || other.has_io[0], self.has_io[1] && other.has_io[1]];
         self.muted.extend(other.muted);
+        for (ending, (ranks, first)) in other.endings {
+            self.endings.entry(ending).or_insert((0, first)).0 += ranks;
+        }
+        self.whereabouts.merge(other.whereabouts);
         self.is_sampled |= other.is_sampled;
         self.sampling_nanos += other.sampling_nanos;
         self.has_usage &= other.has_usage;

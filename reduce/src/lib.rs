@@ -24,6 +24,7 @@ mod naming;
 mod notes;
 mod output;
 mod paths;
+pub mod pieces;
 mod placement;
 mod plumbing;
 mod progress;
@@ -34,6 +35,7 @@ mod slices;
 mod stream;
 mod system;
 mod wait_metrics;
+mod whereabouts;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -42,8 +44,10 @@ use popmeter_callpath::{Address, Function, Module, ModuleId};
 use popmeter_profile::{NodeId, Operation, Recording};
 use popmeter_replay::Observer;
 use popmeter_transport::{Mailbox, Outcome, Transport, Tree, attempt};
+use serde::{Deserialize, Serialize};
 
 pub use output::Destination;
+pub use pieces::Ending;
 pub use progress::Progress;
 pub use replaying::Trace;
 pub use sink::Finished;
@@ -56,6 +60,7 @@ use crate::sink::Sink;
 use crate::stream::Cell;
 
 /// What one process brings to the reduction.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Process {
     pub host: String,
     pub program: String,
@@ -64,6 +69,7 @@ pub struct Process {
     pub notes: Vec<String>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Measurement {
     pub recording: Recording,
     pub start_up: Option<StartUp>,
@@ -77,18 +83,21 @@ pub struct Measurement {
     pub nanos_per_call: Option<u64>,
     /// Whether POSIX and stdio calls were measured.
     pub has_io: bool,
+    pub ending: Option<Ending>,
 }
 
 /// The master's time before the window, in nanoseconds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct StartUp {
     pub computation: u64,
-    pub call: (&'static Operation, u64),
+    #[serde(deserialize_with = "Operation::stored")]
+    pub call: &'static Operation,
+    pub in_call: u64,
     pub overhead: u64,
 }
 
 /// Which processes take part in a reduction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
     /// All ranks of the job.
     World,
@@ -130,7 +139,8 @@ pub async fn reduce<O: Observer>(
 
     let mut local = tree.step(terms.clone().and_then(|terms| Ok((terms, names?))), |(terms, names)| {
         let (own, code) = survey?;
-        let (paths, placed) = attempt(rank, || placement::place(own, &code, &names, terms)).map_err(|f| f.reason)?;
+        let (paths, placed) =
+            attempt(rank, || placement::place(own, rank, &code, &names, terms)).map_err(|f| f.reason)?;
         Ok::<_, String>((own, paths, placed))
     });
     let define = |local: &Outcome<Result<_, String>>, notes: &[String]| {

@@ -27,6 +27,8 @@ pub enum Needs {
     Samples,
     /// The operating system's counts, on all ranks.
     Usage,
+    /// A run that was cut short.
+    Ending,
     Io,
     Counters,
     Replay,
@@ -65,6 +67,8 @@ const fn events(count: Count) -> Source {
 const fn bytes(count: Count) -> Source {
     Source::Bytes(Some(count))
 }
+
+pub const LAST_SEEN_METRIC: &str = "popmeter_last_seen";
 
 const TIME: Source = Source::Time(None);
 const EVENT_SUM: Source = Source::Occurrences(None);
@@ -167,6 +171,9 @@ pub static TABLE: &[Definition] = table! {
 
     0 "visits" events(Count::Visits), "Visits"
         "Measured calls, regions and instrumented functions. Functions found on the stack have no count.";
+
+    Ending 0 LAST_SEEN_METRIC TIME, "Last seen"
+        "Where each thread was when its rank last saved its state, and the time since its last measured event.";
 
     Samples 0 SAMPLES_METRIC EVENT_SUM, "Samples" "The samples by which computation was placed here.";
 

@@ -129,6 +129,7 @@ pub fn to_cube(job: &Definitions) -> (Vec<Metric>, Vec<Option<usize>>) {
         Needs::Nothing => true,
         Needs::Samples => job.is_sampled,
         Needs::Usage => job.has_usage,
+        Needs::Ending => !job.endings.is_empty(),
         Needs::Io => job.has_io[0],
         Needs::Counters => !events.is_empty(),
         Needs::Replay => replay.is_some(),

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use popmeter_pop::units::{count, percent, seconds};
 use popmeter_profile::{MAX_DEPTH, MAX_REPEATS};
 
-use crate::Scope;
 use crate::definitions::Definitions;
 use crate::replaying::Replayed;
+use crate::{Ending, Scope};
 
 fn first_few(mut names: impl Iterator<Item = String>) -> String {
     const NAMED: usize = 8;
@@ -29,11 +29,15 @@ pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(first) = job.missing.first() {
         notes.push(format!(
-            "Measurement failed on {} ({}), so the profile holds only the others and gives no efficiencies. \
+            "There is no measurement from {} ({}), so the profile holds only the others and gives no efficiencies. \
              The cause on {first}.",
             count(job.missing.len() as u64, "rank"),
             first_few(job.missing.iter().map(|failure| failure.rank.to_string())),
         ));
+    }
+    if !job.endings.is_empty() {
+        notes.push(about_endings(job));
+        notes.extend(job.whereabouts.notes());
     }
     if scope == Scope::Fragment {
         notes.push(
@@ -89,7 +93,10 @@ pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
         job.marked.pooled,
         "found the call tree full and went to [other call paths]. Totals are kept; POPMETER_PATH_MEMORY gives more room.",
     );
-    about_calls(job.abandoned_calls, "ended in a jump, such as longjmp. The time up to the next call counts as MPI.");
+    about_calls(
+        job.abandoned_calls,
+        "ended in a jump, such as longjmp. The time up to the next call counts as theirs.",
+    );
     if job.tree.overflowed {
         notes.push(
             "The ranks' call trees are too large together; some went to [other call paths]. Totals are kept.".into(),
@@ -104,6 +111,24 @@ pub fn notes(job: &Definitions, scope: Scope) -> Vec<String> {
         format!("Checked {} against a fresh unwind: {} differed.", count(checked, "cached call path"), job.wrong_paths)
     }));
     notes
+}
+
+fn about_endings(job: &Definitions) -> String {
+    let describe = |(ending, &(ranks, first)): (&Ending, &(u32, u32))| {
+        let who = if ranks == 1 {
+            format!("rank {first}")
+        } else {
+            format!("{} from rank {first} on", count(ranks.into(), "rank"))
+        };
+        match ending {
+            Ending::Abort => format!("{who} called MPI_Abort"),
+            Ending::Exit => format!("{who} exited without finalising MPI"),
+            Ending::Terminated => format!("{who} got SIGTERM"),
+            Ending::Snapshot => format!("{who} left only a snapshot"),
+        }
+    };
+    let endings = Vec::from_iter(job.endings.iter().map(describe)).join("; ");
+    format!("The run is incomplete: {endings}. Each rank's times reach up to then, and give no efficiencies.")
 }
 
 fn about_the_replay(Replayed { summary, clock_uncertainty, .. }: &Replayed) -> Vec<String> {

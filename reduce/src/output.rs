@@ -33,6 +33,14 @@ impl Destination {
         &self.directory
     }
 
+    /// Where the pieces of a run go. Without a program, it is the same for all ranks that have the same `job`.
+    pub fn for_pieces(&self, program: Option<&str>, job: u64) -> PathBuf {
+        let label =
+            |program: &str| format!("{}_{}", plain(&program.chars().take(100).collect::<String>()), self.start_time);
+        let label = program.map_or("job".to_owned(), label);
+        self.directory.join(format!("popmeter_{label}_{:08x}{}", job >> 32, crate::pieces::DIRECTORY_SUFFIX))
+    }
+
     /// Tries now what the end of the run will need.
     pub fn check(&self) -> io::Result<()> {
         fs::create_dir_all(&self.directory)?;
@@ -49,10 +57,13 @@ impl Destination {
                 claim => return claim,
             }
         }
-        let plain = |c: char| if c.is_ascii_alphanumeric() || "+-._".contains(c) { c } else { '_' };
-        let label: String = label.chars().map(plain).collect();
+        let label = plain(label);
         Claim::take(new_directory(&self.directory, &format!("popmeter_{label}_{}", self.start_time))?, true)
     }
+}
+
+fn plain(label: &str) -> String {
+    label.chars().map(|c| if c.is_ascii_alphanumeric() || "+-._".contains(c) { c } else { '_' }).collect()
 }
 
 fn new_directory(parent: &Path, name: &str) -> io::Result<PathBuf> {

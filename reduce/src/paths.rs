@@ -201,7 +201,7 @@ impl<'a> Paths<'a> {
     }
 
     /// Whether the node is a body, in which computation can begin or end.
-    fn is_container(&self, node: NodeId) -> bool {
+    pub fn is_container(&self, node: NodeId) -> bool {
         self.operation(node).is_some_and(|operation| operation.class.is_container())
     }
 

@@ -14,6 +14,7 @@ use crate::naming::Names;
 use crate::paths::{Paths, call_region, unsampled_region};
 use crate::replaying::Replayed;
 use crate::sharing::{self, Shares};
+use crate::whereabouts::{self, Whereabouts};
 use crate::{Measurement, StartUp, idleness, machine};
 
 /// A value in nanoseconds, bytes or occurrences. It is yet to be added to the metric's ancestors.
@@ -53,6 +54,7 @@ pub struct Placed {
     pub terms: Terms,
     /// The names of the instrumented functions that were muted.
     pub muted: BTreeSet<String>,
+    pub whereabouts: Whereabouts,
 }
 
 impl Placed {
@@ -65,13 +67,15 @@ impl Placed {
 
 pub fn place<'a>(
     measurement: &'a Measurement,
+    rank: u32,
     code: &[Option<Address>],
     names: &Names,
     terms: Terms,
 ) -> (Paths<'a>, Placed) {
     let (recording, window) = (&measurement.recording, terms.window);
-    let (entries, marked, opening_call, replayed, shares, muted) = Default::default();
-    let mut placed = Placed { tree: CallTree::new(""), entries, marked, opening_call, replayed, shares, terms, muted };
+    let (entries, marked, opening_call, replayed, shares, muted, whereabouts) = Default::default();
+    let mut placed =
+        Placed { tree: CallTree::new(""), entries, marked, opening_call, replayed, shares, terms, muted, whereabouts };
     if let Some(start_up) = measurement.start_up {
         place_start_up(start_up, &mut placed);
     }
@@ -102,6 +106,9 @@ pub fn place<'a>(
         }
         sharing::place(totals, thread, &Counts::new(recording, totals, &placed.terms.events), &paths, &mut placed);
     }
+    if measurement.ending.is_some() {
+        whereabouts::place(recording, rank, &paths, &mut placed);
+    }
     machine::place(recording, &mut placed);
     idleness::add(&mut placed, recording.count(Role::Worker));
     (paths, placed)
@@ -112,7 +119,7 @@ fn place_start_up(start_up: StartUp, placed: &mut Placed) {
     placed.add(metrics::named("overhead"), top, 0, start_up.overhead);
     let computation = placed.tree.child_named(top, &unsampled_region());
     placed.add(metrics::named("comp"), computation, 0, start_up.computation);
-    let (operation, nanos) = start_up.call;
+    let (operation, nanos) = (start_up.call, start_up.in_call);
     let call = placed.tree.child_named(top, &call_region(operation));
     placed.add(metrics::of_time(operation.class), call, 0, nanos);
     placed.add(metrics::named("visits"), call, 0, 1);

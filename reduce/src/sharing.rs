@@ -30,7 +30,7 @@ fn accounted(wall: u64, count: u64, cpu: u64) -> u64 {
     if wall <= cpu + chance { wall * count.min(1) } else { cpu }
 }
 
-pub fn place(totals: &ThreadRecording, thread: u32, counts: &Counts, paths: &Paths<'_>, placed: &mut Placed) {
+pub fn place(totals: &ThreadRecording, thread: u32, counts: &Counts<'_>, paths: &Paths<'_>, placed: &mut Placed) {
     // A sample knows the call before it, but not yet the next.
     let mut after = BTreeMap::<NodeId, (Vec<&Computation>, Vec<&Sample>)>::new();
     totals.computation.iter().for_each(|gap| after.entry(gap.from).or_default().0.push(gap));

@@ -63,7 +63,7 @@ pub struct Sink {
 }
 
 fn attributes(job: &Definitions, scope: Scope) -> impl Iterator<Item = (String, String)> {
-    let incomplete = scope == Scope::Fragment || !job.missing.is_empty();
+    let incomplete = scope == Scope::Fragment || !job.missing.is_empty() || !job.endings.is_empty();
     let plain = [
         ("Creator", Some(concat!("popmeter ", env!("CARGO_PKG_VERSION")).to_owned())),
         (attribute::FORMAT, Some(convention::FORMAT.to_string())),

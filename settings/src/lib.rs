@@ -89,8 +89,10 @@ settings! {
         "Compare the cached call path of every call with a fresh unwind, and report the differences. Slow.");
     start_warning: Option<Duration> = ("POPMETER_START_WARNING", PERIOD, "30s",
         "How long MPI_Init waits for the other ranks before it prints the likely cause.");
-    snapshot: Option<Duration> = ("POPMETER_SNAPSHOT", PERIOD, "off",
-        "How often to save each rank's state. Reserved: this version saves none.");
+    snapshot: Option<Duration> = ("POPMETER_SNAPSHOT", PERIOD, "10min",
+        "How often each rank saves its state, in case the run is killed or hangs. A complete run removes these pieces.");
+    communicate: bool = ("POPMETER_COMMUNICATE", SWITCH, "on",
+        "If off, popmeter sends no message: each rank saves a piece, and report puts them together. There is no replay.");
 }
 
 impl Declaration {
@@ -151,11 +153,6 @@ impl Settings {
             }
         }
         (settings, problems)
-    }
-
-    /// The variables that ask for something this version cannot do.
-    pub fn unavailable(&self) -> Vec<&'static str> {
-        self.snapshot.iter().map(|_| "POPMETER_SNAPSHOT").collect()
     }
 }
 

@@ -47,6 +47,15 @@ FRAME void streams() {
     REQUIRE(word.size() == 100005);
 }
 
+FRAME void unbuffered() {
+    int number = 0;
+    REQUIRE(freopen("stdio", "r", stdin) && setvbuf(stdin, nullptr, _IONBF, 0) == 0);
+    // NOLINTNEXTLINE(cert-err34-c): as above
+    REQUIRE(scanf("%d%d", &number, &number) == 2 && getchar() == ' ');
+    int file = open("stdio", O_RDONLY);
+    REQUIRE(read(file, block, 3) == 3 && close_range(file, file, 0) == 0);
+}
+
 // Each takes over the number that a file has just had.
 FRAME void no_files() {
     int ends[2];
@@ -72,6 +81,7 @@ FRAME void all_kinds() {
     posix();
     stdio();
     streams();
+    unbuffered();
     no_files();
     through_mpi();
 }

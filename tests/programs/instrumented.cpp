@@ -48,6 +48,7 @@ FRAME void disorder() {
             thrower();
         } catch (int) {
             raise(SIGUSR1);
+            MPI_Barrier(MPI_COMM_WORLD);
         }
     }
     open_phase();

@@ -38,11 +38,24 @@ fn ask(descriptor: c_int) -> bool {
     let Some(status) = status else { return false };
     let is_file = [libc::S_IFREG, libc::S_IFBLK].contains(&(status.st_mode & libc::S_IFMT))
         && !PSEUDO_DEVICES.get().is_some_and(|devices| devices.contains(&Some(status.st_dev)));
-    KINDS.get(descriptor as usize).inspect(|kind| kind.store(if is_file { FILE } else { OTHER }, Ordering::Relaxed));
+    // A directory is closed unseen, and the child of a `vfork` has descriptors of its own.
+    let lasts = status.st_mode & libc::S_IFMT != libc::S_IFDIR && !crate::process::is_forked_child();
+    KINDS
+        .get(descriptor as usize)
+        .filter(|_| lasts)
+        .inspect(|kind| kind.store(if is_file { FILE } else { OTHER }, Ordering::Relaxed));
     is_file
 }
 
 /// The number now means something else, or nothing.
 pub fn forget(descriptor: c_int) {
     KINDS.get(descriptor as usize).inspect(|kind| kind.store(UNKNOWN, Ordering::Relaxed));
+}
+
+/// For calls that close many.
+pub fn forget_all() {
+    KINDS
+        .iter()
+        .filter(|kind| kind.load(Ordering::Relaxed) != UNKNOWN)
+        .for_each(|kind| kind.store(UNKNOWN, Ordering::Relaxed));
 }

@@ -8,9 +8,12 @@ mod stream;
 mod table;
 
 use std::ffi::{CStr, c_int};
+use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::linking::is_own;
+use popmeter_callpath::loader::find_object;
 use popmeter_profile::entry::Call;
 use popmeter_profile::{Class, Count, Site, Tally, Visit, with_known_thread};
 
@@ -32,6 +35,9 @@ pub fn measure(is_on: bool) {
 enum On {
     Descriptor,
     Stream(usize),
+    /// For a name that ISO C leaves to programs, so that a library may have a function of its own by it.
+    StreamIfStandard(usize),
+    StandardInput,
     StandardOutput,
     /// What it opens, and returns.
     NewDescriptor,
@@ -107,6 +113,19 @@ fn count(tally: &Tally, class: Class, bytes: usize) {
     moved.inspect(|&moved| tally.add(moved, bytes as u64));
 }
 
+unsafe extern "C" {
+    static mut stdin: usize;
+    static mut stdout: usize;
+}
+
+/// Whether a function is the C library's.
+fn is_standard(function: usize) -> bool {
+    static CODE: OnceLock<Option<(Range<usize>, u32)>> = OnceLock::new();
+    let code =
+        CODE.get_or_init(|| find_object(|object| object.segment_at(libc::gnu_get_libc_version as *const () as usize)));
+    code.as_ref().is_some_and(|(code, _)| code.contains(&function))
+}
+
 /// The stream that a call acts on, if any, and the descriptor, if it has one yet.
 ///
 /// # Safety
@@ -119,7 +138,11 @@ unsafe fn subject(call: Call, on: On) -> (Option<Stream>, Option<c_int>) {
             On::Descriptor => return (None, Some(call.argument(0) as c_int)),
             On::NewDescriptor | On::NewStream => return (None, None),
             On::Stream(place) => Stream::at(call.argument(place)),
-            On::StandardOutput => Stream::standard_output(),
+            On::StreamIfStandard(place) => {
+                is_standard(real(&call.export().next)).then(|| Stream::at(call.argument(place))).flatten()
+            }
+            On::StandardInput => Stream::at(stdin),
+            On::StandardOutput => Stream::at(stdout),
         }
     };
     (stream, Some(stream.map_or(-1, Stream::descriptor)))
@@ -157,7 +180,7 @@ unsafe fn pass(call: Call, on: On, moves: Moves) -> usize {
     });
     let entered = entered.flatten();
     let guard = if let Some(Entered::Timed(visit)) = entered { Some(LeaveOnUnwind(visit)) } else { None };
-    let unread = stream.filter(|_| entered.is_some() && matches!(moves, Moves::Scanned)).map(Stream::unread);
+    let unread = stream.filter(|_| entered.is_some() && matches!(moves, Moves::Scanned)).map(Stream::position);
     let result = call.forward_to(function);
     std::mem::forget(guard);
 

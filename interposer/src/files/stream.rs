@@ -1,11 +1,14 @@
 //! The part of glibc's `FILE` that its headers show, and that programs have compiled in through `getc_unlocked`.
 
 use std::ffi::c_int;
+use std::ops::Range;
 
+use popmeter_callpath::linking::keeping_errno;
 use popmeter_profile::Class;
 
 /// Among the flags. Streams in memory lack it, or have a negative descriptor.
 const HAS_DESCRIPTOR: c_int = 0x2000;
+const UNBUFFERED: c_int = 0x2;
 
 #[repr(C)]
 struct File {
@@ -38,14 +41,6 @@ impl Stream {
         (address != 0).then_some(Self(address as *const File))
     }
 
-    pub fn standard_output() -> Option<Self> {
-        unsafe extern "C" {
-            static mut stdout: usize;
-        }
-        // SAFETY: the program is about to write to it.
-        unsafe { Self::at(stdout) }
-    }
-
     pub fn descriptor(self) -> c_int {
         if field!(self.flags) & HAS_DESCRIPTOR == 0 { -1 } else { field!(self.descriptor) }
     }
@@ -58,16 +53,36 @@ impl Stream {
         }
     }
 
-    pub fn unread(self) -> std::ops::Range<usize> {
+    fn unread(self) -> Range<usize> {
         field!(self.read_next)..field!(self.read_end)
     }
 
-    /// It falls short if the buffer was filled more than once meanwhile.
-    pub fn taken_since(self, before: std::ops::Range<usize>) -> usize {
-        let now = self.unread();
-        match now.start.checked_sub(before.start).filter(|_| now.end == before.end) {
-            Some(taken) => taken,
-            None => before.len() + now.start.saturating_sub(field!(self.read_start)),
+    /// Without a buffer each byte takes a system call, so one more does not matter.
+    fn offset(self) -> Option<usize> {
+        // SAFETY: this moves nothing.
+        let ask =
+            || keeping_errno(|| unsafe { libc::syscall(libc::SYS_lseek, self.descriptor(), 0i64, libc::SEEK_CUR) });
+        usize::try_from((field!(self.flags) & UNBUFFERED != 0).then(ask)?)
+            .ok()
+            .map(|end| end.saturating_sub(self.unread().len()))
+    }
+
+    pub fn position(self) -> Position {
+        Position { unread: self.unread(), offset: self.offset() }
+    }
+
+    /// It falls short if a buffer was filled more than once meanwhile.
+    pub fn taken_since(self, before: Position) -> usize {
+        let now = self.position();
+        match (now.offset.zip(before.offset), now.unread.start.checked_sub(before.unread.start)) {
+            (Some((now, before)), _) => now.saturating_sub(before),
+            (None, Some(taken)) if now.unread.end == before.unread.end => taken,
+            _ => before.unread.len() + now.unread.start.saturating_sub(field!(self.read_start)),
         }
     }
+}
+
+pub struct Position {
+    unread: Range<usize>,
+    offset: Option<usize>,
 }

@@ -2,12 +2,13 @@
 
 use std::ffi::{CStr, c_int};
 
-use popmeter_callpath::linking::Next;
+use popmeter_callpath::linking::{Next, Scope};
+use popmeter_callpath::probes;
 use popmeter_profile::entry::{Call, Export, VectorArguments, call};
 use popmeter_profile::{Class, Operation, entry_point};
 
 use super::Moves::{Character, Closes, Int, Items, Line, Nothing, Scanned, Size, Text};
-use super::On::{Descriptor, NewDescriptor, NewStream, StandardOutput, Stream};
+use super::On::{Descriptor, NewDescriptor, NewStream, StandardInput, StandardOutput, Stream, StreamIfStandard};
 use super::{descriptors, pass};
 use crate::signals::real;
 
@@ -77,11 +78,14 @@ exports! {
     "fread" FileRead Stream(4), Items(2) => __fread_chk __fread_unlocked_chk,;
     "fgets" FileRead Stream(2), Line => fgets fgets_unlocked,;
     "fgets" FileRead Stream(3), Line => __fgets_chk __fgets_unlocked_chk,;
-    "getline" FileRead Stream(2), Size => getline,;
-    "getline" FileRead Stream(3), Size => getdelim __getdelim,;
+    "getline" FileRead StreamIfStandard(2), Size => getline,;
+    "getline" FileRead StreamIfStandard(3), Size => getdelim __getdelim,;
     "fgetc" FileRead Stream(0), Character => fgetc getc _IO_getc,;
     "fscanf" FileRead Stream(0), Scanned => vfscanf __isoc99_vfscanf,
         fscanf vfscanf 3  __isoc99_fscanf __isoc99_vfscanf 3  __isoc23_fscanf __isoc23_vfscanf 3;
+    "getchar" FileRead StandardInput, Character => getchar,;
+    "scanf" FileRead StandardInput, Scanned => vscanf __isoc99_vscanf,
+        scanf vscanf 2  __isoc99_scanf __isoc99_vscanf 2  __isoc23_scanf __isoc23_vscanf 2;
     "fwrite" FileWrite Stream(3), Items(1) => fwrite fwrite_unlocked,;
     "fputs" FileWrite Stream(1), Text(0) => fputs fputs_unlocked,;
     "puts" FileWrite StandardOutput, Text(1) => puts,;
@@ -92,11 +96,24 @@ exports! {
 }
 
 static DUP2: Next = Next::new(c"dup2", c"");
+static CLOSE_RANGE: Next = Next::new(c"close_range", c"");
+static CLOSE_FROM: Next = Next::new(c"closefrom", c"");
 static DUP3: Next = Next::new(c"dup3", c"");
 
 /// These functions may be called in a signal handler, where the loader may not.
 pub fn prepare() {
-    EXPORTS.iter().copied().flatten().map(|export| &export.next).chain([&DUP2, &DUP3]).for_each(Next::prepare);
+    EXPORTS
+        .iter()
+        .copied()
+        .flatten()
+        .map(|export| &export.next)
+        .chain([&DUP2, &DUP3, &CLOSE_RANGE, &CLOSE_FROM])
+        .for_each(Next::prepare);
+    let missing = [&CLOSE_RANGE, &CLOSE_FROM].into_iter().filter(|function| function.global().is_none());
+    if missing.clone().next().is_some() {
+        probes::withdraw_exports(missing.map(|function| function.name), &Scope::NEXT);
+    }
+    super::is_standard(0);
 }
 
 fn duplicate(function: &Next, old: c_int, new: c_int, flags: c_int) -> c_int {
@@ -114,4 +131,19 @@ extern "C" fn dup2(old: c_int, new: c_int) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn dup3(old: c_int, new: c_int, flags: c_int) -> c_int {
     duplicate(&DUP3, old, new, flags)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn close_range(first: c_int, last: c_int, flags: c_int) -> c_int {
+    // SAFETY: the arguments are the program's.
+    let result = unsafe { call(real(&CLOSE_RANGE), [first as usize, last as usize, flags as usize]) };
+    descriptors::forget_all();
+    result
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn closefrom(first: c_int) {
+    // SAFETY: the argument is the program's.
+    unsafe { call(real(&CLOSE_FROM), [first as usize]) };
+    descriptors::forget_all();
 }

@@ -168,6 +168,7 @@ impl Script {
             grids,
             nanos_per_call,
             has_io: true,
+            ending: None,
         };
         (Process { host: "host".into(), program: "app".into(), measurement: Ok(measurement), notes: Vec::new() }, trace)
     }
@@ -339,8 +340,12 @@ fn initialisation_completes_from_when_the_first_rank_has_left_it() {
     let run = run_altered(|rank, process, trace| {
         let [entered, left] = [[0, 5], [2, 8]][rank as usize].map(|time| time * SECOND);
         trace.opening = [entered, left];
-        process.measurement.as_mut().unwrap().start_up =
-            Some(popmeter_reduce::StartUp { computation: entered, call: (&crate::INIT, left - entered), overhead: 0 });
+        process.measurement.as_mut().unwrap().start_up = Some(popmeter_reduce::StartUp {
+            computation: entered,
+            call: &crate::INIT,
+            in_call: left - entered,
+            overhead: 0,
+        });
     });
     assert_rows(&run, "mpi_init_completion", &[("[start-up] MPI_Init", [0.0, 0.0, 3.0, 0.0])]);
 }

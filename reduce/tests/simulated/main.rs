@@ -68,13 +68,14 @@ fn process(rank: u32) -> Process {
         threads: vec![master],
         ..Recording::default()
     };
-    let start_up = StartUp { computation: SECOND, call: (&INIT, 3 * SECOND), overhead: 0 };
+    let start_up = StartUp { computation: SECOND, call: &INIT, in_call: 3 * SECOND, overhead: 0 };
     let measurement = Measurement {
         recording,
         start_up: Some(start_up),
         closing_call: Some(5),
         unmeasured_threads: None,
         has_io: true,
+        ending: None,
         plumbing: vec![],
         grids: vec![],
         nanos_per_call: None,

@@ -95,7 +95,7 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
         "popmeter_",
         "__cyg_profile_func_",
     ];
-    let signals = ["sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask"];
+    let signals = ["sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask", "PMIx_Commit"];
     let table = std::fs::read_to_string(root().join("interposer/src/files/table.rs")).unwrap();
     let c_library = self::exports(&case, "/usr/lib/x86_64-linux-gnu/libc.so.6");
     let is_file_call =

@@ -51,7 +51,7 @@ fn samples_give_each_function_its_own_counts_and_dense_calls_get_an_estimate() {
 
     let profile = counting(&case, 1, "page-faults", "dense").profile();
     assert!(profile.number("/counters/estimated") > 0.5 && profile.has_note("Counts are estimates"));
-    assert_near(profile.total("page_faults"), 40_000.0, 20_000.0);
+    assert_near(profile.total("page_faults"), 40_000.0, 2000.0);
 }
 
 /// C5.

@@ -56,8 +56,11 @@ fn check(source: &str) {
     ];
     for (mpi, flags, arguments) in variants {
         let case = Case::new(mpi);
-        let profile =
-            case.build(source, flags).measured(3, &["--check-paths", "on", "./app"]).args(arguments).profile();
+        let profile = case
+            .build(source, flags)
+            .measured(3, &["--check-paths", "on", "--io", "off", "./app"])
+            .args(arguments)
+            .profile();
         let (expected, measured) = (expected(&case), measured(&profile));
         let differs = |key: &&(usize, String)| expected.get(key) != measured.get(key);
         let show = |key| format!("{key:?}: expected {:?}, measured {:?}", expected.get(key), measured.get(key));

@@ -23,14 +23,16 @@ fn calls_on_files_have_their_operations_and_bytes_and_nothing_else_counts() {
         assert_eq!(below("/stdio/", "/fscanf"), [999.0, 52_947.0, 0.0]);
         assert_eq!(below("/stdio/", ""), [12_005.0, 98_000.0, 98_000.0]);
         assert_eq!(below("/streams/", "")[1..], [100_005.0; 2]);
-        let elsewhere =
-            |path: &str| !["/posix/", "/stdio/", "/streams/"].iter().any(|function| path.contains(function));
+        assert_eq!(below("/unbuffered/", ""), [5.0, 10.0, 0.0]);
+        let elsewhere = |path: &str| {
+            !["/posix/", "/stdio/", "/streams/", "/unbuffered/"].iter().any(|function| path.contains(function))
+        };
         assert_eq!((moved(&profile, elsewhere), profile.select("io_time", elsewhere)), ([0.0; 3], vec![0.0]));
 
         let [useful, posix, mpi] = ["/time/useful", "/time/io", "/io/mpi/time"].map(|key| profile.number(key));
         assert!(posix > 0.0 && profile.number("/io/mpi/bytes_written") == 4000.0);
         assert_near(profile.number("/io/efficiency"), useful / (useful + posix + mpi), 1e-9);
-        assert_near(profile.number("/io/bandwidth") * (posix + mpi), 3_545_925.0, 0.1);
+        assert_near(profile.number("/io/bandwidth") * (posix + mpi), 3_545_935.0, 0.1);
     });
 }
 
@@ -49,4 +51,13 @@ fn a_signal_handler_may_write_while_malloc_runs() {
     let case = Case::new(Mpi::Mpich);
     let profile = case.build("files.cpp", &[]).measured(1, &["./app", "in_handlers"]).profile();
     assert_eq!(profile.total("io_bytes_written"), 1.0);
+}
+
+#[test]
+fn the_programs_own_malloc_may_write_under_its_lock_and_be_instrumented() {
+    let case = Case::new(Mpi::Mpich);
+    for flags in [&[][..], &["-finstrument-functions"]] {
+        let profile = case.build("allocator.c", flags).measured(1, &["./app"]).profile();
+        assert_eq!(profile.at("io_bytes_written", "main/malloc/write"), [1.0]);
+    }
 }

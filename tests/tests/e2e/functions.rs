@@ -60,6 +60,7 @@ fn jumps_exceptions_handlers_and_regions_across_functions_leave_the_tree_in_orde
         let expected = [
             ("main", 1),
             ("main/disorder", 1),
+            ("main/disorder/MPI_Barrier", 20),
             ("main/disorder/exchange", 1),
             ("main/disorder/exchange/MPI_Barrier", 1),
             ("main/disorder/jumper", 20),

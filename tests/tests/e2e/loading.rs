@@ -110,10 +110,16 @@ fn sessions_without_a_world_give_one_profile_per_process() {
 fn a_rank_that_waits_long_for_the_others_names_the_likely_cause() {
     let case = Case::new(Mpi::Mpich);
     case.build("imbalance.c", &[]);
-    // The second rank lacks the preload, so the job hangs until the message ends it.
-    let job = format!("mpiexec.mpich -n 1 {} run --start-warning 200ms ./app : -n 1 ./app", release("popmeter"));
+    // The second rank lacks the preload, and the launcher is in disguise. So the job hangs until the message ends it.
+    let job = format!(
+        "mpiexec.mpich -n 1 env -u MPI_LOCALNRANKS {} run --start-warning 200ms ./app : -n 1 ./app",
+        release("popmeter")
+    );
     let script = format!("{job} 2>log & until grep -q . log; do sleep 0.1; done; kill $!; wait; cat log >&2");
-    assert_eq!(case.command(&["sh", "-c", &script]).run().said("If some lack the preload"), 1);
+    assert_eq!(
+        case.command(&["sh", "-c", &script]).run().said("To measure only some ranks, set POPMETER_COMMUNICATE=off"),
+        1
+    );
 }
 
 #[test]

@@ -7,6 +7,8 @@ mod command;
 mod counters;
 mod counts;
 mod efficiencies;
+mod endings;
+mod faults;
 mod files;
 mod functions;
 mod languages;

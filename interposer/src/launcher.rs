@@ -1,0 +1,181 @@
+//! What the launcher can tell with no MPI message: which job this is, and which of its ranks have the preload.
+//!
+//! Each rank puts a key into the launcher's store before the barrier that `MPI_Init` makes there. That works with
+//! MPICH's Hydra, and with PMIx where MPI uses it as a shared library.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use popmeter_callpath::linking::{Next, Scope};
+use popmeter_profile::entry::{Call, Export, call};
+use popmeter_profile::{Class, Operation, entry_point};
+
+use crate::host;
+use crate::library::out;
+
+const KEY: &CStr = c"popmeter.present";
+
+enum Store {
+    Hydra(Hydra),
+    /// The address of `PMIx_Get`.
+    Pmix(usize),
+}
+
+static STORE: OnceLock<Store> = OnceLock::new();
+static WANTS_PMIX: AtomicBool = AtomicBool::new(false);
+
+/// The line protocol of PMI 1, on the socket that Hydra gives each rank. MPI does not use that while popmeter does.
+struct Hydra {
+    socket: c_int,
+    space: String,
+}
+
+fn ask(socket: c_int, request: &str) -> Option<String> {
+    let (request, mut reply) = (format!("{request}\n"), Vec::new());
+    let again = || std::io::Error::last_os_error().kind() == std::io::ErrorKind::Interrupted;
+    // SAFETY: each length is that of its buffer.
+    unsafe {
+        (libc::send(socket, request.as_ptr().cast(), request.len(), libc::MSG_NOSIGNAL) == request.len() as isize)
+            .then_some(())?;
+        while reply.last() != Some(&b'\n') {
+            let mut bytes = [0u8; 512];
+            match libc::recv(socket, bytes.as_mut_ptr().cast(), bytes.len(), 0) {
+                length @ 1.. => reply.extend(&bytes[..length as usize]),
+                -1 if again() => {}
+                _ => return None,
+            }
+        }
+    }
+    String::from_utf8(reply).ok()
+}
+
+fn field<'a>(reply: &'a str, name: &str) -> Option<&'a str> {
+    reply.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
+}
+
+fn number(variable: &str) -> Option<u32> {
+    std::env::var(variable).ok()?.parse().ok()
+}
+
+impl Hydra {
+    /// Slurm has such a socket too, but it holds a rank to the version of its first request.
+    fn find() -> Option<Self> {
+        let socket = number("MPI_LOCALNRANKS").and(number("PMI_FD"))? as c_int;
+        Some(Self { socket, space: field(&ask(socket, "cmd=get_my_kvsname")?, "kvsname")?.to_owned() })
+    }
+
+    fn succeeds(&self, command: &str, rank: u32, rest: &str) -> Option<bool> {
+        let reply = ask(self.socket, &format!("cmd={command} kvsname={} key=popmeter-{rank}{rest}", self.space))?;
+        Some(field(&reply, "rc")? == "0")
+    }
+}
+
+/// `pmix_value_t` and `pmix_info_t`, as PMIx has had them since its version 2.
+#[repr(C)]
+struct Value {
+    kind: u16,
+    data: [u64; 3],
+}
+
+#[repr(C)]
+struct Info {
+    key: [u8; 512],
+    flags: u32,
+    value: Value,
+}
+
+fn padded<const N: usize>(text: &[u8]) -> [u8; N] {
+    std::array::from_fn(|index| text.get(index).copied().filter(|_| index + 1 < N).unwrap_or(0))
+}
+
+/// To be called just before `MPI_Init`.
+pub fn before_init(is_announced: bool) {
+    match Hydra::find() {
+        Some(hydra) => {
+            number("PMI_RANK").filter(|_| is_announced).and_then(|rank| hydra.succeeds("put", rank, " value=1"));
+            STORE.set(Store::Hydra(hydra)).ok();
+        }
+        None => WANTS_PMIX.store(is_announced, Ordering::Relaxed),
+    }
+}
+
+/// MPI is about to publish its own keys, so ours goes with them.
+unsafe extern "C-unwind" fn commit(commit: Call) -> usize {
+    const BOOL: u16 = 1;
+    const GLOBAL: usize = 3;
+    const NOT_SUPPORTED: c_int = -47;
+    let Some(target) = commit.target() else { return NOT_SUPPORTED as usize };
+    let announce = || {
+        let library = Scope::around(target.address)?;
+        let (put, get) = (library.symbol(c"PMIx_Put")?, library.symbol(c"PMIx_Get")?);
+        // SAFETY: these are the arguments of `PMIx_Put`, which copies the value.
+        let is_put =
+            unsafe { call(put, [GLOBAL, KEY.as_ptr() as usize, out(&mut Value { kind: BOOL, data: [1, 0, 0] })]) } == 0;
+        is_put.then(|| STORE.set(Store::Pmix(get)))
+    };
+    if WANTS_PMIX.swap(false, Ordering::Relaxed) {
+        host::unnoticed(announce);
+    }
+    commit.forward_to(target.address)
+}
+
+static COMMIT: Export = Export {
+    next: Next::new(c"PMIx_Commit", c"PMIx_Get"),
+    operation: &Operation { name: "PMIx_Commit", class: Class::OtherMpi },
+    arity: 0,
+};
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn PMIx_Commit() {
+    entry_point!(COMMIT, commit)
+}
+
+fn has_key_in_pmix(get: usize, rank: u32) -> Option<bool> {
+    const INT: u16 = 6;
+    const SECONDS: u64 = 10;
+    const TIMEOUT: c_int = -24;
+    const NOT_FOUND: c_int = -46;
+    #[repr(C)]
+    struct Process([u8; 256], u32);
+    let mut process = Process(padded(std::env::var_os("PMIX_NAMESPACE")?.as_encoded_bytes()), rank);
+    let mut info = Info { key: padded(b"pmix.timeout"), flags: 0, value: Value { kind: INT, data: [SECONDS, 0, 0] } };
+    let mut value: *mut c_char = std::ptr::null_mut();
+    // SAFETY: these are the arguments of `PMIx_Get`. A flag that it returns owns nothing further.
+    unsafe {
+        let status = call(get, [out(&mut process), KEY.as_ptr() as usize, out(&mut info), 1, out(&mut value)]);
+        libc::free(value.cast());
+        [0, TIMEOUT, NOT_FOUND].contains(&status).then_some(status == 0)
+    }
+}
+
+/// After `MPI_Init`: whether a rank of the world has announced itself. `None` if the launcher does not tell.
+pub fn is_announced(rank: u32) -> Option<bool> {
+    match STORE.get()? {
+        Store::Hydra(hydra) => hydra.succeeds("get", rank, ""),
+        Store::Pmix(get) => has_key_in_pmix(*get, rank),
+    }
+}
+
+/// The same for all ranks of this world, and different for others.
+pub fn job() -> u64 {
+    const NAMES: [&str; 7] = [
+        "PMIX_NAMESPACE",
+        "OMPI_MCA_orte_precondition_transports",
+        "SLURM_JOB_ID",
+        "SLURM_STEP_ID",
+        "PALS_APID",
+        "ALPS_APP_ID",
+        "FLUX_JOB_ID",
+    ];
+    let mut parts: Vec<_> = NAMES.iter().filter_map(|name| std::env::var(name).ok()).collect();
+    if let Some(Store::Hydra(hydra)) = STORE.get() {
+        // Hydra may run several times in one step of a batch job, whose daemons are a step of their own.
+        parts = vec![hydra.space.clone()];
+    }
+    if parts.is_empty() {
+        parts = vec![host::host_name(), std::os::unix::process::parent_id().to_string()];
+    }
+    popmeter_replay::mix(parts.join(" ").bytes().map(u64::from))
+}

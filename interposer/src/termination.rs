@@ -1,0 +1,54 @@
+//! SIGTERM, for as long as the program leaves it at its default: the piece is saved, and the process dies as it would have.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use popmeter_reduce::Ending;
+
+use crate::{saver, signals};
+
+/// The process that watches, or 0.
+static WATCHER: AtomicU32 = AtomicU32::new(0);
+
+extern "C" fn on_signal(signal: c_int) {
+    saver::save_before(Ending::Terminated);
+    replace(ours(), libc::SIG_DFL);
+    signals::set_own_mask(libc::SIG_UNBLOCK, &crate::host::signal_set(Some(&[signal])));
+    // SAFETY: takes no pointer.
+    unsafe { libc::raise(signal) };
+}
+
+fn ours() -> usize {
+    on_signal as *const () as usize
+}
+
+fn replace(expected: usize, handler: usize) {
+    if signals::real_action(libc::SIGTERM, None).sa_sigaction == expected {
+        // SAFETY: all zeros is an action without flags.
+        let plain = libc::sigaction { sa_sigaction: handler, ..unsafe { std::mem::zeroed() } };
+        let mask = if handler == ours() { crate::host::signal_set(None) } else { plain.sa_mask };
+        signals::real_action(libc::SIGTERM, Some(&libc::sigaction { sa_mask: mask, ..plain }));
+    }
+}
+
+pub fn watch() {
+    // The first process of a container ignores a signal that has no handler.
+    if std::process::id() != 1 {
+        WATCHER.store(std::process::id(), Ordering::Relaxed);
+        replace(libc::SIG_DFL, ours());
+    }
+}
+
+/// Safe in the child of a `fork`.
+pub fn unwatch() {
+    WATCHER.store(0, Ordering::Relaxed);
+    replace(ours(), libc::SIG_DFL);
+}
+
+/// To be called after the program has asked for an action or set one. Returns whether `before` must read as the default.
+pub fn hides(signal: c_int, before: usize) -> bool {
+    if signal == libc::SIGTERM && WATCHER.load(Ordering::Relaxed) == std::process::id() {
+        replace(libc::SIG_DFL, ours());
+    }
+    before == ours()
+}
