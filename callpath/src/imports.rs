@@ -2,6 +2,8 @@
 
 use std::ffi::CStr;
 
+use popmeter_arch::POINTER_RELOCATIONS;
+
 use crate::loader::Object;
 
 const DT_PLTRELSZ: usize = 2;
@@ -12,8 +14,6 @@ const DT_RELASZ: usize = 8;
 const DT_STRSZ: usize = 10;
 const DT_JMPREL: usize = 23;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
-/// `R_X86_64_64`, `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
-const POINTER_RELOCATIONS: [u32; 3] = [1, 6, 7];
 const STB_WEAK: u8 = 2;
 
 /// A pointer that the loader fills in for an undefined symbol.

@@ -13,6 +13,7 @@ pub mod loader;
 mod modules;
 pub mod probes;
 mod rule;
+mod runtime_unwinder;
 mod samples;
 mod stable_map;
 mod stack_memory;
@@ -24,10 +25,11 @@ pub use cache::{Hit, Key, PathCache};
 pub use code_table::refresh as refresh_code_table;
 pub use handlers::{is_in_signal_handler, note_unmasked_handler};
 pub use modules::{Address, Module, ModuleId, is_runtime, module, module_at};
-pub use samples::{Interruption, Sample, Samples};
+pub use popmeter_arch::{Interruption, SAVED_REGISTERS};
+pub use samples::{Sample, Samples};
 pub use stable_map::StableMap;
 pub use symbols::{Function, FunctionNamer, SourceLine, name_addresses};
-pub use unwind::{End, Origin, SAVED_REGISTERS, Word};
+pub use unwind::{End, Origin, Word};
 pub use walker::{Limit, MAX_FRAMES, Stack, Walker};
 
 /// A map for integer keys. Its fixed seed needs no system call to make.

@@ -1,16 +1,14 @@
-//! Unwind rules: `.eh_frame` boiled down to what an x86-64 stack walk needs (System V psABI, section 3.7).
+//! Unwind rules: `.eh_frame` boiled down to what a stack walk needs.
 
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, RegisterRule};
-use gimli::{UnwindContext, UnwindExpression, UnwindSection, X86_64};
+use gimli::{UnwindContext, UnwindExpression, UnwindSection};
+use popmeter_arch::{DWARF_FOLLOWED, DWARF_RETURN_ADDRESS, SAVED_REGISTERS};
 
 use crate::loader::Object;
 
-/// The registers that a walk follows: the callee-saved ones in the order of [`crate::Origin`], then the stack pointer.
-const FOLLOWED: [gimli::Register; 3] = [X86_64::RBX, X86_64::RBP, X86_64::RSP];
-
 /// An index into the followed registers.
 pub type Register = u8;
-pub const STACK_POINTER: Register = 2;
+pub const STACK_POINTER: Register = SAVED_REGISTERS as Register;
 
 /// A register plus an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +36,7 @@ pub struct Rule {
     /// ...or, in a realigned or a signal frame, where that is stored.
     pub indirect: bool,
     pub return_address: Place,
-    pub saved: [Place; crate::SAVED_REGISTERS],
+    pub saved: [Place; SAVED_REGISTERS],
     /// The caller was interrupted, so its address is that of an instruction yet to run.
     pub signal: bool,
 }
@@ -77,13 +75,14 @@ impl UnwindTable {
                 CfaRule::Expression(expression) => self.simple_expression(expression, encoding)?,
             };
             let place = |register, unmentioned| {
-                row.register(register).map_or(unmentioned, |rule| self.place(rule, encoding).unwrap_or(Place::Unknown))
+                row.register(gimli::Register(register))
+                    .map_or(unmentioned, |rule| self.place(rule, encoding).unwrap_or(Place::Unknown))
             };
             Some(Rule {
                 frame,
                 indirect,
-                return_address: place(X86_64::RA, Place::Unknown),
-                saved: std::array::from_fn(|register| place(FOLLOWED[register], Place::Unchanged)),
+                return_address: place(DWARF_RETURN_ADDRESS, Place::Unknown),
+                saved: std::array::from_fn(|register| place(DWARF_FOLLOWED[register], Place::Unchanged)),
                 signal: entry.is_signal_trampoline(),
             })
         });
@@ -121,7 +120,7 @@ impl UnwindTable {
 }
 
 fn followed(register: gimli::Register) -> Option<Register> {
-    FOLLOWED.iter().position(|&followed| followed == register).map(|index| index as Register)
+    DWARF_FOLLOWED.iter().position(|&followed| followed == register.0).map(|index| index as Register)
 }
 
 fn sum(register: gimli::Register, offset: i64) -> Option<Sum> {

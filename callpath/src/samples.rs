@@ -10,21 +10,13 @@ use crate::code_table::{self, Code};
 use crate::rule::Rule;
 use crate::stack_memory::StackMemory;
 use crate::unwind::Cursor;
-use crate::{Address, End, MAX_FRAMES, OutOfMemory, SAVED_REGISTERS, loader};
+use crate::{Address, End, Interruption, MAX_FRAMES, OutOfMemory, loader};
 
 /// Only the part that is used takes memory. Samples that no longer fit are dropped.
 const MAX_NODES: usize = 1 << 16;
 const CACHED_RULES: usize = 512;
 /// Reading unwind information takes more stack than the program may have left.
 const STACK: usize = 128 << 10;
-
-/// Where a signal has found the thread.
-pub struct Interruption {
-    pub instruction: usize,
-    pub stack_pointer: usize,
-    /// Where the kernel has put them.
-    pub registers: [usize; SAVED_REGISTERS],
-}
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -123,7 +115,7 @@ impl Unwinder {
 
     fn walk(&mut self, at: &Interruption, ceiling: usize) -> End {
         self.frames.clear();
-        self.memory.begin(at.stack_pointer.wrapping_sub(128).min(at.registers[0]));
+        self.memory.begin(at.stack_pointer.wrapping_sub(popmeter_arch::RED_ZONE).min(at.registers[0]));
         let mut cursor = Cursor::interrupted(at);
         while self.frames.len() < MAX_FRAMES {
             if cursor.stack_pointer >= ceiling {

@@ -3,10 +3,9 @@
 //! A saved register is read only when a rule needs its value. So the words read are exactly those that the path
 //! depends on, and each one's address follows from the words before it. The cache rests on both facts.
 
+use crate::SAVED_REGISTERS;
 use crate::rule::{Place, Rule, STACK_POINTER, Sum};
-
-/// How many callee-saved registers are followed: rbx and rbp. At a call, compilers base a frame on no other.
-pub const SAVED_REGISTERS: usize = 2;
+use crate::runtime_unwinder::Caller;
 
 /// Where a walk starts: a caller, as seen by the function it has called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +54,11 @@ impl Cursor {
         let Origin { return_address, stack_pointer, registers } = origin;
         let registers = std::array::from_fn(|index| Some(registers + 8 * index));
         Self { return_address, stack_pointer, interrupted: false, registers }
+    }
+
+    /// At a frame that another unwinder has found.
+    pub fn at(Caller { return_address, stack_pointer, is_interrupted }: Caller) -> Self {
+        Self { return_address, stack_pointer, interrupted: is_interrupted, registers: [None; SAVED_REGISTERS] }
     }
 
     pub fn interrupted(at: &crate::Interruption) -> Self {

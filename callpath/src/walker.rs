@@ -5,6 +5,7 @@ use gimli::UnwindContext;
 use crate::loader::UnloadWatch;
 use crate::modules::Mapping;
 use crate::rule::Rule;
+use crate::runtime_unwinder::{self, Caller};
 use crate::stack_memory::StackMemory;
 use crate::unwind::Cursor;
 use crate::{Address, End, FastMap, Origin, OutOfMemory, Word};
@@ -46,6 +47,7 @@ pub enum Limit {
 struct Code {
     is_runtime: bool,
     address: Address,
+    is_described: bool,
     rule: Option<Rule>,
 }
 
@@ -57,6 +59,8 @@ pub struct Walker {
     known: FastMap<usize, Code>,
     context: Box<UnwindContext<usize>>,
     stack: Stack,
+    /// If the C runtime's unwinder is used: the frames of this walk that are yet to come, outermost first.
+    callers: Option<Vec<Caller>>,
 }
 
 impl Walker {
@@ -68,7 +72,13 @@ impl Walker {
             known: FastMap::default(),
             context: Box::default(),
             stack: Stack::default(),
+            callers: None,
         }
+    }
+
+    /// With the C runtime's unwinder. Its paths cannot be cached.
+    pub fn portable() -> Self {
+        Self { callers: Some(Vec::new()), ..Self::for_this_thread() }
     }
 
     /// Keeps what is known of code, for a thread that takes over from one that has exited.
@@ -106,7 +116,10 @@ impl Walker {
     pub fn walk(&mut self, origin: Origin, mut limit: Limit, ceiling: usize) -> Result<&Stack, OutOfMemory> {
         self.stack.frames.clear();
         self.stack.words.clear();
-        self.stack.strayed = false;
+        self.stack.strayed = self.callers.is_some() && origin.stack_pointer < ceiling;
+        if let Some(callers) = self.callers.as_mut().filter(|_| self.stack.strayed) {
+            collect_callers(origin, ceiling, callers)?;
+        }
         self.memory.begin(origin.registers);
         let mut cursor = Cursor::new(origin);
         self.stack.end = loop {
@@ -127,6 +140,13 @@ impl Walker {
             if !matches!(limit, Limit::RuntimeAfter(_)) {
                 stack.frames.try_reserve(1)?;
                 stack.frames.push(code.address);
+            }
+            if let Some(callers) = &mut self.callers {
+                match callers.pop().filter(|_| code.is_described) {
+                    Some(caller) => cursor = Cursor::at(caller),
+                    None => break if code.is_described { End::Outermost } else { End::Lost },
+                }
+                continue;
             }
             let Some(rule) = code.rule else { break End::Lost };
             // A step reads at most two words for the frame, two for the return address and one per register.
@@ -161,6 +181,7 @@ impl Walker {
         let code = Code {
             is_runtime: mapping.is_runtime,
             address: Address { module: mapping.module, offset: offset(pc), function: offset(function) },
+            is_described: entry.is_some(),
             rule,
         };
         if self.known.len() == MAX_RULES {
@@ -170,4 +191,18 @@ impl Walker {
         self.known.insert(pc, code);
         Ok(Some(code))
     }
+}
+
+/// Those above `origin`, up to the first that is not below `ceiling`.
+fn collect_callers(origin: Origin, ceiling: usize, callers: &mut Vec<Caller>) -> Result<(), OutOfMemory> {
+    callers.clear();
+    callers.try_reserve(MAX_FRAMES + 1)?;
+    let mut is_above = false;
+    runtime_unwinder::walk(|caller| {
+        callers.extend(Some(caller).filter(|caller| is_above && caller.return_address != 0));
+        is_above |= (caller.return_address, caller.stack_pointer) == (origin.return_address, origin.stack_pointer);
+        !is_above || (caller.stack_pointer < ceiling && callers.len() <= MAX_FRAMES)
+    });
+    callers.reverse();
+    Ok(())
 }

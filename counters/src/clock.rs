@@ -16,7 +16,7 @@ pub(crate) fn read(clock: libc::clockid_t) -> u64 {
 #[derive(Clone, Copy, Debug)]
 pub enum Clock {
     /// The processor's time-stamp counter.
-    Tsc,
+    Cycles,
     /// A function whose ticks are nanoseconds: the system's clock, or a test's.
     Nanos(fn() -> u64),
 }
@@ -25,7 +25,7 @@ impl Clock {
     /// The time-stamp counter if the kernel trusts it to be steady and equal on all cores.
     pub fn best() -> Self {
         match std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource") {
-            Ok(source) if source.trim() == "tsc" => Self::Tsc,
+            Ok(source) if source.trim() == popmeter_arch::CYCLE_CLOCK_SOURCE => Self::Cycles,
             _ => Self::Nanos(monotonic_nanos),
         }
     }
@@ -33,8 +33,7 @@ impl Clock {
     #[inline(always)]
     pub fn now(self) -> u64 {
         match self {
-            // SAFETY: every x86-64 processor has the instruction.
-            Self::Tsc => unsafe { std::arch::x86_64::_rdtsc() },
+            Self::Cycles => popmeter_arch::cycles(),
             Self::Nanos(now) => now(),
         }
     }

@@ -39,12 +39,8 @@ impl Page {
 
     /// Only on the thread that is counted.
     pub fn count(&self) -> Option<u64> {
-        let register = |index: u32| {
-            let (low, high): (u32, u32);
-            // SAFETY: the page has said that user space may read this counter.
-            unsafe { std::arch::asm!("rdpmc", in("ecx") index, out("eax") low, out("edx") high, options(nostack)) };
-            u64::from(high) << 32 | u64::from(low)
-        };
+        // SAFETY: it is called only if the page says that user space may read this counter.
+        let register = |index| unsafe { popmeter_arch::event_counter(index) };
         // SAFETY: the page is mapped, as this is no child.
         is_parent()?.then(|| unsafe { count(self.0, register) })?
     }

@@ -32,9 +32,8 @@ pub enum Family {
 
 impl Family {
     pub fn of_this_machine() -> Self {
-        let [vendor, signature] = [0, 1].map(std::arch::x86_64::__cpuid);
-        let field = |shift: u32, bits: u32| signature.eax >> shift & ((1 << bits) - 1);
-        match (&vendor.ebx.to_le_bytes(), field(8, 4) + field(20, 8), field(16, 4) << 4 | field(4, 4)) {
+        let (vendor, family, model) = popmeter_arch::identity();
+        match (&vendor, family, model) {
             (b"Genu", 6, 0x3c | 0x3f | 0x45 | 0x46) => Self::Haswell,
             (b"Genu", 6, 0x3d | 0x47 | 0x4f | 0x56) => Self::Broadwell,
             (b"Genu", 6, 0x4e | 0x55 | 0x5e | 0x8e | 0x9e | 0xa5 | 0xa6) => Self::Skylake,

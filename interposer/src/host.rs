@@ -1,13 +1,14 @@
 //! Manners towards the host program, for work outside the hot path.
 
-use std::arch::asm;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Once, OnceLock};
 
 use corosensei::stack::DefaultStack;
+use popmeter_arch::with_default_floating_point;
 use popmeter_callpath::linking::keeping_errno;
+use popmeter_counters::without_cancellation;
 
 /// Reading debug information is recursive, and the calling thread's stack may be tiny.
 const LARGE_STACK: usize = 16 << 20;
@@ -18,19 +19,10 @@ const FIRST_SPARE_DESCRIPTOR: c_int = 200;
 /// are off meanwhile, and a panic ends only `work`.
 pub fn unnoticed<T>(work: impl FnOnce() -> T) -> Option<T> {
     static QUIET_PANICS: Once = Once::new();
-    const MASK_ALL_TRAPS: u32 = 0x1f80;
     keeping_errno(|| {
         // The library has its own copy of the standard library, so this is not a Rust program's hook.
         QUIET_PANICS.call_once(|| std::panic::set_hook(Box::new(|_| ())));
-        let mut saved = 0u32;
-        // SAFETY: swaps in the floating-point state that Rust code assumes.
-        unsafe {
-            asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut saved, in(reg) &MASK_ALL_TRAPS, options(nostack))
-        };
-        let result = popmeter_counters::without_cancellation(|| catch_unwind(AssertUnwindSafe(work)));
-        // SAFETY: gives the program its own state back.
-        unsafe { asm!("ldmxcsr [{}]", in(reg) &saved, options(nostack)) };
-        result.ok()
+        without_cancellation(|| with_default_floating_point(|| catch_unwind(AssertUnwindSafe(work)))).ok()
     })
 }
 

@@ -75,7 +75,8 @@ impl Measurement {
         functions::MUTES.store(settings.mute, Ordering::Relaxed);
         let options = Options {
             counters,
-            clock: Clock::best(),
+            clock: if settings.portable { Clock::Nanos(monotonic_nanos) } else { Clock::best() },
+            is_portable: settings.portable,
             path_memory: settings.path_memory,
             check_paths: settings.check_paths,
             sample_period,

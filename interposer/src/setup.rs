@@ -42,6 +42,8 @@ impl Setup {
 
     pub fn sample_period(&self) -> Option<u64> {
         let hertz = match self.settings.sample {
+            // The portable unwinder may not run in a signal handler.
+            _ if self.settings.portable => return None,
             Rate::Auto if timers_never_interrupt() => Rate::USUAL,
             Rate::Auto | Rate::Off => return None,
             Rate::Hertz(hertz) => hertz,

@@ -99,13 +99,7 @@ pub fn give_back() {
 
 unsafe extern "C-unwind" fn handle(signal: c_int, info: &libc::siginfo_t, context: &libc::ucontext_t) {
     if is_sample(info) {
-        let register = |index: c_int| &context.uc_mcontext.gregs[index as usize];
-        let at = Interruption {
-            instruction: *register(libc::REG_RIP) as usize,
-            stack_pointer: *register(libc::REG_RSP) as usize,
-            registers: [libc::REG_RBX, libc::REG_RBP].map(|index| std::ptr::from_ref(register(index)) as usize),
-        };
-        return keeping_errno(|| popmeter_profile::sample(&at));
+        return keeping_errno(|| popmeter_profile::sample(&Interruption::of(context)));
     }
     let once = |programs: &mut Option<libc::sigaction>| {
         let action = *programs;

@@ -3,9 +3,9 @@
 //! A task's data cannot carry anything of ours: the runtime copies it, and for `taskloop` and `detach` writes into it.
 //! So each task function gets a small stand-in of its own, which knows it by a number.
 
-use std::arch::naked_asm;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use popmeter_arch::STAND_IN_SIZE;
 use popmeter_callpath::StableMap;
 use popmeter_profile::entry::{Call, call_for_word};
 use popmeter_profile::{leave, with_thread};
@@ -13,28 +13,14 @@ use popmeter_profile::{leave, with_thread};
 use crate::gomp::{enter_call, forward_for};
 
 pub const STAND_INS: usize = 4096;
-/// A five-byte `mov` and a five-byte `jmp`.
-const STAND_IN_SIZE: usize = 10;
 
 static FUNCTIONS: [AtomicUsize; STAND_INS] = [const { AtomicUsize::new(0) }; STAND_INS];
 pub static WANTED: AtomicUsize = AtomicUsize::new(0);
 static BY_FUNCTION: StableMap<Option<usize>> = StableMap::new();
 
-/// Each puts its number in the second argument and jumps to [`run_task`]. As bytes, so that all have the same size.
 #[unsafe(naked)]
 unsafe extern "C-unwind" fn stand_ins() {
-    naked_asm!(
-        ".cfi_startproc",
-        "2:",
-        ".rept {count}",
-        ".byte 0xbe; .long (. - 2b) / {size}",
-        ".byte 0xe9; .long {run} - . - 4",
-        ".endr",
-        ".cfi_endproc",
-        count = const STAND_INS,
-        size = const STAND_IN_SIZE,
-        run = sym run_task,
-    )
+    popmeter_arch::stand_ins!(STAND_INS, run_task)
 }
 
 unsafe extern "C-unwind" fn run_task(data: usize, number: u32) {

@@ -32,8 +32,7 @@ impl Turn {
     /// Starts to fetch its cache line, which the master has read last.
     #[inline(always)]
     pub fn prepare(&self) {
-        // SAFETY: this is only a hint.
-        unsafe { std::arch::asm!("prefetchw [{}]", in(reg) self, options(nostack, preserves_flags, readonly)) };
+        popmeter_arch::prepare_to_write(self);
     }
 }
 

@@ -33,6 +33,7 @@ pub use contention::{note_acquisition, note_release};
 pub use count::{Count, Counts};
 pub use locator::Site;
 pub use operation::{Class, Operation};
+pub use popmeter_arch::entry_point;
 pub use popmeter_counters::{Counter, MAX_EVENTS};
 pub use recorder::{Options, Recorder};
 pub use recording::{

@@ -84,7 +84,7 @@ impl Locator {
         Self {
             recorder,
             checking: recorder.options.check_paths,
-            walker: Walker::for_this_thread(),
+            walker: if recorder.options.is_portable { Walker::portable() } else { Walker::for_this_thread() },
             points: PathCache::default(),
             nestings: PathCache::default(),
         }

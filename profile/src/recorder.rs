@@ -23,6 +23,8 @@ pub struct Options {
     pub clock: Clock,
     pub path_memory: u64,
     pub check_paths: bool,
+    /// Whether to unwind with the C runtime's unwinder.
+    pub is_portable: bool,
     /// In nanoseconds of CPU time. The signal must have a handler that calls [`crate::sample`].
     pub sample_period: Option<u64>,
     pub counters: Option<&'static Plan>,

@@ -1,9 +1,7 @@
 //! The one way into measurement, and the one thread-local pointer behind it.
 //!
-//! The pointer is initial-exec TLS, declared in assembly. In a shared library `thread_local!` goes through the loader,
-//! which is slower and can allocate. A thread's state outlives it, so calls made while it exits still work.
+//! A thread's state outlives it, so calls made while it exits still work.
 
-use std::arch::{asm, global_asm};
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,15 +16,6 @@ use crate::ledger::Surroundings;
 use crate::observation::Observation;
 use crate::{Recorder, Site, Thread, Visit};
 
-global_asm!(
-    ".pushsection .tbss.popmeter_thread, \"awT\", @nobits",
-    ".globl popmeter_thread",
-    ".hidden popmeter_thread",
-    ".p2align 3",
-    "popmeter_thread: .zero 8",
-    ".popsection",
-);
-
 struct Local {
     recorder: &'static Recorder,
     observation: &'static Observation,
@@ -37,30 +26,13 @@ struct Local {
 
 #[inline(always)]
 fn local() -> Option<&'static Local> {
-    let pointer: *const Local;
-    // SAFETY: reads this thread's copy of the variable above, which is null or set by `set_local`.
-    unsafe {
-        asm!(
-            "mov {0}, qword ptr [rip + popmeter_thread@GOTTPOFF]",
-            "mov {0}, qword ptr fs:[{0}]",
-            out(reg) pointer,
-            options(nostack, preserves_flags, readonly),
-        );
-        pointer.as_ref()
-    }
+    // SAFETY: the word is null, or set by `set_local` to a leaked value.
+    unsafe { popmeter_arch::thread_word().cast::<Local>().as_ref() }
 }
 
 fn set_local(local: *const Local) {
-    // SAFETY: writes this thread's copy of the variable above.
-    unsafe {
-        asm!(
-            "mov {offset}, qword ptr [rip + popmeter_thread@GOTTPOFF]",
-            "mov qword ptr fs:[{offset}], {local}",
-            offset = out(reg) _,
-            local = in(reg) local,
-            options(nostack, preserves_flags),
-        );
-    }
+    // SAFETY: only this module uses the word.
+    unsafe { popmeter_arch::set_thread_word(local.cast()) }
 }
 
 /// Runs `action` so that the program notices nothing: `errno` is kept, and a fault only stops the recorder.

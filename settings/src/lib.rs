@@ -87,6 +87,8 @@ settings! {
         "Memory for each rank's call tree. Call paths that no longer fit are pooled, and totals are kept.");
     check_paths: bool = ("POPMETER_CHECK_PATHS", SWITCH, "off",
         "Compare the cached call path of every call with a fresh unwind, and report the differences. Slow.");
+    portable: bool = ("POPMETER_PORTABLE", SWITCH, "off",
+        "Use the system's clock and the C runtime's unwinder in place of the processor's own. Slow, and takes no samples.");
     start_warning: Option<Duration> = ("POPMETER_START_WARNING", PERIOD, "30s",
         "How long MPI_Init waits for the other ranks before it prints the likely cause.");
     snapshot: Option<Duration> = ("POPMETER_SNAPSHOT", PERIOD, "10min",

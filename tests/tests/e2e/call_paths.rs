@@ -124,3 +124,15 @@ fn ranks_with_different_executables_share_one_tree() {
         assert_eq!(profile.paths.iter().filter(|path| path.ends_with("first/shared/leaf")).count(), 1);
     });
 }
+
+#[test]
+fn the_portable_clock_and_unwinder_give_the_same_paths_and_times() {
+    let case = Case::new(Mpi::Mpich);
+    let include = format!("-I{}", popmeter_tests::root().join("include").display());
+    case.build("instrumented.cpp", &["-fopenmp", &include, "-Wl,--unresolved-symbols=ignore-in-object-files"]);
+    let [own, portable] =
+        ["off", "on"].map(|portable| case.measured(2, &["--portable", portable, "./app", "solve"]).profile());
+    assert!(own.visits().len() > 4 && portable.summary["computation"].is_null());
+    assert_eq!(own.visits(), portable.visits());
+    popmeter_tests::assert_near(portable.at("mpi_barrier_wait", "grid::step/exchange/MPI_Barrier")[0], 0.1, 0.01);
+}
