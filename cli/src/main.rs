@@ -107,6 +107,7 @@ fn main() -> ExitCode {
         Command::Profiles(command) => profiles::execute(command),
         Command::Settings => print(&settings::listing()),
     };
+    profiles::pieces::clean_up();
     result.map_or_else(
         |failure| {
             say(&failure.message);

@@ -9,6 +9,7 @@ mod input;
 mod members;
 mod names;
 mod output;
+pub mod pieces;
 mod tree;
 
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ Examples:
 const MERGE_EXAMPLES: &str = "\
 Examples:
   popmeter merge with_cycles with_misses   writes merge.cubex, with the counters of both
+  popmeter merge popmeter_app_*.pieces     writes the profile of a run that was killed
   popmeter merge -o all.cubex scorep_sum scorep_trace";
 
 #[derive(clap::Subcommand)]
@@ -36,7 +38,7 @@ pub enum Command {
     /// Average the profiles of repeated runs into one
     #[command(after_help = MEAN_EXAMPLES)]
     Mean(Several),
-    /// Put the metrics of runs with different counters or settings into one profile
+    /// Make one profile from the pieces of a run that has written none, or from runs with different counters
     #[command(after_help = MERGE_EXAMPLES)]
     Merge(Several),
     /// Write a profile with a part of the call tree

@@ -12,6 +12,7 @@ use popmeter_pop::{Analysis, Error, Model, Moment, Peaks, Period, Profile, Ranks
 
 use self::requirement::Requirement;
 use crate::Failure;
+use crate::profiles::pieces;
 
 /// The exit status if a requirement is not met.
 const UNMET: u8 = 3;
@@ -137,9 +138,10 @@ impl Arguments {
 
 /// Gives the text to print. If a requirement is not met, it prints that itself and then fails.
 pub fn report(arguments: Arguments) -> Result<String, Failure> {
-    let file = Profile::locate(&arguments.path);
+    let located = pieces::locate(&arguments.path)?;
+    let file = pieces::origin(&located);
     let fail = |error| Failure::new(1, format!("cannot report on {file:?}: {error}.{}", cure(&error, &arguments.path)));
-    let profile = Profile::open(&file).map_err(fail)?;
+    let profile = Profile::open(&located).map_err(fail)?;
     if arguments.pairs {
         return profile.pairs().map_err(fail);
     }

@@ -1,7 +1,7 @@
 //! What the launcher can tell with no MPI message: which job this is, and which of its ranks have the preload.
 //!
 //! Each rank puts a key into the launcher's store before the barrier that `MPI_Init` makes there. That works with
-//! MPICH's Hydra, and with PMIx where MPI uses it as a shared library.
+//! MPICH's Hydra, and with Open MPI where that uses PMIx as a shared library.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
@@ -85,6 +85,8 @@ struct Info {
     value: Value,
 }
 
+const BOOL: u16 = 1;
+
 fn padded<const N: usize>(text: &[u8]) -> [u8; N] {
     std::array::from_fn(|index| text.get(index).copied().filter(|_| index + 1 < N).unwrap_or(0))
 }
@@ -100,14 +102,24 @@ pub fn before_init(is_announced: bool) {
     }
 }
 
+/// Only then does a missing key prove anything. Open MPI can be told to fetch keys late, from ranks that may be later.
+fn will_exchange_all_keys(caller: usize) -> bool {
+    let flag = |name| {
+        let address = Scope::GLOBAL.symbol(name).or_else(|| Scope::around(caller)?.symbol(name))?;
+        // SAFETY: Open MPI has both as a `bool`.
+        Some(unsafe { *(address as *const u8) } != 0)
+    };
+    [c"opal_pmix_collect_all_data", c"opal_pmix_base_async_modex"].map(flag) == [Some(true), Some(false)]
+}
+
 /// MPI is about to publish its own keys, so ours goes with them.
 unsafe extern "C-unwind" fn commit(commit: Call) -> usize {
-    const BOOL: u16 = 1;
     const GLOBAL: usize = 3;
     const NOT_SUPPORTED: c_int = -47;
     let Some(target) = commit.target() else { return NOT_SUPPORTED as usize };
     let announce = || {
-        let library = Scope::around(target.address)?;
+        let library =
+            Scope::around(target.address).filter(|_| will_exchange_all_keys(commit.origin().return_address))?;
         let (put, get) = (library.symbol(c"PMIx_Put")?, library.symbol(c"PMIx_Get")?);
         // SAFETY: these are the arguments of `PMIx_Put`, which copies the value.
         let is_put =
@@ -133,20 +145,17 @@ unsafe extern "C-unwind" fn PMIx_Commit() {
 }
 
 fn has_key_in_pmix(get: usize, rank: u32) -> Option<bool> {
-    const INT: u16 = 6;
-    const SECONDS: u64 = 10;
-    const TIMEOUT: c_int = -24;
     const NOT_FOUND: c_int = -46;
     #[repr(C)]
     struct Process([u8; 256], u32);
     let mut process = Process(padded(std::env::var_os("PMIX_NAMESPACE")?.as_encoded_bytes()), rank);
-    let mut info = Info { key: padded(b"pmix.timeout"), flags: 0, value: Value { kind: INT, data: [SECONDS, 0, 0] } };
+    let mut info = Info { key: padded(b"pmix.immediate"), flags: 0, value: Value { kind: BOOL, data: [1, 0, 0] } };
     let mut value: *mut c_char = std::ptr::null_mut();
     // SAFETY: these are the arguments of `PMIx_Get`. A flag that it returns owns nothing further.
     unsafe {
         let status = call(get, [out(&mut process), KEY.as_ptr() as usize, out(&mut info), 1, out(&mut value)]);
         libc::free(value.cast());
-        [0, TIMEOUT, NOT_FOUND].contains(&status).then_some(status == 0)
+        [0, NOT_FOUND].contains(&status).then_some(status == 0)
     }
 }
 

@@ -98,17 +98,14 @@ impl Link {
                 while self.take_any(tag).await?.is_some() {}
             }
             self.release_letters()?;
-            match &mut barrier {
-                None if self.posted.borrow().is_empty() => {
-                    // SAFETY: these are the arguments of `MPI_Ibarrier`.
-                    self.check(unsafe { call(self.mpi.functions.ibarrier, [self.comm.0, out(barrier.insert(0))]) })?;
-                }
-                None => {}
-                Some(request) => {
-                    if self.is_complete(request)? {
-                        break;
-                    }
-                }
+            if barrier.is_none() && self.posted.borrow().is_empty() {
+                // SAFETY: these are the arguments of `MPI_Ibarrier`.
+                self.check(unsafe { call(self.mpi.functions.ibarrier, [self.comm.0, out(barrier.insert(0))]) })?;
+            }
+            if let Some(request) = &mut barrier
+                && self.is_complete(request)?
+            {
+                break;
             }
             pause().await;
         }

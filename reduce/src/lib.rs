@@ -48,6 +48,7 @@ use serde::{Deserialize, Serialize};
 
 pub use output::Destination;
 pub use pieces::Ending;
+pub use popmeter_callpath::name_addresses;
 pub use progress::Progress;
 pub use replaying::Trace;
 pub use sink::Finished;
@@ -69,7 +70,8 @@ pub struct Process {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Measurement {
     pub recording: Recording,
     pub start_up: Option<StartUp>,

@@ -10,7 +10,7 @@
 void *__libc_malloc(size_t size); /* NOLINT(bugprone-reserved-identifier): the C library's own name */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int trace = -1;
+static volatile int trace = -1;
 
 void *malloc(size_t size) {
     pthread_mutex_lock(&lock);

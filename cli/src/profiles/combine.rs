@@ -39,7 +39,10 @@ pub fn merge(paths: &[PathBuf], file: &Path) -> Result<Written, Failure> {
     inputs.lead_with(lead);
     let anchors = inputs.anchors();
     let plan = Plan::merge(&anchors, bond(&anchors));
-    let what = format!("the merger of {}, with the times of {:?}", count(paths.len() as u64, "profile"), paths[lead]);
+    let what = match paths {
+        [only] => format!("the profile of {only:?}"),
+        _ => format!("the merger of {}, with the times of {:?}", count(paths.len() as u64, "profile"), paths[lead]),
+    };
     write(inputs, plan, &what, file)
 }
 

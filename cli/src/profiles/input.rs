@@ -9,6 +9,7 @@ use popmeter_cube::{Anchor, Error, Row, Storage};
 use popmeter_pop::Profile;
 use popmeter_pop::convention::is_own;
 
+use super::pieces;
 use crate::Failure;
 
 pub enum Input {
@@ -71,7 +72,7 @@ impl Inputs {
 
     pub fn stored(paths: &[PathBuf]) -> Result<Self, Failure> {
         let open = |path: &PathBuf| {
-            let operand = File::open(Profile::locate(path)).map_err(Error::from).and_then(Operand::open);
+            let operand = File::open(pieces::locate(path)?).map_err(Error::from).and_then(Operand::open);
             operand.map(|operand| Input::Stored(operand.into())).map_err(|error| unreadable(path, &error))
         };
         Ok(Self { paths: paths.to_vec(), operands: paths.iter().map(open).collect::<Result<_, _>>()? })
@@ -106,7 +107,7 @@ impl Inputs {
 }
 
 pub fn open(path: &Path) -> Result<Profile, Failure> {
-    Profile::open(path).map_err(failure_of(path))
+    Profile::open(&pieces::locate(path)?).map_err(failure_of(path))
 }
 
 pub fn failure_of(path: &Path) -> impl Fn(popmeter_pop::Error) -> Failure {

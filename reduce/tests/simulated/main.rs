@@ -249,3 +249,21 @@ fn a_fault_at_any_stage_leaves_no_rank_waiting_and_no_file() {
         assert_eq!(std::fs::read_dir(&run.scratch).unwrap().count(), 0);
     }
 }
+
+/// The stored pieces are those of `process`, as the first version with pieces wrote them. Never write them anew.
+#[test]
+fn pieces_of_format_1_give_the_profile_that_their_ranks_would_have() {
+    let scratch = tempfile::tempdir().unwrap();
+    let merge = |pieces: &std::path::Path| {
+        popmeter_reduce::pieces::merge(pieces, namer, &Destination::new(Some(scratch.path())))
+    };
+    let stored = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/simulated/format-1.pieces");
+    (0..4).for_each(|rank| {
+        popmeter_reduce::pieces::Shelf { directory: stored.clone(), rank, size: 4, scope: Scope::World }
+            .save(&process(rank))
+            .unwrap()
+    }); //GENERATE
+    let result = Ok(merge(&stored).unwrap());
+    assert_eq!(merge(scratch.path()).err().unwrap(), "there is no piece in it");
+    assert_eq!(Run { scratch, result, rounds: 0, largest_message: 0 }.values("time").1, expected_time(0..4));
+}

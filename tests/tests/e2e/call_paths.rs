@@ -129,7 +129,8 @@ fn ranks_with_different_executables_share_one_tree() {
 fn the_portable_clock_and_unwinder_give_the_same_paths_and_times() {
     let case = Case::new(Mpi::Mpich);
     let include = format!("-I{}", popmeter_tests::root().join("include").display());
-    case.build("instrumented.cpp", &["-fopenmp", &include, "-Wl,--unresolved-symbols=ignore-in-object-files"]);
+    let search = format!("-Wl,-rpath,{}", popmeter_tests::release(""));
+    case.build("instrumented.cpp", &["-fopenmp", &include, &popmeter_tests::release("libpopmeter_stub.so"), &search]);
     let [own, portable] =
         ["off", "on"].map(|portable| case.measured(2, &["--portable", portable, "./app", "solve"]).profile());
     assert!(own.visits().len() > 4 && portable.summary["computation"].is_null());

@@ -1,0 +1,147 @@
+//! The end of a run on simulated ranks, all on this thread: reduction, replay and writing.
+//!
+//!     cargo run --release -p popmeter-reduce --example scale -- 1000 10000 100000
+
+use std::time::{Duration, Instant};
+
+use popmeter_callpath::{Address, Function, Module};
+use popmeter_eventlog::{Budget, Collective, Event, Log, Pattern, SendMode, Store, ThreadLog};
+use popmeter_profile::{CallTotals, Class, Computation, Count, Frame, Node, Operation, Recording, ThreadRecording};
+use popmeter_reduce::{Destination, Measurement, Process, Scope, Trace, reduce};
+use popmeter_replay::{Observer, Timebase};
+use popmeter_transport::{Transport, simulate};
+
+const STEPS: u64 = 10;
+/// In nanoseconds.
+const STEP: u64 = 1_000_000;
+const RANKS_PER_HOST: u32 = 128;
+
+static CALLS: [Operation; 4] = [
+    Operation { name: "MPI_Send", class: Class::PointToPoint },
+    Operation { name: "MPI_Recv", class: Class::PointToPoint },
+    Operation { name: "MPI_Allreduce", class: Class::AllToAll },
+    Operation { name: "MPI_Finalize", class: Class::InitExit },
+];
+/// Of the first call. The root and `main` come before.
+const FIRST_NODE: u32 = 2;
+
+struct Unobserved;
+
+impl Observer for Unobserved {
+    fn elapsed(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn progress(&mut self, _: f64) {}
+}
+
+/// In each step a rank computes for one of four lengths, sends to the right, receives from the left, and sums.
+fn rank_of(rank: u32, size: u32) -> (Process, Trace) {
+    let computes = STEP / 10 * u64::from(1 + rank % 4);
+    let edges = [computes, computes + STEP / 100, STEP / 2, STEP];
+    let (peer, source) = ((rank + 1) % size, Some((rank + size - 1) % size));
+    let what = Collective { sends: true, receives: true, ..Collective::without_data(Pattern::AllToAll) };
+    let operations = [
+        Event::Send { request: None, circle: 0, peer, tag: 0, bytes: 800, mode: SendMode::Standard },
+        Event::Receive { request: None, circle: 0, source, tag: Some(0) },
+        Event::Collective { request: None, circle: 0, what },
+    ];
+    let step = |start: u64| {
+        let call = move |index: usize| Event::Call {
+            node: FIRST_NODE + index as u32,
+            enter: start + edges[index],
+            leave: start + edges[index + 1],
+        };
+        (0..3).flat_map(move |index| [call(index), operations[index]])
+    };
+    let opening = [
+        Event::Call { node: FIRST_NODE + 2, enter: 0, leave: 0 },
+        Event::Circle { circle: 0, id: 1, rank, size, side: 0 },
+    ];
+    let mut store = Store::new(Budget { memory: 1 << 20, ..Budget::default() });
+    let events = opening.into_iter().chain((0..STEPS).flat_map(|number| step(number * STEP)));
+    let threads = vec![ThreadLog::of(0, events, 60 << 10, &mut store).expect("the budget is ample")];
+
+    let totals = |index: usize| {
+        let mut counts = [0; Count::LEN];
+        counts[Count::Visits as usize] = STEPS;
+        CallTotals { node: FIRST_NODE + index as u32, nanos: STEPS * (edges[index + 1] - edges[index]), counts }
+    };
+    let computation = vec![Computation { from: FIRST_NODE + 2, to: FIRST_NODE, nanos: STEPS * computes }];
+    let main = [Frame::Root, Frame::Code(Address { module: 0, offset: 1, function: 0 })]
+        .map(|frame| Node { parent: 0, frame });
+    let recording = Recording {
+        nodes: main.into_iter().chain(CALLS.iter().map(|call| Node { parent: 1, frame: Frame::Call(call) })).collect(),
+        modules: vec![Module { path: "/app".into(), fingerprint: 0, is_program: false }],
+        threads: vec![ThreadRecording {
+            calls: (0..3).map(totals).collect(),
+            computation,
+            ..ThreadRecording::default()
+        }],
+        window: [0, STEPS * STEP],
+        ..Recording::default()
+    };
+    let measurement = Ok(Measurement { recording, closing_call: Some(FIRST_NODE + 3), ..Measurement::default() });
+    let trace = Trace {
+        log: Log { store, threads, stopped: None },
+        timebase: Timebase::through([0, 0], [1, 1]),
+        clock_uncertainty: 0,
+        lead: 0,
+        opening: [0; 2],
+        last_polls: (0, 0),
+        rendezvous: 32 << 10,
+        time_limit: None,
+    };
+    (
+        Process {
+            host: format!("node{}", rank / RANKS_PER_HOST),
+            program: "app".into(),
+            measurement,
+            notes: Vec::new(),
+        },
+        trace,
+    )
+}
+
+fn run(size: u32, replays: bool) {
+    let (scratch, start) = (tempfile::tempdir().expect("there is a place for temporary files"), Instant::now());
+    let destination = Destination::new(Some(scratch.path()));
+    let namer = |_: &Module, addresses: &[Address]| {
+        vec![vec![Function { name: "main".into(), ..Function::default() }]; addresses.len()]
+    };
+    let mut simulation = None;
+    let memory = allocation_counter::measure(|| {
+        simulation = Some(simulate(size, 0, async |link| {
+            let (process, trace) = rank_of(link.rank(), size);
+            reduce(&link, process, replays.then_some((trace, || Unobserved)), Scope::World, namer, &destination)
+                .await
+                .map(Box::new)
+        }));
+    });
+    let mut simulation = simulation.expect("it has run");
+    let finished = simulation.results.swap_remove(0).flatten().expect("rank 0 finishes").expect("nothing fails");
+    assert_eq!(
+        finished.report.replay.map(|replay| (replay.coverage, replay.unmatched)),
+        replays.then_some((1.0, Some(0)))
+    );
+    let file = finished
+        .files
+        .and_then(|directory| directory.join("profile.cubex").metadata())
+        .expect("the profile is written");
+    println!(
+        "{size:>7}  {:>6}  {:>7.2}  {:>6}  {:>10}  {:>11}  {:>7.1}",
+        if replays { "on" } else { "off" },
+        start.elapsed().as_secs_f64(),
+        simulation.rounds,
+        simulation.largest_message / 1000,
+        memory.bytes_max / u64::from(size) / 1000,
+        file.len() as f64 / 1e6,
+    );
+}
+
+fn main() {
+    println!("  ranks  replay  seconds  rounds  message kB  kB per rank  file MB");
+    for size in std::env::args().skip(1).map(|size| size.parse().expect("each argument is a number of ranks")) {
+        [false, true].into_iter().for_each(|replays| run(size, replays));
+    }
+}
