@@ -9,8 +9,6 @@ use popmeter_pop::convention::{FORMAT, SLICES_MEMBER, attribute, counter, is_own
 use super::input::Inputs;
 use super::members::{Members, is_whole_run, timed_inputs};
 
-const OF_A_DIFFERENCE: &str = "The values are differences between runs, not times. Look at them with popmeter tree.";
-
 pub fn carried(
     inputs: &Inputs,
     plan: &Plan,
@@ -24,12 +22,8 @@ pub fn carried(
     attributes.entry("Creator".into()).or_insert(concat!("popmeter ", env!("CARGO_PKG_VERSION")).into());
     let mut notes = vec![format!("This is {what}.")];
     if is_difference(&plan.anchor) {
-        // It is in its final form, and gives no efficiencies.
-        attributes.extend(
-            [(attribute::FORMAT, FORMAT.to_string()), (attribute::INCOMPLETE, "true".into())]
-                .map(|(key, value)| (key.into(), value)),
-        );
-        attributes.extend(numbered(attribute::WARNING, vec![OF_A_DIFFERENCE.into()]));
+        // Differences must not be remapped again.
+        attributes.insert(attribute::FORMAT.into(), FORMAT.to_string());
     } else {
         let own = flags(&anchors, timed, plan).chain(numbers(timed, plan, members));
         attributes.extend(own.map(|(key, value)| (key.to_owned(), value)));
@@ -44,7 +38,7 @@ pub fn carried(
 /// Those of other tools, and which ranks ran what, where all have the same.
 fn agreed(anchors: &[&Anchor]) -> BTreeMap<String, String> {
     let holds = |(key, value): &(&String, &String)| {
-        (!key.starts_with("popmeter.") || key.starts_with("popmeter.executable."))
+        (!key.starts_with("popmeter.") || key.starts_with(attribute::EXECUTABLE))
             && *key != OPERATION_ATTRIBUTE
             && anchors.iter().all(|anchor| anchor.attributes.get(*key) == Some(value))
     };

@@ -111,6 +111,18 @@ fn pruning_changes_no_figure_of_the_whole_run() {
 }
 
 #[test]
+fn which_ranks_ran_what_is_kept_where_all_agree() {
+    let run = |ranks| Run::new(1.0).with_attribute(&format!("{}ocean", attribute::EXECUTABLE), ranks);
+    let directory = Directory::with([("a", run("0")), ("b", run("1"))]);
+    for (line, file, expected) in [("mean a a", "mean.cubex", 1), ("mean a b", "mean_2.cubex", 0)] {
+        directory.run(line);
+        let profile = popmeter_pop::Profile::open(directory.join(file)).unwrap();
+        let keys = profile.anchor().attributes.keys();
+        assert_eq!(keys.filter(|key| key.starts_with(attribute::EXECUTABLE)).count(), expected, "{line}");
+    }
+}
+
+#[test]
 fn removing_takes_the_values_away() {
     let directory = Directory::with([("a", Run::new(1.0))]);
     directory.run("cut --remove output a");
@@ -151,6 +163,7 @@ fn a_diff_says_what_has_changed() {
         directory.columns("-t 1 diff.cubex", &["name", "inclusive"]),
         ["app|0", "main|0", "output|4", "print|-4"]
     );
+    assert!(directory.fails("report diff.cubex").contains("difference"));
     assert!(directory.run("diff diff.cubex a").contains("does not hold the times of a run"));
 }
 
