@@ -21,9 +21,12 @@ const EXAMPLES: &str = "\
 Examples:
   mpirun -n 64 popmeter run ./app          measure a run
   popmeter run mpirun -n 64 ./app          the same, around the launcher
-  popmeter report popmeter_app_64x1_*      show its summary again
+  popmeter report popmeter_app_64x1_*      its efficiencies, and advice on what to change
   popmeter report --waits DIR              who waited where, and why
   popmeter report --focus solve DIR        efficiencies of one function and all it calls
+  popmeter report --by-region DIR          efficiencies of each phase
+  popmeter report --require 'parallel>=0.8' DIR
+                                           fail a CI job unless that holds
   popmeter scaling DIR1 DIR2 DIR3          how runs of different sizes scale
   popmeter study -n 4,16,64 mpirun ./app   make such runs, and compare them
   popmeter tree --metric mpi DIR           any metric over the call tree

@@ -1,10 +1,11 @@
 //! `popmeter scaling`.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValuesParser;
-use popmeter_pop::scaling::{Problem, Run, Table};
-use popmeter_pop::{Model, Profile, Report, Selection};
+use popmeter_pop::scaling::{Problem, Run, Table, label};
+use popmeter_pop::{Analysis, Model, Profile, Ranks, Report, Selection};
 use serde::{Deserialize, Serialize};
 
 use crate::{Failure, print, say, study};
@@ -22,9 +23,15 @@ pub struct Arguments {
     options: Options,
     #[command(flatten)]
     form: Form,
-    /// Count only this function and all it calls; may be repeated
+    /// Count only this name, glob or path, with all it calls; may be repeated
     #[arg(long, value_name = "NAME")]
     focus: Vec<String>,
+    /// Leave out this name, glob or path, with all it calls; may be repeated
+    #[arg(long, value_name = "NAME")]
+    exclude: Vec<String>,
+    /// Count only these ranks of each run, as in 1- for all but the first
+    #[arg(long, value_name = "LIST")]
+    ranks: Option<Ranks>,
     /// Include start-up and the time with the measurement stopped
     #[arg(long)]
     whole: bool,
@@ -106,9 +113,15 @@ pub fn unusable(file: &Path, error: &popmeter_pop::Error) -> Failure {
     Failure::new(1, format!("cannot use {file:?}: {error}.{cure}"))
 }
 
-pub fn read(path: &Path, selection: &Selection) -> Result<Report, Failure> {
+/// Also gives the number of the profile's locations, of which the report may cover only some.
+fn analyse(path: &Path, analysis: &Analysis) -> Result<(Report, usize), Failure> {
     let file = Profile::locate(path);
-    Profile::open(&file).and_then(|profile| profile.report(selection)).map_err(|error| unusable(&file, &error))
+    let analyse = |profile: Profile| Ok((profile.analyse(analysis)?, profile.anchor().locations.len()));
+    Profile::open(&file).and_then(analyse).map_err(|error| unusable(&file, &error))
+}
+
+pub fn read(path: &Path) -> Result<Report, Failure> {
+    Ok(analyse(path, &Analysis::default())?.0)
 }
 
 /// The runs in a multi-run experiment of Scalasca, each with the configuration that its name gives, as in `_c2_r1`.
@@ -124,9 +137,10 @@ fn scalasca_runs(directory: &Path) -> Option<Vec<(PathBuf, usize)>> {
     (!runs.is_empty()).then_some(runs)
 }
 
-pub fn scaling(Arguments { options, form, focus, whole, paths }: Arguments) -> Result<(), Failure> {
-    let selection = Selection { focus, whole };
-    let (mut options, mut runs, mut seen) = (options, Vec::new(), std::collections::HashSet::new());
+pub fn scaling(Arguments { options, form, focus, exclude, ranks, whole, paths }: Arguments) -> Result<(), Failure> {
+    let analysis = Analysis { selection: Selection { focus, whole }, exclude, ranks, ..Analysis::default() };
+    let (mut options, mut runs, mut seen) = (options, Vec::new(), HashSet::new());
+    let mut full_sizes = HashMap::new();
     for path in paths {
         let members = match study::Archive::open(&path)? {
             Some(archive) => {
@@ -141,7 +155,16 @@ pub fn scaling(Arguments { options, form, focus, whole, paths }: Arguments) -> R
                 say(&format!("{path:?} is given twice, and counts once."));
                 continue;
             }
-            runs.push(Run { name: path.display().to_string(), configuration, report: read(&path, &selection)? });
+            let (report, full_size) = analyse(&path, &analysis)?;
+            let (size, other) = full_sizes.entry(label(&report)).or_insert((full_size, path.clone()));
+            if analysis.ranks.is_some() && *size != full_size {
+                let message = format!(
+                    "--ranks leaves as much of {other:?} as of {path:?}, so they would pass for repeats. Give a range \
+                     that grows with the run, such as 1-."
+                );
+                return Err(Failure::new(Failure::USAGE, message));
+            }
+            runs.push(Run { name: path.display().to_string(), configuration, report });
         }
     }
     form.print(&options.table(&runs)?)

@@ -64,6 +64,9 @@ fn options_choose_the_focus_the_work_and_the_model() {
     let bench = series();
     let row = |options: &str, key| bench.popmeter(&format!("scaling --json {options} {RUNS}")).row(key)[1];
     assert_eq!(row("--focus solve", "runtime"), Some(7.0));
+    assert_eq!(row("--exclude MPI_*", "parallel"), Some(1.0));
+    assert_eq!(row("--ranks 0-:2", "useful"), Some(14.0));
+    bench.popmeter(&format!("scaling --exclude MPI_* --ranks 0- {RUNS}")).expect(0, "app without MPI_* on ranks 0-,");
     assert_eq!(row("--weak", "speedup"), Some(8.0));
     assert_eq!(row("--work 5,10", "speedup"), Some(4.0));
     assert_eq!(row("--model cube", "process"), Some(0.875));
@@ -88,6 +91,7 @@ fn bad_input_is_named() {
     bench
         .popmeter(&format!("scaling --work 1 {RUNS}"))
         .expect(2, "one positive number for each size, in the order 1x1, 4x1");
+    bench.popmeter(&format!("scaling --ranks 0 {RUNS}")).expect(2, "would pass for repeats");
     bench.popmeter("scaling 1.cubex ./1.cubex").expect(0, "is given twice, and counts once");
     bench.popmeter(&format!("scaling --csv --weak {RUNS}")).expect(0, "popmeter: This does not look like weak scaling");
 }

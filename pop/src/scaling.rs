@@ -18,7 +18,7 @@ use serde::{Serialize, Serializer};
 pub use checks::{Check, Growth, Verdict};
 pub use size::label;
 
-use crate::{Model, Report};
+use crate::{Model, Ranks, Report};
 use size::Size;
 
 #[derive(Clone, Debug)]
@@ -53,6 +53,9 @@ pub struct Table {
     pub format: u32,
     pub program: String,
     pub focus: Vec<String>,
+    pub exclude: Vec<String>,
+    pub selected_ranks: Option<Ranks>,
+    pub whole: bool,
     /// `strong`, `weak` or `stated`.
     pub scaling: &'static str,
     #[serde(serialize_with = "model_name")]
@@ -144,6 +147,9 @@ impl Table {
             format: 1,
             program: first.program.clone(),
             focus: first.focus.clone(),
+            exclude: first.exclude.clone(),
+            selected_ranks: first.selected_ranks.clone(),
+            whole: first.whole,
             scaling: match problem {
                 Problem::Strong => "strong",
                 Problem::Weak => "weak",

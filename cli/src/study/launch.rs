@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use popmeter_cube::storable;
+use popmeter_pop::Report;
 use popmeter_pop::convention::PROFILE_FILE;
 use popmeter_pop::units::{count, seconds};
-use popmeter_pop::{Report, Selection};
 use popmeter_settings::PREFIX;
 
 use super::archive::{Archive, cannot_write};
@@ -136,7 +136,7 @@ fn attempt(plan: &Plan, step: &Step, place: &Path) -> Result<Report, String> {
     if !place.join(PROFILE_FILE).is_file() {
         return Err("it left no profile (\"popmeter doctor PROGRAM\" may say why)".to_owned());
     }
-    let report = scaling::read(place, &Selection::default());
+    let report = scaling::read(place);
     let report = report.map_err(|failure| failure.message.trim_end_matches('.').to_owned())?;
     if report.complete { Ok(report) } else { Err("its profile lacks some ranks".to_owned()) }
 }

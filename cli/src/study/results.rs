@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use popmeter_cube::algebra::Differences;
 use popmeter_cube::storable;
+use popmeter_pop::Profile;
 use popmeter_pop::scaling::{Run, label};
-use popmeter_pop::{Profile, Selection};
 
 use super::archive::{Archive, cannot_write};
 use crate::profiles::combine;
@@ -68,7 +68,7 @@ fn write_size(archive: &Archive, label: &str, size: &Size) -> Result<(), Failure
 pub fn finish(archive: &Archive, form: scaling::Form) -> Result<(), Failure> {
     let (mut runs, mut sizes) = (Vec::new(), BTreeMap::<_, Size>::new());
     for (path, configuration) in archive.finished()? {
-        let report = scaling::read(&path, &Selection::default())?;
+        let report = scaling::read(&path)?;
         let size = sizes.entry((report.locations, label(&report))).or_default();
         size.entry(configuration).or_default().push(Profile::locate(&path));
         runs.push(Run { name: path.display().to_string(), configuration, report });

@@ -36,10 +36,16 @@ fn distinct<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
 
 impl Table {
     pub(super) fn title(&self) -> String {
-        let focus = if self.focus.is_empty() { String::new() } else { format!(" in {}", self.focus.join(", ")) };
-        let scaling =
-            if self.scaling == "stated" { "scaling by the stated work" } else { &format!("{} scaling", self.scaling) };
-        format!("{}{focus}, {scaling}", self.program)
+        let mut title = self.program.clone();
+        for (word, names) in [("in", &self.focus), ("without", &self.exclude)] {
+            title.extend((!names.is_empty()).then(|| format!(" {word} {}", names.join(", "))));
+        }
+        title.extend(self.selected_ranks.as_ref().map(|ranks| format!(" on ranks {ranks}")));
+        title += if self.whole { " with start-up" } else { "" };
+        match self.scaling {
+            "stated" => format!("{title}, scaling by the stated work"),
+            kind => format!("{title}, {kind} scaling"),
+        }
     }
 
     /// Without the plain figures that no run has.
