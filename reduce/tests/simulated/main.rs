@@ -262,7 +262,6 @@ fn pieces_of_format_1_give_the_profile_that_their_ranks_would_have() {
         popmeter_reduce::pieces::Shelf { directory: stored.clone(), rank, size: 4, scope: Scope::World }
             .save(&process(rank))
             .unwrap()
-    }); //GENERATE
     let result = Ok(merge(&stored).unwrap());
     assert_eq!(merge(scratch.path()).err().unwrap(), "there is no piece in it");
     assert_eq!(Run { scratch, result, rounds: 0, largest_message: 0 }.values("time").1, expected_time(0..4));
