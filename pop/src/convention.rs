@@ -105,6 +105,8 @@ pub mod attribute {
     pub const NOTE: &str = "popmeter.note.";
     /// The same, for what spoils the figures.
     pub const WARNING: &str = "popmeter.warning.";
+    /// Present if call paths have been cut out of the profile.
+    pub const PARTIAL: &str = "popmeter.partial";
     /// Followed by an executable's name. Holds its ranks, as a [`crate::Ranks`] prints them.
     pub const EXECUTABLE: &str = "popmeter.executable.";
     /// The CPU time of all threads in the sampler.

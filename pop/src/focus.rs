@@ -6,6 +6,7 @@ mod ranks;
 use popmeter_cube::{Anchor, Region};
 use serde::Serialize;
 
+pub use self::patterns::matches;
 pub use self::ranks::Ranks;
 use crate::{Error, Peaks, convention};
 
@@ -52,7 +53,7 @@ pub enum Moment {
 }
 
 /// For each cnode, whether it or an ancestor `matches`.
-fn subtrees(anchor: &Anchor, matches: impl Fn(usize) -> bool) -> Vec<bool> {
+pub fn subtrees(anchor: &Anchor, matches: impl Fn(usize) -> bool) -> Vec<bool> {
     let mut inside: Vec<bool> = Vec::with_capacity(anchor.cnodes.len());
     for (index, cnode) in anchor.cnodes.iter().enumerate() {
         inside.push(cnode.parent.is_some_and(|parent| inside[parent]) || matches(index));
@@ -80,6 +81,18 @@ pub fn inside_regions(anchor: &Anchor) -> Vec<bool> {
     subtrees(anchor, |cnode| is_parallel(anchor.region_of(cnode)) || is_tasks(anchor.region_of(cnode)))
 }
 
+/// For each cnode, whether a report leaves it out unless it is of the whole.
+pub fn outside_window(anchor: &Anchor) -> Vec<bool> {
+    let is_own = convention::is_own(anchor);
+    subtrees(anchor, |cnode| match &*anchor.region_of(cnode).name {
+        convention::START_UP | convention::MEASUREMENT_OFF => {
+            anchor.region_of(cnode).paradigm == convention::ARTIFICIAL_PARADIGM
+        }
+        "MPI_Init" | "MPI_Init_thread" | "MPI_Finalize" => !is_own,
+        _ => false,
+    })
+}
+
 /// For each cnode, the outermost parallel region that it is in or is.
 fn outermost_regions(anchor: &Anchor) -> Vec<Option<usize>> {
     let mut regions: Vec<Option<usize>> = Vec::with_capacity(anchor.cnodes.len());
@@ -101,13 +114,7 @@ pub(crate) struct Focus {
 impl Focus {
     pub fn new(anchor: &Anchor, analysis: &Analysis) -> Result<Self, Error> {
         let Analysis { selection: Selection { focus, whole }, exclude, ranks, .. } = analysis;
-        let is_own = convention::is_own(anchor);
-        let is_start_up = |region: &Region| match &*region.name {
-            convention::START_UP | convention::MEASUREMENT_OFF => region.paradigm == convention::ARTIFICIAL_PARADIGM,
-            "MPI_Init" | "MPI_Init_thread" | "MPI_Finalize" => !is_own,
-            _ => false,
-        };
-        let start_up = subtrees(anchor, |cnode| !whole && is_start_up(anchor.region_of(cnode)));
+        let start_up = if *whole { vec![false; anchor.cnodes.len()] } else { outside_window(anchor) };
         let named = |pattern| patterns::matches(anchor, pattern).map(|found| subtrees(anchor, |cnode| found[cnode]));
         let mut mask: Vec<_> = start_up.iter().map(|start_up| focus.is_empty() && !start_up).collect();
         for pattern in focus {
@@ -125,7 +132,11 @@ impl Focus {
             return Err(Error::EmptyFocus);
         }
         let was_stopped = anchor.regions.iter().any(|region| region.name == convention::MEASUREMENT_OFF);
-        let is_whole_run = focus.is_empty() && exclude.is_empty() && ranks.is_none() && (*whole || !was_stopped);
+        let is_narrowed = !focus.is_empty()
+            || !exclude.is_empty()
+            || ranks.is_some()
+            || anchor.attributes.contains_key(convention::attribute::PARTIAL);
+        let is_whole_run = !is_narrowed && (*whole || !was_stopped);
         Ok(Self { mask, regions: outermost_regions(anchor), is_whole_run })
     }
 

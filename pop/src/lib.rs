@@ -40,7 +40,9 @@ pub use by_call_path::Phase;
 pub use counters::Counters;
 pub use efficiency::Standard;
 pub use executables::Executable;
-pub use focus::{Analysis, Moment, Period, Ranks, Selection, inside_regions, is_parallel};
+pub use focus::{
+    Analysis, Moment, Period, Ranks, Selection, inside_regions, is_parallel, matches, outside_window, subtrees,
+};
 pub use fold::Fold;
 pub use hot_spots::HotSpot;
 pub use hybrid::{Additive, CubeModel, Multiplicative};

@@ -17,7 +17,7 @@ use self::remapping::Source;
 use self::stored::Stored;
 use self::values::Values;
 use crate::Error;
-use crate::convention::{PROFILE_FILE, is_own};
+use crate::convention::{PROFILE_FILE, attribute, is_own};
 
 /// What a directory may hold, the most telling first: Scalasca's trace analysis, remapped and raw, then summaries.
 const FILES: [&str; 4] = ["trace.cubex", "scout.cubex", "summary.cubex", PROFILE_FILE];
@@ -54,7 +54,11 @@ impl<R: Read + Seek> Profile<R> {
         let values = Values::new(&anchor);
         let (metrics, sources) = match is_own(&anchor) {
             true => (anchor.metrics.clone(), (0..anchor.metrics.len()).map(Source::Stored).collect()),
-            false => remapping::remapped(&anchor, stored.has_values("omp_idle_threads")?),
+            // In a part, a thread without time need not have been idle.
+            false => remapping::remapped(
+                &anchor,
+                anchor.attributes.contains_key(attribute::PARTIAL) || stored.has_values("omp_idle_threads")?,
+            ),
         };
         Ok(Self { anchor: Anchor { metrics, ..anchor }, sources, values, stored: RefCell::new(stored) })
     }

@@ -64,7 +64,14 @@ impl Definitions {
         let doubts = measurement.map(|own| own.recording.doubts).unwrap_or_default();
         let describe = |own: &crate::Measurement| {
             let [workers, helpers] = [Role::Worker, Role::Helper].map(|role| own.recording.count(role));
-            Rank { rank, host: process.host.clone(), workers, helpers, grids: own.grids.clone() }
+            Rank {
+                rank,
+                host: process.host.clone(),
+                program: process.program.clone(),
+                workers,
+                helpers,
+                grids: own.grids.clone(),
+            }
         };
         let mut own = Self {
             tree: CallTree::new(&process.program),

@@ -1,6 +1,6 @@
 //! Rank 0's end of the stream: makes rows from cells, and hands each to the Cube writer and to the report.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, BufWriter};
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use popmeter_cube::{Anchor, Row, Writer, storable};
 use popmeter_pop::convention::{self, attribute};
-use popmeter_pop::{Fold, Instance, Replay, ReplayRecord, Report, Selection};
+use popmeter_pop::{Fold, Instance, Ranks, Replay, ReplayRecord, Report, Selection};
 
 use popmeter_transport::Outcome;
 
@@ -81,7 +81,13 @@ fn attributes(job: &Definitions, scope: Scope) -> impl Iterator<Item = (String, 
     let numbered = |start, texts: Vec<String>| {
         texts.into_iter().enumerate().map(move |(index, text)| (format!("{start}{index:03}"), storable(&text)))
     };
+    let mut programs = BTreeMap::<_, Vec<_>>::new();
+    job.ranks.iter().for_each(|rank| programs.entry(storable(&rank.program)).or_default().push(rank.rank));
+    let executables = programs
+        .into_iter()
+        .map(|(name, ranks)| (format!("{}{name}", attribute::EXECUTABLE), Ranks::from_iter(ranks).to_string()));
     (plain.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))))
+        .chain(executables)
         .chain(numbered(attribute::NOTE, notes::notes(job, scope)))
         .chain(numbered(attribute::WARNING, notes::of_ranks(job, &job.warnings).collect()))
 }

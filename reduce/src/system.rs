@@ -22,6 +22,7 @@ pub struct Grid {
 pub struct Rank {
     pub rank: u32,
     pub host: String,
+    pub program: String,
     pub workers: u32,
     pub helpers: u32,
     pub grids: Vec<Grid>,

@@ -67,6 +67,7 @@ fn flags(anchors: &[&Anchor], timed: &[&Anchor], plan: &Plan) -> impl Iterator<I
     let are_counted_apart = instructions.zip(cycles).is_some_and(|(instructions, cycles)| instructions != cycles);
     let flags = [
         (attribute::INCOMPLETE, any(timed, attribute::INCOMPLETE) || lacks_locations(anchors, plan)),
+        (attribute::PARTIAL, any(timed, attribute::PARTIAL) || !is_whole_run(plan)),
         (attribute::UNMEASURED_THREADS, any(timed, attribute::UNMEASURED_THREADS)),
         (attribute::LONGEST_UNKNOWN, any(timed, attribute::LONGEST_UNKNOWN) || splits_a_region(anchors[0], plan)),
         (attribute::COUNTS_BY_TIME, any(anchors, attribute::COUNTS_BY_TIME) || are_counted_apart),

@@ -10,7 +10,6 @@ use popmeter_pop::units::{count, seconds};
 use popmeter_pop::{Error, Report, Selection};
 
 use super::input::{self, failure_of};
-use super::names::outside_window;
 use super::tree::signed;
 use crate::Failure;
 
@@ -40,7 +39,8 @@ impl<'a> Run<'a> {
             report => report.map_err(failure_of(path))?,
         };
         let counts = |thread: &Location| thread.kind.trim() == "thread" && !thread.name.starts_with(HELPER_THREAD);
-        let (counts, outside): (Vec<_>, _) = (anchor.locations.iter().map(counts).collect(), outside_window(anchor));
+        let (counts, outside): (Vec<_>, _) =
+            (anchor.locations.iter().map(counts).collect(), popmeter_pop::outside_window(anchor));
         let sums = |name, divisor: usize| {
             let mut sums = vec![0.0; plan.anchor.cnodes.len()];
             let Some(metric) = anchor.metric(name) else { return Ok(sums) };

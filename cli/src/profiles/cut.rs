@@ -67,11 +67,8 @@ impl Cuts {
 
 pub fn cut(Arguments { cuts, output, path }: Arguments) -> Result<Written, Failure> {
     let file = output.file("cut")?;
-    let mut inputs = Inputs::stored(std::slice::from_ref(&path))?;
     // In a raw file, only its region tells what kind of time a path has, and only missing time tells idleness.
-    if !cuts.prune.is_empty() || !cuts.remove.is_empty() {
-        inputs = inputs.remapped()?;
-    }
+    let inputs = Inputs::stored(std::slice::from_ref(&path))?.remapped()?;
     let anchor = inputs.anchors()[0];
     let roots = names::cnodes(anchor, &cuts.root)?;
     let cut = Cut {
@@ -90,7 +87,7 @@ pub fn cut(Arguments { cuts, output, path }: Arguments) -> Result<Written, Failu
 
 /// Where parallel regions and start-up begin, which the efficiencies depend on.
 fn landmarks(anchor: &Anchor, roots: &BTreeSet<usize>) -> BTreeSet<usize> {
-    let outside_window = names::outside_window(anchor);
+    let outside_window = popmeter_pop::outside_window(anchor);
     // Whoever names a part of start-up wants to see it.
     let wants_start_up = !roots.is_empty() && roots.iter().all(|&root| outside_window[root]);
     let mut areas = vec![popmeter_pop::inside_regions(anchor)];

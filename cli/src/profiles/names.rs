@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use popmeter_cube::{Anchor, Region};
-use popmeter_pop::convention::{ARTIFICIAL_PARADIGM, MEASUREMENT_OFF, START_UP, is_own};
+use popmeter_cube::Anchor;
 
 use crate::Failure;
 
@@ -32,39 +31,13 @@ pub fn metric(anchor: &Anchor, name: &str) -> Result<usize, Failure> {
     })
 }
 
-/// The cnodes that have one of the names.
-pub fn cnodes(anchor: &Anchor, names: &[String]) -> Result<BTreeSet<usize>, Failure> {
-    let is_named = |region: &Region, name: &str| {
-        let is_unscoped = region.name.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"));
-        is_unscoped || (!name.is_empty() && region.mangled_name == name)
-    };
-    let (mut found, all) = (BTreeSet::new(), 0..anchor.cnodes.len());
-    for name in names {
-        let named: Vec<_> = all.clone().filter(|&cnode| is_named(anchor.region_of(cnode), name)).collect();
-        if named.is_empty() {
-            let nearest = nearest(all.map(|cnode| &anchor.region_of(cnode).name), name);
-            return Err(Failure::new(1, format!("no call path is named {name:?}; the nearest names are {nearest}.")));
-        }
-        found.extend(named);
+/// The cnodes that have one of the names, globs or paths.
+pub fn cnodes(anchor: &Anchor, patterns: &[String]) -> Result<BTreeSet<usize>, Failure> {
+    let mut found = BTreeSet::new();
+    for pattern in patterns {
+        let matches = popmeter_pop::matches(anchor, pattern)
+            .map_err(|error| Failure::new(1, format!("cannot use the profile: {error}.")))?;
+        found.extend((0..matches.len()).filter(|&cnode| matches[cnode]));
     }
     Ok(found)
-}
-
-/// For each cnode, whether it or one above it is `chosen`.
-pub fn subtrees(anchor: &Anchor, chosen: impl Fn(usize) -> bool) -> Vec<bool> {
-    let mut inside: Vec<bool> = Vec::with_capacity(anchor.cnodes.len());
-    for (index, cnode) in anchor.cnodes.iter().enumerate() {
-        inside.push(cnode.parent.is_some_and(|parent| inside[parent]) || chosen(index));
-    }
-    inside
-}
-
-/// For each cnode, whether a report leaves it out unless it is of the whole.
-pub fn outside_window(anchor: &Anchor) -> Vec<bool> {
-    let is_other = !is_own(anchor);
-    subtrees(anchor, |cnode| match &*anchor.region_of(cnode).name {
-        START_UP | MEASUREMENT_OFF => anchor.region_of(cnode).paradigm == ARTIFICIAL_PARADIGM,
-        "MPI_Init" | "MPI_Init_thread" | "MPI_Finalize" => is_other,
-        _ => false,
-    })
 }

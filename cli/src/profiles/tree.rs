@@ -105,7 +105,7 @@ impl Arguments {
     fn table<'a>(&self, profile: &'a Profile) -> Result<Table<'a>, Failure> {
         let anchor = profile.anchor();
         let focus = names::cnodes(anchor, &self.focus)?;
-        let counts = names::subtrees(anchor, |cnode| self.focus.is_empty() || focus.contains(&cnode));
+        let counts = popmeter_pop::subtrees(anchor, |cnode| self.focus.is_empty() || focus.contains(&cnode));
         let rows = |metric: usize, visit: &mut dyn FnMut(usize, &Row)| {
             let visit_counted = |cnode: usize, row: &Row| {
                 if counts[cnode] {

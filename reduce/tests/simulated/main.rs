@@ -258,11 +258,8 @@ fn pieces_of_format_1_give_the_profile_that_their_ranks_would_have() {
         popmeter_reduce::pieces::merge(pieces, namer, &Destination::new(Some(scratch.path())))
     };
     let stored = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/simulated/format-1.pieces");
-    (0..4).for_each(|rank| {
-        popmeter_reduce::pieces::Shelf { directory: stored.clone(), rank, size: 4, scope: Scope::World }
-            .save(&process(rank))
-            .unwrap()
     let result = Ok(merge(&stored).unwrap());
     assert_eq!(merge(scratch.path()).err().unwrap(), "there is no piece in it");
-    assert_eq!(Run { scratch, result, rounds: 0, largest_message: 0 }.values("time").1, expected_time(0..4));
+    let (anchor, times) = Run { scratch, result, rounds: 0, largest_message: 0 }.values("time");
+    assert_eq!((times, &*anchor.attributes["popmeter.executable.air"]), (expected_time(0..4), "1,3"));
 }
