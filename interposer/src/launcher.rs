@@ -59,9 +59,12 @@ fn number(variable: &str) -> Option<u32> {
 }
 
 impl Hydra {
-    /// Slurm has such a socket too, but it holds a rank to the version of its first request.
+    /// Slurm and Intel MPI have such a socket too, but other servers behind it.
     fn find() -> Option<Self> {
-        let socket = number("MPI_LOCALNRANKS").and(number("PMI_FD"))? as c_int;
+        let is_intel = std::env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"I_MPI_"));
+        let socket = number("MPI_LOCALNRANKS").and(number("PMI_FD")).filter(|_| !is_intel)? as c_int;
+        // The first of these on a host discards all keys that were put before it.
+        ask(socket, "cmd=init pmi_version=1 pmi_subversion=1")?;
         Some(Self { socket, space: field(&ask(socket, "cmd=get_my_kvsname")?, "kvsname")?.to_owned() })
     }
 

@@ -11,9 +11,13 @@ use crate::link::Link;
 /// The messages go over the world, but only between ranks that are both still inside `MPI_Init`.
 pub fn are_all_here(mpi: &'static Mpi) -> Option<bool> {
     let link = Link::over_the_world(mpi);
-    // Hydra shows a key only after a barrier, so this also proves that MPI has made one.
-    is_announced(link.rank()).filter(|&is_shown| is_shown)?;
     let (tree, is_here) = (Tree::new(&link), |rank: &u32| is_announced(*rank) != Some(false));
+    // Hydra shows a key only after a barrier, so this also proves that MPI has made one.
+    if !is_announced(link.rank())? {
+        // Neighbours whose own keys are there take this rank for absent.
+        let mut neighbours = tree.children().iter().map(|ranks| ranks.start).chain(tree.parent());
+        return neighbours.any(|rank| is_announced(rank) == Some(true)).then_some(false);
+    }
     let children: Vec<_> = tree.children().iter().map(|ranks| ranks.start).filter(is_here).collect();
     block_on(async {
         let mut verdict = children.len() == tree.children().len();
