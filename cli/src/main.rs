@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod doctor;
+mod html;
 mod launcher;
 mod manual;
 mod profiles;
@@ -27,6 +28,7 @@ Examples:
   popmeter report --by-region DIR          efficiencies of each phase
   popmeter report --require 'parallel>=0.8' DIR
                                            fail a CI job unless that holds
+  popmeter html DIR                        one page to explore it in a browser
   popmeter scaling DIR1 DIR2 DIR3          how runs of different sizes scale
   popmeter study -n 4,16,64 mpirun ./app   make such runs, and compare them
   popmeter tree --metric mpi DIR           any metric over the call tree
@@ -50,6 +52,8 @@ enum Command {
     Run(run::Arguments),
     /// Print the report on a profile
     Report(report::Arguments),
+    /// Write one HTML page to explore profiles in, which needs no server and no other file
+    Html(html::Arguments),
     /// Compare runs of different sizes in POP's scaling table
     Scaling(scaling::Arguments),
     /// Make a series of runs over ranks, threads, settings and repeats, and compare them
@@ -102,6 +106,7 @@ fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Run(arguments) => Err(run::run(arguments)),
         Command::Report(arguments) => report::report(arguments).and_then(|text| print(&text)),
+        Command::Html(arguments) => html::html(arguments),
         Command::Scaling(arguments) => scaling::scaling(arguments),
         Command::Study(arguments) => study::study(arguments),
         Command::Doctor(arguments) => doctor::doctor(arguments),

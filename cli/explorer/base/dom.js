@@ -1,0 +1,139 @@
+// Makes elements. Text only ever becomes a text node or an attribute, never markup.
+
+/** @typedef {Node | string | null | undefined | false} Child */
+/** @typedef {Record<string, string | number | boolean | null | undefined | (() => void)>} Attributes */
+
+/**
+ * @template {Element} E
+ * @param {E} element
+ * @param {Attributes} attributes A function listens to the event of that name.
+ * @param {(Child | Child[])[]} children
+ */
+function filled(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name, value);
+    else if (value !== null && value !== undefined && value !== false) element.setAttribute(name, String(value));
+  }
+  for (const child of children.flat()) if (child) element.append(child);
+  return element;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} T
+ * @param {T} tag
+ * @param {Attributes} [attributes]
+ * @param {(Child | Child[])[]} children
+ */
+export function html(tag, attributes = {}, ...children) {
+  return filled(document.createElement(tag), attributes, children);
+}
+
+/**
+ * @template {keyof SVGElementTagNameMap} T
+ * @param {T} tag
+ * @param {Attributes} [attributes]
+ * @param {(Child | Child[])[]} children
+ */
+export function svg(tag, attributes = {}, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/**
+ * Replaces the children. A control that had the focus hands it to the new one of the same `data-control`.
+ * @param {Element} parent
+ * @param {(Child | Child[])[]} children
+ */
+export function refill(parent, ...children) {
+  const focused = parent.contains(document.activeElement) && document.activeElement?.getAttribute("data-control");
+  parent.replaceChildren();
+  filled(parent, {}, children);
+  const heir = focused && parent.querySelector(`[data-control="${CSS.escape(focused)}"]`);
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+}
+
+/**
+ * Like `refill`, but only if the key differs from the last one.
+ * @param {string} key All that the children depend on.
+ * @param {HTMLElement} parent
+ * @param {() => Child[]} children
+ */
+export function refillFor(key, parent, children) {
+  if (parent.dataset.filledFor !== key) refill(parent, children());
+  parent.dataset.filledFor = key;
+}
+
+/**
+ * @param {string} label
+ * @param {[string, string][]} choices Value and text.
+ * @param {string} chosen
+ * @param {(value: string) => void} choose
+ */
+export function menu(label, choices, chosen, choose) {
+  const options = choices.map(([value, text]) => html("option", { value, selected: value === chosen }, text));
+  const element = html("select", { "aria-label": label, title: label, "data-control": label }, options);
+  element.addEventListener("change", () => choose(element.value));
+  return element;
+}
+
+/**
+ * @param {string} label
+ * @param {boolean} checked
+ * @param {(checked: boolean) => void} set
+ */
+export function checkbox(label, checked, set) {
+  const box = html("input", { type: "checkbox", checked, "data-control": label, change: () => set(!checked) });
+  return html("label", { class: "check" }, box, label);
+}
+
+/**
+ * @param {string} label
+ * @param {() => void} click
+ * @param {Attributes} [attributes]
+ */
+export function button(label, click, attributes = {}) {
+  return html("button", { type: "button", "data-control": label, click, ...attributes }, label);
+}
+
+/**
+ * @param {string} label
+ * @param {[string, string][]} choices Value and text.
+ * @param {string} chosen
+ * @param {(value: string) => void} choose
+ */
+export function tabs(label, choices, chosen, choose) {
+  const buttons = choices.map(([value, text]) =>
+    button(text, () => choose(value), {
+      role: "tab",
+      "aria-selected": String(value === chosen),
+      tabindex: value === chosen ? 0 : -1,
+    }),
+  );
+  const list = html("div", { role: "tablist", "aria-label": label }, buttons);
+  list.addEventListener("keydown", ({ key }) => {
+    const step = key === "ArrowRight" ? 1 : key === "ArrowLeft" ? -1 : 0;
+    if (step === 0) return;
+    const next = (choices.findIndex(([value]) => value === chosen) + step + choices.length) % choices.length;
+    buttons[next].focus();
+    choose(choices[next][0]);
+  });
+  return list;
+}
+
+/**
+ * @param {string} title
+ * @param {(Child | Child[])[]} children
+ */
+export function card(title, ...children) {
+  return html("section", { class: "card", "aria-label": title }, html("h2", {}, title), ...children);
+}
+
+/** @param {(Child | Child[])[]} children */
+export function note(...children) {
+  return html("p", { class: "note" }, ...children);
+}
+
+/** @param {string[]} texts */
+export function warnings(texts) {
+  const lines = texts.map((text) => html("p", {}, html("strong", {}, "Warning "), text));
+  return lines.length > 0 && html("div", { class: "warning" }, lines);
+}

@@ -1,0 +1,167 @@
+// What all charts share: the picture that can be saved, axes and legends.
+
+/** @import { Child } from "../base/dom.js" */
+import { SHADES } from "../base/colours.js";
+import { button, html, svg } from "../base/dom.js";
+
+const ruler = html("canvas").getContext("2d");
+if (ruler) ruler.font = `12px ${getComputedStyle(document.body).fontFamily}`;
+
+/** @param {string} text As a chart shows it. */
+export function textWidth(text) {
+  return ruler?.measureText(text).width ?? 7 * text.length;
+}
+
+/** What a saved picture needs of the style sheet. */
+const PAINT = /^(fill|fill-opacity|stroke|stroke-(width|dasharray|linejoin)|font-(family|size|weight)|text-anchor)$/;
+
+/**
+ * As a file for a paper: on white, with its colours written out, and without links into the page.
+ * @param {SVGSVGElement} chart
+ */
+function standalone(chart) {
+  const copy = /** @type {SVGSVGElement} */ (chart.cloneNode(true));
+  const root = document.documentElement;
+  const theme = root.dataset.theme;
+  root.dataset.theme = "light";
+  const properties = [...getComputedStyle(chart)].filter((name) => PAINT.test(name));
+  const originals = [chart, ...chart.querySelectorAll("*")];
+  [copy, ...copy.querySelectorAll("*")].forEach((element, index) => {
+    const style = getComputedStyle(originals[index]);
+    for (const name of element.getAttributeNames()) {
+      if (/^(class|style|href|data-.*)$/.test(name)) element.removeAttribute(name);
+    }
+    for (const name of properties) element.setAttribute(name, style.getPropertyValue(name));
+  });
+  root.dataset.theme = theme;
+  copy.prepend(svg("rect", { width: "100%", height: "100%", fill: "#fff" }));
+  // XML has no place for most control characters, which a name may have.
+  return new XMLSerializer().serializeToString(copy).replace(/\p{Cc}/gu, " ");
+}
+
+/**
+ * A picture with a button that saves it.
+ * @param {string} name
+ * @param {number} width
+ * @param {number} height
+ * @param {(Child | Child[])[]} parts
+ */
+export function figure(name, width, height, ...parts) {
+  const chart = svg("svg", { viewBox: `0 0 ${width} ${height}`, width, height, "aria-label": name }, ...parts);
+  const save = () => {
+    const href = URL.createObjectURL(new Blob([standalone(chart)], { type: "image/svg+xml" }));
+    html("a", { href, download: `${name.toLowerCase().replace(/\W+/g, "-")}.svg` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  };
+  const label = `Save ${name} as SVG`;
+  return html(
+    "figure",
+    {},
+    chart,
+    button("Save SVG", save, { class: "save", "aria-label": label, "data-control": label }),
+  );
+}
+
+/**
+ * @param {number} x
+ * @param {number} y Of the middle of the letters.
+ * @param {string} text
+ * @param {string} [classes] Such as `middle`, `end` and `strong`.
+ */
+export function label(x, y, text, classes) {
+  return svg("text", { x, y: y + 4, class: classes }, text);
+}
+
+/**
+ * @param {string} text
+ * @param {number} width
+ */
+export function clipped(text, width) {
+  if (width < 24) return "";
+  if (textWidth(text) <= width) return text;
+  let kept = Math.floor((text.length * width) / textWidth(text));
+  while (kept > 0 && textWidth(`${text.slice(0, kept)}…`) > width) kept -= 1;
+  return `${text.slice(0, kept)}…`;
+}
+
+/**
+ * Round values from `least` to `most`.
+ * @param {number} least
+ * @param {number} most
+ */
+export function ticks(least, most, wanted = 5) {
+  if (!(most > least)) return [least];
+  const rough = (most - least) / wanted;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * ([1, 2, 5].find((factor) => factor * power >= rough * 0.999) ?? 10);
+  const first = Math.ceil(least / step - 1e-9);
+  return Array.from({ length: Math.floor(most / step + 1e-9) - first + 1 }, (_, at) => (first + at) * step);
+}
+
+/**
+ * Maps one range onto another.
+ * @param {number} least
+ * @param {number} most
+ * @param {number} from
+ * @param {number} to
+ * @returns {(value: number) => number}
+ */
+export function linear(least, most, from, to) {
+  return (value) => from + ((value - least) / (most - least || 1)) * (to - from);
+}
+
+/**
+ * Lines across a chart, with their values on the left.
+ * @param {number[]} values
+ * @param {(value: number) => number} y
+ * @param {[number, number]} sides
+ * @param {(value: number) => string} format
+ */
+export function gridLines(values, y, [left, right], format) {
+  return values.flatMap((value) => [
+    svg("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) }),
+    label(left - 6, y(value), format(value), "end"),
+  ]);
+}
+
+/**
+ * Names in a row, which wraps. One with dashes is that of a line.
+ * @param {{name: string, colour: string, dashes?: string}[]} entries
+ * @param {[number, number]} sides
+ * @param {number} top
+ */
+export function legend(entries, [left, right], top) {
+  let [x, y] = [left, top + 8];
+  const parts = entries.flatMap(({ name, colour, dashes }) => {
+    const mark = dashes === undefined ? 11 : 22;
+    const width = mark + 21 + textWidth(name);
+    if (x > left && x + width - 12 > right) [x, y] = [left, y + 18];
+    const key =
+      dashes === undefined
+        ? svg("rect", { x, y: y - 5.5, width: 11, height: 11, rx: 2, style: `fill: var(--${colour})` })
+        : svg("path", {
+            class: "series",
+            d: `M${x} ${y}h22`,
+            "stroke-dasharray": dashes,
+            style: `stroke: var(--${colour})`,
+          });
+    const text = label(x + mark + 5, y, name, "ink");
+    x += width;
+    return [key, text];
+  });
+  return { parts, bottom: y + 10 };
+}
+
+/**
+ * The colour scale, with the values at its ends.
+ * @param {number} left
+ * @param {number} top
+ * @param {[string, string]} ends
+ */
+export function colourScale(left, top, [least, most]) {
+  const step = 6;
+  const shade = (/** @type {unknown} */ _, /** @type {number} */ at) =>
+    svg("rect", { x: left + at * step, y: top, width: step + 0.5, height: 9, style: `fill: var(--shade-${at})` });
+  const ends = [label(left, top + 19, least), label(left + SHADES * step, top + 19, most, "end")];
+  return svg("g", { class: "scale" }, Array.from({ length: SHADES }, shade), ends);
+}

@@ -1,0 +1,126 @@
+// The heat map: the selection's value on each location, over ranks and threads or over a Cartesian topology.
+
+/** @import { Description } from "../data/types.js" */
+/** @import { SystemSelection } from "../data/selection.js" */
+/** @import { GridAxis } from "./grid.js" */
+import { briefAmount } from "../base/format.js";
+import { cellGrid } from "./grid.js";
+
+/** @typedef {{places: {row: number, column: number, locations: number[]}[], rows: GridAxis, columns: GridAxis}} Layout */
+
+const MOST_UNWRAPPED = 32;
+
+/**
+ * A row for each rank. Many ranks of few threads stand side by side, so that the picture is about square.
+ * @param {Description} description
+ * @returns {Layout}
+ */
+function ranksAndThreads({ groups, locations }) {
+  /** @type {number[][]} */
+  const members = groups.map(() => []);
+  locations.forEach(({ group }, location) => members[group].push(location));
+  const order = [...groups.keys()].filter((group) => members[group].length > 0);
+  order.sort((a, b) => groups[a].rank - groups[b].rank);
+  const threads = members.reduce((most, { length }) => Math.max(most, length), 1);
+  const abreast =
+    order.length > MOST_UNWRAPPED ? 2 ** Math.max(0, Math.round(Math.log2(order.length / threads) / 2)) : 1;
+  const places = order.flatMap((group, at) =>
+    members[group].map((location, thread) => ({
+      row: Math.floor(at / abreast),
+      column: (at % abreast) * threads + thread,
+      locations: [location],
+    })),
+  );
+  const name = (/** @type {number} */ column) => `+${Math.floor(column / threads)}`;
+  return {
+    places,
+    rows: {
+      title: "Rank",
+      length: Math.ceil(order.length / abreast),
+      name: (row) => String(groups[order[row * abreast]].rank),
+    },
+    columns:
+      abreast > 1
+        ? {
+            title: threads > 1 ? "Further ranks, each with its threads" : "Further ranks",
+            length: abreast * threads,
+            name,
+          }
+        : { title: "Thread", length: threads, name: String },
+  };
+}
+
+/**
+ * The last dimension runs across and the one before it down. Further ones make planes, laid out like tiles.
+ * @param {Description["topologies"][number]} topology
+ * @returns {Layout}
+ */
+function cartesian({ dimensions, coordinates }) {
+  const outer = dimensions.slice(0, -2);
+  const [down, across] = [dimensions.at(-2), dimensions.at(-1)];
+  const [high, wide] = [down?.size ?? 1, across?.size ?? 1];
+  const planes = outer.reduce((product, { size }) => product * size, 1);
+  const abreast = Math.min(planes, Math.ceil(Math.sqrt((planes * high) / wide)));
+  /** @type {Map<string, Layout["places"][number]>} */
+  const places = new Map();
+  for (const [location, position] of coordinates) {
+    const plane = outer.reduce((number, { size }, at) => number * size + position[at], 0);
+    const row = Math.floor(plane / abreast) * (high + 1) + (position.at(-2) ?? 0);
+    const column = (plane % abreast) * (wide + 1) + (position.at(-1) ?? 0);
+    const place = places.get(`${row} ${column}`) ?? { row, column, locations: [] };
+    places.set(`${row} ${column}`, place);
+    place.locations.push(location);
+  }
+  const axis = (/** @type {string} */ title, /** @type {number} */ size, /** @type {number} */ tiles) => ({
+    title,
+    length: tiles * (size + 1) - 1,
+    name: (/** @type {number} */ at) => (at % (size + 1) < size ? String(at % (size + 1)) : ""),
+  });
+  const tiles = planes > 1 ? `; a tile for each ${outer.map(({ name }) => name).join(" and ")}` : "";
+  return {
+    places: [...places.values()],
+    rows: axis(down?.name ?? "", high, Math.ceil(planes / abreast)),
+    columns: axis((across?.name ?? "") + tiles, wide, abreast),
+  };
+}
+
+/** @type {{description: Description, topology: number, layout: Layout} | undefined} It outlasts most clicks. */
+let last;
+
+/**
+ * @param {Description} description
+ * @param {number} topology
+ */
+function layoutOf(description, topology) {
+  if (last?.description !== description || last.topology !== topology) {
+    const grid = description.topologies[topology];
+    last = { description, topology, layout: grid?.coordinates.length ? cartesian(grid) : ranksAndThreads(description) };
+  }
+  return last.layout;
+}
+
+/**
+ * @param {SystemSelection} selection
+ * @param {number} topology Any number that is no topology's gives ranks and threads.
+ * @param {[number, number]} room
+ */
+export function heatMap({ run, system, row, calls }, topology, room) {
+  const { combine, unit, isAdditive } = calls.metrics;
+  const { places, rows, columns } = layoutOf(run.description, topology);
+  const columnAt = (/** @type {number} */ location) => system.columns[system.columnOf[location]];
+  const valueAt = (/** @type {number} */ location) =>
+    row[system.columnOf[location]] / (isAdditive ? columnAt(location).locations.length : 1);
+  const cells = places.map(({ row, column, locations }) => {
+    return { row, column, locations, value: locations.reduce((sum, at) => combine(sum, valueAt(at)), 0) };
+  });
+  const format = (/** @type {number} */ value) => briefAmount(value, unit);
+  const tip = (/** @type {typeof cells[number]} */ { locations: [first, ...others], value }) => {
+    const { name, locations } = columnAt(first);
+    const pooled = locations.length > 1 ? `, the ${isAdditive ? "mean" : "extreme"} of ${name}` : "";
+    return `${run.locationName(first)}${others.length > 0 ? ` and ${others.length} more` : ""}\n${format(value)}${pooled}`;
+  };
+  const [least, most] = [Math.min, Math.max].map((end) =>
+    cells.reduce((so, { value }) => end(so, value), cells[0].value),
+  );
+  return cellGrid({ name: "Heat map", cells, rows, columns, range: [least, most], format, tip, room });
+}

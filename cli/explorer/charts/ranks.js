@@ -1,0 +1,85 @@
+// Each rank's time in each class, as stacked bars.
+
+/** @import { Measured } from "../data/types.js" */
+import { TIME_CLASSES } from "../base/colours.js";
+import { note, svg } from "../base/dom.js";
+import { percent, seconds } from "../base/format.js";
+import { figure, gridLines, label, legend, linear, ticks } from "./frame.js";
+
+const MOST_BARS = 128;
+/** More stand upright. */
+const MOST_LYING = 8;
+const [WIDTH, LEFT, RIGHT] = [610, 58, 590];
+
+/** @param {number[]} values */
+function sum(values) {
+  return values.reduce((a, b) => a + b, 0);
+}
+
+/** @param {Measured["ranks"]} ranks */
+export function rankBars({ numbers, threads, seconds: byClass }) {
+  const classes = TIME_CLASSES.map(([key, name]) => ({ key, name, values: byClass[key] ?? [] }));
+  const all = sum(classes.map(({ values }) => sum(values)));
+  const together = Math.ceil(numbers.length / MOST_BARS);
+  const bars = Array.from({ length: Math.ceil(numbers.length / together) }, (_, bar) => {
+    const part = (/** @type {number[]} */ values) => values.slice(bar * together, (bar + 1) * together);
+    const [ranks, times] = [part(numbers), classes.map(({ values }) => sum(part(values)) / sum(part(threads)))];
+    return {
+      first: ranks[0],
+      name: ranks.length > 1 ? `Ranks ${ranks[0]}–${ranks.at(-1)}` : `Rank ${ranks[0]}`,
+      times,
+    };
+  });
+  const longest = Math.max(...bars.map(({ times }) => sum(times)));
+  const isLying = bars.length <= MOST_LYING;
+  const step = isLying ? Math.min(40, 200 / bars.length) : (RIGHT - LEFT) / bars.length;
+  const bottom = isLying ? 6 + step * bars.length : 206;
+  const place = isLying ? linear(0, longest, LEFT, RIGHT) : linear(0, longest, bottom, 8);
+
+  const draw = (/** @type {typeof bars[number]} */ { name, times }, /** @type {number} */ bar) => {
+    const pieces = times.map((time, at) => {
+      const [from, to] = [place(sum(times.slice(0, at))), place(sum(times.slice(0, at + 1)))];
+      const shape = isLying
+        ? { x: from, y: 6 + bar * step, width: to - from, height: step * 0.78 }
+        : { x: LEFT + bar * step, y: to, width: step * 0.86, height: from - to };
+      return time > 0 && svg("rect", { ...shape, style: `fill: var(--${classes[at].key})` });
+    });
+    const lines = times.flatMap((time, at) => (time > 0 ? [`${classes[at].name}: ${seconds(time)}`] : []));
+    return svg("g", { class: "bar", "data-tip": [name, ...lines].join("\n") }, pieces);
+  };
+  const axes = isLying
+    ? [
+        ...ticks(0, longest, 7).flatMap((value) => [
+          svg("line", { class: "grid", x1: place(value), x2: place(value), y1: 0, y2: bottom }),
+          label(place(value), bottom + 10, seconds(value), "middle"),
+        ]),
+        ...bars.map(({ name }, bar) => label(LEFT - 8, 6 + (bar + 0.39) * step, name, "end ink")),
+      ]
+    : [
+        ...gridLines(ticks(0, longest), place, [LEFT, RIGHT], seconds),
+        label(LEFT - 10, bottom + 14, "Rank", "end ink"),
+        ...bars.flatMap(({ first }, bar) =>
+          bar % Math.ceil(bars.length / 10)
+            ? []
+            : [label(LEFT + (bar + 0.43) * step, bottom + 14, String(first), "middle")],
+        ),
+      ];
+  const present = classes.filter(({ values }) => values.length > 0);
+  const entries = present.map(({ key, name, values }) => ({
+    colour: key,
+    name: `${name} ${percent(sum(values) / all)}`,
+  }));
+  const key = legend(entries, [LEFT, WIDTH], bottom + 30);
+
+  const useful = (byClass.useful ?? []).map((time, at) => ({ rank: numbers[at], time: time / threads[at] }));
+  useful.sort((a, b) => a.time - b.time);
+  const [least, most] = [useful.at(0), useful.at(-1)].map((end) => end && `${seconds(end.time)} on rank ${end.rank}`);
+  return [
+    figure("Time per rank", WIDTH, key.bottom, axes, bars.map(draw), key.parts),
+    note(
+      together > 1 && `Each bar is the mean of ${together} neighbouring ranks. `,
+      threads.some((count) => count > 1) && "Times are the mean of a rank's threads. ",
+      useful.length > 1 && `Computation ranges from ${least} to ${most}.`,
+    ),
+  ];
+}

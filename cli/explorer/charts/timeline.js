@@ -1,0 +1,94 @@
+// Efficiency over time, with the classes of time and the worst waits below it.
+
+/** @import { Slice, Wait } from "../data/types.js" */
+import { TIME_CLASSES } from "../base/colours.js";
+import { svg } from "../base/dom.js";
+import { efficiency, seconds } from "../base/format.js";
+import { shortPath } from "../base/names.js";
+import { THRESHOLDS } from "../words/efficiencies.js";
+import { figure, gridLines, label, legend, linear, ticks } from "./frame.js";
+
+const [WIDTH, LEFT, RIGHT] = [1280, 58, 1256];
+/** The top and the bottom of each band. */
+const [LINES, CLASSES, WAITS] = [
+  [30, 180],
+  [194, 238],
+  [250, 262],
+];
+
+/** @type {{key: "parallel" | "load_balance" | "communication", name: string, colour: string, dashes: string}[]} */
+const SERIES = [
+  { key: "parallel", name: "Parallel Efficiency", colour: "ink", dashes: "none" },
+  { key: "load_balance", name: "Load Balance", colour: "series-1", dashes: "6 3" },
+  { key: "communication", name: "Communication Efficiency", colour: "series-2", dashes: "2 3" },
+];
+
+/**
+ * @param {Slice[]} slices
+ * @param {(Wait & {title: string, href: string})[]} waits The longest first.
+ */
+export function timeline(slices, waits) {
+  const ends = slices.map(({ start, runtime }, at) => Math.min(start + runtime, slices[at + 1]?.start ?? Infinity));
+  const end = Math.max(...ends);
+  const [x, y] = [linear(0, end, LEFT, RIGHT), linear(0, 1, LINES[1], LINES[0])];
+  const line = (/** @type {typeof SERIES[number]} */ { key, colour, dashes }) => {
+    // A slice without a value leaves a gap.
+    const steps = slices.map((slice, at) => {
+      const [value, joins] = [slice[key], at > 0 && slices[at - 1][key] !== null];
+      return value === null ? "" : `${joins ? "L" : "M"}${x((slice.start + ends[at]) / 2)} ${y(value)}h0.01`;
+    });
+    const d = slices.length === 1 && steps[0] ? `${steps[0]}H${LEFT}H${RIGHT}` : steps.join("");
+    return svg("path", { class: "series", d, "stroke-dasharray": dashes, style: `stroke: var(--${colour})` });
+  };
+  const column = (/** @type {Slice} */ slice, /** @type {number} */ at) => {
+    const times = TIME_CLASSES.map(([key]) => slice.time[key] ?? 0);
+    const level = linear(
+      0,
+      times.reduce((a, b) => a + b),
+      CLASSES[1],
+      CLASSES[0],
+    );
+    const across = { x: x(slice.start), width: Math.max(0.5, x(ends[at]) - x(slice.start) - 1) };
+    let below = 0;
+    const pieces = times.map((time, index) => {
+      below += time;
+      const style = `fill: var(--${TIME_CLASSES[index][0]})`;
+      return time > 0 && svg("rect", { ...across, y: level(below), height: level(0) - level(time), style });
+    });
+    const values = SERIES.map(({ key, name }) => `${name}: ${efficiency(slice[key])}`);
+    const tip = [`${seconds(slice.start)} to ${seconds(ends[at])}`, ...values].join("\n");
+    const reach = svg("rect", { class: "reach", ...across, y: LINES[0], height: CLASSES[1] - LINES[0] });
+    return svg("g", { class: "slice", "data-tip": tip }, reach, pieces);
+  };
+  const mark = (/** @type {typeof waits[number]} */ { title, href, start, length, rank, partner, path }) => {
+    const tip = `${title}: ${seconds(length)} at ${seconds(start)}\nRank ${rank} waits for rank ${partner}\n${shortPath(path)}`;
+    const [from, to] = [x(Math.min(start, end)), x(Math.min(start + length, end))];
+    return svg(
+      "a",
+      { class: "wait", href, "data-tip": tip, "aria-label": tip },
+      svg("line", { x1: from, x2: from, y1: LINES[0], y2: WAITS[0] }),
+      svg("path", { d: `M${from} ${WAITS[0] - 2}l3 6H${Math.max(to, from + 3)}v6H${from + 6}l1 2H${from - 7}z` }),
+    );
+  };
+  const present = TIME_CLASSES.filter(([key]) => slices.some(({ time }) => time[key]));
+  const key = legend(
+    present.map(([colour, name]) => ({ colour, name })),
+    [LEFT, RIGHT],
+    WAITS[1] + 28,
+  );
+  return figure(
+    "Efficiency over time",
+    WIDTH,
+    key.bottom,
+    legend(SERIES, [LEFT, RIGHT], 0).parts,
+    gridLines(ticks(0, 1), y, [LEFT, RIGHT], (value) => value.toFixed(1)),
+    svg("path", { class: "threshold", d: `M${LEFT} ${y(THRESHOLDS.low)}H${RIGHT}` }),
+    label(LEFT - 6, (CLASSES[0] + CLASSES[1]) / 2, "Time", "end"),
+    waits.length > 0 && label(LEFT - 10, WAITS[0] + 6, "Waits", "end"),
+    ticks(0, end, 10).map((value) => label(x(value), WAITS[1] + 13, seconds(value), "middle")),
+    slices.map(column),
+    SERIES.map(line),
+    waits.map(mark).reverse(),
+    key.parts,
+  );
+}

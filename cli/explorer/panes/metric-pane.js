@@ -1,0 +1,35 @@
+// The left pane: the metrics.
+
+/** @import { Mode } from "../data/modes.js" */
+/** @import { MetricSelection } from "../data/selection.js" */
+/** @import { Context } from "../views/links.js" */
+/** @import { Content } from "./pane.js" */
+
+/**
+ * @param {Context} context
+ * @param {MetricSelection} metrics
+ * @param {Mode[]} modes
+ * @returns {Content}
+ */
+export function metricContent({ run, update }, metrics, modes) {
+  return {
+    views: [["tree", "Metrics"]],
+    view: "tree",
+    choose: () => {},
+    modes,
+    tree: {
+      forest: run.metricTree,
+      open: metrics.open,
+      selected: metrics.ids,
+      name: (id) => run.metrics[id].title,
+      title: (id) => run.metrics[id].name,
+      remark: () => "",
+      change: ({ selected = metrics.ids, open = [...metrics.open] }) => update({ metric: selected, metricOpen: open }),
+    },
+    isHidden: () => false,
+    value: (id) => metrics.value(id),
+    weight: (id) => run.totals[id],
+    unit: (id) => run.metrics[id].unit,
+    total: metrics.total,
+  };
+}

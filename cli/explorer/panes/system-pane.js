@@ -1,0 +1,144 @@
+// The right pane: the system tree, the box plot, the heat map, and the efficiencies of the selected call path.
+
+/** @import { Mode } from "../data/modes.js" */
+/** @import { CallSelection, SystemSelection } from "../data/selection.js" */
+/** @import { Context } from "../views/links.js" */
+/** @import { Content } from "./pane.js" */
+import { checkbox, html, menu, note } from "../base/dom.js";
+import { amount, count, seconds } from "../base/format.js";
+import { among } from "../base/state.js";
+import { boxPlot } from "../charts/box.js";
+import { heatMap } from "../charts/heat.js";
+import { efficiencyTree } from "../views/efficiency-tree.js";
+
+/** @type {[string, string][]} */
+const VIEWS = [
+  ["tree", "System"],
+  ["box", "Box plot"],
+  ["heat", "Heat map"],
+  ["efficiency", "Efficiencies"],
+];
+/** The room that the box plot leaves for its figures. */
+const FIGURES_HEIGHT = 205;
+
+/**
+ * @param {SystemSelection} selection
+ * @param {boolean} ofVisitors
+ * @param {[number, number]} room
+ */
+function box(selection, ofVisitors, [width, height]) {
+  const [spread, { run, calls }] = [selection.spread(ofVisitors), selection];
+  if (typeof spread === "string") return [note(spread)];
+  /** @type {[string, number, string?][]} */
+  const figures = [
+    ["Maximum", spread.most, run.locationName(spread.mostAt)],
+    ["Upper quartile", spread.upper],
+    ["Median", spread.median],
+    ["Lower quartile", spread.lower],
+    ["Minimum", spread.least, run.locationName(spread.leastAt)],
+    ["Mean", spread.mean, `over ${count(spread.count, "location")}`],
+    ["Deviation", spread.deviation],
+  ];
+  const rows = figures.map(([name, value, remark]) =>
+    html(
+      "tr",
+      {},
+      html("th", { scope: "row" }, name),
+      html("td", { class: "figure", "data-value": value }, amount(value, calls.metrics.unit)),
+      html("td", { class: "note" }, remark),
+    ),
+  );
+  const plot = boxPlot(spread, calls.metrics.unit, [width, Math.max(170, Math.min(380, height - FIGURES_HEIGHT))]);
+  return [plot, html("table", { class: "spread" }, html("tbody", {}, rows))];
+}
+
+/**
+ * @param {Context} context
+ * @param {CallSelection} calls
+ */
+function efficiencies(context, { run, ids, isFlat }) {
+  if (!run.description.measured) return [note(`This profile has no efficiencies: ${run.description.whyNoReport}.`)];
+  const paths = isFlat ? ids.flatMap((region) => run.callsOfRegion[region] ?? [-1, -1]) : ids;
+  if (paths.length !== 1) return [note("Efficiencies do not add up. Select a single call path in the call tree.")];
+  const figure = run.efficienciesOf(paths[0]);
+  if (!figure) return [note("This lies outside the measured window, as start-up does, so it has no efficiencies.")];
+  const [runtime, ipc, samples] = ["runtime", "ipc", "samples"].map(figure);
+  return [
+    html("h3", {}, run.shortNames[run.description.calls[paths[0]].region]),
+    note(
+      "With all that it calls, start-up apart",
+      runtime !== null && `: ${seconds(runtime)} on the longest rank`,
+      ipc !== null && `, IPC ${ipc.toFixed(2)}`,
+      samples ? `. Its computation is placed by ${count(samples, "sample")}.` : ".",
+    ),
+    efficiencyTree(context, (key) => figure(`${context.model}.${key}`)),
+  ];
+}
+
+/**
+ * Says what was summarised, with the exact extremes that the summary hides.
+ * @param {SystemSelection} selection
+ */
+function summaryNote(selection) {
+  const { run, system, calls } = selection;
+  const spread = selection.spread(false);
+  const end = (/** @type {number} */ value, /** @type {number} */ at) =>
+    `${amount(value, calls.metrics.unit)} (${run.locationName(at)})`;
+  return note(
+    html("strong", {}, "Summarised: "),
+    `${count(run.description.locations.length, "location")} in ${count(system.columns.length, "group")}, to keep the page small. `,
+    "Totals are exact. ",
+    typeof spread === "string"
+      ? spread
+      : `Single locations range from ${end(spread.least, spread.leastAt)} to ${end(spread.most, spread.mostAt)}.`,
+  );
+}
+
+/**
+ * @param {Context} context
+ * @param {SystemSelection} selection
+ * @param {Mode[]} modes
+ * @returns {Content}
+ */
+export function systemContent(context, selection, modes) {
+  const { run, state, update } = context;
+  const { system, calls } = selection;
+  const view = among(VIEWS, state.systemView);
+  /** @type {[string, string][]} */
+  const layouts = run.description.topologies.map(({ name }, at) => [String(at), name]);
+  layouts.unshift(["-1", "Ranks × threads"]);
+  /** @type {Record<string, Content["picture"]>} */
+  const pictures = {
+    box: (room) => box(selection, state.visitors, room),
+    heat: (room) => [heatMap(selection, state.topology, room)],
+    efficiency: () => efficiencies(context, calls),
+  };
+  return {
+    views: VIEWS,
+    view,
+    choose: (systemView) => update({ systemView }),
+    modes,
+    tree: {
+      forest: system.forest,
+      open: selection.open,
+      selected: selection.ids,
+      name: (id) => system.names[id],
+      title: (id) => system.names[id],
+      remark: (id) => (system.sizes[id] > 1 ? count(system.sizes[id], "location") : ""),
+      change: ({ selected = selection.ids, open = [...selection.open] }) =>
+        update({ system: selected, systemOpen: open }),
+    },
+    isHidden: () => false,
+    value: (id) => selection.value(id),
+    weight: (id) => selection.inclusive[id],
+    unit: () => calls.metrics.unit,
+    total: selection.total,
+    tools: [
+      view === "box" &&
+        checkbox("Only locations that visited the path", state.visitors, (visitors) => update({ visitors })),
+      view === "heat" && menu("Layout", layouts, String(state.topology), (at) => update({ topology: Number(at) })),
+    ],
+    remark: system.isSummarised && (view === "tree" || view === "heat") && summaryNote(selection),
+    picture: pictures[view],
+  };
+}

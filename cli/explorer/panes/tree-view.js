@@ -1,0 +1,240 @@
+// A tree for the mouse and the keyboard. Only the rows in sight are elements, so its size does not matter.
+
+/** @import { Forest } from "../data/forest.js" */
+import { shadeOf } from "../base/colours.js";
+import { html } from "../base/dom.js";
+
+const ROW = 24;
+const SPARE_ROWS = 4;
+/** So much of the window at least is above and below a tree. */
+const AROUND = 200;
+const MOST_PRINTED_ROWS = 1000;
+
+/**
+ * @typedef {object} Tree
+ * @property {Forest} forest
+ * @property {Set<number>} open
+ * @property {number[]} selected
+ * @property {(siblings: number[]) => number[]} shown Those that have a row, in order.
+ * @property {(id: number) => boolean} hasRowsBelow
+ * @property {(id: number) => string} name
+ * @property {(id: number) => string} title
+ * @property {(id: number) => string} remark
+ * @property {(id: number) => {value: number | null, text: string, share: number | null}} cell
+ * @property {(id: number) => boolean} isFound
+ * @property {(changes: {selected?: number[], open?: number[]}) => void} change
+ * @property {() => void} [hide]
+ */
+
+export class TreeView {
+  /** @param {string} label */
+  constructor(label) {
+    this.label = label;
+    this.body = html("div", { class: "rows" });
+    const attributes = { role: "tree", "aria-label": label, "aria-multiselectable": "true", tabindex: 0 };
+    this.element = html("div", attributes, this.body);
+    /** @type {Tree | null} */
+    this.tree = null;
+    /** @type {number[]} The ids of all rows. */
+    this.rows = [];
+    /** The ids that the keyboard is on, and that a range starts from. */
+    this.cursor = -1;
+    this.anchor = -1;
+    this.selection = "";
+    this.isPrinting = false;
+    /** Kept here, as asking the element while the page changes would have it laid out once for each pane. */
+    this.top = 0;
+    this.height = 0;
+    new ResizeObserver(() => {
+      const wasAway = this.height === 0;
+      this.height = this.element.clientHeight;
+      if (wasAway) this.reveal();
+      this.follow();
+    }).observe(this.element);
+    this.element.addEventListener("scroll", () => this.follow());
+    this.element.addEventListener("click", (event) => this.tree && this.click(this.tree, event));
+    this.element.addEventListener("keydown", (event) => this.tree && this.press(this.tree, event));
+    for (const event of ["beforeprint", "afterprint"]) {
+      addEventListener(event, () => {
+        this.isPrinting = event === "beforeprint";
+        this.draw();
+      });
+    }
+  }
+
+  /** @param {Tree} tree */
+  show(tree) {
+    const { forest, open, selected } = tree;
+    this.tree = tree;
+    this.rows = [];
+    const pending = [...tree.shown(forest.roots)].reverse();
+    for (let id = pending.pop(); id !== undefined; id = pending.pop()) {
+      this.rows.push(id);
+      const children = open.has(id) ? tree.shown(forest.children[id]) : [];
+      for (let at = children.length - 1; at >= 0; at -= 1) pending.push(children[at]);
+    }
+    this.body.style.height = `${this.rows.length * ROW}px`;
+    const isNew = this.selection !== String(selected);
+    this.selection = String(selected);
+    if ((isNew && !selected.includes(this.cursor)) || !this.rows.includes(this.cursor)) {
+      this.cursor = this.anchor = selected[selected.length - 1];
+    }
+    if (isNew) this.reveal();
+    this.draw();
+  }
+
+  follow() {
+    if (this.top === this.element.scrollTop) return;
+    this.top = this.element.scrollTop;
+    this.draw();
+  }
+
+  /** Scrolls the cursor into sight. */
+  reveal() {
+    const place = this.rows.indexOf(this.cursor) * ROW;
+    const top = Math.min(place, Math.max(this.top, place + 2 * ROW - this.height));
+    if (this.height === 0 || top === this.top) return;
+    this.element.scrollTop = top;
+    this.follow();
+  }
+
+  draw() {
+    const { tree, element, isPrinting } = this;
+    if (!tree) return;
+    const top = Math.min(this.top, this.rows.length * ROW - this.height);
+    const first = isPrinting ? 0 : Math.max(0, Math.floor(top / ROW) - SPARE_ROWS);
+    const count = isPrinting
+      ? MOST_PRINTED_ROWS
+      : Math.ceil(Math.max(this.height, innerHeight - AROUND) / ROW) + 2 * SPARE_ROWS;
+    const selected = new Set(tree.selected);
+    this.body.style.paddingTop = `${first * ROW}px`;
+    this.body.replaceChildren(
+      ...this.rows.slice(first, first + count).map((id) => this.row(tree, id, selected.has(id))),
+    );
+    const left = this.rows.length - count;
+    if (isPrinting && left > 0) this.body.append(html("p", { class: "note" }, `${left} more rows are not printed.`));
+    element.setAttribute("aria-activedescendant", this.elementId(this.cursor));
+  }
+
+  /** @param {number} id */
+  elementId(id) {
+    return `${this.label.replace(/\W/g, "")}-${id}`;
+  }
+
+  /**
+   * @param {Tree} tree
+   * @param {number} id
+   * @param {boolean} isSelected
+   */
+  row(tree, id, isSelected) {
+    const { value, text, share } = tree.cell(id);
+    const [depth, remark] = [tree.forest.depths[id], tree.remark(id)];
+    return html(
+      "div",
+      {
+        role: "treeitem",
+        id: this.elementId(id),
+        class: [!value && "zero", id === this.cursor && "cursor", tree.isFound(id) && "found"]
+          .filter(Boolean)
+          .join(" "),
+        "aria-level": depth + 1,
+        "aria-selected": String(isSelected),
+        "aria-expanded": tree.hasRowsBelow(id) && String(tree.open.has(id)),
+        "data-id": id,
+      },
+      html("span", { class: "value", "data-value": value, title: value }, text),
+      html("span", {
+        class: "chip",
+        style: value !== 0 && share !== null && `background: var(--shade-${shadeOf(share)})`,
+      }),
+      html("span", { class: "twisty", style: `--depth: ${depth}` }),
+      html("span", { class: "name", title: tree.title(id) }, tree.name(id)),
+      remark && html("small", {}, remark),
+    );
+  }
+
+  /**
+   * @param {Tree} tree
+   * @param {number} id
+   * @param {boolean} opens
+   * @param {boolean} withAllBelow
+   */
+  turn({ forest, open, change }, id, opens, withAllBelow) {
+    const ids = new Set(open);
+    for (const node of withAllBelow ? forest.subtree(id) : [id]) {
+      if (!opens) ids.delete(node);
+      else if (forest.children[node].length > 0) ids.add(node);
+    }
+    change({ open: [...ids].sort((a, b) => a - b) });
+  }
+
+  /**
+   * @param {Tree} tree
+   * @param {number} id
+   * @param {boolean} isRange
+   * @param {boolean} toggles
+   */
+  select({ selected, change }, id, isRange, toggles) {
+    this.cursor = id;
+    if (isRange && this.rows.includes(this.anchor)) {
+      const [from, to] = [this.anchor, id].map((end) => this.rows.indexOf(end));
+      return change({ selected: from <= to ? this.rows.slice(from, to + 1) : this.rows.slice(to, from + 1).reverse() });
+    }
+    this.anchor = id;
+    const others = toggles ? selected.filter((other) => other !== id) : [];
+    change({ selected: others.length > 0 && selected.includes(id) ? others : [...others, id] });
+  }
+
+  /**
+   * @param {Tree} tree
+   * @param {MouseEvent} event
+   */
+  click(tree, { target, shiftKey, ctrlKey, metaKey, detail }) {
+    const row = target instanceof Element && target.closest("[data-id]");
+    if (!row) return;
+    const id = Number(row.getAttribute("data-id"));
+    const turns = row.hasAttribute("aria-expanded") && (target.matches(".twisty") || detail === 2);
+    if (turns) this.turn(tree, id, !tree.open.has(id), shiftKey);
+    else this.select(tree, id, shiftKey, ctrlKey || metaKey);
+  }
+
+  /**
+   * @param {Tree} tree
+   * @param {KeyboardEvent} event
+   */
+  press(tree, event) {
+    const { cursor, rows } = this;
+    const [at, page] = [rows.indexOf(cursor), Math.floor(this.height / ROW) - 1];
+    const hasChildren = tree.hasRowsBelow(cursor);
+    const isOpen = hasChildren && tree.open.has(cursor);
+    const go = (/** @type {number} */ to) => {
+      this.cursor = rows[Math.max(0, Math.min(rows.length - 1, to))];
+      if (!event.ctrlKey && !event.metaKey) this.select(tree, this.cursor, event.shiftKey, false);
+      this.reveal();
+      this.draw();
+    };
+    /** @type {Record<string, (() => unknown) | undefined>} */
+    const actions = {
+      ArrowDown: () => go(at + 1),
+      ArrowUp: () => go(at - 1),
+      PageDown: () => go(at + page),
+      PageUp: () => go(at - page),
+      Home: () => go(0),
+      End: () => go(rows.length),
+      ArrowRight: () => (isOpen ? go(at + 1) : hasChildren && this.turn(tree, cursor, true, event.shiftKey)),
+      ArrowLeft: () =>
+        isOpen
+          ? this.turn(tree, cursor, false, event.shiftKey)
+          : go(rows.indexOf(tree.forest.parents[cursor] ?? cursor)),
+      "*": () => this.turn(tree, cursor, true, true),
+      Enter: () => hasChildren && this.turn(tree, cursor, !isOpen, event.shiftKey),
+      " ": () => this.select(tree, cursor, false, true),
+      Delete: tree.hide,
+      Backspace: tree.hide,
+    };
+    const action = event.altKey ? undefined : actions[event.key];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  }
+}

@@ -1,0 +1,170 @@
+// Several runs: POP's scaling table, its checks, and its plots.
+
+/** @import { Cell, Check, Table, TableRow } from "../data/types.js" */
+/** @import { Context } from "./links.js" */
+import { card, html, note, warnings } from "../base/dom.js";
+import { capitalised, efficiency, percent, scaled, seconds } from "../base/format.js";
+import { shortPath } from "../base/names.js";
+import { fragmentOf } from "../base/state.js";
+import { scalingPlot } from "../charts/lines.js";
+import { meaningOf } from "../words/efficiencies.js";
+import { gradeLegend } from "./efficiency-tree.js";
+import { otherRun } from "./links.js";
+
+/** @type {Record<string, (value: number) => string>} */
+const FORMATS = { efficiency, ratio: (value) => value.toFixed(2), seconds, hertz: (value) => scaled(value, "Hz") };
+
+/**
+ * @param {Cell | null} cell
+ * @param {string} unit
+ */
+function tableCell(cell, unit) {
+  if (!cell) return html("td", { class: "missing", title: "not available" }, "n/a");
+  const half = cell.spread && (cell.spread.max - cell.spread.min) / 2;
+  const isRelative = (unit === "seconds" || unit === "hertz") && cell.value > 0;
+  const spread =
+    half !== null && html("small", {}, ` ±${isRelative ? percent(half / cell.value) : FORMATS[unit](half)}`);
+  return html("td", { class: cell.grade, title: cell.grade }, FORMATS[unit](cell.value), spread);
+}
+
+/**
+ * @param {Context} context
+ * @param {Table} table
+ */
+function grid({ index, state, model }, { columns, rows, scaling }) {
+  const heads = columns.map(({ label, runs }) => {
+    const run = index.runs.findIndex(({ name }) => name === runs[0]);
+    const href = fragmentOf({ ...state, ...otherRun(run), tab: "overview" });
+    return html("th", { scope: "col" }, html("a", { href, "data-tip": runs.join("\n") }, label.replace("x", "×")));
+  });
+  const plain = (/** @type {string} */ name, /** @type {string[]} */ texts) =>
+    html(
+      "tr",
+      {},
+      html("th", { scope: "row" }, name),
+      texts.map((text) => html("td", {}, text)),
+    );
+  const shown = rows.filter(({ unit, cells }) => unit === "efficiency" || cells.some(Boolean));
+  const lines = shown.map(({ key, name, depth, unit, cells }) =>
+    html(
+      "tr",
+      { "data-key": key, "data-depth": unit === "efficiency" && depth },
+      html("th", { scope: "row", style: `--depth: ${depth}`, "data-tip": meaningOf(model, key) }, name),
+      cells.map((cell) => tableCell(cell, unit)),
+    ),
+  );
+  const body = html(
+    "tbody",
+    {},
+    columns.some(({ runs }) => runs.length > 1) &&
+      plain(
+        "Runs",
+        columns.map(({ runs }) => String(runs.length)),
+      ),
+    scaling === "stated" &&
+      plain(
+        "Work",
+        columns.map(({ work }) => work.toFixed(2)),
+      ),
+    lines,
+  );
+  const head = html("thead", {}, html("tr", {}, html("th", {}, "Ranks × threads"), heads));
+  return html("div", { class: "wide" }, html("table", { class: "scaling" }, head, body));
+}
+
+/** @param {Check[]} checks */
+function verdicts(checks) {
+  const failed = checks.filter(({ verdict }) => verdict === "fails");
+  const items = [...new Set(failed.map(({ issue }) => issue ?? ""))].map((issue) => {
+    const [{ name, size, value, threshold, saving, functions, cure }, ...others] = failed.filter(
+      (check) => check.issue === issue,
+    );
+    return html(
+      "li",
+      {},
+      html(
+        "h3",
+        {},
+        capitalised(issue),
+        saving !== null && html("span", { class: "saving" }, `up to ${seconds(saving)} at ${size}`),
+      ),
+      note(
+        `${name} is ${efficiency(value)} at ${size}, below ${efficiency(threshold)}. `,
+        others.length > 0 && `It also fails at ${others.map(({ size }) => size).join(", ")}. `,
+        functions
+          .slice(0, 1)
+          .map(({ path, extra }) => `The largest growth is in ${shortPath(path)}, by ${seconds(extra)}.`),
+      ),
+      html("p", {}, cure),
+    );
+  });
+  const remarks = [
+    ["passes", "Healthy"],
+    ["within_spread", "Low, but within the spread of the repeats"],
+    ["not_measured", "Not measured"],
+  ].flatMap(([verdict, start]) => {
+    const alike = checks.filter((check) => check.verdict === verdict);
+    const sizes = (/** @type {string} */ name) => alike.flatMap((check) => (check.name === name ? [check.size] : []));
+    const parts = [...new Set(alike.map(({ name }) => name))].map((name) => `${name} at ${sizes(name).join(", ")}`);
+    const cures = [...new Set(alike.map(({ cure }) => cure ?? ""))].join(" ");
+    return alike.length > 0 ? [note(`${start}: ${parts.join("; ")}. ${cures}`)] : [];
+  });
+  return checks.length > 0 && card("Checks", items.length > 0 && html("ol", { class: "findings" }, items), remarks);
+}
+
+/**
+ * A name that several rows have is told by its parent's.
+ * @param {TableRow[]} rows
+ * @param {TableRow} row
+ */
+function fullName(rows, row) {
+  const parent = rows
+    .slice(0, rows.indexOf(row))
+    .filter(({ depth }) => depth < row.depth)
+    .at(-1);
+  const isClear = row.name !== "Other" && rows.filter(({ name }) => name === row.name).length === 1;
+  return isClear || !parent ? row.name : `${parent.name.replace(" Efficiency", "")}: ${row.name}`;
+}
+
+/**
+ * @param {Context} context
+ * @param {Table} table
+ */
+export function scaling(context, table) {
+  const { columns, rows } = table;
+  const measured = rows.filter(({ cells }) => cells.some(Boolean));
+  const plot = (/** @type {string} */ title, /** @type {string[]} */ keys) => {
+    const chosen = measured.filter(({ key }) => keys.includes(key));
+    return chosen.length > 0 && scalingPlot(title, columns, chosen, [560, 262]);
+  };
+  const factors = measured.filter(({ unit }) => unit === "efficiency");
+  const hasSpread = rows.some(({ cells }) => cells.some((cell) => cell?.spread));
+  const title = table.scaling === "stated" ? "Scaling by the stated work" : `${capitalised(table.scaling)} scaling`;
+  return [
+    warnings(table.warnings),
+    html(
+      "div",
+      { class: columns.length > 7 ? "columns stacked" : "columns" },
+      card(title, grid(context, table), gradeLegend(), hasSpread && note("± is half the range of the repeats.")),
+      card(
+        "Plots",
+        plot("Speed-up", ["speedup", "ideal_speedup"]),
+        plot("Global Efficiency and its factors", ["global", "parallel", "computation_scaling"]),
+      ),
+    ),
+    verdicts(table.checks),
+    card(
+      "Each factor",
+      html(
+        "div",
+        { class: "multiples" },
+        factors.map((row) => scalingPlot(fullName(rows, row), columns, [row], [290, 200])),
+      ),
+    ),
+    html(
+      "footer",
+      {},
+      table.notes.map((text) => note(text)),
+    ),
+  ];
+}

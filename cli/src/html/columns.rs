@@ -1,0 +1,100 @@
+//! Puts neighbouring locations into columns, along the system tree, where a page has no room for each.
+
+use std::collections::BTreeMap;
+
+use popmeter_cube::Anchor;
+use serde::Serialize;
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Column {
+    name: String,
+    /// What it lies in: a process, else a node of the system, else nothing.
+    group: Option<usize>,
+    node: Option<usize>,
+    locations: Vec<usize>,
+}
+
+/// Threads, processes or hosts, by what they lie in.
+type Level<'a> = BTreeMap<(Option<usize>, Option<usize>), BTreeMap<usize, (&'a str, Vec<usize>)>>;
+
+fn levels(anchor: &Anchor) -> [Level<'_>; 4] {
+    let mut levels = <[Level<'_>; 4]>::default();
+    for (index, location) in anchor.locations.iter().enumerate() {
+        let process = &anchor.groups[location.group];
+        let host = &anchor.system[process.node];
+        let places = [
+            ((Some(location.group), None), index, &location.name),
+            ((None, Some(process.node)), location.group, &process.name),
+            ((None, host.parent), process.node, &host.name),
+            ((None, None), process.node, &host.name),
+        ];
+        for (level, (parent, member, name)) in levels.iter_mut().zip(places) {
+            level.entry(parent).or_default().entry(member).or_insert((name, Vec::new())).1.push(index);
+        }
+    }
+    levels
+}
+
+/// As many as there can be, up to `most`, but at least one.
+pub fn columns(anchor: &Anchor, most: usize) -> Vec<Column> {
+    let most = most.max(1);
+    let level = levels(anchor).into_iter().find(|level| level.len() <= most).expect("the last level has one parent");
+    let count = |size: usize| level.values().map(|members| members.len().div_ceil(size)).sum::<usize>();
+    let size = 1 + Vec::from_iter(1..=anchor.locations.len()).partition_point(|&size| count(size) > most);
+    let mut columns = Vec::new();
+    for ((group, node), members) in level {
+        for together in Vec::from_iter(members.into_values()).chunks(size) {
+            let name = match together {
+                [(first, _), .., (last, _)] => format!("{first} … {last}"),
+                _ => together[0].0.to_owned(),
+            };
+            let locations = together.iter().flat_map(|(_, locations)| locations).copied().collect();
+            columns.push(Column { name, group, node, locations });
+        }
+    }
+    columns
+}
+
+impl Column {
+    pub fn value(&self, row: &[f64], combine: impl Fn(f64, f64) -> f64) -> f64 {
+        self.locations.iter().map(|&location| row[location]).fold(0.0, combine)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use popmeter_cube::{Group, Location, SystemNode};
+
+    use super::*;
+
+    /// Two hosts with three ranks of two threads each.
+    fn anchor() -> Anchor {
+        let node = |(parent, name): (_, &str)| SystemNode { parent, name: name.into(), ..SystemNode::default() };
+        let group = |rank: usize| Group { node: 1 + rank / 3, name: format!("r{rank}"), ..Group::default() };
+        let thread = |at: usize| Location { group: at / 2, name: format!("t{}", at % 2), ..Location::default() };
+        Anchor {
+            system: [(None, "machine"), (Some(0), "a"), (Some(0), "b")].map(node).into(),
+            groups: (0..6).map(group).collect(),
+            locations: (0..12).map(thread).collect(),
+            ..Anchor::default()
+        }
+    }
+
+    #[test]
+    fn columns_follow_the_system_tree() {
+        let names = |most| Vec::from_iter(columns(&anchor(), most).into_iter().map(|column| column.name)).join(", ");
+        assert_eq!(names(12), ["t0, t1"; 6].join(", "));
+        assert_eq!(names(11), ["t0 … t1"; 6].join(", "));
+        assert_eq!(names(5), "r0 … r1, r2, r3 … r4, r5");
+        assert_eq!(names(3), "r0 … r2, r3 … r5");
+        assert_eq!(names(0), "a … b");
+    }
+
+    #[test]
+    fn each_location_is_in_one_column() {
+        for most in 0..14 {
+            let locations = columns(&anchor(), most).into_iter().flat_map(|column| column.locations);
+            assert_eq!(Vec::from_iter(locations), Vec::from_iter(0..12));
+        }
+    }
+}

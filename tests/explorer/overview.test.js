@@ -1,0 +1,130 @@
+// The overview, the matrix and the scaling page, against `popmeter report` and `popmeter scaling`.
+
+/** @import { Report, Table } from "../../cli/explorer/data/types.js" */
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { after, test } from "node:test";
+import { gradeOf } from "../../cli/explorer/words/efficiencies.js";
+import {
+  assertEfficiencies,
+  cellTips,
+  choose,
+  foot,
+  launch,
+  openTab,
+  popmeter,
+  selected,
+  withPage,
+} from "./support.js";
+
+const { browser, context } = await launch();
+after(() => browser.close());
+
+/** @type {Report} */
+const report = JSON.parse(popmeter("report", "--json", "small"));
+
+/**
+ * @param {import("playwright-core").Page} page
+ * @param {string} selector
+ */
+function tips(page, selector) {
+  return page.$$eval(selector, (elements) => elements.map((element) => element.getAttribute("data-tip")));
+}
+
+test("the overview has the report's figures in each model", () =>
+  withPage(context, ["small"], async (page) => {
+    await assertEfficiencies(page, report.additive);
+    for (const model of /** @type {const} */ (["standard", "multiplicative", "cube"])) {
+      await choose(page, "Model", model);
+      await assertEfficiencies(page, report[model]);
+    }
+    assert.equal(await page.innerText("[data-key=parallel] .grade"), "poor");
+    assert.deepEqual(await tips(page, ".bar"), [
+      "Rank 0\nComputation: 3.00 s\nMPI: 2.00 s\nOpenMP: 500 ms\nIdle threads: 2.50 s",
+      "Rank 1\nComputation: 5.50 s\nMPI: 500 ms\nOpenMP: 1.00 s\nIdle threads: 1.00 s",
+    ]);
+    const slices = report.over_time?.map(({ parallel }) => `Parallel Efficiency: ${parallel?.toFixed(3)}`);
+    assert.deepEqual(
+      (await tips(page, ".slice")).map((tip) => tip?.split("\n")[1]),
+      slices,
+    );
+  }));
+
+test("findings and waits lead to their places in the explorer", () =>
+  withPage(context, ["small"], async (page) => {
+    assert.deepEqual(
+      await page.locator(".findings h3 a").allTextContents(),
+      report.findings.map(({ title }) => title),
+    );
+    const at = report.findings.findIndex(({ call_paths }) => call_paths.length > 0);
+    await page.locator(".findings h3 a").nth(at).click();
+    await page.waitForSelector(".explorer");
+    assert.deepEqual(await selected(page, "call"), report.findings[at].call_paths[0].path.slice(-1));
+    await page.goBack();
+    await page.click(".wait path");
+    await page.waitForSelector(".explorer");
+    const places = await Promise.all(["metric", "call", "system"].map((pane) => selected(page, pane)));
+    assert.deepEqual(places, [["mpi_latesender"], ["MPI_Recv"], ["MPI Rank 0"]]);
+    assert.equal(await foot(page, "system"), "3.00 s, 100.0% of the root");
+    assert.match(
+      await page.innerText("#about-metric"),
+      /A receive waits for its send to start\.\s+Hint The sender is late/,
+    );
+
+    await openTab(page, "Communication");
+    const pair =
+      "Messages of rank 0 to rank 1: 5\nBytes of rank 0 to rank 1: 40.0 B\nWaiting of rank 0 for rank 1: 3.00 s";
+    assert.deepEqual(await cellTips(page, 2, 2), ["", pair, "", ""]);
+  }));
+
+test("what was not measured is said to be missing", () =>
+  withPage(context, ["unreplayed"], async (page) => {
+    await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", "unreplayed")).additive);
+    assert.equal(await page.innerText("[data-key=process_transfer] .figure"), "not available");
+    await openTab(page, "Communication");
+    assert.match(await page.innerText("main"), /Not available.*POPMETER_REPLAY=on/);
+  }));
+
+test("several runs give the scaling table, and plots that can be saved", () => {
+  const words = ["--weak", "small", "slow", "wide"];
+  return withPage(context, words, async (page) => {
+    await choose(page, "Model", "standard");
+    /** @type {Table} */
+    const table = JSON.parse(popmeter("scaling", "--json", "--model", "standard", ...words));
+    const rows = table.rows.filter(({ unit }) => unit === "efficiency");
+    for (const { key, cells } of rows) {
+      const shown = await page.$$eval(`[data-key=${key}] td`, (all) =>
+        all.map((cell) => [cell.firstChild?.textContent, cell.className]),
+      );
+      assert.deepEqual(
+        shown,
+        cells.map((cell) => (cell ? [cell.value.toFixed(3), cell.grade] : ["n/a", "missing"])),
+        key,
+      );
+      // The page's own thresholds, by which it colours single runs, are those of the table.
+      for (const cell of cells) if (cell) assert.equal(gradeOf(cell.value), cell.grade);
+    }
+    assert.equal(
+      await page.locator(".multiples figure").count(),
+      rows.filter(({ cells }) => cells.some(Boolean)).length,
+    );
+
+    await choose(page, "Theme", "dark");
+    const [download] = await Promise.all([
+      page.waitForEvent("download"),
+      page.click('[aria-label="Save Speed-up as SVG"]'),
+    ]);
+    const saved = readFileSync(await download.path(), "utf8");
+    assert.equal(download.suggestedFilename(), "speed-up.svg");
+    assert.match(saved, /^<svg xmlns="http:\/\/www.w3.org\/2000\/svg".*stroke="rgb\(0, 114, 178\)"/);
+    assert.doesNotMatch(saved, /var\(|class=/);
+
+    await page.emulateMedia({ media: "print" });
+    assert.equal(await page.$eval("h1", (title) => getComputedStyle(title).color), "rgb(27, 33, 48)");
+    assert.equal(await page.isVisible("nav"), false);
+    await page.emulateMedia({ media: "screen" });
+    await page.click(".scaling thead a");
+    await page.waitForSelector(".efficiencies");
+    await assertEfficiencies(page, report.standard);
+  });
+});
