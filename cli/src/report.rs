@@ -121,9 +121,11 @@ impl Arguments {
         }
     }
 
-    fn text(&self, report: &Report, file: &Path) -> Result<String, Error> {
+    fn text(&self, profile: &Profile, report: &Report, file: &Path) -> Result<String, Error> {
         let view = match self {
-            Self { over_time: true, .. } if report.over_time.is_none() => return Err(Error::NoSlices),
+            Self { over_time: true, .. } if report.over_time.is_none() => {
+                return Err(Error::no_slices(profile.anchor()));
+            }
             Self { json: true, .. } => return Ok(report.json()),
             Self { waits: true, .. } if report.wait_states.is_none() => {
                 return Err(if report.measured_by.is_some() { Error::NoTraceAnalysis } else { Error::NoReplay });
@@ -146,7 +148,7 @@ pub fn report(arguments: Arguments) -> Result<String, Failure> {
         return profile.pairs().map_err(fail);
     }
     let report = profile.analyse(&arguments.analysis()).map_err(fail)?;
-    let text = arguments.text(&report, &file).map_err(fail)?;
+    let text = arguments.text(&profile, &report, &file).map_err(fail)?;
     let unmet = requirement::unmet(&arguments.require, &report).map_err(|why| Failure::new(Failure::USAGE, why))?;
     if unmet.is_empty() {
         return Ok(text);
@@ -158,6 +160,9 @@ pub fn report(arguments: Arguments) -> Result<String, Failure> {
 fn cure(error: &Error, path: &Path) -> String {
     match error {
         Error::Cube(CubeError::Io(error)) if error.kind() == ErrorKind::NotFound => {
+            if let Some(cure) = crate::study::profiles_in(path) {
+                return cure;
+            }
             let entries = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
             match entries.filter(|inner| inner.is_dir() && Profile::locate(inner).is_file()).max() {
                 Some(inner) => format!(" There is a profile in {inner:?}."),

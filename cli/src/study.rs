@@ -11,6 +11,7 @@ mod scorep;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+pub use self::results::profiles_in;
 pub use archive::Archive;
 use multi_run::MultiRun;
 use plan::Plan;

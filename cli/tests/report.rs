@@ -89,6 +89,7 @@ fn a_name_cannot_steer_the_terminal() {
 fn the_options_narrow_the_focus() {
     let experiment = Experiment::new();
     assert_eq!(experiment.json(&["--ranks", "0"])["standard"]["parallel"], 0.4);
+    assert_eq!(experiment.json(&["--ranks", "0-9"])["selected_ranks"], "0-1");
     assert_eq!(experiment.json(&["--exclude", "sol*"])["runtime"], 6.0);
     assert_eq!(experiment.json(&["--by-region"])["by_region"][1]["standard"]["load_balance"], 0.7);
     assert_eq!(experiment.json(&["--by-executable"])["by_executable"][0]["ranks"], "0-1");
@@ -102,7 +103,7 @@ fn requirements_set_the_exit_status() {
         (&["parallel>=0.8", "runtime<20"], 3, "popmeter: \"parallel>=0.8\" is not met: parallel is 0.7.\n"),
         (&["transfer>0.5"], 3, "transfer is not available"),
         (&["counters.frequency>1"], 3, "is not available"),
-        (&["healthy==true"], 3, "is not met"),
+        (&["healthy==true"], 3, "healthy is false."),
         (&["paralel>=0.8"], 2, "names no figure"),
         (&["parallel"], 2, "in quotes"),
     ] {
@@ -120,8 +121,8 @@ fn requirements_set_the_exit_status() {
 fn what_the_profile_cannot_answer_is_an_error() {
     let experiment = Experiment::new();
     for (options, status, said) in [
-        (&["--from", "1s"][..], 1, "no time slices"),
-        (&["--over-time"], 1, "no time slices"),
+        (&["--from", "1s"][..], 1, "Score-P and Scalasca have no time slices"),
+        (&["--over-time"], 1, "Score-P and Scalasca have no time slices"),
         (&["--waits"], 1, "scalasca -analyze -t"),
         (&["--ranks", "2"], 1, "its ranks are 0-1"),
         (&["--from", "1s", "--focus", "main"], 2, "cannot be used with"),

@@ -46,6 +46,9 @@ fn a_study_carries_on_past_failures_and_resumes_with_those_alone() {
     assert_eq!(ran.row("speedup"), [Some(1.0), Some(2.0), Some(4.0)]);
     assert_eq!(bench.read("out/failed/n1_r1.1/output.log"), "out of memory\n");
     assert_eq!(bench.read("out/scaling.json"), ran.stdout);
+    for line in ["report out", "tree out"] {
+        bench.popmeter(line).expect(1, r#"("out/1x1.cubex", "out/2x1.cubex", "out/4x1.cubex")"#);
+    }
     assert_eq!(bench.popmeter("scaling --json out").stdout, ran.stdout);
     assert_eq!(bench.popmeter("scaling --json out/1x1.cubex out/4x1.cubex").row("runtime"), [Some(16.0), Some(4.0)]);
 }

@@ -4,9 +4,15 @@ use std::fmt::{self, Display, Formatter, Write};
 
 use crate::Anchor;
 
-/// `text` as it will read back: XML bans control characters, so they are replaced.
+/// Whether XML bans it, or it can steer a terminal, break a line or turn the text around.
+pub fn is_unprintable(c: char) -> bool {
+    let is_bidi = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || is_bidi || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// `text` as it will read back, with what is unprintable replaced.
 pub fn storable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
+    text.replace(is_unprintable, "\u{fffd}")
 }
 
 /// Text that every reader takes back as text. CubeLib knows only the five named entities.

@@ -16,7 +16,7 @@ mod row;
 mod writer;
 
 pub use anchor::{Anchor, Cnode, Dimension, Group, Location, Metric, Region, Site, Storage, SystemNode, Topology};
-pub use anchor_writer::storable;
+pub use anchor_writer::{is_unprintable, storable};
 pub use reader::Reader;
 pub use row::{Row, ValueType};
 pub use writer::Writer;

@@ -2,6 +2,7 @@
 
 mod blame;
 mod io;
+mod mean;
 mod mpi;
 mod node;
 mod openmp;
@@ -185,6 +186,8 @@ pub(crate) struct Evidence<'a> {
     pub waits: &'a WaitFold,
     pub peaks: Peaks,
     pub crowding: Option<Crowding>,
+    /// Whether the job has ranks that are left out.
+    pub lacks_ranks: bool,
 }
 
 impl Evidence<'_> {
@@ -227,8 +230,10 @@ impl Evidence<'_> {
             .map(|cure| Finding { cure, ..Finding::new(Pattern::Placement, None, None) });
         placement.chain(self.crowding.map(|Crowding { rank, waited, share }| {
             let check = Check::at_most(MOST_CORE_WAIT, "Share of the run without a core", Some(share));
-            let saving = waited.min(self.report.runtime);
-            Finding { ranks: vec![rank], ..Finding::new(Pattern::Interference, check, Some(saving)) }
+            // Nothing tells in which part of the run the thread has waited.
+            let waited = waited.filter(|_| self.focus.has_all_time && self.report.period.is_none());
+            let saving = waited.map(|waited| waited.min(self.report.runtime));
+            Finding { ranks: vec![rank], ..Finding::new(Pattern::Interference, check, saving) }
         }))
     }
 

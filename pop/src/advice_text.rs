@@ -5,7 +5,7 @@ use std::fmt::{self, Formatter};
 use crate::efficiency::ratio;
 use crate::text::{Text, WIDTH};
 use crate::units::{count, percent, seconds};
-use crate::{Aspect, Finding, Overview, Pattern, Ranks, Side};
+use crate::{Aspect, Finding, Model, Overview, Pattern, Ranks, Side};
 
 /// A value as its name would have it.
 fn figure(metric: &str, value: f64) -> String {
@@ -19,7 +19,7 @@ fn ranks(finding: &Finding) -> Option<String> {
 
 fn aspect(overview: &Overview) -> String {
     let name = match (overview.aspect, overview.check.metric) {
-        (Aspect::Mpi, _) => "MPI",
+        (Aspect::Mpi, metric) => metric.trim_start_matches("Share of time in "),
         (Aspect::OpenMp, _) => "OpenMP",
         (Aspect::Io, _) => "I/O",
         (_, "IPC") => "IPC",
@@ -35,6 +35,18 @@ impl Text<'_> {
     fn saving(&self, finding: &Finding) -> Option<String> {
         let share = ratio(finding.saving?, self.report.runtime)?;
         Some(format!("up to {} ({})", seconds(finding.saving?), percent(share)))
+    }
+
+    /// The findings on MPI go by the time outside MPI, and other trees by useful time.
+    fn source(&self, finding: &Finding, value: f64) -> &'static str {
+        let has = |model| {
+            let mut shown = self.report.lines(model).into_iter().filter_map(|(_, shown, _)| shown);
+            shown.any(|shown| format!("{shown:.3}") == format!("{value:.3}"))
+        };
+        match finding.aspect == Aspect::Mpi && !has(self.model) && has(Model::Multiplicative) {
+            true => " by the time outside MPI (--model multiplicative)",
+            false => "",
+        }
     }
 
     /// For a run without findings.
@@ -105,11 +117,12 @@ impl Text<'_> {
         {
             let side = if bad == Side::Below { "under" } else { "over" };
             let place = ranks(finding).map(|ranks| format!(" Look at {ranks}."));
+            let source = self.source(finding, value);
             let [value, threshold] = [value, threshold].map(|value| figure(metric, value));
             self.paragraph(
                 f,
                 INDENT,
-                &format!("{metric} is {value}, {side} {threshold}.{}", place.unwrap_or_default()),
+                &format!("{metric} is {value}{source}, {side} {threshold}.{}", place.unwrap_or_default()),
             )?;
         }
         for blame in &finding.call_paths {

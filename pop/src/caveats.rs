@@ -54,7 +54,7 @@ pub fn caveats(report: &Report) -> Vec<String> {
             "A period is made of whole time slices, which have neither call paths, waits nor counters.".to_owned(),
         );
     }
-    if !report.focus.is_empty() && report.measured_by.is_none() {
+    if (!report.focus.is_empty() || report.partial) && report.measured_by.is_none() {
         notes.push(match report.measurement.samples {
             Some(samples) => format!(
                 "The focus holds {}. Other computation is in it only if the calls before and after that are.",

@@ -48,6 +48,8 @@ pub mod usage {
     pub const PAGE_FAULTS: &str = "popmeter_page_faults";
     pub const CORES: &str = "popmeter_allowed_cores";
     pub const PEAK_MEMORY: &str = "popmeter_peak_memory";
+    /// They are stored on the root, but counted over the whole run.
+    pub const ALL: [&str; 7] = [CPU_TIME, CORE_WAIT, SWITCHES, FORCED_SWITCHES, PAGE_FAULTS, CORES, PEAK_MEMORY];
 }
 
 /// POSIX and stdio calls on files. The names are Score-P's, but here this time is no part of `comp`.
@@ -107,6 +109,12 @@ pub mod attribute {
     pub const WARNING: &str = "popmeter.warning.";
     /// Present if call paths have been cut out of the profile.
     pub const PARTIAL: &str = "popmeter.partial";
+    /// Present beside that if no cut was at a sampled function, so that the totals are exact.
+    pub const EXACT_CUT: &str = "popmeter.exact_cut";
+    /// In a profile made from others: the rank that waited longest for a core in any, a space, and that share of its run.
+    pub const CROWDING: &str = "popmeter.crowding";
+    /// In a mean: the seconds outside MPI of each whole run's own busiest rank, as a mean over the runs.
+    pub const BUSIEST_OF_RUNS: &str = "popmeter.busiest_of_runs";
     /// Followed by an executable's name. Holds its ranks, as a [`crate::Ranks`] prints them.
     pub const EXECUTABLE: &str = "popmeter.executable.";
     /// The CPU time of all threads in the sampler.

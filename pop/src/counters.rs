@@ -49,9 +49,17 @@ fn is_event(metric: &popmeter_cube::Metric) -> bool {
     metric.description.starts_with(counter::DESCRIPTION) || metric.name.starts_with("PAPI_")
 }
 
+fn of_peers(values: &[f64], is_peer: &[bool]) -> impl Iterator<Item = f64> {
+    values.iter().zip(is_peer).filter(|&(_, &is_peer)| is_peer).map(|(&value, _)| value)
+}
+
 pub(crate) struct CounterFold {
-    /// By metric and location.
+    /// By metric, over the threads that count.
+    totals: BTreeMap<usize, f64>,
+    /// By metric and location, for only the few that threads are compared by: a file may have thousands of events.
     sums: BTreeMap<usize, Vec<f64>>,
+    /// By location.
+    is_peer: Vec<bool>,
 }
 
 impl CounterFold {
@@ -61,26 +69,29 @@ impl CounterFold {
         let is_used =
             |metric: &popmeter_cube::Metric| is_event(metric) || (has_events && times.contains(&&*metric.name));
         let used = (0..anchor.metrics.len()).filter(|&metric| is_used(&anchor.metrics[metric]));
-        Self { sums: used.map(|metric| (metric, vec![0.0; anchor.locations.len()])).collect() }
+        let compared = times.into_iter().chain([counter::INSTRUCTIONS]).filter_map(|name| anchor.metric(name));
+        Self {
+            totals: used.map(|metric| (metric, 0.0)).collect(),
+            sums: compared.filter(|_| has_events).map(|metric| (metric, vec![0.0; anchor.locations.len()])).collect(),
+            is_peer: anchor.locations.iter().map(|thread| !thread.name.starts_with(HELPER_THREAD)).collect(),
+        }
     }
 
     pub fn uses(&self, metric: usize) -> bool {
-        self.sums.contains_key(&metric)
+        self.totals.contains_key(&metric)
     }
 
     pub fn add(&mut self, metric: usize, values: &[f64]) {
+        if let Some(sum) = self.totals.get_mut(&metric) {
+            *sum += of_peers(values, &self.is_peer).sum::<f64>();
+        }
         self.sums.get_mut(&metric).into_iter().for_each(|sums| accumulate(sums, values));
     }
 
     pub fn finish(&self, anchor: &Anchor) -> Option<Counters> {
-        self.sums.first_key_value()?;
-        let of_peers = |metric: usize| {
-            let values = self.sums[&metric].iter().zip(&anchor.locations);
-            values.filter(|(_, thread)| !thread.name.starts_with(HELPER_THREAD)).map(|(&value, _)| value).collect()
-        };
-        let named = |name| -> Option<Vec<f64>> { anchor.metric(name).map(of_peers) };
-        let events = self.sums.keys().filter(|&&metric| is_event(&anchor.metrics[metric]));
-        let events = events.map(|&metric| (anchor.metrics[metric].name.clone(), total(&of_peers(metric)) as u64));
+        let named = |name| Some(Vec::from_iter(of_peers(self.sums.get(&anchor.metric(name)?)?, &self.is_peer)));
+        let events = self.totals.iter().filter(|&(&metric, _)| is_event(&anchor.metrics[metric]));
+        let events = events.map(|(&metric, &sum)| (anchor.metrics[metric].name.clone(), sum as u64));
         let useful = named("comp")?;
         let covered = named(counter::COVERED_TIME).unwrap_or_else(|| useful.clone());
         let counts = Counters { events: events.collect(), ..Counters::default() };
@@ -108,5 +119,23 @@ impl CounterFold {
             arithmetic_share: per(arithmetic(|_| 1), counts.event(counter::INSTRUCTIONS)),
             ..counts
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use popmeter_cube::{Location, Metric};
+
+    use super::*;
+
+    #[test]
+    fn many_events_take_no_room_for_each_location() {
+        let names = ["comp".to_owned()].into_iter().chain((1..2000).map(|event| format!("PAPI_{event}")));
+        let metrics = names.map(|name| Metric { name, ..Metric::default() }).collect();
+        let anchor = Anchor { metrics, locations: vec![Location::default(); 100], ..Anchor::default() };
+        let mut fold = CounterFold::new(&anchor);
+        (0..2000).for_each(|metric| fold.add(metric, &[2.0; 100]));
+        assert_eq!(fold.sums.values().map(Vec::len).sum::<usize>(), 100);
+        assert_eq!(Vec::from_iter(fold.finish(&anchor).unwrap().events.into_values()), [200; 1999]);
     }
 }

@@ -109,6 +109,8 @@ pub(crate) struct Focus {
     pub regions: Vec<Option<usize>>,
     /// Whether nothing is left out but start-up.
     pub is_whole_run: bool,
+    /// The same, but that some ranks may be.
+    pub has_all_time: bool,
 }
 
 impl Focus {
@@ -132,12 +134,11 @@ impl Focus {
             return Err(Error::EmptyFocus);
         }
         let was_stopped = anchor.regions.iter().any(|region| region.name == convention::MEASUREMENT_OFF);
-        let is_narrowed = !focus.is_empty()
-            || !exclude.is_empty()
-            || ranks.is_some()
-            || anchor.attributes.contains_key(convention::attribute::PARTIAL);
-        let is_whole_run = !is_narrowed && (*whole || !was_stopped);
-        Ok(Self { mask, regions: outermost_regions(anchor), is_whole_run })
+        let is_narrowed =
+            !focus.is_empty() || !exclude.is_empty() || anchor.attributes.contains_key(convention::attribute::PARTIAL);
+        let has_all_time = !is_narrowed && (*whole || !was_stopped);
+        let is_whole_run = has_all_time && ranks.is_none();
+        Ok(Self { mask, regions: outermost_regions(anchor), is_whole_run, has_all_time })
     }
 
     pub fn is_in_region(&self, cnode: usize) -> bool {
@@ -158,11 +159,18 @@ impl Focus {
 
     /// Whether it begins or ends at a function that only samples have found, so that its totals are estimates.
     pub fn rests_on_samples(&self, anchor: &Anchor) -> bool {
-        anchor.cnodes.iter().zip(&self.mask).any(|(cnode, &counts)| {
-            cnode.parent.is_some_and(|parent| self.mask[parent] != counts)
+        rests_on_samples(anchor, &self.mask)
+    }
+}
+
+/// Whether the cnodes of `mask`, or the cut that the profile is, begin or end at a sampled function.
+pub fn rests_on_samples(anchor: &Anchor, mask: &[bool]) -> bool {
+    let has = |key| anchor.attributes.contains_key(key);
+    (has(convention::attribute::PARTIAL) && !has(convention::attribute::EXACT_CUT))
+        || anchor.cnodes.iter().zip(mask).any(|(cnode, &counts)| {
+            cnode.parent.is_some_and(|parent| mask[parent] != counts)
                 && anchor.regions[cnode.region].paradigm == convention::SAMPLED_PARADIGM
         })
-    }
 }
 
 /// Why the profile does not have the longest computation in each execution of a region, if it does not.

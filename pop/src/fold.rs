@@ -29,6 +29,8 @@ pub(crate) const LISTED_CALL_PATHS: usize = 10;
 pub struct Fold {
     analysis: Analysis,
     pub(crate) focus: Focus,
+    /// Whether the profile has ranks besides those that are folded.
+    pub(crate) lacks_ranks: bool,
     teams: Teams,
     /// By metric.
     inputs: Vec<Option<Input>>,
@@ -56,6 +58,7 @@ impl Fold {
         Ok(Self {
             analysis: analysis.clone(),
             focus: Focus::new(anchor, analysis)?,
+            lacks_ranks: false,
             teams: Teams::new(anchor),
             inputs: anchor.metrics.iter().map(|metric| Input::of(&metric.name)).collect(),
             sums: Sums::default(),
@@ -160,7 +163,7 @@ impl Fold {
         record: Option<ReplayRecord>,
         period: Period,
     ) -> Result<Report, Error> {
-        let (sums, covered) = self.slices.period(period)?;
+        let (sums, covered) = self.slices.period(anchor, period)?;
         let figures =
             self.figures(anchor, record, &self.teams.efficiencies_of_classes(&sums, self.focus.has_regions()));
         let is_covered = |slice: &crate::Slice| (covered.from..covered.to).contains(&slice.start);
@@ -186,8 +189,12 @@ impl Fold {
         let Self { focus, teams, sums, paths, waits, .. } = self;
         let ranks = &teams.ranks(sums, self.extent(anchor).knows_longest && report.period.is_none());
         let (peaks, crowding) = (self.analysis.peaks, self.machine.crowding(anchor));
-        let evidence = Evidence { anchor, report: &report, focus, teams, ranks, sums, paths, waits, peaks, crowding };
-        report.advice = evidence.advice();
+        let lacks_ranks = self.lacks_ranks;
+        let evidence =
+            Evidence { anchor, report: &report, focus, teams, ranks, sums, paths, waits, peaks, crowding, lacks_ranks };
+        let (advice, about_the_mean) = (evidence.advice(), evidence.about_the_mean());
+        report.advice = advice;
+        report.notes.extend(about_the_mean);
         report.notes.extend(caveats(&report));
         report
     }
@@ -201,7 +208,7 @@ impl Fold {
             Some(_) => Replay { serialisation: None, transfer: None, ..record.replay },
             None => record.replay,
         });
-        let crowding = self.machine.crowding(anchor).map(|crowding| crowding.warning());
+        let crowding = self.machine.crowding(anchor).map(|crowding| crowding.warning(anchor));
         let creator = anchor.attributes.get("Creator").map_or("another tool", String::as_str);
         Report {
             format: 1,
@@ -212,6 +219,7 @@ impl Fold {
             locations,
             focus: self.analysis.selection.focus.clone(),
             exclude: self.analysis.exclude.clone(),
+            partial: anchor.attributes.contains_key(attribute::PARTIAL),
             selected_ranks: self.analysis.ranks.clone(),
             period: None,
             whole: self.analysis.selection.whole,

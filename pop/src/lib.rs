@@ -18,6 +18,7 @@ mod fold;
 mod hot_spots;
 mod hybrid;
 mod io;
+mod json;
 mod machine;
 mod model;
 mod path_sums;
@@ -41,7 +42,8 @@ pub use counters::Counters;
 pub use efficiency::Standard;
 pub use executables::Executable;
 pub use focus::{
-    Analysis, Moment, Period, Ranks, Selection, inside_regions, is_parallel, matches, outside_window, subtrees,
+    Analysis, Moment, Period, Ranks, Selection, inside_regions, is_parallel, matches, outside_window, rests_on_samples,
+    subtrees,
 };
 pub use fold::Fold;
 pub use hot_spots::HotSpot;
@@ -81,10 +83,28 @@ pub enum Error {
     NoSuchRanks { wanted: Ranks, present: Ranks },
     #[error("it has no time slices; measure again with this version of popmeter")]
     NoSlices,
+    #[error("profiles of Score-P and Scalasca have no time slices; measure with popmeter")]
+    NoSlicesInOtherTools,
+    #[error("a cut or a mean has no time slices; give a run that it was made from")]
+    SlicesDropped,
     #[error("nothing of its {} lies from {} to {}", units::seconds(*length), units::seconds(*from), units::seconds(*to))]
     EmptyPeriod { from: f64, to: f64, length: f64 },
     #[error("time slices know no call paths, so a period cannot be narrowed or split further")]
     PeriodWithCallPaths,
+}
+
+impl Error {
+    /// Why this profile has no time slices.
+    pub fn no_slices(anchor: &popmeter_cube::Anchor) -> Self {
+        use convention::attribute::{BUSIEST_OF_RUNS, PARTIAL};
+        match convention::is_own(anchor) {
+            false => Self::NoSlicesInOtherTools,
+            true if [PARTIAL, BUSIEST_OF_RUNS].iter().any(|&key| anchor.attributes.contains_key(key)) => {
+                Self::SlicesDropped
+            }
+            true => Self::NoSlices,
+        }
+    }
 }
 
 /// The report on a `.cubex` file.

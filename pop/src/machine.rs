@@ -3,7 +3,7 @@
 use popmeter_cube::Anchor;
 use serde::Serialize;
 
-use crate::convention::{HELPER_THREAD, usage};
+use crate::convention::{HELPER_THREAD, attribute, usage};
 use crate::efficiency::{max, ratio};
 use crate::sums::{accumulate, total};
 use crate::units::percent;
@@ -36,15 +36,27 @@ pub struct Machine {
 #[derive(Clone, Copy)]
 pub(crate) struct Crowding {
     pub rank: u32,
-    pub waited: f64,
+    /// `None` if it is known only of a run that the profile was made from.
+    pub waited: Option<f64>,
     /// Of the run.
     pub share: f64,
 }
 
 impl Crowding {
-    pub fn warning(&self) -> String {
+    fn stored(anchor: &Anchor) -> Option<Self> {
+        let (rank, share) = anchor.attributes.get(attribute::CROWDING)?.split_once(' ')?;
+        let share = share.parse().ok().filter(|&share: &f64| share.is_finite() && share > MOST_CORE_WAIT)?;
+        Some(Self { rank: rank.parse().ok()?, waited: None, share })
+    }
+
+    pub fn warning(&self, anchor: &Anchor) -> String {
+        let about = match self.waited {
+            Some(_) => "",
+            None if anchor.attributes.contains_key(attribute::PARTIAL) => "Of the whole run: ",
+            None => "Of one of its runs: ",
+        };
         format!(
-            "A thread of rank {} had no core for {} of the run, so the figures show the machine as much as the code. Run \
+            "{about}A thread of rank {} had no core for {} of the run, so the figures show the machine as much as the code. Run \
              with no more threads than cores, and with nothing else on them.",
             self.rank,
             percent(self.share)
@@ -100,9 +112,14 @@ impl MachineFold {
     }
 
     pub fn crowding(&self, anchor: &Anchor) -> Option<Crowding> {
+        let is_covered = |stored: &Crowding| anchor.groups.iter().any(|group| group.rank == stored.rank);
+        self.counted_crowding(anchor).or_else(|| Crowding::stored(anchor).filter(is_covered))
+    }
+
+    fn counted_crowding(&self, anchor: &Anchor) -> Option<Crowding> {
         let [time, _, core_wait, ..] = self.without_helpers(anchor)?;
         let (worst, &waited) = core_wait.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1))?;
         let share = ratio(waited, max(time)).filter(|&share| share > MOST_CORE_WAIT)?;
-        Some(Crowding { rank: anchor.groups[anchor.locations[worst].group].rank, waited, share })
+        Some(Crowding { rank: anchor.groups[anchor.locations[worst].group].rank, waited: Some(waited), share })
     }
 }

@@ -17,6 +17,8 @@ impl<R: Read + Seek> Profile<R> {
     pub fn analyse(&self, analysis: &Analysis) -> Result<Report, Error> {
         let threads = self.threads(analysis)?;
         let mut fold = Fold::for_analysis(&threads.anchor, analysis)?;
+        let all_threads = self.anchor().locations.iter().filter(|location| is_cpu_thread(self.anchor(), location));
+        fold.lacks_ranks = all_threads.count() > threads.anchor.locations.len();
         for metric in 0..self.anchor().metrics.len() {
             if fold.uses(metric) {
                 self.rows(metric, |cnode, row| fold.add(metric, cnode, &threads.row(row)))?;
@@ -42,6 +44,8 @@ impl<R: Read + Seek> Profile<R> {
         if by_region.iter().flatten().any(|phase| phase.efficiencies.samples > Some(0)) {
             report.notes.push(SAMPLED_PHASES.into());
         }
+        let highest = self.anchor().groups.iter().map(|group| group.rank).max().unwrap_or(0);
+        report.selected_ranks = report.selected_ranks.map(|ranks| ranks.up_to(highest));
         Ok(Report { gpu, by_region, by_executable, ..report })
     }
 

@@ -19,6 +19,8 @@ pub struct Report {
     pub locations: usize,
     pub focus: Vec<String>,
     pub exclude: Vec<String>,
+    /// Whether call paths have been cut out of the profile.
+    pub partial: bool,
     pub selected_ranks: Option<Ranks>,
     /// The slices that the times and efficiencies cover. `io` and `measurement` stay those of the whole run.
     pub period: Option<Period<f64>>,
@@ -152,10 +154,10 @@ pub struct MeasurementCost {
 impl Report {
     /// Whether some call paths are left out besides start-up.
     pub fn is_focused(&self) -> bool {
-        !self.focus.is_empty() || !self.exclude.is_empty()
+        !self.focus.is_empty() || !self.exclude.is_empty() || self.partial
     }
 
     pub fn json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a report has only strings as keys") + "\n"
+        crate::json::pretty(self)
     }
 }

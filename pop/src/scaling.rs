@@ -148,7 +148,11 @@ impl Table {
             program: first.program.clone(),
             focus: first.focus.clone(),
             exclude: first.exclude.clone(),
-            selected_ranks: first.selected_ranks.clone(),
+            // In a smaller run, a range may end early.
+            selected_ranks: runs
+                .iter()
+                .max_by_key(|run| run.report.ranks)
+                .and_then(|run| run.report.selected_ranks.clone()),
             whole: first.whole,
             scaling: match problem {
                 Problem::Strong => "strong",

@@ -106,9 +106,9 @@ impl SliceFold {
     }
 
     /// The sums of the slices that `period` reaches into, and when those start and end.
-    pub fn period(&mut self, period: Period) -> Result<(Sums, Period<f64>), Error> {
+    pub fn period(&mut self, anchor: &Anchor, period: Period) -> Result<(Sums, Period<f64>), Error> {
         self.close();
-        let (width, last) = self.width.zip(self.slices.last()).ok_or(Error::NoSlices)?;
+        let (width, last) = self.width.zip(self.slices.last()).ok_or_else(|| Error::no_slices(anchor))?;
         let length = last.start + last.runtime.min(width);
         let [from, to] = [period.from, period.to].map(|moment| match moment {
             Moment::Seconds(seconds) => seconds,

@@ -129,6 +129,7 @@ impl Text<'_> {
         if !focus.is_empty() {
             title += &format!(" in {}", focus.join(", "));
         }
+        title += if self.report.partial { " in a cut" } else { "" };
         let Report { exclude, selected_ranks, period, .. } = self.report;
         title.extend((!exclude.is_empty()).then(|| format!(" without {}", exclude.join(", "))));
         title.extend(period.map(|Period { from, to }| format!(" from {} to {}", seconds(from), seconds(to))));

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use popmeter_cube::algebra::{OPERATION_ATTRIBUTE, Operation, Plan, is_difference};
 use popmeter_cube::{Anchor, storable};
-use popmeter_pop::convention::{FORMAT, SLICES_MEMBER, attribute, counter, is_own};
+use popmeter_pop::convention::{FORMAT, SLICES_MEMBER, attribute, counter, is_own, usage};
+use popmeter_pop::{Pattern, Report, Selection, rests_on_samples};
 
-use super::input::Inputs;
+use super::input::{self, Inputs};
 use super::members::{Members, is_whole_run, timed_inputs};
 
 pub fn carried(
@@ -25,7 +26,7 @@ pub fn carried(
         // Differences must not be remapped again.
         attributes.insert(attribute::FORMAT.into(), FORMAT.to_string());
     } else {
-        let own = flags(&anchors, timed, plan).chain(numbers(timed, plan, members));
+        let own = flags(&anchors, timed, plan).chain(numbers(timed, plan, members)).chain(of_the_runs(inputs, plan));
         attributes.extend(own.map(|(key, value)| (key.to_owned(), value)));
         notes.extend(consequences(&anchors, plan).map(str::to_owned));
         notes.extend(remarks.iter().cloned().chain(texts(inputs, plan, attribute::NOTE)));
@@ -65,9 +66,14 @@ fn flags(anchors: &[&Anchor], timed: &[&Anchor], plan: &Plan) -> impl Iterator<I
     let [instructions, cycles] = [counter::INSTRUCTIONS, counter::CYCLES].map(|name| inputs_of(plan, name));
     // Samples place counts differently in each run, so a function has no ratio of two runs' counts.
     let are_counted_apart = instructions.zip(cycles).is_some_and(|(instructions, cycles)| instructions != cycles);
+    let is_partial = any(timed, attribute::PARTIAL) || !is_whole_run(plan);
+    let is_exact = |(operand, anchor): (usize, &&Anchor)| {
+        !rests_on_samples(anchor, &Vec::from_iter(plan.cnodes_of(operand).iter().map(Option::is_some)))
+    };
     let flags = [
         (attribute::INCOMPLETE, any(timed, attribute::INCOMPLETE) || lacks_locations(anchors, plan)),
-        (attribute::PARTIAL, any(timed, attribute::PARTIAL) || !is_whole_run(plan)),
+        (attribute::PARTIAL, is_partial),
+        (attribute::EXACT_CUT, is_partial && timed.iter().enumerate().all(is_exact)),
         (attribute::UNMEASURED_THREADS, any(timed, attribute::UNMEASURED_THREADS)),
         (attribute::LONGEST_UNKNOWN, any(timed, attribute::LONGEST_UNKNOWN) || splits_a_region(anchors[0], plan)),
         (attribute::COUNTS_BY_TIME, any(anchors, attribute::COUNTS_BY_TIME) || are_counted_apart),
@@ -77,7 +83,8 @@ fn flags(anchors: &[&Anchor], timed: &[&Anchor], plan: &Plan) -> impl Iterator<I
 
 /// Each is the mean over the runs, if all have it.
 fn numbers(timed: &[&Anchor], plan: &Plan, members: &Members) -> Vec<(&'static str, String)> {
-    let mut keys = vec![attribute::FORMAT, attribute::NANOS_PER_CALL, attribute::REDUCTION_SECONDS];
+    let mut keys =
+        vec![attribute::FORMAT, attribute::NANOS_PER_CALL, attribute::REDUCTION_SECONDS, attribute::BUSIEST_OF_RUNS];
     keys.extend(is_whole_run(plan).then_some(attribute::SAMPLING_SECONDS));
     keys.extend(members.contains_key(SLICES_MEMBER).then_some(attribute::SLICE_NANOS));
     let mean = |key| {
@@ -85,6 +92,35 @@ fn numbers(timed: &[&Anchor], plan: &Plan, members: &Members) -> Vec<(&'static s
         Some((key, (values.sum::<Option<f64>>()? / timed.len() as f64).to_string()))
     };
     keys.into_iter().filter_map(mean).collect()
+}
+
+/// What the reports on the inputs show, and the new profile's own values may not.
+fn of_the_runs(inputs: &Inputs, plan: &Plan) -> Vec<(&'static str, String)> {
+    let timed = timed_inputs(inputs, plan);
+    let (anchors, paths) = (&inputs.anchors()[timed.clone()], &inputs.paths[timed]);
+    let drops_waits = anchors[0].metric(usage::CORE_WAIT).is_some() && plan.anchor.metric(usage::CORE_WAIT).is_none();
+    if paths.len() == 1 && !drops_waits {
+        return Vec::from_iter(
+            anchors[0].attributes.get(attribute::CROWDING).map(|text| (attribute::CROWDING, text.clone())),
+        );
+    }
+    // What is no run has no report, and damage shows when the values are copied.
+    let report = |path: &std::path::PathBuf| input::open(path).ok()?.report(&Selection::default()).ok();
+    let reports: Vec<_> = paths.iter().map(report).collect();
+    let findings = reports.iter().flatten().flat_map(|report| &report.advice.findings);
+    let crowding = findings
+        .filter(|finding| finding.pattern == Pattern::Interference)
+        .filter_map(|finding| finding.ranks.first().zip(finding.value))
+        .max_by(|a, b| a.1.total_cmp(&b.1))
+        .map(|(rank, share)| (attribute::CROWDING, format!("{rank} {share}")));
+    let busiest =
+        |(anchor, report): (&&Anchor, &Option<Report>)| match anchor.attributes.get(attribute::BUSIEST_OF_RUNS) {
+            Some(of_a_mean) => of_a_mean.parse::<f64>().ok(),
+            None => report.as_ref().and_then(|report| Some(report.multiplicative.mpi_communication? * report.runtime)),
+        };
+    let busiest = anchors.iter().zip(&reports).map(busiest).sum::<Option<f64>>().filter(|_| paths.len() > 1);
+    let busiest = busiest.map(|sum| (attribute::BUSIEST_OF_RUNS, (sum / paths.len() as f64).to_string()));
+    crowding.into_iter().chain(busiest).collect()
 }
 
 fn consequences(anchors: &[&Anchor], plan: &Plan) -> impl Iterator<Item = &'static str> + use<> {

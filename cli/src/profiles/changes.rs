@@ -254,6 +254,15 @@ impl Changes<'_> {
             report.warnings.iter().map(|text| format!("{name}: {text}")).collect::<Vec<_>>()
         };
         let mut warnings = [of_run("Before", before), of_run("After", after)].concat();
+        if before.partial != after.partial {
+            let (cut, whole) = if before.partial { ("Before", "After") } else { ("After", "Before") };
+            warnings.insert(
+                0,
+                format!(
+                    "{cut} is a cut and {whole} a whole run, so what was cut away shows as a change. Cut both alike."
+                ),
+            );
+        }
         if before.ideal_method.zip(after.ideal_method).is_some_and(|(before, after)| before != after) {
             warnings.push(
                 "Serialisation and Transfer are by a replay in one run and by Cube's formula in the other.".into(),

@@ -80,7 +80,9 @@ pub(super) fn write(
         error => Failure::new(1, format!("cannot make {what}: {error}.")),
     };
     let mut plan = plan.map_err(explain)?;
-    let remarks: Vec<_> = mismatches(&inputs).into_iter().chain(left_out(&inputs, &plan)).collect();
+    // A diff has said so beside its figures.
+    let mixed = cut_beside_whole(&inputs).filter(|_| plan.operation() != Operation::Diff);
+    let remarks: Vec<_> = mismatches(&inputs).into_iter().chain(mixed).chain(left_out(&inputs, &plan)).collect();
     let members = members::carried(&mut inputs, &plan)?;
     let attributes = attributes::carried(&inputs, &plan, what, &remarks, &members);
     plan.anchor.attributes.extend(attributes);
@@ -112,6 +114,14 @@ fn mismatches(inputs: &Inputs) -> Vec<String> {
         (!differences.is_match()).then(|| format!("{:?} and {path:?} differ: {how}.{consequence}", inputs.paths[0]))
     };
     anchors.iter().zip(&inputs.paths).skip(1).filter_map(compare).collect()
+}
+
+fn cut_beside_whole(inputs: &Inputs) -> Option<String> {
+    let anchors = inputs.anchors();
+    let with =
+        |partial| anchors.iter().position(|anchor| anchor.attributes.contains_key(attribute::PARTIAL) == partial);
+    let (cut, whole) = (&inputs.paths[with(true)?], &inputs.paths[with(false)?]);
+    Some(format!("{cut:?} is a cut and {whole:?} a whole run, so the result mixes different code. Cut all alike."))
 }
 
 /// A sentence for each reason why metrics are missing from the result.

@@ -18,17 +18,6 @@ Examples:
   popmeter cut --prune assemble DIR              assemble takes the values of all it calls
   popmeter cut --remove write_output -o core.cubex DIR";
 
-/// They are stored on the root, but counted over the whole run.
-const OF_THE_WHOLE_RUN: [&str; 7] = [
-    usage::CPU_TIME,
-    usage::CORE_WAIT,
-    usage::SWITCHES,
-    usage::FORCED_SWITCHES,
-    usage::PAGE_FAULTS,
-    usage::CORES,
-    usage::PEAK_MEMORY,
-];
-
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -78,7 +67,7 @@ pub fn cut(Arguments { cuts, output, path }: Arguments) -> Result<Written, Failu
         removed: names::cnodes(anchor, &cuts.remove)?,
     };
     let is_whole = cut.removed.is_empty() && (cut.roots.is_empty() || cut.roots.contains(&0));
-    let plan = Plan::cut(anchor, &cut, |metric| is_whole || !OF_THE_WHOLE_RUN.contains(&&*metric.name));
+    let plan = Plan::cut(anchor, &cut, |metric| is_whole || !usage::ALL.contains(&&*metric.name));
     if plan.as_ref().is_ok_and(|plan| plan.cnodes_of(0).iter().all(Option::is_none)) {
         return Err(Failure::new(1, format!("nothing is left of {path:?} {}. Remove less.", cuts.describe())));
     }

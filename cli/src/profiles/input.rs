@@ -115,8 +115,11 @@ pub fn failure_of(path: &Path) -> impl Fn(popmeter_pop::Error) -> Failure {
 }
 
 pub fn unreadable(path: &Path, error: &Error) -> Failure {
+    let of_study = crate::study::profiles_in(path);
     let cure = match error {
-        Error::Io(error) if error.kind() == ErrorKind::NotFound => " Give the directory of a run, or a .cubex file.",
+        Error::Io(error) if error.kind() == ErrorKind::NotFound => {
+            of_study.as_deref().unwrap_or(" Give the directory of a run, or a .cubex file.")
+        }
         Error::Cut(_) | Error::Damaged(_) => " If it is a copy, copy it again.",
         _ => "",
     };

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use popmeter_cube::algebra::is_difference;
 use popmeter_cube::{Anchor, Row};
 use popmeter_pop::Profile;
+use popmeter_pop::convention::usage;
 
 use self::amount::Amount;
 pub use self::amount::signed;
@@ -115,15 +116,28 @@ impl Arguments {
             profile.rows(metric, visit_counted).map_err(failure_of(&self.path))
         };
         let zero = |metric: usize| Amount::zero(anchor.metrics[metric].value_type);
+        let is_unknown =
+            |metric: usize| counts.first() == Some(&false) && usage::ALL.contains(&&*anchor.metrics[metric].name);
         if self.metrics {
             let mut totals: Vec<_> = (0..anchor.metrics.len()).map(zero).collect();
             for (metric, total) in totals.iter_mut().enumerate() {
                 rows(metric, &mut |_, row| total.add_row(row))?;
             }
-            return Ok(Table { anchor, metric: None, entries: views::metrics(anchor, &totals), total: zero(0) });
+            let mut entries = views::metrics(anchor, &totals);
+            entries.retain(|entry| !entry.id.is_some_and(is_unknown));
+            return Ok(Table { anchor, metric: None, entries, total: zero(0) });
         }
 
         let metric = names::metric(anchor, &self.metric)?;
+        if is_unknown(metric) {
+            let name = &anchor.metrics[metric].name;
+            return Err(Failure::new(
+                1,
+                format!(
+                    "{name:?} is counted only for the whole run, so a function has no value for it. Leave out --focus."
+                ),
+            ));
+        }
         let mut own = vec![zero(metric); if self.system { anchor.locations.len() } else { anchor.cnodes.len() }];
         match self.system {
             true => rows(metric, &mut |_, row| Amount::add_each(&mut own, row))?,

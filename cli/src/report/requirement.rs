@@ -45,8 +45,8 @@ impl FromStr for Requirement {
 }
 
 impl Requirement {
-    /// `None` if the figure was not measured. A list stands for its length.
-    fn value(&self, report: &Value) -> Result<Option<f64>, String> {
+    /// Null if the figure was not measured.
+    fn figure<'a>(&self, report: &'a Value) -> Result<&'a Value, String> {
         let find = |scope: &&str| {
             self.name.split('.').try_fold(report.pointer(scope)?, |outer, key| match outer {
                 Value::Null => Some(outer),
@@ -58,10 +58,7 @@ impl Requirement {
         };
         let scopes = if self.name.contains('.') { &[""][..] } else { &SCOPES };
         match scopes.iter().find_map(find) {
-            Some(Value::Null) => Ok(None),
-            Some(Value::Number(number)) => Ok(number.as_f64()),
-            Some(&Value::Bool(holds)) => Ok(Some(holds.into())),
-            Some(Value::Array(list)) => Ok(Some(list.len() as f64)),
+            Some(figure) if !figure.is_object() && !figure.is_string() => Ok(figure),
             _ => Err(format!(
                 "--require {:?} names no figure. Give parallel, load_balance, communication, serialisation, transfer, or \
                  another key of --json such as runtime, findings or additive.thread.",
@@ -71,13 +68,28 @@ impl Requirement {
     }
 }
 
+/// A list stands for its length.
+fn number(figure: &Value) -> Option<f64> {
+    match figure {
+        &Value::Bool(holds) => Some(holds.into()),
+        Value::Array(list) => Some(list.len() as f64),
+        _ => figure.as_f64(),
+    }
+}
+
 /// A sentence on each requirement that the report does not meet. What was not measured meets none.
 pub fn unmet(requirements: &[Requirement], report: &Report) -> Result<Vec<String>, String> {
+    let is_judged = report.advice.healthy.is_some();
     let report = serde_json::to_value(report).map_err(|error| error.to_string())?;
     let mut unmet = Vec::new();
     for requirement @ Requirement { text, name, holds, limit } in requirements {
-        let found = match requirement.value(&report)? {
+        let figure = requirement.figure(&report)?;
+        let found = match number(figure) {
+            _ if !is_judged && ["findings", "healthy"].contains(&&**name) => {
+                "not available, as too little was measured to judge this run".to_owned()
+            }
             Some(value) if holds(&value, limit) => continue,
+            _ if figure.is_boolean() => figure.to_string(),
             // All digits are shown only where a few would seem to meet it.
             Some(value) => {
                 Some((value * 1e4).round() / 1e4).filter(|short| !holds(short, limit)).unwrap_or(value).to_string()

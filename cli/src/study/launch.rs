@@ -21,6 +21,9 @@ use crate::{Failure, launcher, program, say, scaling};
 
 const LOG_FILE: &str = "output.log";
 const SHOWN_LINES: usize = 3;
+const LONGEST_LINE: usize = 300;
+/// In bytes. It has room for the run's summary, and for lines on both sides.
+const READ_OF_LOG: u64 = 64 << 10;
 
 /// As one would type it.
 pub fn shell_line(words: &[String]) -> String {
@@ -120,12 +123,29 @@ fn execute(plan: &Plan, step: &Step, place: &Path) -> io::Result<ExitStatus> {
 /// The last lines that say something, each after a line end.
 fn ending(log: &Path) -> io::Result<String> {
     let (mut file, mut bytes) = (File::open(log)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1000)))?;
-    file.take(1000).read_to_end(&mut bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
-    let lines: Vec<_> = text.lines().filter(|line| line.contains(char::is_alphanumeric)).collect();
-    let last = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
-    Ok(last.iter().map(|line| format!("\n    | {}", storable(&line.replace('\t', " ")))).collect())
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(READ_OF_LOG)))?;
+    file.take(READ_OF_LOG).read_to_end(&mut bytes)?;
+    let quoted = |line: &str| {
+        format!("\n    | {}", storable(&String::from_iter(line.chars().take(LONGEST_LINE)).replace('\t', " ")))
+    };
+    Ok(last_lines(&String::from_utf8_lossy(&bytes)).into_iter().map(quoted).collect())
+}
+
+/// Those before popmeter's summary and those after it, as a program may fail on either side of `MPI_Finalize`.
+fn last_lines(log: &str) -> Vec<&str> {
+    let lines: Vec<_> = log.lines().filter(|line| line.contains(char::is_alphanumeric)).collect();
+    let is_title =
+        |pair: &[&str]| pair[0].starts_with("popmeter: ") && pair[0].contains(" rank") && pair[1].starts_with("  ");
+    let (before, after) = match lines.windows(2).rposition(is_title) {
+        Some(title) => {
+            let rest = &lines[title + 1..];
+            let body = rest.iter().take_while(|line| line.starts_with("  ")).count();
+            let last = rest[..body].iter().position(|line| line.starts_with(&format!("  Wrote {PROFILE_FILE}")));
+            (&lines[..title], &rest[last.map_or(body, |last| last + 1)..])
+        }
+        None => (&lines[..], &[][..]),
+    };
+    [before, after].map(|part| &part[part.len().saturating_sub(SHOWN_LINES)..]).concat()
 }
 
 fn attempt(plan: &Plan, step: &Step, place: &Path) -> Result<Report, String> {
@@ -196,4 +216,18 @@ pub fn all(archive: &Archive) -> Result<Vec<String>, Failure> {
     }
     bar.finish_and_clear();
     Ok(failed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::last_lines;
+
+    #[test]
+    fn the_programs_last_lines_are_not_those_of_the_summary() {
+        let summary =
+            "\npopmeter: app, 2 ranks, 1.00 s\n\n  Parallel Efficiency 0.8\n  Wrote profile.cubex and summary.json\n";
+        assert_eq!(last_lines(&format!("a\nb\nc\ndiverged\n{summary}")), ["b", "c", "diverged"]);
+        assert_eq!(last_lines(&format!("a\n{summary}  no result\n---\n")), ["a", "  no result"]);
+        assert_eq!(last_lines("a\npopmeter: cannot start it.\n"), ["a", "popmeter: cannot start it."]);
+    }
 }

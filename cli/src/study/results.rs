@@ -90,3 +90,19 @@ pub fn finish(archive: &Archive, form: scaling::Form) -> Result<(), Failure> {
     form.print(&table)?;
     if lacking.is_empty() { Ok(()) } else { Err(Failure::new(1, storable(&lacking.join(" And ")))) }
 }
+
+/// If `directory` is a study's, a sentence on the profiles to give in its place, with a space before it.
+pub fn profiles_in(directory: &Path) -> Option<String> {
+    Archive::open(directory).ok()??;
+    let size = |file: PathBuf| {
+        let (ranks, threads) = file.file_name()?.to_str()?.strip_suffix(".cubex")?.split_once(['x', 'r'])?;
+        Some(((ranks.parse::<u64>().ok()?, threads.parse::<u64>().ok()), format!("{file:?}")))
+    };
+    let mut files: Vec<_> = fs::read_dir(directory).ok()?.flatten().filter_map(|entry| size(entry.path())).collect();
+    files.sort();
+    let which = match Vec::from_iter(files.into_iter().map(|(_, file)| file)).join(", ") {
+        none if none.is_empty() => format!("one of the runs in {:?}", directory.join("runs")),
+        files => format!("the profile of one size ({files})"),
+    };
+    Some(format!(" It is a study: give {which}, or compare the sizes with popmeter scaling."))
+}

@@ -1,5 +1,6 @@
 //! `popmeter tree`, `diff`, `mean`, `merge` and `cut`.
 
+mod advice;
 mod algebra;
 mod bad_input;
 mod other_tools;

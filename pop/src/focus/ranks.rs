@@ -20,6 +20,15 @@ impl Ranks {
         self.0.iter().any(|run| (run.first..=run.last).contains(&rank) && (rank - run.first).is_multiple_of(run.step))
     }
 
+    /// Without what its ranges name beyond the `highest` rank, which each must start at or below. Open ones stay open.
+    pub(crate) fn up_to(&self, highest: u32) -> Self {
+        let shorten = |&run: &Run| match run.last {
+            last if last == u32::MAX || last <= highest => run,
+            _ => Run { last: highest - (highest - run.first) % run.step, ..run },
+        };
+        Self(self.0.iter().map(shorten).collect())
+    }
+
     /// The parts between the commas.
     pub(crate) fn parts(&self) -> impl Iterator<Item = Self> + '_ {
         self.0.iter().map(|&run| Self(vec![run]))
@@ -80,6 +89,7 @@ mod tests {
         let ranks: Ranks = "0, 2-6:2 ,9-".parse().unwrap();
         assert_eq!(Vec::from_iter((0..11).filter(|&rank| ranks.contains(rank))), [0, 2, 4, 6, 9, 10]);
         assert_eq!([ranks.to_string(), Ranks::from_iter([5, 1, 2, 3]).to_string()], ["0,2-6:2,9-", "1-3,5"]);
+        assert_eq!("0-9,1-9:3,2-".parse::<Ranks>().unwrap().up_to(5).to_string(), "0-5,1-4:3,2-");
         assert!(["", "3-1", "-1", "a", "1,,2", "0-4:0"].iter().all(|text| text.parse::<Ranks>().is_err()));
     }
 }

@@ -60,6 +60,14 @@ pub(super) fn warnings(sizes: &[Size], problem: &Problem) -> Vec<String> {
     warnings.extend(is_mixed.then(|| {
         "Only some runs were measured by popmeter. Tools differ in their window and overhead, which bends the scalings.".to_owned()
     }));
+    let with = |partial| sizes.iter().flat_map(|size| &size.runs).find(|run| run.report.partial == partial);
+    warnings.extend(with(true).zip(with(false)).map(|(cut, whole)| {
+        format!(
+            "{} is a cut and {} a whole run, so the figures compare different code. Cut all alike, or give the whole runs \
+             and --focus.",
+            cut.name, whole.name
+        )
+    }));
     for size in sizes {
         let times = size.mean(runtime).and_then(|cell| cell.spread);
         warnings.extend(times.filter(|times| times.max > WIDEST_SPREAD * times.min).map(|times| {

@@ -55,6 +55,6 @@ impl Table {
     }
 
     pub fn json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a table has only strings as keys") + "\n"
+        crate::json::pretty(self)
     }
 }

@@ -240,3 +240,40 @@ fn causes_and_the_critical_path_say_how_many_samples_they_rest_on() {
     let text = report.view(View::Waits, report.usual_model(), false).to_string();
     assert_eq!([text.matches("      700  main > f").count(), text.matches("      -  main > MPI_Send").count()], [2, 2]);
 }
+
+#[test]
+fn time_outside_the_focus_is_not_mpi() {
+    let report = imbalanced().analyse(&focus(&["solve"], &[]));
+    let text = report.view(View::Full, report.usual_model(), false).to_string();
+    assert!(text.contains("Overview: MPI 0.0%, MPI or outside the focus 30.0% (over 20%)"), "{text}");
+    assert_eq!(patterns(&report), [Pattern::LoadImbalance]);
+}
+
+#[test]
+fn some_ranks_are_not_blamed_for_what_they_suffer() {
+    let run =
+        imbalanced().add("main/MPI_Barrier", "mpi_latesender", &[6.0, 0.0]).add("main/solve", "delay", &[1.0, 5.0]);
+    let run = run.add("main/solve", "time overhead", &[0.1, 0.1]).ideal("main", &[10.1; 2]);
+    let report = run.analyse(&Analysis { ranks: "0".parse().ok(), ..Analysis::default() });
+    assert_only(&report, Pattern::Serialisation, [4.1 / 10.1, 0.9, 6.0], "main/MPI_Barrier", &[]);
+    assert!(report.advice.findings[0].cure.contains("may lie in the ranks that are left out"));
+    let text = report.view(View::Full, report.usual_model(), false).to_string();
+    assert!(text.contains("Serialisation is 0.406 by the time outside MPI (--model multiplicative)"), "{text}");
+}
+
+#[test]
+fn the_start_of_mpi_is_not_cured_by_fewer_messages() {
+    for (call, expected) in [("MPI_Init", false), ("MPI_Send", true)] {
+        let run = Generated::own(&[1, 1]).computing("main", &[1.0; 2]).in_mpi(&format!("main/{call}"), &[4.0; 2]);
+        let report = run.ideal("main", &[1.0; 2]).report();
+        assert_eq!(report.advice.findings[0].cure.contains("fewer"), expected, "{call}");
+    }
+}
+
+#[test]
+fn json_escapes_controls_and_text_replaces_them() {
+    let mut report = imbalanced().report();
+    report.program = "a\u{9b}\u{202e}b".into();
+    assert!(report.json().contains(r"a\u009b\u202eb"));
+    assert!(report.text(report.usual_model(), false).to_string().contains("a\u{fffd}\u{fffd}b"));
+}
