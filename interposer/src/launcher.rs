@@ -172,7 +172,8 @@ pub fn is_announced(rank: u32) -> Option<bool> {
 
 /// The same for all ranks of this world, and different for others.
 pub fn job() -> u64 {
-    const NAMES: [&str; 7] = [
+    const NAMES: [&str; 8] = [
+        "I_MPI_HYDRA_UUID",
         "PMIX_NAMESPACE",
         "OMPI_MCA_orte_precondition_transports",
         "SLURM_JOB_ID",

@@ -5,8 +5,8 @@
 //! the two; each forwards to the next definition of its own name.
 
 mod abi;
-mod allocator;
 mod arguments;
+mod background;
 mod calls;
 mod context;
 mod fault;
@@ -31,3 +31,7 @@ mod termination;
 mod traffic;
 mod words;
 mod world;
+
+/// Not `malloc`: the program may have put its own in its place, or may be inside it when it calls popmeter or gets SIGTERM.
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;

@@ -5,6 +5,7 @@
 //! if `MPI_Init` comes after all, that measurement gives way.
 
 use std::ffi::c_int;
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
@@ -22,7 +23,7 @@ use crate::library::LANDMARK;
 use crate::library::Mpi;
 use crate::measurement::{Measurement, Opening, check_destination};
 use crate::setup::Setup;
-use crate::{host, launcher, process, saver, world};
+use crate::{host, launcher, process, saver, termination, world};
 use popmeter_profile::entry::Call;
 
 /// Set while `MPI_Init` runs, and for good once it has been measured. Another tool may pass the call back to us.
@@ -40,16 +41,16 @@ struct Alone {
 
 /// Makes a call that starts MPI, and then runs `start` if the library can be measured.
 fn open(call: Call, claim: &AtomicBool, start: impl FnOnce(&'static Mpi, Opening) -> bool) -> c_int {
-    if claim.swap(true, Ordering::AcqRel) {
+    if process::is_forked_child() || claim.swap(true, Ordering::AcqRel) {
         return crate::context::forward(call);
     }
     let caller = call.origin().return_address;
     host::unnoticed(|| {
         process::meet_mpi(caller);
         WITHOUT_MPI.lock().take().inspect(|measurement| measurement.give_up());
-        if std::ptr::eq(claim, &WORLD_CLAIMED) {
-            launcher::before_init(Settings::read(std::env::vars_os()).0.communicate);
-        }
+        // A session may make the barrier that the launcher's store waits for.
+        static ANNOUNCED: Once = Once::new();
+        ANNOUNCED.call_once(|| launcher::before_init(Settings::read(std::env::vars_os()).0.communicate));
     });
     process::birth();
     let entered = monotonic_nanos();
@@ -87,6 +88,7 @@ pub fn init(call: Call) -> c_int {
 }
 
 pub fn finalize(call: Call) -> c_int {
+    termination::give_way();
     host::unnoticed(|| (!process::is_forked_child()).then(|| world::close_window(call)));
     crate::context::forward(call)
 }
@@ -132,20 +134,6 @@ fn start_alone(mpi: Option<(&'static Mpi, Opening)>) -> &'static Measurement {
     Measurement::start(setup, shelf, mpi, Offset::default)
 }
 
-/// A program ends when its last thread does, and popmeter's must not be that.
-fn stop_saving_with_this_thread() {
-    extern "C" fn on_exit(_: *mut std::ffi::c_void) {
-        host::unnoticed(|| (!process::is_forked_child() && !process::has_seen_mpi()).then(saver::stop));
-    }
-    let mut key = 0;
-    // SAFETY: the key is used only if it was made, and its destructor does not follow the value.
-    unsafe {
-        if libc::pthread_key_create(&mut key, Some(on_exit)) == 0 {
-            libc::pthread_setspecific(key, std::ptr::dangling::<u8>().cast());
-        }
-    }
-}
-
 static TRIED_WITHOUT_MPI: AtomicBool = AtomicBool::new(false);
 
 pub fn may_start_without_mpi() -> bool {
@@ -160,7 +148,6 @@ pub fn start_without_mpi() {
     host::unnoticed(|| {
         process::claim();
         *WITHOUT_MPI.lock() = Some(start_alone(None));
-        stop_saving_with_this_thread();
     });
 }
 
@@ -183,6 +170,7 @@ pub fn session_finalize(call: Call) -> c_int {
 }
 
 pub fn exit() {
+    termination::give_way();
     if let Some(measurement) = WITHOUT_MPI.try_lock().and_then(|mut measurement| measurement.take()) {
         with_thread(|thread| {
             thread.close_counters();

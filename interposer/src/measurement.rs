@@ -199,9 +199,7 @@ impl Measurement {
                 .map(|visit| (visit, thread.recording())))
         });
         let (visit, recording) = closed.flatten().unzip();
-        let result = self.result(recording, visit.map(Visit::node), None);
-        saver::hold(&result);
-        (result, visit)
+        (self.result(recording, visit.map(Visit::node), None), visit)
     }
 
     pub fn process(&self, measurement: Result<popmeter_reduce::Measurement, String>) -> Process {

@@ -13,7 +13,7 @@ use popmeter_profile::Recorder;
 
 use crate::library::LANDMARK;
 use crate::library::{Mpi, out};
-use crate::{host, life, signals, table};
+use crate::{host, life, saver, signals, table};
 use popmeter_profile::entry::call;
 
 #[used]
@@ -49,6 +49,9 @@ extern "C" fn on_load() {
         host::note_stderr();
         signals::prepare();
         crate::files::prepare();
+        saver::stop_with_this_thread();
+        // SAFETY: this is its only call. Coming early, its lock is taken after the program's own handlers have run.
+        unsafe { dlmalloc::enable_alloc_after_fork() };
         probes::clear_weak_references(&Scope::NEXT, |_| true);
         popmeter_ompt::prepare(life::start_without_mpi);
         if Scope::NEXT.symbol(LANDMARK).is_some() {
@@ -81,8 +84,8 @@ pub fn claim() {
     }
     if MEASURED_PROCESS.set(std::process::id()).is_ok() {
         host::note_stderr();
-        // SAFETY: the handler does only what is allowed after a fork.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        // SAFETY: the handlers do only what is allowed around a fork, and are registered once.
+        unsafe { libc::pthread_atfork(Some(saver::before_fork), Some(saver::after_fork), Some(in_child)) };
     }
 }
 

@@ -2,114 +2,152 @@
 //!
 //! A thread of its own does that, since the one that asks may be in a signal handler, and may hold any lock.
 
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering};
-use std::thread::{JoinHandle, Thread};
-use std::time::{Duration, Instant};
+use std::ffi::c_uint;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use popmeter_reduce::pieces::Shelf;
 use popmeter_reduce::{Ending, Process};
 
+use crate::background::{Background, Watched};
 use crate::measurement::Measurement;
 use crate::{fault, host, process, termination};
 
 /// A file system that hangs must not keep a dying job alive.
 const PATIENCE: Duration = Duration::from_secs(10);
-const STACK: usize = 512 << 10;
 const ENDINGS: [Ending; 3] = [Ending::Abort, Ending::Exit, Ending::Terminated];
 
-/// A place in [`ENDINGS`], or one of these.
-static REQUEST: AtomicU8 = AtomicU8::new(STOP);
-const NONE: u8 = u8::MAX - 1;
-const STOP: u8 = u8::MAX;
-static IS_ANSWERED: AtomicBool = AtomicBool::new(false);
-static THREAD: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
-static HANDLE: Mutex<Option<JoinHandle<bool>>> = Mutex::new(None);
+/// A place in [`ENDINGS`] while that is being saved, or one of these.
+static STATE: Watched = Watched::new(STOPPED);
+const RUNNING: u32 = u32::MAX - 1;
+const STOPPED: u32 = u32::MAX;
+/// The number of forks under way, and this while the recording is being read.
+static FORKS: Watched = Watched::new(0);
+const READING: u32 = 1 << 31;
+static HAS_SAVED: AtomicBool = AtomicBool::new(false);
+static IS_MAIN_THREAD_GONE: AtomicBool = AtomicBool::new(false);
+static THREAD: Mutex<Option<Background>> = Mutex::new(None);
 /// All that was measured, once the window is closed.
-static RESULT: Mutex<Option<Process>> = Mutex::new(None);
+static RESULT: OnceLock<Process> = OnceLock::new();
 
 /// A period of `None` leaves only the saving at an early end.
 pub fn start(measurement: &'static Measurement, period: Option<Duration>) {
-    REQUEST.store(NONE, Ordering::SeqCst);
-    *RESULT.lock() = None;
-    let builder = std::thread::Builder::new().name("popmeter".into()).stack_size(STACK);
-    // The thread inherits the mask, and so takes none of the program's signals.
-    let Ok(handle) = host::blocking_signals(None, || builder.spawn(move || serve(measurement, period))) else {
-        REQUEST.store(STOP, Ordering::SeqCst);
+    if IS_MAIN_THREAD_GONE.load(Ordering::SeqCst) {
+        return;
+    }
+    STATE.update(|_| RUNNING);
+    let Some(thread) = Background::spawn(move || serve(measurement, period)) else {
+        STATE.update(|_| STOPPED);
         return host::say_once_per_job("no thread can be started, so a run that ends early will leave nothing.");
     };
-    THREAD.store(Box::leak(handle.thread().clone().into()), Ordering::SeqCst);
-    *HANDLE.lock() = Some(handle);
+    if let Ok(mut place) = THREAD.lock() {
+        *place = Some(thread);
+    }
     termination::watch();
 }
 
 /// From now on, this is what is saved.
 pub fn hold(result: &Process) {
-    *RESULT.lock() = Some(result.clone());
-}
-
-fn wake() {
-    // SAFETY: the pointer is null or to a leaked value.
-    unsafe { THREAD.load(Ordering::SeqCst).as_ref() }.inspect(|thread| thread.unpark());
+    RESULT.get_or_init(|| result.clone());
 }
 
 /// Ends the thread, and returns whether it may have left a piece.
 pub fn stop() -> bool {
-    static HAS_SAVED: AtomicBool = AtomicBool::new(false);
-    REQUEST.compare_exchange(NONE, STOP, Ordering::SeqCst, Ordering::SeqCst).ok();
-    wake();
+    if process::is_forked_child() {
+        return false;
+    }
     termination::unwatch();
-    let has_saved = HANDLE.lock().take().is_some_and(|handle| handle.join().unwrap_or(true));
-    HAS_SAVED.fetch_or(has_saved, Ordering::Relaxed) || has_saved
+    STATE.update(|state| if state == RUNNING { STOPPED } else { state });
+    THREAD.lock().ok().and_then(|mut thread| thread.take()).into_iter().for_each(Background::join);
+    HAS_SAVED.load(Ordering::SeqCst)
+}
+
+/// To be called on the main thread. If that exits, the program ends with its last thread, and ours must not be that.
+pub fn stop_with_this_thread() {
+    extern "C" fn on_exit(_: *mut std::ffi::c_void) {
+        IS_MAIN_THREAD_GONE.store(true, Ordering::SeqCst);
+        host::unnoticed(stop);
+    }
+    let mut key = 0;
+    // SAFETY: the key is used only if it was made, and its destructor does not follow the value.
+    unsafe {
+        if libc::pthread_key_create(&mut key, Some(on_exit)) == 0 {
+            libc::pthread_setspecific(key, std::ptr::dangling::<u8>().cast());
+        }
+    }
 }
 
 /// Returns when the piece is saved, or cannot be. Safe in a signal handler, but it may change `errno`.
 pub fn save_before(ending: Ending) {
-    let request = ENDINGS.iter().position(|&known| known == ending).map_or(STOP, |place| place as u8);
-    if process::is_forked_child()
-        || REQUEST.compare_exchange(NONE, request, Ordering::SeqCst, Ordering::SeqCst) == Err(STOP)
-    {
-        return;
-    }
-    wake();
-    let (start, nap) = (Instant::now(), libc::timespec { tv_sec: 0, tv_nsec: 500_000 });
-    while !IS_ANSWERED.load(Ordering::SeqCst) && start.elapsed() < PATIENCE {
-        // SAFETY: the time is initialised. The C library's function would act on a cancellation.
-        unsafe { libc::syscall(libc::SYS_nanosleep, &nap, 0usize) };
+    let request = ENDINGS.iter().position(|&known| known == ending).map_or(STOPPED, |place| place as u32);
+    if !process::is_forked_child() {
+        STATE.update(|state| if state == RUNNING { request } else { state });
+        STATE.wait_while(Some(PATIENCE), |state| state != STOPPED);
     }
 }
 
-fn save(measurement: &Measurement, ending: Ending) -> Result<(), String> {
-    let save = || {
+/// Reading takes locks of the loader's, which a child would inherit for good. The thread that forks may hold one too,
+/// so it does not wait long.
+pub extern "C" fn before_fork() {
+    popmeter_callpath::linking::keeping_errno(|| {
+        FORKS.update(|forks| forks + 1);
+        FORKS.wait_while(Some(Duration::from_secs(2)), |forks| forks & READING != 0);
+    });
+}
+
+pub extern "C" fn after_fork() {
+    popmeter_callpath::linking::keeping_errno(|| FORKS.update(|forks| forks - 1));
+}
+
+fn read(measurement: &Measurement, ending: Ending) -> Option<Process> {
+    while FORKS.update(|forks| if forks == 0 { READING } else { forks }) != 0 {
+        FORKS.wait_while(None, |forks| forks != 0);
+    }
+    let process = host::unnoticed(|| {
         fault::may_panic("snapshot");
-        let process = RESULT.lock().clone().unwrap_or_else(|| measurement.so_far(ending));
-        // The piece before is worth more than the news that there is no measurement.
-        process.measurement.as_ref().map_err(String::clone)?;
+        measurement.so_far(ending)
+    });
+    FORKS.update(|forks| forks & !READING);
+    process
+}
+
+/// The program runs on meanwhile, and may count on the next free descriptor, or take it with `dup2`. So each piece is
+/// saved by a thread that has a table of descriptors to itself, where the kernel allows.
+fn save(measurement: &'static Measurement, ending: Ending) -> Result<(), String> {
+    let save = move || {
+        // SAFETY: this closes only the thread's own copies.
+        unsafe {
+            if libc::syscall(libc::SYS_close_range, 0, c_uint::MAX, libc::CLOSE_RANGE_UNSHARE) != 0 {
+                libc::unshare(libc::CLONE_FILES);
+            }
+        }
+        let process = RESULT.get().cloned().or_else(|| read(measurement, ending)).ok_or("internal error")?;
+        HAS_SAVED.store(true, Ordering::SeqCst);
         measurement.shelf.save(&process).map_err(|error| error.to_string())
     };
-    host::unnoticed(save).unwrap_or(Err("internal error".into()))
+    let result = Arc::new(OnceLock::new());
+    let place = Arc::clone(&result);
+    Background::spawn(move || _ = place.set(save())).ok_or("no thread can be started")?.join();
+    result.get().cloned().unwrap_or(Err("internal error".into()))
 }
 
-fn serve(measurement: &Measurement, period: Option<Duration>) -> bool {
+fn serve(measurement: &'static Measurement, period: Option<Duration>) {
     let Shelf { directory, rank, size, .. } = &measurement.shelf;
     // The ranks take their turns over half a period, so as not to storm the file system.
-    let mut due = period.and_then(|period| Instant::now().checked_add(period - period / 2 / *size * *rank));
-    let (mut has_saved, mut has_warned) = (false, *rank > 0);
+    let (mut pause, mut has_warned) = (period.map(|period| period - period / 2 / *size * *rank), *rank > 0);
     let request = loop {
-        match (REQUEST.load(Ordering::SeqCst), due.map(|due| due.saturating_duration_since(Instant::now()))) {
-            (NONE, None) => std::thread::park(),
-            (NONE, Some(Duration::ZERO)) => {
+        match STATE.wait_while(std::mem::replace(&mut pause, period), |state| state == RUNNING) {
+            RUNNING => {
                 let failure = save(measurement, Ending::Snapshot).err();
                 if let Some(why) = failure.filter(|_| !std::mem::replace(&mut has_warned, true)) {
                     host::say(&format!("cannot save a snapshot in {directory:?}: {why}. The run goes on."));
                 }
-                (has_saved, due) = (true, period.and_then(|period| Instant::now().checked_add(period)));
             }
-            (NONE, Some(left)) => std::thread::park_timeout(left),
-            (request, _) => break request,
+            request => break request,
         }
     };
-    let Some(&ending) = ENDINGS.get(usize::from(request)) else { return has_saved };
+    let Some(&ending) = ENDINGS.get(request as usize) else { return };
     let how = match ending {
         Ending::Abort => "called MPI_Abort",
         Ending::Exit => "ended without MPI_Finalize",
@@ -124,8 +162,7 @@ fn serve(measurement: &Measurement, period: Option<Duration>) -> bool {
         }
         _ => {}
     }
-    IS_ANSWERED.store(true, Ordering::SeqCst);
-    true
+    STATE.update(|_| STOPPED);
 }
 
 pub fn how_to_report(shelf: &Shelf) -> String {

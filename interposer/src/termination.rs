@@ -10,7 +10,19 @@ use crate::{saver, signals};
 /// The process that watches, or 0.
 static WATCHER: AtomicU32 = AtomicU32::new(0);
 
+/// The process that has got the signal, or 0.
+static DYING: AtomicU32 = AtomicU32::new(0);
+
+/// For a thread that is about to end the run, which a bare process would not have lived to do.
+pub fn give_way() {
+    let dying = DYING.load(Ordering::SeqCst);
+    if dying != 0 && dying == std::process::id() {
+        on_signal(libc::SIGTERM);
+    }
+}
+
 extern "C" fn on_signal(signal: c_int) {
+    DYING.store(std::process::id(), Ordering::SeqCst);
     saver::save_before(Ending::Terminated);
     replace(ours(), libc::SIG_DFL);
     signals::set_own_mask(libc::SIG_UNBLOCK, &crate::host::signal_set(Some(&[signal])));

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -16,6 +15,7 @@ use popmeter_settings::Settings;
 use popmeter_transport::{Failure, Outcome, Transport, Tree, attempt, block_on};
 
 use crate::abi::THREAD_MULTIPLE;
+use crate::background::{Background, Watched};
 use crate::context::SUCCESS;
 use crate::library::{Mpi, out};
 use crate::link::Link;
@@ -79,8 +79,10 @@ pub fn start(mpi: &'static Mpi, opening: Opening, sessions_open: bool) {
     setup.notes.extend(
         sessions_open.then(|| "MPI calls made in sessions before MPI_Init count as computation in start-up.".into()),
     );
-    let (hooked, shelf) =
-        (link.is_some() && hook_finalize(mpi), Shelf { directory: directory.into(), rank, size, scope: Scope::World });
+    let (hooked, shelf) = (
+        link.is_some() && hook_finalize(mpi),
+        Shelf { directory: directory.into(), rank, size, scope: Scope::World }.unused(),
+    );
     let start = || {
         Measurement::start(setup, shelf.clone(), Some((mpi, opening)), || {
             link.as_ref().map(synchronise).unwrap_or_default()
@@ -115,9 +117,9 @@ fn with_warning<T>(patience: Option<Duration>, rank: u32, wait: impl FnOnce() ->
     let Some(patience) = patience.map(|patience| patience.saturating_add(patience / 4 * (rank + 1).ilog2())) else {
         return wait();
     };
-    let (done, watched) = channel::<()>();
+    static IS_OVER: Watched = Watched::new(0);
     let watch = move || {
-        if watched.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+        if IS_OVER.wait_while(Some(patience), |is_over| is_over == 0) == 0 {
             host::say(&format!(
                 "rank {rank} has waited {patience:?} for the other ranks in MPI_Init. If some lack the preload, the job \
                  cannot go on. Start every rank with popmeter run, or forward LD_PRELOAD to all hosts (with Open MPI: \
@@ -125,11 +127,9 @@ fn with_warning<T>(patience: Option<Duration>, rank: u32, wait: impl FnOnce() ->
             ));
         }
     };
-    // The thread inherits the mask, and so takes none of the program's signals.
-    let watcher = host::blocking_signals(None, || std::thread::Builder::new().spawn(watch));
-    let result = wait();
-    drop(done);
-    watcher.map(std::thread::JoinHandle::join).ok();
+    let (watcher, result) = (Background::spawn(watch), wait());
+    IS_OVER.update(|_| 1);
+    watcher.into_iter().for_each(Background::join);
     result
 }
 
@@ -169,6 +169,7 @@ pub fn close_window(call: Call) {
             .unwrap_or_else(|failure| measurement.process(Err(failure.reason)))
     };
     (world.is_closed, world.result) = (true, world.measurement.clone().ok().map(close));
+    world.result.iter().for_each(saver::hold);
     stop_recording();
     let hooked = world.hooked;
     drop(guard);
@@ -206,7 +207,7 @@ fn conclude() {
 fn leave_piece(process: Outcome<Process>, shelf: &Shelf) {
     saver::stop();
     let failure =
-        |error| Failure { rank: shelf.rank, reason: format!("cannot write to {:?}: {error}", shelf.directory) };
+        |error| Failure { rank: shelf.rank, reason: format!("no piece was saved in {:?}: {error}", shelf.directory) };
     match process.and_then(|process| shelf.save(&process).map_err(failure)) {
         Ok(()) if shelf.is_first_to_ask() => host::say(&format!(
             "the ranks do not communicate, as not all have the preload and POPMETER_COMMUNICATE=on. {}",
@@ -231,7 +232,7 @@ fn conclude_together(link: Link, own: Outcome<(&Measurement, Process)>, shelf: &
         own.iter().for_each(|(measurement, _)| measurement.discard_piece());
     } else {
         saver::stop();
-        let is_saved = own.is_ok_and(|(_, process)| process.measurement.is_ok() && shelf.save(&process).is_ok());
+        let is_saved = own.is_ok_and(|(_, process)| shelf.save(&process).is_ok());
         let has_pieces = block_on(tree.agree(is_saved, |any, other| *any |= other)) == Ok(true);
         let parts = outcome
             .err()

@@ -190,8 +190,7 @@ impl Ledger {
     /// Charges an interval that [`Self::resume`] has just ended to the call at `point`, or the computation after it.
     #[inline(always)]
     fn slice(&self, point: &Point, inside: bool, elapsed: u64) {
-        let from = self.since.wrapping_sub(elapsed);
-        point.slices.add(point.classes[usize::from(inside)], from, self.since, || self.surroundings.origin());
+        point.slices.add_latest(point.classes[usize::from(inside)], elapsed, self.since, || self.surroundings.origin());
     }
 
     /// Charges time to a call that the thread was not seen to be in.

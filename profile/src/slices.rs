@@ -67,14 +67,44 @@ pub(crate) struct Slices {
     pub slot: Slot,
     origin: Sum,
     shift: Sum,
+    /// The slice in which the latest interval has ended, and the tick at which that is over.
+    current: Sum,
+    current_end: Sum,
     ticks: [[Sum; TimeClass::ALL.len()]; SLICES],
 }
 
 impl Slices {
     pub fn new(slot: Slot) -> Self {
-        let slices = Self { slot, origin: Sum::ZERO, shift: Sum::ZERO, ticks: [const { [Sum::ZERO; 6] }; SLICES] };
+        let slices = Self {
+            slot,
+            origin: Sum::ZERO,
+            shift: Sum::ZERO,
+            current: Sum::ZERO,
+            current_end: Sum::ZERO,
+            ticks: [const { [Sum::ZERO; 6] }; SLICES],
+        };
         slices.origin.set(NO_ORIGIN);
         slices
+    }
+
+    /// Like `add`, for an interval that follows all others given to this. It takes one comparison.
+    #[inline(always)]
+    pub fn add_latest(&self, class: TimeClass, ticks: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
+        if to < self.current_end.get() {
+            self.ticks[self.current.get() as usize % SLICES][class as usize].add(ticks);
+        } else {
+            self.move_on(class, to.wrapping_sub(ticks), to, origin);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn move_on(&self, class: TimeClass, from: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
+        self.add(class, from, to, origin);
+        if let Some(elapsed) = to.checked_sub(self.origin.get()) {
+            self.current.set(elapsed >> self.shift.get());
+            self.current_end.set(self.origin.get().saturating_add((self.current.get() + 1) << self.shift.get()));
+        }
     }
 
     /// `origin` tells when the window starts, if it has. This cannot panic.
@@ -105,6 +135,7 @@ impl Slices {
 
     fn widen(&self) {
         self.shift.add(1);
+        self.current_end.set(0);
         for class in 0..TimeClass::ALL.len() {
             let ticks = |slice: usize| self.ticks.get(slice).map_or(0, |slice| slice[class].get());
             (0..SLICES).for_each(|slice| self.ticks[slice][class].set(ticks(2 * slice) + ticks(2 * slice + 1)));
@@ -132,7 +163,7 @@ mod tests {
     fn an_interval_is_cut_at_the_edges_and_widening_keeps_every_tick_in_its_place() {
         let (slices, rate) =
             (Slices::new(0), TickRate::between(Stamp { ticks: 0, nanos: 0 }, Stamp { ticks: 1, nanos: 1 }));
-        let add = |class, from: u64, to: u64| slices.add(class, 7 + from, 7 + to, || Some(7));
+        let add = |class, from: u64, to: u64| slices.add_latest(class, to - from, 7 + to, || Some(7));
         let read = |class| {
             let spans = slices.spans(u64::MAX, rate).filter(|span| span.class == class);
             Vec::from_iter(spans.map(|span| (span.start, span.end, span.nanos)))

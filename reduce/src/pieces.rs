@@ -53,6 +53,8 @@ impl Shelf {
     /// The piece before stays until this one is whole.
     pub fn save(&self, process: &Process) -> io::Result<()> {
         let (partial, &Self { rank, size, scope, .. }) = (self.file().with_extension("part"), self);
+        // The piece before is worth more than the news that there is no measurement.
+        process.measurement.as_ref().map_err(|why| io::Error::other(why.clone()))?;
         let write = || {
             fs::create_dir_all(&self.directory)?;
             let mut file = BufWriter::new(File::create(&partial)?);
@@ -61,6 +63,18 @@ impl Shelf {
             fs::rename(&partial, self.file())
         };
         write().inspect_err(|_| _ = fs::remove_file(&partial))
+    }
+
+    /// Moves on from where an earlier run, which its launcher has named alike, has left this rank's piece.
+    pub fn unused(mut self) -> Self {
+        let stem = self.directory.with_extension("").into_os_string();
+        for number in 2.. {
+            if !self.file().exists() {
+                break;
+            }
+            self.directory = [&*stem, format!("_{number}{DIRECTORY_SUFFIX}").as_ref()].join("".as_ref()).into();
+        }
+        self
     }
 
     /// True for only one rank of the job.

@@ -1,8 +1,10 @@
 /* Runs that do not end well. Each first makes three barriers. */
+#include <dlfcn.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "support.h"
@@ -48,6 +50,25 @@ FRAME static void hangs(void) {
     if (world_rank() == 1) spin();
     wait_for_rank_1();
 }
+
+/* Snapshots must neither take a descriptor, nor leave a child with a lock. */
+FRAME static void meddles(void) {
+    int expected = dup(0), status;
+    for (double end = MPI_Wtime() + 0.5; MPI_Wtime() < end;) {
+        for (int round = 0; round < 2000; round++) REQUIRE(close(expected) == 0 && dup(0) == expected);
+        if (fork() == 0) _exit(dlopen("libm.so.6", RTLD_NOW) == NULL || dlopen("libresolv.so.2", RTLD_NOW) == NULL);
+        REQUIRE(wait(&status) > 0 && status == 0);
+    }
+}
+
+#ifdef IN_CONSTRUCTOR
+/* The loader's lock is held throughout. */
+__attribute__((constructor)) static void whole_run(void) {
+    MPI_Init(NULL, NULL);
+    step();
+    MPI_Finalize();
+}
+#endif
 
 FRAME static void lingers(void) { work(400); }
 
@@ -121,6 +142,11 @@ FRAME static void churns(void) {
 
 int main(int argc, char **argv) {
     int provided;
+    if (argc > 2) return dlopen(argv[2], RTLD_NOW | RTLD_GLOBAL) == NULL;
+#if MPI_VERSION >= 4
+    MPI_Session session;
+    if (getenv("WITH_SESSION")) MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+#endif
     MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &provided);
     SCENARIO(sums);
     for (int round = 0; round < 3; round++) step();
@@ -129,12 +155,16 @@ int main(int argc, char **argv) {
     SCENARIO(terminated);
     SCENARIO(handles_term);
     SCENARIO(hangs);
+    SCENARIO(meddles);
     SCENARIO(lingers);
     SCENARIO(loses_its_directory);
     SCENARIO(fills_the_disk_of_rank_1);
     SCENARIO(spawns);
     SCENARIO(child);
     SCENARIO(churns);
+#if MPI_VERSION >= 4
+    if (getenv("WITH_SESSION")) MPI_Session_finalize(&session);
+#endif
     MPI_Finalize();
     return getenv("STATUS") ? 9 : 0;
 }

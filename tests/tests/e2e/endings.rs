@@ -143,3 +143,21 @@ fn threads_and_communicators_without_end_leak_nothing() {
     assert!(last[0] < third[0] + 500 && last[1..] == third[1..], "{batches:?}");
     assert_eq!(case.profile().at("visits", "MPI_Sendrecv").iter().sum::<f64>(), 600_000.0);
 }
+
+#[test]
+fn popmeters_threads_disturb_neither_descriptors_nor_forks_nor_a_constructor() {
+    let case = Case::new(Mpi::Mpich);
+    case.build("endings.c", &[]).build_as("whole.so", "endings.c", &["-shared", "-fPIC", "-DIN_CONSTRUCTOR"]);
+    assert_eq!(case.measured(1, &["--snapshot", "1ms", "./app", "meddles"]).profile().summary["complete"], true);
+    assert_eq!(case.measured(2, &["./app", "loads", "./whole.so"]).profile().at("visits", "MPI_Barrier"), [1.0; 2]);
+}
+
+#[test]
+fn a_session_on_one_rank_does_not_hide_it_and_a_like_named_job_overwrites_nothing() {
+    let case = Case::new(Mpi::Mpich);
+    let other = [":", "-n", "1", "env", "WITH_SESSION=1", &release("popmeter"), "run", "./app"];
+    assert_eq!(case.build("endings.c", &[]).measured(1, &["./app"]).args(&other).profile().number("/ranks"), 2.0);
+    let alone = format!("{} run -o twice --communicate off ./app", release("popmeter"));
+    assert_eq!(case.command(&["sh", "-c", &format!("{alone} && {alone} && :")]).run().said("popmeter report"), 2);
+    assert_eq!(case.list("twice").len(), 2);
+}
