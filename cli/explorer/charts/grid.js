@@ -65,7 +65,7 @@ export function cellGrid({ name, cells, rows, columns, range: [least, most], for
     TOP + height + BOTTOM,
     label(LEFT, 10, columns.title, "strong"),
     svg("text", { class: "strong end", transform: `translate(14 ${TOP}) rotate(-90)` }, rows.title),
-    marks(columns, wide, 30).map((at) => label(LEFT + (at + 0.5) * wide, TOP - 11, columns.name(at), "middle")),
+    marks(columns, wide, 40).map((at) => label(LEFT + (at + 0.5) * wide, TOP - 11, columns.name(at), "middle")),
     marks(rows, high, 17).map((at) => label(LEFT - 6, TOP + (at + 0.5) * high, rows.name(at), "end")),
     body,
     colourScale(LEFT, TOP + height + 14, [format(least), format(most)]),

@@ -78,7 +78,7 @@ export function rankBars({ numbers, threads, seconds: byClass }) {
     figure("Time per rank", WIDTH, key.bottom, axes, bars.map(draw), key.parts),
     note(
       together > 1 && `Each bar is the mean of ${together} neighbouring ranks. `,
-      threads.some((count) => count > 1) && "Times are the mean of a rank's threads. ",
+      threads.some((count) => count > 1) && "Per thread.  ",
       useful.length > 1 && `Computation ranges from ${least} to ${most}.`,
     ),
   ];

@@ -67,7 +67,8 @@ export function timeline(slices, waits) {
       "a",
       { class: "wait", href, "data-tip": tip, "aria-label": tip },
       svg("line", { x1: from, x2: from, y1: LINES[0], y2: WAITS[0] }),
-      svg("path", { d: `M${from} ${WAITS[0] - 2}l3 6H${Math.max(to, from + 3)}v6H${from + 6}l1 2H${from - 7}z` }),
+      svg("rect", { x: from, y: WAITS[1] - 4, width: to - from, height: 3.5 }),
+      svg("path", { d: `M${from} ${WAITS[0] - 1}l7 13h-14z` }),
     );
   };
   const present = TIME_CLASSES.filter(([key]) => slices.some(({ time }) => time[key]));

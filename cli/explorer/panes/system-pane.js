@@ -78,8 +78,9 @@ function efficiencies(context, { run, ids, isFlat }) {
 /**
  * Says what was summarised, with the exact extremes that the summary hides.
  * @param {SystemSelection} selection
+ * @param {string} view
  */
-function summaryNote(selection) {
+function summaryNote(selection, view) {
   const { run, system, calls } = selection;
   const spread = selection.spread(false);
   const end = (/** @type {number} */ value, /** @type {number} */ at) =>
@@ -87,6 +88,7 @@ function summaryNote(selection) {
   return note(
     html("strong", {}, "Summarised: "),
     `${count(run.description.locations.length, "location")} in ${count(system.columns.length, "group")}, to keep the page small. `,
+    view === "heat" && "Colours are the groups' means. ",
     "Totals are exact. ",
     typeof spread === "string"
       ? spread
@@ -138,7 +140,7 @@ export function systemContent(context, selection, modes) {
         checkbox("Only locations that visited the path", state.visitors, (visitors) => update({ visitors })),
       view === "heat" && menu("Layout", layouts, String(state.topology), (at) => update({ topology: Number(at) })),
     ],
-    remark: system.isSummarised && (view === "tree" || view === "heat") && summaryNote(selection),
+    remark: system.isSummarised && (view === "tree" || view === "heat") && summaryNote(selection, view),
     picture: pictures[view],
   };
 }

@@ -16,8 +16,8 @@ export const MODEL_MEANINGS = {
   cube: "As Cube's advisor has it; each value is the product of those below it.",
 };
 
-const SERIALISATION = "Ranks would wait in turn even on an ideal network.";
-const TRANSFER = "An ideal network would move the data faster.";
+const SERIALISATION = "Falls when ranks wait for each other in turn.";
+const TRANSFER = "Falls with the time that moving data takes.";
 
 /** @type {Record<string, string | undefined>} By key, or by model and key where the models differ. */
 const MEANINGS = {
@@ -33,25 +33,25 @@ const MEANINGS = {
   mpi_serialisation: SERIALISATION,
   mpi_transfer: TRANSFER,
   "multiplicative.openmp_parallel": "The loss that MPI leaves unexplained; it may exceed 1.",
-  "multiplicative.openmp_load_balance": "Threads have unequal work, serial code included.",
-  openmp_communication: "Even the busiest thread spends time in the OpenMP runtime.",
-  process: "Time is lost to MPI outside parallel regions.",
-  process_load_balance: "Ranks have unequal work.",
-  process_communication: "Even the busiest rank spends time in MPI.",
+  "multiplicative.openmp_load_balance": "Falls with unequal work on threads, serial code included.",
+  openmp_communication: "Falls with the busiest thread's time in OpenMP's runtime.",
+  process: "Falls with the time in MPI outside parallel regions.",
+  process_load_balance: "Falls when ranks have unequal work.",
+  process_communication: "Falls with the busiest rank's time in MPI.",
   process_serialisation: SERIALISATION,
   process_transfer: TRANSFER,
-  thread: "Time is lost among the threads of a rank.",
-  serial_region: "Workers are idle while the master computes alone.",
-  openmp_parallel: "Time is lost inside parallel regions.",
-  openmp_load_balance: "The threads of a region have unequal work.",
-  openmp_other: "Forks, locks and MPI take time in regions.",
+  thread: "Falls with all that is lost among a rank's threads.",
+  serial_region: "Falls while the master computes alone.",
+  openmp_parallel: "Falls with all that is lost in parallel regions.",
+  openmp_load_balance: "Falls when threads have unequal work.",
+  openmp_other: "Falls with forks, locks and MPI in regions.",
   "cube.process": "The share of time in computation or in parallel regions.",
   "cube.load_balance": "The mean rank's share of that against the busiest rank's.",
   "cube.communication": "The busiest rank's share of that against the runtime.",
-  amdahl: "Workers are idle while the master runs serial code.",
-  openmp_region: "Time is lost inside parallel regions.",
+  amdahl: "Falls while the master runs serial code.",
+  openmp_region: "Falls with all that is lost in parallel regions.",
   computation_scaling: "The reference's computation against this size's, for the same work.",
-  instruction_scaling: "More threads run more instructions for the same work.",
+  instruction_scaling: "Falls when the same work takes more instructions.",
   ipc_scaling: "Instructions per cycle against the reference's.",
   frequency_scaling: "The clock rate against the reference's.",
 };
@@ -64,8 +64,8 @@ const MEANINGS = {
 export function meaningOf(model, key, idealMethod) {
   const meaning = MEANINGS[`${model}.${key}`] ?? MEANINGS[key] ?? "";
   if (idealMethod !== "cube_formula") return meaning;
-  if (meaning === SERIALISATION) return "By Cube's formula: the time that ranks wait for each other.";
-  return meaning === TRANSFER ? "By Cube's formula: the time in MPI that is not waiting." : meaning;
+  if (meaning === SERIALISATION) return "By Cube's formula: falls with waiting in MPI.";
+  return meaning === TRANSFER ? "By Cube's formula: falls with the rest of MPI." : meaning;
 }
 
 /** POP regards an efficiency under the first as worth investigating. */

@@ -69,6 +69,13 @@ mod tests {
     }
 
     #[test]
+    fn the_marks_of_an_editor_change_nothing() {
+        let clean = format!("{PAIRS_HEADER}0,1,5,40,0.5\n");
+        let saved = format!("\u{feff}{}", clean.replace(',', ", ").replace('\n', "\r\n"));
+        assert_eq!(matrix(&saved, 2).unwrap(), matrix(&clean, 2).unwrap());
+    }
+
+    #[test]
     fn a_dense_matrix_gets_larger_blocks() {
         let lines = (0..130 * 130).map(|cell| format!("{},{},1,0,0\n", cell / 130, cell % 130));
         let Matrix { block, cells, .. } = matrix(&(PAIRS_HEADER.to_owned() + &String::from_iter(lines)), 130).unwrap();
