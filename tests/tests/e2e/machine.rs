@@ -26,3 +26,14 @@ fn a_binding_that_is_too_tight_and_a_busy_thread_outside_the_team_are_named() {
     assert_eq!(bound.said("! 2 threads of a rank may use only 1 core"), 1);
     assert_eq!(case.measured(1, &["./app", "outsider"]).run().said("! Threads that belong to no OpenMP team"), 1);
 }
+
+#[test]
+fn a_gpu_runtime_is_named_but_not_a_driver() {
+    let case = Case::new(Mpi::Mpich);
+    case.build("endings.c", &[]);
+    for (library, is_named) in [("libcudart.so.12", true), ("libcuda.so.1", false)] {
+        case.command(&["gcc", "-shared", "-x", "c", "/dev/null", "-o", library]).run();
+        let profile = case.measured(1, &["./app"]).env("LD_PRELOAD", case.path(library)).profile();
+        assert_eq!(profile.has_note("A GPU runtime is loaded"), is_named);
+    }
+}
