@@ -137,35 +137,45 @@ fn scalasca_runs(directory: &Path) -> Option<Vec<(PathBuf, usize)>> {
     (!runs.is_empty()).then_some(runs)
 }
 
-pub fn scaling(Arguments { options, form, focus, exclude, ranks, whole, paths }: Arguments) -> Result<(), Failure> {
-    let analysis = Analysis { selection: Selection { focus, whole }, exclude, ranks, ..Analysis::default() };
-    let (mut options, mut runs, mut seen) = (options, Vec::new(), HashSet::new());
-    let mut full_sizes = HashMap::new();
+/// The runs that `paths` stand for, each once and with its configuration. A study's options count where the user has
+/// given none.
+pub fn runs_of(paths: &[PathBuf], mut options: Options) -> Result<(Vec<(PathBuf, usize)>, Options), Failure> {
+    let (mut runs, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
-        let members = match study::Archive::open(&path)? {
+        runs.extend(match study::Archive::open(path)? {
             Some(archive) => {
                 options = options.or(&archive.plan.table);
                 archive.finished()?
             }
-            None => scalasca_runs(&path).unwrap_or_else(|| vec![(path, 0)]),
-        };
-        for (path, configuration) in members {
-            // As a repeat of itself, a run would seem to have no spread.
-            if !seen.insert(Profile::locate(&path).canonicalize().unwrap_or_else(|_| path.clone())) {
-                say(&format!("{path:?} is given twice, and counts once."));
-                continue;
-            }
-            let (report, full_size) = analyse(&path, &analysis)?;
-            let (size, other) = full_sizes.entry(label(&report)).or_insert((full_size, path.clone()));
-            if analysis.ranks.is_some() && *size != full_size {
-                let message = format!(
-                    "--ranks leaves as much of {other:?} as of {path:?}, so they would pass for repeats. Give a range \
-                     that grows with the run, such as 1-."
-                );
-                return Err(Failure::new(Failure::USAGE, message));
-            }
-            runs.push(Run { name: path.display().to_string(), configuration, report });
+            None => scalasca_runs(path).unwrap_or_else(|| vec![(path.clone(), 0)]),
+        });
+    }
+    // As a repeat of itself, a run would seem to have no spread.
+    runs.retain(|(path, _)| {
+        let is_new = seen.insert(Profile::locate(path).canonicalize().unwrap_or_else(|_| path.clone()));
+        if !is_new {
+            say(&format!("{path:?} is given twice, and counts once."));
         }
+        is_new
+    });
+    Ok((runs, options))
+}
+
+pub fn scaling(Arguments { options, form, focus, exclude, ranks, whole, paths }: Arguments) -> Result<(), Failure> {
+    let analysis = Analysis { selection: Selection { focus, whole }, exclude, ranks, ..Analysis::default() };
+    let (members, options) = runs_of(&paths, options)?;
+    let (mut runs, mut full_sizes) = (Vec::new(), HashMap::new());
+    for (path, configuration) in members {
+        let (report, full_size) = analyse(&path, &analysis)?;
+        let (size, other) = full_sizes.entry(label(&report)).or_insert((full_size, path.clone()));
+        if analysis.ranks.is_some() && *size != full_size {
+            let message = format!(
+                "--ranks leaves as much of {other:?} as of {path:?}, so they would pass for repeats. Give a range \
+                     that grows with the run, such as 1-."
+            );
+            return Err(Failure::new(Failure::USAGE, message));
+        }
+        runs.push(Run { name: path.display().to_string(), configuration, report });
     }
     form.print(&options.table(&runs)?)
 }

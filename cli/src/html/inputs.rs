@@ -1,14 +1,12 @@
 //! The runs that the user has named, each with its report.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use popmeter_pop::scaling::Run;
 use popmeter_pop::{Error, Profile, Report, Selection};
 
 use crate::profiles::pieces;
-use crate::scaling::{Options, unusable};
-use crate::study::Archive;
+use crate::scaling::{Options, runs_of, unusable};
 use crate::{Failure, say};
 
 pub struct Input {
@@ -44,25 +42,8 @@ fn names(paths: &[&Path]) -> Vec<String> {
     short.iter().zip(paths).map(name).collect()
 }
 
-/// The members of a study stand for it, and its options count where the user has given none.
-pub fn read(paths: &[PathBuf], mut options: Options) -> Result<(Vec<Input>, Options), Failure> {
-    let mut runs = Vec::new();
-    for path in paths {
-        let Some(study) = Archive::open(path)? else {
-            runs.push((path.clone(), 0));
-            continue;
-        };
-        options = options.or(&study.plan.table);
-        runs.extend(study.finished()?);
-    }
-    let mut files = HashSet::new();
-    runs.retain(|(path, _)| {
-        let is_new = files.insert(Profile::locate(path).canonicalize().unwrap_or_else(|_| path.clone()));
-        if !is_new {
-            say(&format!("{path:?} is given twice, and is shown once."));
-        }
-        is_new
-    });
+pub fn read(paths: &[PathBuf], options: Options) -> Result<(Vec<Input>, Options), Failure> {
+    let (runs, options) = runs_of(paths, options)?;
     if runs.is_empty() {
         return Err(Failure::new(1, "no run has finished, so there is nothing to show. Resume the study.".to_owned()));
     }

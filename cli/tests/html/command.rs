@@ -57,7 +57,7 @@ fn bad_input_is_named_and_leaves_no_file() {
 #[test]
 fn the_user_hears_of_a_repeated_run_and_of_a_size_that_cannot_be_kept() {
     let directory = Directory::with([("a", Run::new(1.0))]);
-    assert_eq!(directory.ends_with(0, "html a ./a")[1], "popmeter: \"./a\" is given twice, and is shown once.\n");
+    assert_eq!(directory.ends_with(0, "html a ./a")[1], "popmeter: \"./a\" is given twice, and counts once.\n");
     let [_, said] = directory.ends_with(0, "html --max-size 0.1 a");
     assert!(said.contains("exceed --max-size") && !said.contains("summarised"), "{said}");
 }
