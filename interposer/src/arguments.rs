@@ -170,6 +170,10 @@ pub struct StatusArgument {
 pub const STATUS_WORDS: usize = 4;
 
 impl StatusArgument {
+    pub fn is_ignored(self, abi: &Abi) -> bool {
+        self.address == abi.status_ignore
+    }
+
     /// Where the statuses will be. If the program ignores them, the call gets `room` in their place.
     ///
     /// # Safety

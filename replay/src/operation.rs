@@ -31,8 +31,9 @@ pub struct Circle {
     pub rank: u32,
     pub size: u32,
     pub side: u8,
-    /// How many collective operations have started on it.
-    pub collectives: Cell<u64>,
+    /// How many blocking and non-blocking collective operations have started on it. One kind never matches the other,
+    /// and libraries let ranks interleave them differently.
+    pub collectives: [Cell<u64>; 2],
     /// When all its members last waited for each other.
     pub synchronised: Cell<u64>,
     /// Peers, and whether each is a source.

@@ -185,7 +185,9 @@ impl Starter<'_> {
 
     fn meet(&mut self, request: Option<RequestId>, circle: &Rc<Circle>, what: Collective) {
         let Collective { pattern, is_root, sends, receives } = what;
-        let ordinal = circle.collectives.replace(circle.collectives.get() + 1);
+        let kind = u8::from(request.is_some());
+        let started = &circle.collectives[usize::from(kind)];
+        let ordinal = started.replace(started.get() + 1);
         if self.is_left_out(circle.id) {
             return;
         }
@@ -198,7 +200,7 @@ impl Starter<'_> {
         let sides = if circle.side == 0 || pattern == Pattern::NewCommunicator { 0..=0 } else { 1..=2 };
         let host = host(circle.id, circle.size, ordinal, self.setting.ranks);
         for side in sides {
-            let key = mix([circle.id, ordinal, side.into()]);
+            let key = mix([circle.id, ordinal, (kind << 2 | side).into()]);
             let will_depart = takes && (side == 0 || side == circle.side) && request != Some(UNSEEN);
             let gift = (gives && (side == 0 || side != circle.side)).then(|| Gift {
                 time: self.entry.time,

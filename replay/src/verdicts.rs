@@ -78,6 +78,8 @@ impl Verdicts {
         let in_time = |operation: &Operation| operation.partner.get().filter(|partner| partner.time <= call.leave);
         let in_transfer = kind == CallKind::Transfer;
         match operation.role {
+            // The message that a probe has seen can still be cancelled.
+            Role::Receive if how == How::Looking && operation.partner.get().is_none() => {}
             Role::Receive => {
                 let Some(sender) = self.require(operation, call) else { return };
                 if how == How::Looking {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 
 use popmeter_profile::with_thread;
 
-use crate::arguments::{Handle, Handles, Ints, StatusArgument};
+use crate::arguments::{Handle, Handles, Ints, STATUS_WORDS, StatusArgument};
 use crate::calls::requests::{self, REQUEST_WORDS, Request};
 use crate::context::{Context, SUCCESS, note_poll};
 
@@ -182,4 +182,43 @@ pub fn complete(
         with_thread(|thread| Ok(std::mem::replace(&mut thread.scratch, scratch)));
     }
     result
+}
+
+/// `MPI_Request_get_status` and its kin. The program may free what they find complete, without waiting for it.
+/// `request` gives the handle at an index below `count`.
+pub fn look(
+    cx: Context,
+    count: i64,
+    request: &dyn Fn(usize) -> Handle,
+    statuses: StatusArgument,
+    found: Ints,
+    which: Which,
+) -> c_int {
+    if statuses.many && statuses.is_ignored(cx.mpi.abi) {
+        return cx.polls_and(Some(found), &|_, _| Ok(()));
+    }
+    let mut room = [0; STATUS_WORDS];
+    // SAFETY: `room` stands in for one status only, and outlives the call.
+    let statuses = unsafe { statuses.observe(cx, room.as_mut_ptr()) };
+    cx.polls_and(Some(found), &|_, _| {
+        // SAFETY: the call has succeeded, and so has filled in this many indices and statuses.
+        unsafe {
+            for nth in 0..which.completed(count.max(0) as usize).unwrap_or(0) {
+                requests::note_outcome(request(which.request(nth)), statuses.get(nth));
+            }
+        }
+        Ok(())
+    })
+}
+
+pub fn look_at_many(
+    cx: Context,
+    count: i64,
+    requests: Handles,
+    statuses: StatusArgument,
+    found: Ints,
+    which: Which,
+) -> c_int {
+    // SAFETY: the program has passed `count` requests.
+    look(cx, count, &|index| unsafe { requests.get(index) }, statuses, found, which)
 }

@@ -48,7 +48,10 @@ const LOGGED_RECEIVE: u64 = 1 << 5;
 const WILDCARD: u64 = 1 << 6;
 const FILE: u64 = 1 << 7;
 const CANCEL_ASKED: u64 = 1 << 8;
-const FINISH_SHIFT: u32 = 9;
+/// What the program has seen of its end. For a receive, `sent` then holds the source and tag, and `received` the size.
+const SEEN_COMPLETE: u64 = 1 << 9;
+const SEEN_CANCELLED: u64 = 1 << 10;
+const FINISH_SHIFT: u32 = 11;
 
 /// A request in the form in which it is stored. All zeros is one with nothing to count.
 #[derive(Clone, Copy)]
@@ -107,7 +110,8 @@ impl Request {
 
     #[inline(always)]
     fn started(self, tally: &'static Tally) -> Self {
-        Self { flags: self.flags & !CANCEL_ASKED | ACTIVE, started_at: std::ptr::from_ref(tally) as u64, ..self }
+        let flags = self.flags & !(CANCEL_ASKED | SEEN_COMPLETE | SEEN_CANCELLED) | ACTIVE;
+        Self { flags, started_at: std::ptr::from_ref(tally) as u64, ..self }
     }
 
     #[inline(always)]
@@ -335,18 +339,42 @@ pub fn cancel(cx: Context, request: Handles) -> c_int {
     cx.timed()
 }
 
+/// Keeps the status of a complete request, in case that is freed and not waited for.
+pub fn note_outcome(handle: Handle, status: Outcome) {
+    let Some(slot) = slot(handle) else { return };
+    let mut request = Request::from(slot.get());
+    match request.traffic() {
+        _ if request.flags & ACTIVE == 0 => return,
+        Traffic { finish: Finish::Receive | Finish::IndividualRead | Finish::CollectiveRead, .. } => {
+            request.sent = u64::from(status.source as u32) << 32 | u64::from(status.tag as u32);
+            request.received = status.bytes;
+        }
+        Traffic { finish: Finish::ReceiveOf(_), .. } => {}
+        // Finished sends share their handle.
+        Traffic { start: Start::Send(_), .. } if status.cancelled => {}
+        _ => return,
+    }
+    request.flags |= SEEN_COMPLETE | if status.cancelled { SEEN_CANCELLED } else { 0 };
+    slot.set(request.words());
+}
+
 /// Forgets the request first: once it is freed, another thread may get its handle.
 pub fn free(cx: Context, request: Handles) -> c_int {
     let handle = request.input();
     let slot = handle.and_then(slot);
     let request = Request::from(slot.map(Slot::get).unwrap_or_default());
     slot.inspect(|slot| slot.set_first(0));
-    if request.flags & ACTIVE != 0 && !matches!(request.traffic().finish, Finish::Nothing) {
+    if request.flags & (ACTIVE | SEEN_COMPLETE) == ACTIVE && !matches!(request.traffic().finish, Finish::Nothing) {
         FREED_ACTIVE_RECEIVE.store(true, Ordering::Relaxed);
     }
-    let result = cx.counts(|thread, _| {
-        // If it has got a message after all, the replay finds that its channel lacks a receive.
-        if !request.flags & (ACTIVE | CANCEL_ASKED | LOGGED_RECEIVE) == 0 {
+    let result = cx.counts(|thread, tally| {
+        if request.flags & SEEN_COMPLETE != 0 {
+            let (source, tag) = ((request.sent >> 32) as c_int, request.sent as c_int);
+            let cancelled = request.flags & SEEN_CANCELLED != 0;
+            let status = Outcome { source, tag, error: SUCCESS, cancelled, bytes: request.received };
+            request.count_completion(thread, tally, status);
+        } else if !request.flags & (ACTIVE | CANCEL_ASKED | LOGGED_RECEIVE) == 0 {
+            // If it has got a message after all, the replay finds that its channel lacks a receive.
             thread.log(Event::Cancelled { request: request.id + 1 });
         }
         Ok(())
