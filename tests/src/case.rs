@@ -1,4 +1,10 @@
 //! Building and running programs.
+//!
+//! `scripts/matrix` puts other MPI libraries first on the `PATH`, under Debian's names, and sets these variables:
+//!
+//! - `MATRIX_BUILD`: the directory of the release build, which is then left as it is.
+//! - `MATRIX_MPI`: `openmpi` or `mpich`. Tests for both families run on this one only.
+//! - `MATRIX_LIBRARY_PATH`: where programs look first for libraries, such as another `libomp.so.5`.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -22,7 +28,17 @@ impl Mpi {
 
     /// Debian's name for one of this MPI's commands.
     pub fn command(self, name: &str) -> String {
-        format!("{name}.{}", if self == Self::OpenMpi { "openmpi" } else { "mpich" })
+        format!("{name}.{}", self.suffix())
+    }
+
+    fn suffix(self) -> &'static str {
+        if self == Self::OpenMpi { "openmpi" } else { "mpich" }
+    }
+
+    /// Both, unless `scripts/matrix` has chosen one.
+    pub fn under_test() -> Vec<Self> {
+        let Ok(chosen) = std::env::var("MATRIX_MPI") else { return Self::BOTH.into() };
+        vec![Self::BOTH.into_iter().find(|mpi| mpi.suffix() == chosen).expect("MATRIX_MPI is openmpi or mpich")]
     }
 }
 
@@ -36,6 +52,9 @@ fn target() -> PathBuf {
 
 /// A file of the release build, which is brought up to date first.
 pub fn release(file: &str) -> String {
+    if let Some(build) = std::env::var_os("MATRIX_BUILD") {
+        return Path::new(&build).join(file).display().to_string();
+    }
     static BUILT: Once = Once::new();
     BUILT.call_once(|| {
         let mut cargo = Command::new(env!("CARGO"));
@@ -79,7 +98,7 @@ impl Case {
     }
 
     pub fn on_both(test: impl Fn(&Self)) {
-        Mpi::BOTH.into_iter().for_each(|mpi| test(&Self::new(mpi)));
+        Mpi::under_test().into_iter().for_each(|mpi| test(&Self::new(mpi)));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -117,6 +136,7 @@ impl Case {
         {
             command.env_remove(name);
         }
+        command.envs(std::env::var_os("MATRIX_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
         command.envs([
             ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
             ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),

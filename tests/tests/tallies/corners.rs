@@ -1,0 +1,19 @@
+//! The kinds of call in which mpi4py's test suite has found faults.
+
+use popmeter_tests::Case;
+
+use crate::random_programs::yielding;
+use crate::tally;
+
+#[test]
+fn odd_but_working_calls_leave_counts_and_the_replay_whole() {
+    Case::on_both(|case| {
+        case.build("corners.c", &["-O0", "-rdynamic", &Case::source("yielding.c")]);
+        for level in [&[][..], &["multiple"]] {
+            let profile = yielding(case.measured(3, &["./app"])).args(level).profile();
+            let measured = tally::without_life_cycle(tally::measured(&profile));
+            tally::assert_same(&measured, &tally::stated(case, "expected", 3));
+            profile.assert_all_matched();
+        }
+    });
+}
