@@ -136,7 +136,6 @@ impl Mpi {
     }
 
     pub fn set_measured(mpi: Option<&'static Self>) {
-        mpi.filter(|mpi| mpi.provides_thread_multiple()).inspect(|mpi| mpi.concurrent.store(true, Ordering::Relaxed));
         MEASURED.store(mpi.map_or(ptr::null_mut(), |mpi| ptr::from_ref(mpi).cast_mut()), Ordering::Release);
     }
 

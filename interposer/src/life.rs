@@ -69,8 +69,8 @@ fn open(call: Call, claim: &AtomicBool, start: impl FnOnce(&'static Mpi, Opening
 
 fn explain_unsupported(reason: String) {
     host::say_once_per_job(&format!(
-        "this MPI library is not supported: {reason}. Its calls pass through unmeasured. Open MPI and the MPICH family \
-         (MPICH, Intel MPI, MVAPICH, Cray MPICH) can be measured."
+        "this MPI library is not supported: {reason}. Its calls pass through unmeasured. Open MPI, the MPICH family \
+         (MPICH, Intel MPI, MVAPICH, Cray MPICH) and the MPI 5 standard ABI can be measured."
     ));
 }
 

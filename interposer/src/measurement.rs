@@ -73,9 +73,11 @@ impl Measurement {
         let Setup { settings, destination, counters, notes, said } = setup;
         files::measure(settings.io);
         functions::MUTES.store(settings.mute, Ordering::Relaxed);
+        let clock = if settings.portable { Clock::Nanos(monotonic_nanos) } else { Clock::best() };
         let options = Options {
             counters,
-            clock: if settings.portable { Clock::Nanos(monotonic_nanos) } else { Clock::best() },
+            clock,
+            origin: mpi.is_none().then(|| process::birth_on(clock)),
             is_portable: settings.portable,
             path_memory: settings.path_memory,
             check_paths: settings.check_paths,

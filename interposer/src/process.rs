@@ -8,7 +8,7 @@ use std::sync::{Once, OnceLock};
 
 use popmeter_callpath::linking::{Next, Scope};
 use popmeter_callpath::{loader, probes};
-use popmeter_counters::monotonic_nanos;
+use popmeter_counters::{Clock, monotonic_nanos};
 use popmeter_profile::Recorder;
 
 use crate::library::LANDMARK;
@@ -34,8 +34,13 @@ static SAW_MPI: AtomicBool = AtomicBool::new(false);
 
 /// When the process began, as far as can be seen. Another library's constructor may call MPI before ours has run.
 pub fn birth() -> u64 {
-    static BIRTH: OnceLock<u64> = OnceLock::new();
-    *BIRTH.get_or_init(monotonic_nanos)
+    birth_on(Clock::Nanos(monotonic_nanos))
+}
+
+pub fn birth_on(clock: Clock) -> u64 {
+    static BIRTH: OnceLock<[u64; 2]> = OnceLock::new();
+    let [nanos, cycles] = *BIRTH.get_or_init(|| [monotonic_nanos(), Clock::Cycles.now()]);
+    if matches!(clock, Clock::Cycles) { cycles } else { nanos }
 }
 
 /// A child inherits the measurement, but must neither go on with it nor write it.

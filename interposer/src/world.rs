@@ -14,7 +14,6 @@ use popmeter_replay::{Offset, measure_offset};
 use popmeter_settings::Settings;
 use popmeter_transport::{Failure, Outcome, Transport, Tree, attempt, block_on};
 
-use crate::abi::THREAD_MULTIPLE;
 use crate::background::{Background, Watched};
 use crate::context::SUCCESS;
 use crate::library::{Mpi, out};
@@ -46,10 +45,7 @@ pub fn is_running() -> bool {
 
 pub fn start(mpi: &'static Mpi, opening: Opening, sessions_open: bool) {
     let (mut setup, messages) = Setup::read();
-    let mut thread_level: c_int = THREAD_MULTIPLE;
-    // SAFETY: MPI is initialised, and the function takes a place for an `int`.
-    unsafe { call(mpi.functions.query_thread, [out(&mut thread_level)]) };
-    mpi.concurrent.store(thread_level == THREAD_MULTIPLE || sessions_open, Ordering::Relaxed);
+    mpi.concurrent.store(mpi.provides_thread_multiple() || sessions_open, Ordering::Relaxed);
     let (world, Settings { communicate, start_warning, .. }) = (Link::over_the_world(mpi), setup.settings.clone());
     let (rank, size) = (world.rank(), world.size());
     if rank == 0 {

@@ -81,6 +81,8 @@ pub(crate) fn state_of(tally: &Tally) -> u64 {
 /// What is read, and how.
 #[derive(Clone, Copy)]
 pub(crate) struct Window {
+    /// Of the slices.
+    pub origin: u64,
     pub start: u64,
     pub end: u64,
     pub rate: TickRate,
@@ -104,7 +106,7 @@ impl Account {
         &self,
         own: Slot,
         is_whole: bool,
-        Window { start, end, rate, events }: Window,
+        Window { origin, start, end, rate, events }: Window,
         slots: &mut BTreeMap<Slot, ThreadRecording>,
     ) {
         let (state, since) = (self.state.get(), self.since.get());
@@ -113,7 +115,7 @@ impl Account {
         let in_team = slot != own || self.open_regions.get() > 0;
         let is_computing = state & INSIDE == 0 && since > 0 && (in_team || is_whole);
         let span = |class, from: u64, to: u64| {
-            Span::whole(class, rate.nanos(from.saturating_sub(start)), rate.nanos(to.saturating_sub(start)))
+            Span::whole(class, rate.nanos(from.saturating_sub(origin)), rate.nanos(to.saturating_sub(origin)))
         };
         for tally in self.tallies.iter() {
             let is_open = state == state_of(tally) | INSIDE;

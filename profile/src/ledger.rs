@@ -326,7 +326,7 @@ mod tests {
         }
         let rate = TickRate::between(Stamp { ticks: 0, nanos: 0 }, Stamp { ticks: 2, nanos: 1 });
         let mut slots = BTreeMap::new();
-        let window = Window { start: 2 * start.unwrap_or(0), end: 2 * end, rate, events: 0 };
+        let window = Window { origin: 20, start: 2 * start.unwrap_or(0), end: 2 * end, rate, events: 0 };
         ledger.account.read(0, start.is_some(), window, &mut slots);
         slots.remove(&0).unwrap()
     }

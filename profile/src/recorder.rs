@@ -23,6 +23,8 @@ pub struct Options {
     pub clock: Clock,
     pub path_memory: u64,
     pub check_paths: bool,
+    /// The tick at which the slices start, if that is before the recorder does.
+    pub origin: Option<u64>,
     /// Whether to unwind with the C runtime's unwinder.
     pub is_portable: bool,
     /// In nanoseconds of CPU time. The signal must have a handler that calls [`crate::sample`].
@@ -78,7 +80,7 @@ impl Slots {
 
 impl Surroundings for Recorder {
     fn origin(&self) -> Option<u64> {
-        self.start.get().map(|(stamp, _)| stamp.ticks)
+        self.options.origin.or(self.start.get().map(|(stamp, _)| stamp.ticks))
     }
 
     fn classes(&self, node: NodeId) -> [TimeClass; 2] {
@@ -250,14 +252,14 @@ impl Recorder {
     pub(crate) fn read(&self, master: Slot, end: u64) -> Recording {
         let start = self.start_stamp();
         let rate = TickRate::between(start, self.options.clock.stamp());
-        let accounts = self.accounts.lock().clone();
+        let (accounts, origin) = (self.accounts.lock().clone(), self.options.origin.unwrap_or(start.ticks));
         let mut by_slot = BTreeMap::new();
         let cpu_nanos = process_cpu_nanos().saturating_sub(self.beginning().1);
         for &(account, slot, _) in &accounts {
             account.read(
                 slot,
                 slot == master,
-                Window { start: start.ticks, end, rate, events: self.events() },
+                Window { origin, start: start.ticks, end, rate, events: self.events() },
                 &mut by_slot,
             );
         }
@@ -310,7 +312,7 @@ impl Recorder {
             peak_memory: peak_memory(),
             counters: self.options.counters.map(|plan| plan.counters.clone()).unwrap_or_default(),
             has_counts_at_samples: self.options.counters.is_some_and(Plan::is_safe_in_handlers),
-            slice_nanos: rate.nanos(slices::width(end.saturating_sub(start.ticks))),
+            slice_nanos: rate.nanos(slices::width(end.saturating_sub(origin))),
             muted: Vec::new(),
         }
     }

@@ -154,9 +154,6 @@ impl Recording {
 
     /// Adds `nanos` of the master's computation before the recorder's start.
     pub fn begin_earlier(&mut self, nanos: u64) {
-        for span in self.threads.iter_mut().flat_map(|thread| &mut thread.spans) {
-            (span.start, span.end) = (span.start + nanos, span.end + nanos);
-        }
         if let Some(master) = self.threads.first_mut() {
             master.computation.push(Computation { from: ROOT, to: ROOT, nanos });
             master.spans.push(Span::whole(TimeClass::Useful, 0, nanos));

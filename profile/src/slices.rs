@@ -43,7 +43,7 @@ impl TimeClass {
     }
 }
 
-/// Time of one class that lies somewhere between two moments. All are nanoseconds, from the recorder's start.
+/// Time of one class that lies somewhere between two moments. All are nanoseconds, from the start of the window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     pub class: TimeClass,

@@ -26,6 +26,7 @@ impl Rank {
                 clock: Clock::Nanos(|| NOW.get()),
                 path_memory: 1 << 20,
                 check_paths: false,
+                origin: None,
                 is_portable: false,
                 sample_period: None,
                 counters: None,

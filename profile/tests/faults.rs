@@ -16,6 +16,7 @@ fn a_panic_or_a_lack_of_memory_stops_the_recorder_and_keeps_errno() {
                 clock: Clock::best(),
                 path_memory: 1 << 20,
                 check_paths: false,
+                origin: None,
                 is_portable: false,
                 sample_period: None,
                 counters: None,

@@ -6,8 +6,9 @@ use popmeter_profile::{Class, Frame};
 use crate::Measurement;
 
 /// File names up to their first dot or dash. `MPI` is mpi4py's extension module.
-const MPI_LIBRARIES: [&str; 11] = [
+const MPI_LIBRARIES: [&str; 12] = [
     "libmpi",
+    "libmpi_abi",
     "libmpi++",
     "libmpi_cxx",
     "libmpi_mpifh",

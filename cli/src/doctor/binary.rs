@@ -85,12 +85,19 @@ fn mpi_family(elf: &Elf) -> Option<Result<&'static str, &'static str>> {
     exports(elf, "PMPI_Init").then(family)
 }
 
+/// Libraries of either family offer it, so it does not tell which launcher is right.
+const STANDARD_ABI: &str = "the MPI 5 standard ABI";
+
 fn mpi(libraries: &[Library]) -> Vec<Line> {
     let identify = |library: &Library| {
         let family = with_elf(library.file.as_ref()?, mpi_family)??;
         Some((
             library.name.clone(),
-            if library.name.starts_with("libmpi_abi") { Err("the MPI 5 standard ABI") } else { family },
+            match &*library.name {
+                "libmpi_abi.so.1" => Ok(STANDARD_ABI),
+                name if name.starts_with("libmpi_abi") => Err("another version of the standard ABI"),
+                _ => family,
+            },
         ))
     };
     // popmeter's own library, which a program may link, has the same symbols.
@@ -107,7 +114,7 @@ fn mpi(libraries: &[Library]) -> Vec<Line> {
         )],
         Some((name, Ok(family))) => {
             let launcher = program::locate("mpirun".as_ref()).and_then(|file| launcher_family(&file));
-            let mismatch = launcher.filter(|&other| other != family).map(|other| {
+            let mismatch = launcher.filter(|&other| other != family && family != STANDARD_ABI).map(|other| {
                 let fact = format!(
                     "The mpirun on the PATH is of {other}, and would start unconnected processes. Use the launcher of \
                      the program's own MPI."
