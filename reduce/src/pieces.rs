@@ -56,13 +56,14 @@ impl Shelf {
         // The piece before is worth more than the news that there is no measurement.
         process.measurement.as_ref().map_err(|why| io::Error::other(why.clone()))?;
         let write = || {
-            fs::create_dir_all(&self.directory)?;
-            let mut file = BufWriter::new(File::create(&partial)?);
+            // A rank that has failed may take the empty directory away between these two steps.
+            let create = || fs::create_dir_all(&self.directory).and_then(|()| File::create(&partial));
+            let mut file = BufWriter::new(create().or_else(|_| create()).or_else(|_| create())?);
             serde_json::to_writer(&mut file, &Piece { format: FORMAT, rank, size, scope, process })?;
             file.into_inner()?.sync_all()?;
             fs::rename(&partial, self.file())
         };
-        write().inspect_err(|_| _ = fs::remove_file(&partial))
+        write().inspect_err(|_| _ = fs::remove_file(&partial).and_then(|()| fs::remove_dir(&self.directory)))
     }
 
     /// Moves on from where an earlier run, which its launcher has named alike, has left this rank's piece.
