@@ -6,10 +6,15 @@
 # A Fortran program adds ${popmeter_FORTRAN_MODULE} to its sources.
 # popmeter_instrument(TARGET) gives exact visits and times per function.
 
+# This file lies in the source's cmake, or in an installed lib/cmake/popmeter.
 get_filename_component(_popmeter_root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
-find_library(popmeter_LIBRARY popmeter HINTS "${_popmeter_root}/target/release")
-find_library(popmeter_STUB_LIBRARY popmeter_stub
-             HINTS "${_popmeter_root}/target/release")
+set(_popmeter_libraries "${_popmeter_root}/target/release")
+if(NOT EXISTS "${_popmeter_root}/include/popmeter.h")
+  get_filename_component(_popmeter_libraries "${_popmeter_root}" DIRECTORY)
+  get_filename_component(_popmeter_root "${_popmeter_libraries}" DIRECTORY)
+endif()
+find_library(popmeter_LIBRARY popmeter HINTS "${_popmeter_libraries}")
+find_library(popmeter_STUB_LIBRARY popmeter_stub HINTS "${_popmeter_libraries}")
 
 if(NOT popmeter_LIBRARY OR NOT popmeter_STUB_LIBRARY)
   set(popmeter_FOUND FALSE)
@@ -33,8 +38,10 @@ if(NOT TARGET popmeter::popmeter)
   add_library(popmeter::popmeter INTERFACE IMPORTED)
   target_include_directories(popmeter::popmeter
                              INTERFACE "${_popmeter_root}/include")
-  target_link_options(popmeter::popmeter INTERFACE "LINKER:--no-as-needed"
-                      "${popmeter_LIBRARY}")
+  get_filename_component(_popmeter_libraries "${popmeter_LIBRARY}" DIRECTORY)
+  target_link_options(
+    popmeter::popmeter INTERFACE "LINKER:--no-as-needed" "${popmeter_LIBRARY}"
+    "LINKER:-rpath,${_popmeter_libraries}")
 endif()
 
 # Makes the compiler report each visit of the functions in the target's sources.

@@ -58,31 +58,38 @@ fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
 fn row(prefix: &str, class: &str, name: &str, parameters: &[Parameter<'_>], meaning: &str) -> String {
     let (verb, expression) = meaning.split_once(' ').unwrap_or(("moves", "Traffic::NONE"));
     let makes_request = parameters.last() == Some(&("Request*", "request")) && name != "Cancel";
-    let traffic = format!(
-        "{}move |{}| Ok({expression})",
-        if HOT.contains(&name) { "#[inline(always)] " } else { "&" },
-        if expression.contains("mpi") { "mpi" } else { "_" }
-    );
-    let traffic = traffic.strip_suffix("?)").map_or(traffic.clone(), |fallible| fallible.replacen("Ok(", "", 1));
-    let cx = if HOT.contains(&name) { "Hot(cx)" } else { "cx" };
+    let reads = |code: &str| {
+        let words: Vec<_> = code.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let used = parameters.iter().enumerate().filter(|(_, (_, name))| words.contains(name));
+        Vec::from_iter(used.map(|(index, &parameter)| format!("{}: {} = {index}", parameter.1, rust_type(parameter))))
+            .join(", ")
+    };
+    let mpi = if expression.contains("mpi") { "mpi" } else { "_" };
+    let traffic = expression.strip_suffix('?').map_or(format!("Ok({expression})"), str::to_owned);
+    // Arguments that are read only after the call need no register during it.
+    let late = |input: &str, code: &str| {
+        format!("#[inline(always)] move |{input}| with_arguments!(cx, [{}], {code})", reads(code))
+    };
+    let is_hot = verb == "moves" && HOT.contains(&name);
     let (context, body) = match verb {
-        "moves" if !makes_request => ("measured cx", format!("{cx}.blocks({traffic})")),
-        "moves" if name.contains("_init") => ("measured cx", format!("cx.makes(request, Life::Persistent, {traffic})")),
-        "moves" => ("measured cx", format!("{cx}.makes(request, Life::Once, {traffic})")),
+        "moves" if is_hot && !makes_request => ("measured cx", format!("Hot(cx).blocks({})", late(mpi, &traffic))),
+        "moves" if is_hot => {
+            ("measured cx", format!("Hot(cx).makes({}, Life::Once, {})", late("", "request"), late(mpi, &traffic)))
+        }
+        "moves" if !makes_request => ("measured cx", format!("cx.blocks(&move |{mpi}| {traffic})")),
+        "moves" => {
+            let life = if name.contains("_init") { "Persistent" } else { "Once" };
+            ("measured cx", format!("cx.makes(request, Life::{life}, &move |{mpi}| {traffic})"))
+        }
+        "completes" => ("measured cx", format!("completion::complete(cx, {})", late("cx", expression))),
         "does" => ("measured cx", expression.to_owned()),
         "steers" => ("bare call", expression.to_owned()),
         _ => panic!("{name}: a meaning cannot start with {verb}"),
     };
-    let words: Vec<_> = body.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-    let used = parameters.iter().enumerate().filter(|(_, (_, name))| words.contains(name));
-    let used: Vec<_> =
-        used.map(|(index, &parameter)| format!("{}: {} = {index}", parameter.1, rust_type(parameter))).collect();
+    let used = if is_hot || verb == "completes" { String::new() } else { reads(&body) };
     let arity = parameters.len();
     assert!(arity <= 13, "{name} has more arguments than entry.rs forwards");
-    format!(
-        "{prefix}_{name} c\"{prefix}_{name}\" c\"P{prefix}_{name}\" {class} {arity} |{context}, {}| {body};",
-        used.join(", ")
-    )
+    format!("{prefix}_{name} c\"{prefix}_{name}\" c\"P{prefix}_{name}\" {class} {arity} |{context}, {used}| {body};")
 }
 
 fn main() {
@@ -117,4 +124,6 @@ fn main() {
     println!("cargo::rerun-if-changed=api");
     // Exit handlers and a thread's state point into the library.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // By this name a preloaded copy stands in for one that the program is linked with, wherever each lies.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpopmeter.so");
 }

@@ -59,3 +59,8 @@ build() {
     command -v cargo >/dev/null || fail "cargo is missing. Install Rust 1.95 or later, for example with rustup."
     cargo build --release --locked
 }
+
+# Of the release build.
+version() {
+    "$target/release/popmeter" --version | cut -d ' ' -f 2
+}

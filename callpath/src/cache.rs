@@ -4,6 +4,7 @@
 //! with a branch wherever another value has been seen. A look-up reads only what a fresh unwind would read.
 
 use std::hash::{Hash, Hasher};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::{FastMap, OutOfMemory, Word};
 
@@ -30,68 +31,90 @@ impl Hash for Key {
     }
 }
 
-/// A cached path. Whoever expects it again can keep this, and so skip the search.
+/// A cached path.
 #[derive(Clone, Copy)]
-pub struct Hit<V> {
+struct Path<V> {
     start: u32,
     end: u32,
+    value: V,
+}
+
+/// What a search has found. Whoever expects it again can keep this, and so skip the search.
+#[derive(Clone, Copy)]
+pub struct Hit<V> {
+    start: *const [Word; 2],
+    end: *const [Word; 2],
     generation: u64,
     pub value: V,
 }
 
 pub struct PathCache<V> {
-    /// Each path's words, one path after the other.
+    /// Each path's words, one path after the other. An odd last word is doubled, so that they can be compared in pairs.
     words: Vec<Word>,
-    roots: FastMap<Key, Hit<V>>,
+    roots: FastMap<Key, Path<V>>,
     /// By the index of the word that differed, and the value found there.
-    branches: FastMap<(u32, usize), Hit<V>>,
-    generation: u64,
+    branches: FastMap<(u32, usize), Path<V>>,
+}
+
+/// One number for all threads and all reasons, so that the hot path has one thing to check. It seldom changes.
+#[repr(align(128))]
+struct Generation(AtomicU64);
+static GENERATION: Generation = Generation(AtomicU64::new(0));
+
+/// No [`Hit`] that has been found so far is confirmed again. Safe in a signal handler.
+pub fn forget_hits() {
+    GENERATION.0.fetch_add(1, Ordering::SeqCst);
+}
+
+impl<V> Hit<V> {
+    /// Whether this is the answer for its key again. `read` gets only addresses that were inserted. It cannot panic.
+    #[inline(always)]
+    pub fn is_confirmed(&self, read: impl Fn(usize) -> usize) -> bool {
+        if self.generation != GENERATION.0.load(Ordering::Relaxed) {
+            return false;
+        }
+        let mut pair = self.start;
+        while pair != self.end {
+            // SAFETY: a path has whole pairs. Its words move or go only in a new generation, and only on this thread.
+            let [inner, outer] = unsafe { &*pair };
+            if read(inner.address) != inner.value || read(outer.address) != outer.value {
+                return false;
+            }
+            pair = pair.wrapping_add(1);
+        }
+        true
+    }
+}
+
+impl<V> Drop for PathCache<V> {
+    fn drop(&mut self) {
+        forget_hits();
+    }
 }
 
 impl<V> Default for PathCache<V> {
     fn default() -> Self {
-        Self { words: Vec::new(), roots: FastMap::default(), branches: FastMap::default(), generation: 0 }
+        Self { words: Vec::new(), roots: FastMap::default(), branches: FastMap::default() }
     }
 }
 
 impl<V: Copy> PathCache<V> {
     #[inline(always)]
-    fn words(&self, hit: &Hit<V>) -> &[Word] {
-        &self.words[hit.start as usize..hit.end as usize]
-    }
-
-    /// Whether an earlier hit for the same key is the answer again. `read` gets only addresses that were inserted.
-    /// This cannot panic.
-    #[inline(always)]
-    pub fn confirms(&self, hit: &Hit<V>, read: impl Fn(usize) -> usize) -> bool {
-        if hit.generation != self.generation {
-            return false;
-        }
-        let Some(mut words) = self.words.get(hit.start as usize..hit.end as usize) else { return false };
-        // Four at a time, since the loop costs as much as a comparison.
-        while let [a, b, c, d, rest @ ..] = words {
-            if read(a.address) != a.value
-                || read(b.address) != b.value
-                || read(c.address) != c.value
-                || read(d.address) != d.value
-            {
-                return false;
-            }
-            words = rest;
-        }
-        words.iter().all(|word| read(word.address) == word.value)
+    fn words(&self, path: &Path<V>) -> &[Word] {
+        &self.words[path.start as usize..path.end as usize]
     }
 
     #[inline]
     pub fn get(&self, key: &Key, read: impl Fn(usize) -> usize) -> Option<Hit<V>> {
-        let (mut hit, mut equal) = (self.roots.get(key)?, 0);
+        let (mut path, mut equal) = (self.roots.get(key)?, 0);
         loop {
-            let words = self.words(hit);
+            let words = self.words(path);
             let Some(index) = (equal..words.len()).find(|&index| read(words[index].address) != words[index].value)
             else {
-                return Some(*hit);
+                let std::ops::Range { start, end } = words.as_chunks().0.as_ptr_range();
+                return Some(Hit { start, end, generation: GENERATION.0.load(Ordering::SeqCst), value: path.value });
             };
-            hit = self.branches.get(&(hit.start + index as u32, read(words[index].address)))?;
+            path = self.branches.get(&(path.start + index as u32, read(words[index].address)))?;
             equal = index + 1;
         }
     }
@@ -102,21 +125,24 @@ impl<V: Copy> PathCache<V> {
         }
         let mut branch = None;
         let mut next = self.roots.get(&key);
-        while let Some(hit) = next {
-            let Some(index) = self.words(hit).iter().zip(words).position(|(known, new)| known != new) else {
+        while let Some(path) = next {
+            let Some(index) = self.words(path).iter().zip(words).position(|(known, new)| known != new) else {
                 return Ok(());
             };
-            next = self.branches.get(branch.insert((hit.start + index as u32, words[index].value)));
+            next = self.branches.get(branch.insert((path.start + index as u32, words[index].value)));
         }
-        self.words.try_reserve(words.len())?;
+        if self.words.capacity() - self.words.len() <= words.len() {
+            forget_hits();
+            self.words.try_reserve(words.len() + 1)?;
+        }
         self.roots.try_reserve(1)?;
         self.branches.try_reserve(1)?;
         let start = self.words.len() as u32;
-        self.words.extend(words);
-        let hit = Hit { start, end: self.words.len() as u32, generation: self.generation, value };
+        self.words.extend(words.iter().chain(words.last().filter(|_| words.len() % 2 == 1)));
+        let path = Path { start, end: self.words.len() as u32, value };
         match branch {
-            Some(branch) => self.branches.insert(branch, hit),
-            None => self.roots.insert(key, hit),
+            Some(branch) => self.branches.insert(branch, path),
+            None => self.roots.insert(key, path),
         };
         Ok(())
     }
@@ -125,7 +151,7 @@ impl<V: Copy> PathCache<V> {
         self.words.clear();
         self.roots.clear();
         self.branches.clear();
-        self.generation += 1;
+        forget_hits();
     }
 }
 
@@ -143,6 +169,11 @@ mod tests {
     fn unwind(stack: &[usize]) -> Vec<Word> {
         let at = |address: usize| stack.get(address).map(|&value| Word { address, value });
         std::iter::successors(at(0), |word| at(word.address + word.value).filter(|_| word.value > 0)).collect()
+    }
+
+    /// Other tests run meanwhile.
+    fn is_outdated<V>(hit: &Hit<V>) -> bool {
+        hit.generation != GENERATION.0.load(Ordering::SeqCst)
     }
 
     fn digest(words: &[Word]) -> usize {
@@ -163,7 +194,7 @@ mod tests {
                     addresses.borrow_mut().push(address);
                     stack[address]
                 });
-                prop_assert!(cached.is_none_or(|hit| cache.confirms(&hit, |address| stack[address])));
+                prop_assert!(cached.is_none_or(|hit| hit.is_confirmed(|address| stack[address]) || is_outdated(&hit)));
                 prop_assert_eq!(cached.map(|hit| hit.value), seen.contains(&words).then(|| digest(&words)));
                 prop_assert!(addresses.borrow().iter().all(|&read| words.iter().any(|word| word.address == read)));
                 cache.insert(KEY, &words, digest(&words)).unwrap();
@@ -173,13 +204,26 @@ mod tests {
     }
 
     #[test]
-    fn a_kept_hit_is_not_confirmed_after_a_change_or_a_flush() {
-        let mut cache = PathCache::default();
-        cache.insert(KEY, &unwind(&[1; 9]), ()).unwrap();
-        let hit = cache.get(&KEY, |_| 1).unwrap();
-        assert!((0..9).all(|changed| !cache.confirms(&hit, |address| usize::from(address != changed))));
-        cache.clear();
-        assert!(!cache.confirms(&hit, |_| 1));
+    fn a_kept_hit_is_not_confirmed_after_a_change_of_the_stack_or_of_the_cache() {
+        let filled = || {
+            let mut cache = PathCache::default();
+            cache.insert(KEY, &unwind(&[1; 9]), ()).unwrap();
+            (cache.get(&KEY, |_| 1).unwrap(), cache)
+        };
+        let (hit, _cache) = filled();
+        assert!((0..9).all(|changed| !hit.is_confirmed(|address| usize::from(address != changed))));
+        let changes: [fn(PathCache<()>); 3] = [
+            drop,
+            |mut cache| std::mem::forget((cache.clear(), cache)),
+            |mut cache| {
+                std::mem::forget((cache.insert(Key { stack_pointer: 1, ..KEY }, &unwind(&[1; 900]), ()), cache))
+            },
+        ];
+        for change in changes {
+            let (hit, cache) = filled();
+            change(cache);
+            assert!(!hit.is_confirmed(|_| 1));
+        }
     }
 
     #[test]

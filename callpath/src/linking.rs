@@ -173,6 +173,7 @@ impl Next {
         [std::ptr::from_ref(self) as usize, place]
     }
 
+    #[cold]
     #[inline(never)]
     fn local_target(&self, caller: usize) -> Option<Target> {
         LOCAL_TARGETS.get(self.key(caller)).copied().or_else(|| keeping_errno(|| self.resolve(caller)))

@@ -76,11 +76,11 @@ static CLOSING: AtomicU64 = AtomicU64::new(0);
 /// Runs a call that may unload modules. Whoever caches code addresses learns of it through an [`UnloadWatch`].
 pub fn while_unloading<T>(unload: impl FnOnce() -> T) -> T {
     CLOSING.fetch_add(1, Ordering::SeqCst);
-    EPOCH.fetch_add(1, Ordering::SeqCst);
+    alert();
     keeping_errno(code_table::before_unloading);
     let result = unload();
     keeping_errno(code_table::after_unloading);
-    EPOCH.fetch_add(1, Ordering::SeqCst);
+    alert();
     CLOSING.fetch_sub(1, Ordering::SeqCst);
     result
 }
@@ -92,6 +92,7 @@ pub(crate) fn is_unloading() -> bool {
 /// Sends each thread down its slow path once. Safe in a signal handler.
 pub(crate) fn alert() {
     EPOCH.fetch_add(1, Ordering::SeqCst);
+    crate::forget_hits();
 }
 
 #[derive(Default)]

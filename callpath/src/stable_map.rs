@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::{OutOfMemory, try_leak};
+use crate::{Link, OutOfMemory, try_leak};
 
-const FRONT: usize = 512;
+const FRONT_BITS: u32 = 10;
 const FIRST_TABLE: usize = 256;
 
 /// Each entry has its own cache line, as different threads write them.
@@ -20,12 +20,12 @@ struct Entry<V, const N: usize> {
     value: V,
 }
 
-type Table<V, const N: usize> = [OnceLock<&'static Entry<V, N>>];
+type Table<V, const N: usize> = [Link<Entry<V, N>>];
 
 /// The key has `N` words.
 pub struct StableMap<V: 'static, const N: usize = 1> {
     /// The first entry to come for each hash. It is two loads away, where the tables are six.
-    front: [OnceLock<&'static Entry<V, N>>; FRONT],
+    front: [Link<Entry<V, N>>; 1 << FRONT_BITS],
     /// Each twice as long as the one before, with all its entries. Old ones stay, as a reader may be in them.
     tables: [OnceLock<Box<Table<V, N>>>; 24],
     current: AtomicUsize,
@@ -34,16 +34,13 @@ pub struct StableMap<V: 'static, const N: usize = 1> {
 
 #[inline(always)]
 fn hash<const N: usize>(key: [usize; N]) -> usize {
-    key.iter().fold(0usize, |hash, word| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 32
+    key.iter().fold(0usize, |hash, word| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
 /// The entry for `key`, or the free slot where it belongs.
 #[inline(always)]
-fn find<V, const N: usize>(
-    table: &Table<V, N>,
-    key: [usize; N],
-) -> Result<&'static V, &OnceLock<&'static Entry<V, N>>> {
-    let mut index = hash(key);
+fn find<V, const N: usize>(table: &Table<V, N>, key: [usize; N]) -> Result<&'static V, &Link<Entry<V, N>>> {
+    let mut index = hash(key) >> 32;
     loop {
         let slot = &table[index & (table.len() - 1)];
         match slot.get() {
@@ -63,7 +60,7 @@ impl<V, const N: usize> Default for StableMap<V, N> {
 impl<V, const N: usize> StableMap<V, N> {
     pub const fn new() -> Self {
         Self {
-            front: [const { OnceLock::new() }; FRONT],
+            front: [const { Link::new() }; 1 << FRONT_BITS],
             tables: [const { OnceLock::new() }; 24],
             current: AtomicUsize::new(0),
             len: Mutex::new(0),
@@ -71,13 +68,19 @@ impl<V, const N: usize> StableMap<V, N> {
     }
 
     #[inline(always)]
+    fn front(&self, key: [usize; N]) -> &Link<Entry<V, N>> {
+        &self.front[hash(key) >> (usize::BITS - FRONT_BITS)]
+    }
+
+    #[inline(always)]
     pub fn get(&self, key: [usize; N]) -> Option<&'static V> {
-        match self.front[hash(key) % FRONT].get() {
+        match self.front(key).get() {
             Some(entry) if entry.key == key => Some(&entry.value),
             _ => self.search(key),
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn search(&self, key: [usize; N]) -> Option<&'static V> {
         let table = self.tables[self.current.load(Ordering::Acquire)].get()?;
@@ -113,15 +116,16 @@ impl<V, const N: usize> StableMap<V, N> {
         };
         let entry: &'static Entry<V, N> = try_leak(Entry { key, value })?;
         *len += 1;
-        self.front[hash(key) % FRONT].get_or_init(|| entry);
-        Ok(find(table, key).unwrap_or_else(|free| &free.get_or_init(|| entry).value))
+        self.front(key).set(entry);
+        find(table, key).map_err(|free| free.set(entry)).ok();
+        Ok(&entry.value)
     }
 
     fn grow(&self, level: usize, old: &Table<V, N>) -> Result<&Table<V, N>, OutOfMemory> {
         let mut table = Vec::new();
         table.try_reserve_exact(FIRST_TABLE << level)?;
-        table.resize_with(FIRST_TABLE << level, OnceLock::new);
-        for &entry in old.iter().filter_map(OnceLock::get) {
+        table.resize_with(FIRST_TABLE << level, Link::new);
+        for entry in old.iter().filter_map(Link::get) {
             find(&table, entry.key).map_err(|free| free.set(entry)).ok();
         }
         let table = self.tables.get(level).ok_or(OutOfMemory)?.get_or_init(|| table.into());

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
+use blazesym::helper::read_elf_build_id;
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -65,7 +66,7 @@ fn source_line(info: &CodeInfo<'_>) -> Option<SourceLine> {
 
 /// For each address in `module`: the function around it, then those inlined there, outermost first.
 pub fn name_addresses(module: &Module, addresses: &[Address]) -> Vec<Vec<Function>> {
-    let tables = loaded_file(module).map(Tables::new);
+    let tables = Tables::of(module);
     let name = |&address| {
         // Odd debug information costs a name, not the profile.
         let named = catch_unwind(AssertUnwindSafe(|| tables.as_ref()?.functions(address)));
@@ -85,7 +86,7 @@ impl FunctionNamer {
     /// `address` is the function's start. Debug information is slow to read, and is needed only for its file.
     pub fn name(&mut self, address: Address, with_file: bool) -> Function {
         let module = crate::module(address.module);
-        let tables = self.0.entry(address.module).or_insert_with(|| loaded_file(&module).map(Tables::new)).as_ref();
+        let tables = self.0.entry(address.module).or_insert_with(|| Tables::of(&module)).as_ref();
         let name = |tables: &Tables| match with_file {
             true => tables.functions(address)?.into_iter().next(),
             false => Some(Function::named(&tables.find(&tables.symbols, address.offset, address.function)?.name, None)),
@@ -111,17 +112,31 @@ fn file_fingerprint(path: &Path) -> Option<u64> {
     Some(fingerprint(fingerprinted.filter_map(|segment| segment.data(endian, &file).ok())))
 }
 
+/// Where a distribution keeps the symbols that it has stripped from the file.
+fn unstripped(path: &Path) -> Option<PathBuf> {
+    let digits: Vec<_> = read_elf_build_id(&path).ok()??.iter().map(|byte| format!("{byte:02x}")).collect();
+    let (directory, name) = digits.split_first()?;
+    Some(PathBuf::from(format!("/usr/lib/debug/.build-id/{directory}/{}.debug", name.concat())))
+        .filter(|path| path.is_file())
+}
+
 struct Tables {
     symbolizer: Symbolizer,
     symbols: Source<'static>,
-    debug: Source<'static>,
+    debug: Option<Source<'static>>,
 }
 
 impl Tables {
-    fn new(path: PathBuf) -> Self {
-        let source = |debug_syms| Source::Elf(Elf { debug_syms, ..Elf::new(&path) });
+    fn of(module: &Module) -> Option<Self> {
+        let path = loaded_file(module)?;
+        let source = |path: &Path, debug_syms| Source::Elf(Elf { debug_syms, ..Elf::new(path) });
         let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false).build();
-        Self { symbolizer, symbols: source(false), debug: source(true) }
+        // Its lines tell a user nothing, and to unpack them takes more memory than all else in a short run.
+        let is_c_library = !module.is_program && ["libc", "libm", "libpthread", "ld"].contains(&&*module.stem());
+        Some(match is_c_library {
+            true => Self { symbolizer, symbols: source(&unstripped(&path).unwrap_or(path), false), debug: None },
+            false => Self { symbolizer, symbols: source(&path, false), debug: Some(source(&path, true)) },
+        })
     }
 
     /// The symbol of the function that starts at `function`, at `offset`.
@@ -133,12 +148,13 @@ impl Tables {
     }
 
     fn functions(&self, Address { offset, function, .. }: Address) -> Option<Vec<Function>> {
-        let debug = self.find(&self.debug, offset, function);
+        let described = |offset| self.find(self.debug.as_ref()?, offset, function);
+        let debug = described(offset);
         // Debug information lacks the scope of a static C++ function, but has the name of a Fortran main program.
         let linked = self.find(&self.symbols, offset, function).filter(|sym| sym.name != "MAIN__" || debug.is_none());
         let at = debug.as_ref().and_then(|symbol| symbol.code_info.as_deref());
         let mut outer = Function::named(&linked.as_ref().or(debug.as_ref())?.name, at);
-        outer.start = self.find(&self.debug, function, function).and_then(|symbol| source_line(&*symbol.code_info?));
+        outer.start = described(function).and_then(|symbol| source_line(&*symbol.code_info?));
         let inlined = debug.iter().flat_map(|symbol| &symbol.inlined).filter(|inlined| !inlined.name.is_empty());
         let mut functions = vec![outer];
         for inlined in inlined.map(|inlined| Function::named(&inlined.name, inlined.code_info.as_ref())) {

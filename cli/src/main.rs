@@ -4,6 +4,7 @@
 mod doctor;
 mod html;
 mod launcher;
+mod library;
 mod manual;
 mod profiles;
 mod program;
@@ -60,6 +61,9 @@ enum Command {
     Study(study::Arguments),
     #[command(flatten)]
     Profiles(profiles::Command),
+    /// Print the path of the library, for LD_PRELOAD
+    #[command(after_help = library::EXAMPLES)]
+    Library,
     /// List every setting with its default and meaning
     Settings,
     /// Say what can be measured on this machine and in a program, and how to close each gap
@@ -113,6 +117,7 @@ fn main() -> ExitCode {
         Command::Completions { shell } => print(&manual::completions(shell, Arguments::command())),
         Command::Man => print(&manual::man_page(Arguments::command())),
         Command::Profiles(command) => profiles::execute(command),
+        Command::Library => library::for_preloading().and_then(|line| print(&line)),
         Command::Settings => print(&settings::listing()),
     };
     profiles::pieces::clean_up();

@@ -6,15 +6,14 @@ use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use popmeter_settings::{Filter, PREFIX, Settings};
 
+use crate::library::{self, LIBRARY};
 use crate::settings::Flags;
 use crate::{Failure, launcher, program};
-
-const LIBRARY: &str = "libpopmeter.so";
 
 pub type Variables = BTreeMap<OsString, OsString>;
 
@@ -76,17 +75,8 @@ fn variables(Flags(flags): Flags) -> Result<Variables, Failure> {
     for (name, path) in paths {
         variables.extend(path.and_then(|path| std::path::absolute(path).ok()).map(|path| (name.into(), path.into())));
     }
-    preload(&library()?, &mut variables)?;
+    preload(&library::find()?, &mut variables)?;
     Ok(variables)
-}
-
-fn library() -> Result<PathBuf, Failure> {
-    let command = env::current_exe().map_err(|error| Failure::new(1, format!("cannot find its own file: {error}.")))?;
-    let beside = command.with_file_name(LIBRARY);
-    let installed = command.ancestors().nth(2).map(|prefix| prefix.join("lib").join(LIBRARY));
-    [beside.clone()].into_iter().chain(installed).find(|path| path.is_file()).ok_or_else(|| {
-        Failure::new(1, format!("{beside:?} is missing, so nothing was started. \"cargo build --release\" makes it."))
-    })
 }
 
 fn preload(library: &Path, variables: &mut Variables) -> Result<(), Failure> {

@@ -34,7 +34,10 @@ impl Clock {
     pub fn now(self) -> u64 {
         match self {
             Self::Cycles => popmeter_arch::cycles(),
-            Self::Nanos(now) => now(),
+            Self::Nanos(now) => {
+                std::hint::cold_path();
+                now()
+            }
         }
     }
 

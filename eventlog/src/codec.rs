@@ -1,34 +1,33 @@
 //! Events as bytes.
 //!
-//! An event is a few numbers. A number takes one to nine bytes, and its lowest bits say how many, so that it is written
-//! and read with one word access and no loop. Times and requests are differences from the last. The lowest bits of an
-//! event's first number are its kind.
+//! An event is a byte for its kind, and a few [numbers](crate::numbers). Times and requests are differences from the
+//! last. Where calls are dense, nearly all events fit one of the [short forms](short).
+
+mod short;
 
 use strum::VariantArray;
 
+use crate::numbers::{Input, Output};
 use crate::{Collective, Event, Pattern, RequestId, Rma, SendMode, Team};
 
 /// The room that [`Codec::encode`] needs. It may write past the length that it returns.
 pub const MAX_EVENT_BYTES: usize = 64 + 9;
 
-const KIND_BITS: u32 = 4;
-const CALL: u64 = 0;
-const SEND: u64 = 1;
-const RECEIVE: u64 = 2;
-const COLLECTIVE: u64 = 3;
-const COMPLETED: u64 = 4;
-const ARRIVED: u64 = 5;
-const CANCELLED: u64 = 6;
-const PROBE: u64 = 7;
-const CLAIM: u64 = 8;
-const POLLED: u64 = 9;
-const CIRCLE: u64 = 10;
-const NEIGHBOUR: u64 = 11;
-const RMA: u64 = 12;
-const TEAM: u64 = 13;
-const MARK: u64 = 14;
-/// A call whose node and two times fit 13, 16 and 16 bits, as one number. Where calls are dense, all do.
-const SHORT_CALL: u64 = 15;
+const CALL: u8 = 0;
+const SEND: u8 = 1;
+const RECEIVE: u8 = 2;
+const COLLECTIVE: u8 = 3;
+const COMPLETED: u8 = 4;
+const ARRIVED: u8 = 5;
+const CANCELLED: u8 = 6;
+const PROBE: u8 = 7;
+const CLAIM: u8 = 8;
+const POLLED: u8 = 9;
+const CIRCLE: u8 = 10;
+const NEIGHBOUR: u8 = 11;
+const RMA: u8 = 12;
+const TEAM: u8 = 13;
+const MARK: u8 = 14;
 const MARKS: [Event; 3] = [Event::Untimed, Event::FileAccess, Event::Foreign];
 
 /// What one event leaves behind for the next.
@@ -37,117 +36,60 @@ pub struct Codec {
     /// Of the latest call.
     pub enter: u64,
     pub leave: u64,
+    /// The latest to start.
     request: RequestId,
 }
 
-struct Output<'a> {
-    bytes: &'a mut [u8; MAX_EVENT_BYTES],
-    length: usize,
-}
-
-/// Returns the length.
-#[inline(never)]
-fn long_number(place: &mut [u8], number: u64) -> usize {
-    if number >> 56 != 0 {
-        place[0] = 0;
-        place[1..9].copy_from_slice(&number.to_le_bytes());
-        return 9;
-    }
-    let extra = (number | 1).ilog2() / 7;
-    place[..8].copy_from_slice(&((number << 1 | 1) << extra).to_le_bytes());
-    extra as usize + 1
-}
-
-impl Output<'_> {
+impl Collective {
     #[inline(always)]
-    fn place(&mut self) -> &mut [u8] {
-        // No event is this long. The remainder only spares the checks of the bounds.
-        &mut self.bytes[self.length % 64..]
-    }
-
-    /// `number` must fit seven bits for each byte.
-    #[inline(always)]
-    fn sized(&mut self, number: u64, length: usize) {
-        self.place()[..8].copy_from_slice(&((number << 1 | 1) << (length - 1)).to_le_bytes());
-        self.length += length;
+    fn bits(self) -> u8 {
+        (self.pattern as u8) << 3 | u8::from(self.is_root) << 2 | u8::from(self.sends) << 1 | u8::from(self.receives)
     }
 
     #[inline(always)]
-    fn number(&mut self, number: u64) {
-        match number {
-            ..0x80 => self.sized(number, 1),
-            0x80..0x20_0000 => self.sized(number, 2 + usize::from(number >= 0x4000)),
-            _ => self.length += long_number(self.place(), number),
-        }
-    }
-
-    #[inline(always)]
-    fn first(&mut self, kind: u64, number: impl Into<u64>) {
-        self.number(number.into() << KIND_BITS | kind);
-    }
-
-    #[inline(always)]
-    fn optional(&mut self, number: Option<impl Into<u64>>) {
-        self.number(number.map_or(0, |number| number.into().wrapping_add(1)));
-    }
-}
-
-struct Input<'a, 'b>(&'a mut &'b [u8]);
-
-impl Input<'_, '_> {
-    #[inline(always)]
-    fn number(&mut self) -> Option<u64> {
-        let length = self.0.first()?.trailing_zeros() as usize + 1;
-        let word = self.0.first_chunk().copied();
-        let (bytes, rest) = self.0.split_at_checked(length)?;
-        *self.0 = rest;
-        let little_endian = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        Some(match word {
-            _ if length == 9 => little_endian(&bytes[1..]),
-            Some(word) => u64::from_le_bytes(word) << (64 - 8 * length) >> (64 - 7 * length),
-            None => little_endian(bytes) >> length,
-        })
-    }
-
-    #[inline(always)]
-    fn narrow(&mut self) -> Option<u32> {
-        self.number().map(|number| number as u32)
-    }
-
-    #[inline(always)]
-    fn optional(&mut self) -> Option<Option<u64>> {
-        self.number().map(|number| number.checked_sub(1))
+    fn from_bits(bits: u8) -> Option<Self> {
+        let pattern = *Pattern::VARIANTS.get(usize::from(bits >> 3))?;
+        Some(Self { pattern, is_root: bits & 4 != 0, sends: bits & 2 != 0, receives: bits & 1 != 0 })
     }
 }
 
 impl Codec {
     /// The sign goes to the lowest bit.
     #[inline(always)]
-    fn step_to(&mut self, request: RequestId) -> u64 {
-        let step = request.wrapping_sub(std::mem::replace(&mut self.request, request)) as i64;
-        (step << 1 ^ step >> 63) as u64
+    fn distance_to(&self, request: RequestId) -> u64 {
+        let distance = request.wrapping_sub(self.request) as i64;
+        (distance << 1 ^ distance >> 63) as u64
     }
 
     #[inline(always)]
-    fn step_by(&mut self, step: u64) -> RequestId {
-        self.request = self.request.wrapping_add(step >> 1 ^ (step & 1).wrapping_neg());
+    fn at_distance(&self, distance: u64) -> RequestId {
+        self.request.wrapping_add(distance >> 1 ^ (distance & 1).wrapping_neg())
+    }
+
+    #[inline(always)]
+    fn step_to(&mut self, request: RequestId) -> u64 {
+        let distance = self.distance_to(request);
+        self.request = request;
+        distance
+    }
+
+    #[inline(always)]
+    fn step_by(&mut self, distance: u64) -> RequestId {
+        self.request = self.at_distance(distance);
         self.request
     }
 
     /// Returns the length. It cannot panic. Requests must be below 2^58, and tags below 2^63.
-    #[inline(always)]
     pub fn encode(&mut self, event: Event, bytes: &mut [u8; MAX_EVENT_BYTES]) -> usize {
+        if let Some(length) = self.encode_short(event, bytes) {
+            return length;
+        }
         let mut out = Output { bytes, length: 0 };
         match event {
             Event::Call { node, enter, leave } => {
-                let (gap, length) = (enter.wrapping_sub(self.leave), leave.wrapping_sub(enter));
-                if (u64::from(node) << 3 | gap | length) >> 16 == 0 {
-                    out.sized((u64::from(node) << 32 | gap << 16 | length) << KIND_BITS | SHORT_CALL, 7);
-                } else {
-                    out.first(CALL, node);
-                    out.number(gap);
-                    out.number(length);
-                }
+                out.first(CALL, node);
+                out.number(enter.wrapping_sub(self.leave));
+                out.number(leave.wrapping_sub(enter));
                 (self.enter, self.leave) = (enter, leave);
             }
             Event::Send { request, circle, peer, tag, bytes, mode } => {
@@ -163,20 +105,18 @@ impl Codec {
                 out.optional(source);
                 out.optional(tag);
             }
-            Event::Collective { request, circle, what: Collective { pattern, is_root, sends, receives } } => {
+            Event::Collective { request, circle, what } => {
                 out.first(COLLECTIVE, circle);
                 out.optional(request.map(|request| self.step_to(request)));
-                out.number(
-                    (pattern as u64) << 3 | u64::from(is_root) << 2 | u64::from(sends) << 1 | u64::from(receives),
-                );
+                out.number(what.bits().into());
             }
-            Event::Completed { request } => out.first(COMPLETED, self.step_to(request)),
+            Event::Completed { request } => out.first(COMPLETED, self.distance_to(request)),
             Event::Arrived { request, source, tag } => {
-                out.first(ARRIVED, self.step_to(request));
+                out.first(ARRIVED, self.distance_to(request));
                 out.number(source.into());
                 out.number(tag);
             }
-            Event::Cancelled { request } => out.first(CANCELLED, self.step_to(request)),
+            Event::Cancelled { request } => out.first(CANCELLED, self.distance_to(request)),
             Event::Probe { circle, source, tag, message } => {
                 out.first(PROBE, circle);
                 out.optional(message.map(|message| self.step_to(message)));
@@ -231,20 +171,18 @@ impl Codec {
     /// Takes one event off the front of `bytes`. `None` if they hold no whole one.
     #[inline(always)]
     pub fn decode(&mut self, bytes: &mut &[u8]) -> Option<Event> {
+        let &kind = bytes.split_off_first()?;
+        if kind >= short::FIRST {
+            return self.decode_short(kind, bytes);
+        }
         let mut input = Input(bytes);
-        let first = input.number()?;
-        let number = first >> KIND_BITS;
+        let number = input.number()?;
         let (node, circle) = (number as u32, number as u32);
-        Some(match first % (1 << KIND_BITS) {
+        Some(match kind {
             CALL => {
                 self.enter = self.leave.wrapping_add(input.number()?);
                 self.leave = self.enter.wrapping_add(input.number()?);
                 Event::Call { node, enter: self.enter, leave: self.leave }
-            }
-            SHORT_CALL => {
-                self.enter = self.leave.wrapping_add(number >> 16 & 0xffff);
-                self.leave = self.enter.wrapping_add(number & 0xffff);
-                Event::Call { node: (number >> 32) as u32, enter: self.enter, leave: self.leave }
             }
             SEND => {
                 let both = input.number()?;
@@ -265,16 +203,16 @@ impl Codec {
                 source: input.optional()?.map(|source| source as u32),
                 tag: input.optional()?,
             },
-            COLLECTIVE => {
-                let (request, bits) = (input.optional()?.map(|step| self.step_by(step)), input.number()?);
-                let pattern = *Pattern::VARIANTS.get(bits as usize >> 3)?;
-                let what =
-                    Collective { pattern, is_root: bits & 4 != 0, sends: bits & 2 != 0, receives: bits & 1 != 0 };
-                Event::Collective { request, circle, what }
+            COLLECTIVE => Event::Collective {
+                request: input.optional()?.map(|step| self.step_by(step)),
+                circle,
+                what: Collective::from_bits(input.number()? as u8)?,
+            },
+            COMPLETED => Event::Completed { request: self.at_distance(number) },
+            ARRIVED => {
+                Event::Arrived { request: self.at_distance(number), source: input.narrow()?, tag: input.number()? }
             }
-            COMPLETED => Event::Completed { request: self.step_by(number) },
-            ARRIVED => Event::Arrived { request: self.step_by(number), source: input.narrow()?, tag: input.number()? },
-            CANCELLED => Event::Cancelled { request: self.step_by(number) },
+            CANCELLED => Event::Cancelled { request: self.at_distance(number) },
             PROBE => Event::Probe {
                 message: input.optional()?.map(|step| self.step_by(step)),
                 circle,
@@ -364,17 +302,38 @@ mod tests {
         events
     }
 
+    /// Returns their size.
+    fn assert_come_back(events: Vec<Event>) -> usize {
+        let (mut codec, mut bytes, mut room) = (Codec::default(), Vec::new(), [0; MAX_EVENT_BYTES]);
+        for &event in &events {
+            let length = codec.encode(event, &mut room);
+            bytes.extend(&room[..length]);
+        }
+        let (mut codec, mut rest) = (Codec::default(), &bytes[..]);
+        assert_eq!(std::iter::from_fn(|| codec.decode(&mut rest)).collect::<Vec<_>>(), events);
+        bytes.len()
+    }
+
     proptest! {
         #[test]
         fn events_come_back_with_numbers_of_every_length(numbers: [u64; 3], shifts in [0..64, 0..64, 0..64]) {
-            let events = every_kind([0, 1, 2].map(|index| numbers[index] >> shifts[index]));
-            let (mut codec, mut bytes, mut room) = (Codec::default(), Vec::new(), [0; MAX_EVENT_BYTES]);
-            for &event in &events {
-                let length = codec.encode(event, &mut room);
-                bytes.extend(&room[..length]);
-            }
-            let (mut codec, mut rest) = (Codec::default(), &bytes[..]);
-            prop_assert_eq!(std::iter::from_fn(|| codec.decode(&mut rest)).collect::<Vec<_>>(), events);
+            assert_come_back(every_kind([0, 1, 2].map(|index| numbers[index] >> shifts[index])));
         }
+    }
+
+    #[test]
+    fn events_come_back_on_both_sides_of_each_limit_of_the_short_forms() {
+        let edges = [0, 1, 64, 128, 192, 255, 256, 0xfffe, 0xffff, 0x1_0000, 0x1_fffd, 0x1_fffe, 0x2_0000, 0xffff_ffff];
+        for numbers in edges.into_iter().flat_map(|a| edges.into_iter().flat_map(move |b| edges.map(|c| [a, b, c]))) {
+            assert_come_back(every_kind(numbers));
+        }
+        let start = |request| Event::Receive { request: Some(request), circle: 0, source: Some(1), tag: None };
+        let size =
+            |second, ended| assert_come_back(vec![start(1 << 20), start(second), Event::Completed { request: ended }]);
+        for (step, back) in (0..6).flat_map(|step| [-1, 0, 0xffff, 0x1_0000].map(|back| (step, back))) {
+            let request: u64 = (1 << 20) + step;
+            size(request, request.wrapping_sub_signed(back));
+        }
+        assert_eq!(assert_come_back(vec![start(3), Event::Completed { request: 3 }]), 6 + 3);
     }
 }

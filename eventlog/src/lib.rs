@@ -6,6 +6,7 @@
 
 mod codec;
 mod event;
+mod numbers;
 mod spill;
 mod store;
 

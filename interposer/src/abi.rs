@@ -23,7 +23,7 @@ pub enum Arrival {
     Private { test_cancelled: usize, get_count: usize },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Abi {
     /// In bytes: handles are pointers or `int`s.
     pub handle_size: usize,

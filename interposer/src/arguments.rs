@@ -20,13 +20,13 @@ pub trait Parameter {
 }
 
 macro_rules! parameters {
-    ($($type:ident -> $value:ty = |$word:tt, $abi:tt, $index:tt| $read:expr;)*) => {$(
+    ($($type:ident -> $value:ty = |$word:tt, $mpi:tt, $index:tt| $read:expr;)*) => {$(
         impl Parameter for $type {
             type Value = $value;
             #[inline(always)]
             unsafe fn read(cx: Context, index: usize) -> $value {
                 // SAFETY: the caller vouches for the index.
-                let ($word, $abi, $index) = (unsafe { cx.call.argument(index) }, cx.mpi.abi, index);
+                let ($word, $mpi, $index) = (unsafe { cx.call.argument(index) }, cx.mpi, index);
                 $read
             }
         }
@@ -47,9 +47,9 @@ parameters! {
     IntCounts -> Counts = |word, _, _| Counts::Int(word as *const c_int);
     LongCounts -> Counts = |word, _, _| Counts::Long(word as *const i64);
     Text -> Text = |word, _, _| Text(word as *const c_char);
-    Buffer -> Buffer = |word, abi, _| Buffer { in_place: word == abi.in_place };
-    Handle -> Handle = |word, abi, _| Handle::from_word(word, abi);
-    Handles -> Handles = |word, abi, _| Handles { address: word, size: abi.handle_size };
+    Buffer -> Buffer = |word, mpi, _| Buffer { in_place: word == mpi.abi.in_place };
+    Handle -> Handle = |word, mpi, _| Handle(word & mpi.handle_mask);
+    Handles -> Handles = |word, mpi, _| Handles { address: word, size: mpi.abi.handle_size };
     OneStatus -> StatusArgument = |word, _, index| StatusArgument { index, address: word, many: false };
     ManyStatuses -> StatusArgument = |word, _, index| StatusArgument { index, address: word, many: true };
 }
@@ -57,14 +57,6 @@ parameters! {
 /// Any MPI handle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Handle(pub usize);
-
-impl Handle {
-    /// The upper half of a register that holds an `int` is arbitrary.
-    #[inline(always)]
-    pub fn from_word(word: usize, abi: &Abi) -> Self {
-        Self(word & (usize::MAX >> (64 - 8 * abi.handle_size)))
-    }
-}
 
 /// A count of elements, and their datatype.
 #[derive(Clone, Copy)]
@@ -150,6 +142,20 @@ impl Handles {
         })
     }
 
+    /// Shows `visit` the first `count`.
+    ///
+    /// # Safety
+    /// The array must have so many.
+    #[inline(always)]
+    pub unsafe fn each(self, count: usize, mut visit: impl FnMut(usize, Handle)) {
+        for index in 0..count {
+            // SAFETY: the caller vouches for it.
+            visit(index, unsafe { self.get(index) });
+            // Keeps this a plain loop. For a few handles, unrolling or `memcpy` would be slower.
+            std::hint::black_box(());
+        }
+    }
+
     /// The handle behind a pointer that the call will read. MPI itself deals with a null one.
     #[inline(always)]
     pub fn input(self) -> Option<Handle> {
@@ -174,13 +180,19 @@ impl StatusArgument {
         self.address == abi.status_ignore
     }
 
+    /// For an argument that is read after `observe` and the call.
+    #[inline(always)]
+    pub fn observed(self, abi: &'static Abi) -> Status {
+        Status { address: self.address, abi }
+    }
+
     /// Where the statuses will be. If the program ignores them, the call gets `room` in their place.
     ///
     /// # Safety
     /// `room` must fit all statuses of the call, and outlive it.
     #[inline(always)]
     pub unsafe fn observe(self, cx: Context, room: *mut u64) -> Status {
-        let abi = cx.mpi.abi;
+        let abi = &cx.mpi.abi;
         if self.address != abi.status_ignore {
             return Status { address: self.address, abi };
         }
@@ -237,7 +249,7 @@ impl Status {
 
 /// # Safety
 /// `status` must be the address of one, and the functions those of [`Arrival::Private`].
-#[inline(never)]
+#[cold]
 unsafe fn ask_arrival(status: usize, test_cancelled: usize, get_count: usize) -> (u32, u64) {
     let (mut cancelled, mut bytes) = (0u32, 0i64);
     // SAFETY: each gets the arguments of its signature.

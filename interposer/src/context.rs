@@ -6,7 +6,7 @@ use std::ffi::c_int;
 
 use popmeter_callpath::OutOfMemory;
 use popmeter_callpath::linking::keeping_errno;
-use popmeter_profile::{Class, Count, Site, Tally, Thread, Visit, leave_and, with_thread};
+use popmeter_profile::{Class, Tally, Thread, Visit, leave_and, with_thread};
 
 use crate::arguments::{Handles, Ints, Outcome, STATUS_WORDS, StatusArgument};
 use crate::calls::requests::{self, Life};
@@ -39,17 +39,6 @@ impl Drop for LeaveOnUnwind {
 type Counted = Result<(), OutOfMemory>;
 type Moves<'a> = &'a dyn Fn(&Mpi) -> Result<Traffic, OutOfMemory>;
 
-/// Logs the call that has just ended, unless it was a poll that found nothing.
-#[inline(always)]
-pub fn note_poll(thread: &mut Thread, tally: &Tally, is_empty: bool) {
-    if is_empty {
-        tally.add(Count::EmptyPolls, 1);
-        thread.log_empty_poll();
-    } else {
-        thread.log_call();
-    }
-}
-
 #[inline(always)]
 fn note_blocking(thread: &mut Thread, mpi: &Mpi, tally: &Tally, traffic: Traffic, status: Option<Outcome>) -> Counted {
     traffic.start.count(tally);
@@ -68,28 +57,21 @@ pub fn measure(
     count: impl Fn(&mut Thread, &'static Tally) -> Counted,
 ) -> c_int {
     let Some(visit) = enter(call) else { return forward(call) };
-    run(
-        call,
-        function,
-        arity,
+    let result = run(call, function, arity, visit);
+    // SAFETY: the call has succeeded, and so has set it.
+    let is_empty = result == SUCCESS && found.is_some_and(|found| unsafe { found.get(0) } == 0);
+    leave_and(
         visit,
+        is_empty,
         #[inline(always)]
-        |thread, result| {
-            // SAFETY: the call has succeeded, and so has set it.
-            let is_empty = result == SUCCESS && found.is_some_and(|found| unsafe { found.get(0) } == 0);
-            note_poll(thread, visit.tally(), is_empty);
-            if result == SUCCESS && !is_empty { count(thread, visit.tally()) } else { Ok(()) }
-        },
-    )
+        move |thread| if result == SUCCESS && !is_empty { count(thread, visit.tally()) } else { Ok(()) },
+    );
+    result
 }
 
 #[inline(always)]
 fn enter(call: Call) -> Option<Visit> {
-    popmeter_profile::enter(
-        #[inline(always)]
-        move || Site::call(call.export().operation, call.origin()),
-    )
-    .or_else(|| enter_from_callback(call))
+    popmeter_profile::enter_call(call).or_else(|| enter_from_callback(call))
 }
 
 /// Making and freeing communicators and windows runs the callbacks of their attributes, and what those send must be
@@ -107,6 +89,7 @@ fn enter_from_callback(call: Call) -> Option<Visit> {
 }
 
 /// Makes the real call, unmeasured.
+#[cold]
 #[inline(never)]
 pub fn forward(call: Call) -> c_int {
     match call.target() {
@@ -116,22 +99,11 @@ pub fn forward(call: Call) -> c_int {
 }
 
 #[inline(always)]
-fn run(
-    call: Call,
-    function: usize,
-    arity: usize,
-    visit: Visit,
-    after: impl FnOnce(&mut Thread, c_int) -> Result<(), OutOfMemory>,
-) -> c_int {
+fn run(call: Call, function: usize, arity: usize, visit: Visit) -> c_int {
     let guard = LeaveOnUnwind(visit);
     // SAFETY: the arity is that of the call's export.
     let result = unsafe { call.forward_with(function, arity) } as c_int;
     std::mem::forget(guard);
-    leave_and(
-        visit,
-        #[inline(always)]
-        |thread| after(thread, result),
-    );
     result
 }
 
@@ -147,23 +119,28 @@ impl Context {
         })
     }
 
+    /// For a cold call, which would otherwise have the hot path lay this out in memory.
+    #[inline(always)]
+    pub fn copy(self) -> Self {
+        Self { call: self.call, mpi: self.mpi, function: self.function, arity: self.call.export().arity }
+    }
+
     /// `None` if this call is not measured, as when it is made inside another.
     #[inline(always)]
     pub fn enter(self) -> Option<Visit> {
         enter(self.call)
     }
 
-    /// Makes the real call, gives its result to `after`, and leaves.
+    /// Makes the real call. [`leave_and`] must follow.
     #[inline(always)]
-    pub fn run(self, visit: Visit, after: impl FnOnce(&mut Thread, c_int) -> Result<(), OutOfMemory>) -> c_int {
-        run(self.call, self.function, self.arity, visit, after)
+    pub fn run(self, visit: Visit) -> c_int {
+        run(self.call, self.function, self.arity, visit)
     }
 
     pub fn run_timed(self, visit: Visit) -> c_int {
-        self.run(visit, |thread, _| {
-            thread.log_call();
-            Ok(())
-        })
+        let result = self.run(visit);
+        leave_and(visit, false, |_| Ok(()));
+        result
     }
 
     pub fn timed(self) -> c_int {
@@ -207,7 +184,7 @@ impl Context {
     }
 }
 
-/// The same for a call so short and so dense that it deserves its own copy of the hot path. Each copy is slow to build.
+/// The same for a call so short and so dense that it deserves its own copy of the counting. Each copy is slow to build.
 #[derive(Clone, Copy)]
 pub struct Hot(pub Context);
 
@@ -246,13 +223,18 @@ impl Hot {
     }
 
     #[inline(always)]
-    pub fn makes(self, request: Handles, life: Life, traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>) -> c_int {
+    pub fn makes(
+        self,
+        request: impl Fn() -> Handles,
+        life: Life,
+        traffic: impl Fn(&Mpi) -> Result<Traffic, OutOfMemory>,
+    ) -> c_int {
         let mpi = self.0.mpi;
         // SAFETY: as for a `Context`.
         self.counts(
             None,
             #[inline(always)]
-            move |thread, tally| requests::add(thread, mpi, unsafe { request.get(0) }, life, traffic(mpi)?, tally),
+            move |thread, tally| requests::add(thread, mpi, unsafe { request().get(0) }, life, traffic(mpi)?, tally),
         )
     }
 }

@@ -7,6 +7,7 @@
 mod abi;
 mod arguments;
 mod background;
+mod calibration;
 mod calls;
 mod context;
 mod fault;

@@ -71,7 +71,10 @@ functions! {
 }
 
 pub struct Mpi {
-    pub abi: &'static Abi,
+    /// A copy, as that is one load nearer.
+    pub abi: Abi,
+    /// The upper half of a register that holds an `int` is arbitrary.
+    pub handle_mask: usize,
     pub functions: Functions,
     /// The address of [`LANDMARK`] in this library.
     pub landmark: usize,
@@ -84,6 +87,8 @@ pub struct Mpi {
     pub message_no_proc: Handle,
     /// Where the handles of predefined datatypes lie.
     predefined: Vec<Range<usize>>,
+    /// As in [`Family`].
+    pub finished: Range<usize>,
     /// Whether threads may be in MPI at the same time.
     pub concurrent: AtomicBool,
 }
@@ -104,7 +109,7 @@ impl Mpi {
         let landmark = Scope::providing(LANDMARK, caller).and_then(|scope| scope.symbol(LANDMARK));
         let landmark = pin(landmark.ok_or("it has no profiling interface")?);
         let library = Scope::around(landmark).ok_or("it is not a shared library")?;
-        let Family { abi, predefined } = Family::of(&library, landmark)?;
+        let Family { abi, predefined, finished } = Family::of(&library, landmark)?;
         let constant = |constant| match constant {
             Constant::Value(value) => Ok(Handle(value)),
             // The executable may have its own copy of the variable, and then that is the one in use.
@@ -113,7 +118,8 @@ impl Mpi {
                 .ok_or_else(|| format!("it lacks {name:?}")),
         };
         Ok(Box::leak(Box::new(Self {
-            abi,
+            abi: *abi,
+            handle_mask: usize::MAX >> (usize::BITS as usize - 8 * abi.handle_size),
             functions: Functions::find(&library)?,
             landmark,
             comm_world: constant(abi.comm_world)?,
@@ -124,6 +130,7 @@ impl Mpi {
             errors_return: constant(abi.errors_return)?,
             message_no_proc: constant(abi.message_no_proc)?,
             predefined,
+            finished,
             concurrent: AtomicBool::new(true),
         })))
     }
@@ -226,6 +233,7 @@ impl Mpi {
         fixed.unwrap_or_else(|| self.uncached_size(datatype)).wrapping_mul(count as u64)
     }
 
+    #[cold]
     #[inline(never)]
     fn uncached_size(&self, datatype: Handle) -> u64 {
         let mut size = 0i64;

@@ -173,7 +173,7 @@ impl Link {
             if found == 0 {
                 return Ok(None);
             }
-            let (status, start) = (Status::at(&status, mpi.abi).get(0), bytes.len());
+            let (status, start) = (Status::at(&status, &mpi.abi).get(0), bytes.len());
             bytes.resize(start + status.bytes as usize, 0);
             let mut request = self.start(mpi.functions.irecv, &mut bytes[start..], status.source as u32, tag)?;
             while !self.is_complete(&mut request)? {

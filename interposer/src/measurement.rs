@@ -1,29 +1,25 @@
 //! One measurement, from the call that opens its window to the files and the summary.
 
-use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
-use popmeter_callpath::linking::Next;
 use popmeter_callpath::{OutOfMemory, module_at, name_addresses, refresh_code_table};
 use popmeter_counters::{Clock, monotonic_nanos, timers_never_interrupt};
 use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
-use popmeter_profile::{
-    Class, NodeId, Opened, Operation, Options, Recorder, Recording, STOPPED, Site, Visit, with_thread,
-};
+use popmeter_profile::{NodeId, Opened, Options, Recorder, Recording, STOPPED, Site, Visit, with_thread};
 use popmeter_reduce::pieces::Shelf;
 use popmeter_reduce::{Destination, Ending, Finished, Process, Progress, Scope, StartUp, Trace, reduce};
 use popmeter_replay::{Offset, Timebase, measure_offset};
 use popmeter_settings::{Rate, Settings};
 use popmeter_transport::{Mailbox, Outcome, Transport};
 
+use crate::calibration::cost_of_a_call;
 use crate::calls::{circles, communicators, p2p, requests};
 use crate::library::Mpi;
 use crate::setup::Setup;
 use crate::{fault, files, functions, host, process, saver, signals};
-use popmeter_profile::entry::{Call, Export};
-use popmeter_profile::entry_point;
+use popmeter_profile::entry::Call;
 
 /// The call that has started MPI, with the times of its entry and its return.
 #[derive(Clone, Copy)]
@@ -283,31 +279,4 @@ pub fn check_destination(destination: &Destination) {
             destination.directory()
         ));
     }
-}
-
-/// Measures an empty function in the way that MPI's are measured, on a recorder that is then thrown away.
-fn cost_of_a_call(options: Options, logs: bool) -> Option<u64> {
-    const CALLS: u64 = 200;
-    static OPERATION: Operation = Operation { name: "", class: Class::OtherMpi };
-    static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &OPERATION, arity: 0 };
-    extern "C" fn nothing() -> c_int {
-        0
-    }
-    unsafe extern "C-unwind" fn handler(call: Call) -> usize {
-        crate::context::measure(call, std::hint::black_box(nothing as *const () as usize), 0, None, |_, _| Ok(()))
-            as usize
-    }
-    #[unsafe(naked)]
-    unsafe extern "C-unwind" fn measured() -> c_int {
-        entry_point!(EXPORT, handler)
-    }
-
-    let recorder = Recorder::run(options, logs.then(Budget::default));
-    let batch = |_| {
-        let start = monotonic_nanos();
-        // SAFETY: the handler takes no arguments.
-        (0..CALLS).for_each(|_| _ = unsafe { measured() });
-        (monotonic_nanos() - start) / CALLS
-    };
-    (0..5).map(batch).min().filter(|_| recorder.fault().is_none())
 }

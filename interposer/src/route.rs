@@ -79,11 +79,17 @@ impl Route {
                     }
                 }
                 if let Some(Envelope { comm, peer, tag }) = incoming {
-                    let (source, tag) = (peer.try_into().ok(), tag.try_into().ok());
+                    let posted = |circle: Circle, source, tag| Event::Receive {
+                        request: None,
+                        circle: circle.number(),
+                        source,
+                        tag,
+                    };
                     match circles::find(comm) {
-                        Some(circle) => {
-                            take(thread, Event::Receive { request: None, circle: circle.number(), source, tag })
+                        Some(circle) if peer | tag >= 0 => {
+                            take(thread, posted(circle, Some(peer as u32), Some(tag as u64)))
                         }
+                        Some(circle) => take(thread, posted(circle, peer.try_into().ok(), tag.try_into().ok())),
                         None => thread.log_rare(Event::Foreign),
                     }
                 }

@@ -8,9 +8,9 @@ use popmeter_profile::{Class, Count, Operation};
 
 use crate::arguments::{self, Data, Parameter};
 use crate::calls::collectives::{self, Blocks};
-use crate::calls::completion::{self, Which};
+use crate::calls::completion::{self, Completion, Which};
 use crate::calls::files::{self, Access};
-use crate::calls::requests::Life;
+use crate::calls::requests::{Life, persistent};
 use crate::calls::rma::{self, Side};
 use crate::calls::{circles, communicators, p2p, requests};
 use crate::context::{Context, Hot};
@@ -20,6 +20,14 @@ use crate::{life, marks};
 use popmeter_profile::entry::{Call, Export};
 use popmeter_profile::entry_point;
 
+macro_rules! with_arguments {
+    ($cx:ident, [$($parameter:ident: $type:ident = $index:literal),*], $body:expr) => {{
+        // SAFETY: places and types are those of the standard's signature.
+        $(let $parameter = unsafe { <arguments::$type as Parameter>::read($cx, $index) };)*
+        $body
+    }};
+}
+
 macro_rules! handle {
     ($call:ident, bare $name:ident, [], $body:expr) => {{
         let $name = $call;
@@ -27,9 +35,7 @@ macro_rules! handle {
     }};
     ($call:ident, measured $cx:ident, [$($parameter:ident: $type:ident = $index:literal),*], $body:expr) => {{
         let Some($cx) = Context::of($call, ARITY) else { return crate::context::forward($call) };
-        // SAFETY: places and types are those of the standard's signature.
-        $(let $parameter = unsafe { <arguments::$type as Parameter>::read($cx, $index) };)*
-        $body
+        with_arguments!($cx, [$($parameter: $type = $index),*], $body)
     }};
 }
 

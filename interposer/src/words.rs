@@ -21,6 +21,11 @@ impl<const N: usize> Words<N> {
     }
 
     #[inline(always)]
+    pub fn word(&self, index: usize) -> u64 {
+        self.0[index].load(Ordering::Acquire)
+    }
+
+    #[inline(always)]
     pub fn set(&self, words: [u64; N]) {
         (0..N).rev().for_each(|index| self.0[index].store(words[index], Ordering::Release));
     }

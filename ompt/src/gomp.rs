@@ -4,7 +4,7 @@
 
 use popmeter_callpath::linking::{Next, is_own};
 use popmeter_profile::entry::{Call, call, call_for_word};
-use popmeter_profile::{Site, Team, Visit, enter, leave, note_acquisition, note_release, with_thread};
+use popmeter_profile::{Site, Team, Thread, Visit, enter_and, leave, note_acquisition, note_release, with_thread};
 
 use crate::exports::LANDMARK;
 
@@ -41,7 +41,7 @@ fn site(call: Call) -> Site {
 
 #[inline(always)]
 pub fn enter_call(call: Call) -> Option<Visit> {
-    if crate::blind_spots::is_blind() { None } else { enter(move || site(call)) }
+    if crate::blind_spots::is_blind() { None } else { popmeter_profile::enter_call(call) }
 }
 
 #[inline(always)]
@@ -126,23 +126,31 @@ pub unsafe extern "C-unwind" fn parallel_end(call: Call) -> usize {
 }
 
 #[inline(always)]
-pub fn arrive_at_barrier() {
-    with_thread(|thread| {
-        thread.arrive_at_barrier();
-        Ok(())
-    });
+fn at_barrier(call: Call, is_one: impl FnOnce(usize) -> bool) -> usize {
+    let enter = || {
+        enter_and(
+            #[inline(always)]
+            move || site(call),
+            Thread::arrive_at_barrier,
+        )
+    };
+    let Some(visit) = (if crate::blind_spots::is_blind() { None } else { enter() }) else { return forward(call) };
+    let result = forward(call);
+    if is_one(result) {
+        _ = with_thread(|thread| thread.leave_barrier(visit))
+    } else {
+        leave(visit)
+    }
+    result
 }
 
 pub unsafe extern "C-unwind" fn barrier(call: Call) -> usize {
-    measured(call, arrive_at_barrier, |visit, _| _ = with_thread(|thread| thread.leave_barrier(visit)))
+    at_barrier(call, |_| true)
 }
 
 /// This is a barrier except for the thread that is to run the `single`, which gets null and has its barrier later.
 pub unsafe extern "C-unwind" fn single_copy_start(call: Call) -> usize {
-    measured(call, arrive_at_barrier, |visit, data| match data {
-        0 => leave(visit),
-        _ => _ = with_thread(|thread| thread.leave_barrier(visit)),
-    })
+    at_barrier(call, |data| data != 0)
 }
 
 /// A lock is known by its address. The unnamed critical section and the lock for atomics are known by their kind.

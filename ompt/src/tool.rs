@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use popmeter_callpath::linking::{Next, Scope, is_own, keeping_errno};
 use popmeter_profile::entry::{Call, Export, call, call_for_word};
-use popmeter_profile::{Class, Operation, STOPPED, Site, Team, enter, entry_point, leave, with_thread};
+use popmeter_profile::{
+    Class, Operation, STOPPED, Site, Team, enter, enter_and, entry_point, leave, with_known_thread, with_thread,
+};
 
 use crate::blind_spots::{OTHER_TOOL, go_blind, names_other_tools};
 use crate::{gomp, operations};
@@ -140,47 +142,64 @@ unsafe extern "C" fn implicit_task(
 
 /// Takes the thread to the closing barrier if that is where it is. Older runtimes have one kind for all implicit
 /// barriers, and give the closing one the region's own address, or none.
+#[inline(never)]
 fn closes_region(kind: u32, caller: usize) -> bool {
     let closes = |team: &Team| team.payload(0) == REPORTED && (kind == 9 || caller == 0 || caller == team.payload(1));
-    let arrive = || {
-        with_thread(|thread| {
-            let team = thread.team().filter(|(team, _)| closes(team));
-            team.map(|(team, _)| thread.arrive(team)).transpose()
-        })
-    };
-    matches!(kind, 2 | 9) && arrive().flatten().is_some()
+    let arrived = with_thread(|thread| {
+        let team = thread.team().filter(|(team, _)| closes(team));
+        team.map(|(team, _)| thread.arrive(team)).transpose()
+    });
+    arrived.flatten().is_some()
 }
 
+/// It only chooses, so that the many reports which are of no use cost little.
 unsafe extern "C-unwind" fn sync_region_wait(call: Call) -> usize {
     // SAFETY: this is a callback.
     let [kind, endpoint, region, _, caller, _] = unsafe { arguments(call) };
-    // Only the end of a closing barrier comes without its region. It is late, and delays the start of the next.
-    if region == 0 && endpoint as u32 != BEGIN && matches!(kind as u32, 2 | 9) {
-        return 0;
-    }
-    let operation: &Operation = match kind as u32 {
+    let operation = match kind as u32 {
         3 => &operations::BARRIER,
         1 | 2 | 4 | 8 | 9 => &operations::IMPLICIT_BARRIER,
         5 => &operations::TASKWAIT,
         6 => &operations::TASKGROUP,
         _ => return 0,
     };
-    let is_barrier = operation.class != Class::Taskwait;
-    if endpoint as u32 != BEGIN {
-        with_thread(|thread| match thread.open_callback(operation.class) {
-            Some(visit) if is_barrier => thread.leave_barrier(visit),
+    match (endpoint as u32, matches!(kind as u32, 2 | 9)) {
+        (BEGIN, true) if closes_region(kind as u32, caller) => {}
+        (BEGIN, _) => begin_wait(call, operation),
+        // Only the end of a closing barrier comes without its region. It is late, and delays the start of the next.
+        (_, true) if region == 0 => {}
+        _ => end_wait(operation.class),
+    }
+    0
+}
+
+#[inline(never)]
+fn begin_wait(call: Call, operation: &'static Operation) {
+    // SAFETY: this is the callback's fifth argument.
+    let site = move || Site::callback(operation, call.origin(), unsafe { call.argument(4) });
+    enter_and(
+        site,
+        #[inline(always)]
+        move |thread| {
+            if operation.class != Class::Taskwait {
+                thread.arrive_at_barrier();
+            }
+        },
+    );
+}
+
+#[inline(never)]
+fn end_wait(class: Class) {
+    with_known_thread(
+        #[inline(always)]
+        move |thread| match thread.open_callback(class) {
+            Some(visit) if class != Class::Taskwait => thread.leave_barrier(visit),
             visit => {
                 visit.inspect(|&visit| thread.leave(visit));
                 Ok(())
             }
-        });
-    } else if !closes_region(kind as u32, caller)
-        && enter(|| Site::callback(operation, call.origin(), caller)).is_some()
-        && is_barrier
-    {
-        gomp::arrive_at_barrier();
-    }
-    0
+        },
+    );
 }
 
 /// `omp_control_tool`. Returns 0 if it has acted, and 1 if not.

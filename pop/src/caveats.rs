@@ -6,21 +6,27 @@ use crate::{Counters, IdealMethod, MeasurementCost, Replay, Report};
 /// Ranks whose times in a focus are further from their mean than this share do not share it.
 const MOST_SPREAD: f64 = 0.1;
 
+/// Of all time. More would show in the efficiencies' second digit, and can tip one over a threshold.
+const MOST_OVERHEAD: f64 = 0.05;
+
+/// The warning for a run that measuring has bent.
+pub fn distortion(cost: &MeasurementCost) -> Option<String> {
+    let overhead = percent(cost.estimated_overhead.filter(|&overhead| overhead > MOST_OVERHEAD)?);
+    Some(format!(
+        "Calls are so dense that measuring took about {overhead} of the time, which distorts the efficiencies. Give \
+         each thread more work between calls, or filter instrumented functions."
+    ))
+}
+
 /// What the figures of this particular report leave out or bend.
 pub fn caveats(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
-    let MeasurementCost { calls, empty_polls, estimated_overhead, .. } = report.measurement;
+    let MeasurementCost { calls, empty_polls, .. } = report.measurement;
     if report.helpers.threads > 0 {
         notes.push(format!(
             "The efficiencies leave out {} that spent {} in MPI: a thread outside any team may share its core.",
             count(report.helpers.threads as u64, "helper thread"),
             seconds(report.helpers.mpi),
-        ));
-    }
-    if let Some(overhead) = estimated_overhead.filter(|&overhead| overhead > 0.05) {
-        notes.push(format!(
-            "Calls are so dense that measuring took about {} of the time, which lowers the efficiencies.",
-            percent(overhead)
         ));
     }
     if empty_polls >= 10_000 && 2 * empty_polls > calls {

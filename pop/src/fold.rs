@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use popmeter_cube::{Anchor, Row};
 
 use crate::advice::{Advice, Evidence};
-use crate::caveats::caveats;
+use crate::caveats::{caveats, distortion};
 use crate::convention::{self, attribute};
 use crate::counters::CounterFold;
 use crate::efficiency::ratio;
@@ -194,6 +194,7 @@ impl Fold {
             Evidence { anchor, report: &report, focus, teams, ranks, sums, paths, waits, peaks, crowding, lacks_ranks };
         let (advice, about_the_mean) = (evidence.advice(), evidence.about_the_mean());
         report.advice = advice;
+        report.warnings.extend(distortion(&report.measurement));
         report.notes.extend(about_the_mean);
         report.notes.extend(caveats(&report));
         report

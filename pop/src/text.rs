@@ -66,7 +66,7 @@ impl fmt::Display for Text<'_> {
             }
             View::Full => {
                 self.lists(f)?;
-                // Where the machine has spoilt the run, the code would get the blame.
+                // Where the machine or the measuring has spoilt the run, the code would get the blame.
                 if self.report.warnings.is_empty() {
                     self.causes(f, SHOWN_CAUSES)?;
                 }

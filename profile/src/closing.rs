@@ -38,6 +38,7 @@ impl Turn {
 
 /// An execution that has ended.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub(crate) struct Joined {
     pub team: &'static Team,
     pub region: &'static Point,
@@ -93,12 +94,17 @@ impl Thread {
             }
         }
         for index in seats {
-            let (seat, turns) = turns_of(index)?;
+            let ((seat, turns), mut points) = (turns_of(index)?, None::<(&Point, &Point)>);
             for ((number, execution), turn) in turns {
-                let mut point =
-                    |own: &'static Point| if index == 0 { Ok(own) } else { self.ledger.point(own.node, seat.slot) };
-                let (start, end, [latest, longest]) =
-                    (point(execution.region)?, point(execution.barrier)?, extremes[number]);
+                let (start, end) = match points {
+                    _ if index == 0 => (execution.region, execution.barrier),
+                    Some((start, end)) if start.node == execution.region.node => (start, end),
+                    _ => {
+                        let mut seated = |own: &Point| self.ledger.point(own.node, seat.slot);
+                        *points.insert((seated(execution.region)?, seated(execution.barrier)?))
+                    }
+                };
+                let [latest, longest] = extremes[number];
                 end.tally.add(Count::Waiting, latest.min(execution.joined).saturating_sub(turn.ready()));
                 if index == 0 {
                     start.tally.add(Count::LongestComputation, if are_outermost { longest } else { 0 });

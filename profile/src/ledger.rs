@@ -25,16 +25,18 @@ pub(crate) trait Surroundings {
 }
 
 /// A call path as its thread holds it.
+#[repr(align(64))]
 pub(crate) struct Point {
     pub tally: &'static Tally,
     pub node: NodeId,
     pub slot: Slot,
-    state: u64,
+    /// For the account: after it and inside it.
+    states: [u64; 2],
     /// Of the computation after it and of the time inside it.
     classes: [TimeClass; 2],
     slices: &'static Slices,
-    /// The gap that last led here, and from where. In a loop it is the next one too.
-    gap: Cell<Option<(&'static Point, &'static Gap)>>,
+    /// Where the computation after it last led, and its gap. In a loop that is the next one too.
+    gap: Cell<(*const Point, &'static Gap)>,
     /// The call that last followed this one, for the same reason.
     pub successor: Cell<Option<(Key, Hit<&'static Point>)>>,
     /// For a parallel region, once known: its body and its closing barrier.
@@ -45,6 +47,7 @@ pub(crate) struct Point {
 }
 
 const NOWHERE: NodeId = NodeId::MAX;
+static NO_GAP: Gap = Gap { from: NOWHERE, to: NOWHERE, slot: 0, ticks: Sum::ZERO };
 
 pub(crate) struct Ledger {
     pub account: &'static Account,
@@ -63,13 +66,32 @@ pub(crate) struct Ledger {
     slices_by_slot: FastMap<Slot, &'static Slices>,
     slices_list: Tail<Slices>,
     surroundings: &'static dyn Surroundings,
-    pub meter: Option<Meter>,
+    pub meter: Option<Box<Meter>>,
 }
 
-#[cold]
-#[inline(never)]
-fn stood_still(since: u64) -> u64 {
-    std::hint::black_box(since)
+/// The time in a call that has just ended, or since the last task that ran inside it.
+#[derive(Clone, Copy)]
+pub(crate) struct Stay {
+    pub node: NodeId,
+    pub enter: u64,
+    pub leave: u64,
+}
+
+/// A call, or the computation after one.
+#[derive(Clone, Copy)]
+struct Interval {
+    end: u64,
+    ticks: u64,
+    after: &'static Point,
+    was_inside: bool,
+}
+
+impl Point {
+    #[inline(always)]
+    fn gap_to(&self, next: &Self) -> Option<&'static Gap> {
+        let (known, gap) = self.gap.get();
+        std::ptr::eq(known, next).then_some(gap)
+    }
 }
 
 fn new_point(tally: &'static Tally, slices: &'static Slices) -> Result<&'static Point, OutOfMemory> {
@@ -77,8 +99,8 @@ fn new_point(tally: &'static Tally, slices: &'static Slices) -> Result<&'static 
         tally,
         node: tally.node,
         slot: tally.slot,
-        state: state_of(tally),
-        gap: Cell::new(None),
+        states: [state_of(tally), state_of(tally) | INSIDE],
+        gap: Cell::new((std::ptr::null(), &NO_GAP)),
         successor: Cell::new(None),
         parts: Cell::new(None),
         classes: tally.classes,
@@ -150,30 +172,45 @@ impl Ledger {
         self.resume(now, point, false);
     }
 
-    /// Ends the present interval and returns its length. Time never runs backwards, whatever the clock says.
+    /// Time never runs backwards, whatever the clock says.
     #[inline(always)]
-    pub fn resume(&mut self, mut now: u64, point: &'static Point, inside: bool) -> u64 {
-        // A branch, not a maximum: the stores below need not wait for a comparison that never fails.
+    fn interval_up_to(&self, mut now: u64) -> Interval {
+        // A branch, not a maximum: what follows need not wait for a comparison that never fails.
         if now < self.since {
-            now = stood_still(self.since);
+            std::hint::cold_path();
+            now = std::hint::black_box(self.since);
         }
-        let elapsed = now - std::mem::replace(&mut self.since, now);
-        if self.meter.is_some() {
-            self.count(elapsed, point, inside);
-        }
-        (self.last, self.inside) = (point, inside);
-        self.account.since.set(now);
-        self.account.state.set(point.state | if inside { INSIDE } else { 0 });
-        elapsed
+        Interval { end: now, ticks: now - self.since, after: self.last, was_inside: self.inside }
     }
 
-    #[inline(never)]
-    fn count(&mut self, elapsed: u64, next: &Point, inside: bool) {
-        let Some(meter) = &mut self.meter else { return };
-        if let Some(gauge) = self.last.gauge.as_ref().filter(|_| !self.inside) {
-            meter.end(gauge, elapsed, self.since);
+    /// Ends the present interval, and charges it to nothing.
+    #[inline(always)]
+    pub fn resume(&mut self, now: u64, point: &'static Point, inside: bool) {
+        self.go_on(self.interval_up_to(now), point, inside);
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, now: u64, point: &'static Point, inside: bool) {
+        let account = self.account;
+        (self.since, self.last, self.inside) = (now, point, inside);
+        account.since.set(now);
+        account.state.set(point.states[usize::from(inside)]);
+    }
+
+    #[inline(always)]
+    fn go_on(
+        &mut self,
+        Interval { end: now, ticks, after, was_inside }: Interval,
+        point: &'static Point,
+        inside: bool,
+    ) {
+        self.publish(now, point, inside);
+        if let Some(meter) = &mut self.meter {
+            if let Some(gauge) = after.gauge.as_ref().filter(|_| !was_inside) {
+                meter.end(gauge, ticks, now);
+            }
+            meter.begin(point.gauge.as_ref().filter(|_| !inside), now);
         }
-        meter.begin(next.gauge.as_ref().filter(|_| !inside), self.since);
     }
 
     pub fn close_meter(&mut self, now: u64) {
@@ -187,10 +224,9 @@ impl Ledger {
         self.meter.as_mut()?.sample(self.last.gauge.as_ref()?, self.since)
     }
 
-    /// Charges an interval that [`Self::resume`] has just ended to the call at `point`, or the computation after it.
     #[inline(always)]
-    fn slice(&self, point: &Point, inside: bool, elapsed: u64) {
-        point.slices.add_latest(point.classes[usize::from(inside)], elapsed, self.since, || self.surroundings.origin());
+    fn slice(&self, Interval { end, ticks, after, was_inside }: Interval) {
+        after.slices.add_latest(after.classes[usize::from(was_inside)], ticks, end, || self.surroundings.origin());
     }
 
     /// Charges time to a call that the thread was not seen to be in.
@@ -202,17 +238,20 @@ impl Ledger {
 
     #[inline(always)]
     fn end_gap(&mut self, gap: &Gap, now: u64, point: &'static Point, inside: bool) {
-        let (from, elapsed) = (self.last, self.resume(now, point, inside));
-        gap.ticks.add(elapsed);
-        self.computed = self.computed.wrapping_add(elapsed);
-        self.slice(from, false, elapsed);
+        let interval = Interval { was_inside: false, ..self.interval_up_to(now) };
+        gap.ticks.add(interval.ticks);
+        self.computed = self.computed.wrapping_add(interval.ticks);
+        self.go_on(interval, point, inside);
+        self.slice(interval);
     }
 
     #[inline(always)]
-    fn end_call(&mut self, now: u64, point: &'static Point, inside: bool) {
-        let (call, elapsed) = (self.last, self.resume(now, point, inside));
-        call.tally.ticks.add(elapsed);
-        self.slice(call, true, elapsed);
+    fn end_call(&mut self, now: u64, point: &'static Point, inside: bool) -> Interval {
+        let interval = Interval { was_inside: true, ..self.interval_up_to(now) };
+        interval.after.tally.ticks.add(interval.ticks);
+        self.go_on(interval, point, inside);
+        self.slice(interval);
+        interval
     }
 
     #[inline(always)]
@@ -220,28 +259,60 @@ impl Ledger {
         self.resume(self.since, self.pause, true);
     }
 
-    /// Like [`Self::switch`] into a call, for a thread that is computing and has come this way before. It cannot panic.
+    /// Like [`Self::enter`] for a thread that is computing, if there is only adding to do: it has come this way before,
+    /// its slice goes on, and no counter is due. Otherwise it changes nothing. It calls nothing, so it needs no frame.
     #[inline(always)]
-    pub fn try_enter(&mut self, now: u64, point: &'static Point) -> bool {
-        let Some((_, gap)) = point.gap.get().filter(|&(from, _)| std::ptr::eq(from, self.last)) else { return false };
+    pub fn try_enter(&mut self, now: u64, point: &'static Point) -> Option<()> {
+        let last = self.last;
+        let (gap, ticks, slices) = (last.gap_to(point)?, now.checked_sub(self.since)?, last.slices);
+        slices.is_current(now).then_some(())?;
+        if let Some(meter) = &self.meter {
+            meter.try_end(last.gauge.as_ref()?, ticks)?;
+        }
+        gap.ticks.add(ticks);
+        slices.add_recent(last.classes[0], ticks);
+        self.computed = self.computed.wrapping_add(ticks);
         point.tally.add(Count::Visits, 1);
-        self.end_gap(gap, now, point, true);
-        true
+        self.publish(now, point, true);
+        Some(())
+    }
+
+    /// The same for [`Self::leave`].
+    #[inline(always)]
+    pub fn try_leave(&mut self, now: u64) -> Option<Stay> {
+        let (call, enter, ticks) = (self.last, self.since, now.checked_sub(self.since)?);
+        let (slices, class, tally) = (call.slices, call.classes[1], call.tally);
+        slices.is_current(now).then_some(())?;
+        if self.meter.is_some() {
+            call.gauge.as_ref()?.try_skip()?;
+        }
+        self.publish(now, call, false);
+        tally.ticks.add(ticks);
+        slices.add_recent(class, ticks);
+        Some(Stay { node: call.node, enter, leave: now })
     }
 
     /// Charges the present interval to the call that the thread is in, or to the gap up to `point`.
     #[inline(always)]
     pub fn switch(&mut self, now: u64, point: &'static Point, inside: bool) -> Result<(), OutOfMemory> {
-        let from = self.last;
+        self.switch_through(now, point, point, inside)
+    }
+
+    /// The same for a gap that ends at `end`, from where the thread goes on at `point` at once.
+    #[inline(always)]
+    pub fn switch_through(
+        &mut self,
+        now: u64,
+        end: &'static Point,
+        point: &'static Point,
+        inside: bool,
+    ) -> Result<(), OutOfMemory> {
         if self.inside {
             self.end_call(now, point, inside);
-            return Ok(());
+        } else {
+            let gap = self.last.gap_to(end).map_or_else(|| self.gap_before(end), Ok)?;
+            self.end_gap(gap, now, point, inside);
         }
-        let gap = match point.gap.get() {
-            Some((known, gap)) if std::ptr::eq(known, from) => gap,
-            _ => self.gap_before(point)?,
-        };
-        self.end_gap(gap, now, point, inside);
         Ok(())
     }
 
@@ -255,8 +326,9 @@ impl Ledger {
     }
 
     #[inline(always)]
-    pub fn leave(&mut self, now: u64) {
-        self.end_call(now, self.last, false);
+    pub fn leave(&mut self, now: u64) -> Stay {
+        let Interval { end, ticks, after, .. } = self.end_call(now, self.last, false);
+        Stay { node: after.node, enter: end - ticks, leave: end }
     }
 
     /// Takes `ticks` of popmeter's own work out of the computation that is going on.
@@ -271,7 +343,7 @@ impl Ledger {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn gap_before(&mut self, point: &'static Point) -> Result<&'static Gap, OutOfMemory> {
         let mut key = (self.last.node, point.node, point.slot);
         if self.gaps.len() >= MAX_GAPS && !self.gaps.contains_key(&key) {
@@ -285,91 +357,10 @@ impl Ledger {
                 *self.gaps.entry(key).or_insert(gap)
             }
         };
-        point.gap.set(Some((self.last, gap)));
+        self.last.gap.set((point, gap));
         Ok(gap)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use popmeter_counters::{Stamp, TickRate};
-
-    use super::*;
-    use crate::account::Window;
-    use crate::{ROOT, ThreadRecording};
-
-    struct Plain;
-
-    impl Surroundings for Plain {
-        fn origin(&self) -> Option<u64> {
-            Some(20)
-        }
-
-        fn classes(&self, _: NodeId) -> [TimeClass; 2] {
-            [TimeClass::Useful, TimeClass::Mpi]
-        }
-
-        fn events(&self) -> usize {
-            0
-        }
-    }
-
-    /// Plays calls of (node, entry, exit) at two ticks to the nanosecond.
-    fn play(calls: &[(NodeId, u64, Option<u64>)], start: Option<u64>, end: u64) -> ThreadRecording {
-        let mut ledger = Ledger::new(Box::leak(Box::default()), &Plain).unwrap();
-        for &(node, entry, exit) in calls {
-            let point = ledger.point(node, 0).unwrap();
-            ledger.enter(2 * entry, point).unwrap();
-            exit.inspect(|exit| ledger.leave(2 * exit));
-        }
-        let rate = TickRate::between(Stamp { ticks: 0, nanos: 0 }, Stamp { ticks: 2, nanos: 1 });
-        let mut slots = BTreeMap::new();
-        let window = Window { origin: 20, start: 2 * start.unwrap_or(0), end: 2 * end, rate, events: 0 };
-        ledger.account.read(0, start.is_some(), window, &mut slots);
-        slots.remove(&0).unwrap()
-    }
-
-    fn calls(thread: &ThreadRecording) -> Vec<(NodeId, u64, u64)> {
-        thread.calls.iter().map(|call| (call.node, call.nanos, call.counts[Count::Visits as usize])).collect()
-    }
-
-    fn gaps(thread: &ThreadRecording) -> Vec<(NodeId, NodeId, u64)> {
-        thread.computation.iter().map(|gap| (gap.from, gap.to, gap.nanos)).collect()
-    }
-
-    #[test]
-    fn every_tick_goes_to_one_call_or_one_gap() {
-        let thread = play(
-            &[(1, 13, Some(15)), (2, 20, Some(21)), (1, 28, Some(31)), (1, 32, Some(33)), (2, 40, None)],
-            Some(10),
-            44,
-        );
-        assert_eq!(calls(&thread), [(1, 6, 3), (2, 5, 2)]);
-        assert_eq!(gaps(&thread), [(ROOT, 1, 3), (1, 1, 1), (1, 2, 12), (2, 1, 7)]);
-        assert_eq!(thread.nanos(), 44 - 10);
-        let sliced = |class| thread.spans.iter().filter(|span| span.class == class).map(|span| span.nanos).sum::<u64>();
-        assert_eq!([TimeClass::Useful, TimeClass::Mpi].map(sliced), [23, 11]);
-    }
-
-    #[test]
-    fn a_thread_of_unknown_lifetime_counts_from_its_first_call_to_its_last() {
-        assert_eq!(play(&[(1, 13, Some(15)), (2, 20, Some(21))], None, 44).nanos(), 21 - 13);
-    }
-
-    #[test]
-    fn a_clock_that_steps_back_adds_no_time() {
-        let thread = play(&[(1, 10, Some(8)), (2, 9, Some(12))], None, 12);
-        assert_eq!((calls(&thread), gaps(&thread)), (vec![(1, 0, 1), (2, 2, 1)], vec![]));
-    }
-
-    #[test]
-    fn gaps_past_the_limit_keep_their_time() {
-        let nodes = (1..300).flat_map(|first| (1..300).flat_map(move |second| [first, second]));
-        let script: Vec<_> = nodes.zip(0..).map(|(node, step)| (node, 2 * step, Some(2 * step + 1))).collect();
-        let thread = play(&script, None, u64::MAX / 2);
-        assert!(thread.computation.len() <= MAX_GAPS + 300);
-        assert_eq!(thread.nanos(), 2 * script.len() as u64 - 1);
-    }
-}
+mod tests;

@@ -43,5 +43,5 @@ pub use regions::{Opened, STOPPED};
 pub use slices::{SLICES, Span, TimeClass};
 pub use team::Team;
 pub use thread::{Thread, Visit};
-pub use tls::{enter, hold_samples, leave, leave_and, sample, with_known_thread, with_thread};
+pub use tls::{enter, enter_and, enter_call, hold_samples, leave, leave_and, sample, with_known_thread, with_thread};
 pub use tree::{Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT};

@@ -53,6 +53,15 @@ impl Site {
         self.is_callback
     }
 
+    /// The path below `base`, if it is the one that followed `last` the time before. It cannot panic.
+    #[inline(always)]
+    pub(crate) fn expected(&self, base: &Point, last: &Point) -> Option<&'static Point> {
+        let ((expected, hit), key) = (last.successor.get()?, self.key(base));
+        let ([a, b, c], [x, y, z]) = (expected.context, key.context);
+        let is_same = expected.return_address == key.return_address && expected.stack_pointer == key.stack_pointer;
+        (is_same && a == x && b == y && c == z && hit.is_confirmed(stack_word)).then_some(hit.value)
+    }
+
     #[inline(always)]
     fn key(&self, base: &Point) -> Key {
         key(self.origin, [std::ptr::from_ref(self.operation) as usize, self.code, std::ptr::from_ref(base) as usize])
@@ -98,18 +107,10 @@ impl Locator {
         }
     }
 
+    /// Like [`Site::expected`], unless paths are being checked.
     #[inline(always)]
-    fn successor(&self, key: Key, last: &Point) -> Option<&'static Point> {
-        let (expected, hit) = last.successor.get()?;
-        let ([a, b, c], [x, y, z]) = (expected.context, key.context);
-        let is_same = expected.return_address == key.return_address && expected.stack_pointer == key.stack_pointer;
-        (is_same && a == x && b == y && c == z && self.points.confirms(&hit, stack_word)).then_some(hit.value)
-    }
-
-    /// The path below `base`, if it is the one that followed `last` the time before. It cannot panic.
-    #[inline(always)]
-    pub fn expected(&self, site: &Site, base: &Point, last: &Point) -> Option<&'static Point> {
-        if self.checking || !self.walker.is_current() { None } else { self.successor(site.key(base), last) }
+    fn expected(&self, site: &Site, base: &Point, last: &Point) -> Option<&'static Point> {
+        if self.checking { None } else { site.expected(base, last) }
     }
 
     #[inline(always)]
@@ -163,7 +164,9 @@ impl Locator {
     #[inline(never)]
     fn cached(&mut self, key: Key, last: &Point) -> Option<&'static Point> {
         let hit = self.points.get(&key, stack_word);
-        last.successor.set(hit.map(|hit| (key, hit)));
+        // Asked only now: whatever changes these later also voids the hit, so the fast path need not ask.
+        let may_keep = self.walker.is_current() && self.recorder.is_running();
+        last.successor.set(hit.filter(|_| may_keep).map(|hit| (key, hit)));
         hit.map(|hit| hit.value)
     }
 
@@ -184,7 +187,7 @@ impl Locator {
         self.forget_unloaded();
         let key = site.key(base);
         // The checking mode checks what the fast path would have answered.
-        let cached = self.checking.then(|| self.successor(key, last)).flatten().or_else(|| self.cached(key, last));
+        let cached = self.checking.then(|| site.expected(base, last)).flatten().or_else(|| self.cached(key, last));
         match cached {
             Some(point) if !self.checking => Ok(point),
             _ => self.unwind(site, base, regions, cached, ledger),

@@ -8,6 +8,7 @@ use popmeter_counters::without_cancellation;
 use popmeter_eventlog::{Block, Budget, Codec, Event, Full, Log, MAX_EVENT_BYTES, Place, RequestId, Store, ThreadLog};
 
 use crate::account::Slot;
+use crate::ledger::Stay;
 use crate::{NodeId, Thread};
 
 /// The replay numbers a block's events with 16 bits, and an event has at least one byte.
@@ -17,6 +18,7 @@ const MARGIN: usize = 512;
 /// In ticks. OpenMP calls and tasks that are shorter are not logged one by one.
 pub(crate) const LONG: u64 = 1 << 14;
 
+#[repr(align(128))]
 struct Page {
     bytes: &'static [UnsafeCell<u8>],
     /// The bytes up to here are whole events. They change only under the lock of the [`Logs`].
@@ -118,6 +120,29 @@ impl Writer {
         }
     }
 
+    #[inline(always)]
+    fn append(&mut self, encode: impl FnOnce(&mut Codec, &mut [u8; MAX_EVENT_BYTES]) -> Option<usize>) -> Option<()> {
+        let length = Some(self.length).filter(|&length| length < PAGE)?;
+        // SAFETY: the room lies in the page, and no other thread reads it yet.
+        let grown = length + encode(&mut self.codec, unsafe { &mut *self.bytes.add(length).cast() })?;
+        self.length = grown;
+        self.page.length.store(grown, Ordering::Release);
+        Some(())
+    }
+
+    /// If the event has a short form, and the page is far from full.
+    #[inline(always)]
+    fn try_append(&mut self, event: Event) -> Option<()> {
+        if self.length < PAGE - MARGIN {
+            self.append(
+                #[inline(always)]
+                |codec, room| codec.encode_short(event, room),
+            )
+        } else {
+            None
+        }
+    }
+
     /// The end of the last logged call.
     #[inline(always)]
     pub fn latest(&self) -> u64 {
@@ -131,6 +156,13 @@ impl Thread {
         self.log.is_on
     }
 
+    /// Gets the first page, which the first event would otherwise wait for.
+    pub(crate) fn prepare_log(&mut self) {
+        if self.log.is_on && self.log.bytes.is_null() {
+            self.make_room(None);
+        }
+    }
+
     /// The first of two numbers that no other request has.
     #[inline(always)]
     pub fn new_request(&mut self) -> RequestId {
@@ -141,29 +173,32 @@ impl Thread {
     /// Adds to what the last logged call did. It keeps `errno`.
     #[inline(always)]
     pub fn log(&mut self, event: Event) {
-        let entered = if let Event::Call { enter, .. } = event { Some(enter) } else { None };
-        if self.log.length >= PAGE - MARGIN && !(self.log.is_on && self.make_room(entered)) {
-            return;
+        if self.log.try_append(event).is_none() && self.log.is_on {
+            // A copy, so that only this branch lays the event out in memory.
+            self.log_any(&mut { event });
         }
-        let Writer { length, page, bytes, codec, .. } = &mut self.log;
-        // SAFETY: `length` is below `PAGE`, so the room lies in the page, and no other thread reads it yet.
-        let room = unsafe { &mut *bytes.add(*length).cast() };
-        let grown = *length + codec.encode(event, room);
-        *length = grown;
-        page.length.store(grown, Ordering::Release);
     }
 
     /// Like `log`, without a copy of the code.
+    #[inline(always)]
+    pub fn log_rare(&mut self, mut event: Event) {
+        self.log_any(&mut event);
+    }
+
+    #[cold]
     #[inline(never)]
-    pub fn log_rare(&mut self, event: Event) {
-        self.log(event);
+    fn log_any(&mut self, &mut event: &mut Event) {
+        let entered = if let Event::Call { enter, .. } = event { Some(enter) } else { None };
+        if self.log.length < PAGE - MARGIN || (self.log.is_on && self.make_room(entered)) {
+            self.log.append(|codec, room| Some(codec.encode(event, room)));
+        }
     }
 
     /// Logs the call that the thread has just left.
     #[inline(always)]
-    pub fn log_call(&mut self) {
-        match self.left {
-            Some(enter) => self.log_span(self.ledger.last.node, enter, self.ledger.since),
+    pub(crate) fn log_call(&mut self, stay: Option<Stay>) {
+        match stay {
+            Some(Stay { node, enter, leave }) => self.log_span(node, enter, leave),
             None => self.log_untimed(),
         }
     }
@@ -177,24 +212,27 @@ impl Thread {
 
     /// The call that the thread has just left was a poll that found nothing. Only its time is kept.
     #[inline(always)]
-    pub fn log_empty_poll(&mut self) {
-        if let Some(enter) = self.left {
-            self.log.polls = (self.ledger.last.node, self.log.polls.1.wrapping_add(self.ledger.since - enter));
+    pub(crate) fn log_empty_poll(&mut self, stay: Option<Stay>) {
+        if let Some(Stay { node, enter, leave }) = stay {
+            self.log.polls = (node, self.log.polls.1.wrapping_add(leave - enter));
         }
     }
 
     #[inline(always)]
     pub(crate) fn log_span(&mut self, node: NodeId, enter: u64, leave: u64) {
-        self.log(Event::Call { node, enter, leave });
-        if self.log.polls.1 > 0 {
-            self.log_polls();
+        if self.log.polls.1 > 0 || self.log.try_append(Event::Call { node, enter, leave }).is_none() {
+            self.log_any_span(node, enter, leave);
         }
     }
 
     #[cold]
-    fn log_polls(&mut self) {
-        let (node, ticks) = std::mem::take(&mut self.log.polls);
-        self.log(Event::Polled { node, ticks });
+    #[inline(never)]
+    fn log_any_span(&mut self, node: NodeId, enter: u64, leave: u64) {
+        self.log(Event::Call { node, enter, leave });
+        if self.log.polls.1 > 0 {
+            let (node, ticks) = std::mem::take(&mut self.log.polls);
+            self.log(Event::Polled { node, ticks });
+        }
     }
 
     /// Logs the part of an OpenMP call or of a task that has come after the last logged call.

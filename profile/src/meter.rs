@@ -49,6 +49,7 @@ impl Stratum {
 
 /// What has been counted after one call path.
 #[derive(Debug, Default)]
+#[repr(align(64))]
 pub(crate) struct Metered {
     first: Stratum,
     short: Stratum,
@@ -87,6 +88,20 @@ impl Gauge {
         Self { metered, to_skip: Cell::new(0) }
     }
 
+    /// Like [`Meter::begin`] after a call, if that takes no reading. Otherwise it changes nothing.
+    #[inline(always)]
+    pub fn try_skip(&self) -> Option<()> {
+        self.to_skip.get().checked_sub(1).map(|left| self.to_skip.set(left))
+    }
+
+    #[inline(always)]
+    fn count(&self, is_long: bool, length: u64) -> &'static Stratum {
+        let stratum = self.stratum(is_long);
+        stratum.visits.add(1);
+        stratum.total.add(length);
+        stratum
+    }
+
     #[inline(always)]
     fn stratum(&self, is_long: bool) -> &'static Stratum {
         match self.metered {
@@ -97,6 +112,7 @@ impl Gauge {
     }
 }
 
+#[repr(align(128))]
 pub(crate) struct Meter {
     counters: Box<dyn Counters>,
     events: usize,
@@ -153,6 +169,7 @@ impl Meter {
     }
 
     /// Reads, and gives all since the reading before to `stratum`.
+    #[cold]
     fn charge(&mut self, stratum: &Stratum, now: u64) -> Option<Rates> {
         let (from, (ticks, rates)) = (self.covered_from.take(), self.read()?);
         if let Some(from) = from {
@@ -167,9 +184,7 @@ impl Meter {
     /// The computation after `gauge` ends at `now`. None of this allocates or panics.
     #[inline(always)]
     pub fn end(&mut self, gauge: &Gauge, length: u64, now: u64) {
-        let stratum = gauge.stratum(length >= self.quantum);
-        stratum.visits.add(1);
-        stratum.total.add(length);
+        let stratum = gauge.count(length >= self.quantum, length);
         // One that is long against all since the last reading tells its rate, even if it has come unforeseen.
         let is_telling = || self.read_at.is_some_and(|at| now.saturating_sub(at) <= length.saturating_add(length / 8));
         if self.covered_from.is_some() || (length >= self.quantum && is_telling()) {
@@ -186,8 +201,14 @@ impl Meter {
         }
     }
 
+    /// Like `end` and then `begin` of a call, if that takes no reading. Otherwise it changes nothing.
+    #[inline(always)]
+    pub fn try_end(&self, gauge: &Gauge, length: u64) -> Option<()> {
+        (self.covered_from.is_none() && length < self.quantum).then(|| _ = gauge.count(false, length))
+    }
+
     /// The number to skip is random, as a fixed one could fall into step with the program's loops.
-    #[inline(never)]
+    #[cold]
     fn take_turn(&mut self, gauge: &Gauge, now: u64) {
         let Metered { short, long, .. } = gauge.metered;
         let so_far =

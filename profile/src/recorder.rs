@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::{Address, End, FastMap, OutOfMemory, StableMap, is_runtime, try_leak};
+use popmeter_callpath::{Address, End, FastMap, OutOfMemory, StableMap, forget_hits, is_runtime, try_leak};
 use popmeter_counters::{Clock, Plan, Stamp, TickRate, peak_memory, process_cpu_nanos};
 use popmeter_eventlog::{Budget, Log};
 
@@ -114,19 +114,26 @@ impl Recorder {
             start: OnceLock::new(),
             fault: Mutex::default(),
         }));
-        RUNNING.store(recorder, Ordering::Release);
+        RUNNING.store(recorder, Ordering::SeqCst);
+        forget_hits();
         recorder
     }
 
     /// Safe to call in a signal handler, and in the child of a `fork`.
     pub fn stop() {
-        RUNNING.store(ptr::null_mut(), Ordering::Release);
+        RUNNING.store(ptr::null_mut(), Ordering::SeqCst);
+        forget_hits();
     }
 
     #[inline(always)]
     pub fn running() -> Option<&'static Self> {
         // SAFETY: the pointer is null or comes from `run`, and recorders are never freed.
         unsafe { RUNNING.load(Ordering::Acquire).as_ref() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_running(&self) -> bool {
+        ptr::eq(RUNNING.load(Ordering::SeqCst), self)
     }
 
     #[cold]

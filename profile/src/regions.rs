@@ -140,9 +140,8 @@ impl Thread {
     /// The thread goes on outside the region at `index`. Returns what was open inside it.
     #[inline(always)]
     pub(crate) fn close_regions_from(&mut self, index: usize, now: u64) -> Result<Vec<Opened>, OutOfMemory> {
-        self.ledger.switch(now, self.base, true)?;
-        self.base = self.regions[index].outer;
-        self.ledger.resume(now, self.base, false);
+        let end = std::mem::replace(&mut self.base, self.regions[index].outer);
+        self.ledger.switch_through(now, end, self.base, false)?;
         let mut inner = Vec::new();
         inner.try_reserve(self.regions.len() - index - 1)?;
         inner.extend(self.regions.drain(index..).skip(1).map(|region| region.opened));

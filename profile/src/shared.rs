@@ -33,6 +33,8 @@ impl Sum {
 /// An append-only list.
 pub struct List<T: 'static>(OnceLock<&'static Link<T>>);
 
+/// Like all that a thread keeps writing, it shares no cache line with what another has allocated next to it.
+#[repr(align(64))]
 struct Link<T: 'static> {
     value: T,
     rest: List<T>,

@@ -70,6 +70,8 @@ pub(crate) struct Slices {
     /// The slice in which the latest interval has ended, and the tick at which that is over.
     current: Sum,
     current_end: Sum,
+    /// What belongs in that slice, and is not there yet.
+    recent: [Sum; TimeClass::ALL.len()],
     ticks: [[Sum; TimeClass::ALL.len()]; SLICES],
 }
 
@@ -81,6 +83,7 @@ impl Slices {
             shift: Sum::ZERO,
             current: Sum::ZERO,
             current_end: Sum::ZERO,
+            recent: [Sum::ZERO; 6],
             ticks: [const { [Sum::ZERO; 6] }; SLICES],
         };
         slices.origin.set(NO_ORIGIN);
@@ -90,16 +93,28 @@ impl Slices {
     /// Like `add`, for an interval that follows all others given to this. It takes one comparison.
     #[inline(always)]
     pub fn add_latest(&self, class: TimeClass, ticks: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
-        if to < self.current_end.get() {
-            self.ticks[self.current.get() as usize % SLICES][class as usize].add(ticks);
+        if self.is_current(to) {
+            self.add_recent(class, ticks);
         } else {
             self.move_on(class, to.wrapping_sub(ticks), to, origin);
         }
     }
 
+    /// Whether an interval that follows all others and ends at `to` lies in the same slice as the last.
+    #[inline(always)]
+    pub fn is_current(&self, to: u64) -> bool {
+        to < self.current_end.get()
+    }
+
+    #[inline(always)]
+    pub fn add_recent(&self, class: TimeClass, ticks: u64) {
+        self.recent[class as usize].add(ticks);
+    }
+
     #[cold]
     #[inline(never)]
     fn move_on(&self, class: TimeClass, from: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
+        self.put_recent_away();
         self.add(class, from, to, origin);
         if let Some(elapsed) = to.checked_sub(self.origin.get()) {
             self.current.set(elapsed >> self.shift.get());
@@ -133,7 +148,16 @@ impl Slices {
         }
     }
 
+    fn put_recent_away(&self) {
+        for (recent, slice) in self.recent.iter().zip(&self.ticks[self.current.get() as usize % SLICES]) {
+            let ticks = recent.get();
+            recent.set(0);
+            slice.add(ticks);
+        }
+    }
+
     fn widen(&self) {
+        self.put_recent_away();
         self.shift.add(1);
         self.current_end.set(0);
         for class in 0..TimeClass::ALL.len() {
@@ -142,12 +166,18 @@ impl Slices {
         }
     }
 
-    /// A reader that comes while the slices widen misplaces some of that thread's time.
+    /// A reader that comes while the slices move on or widen misplaces some of that thread's time.
     pub fn spans(&self, end: u64, rate: TickRate) -> impl Iterator<Item = Span> {
         let (shift, end) = (self.shift.get(), end.saturating_sub(self.origin.get()));
         let spans = self.ticks.iter().zip(0u64..).flat_map(move |(slice, index)| {
             let [start, end] = [index, index + 1].map(|edge| rate.nanos((edge << shift).min(end)));
-            TimeClass::ALL.map(|class| Span { class, start, end, nanos: rate.nanos(slice[class as usize].get()) })
+            let recent = |class| if index == self.current.get() { self.recent[class as usize].get() } else { 0 };
+            TimeClass::ALL.map(|class| Span {
+                class,
+                start,
+                end,
+                nanos: rate.nanos(slice[class as usize].get() + recent(class)),
+            })
         });
         spans.filter(|span| span.nanos > 0)
     }

@@ -57,10 +57,12 @@ pub struct Team {
 }
 
 impl Team {
+    #[inline(always)]
     pub fn payload(&self, index: usize) -> usize {
         self.payload[index].get() as usize
     }
 
+    #[inline(always)]
     pub fn set_payload(&self, words: [usize; 3]) {
         self.payload.iter().zip(words).for_each(|(place, word)| set_if_changed(place, word as u64));
     }
@@ -92,6 +94,7 @@ impl Team {
 }
 
 /// Leaves the line in the workers' caches when a region runs again.
+#[inline(always)]
 fn set_if_changed(place: &Sum, value: u64) {
     if place.get() != value {
         place.set(value);
@@ -108,6 +111,7 @@ struct Unsettled {
 }
 
 /// A region that the thread is in.
+#[repr(align(128))]
 struct Member {
     team: &'static Team,
     seat: &'static Seat,
@@ -127,6 +131,7 @@ struct Member {
 }
 
 /// A task that the thread is running, and what it has interrupted.
+#[repr(align(64))]
 struct Running {
     interrupted: usize,
     started: u64,
@@ -143,18 +148,23 @@ pub(crate) struct Membership {
     unsettled: Vec<Unsettled>,
     /// How long the thread has run tasks since it arrived at the barrier that it is in.
     in_tasks: u64,
+    /// From outside any team.
+    last_forked: Option<&'static Team>,
 }
 
 impl Membership {
+    #[inline(always)]
     pub fn is_in_team(&self) -> bool {
         !self.teams.is_empty()
     }
 
     /// How many teams and tasks the thread is in.
+    #[inline(always)]
     pub fn level(&self) -> usize {
         self.teams.len() + self.tasks.len()
     }
 
+    #[inline(always)]
     pub fn clear(&mut self) {
         self.teams.clear();
         self.tasks.clear();
@@ -190,13 +200,18 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn join_team(&mut self, team: &'static Team, index: u32, body: &'static Point) -> Result<&mut Member, OutOfMemory> {
+    fn join_team(
+        &mut self,
+        team: &'static Team,
+        seat: &'static Seat,
+        body: &'static Point,
+    ) -> Result<&mut Member, OutOfMemory> {
         let Membership { teams, tasks, unsettled, in_tasks, .. } = &mut self.membership;
         teams.try_reserve(1)?;
         unsettled.try_reserve(BATCH)?;
         teams.push(Member {
             team,
-            seat: team.seat(index)?,
+            seat,
             body,
             size: 0,
             fork: None,
@@ -231,7 +246,7 @@ impl Thread {
             self.recorder.note_deep_regions();
             return Ok(None);
         }
-        if self.enter_if_expected(site).is_none() && self.enter(site)?.is_none() {
+        if self.try_enter(site).is_none() && self.enter(site)?.is_none() {
             return Ok(None);
         }
         let (region, forked, recorder) = (self.ledger.last, self.ledger.since, self.recorder);
@@ -253,10 +268,16 @@ impl Thread {
                 seats,
             }
         };
-        let team = recorder.teams.get_or_insert_with([slot as usize, depth as usize, level], new)?;
+        let team = match self.membership.last_forked {
+            Some(team) if level == 0 && team.slot == slot => team,
+            _ => recorder.teams.get_or_insert_with([slot as usize, depth as usize, level], new)?,
+        };
+        if level == 0 {
+            self.membership.last_forked = Some(team);
+        }
         set_if_changed(&team.body, body.node.into());
         let outer = self.base;
-        self.join_team(team, 0, body)?.fork = Some((region, forked, outer));
+        self.join_team(team, team.seat(0)?, body)?.fork = Some((region, forked, outer));
         self.ledger.account.open_regions.add(1);
         self.log_step(region.node, forked, Step::Fork { team: team.number, barrier: barrier.node });
         Ok(Some(team))
@@ -269,10 +290,14 @@ impl Thread {
         if index > 0 {
             // A worker is in no other team, whatever its last one left unsaid.
             self.membership.clear();
-            self.ledger.pause();
+            if !self.ledger.is_paused() {
+                self.ledger.pause();
+            }
             if std::ptr::eq(team.recorder, self.recorder) {
-                let body = self.ledger.point(team.body.get() as NodeId, team.seat(index)?.slot)?;
-                self.join_team(team, index, body)?;
+                let (seat, node) = (team.seat(index)?, team.body.get() as NodeId);
+                let is_again = (self.base.node, self.base.slot) == (node, seat.slot);
+                let body = if is_again { self.base } else { self.ledger.point(node, seat.slot)? };
+                self.join_team(team, seat, body)?;
                 self.observation.slot.set(body.slot.into());
             }
         }
@@ -308,8 +333,7 @@ impl Thread {
         self.membership.tasks.truncate(outer_tasks);
         self.drop_regions_above(self.membership.level() - 1);
         self.base = body;
-        self.ledger.switch(now, body, true)?;
-        self.ledger.pause();
+        self.ledger.switch_through(now, body, self.ledger.pause_point(), true)?;
         self.log_step(body.node, now, Step::Arrive);
         if !self.membership.unsettled.is_empty() {
             self.settle_barriers()?;
@@ -348,18 +372,19 @@ impl Thread {
     }
 
     /// The call that the thread has just entered is a barrier inside a region.
-    #[inline]
+    #[inline(always)]
     pub fn arrive_at_barrier(&mut self) {
         let Membership { teams, in_tasks, .. } = &mut self.membership;
         *in_tasks = 0;
         if let Some(member) = teams.last() {
             member.seat.arrivals[member.barriers % (2 * BATCH)].set(self.ledger.since);
+            popmeter_arch::prepare_to_write(&member.seat.arrivals[(member.barriers + 16) % (2 * BATCH)]);
         }
     }
 
     #[inline]
     pub fn leave_barrier(&mut self, visit: Visit) -> Result<(), OutOfMemory> {
-        self.leave_at(self.clock.now(), visit);
+        self.end(visit);
         let Membership { teams, unsettled, in_tasks, .. } = &mut self.membership;
         let Some(member) = teams.last_mut() else { return Ok(()) };
         let ready = member.seat.arrivals[member.barriers % (2 * BATCH)].get() + *in_tasks;
@@ -430,8 +455,7 @@ impl Thread {
         let now = self.clock.now();
         tasks.truncate(outer + depth + 1);
         let task = tasks.pop().expect("just found");
-        self.ledger.switch(now, self.base, true)?;
-        self.ledger.resume(now, task.last, task.inside);
+        self.ledger.switch_through(now, self.base, task.last, task.inside)?;
         let node = self.base.node;
         (self.base, self.open) = (task.base, task.open);
         let length = if depth == 0 { now.saturating_sub(task.started) } else { 0 };

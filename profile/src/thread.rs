@@ -5,7 +5,7 @@ use popmeter_counters::Clock;
 
 use crate::account::Slot;
 use crate::closing::Joined;
-use crate::ledger::{Ledger, Point};
+use crate::ledger::{Ledger, Point, Stay};
 use crate::locator::Locator;
 use crate::log::{LONG, Writer};
 use crate::meter::Meter;
@@ -18,6 +18,8 @@ use crate::{Class, NodeId, Operation, ROOT, Recorder, Recording, Site, Tally};
 pub struct Thread {
     pub(crate) recorder: &'static Recorder,
     pub(crate) clock: Clock,
+    /// It needs the processor's own clock, and paths that are trusted.
+    has_fast_path: bool,
     pub(crate) ledger: Ledger,
     pub(crate) locator: Locator,
     /// What paths hang under: the root, or the body of the innermost OpenMP region or task.
@@ -25,8 +27,6 @@ pub struct Thread {
     /// The outermost call in progress, while the ledger is inside one. It owns the time: calls made inside it are not
     /// measured.
     pub(crate) open: Open,
-    /// When the call that has just ended was entered. `None` if it had no time of its own.
-    pub(crate) left: Option<u64>,
     pub(crate) log: Writer,
     /// When the call was entered whose callback is in a call that is logged.
     in_callback: Option<u64>,
@@ -83,16 +83,16 @@ impl Thread {
         let (account, slot, observation) = recorder.open_account()?;
         let mut ledger = Ledger::new(account, recorder)?;
         let (base, locator) = (ledger.point(ROOT, slot)?, Locator::new(recorder));
-        let (open, left, in_callback, membership, regions, joined, scratch, world_ranks) = Default::default();
+        let (open, in_callback, membership, regions, joined, scratch, world_ranks) = Default::default();
         let (clock, log) = (recorder.options.clock, Writer::new(recorder.logs.lock().is_some(), slot));
         Ok(Self {
             recorder,
             clock,
+            has_fast_path: matches!(clock, Clock::Cycles) && !recorder.options.check_paths,
             ledger,
             locator,
             base,
             open,
-            left,
             log,
             in_callback,
             membership,
@@ -122,7 +122,8 @@ impl Thread {
     /// To be called on the thread that is to be counted.
     pub(crate) fn open_counters(&mut self) {
         let plan = self.recorder.options.counters;
-        self.ledger.meter = plan.and_then(|plan| Some(Meter::new(plan.open()?, plan.counters.len(), self.clock)));
+        self.ledger.meter =
+            plan.and_then(|plan| Some(Box::new(Meter::new(plan.open()?, plan.counters.len(), self.clock))));
     }
 
     /// Takes their last reading, and gives them back to the system.
@@ -142,6 +143,7 @@ impl Thread {
 
     /// Finds the path of the call that will start the window. This is slow the first time, so it is done ahead.
     pub fn prepare_start(&mut self, site: &Site) -> Result<Visit, OutOfMemory> {
+        self.prepare_log();
         Ok(Visit { point: self.locator.locate(site, self.base, &self.regions, &mut self.ledger)?, stack_pointer: 0 })
     }
 
@@ -150,11 +152,11 @@ impl Thread {
         self.observation.restart_usage();
     }
 
-    /// Starts the measured window now.
+    /// Starts the measured window now, and the log with the end of that call.
     pub fn start_after(&mut self, call: Visit) {
         self.recorder.starter.get_or_init(|| self.slot);
         self.ledger.open(self.recorder.start(), call.point);
-        self.left = Some(self.ledger.since);
+        self.log_span(call.node(), self.ledger.since, self.ledger.since);
     }
 
     #[inline(always)]
@@ -165,14 +167,18 @@ impl Thread {
 
     /// The fast path. It neither allocates nor panics, and changes nothing if it returns `None`.
     #[inline(always)]
-    pub(crate) fn enter_if_expected(&mut self, site: &Site) -> Option<Visit> {
-        if self.ledger.inside {
-            return None;
-        }
-        // The clock waits for all that is before it, whereas what follows overlaps with the real call.
-        let now = self.clock.now();
-        let point = self.locator.expected(site, self.base, self.ledger.last)?;
-        if self.ledger.try_enter(now, point) { Some(self.opened(site, point)) } else { None }
+    pub(crate) fn try_enter(&mut self, site: &Site) -> Option<Visit> {
+        (!self.ledger.inside && self.has_fast_path).then_some(())?;
+        let point = site.expected(self.base, self.ledger.last)?;
+        // In this order, the look-up's loads go on while the clock is read.
+        self.ledger.try_enter(Clock::Cycles.now(), point).map(|()| self.opened(site, point))
+    }
+
+    /// The same for leaving.
+    #[inline(always)]
+    pub(crate) fn try_leave(&mut self, visit: Visit) -> Option<Stay> {
+        let now = self.has_fast_path.then(|| Clock::Cycles.now())?;
+        if self.is_in(visit) { self.ledger.try_leave(now) } else { None }
     }
 
     /// `None` for a call made inside another.
@@ -252,19 +258,42 @@ impl Thread {
     /// Leaves a call that is worth logging only if it was long. It does not panic.
     #[inline(always)]
     pub fn leave(&mut self, visit: Visit) {
-        self.leave_at(self.clock.now(), visit);
-        if let Some(enter) = self.left.filter(|&enter| self.ledger.since - enter >= LONG) {
-            self.log_long(visit.point.node, enter, self.ledger.since);
+        if let Some(Stay { node, enter, leave }) = self.end(visit)
+            && leave - enter >= LONG
+        {
+            self.log_long(node, enter, leave);
         }
     }
 
+    /// `None` if the call had no time of its own.
     #[inline(always)]
-    pub(crate) fn leave_at(&mut self, now: u64, visit: Visit) {
-        if self.is_in(visit) {
-            self.left = Some(self.ledger.since);
-            self.ledger.leave(now);
-        } else {
-            (self.left, self.in_callback) = (None, None);
+    pub(crate) fn end(&mut self, visit: Visit) -> Option<Stay> {
+        self.try_leave(visit).or_else(|| self.end_in_full(visit))
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn end_in_full(&mut self, visit: Visit) -> Option<Stay> {
+        if !self.is_in(visit) {
+            self.in_callback = None;
+            return None;
+        }
+        Some(self.ledger.leave(self.clock.now()))
+    }
+
+    /// Leaves an MPI call, and logs it. Of a poll that has found nothing, only the time is kept.
+    #[inline(always)]
+    pub(crate) fn leave_and_log<const IS_EMPTY_POLL: bool>(&mut self, visit: Visit) {
+        #[cold]
+        #[inline(never)]
+        fn in_full(thread: &mut Thread, visit: Visit, is_empty_poll: bool) {
+            let stay = thread.end_in_full(visit);
+            if is_empty_poll { thread.log_empty_poll(stay) } else { thread.log_call(stay) }
+        }
+        match self.try_leave(visit) {
+            None => in_full(self, visit, IS_EMPTY_POLL),
+            stay if IS_EMPTY_POLL => self.log_empty_poll(stay),
+            stay => self.log_call(stay),
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A thread's state outlives it, so calls made while it exits still work.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -12,10 +12,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 use popmeter_callpath::{Interruption, OutOfMemory, try_leak};
 
+use crate::entry::Call;
 use crate::ledger::Surroundings;
 use crate::observation::Observation;
-use crate::{Recorder, Site, Thread, Visit};
+use crate::{Count, Recorder, Site, Thread, Visit};
 
+#[repr(align(128))]
 struct Local {
     recorder: &'static Recorder,
     observation: &'static Observation,
@@ -67,7 +69,7 @@ fn close_counters(local: &Local) {
 }
 
 unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
-    let Some(local) = Recorder::running().and_then(attached) else { return };
+    let Some(local) = attached() else { return };
     static HELPERS: AtomicUsize = AtomicUsize::new(0);
     let may_hand_on = |thread: &Thread| {
         thread.is_idle_worker()
@@ -140,72 +142,121 @@ fn attach(recorder: &'static Recorder) -> Option<&'static Local> {
 }
 
 #[inline(always)]
-fn attached(recorder: &Recorder) -> Option<&'static Local> {
-    local().filter(|local| std::ptr::eq(local.recorder, recorder))
+fn attached() -> Option<&'static Local> {
+    local().filter(|local| local.recorder.is_running())
 }
 
 /// Lends the calling thread's state, making it if need be. Does nothing unless a recorder is running.
 #[inline(always)]
 pub fn with_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
-    let recorder = Recorder::running()?;
-    let local = attached(recorder).or_else(|| attach(recorder))?;
-    lend(local, action)
+    lend(attached().or_else(|| Recorder::running().and_then(attach))?, action)
 }
 
 /// The same, but only for a thread that has its state already.
 #[inline(always)]
 pub fn with_known_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
-    lend(attached(Recorder::running()?)?, action)
+    lend(attached()?, action)
 }
 
 #[inline(always)]
 fn lend<T>(local: &Local, action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
     let mut thread = local.thread.try_borrow_mut().ok()?;
-    contained(local.recorder, local.errno.get(), || action(&mut thread))
+    let thread = &mut *thread;
+    contained(
+        local.recorder,
+        local.errno.get(),
+        #[inline(always)]
+        move || action(thread),
+    )
 }
 
 /// Enters a call. `None` if it is not measured, as when it is made inside another.
 /// The site comes from a closure so that the fast path need not lay it out in memory.
 #[inline(always)]
 pub fn enter(site: impl Fn() -> Site) -> Option<Visit> {
+    enter_and(site, |_| ())
+}
+
+/// The same, and then `entered`, which must neither allocate nor panic.
+#[inline(always)]
+pub fn enter_and(site: impl Fn() -> Site, entered: impl Fn(&mut Thread)) -> Option<Visit> {
+    #[cold]
     #[inline(never)]
-    fn in_full(site: impl Fn() -> Site) -> Option<Visit> {
-        with_thread(|thread| thread.enter(&site()))?
+    fn in_full(site: impl Fn() -> Site, entered: impl Fn(&mut Thread)) -> Option<Visit> {
+        with_thread(|thread| Ok(thread.enter(&site())?.inspect(|_| entered(thread))))?
     }
-    // The expected call needs no containing: entering it neither allocates nor panics.
-    if let Some(local) = attached(Recorder::running()?)
-        && let Ok(mut thread) = local.thread.try_borrow_mut()
-        && let Some(visit) = thread.enter_if_expected(&site())
+    // The expected call needs no containing, and none is expected unless the recorder is running.
+    if let Some(mut thread) = borrowed()
+        && let Some(visit) = thread.try_enter(&site())
     {
+        entered(&mut thread);
         return Some(visit);
     }
-    in_full(site)
+    in_full(site, entered)
 }
 
-/// Leaves a call and runs `count`, which must keep `errno` itself wherever it allocates or calls out.
+/// All interposed calls share this copy, so that a loop over several stays in the processor's cache of decoded code.
+#[inline(never)]
+pub fn enter_call(call: Call) -> Option<Visit> {
+    enter(
+        #[inline(always)]
+        move || Site::call(call.export().operation, call.origin()),
+    )
+}
+
+/// For `action` that keeps `errno` itself.
 #[inline(always)]
-pub fn leave_and(visit: Visit, count: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) {
-    let Some(local) = local() else { return };
-    let Ok(mut thread) = local.thread.try_borrow_mut() else { return };
-    let now = thread.now();
-    thread.leave_at(now, visit);
-    match catch_unwind(AssertUnwindSafe(|| count(&mut thread))) {
+fn catching(action: impl FnOnce() -> Result<(), OutOfMemory>) {
+    #[cold]
+    fn fail(panic: Option<Box<dyn std::any::Any + Send>>) {
+        local().and_then(|local| local.recorder.fail::<()>(panic));
+    }
+    match catch_unwind(AssertUnwindSafe(action)) {
         Ok(Ok(())) => {}
-        Ok(Err(OutOfMemory)) => _ = local.recorder.fail::<()>(None),
-        Err(panic) => _ = local.recorder.fail::<()>(Some(panic)),
+        Ok(Err(OutOfMemory)) => fail(None),
+        Err(panic) => fail(Some(panic)),
     }
 }
 
+#[inline(never)]
+fn leave_and_log<const IS_EMPTY_POLL: bool>(thread: &mut Thread, visit: Visit) {
+    thread.leave_and_log::<IS_EMPTY_POLL>(visit);
+}
+
 #[inline(always)]
+fn borrowed() -> Option<RefMut<'static, Thread>> {
+    local()?.thread.try_borrow_mut().ok()
+}
+
+/// Leaves an MPI call, logs it and runs `count`, which must keep `errno` itself wherever it allocates or calls out.
+#[inline(always)]
+pub fn leave_and(visit: Visit, is_empty_poll: bool, count: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) {
+    let Some(mut thread) = borrowed() else { return };
+    let thread = &mut *thread;
+    catching(
+        #[inline(always)]
+        move || {
+            if is_empty_poll {
+                leave_and_log::<true>(thread, visit);
+                visit.tally().add(Count::EmptyPolls, 1);
+            } else {
+                leave_and_log::<false>(thread, visit);
+            }
+            count(thread)
+        },
+    );
+}
+
+#[inline(never)]
 pub fn leave(visit: Visit) {
-    if let Some(mut thread) = local().and_then(|local| local.thread.try_borrow_mut().ok()) {
+    if let Some(mut thread) = borrowed() {
         thread.leave(visit);
     }
 }
 
 /// For the handler of the sampler's signal. It may change `errno`.
 pub fn sample(at: &Interruption) {
-    if let Some(local) = Recorder::running().and_then(attached) {
+    if let Some(local) = attached() {
         local.observation.sample(at, local.thread.try_borrow_mut().ok().as_deref_mut());
     }
 }

@@ -1,9 +1,7 @@
-/* Makes and frees objects for ever new handles, and prints by how many bytes the heap has grown: churn KIND ROUNDS. */
+/* Makes and frees objects for ever new handles, and prints by how many bytes the memory has grown: churn KIND ROUNDS. */
 #include <mpi.h>
 
-#include <malloc.h>
-
-#include "support.h"
+#include "resources.h"
 
 static int value, rank;
 static MPI_Request request;
@@ -52,11 +50,6 @@ static void file_requests(void) {
     MPI_File_iread_at(file, 0, &value, 0, MPI_INT, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-static long in_use(void) {
-    const struct mallinfo2 heap = mallinfo2();
-    return (long)(heap.uordblks + heap.hblkhd);
-}
-
 /* Takes what MPI has just freed, whatever its size, so that its next object gets another address. */
 static void *occupy(void *earlier) {
     for (size_t size = 24; size < 1040; size += 16) {
@@ -89,9 +82,9 @@ int main(int argc, char **argv) {
     MPI_Win_lock_all(0, lasting_window);
     REQUIRE(MPI_File_open(MPI_COMM_SELF, "empty", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file) == MPI_SUCCESS);
     churn(argc, argv, rounds / 2);
-    const long before = in_use();
+    const long before = memory_in_use();
     churn(argc, argv, rounds);
-    printf("%ld\n", in_use() - before);
+    printf("%ld\n", memory_in_use() - before);
     MPI_File_close(&file), MPI_Win_unlock_all(lasting_window), MPI_Win_free(&lasting_window);
     return MPI_Finalize();
 }

@@ -15,7 +15,7 @@ use std::sync::{Mutex, MutexGuard, Once};
 use crate::Profile;
 
 /// Only a hang takes this long.
-const TIMEOUT_SECONDS: &str = "60";
+const TIMEOUT_SECONDS: u32 = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpi {
@@ -84,6 +84,8 @@ pub fn skip(why: &str) {
 /// One test's directory. Only one exists at a time, as known answers need the cores to themselves.
 pub struct Case {
     pub mpi: Mpi,
+    /// For each command.
+    pub timeout_seconds: u32,
     directory: tempfile::TempDir,
     _turn: MutexGuard<'static, ()>,
 }
@@ -94,7 +96,7 @@ impl Case {
         let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         release("popmeter");
         println!("with {mpi:?}");
-        Self { mpi, directory: tempfile::tempdir().unwrap(), _turn: turn }
+        Self { mpi, timeout_seconds: TIMEOUT_SECONDS, directory: tempfile::tempdir().unwrap(), _turn: turn }
     }
 
     pub fn on_both(test: impl Fn(&Self)) {
@@ -130,7 +132,7 @@ impl Case {
 
     pub fn command(&self, words: &[&str]) -> Job<'_> {
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", TIMEOUT_SECONDS]).args(words).current_dir(&self.directory);
+        command.args(["--kill-after=5", &self.timeout_seconds.to_string()]).args(words).current_dir(&self.directory);
         for (name, _) in std::env::vars()
             .filter(|(name, _)| ["POPMETER_", "OMP_", "LD_"].iter().any(|start| name.starts_with(start)))
         {

@@ -21,7 +21,7 @@ fn library() -> Line {
     let tried =
         std::env::current_exe().and_then(|own| Command::new(&own).arg("run").arg(&own).arg("--version").output());
     let said = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().trim_start_matches("popmeter: ").replace('\n', " ");
-    let cure = "Build popmeter on this machine, and keep libpopmeter.so beside the command.";
+    let cure = "Build and install popmeter on this machine.";
     let (state, fact) = match tried {
         Err(error) => (State::Stop, format!("popmeter cannot start itself: {error}. {cure}")),
         Ok(output) if output.stderr.starts_with(b"popmeter: ") && !output.status.success() => {

@@ -188,9 +188,8 @@ fn define(
     Ok(())
 }
 
-/// Logs the call that has started the window, and the communicators that are there from the start.
+/// Logs the communicators that are there from the start.
 pub fn start(thread: &mut Thread, mpi: &Mpi) -> Result<(), OutOfMemory> {
-    thread.log_call();
     define(thread, mpi, mpi.comm_world, mpi.comm_world, mix([0]), IN_WORLD_ORDER)?;
     define(thread, mpi, mpi.comm_self, mpi.comm_self, mix([1, shape(mpi, mpi.comm_world)?.rank as u64]), 0)
 }

@@ -4,13 +4,17 @@
 //! handle may even be reused before the call returns; there, what is known of each request is taken out first too.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering;
 
-use popmeter_profile::with_thread;
+use popmeter_profile::{Tally, Thread, Visit, leave_and, with_thread};
 
-use crate::arguments::{Handle, Handles, Ints, STATUS_WORDS, StatusArgument};
+use crate::arguments::{Handle, Handles, Ints, STATUS_WORDS, Status, StatusArgument};
 use crate::calls::requests::{self, REQUEST_WORDS, Request};
-use crate::context::{Context, SUCCESS, note_poll};
+use crate::context::{Context, SUCCESS};
+
+/// For so many requests, the stack has room.
+const FEW: usize = 8;
 
 /// How a call tells which requests it has completed.
 #[derive(Clone, Copy)]
@@ -71,7 +75,7 @@ pub fn scratch(words: usize) -> Option<Vec<u64>> {
 
 /// The requests of one call, as they were before it.
 struct Pending<'a> {
-    handles: &'a mut [u64],
+    handles: &'a [u64],
     /// Empty unless threads call MPI at once.
     taken: &'a mut [[u64; REQUEST_WORDS]],
 }
@@ -88,7 +92,8 @@ impl Pending<'_> {
             let slot = self.slot(index);
             self.taken[index] = slot.map(requests::Slot::get).unwrap_or_default();
             // The handle of a persistent request stays its own.
-            slot.filter(|_| !Request::from(self.taken[index]).is_persistent()).inspect(|slot| slot.set_first(0));
+            let is_taken = self.taken[index][0] != 0 && !Request::from(self.taken[index]).is_persistent();
+            slot.filter(|_| is_taken).inspect(|slot| slot.set_first(0));
         }
     }
 
@@ -109,6 +114,13 @@ impl Pending<'_> {
         Some(request)
     }
 
+    /// The call must have filled in status number `nth`.
+    #[inline(never)]
+    fn complete(&mut self, index: usize, thread: &mut Thread, tally: &Tally, statuses: Status, nth: usize) {
+        // SAFETY: the caller vouches for it.
+        self.retire(index).inspect(|request| request.count_completion(thread, tally, unsafe { statuses.get(nth) }));
+    }
+
     #[inline(always)]
     fn put_back(&self) {
         for (index, &words) in self.taken.iter().enumerate().filter(|(_, words)| words[0] != 0) {
@@ -117,20 +129,38 @@ impl Pending<'_> {
     }
 }
 
-/// `which` is a closure so that each call gets a copy of this that is made for it.
+/// The arguments of a call that completes requests.
+#[derive(Clone, Copy)]
+pub struct Completion(pub i64, pub Handles, pub StatusArgument, pub Which);
+
+/// Each call gets a copy of this that is made for it. Its arguments are read again after it, which spares registers.
 #[inline(always)]
-pub fn complete(
-    cx: Context,
-    count: i64,
-    requests: Handles,
-    statuses: StatusArgument,
-    which: impl Fn() -> Which,
-) -> c_int {
+pub fn complete(cx: Context, arguments: impl Fn(Context) -> Completion + Copy) -> c_int {
     let Some(visit) = cx.enter() else { return crate::context::forward(cx.call) };
+    let Completion(count, requests, statuses, _) = arguments(cx);
+    if count as usize > FEW || requests.is_null() || cx.mpi.concurrent.load(Ordering::Relaxed) {
+        return complete_many(cx.copy(), visit, &arguments);
+    }
+    let (mut room, mut handles) = (MaybeUninit::<[u64; FEW * STATUS_WORDS]>::uninit(), [MaybeUninit::uninit(); FEW]);
+    let handles = &mut handles[..count as usize];
+    // SAFETY: the program has passed `count` requests, so each handle is set. `room` fits their statuses.
+    let handles = unsafe {
+        requests.each(handles.len(), |index, handle| _ = handles[index].write(handle.0 as u64));
+        statuses.observe(cx, room.as_mut_ptr().cast());
+        handles.assume_init_ref()
+    };
+    run(cx, visit, arguments, handles, &mut [])
+}
+
+type Arguments<'a> = &'a dyn Fn(Context) -> Completion;
+
+#[inline(never)]
+fn complete_many(cx: Context, visit: Visit, arguments: Arguments<'_>) -> c_int {
+    let Completion(count, requests, statuses, which) = arguments(cx);
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
-    let status_words = cx.mpi.abi.status_size.div_ceil(8) * if statuses.many { count.max(1) } else { 1 };
+    let status_words = STATUS_WORDS * if statuses.many { count.max(1) } else { 1 };
     let taken_words = if cx.mpi.concurrent.load(Ordering::Relaxed) { REQUEST_WORDS * count } else { 0 };
-    let (words, mut few, mut many) = (status_words + count + taken_words, [0; 16], None);
+    let (words, mut few, mut many) = (status_words + count + taken_words, [0; 32], None);
     let scratch = match few.get_mut(..words) {
         Some(few) => few,
         None => {
@@ -140,48 +170,91 @@ pub fn complete(
     };
     let (room, rest) = scratch.split_at_mut(status_words);
     let (handles, rest) = rest.split_at_mut(count);
-    for (index, handle) in handles.iter_mut().enumerate() {
-        // SAFETY: the program has passed `count` requests.
-        *handle = unsafe { requests.get(index) }.0 as u64;
-    }
-    let mut pending = Pending { handles, taken: rest[..taken_words].as_chunks_mut().0 };
-    pending.take_out();
-    // SAFETY: `room` was sized for the statuses, and `scratch` outlives the call.
-    let statuses = unsafe { statuses.observe(cx, room.as_mut_ptr()) };
+    // SAFETY: the program has passed `count` requests. `room` fits their statuses, and outlives the call.
+    let statuses = unsafe {
+        requests.each(count, |index, handle| handles[index] = handle.0 as u64);
+        statuses.observe(cx, room.as_mut_ptr());
+        arguments(cx).2
+    };
+    let taken = rest[..taken_words].as_chunks_mut().0;
+    Pending { handles, taken }.take_out();
+    let known = Completion(count as i64, requests, statuses, which);
+    let result = run(cx, visit, move |_| known, handles, taken);
+    many.and_then(|scratch| with_thread(|thread| Ok(std::mem::replace(&mut thread.scratch, scratch))));
+    result
+}
 
-    let result = cx.run(
+/// Makes the call, whose statuses are observed, and leaves it.
+#[inline(always)]
+fn run(
+    cx: Context,
+    visit: Visit,
+    arguments: impl Fn(Context) -> Completion + Copy,
+    handles: &[u64],
+    taken: &mut [[u64; REQUEST_WORDS]],
+) -> c_int {
+    let result = cx.run(visit);
+    if result != SUCCESS {
+        return count_failure(cx.copy(), visit, &arguments, Pending { handles, taken }, result);
+    }
+    // SAFETY: the call has set its results.
+    let completed = unsafe { arguments(cx).3.completed(handles.len()) };
+    leave_and(
         visit,
+        completed.is_none(),
         #[inline(always)]
-        |thread, result| {
-            // SAFETY: the function takes an error code.
-            let partly = result != SUCCESS
-                && unsafe { cx.mpi.ask(cx.mpi.functions.error_class, Handle(result as usize)) }
-                    == cx.mpi.abi.err_in_status;
-            // SAFETY: in both cases the call has set its results.
-            let completed = if result == SUCCESS || partly { unsafe { which().completed(count) } } else { Some(0) };
-            note_poll(thread, visit.tally(), completed.is_none());
+        move |thread| {
             for nth in 0..completed.unwrap_or(0) {
+                let Completion(.., statuses, which) = arguments(cx);
+                let statuses = statuses.observed(&cx.mpi.abi);
                 // SAFETY: the call has filled in this many indices and statuses.
-                let (index, status) = unsafe { (which().request(nth), statuses.get(nth)) };
-                if let Some(request) = (!partly || status.error == SUCCESS).then(|| pending.retire(index)).flatten() {
-                    request.count_completion(thread, visit.tally(), status);
+                let (index, status) = unsafe {
+                    (
+                        which.request(nth),
+                        #[inline(always)]
+                        move || statuses.get(nth),
+                    )
+                };
+                let handle = Handle(handles[index] as usize);
+                if !(taken.is_empty() && requests::complete_if_plain(handle, thread, visit.tally(), status)) {
+                    Pending { handles, taken }.complete(index, thread, visit.tally(), statuses, nth);
                 }
             }
-            // A request that failed is gone too, though it moved nothing that can be counted.
-            for index in 0..if result == SUCCESS { 0 } else { count } {
-                // SAFETY: the program has passed `count` requests.
-                if unsafe { requests.get(index) }.0 as u64 != pending.handles[index] {
-                    pending.retire(index);
-                }
-            }
-            pending.put_back();
+            Pending { handles, taken }.put_back();
             Ok(())
         },
     );
-    if let Some(scratch) = many {
-        with_thread(|thread| Ok(std::mem::replace(&mut thread.scratch, scratch)));
-    }
     result
+}
+
+#[cold]
+fn count_failure(cx: Context, visit: Visit, arguments: Arguments<'_>, mut pending: Pending<'_>, error: c_int) -> c_int {
+    let (Completion(_, requests, statuses, which), mpi) = (arguments(cx), cx.mpi);
+    let statuses = statuses.observed(&mpi.abi);
+    // SAFETY: the function takes an error code. With this class, the call has set its results.
+    let completed = unsafe {
+        let class = mpi.ask(mpi.functions.error_class, Handle(error as usize));
+        if class == mpi.abi.err_in_status { which.completed(pending.handles.len()) } else { Some(0) }
+    };
+    leave_and(visit, completed.is_none(), |thread| {
+        for nth in 0..completed.unwrap_or(0) {
+            // SAFETY: the call has filled in this many indices and statuses.
+            let (index, status) = unsafe { (which.request(nth), statuses.get(nth)) };
+            if status.error == SUCCESS {
+                pending.complete(index, thread, visit.tally(), statuses, nth);
+            }
+        }
+        // A request that failed is gone too, though it moved nothing that can be counted.
+        for index in 0..pending.handles.len() {
+            // SAFETY: the program has passed that many requests.
+            if unsafe { requests.get(index) }.0 as u64 != pending.handles[index] {
+                pending.retire(index);
+            }
+        }
+        pending.put_back();
+        Ok(())
+    });
+    error
 }
 
 /// `MPI_Request_get_status` and its kin. The program may free what they find complete, without waiting for it.
@@ -194,7 +267,7 @@ pub fn look(
     found: Ints,
     which: Which,
 ) -> c_int {
-    if statuses.many && statuses.is_ignored(cx.mpi.abi) {
+    if statuses.many && statuses.is_ignored(&cx.mpi.abi) {
         return cx.polls_and(Some(found), &|_, _| Ok(()));
     }
     let mut room = [0; STATUS_WORDS];

@@ -25,6 +25,7 @@ static MESSAGES: StableMap<Words<1>> = StableMap::new();
 #[inline(always)]
 pub fn send(mpi: &Mpi, data: Data, to: i64, tag: i64, comm: Handle, mode: SendMode) -> Traffic {
     if to == i64::from(mpi.abi.proc_null) {
+        std::hint::cold_path();
         return Traffic::NONE;
     }
     let outgoing = Outgoing { envelope: Envelope { comm, peer: to, tag }, bytes: mpi.bytes(data), mode };
@@ -34,6 +35,7 @@ pub fn send(mpi: &Mpi, data: Data, to: i64, tag: i64, comm: Handle, mode: SendMo
 #[inline(always)]
 pub fn receive(mpi: &Mpi, from: i64, tag: i64, comm: Handle) -> Traffic {
     if from == i64::from(mpi.abi.proc_null) {
+        std::hint::cold_path();
         return Traffic::NONE;
     }
     Traffic::finishing(Finish::Receive).along(Route::Messages(None, Some(Envelope { comm, peer: from, tag })))

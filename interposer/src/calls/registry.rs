@@ -3,7 +3,6 @@
 //! Handles can be addresses on the heap, so a program that makes and frees objects without end need never repeat
 //! one. Entries are therefore used again. They stay in their bucket, where a reader may be passing through them.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
@@ -16,7 +15,7 @@ const BUCKET_BITS: u32 = 9;
 /// No handle of a live object.
 const VACANT: usize = 0;
 
-type Link<V> = OnceLock<&'static Entry<V>>;
+type Link<V> = popmeter_callpath::Link<Entry<V>>;
 
 #[derive(Default)]
 struct Entry<V: 'static> {
@@ -38,7 +37,7 @@ pub struct Ticket<V: 'static>(&'static Entry<V>, u64);
 
 impl<V: Default> Registry<V> {
     pub const fn new() -> Self {
-        Self { buckets: [const { OnceLock::new() }; 1 << BUCKET_BITS], lock: Mutex::new(()) }
+        Self { buckets: [const { Link::new() }; 1 << BUCKET_BITS], lock: Mutex::new(()) }
     }
 
     #[inline(always)]
@@ -48,12 +47,12 @@ impl<V: Default> Registry<V> {
 
     #[inline(always)]
     fn entries(&self, handle: Handle) -> impl Iterator<Item = &'static Entry<V>> {
-        std::iter::successors(self.bucket(handle).get().copied(), |entry| entry.next.get().copied())
+        std::iter::successors(self.bucket(handle).get(), |entry| entry.next.get())
     }
 
     #[inline(always)]
     fn entry(&self, handle: Handle) -> Option<&'static Entry<V>> {
-        let mut entry = *self.bucket(handle).get()?;
+        let mut entry = self.bucket(handle).get()?;
         while entry.key.load(Ordering::Acquire) != handle.0 {
             entry = entry.next.get()?;
         }
@@ -78,7 +77,8 @@ impl<V: Default> Registry<V> {
                 Some(entry) => entry,
                 None => {
                     let new: &'static Entry<V> = try_leak(Entry::default())?;
-                    self.entries(handle).last().map_or(self.bucket(handle), |last| &last.next).get_or_init(|| new)
+                    self.entries(handle).last().map_or(self.bucket(handle), |last| &last.next).set(new);
+                    new
                 }
             };
             reset(&entry.value, entry.latest_key.swap(handle.0, Ordering::Relaxed) == handle.0);

@@ -2,27 +2,24 @@
 //!
 //! Sends are counted when they start, so it does no harm that both MPI families give finished sends one shared handle.
 
+pub mod persistent;
+
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::{OutOfMemory, StableMap};
-use popmeter_eventlog::{Codec, Event, MAX_EVENT_BYTES, RequestId, SendMode};
+use popmeter_eventlog::{Event, RequestId, SendMode};
 use popmeter_profile::{Count, Tally, Thread};
 
 use crate::arguments::{Handle, Handles, Outcome};
-use crate::calls::circles;
 use crate::calls::registry::Registry;
 use crate::context::{Context, SUCCESS};
 use crate::library::Mpi;
-use crate::route::Route;
 use crate::traffic::{Finish, Start, Traffic, count_sends};
 use crate::words::Words;
 
 pub const REQUEST_WORDS: usize = 5;
 pub type Slot = Words<REQUEST_WORDS>;
-
-/// Room for the event that each start of a persistent request logs.
-const EVENT_WORDS: usize = 4;
 
 /// Set once a receive has been freed without its size being seen.
 pub static FREED_ACTIVE_RECEIVE: AtomicBool = AtomicBool::new(false);
@@ -30,7 +27,6 @@ pub static FREED_ACTIVE_RECEIVE: AtomicBool = AtomicBool::new(false);
 /// For handles from MPI's pools.
 static REQUESTS: StableMap<Slot> = StableMap::new();
 static FILE_REQUESTS: Registry<Slot> = Registry::new();
-static START_EVENTS: StableMap<Words<EVENT_WORDS>> = StableMap::new();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Life {
@@ -138,20 +134,7 @@ impl Request {
         }
     }
 
-    #[inline(always)]
     fn log_completion(self, thread: &mut Thread, status: Outcome) {
-        let is_plain = self.flags & (WILDCARD | FILE) == 0 && !status.cancelled;
-        match self.flags & (LOGGED | LOGGED_RECEIVE) {
-            logged @ (LOGGED | LOGGED_RECEIVE) if is_plain => {
-                thread.log(Event::Completed { request: self.id + u64::from(logged == LOGGED_RECEIVE) });
-            }
-            0 if is_plain => {}
-            _ => self.log_any_completion(thread, status),
-        }
-    }
-
-    #[inline(never)]
-    fn log_any_completion(self, thread: &mut Thread, status: Outcome) {
         let has_status = !matches!(self.traffic().finish, Finish::ReceiveOf(_)) && self.flags & COLLECTIVE == 0;
         for (flag, request) in
             [(LOGGED, self.id), (LOGGED_RECEIVE, self.id + 1)].into_iter().filter(|(flag, _)| self.flags & flag != 0)
@@ -176,7 +159,7 @@ impl Request {
     /// Empties `slot`, or makes it inactive if the request is persistent.
     #[inline(always)]
     pub fn retire(self, slot: &Slot) {
-        slot.set_first(if self.is_persistent() { self.flags & !ACTIVE } else { 0 });
+        slot.set_first(retired(self.flags));
     }
 
     /// To be called once MPI has freed it. Its handle may be another request's by then.
@@ -190,6 +173,13 @@ impl Request {
     /// Counts and logs the completion of this request, if it was active.
     #[inline(always)]
     pub fn count_completion(self, thread: &mut Thread, tally: &Tally, status: Outcome) {
+        if status.cancelled || !count_if_plain(self.flags, self.id, thread, tally, || status) {
+            self.count_any_completion(thread, tally, status);
+        }
+    }
+
+    #[inline(never)]
+    fn count_any_completion(self, thread: &mut Thread, tally: &Tally, status: Outcome) {
         if self.flags & ACTIVE == 0 {
             return;
         }
@@ -211,6 +201,51 @@ impl Request {
             count_sends(tally, bytes, -1);
         }
     }
+}
+
+/// Counts and logs the completion of a send, or of a receive from a known source. Returns whether it was one.
+/// Neither may have been cancelled.
+#[inline(always)]
+fn count_if_plain(
+    flags: u64,
+    id: RequestId,
+    thread: &mut Thread,
+    tally: &Tally,
+    status: impl FnOnce() -> Outcome,
+) -> bool {
+    const SEND: u64 = ACTIVE | SENDS | LOGGED;
+    const RECEIVE: u64 = ACTIVE | 1 << FINISH_SHIFT | LOGGED_RECEIVE;
+    let request = match flags & !PERSISTENT {
+        SEND => id,
+        RECEIVE => {
+            Finish::Receive.count(tally, Outcome { cancelled: false, ..status() });
+            id + 1
+        }
+        _ => return false,
+    };
+    thread.log(Event::Completed { request });
+    true
+}
+
+/// Like `retire` and `count_completion` for the usual request, of which it reads only two words. Returns whether it was
+/// one. It is not for threads that call MPI at once: only without them does the slot tell of a cancellation.
+#[inline(always)]
+pub fn complete_if_plain(handle: Handle, thread: &mut Thread, tally: &Tally, status: impl FnOnce() -> Outcome) -> bool {
+    let Some(slot) = REQUESTS.get([handle.0]) else { return false };
+    let flags = slot.word(0);
+    if flags == 0 {
+        return true;
+    }
+    let is_plain = count_if_plain(flags, slot.word(REQUEST_WORDS - 1), thread, tally, status);
+    if is_plain {
+        slot.set_first(retired(flags));
+    }
+    is_plain
+}
+
+#[inline(always)]
+fn retired(flags: u64) -> u64 {
+    if flags & PERSISTENT != 0 { flags & !ACTIVE } else { 0 }
 }
 
 #[inline(always)]
@@ -239,9 +274,13 @@ pub fn add(
             |thread, event| request.log_start(thread, event),
         )?;
     } else {
-        prepare(thread, mpi, handle, traffic.route)?;
+        persistent::prepare(thread, mpi, handle, traffic.route)?;
     }
     match REQUESTS.get([handle.0]) {
+        // Its completion would tell nothing, and threads would fight over the slot.
+        Some(_)
+            if matches!(traffic, Traffic { start: Start::Send(_), finish: Finish::Nothing, .. })
+                && mpi.finished.contains(&handle.0) => {}
         Some(slot) => slot.set(request.words()),
         None => add_under_new_handle(handle, request)?,
     }
@@ -258,78 +297,6 @@ fn add_under_new_handle(handle: Handle, request: Request) -> Result<(), OutOfMem
         _ => REQUESTS.get_or_insert_with([handle.0], Slot::default)?.set(request.words()),
     }
     Ok(())
-}
-
-/// Keeps the one event that each start of a persistent request logs. All zeros is none.
-#[inline(never)]
-fn prepare(thread: &mut Thread, mpi: &Mpi, handle: Handle, route: Route) -> Result<(), OutOfMemory> {
-    let (mut start, mut bytes) = (None, [0; MAX_EVENT_BYTES]);
-    route.events(thread, mpi, |_, event| start = Some(event))?;
-    if let (Some(Event::Collective { circle, what, .. }), Route::Collective(comm, _)) = (&mut start, route) {
-        *circle = circles::for_persistent(thread, mpi, comm, handle, what.pattern)?;
-    }
-    start.map(|event| Codec::default().encode(event, &mut bytes));
-    let words = std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]));
-    START_EVENTS.get_or_insert_with([handle.0], Words::default)?.set(words);
-    Ok(())
-}
-
-#[inline(never)]
-fn unpacked(words: [u64; EVENT_WORDS]) -> Option<Event> {
-    (words[0] != 0).then(|| Codec::default().decode(&mut words.map(u64::to_le_bytes).as_flattened()))?
-}
-
-/// `MPI_Start` and `MPI_Startall`.
-pub fn start(cx: Context, count: i64, requests: Handles) -> c_int {
-    const WORDS: usize = REQUEST_WORDS + EVENT_WORDS;
-    let Some(visit) = cx.enter() else { return crate::context::forward(cx.call) };
-    // Open MPI may give a restarted request another handle, so the slots are emptied first and filled afterwards.
-    let count = if requests.is_null() { 0 } else { count.max(0) as usize };
-    let taken = crate::calls::completion::scratch(count * WORDS).map(|mut scratch| {
-        for (index, words) in scratch.as_chunks_mut::<WORDS>().0[..count].iter_mut().enumerate() {
-            // SAFETY: the program has passed `count` requests.
-            let handle = unsafe { requests.get(index) };
-            let (slot, event) = (slot(handle), START_EVENTS.get([handle.0]));
-            words[..REQUEST_WORDS].copy_from_slice(&slot.map(Slot::get).unwrap_or_default());
-            words[REQUEST_WORDS..].copy_from_slice(&event.map(Words::get).unwrap_or_default());
-            slot.inspect(|slot| slot.set_first(0));
-        }
-        scratch
-    });
-    cx.run(visit, |thread, result| {
-        thread.log_call();
-        let Some(scratch) = taken else { return Ok(()) };
-        for (index, words) in scratch.as_chunks::<WORDS>().0[..count].iter().enumerate() {
-            let mut request = Request::from(std::array::from_fn(|word| words[word]));
-            let event = std::array::from_fn(|word| words[REQUEST_WORDS + word]);
-            if result == SUCCESS {
-                request.traffic().start.count(visit.tally());
-                request = Request { id: thread.new_request(), ..request.started(visit.tally()) };
-                unpacked(event).filter(|_| request.is_persistent()).inspect(|&event| request.log_start(thread, event));
-            }
-            // SAFETY: as above.
-            let handle = unsafe { requests.get(index) };
-            START_EVENTS.get_or_insert_with([handle.0], Words::default)?.set(event);
-            REQUESTS.get_or_insert_with([handle.0], Slot::default)?.set(request.words());
-        }
-        thread.scratch = scratch;
-        Ok(())
-    })
-}
-
-/// `MPI_Pready` and its kin.
-pub fn ready(cx: Context, handle: Handle) -> c_int {
-    // Another thread may complete the request as soon as the last partition is ready.
-    let (id, event) =
-        (slot(handle).map(|slot| Request::from(slot.get()).id), START_EVENTS.get([handle.0]).map(Words::get));
-    cx.counts(|thread, _| {
-        if let Some(Event::Send { circle, peer, tag, bytes, mode, .. }) =
-            event.and_then(unpacked).filter(|_| id.is_some())
-        {
-            thread.log(Event::Send { request: id, circle, peer, tag, bytes, mode });
-        }
-        Ok(())
-    })
 }
 
 pub fn cancel(cx: Context, request: Handles) -> c_int {

@@ -10,7 +10,7 @@ use crate::arguments::{Data, Handle, Handles, Ints};
 use crate::calls::circles;
 use crate::calls::communicators::shape;
 use crate::calls::registry::Registry;
-use crate::context::{Context, SUCCESS, note_poll};
+use crate::context::{Context, SUCCESS};
 use crate::library::Mpi;
 use crate::route::Route;
 use crate::traffic::{Start, Traffic};
@@ -102,17 +102,18 @@ pub fn open_epoch(cx: Context, side: Side, group: Handle, win: Handle) -> c_int 
 
 pub fn close_epoch(cx: Context, side: Side, win: Handle, closed: Option<Ints>) -> c_int {
     let Some(visit) = cx.enter() else { return crate::context::forward(cx.call) };
-    cx.run(visit, |thread, result| {
-        // SAFETY: the call has succeeded, and so has set the flag.
-        let is_open = result == SUCCESS && closed.is_some_and(|flag| unsafe { flag.get(0) } == 0);
-        note_poll(thread, visit.tally(), is_open);
+    let result = cx.run(visit);
+    // SAFETY: the call has succeeded, and so has set the flag.
+    let is_open = result == SUCCESS && closed.is_some_and(|flag| unsafe { flag.get(0) } == 0);
+    popmeter_profile::leave_and(visit, is_open, |thread| {
         if result != SUCCESS {
             return Ok(());
         }
         count_synchronisation(visit.tally(), if is_open { [0] } else { window(win)?.sides[side as usize].get() });
         let route = Route::Rma(win, [Rma::Complete, Rma::Wait][side as usize], None);
         if is_open { Ok(()) } else { route.log(thread, cx.mpi, None) }
-    })
+    });
+    result
 }
 
 /// A call that synchronises a passive-target epoch with one target, or with all.

@@ -15,6 +15,8 @@ pub struct Family {
     /// Where the handles of predefined datatypes lie. `MPI_Type_get_envelope` would tell which those are, but it is an
     /// error for a type made with large counts.
     pub predefined: Vec<Range<usize>>,
+    /// The handles that all requests share which are complete from the start.
+    pub finished: Range<usize>,
 }
 
 impl Family {
@@ -34,13 +36,14 @@ impl Family {
             let homes = [world, Scope::GLOBAL.symbol(c"ompi_mpi_byte").unwrap_or(world)];
             let mut predefined = program_data();
             predefined.extend(homes.iter().filter_map(|&home| find_object(|object| Some(object.segment_at(home)?.0))));
-            return Ok(Self { abi: &abi::OPEN_MPI, predefined });
+            let finished = library.symbol(c"ompi_request_empty").map_or(0..0, |empty| empty..empty + 1);
+            return Ok(Self { abi: &abi::OPEN_MPI, predefined, finished });
         }
         let version = version_text(library).ok_or("it does not tell its version")?;
         if !abi::is_mpich_family(&version) {
             return Err(format!("{:?} has an unknown ABI", version.lines().next().unwrap_or_default()));
         }
-        Ok(Self { abi: &abi::MPICH, predefined: vec![abi::MPICH_BUILT_IN] })
+        Ok(Self { abi: &abi::MPICH, predefined: vec![abi::MPICH_BUILT_IN], finished: abi::MPICH_BUILT_IN })
     }
 }
 
@@ -57,7 +60,7 @@ fn standard(library: &Scope) -> Result<Family, String> {
     let known = abi::STANDARD_ERRORS_RETURN;
     let errors_return = if known.contains(&of_files) { of_files } else { known[0] };
     let abi = Box::leak(Box::new(abi::standard(arrival, errors_return)));
-    Ok(Family { abi, predefined: vec![abi::STANDARD_DATATYPES] })
+    Ok(Family { abi, predefined: vec![abi::STANDARD_DATATYPES], finished: 0..0 })
 }
 
 /// `name` is that of a function which gives a major and a minor version.

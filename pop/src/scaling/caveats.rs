@@ -120,12 +120,6 @@ pub(super) fn notes(sizes: &[Size], rows: &[Row]) -> Vec<String> {
             percent(share)
         )
     }));
-    let overhead = reports().filter_map(|report| report.measurement.estimated_overhead).reduce(f64::max);
-    notes.extend(
-        overhead.filter(|&share| share > 0.05).map(|share| {
-            format!("Measuring took up to {} of the time, which lowers the efficiencies.", percent(share))
-        }),
-    );
     if rows.iter().any(|row| row.key.ends_with("transfer") && row.cells.contains(&None)) {
         notes.push("Where Serialisation and Transfer are missing, \"popmeter report\" on the run says why.".to_owned());
     }

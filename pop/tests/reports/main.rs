@@ -6,6 +6,7 @@ mod focus;
 mod generated;
 mod io;
 mod other_tools;
+mod overhead;
 mod samples;
 mod slices;
 

@@ -25,3 +25,24 @@ fn memory_does_not_grow_with_the_objects_that_have_gone() {
         profile.assert_all_matched();
     }
 }
+
+/// `SOAK_SECONDS` makes it longer.
+#[test]
+fn threads_and_communicators_that_come_and_go_leave_no_memory_descriptor_or_timer() {
+    let seconds: u32 = std::env::var("SOAK_SECONDS").map_or(2, |seconds| seconds.parse().unwrap());
+    let mut case = Case::new(Mpi::OpenMpi);
+    case.timeout_seconds += seconds;
+    case.build("soak.c", &["-fopenmp", "-pthread"]);
+    let options = ["--memory=1M", "--spill=.", "--counters=page-faults", "--replay-time=1s", "./app"];
+    let job = case.measured(2, &options).args(&[seconds.to_string()]).env("OMP_WAIT_POLICY", "passive");
+    let printed = job.run().stdout;
+    let numbers = |line: &str| Vec::from_iter(line.split(' ').map(|word| word.parse::<u64>().unwrap()));
+    let tenths = Vec::from_iter(printed.lines().map(numbers));
+    let ([_, memory, descriptors, timers], [rounds, last_memory, last_descriptors, last_timers]) =
+        (tenths[3][..].try_into().unwrap(), tenths[9][..].try_into().unwrap());
+    assert_eq!((last_descriptors, last_timers), (descriptors, timers), "{printed}");
+    assert!(timers > 0);
+    // The index of the spilled log grows until the disk budget is used up. A thread that is not let go takes 100 kB.
+    assert!(last_memory < memory + (2 << 20), "{printed}");
+    assert_eq!(case.profile().at("visits", "MPI_Comm_dup").iter().sum::<f64>(), 2.0 * rounds as f64);
+}

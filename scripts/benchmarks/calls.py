@@ -1,0 +1,154 @@
+"""What a tool adds to each MPI call and OpenMP construct."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from .common import Peer, launcher, line
+
+KERNELS = Path(__file__).parent.parent / "kernels"
+# As shares of the bare self_message call.
+MPI_TARGETS = {"self_message": 1.1, "ping_pong": 1.2, "allreduce": 1.4, "empty_poll": 0.7}
+# As multiples of what is added to self_message.
+HARD_TARGETS = {"many_sites": 2, "deep_stack": 100 / 8, "pending_requests": 2, "new_communicator": 2, "two_threads": 2}
+# As shares of the bare construct on libomp.
+OPENMP_TARGETS = {"parallel": 0.25, "barrier": 0.29, "task": 0.29}
+LOGGING_NANOSECONDS = 15
+BYTES_PER_EVENT = 16
+OWN = "popmeter"
+
+
+@dataclass(frozen=True)
+class Suite:
+    """One build of one kernel program, which prints lines of "kernel nanoseconds"."""
+
+    source: str
+    ranks: int
+    flags: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+    arguments: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Medians over the runs, in nanoseconds."""
+
+    base: float
+    added: dict[str, float]
+
+
+@dataclass(frozen=True)
+class PerCall:
+    """From the summary of one run."""
+
+    log_bytes: float
+    estimated_nanoseconds: float
+
+
+def times(command: list[str], suite: Suite, directory: str) -> dict[str, float]:
+    """One run's nanoseconds, by kernel. Other tools print their results among them."""
+    ran = subprocess.run(
+        command, env=os.environ | suite.environment, cwd=directory, text=True, capture_output=True, check=False
+    )
+    # The loader only warns of a library that it cannot preload.
+    if ran.returncode or "ld.so" in ran.stderr:
+        sys.exit(f"This has failed, so there is no table: {' '.join(command)}\n{ran.stderr}")
+    known = MPI_TARGETS | HARD_TARGETS | OPENMP_TARGETS
+    return {
+        words[0]: float(words[1]) for words in map(str.split, ran.stdout.splitlines()) if words and words[0] in known
+    }
+
+
+def measure(suite: Suite, base: list[str], tools: dict[str, list[str]], runs: int) -> tuple[dict[str, Figure], PerCall]:
+    """Give what each tool adds to the base, and what popmeter says of itself.
+
+    The runs are interleaved, so that a change in the machine's speed hits all alike.
+    """
+    with tempfile.TemporaryDirectory() as directory:
+        build = ["mpicc.openmpi", "-O2", "-g", str(KERNELS / suite.source), "-o", "kernel", *suite.flags]
+        subprocess.check_call(build, env=os.environ | suite.environment, cwd=directory)
+
+        def run(tool: list[str]) -> dict[str, float]:
+            return times([*launcher(suite.ranks), *tool, "./kernel", *suite.arguments], suite, directory)
+
+        rounds = [(run(base), {name: run(tool) for name, tool in tools.items()}) for _ in range(runs)]
+        summaries = (json.loads(path.read_text()) for path in Path(directory).glob("popmeter*/summary.json"))
+        summary = next(summary for summary in summaries if summary["replay"])
+    figures = {
+        kernel: Figure(
+            statistics.median(bare[kernel] for bare, _ in rounds),
+            {name: statistics.median(other[name][kernel] - bare[kernel] for bare, other in rounds) for name in tools},
+        )
+        for kernel in rounds[0][0]
+    }
+    own = summary["measurement"]
+    log_bytes = summary["replay"]["log_bytes"] / (own["calls"] - own["empty_polls"])
+    return figures, PerCall(log_bytes, 1e9 * own["estimated_overhead"] / own["calls_per_second"])
+
+
+def show(title: str, figures: dict[str, Figure], targets: dict[str, float], means: dict[str, Figure]) -> list[bool]:
+    """Print a table, and return which figures are within their targets."""
+    tools = next(iter(figures.values())).added
+    print(f"\n{title + ', ns':<26}{'base':>10}{'target':>10}" + "".join(f"{name + ' adds':>18}" for name in tools))
+    met = []
+    for kernel, figure in figures.items():
+        mean = {name: f" ({means[kernel].added[name]:.0f})" if kernel in means else "" for name in tools}
+        target = f"{targets[kernel]:.0f}" if kernel in targets else "-"
+        text = f"{kernel:<26}{figure.base:>10.0f}{target:>10}"
+        text += "".join(f"{f'{added:.0f}{mean[name]}':>18}" for name, added in figure.added.items())
+        met.append(line(text, is_met=kernel not in targets or figure.added[OWN] <= targets[kernel]))
+    return met
+
+
+def compare(suite: Suite, popmeter: list[str], peers: list[Peer], runs: int) -> dict[str, Figure]:
+    """Measure all tools against the bare run."""
+    tools = {OWN: popmeter} | {peer.name: peer.prefix(has_openmp="-fopenmp" in suite.flags) for peer in peers}
+    return measure(suite, [], tools, runs)[0]
+
+
+def mpi(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
+    """The plain kernels. The long run's log outgrows its memory, and spills."""
+    suite = Suite("mpi_calls.c", ranks=2)
+    fastest = compare(suite, popmeter, peers, runs)
+    means = compare(replace(suite, arguments=["150000", "mean"]), popmeter, peers, max(1, runs // 3))
+    targets = {kernel: share * fastest["self_message"].base for kernel, share in MPI_TARGETS.items()}
+    return show("MPI calls", fastest, targets, means)
+
+
+def hard_cases(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
+    """Variants of self_message that a cache can lose on."""
+    suite = Suite("hard_cases.c", ranks=1, flags=["-pthread"])
+    figures = compare(suite, popmeter, peers, runs)
+    figures |= compare(replace(suite, arguments=["threads"]), popmeter, peers, runs)
+    targets = {kernel: factor * figures["self_message"].added[OWN] for kernel, factor in HARD_TARGETS.items()}
+    return show("Hard cases", figures, targets, {})
+
+
+def openmp(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
+    """On both runtimes. Other tools need OMPT, which libgomp lacks."""
+    met = []
+    for runtime, compiler, others in ("libomp", "clang", peers), ("libgomp", "gcc", []):
+        suite = Suite("omp_constructs.c", 1, ["-fopenmp"], {"OMPI_CC": compiler, "OMP_NUM_THREADS": "2"})
+        fastest = compare(suite, popmeter, others, runs)
+        means = compare(replace(suite, arguments=["50000", "mean"]), popmeter, others, max(1, runs // 3))
+        shares = OPENMP_TARGETS if runtime == "libomp" else {}
+        targets = {kernel: share * fastest[kernel].base for kernel, share in shares.items()}
+        met += show(f"OpenMP on {runtime}", fastest, targets, means)
+    return met
+
+
+def log(popmeter: list[str], runs: int) -> list[bool]:
+    """The event log's own part, with its spills."""
+    suite = Suite("mpi_calls.c", ranks=2, arguments=["30000", "mean"])
+    figures, per_call = measure(suite, [*popmeter, "--replay", "off"], {OWN: [*popmeter, "--memory", "1MiB"]}, 3 * runs)
+    size = per_call.log_bytes
+    print(f"\npopmeter's estimate of its own cost comes to {per_call.estimated_nanoseconds:.0f} ns per call.")
+    return [
+        *show("Logging, mean", figures, dict.fromkeys(figures, LOGGING_NANOSECONDS), {}),
+        line(f"{size:.1f} bytes per logged call; limit {BYTES_PER_EVENT}", is_met=size <= BYTES_PER_EVENT),
+    ]

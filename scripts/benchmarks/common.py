@@ -1,0 +1,46 @@
+"""What all parts share: the tools that are compared, and verdicts."""
+
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+# Tools that do nothing, or nothing about OpenMP, unless they are told to.
+PEER_SETTINGS = {"talp": ["DLB_ARGS=--talp"]}
+PEER_OPENMP_SETTINGS = {"talp": ["DLB_ARGS=--talp --talp-openmp --ompt"]}
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Another tool, which is preloaded."""
+
+    name: str
+    library: Path
+
+    def prefix(self, *, has_openmp: bool) -> list[str]:
+        """What to put between the launcher and the program."""
+        settings = (PEER_OPENMP_SETTINGS if has_openmp else PEER_SETTINGS).get(self.name.lower(), [])
+        return ["env", f"LD_PRELOAD={self.library}", f"OMP_TOOL_LIBRARIES={self.library}", *settings]
+
+
+def launcher(ranks: int) -> list[str]:
+    """A single rank keeps all cores, for its threads."""
+    return ["mpiexec.openmpi", "-n", str(ranks), "--bind-to", "core" if ranks > 1 else "none"]
+
+
+def line(text: str, *, is_met: bool) -> bool:
+    """Print a line with its verdict, and pass that on."""
+    print(text + ("" if is_met else "  MISSED"))
+    return is_met
+
+
+def cost(command: list[str], directory: str | None = None) -> tuple[float, float]:
+    """One run's seconds, and the peak resident memory of its largest process in MB."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=directory) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
