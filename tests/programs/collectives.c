@@ -6,7 +6,7 @@ static MPI_Request request;
 #define IMMEDIATE(function, bytes_out, bytes_in, ...) \
     SIZED(function, __VA_ARGS__, &request), exchanged(bytes_out, bytes_in), WAIT(&request)
 
-#if MPI_VERSION >= 4
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 #define PREPARE(name, ...) SIZED(MPI_##name##_init, __VA_ARGS__)
 #else
 #include <mpi-ext.h>
@@ -68,7 +68,7 @@ static FRAME void all_to_all(void) {
     FORMS(Exscan, Iexscan, 4L * (2 - rank), 4L * rank, out, in, 1, MPI_INT, MPI_SUM, WORLD);
     BARRIER();
     CALL(MPI_Ibarrier, WORLD, &request), exchanged(0, 0), WAIT(&request);
-#if MPI_VERSION >= 4
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
     CALL(MPI_Barrier_init, WORLD, MPI_INFO_NULL, &request);
     CALL(MPI_Start, &request), exchanged(0, 0), WAIT(&request), CALL(MPI_Request_free, &request);
 #endif

@@ -125,6 +125,7 @@ fn ranks_with_different_executables_share_one_tree() {
     });
 }
 
+/// T1.
 #[test]
 fn the_portable_clock_and_unwinder_give_the_same_paths_and_times() {
     let case = Case::new(Mpi::Mpich);

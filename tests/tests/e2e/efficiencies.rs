@@ -3,6 +3,7 @@
 use popmeter_tests::{Case, assert_near};
 use serde_json::Value;
 
+/// T3.
 #[test]
 fn four_ranks_give_the_closed_form_for_the_run_and_for_a_focus() {
     Case::on_both(|case| {

@@ -82,6 +82,7 @@ fn another_pmpi_tool_works_before_and_after() {
     });
 }
 
+/// E4.
 #[test]
 fn a_library_may_start_and_end_mpi_outside_popmeters_own_life() {
     Case::on_both(|case| {

@@ -2,6 +2,7 @@
 
 use popmeter_tests::{Case, Mpi, assert_near};
 
+/// T4.
 #[test]
 fn ranks_that_share_a_core_are_warned_about_first() {
     let case = Case::new(Mpi::Mpich);

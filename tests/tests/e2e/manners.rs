@@ -27,6 +27,7 @@ fn measuring_goes_on_after_a_jump_out_of_mpi() {
     });
 }
 
+/// E5.
 #[test]
 fn a_callback_inside_finalize_may_release_another_rank() {
     on_both(|case| {
@@ -37,6 +38,7 @@ fn a_callback_inside_finalize_may_release_another_rank() {
     });
 }
 
+/// E6.
 #[test]
 fn a_forked_child_says_nothing_and_a_missing_finalize_is_explained() {
     on_both(|case| {

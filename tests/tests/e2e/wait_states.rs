@@ -137,6 +137,7 @@ fn waits_in_one_sided_calls() {
     });
 }
 
+/// T2.
 #[test]
 fn a_host_whose_clock_is_a_thousand_seconds_ahead_gives_the_same_waits() {
     let planted = [MESSAGES[0], MESSAGES[3], COLLECTIVES[4], COLLECTIVES[6]];
