@@ -57,7 +57,7 @@ need_browser_tools() {
 
 build() {
     command -v cargo >/dev/null || fail "cargo is missing. Install Rust 1.95 or later, for example with rustup."
-    cargo build --release --locked
+    cargo build --release --locked --target-dir "$target"
 }
 
 # Of the release build.

@@ -10,6 +10,11 @@ use crate::run::Variables;
 const LIST_PARAMETER: &str = "mca_base_env_list";
 const LIST_VARIABLE: &str = "OMPI_MCA_mca_base_env_list";
 
+pub fn is_known(command: &str) -> bool {
+    let name = command.rsplit('/').next().unwrap_or_default();
+    ["mpirun", "mpiexec", "orterun", "prterun", "srun", "aprun"].iter().any(|known| name.starts_with(known))
+}
+
 pub fn is_open_mpi(launcher: &Path) -> bool {
     let Ok(file) = launcher.canonicalize() else { return false };
     let is_named = |names: &[&str]| file.file_name().is_some_and(|own| names.iter().any(|&name| own == name));
@@ -77,14 +82,11 @@ fn rank_count_in(command: &[String], index: usize) -> Option<usize> {
 /// Gives a launcher that takes `-n` this text as its number of ranks. It leaves other commands as they are, and also
 /// those with several programs, or with a `{placeholder}` among the launcher's options.
 pub fn set_ranks(command: &mut Vec<String>, ranks: &str) -> Result<(), String> {
-    let name = command[0].rsplit('/').next().unwrap_or_default();
-    let is_known =
-        ["mpirun", "mpiexec", "orterun", "prterun", "srun", "aprun"].iter().any(|known| name.starts_with(known));
     // The program's arguments may have a -n too.
     let is_program = |word: &String| program::locate(word.as_ref()).is_some_and(|file| program::is_executable(&file));
     let end = (1..command.len()).find(|&index| is_program(&command[index])).unwrap_or(command.len());
     let count = (1..command.len()).find_map(|index| Some((index, rank_count_in(command, index)?)));
-    if !is_known || command.iter().any(|word| word == ":") {
+    if !is_known(&command[0]) || command.iter().any(|word| word == ":") {
         return Ok(());
     }
     let may_be_a_value = |index: usize| command[index - 1].starts_with('-') && !command[index].contains('/');

@@ -20,13 +20,20 @@ Examples:
 /// How often, and how long each time, a rank waits for another that is unpacking.
 const PATIENCE: (u32, Duration) = (100, Duration::from_millis(20));
 
-pub fn find() -> Result<PathBuf, Failure> {
+/// Who is to load the library.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    ThisHost,
+    AllHosts,
+}
+
+pub fn find(reach: Reach) -> Result<PathBuf, Failure> {
     let command = env::current_exe().map_err(|error| Failure::new(1, format!("cannot find its own file: {error}.")))?;
     let beside = command.with_file_name(LIBRARY);
     let installed = command.ancestors().nth(2).map(|prefix| prefix.join("lib").join(LIBRARY));
     let mut near = [beside.clone()].into_iter().chain(installed);
     match popmeter_embedded::LIBRARY {
-        Some(library) => near.find(|path| holds(path, library)).map_or_else(|| cached(library), Ok),
+        Some(library) => near.find(|path| holds(path, library)).map_or_else(|| cached(library, reach), Ok),
         None => near.find(|path| path.is_file()).ok_or_else(|| {
             let cure = "Keep the two files together, or install popmeter with scripts/install or cargo install.";
             Failure::new(1, format!("{beside:?} is missing, so nothing was started. {cure}"))
@@ -36,7 +43,7 @@ pub fn find() -> Result<PathBuf, Failure> {
 
 /// `popmeter library`.
 pub fn for_preloading() -> Result<String, Failure> {
-    let path = find()?;
+    let path = find(Reach::AllHosts)?;
     path.to_str().filter(|text| !text.contains([' ', ':'])).map(|text| format!("{text}\n")).ok_or_else(|| {
         let cure = "Use \"popmeter run\", or copy the file to a plainer path.";
         Failure::new(1, format!("{path:?} cannot stand in LD_PRELOAD, which ends a path at a space or colon. {cure}"))
@@ -47,7 +54,7 @@ fn holds(path: &Path, library: Library<'_>) -> bool {
     fs::read(path).is_ok_and(|bytes| bytes == library.bytes)
 }
 
-fn cached(library: Library<'_>) -> Result<PathBuf, Failure> {
+fn cached(library: Library<'_>, reach: Reach) -> Result<PathBuf, Failure> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
     let cache = cache.map(|cache| cache.join("popmeter"));
@@ -58,11 +65,16 @@ fn cached(library: Library<'_>) -> Result<PathBuf, Failure> {
     // Compute nodes and containers often have a home that is read-only.
     let local = absolute("TMPDIR").unwrap_or("/tmp".into()).join(format!("popmeter-{}", user()));
     first.or_else(|first| {
-        make_private(&local).and_then(|()| unpack(library, &local)).map_err(|error| {
-            let cure = "Set XDG_CACHE_HOME to a directory that all hosts can write to and run programs from.";
+        let cure = "Set XDG_CACHE_HOME to a directory that all hosts can write to and run programs from.";
+        let path = make_private(&local).and_then(|()| unpack(library, &local)).map_err(|error| {
             let fact = format!("cannot put {LIBRARY} in {first} or in {local:?} ({error})");
             Failure::new(1, format!("{fact}, so nothing was started. {cure}"))
-        })
+        })?;
+        if reach == Reach::AllHosts {
+            let fact = format!("cannot put {LIBRARY} in {first}, so it is in {local:?}, which other hosts may lack");
+            crate::say(&format!("{fact}. Ranks there would not be measured. {cure}"));
+        }
+        Ok(path)
     })
 }
 
@@ -111,8 +123,11 @@ fn write(library: Library<'_>, directory: &Path, path: &Path) -> io::Result<()> 
     // A sound copy is never replaced: on NFS, a program that has it mapped on another host would crash.
     match file.persist_noclobber(path) {
         Ok(_) => Ok(()),
-        Err(_) if holds(path, library) => Ok(()),
-        Err(failed) => failed.file.persist(path).map(drop).map_err(|failed| failed.error),
+        Err(failed) => match fs::read(path) {
+            Ok(bytes) if bytes == library.bytes => Ok(()),
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+            _ => failed.file.persist(path).map(drop).map_err(|failed| failed.error),
+        },
     }
 }
 

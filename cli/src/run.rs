@@ -11,7 +11,7 @@ use std::process::Command;
 
 use popmeter_settings::{Filter, PREFIX, Settings};
 
-use crate::library::{self, LIBRARY};
+use crate::library::{self, LIBRARY, Reach};
 use crate::settings::Flags;
 use crate::{Failure, launcher, program};
 
@@ -28,7 +28,8 @@ pub struct Arguments {
 
 /// Returns only if the command cannot be started.
 pub fn run(Arguments { flags, mut command }: Arguments) -> Failure {
-    let mut variables = match variables(flags) {
+    let reach = if launcher::is_known(&command[0].to_string_lossy()) { Reach::AllHosts } else { Reach::ThisHost };
+    let mut variables = match variables(flags, reach) {
         Ok(variables) => variables,
         Err(failure) => return failure,
     };
@@ -54,7 +55,7 @@ pub fn run(Arguments { flags, mut command }: Arguments) -> Failure {
 }
 
 /// All that the ranks need in their environment.
-fn variables(Flags(flags): Flags) -> Result<Variables, Failure> {
+fn variables(Flags(flags): Flags, reach: Reach) -> Result<Variables, Failure> {
     let inherited = env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(PREFIX.as_bytes()));
     let mut variables: Variables = inherited.chain(flags).collect();
     let (settings, problems) = Settings::read(variables.clone());
@@ -75,7 +76,7 @@ fn variables(Flags(flags): Flags) -> Result<Variables, Failure> {
     for (name, path) in paths {
         variables.extend(path.and_then(|path| std::path::absolute(path).ok()).map(|path| (name.into(), path.into())));
     }
-    preload(&library::find()?, &mut variables)?;
+    preload(&library::find(reach)?, &mut variables)?;
     Ok(variables)
 }
 

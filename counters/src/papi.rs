@@ -17,6 +17,7 @@ const FILES: [&CStr; 8] = [
 ];
 const OK: c_int = 0;
 const NO_SET: c_int = -1;
+const PROCESSOR_COMPONENT: c_int = 0;
 
 pub struct Library {
     name_to_code: unsafe extern "C" fn(*const c_char, &mut c_int) -> c_int,
@@ -29,6 +30,14 @@ pub struct Library {
     destroy_set: unsafe extern "C" fn(&mut c_int) -> c_int,
     unregister_thread: unsafe extern "C" fn() -> c_int,
     describe: unsafe extern "C" fn(c_int) -> *const c_char,
+    component: unsafe extern "C" fn(c_int) -> *const Component,
+}
+
+/// The start of `PAPI_component_info_t`, as far as its versions agree.
+#[repr(C)]
+struct Component {
+    names_and_versions: [u8; 512],
+    disabled_reason: [u8; 128],
 }
 
 static LIBRARY: OnceLock<std::result::Result<Library, String>> = OnceLock::new();
@@ -94,6 +103,7 @@ impl Library {
                     destroy_set: function(handle, c"PAPI_destroy_eventset")?,
                     unregister_thread: function(handle, c"PAPI_unregister_thread")?,
                     describe: function(handle, c"PAPI_strerror")?,
+                    component: function(handle, c"PAPI_get_component_info")?,
                 })
             };
             start().ok_or_else(|| "libpapi.so does not start. Check it with papi_avail".into())
@@ -106,10 +116,8 @@ impl Library {
         }
         // SAFETY: the text is null or a constant.
         let text = unsafe { (self.describe)(result).as_ref().map(|text| CStr::from_ptr(text).to_string_lossy()) };
-        Err(format!(
-            "PAPI says {:?}. papi_event_chooser tells which events work together here",
-            text.unwrap_or_default()
-        ))
+        let cure = self.cure("papi_event_chooser tells which events work together here");
+        Err(format!("PAPI says {:?}. {cure}", text.unwrap_or_default()))
     }
 
     pub fn code(&self, name: &str) -> Result<c_int, String> {
@@ -117,8 +125,18 @@ impl Library {
         // SAFETY: the name ends in a zero.
         let is_known = unsafe { (self.name_to_code)(name.as_ptr(), &mut code) } == OK;
         is_known.then_some(code).ok_or_else(|| {
-            "neither perf nor PAPI has such an event. \"perf list\", papi_avail and papi_native_avail list theirs"
-                .into()
+            let cure = self.cure("\"perf list\", papi_avail and papi_native_avail list theirs");
+            format!("neither perf nor PAPI has such an event. {cure}")
+        })
+    }
+
+    /// On a processor that is newer than itself, PAPI starts but counts nothing. The `usual` cure is no help then.
+    fn cure(&self, usual: &str) -> String {
+        // SAFETY: the pointer is null, or to a description that lasts as long as the library.
+        let component = unsafe { (self.component)(PROCESSOR_COMPONENT).as_ref() };
+        let reason = component.and_then(|component| component.disabled_reason.split(|&byte| byte == 0).next());
+        reason.filter(|reason| !reason.is_empty()).map(String::from_utf8_lossy).map_or(usual.into(), |reason| {
+            format!("PAPI's part for this processor is off ({reason:?}). Try a newer PAPI, or perf's names")
         })
     }
 }

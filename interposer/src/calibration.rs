@@ -40,6 +40,9 @@ pub fn cost_of_a_call(options: Options, logs: bool) -> Option<u64> {
         entry_point!(EXPORT, handler)
     }
 
+    // Time slices need an origin. Without one, no call would take the fast path.
+    let origin = Some(crate::process::birth_on(options.clock));
+    let options = Options { origin, sample_period: None, counters: None, ..options };
     let recorder = Recorder::run(options, logs.then(Budget::default));
     let batch = |_| {
         let start = monotonic_nanos();

@@ -79,8 +79,7 @@ impl Measurement {
             check_paths: settings.check_paths,
             sample_period,
         };
-        let nanos_per_call =
-            cost_of_a_call(Options { sample_period: None, counters: None, ..options }, settings.replay);
+        let nanos_per_call = cost_of_a_call(options, settings.replay);
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
         let budget = Budget { memory: settings.memory, disk: settings.disk / LOG_SHARE_OF_DISK, directory };
         let recorder = Recorder::run(options, settings.replay.then_some(budget));

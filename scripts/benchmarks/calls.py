@@ -18,6 +18,8 @@ MPI_TARGETS = {"self_message": 1.1, "ping_pong": 1.2, "allreduce": 1.4, "empty_p
 HARD_TARGETS = {"many_sites": 2, "deep_stack": 100 / 8, "pending_requests": 2, "new_communicator": 2, "two_threads": 2}
 # As shares of the bare construct on libomp.
 OPENMP_TARGETS = {"parallel": 0.25, "barrier": 0.29, "task": 0.29}
+# popmeter's estimate of its cost per call, as shares of what it adds to self_message.
+ESTIMATE_RANGE = 0.5, 1.5
 LOGGING_NANOSECONDS = 15
 BYTES_PER_EVENT = 16
 OWN = "popmeter"
@@ -44,7 +46,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class PerCall:
-    """From the summary of one run."""
+    """Medians over the summaries of the runs."""
 
     log_bytes: float
     estimated_nanoseconds: float
@@ -77,8 +79,7 @@ def measure(suite: Suite, base: list[str], tools: dict[str, list[str]], runs: in
             return times([*launcher(suite.ranks), *tool, "./kernel", *suite.arguments], suite, directory)
 
         rounds = [(run(base), {name: run(tool) for name, tool in tools.items()}) for _ in range(runs)]
-        summaries = (json.loads(path.read_text()) for path in Path(directory).glob("popmeter*/summary.json"))
-        summary = next(summary for summary in summaries if summary["replay"])
+        summaries = [json.loads(path.read_text()) for path in Path(directory).glob("popmeter*/summary.json")]
     figures = {
         kernel: Figure(
             statistics.median(bare[kernel] for bare, _ in rounds),
@@ -86,9 +87,11 @@ def measure(suite: Suite, base: list[str], tools: dict[str, list[str]], runs: in
         )
         for kernel in rounds[0][0]
     }
-    own = summary["measurement"]
-    log_bytes = summary["replay"]["log_bytes"] / (own["calls"] - own["empty_polls"])
-    return figures, PerCall(log_bytes, 1e9 * own["estimated_overhead"] / own["calls_per_second"])
+    logged = [(summary["measurement"], summary["replay"]) for summary in summaries if summary["replay"]]
+    return figures, PerCall(
+        statistics.median(replay["log_bytes"] / (own["calls"] - own["empty_polls"]) for own, replay in logged),
+        statistics.median(1e9 * own["estimated_overhead"] / own["calls_per_second"] for own, _ in logged),
+    )
 
 
 def show(title: str, figures: dict[str, Figure], targets: dict[str, float], means: dict[str, Figure]) -> list[bool]:
@@ -105,19 +108,26 @@ def show(title: str, figures: dict[str, Figure], targets: dict[str, float], mean
     return met
 
 
+def all_tools(suite: Suite, popmeter: list[str], peers: list[Peer]) -> dict[str, list[str]]:
+    """What to put between the launcher and the program, by the tool's name."""
+    return {OWN: popmeter} | {peer.name: peer.prefix(has_openmp="-fopenmp" in suite.flags) for peer in peers}
+
+
 def compare(suite: Suite, popmeter: list[str], peers: list[Peer], runs: int) -> dict[str, Figure]:
     """Measure all tools against the bare run."""
-    tools = {OWN: popmeter} | {peer.name: peer.prefix(has_openmp="-fopenmp" in suite.flags) for peer in peers}
-    return measure(suite, [], tools, runs)[0]
+    return measure(suite, [], all_tools(suite, popmeter, peers), runs)[0]
 
 
 def mpi(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
     """The plain kernels. The long run's log outgrows its memory, and spills."""
     suite = Suite("mpi_calls.c", ranks=2)
-    fastest = compare(suite, popmeter, peers, runs)
+    fastest, per_call = measure(suite, [], all_tools(suite, popmeter, peers), runs)
     means = compare(replace(suite, arguments=["150000", "mean"]), popmeter, peers, max(1, runs // 3))
     targets = {kernel: share * fastest["self_message"].base for kernel, share in MPI_TARGETS.items()}
-    return show("MPI calls", fastest, targets, means)
+    estimate = per_call.estimated_nanoseconds
+    low, high = (share * fastest["self_message"].added[OWN] for share in ESTIMATE_RANGE)
+    text = f"popmeter estimates {estimate:.0f} ns per call; target {low:.0f} to {high:.0f}"
+    return [*show("MPI calls", fastest, targets, means), line(text, is_met=low <= estimate <= high)]
 
 
 def hard_cases(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
@@ -147,7 +157,6 @@ def log(popmeter: list[str], runs: int) -> list[bool]:
     suite = Suite("mpi_calls.c", ranks=2, arguments=["30000", "mean"])
     figures, per_call = measure(suite, [*popmeter, "--replay", "off"], {OWN: [*popmeter, "--memory", "1MiB"]}, 3 * runs)
     size = per_call.log_bytes
-    print(f"\npopmeter's estimate of its own cost comes to {per_call.estimated_nanoseconds:.0f} ns per call.")
     return [
         *show("Logging, mean", figures, dict.fromkeys(figures, LOGGING_NANOSECONDS), {}),
         line(f"{size:.1f} bytes per logged call; limit {BYTES_PER_EVENT}", is_met=size <= BYTES_PER_EVENT),

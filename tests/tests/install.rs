@@ -1,5 +1,6 @@
 //! Each way of installing, outside the checkout, and then a measurement with nothing but what it has installed.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use popmeter_tests::{Case, Job, Mpi, root};
@@ -66,6 +67,9 @@ fn cargo_install_from_git_needs_nothing_else_even_when_all_ranks_start_at_once()
 
     let homeless = |job| at_home(job).env("HOME", "/dev/null");
     assert_measures(&case, homeless(case.bare(2, &[&popmeter, "run", "./app"])), 2);
+    let warnings = [&["library"][..], &["run", "mpiexec.openmpi", "--version"], &["run", "true"]]
+        .map(|words| homeless(case.command(&[&popmeter]).args(words)).run().said("which other hosts may lack"));
+    assert_eq!(warnings, [1, 1, 0]);
     let ran = homeless(case.command(&[&popmeter, "run", "./app"])).env("TMPDIR", "/dev/null").attempt();
     assert_eq!((ran.status, ran.said("Set XDG_CACHE_HOME")), (Some(1), 1));
 }
@@ -113,10 +117,19 @@ fn the_script_installs_into_a_prefix_and_over_an_earlier_version() {
     install("prefix").run();
     // A running job keeps the library that it has mapped.
     std::fs::write(case.path("prefix/lib/libpopmeter.so"), "earlier").unwrap();
-    std::fs::hard_link(case.path("prefix/lib/libpopmeter.so"), case.path("mapped")).unwrap();
+    let inode = |path: &str| std::fs::metadata(case.path(path)).unwrap().ino();
+    let (library, command) = (inode("prefix/lib/libpopmeter.so"), inode("prefix/bin/popmeter"));
     install("prefix").run();
-    assert_eq!(std::fs::read(case.path("mapped")).unwrap(), b"earlier");
+    assert_eq!(case.list("prefix/lib/popmeter-old"), [format!("libpopmeter.so.{library}")]);
+    let kept = format!("prefix/lib/popmeter-old/libpopmeter.so.{library}");
+    assert_eq!((inode(&kept), inode("prefix/bin/popmeter")), (library, command));
+    assert_eq!(std::fs::read(case.path(&kept)).unwrap(), b"earlier");
     assert_complete(&case, "prefix");
+    // Centres link module files into a directory of their own.
+    case.command(&["cp", "--recursive", "--symbolic-link", &at(&case, "prefix/share/modulefiles"), "site"]).run();
+    let load =
+        "source /usr/share/modules/init/bash && module use $PWD/site && module load popmeter && type -p popmeter";
+    assert_eq!(case.command(&["bash", "-c", load]).run().stdout.trim_end(), at(&case, "prefix/bin/popmeter"));
     let ran = install("/dev/null/prefix").attempt();
     assert_eq!((ran.status, ran.said("nothing was installed")), (Some(1), 1));
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use popmeter_eventlog::{Collective, Event, Full, Pattern, Place, SendMode, ThreadLog};
-use popmeter_replay::{Doubts, Findings, Measure, Tuning, WaitState};
+use popmeter_replay::{Doubts, Findings, Measure, Summary, Tuning, WaitState};
 use proptest::prelude::*;
 
 use crate::harness::{Options, Rank, Stopwatch, WORLD, attempt, call, receive, run, send};
@@ -124,18 +124,23 @@ fn sends_of_two_threads_that_overlap_on_one_channel_are_counted_as_ambiguous() {
 
 #[test]
 fn a_replay_that_runs_out_of_time_covers_the_start_of_the_run() {
-    let with = |step| {
+    // The pace decides which pass runs out. If it is the survey, the others have time for what is left.
+    let has_path = [15, 20, 30, 40, 60].map(|step| {
         let stopwatch = Stopwatch { step: Duration::from_secs(step), ..Stopwatch::default() };
-        run(workloads::ranks(workloads::ping_pong, 2, 20_000), Options { stopwatch, ..Options::default() }).remove(1)
-    };
-    let findings = with(30);
-    let summary = &findings.summary;
-    assert!(
-        summary.cut.as_ref().is_some_and(|why| why.contains("POPMETER_REPLAY_TIME"))
-            && summary.covered < summary.span / 2
-    );
-    assert_eq!(total(&findings, LATE_SENDER), 900 * (summary.covered + 8500).div_euclid(10_000));
-    assert!(summary.no_path.is_some() && total(&findings, Measure::CriticalPath) == 0);
+        let findings =
+            run(workloads::ranks(workloads::ping_pong, 2, 20_000), Options { stopwatch, ..Options::default() });
+        let Summary { cut, covered, span, no_path, .. } = &findings[1].summary;
+        assert!(cut.as_ref().is_some_and(|why| why.contains("POPMETER_REPLAY_TIME")) && (1..*span).contains(covered));
+        assert_eq!(total(&findings[1], LATE_SENDER), 900 * (covered + 8500).div_euclid(10_000));
+        let path: u64 = findings.iter().map(|rank| total(rank, Measure::CriticalPath)).sum();
+        match no_path {
+            Some(why) => assert!(why.contains("POPMETER_REPLAY_TIME") && path == 0),
+            // It starts from the last call before the cut, and no computation is longer than this.
+            None => assert!((covered - 4500..=*covered).contains(&path), "{path} of {covered}"),
+        }
+        no_path.is_none()
+    });
+    assert!(has_path.contains(&true) && has_path.contains(&false));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use popmeter_tests::{Case, Job, Mpi, Profile, assert_near, skip};
 
+const PAPI_IS_OFF: &str = "PAPI's part for this processor is off (\"Error libpfm4 no default PMU found\")";
+
 /// `None` if the system does not let this user count anything.
 fn case(flags: &[&str]) -> Option<Case> {
     let case = Case::new(Mpi::Mpich);
@@ -31,6 +33,9 @@ fn perf_and_papi_count_useful_time_only_on_each_thread() {
     ];
     for (events, faults, clock) in ways {
         let profile = counting(&case, 2, events, "planted").profile();
+        if profile.has_note(PAPI_IS_OFF) {
+            return skip("this PAPI is older than the processor, and counts nothing on it");
+        }
         // The program's own code and popmeter's first steps fault too.
         for (counted, planted) in by_thread(&profile, faults).into_iter().zip([5000.0, 2000.0, 8000.0, 2000.0]) {
             assert!((planted..planted + 300.0).contains(&counted), "{counted} {faults} for {planted}");
@@ -82,6 +87,9 @@ fn what_cannot_be_counted_gets_one_message_and_the_timing_goes_on() {
     let unknown =
         says_once(counting(&case, 2, "page-fault,faults", "nothing"), "Cannot count page-fault: neither perf nor PAPI");
     assert!(unknown.anchor.metric("faults").is_some());
+    // The first hides the processor from PAPI, and the second names one that it knows.
+    says_once(counting(&case, 2, "PAPI_L2_DCM", "nothing").env("LIBPFM_FORCE_PMU", "perf"), PAPI_IS_OFF);
+    says_once(counting(&case, 2, "rubbish", "nothing").env("LIBPFM_FORCE_PMU", "skl"), "papi_native_avail list theirs");
 
     case.compile("gcc", "libpapi.so", "plugin.c", &["-shared", "-fPIC", "-I/usr/include/x86_64-linux-gnu/mpich"]);
     says_once(

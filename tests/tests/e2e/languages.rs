@@ -72,5 +72,7 @@ fn mpi4py_from_debian_and_from_its_wheel() {
         let profile = case.profile();
         assert_eq!(["bytes_sent", "bytes_rcvd", "bytes_cin"].map(|metric| profile.total(metric)), [240.0, 240.0, 48.0]);
         assert!(profile.has_note(": 0 differed") && !profile.paths.iter().any(|path| path.contains("MPI.")));
+        let marked = profile.paths.iter().filter(|path| path.contains("summing") && path.contains("MPI_"));
+        assert_eq!(Vec::from_iter(marked.map(|path| path.contains("MPI_Allreduce"))), [true]);
     }
 }
