@@ -23,7 +23,7 @@ const EXAMPLES: &str = "\
 Examples:
   mpirun -n 64 popmeter run ./app          measure a run
   popmeter run mpirun -n 64 ./app          the same, around the launcher
-  popmeter report popmeter_app_64x1_*      its efficiencies, and advice on what to change
+  popmeter report DIR                      its efficiencies, and advice on what to change
   popmeter report --waits DIR              who waited where, and why
   popmeter report --focus solve DIR        efficiencies of one function and all it calls
   popmeter report --by-region DIR          efficiencies of each phase

@@ -8,6 +8,7 @@ use popmeter_pop::scaling::{Problem, Run, Table, label};
 use popmeter_pop::{Analysis, Model, Profile, Ranks, Report, Selection};
 use serde::{Deserialize, Serialize};
 
+use crate::profiles::pieces;
 use crate::{Failure, print, say, study};
 
 const EXAMPLES: &str = "\
@@ -116,6 +117,10 @@ pub fn unusable(file: &Path, error: &popmeter_pop::Error) -> Failure {
 /// Also gives the number of the profile's locations, of which the report may cover only some.
 fn analyse(path: &Path, analysis: &Analysis) -> Result<(Report, usize), Failure> {
     let file = Profile::locate(path);
+    if !file.is_file() && pieces::are_in(path) {
+        let cure = "If its ranks have all finished, \"popmeter merge\" makes a profile of them.";
+        return Err(Failure::new(1, format!("cannot use {path:?}: it holds only the pieces of a run. {cure}")));
+    }
     let analyse = |profile: Profile| Ok((profile.analyse(analysis)?, profile.anchor().locations.len()));
     Profile::open(&file).and_then(analyse).map_err(|error| unusable(&file, &error))
 }
@@ -142,6 +147,7 @@ fn scalasca_runs(directory: &Path) -> Option<Vec<(PathBuf, usize)>> {
 pub fn runs_of(paths: &[PathBuf], mut options: Options) -> Result<(Vec<(PathBuf, usize)>, Options), Failure> {
     let (mut runs, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
+        pieces::mention_other_results(path);
         runs.extend(match study::Archive::open(path)? {
             Some(archive) => {
                 options = options.or(&archive.plan.table);

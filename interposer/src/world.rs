@@ -206,7 +206,7 @@ fn leave_piece(process: Outcome<Process>, shelf: &Shelf) {
         |error| Failure { rank: shelf.rank, reason: format!("no piece was saved in {:?}: {error}", shelf.directory) };
     match process.and_then(|process| shelf.save(&process).map_err(failure)) {
         Ok(()) if shelf.is_first_to_ask() => host::say(&format!(
-            "the ranks do not communicate, as not all have the preload and POPMETER_COMMUNICATE=on. {}",
+            "the ranks do not communicate, as some lack the preload or have POPMETER_COMMUNICATE=off. {}",
             saver::how_to_report(shelf)
         )),
         Err(failure) if shelf.rank == 0 => host::say(&format!("the profile will be incomplete, because of {failure}.")),

@@ -1,5 +1,6 @@
 //! Stands in a profile for the pieces that a run has left, if it has written none itself.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -7,7 +8,7 @@ use popmeter_pop::Profile;
 use popmeter_reduce::{Destination, name_addresses, pieces};
 use tempfile::TempDir;
 
-use crate::Failure;
+use crate::{Failure, say};
 
 /// By their pieces, the profiles that were made. They are not kept, as a run that hangs goes on saving pieces.
 static MERGED: Mutex<Vec<(PathBuf, TempDir)>> = Mutex::new(Vec::new());
@@ -15,6 +16,7 @@ static MERGED: Mutex<Vec<(PathBuf, TempDir)>> = Mutex::new(Vec::new());
 /// Like [`Profile::locate`].
 pub fn locate(path: &Path) -> Result<PathBuf, Failure> {
     let file = Profile::locate(path);
+    mention_other_results(path);
     let directory = match &(if file.is_file() { Vec::new() } else { pieces::find(path) })[..] {
         [] => return Ok(file),
         [directory] => directory.clone(),
@@ -38,6 +40,30 @@ pub fn locate(path: &Path) -> Result<PathBuf, Failure> {
     let file = Profile::locate(scratch.path());
     merged.push((directory, scratch));
     Ok(file)
+}
+
+/// Later runs with the same output directory go inside it, and the user may well mean one of those.
+pub fn mention_other_results(path: &Path) {
+    static MENTIONED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    let file = Profile::locate(path);
+    let inner = std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_named =
+        |inner: &PathBuf| inner.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"popmeter_"));
+    let profiles = inner.filter(|inner| is_named(inner) && inner.is_dir() && Profile::locate(inner).is_file());
+    let others = Vec::from_iter(profiles.chain(pieces::find(path)));
+    let newest = others.iter().max_by_key(|other| other.metadata().and_then(|status| status.modified()).ok());
+    if let Some(newest) = newest.filter(|_| file.is_file())
+        && MENTIONED.lock().expect("there is one thread").insert(file.clone())
+    {
+        let count = others.len() + 1;
+        say(&format!(
+            "{path:?} holds {count} results, and only {file:?} is read. For another, name it: the newest is {newest:?}."
+        ));
+    }
+}
+
+pub fn are_in(path: &Path) -> bool {
+    !pieces::find(path).is_empty()
 }
 
 /// What to call a file from [`locate`].

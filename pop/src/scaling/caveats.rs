@@ -108,7 +108,7 @@ pub(super) fn notes(sizes: &[Size], rows: &[Row]) -> Vec<String> {
     if sizes.iter().all(|size| size.factor <= 1.0) {
         notes.push("Scaling needs a run with more threads in all, best four times as many.".to_owned());
     } else if sizes.iter().any(|size| size.each(runtime).len() == 1) {
-        notes.push("A size with one run has no spread to judge its figures by. Give repeats too.".to_owned());
+        notes.push("A size without repeats has no spread to judge its figures by. Give some.".to_owned());
     }
     if reports().any(|report| report.ideal_method == Some(IdealMethod::CubeFormula)) {
         notes.push("Serialisation and Transfer of Scalasca's runs are by Cube's formula, not by a replay.".to_owned());

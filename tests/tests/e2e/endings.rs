@@ -86,6 +86,28 @@ fn snapshots_show_where_a_hang_is_and_a_complete_run_removes_them() {
 
 /// M12.
 #[test]
+fn a_directory_with_several_results_says_which_is_read() {
+    let case = Case::new(Mpi::Mpich);
+    case.build("imbalance.c", &[]);
+    let measure = |communicate| {
+        case.bare(1, &[&release("popmeter"), "run", "-o", "out", "--communicate", communicate, "./app"]).run();
+    };
+    let mentions = |text: &str| {
+        let commands = [&["report"][..], &["tree"], &["scaling"], &["html", "-o", "page.html"]];
+        commands.map(|command| case.popmeter(command).args(&["out"]).attempt().said(text))
+    };
+    measure("off");
+    assert_eq!(mentions("it holds only the pieces of a run"), [0, 0, 1, 0]);
+    std::fs::remove_dir_all(case.path("out")).unwrap();
+    measure("on");
+    assert_eq!(mentions(" results, "), [0; 4]);
+    measure("on");
+    assert_eq!(mentions("holds 2 results, and only \"out/profile.cubex\" is read"), [1; 4]);
+    measure("off");
+    assert_eq!((mentions("holds 3 results"), mentions(".pieces\".")), ([1; 4], [1; 4]));
+}
+
+#[test]
 fn without_communication_the_pieces_give_a_whole_profile() {
     on_both(|case| {
         assert_eq!(case.measured(2, &["--communicate", "off", "./app", "sums"]).run().said("popmeter: "), 1);
