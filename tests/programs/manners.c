@@ -80,8 +80,12 @@ static FRAME void loader_lock(void) {
 }
 
 static FRAME void probes(void) {
+#if 10 * MPI_VERSION + MPI_SUBVERSION < 41
     extern int MPI_Session_flush_buffer(void) __attribute__((weak));
     REQUIRE(!MPI_Session_flush_buffer && !dlsym(RTLD_DEFAULT, "MPI_Buffer_flush"));
+#else
+    REQUIRE(dlsym(RTLD_DEFAULT, "MPI_Buffer_flush") != NULL);
+#endif
     REQUIRE(!!dlsym(RTLD_DEFAULT, "MPI_Send_c") == (MPI_VERSION >= 4) && dlsym(RTLD_DEFAULT, "MPI_Send"));
     plain();
 }

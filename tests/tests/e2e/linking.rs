@@ -18,12 +18,13 @@ fn assert_measured(case: &Case) {
 }
 
 fn build_with_cmake(case: &Case, language: &str, target: &str) -> String {
-    let suffix = case.mpi.command("");
+    // By name alone, CMake would prefer those beside Debian's launcher to the first in PATH.
+    let compiler = |name| case.command(&["which", &case.mpi.command(name)]).run().stdout.trim_end().to_owned();
     let options = [
         format!("-Dpopmeter_DIR={}", in_tree("cmake")),
         format!("-DCMAKE_LIBRARY_PATH={}", release("")),
-        format!("-DMPI_C_COMPILER=mpicc{suffix}"),
-        format!("-DMPI_Fortran_COMPILER=mpifort{suffix}"),
+        format!("-DMPI_C_COMPILER={}", compiler("mpicc")),
+        format!("-DMPI_Fortran_COMPILER={}", compiler("mpifort")),
         format!("-DPOPMETER_TARGET=popmeter::{target}"),
     ];
     case.command(&["cmake", "-S", &in_tree(&format!("examples/{language}")), "-B", language]).args(&options).run();

@@ -23,7 +23,8 @@ fn ranks_that_share_a_core_are_warned_about_first() {
 fn a_binding_that_is_too_tight_and_a_busy_thread_outside_the_team_are_named() {
     let case = Case::new(Mpi::OpenMpi);
     case.build("sampled.cpp", &["-fopenmp"]);
-    let bound = case.measured(1, &["./app", "team"]).env("OMPI_MCA_hwloc_base_binding_policy", "hwthread").run();
+    let bound =
+        case.bare(1, &["--bind-to", "hwthread", &popmeter_tests::release("popmeter"), "run", "./app", "team"]).run();
     assert_eq!(bound.said("! 2 threads of a rank may use only 1 core"), 1);
     assert_eq!(case.measured(1, &["./app", "outsider"]).run().said("! Threads that belong to no OpenMP team"), 1);
 }

@@ -97,9 +97,13 @@ fn assert_planted(profile: &Profile, planted: &[Planted]) {
     profile.assert_all_matched();
 }
 
+/// Open MPI's other one-sided components need no progress on one host. Version 5 lacks this one.
+fn one_sided_component() -> String {
+    std::env::var("MATRIX_OSC").unwrap_or("pt2pt".into())
+}
+
 fn plant(case: &Case, planted: &[Planted]) -> Profile {
-    // Open MPI's other one-sided components need no progress on one host.
-    let job = case.build("planted.c", &[]).measured(3, &["./app"]).env("OMPI_MCA_osc", "pt2pt");
+    let job = case.build("planted.c", &[]).measured(3, &["./app"]).env("OMPI_MCA_osc", one_sided_component());
     let profile = job.args(&scenarios(planted)).profile();
     assert_planted(&profile, planted);
     profile
@@ -145,7 +149,7 @@ fn a_host_whose_clock_is_a_thousand_seconds_ahead_gives_the_same_waits() {
     let transports = [
         ("OMPI_MCA_btl", "self,tcp"),
         ("OMPI_MCA_btl_tcp_if_include", "lo"),
-        ("OMPI_MCA_osc", "pt2pt"),
+        ("OMPI_MCA_osc", &one_sided_component()),
         // Over TCP, this MPICH often hangs in its own MPI_Finalize, with or without popmeter.
         ("UCX_TLS", "self,sysv"),
         ("MPIR_CVAR_NOLOCAL", "1"),
