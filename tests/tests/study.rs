@@ -18,7 +18,11 @@ fn a_study_measures_each_size_under_both_mpis() {
             assert_eq!(row("runtime")["cells"][column]["value"], report["runtime"]);
             assert_eq!(row("transfer")["cells"][column]["value"].as_f64().unwrap(), report["standard"]["transfer"]);
         }
-        let family = if launcher.ends_with("openmpi") { "of Open MPI" } else { "of the MPICH family" };
+        let family = match launcher.ends_with("openmpi") {
+            true => "of Open MPI",
+            false if case.command(&["ldd", "./app"]).run().stdout.contains("libmpi_abi") => "of the MPI 5 standard ABI",
+            false => "of the MPICH family",
+        };
         assert!(case.popmeter(&["doctor", "./app"]).run().stdout.contains(family));
     });
 }

@@ -51,9 +51,13 @@ fn standard(library: &Scope) -> Result<Family, String> {
     let find = |name: &CStr| library.symbol(name).ok_or_else(|| format!("it lacks {name:?}"));
     let arrival =
         Arrival::Private { test_cancelled: find(c"PMPI_Test_cancelled")?, get_count: find(c"PMPI_Get_count_c")? };
+    let mut is_initialised: c_int = 0;
+    // SAFETY: the function takes a place for an `int`, and may be called at any time.
+    unsafe { call(find(c"PMPI_Initialized")?, [out(&mut is_initialised)]) };
     // Libraries disagree on the value of `MPI_ERRORS_RETURN`, but it is the handler that files start with.
+    // Asking a library that has not been started would end the program.
     let mut of_files = 0usize;
-    if let Some(get_handler) = library.symbol(c"PMPI_File_get_errhandler") {
+    if let Some(get_handler) = library.symbol(c"PMPI_File_get_errhandler").filter(|_| is_initialised != 0) {
         // SAFETY: the function takes a file, which may be the null one, and a place for a handle.
         unsafe { call(get_handler, [abi::STANDARD_FILE_NULL, out(&mut of_files)]) };
     }

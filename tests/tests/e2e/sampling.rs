@@ -76,6 +76,8 @@ fn the_programs_signals_and_timers_are_its_own() {
     let seconds = flat.lines().find(|line| line.contains("light")).and_then(|line| line.split_whitespace().nth(2));
     assert!(seconds.unwrap().parse::<f64>().unwrap() > 0.3);
 
+    // Without gprof, whose own signal would be pending.
+    case.build("sampled.cpp", &[]);
     let profile = case.measured(1, &["./app", "waits_for_signals"]).profile();
     assert_near(below(&profile, "popmeter_samples", "light"), 30.0, 4.0);
 }
@@ -94,7 +96,12 @@ fn nothing_is_inherited_across_exec() {
     let signals = |listing: String| -> Vec<String> {
         let is_about_signals =
             |line: &&str| ["ID:", "SigPnd", "SigBlk", "SigIgn"].iter().any(|start| line.starts_with(start));
-        listing.lines().filter(is_about_signals).map(str::to_owned).collect()
+        // glibc keeps signal 33 for itself, and takes it over in any process that starts a thread.
+        let without_glibcs = |line: &str| match line.strip_prefix("SigIgn:\t") {
+            Some(mask) => format!("{:x}", u64::from_str_radix(mask, 16).unwrap() & !(1 << 32)),
+            None => line.to_owned(),
+        };
+        listing.lines().filter(is_about_signals).map(without_glibcs).collect()
     };
     let bare = signals(case.bare(1, &["./app", "replaced"]).attempt().stdout);
     assert_eq!(bare.len(), 3);

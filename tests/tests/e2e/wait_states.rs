@@ -124,13 +124,12 @@ fn waits_for_messages_however_they_are_matched() {
 
 #[test]
 fn waits_in_collective_calls() {
-    Case::on_both(|case| {
-        let persistent = ("persistent_collectives/MPI_Wait", 1, &["popmeter_mpi_wait_nonblocking"][..]);
-        plant(
-            case,
-            &COLLECTIVES.iter().copied().chain((case.mpi == Mpi::Mpich).then_some(persistent)).collect::<Vec<_>>(),
-        );
-    });
+    Case::on_both(|case| _ = plant(case, COLLECTIVES));
+}
+
+#[test]
+fn persistent_collectives_match_in_the_order_of_their_making() {
+    plant(&Case::new(Mpi::Mpich), &[("persistent_collectives/MPI_Wait", 1, &["popmeter_mpi_wait_nonblocking"])]);
 }
 
 #[test]
