@@ -244,16 +244,25 @@ static FRAME void window_life(void) {
     MPI_Win_free(&own);
 }
 
-static inline void put_between_pauses(void) {
+static inline void put_between_pauses(int target, MPI_Win into) {
     work(UNIT);
-    MPI_Put(&value, 1, MPI_INT, 1, 0, 1, MPI_INT, window);
+    MPI_Put(&value, 1, MPI_INT, target, 0, 1, MPI_INT, into);
     work(UNIT);
 }
 
 static FRAME void fence(void) {
+    MPI_Win own;
+    MPI_Win_create(values, sizeof values, 1, MPI_INFO_NULL, pair, &own);
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, own);
+    if (rank == 0) put_between_pauses(other, own);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, own);
+    MPI_Win_free(&own);
+}
+
+/* For counts only: three ranks that spin on two cores keep each other waiting for whole time slices. */
+static FRAME void fence_of_three(void) {
     MPI_Win_fence(MPI_MODE_NOPRECEDE, window);
-    if (rank == 0) put_between_pauses();
-    if (rank == 2) work(2L * UNIT);
+    if (rank == 0) MPI_Put(&value, 1, MPI_INT, 1, 0, 1, MPI_INT, window);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
 }
 
@@ -276,7 +285,7 @@ static FRAME void late_post(void) {
 
 static FRAME void early_wait(void) {
     epoch();
-    if (rank == 0) put_between_pauses();
+    if (rank == 0) put_between_pauses(1, window);
     end_epoch();
 }
 
@@ -342,7 +351,8 @@ int main(int argc, char **argv) {
 #endif
         PLANT(barrier, 2) PLANT(allreduce, 2) PLANT(broadcast, 2) PLANT(reduce, 2) PLANT(scan, 2)
         PLANT(alltoallv, 2) PLANT(nonblocking, 2) PLANT(neighbours, 2)
-        PLANT(window_life, 2) PLANT(fence, 3) PLANT(late_post, 2) PLANT(early_wait, 2) PLANT(lock, 3) PLANT(progress, 2)
+        PLANT(window_life, 2) PLANT(fence, 2) PLANT(fence_of_three, 3) PLANT(late_post, 2) PLANT(early_wait, 2)
+        PLANT(lock, 3) PLANT(progress, 2)
     }
     gather();
     MPI_Win_free(&window);

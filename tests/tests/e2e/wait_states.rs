@@ -102,9 +102,13 @@ fn one_sided_component() -> String {
     std::env::var("MATRIX_OSC").unwrap_or("pt2pt".into())
 }
 
-fn plant(case: &Case, planted: &[Planted]) -> Profile {
+fn play(case: &Case, scenarios: &[&str]) -> Profile {
     let job = case.build("planted.c", &[]).measured(3, &["./app"]).env("OMPI_MCA_osc", one_sided_component());
-    let profile = job.args(&scenarios(planted)).profile();
+    job.args(scenarios).profile()
+}
+
+fn plant(case: &Case, planted: &[Planted]) -> Profile {
+    let profile = play(case, &scenarios(planted));
     assert_planted(&profile, planted);
     profile
 }
@@ -134,9 +138,14 @@ fn persistent_collectives_match_in_the_order_of_their_making() {
 
 #[test]
 fn waits_in_one_sided_calls() {
+    Case::on_both(|case| _ = plant(case, ONE_SIDED));
+}
+
+#[test]
+fn a_fence_needs_only_the_pairs_with_an_access_between_them() {
     Case::on_both(|case| {
-        let profile = plant(case, ONE_SIDED);
-        assert_eq!(profile.at("mpi_rma_pairsync_unneeded_count", "fence/MPI_Win_fence"), [3.0, 2.0, 3.0]);
+        let profile = play(case, &["fence_of_three"]);
+        assert_eq!(profile.at("mpi_rma_pairsync_unneeded_count", "fence_of_three/MPI_Win_fence"), [3.0, 2.0, 3.0]);
     });
 }
 
