@@ -85,7 +85,8 @@ class Page {
       ["explorer", "Explorer"],
       ["communication", "Communication"],
     ];
-    if (table) tabs.unshift(["scaling", "Scaling"]);
+    // The first tab is the one that opens, and repeats of one size make a poor table.
+    if (table) tabs.splice(table.columns.length > 1 ? 0 : tabs.length, 0, ["scaling", "Scaling"]);
     const tab = among(tabs, state.tab || (index.trees ? "" : "explorer"));
     if (tab !== this.tab) scrollTo(0, 0);
     refillFor(`${tab} ${number} ${model} ${state.theme}`, this.header, () => header(context, tabs, tab));

@@ -36,7 +36,8 @@ pub fn caveats(report: &Report) -> Vec<String> {
         ));
     }
     if let Some(tool) = &report.measured_by {
-        let window = if report.whole { "" } else { " MPI_Init and MPI_Finalize are left out; --whole includes them." };
+        let window =
+            if report.whole { "" } else { " MPI_Init and MPI_Finalize are left out; report --whole includes them." };
         notes.push(format!("Measured by {tool}.{}", if report.time.mpi > 0.0 { window } else { "" }));
     }
     if report.ideal_method == Some(IdealMethod::CubeFormula) {

@@ -2,7 +2,6 @@
 
 /** @import { Report, Table } from "../../cli/explorer/data/types.js" */
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { gradeOf } from "../../cli/explorer/words/efficiencies.js";
 import {
@@ -13,6 +12,7 @@ import {
   launch,
   openTab,
   popmeter,
+  save,
   selected,
   withPage,
 } from "./support.js";
@@ -77,6 +77,37 @@ test("findings and waits lead to their places in the explorer", () =>
     assert.deepEqual(await cellTips(page, 2, 2), ["", pair, "", ""]);
   }));
 
+test("a cause of waiting leads to its own delay cost, and a figure of another model says so", () =>
+  withPage(context, ["--model", "standard", "serialised"], async (page) => {
+    /** @type {Report} */
+    const { findings, multiplicative } = JSON.parse(popmeter("report", "--json", "serialised"));
+    const item = page.locator(".findings > li").nth(findings.findIndex(({ pattern }) => pattern === "serialisation"));
+    const figure = `Serialisation is ${multiplicative.mpi_serialisation?.toFixed(3)}`;
+    assert.match(
+      await item.innerText(),
+      RegExp(`${figure} by the time outside MPI \\(the multiplicative model\\), below`),
+    );
+    await choose(page, "Model", "multiplicative");
+    assert.match(await item.innerText(), RegExp(`${figure}, below`));
+    // Over two ranks, and without the second that its callee costs.
+    assert.equal(await item.locator(".paths .figure").first().innerText(), "1.50 s");
+    await item.locator(".paths a").first().click();
+    await page.waitForSelector(".explorer");
+    assert.deepEqual([await selected(page, "metric"), await selected(page, "call")], [["delay"], ["solve"]]);
+    assert.equal(await foot(page, "call"), "3.00 s, 75.0% of the root");
+  }));
+
+test("runs of one size open on the overview", () =>
+  withPage(context, ["small", "slow"], async (page) => {
+    assert.deepEqual(await page.locator("nav [role=tab]").allTextContents(), [
+      "Overview",
+      "Explorer",
+      "Communication",
+      "Scaling",
+    ]);
+    assert.equal(await page.innerText("nav [aria-selected=true]"), "Overview");
+  }));
+
 test("what was not measured is said to be missing", () =>
   withPage(context, ["unreplayed"], async (page) => {
     await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", "unreplayed")).additive);
@@ -110,12 +141,8 @@ test("several runs give the scaling table, and plots that can be saved", () => {
     );
 
     await choose(page, "Theme", "dark");
-    const [download] = await Promise.all([
-      page.waitForEvent("download"),
-      page.click('[aria-label="Save Speed-up as SVG"]'),
-    ]);
-    const saved = readFileSync(await download.path(), "utf8");
-    assert.equal(download.suggestedFilename(), "speed-up.svg");
+    const { name, text: saved } = await save(page, "Speed-up");
+    assert.equal(name, "speed-up.svg");
     assert.match(saved, /^<svg xmlns="http:\/\/www.w3.org\/2000\/svg".*stroke="rgb\(0, 114, 178\)"/);
     assert.doesNotMatch(saved, /var\(|class=/);
 

@@ -19,6 +19,7 @@ import {
   ready,
   rowNamed,
   rows,
+  save,
   selected,
   tree,
   withPage,
@@ -85,6 +86,9 @@ test("several selections add up, but not across units", () =>
       (await rows(page, "system")).map(({ value }) => value),
       [0, 0, 4, 3, 0, 7, 6],
     );
+    // All of the 32 s of another root join the 20 s of 36.
+    await rowNamed(page, "metric", "popmeter_cpu_time").click({ modifiers: ["Control"] });
+    assert.equal(await foot(page, "metric"), "52.0 s, 76.5% of the root");
     await rowNamed(page, "metric", "visits").click({ modifiers: ["Control"] });
     assert.deepEqual(await selected(page, "metric"), ["visits"]);
   }));
@@ -119,8 +123,6 @@ test("each value mode has its own whole", () =>
 test("hidden paths are folded into their parent", () =>
   inExplorer(["small"], async (page) => {
     await page.fill("[data-control=below]", "20");
-    await page.keyboard.press("Enter");
-    await page.waitForSelector("text=Show all");
     const lines = tree("-m", "comp", "-t", "20", "small");
     assert.equal((await assertTree(page, "call", lines)).length, lines.length);
     await page.click("text=Hide path");
@@ -130,8 +132,29 @@ test("hidden paths are folded into their parent", () =>
       (await rows(page, "system")).map(({ value }) => value),
       [0, 0, 1, 0, 0, 1, 0],
     );
-    await page.click("text=Show all");
+    await page.press("text=Show all", "Enter");
     await assertTree(page, "call", tree("-m", "comp", "small"));
+    assert.equal(await page.inputValue("[data-control=below]"), "");
+    assert.equal(await page.locator("#call-pane :focus").count(), 1);
+  }));
+
+test("the click after typing a threshold counts", () =>
+  inExplorer(["small"], async (page) => {
+    await page.locator("[data-control=below]").pressSequentially("0.5");
+    await rowNamed(page, "call", "output").click({ delay: 50 });
+    assert.deepEqual(await selected(page, "call"), ["output"]);
+    assert.match(page.url(), /&below=0\.5$/);
+  }));
+
+test("Shift turns all below a row, and selects no range in that", () =>
+  inExplorer(["small"], async (page) => {
+    const all = tree("-m", "comp", "small").length;
+    await atRoot(page, "call", "Shift+ArrowRight");
+    assert.deepEqual([(await rows(page, "call")).length, await selected(page, "call")], [all, ["app"]]);
+    await rowNamed(page, "call", "solve").dblclick({ modifiers: ["Shift"] });
+    assert.deepEqual([(await rows(page, "call")).length, await selected(page, "call")], [all - 3, ["solve"]]);
+    await page.keyboard.press("Shift+ArrowLeft");
+    assert.deepEqual(await selected(page, "call"), ["main"]);
   }));
 
 test("keys, order, search and widths work, and the fragment keeps the view", () =>
@@ -169,7 +192,10 @@ test("keys, order, search and widths work, and the fragment keeps the view", () 
 test("names stay text, recursion counts once, and extremes are not added", () =>
   inExplorer(["awkward"], async (page) => {
     assert.equal(await page.title(), "</title><script>alert(1)</script> · popmeter");
+    await page.fill("#call-pane [type=search]", "Grid");
+    assert.equal(await page.innerText("#call-pane output"), "2 found");
     await openTab(page, "Flat");
+    assert.equal(await page.innerText("#call-pane output"), "1 found");
     const lines = tree("-m", "comp", "--flat", "awkward");
     const values = async () => new Map((await rows(page, "call")).map(({ name, value }) => [name, value]));
     assert.deepEqual(await values(), new Map(lines.map(({ name, exclusive }) => [name, exclusive])));
@@ -186,6 +212,30 @@ test("names stay text, recursion counts once, and extremes are not added", () =>
     await rowNamed(page, "call", "main").locator(".twisty").click();
     await assertTree(page, "call", tree("-m", "max_time", "awkward"));
     assert.equal(await foot(page, "system"), "2.00 s, 100.0% of the root");
+  }));
+
+test("nothing is a share of a minimum, and a thread that was not there has none", () =>
+  inExplorer(["awkward"], async (page) => {
+    await rowNamed(page, "metric", "min_time").click();
+    await page.fill("#call-pane [type=search]", "img src");
+    await page.keyboard.press("Enter");
+    assert.equal(await foot(page, "call"), "500 ms, ");
+    assert.deepEqual(await texts(page, "system"), ["–", "–", "500 ms", "–", "–", "750 ms", "–"]);
+    await openTab(page, "Box plot");
+    assert.deepEqual(await boxFigures(page), [0.75, 0.6875, 0.625, 0.5625, 0.5, 0.625, 0.125]);
+    await openTab(page, "Heat map");
+    assert.deepEqual((await cellTips(page, 2, 2)).map(Boolean), [true, false, true, false]);
+  }));
+
+test("a saved picture says what it shows", () =>
+  inExplorer(["small"], async (page) => {
+    await rowNamed(page, "call", "solve").click({ modifiers: ["Control"] });
+    await openTab(page, "Box plot");
+    assert.match((await save(page, "Box plot")).text, />comp<\/text>.*>in parallel \+ solve \(own part\)<\/text>/);
+    await rowNamed(page, "call", "solve").click();
+    await openTab(page, "Flame graph");
+    assert.equal(await foot(page, "call"), "15.0 s, 88.2% of the root");
+    assert.match((await save(page, "Flame graph")).text, />comp<\/text>.*>Own value<.*>15\.0 s</);
   }));
 
 test("the pictures show the selection", () =>
@@ -237,6 +287,20 @@ test("a difference has its trees, and no efficiencies", async () => {
     await openTab(page, "Overview");
     assert.match(await page.innerText("main"), /^No efficiencies/);
   });
+  popmeter("diff", "-o", "more.cubex", "slow", "small");
+  for (const file of ["less.cubex", "more.cubex"]) {
+    await withPage(context, [file], async (page) => {
+      const row = rowNamed(page, "call", "parallel");
+      const isNegative = Number(await row.locator(".value").getAttribute("data-value")) < 0;
+      const [red, , blue] =
+        (await row.locator(".chip").evaluate((chip) => getComputedStyle(chip).backgroundColor))
+          .match(/\d+/g)
+          ?.map(Number) ?? [];
+      assert.equal(blue > red, isNegative, file);
+      await openTab(page, "Heat map");
+      assert.deepEqual(await page.locator(".scale text").allTextContents(), ["-6.00 s", "6.00 s"]);
+    });
+  }
 });
 
 for (const name of ["bt-mz_2x4", "scalasca_scout", "kripke_8"]) {

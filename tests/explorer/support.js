@@ -3,6 +3,7 @@
 /** @import { BrowserContext, Page } from "playwright-core" */
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
@@ -211,6 +212,19 @@ export async function cellTips(page, down, across) {
     tips.push(await page.getAttribute(".cells", "data-tip"));
   }
   return tips;
+}
+
+/**
+ * The name and the text of the file that a picture's button gives.
+ * @param {Page} page
+ * @param {string} picture
+ */
+export async function save(page, picture) {
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.click(`[aria-label="Save ${picture} as SVG"]`),
+  ]);
+  return { name: download.suggestedFilename(), text: readFileSync(await download.path(), "utf8") };
 }
 
 /**

@@ -39,7 +39,7 @@ export function svg(tag, attributes = {}, ...children) {
 }
 
 /**
- * Replaces the children. A control that had the focus hands it to the new one of the same `data-control`.
+ * Replaces the children. A control that had the focus hands it to the new one of the same `data-control`, or else to the first.
  * @param {Element} parent
  * @param {(Child | Child[])[]} children
  */
@@ -47,7 +47,8 @@ export function refill(parent, ...children) {
   const focused = parent.contains(document.activeElement) && document.activeElement?.getAttribute("data-control");
   parent.replaceChildren();
   filled(parent, {}, children);
-  const heir = focused && parent.querySelector(`[data-control="${CSS.escape(focused)}"]`);
+  const usable = (/** @type {string} */ selector) => parent.querySelector(`${selector}:not(:disabled)`);
+  const heir = focused && (usable(`[data-control="${CSS.escape(focused)}"]`) ?? usable("[data-control]"));
   if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
 }
 

@@ -4,9 +4,10 @@
 import { shadeOf } from "../base/colours.js";
 import { svg } from "../base/dom.js";
 import { amount, percent } from "../base/format.js";
-import { clipped, figure } from "./frame.js";
+import { clipped, colourScale, figure, label } from "./frame.js";
 
 const FRAME = 24;
+const [LEGEND_WIDTH, LEGEND_HEIGHT] = [266, 44];
 /** In pixels. Narrower frames appear on zooming in. */
 const NARROWEST = 0.75;
 
@@ -22,7 +23,7 @@ const NARROWEST = 0.75;
  */
 export function flameGraph({ calls, zoom, width, name, shown, click }) {
   const { run, own, inclusive, weights, metrics } = calls;
-  const tree = run.callTree;
+  const [tree, { isDifference }] = [run.callTree, run.description];
   const path = tree.has(zoom) && weights[zoom] > 0 ? tree.path(zoom) : [];
   const scale = width / (path.length > 0 ? weights[zoom] : calls.weight);
   const largest = own.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
@@ -39,8 +40,8 @@ export function flameGraph({ calls, zoom, width, name, shown, click }) {
   for (const { call, x } of frames) layOut(tree.children[call], x, tree.depths[call] + 1);
 
   const draw = (/** @type {typeof frames[number]} */ { call, x, wide }) => {
-    const [y, shade] = [tree.depths[call] * FRAME + 1, shadeOf(own[call] / largest)];
-    const share = run.description.isDifference ? "" : ` (${percent(inclusive[call] / metrics.total)})`;
+    const [y, shade] = [tree.depths[call] * FRAME + 1, shadeOf(own[call] / largest, isDifference ? own[call] : null)];
+    const share = isDifference ? "" : ` (${percent(inclusive[call] / metrics.total)})`;
     const values = `${amount(inclusive[call], metrics.unit)}${share}, ${amount(own[call], metrics.unit)} of its own`;
     const text = clipped(name(call), wide - 8);
     return svg(
@@ -55,10 +56,19 @@ export function flameGraph({ calls, zoom, width, name, shown, click }) {
     );
   };
   const deepest = frames.reduce((most, { call }) => Math.max(most, tree.depths[call]), 0);
-  const picture = figure("Flame graph", width, (deepest + 1) * FRAME + 2, frames.map(draw));
+  const bottom = (deepest + 1) * FRAME + 2;
+  const [least, most] = [isDifference ? -largest : 0, largest].map((end) => amount(end, metrics.unit));
+  const legend = [label(0, bottom + 16, "Own value"), colourScale(72, bottom + 12, [least, most], isDifference)];
+  const picture = figure(
+    "Flame graph",
+    Math.max(width, LEGEND_WIDTH),
+    bottom + LEGEND_HEIGHT,
+    frames.map(draw),
+    legend,
+  );
   picture.addEventListener("click", ({ target, detail }) => {
     const call = target instanceof Element ? target.closest(".frame")?.getAttribute("data-call") : null;
     if (call) click(Number(call), detail > 1);
   });
-  return { picture, largest };
+  return picture;
 }

@@ -1,7 +1,7 @@
 // What all charts share: the picture that can be saved, axes and legends.
 
 /** @import { Child } from "../base/dom.js" */
-import { SHADES } from "../base/colours.js";
+import { SHADES, shadeOf } from "../base/colours.js";
 import { button, html, svg } from "../base/dom.js";
 
 const ruler = html("canvas").getContext("2d");
@@ -14,6 +14,27 @@ export function textWidth(text) {
 
 /** What a saved picture needs of the style sheet. */
 const PAINT = /^(fill|fill-opacity|stroke|stroke-(width|dasharray|linejoin)|font-(family|size|weight)|text-anchor)$/;
+
+const CAPTION_LINE = 17;
+
+/**
+ * Writes above the picture what the page shows around it.
+ * @param {SVGSVGElement} copy
+ * @param {string[]} lines
+ */
+function addCaption(copy, lines) {
+  const { width, height } = copy.viewBox.baseVal;
+  const [wide, above] = [
+    Math.max(width, ...lines.map((line) => textWidth(line) + 8)),
+    (lines.length + 0.5) * CAPTION_LINE,
+  ];
+  const line = (/** @type {string} */ text, /** @type {number} */ at) =>
+    svg("text", { x: 4, y: (at + 0.8) * CAPTION_LINE, fill: "#000" }, text);
+  copy.replaceChildren(...lines.map(line), svg("g", { transform: `translate(0 ${above})` }, [...copy.children]));
+  copy.setAttribute("viewBox", `0 0 ${wide} ${height + above}`);
+  copy.setAttribute("width", String(wide));
+  copy.setAttribute("height", String(height + above));
+}
 
 /**
  * As a file for a paper: on white, with its colours written out, and without links into the page.
@@ -34,6 +55,8 @@ function standalone(chart) {
     for (const name of properties) element.setAttribute(name, style.getPropertyValue(name));
   });
   root.dataset.theme = theme;
+  const caption = chart.closest("[data-caption]")?.getAttribute("data-caption");
+  if (caption) addCaption(copy, caption.split("\n"));
   copy.prepend(svg("rect", { width: "100%", height: "100%", fill: "#fff" }));
   // XML has no place for most control characters, which a name may have.
   return new XMLSerializer().serializeToString(copy).replace(/\p{Cc}/gu, " ");
@@ -157,11 +180,19 @@ export function legend(entries, [left, right], top) {
  * @param {number} left
  * @param {number} top
  * @param {[string, string]} ends
+ * @param {boolean} isSigned Whether zero is in the middle.
  */
-export function colourScale(left, top, [least, most]) {
+export function colourScale(left, top, [least, most], isSigned = false) {
   const step = 6;
+  const nameAt = (/** @type {number} */ share) => (isSigned ? shadeOf(2 * share - 1, 2 * share - 1) : shadeOf(share));
   const shade = (/** @type {unknown} */ _, /** @type {number} */ at) =>
-    svg("rect", { x: left + at * step, y: top, width: step + 0.5, height: 9, style: `fill: var(--shade-${at})` });
+    svg("rect", {
+      x: left + at * step,
+      y: top,
+      width: step + 0.5,
+      height: 9,
+      style: `fill: var(--shade-${nameAt(at / (SHADES - 1))})`,
+    });
   const ends = [label(left, top + 19, least), label(left + SHADES * step, top + 19, most, "end")];
   return svg("g", { class: "scale" }, Array.from({ length: SHADES }, shade), ends);
 }

@@ -18,21 +18,24 @@ const LARGEST_CELL = 72;
  * @param {GridAxis} grid.rows
  * @param {GridAxis} grid.columns
  * @param {[number, number]} grid.range The values at the ends of the colour scale.
+ * @param {boolean} [grid.isSigned] Whether the values are differences. Zero is then in the middle of the range.
  * @param {(value: number) => string} grid.format
  * @param {(cell: C) => string} grid.tip
  * @param {[number, number]} grid.room Width and height.
  */
-export function cellGrid({ name, cells, rows, columns, range: [least, most], format, tip, room }) {
+export function cellGrid({ name, cells, rows, columns, range: [least, most], isSigned, format, tip, room }) {
   const fit = (/** @type {number} */ pixels, /** @type {GridAxis} */ axis) =>
     Math.min(LARGEST_CELL, Math.max(pixels, 60) / axis.length);
   const [wide, high] = [fit(room[0] - LEFT - 12, columns), fit(room[1] - TOP - BOTTOM, rows)];
   const gap = Math.min(wide, high) > 6 ? 1 : 0;
-  /** @type {Map<number, string>} */
+  /** @type {Map<string, string>} */
   const paths = new Map();
   const size = `h${(wide - gap).toFixed(2)}v${(high - gap).toFixed(2)}h-${(wide - gap).toFixed(2)}z`;
   const numbers = [];
   for (const { row, column, value } of cells) {
-    const shade = shadeOf(most > least ? (value - least) / (most - least) : Number(value !== 0));
+    const shade = isSigned
+      ? shadeOf(value / most, value)
+      : shadeOf(most > least ? (value - least) / (most - least) : Number(value !== 0));
     const [x, y] = [LEFT + column * wide, TOP + row * high];
     paths.set(shade, `${paths.get(shade) ?? ""}M${Math.round(x * 100) / 100} ${Math.round(y * 100) / 100}${size}`);
     if (wide < 54 || high < 18) continue;
@@ -68,6 +71,6 @@ export function cellGrid({ name, cells, rows, columns, range: [least, most], for
     marks(columns, wide, 40).map((at) => label(LEFT + (at + 0.5) * wide, TOP - 11, columns.name(at), "middle")),
     marks(rows, high, 17).map((at) => label(LEFT - 6, TOP + (at + 0.5) * high, rows.name(at), "end")),
     body,
-    colourScale(LEFT, TOP + height + 14, [format(least), format(most)]),
+    colourScale(LEFT, TOP + height + 14, [format(least), format(most)], isSigned),
   );
 }

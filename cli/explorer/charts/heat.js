@@ -3,6 +3,7 @@
 /** @import { Description } from "../data/types.js" */
 /** @import { SystemSelection } from "../data/selection.js" */
 /** @import { GridAxis } from "./grid.js" */
+import { note } from "../base/dom.js";
 import { briefAmount } from "../base/format.js";
 import { cellGrid } from "./grid.js";
 
@@ -110,9 +111,12 @@ export function heatMap({ run, system, row, calls }, topology, room) {
   const columnAt = (/** @type {number} */ location) => system.columns[system.columnOf[location]];
   const valueAt = (/** @type {number} */ location) =>
     row[system.columnOf[location]] / (isAdditive ? columnAt(location).locations.length : 1);
-  const cells = places.map(({ row, column, locations }) => {
-    return { row, column, locations, value: locations.reduce((sum, at) => combine(sum, valueAt(at)), 0) };
-  });
+  const cells = places
+    .map(({ row, column, locations }) => {
+      return { row, column, locations, value: locations.reduce((sum, at) => combine(sum, valueAt(at)), 0) };
+    })
+    .filter(({ value }) => isAdditive || value !== 0);
+  if (cells.length === 0) return note("No location has visited this.");
   const format = (/** @type {number} */ value) => briefAmount(value, unit);
   const tip = (/** @type {typeof cells[number]} */ { locations: [first, ...others], value }) => {
     const { name, locations } = columnAt(first);
@@ -122,5 +126,16 @@ export function heatMap({ run, system, row, calls }, topology, room) {
   const [least, most] = [Math.min, Math.max].map((end) =>
     cells.reduce((so, { value }) => end(so, value), cells[0].value),
   );
-  return cellGrid({ name: "Heat map", cells, rows, columns, range: [least, most], format, tip, room });
+  const [isSigned, reach] = [run.description.isDifference, Math.max(-least, most)];
+  return cellGrid({
+    name: "Heat map",
+    cells,
+    rows,
+    columns,
+    range: isSigned ? [-reach, reach] : [least, most],
+    isSigned,
+    format,
+    tip,
+    room,
+  });
 }

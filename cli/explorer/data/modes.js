@@ -1,5 +1,6 @@
 // Cube's value modes: what a value is shown as a share of.
 
+/** @import { Forest } from "./forest.js" */
 /** @import { SystemSelection } from "./selection.js" */
 
 /**
@@ -7,7 +8,7 @@
  * @property {string} key
  * @property {string} name
  * @property {string} base What 100% is, in words.
- * @property {(value: number, id: number) => number | null} share
+ * @property {(value: number, ids: number[]) => number | null} share Of the sum over these rows.
  */
 /** @typedef {{name: string, totals: Record<string, number | undefined>}} Reference */
 
@@ -15,16 +16,25 @@
  * @param {string} key
  * @param {string} name
  * @param {string} base
- * @param {(id: number) => number} whole
+ * @param {(ids: number[]) => number} whole
  * @returns {Mode}
  */
 function shareOf(key, name, base, whole) {
-  return { key, name, base, share: (value, id) => (whole(id) ? value / whole(id) : null) };
+  return { key, name, base, share: (value, ids) => (whole(ids) ? value / whole(ids) : null) };
+}
+
+/**
+ * The roots above some rows, each once.
+ * @param {Forest} forest
+ * @param {number[]} ids
+ */
+function rootsOf(forest, ids) {
+  return [...new Set(ids.map((id) => forest.path(id)[0]))];
 }
 
 /**
  * The first mode of each pane is the absolute one. Its shares only give the colours.
- * @param {(id: number) => number} root
+ * @param {(ids: number[]) => number} root
  */
 function ownModes(root) {
   return [shareOf("absolute", "Absolute", "the root", root), shareOf("root", "Own root percent", "the root", root)];
@@ -39,22 +49,25 @@ function peerModes(selection) {
   const { forest, sizes } = selection.system;
   const mean = (/** @type {number} */ value, /** @type {number} */ id) =>
     selection.calls.metrics.isAdditive ? value / (sizes[id] || 1) : value;
+  const isAbsent = (/** @type {number} */ value) => value === 0 && !selection.calls.metrics.isAdditive;
   /** @type {number[][]} By depth, when it is first needed. */
   const ranges = [];
   const rangeAt = (/** @type {number} */ depth) => {
     let [least, most] = [Infinity, -Infinity];
     selection.inclusive.forEach((value, id) => {
-      if (!forest.has(id) || forest.depths[id] !== depth) return;
+      if (!forest.has(id) || forest.depths[id] !== depth || isAbsent(value)) return;
       least = Math.min(least, mean(value, id));
       most = Math.max(most, mean(value, id));
     });
     return [least, most];
   };
-  const among = (/** @type {boolean} */ fromLeast) => (/** @type {number} */ value, /** @type {number} */ id) => {
-    const [least, most] = (ranges[forest.depths[id]] ??= rangeAt(forest.depths[id]));
-    const [zero, span] = fromLeast ? [least, most - least] : [0, Math.max(most, -least)];
-    return selection.isExpanded(id) || span === 0 ? null : (mean(value, id) - zero) / span;
-  };
+  const among =
+    (/** @type {boolean} */ fromLeast) =>
+    (/** @type {number} */ value, /** @type {number[]} */ [id]) => {
+      const [least, most] = (ranges[forest.depths[id]] ??= rangeAt(forest.depths[id]));
+      const [zero, span] = fromLeast ? [least, most - least] : [0, Math.max(most, -least)];
+      return selection.isExpanded(id) || isAbsent(value) || span === 0 ? null : (mean(value, id) - zero) / span;
+    };
   return [
     { key: "peer", name: "Peer percent", base: "the largest peer", share: among(false) },
     { key: "distribution", name: "Peer distribution", base: "the peers' range", share: among(true) },
@@ -69,33 +82,33 @@ function peerModes(selection) {
 export function modesOf(selection, reference) {
   const { run, calls, system } = selection;
   const { metrics } = calls;
-  const metricRoot = (/** @type {number} */ id) => run.metricTree.path(id)[0];
+  const ofMetricRoots = (/** @type {(root: number) => number} */ total) => (/** @type {number[]} */ ids) =>
+    rootsOf(run.metricTree, ids).reduce((sum, root) => sum + total(root), 0);
   // A total that the other profile lacks is NaN, of which there is no share.
-  const elsewhere = (/** @type {number} */ root) => Number(reference?.totals[run.metrics[root].name]);
-  const external = (/** @type {(id: number) => number} */ whole) =>
+  const elsewhere = ofMetricRoots((root) => Number(reference?.totals[run.metrics[root].name]));
+  const external = (/** @type {(ids: number[]) => number} */ whole) =>
     reference ? [shareOf("external", "External percent", reference.name, whole)] : [];
+  // Nor is anything a share of a minimum.
+  const whole = (/** @type {number} */ total) => (metrics.last.combine === "min" ? NaN : total);
+  const ofRoots = (/** @type {Float64Array} */ inclusive, /** @type {number[]} */ roots) =>
+    whole(roots.reduce((sum, root) => metrics.combine(sum, inclusive[root]), 0));
+  const callRoots = (/** @type {number[]} */ ids) =>
+    ofRoots(calls.inclusive, calls.isFlat ? run.callTree.roots : rootsOf(run.callTree, ids));
+  const [callRootTotal, externalTotal] = [callRoots(calls.ids), whole(elsewhere(metrics.ids))];
   const ofMetrics = [
-    shareOf("metric-root", "Metric root percent", "the metric's root", () => metrics.rootTotal),
-    shareOf("metric-selection", "Metric selection percent", "the selected metric", () => metrics.total),
+    shareOf("metric-root", "Metric root percent", "the metric's root", () => whole(metrics.rootTotal)),
+    shareOf("metric-selection", "Metric selection percent", "the selected metric", () => whole(metrics.total)),
   ];
-  const externalOfRoots = external(() => metrics.roots.reduce((sum, root) => sum + elsewhere(root), 0));
-  const callRoot = (/** @type {number} */ id) => run.callTree.path(id)[0];
-  const callRoots = calls.isFlat ? run.callTree.roots : [...new Set(calls.ids.map(callRoot))];
-  const callRootTotal = callRoots.reduce((sum, root) => metrics.combine(sum, calls.inclusive[root]), 0);
   return {
-    metric: [...ownModes((id) => run.totals[metricRoot(id)]), ...external((id) => elsewhere(metricRoot(id)))],
-    call: [
-      ...ownModes((id) => (calls.isFlat ? callRootTotal : calls.inclusive[callRoot(id)])),
-      ...ofMetrics,
-      ...externalOfRoots,
-    ],
+    metric: [...ownModes(ofMetricRoots((root) => run.totals[root])), ...external(elsewhere)],
+    call: [...ownModes(callRoots), ...ofMetrics, ...external(() => externalTotal)],
     system: [
-      ...ownModes((id) => selection.inclusive[system.forest.path(id)[0]]),
+      ...ownModes((ids) => ofRoots(selection.inclusive, rootsOf(system.forest, ids))),
       ...ofMetrics,
       shareOf("call-root", "Call root percent", "the call tree's root", () => callRootTotal),
-      shareOf("call-selection", "Call selection percent", "the selected call paths", () => calls.total),
+      shareOf("call-selection", "Call selection percent", "the selected call paths", () => whole(calls.total)),
       ...peerModes(selection),
-      ...externalOfRoots,
+      ...external(() => externalTotal),
     ],
   };
 }

@@ -6,6 +6,8 @@
 import { COMBINE } from "./forest.js";
 import { spreadOf } from "./spread.js";
 
+const MOST_NAMED = 3;
+
 export class MetricSelection {
   /**
    * @param {Run} run
@@ -22,6 +24,7 @@ export class MetricSelection {
     const adds = (/** @type {number} */ id) => metrics[id].combine === "sum" && metrics[id].unit === metrics[last].unit;
     this.ids = [...shown.filter((id) => id !== last && adds(id) && adds(last)), last];
     this.terms = this.ids.map((id) => this.term(id));
+    this.last = metrics[last];
     this.unit = metrics[last].unit;
     this.isAdditive = metrics[last].combine === "sum";
     this.combine = COMBINE[metrics[last].combine];
@@ -72,6 +75,8 @@ export class CallSelection {
     const asked = shown(state.call ?? []);
     /** The selected rows of the call tree. */
     this.paths = asked.length > 0 ? asked : shown([hottest]);
+    // A frame stands for all that it calls.
+    if (state.callView === "flame") for (const call of this.paths) this.open.delete(call);
 
     /** In the flat list: the id of the row that pools the small regions, and each row's value. */
     this.pool = run.callsOfRegion.length;
@@ -144,6 +149,24 @@ export class CallSelection {
     return this.foldedInto(id).reduce((sum, child) => this.metrics.combine(sum, this.inclusive[child]), this.own[id]);
   }
 
+  /**
+   * Whether a row leaves out what it calls.
+   * @param {number} id
+   */
+  isOwn(id) {
+    return this.isFlat ? !this.withCallees : this.open.has(id) && this.run.callTree.children[id].length > 0;
+  }
+
+  /** The selection in words. */
+  title() {
+    const { shortNames, description } = this.run;
+    const name = (/** @type {number} */ id) =>
+      (shortNames[this.isFlat ? id : description.calls[id].region] ?? "[other regions]") +
+      (this.isOwn(id) ? " (own part)" : "");
+    const more = this.ids.length - MOST_NAMED;
+    return `in ${this.ids.slice(0, MOST_NAMED).map(name).join(" + ")}${more > 0 ? ` + ${more} more` : ""}`;
+  }
+
   /** The call paths that count. */
   marked() {
     return [...this.marks.keys()].filter((call) => this.marks[call]);
@@ -199,12 +222,13 @@ export class SystemSelection {
   }
 
   /**
-   * Over single locations: all, or those that have visited the selected call paths.
-   * @param {boolean} ofVisitors
+   * Over single locations: all, or those that have visited the selected call paths. Only those have an extreme.
+   * @param {boolean} wantsVisitors
    * @returns {import("./spread.js").Spread | string} Or why there is none.
    */
-  spread(ofVisitors) {
+  spread(wantsVisitors) {
     const { run, calls } = this;
+    const ofVisitors = wantsVisitors || !calls.metrics.isAdditive;
     const ZEROS = "All values are zero here.";
     if (run.summary && (this.system.isSummarised || ofVisitors)) {
       const place = calls.place();
@@ -215,7 +239,8 @@ export class SystemSelection {
       return stored?.count ? stored : ZEROS;
     }
     let locations = [...this.row.keys()];
-    if (ofVisitors) {
+    if (!calls.metrics.isAdditive) locations = locations.filter((location) => this.row[location] !== 0);
+    else if (ofVisitors) {
       const below = calls.marks.slice();
       run.callTree.parents.forEach((parent, call) => (below[call] ||= typeof parent === "number" ? below[parent] : 0));
       const signs = run.description.presence.map((metric) => run.byColumn(metric, below));

@@ -1,6 +1,7 @@
 // What `popmeter html` puts into the page. This module has only types, and is no part of the script.
 
 /** @typedef {Record<string, number | null>} Figures */
+/** @typedef {"standard" | "multiplicative" | "additive" | "cube"} Model */
 
 /**
  * @typedef {object} Index

@@ -4,8 +4,8 @@
 /** @import { CallSelection } from "../data/selection.js" */
 /** @import { Context } from "../views/links.js" */
 /** @import { Content } from "./pane.js" */
-import { button, checkbox, html, note } from "../base/dom.js";
-import { amount, count } from "../base/format.js";
+import { button, checkbox, note } from "../base/dom.js";
+import { count } from "../base/format.js";
 import { among } from "../base/state.js";
 import { flameGraph } from "../charts/flame.js";
 
@@ -15,22 +15,6 @@ const VIEWS = [
   ["flat", "Flat"],
   ["flame", "Flame graph"],
 ];
-
-/** @param {Context} context */
-function thresholdField({ state, update }) {
-  const limits = { type: "number", min: 0, max: 100, step: "any" };
-  const field = html("input", { ...limits, value: state.below || "", placeholder: "0", "data-control": "below" });
-  // A field must not be replaced while it is losing the focus.
-  const apply = () => update({ below: Math.max(0, Math.min(100, field.valueAsNumber || 0)) });
-  field.addEventListener("change", () => setTimeout(apply));
-  return html(
-    "label",
-    { title: "What has less of the selected metric is folded into its caller" },
-    "Hide below",
-    field,
-    "%",
-  );
-}
 
 /**
  * @param {Context} context
@@ -44,17 +28,8 @@ function flame({ run, state, update }, calls, name) {
     if (calls.weight === 0) return [note("All values are zero here.")];
     const click = (/** @type {number} */ call, /** @type {boolean} */ isDouble) =>
       update({ call: [call], callOpen: run.callTree.openedTo(calls.open, call), zoom: isDouble ? call : state.zoom });
-    const { picture, largest } = flameGraph({ calls, zoom: state.zoom, width, name, shown, click });
-    const scale = html(
-      "div",
-      { class: "legend" },
-      "Own value: 0",
-      html("div", { class: "ramp" }),
-      amount(largest, calls.metrics.unit),
-    );
     return [
-      picture,
-      scale,
+      flameGraph({ calls, zoom: state.zoom, width, name, shown, click }),
       note("A frame is as wide as its value with all that it calls. Click to select, and twice to zoom."),
     ];
   };
@@ -107,10 +82,9 @@ export function callContent(context, calls, modes) {
     isHidden: (id) => (calls.isFlat ? pooled.has(id) || (id === calls.pool && pooled.size === 0) : calls.isHidden(id)),
     value: (id) => calls.value(id),
     weight: (id) => (calls.isFlat ? (id === calls.pool ? 0 : calls.byRegion[id]) : calls.weights[id]),
-    unit: () => calls.metrics.unit,
+    metric: () => calls.metrics.last,
     total: calls.total,
     tools: [
-      thresholdField(context),
       view === "tree" &&
         button("Hide path", hide, { disabled: hideable.length === 0, title: "Fold the selection into its caller" }),
       (calls.hidden.size > 0 || state.below > 0) && button("Show all", () => update({ hidden: null, below: 0 })),
@@ -119,6 +93,7 @@ export function callContent(context, calls, modes) {
       view === "flat" && checkbox("With callees", state.callees, (callees) => update({ callees })),
       checkbox("Short names", state.shortNames, (shortNames) => update({ shortNames })),
     ],
+    caption: [calls.metrics.title],
     picture: view === "flame" ? flame(context, calls, callName) : undefined,
   };
 }

@@ -11,6 +11,7 @@ import { metricContent } from "./metric-pane.js";
 import { Pane } from "./pane.js";
 import { Splitters } from "./splitter.js";
 import { systemContent } from "./system-pane.js";
+import { Threshold } from "./threshold.js";
 
 const HELP = `A selection sets the values in the panes to its right.
 A collapsed node shows its value with all below it, and an expanded one only its own.
@@ -43,9 +44,8 @@ function aboutCall(calls) {
   if (!region)
     return html("div", {}, html("h3", {}, "[other regions]"), note("Those below the threshold, without callees."));
   const site = isFlat ? null : run.description.calls[id].site;
-  const isOwn = isFlat ? !calls.withCallees : calls.open.has(id) && run.callTree.children[id].length > 0;
   const facts = [
-    isOwn ? "Without what it calls" : "With all that it calls",
+    calls.isOwn(id) ? "Without what it calls" : "With all that it calls",
     isFlat && `in ${count(run.callsOfRegion[id].length, "call path")}`,
     region.file && `from ${region.file}${region.line ? `:${region.line}` : ""}`,
     site && `called at ${site.file}:${site.line}`,
@@ -61,7 +61,12 @@ function aboutCall(calls) {
 export class Explorer {
   /** @param {Context["update"]} update */
   constructor(update) {
-    this.panes = [new Pane("metric", "Metrics"), new Pane("call", "Call tree"), new Pane("system", "System")];
+    this.threshold = new Threshold(update);
+    this.panes = [
+      new Pane("metric", "Metrics"),
+      new Pane("call", "Call tree", this.threshold.element),
+      new Pane("system", "System"),
+    ];
     const grid = html("div", { class: "panes" });
     this.splitters = new Splitters(grid, (widths) => update({ widths }));
     const [first, second] = this.splitters.handles;
@@ -106,6 +111,7 @@ export class Explorer {
     const system = new SystemSelection(calls, state);
     const modes = modesOf(system, reference);
     this.splitters.set(state.widths);
+    this.threshold.set(state.below);
     refill(this.about, aboutMetric(calls), aboutCall(calls));
     this.panes[0].show(context, metricContent(context, metrics, modes.metric));
     this.panes[1].show(context, callContent(context, calls, modes.call));

@@ -29,7 +29,7 @@ export function metricContent({ run, update }, metrics, modes) {
     isHidden: () => false,
     value: (id) => metrics.value(id),
     weight: (id) => run.totals[id],
-    unit: (id) => run.metrics[id].unit,
+    metric: (id) => run.metrics[id],
     total: metrics.total,
   };
 }

@@ -2,11 +2,14 @@
 
 /** @import { Child } from "../base/dom.js" */
 /** @import { Mode } from "../data/modes.js" */
+/** @import { Metric } from "../data/types.js" */
 /** @import { Context } from "../views/links.js" */
 /** @import { Tree } from "./tree-view.js" */
+import { shadeOf } from "../base/colours.js";
 import { html, menu, refill, refillFor, tabs } from "../base/dom.js";
-import { amount, briefAmount, percent } from "../base/format.js";
+import { briefAmount, percent } from "../base/format.js";
 import { among } from "../base/state.js";
+import { foot, isAbsent, NO_VALUE } from "./foot.js";
 import { TreeView } from "./tree-view.js";
 
 /** @type {[string, string][]} */
@@ -27,10 +30,11 @@ const ALPHABET = new Intl.Collator("en", { numeric: true });
  * @property {(id: number) => boolean} isHidden
  * @property {(id: number) => number} value As the row shows it.
  * @property {(id: number) => number} weight What it is sorted by, which does not change when it is expanded.
- * @property {(id: number) => string} unit
+ * @property {(id: number) => Metric} metric
  * @property {number} total Of the selection.
  * @property {Child[]} [tools]
  * @property {Child} [remark]
+ * @property {string[]} [caption] The lines that a saved picture gets.
  * @property {(room: [number, number], shown: Tree["shown"]) => Child[]} [picture] In place of the tree.
  */
 
@@ -38,8 +42,9 @@ export class Pane {
   /**
    * @param {"metric" | "call" | "system"} key
    * @param {string} label
+   * @param {Child} [lastingTool] One that is not made anew with each drawing.
    */
-  constructor(key, label) {
+  constructor(key, label, lastingTool) {
     this.key = key;
     this.label = label;
     this.view = new TreeView(label);
@@ -48,11 +53,12 @@ export class Pane {
     this.hits = html("output", {});
     this.menus = html("span", { class: "menus" });
     this.bar = html("div", { class: "tools" }, html("span", { class: "search" }, this.search, this.hits), this.menus);
-    this.tools = html("div", { class: "tools" });
+    this.tools = html("span", { class: "changing" });
     this.canvas = html("div", { class: "canvas" });
     this.remark = html("div", { class: "remark" });
     this.foot = html("div", { class: "foot" });
-    const parts = [this.head, this.bar, this.tools, this.view.element, this.canvas, this.remark, this.foot];
+    const tools = html("div", { class: "tools" }, lastingTool, this.tools);
+    const parts = [this.head, this.bar, tools, this.view.element, this.canvas, this.remark, this.foot];
     this.element = html("section", { class: "pane", id: `${key}-pane`, "aria-label": label }, parts);
     /** @type {Content | null} */
     this.content = null;
@@ -69,32 +75,40 @@ export class Pane {
     return Boolean(wanted && tree && `${tree.name(id)}\n${tree.title(id)}`.toLowerCase().includes(wanted));
   }
 
+  /** Counts the matches, and gives them, the largest first. */
+  count() {
+    this.hits.value = "";
+    if (!this.content || !this.search.value.trim()) return [];
+    const { tree, isHidden, weight } = this.content;
+    const found = [...tree.forest.parents.keys()].filter(
+      (id) => tree.forest.has(id) && this.isFound(id) && !tree.forest.path(id).some(isHidden),
+    );
+    found.sort((a, b) => Math.abs(weight(b)) - Math.abs(weight(a)));
+    const at = found.indexOf(tree.selected[0]);
+    this.hits.value = at < 0 ? `${found.length} found` : `${at + 1} of ${found.length}`;
+    return found;
+  }
+
   /**
-   * Counts the matches, and goes to the next or the previous, the largest first.
+   * Goes to the next match or the previous.
    * @param {number} step
    */
   find(step) {
-    if (!this.content) return;
-    const { tree, isHidden, weight } = this.content;
-    const { forest, selected, open } = tree;
-    const found = [...forest.parents.keys()].filter(
-      (id) => forest.has(id) && this.isFound(id) && !forest.path(id).some(isHidden),
-    );
-    found.sort((a, b) => Math.abs(weight(b)) - Math.abs(weight(a)));
-    this.hits.value = this.search.value.trim() && `${found.length} found`;
-    if (step === 0 || found.length === 0) return this.view.draw();
+    const found = this.count();
+    if (!this.content || step === 0 || found.length === 0) return this.view.draw();
+    const { forest, selected, open, change } = this.content.tree;
     const at = found.indexOf(selected[0]);
-    const next = at < 0 ? 0 : (at + step + found.length) % found.length;
-    this.hits.value = `${next + 1} of ${found.length}`;
-    tree.change({ selected: [found[next]], open: forest.openedTo(open, found[next]) });
+    const next = found[at < 0 ? 0 : (at + step + found.length) % found.length];
+    change({ selected: [next], open: forest.openedTo(open, next) });
   }
 
   /**
    * @param {Context} context
    * @param {Content} content
    */
-  show({ state, update }, content) {
-    const { modes, tree, unit, picture } = content;
+  show({ run, state, update }, content) {
+    const { modes, tree, metric, picture } = content;
+    const { isDifference } = run.description;
     const mode = modes.find(({ key }) => key === state[`${this.key}Mode`]) ?? modes[0];
     const order = among(ORDERS, state[`${this.key}Sort`]);
     this.content = content;
@@ -115,7 +129,9 @@ export class Pane {
     this.bar.hidden = this.view.element.hidden = Boolean(picture);
     this.canvas.hidden = !picture;
     this.foot.hidden = Boolean(picture) && this.key === "system";
-    this.showTotal(content, mode);
+    this.canvas.dataset.caption = content.caption?.join("\n") ?? "";
+    refill(this.foot, foot(content, mode, isDifference));
+    this.count();
 
     const shown = (/** @type {number[]} */ siblings) => {
       const ids = siblings.filter((id) => !content.isHidden(id));
@@ -131,47 +147,16 @@ export class Pane {
       return refill(this.canvas, picture(room, shown));
     }
     const cell = (/** @type {number} */ id) => {
-      const [value, share] = [content.value(id), mode.share(content.value(id), id)];
-      if (mode === modes[0]) return { value, share, text: briefAmount(value, unit(id)) };
-      return { value: share === null ? null : share * 100, share, text: share === null ? "–" : percent(share) };
+      const value = content.value(id);
+      if (isAbsent(value, metric(id))) return { value, shade: null, text: NO_VALUE };
+      const share = mode.share(value, [id]);
+      const shade = value !== 0 && share !== null ? shadeOf(share, isDifference ? value : null) : null;
+      if (mode === modes[0]) return { value, shade, text: briefAmount(value, metric(id).unit) };
+      return { value: share === null ? null : share * 100, shade, text: share === null ? NO_VALUE : percent(share) };
     };
     this.canvas.replaceChildren();
     const hasRowsBelow = (/** @type {number} */ id) =>
       tree.forest.children[id].some((child) => !content.isHidden(child));
     this.view.show({ ...tree, shown, cell, hasRowsBelow, isFound: (id) => this.isFound(id) });
-  }
-
-  /**
-   * The selected value and its share, over the colour scale with a mark at that share.
-   * @param {Content} content
-   * @param {Mode} mode
-   */
-  showTotal({ tree: { selected }, total, unit, modes, picture }, mode) {
-    const last = selected[selected.length - 1];
-    // A sum of several peers has no place among them.
-    const basis = selected.length > 1 && ["peer", "distribution"].includes(mode.key) ? modes[0] : mode;
-    const share = basis.share(total, last);
-    refill(
-      this.foot,
-      html(
-        "p",
-        {},
-        html("strong", { "data-value": total }, amount(total, unit(last))),
-        html("span", { class: "share" }, share === null ? "" : `${percent(share)} of ${basis.base}`),
-        selected.length > 1 && html("small", {}, `${selected.length} selected`),
-      ),
-      !picture &&
-        html(
-          "div",
-          { class: "legend", "aria-hidden": "true" },
-          "0%",
-          html(
-            "div",
-            { class: "ramp" },
-            share !== null && html("i", { style: `left: ${Math.min(1, Math.abs(share)) * 100}%` }),
-          ),
-          "100%",
-        ),
-    );
   }
 }

@@ -133,14 +133,16 @@ export function systemContent(context, selection, modes) {
     isHidden: () => false,
     value: (id) => selection.value(id),
     weight: (id) => selection.inclusive[id],
-    unit: () => calls.metrics.unit,
+    metric: () => calls.metrics.last,
     total: selection.total,
     tools: [
       view === "box" &&
+        calls.metrics.isAdditive &&
         checkbox("Only locations that visited the path", state.visitors, (visitors) => update({ visitors })),
       view === "heat" && menu("Layout", layouts, String(state.topology), (at) => update({ topology: Number(at) })),
     ],
     remark: system.isSummarised && (view === "tree" || view === "heat") && summaryNote(selection, view),
+    caption: [calls.metrics.title, calls.title()],
     picture: pictures[view],
   };
 }

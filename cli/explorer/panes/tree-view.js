@@ -1,7 +1,6 @@
 // A tree for the mouse and the keyboard. Only the rows in sight are elements, so its size does not matter.
 
 /** @import { Forest } from "../data/forest.js" */
-import { shadeOf } from "../base/colours.js";
 import { html } from "../base/dom.js";
 
 const ROW = 24;
@@ -20,7 +19,7 @@ const MOST_PRINTED_ROWS = 1000;
  * @property {(id: number) => string} name
  * @property {(id: number) => string} title
  * @property {(id: number) => string} remark
- * @property {(id: number) => {value: number | null, text: string, share: number | null}} cell
+ * @property {(id: number) => {value: number | null, text: string, shade: string | null}} cell
  * @property {(id: number) => boolean} isFound
  * @property {(changes: {selected?: number[], open?: number[]}) => void} change
  * @property {() => void} [hide]
@@ -127,7 +126,7 @@ export class TreeView {
    * @param {boolean} isSelected
    */
   row(tree, id, isSelected) {
-    const { value, text, share } = tree.cell(id);
+    const { value, text, shade } = tree.cell(id);
     const [depth, remark] = [tree.forest.depths[id], tree.remark(id)];
     return html(
       "div",
@@ -145,7 +144,7 @@ export class TreeView {
       html("span", { class: "value", "data-value": value, title: value }, text),
       html("span", {
         class: "chip",
-        style: value !== 0 && share !== null && `background: var(--shade-${shadeOf(share)})`,
+        style: shade && `background: var(--shade-${shade})`,
       }),
       html("span", { class: "twisty", style: `--depth: ${depth}` }),
       html("span", { class: "name", title: tree.title(id) }, tree.name(id)),
@@ -194,8 +193,10 @@ export class TreeView {
     if (!row) return;
     const id = Number(row.getAttribute("data-id"));
     const turns = row.hasAttribute("aria-expanded") && (target.matches(".twisty") || detail === 2);
-    if (turns) this.turn(tree, id, !tree.open.has(id), shiftKey);
-    else this.select(tree, id, shiftKey, ctrlKey || metaKey);
+    if (!turns) return this.select(tree, id, shiftKey, ctrlKey || metaKey);
+    // The first click of the two has selected a range.
+    if (shiftKey && !target.matches(".twisty")) this.select(tree, id, false, false);
+    this.turn(this.tree ?? tree, id, !tree.open.has(id), shiftKey);
   }
 
   /**
@@ -207,9 +208,9 @@ export class TreeView {
     const [at, page] = [rows.indexOf(cursor), Math.floor(this.height / ROW) - 1];
     const hasChildren = tree.hasRowsBelow(cursor);
     const isOpen = hasChildren && tree.open.has(cursor);
-    const go = (/** @type {number} */ to) => {
+    const go = (/** @type {number} */ to, isRange = event.shiftKey) => {
       this.cursor = rows[Math.max(0, Math.min(rows.length - 1, to))];
-      if (!event.ctrlKey && !event.metaKey) this.select(tree, this.cursor, event.shiftKey, false);
+      if (!event.ctrlKey && !event.metaKey) this.select(tree, this.cursor, isRange, false);
       this.reveal();
       this.draw();
     };
@@ -221,11 +222,12 @@ export class TreeView {
       PageUp: () => go(at - page),
       Home: () => go(0),
       End: () => go(rows.length),
-      ArrowRight: () => (isOpen ? go(at + 1) : hasChildren && this.turn(tree, cursor, true, event.shiftKey)),
+      ArrowRight: () =>
+        isOpen && !event.shiftKey ? go(at + 1) : hasChildren && this.turn(tree, cursor, true, event.shiftKey),
       ArrowLeft: () =>
         isOpen
           ? this.turn(tree, cursor, false, event.shiftKey)
-          : go(rows.indexOf(tree.forest.parents[cursor] ?? cursor)),
+          : go(rows.indexOf(tree.forest.parents[cursor] ?? cursor), false),
       "*": () => this.turn(tree, cursor, true, true),
       Enter: () => hasChildren && this.turn(tree, cursor, !isOpen, event.shiftKey),
       " ": () => this.select(tree, cursor, false, true),

@@ -1,9 +1,9 @@
 // The report's findings, each with links to its place in the explorer.
 
-/** @import { Finding, Report } from "../data/types.js" */
+/** @import { Figures, Finding, Model, Report } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
 import { card, html, note } from "../base/dom.js";
-import { count, percent, seconds } from "../base/format.js";
+import { count, efficiency, percent, seconds } from "../base/format.js";
 import { fragmentAt, pathLink } from "./links.js";
 
 /** @type {Record<string, string[] | undefined>} The metrics that show a pattern best, or else its aspect. */
@@ -11,13 +11,27 @@ const SHOWN_BY = {
   load_imbalance: ["comp"],
   uneven_speed: ["comp"],
   thread_imbalance: ["comp"],
-  serial_code: ["omp_idle_threads"],
+  serial_code: ["omp_idle_threads", "comp"],
+  serialisation: ["delay", "mpi"],
   machine: ["popmeter_core_wait"],
   mpi: ["mpi"],
   openmp: ["omp_time"],
   node: ["comp"],
-  io: ["execution"],
+  io: ["mpi_io", "io_time", "execution"],
 };
+
+/**
+ * The findings on MPI go by the time outside MPI, and other trees by useful time.
+ * @param {Report} report
+ * @param {string} model
+ * @param {number} value
+ */
+function source(report, model, value) {
+  const has = (/** @type {Figures} */ figures) =>
+    Object.values(figures).some((figure) => efficiency(figure) === efficiency(value));
+  const isElsewhere = !has(report[/** @type {Model} */ (model)]) && has(report.multiplicative);
+  return isElsewhere ? " by the time outside MPI (the multiplicative model)" : "";
+}
 
 /**
  * @param {Context} context
@@ -25,11 +39,18 @@ const SHOWN_BY = {
  * @param {Finding} finding
  */
 function item(context, report, { pattern, aspect, title, metric, value, threshold, bad, saving, ranks, ...finding }) {
-  const metrics = SHOWN_BY[pattern] ?? SHOWN_BY[aspect] ?? [];
-  const figure = (/** @type {number} */ of) => (metric?.startsWith("Share") ? percent(of) : of.toFixed(3));
-  const href = fragmentAt(context, { metrics, ranks, path: finding.call_paths.at(0)?.path });
+  // Only this pattern is charged to whole parallel regions.
+  const place = {
+    metrics: SHOWN_BY[pattern] ?? SHOWN_BY[aspect] ?? [],
+    ranks,
+    withCallees: pattern === "thread_imbalance",
+  };
+  const figure = (/** @type {number} */ of) => (metric?.startsWith("Share") ? percent(of) : efficiency(of));
+  const measured = (/** @type {number} */ of) =>
+    figure(of) + (aspect === "mpi" ? source(report, context.model, of) : "");
+  const href = fragmentAt(context, { ...place, path: finding.call_paths.at(0)?.path });
   const paths = finding.call_paths.map(({ path, time }) =>
-    html("li", {}, html("span", { class: "figure" }, seconds(time)), pathLink(context, { metrics, path, ranks })),
+    html("li", {}, html("span", { class: "figure" }, seconds(time)), pathLink(context, { ...place, path })),
   );
   return html(
     "li",
@@ -42,7 +63,7 @@ function item(context, report, { pattern, aspect, title, metric, value, threshol
         html("span", { class: "saving" }, `up to ${seconds(saving)} (${percent(saving / report.runtime)})`),
     ),
     note(
-      value !== null && threshold !== null && `${metric} is ${figure(value)}, ${bad} ${figure(threshold)}. `,
+      value !== null && threshold !== null && `${metric} is ${measured(value)}, ${bad} ${figure(threshold)}. `,
       ranks.length > 0 && `Most on ${ranks.length > 1 ? "ranks" : "rank"} ${ranks.join(", ")}.`,
     ),
     html("p", {}, finding.cure),
@@ -70,12 +91,15 @@ export function findings(context, report) {
           report.findings.map((finding) => item(context, report, finding)),
         )
       : html("p", { class: "verdict" }, verdict),
+    report.findings.some(({ call_paths }) => call_paths.length > 0) &&
+      note("These times are parts of the runtime. The explorer shows what they come from, summed over all threads."),
     unchecked.length > 0 &&
       html(
         "details",
         {},
         html("summary", {}, `${count(unchecked.length, "check")} could not be made`),
         unchecked.map(({ check, needs }) => note(`${check}: needs ${needs}.`)),
+        unchecked.some(({ needs }) => needs.startsWith("--")) && note("The options are those of popmeter report."),
       ),
   );
 }

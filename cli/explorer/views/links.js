@@ -20,8 +20,9 @@ import { DEFAULTS, fragmentOf } from "../base/state.js";
 
 /**
  * @typedef {object} Place
- * @property {string[]} metrics The first that the profile has is selected.
+ * @property {string[]} metrics The first that has a value there is selected.
  * @property {string[]} [path] Without one, the whole call tree is selected.
+ * @property {boolean} [withCallees] Otherwise the path is expanded, and so shows its own value.
  * @property {number[]} [ranks]
  */
 
@@ -29,11 +30,15 @@ import { DEFAULTS, fragmentOf } from "../base/state.js";
  * @param {Context} context
  * @param {Place} place
  */
-export function fragmentAt({ run, state }, { metrics, path, ranks = [] }) {
+export function fragmentAt({ run, state }, { metrics, path, withCallees, ranks = [] }) {
   const { theme, model, against, shortNames, widths } = state;
-  const metric = run.metricNamed(...metrics, "time") ?? 0;
   const call = path && run.callNamed(path);
   const calls = call === undefined ? run.callTree.roots : [call];
+  const isOwn = call !== undefined && !withCallees;
+  const counted = isOwn ? calls : calls.flatMap((call) => run.callTree.subtree(call));
+  const known = metrics.flatMap((name) => run.metricNamed(name) ?? []);
+  const hasValue = (/** @type {number} */ metric) => counted.some((call) => run.byCall[metric][call] !== 0);
+  const metric = known.find(hasValue) ?? known.at(-1) ?? run.metricNamed("time") ?? 0;
   const { groups, nodes } = run.description;
   const { forest, openAtFirst } = run.system;
   const places = groups.flatMap(({ rank }, at) => (ranks.includes(rank) ? [nodes.length + at] : []));
@@ -45,7 +50,7 @@ export function fragmentAt({ run, state }, { metrics, path, ranks = [] }) {
     metric: [metric],
     metricOpen: run.metricTree.openedTo([], metric),
     call: calls,
-    callOpen: run.callTree.openedTo([], calls[0]),
+    callOpen: isOwn ? run.callTree.path(call) : run.callTree.openedTo([], calls[0]),
     system: shown.length > 0 ? shown : null,
     systemOpen: shown.length > 0 ? shown.reduce((open, id) => forest.openedTo(open, id), openAtFirst) : null,
   });

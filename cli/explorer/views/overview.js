@@ -1,6 +1,6 @@
 // The first page: efficiencies, findings, ranks, time, and the call paths that matter most.
 
-/** @import { Report } from "../data/types.js" */
+/** @import { Model, Report } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
 import { card, html, note, warnings } from "../base/dom.js";
 import { seconds } from "../base/format.js";
@@ -62,7 +62,7 @@ function callPaths(context, report) {
           "li",
           {},
           html("span", { class: "figure" }, seconds(time)),
-          pathLink(context, { metrics: [metric], path }),
+          pathLink(context, { metrics: [metric], path, withCallees: metric === "omp_time" }),
         ),
       );
     return items.length > 0 && card(title, html("ul", { class: "paths" }, items));
@@ -76,7 +76,7 @@ export function overview(context) {
   if (!run.description.measured)
     return [card("No efficiencies", note(`This profile has none: ${run.description.whyNoReport}.`))];
   const { report, ranks } = run.description.measured;
-  const figures = report[/** @type {"standard" | "multiplicative" | "additive" | "cube"} */ (model)];
+  const figures = report[/** @type {Model} */ (model)];
   const tree = efficiencyTree(context, (key) => figures[key]);
   const efficiencies = card("Efficiencies", note(MODEL_MEANINGS[model]), tree, gradeLegend());
   const bars = card("Time per rank", rankBars(ranks));

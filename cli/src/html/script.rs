@@ -15,8 +15,8 @@ const MODULES: &[(&str, &str)] = modules! {
     "words/efficiencies" "words/metrics"
     "charts/frame" "charts/grid" "charts/flame" "charts/box" "charts/heat" "charts/ranks" "charts/timeline" "charts/lines"
     "views/links" "views/efficiency-tree" "views/findings" "views/overview" "views/matrix" "views/scaling"
-    "panes/tree-view" "panes/pane" "panes/metric-pane" "panes/call-pane" "panes/system-pane" "panes/splitter"
-    "panes/explorer"
+    "panes/tree-view" "panes/foot" "panes/pane" "panes/metric-pane" "panes/call-pane" "panes/system-pane"
+    "panes/splitter" "panes/threshold" "panes/explorer"
     "views/header" "main"
 };
 

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use popmeter_cube::{Cnode, Dimension, Group, Location, Metric, Region, Row, SystemNode, Topology, ValueType};
-use popmeter_pop::convention::PAIRS_MEMBER;
+use popmeter_pop::convention::{IDEAL_METRICS, PAIRS_MEMBER};
 
 use crate::support::{Directory, Run, needed};
 
@@ -14,7 +14,7 @@ fn call(run: &mut Run, parent: usize, name: &str) -> usize {
     run.anchor.cnodes.len() - 1
 }
 
-/// With names that look like markup, a region that calls itself, a metric of maxima and a topology.
+/// With names that look like markup, a region that calls itself, metrics of extremes and a topology.
 fn awkward() -> Run {
     let mut run =
         Run::new(1.0).renamed("app", "</title><script>alert(1)</script>").renamed("output", "</script><img src=x>");
@@ -24,16 +24,35 @@ fn awkward() -> Run {
         run.add(name, outer, [0.5, 0.0, 0.5, 0.0]);
         run.add(name, inner, [0.25, 0.0, 0.25, 0.0]);
     }
-    let longest =
-        Metric { name: "max_time".into(), unit: "sec".into(), value_type: ValueType::MaxDouble, ..Metric::default() };
-    run.anchor.metrics.push(longest);
-    run.add("max_time", 4, [0.5, 0.0, 0.75, 0.0]);
-    run.add("max_time", 8, [2.0, 0.0, 0.25, 0.0]);
+    for (name, value_type) in [("max_time", ValueType::MaxDouble), ("min_time", ValueType::MinDouble)] {
+        run.anchor.metrics.push(Metric { name: name.into(), unit: "sec".into(), value_type, ..Metric::default() });
+        run.add(name, 4, [0.5, 0.0, 0.75, 0.0]);
+        run.add(name, 8, [2.0, 0.0, 0.25, 0.0]);
+    }
     run.anchor.topologies.push(Topology {
         name: "Ring".into(),
         dimensions: vec![Dimension { name: "x".into(), size: 2, periodic: true }],
         coordinates: vec![(0, vec![1]), (2, vec![0])],
     });
+    run
+}
+
+/// Both ranks compute alike but wait in turn, for which `solve`'s own time is to blame.
+fn serialised() -> Run {
+    let mut run = Run::new(1.0);
+    for (name, cnode, seconds) in [
+        ("comp", 5, [3.0, 0.0, 0.0, 0.0]),
+        ("omp_idle_threads", 5, [0.0, 3.0, 0.0, 0.0]),
+        ("mpi", 8, [0.0, 0.0, 3.0, 0.0]),
+        ("omp_idle_threads", 8, [0.0, 0.0, 0.0, 3.0]),
+        // Neither useful nor in MPI, so the models differ.
+        ("omp_time", 7, [0.5; 4]),
+    ] {
+        [name, "time"].into_iter().for_each(|name| run.add(name, cnode, seconds));
+    }
+    IDEAL_METRICS.into_iter().step_by(2).for_each(|name| run.add(name, 8, [3.0, 0.0, 3.0, 0.0]));
+    run.add("delay", 5, [3.0, 0.0, 0.0, 0.0]);
+    run.add("delay", 6, [0.0, 0.0, 1.0, 0.0]);
     run
 }
 
@@ -81,6 +100,7 @@ fn the_page_shows_in_a_browser_what_the_commands_print() {
         ("slow", Run::new(2.0)),
         ("unreplayed", Run::new(1.0).without_replay()),
         ("awkward", awkward()),
+        ("serialised", serialised()),
         ("wide", wide()),
     ]);
     let files = std::fs::read_dir(modules.join("../../tests/explorer")).unwrap().map(|entry| entry.unwrap().path());
