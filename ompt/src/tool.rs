@@ -112,15 +112,22 @@ unsafe extern "C-unwind" fn parallel_begin(call: Call) -> usize {
         let [_, _, data, _, flags, caller] = arguments(call);
         let site = Site::callback(&operations::PARALLEL, call.origin(), caller);
         let team = (flags as u32 & LEAGUE == 0).then(|| crate::fork(site)).flatten();
-        team.inspect(|team| team.set_payload([REPORTED, caller, 0]));
+        if let Some(team) = team {
+            team.set_payload([REPORTED, caller, 0]);
+        } else {
+            with_known_thread(|thread| {
+                thread.skip_fork();
+                Ok(())
+            });
+        }
         *(data as *mut usize) = team.map_or(0, |team| std::ptr::from_ref(team) as usize);
     }
     0
 }
 
-unsafe extern "C" fn parallel_end(data: *const usize) {
-    // SAFETY: the runtime passes the region's data word.
-    unsafe { team_of(data) }.and_then(|team| with_thread(|thread| thread.join(team)));
+/// The region's data word is of no use here: LLVM's runtime may have given it to another thread's region already.
+extern "C" fn parallel_end() {
+    with_known_thread(|thread| thread.join_innermost());
 }
 
 /// A worker's end comes only with the next region, or never, so it is not used.

@@ -83,19 +83,19 @@ impl Thread {
             let own = move || executions.iter().enumerate().filter(move |(_, execution)| index < execution.size);
             // A thread that was not recording when it began has left nothing.
             let is_complete = seat.turns_taken.get().wrapping_sub(seat.turns_settled.get()) == own().count() as u64;
-            let turns = (seat.turns_settled.get() as usize..).map(|turn| &seat.turns[turn % BATCH]);
+            let turns = (seat.turns_settled.get() as usize..).map(|taken| (taken, &seat.turns[taken % BATCH]));
             Ok::<_, OutOfMemory>((seat, own().zip(turns).filter(move |_| is_complete)))
         };
         let mut extremes = [[0; 2]; BATCH];
         for index in seats.clone() {
-            for ((number, _), turn) in turns_of(index)?.1 {
+            for ((number, _), (_, turn)) in turns_of(index)?.1 {
                 let [latest, longest] = extremes[number];
                 extremes[number] = [turn.arrived.get().max(latest), turn.computed.get().max(longest)];
             }
         }
         for index in seats {
             let ((seat, turns), mut points) = (turns_of(index)?, None::<(&Point, &Point)>);
-            for ((number, execution), turn) in turns {
+            for ((number, execution), (taken, turn)) in turns {
                 let (start, end) = match points {
                     _ if index == 0 => (execution.region, execution.barrier),
                     Some((start, end)) if start.node == execution.region.node => (start, end),
@@ -112,7 +112,7 @@ impl Thread {
                 }
                 self.ledger.charge(start, execution.forked, turn.started.get());
                 start.tally.add(Count::Visits, 1);
-                self.ledger.charge(end, turn.ready(), execution.joined);
+                self.ledger.charge(end, seat.counted_until(taken), execution.joined);
                 end.tally.add(Count::Visits, 1);
             }
             seat.turns_settled.set(seat.turns_taken.get());

@@ -1,9 +1,9 @@
 //! The one model of OpenMP teams, which every runtime's events feed.
 //!
-//! A member counts its own time from the start of the region's body until it arrives at the closing barrier, and the
-//! tasks that it runs there. The rest (the fork, that barrier and the waiting in it) is counted by the master after
-//! the join, from what members have left in their seats. So nothing depends on events that runtimes report late or not
-//! at all. The runtime's own fork and barriers order all accesses to a [`Team`].
+//! A member counts its own time from the start of the region's body until it arrives at the closing barrier, or until the
+//! end of the last task that it runs there. The rest (the fork, that barrier and the waiting in it) is counted by the
+//! master after the join, from what members have left in their seats. So nothing depends on events that runtimes report
+//! late or not at all. The runtime's own fork and barriers order all accesses to a [`Team`].
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
@@ -38,6 +38,22 @@ pub(crate) struct Seat {
     pub turns: [Turn; BATCH],
     /// Two batches, since a member can be one barrier ahead of the slowest reader.
     arrivals: [Sum; 2 * BATCH],
+    /// For each turn with tasks in its closing barrier. Kept apart, so that other turns fill fewer cache lines.
+    last_task_ends: [Sum; BATCH],
+}
+
+impl Seat {
+    /// Up to when the member has counted its own time in the turn of this number.
+    #[inline(always)]
+    pub fn counted_until(&self, number: usize) -> u64 {
+        let turn = &self.turns[number % BATCH];
+        if turn.in_tasks.get() == 0 { turn.arrived.get() } else { self.last_task_ends[number % BATCH].get() }
+    }
+
+    #[inline(always)]
+    fn latest_turn(&self) -> usize {
+        self.turns_taken.get().wrapping_sub(1) as usize
+    }
 }
 
 /// The teams that one slot forks at one level of nesting. Each execution reuses it.
@@ -46,6 +62,7 @@ pub struct Team {
     /// For the runtime's adapter. These come first, and share a cache line with what else workers read.
     payload: [Sum; 3],
     body: Sum,
+    barrier: Sum,
     recorder: &'static Recorder,
     slot: Slot,
     /// How many teams of several threads the master already leads.
@@ -86,6 +103,7 @@ impl Team {
                 turns_taken: Sum::ZERO,
                 turns: std::array::from_fn(|_| Turn::default()),
                 arrivals: [Sum::ZERO; 2 * BATCH],
+                last_task_ends: [Sum::ZERO; BATCH],
                 slot,
             });
         }
@@ -117,6 +135,8 @@ struct Member {
     seat: &'static Seat,
     body: &'static Point,
     size: u32,
+    /// Regions that it has since begun and not ended, and that have no team here.
+    skipped_forks: u32,
     /// For the master: the region, the time of the fork, and the base to return to.
     fork: Option<(&'static Point, u64, &'static Point)>,
     started: Option<u64>,
@@ -214,6 +234,7 @@ impl Thread {
             seat,
             body,
             size: 0,
+            skipped_forks: 0,
             fork: None,
             started: None,
             turn: None,
@@ -257,10 +278,11 @@ impl Thread {
         let led = self.membership.teams.iter().filter(|member| member.fork.is_some() && member.size > 1);
         let (slot, depth, level) = (region.slot, led.count() as u32, self.membership.teams.len());
         let new = || {
-            let (payload, body, seats) = Default::default();
+            let (payload, body, barrier, seats) = Default::default();
             Team {
                 payload,
                 body,
+                barrier,
                 recorder,
                 slot,
                 depth,
@@ -276,11 +298,28 @@ impl Thread {
             self.membership.last_forked = Some(team);
         }
         set_if_changed(&team.body, body.node.into());
+        set_if_changed(&team.barrier, barrier.node.into());
         let outer = self.base;
         self.join_team(team, team.seat(0)?, body)?.fork = Some((region, forked, outer));
         self.ledger.account.open_regions.add(1);
         self.log_step(region.node, forked, Step::Fork { team: team.number, barrier: barrier.node });
         Ok(Some(team))
+    }
+
+    /// The thread starts a region that gets no team, and whose end will be given to [`Self::join_innermost`].
+    pub fn skip_fork(&mut self) {
+        self.membership.teams.last_mut().into_iter().for_each(|member| member.skipped_forks += 1);
+    }
+
+    /// [`Self::join`] for a runtime that cannot be trusted to say which region ends.
+    #[inline]
+    pub fn join_innermost(&mut self) -> Result<(), OutOfMemory> {
+        match self.membership.teams.last_mut() {
+            Some(member) if member.skipped_forks > 0 => member.skipped_forks -= 1,
+            Some(&mut Member { team, fork: Some(_), .. }) => self.join(team)?,
+            _ => {}
+        }
+        Ok(())
     }
 
     /// The thread starts on the region's body, as number `index` of `size`.
@@ -361,8 +400,8 @@ impl Thread {
         self.ledger.account.open_regions.add(1u64.wrapping_neg());
         self.membership.in_tasks = member.outer_in_tasks;
         let [_, barrier] = self.parts(region)?;
-        if let Some(turn) = member.turn {
-            self.ledger.charge(barrier, turn.ready(), now);
+        if member.turn.is_some() {
+            self.ledger.charge(barrier, member.seat.counted_until(member.seat.latest_turn()), now);
             barrier.tally.add(Count::Visits, 1);
         }
         self.base = outer;
@@ -460,9 +499,14 @@ impl Thread {
         (self.base, self.open) = (task.base, task.open);
         let length = if depth == 0 { now.saturating_sub(task.started) } else { 0 };
         *in_tasks += length;
-        if let Some(Member { turn: Some(turn), computed_before, .. }) = teams.last() {
-            turn.in_tasks.add(length);
-            turn.computed.set(self.ledger.computed.wrapping_sub(*computed_before));
+        if let Some(&Member { turn: Some(turn), team, seat, computed_before, .. }) = teams.last() {
+            if length > 0 {
+                let barrier = self.ledger.point(team.barrier.get() as NodeId, seat.slot)?;
+                self.ledger.charge(barrier, seat.counted_until(seat.latest_turn()), task.started);
+                seat.last_task_ends[seat.latest_turn() % BATCH].set(now);
+                turn.in_tasks.add(length);
+            }
+            turn.computed.set(self.ledger.computed.wrapping_sub(computed_before));
         }
         self.drop_regions_above(self.membership.level());
         // Short tasks are logged together, under the last of them.

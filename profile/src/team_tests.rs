@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use popmeter_counters::Clock;
 
-use crate::{Class, Count, Frame, Operation, Options, Recorder, Recording, Site, Team, Thread};
+use crate::{Class, Count, Frame, Operation, Options, Recorder, Recording, Site, Team, Thread, TimeClass};
 
 static REGION: Operation = Operation { name: "region", class: Class::Parallel };
 static BARRIER: Operation = Operation { name: "barrier", class: Class::ExplicitBarrier };
@@ -129,6 +129,40 @@ fn tasks_in_barriers_are_useful_and_every_tick_of_a_region_has_one_class() {
     assert_eq!(of(&recording, Class::ImplicitBarrier, Some(Count::Waiting)), [0, 6]);
     assert_eq!(computation(&recording), [10 + 19 + 9, 7 + 4 + 1 + 2]);
     assert_eq!(recording.threads.iter().map(crate::ThreadRecording::nanos).collect::<Vec<_>>(), [41, 31]);
+}
+
+#[test]
+fn waiting_around_tasks_in_the_closing_barrier_lies_in_the_slices_where_it_happened() {
+    const SLICE: u64 = 1024;
+    let mut rank = Rank::new();
+    let team = rank.fork(0, [0; 2]);
+    for thread in 0..2 {
+        rank.at(SLICE, thread).arrive(team).unwrap();
+        for start in [2, 5] {
+            rank.at(start * SLICE, thread).begin_task(0, 7).unwrap();
+            rank.at((start + 2) * SLICE, thread).end_task(7).unwrap();
+        }
+    }
+    rank.at(8 * SLICE, 0).join(team).unwrap();
+    let recording = rank.recording();
+    assert_eq!(of(&recording, Class::ImplicitBarrier, None), [3 * SLICE; 2]);
+    for thread in &recording.threads {
+        let waits = thread.spans.iter().filter(|span| span.class == TimeClass::OpenMp);
+        let mut waits = Vec::from_iter(waits.map(|span| (span.start / SLICE, span.nanos)));
+        waits.sort_unstable();
+        assert_eq!(waits, [(1, SLICE), (4, SLICE), (7, SLICE)]);
+    }
+}
+
+#[test]
+fn the_end_of_a_skipped_region_does_not_end_the_one_around_it() {
+    let mut rank = Rank::new();
+    let team = rank.fork(0, [0; 2]);
+    rank.at(1, 0).skip_fork();
+    rank.at(2, 0).join_innermost().unwrap();
+    (0..2).for_each(|thread| rank.at(5, thread).arrive(team).unwrap());
+    rank.at(9, 0).join_innermost().unwrap();
+    assert_eq!(of(&rank.recording(), Class::ImplicitBarrier, None), [4, 4]);
 }
 
 #[test]

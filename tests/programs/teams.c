@@ -153,6 +153,13 @@ static FRAME void nested(void) {
     for (int i = 0; i <= 300; i++) inner_team(i ? 0 : 300);
 }
 
+/* LLVM's runtime gives an inner team to another master before it reports the end of the region. */
+static FRAME void nested_in_rivalry(void) {
+    omp_set_max_active_levels(2);
+#pragma omp parallel num_threads(4)
+    for (int i = 0; i < 1000; i++) inner_team(0);
+}
+
 /* One region of one thread, although two are asked for. */
 static FRAME void serialised(void) {
 #pragma omp parallel if (0) num_threads(2)
@@ -293,6 +300,7 @@ int main(int argc, char **argv) {
     SCENARIO(task_kinds);
     SCENARIO(combined_forms);
     SCENARIO(nested);
+    SCENARIO(nested_in_rivalry);
     SCENARIO(serialised);
     SCENARIO(detached);
     SCENARIO(league);

@@ -170,6 +170,7 @@ fn nested_teams_have_one_location_per_place_and_a_helpers_team_is_left_out() {
         };
         assert_eq!(profile.select("visits", inner), [301.0; 4]);
         assert!(profile.has_note("teams are nested") && profile.summary["additive"]["openmp_load_balance"].is_null());
+        assert_eq!(alone(&case, "nested_in_rivalry").select("visits", inner), [1000.0; 8]);
 
         let profile = alone(&case, "concurrent");
         assert_eq!((profile.number("/locations"), profile.number("/helpers/threads")), (2.0, 2.0));
