@@ -51,9 +51,10 @@ FRAME void sleeper() {
 }
 
 // The two ranks are balanced at first, and then one has three times the work.
+// The phases are long against the stalls of a shared machine.
 FRAME void drift() {
     for (int step = 0; step < 20; step++) {
-        work(step >= 10 && world_rank() == 1 ? 30 : 10);
+        work(step >= 10 && world_rank() == 1 ? 150 : 50);
         exchange();
     }
 }

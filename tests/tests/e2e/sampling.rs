@@ -119,6 +119,6 @@ fn slices_show_a_drift_without_regions() {
             |pointer: &str| within.clone().map(|slice| slice.pointer(pointer).unwrap().as_f64().unwrap()).sum::<f64>();
         sum("/time/useful") / sum("/runtime") / 2.0
     };
-    assert!((33..=64).contains(&slices.len()) && efficiency(0.0, 0.08) > 0.9);
-    assert_near(efficiency(0.15, 1.0), 2.0 / 3.0, 0.06);
+    assert!((33..=64).contains(&slices.len()) && efficiency(0.0, 0.4) > 0.9);
+    assert_near(efficiency(0.75, 5.0), 2.0 / 3.0, 0.06);
 }
