@@ -5,128 +5,24 @@
 //! master after the join, from what members have left in their seats. So nothing depends on events that runtimes report
 //! late or not at all. The runtime's own fork and barriers order all accesses to a [`Team`].
 
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering;
+mod barriers;
+mod seats;
+mod tasks;
 
 use popmeter_callpath::OutOfMemory;
 use popmeter_eventlog::{Event, Team as Step};
 
-use crate::account::Slot;
+use self::barriers::Unsettled;
+pub use self::seats::Team;
+use self::seats::set_if_changed;
+pub(crate) use self::seats::{BATCH, Seat};
+use self::tasks::Running;
 use crate::closing::{Joined, Turn};
 use crate::ledger::Point;
-use crate::log::LONG;
-use crate::shared::Sum;
-use crate::thread::Open;
-use crate::{Class, Count, NodeId, Operation, Recorder, Site, Tally, Thread, Visit};
+use crate::{Class, Count, NodeId, Operation, Site, Thread};
 
 static BODY: Operation = Operation { name: "!$omp parallel", class: Class::Body };
 static CLOSING_BARRIER: Operation = Operation { name: "!$omp implicit barrier", class: Class::ImplicitBarrier };
-static TASK: Operation = Operation { name: "!$omp task", class: Class::Task };
-
-/// Members read each other's arrivals after this many barriers or regions, as cache lines are slow to move one at a time.
-pub(crate) const BATCH: usize = 64;
-
-/// What one member tells the others. Times are ticks.
-#[repr(C, align(128))]
-pub(crate) struct Seat {
-    pub slot: Slot,
-    /// The master's own.
-    pub turns_settled: Sum,
-    /// The line that all read ends here, and those that the member writes begin.
-    _apart: [u64; 14],
-    pub turns_taken: Sum,
-    pub turns: [Turn; BATCH],
-    /// Two batches, since a member can be one barrier ahead of the slowest reader.
-    arrivals: [Sum; 2 * BATCH],
-    /// For each turn with tasks in its closing barrier. Kept apart, so that other turns fill fewer cache lines.
-    last_task_ends: [Sum; BATCH],
-}
-
-impl Seat {
-    /// Up to when the member has counted its own time in the turn of this number.
-    #[inline(always)]
-    pub fn counted_until(&self, number: usize) -> u64 {
-        let turn = &self.turns[number % BATCH];
-        if turn.in_tasks.get() == 0 { turn.arrived.get() } else { self.last_task_ends[number % BATCH].get() }
-    }
-
-    #[inline(always)]
-    fn latest_turn(&self) -> usize {
-        self.turns_taken.get().wrapping_sub(1) as usize
-    }
-}
-
-/// The teams that one slot forks at one level of nesting. Each execution reuses it.
-#[repr(C, align(128))]
-pub struct Team {
-    /// For the runtime's adapter. These come first, and share a cache line with what else workers read.
-    payload: [Sum; 3],
-    body: Sum,
-    barrier: Sum,
-    recorder: &'static Recorder,
-    slot: Slot,
-    /// How many teams of several threads the master already leads.
-    depth: u32,
-    /// What the log knows it by.
-    number: u32,
-    /// Part `k` has 2^k seats.
-    seats: [OnceLock<Vec<Seat>>; 24],
-}
-
-impl Team {
-    #[inline(always)]
-    pub fn payload(&self, index: usize) -> usize {
-        self.payload[index].get() as usize
-    }
-
-    #[inline(always)]
-    pub fn set_payload(&self, words: [usize; 3]) {
-        self.payload.iter().zip(words).for_each(|(place, word)| set_if_changed(place, word as u64));
-    }
-
-    #[inline(always)]
-    pub(crate) fn seat(&self, index: u32) -> Result<&Seat, OutOfMemory> {
-        let part = (index + 1).ilog2();
-        let seats = self.seats.get(part as usize).ok_or(OutOfMemory)?.get();
-        Ok(&seats.map_or_else(|| self.add_seats(part), Ok)?[(index + 1 - (1 << part)) as usize])
-    }
-
-    #[cold]
-    fn add_seats(&self, part: u32) -> Result<&Vec<Seat>, OutOfMemory> {
-        let mut seats = Vec::new();
-        seats.try_reserve_exact(1 << part)?;
-        for index in (1 << part) - 1..(2 << part) - 1 {
-            let slot = if index == 0 { self.slot } else { self.recorder.slot((self.depth, self.slot, index))? };
-            seats.push(Seat {
-                turns_settled: Sum::ZERO,
-                _apart: [0; 14],
-                turns_taken: Sum::ZERO,
-                turns: std::array::from_fn(|_| Turn::default()),
-                arrivals: [Sum::ZERO; 2 * BATCH],
-                last_task_ends: [Sum::ZERO; BATCH],
-                slot,
-            });
-        }
-        Ok(self.seats[part as usize].get_or_init(|| seats))
-    }
-}
-
-/// Leaves the line in the workers' caches when a region runs again.
-#[inline(always)]
-fn set_if_changed(place: &Sum, value: u64) {
-    if place.get() != value {
-        place.set(value);
-    }
-}
-
-/// A barrier whose last arrival is not known yet.
-#[derive(Clone, Copy)]
-struct Unsettled {
-    tally: &'static Tally,
-    /// The arrival plus the time in tasks there: waiting starts to count from this.
-    ready: u64,
-    left: u64,
-}
 
 /// A region that the thread is in.
 #[repr(align(128))]
@@ -148,17 +44,6 @@ struct Member {
     outer_tasks: usize,
     outer_unsettled: usize,
     outer_in_tasks: u64,
-}
-
-/// A task that the thread is running, and what it has interrupted.
-#[repr(align(64))]
-struct Running {
-    interrupted: usize,
-    started: u64,
-    base: &'static Point,
-    last: &'static Point,
-    inside: bool,
-    open: Open,
 }
 
 #[derive(Default)]
@@ -277,19 +162,7 @@ impl Thread {
         let [body, barrier] = self.parts(region)?;
         let led = self.membership.teams.iter().filter(|member| member.fork.is_some() && member.size > 1);
         let (slot, depth, level) = (region.slot, led.count() as u32, self.membership.teams.len());
-        let new = || {
-            let (payload, body, barrier, seats) = Default::default();
-            Team {
-                payload,
-                body,
-                barrier,
-                recorder,
-                slot,
-                depth,
-                number: recorder.team_numbers.fetch_add(1, Ordering::Relaxed),
-                seats,
-            }
-        };
+        let new = || Team::new(recorder, slot, depth);
         let team = match self.membership.last_forked {
             Some(team) if level == 0 && team.slot == slot => team,
             _ => recorder.teams.get_or_insert_with([slot as usize, depth as usize, level], new)?,
@@ -308,7 +181,9 @@ impl Thread {
 
     /// The thread starts a region that gets no team, and whose end will be given to [`Self::join_innermost`].
     pub fn skip_fork(&mut self) {
-        self.membership.teams.last_mut().into_iter().for_each(|member| member.skipped_forks += 1);
+        if let Some(member) = self.membership.teams.last_mut() {
+            member.skipped_forks += 1;
+        }
     }
 
     /// [`Self::join`] for a runtime that cannot be trusted to say which region ends.
@@ -408,113 +283,5 @@ impl Thread {
         self.ledger.resume(now, region, false);
         self.log_step(region.node, now, Step::Join);
         self.close(Joined { team: member.team, region, barrier, size: member.size, forked, joined: now })
-    }
-
-    /// The call that the thread has just entered is a barrier inside a region.
-    #[inline(always)]
-    pub fn arrive_at_barrier(&mut self) {
-        let Membership { teams, in_tasks, .. } = &mut self.membership;
-        *in_tasks = 0;
-        if let Some(member) = teams.last() {
-            member.seat.arrivals[member.barriers % (2 * BATCH)].set(self.ledger.since);
-            popmeter_arch::prepare_to_write(&member.seat.arrivals[(member.barriers + 16) % (2 * BATCH)]);
-        }
-    }
-
-    #[inline]
-    pub fn leave_barrier(&mut self, visit: Visit) -> Result<(), OutOfMemory> {
-        self.end(visit);
-        let Membership { teams, unsettled, in_tasks, .. } = &mut self.membership;
-        let Some(member) = teams.last_mut() else { return Ok(()) };
-        let ready = member.seat.arrivals[member.barriers % (2 * BATCH)].get() + *in_tasks;
-        unsettled.push(Unsettled { tally: visit.tally(), ready, left: self.ledger.since });
-        member.barriers += 1;
-        let (is_due, left) = (member.barriers.is_multiple_of(BATCH), self.ledger.since);
-        self.log_span(visit.node(), ready.max(self.log.latest()).min(left), left);
-        self.log(Event::Team(Step::Barrier));
-        if is_due { self.settle_barriers() } else { Ok(()) }
-    }
-
-    #[inline(never)]
-    fn settle_barriers(&mut self) -> Result<(), OutOfMemory> {
-        let Membership { teams, unsettled, .. } = &mut self.membership;
-        let Some(member) = teams.last().filter(|member| unsettled.len() > member.outer_unsettled) else {
-            return Ok(());
-        };
-        let barriers = unsettled.drain(member.outer_unsettled..);
-        let first = (member.barriers - barriers.len()) % (2 * BATCH);
-        let mut latest = [0; BATCH];
-        for index in 0..member.size {
-            let arrivals = &member.team.seat(index)?.arrivals[first..first + barriers.len()];
-            latest.iter_mut().zip(arrivals).for_each(|(latest, arrival)| *latest = arrival.get().max(*latest));
-        }
-        for (barrier, latest) in barriers.zip(latest) {
-            barrier.tally.add(Count::Waiting, latest.min(barrier.left).saturating_sub(barrier.ready));
-        }
-        Ok(())
-    }
-
-    /// The thread starts a task that is known by `code`. `interrupted` is the runtime's name for the task that it
-    /// leaves. Tasks hang directly below their region, so that tasks which make tasks do not make deep paths.
-    #[inline]
-    pub fn begin_task(&mut self, code: usize, interrupted: usize) -> Result<bool, OutOfMemory> {
-        let in_mpi = self.open_call().is_some_and(|(operation, _)| !operation.class.is_openmp());
-        let region = match self.membership.teams.last() {
-            Some(member) if !in_mpi => member.body,
-            None if !in_mpi && !self.ledger.is_paused() => self.ledger.point(crate::ROOT, self.slot)?,
-            _ => return Ok(false),
-        };
-        let now = self.clock.now();
-        // Not after the call that it interrupts, which has a successor of its own.
-        let task = self.locator.locate_after(
-            self.ledger.pause_point(),
-            &Site::direct(&TASK).with_code(code),
-            region,
-            &[],
-            &mut self.ledger,
-        )?;
-        let (base, last, inside, open) = (self.base, self.ledger.last, self.ledger.inside, self.open);
-        if inside && !self.ledger.is_paused() && now.saturating_sub(self.ledger.since) >= LONG {
-            self.log_long(last.node, self.ledger.since, now);
-        }
-        self.membership.tasks.try_reserve(1)?;
-        self.membership.tasks.push(Running { interrupted, started: now, base, last, inside, open });
-        task.tally.add(Count::Visits, 1);
-        self.base = task;
-        self.ledger.switch(now, task, false)?;
-        Ok(true)
-    }
-
-    /// The thread goes back to the task `resumed`. Returns whether that is one that it had left.
-    #[inline]
-    pub fn end_task(&mut self, resumed: usize) -> Result<bool, OutOfMemory> {
-        let Membership { teams, tasks, in_tasks, .. } = &mut self.membership;
-        let outer = teams.last().map_or(0, |member| member.outer_tasks);
-        let Some(depth) = tasks[outer..].iter().rposition(|task| task.interrupted == resumed) else { return Ok(false) };
-        let now = self.clock.now();
-        tasks.truncate(outer + depth + 1);
-        let task = tasks.pop().expect("just found");
-        self.ledger.switch_through(now, self.base, task.last, task.inside)?;
-        let node = self.base.node;
-        (self.base, self.open) = (task.base, task.open);
-        let length = if depth == 0 { now.saturating_sub(task.started) } else { 0 };
-        *in_tasks += length;
-        if let Some(&Member { turn: Some(turn), team, seat, computed_before, .. }) = teams.last() {
-            if length > 0 {
-                let barrier = self.ledger.point(team.barrier.get() as NodeId, seat.slot)?;
-                self.ledger.charge(barrier, seat.counted_until(seat.latest_turn()), task.started);
-                seat.last_task_ends[seat.latest_turn() % BATCH].set(now);
-                turn.in_tasks.add(length);
-            }
-            turn.computed.set(self.ledger.computed.wrapping_sub(computed_before));
-        }
-        self.drop_regions_above(self.membership.level());
-        // Short tasks are logged together, under the last of them.
-        self.log.in_tasks += now.saturating_sub(task.started);
-        if self.log.in_tasks >= LONG {
-            let ticks = std::mem::take(&mut self.log.in_tasks);
-            self.log_long(node, now.saturating_sub(ticks), now);
-        }
-        Ok(true)
     }
 }
