@@ -45,14 +45,14 @@ need_python_tools() {
     cp tests/requirements.txt "$target/python/"
 }
 
-# Gets Chromium, and puts the explorer's checkers and the browser's driver into node_modules.
+# Gets Chromium, and puts the explorer's checkers and the browser's driver into cli/node_modules.
 need_browser_tools() {
     need_packages chromium-headless-shell fonts-liberation
     command -v npm >/dev/null || need_packages nodejs npm
-    cmp -s package-lock.json node_modules/.installed-lock.json && return
-    echo "Installing the packages of package.json into node_modules"
-    npm ci --loglevel=error
-    cp package-lock.json node_modules/.installed-lock.json
+    cmp -s cli/package-lock.json cli/node_modules/.installed-lock.json && return
+    echo "Installing the packages of cli/package.json into cli/node_modules"
+    npm ci --prefix cli --loglevel=error
+    cp cli/package-lock.json cli/node_modules/.installed-lock.json
 }
 
 build() {

@@ -91,7 +91,7 @@ fn wide() -> Run {
 
 #[test]
 fn the_page_shows_in_a_browser_what_the_commands_print() {
-    let Some(modules) = needed("node_modules/playwright-core", "the browser's driver, which scripts/test installs")
+    let Some(modules) = needed("cli/node_modules/playwright-core", "the browser's driver, which scripts/test installs")
     else {
         return;
     };

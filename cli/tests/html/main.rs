@@ -1,4 +1,4 @@
-//! `popmeter html`: the command here, and its page in a browser by the tests in `tests/explorer`.
+//! `popmeter html`: the command here, and its page in a browser by the tests in `cli/tests/explorer`.
 
 mod browser;
 mod command;

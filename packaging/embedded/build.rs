@@ -12,7 +12,7 @@ fn variable(name: &str) -> String {
 fn build(out: &Path) -> PathBuf {
     let (target, profile) = (variable("TARGET"), variable("PROFILE"));
     let mut cargo = Command::new(variable("CARGO"));
-    cargo.args(["build", "--locked", "--manifest-path", "../interposer/Cargo.toml", "--target", &target]);
+    cargo.args(["build", "--locked", "--manifest-path", "../../interposer/Cargo.toml", "--target", &target]);
     cargo.args((profile == "release").then_some("--release")).arg("--target-dir").arg(out);
     // The outer cargo holds the lock of its own build directory, and may be clippy.
     cargo.env("CARGO_BUILD_BUILD_DIR", out).env_remove("RUSTC_WORKSPACE_WRAPPER");
@@ -31,7 +31,7 @@ fn main() {
         let rule = fs::read_to_string(file.with_extension("d")).expect("cargo lists the sources");
         let sources = rule.split_once(": ").map_or("", |(_, sources)| sources).replace("\\ ", "\0");
         let sources = sources.split_whitespace().map(|source| PathBuf::from(source.replace('\0', " ")));
-        for source in sources.filter(|source| !source.starts_with(&out)).chain(["../Cargo.lock".into()]) {
+        for source in sources.filter(|source| !source.starts_with(&out)).chain(["../../Cargo.lock".into()]) {
             println!("cargo::rerun-if-changed={}", source.display());
         }
     }

@@ -10,7 +10,7 @@ use crate::assert_within;
 const ROUNDING: f64 = 5.1e-7;
 
 fn sample(name: &str) -> Option<Profile> {
-    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data");
+    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
     if !data.is_dir() {
         eprintln!("skipped: there are no sample files of other tools in {data:?}");
         return None;

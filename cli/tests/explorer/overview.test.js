@@ -1,9 +1,9 @@
 // The overview, the matrix and the scaling page, against `popmeter report` and `popmeter scaling`.
 
-/** @import { Report, Table } from "../../cli/explorer/data/types.js" */
+/** @import { Report, Table } from "../../explorer/data/types.js" */
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { gradeOf } from "../../cli/explorer/words/efficiencies.js";
+import { gradeOf } from "../../explorer/words/efficiencies.js";
 import {
   assertEfficiencies,
   cellTips,

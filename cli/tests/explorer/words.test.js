@@ -2,10 +2,10 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { amount, briefAmount } from "../../cli/explorer/base/format.js";
-import { shortName } from "../../cli/explorer/base/names.js";
-import { DEFAULTS, fragmentOf, stateOf } from "../../cli/explorer/base/state.js";
-import { spreadOf } from "../../cli/explorer/data/spread.js";
+import { amount, briefAmount } from "../../explorer/base/format.js";
+import { shortName } from "../../explorer/base/names.js";
+import { DEFAULTS, fragmentOf, stateOf } from "../../explorer/base/state.js";
+import { spreadOf } from "../../explorer/data/spread.js";
 
 test("names are shortened, and what is no function's name is left alone", () => {
   for (const [name, short = name] of [
