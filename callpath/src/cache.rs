@@ -6,7 +6,9 @@
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::{FastMap, OutOfMemory, Word};
+use popmeter_primitives::{FastMap, OutOfMemory};
+
+use crate::Word;
 
 /// Frames of ever new sizes make ever new keys. Past these limits the cache starts again.
 const MAX_WORDS: usize = 1 << 17;

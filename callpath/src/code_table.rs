@@ -6,9 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
+use popmeter_primitives::try_leak;
+use popmeter_recording::ModuleId;
+
 use crate::loader::{self, Object, find_object};
+use crate::module_at;
 use crate::rule::UnwindTable;
-use crate::{ModuleId, module_at, try_leak};
 
 const CAPACITY: usize = 4096;
 

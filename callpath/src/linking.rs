@@ -8,7 +8,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::StableMap;
+use popmeter_primitives::StableMap;
+use popmeter_primitives::keeping_errno;
+
 use crate::loader::find_object;
 
 /// Where symbols are looked up.
@@ -231,15 +233,4 @@ impl Next {
 /// Stands for all the code of the module that holds `address`. It is never a return address.
 fn module_start(address: usize) -> usize {
     find_object(|object| object.segment_at(address)).map_or(address, |(code, _)| code.start)
-}
-
-pub fn keeping_errno<T>(action: impl FnOnce() -> T) -> T {
-    // SAFETY: the location is the calling thread's `errno`, and `action` stays on this thread.
-    unsafe {
-        let errno = libc::__errno_location();
-        let saved = *errno;
-        let result = action();
-        *errno = saved;
-        result
-    }
 }

@@ -4,8 +4,9 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use popmeter_primitives::keeping_errno;
+
 use crate::code_table;
-use crate::linking::keeping_errno;
 
 /// An executable or library in memory. It stays mapped while it is lent.
 pub struct Object<'a>(&'a libc::dl_phdr_info);

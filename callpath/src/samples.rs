@@ -6,11 +6,14 @@ use std::sync::atomic::Ordering;
 use corosensei::stack::DefaultStack;
 use gimli::UnwindContext;
 
+use popmeter_primitives::OutOfMemory;
+use popmeter_recording::Address;
+
 use crate::code_table::{self, Code};
 use crate::rule::Rule;
 use crate::stack_memory::StackMemory;
 use crate::unwind::Cursor;
-use crate::{Address, End, Interruption, MAX_FRAMES, OutOfMemory, loader};
+use crate::{End, Interruption, MAX_FRAMES, loader};
 
 /// Only the part that is used takes memory. Samples that no longer fit are dropped.
 const MAX_NODES: usize = 1 << 16;

@@ -2,13 +2,16 @@
 
 use gimli::UnwindContext;
 
+use popmeter_primitives::{FastMap, OutOfMemory};
+use popmeter_recording::Address;
+
 use crate::loader::UnloadWatch;
 use crate::modules::Mapping;
 use crate::rule::Rule;
 use crate::runtime_unwinder::{self, Caller};
 use crate::stack_memory::StackMemory;
 use crate::unwind::Cursor;
-use crate::{Address, End, FastMap, Origin, OutOfMemory, Word};
+use crate::{End, Origin, Word};
 
 /// The deepest stack that is followed.
 pub const MAX_FRAMES: usize = 1024;

@@ -4,7 +4,9 @@ use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 
-use popmeter_callpath::{Address, End, Limit, MAX_FRAMES, Origin, Walker, loader, module, name_addresses};
+use popmeter_callpath::{End, Limit, MAX_FRAMES, Origin, Walker, loader, module};
+use popmeter_recording::Address;
+use popmeter_symbols::name_addresses;
 
 #[expect(improper_ctypes, reason = "libgcc only passes the vector on")]
 unsafe extern "C" {

@@ -8,8 +8,10 @@ use std::fs::File;
 use std::io::BufWriter;
 
 use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, ValueType, Writer};
+use popmeter_metrics::TimeClass;
 use popmeter_pop::convention::{self, IDEAL_METRICS, SAMPLES_METRIC, attribute};
 use popmeter_pop::{Replay, ReplayRecord};
+use popmeter_recording::SLICES;
 
 const RANKS_PER_HOST: usize = 100;
 /// The functions that each one calls.
@@ -91,8 +93,8 @@ fn shares(rank: usize, step: usize) -> [f64; 2] {
 
 fn slices(ranks: usize, width: f64) -> String {
     let mut text = convention::SLICES_HEADER.to_owned();
-    for slice in 0..convention::MOST_SLICES {
-        for (kind, class) in convention::SLICE_CLASSES[..2].iter().enumerate() {
+    for slice in 0..SLICES {
+        for (kind, class) in [TimeClass::Useful, TimeClass::Mpi].map(TimeClass::key).iter().enumerate() {
             text += &format!("{slice},{class}");
             text.extend((0..ranks).map(|rank| format!(",{:.0}", width * shares(rank, slice)[kind])));
             text += "\n";
@@ -105,7 +107,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [ranks, call_paths, file] = &arguments[..] else { return Err("give LOCATIONS CALL_PATHS FILE".into()) };
     let (ranks, functions) = (ranks.parse()?, call_paths.parse::<usize>()? / 2);
-    let width = (1e9 * STEP * functions as f64 / convention::MOST_SLICES as f64).round();
+    let width = (1e9 * STEP * functions as f64 / SLICES as f64).round();
     let attributes = [(attribute::FORMAT, convention::FORMAT.to_string()), (attribute::SLICE_NANOS, width.to_string())];
     let mut anchor = Anchor {
         attributes: attributes.map(|(key, value)| (key.into(), value)).into(),

@@ -11,6 +11,6 @@ mod timer;
 mod usage;
 
 pub use clock::{Clock, Stamp, TickRate, monotonic_nanos};
-pub use plan::{Counter, Counters, MAX_EVENTS, Plan, Reading, diagnose};
+pub use plan::{Counters, Plan, Reading, diagnose};
 pub use timer::{CpuTimer, SAMPLE_SIGNAL, is_sample, thread_cpu_nanos, timers_never_interrupt};
-pub use usage::{Usage, peak_memory, process_cpu_nanos, thread_id, without_cancellation};
+pub use usage::{brief_usage, peak_memory, process_cpu_nanos, thread_id, thread_usage, without_cancellation};

@@ -3,7 +3,9 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_longlong, c_void};
 use std::sync::OnceLock;
 
-use crate::{MAX_EVENTS, Reading};
+use popmeter_recording::MAX_EVENTS;
+
+use crate::Reading;
 
 const FILES: [&CStr; 8] = [
     c"libpapi.so",

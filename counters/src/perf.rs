@@ -12,9 +12,11 @@ use perf_event_open_sys::bindings::{
 };
 use perf_event_open_sys::{ioctls, perf_event_open};
 
+use popmeter_recording::MAX_EVENTS;
+
 use crate::events::Event;
 use crate::rdpmc::Page;
-use crate::{MAX_EVENTS, Reading, monotonic_nanos};
+use crate::{Reading, monotonic_nanos};
 
 /// A group runs whole or not at all. This many fit on any processor, even beside a watchdog.
 const MOST_HARDWARE_IN_GROUP: usize = 3;

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use popmeter_recording::{Counter, MAX_EVENTS};
 
 use crate::events::{DEVICES, Event};
 use crate::papi::{self, EventSet, Library};
 use crate::perf::Groups;
 use crate::sets::{Family, Way, wishes};
-
-pub const MAX_EVENTS: usize = 12;
 
 /// One event so far.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,12 +25,6 @@ pub trait Counters {
     /// Fills in the first readings, one for each event. It may change `errno`.
     fn read(&mut self, readings: &mut [Reading; MAX_EVENTS]) -> Option<()>;
     fn is_safe_in_handlers(&self) -> bool;
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counter {
-    pub metric: String,
-    pub title: String,
 }
 
 #[derive(Clone, Copy, Debug)]

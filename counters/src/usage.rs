@@ -1,26 +1,12 @@
 //! What the operating system has counted for a thread or for the process. What it does not tell is `None`.
 
-use std::collections::BTreeSet;
 use std::ffi::c_int;
 
-use serde::{Deserialize, Serialize};
+use popmeter_recording::Usage;
 
 pub fn thread_id() -> i32 {
     // SAFETY: the call takes nothing and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as i32 }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usage {
-    pub cpu_nanos: u64,
-    /// The time that the thread could have run, but had no core.
-    pub core_wait_nanos: Option<u64>,
-    pub voluntary_switches: u64,
-    pub forced_switches: u64,
-    pub page_faults: u64,
-    /// Those that it may run on.
-    pub cores: BTreeSet<u32>,
 }
 
 fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
@@ -48,72 +34,46 @@ fn read(file: &str) -> Option<String> {
     bytes.ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
-impl Usage {
-    /// Of a living thread of this process, since its start.
-    pub fn of(thread: i32) -> Option<Self> {
-        let [stat, status, schedstat] =
-            ["stat", "status", "schedstat"].map(|file| read(&format!("task/{thread}/{file}")));
-        // The kernel's number for the clock of another thread.
-        Self::parse(&stat?, &status?, schedstat.as_deref(), crate::clock::read(!thread << 3 | 6))
-    }
+/// Of a living thread of this process, since its start.
+pub fn thread_usage(thread: i32) -> Option<Usage> {
+    let [stat, status, schedstat] = ["stat", "status", "schedstat"].map(|file| read(&format!("task/{thread}/{file}")));
+    // The kernel's number for the clock of another thread.
+    parse(&stat?, &status?, schedstat.as_deref(), crate::clock::read(!thread << 3 | 6))
+}
 
-    /// Of the calling thread, with only what needs no file: no waiting time and no cores.
-    pub fn brief() -> Self {
-        // SAFETY: all zeros is a valid value, and the call only fills it in.
-        let counts = unsafe {
-            let mut counts: libc::rusage = std::mem::zeroed();
-            libc::getrusage(libc::RUSAGE_THREAD, &mut counts);
-            counts
-        };
-        Self {
-            cpu_nanos: crate::thread_cpu_nanos(),
-            voluntary_switches: counts.ru_nvcsw as u64,
-            forced_switches: counts.ru_nivcsw as u64,
-            page_faults: (counts.ru_minflt + counts.ru_majflt) as u64,
-            ..Self::default()
-        }
+/// Of the calling thread, with only what needs no file: no waiting time and no cores.
+pub fn brief_usage() -> Usage {
+    // SAFETY: all zeros is a valid value, and the call only fills it in.
+    let counts = unsafe {
+        let mut counts: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut counts);
+        counts
+    };
+    Usage {
+        cpu_nanos: crate::thread_cpu_nanos(),
+        voluntary_switches: counts.ru_nvcsw as u64,
+        forced_switches: counts.ru_nivcsw as u64,
+        page_faults: (counts.ru_minflt + counts.ru_majflt) as u64,
+        ..Usage::default()
     }
+}
 
-    fn parse(stat: &str, status: &str, schedstat: Option<&str>, cpu_nanos: u64) -> Option<Self> {
-        let after_name: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-        let number = |text: Option<&str>| text?.parse::<u64>().ok();
-        let range = |range: &str| {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            Some(first.parse().ok()?..=last.parse().ok()?)
-        };
-        let times = schedstat.and_then(|text| text.split_once(' ')).filter(|&(running, _)| running != "0");
-        Some(Self {
-            cpu_nanos,
-            core_wait_nanos: times.and_then(|(_, rest)| number(rest.split(' ').next())),
-            voluntary_switches: number(field(status, "voluntary_ctxt_switches"))?,
-            forced_switches: number(field(status, "nonvoluntary_ctxt_switches"))?,
-            page_faults: number(after_name.get(7).copied())? + number(after_name.get(9).copied())?,
-            cores: field(status, "Cpus_allowed_list")?.split(',').filter_map(range).flatten().collect(),
-        })
-    }
-
-    /// A thread that has only just started may not have had its first times counted.
-    pub fn since(self, earlier: &Self) -> Self {
-        Self {
-            cpu_nanos: self.cpu_nanos.saturating_sub(earlier.cpu_nanos),
-            core_wait_nanos: self
-                .core_wait_nanos
-                .map(|nanos| nanos.saturating_sub(earlier.core_wait_nanos.unwrap_or(0))),
-            voluntary_switches: self.voluntary_switches.saturating_sub(earlier.voluntary_switches),
-            forced_switches: self.forced_switches.saturating_sub(earlier.forced_switches),
-            page_faults: self.page_faults.saturating_sub(earlier.page_faults),
-            cores: self.cores,
-        }
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.cpu_nanos += other.cpu_nanos;
-        self.core_wait_nanos = self.core_wait_nanos.into_iter().chain(other.core_wait_nanos).reduce(|a, b| a + b);
-        self.voluntary_switches += other.voluntary_switches;
-        self.forced_switches += other.forced_switches;
-        self.page_faults += other.page_faults;
-        self.cores.extend(other.cores);
-    }
+fn parse(stat: &str, status: &str, schedstat: Option<&str>, cpu_nanos: u64) -> Option<Usage> {
+    let after_name: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+    let number = |text: Option<&str>| text?.parse::<u64>().ok();
+    let range = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    let times = schedstat.and_then(|text| text.split_once(' ')).filter(|&(running, _)| running != "0");
+    Some(Usage {
+        cpu_nanos,
+        core_wait_nanos: times.and_then(|(_, rest)| number(rest.split(' ').next())),
+        voluntary_switches: number(field(status, "voluntary_ctxt_switches"))?,
+        forced_switches: number(field(status, "nonvoluntary_ctxt_switches"))?,
+        page_faults: number(after_name.get(7).copied())? + number(after_name.get(9).copied())?,
+        cores: field(status, "Cpus_allowed_list")?.split(',').filter_map(range).flatten().collect(),
+    })
 }
 
 /// Of all threads, living or not.
@@ -134,7 +94,7 @@ mod tests {
     fn a_name_with_brackets_and_a_list_of_ranges() {
         let status =
             "Name:\ta) b\nCpus_allowed_list:\t0-2,7\nvoluntary_ctxt_switches:\t4\nnonvoluntary_ctxt_switches:\t5\n";
-        let usage = Usage::parse("12 (a) b) R 1 2 3 4 5 6 70 8 9 10 11", status, Some("100 20 3\n"), 99).unwrap();
+        let usage = parse("12 (a) b) R 1 2 3 4 5 6 70 8 9 10 11", status, Some("100 20 3\n"), 99).unwrap();
         let cores = [0, 1, 2, 7].into();
         assert_eq!(
             usage,

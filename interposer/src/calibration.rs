@@ -5,15 +5,17 @@ use std::ffi::c_int;
 use popmeter_callpath::linking::Next;
 use popmeter_counters::monotonic_nanos;
 use popmeter_eventlog::{Budget, Event, SendMode};
+use popmeter_metrics::CallClass;
 use popmeter_profile::entry::{Call, Export};
-use popmeter_profile::{Class, Operation, Options, Recorder, entry_point};
+use popmeter_profile::{Options, Recorder, entry_point};
+use popmeter_recording::Operation;
 
 use crate::traffic::count_sends;
 
 /// Measures an empty function as if it were a send, on a recorder that is then thrown away.
 pub fn cost_of_a_call(options: Options, logs: bool) -> Option<u64> {
     const CALLS: u64 = 200;
-    static OPERATION: Operation = Operation { name: "", class: Class::OtherMpi };
+    static OPERATION: Operation = Operation { name: "", class: CallClass::OtherMpi };
     static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &OPERATION, arity: 0 };
     extern "C" fn nothing() -> c_int {
         0

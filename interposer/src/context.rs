@@ -4,9 +4,9 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::OutOfMemory;
-use popmeter_callpath::linking::keeping_errno;
-use popmeter_profile::{Class, Tally, Thread, Visit, leave_and, with_thread};
+use popmeter_metrics::CallClass;
+use popmeter_primitives::{OutOfMemory, keeping_errno};
+use popmeter_profile::{Tally, Thread, Visit, leave_and, with_thread};
 
 use crate::arguments::{Handles, Ints, Outcome, STATUS_WORDS, StatusArgument};
 use crate::calls::requests::{self, Life};
@@ -82,7 +82,7 @@ fn enter_from_callback(call: Call) -> Option<Visit> {
     with_thread(|thread| {
         let is_from_callback = thread.open_call().is_some_and(|(outer, _)| {
             let is_passed_on = std::ptr::eq(outer, export.operation) && export.next.name.to_bytes().starts_with(b"P");
-            matches!(outer.class, Class::CommManagement | Class::WindowManagement) && !is_passed_on
+            matches!(outer.class, CallClass::CommManagement | CallClass::WindowManagement) && !is_passed_on
         });
         Ok(is_from_callback.then(|| thread.enter_from_callback()).flatten())
     })?

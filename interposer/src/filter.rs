@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
-use popmeter_callpath::{Address, FunctionNamer};
+use popmeter_recording::Address;
 use popmeter_settings::{Filter, Subject};
+use popmeter_symbols::FunctionNamer;
 
 use crate::host;
 
@@ -36,7 +37,13 @@ pub fn excludes_region(name: &str) -> bool {
 pub fn excludes_function(address: Address) -> bool {
     static NAMER: Mutex<Option<FunctionNamer>> = Mutex::new(None);
     let Some(Ok(filter)) = FILTER.get() else { return false };
-    let name = || NAMER.lock().get_or_insert_default().name(address, filter.looks_at_files());
+    let name = || {
+        NAMER.lock().get_or_insert_default().name(
+            &popmeter_callpath::module(address.module),
+            address,
+            filter.looks_at_files(),
+        )
+    };
     let Some(function) = host::unnoticed(|| host::on_large_stack(name)) else { return false };
     filter.excludes(|subject, pattern| match subject {
         Subject::File => function.start.iter().chain(&function.at).any(|line| matches(pattern, &line.file)),

@@ -4,9 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::{Address, Origin, OutOfMemory, StableMap, is_in_signal_handler};
+use popmeter_callpath::{Origin, is_in_signal_handler};
+use popmeter_primitives::{OutOfMemory, StableMap};
 use popmeter_profile::entry::Call;
 use popmeter_profile::{Thread, with_known_thread};
+use popmeter_recording::Address;
 
 use crate::{filter, marks};
 

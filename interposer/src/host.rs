@@ -7,8 +7,8 @@ use std::sync::{Once, OnceLock};
 
 use corosensei::stack::DefaultStack;
 use popmeter_arch::with_default_floating_point;
-use popmeter_callpath::linking::keeping_errno;
 use popmeter_counters::without_cancellation;
+use popmeter_primitives::keeping_errno;
 
 /// Reading debug information is recursive, and the calling thread's stack may be tiny.
 const LARGE_STACK: usize = 16 << 20;

@@ -8,8 +8,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::linking::{Next, Scope};
+use popmeter_metrics::CallClass;
 use popmeter_profile::entry::{Call, Export, call};
-use popmeter_profile::{Class, Operation, entry_point};
+use popmeter_profile::entry_point;
+use popmeter_recording::Operation;
 
 use crate::host;
 use crate::library::out;
@@ -137,7 +139,7 @@ unsafe extern "C-unwind" fn commit(commit: Call) -> usize {
 
 static COMMIT: Export = Export {
     next: Next::new(c"PMIx_Commit", c"PMIx_Get"),
-    operation: &Operation { name: "PMIx_Commit", class: Class::OtherMpi },
+    operation: &Operation { name: "PMIx_Commit", class: CallClass::OtherMpi },
     arity: 0,
 };
 

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
-use popmeter_callpath::StableMap;
-use popmeter_callpath::linking::{Scope, keeping_errno, pin};
+use popmeter_callpath::linking::{Scope, pin};
+use popmeter_primitives::{StableMap, keeping_errno};
 
 use self::family::Family;
 use crate::abi::{Abi, Constant};

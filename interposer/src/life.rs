@@ -98,7 +98,7 @@ pub fn abort(call: Call) -> c_int {
     if let Some(cx) = Context::of(call, call.export().arity) {
         // Not on the slow path in a signal handler, which is where programs often give up.
         let _visit = (!is_in_signal_handler()).then(|| cx.enter());
-        linking::keeping_errno(|| saver::save_before(Ending::Abort));
+        popmeter_primitives::keeping_errno(|| saver::save_before(Ending::Abort));
     }
     crate::context::forward(call)
 }

@@ -3,10 +3,12 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use popmeter_callpath::linking::{Next, keeping_errno};
-use popmeter_callpath::{OutOfMemory, StableMap, try_leak};
+use popmeter_callpath::linking::Next;
+use popmeter_metrics::CallClass;
+use popmeter_primitives::{OutOfMemory, StableMap, keeping_errno, try_leak};
 use popmeter_profile::entry::{Call, Export};
-use popmeter_profile::{Class, Operation, Recorder, STOPPED, Site, Thread, entry_point, with_thread};
+use popmeter_profile::{Recorder, STOPPED, Site, Thread, entry_point, with_thread};
+use popmeter_recording::Operation;
 use popmeter_replay::mix;
 
 use crate::{filter, functions};
@@ -15,7 +17,7 @@ use crate::{filter, functions};
 const MAX_NAMES: usize = 10_000;
 const MAX_NAME_BYTES: usize = 1000;
 
-static OTHER_REGIONS: Operation = Operation { name: "[other regions]", class: Class::Region };
+static OTHER_REGIONS: Operation = Operation { name: "[other regions]", class: CallClass::Region };
 
 /// `None` if the filter excludes it.
 fn region(name: &[u8]) -> Result<Option<&'static Operation>, OutOfMemory> {
@@ -31,7 +33,7 @@ fn region(name: &[u8]) -> Result<Option<&'static Operation>, OutOfMemory> {
             let chunks = name.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()));
             let text = Some(chunks.collect::<String>()).filter(|text| !text.is_empty());
             let region =
-                try_leak(Operation { name: text.map_or("[unnamed]", |text| text.leak()), class: Class::Region })?;
+                try_leak(Operation { name: text.map_or("[unnamed]", |text| text.leak()), class: CallClass::Region })?;
             BY_HASH
                 .get_or_insert_with(key, || Some(&*region).filter(|region| !filter::excludes_region(region.name)))
                 .copied()

@@ -3,15 +3,18 @@
 use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
-use popmeter_callpath::{OutOfMemory, module_at, name_addresses, refresh_code_table};
+use popmeter_callpath::{module_at, refresh_code_table};
 use popmeter_counters::{Clock, monotonic_nanos, timers_never_interrupt};
 use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
-use popmeter_profile::{NodeId, Opened, Options, Recorder, Recording, STOPPED, Site, Visit, with_thread};
+use popmeter_primitives::OutOfMemory;
+use popmeter_profile::{Opened, Options, Recorder, STOPPED, Site, Visit, with_thread};
+use popmeter_recording::{NodeId, Recording};
 use popmeter_reduce::pieces::Shelf;
 use popmeter_reduce::{Destination, Ending, Finished, Process, Progress, Scope, StartUp, Trace, reduce};
 use popmeter_replay::{Offset, Timebase, measure_offset};
 use popmeter_settings::{Rate, Settings};
+use popmeter_symbols::name_addresses;
 use popmeter_transport::{Mailbox, Outcome, Transport};
 
 use crate::calibration::cost_of_a_call;

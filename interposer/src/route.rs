@@ -1,7 +1,7 @@
 //! Whom an operation is with, and how that is logged.
 
-use popmeter_callpath::OutOfMemory;
 use popmeter_eventlog::{Collective, Event, Pattern, RequestId, Rma, SendMode};
+use popmeter_primitives::OutOfMemory;
 use popmeter_profile::Thread;
 use popmeter_replay::mix;
 

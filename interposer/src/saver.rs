@@ -90,14 +90,14 @@ pub fn save_before(ending: Ending) {
 /// Reading takes locks of the loader's, which a child would inherit for good. The thread that forks may hold one too,
 /// so it does not wait long.
 pub extern "C" fn before_fork() {
-    popmeter_callpath::linking::keeping_errno(|| {
+    popmeter_primitives::keeping_errno(|| {
         FORKS.update(|forks| forks + 1);
         FORKS.wait_while(Some(Duration::from_secs(2)), |forks| forks & READING != 0);
     });
 }
 
 pub extern "C" fn after_fork() {
-    popmeter_callpath::linking::keeping_errno(|| FORKS.update(|forks| forks - 1));
+    popmeter_primitives::keeping_errno(|| FORKS.update(|forks| forks - 1));
 }
 
 fn read(measurement: &Measurement, ending: Ending) -> Option<Process> {

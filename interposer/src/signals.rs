@@ -8,8 +8,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use popmeter_callpath::Interruption;
-use popmeter_callpath::linking::{Next, keeping_errno};
+use popmeter_callpath::linking::Next;
 use popmeter_counters::{SAMPLE_SIGNAL, is_sample};
+use popmeter_primitives::keeping_errno;
 use popmeter_profile::entry::{call, call_for_word};
 use popmeter_profile::hold_samples;
 

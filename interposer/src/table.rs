@@ -4,7 +4,8 @@ use std::ffi::c_int;
 
 use popmeter_callpath::linking::Next;
 use popmeter_eventlog::{Pattern, Rma, SendMode};
-use popmeter_profile::{Class, Count, Operation};
+use popmeter_metrics::{CallClass, Count};
+use popmeter_recording::Operation;
 
 use crate::arguments::{self, Data, Parameter};
 use crate::calls::collectives::{self, Blocks};
@@ -61,7 +62,7 @@ macro_rules! calls {
 
             #[allow(dead_code)]
             const ARITY: usize = $arity;
-            static OPERATION: Operation = Operation { name: stringify!($function), class: Class::$class };
+            static OPERATION: Operation = Operation { name: stringify!($function), class: CallClass::$class };
 
             unsafe extern "C-unwind" fn handler(call: Call) -> usize {
                 handle(call) as usize

@@ -1,7 +1,8 @@
 //! What an operation moves, and where that is counted: what goes out when it starts, what comes in when it completes.
 
 use popmeter_eventlog::{Collective, Pattern};
-use popmeter_profile::{Count, Tally};
+use popmeter_metrics::Count;
+use popmeter_profile::Tally;
 
 use crate::arguments::{Handle, Outcome};
 use crate::route::Route;

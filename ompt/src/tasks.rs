@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use popmeter_arch::STAND_IN_SIZE;
-use popmeter_callpath::StableMap;
+use popmeter_primitives::StableMap;
 use popmeter_profile::entry::{Call, call_for_word};
 use popmeter_profile::{leave, with_thread};
 

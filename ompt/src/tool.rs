@@ -3,11 +3,12 @@
 use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use popmeter_callpath::linking::{Next, Scope, is_own, keeping_errno};
+use popmeter_callpath::linking::{Next, Scope, is_own};
+use popmeter_metrics::CallClass;
+use popmeter_primitives::keeping_errno;
 use popmeter_profile::entry::{Call, Export, call, call_for_word};
-use popmeter_profile::{
-    Class, Operation, STOPPED, Site, Team, enter, enter_and, entry_point, leave, with_known_thread, with_thread,
-};
+use popmeter_profile::{STOPPED, Site, Team, enter, enter_and, entry_point, leave, with_known_thread, with_thread};
+use popmeter_recording::Operation;
 
 use crate::blind_spots::{OTHER_TOOL, go_blind, names_other_tools};
 use crate::{gomp, operations};
@@ -188,7 +189,7 @@ fn begin_wait(call: Call, operation: &'static Operation) {
         site,
         #[inline(always)]
         move |thread| {
-            if operation.class != Class::Taskwait {
+            if operation.class != CallClass::Taskwait {
                 thread.arrive_at_barrier();
             }
         },
@@ -196,11 +197,11 @@ fn begin_wait(call: Call, operation: &'static Operation) {
 }
 
 #[inline(never)]
-fn end_wait(class: Class) {
+fn end_wait(class: CallClass) {
     with_known_thread(
         #[inline(always)]
         move |thread| match thread.open_callback(class) {
-            Some(visit) if class != Class::Taskwait => thread.leave_barrier(visit),
+            Some(visit) if class != CallClass::Taskwait => thread.leave_barrier(visit),
             visit => {
                 visit.inspect(|&visit| thread.leave(visit));
                 Ok(())
@@ -262,14 +263,14 @@ unsafe extern "C-unwind" fn mutex_acquire(call: Call) -> usize {
 extern "C" fn mutex_acquired(kind: u32, lock: u64) {
     let Some(class) = exclusion(kind).map(|operation| operation.class) else { return };
     match with_thread(|thread| Ok(thread.open_callback(class))).flatten() {
-        Some(visit) if class == Class::Critical => gomp::acquired(visit, lock),
+        Some(visit) if class == CallClass::Critical => gomp::acquired(visit, lock),
         Some(visit) => leave(visit),
         None => {}
     }
 }
 
 extern "C" fn mutex_released(kind: u32, lock: u64) {
-    if exclusion(kind).is_some_and(|operation| operation.class == Class::Critical) {
+    if exclusion(kind).is_some_and(|operation| operation.class == CallClass::Critical) {
         gomp::released(lock);
     }
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use popmeter_counters::TickRate;
+use popmeter_metrics::{Count, TimeClass};
+use popmeter_recording::{CallTotals, Computation, LastSeen, NodeId, ROOT, Span, ThreadRecording};
 
 use crate::meter::Metered;
 use crate::shared::{List, Sum};
 use crate::slices::Slices;
-use crate::{CallTotals, Computation, Count, LastSeen, NodeId, ROOT, Span, ThreadRecording, TimeClass};
 
 /// A location of the profile: a thread outside any team, or a place in a team.
 pub(crate) type Slot = u32;
@@ -20,7 +21,7 @@ pub struct Tally {
     pub(crate) ticks: Sum,
     pub(crate) node: NodeId,
     pub(crate) slot: Slot,
-    counts: [Sum; Count::LEN],
+    counts: [Sum; Count::COUNT],
     pub(crate) classes: [TimeClass; 2],
     pub(crate) metered: Option<&'static Metered>,
 }
@@ -122,7 +123,7 @@ impl Account {
             let nanos = rate.nanos(tally.ticks.get() + if is_open { open } else { 0 });
             let mut counts = tally.counts.each_ref().map(Sum::get);
             Count::TIMES.iter().for_each(|&time| counts[time as usize] = rate.nanos(counts[time as usize]));
-            if nanos > 0 || counts != [0; Count::LEN] {
+            if nanos > 0 || counts != [0; Count::COUNT] {
                 slots.entry(tally.slot).or_default().calls.push(CallTotals { node: tally.node, nanos, counts });
             }
             if open > 0 && (is_open || (is_computing && state == state_of(tally))) {

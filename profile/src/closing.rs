@@ -5,13 +5,14 @@
 
 use std::sync::atomic::Ordering;
 
-use popmeter_callpath::OutOfMemory;
+use popmeter_metrics::Count;
+use popmeter_primitives::OutOfMemory;
 
 use crate::ledger::Point;
 use crate::log::LONG;
 use crate::shared::Sum;
 use crate::team::BATCH;
-use crate::{Count, Team, Thread};
+use crate::{Team, Thread};
 
 /// One member's part in one execution of a region. Times are ticks.
 #[derive(Default)]

@@ -3,8 +3,10 @@
 //! Holders leave the time of their release in a table of fixed size, since a program may have millions of locks.
 //! If two locks that are in use at once share a cell, some of their waiting goes unseen.
 
+use popmeter_metrics::Count;
+
 use crate::shared::Sum;
-use crate::{Count, Thread, Visit};
+use crate::{Thread, Visit};
 
 /// In place of a time while the lock is held. A runtime may report a release only after the next thread has the lock.
 const HELD: u64 = u64::MAX;

@@ -6,8 +6,7 @@ use popmeter_arch::REGISTER_ARGUMENTS;
 pub use popmeter_arch::VectorArguments;
 use popmeter_callpath::Origin;
 use popmeter_callpath::linking::{Next, Target};
-
-use crate::Operation;
+use popmeter_recording::Operation;
 
 /// One exported symbol.
 pub struct Export {

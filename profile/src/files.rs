@@ -1,9 +1,11 @@
 //! Calls on files. A program may make them anywhere: inside MPI, in a signal handler, on threads of no interest.
 
-use popmeter_callpath::{OutOfMemory, is_in_signal_handler};
+use popmeter_callpath::is_in_signal_handler;
+use popmeter_metrics::Count;
+use popmeter_primitives::OutOfMemory;
 
 use crate::ledger::Point;
-use crate::{Count, Site, Tally, Thread, Visit};
+use crate::{Site, Tally, Thread, Visit};
 
 impl Thread {
     #[inline(always)]

@@ -2,14 +2,17 @@
 //!
 //! The stack below one is unwound only up to that frame, so each frame is in the call tree once.
 
-use popmeter_callpath::{Address, Origin, OutOfMemory, is_in_signal_handler};
+use popmeter_callpath::{Origin, is_in_signal_handler};
+use popmeter_metrics::{CallClass, Count};
+use popmeter_primitives::OutOfMemory;
+use popmeter_recording::{Address, Operation};
 
 use crate::ledger::Point;
 use crate::log::LONG;
 use crate::regions::{Activation, Opened, Region};
-use crate::{Class, Count, Operation, Site, Thread};
+use crate::{Site, Thread};
 
-static FUNCTION: Operation = Operation { name: "", class: Class::Function };
+static FUNCTION: Operation = Operation { name: "", class: CallClass::Function };
 
 /// A function is muted if one call path has so many visits on a thread, and they take under `TINY` ticks each.
 const FREQUENT: u64 = 5000;

@@ -3,13 +3,15 @@
 use std::cell::Cell;
 use std::collections::hash_map::Entry;
 
-use popmeter_callpath::{FastMap, Hit, Key, OutOfMemory, try_leak};
+use popmeter_callpath::{Hit, Key};
+use popmeter_metrics::{Count, TimeClass};
+use popmeter_primitives::{FastMap, OutOfMemory, try_leak};
+use popmeter_recording::NodeId;
 
 use crate::account::{Account, Gap, INSIDE, Slot, Tally, state_of};
 use crate::meter::{Gauge, Meter, Metered, Rates};
 use crate::shared::{Sum, Tail};
 use crate::slices::Slices;
-use crate::{Count, NodeId, TimeClass};
 
 /// Calls that follow each other in ever new orders could make the square of the call paths.
 const MAX_GAPS: usize = 1 << 16;
@@ -18,7 +20,7 @@ const MAX_GAPS: usize = 1 << 16;
 pub(crate) trait Surroundings {
     /// The tick at which the window starts, once it has.
     fn origin(&self) -> Option<u64>;
-    /// As [`TimeClass::around`].
+    /// As [`popmeter_recording::time_classes`].
     fn classes(&self, node: NodeId) -> [TimeClass; 2];
     /// How many are counted.
     fn events(&self) -> usize;

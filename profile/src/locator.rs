@@ -1,10 +1,12 @@
 //! Finds the call path that a thread is on: from its cache if the stack still matches, else by unwinding.
 
-use popmeter_callpath::{Address, End, Key, Limit, Origin, OutOfMemory, PathCache, Walker, is_in_signal_handler};
+use popmeter_callpath::{End, Key, Limit, Origin, PathCache, Walker, is_in_signal_handler};
+use popmeter_primitives::OutOfMemory;
+use popmeter_recording::{Address, Frame, Operation, ROOT};
 
+use crate::Recorder;
 use crate::ledger::{Ledger, Point};
 use crate::regions::{Region, ceiling};
-use crate::{Frame, Operation, ROOT, Recorder};
 
 /// What a thread has come to, and how to learn the path to it.
 #[derive(Clone, Copy)]

@@ -3,13 +3,14 @@
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use popmeter_callpath::linking::keeping_errno;
 use popmeter_counters::without_cancellation;
 use popmeter_eventlog::{Block, Budget, Codec, Event, Full, Log, MAX_EVENT_BYTES, Place, RequestId, Store, ThreadLog};
+use popmeter_primitives::keeping_errno;
+use popmeter_recording::NodeId;
 
+use crate::Thread;
 use crate::account::Slot;
 use crate::ledger::Stay;
-use crate::{NodeId, Thread};
 
 /// The replay numbers a block's events with 16 bits, and an event has at least one byte.
 const PAGE: usize = 60 << 10;
@@ -33,7 +34,7 @@ impl Page {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(PAGE + MAX_EVENT_BYTES).ok()?;
         bytes.resize_with(PAGE + MAX_EVENT_BYTES, UnsafeCell::default);
-        popmeter_callpath::try_leak(Self { bytes: bytes.leak(), length: AtomicUsize::new(0) }).ok().map(|page| &*page)
+        popmeter_primitives::try_leak(Self { bytes: bytes.leak(), length: AtomicUsize::new(0) }).ok().map(|page| &*page)
     }
 
     /// Only under the lock.

@@ -5,10 +5,10 @@
 
 use std::cell::Cell;
 
-use popmeter_counters::{Clock, Counters, MAX_EVENTS, Reading, TickRate};
+use popmeter_counters::{Clock, Counters, Reading, TickRate};
+use popmeter_recording::{Counted, MAX_EVENTS, NodeId, Rate};
 
 use crate::shared::Sum;
-use crate::{Counted, NodeId, Rate};
 
 /// Two readings in this many times the cost of one take 1%.
 const PATIENCE: u64 = 200;
@@ -152,7 +152,7 @@ impl Meter {
     #[inline(never)]
     fn read(&mut self) -> Option<(u64, Rates)> {
         let (before, earlier, now) = (self.last, self.read_at.take(), self.clock.now());
-        popmeter_callpath::linking::keeping_errno(|| self.counters.read(&mut self.last))?;
+        popmeter_primitives::keeping_errno(|| self.counters.read(&mut self.last))?;
         self.read_at = Some(self.clock.now());
         let (ticks, mut rates) = (now.saturating_sub(earlier?), Rates::default());
         for ((rate, last), before) in rates.iter_mut().zip(self.last).zip(before).take(self.events) {

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use popmeter_callpath::{Interruption, OutOfMemory, Samples};
-use popmeter_counters::{CpuTimer, MAX_EVENTS, Usage, thread_cpu_nanos, thread_id};
+use popmeter_callpath::{Interruption, Samples};
+use popmeter_counters::{CpuTimer, brief_usage, thread_cpu_nanos, thread_id, thread_usage};
+use popmeter_primitives::OutOfMemory;
+use popmeter_recording::{MAX_EVENTS, Usage};
 
 use crate::Thread;
 use crate::account::{Account, Slot};
@@ -74,7 +76,7 @@ impl Observation {
     }
 
     pub fn restart_usage(&self) {
-        self.tenure.lock().current = Usage::of(thread_id()).map(|usage| (thread_id(), usage));
+        self.tenure.lock().current = thread_usage(thread_id()).map(|usage| (thread_id(), usage));
     }
 
     /// The thread is about to exit. If another takes this over, that needs no new memory.
@@ -88,7 +90,7 @@ impl Observation {
         let mut tenure = self.tenure.lock();
         let Some((thread, start)) = tenure.current.take() else { return };
         let is_brief = !tenure.past.is_empty() && thread_cpu_nanos() < BRIEF_NANOS;
-        if let Some(usage) = if is_brief { Some(Usage::brief()) } else { Usage::of(thread) } {
+        if let Some(usage) = if is_brief { Some(brief_usage()) } else { thread_usage(thread) } {
             tenure.past.entry(self.slot.get() as Slot).or_default().add(usage.since(&start));
         }
     }
@@ -101,7 +103,7 @@ impl Observation {
         let tenure = self.tenure.lock();
         let mut usage = tenure.past.clone();
         if let Some(current) =
-            tenure.current.as_ref().and_then(|(thread, start)| Some(Usage::of(*thread)?.since(start)))
+            tenure.current.as_ref().and_then(|(thread, start)| Some(thread_usage(*thread)?.since(start)))
         {
             usage.entry(self.slot.get() as Slot).or_default().add(current);
         }

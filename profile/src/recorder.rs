@@ -7,16 +7,19 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::{Address, End, FastMap, OutOfMemory, StableMap, forget_hits, is_runtime, try_leak};
+use popmeter_callpath::{End, forget_hits, is_runtime};
 use popmeter_counters::{Clock, Plan, Stamp, TickRate, peak_memory, process_cpu_nanos};
 use popmeter_eventlog::{Budget, Log};
+use popmeter_metrics::{LocationKind, TimeClass};
+use popmeter_primitives::{FastMap, OutOfMemory, StableMap, try_leak};
+use popmeter_recording::{Address, Frame, LastSeen, NodeId, QualityFlags, Rate, Recording, Sample, ThreadRecording};
 
 use crate::account::{Account, Slot, Window, node_and_slot};
 use crate::ledger::Surroundings;
 use crate::log::Logs;
 use crate::observation::Observation;
 use crate::tree::Tree;
-use crate::{Doubts, Frame, LastSeen, NodeId, Rate, Recording, Role, Sample, Team, ThreadRecording, TimeClass, slices};
+use crate::{Team, slices};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -84,7 +87,7 @@ impl Surroundings for Recorder {
     }
 
     fn classes(&self, node: NodeId) -> [TimeClass; 2] {
-        TimeClass::around(&self.tree.lock().nodes, node)
+        popmeter_recording::time_classes(&self.tree.lock().nodes, node)
     }
 
     fn events(&self) -> usize {
@@ -275,16 +278,16 @@ impl Recorder {
         let mut threads: Vec<_> = by_slot.into_iter().collect();
         for (slot, thread) in &mut threads {
             let is_worker = slots.founder(*slot) == master;
-            thread.slot = *slot;
-            thread.role = if *slot == master {
-                Role::Master
+            thread.location_id = *slot;
+            thread.kind = if *slot == master {
+                LocationKind::Master
             } else if is_worker {
-                Role::Worker
+                LocationKind::Worker
             } else {
-                Role::Helper
+                LocationKind::Helper
             };
         }
-        threads.sort_by_key(|(slot, thread)| (thread.role, slots.places[*slot as usize]));
+        threads.sort_by_key(|(slot, thread)| (thread.kind, slots.places[*slot as usize]));
         let threads = threads.into_iter().map(|(_, thread)| thread).collect();
 
         // After the threads, so that it holds every node they name.
@@ -295,7 +298,7 @@ impl Recorder {
         });
         let modules = (0..module_count.max().unwrap_or(0)).map(popmeter_callpath::module).collect();
         let sum = |of: fn(&Account) -> u64| accounts.iter().map(|(account, ..)| of(account)).sum();
-        let doubts = Doubts {
+        let doubts = QualityFlags {
             folded_recursion: tree.folded_recursion || self.deep_regions.load(Ordering::Relaxed),
             longest_unknown: self.nested_teams.load(Ordering::Relaxed)
                 || accounts.iter().any(|&(account, slot, _)| slot == master && account.open_regions.get() > 0),
@@ -311,7 +314,7 @@ impl Recorder {
             nodes: tree.nodes.clone(),
             modules,
             threads,
-            doubts,
+            quality: doubts,
             window: [start.ticks, end],
             sample_period: self.options.sample_period,
             sampling_nanos: accounts.iter().map(|(.., observation)| observation.sampling_nanos.get()).sum(),

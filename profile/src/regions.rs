@@ -3,13 +3,16 @@
 //! Stopping the measurement is a region too, which reports leave out. So the log goes on, and ranks that stop at
 //! different times still match.
 
-use popmeter_callpath::{Origin, OutOfMemory};
+use popmeter_callpath::Origin;
+use popmeter_metrics::{CallClass, Count};
+use popmeter_primitives::OutOfMemory;
+use popmeter_recording::{MAX_REPEATS, Operation};
 
 use crate::ledger::Point;
-use crate::{Class, Count, MAX_REPEATS, Operation, Site, Thread};
+use crate::{Site, Thread};
 
-pub static STOPPED: Operation = Operation { name: "[measurement off]", class: Class::Stopped };
-static AFTER_REGION: Operation = Operation { name: "", class: Class::Mark };
+pub static STOPPED: Operation = Operation { name: "[measurement off]", class: CallClass::Stopped };
+static AFTER_REGION: Operation = Operation { name: "", class: CallClass::Mark };
 
 /// Deeper regions are folded into the last.
 const MAX_OPEN: usize = 128;
@@ -155,8 +158,8 @@ impl Thread {
         }
         let Some(index) = self.innermost(operation) else {
             // Starting what runs already is no mistake.
-            let is_stopped = self.regions.iter().any(|region| region.opened.operation.class == Class::Stopped);
-            self.ledger.account.repaired_regions.add((operation.class != Class::Stopped || is_stopped).into());
+            let is_stopped = self.regions.iter().any(|region| region.opened.operation.class == CallClass::Stopped);
+            self.ledger.account.repaired_regions.add((operation.class != CallClass::Stopped || is_stopped).into());
             return Ok(());
         };
         if self.regions[index].folded > 0 {
@@ -171,7 +174,7 @@ impl Thread {
         self.pass(now, after)?;
         // Neither functions nor stopping and starting need nest with regions.
         for inner in inner {
-            match [operation, inner.operation].iter().any(|operation| operation.class != Class::Region) {
+            match [operation, inner.operation].iter().any(|operation| operation.class != CallClass::Region) {
                 true => self.reopen(inner, 0)?,
                 false => self.ledger.account.repaired_regions.add(1),
             }

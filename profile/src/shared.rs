@@ -1,10 +1,10 @@
 //! Storage that one thread writes and any may read, with no lock and no read-modify-write instruction.
 //! Nothing here is ever freed: the end of the run reads threads that are still alive, and those long gone.
 
+use popmeter_primitives::{OutOfMemory, try_leak};
+
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-
-use popmeter_callpath::{OutOfMemory, try_leak};
 
 /// A sum with a single writer.
 #[derive(Debug, Default)]

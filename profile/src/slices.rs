@@ -1,62 +1,15 @@
 //! A thread's time per class over the run, in a fixed number of slices that double in width when they run out.
 
 use popmeter_counters::TickRate;
-use serde::{Deserialize, Serialize};
+use popmeter_metrics::TimeClass;
+use popmeter_recording::{SLICES, Span};
 
 use crate::account::Slot;
 use crate::shared::Sum;
-use crate::{Class, Frame, Node, NodeId, ROOT};
 
-pub const SLICES: usize = 64;
 const FIRST_SHIFT: u64 = 10;
 /// No time lies near this, so the first one takes the slow way.
 const NO_ORIGIN: u64 = 1 << 63;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum TimeClass {
-    Useful,
-    Mpi,
-    OpenMp,
-    Io,
-    Overhead,
-    /// Whatever is done while the program has the measurement stopped.
-    Stopped,
-}
-
-impl TimeClass {
-    pub const ALL: [Self; 6] = [Self::Useful, Self::Mpi, Self::OpenMp, Self::Io, Self::Overhead, Self::Stopped];
-
-    /// Of the computation after a call path, and of the time inside it.
-    pub fn around(nodes: &[Node], node: NodeId) -> [Self; 2] {
-        let class = |node: NodeId| match nodes[node as usize].frame {
-            Frame::Call(operation) | Frame::Construct(operation, _) => Some(operation.class),
-            _ => None,
-        };
-        let mut ancestry =
-            std::iter::successors(Some(node), |&node| (node != ROOT).then(|| nodes[node as usize].parent));
-        match class(node) {
-            _ if ancestry.any(|node| class(node) == Some(Class::Stopped)) => [Self::Stopped; 2],
-            Some(class) if class.is_openmp() => [Self::Useful, Self::OpenMp],
-            Some(class) if class.is_posix() => [Self::Useful, Self::Io],
-            _ => [Self::Useful, Self::Mpi],
-        }
-    }
-}
-
-/// Time of one class that lies somewhere between two moments. All are nanoseconds, from the start of the window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span {
-    pub class: TimeClass,
-    pub start: u64,
-    pub end: u64,
-    pub nanos: u64,
-}
-
-impl Span {
-    pub fn whole(class: TimeClass, start: u64, end: u64) -> Self {
-        Self { class, start, end, nanos: end.saturating_sub(start) }
-    }
-}
 
 /// The width in ticks of the slices of a thread that has run for `length`.
 pub(crate) fn width(length: u64) -> u64 {
@@ -71,8 +24,8 @@ pub(crate) struct Slices {
     current: Sum,
     current_end: Sum,
     /// What belongs in that slice, and is not there yet.
-    recent: [Sum; TimeClass::ALL.len()],
-    ticks: [[Sum; TimeClass::ALL.len()]; SLICES],
+    recent: [Sum; TimeClass::COUNT],
+    ticks: [[Sum; TimeClass::COUNT]; SLICES],
 }
 
 impl Slices {
@@ -83,8 +36,8 @@ impl Slices {
             shift: Sum::ZERO,
             current: Sum::ZERO,
             current_end: Sum::ZERO,
-            recent: [Sum::ZERO; 6],
-            ticks: [const { [Sum::ZERO; 6] }; SLICES],
+            recent: [Sum::ZERO; TimeClass::COUNT],
+            ticks: [const { [Sum::ZERO; TimeClass::COUNT] }; SLICES],
         };
         slices.origin.set(NO_ORIGIN);
         slices
@@ -160,7 +113,7 @@ impl Slices {
         self.put_recent_away();
         self.shift.add(1);
         self.current_end.set(0);
-        for class in 0..TimeClass::ALL.len() {
+        for class in 0..TimeClass::COUNT {
             let ticks = |slice: usize| self.ticks.get(slice).map_or(0, |slice| slice[class].get());
             (0..SLICES).for_each(|slice| self.ticks[slice][class].set(ticks(2 * slice) + ticks(2 * slice + 1)));
         }

@@ -9,8 +9,10 @@ mod barriers;
 mod seats;
 mod tasks;
 
-use popmeter_callpath::OutOfMemory;
 use popmeter_eventlog::{Event, Team as Step};
+use popmeter_metrics::{CallClass, Count};
+use popmeter_primitives::OutOfMemory;
+use popmeter_recording::{NodeId, Operation};
 
 use self::barriers::Unsettled;
 pub use self::seats::Team;
@@ -19,10 +21,10 @@ pub(crate) use self::seats::{BATCH, Seat};
 use self::tasks::Running;
 use crate::closing::{Joined, Turn};
 use crate::ledger::Point;
-use crate::{Class, Count, NodeId, Operation, Site, Thread};
+use crate::{Site, Thread};
 
-static BODY: Operation = Operation { name: "!$omp parallel", class: Class::Body };
-static CLOSING_BARRIER: Operation = Operation { name: "!$omp implicit barrier", class: Class::ImplicitBarrier };
+static BODY: Operation = Operation { name: "!$omp parallel", class: CallClass::Body };
+static CLOSING_BARRIER: Operation = Operation { name: "!$omp implicit barrier", class: CallClass::ImplicitBarrier };
 
 /// A region that the thread is in.
 #[repr(align(128))]
@@ -86,8 +88,8 @@ impl Thread {
     pub fn leave_last_team(&mut self) -> Result<(), OutOfMemory> {
         if self.is_idle_worker() {
             self.membership.clear();
-            self.base = self.ledger.point(crate::ROOT, self.slot)?;
-            self.log_step(crate::ROOT, self.clock.now(), Step::Leave { slot: self.slot });
+            self.base = self.ledger.point(popmeter_recording::ROOT, self.slot)?;
+            self.log_step(popmeter_recording::ROOT, self.clock.now(), Step::Leave { slot: self.slot });
         }
         Ok(())
     }
@@ -148,7 +150,7 @@ impl Thread {
     #[inline]
     pub fn fork(&mut self, site: &Site) -> Result<Option<&'static Team>, OutOfMemory> {
         // Each level is a base of its own, so the tree's limits on paths would not stop a recursion.
-        if self.membership.teams.len() >= crate::MAX_REPEATS {
+        if self.membership.teams.len() >= popmeter_recording::MAX_REPEATS {
             self.recorder.note_deep_regions();
             return Ok(None);
         }

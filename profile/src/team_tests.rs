@@ -3,11 +3,13 @@
 use std::cell::Cell;
 
 use popmeter_counters::Clock;
+use popmeter_metrics::{CallClass, Count, TimeClass};
+use popmeter_recording::{Frame, Operation, Recording};
 
-use crate::{Class, Count, Frame, Operation, Options, Recorder, Recording, Site, Team, Thread, TimeClass};
+use crate::{Options, Recorder, Site, Team, Thread};
 
-static REGION: Operation = Operation { name: "region", class: Class::Parallel };
-static BARRIER: Operation = Operation { name: "barrier", class: Class::ExplicitBarrier };
+static REGION: Operation = Operation { name: "region", class: CallClass::Parallel };
+static BARRIER: Operation = Operation { name: "barrier", class: CallClass::ExplicitBarrier };
 
 thread_local! {
     static NOW: Cell<u64> = const { Cell::new(0) };
@@ -62,10 +64,10 @@ impl Rank {
 }
 
 /// By thread, the time in constructs of a class, or one of their counts.
-fn of(recording: &Recording, class: Class, count: Option<Count>) -> Vec<u64> {
+fn of(recording: &Recording, class: CallClass, count: Option<Count>) -> Vec<u64> {
     let is_wanted =
         |node: u32| matches!(recording.nodes[node as usize].frame, Frame::Call(operation) if operation.class == class);
-    let total = |thread: &crate::ThreadRecording| {
+    let total = |thread: &popmeter_recording::ThreadRecording| {
         let calls = thread.calls.iter().filter(|call| is_wanted(call.node));
         calls.map(|call| count.map_or(call.nanos, |count| call.counts[count as usize])).sum()
     };
@@ -83,14 +85,14 @@ fn the_closing_barrier_and_the_longest_computation_of_each_execution() {
     rank.region(8, [4, 8], 17);
     let recording = rank.recording();
     assert_eq!(computation(&recording), [11, 10]);
-    assert_eq!(of(&recording, Class::ImplicitBarrier, None), [6, 4]);
-    assert_eq!(of(&recording, Class::ImplicitBarrier, Some(Count::Waiting)), [4, 2]);
-    assert_eq!(of(&recording, Class::Parallel, Some(Count::LongestComputation)), [12, 0]);
+    assert_eq!(of(&recording, CallClass::ImplicitBarrier, None), [6, 4]);
+    assert_eq!(of(&recording, CallClass::ImplicitBarrier, Some(Count::Waiting)), [4, 2]);
+    assert_eq!(of(&recording, CallClass::Parallel, Some(Count::LongestComputation)), [12, 0]);
 }
 
 #[test]
 fn a_marked_region_gets_its_exact_time_and_a_thread_that_only_marks_is_not_the_master() {
-    static MARKED: Operation = Operation { name: "marked", class: Class::Region };
+    static MARKED: Operation = Operation { name: "marked", class: CallClass::Region };
     let mut rank = Rank::new();
     rank.at(1, 1).begin_region(&Site::direct(&MARKED)).unwrap();
     rank.at(4, 1).end_region(&MARKED, Site::NO_STACK).unwrap();
@@ -100,7 +102,7 @@ fn a_marked_region_gets_its_exact_time_and_a_thread_that_only_marks_is_not_the_m
     rank.at(9, 0).join(team).unwrap();
     let recording = rank.recording();
     assert_eq!(computation(&recording), [9, 3]);
-    assert_eq!(of(&recording, Class::Region, Some(Count::Visits)), [0, 1]);
+    assert_eq!(of(&recording, CallClass::Region, Some(Count::Visits)), [0, 1]);
 }
 
 #[test]
@@ -123,12 +125,12 @@ fn tasks_in_barriers_are_useful_and_every_tick_of_a_region_has_one_class() {
     rank.at(41, 0).join(team).unwrap();
 
     let recording = rank.recording();
-    assert_eq!(of(&recording, Class::Parallel, None), [1, 3]);
-    assert_eq!(of(&recording, Class::ExplicitBarrier, None), [1, 7]);
-    assert_eq!(of(&recording, Class::ExplicitBarrier, Some(Count::Waiting)), [0, 6]);
-    assert_eq!(of(&recording, Class::ImplicitBarrier, Some(Count::Waiting)), [0, 6]);
+    assert_eq!(of(&recording, CallClass::Parallel, None), [1, 3]);
+    assert_eq!(of(&recording, CallClass::ExplicitBarrier, None), [1, 7]);
+    assert_eq!(of(&recording, CallClass::ExplicitBarrier, Some(Count::Waiting)), [0, 6]);
+    assert_eq!(of(&recording, CallClass::ImplicitBarrier, Some(Count::Waiting)), [0, 6]);
     assert_eq!(computation(&recording), [10 + 19 + 9, 7 + 4 + 1 + 2]);
-    assert_eq!(recording.threads.iter().map(crate::ThreadRecording::nanos).collect::<Vec<_>>(), [41, 31]);
+    assert_eq!(recording.threads.iter().map(popmeter_recording::ThreadRecording::nanos).collect::<Vec<_>>(), [41, 31]);
 }
 
 #[test]
@@ -145,7 +147,7 @@ fn waiting_around_tasks_in_the_closing_barrier_lies_in_the_slices_where_it_happe
     }
     rank.at(8 * SLICE, 0).join(team).unwrap();
     let recording = rank.recording();
-    assert_eq!(of(&recording, Class::ImplicitBarrier, None), [3 * SLICE; 2]);
+    assert_eq!(of(&recording, CallClass::ImplicitBarrier, None), [3 * SLICE; 2]);
     for thread in &recording.threads {
         let waits = thread.spans.iter().filter(|span| span.class == TimeClass::OpenMp);
         let mut waits = Vec::from_iter(waits.map(|span| (span.start / SLICE, span.nanos)));
@@ -162,7 +164,7 @@ fn the_end_of_a_skipped_region_does_not_end_the_one_around_it() {
     rank.at(2, 0).join_innermost().unwrap();
     (0..2).for_each(|thread| rank.at(5, thread).arrive(team).unwrap());
     rank.at(9, 0).join_innermost().unwrap();
-    assert_eq!(of(&rank.recording(), Class::ImplicitBarrier, None), [4, 4]);
+    assert_eq!(of(&rank.recording(), CallClass::ImplicitBarrier, None), [4, 4]);
 }
 
 #[test]
@@ -175,9 +177,9 @@ fn short_regions_of_changing_size_are_settled_in_batches_and_lose_nothing() {
         rank.at(start + 13, 0).join(team).unwrap();
     }
     let recording = rank.recording();
-    assert_eq!(of(&recording, Class::ImplicitBarrier, None), [300, 900]);
-    assert_eq!(of(&recording, Class::ImplicitBarrier, Some(Count::Waiting)), [0, 600]);
-    assert_eq!(of(&recording, Class::Parallel, Some(Count::LongestComputation)), [2100, 0]);
+    assert_eq!(of(&recording, CallClass::ImplicitBarrier, None), [300, 900]);
+    assert_eq!(of(&recording, CallClass::ImplicitBarrier, Some(Count::Waiting)), [0, 600]);
+    assert_eq!(of(&recording, CallClass::Parallel, Some(Count::LongestComputation)), [2100, 0]);
 }
 
 #[test]
@@ -185,5 +187,8 @@ fn a_master_that_starts_late_on_a_region_that_never_ends_has_no_less_time_than_i
     let mut rank = Rank::new();
     rank.fork(10, [15, 11]);
     rank.at(40, 0);
-    assert_eq!(rank.recording().threads.iter().map(crate::ThreadRecording::nanos).collect::<Vec<_>>(), [40, 29]);
+    assert_eq!(
+        rank.recording().threads.iter().map(popmeter_recording::ThreadRecording::nanos).collect::<Vec<_>>(),
+        [40, 29]
+    );
 }

@@ -1,7 +1,10 @@
 //! What a thread does on entering and on leaving a measured call.
 
-use popmeter_callpath::{FastMap, Origin, OutOfMemory};
+use popmeter_callpath::Origin;
 use popmeter_counters::Clock;
+use popmeter_metrics::CallClass;
+use popmeter_primitives::{FastMap, OutOfMemory};
+use popmeter_recording::{NodeId, Operation, ROOT, Recording};
 
 use crate::account::Slot;
 use crate::closing::Joined;
@@ -12,7 +15,7 @@ use crate::meter::Meter;
 use crate::observation::Observation;
 use crate::regions::Region;
 use crate::team::Membership;
-use crate::{Class, NodeId, Operation, ROOT, Recorder, Recording, Site, Tally};
+use crate::{Recorder, Site, Tally};
 
 /// A thread's own state, lent by [`crate::with_thread`].
 pub struct Thread {
@@ -242,7 +245,7 @@ impl Thread {
 
     /// The call in progress, if it is of this class and a runtime's callback has entered it.
     #[inline]
-    pub fn open_callback(&self, class: Class) -> Option<Visit> {
+    pub fn open_callback(&self, class: CallClass) -> Option<Visit> {
         matches!(self.open_call(), Some((operation, None)) if operation.class == class)
             .then_some(Visit { point: self.ledger.last, stack_pointer: 0 })
     }

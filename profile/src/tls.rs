@@ -10,12 +10,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::{Interruption, OutOfMemory, try_leak};
+use popmeter_callpath::Interruption;
+use popmeter_metrics::Count;
+use popmeter_primitives::{OutOfMemory, try_leak};
 
 use crate::entry::Call;
 use crate::ledger::Surroundings;
 use crate::observation::Observation;
-use crate::{Count, Recorder, Site, Thread, Visit};
+use crate::{Recorder, Site, Thread, Visit};
 
 #[repr(align(128))]
 struct Local {

@@ -1,50 +1,13 @@
 //! The process's call tree. Threads share it, and come here only with a path that their cache does not know.
 
-use popmeter_callpath::{Address, End, FastMap, OutOfMemory};
-use serde::{Deserialize, Serialize};
+use popmeter_callpath::End;
+use popmeter_metrics::Paradigm;
+use popmeter_primitives::{FastMap, OutOfMemory};
+use popmeter_recording::{Address, Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT};
 
-use crate::Operation;
-
-pub type NodeId = u32;
-pub const ROOT: NodeId = 0;
-
-/// How often a function may occur in one path. Deeper recursion is folded into the last occurrence.
-pub const MAX_REPEATS: usize = 8;
-/// The longest path. Of a longer one, the middle is left out.
-pub const MAX_DEPTH: usize = 160;
 const INNER_FRAMES_KEPT: usize = 32;
 /// What a node costs with its index entry and its share of a thread's totals.
 const BYTES_PER_NODE: u64 = 256;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Frame {
-    Root,
-    Code(Address),
-    Call(#[serde(deserialize_with = "Operation::stored")] &'static Operation),
-    /// An OpenMP construct that is known by its code: the outlined body, or the call that created it.
-    Construct(#[serde(deserialize_with = "Operation::stored")] &'static Operation, Address),
-    Marker(Marker),
-    /// Ends the path of a sample.
-    Sample,
-}
-
-/// Stands for frames that are not known or not kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Marker {
-    /// The walk did not reach the outermost frame.
-    UnknownCallers,
-    /// The middle of a path longer than [`MAX_DEPTH`].
-    OmittedFrames,
-    /// Paths that came after the tree was full.
-    Pooled,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Node {
-    /// Always an earlier node, except at the root.
-    pub parent: NodeId,
-    pub frame: Frame,
-}
 
 pub(crate) struct Tree {
     pub nodes: Vec<Node>,
@@ -87,7 +50,7 @@ impl Tree {
             _ => None,
         });
         let base = containers.clone().next().map_or(ROOT, |(node, _)| node);
-        (base, containers.any(|(_, class)| class.is_openmp()))
+        (base, containers.any(|(_, class)| class.paradigm() == Paradigm::OpenMp))
     }
 
     fn pool(&mut self, base: NodeId, parent: NodeId, leaf: Frame) -> Result<NodeId, OutOfMemory> {
@@ -138,9 +101,10 @@ impl Tree {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Class;
+    use popmeter_metrics::CallClass;
+    use popmeter_recording::Operation;
 
-    const SEND: Frame = Frame::Call(&Operation { name: "MPI_Send", class: Class::PointToPoint });
+    const SEND: Frame = Frame::Call(&Operation { name: "MPI_Send", class: CallClass::PointToPoint });
 
     fn code(function: u64) -> Address {
         Address { module: 0, offset: function, function }

@@ -1,7 +1,7 @@
 //! A fault in the recorder stops the measurement and nothing else.
 
-use popmeter_callpath::OutOfMemory;
 use popmeter_counters::Clock;
+use popmeter_primitives::OutOfMemory;
 use popmeter_profile::{Options, Recorder, with_thread};
 
 /// One test, since a process has one running recorder.

@@ -84,9 +84,6 @@ pub mod counter {
 /// class, and the nanoseconds of each location.
 pub const SLICES_MEMBER: &str = "popmeter.slices.csv";
 pub const SLICES_HEADER: &str = "slice,class,nanoseconds of each location\n";
-/// `stopped` is all time in which the program had the measurement stopped. Workers are idle for the rest of a slice.
-pub const SLICE_CLASSES: [&str; 6] = ["useful", "mpi", "openmp", "io", "overhead", "stopped"];
-pub const MOST_SLICES: usize = 64;
 
 /// Extra members of the archive: a [`crate::ReplayRecord`], and a line for each pair of ranks that have had dealings.
 pub const REPLAY_MEMBER: &str = "popmeter.replay.json";

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use popmeter_cube::{Anchor, Row};
+use popmeter_metrics::TimeClass;
 
 use crate::advice::{Advice, Evidence};
 use crate::caveats::{caveats, distortion};
@@ -81,8 +82,8 @@ impl Fold {
             || self.io.uses(metric)
     }
 
-    /// Takes each location's nanoseconds in one of [`convention::SLICE_CLASSES`]. Slices come in order.
-    pub fn add_slice(&mut self, slice: usize, class: usize, nanos: &[u64]) {
+    /// Takes each location's nanoseconds in one time class. Slices come in order.
+    pub fn add_slice(&mut self, slice: usize, class: TimeClass, nanos: &[u64]) {
         self.slices.add(slice, class, nanos);
     }
 

@@ -1,15 +1,14 @@
 //! The run over time: each thread's time per class, in slices of one width.
 
 use popmeter_cube::Anchor;
+use popmeter_metrics::TimeClass;
+use popmeter_recording::SLICES;
 use serde::Serialize;
 
-use crate::convention::{MOST_SLICES, SLICE_CLASSES, SLICES_MEMBER, attribute};
+use crate::convention::{SLICES_MEMBER, attribute};
 use crate::sums::{Input, Sums};
 use crate::teams::Teams;
 use crate::{Efficiencies, Error, Moment, Period, Standard, TimeSplit};
-
-/// The measured ones of [`SLICE_CLASSES`].
-const INPUTS: [Input; 5] = [Input::Useful, Input::Mpi, Input::OpenMp, Input::Io, Input::Overhead];
 
 /// One slice of the whole run, whatever the focus.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -28,15 +27,15 @@ pub struct Slice {
 pub(crate) fn read(
     member: &[u8],
     locations: usize,
-    mut visit: impl FnMut(usize, usize, &[u64]),
+    mut visit: impl FnMut(usize, TimeClass, &[u64]),
 ) -> Result<(), popmeter_cube::Error> {
     let (mut nanos, mut earliest) = (Vec::new(), 0);
     let lines = member.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).zip(1..).skip(1);
     for (line, number) in lines.filter(|(line, _)| !line.is_empty()) {
         let mut parse = || {
             let mut fields = str::from_utf8(line).ok()?.split(',');
-            let slice = fields.next()?.parse().ok().filter(|slice| (earliest..MOST_SLICES).contains(slice))?;
-            let class = fields.next().and_then(|name| SLICE_CLASSES.iter().position(|&class| class == name))?;
+            let slice = fields.next()?.parse().ok().filter(|slice| (earliest..SLICES).contains(slice))?;
+            let class = fields.next().and_then(TimeClass::from_key)?;
             nanos = fields.map(str::parse).collect::<Result<_, _>>().ok()?;
             (nanos.len() == locations).then_some((slice, class))
         };
@@ -72,13 +71,13 @@ impl SliceFold {
     }
 
     /// Slices come in order.
-    pub fn add(&mut self, slice: usize, class: usize, nanos: &[u64]) {
+    pub fn add(&mut self, slice: usize, class: TimeClass, nanos: &[u64]) {
         if self.open.as_ref().is_some_and(|(open, _)| *open != slice) {
             self.close();
         }
         let (_, sums) = self.open.get_or_insert_with(|| (slice, Sums::default()));
         let seconds: Vec<_> = nanos.iter().map(|&nanos| nanos as f64 / 1e9).collect();
-        if let Some(&input) = INPUTS.get(class) {
+        if let Some(input) = class.metric().and_then(|metric| Input::of(metric.name())) {
             sums.add(input, false, &seconds);
             sums.add(Input::Time, false, &seconds);
         }

@@ -4,11 +4,14 @@
 
 use std::time::{Duration, Instant};
 
-use popmeter_callpath::{Address, Function, Module};
 use popmeter_eventlog::{Budget, Collective, Event, Log, Pattern, SendMode, Store, ThreadLog};
-use popmeter_profile::{CallTotals, Class, Computation, Count, Frame, Node, Operation, Recording, ThreadRecording};
+use popmeter_metrics::{CallClass, Count};
+use popmeter_recording::{
+    Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
+};
 use popmeter_reduce::{Destination, Measurement, Process, Scope, Trace, reduce};
 use popmeter_replay::{Observer, Timebase};
+use popmeter_symbols::Function;
 use popmeter_transport::{Transport, simulate};
 
 const STEPS: u64 = 10;
@@ -17,10 +20,10 @@ const STEP: u64 = 1_000_000;
 const RANKS_PER_HOST: u32 = 128;
 
 static CALLS: [Operation; 4] = [
-    Operation { name: "MPI_Send", class: Class::PointToPoint },
-    Operation { name: "MPI_Recv", class: Class::PointToPoint },
-    Operation { name: "MPI_Allreduce", class: Class::AllToAll },
-    Operation { name: "MPI_Finalize", class: Class::InitExit },
+    Operation { name: "MPI_Send", class: CallClass::PointToPoint },
+    Operation { name: "MPI_Recv", class: CallClass::PointToPoint },
+    Operation { name: "MPI_Allreduce", class: CallClass::AllToAll },
+    Operation { name: "MPI_Finalize", class: CallClass::InitExit },
 ];
 /// Of the first call. The root and `main` come before.
 const FIRST_NODE: u32 = 2;
@@ -63,7 +66,7 @@ fn rank_of(rank: u32, size: u32) -> (Process, Trace) {
     let threads = vec![ThreadLog::of(0, events, 60 << 10, &mut store).expect("the budget is ample")];
 
     let totals = |index: usize| {
-        let mut counts = [0; Count::LEN];
+        let mut counts = [0; Count::COUNT];
         counts[Count::Visits as usize] = STEPS;
         CallTotals { node: FIRST_NODE + index as u32, nanos: STEPS * (edges[index + 1] - edges[index]), counts }
     };

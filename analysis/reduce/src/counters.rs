@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use popmeter_pop::convention::counter::{COVERED_TIME, ESTIMATED_TIME};
-use popmeter_profile::{Counted, NodeId, Rate, Recording, ThreadRecording};
+use popmeter_recording::{Counted, NodeId, Rate, Recording, ThreadRecording};
 use popmeter_transport::{Outcome, Transport, Tree};
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use popmeter_profile::Role;
+use popmeter_metrics::LocationKind;
 use popmeter_transport::{Failure, Outcome, Transport, Tree};
 use serde::{Deserialize, Serialize};
 
@@ -61,9 +61,9 @@ impl Definitions {
     ) -> (Self, Vec<Entry>) {
         let measurement = process.measurement.as_ref().ok().filter(|_| placed.is_ok());
         let recording = measurement.map(|own| &own.recording);
-        let doubts = measurement.map(|own| own.recording.doubts).unwrap_or_default();
+        let doubts = measurement.map(|own| own.recording.quality).unwrap_or_default();
         let describe = |own: &crate::Measurement| {
-            let [workers, helpers] = [Role::Worker, Role::Helper].map(|role| own.recording.count(role));
+            let [workers, helpers] = [LocationKind::Worker, LocationKind::Helper].map(|role| own.recording.count(role));
             Rank {
                 rank,
                 host: process.host.clone(),

@@ -40,15 +40,15 @@ mod whereabouts;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use popmeter_callpath::{Address, Function, Module, ModuleId};
-use popmeter_profile::{NodeId, Operation, Recording};
+use popmeter_recording::{Address, Module, ModuleId, NodeId, Operation, Recording};
 use popmeter_replay::Observer;
+use popmeter_symbols::Function;
 use popmeter_transport::{Mailbox, Outcome, Transport, Tree, attempt};
 use serde::{Deserialize, Serialize};
 
 pub use output::Destination;
 pub use pieces::Ending;
-pub use popmeter_callpath::name_addresses;
+pub use popmeter_symbols::name_addresses;
 pub use progress::Progress;
 pub use replaying::Trace;
 pub use sink::Finished;
@@ -109,7 +109,7 @@ pub enum Scope {
     Alone,
 }
 
-/// Gives the functions at addresses of one module, like [`popmeter_callpath::name_addresses`].
+/// Gives the functions at addresses of one module, like [`popmeter_symbols::name_addresses`].
 pub type Namer = fn(&Module, &[Address]) -> Vec<Vec<Function>>;
 
 /// Returns the result on rank 0, and `None` on the others. Only rank 0 uses `destination`.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use popmeter_pop::convention::usage;
-use popmeter_profile::{Recording, Role};
+use popmeter_recording::Recording;
 
 use crate::calltree::ROOT;
 use crate::metrics;
@@ -39,7 +39,7 @@ pub fn warnings(recording: &Recording) -> Vec<String> {
     let team: Vec<_> = recording
         .threads
         .iter()
-        .filter(|thread| thread.role != Role::Helper)
+        .filter(|thread| thread.kind.counts_in_efficiencies())
         .filter_map(|thread| thread.usage.as_ref())
         .collect();
     let cores: BTreeSet<_> = team.iter().flat_map(|usage| &usage.cores).collect();

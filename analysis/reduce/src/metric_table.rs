@@ -1,10 +1,10 @@
 //! The metric tree. Names and nesting are Scalasca's, so that Cube and its advisor know them.
 
+use popmeter_metrics::Count;
 use popmeter_pop::convention::{
     EMPTY_POLLS_METRIC, IDEAL_METRICS, LONGEST_COMPUTATION_METRIC, SAMPLES_METRIC, TASK_MANAGEMENT_METRIC,
     WAITS_METRIC, counter, io, usage,
 };
-use popmeter_profile::Count;
 
 use crate::imbalance::Imbalance;
 

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use popmeter_cube::{Metric, Storage, ValueType};
+use popmeter_metrics::{CallClass, Count};
 use popmeter_pop::convention::{TASK_MANAGEMENT_METRIC, counter};
-use popmeter_profile::{Class, Count, MAX_EVENTS};
+use popmeter_recording::MAX_EVENTS;
 
 use crate::definitions::Definitions;
 pub use crate::metric_table::{Definition, Source};
@@ -63,60 +64,60 @@ pub fn of_counts() -> impl Iterator<Item = (MetricId, Count)> {
 }
 
 /// The metric for a call's time, and the role that Score-P gives such a call.
-fn classify(class: Class) -> (&'static str, &'static str) {
+fn classify(class: CallClass) -> (&'static str, &'static str) {
     match class {
-        Class::InitExit => ("mpi_init_exit", "function"),
-        Class::CommManagement => ("mpi_mgmt_comm", "function"),
-        Class::FileManagement => ("mpi_mgmt_file", "file io metadata"),
-        Class::WindowManagement => ("mpi_mgmt_win", "function"),
-        Class::Barrier => ("mpi_sync_collective", "barrier"),
-        Class::RmaActive => ("mpi_rma_sync_active", "function"),
-        Class::RmaPassive => ("mpi_rma_sync_passive", "function"),
-        Class::PointToPoint => ("mpi_point2point", "point2point"),
-        Class::Request => ("mpi_point2point", "function"),
-        Class::OneToAll => ("mpi_collective", "one2all"),
-        Class::AllToOne => ("mpi_collective", "all2one"),
-        Class::AllToAll => ("mpi_collective", "all2all"),
-        Class::OtherCollective => ("mpi_collective", "other collective"),
-        Class::RmaTransfer => ("mpi_rma_communication", "rma"),
-        Class::RmaAtomic => ("mpi_rma_communication", "atomic"),
-        Class::FileIndividual => ("mpi_io_individual", "file io"),
-        Class::FileCollective => ("mpi_io_collective", "file io"),
-        Class::OtherMpi => ("mpi", "function"),
-        Class::FileMetadata => ("io_meta_time", "file io metadata"),
-        Class::FileRead => ("io_reading_time", "file io"),
-        Class::FileWrite => ("io_writing_time", "file io"),
-        Class::Function => ("comp", "function"),
-        Class::Region | Class::Stopped | Class::Mark => ("comp", "code"),
-        Class::Parallel | Class::Body => ("omp_fork", "parallel"),
-        Class::Task => ("comp", "task"),
-        Class::TaskCreation => (TASK_MANAGEMENT_METRIC, "task create"),
-        Class::Worksharing => ("omp_management", "workshare"),
-        Class::ExplicitBarrier => ("omp_ebarrier", "barrier"),
-        Class::ImplicitBarrier => ("omp_ibarrier", "implicit barrier"),
-        Class::Critical => ("omp_critical", "critical"),
-        Class::Lock => ("omp_lock_api", "wrapper"),
-        Class::Ordered => ("omp_ordered", "ordered"),
-        Class::Taskwait => ("omp_taskwait", "taskwait"),
+        CallClass::InitExit => ("mpi_init_exit", "function"),
+        CallClass::CommManagement => ("mpi_mgmt_comm", "function"),
+        CallClass::FileManagement => ("mpi_mgmt_file", "file io metadata"),
+        CallClass::WindowManagement => ("mpi_mgmt_win", "function"),
+        CallClass::Barrier => ("mpi_sync_collective", "barrier"),
+        CallClass::RmaActive => ("mpi_rma_sync_active", "function"),
+        CallClass::RmaPassive => ("mpi_rma_sync_passive", "function"),
+        CallClass::PointToPoint => ("mpi_point2point", "point2point"),
+        CallClass::Request => ("mpi_point2point", "function"),
+        CallClass::OneToAll => ("mpi_collective", "one2all"),
+        CallClass::AllToOne => ("mpi_collective", "all2one"),
+        CallClass::AllToAll => ("mpi_collective", "all2all"),
+        CallClass::OtherCollective => ("mpi_collective", "other collective"),
+        CallClass::RmaTransfer => ("mpi_rma_communication", "rma"),
+        CallClass::RmaAtomic => ("mpi_rma_communication", "atomic"),
+        CallClass::FileIndividual => ("mpi_io_individual", "file io"),
+        CallClass::FileCollective => ("mpi_io_collective", "file io"),
+        CallClass::OtherMpi => ("mpi", "function"),
+        CallClass::FileMetadata => ("io_meta_time", "file io metadata"),
+        CallClass::FileRead => ("io_reading_time", "file io"),
+        CallClass::FileWrite => ("io_writing_time", "file io"),
+        CallClass::Function => ("comp", "function"),
+        CallClass::Region | CallClass::Stopped | CallClass::Mark => ("comp", "code"),
+        CallClass::Parallel | CallClass::Body => ("omp_fork", "parallel"),
+        CallClass::Task => ("comp", "task"),
+        CallClass::TaskCreation => (TASK_MANAGEMENT_METRIC, "task create"),
+        CallClass::Worksharing => ("omp_management", "workshare"),
+        CallClass::ExplicitBarrier => ("omp_ebarrier", "barrier"),
+        CallClass::ImplicitBarrier => ("omp_ibarrier", "implicit barrier"),
+        CallClass::Critical => ("omp_critical", "critical"),
+        CallClass::Lock => ("omp_lock_api", "wrapper"),
+        CallClass::Ordered => ("omp_ordered", "ordered"),
+        CallClass::Taskwait => ("omp_taskwait", "taskwait"),
     }
 }
 
-pub fn of_time(class: Class) -> MetricId {
+pub fn of_time(class: CallClass) -> MetricId {
     named(classify(class).0)
 }
 
 /// The metric for the part of a construct's time that was spent waiting for another thread.
-pub fn of_waiting(class: Class) -> Option<MetricId> {
+pub fn of_waiting(class: CallClass) -> Option<MetricId> {
     Some(named(match class {
-        Class::ExplicitBarrier => "omp_ebarrier_wait",
-        Class::ImplicitBarrier => "omp_ibarrier_wait",
-        Class::Critical => "omp_lock_contention_critical",
-        Class::Lock => "omp_lock_contention_api",
+        CallClass::ExplicitBarrier => "omp_ebarrier_wait",
+        CallClass::ImplicitBarrier => "omp_ibarrier_wait",
+        CallClass::Critical => "omp_lock_contention_critical",
+        CallClass::Lock => "omp_lock_contention_api",
         _ => return None,
     }))
 }
 
-pub fn role(class: Class) -> &'static str {
+pub fn role(class: CallClass) -> &'static str {
     classify(class).1
 }
 
@@ -173,6 +174,6 @@ mod tests {
         let mut counts: Vec<_> =
             of_counts().map(|(_, count)| count as usize).chain([Count::Waiting as usize]).collect();
         counts.sort();
-        assert_eq!(counts, (0..Count::LEN).collect::<Vec<_>>());
+        assert_eq!(counts, (0..Count::COUNT).collect::<Vec<_>>());
     }
 }

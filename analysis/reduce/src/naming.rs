@@ -4,8 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use popmeter_callpath::{Address, Function, Module};
-use popmeter_profile::Recording;
+use popmeter_recording::{Address, Module, Recording};
+use popmeter_symbols::Function;
 use popmeter_transport::{Outcome, Transport, Tree};
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use popmeter_pop::units::{count, percent, seconds};
-use popmeter_profile::{MAX_DEPTH, MAX_REPEATS};
+use popmeter_recording::{MAX_DEPTH, MAX_REPEATS};
 
 use crate::definitions::Definitions;
 use crate::replaying::Replayed;

@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
-use popmeter_callpath::{Address, Function, Module, SourceLine};
 use popmeter_cube::{Region, Site};
+use popmeter_metrics::{CallClass, Paradigm};
 use popmeter_pop::convention::{MEASUREMENT_OFF, UNSAMPLED};
-use popmeter_profile::{Class, Frame, Marker, NodeId, Operation, Recording};
+use popmeter_recording::{Address, Frame, Marker, Module, NodeId, Operation, Recording};
+use popmeter_symbols::{Function, SourceLine};
 
 use crate::calltree::{self, CallTree, PathId, RegionId, artificial};
 use crate::naming::Names;
@@ -37,8 +38,8 @@ pub struct Paths<'a> {
 pub fn call_region(operation: &Operation) -> Region {
     let (name, role) = (operation.name.to_owned(), metrics::role(operation.class).to_owned());
     let (paradigm, file) = match operation.class {
-        class if class.is_openmp() => ("openmp", "OpenMP"),
-        class if class.is_posix() => ("io", "POSIX"),
+        class if class.paradigm() == Paradigm::OpenMp => ("openmp", "OpenMP"),
+        class if class.paradigm() == Paradigm::Io => ("io", "POSIX"),
         _ => ("mpi", "MPI"),
     };
     Region { mangled_name: name.clone(), name, role, paradigm: paradigm.into(), file: file.into(), ..Region::default() }
@@ -46,7 +47,7 @@ pub fn call_region(operation: &Operation) -> Region {
 
 fn marked_region(operation: &Operation) -> Region {
     match operation.class {
-        Class::Stopped => artificial(MEASUREMENT_OFF, "What the program did while it had the measurement stopped."),
+        CallClass::Stopped => artificial(MEASUREMENT_OFF, "What the program did while it had the measurement stopped."),
         _ => Region { paradigm: USER_PARADIGM.into(), file: String::new(), ..call_region(operation) },
     }
 }
@@ -95,8 +96,8 @@ impl<'a> Paths<'a> {
             let mut own = match (node.frame, code) {
                 (Frame::Marker(marker), _) => vec![step(marker_region(marker), tree)],
                 (Frame::Call(operation) | Frame::Construct(operation, _), _) => match operation.class {
-                    Class::Body | Class::Mark => Vec::new(),
-                    Class::Function => {
+                    CallClass::Body | CallClass::Mark => Vec::new(),
+                    CallClass::Function => {
                         let function = functions.first().filter(|function| !function.is_outlined).zip(code);
                         Vec::from_iter(
                             function.map(|(function, (_, module))| step(function_region(function, module), tree)),
@@ -176,7 +177,7 @@ impl<'a> Paths<'a> {
             let Frame::Code(address) = self.recording.nodes[node as usize].frame else { return None };
             (!self.steps[node as usize].is_empty()).then(|| (address, &self.recording.modules[address.module as usize]))
         });
-        let place = if self.operation(parent).is_some_and(|region| region.class == Class::Parallel) {
+        let place = if self.operation(parent).is_some_and(|region| region.class == CallClass::Parallel) {
             regions_above().next().and_then(|region| Some(region.name.split_once('@')?.1.to_owned()))
         } else if let Some(Site { file, line }) = line.map(Rc::unwrap_or_clone) {
             let place = format!("{}:{line}", file.rsplit('/').next().unwrap_or(&file));
@@ -196,7 +197,7 @@ impl<'a> Paths<'a> {
     }
 
     fn ancestry(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
-        let parent = |&node: &NodeId| (node != popmeter_profile::ROOT).then(|| self.parents[node as usize]);
+        let parent = |&node: &NodeId| (node != popmeter_recording::ROOT).then(|| self.parents[node as usize]);
         std::iter::successors(Some(node), parent)
     }
 
@@ -221,7 +222,7 @@ impl<'a> Paths<'a> {
                 .any(|step| step.region.is_some_and(|region| is_binding(&tree.region(region).name)))
     }
 
-    fn class(&self, step: &Step) -> Option<Class> {
+    fn class(&self, step: &Step) -> Option<CallClass> {
         Some(self.operation(step.frame?)?.class)
     }
 
@@ -233,7 +234,7 @@ impl<'a> Paths<'a> {
     fn callers(&self, node: NodeId, tree: &CallTree) -> Vec<Step> {
         let call = self.operation(node).map_or("", |operation| operation.name);
         let mut above: Vec<_> = self.ancestry(node).skip(usize::from(!self.is_container(node))).collect();
-        if self.operation(node).is_some_and(|operation| operation.class.is_posix()) {
+        if self.operation(node).is_some_and(|operation| operation.class.paradigm() == Paradigm::Io) {
             let is_library = |&&node: &&NodeId| match self.recording.nodes[node as usize].frame {
                 Frame::Code(code) => plumbing::is_language_library(&self.recording.modules[code.module as usize]),
                 _ => false,
@@ -246,7 +247,7 @@ impl<'a> Paths<'a> {
         let steps = above.iter().flat_map(|&node| self.steps[node as usize].iter().rev()).skip_while(is_wrapper);
         let mut callers: Vec<_> = steps.cloned().collect();
         callers.reverse();
-        let repeats = |operation: &Operation| operation.class.is_marked() || operation.class == Class::Function;
+        let repeats = |operation: &Operation| operation.class.is_marked() || operation.class == CallClass::Function;
         if above.iter().any(|&node| self.operation(node).is_some_and(repeats)) {
             callers = self.without_repeats(&callers, tree);
         }
@@ -256,7 +257,7 @@ impl<'a> Paths<'a> {
     /// The stack below a marked region starts again from its outermost frame, or from that of the innermost
     /// instrumented function. What is on the path already is left out.
     fn without_repeats(&self, steps: &[Step], tree: &CallTree) -> Vec<Step> {
-        let is_function = |step: &Step| self.class(step) == Some(Class::Function);
+        let is_function = |step: &Step| self.class(step) == Some(CallClass::Function);
         let name = |step: &Step| {
             Some(&*tree.region(step.region?).name).filter(|_| self.class(step).is_none() || is_function(step))
         };
@@ -289,7 +290,7 @@ impl<'a> Paths<'a> {
                 new = callers;
             }
             kept.extend(new.iter().chain(end).filter(|step| !name(step).is_some_and(is_binding)).cloned());
-            if end.first().and_then(|step| self.class(step)).is_some_and(Class::is_openmp) {
+            if end.first().and_then(|step| self.class(step)).is_some_and(|class| class.paradigm() == Paradigm::OpenMp) {
                 scope = kept.len();
             }
         }
@@ -320,7 +321,7 @@ impl<'a> Paths<'a> {
         }
         let ancestor = descend(&to[..shared], tree);
         // What an instrumented function has called is known, so the rest is its own.
-        let is_known = to[..shared].last().is_some_and(|step| self.class(step) == Some(Class::Function));
+        let is_known = to[..shared].last().is_some_and(|step| self.class(step) == Some(CallClass::Function));
         if is_known { ancestor } else { tree.child_named(ancestor, &unsampled_region()) }
     }
 }

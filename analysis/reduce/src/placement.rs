@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use popmeter_callpath::Address;
+use popmeter_metrics::{CallClass, Count, LocationKind};
 use popmeter_pop::convention::START_UP;
-use popmeter_profile::{Class, Count, Frame, Marker, Role};
+use popmeter_recording::{Address, Frame, Marker};
 use serde::{Deserialize, Serialize};
 
 use crate::calltree::{CallTree, PathId, ROOT, artificial};
@@ -84,7 +84,7 @@ pub fn place<'a>(
         for call in &totals.calls {
             let path = paths.call(call.node, &mut placed.tree);
             // Only popmeter's own work can be at the root.
-            let class = paths.operation(call.node).map_or(Class::Mark, |operation| operation.class);
+            let class = paths.operation(call.node).map_or(CallClass::Mark, |operation| operation.class);
             let closes = thread == 0 && Some(call.node) == measurement.closing_call;
             let nanos = call.nanos + if closes { window.saturating_sub(totals.nanos()) } else { 0 };
             let waiting =
@@ -94,7 +94,7 @@ pub fn place<'a>(
             // An incomplete count is none, as for a function that is only found on the stack.
             let is_muted = matches!(recording.nodes[call.node as usize].frame, Frame::Construct(_, code) if recording.muted.contains(&code));
             placed.muted.extend(is_muted.then(|| placed.tree.region_of(path).name.clone()));
-            let has_visits = !is_muted && (class != Class::Function || paths.is_named(call.node, &placed.tree));
+            let has_visits = !is_muted && (class != CallClass::Function || paths.is_named(call.node, &placed.tree));
             for (metric, count) in metrics::of_counts().filter(|&(_, count)| count != Count::Visits || has_visits) {
                 placed.add(metric, path, thread, call.counts[count as usize]);
             }
@@ -110,7 +110,7 @@ pub fn place<'a>(
         whereabouts::place(recording, rank, &paths, &mut placed);
     }
     machine::place(recording, &mut placed);
-    idleness::add(&mut placed, recording.count(Role::Worker));
+    idleness::add(&mut placed, recording.count(LocationKind::Worker));
     (paths, placed)
 }
 

@@ -1,7 +1,7 @@
 //! Which frames are the program's. Those of MPI and its bindings, OpenMP, popmeter and the C library's start code are not.
 
-use popmeter_callpath::{Address, Module};
-use popmeter_profile::{Class, Frame};
+use popmeter_metrics::{CallClass, Paradigm};
+use popmeter_recording::{Address, Frame, Module};
 
 use crate::Measurement;
 
@@ -41,7 +41,7 @@ pub fn program_code(measurement: &Measurement) -> Vec<Option<Address>> {
     let mut is_start_code: Vec<bool> = Vec::with_capacity(recording.nodes.len());
     let mut code = Vec::with_capacity(recording.nodes.len());
     for node in &recording.nodes {
-        let cuts = matches!(node.frame, Frame::Call(operation) | Frame::Construct(operation, _) if operation.class.is_openmp() || operation.class == Class::Function);
+        let cuts = matches!(node.frame, Frame::Call(operation) | Frame::Construct(operation, _) if operation.class.paradigm() == Paradigm::OpenMp || operation.class == CallClass::Function);
         is_cut.push(cuts || is_cut.get(node.parent as usize) == Some(&true));
         let Frame::Code(address) = node.frame else {
             is_start_code.push(is_top(node.frame) && is_cut.last() == Some(&false));

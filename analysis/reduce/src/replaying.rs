@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use popmeter_eventlog::Log;
+use popmeter_metrics::{CallClass, LocationKind, Paradigm, WaitState};
 use popmeter_pop::convention::IDEAL_METRICS;
-use popmeter_profile::{Class, NodeId, Operation, ROOT, Role};
+use popmeter_recording::{NodeId, Operation, ROOT};
 use popmeter_replay::{
     Activity, CallKind, Findings, Input, Instance, Measure, Observer, Summary, Timebase, Tuning, Value, WORST_KEPT,
-    WaitState,
 };
 use popmeter_transport::{Mailbox, Outcome, Tree};
 use serde::{Deserialize, Serialize};
@@ -72,11 +72,11 @@ impl Replayed {
 fn kind(operation: &Operation) -> CallKind {
     let is = |starts: &[&str]| starts.iter().any(|start| operation.name.starts_with(start));
     match operation.class {
-        Class::FileManagement | Class::FileIndividual | Class::FileCollective => CallKind::File,
-        Class::RmaTransfer | Class::RmaAtomic => CallKind::Transfer,
-        class if class.is_container() || class == Class::Mark => CallKind::Body,
-        Class::Parallel | Class::Worksharing | Class::Ordered => CallKind::Management,
-        class if class.is_openmp() || class.is_posix() => CallKind::OutsideMpi,
+        CallClass::FileManagement | CallClass::FileIndividual | CallClass::FileCollective => CallKind::File,
+        CallClass::RmaTransfer | CallClass::RmaAtomic => CallKind::Transfer,
+        class if class.is_container() || class == CallClass::Mark => CallKind::Body,
+        CallClass::Parallel | CallClass::Worksharing | CallClass::Ordered => CallKind::Management,
+        class if class.paradigm() == Paradigm::OpenMp || class.paradigm() == Paradigm::Io => CallKind::OutsideMpi,
         _ if is(&["MPI_Test", "MPI_Improbe", "MPI_Win_test"]) => CallKind::Test,
         _ if is(&["MPI_Sendrecv"]) => CallKind::Exchange,
         _ => CallKind::Mpi,
@@ -111,7 +111,7 @@ pub async fn replay(
         identity
     };
     let [start, end] = recording.window.map(|ticks| timebase.time(ticks));
-    let workers = recording.count(Role::Worker);
+    let workers = recording.count(LocationKind::Worker);
     let input = Input {
         log,
         timebase,
@@ -123,7 +123,7 @@ pub async fn replay(
             .map(|node| paths.operation(node).map_or(CallKind::Body, kind))
             .collect(),
         identify: &mut identify,
-        slots: recording.threads.iter().map(|thread| thread.slot).collect(),
+        slots: recording.threads.iter().map(|thread| thread.location_id).collect(),
         workers,
         rendezvous,
         time_limit,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use popmeter_pop::convention::SAMPLES_METRIC;
-use popmeter_profile::{Computation, NodeId, Sample, ThreadRecording};
+use popmeter_recording::{Computation, NodeId, Sample, ThreadRecording};
 
 use crate::calltree::PathId;
 use crate::counters::{Counts, Place, add_rates};

@@ -7,8 +7,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use popmeter_cube::{Anchor, Row, Writer, storable};
+use popmeter_metrics::TimeClass;
 use popmeter_pop::convention::{self, attribute};
 use popmeter_pop::{Fold, Instance, Ranks, Replay, ReplayRecord, Report, Selection};
+use popmeter_recording::SLICES;
 
 use popmeter_transport::Outcome;
 
@@ -210,8 +212,8 @@ impl Sink {
         self.fold.add_slice(slice, class, &self.values);
         let header = if std::mem::replace(&mut self.has_slices, true) { "" } else { convention::SLICES_HEADER };
         let values: Vec<_> = self.values.iter().map(u64::to_string).collect();
-        let text = format!("{header}{slice},{},{}\n", convention::SLICE_CLASSES[class], values.join(","));
-        let lines = (convention::MOST_SLICES * convention::SLICE_CLASSES.len() + 1) as u64;
+        let text = format!("{header}{slice},{},{}\n", class.key(), values.join(","));
+        let lines = (SLICES * TimeClass::COUNT + 1) as u64;
         self.write(|writer, _| {
             writer.text(convention::SLICES_MEMBER, lines * LONGEST_FIELD * (values.len() as u64 + 2), &text)
         });

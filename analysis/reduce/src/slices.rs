@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_profile::{SLICES, Span, TimeClass};
+use popmeter_metrics::TimeClass;
+use popmeter_recording::{SLICES, Span};
 
 use crate::Measurement;
 use crate::calltree::PathId;
@@ -19,8 +20,8 @@ pub fn width(widest: u64, window: u64) -> u64 {
 }
 
 /// The slice and the class of a row.
-pub fn of_row(row: PathId) -> (usize, usize) {
-    (row as usize / TimeClass::ALL.len(), row as usize % TimeClass::ALL.len())
+pub fn of_row(row: PathId) -> (usize, TimeClass) {
+    (row as usize / TimeClass::COUNT, TimeClass::ALL[row as usize % TimeClass::COUNT])
 }
 
 /// A span that crosses an edge, as on a host whose clock ticks at another rate, is shared in proportion.
@@ -34,13 +35,15 @@ fn parts(span: Span, width: u64) -> impl Iterator<Item = (u64, u64)> {
 pub fn cells(measurement: &Measurement, rank: u32, window: u64, width: u64) -> Vec<Cell> {
     let (recording, mut sums) = (&measurement.recording, BTreeMap::<_, u64>::new());
     for (totals, thread) in recording.threads.iter().zip(0..) {
-        let closing =
-            measurement.closing_call.filter(|_| thread == 0).map(|node| TimeClass::around(&recording.nodes, node)[1]);
+        let closing = measurement
+            .closing_call
+            .filter(|_| thread == 0)
+            .map(|node| popmeter_recording::time_classes(&recording.nodes, node)[1]);
         let waiting = closing.map(|class| Span::whole(class, totals.nanos(), window));
         for span in totals.spans.iter().copied().chain(waiting) {
             for (slice, nanos) in parts(span, width).filter(|&(_, nanos)| nanos > 0) {
                 *sums
-                    .entry((slice as PathId * TimeClass::ALL.len() as PathId + span.class as PathId, thread))
+                    .entry((slice as PathId * TimeClass::COUNT as PathId + span.class as PathId, thread))
                     .or_default() += nanos;
             }
         }
@@ -50,17 +53,7 @@ pub fn cells(measurement: &Measurement, rank: u32, window: u64, width: u64) -> V
 
 #[cfg(test)]
 mod tests {
-    use popmeter_pop::convention::{MOST_SLICES, SLICE_CLASSES};
-
     use super::*;
-
-    #[test]
-    fn the_recorder_and_the_profile_agree_on_slices() {
-        assert_eq!(
-            (SLICES, TimeClass::ALL.map(|class| format!("{class:?}").to_lowercase())),
-            (MOST_SLICES, SLICE_CLASSES.map(String::from))
-        );
-    }
 
     #[test]
     fn a_span_is_shared_by_its_overlap_and_the_grid_covers_the_window() {

@@ -1,7 +1,8 @@
 //! The metric for each thing that the replay measures.
 
+use popmeter_metrics::WaitState;
 use popmeter_pop::convention::{IDEAL_METRICS, WAITS_METRIC};
-use popmeter_replay::{Delay, Measure, WaitState};
+use popmeter_replay::{Delay, Measure};
 
 use crate::metrics::{self, MetricId};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use popmeter_pop::units::{count, seconds};
-use popmeter_profile::Recording;
+use popmeter_recording::Recording;
 use serde::{Deserialize, Serialize};
 
 use crate::calltree::ROOT;

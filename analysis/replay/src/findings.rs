@@ -3,41 +3,8 @@
 use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use popmeter_metrics::{IdealNetwork, WaitState};
 use serde::{Deserialize, Serialize};
-
-/// No instant is in two of these: one that is a part of another is taken out of that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum WaitState {
-    LateSender,
-    WrongOrderDifferentSource,
-    WrongOrderSameSource,
-    LateReceiver,
-    Probe,
-    Barrier,
-    BarrierCompletion,
-    AllToAll,
-    AllToAllCompletion,
-    LateBroadcast,
-    EarlyReduce,
-    EarlyScan,
-    Irregular,
-    Neighbours,
-    NonBlocking,
-    NewCommunicator,
-    Finalize,
-    NewWindow,
-    FreeWindow,
-    Fence,
-    EarlyFence,
-    LatePost,
-    EarlyTransfer,
-    EarlyWait,
-    LateComplete,
-    LockInSynchronisation,
-    LockInTransfer,
-    ProgressInSynchronisation,
-    ProgressInTransfer,
-}
 
 /// The kinds of waiting whose causes are told apart.
 #[derive(
@@ -55,33 +22,18 @@ pub enum Delay {
     IdleThreads,
 }
 
-impl WaitState {
-    pub(crate) fn delay(self) -> Delay {
-        match self {
-            Self::LateSender => Delay::LateSender,
-            Self::LateReceiver => Delay::LateReceiver,
-            Self::Barrier => Delay::Barrier,
-            Self::AllToAll => Delay::AllToAll,
-            Self::LateBroadcast => Delay::OneToAll,
-            Self::EarlyReduce => Delay::AllToOne,
-            _ => Delay::OtherMpi,
+impl Delay {
+    pub(crate) fn of(state: WaitState) -> Self {
+        match state {
+            WaitState::LateSender => Self::LateSender,
+            WaitState::LateReceiver => Self::LateReceiver,
+            WaitState::Barrier => Self::Barrier,
+            WaitState::AllToAll => Self::AllToAll,
+            WaitState::LateBroadcast => Self::OneToAll,
+            WaitState::EarlyReduce => Self::AllToOne,
+            _ => Self::OtherMpi,
         }
     }
-}
-
-/// The ideal networks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Variant {
-    /// Large and synchronous sends wait for their receive.
-    Rendezvous,
-    /// No send waits.
-    Eager,
-    /// Like the first, but calls in parallel regions keep their length.
-    OutsideRegions,
-}
-
-impl Variant {
-    pub const ALL: [Self; 3] = [Self::Rendezvous, Self::Eager, Self::OutsideRegions];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -100,7 +52,7 @@ pub enum Measure {
     Waits,
     UnneededSynchronisations,
     /// What a master's MPI calls still take on an ideal network, apart from calls that keep their whole length.
-    Ideal(Variant),
+    Ideal(IdealNetwork),
     CriticalPath,
     /// Time that is neither waiting nor the management of threads.
     Work,
@@ -176,7 +128,7 @@ pub struct Summary {
     pub cut: Option<String>,
     /// Why there are no critical path and long-term costs.
     pub no_path: Option<String>,
-    /// For the covered part: its length by [`Variant`], and the most time that a master spent outside MPI.
+    /// For the covered part: its length by [`IdealNetwork`], and the most time that a master spent outside MPI.
     pub ideal: [u64; 3],
     pub most_outside_mpi: u64,
     /// Logged calls and OpenMP steps that were replayed, and the size of the logs.

@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use crate::exchange::Outbox;
 use crate::operation::Message;
 
-/// By [`crate::Variant`], from the start of the window.
+/// By [`popmeter_metrics::IdealNetwork`], from the start of the window.
 pub type Times = [u64; 3];
 
 /// A clock's number in the present stretch.

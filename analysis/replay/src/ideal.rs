@@ -4,10 +4,12 @@
 
 use std::collections::VecDeque;
 
+use popmeter_metrics::IdealNetwork;
+
+use crate::Measure;
 use crate::exchange::{Flow, Outbox};
 use crate::graph::{Graph, Port, Times};
 use crate::totals::{ActivityId, Spot, Totals};
-use crate::{Measure, Variant};
 
 enum Action {
     /// A call that is entered at `time` makes its ideal time known.
@@ -115,7 +117,7 @@ impl Ideal {
 
     pub fn charge(&self, totals: &mut Totals) {
         for (waited, activity) in self.waited.iter().zip(0..) {
-            for (&nanos, variant) in waited.iter().zip(Variant::ALL).filter(|&(&nanos, _)| nanos > 0) {
+            for (&nanos, variant) in waited.iter().zip(IdealNetwork::ALL).filter(|&(&nanos, _)| nanos > 0) {
                 totals.add(Measure::Ideal(variant), Spot { activity, location: 0 }, nanos as f64);
             }
         }

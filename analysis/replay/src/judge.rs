@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use popmeter_eventlog::Team;
+use popmeter_metrics::WaitState;
 
 use crate::graph::{Graph, Held};
 use crate::history::History;
@@ -17,7 +18,7 @@ use crate::teams::Teams;
 use crate::timeline::State;
 use crate::totals::{Activities, ActivityId, Spot, Totals};
 use crate::verdicts::{Reason, Verdicts};
-use crate::{CallKind, Instance, Measure, Setting, WaitState};
+use crate::{CallKind, Instance, Measure, Setting};
 
 pub struct Judge<'a> {
     setting: &'a Setting,
@@ -207,7 +208,8 @@ impl<'a> Judge<'a> {
         let Reason { state, cause, is_empty, .. } = reason;
         let (end, since) = (cause.time.min(call.leave), reason.since.max(self.synchronised));
         let waiting = State::waiting(spot.activity);
-        let Some(wait) = self.history.wait(spot.location, waiting, end, cause, Some(state.delay()), since) else {
+        let Some(wait) = self.history.wait(spot.location, waiting, end, cause, Some(crate::Delay::of(state)), since)
+        else {
             return;
         };
         let (length, totals) = (wait.end - wait.start, &mut *books.totals);

@@ -38,7 +38,7 @@ mod verdicts;
 mod watch;
 
 pub use clocks::{Offset, Timebase, measure_offset};
-pub use findings::{Delay, Doubts, Findings, Instance, Measure, Pair, Summary, Value, Variant, WORST_KEPT, WaitState};
+pub use findings::{Delay, Doubts, Findings, Instance, Measure, Pair, Summary, Value, WORST_KEPT};
 pub use input::{Activity, CallKind, Input, Tuning};
 pub use operation::mix;
 pub use passes::replay;

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 
+use popmeter_metrics::WaitState;
+
+use crate::Measure;
 use crate::operation::Entry;
 use crate::totals::{Spot, Totals};
-use crate::{Measure, WaitState};
 
 /// As in Scalasca.
 const CANDIDATES: usize = 100;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Activity, Doubts, FastMap, Findings, Instance, Measure, Pair, Summary, Value, WORST_KEPT, WaitState};
+use popmeter_metrics::WaitState;
+
+use crate::{Activity, Doubts, FastMap, Findings, Instance, Measure, Pair, Summary, Value, WORST_KEPT};
 
 /// Calls that follow each other in ever new orders could make the square of the call paths.
 const MAX_REMEMBERED: usize = 1 << 16;

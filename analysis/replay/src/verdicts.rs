@@ -1,13 +1,14 @@
 //! The rules: what a call has waited for, and what it depends on, given the operations that it finishes.
 
 use popmeter_eventlog::Pattern;
+use popmeter_metrics::WaitState;
 
+use crate::CallKind;
 use crate::graph::Held;
 use crate::intake::How;
 use crate::matching::Matching;
 use crate::operation::{Entry, Operation, Role};
 use crate::steps::Call;
-use crate::{CallKind, WaitState};
 
 /// A reason for a call to have waited until `cause`.
 #[derive(Clone, Copy)]

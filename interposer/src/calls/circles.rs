@@ -7,9 +7,8 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::linking::keeping_errno;
-use popmeter_callpath::{FastMap, OutOfMemory};
 use popmeter_eventlog::{Collective, Event, Pattern};
+use popmeter_primitives::{FastMap, OutOfMemory, keeping_errno};
 use popmeter_profile::Thread;
 use popmeter_replay::mix;
 

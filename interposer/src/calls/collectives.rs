@@ -3,8 +3,8 @@
 //! They count as in Score-P: as if each block were one direct message, a rank's block for itself included unless the
 //! call is in place. Only arguments that are significant on this rank are touched; the others may be anything.
 
-use popmeter_callpath::OutOfMemory;
 use popmeter_eventlog::Pattern;
+use popmeter_primitives::OutOfMemory;
 
 use crate::arguments::{Buffer, Counts, Data, Handle, Handles};
 use crate::calls::communicators::{Shape, neighbourhood, shape};

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use parking_lot::Mutex;
-use popmeter_callpath::OutOfMemory;
+use popmeter_primitives::OutOfMemory;
 use popmeter_reduce::Grid;
 
 use crate::arguments::{Handle, Handles};

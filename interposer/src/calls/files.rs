@@ -1,6 +1,6 @@
 //! MPI file access (MPI 5.0, chapter 14). A read can be short, so its bytes come from its status.
 
-use popmeter_profile::Count;
+use popmeter_metrics::Count;
 
 use crate::arguments::Data;
 use crate::library::Mpi;

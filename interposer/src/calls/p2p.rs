@@ -5,8 +5,8 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use popmeter_callpath::StableMap;
 use popmeter_eventlog::{Event, SendMode};
+use popmeter_primitives::StableMap;
 
 use crate::arguments::{Data, Handle, Handles, Ints, STATUS_WORDS, StatusArgument};
 use crate::calls::circles;

@@ -6,8 +6,7 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::linking::keeping_errno;
-use popmeter_callpath::{OutOfMemory, try_leak};
+use popmeter_primitives::{OutOfMemory, keeping_errno, try_leak};
 
 use crate::arguments::Handle;
 
@@ -15,7 +14,7 @@ const BUCKET_BITS: u32 = 9;
 /// No handle of a live object.
 const VACANT: usize = 0;
 
-type Link<V> = popmeter_callpath::Link<Entry<V>>;
+type Link<V> = popmeter_primitives::OnceRef<Entry<V>>;
 
 #[derive(Default)]
 struct Entry<V: 'static> {

@@ -7,9 +7,10 @@ pub mod persistent;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use popmeter_callpath::{OutOfMemory, StableMap};
 use popmeter_eventlog::{Event, RequestId, SendMode};
-use popmeter_profile::{Count, Tally, Thread};
+use popmeter_metrics::Count;
+use popmeter_primitives::{OutOfMemory, StableMap};
+use popmeter_profile::{Tally, Thread};
 
 use crate::arguments::{Handle, Handles, Outcome};
 use crate::calls::registry::Registry;

@@ -2,9 +2,10 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::OutOfMemory;
 use popmeter_eventlog::{Collective, Event, Pattern, Rma};
-use popmeter_profile::{Count, Tally};
+use popmeter_metrics::Count;
+use popmeter_primitives::OutOfMemory;
+use popmeter_profile::Tally;
 
 use crate::arguments::{Data, Handle, Handles, Ints};
 use crate::calls::circles;

@@ -14,8 +14,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::linking::is_own;
 use popmeter_callpath::loader::find_object;
+use popmeter_metrics::{CallClass, Count};
 use popmeter_profile::entry::Call;
-use popmeter_profile::{Class, Count, Site, Tally, Visit, with_known_thread};
+use popmeter_profile::{Site, Tally, Visit, with_known_thread};
 
 use crate::context::LeaveOnUnwind;
 use crate::signals::real;
@@ -103,10 +104,10 @@ impl Moves {
     }
 }
 
-fn count(tally: &Tally, class: Class, bytes: usize) {
+fn count(tally: &Tally, class: CallClass, bytes: usize) {
     let (operations, moved) = match class {
-        Class::FileRead => (Count::FileReads, Some(Count::FileBytesRead)),
-        Class::FileWrite => (Count::FileWrites, Some(Count::FileBytesWritten)),
+        CallClass::FileRead => (Count::FileReads, Some(Count::FileBytesRead)),
+        CallClass::FileWrite => (Count::FileWrites, Some(Count::FileBytesWritten)),
         _ => (Count::FileMetadataOperations, None),
     };
     tally.add(operations, 1);

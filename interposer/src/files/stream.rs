@@ -3,8 +3,8 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
-use popmeter_callpath::linking::keeping_errno;
-use popmeter_profile::Class;
+use popmeter_metrics::CallClass;
+use popmeter_primitives::keeping_errno;
 
 /// Among the flags. Streams in memory lack it, or have a negative descriptor.
 const HAS_DESCRIPTOR: c_int = 0x2000;
@@ -46,9 +46,9 @@ impl Stream {
     }
 
     /// The bytes that the buffer can give or take.
-    pub fn room(self, class: Class) -> usize {
+    pub fn room(self, class: CallClass) -> usize {
         match class {
-            Class::FileRead => self.unread().len(),
+            CallClass::FileRead => self.unread().len(),
             _ => field!(self.write_end).saturating_sub(field!(self.write_next)),
         }
     }

@@ -4,8 +4,10 @@ use std::ffi::{CStr, c_int};
 
 use popmeter_callpath::linking::{Next, Scope};
 use popmeter_callpath::probes;
+use popmeter_metrics::CallClass;
 use popmeter_profile::entry::{Call, Export, VectorArguments, call};
-use popmeter_profile::{Class, Operation, entry_point};
+use popmeter_profile::entry_point;
+use popmeter_recording::Operation;
 
 use super::Moves::{Character, Closes, Int, Items, Line, Nothing, Scanned, Size, Text};
 use super::On::{Descriptor, NewDescriptor, NewStream, StandardInput, StandardOutput, Stream, StreamIfStandard};
@@ -46,7 +48,7 @@ macro_rules! exports {
                 // SAFETY: by its row.
                 unsafe { call.with_list(vectors, || fixed(call)) }
             }
-            static OPERATION: Operation = Operation { name: $name, class: Class::$class };
+            static OPERATION: Operation = Operation { name: $name, class: CallClass::$class };
             &[$(export!($symbol $symbol 6, fixed),)* $(export!($variadic $target $arity, listed variadic),)*]
         },)*];
     };

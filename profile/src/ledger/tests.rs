@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
 use popmeter_counters::{Stamp, TickRate};
+use popmeter_recording::{ROOT, ThreadRecording};
 
 use super::*;
 use crate::account::Window;
-use crate::{ROOT, ThreadRecording};
 
 struct Plain;
 

@@ -1,10 +1,11 @@
 //! Barriers inside a region, and the waiting in them.
 
-use popmeter_callpath::OutOfMemory;
 use popmeter_eventlog::{Event, Team as Step};
+use popmeter_metrics::Count;
+use popmeter_primitives::OutOfMemory;
 
 use super::{BATCH, Membership};
-use crate::{Count, Tally, Thread, Visit};
+use crate::{Tally, Thread, Visit};
 
 /// A barrier whose last arrival is not known yet.
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
-use popmeter_callpath::OutOfMemory;
+use popmeter_primitives::OutOfMemory;
 
 use crate::Recorder;
 use crate::account::Slot;

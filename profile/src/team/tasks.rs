@@ -1,14 +1,16 @@
 //! Explicit tasks, which interrupt whatever their thread was doing.
 
-use popmeter_callpath::OutOfMemory;
+use popmeter_metrics::{CallClass, Count, Paradigm};
+use popmeter_primitives::OutOfMemory;
+use popmeter_recording::{NodeId, Operation};
 
 use super::{BATCH, Member, Membership};
 use crate::ledger::Point;
 use crate::log::LONG;
 use crate::thread::Open;
-use crate::{Class, Count, NodeId, Operation, Site, Thread};
+use crate::{Site, Thread};
 
-static TASK: Operation = Operation { name: "!$omp task", class: Class::Task };
+static TASK: Operation = Operation { name: "!$omp task", class: CallClass::Task };
 
 /// A task that the thread is running, and what it has interrupted.
 #[repr(align(64))]
@@ -26,10 +28,10 @@ impl Thread {
     /// leaves. Tasks hang directly below their region, so that tasks which make tasks do not make deep paths.
     #[inline]
     pub fn begin_task(&mut self, code: usize, interrupted: usize) -> Result<bool, OutOfMemory> {
-        let in_mpi = self.open_call().is_some_and(|(operation, _)| !operation.class.is_openmp());
+        let in_mpi = self.open_call().is_some_and(|(operation, _)| operation.class.paradigm() != Paradigm::OpenMp);
         let region = match self.membership.teams.last() {
             Some(member) if !in_mpi => member.body,
-            None if !in_mpi && !self.ledger.is_paused() => self.ledger.point(crate::ROOT, self.slot)?,
+            None if !in_mpi && !self.ledger.is_paused() => self.ledger.point(popmeter_recording::ROOT, self.slot)?,
             _ => return Ok(false),
         };
         let now = self.clock.now();

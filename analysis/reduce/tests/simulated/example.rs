@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_callpath::{Address, Module};
 use popmeter_eventlog::{Budget, Collective, Event, Log, Pattern, SendMode, Store, Team, ThreadLog};
+use popmeter_metrics::{CallClass, Count, LocationKind};
 use popmeter_pop::{IdealRuntime, Report, Selection};
-use popmeter_profile::{
-    CallTotals, Class, Computation, Count, Frame, Node, NodeId, Operation, Recording, Role, ThreadRecording,
+use popmeter_recording::{
+    Address, CallTotals, Computation, Frame, Module, Node, NodeId, Operation, Recording, ThreadRecording,
 };
 use popmeter_reduce::{Destination, Measurement, Process, Scope, Trace, reduce};
 use popmeter_replay::Timebase;
@@ -14,12 +14,12 @@ use popmeter_transport::{Transport, simulate};
 
 use crate::{FINALIZE, Run, SECOND, SEND, Unobserved, namer};
 
-static MARK: Operation = Operation { name: "MPI_Mark", class: Class::OtherMpi };
-static RECV: Operation = Operation { name: "MPI_Recv", class: Class::PointToPoint };
-static ALLREDUCE: Operation = Operation { name: "MPI_Allreduce", class: Class::AllToAll };
-static REGION: Operation = Operation { name: "region", class: Class::Parallel };
-static BODY: Operation = Operation { name: "body", class: Class::Body };
-static BARRIER: Operation = Operation { name: "barrier", class: Class::ImplicitBarrier };
+static MARK: Operation = Operation { name: "MPI_Mark", class: CallClass::OtherMpi };
+static RECV: Operation = Operation { name: "MPI_Recv", class: CallClass::PointToPoint };
+static ALLREDUCE: Operation = Operation { name: "MPI_Allreduce", class: CallClass::AllToAll };
+static REGION: Operation = Operation { name: "region", class: CallClass::Parallel };
+static BODY: Operation = Operation { name: "body", class: CallClass::Body };
+static BARRIER: Operation = Operation { name: "barrier", class: CallClass::ImplicitBarrier };
 
 /// Functions, which the namer calls `f_1` and so on.
 const SETUP: u64 = 1;
@@ -40,11 +40,8 @@ struct Script {
 
 impl Script {
     fn new(rank: u32) -> Self {
-        let threads = [(Role::Master, 0), (Role::Worker, 1)].map(|(role, slot)| ThreadRecording {
-            role,
-            slot,
-            ..Default::default()
-        });
+        let threads = [(LocationKind::Master, 0), (LocationKind::Worker, 1)]
+            .map(|(kind, location_id)| ThreadRecording { kind, location_id, ..Default::default() });
         let mut script =
             Self { nodes: vec![Node { parent: 0, frame: Frame::Root }], threads, events: Default::default(), now: 0 };
         script.call(MAIN, &MARK, 0, Event::Circle { circle: 0, id: 1, rank, size: 2, side: 0 }, &[]);
@@ -66,7 +63,7 @@ impl Script {
     }
 
     fn total(&mut self, thread: usize, node: NodeId, seconds: u64, counted: &[(Count, u64)]) {
-        let mut counts = [0; Count::LEN];
+        let mut counts = [0; Count::COUNT];
         counted.iter().for_each(|&(count, value)| counts[count as usize] = value);
         self.threads[thread].calls.push(CallTotals { node, nanos: seconds * SECOND, counts });
     }

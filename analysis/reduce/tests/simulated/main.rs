@@ -3,19 +3,22 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 
-use popmeter_callpath::{Address, Function, Module};
 use popmeter_cube::{Anchor, Reader};
+use popmeter_metrics::{CallClass, Count};
 use popmeter_pop::Selection;
-use popmeter_profile::{CallTotals, Class, Computation, Count, Frame, Node, Operation, Recording, ThreadRecording};
+use popmeter_recording::{
+    Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
+};
 use popmeter_reduce::{Destination, Finished, Measurement, Process, Scope, StartUp, reduce};
+use popmeter_symbols::Function;
 use popmeter_transport::{Failure, Mailbox, Outcome, Simulated, Simulation, Transport, simulate};
 
 mod example;
 
 const SECOND: u64 = 1_000_000_000;
-static INIT: Operation = Operation { name: "MPI_Init", class: Class::InitExit };
-static SEND: Operation = Operation { name: "MPI_Send", class: Class::PointToPoint };
-static FINALIZE: Operation = Operation { name: "MPI_Finalize", class: Class::InitExit };
+static INIT: Operation = Operation { name: "MPI_Init", class: CallClass::InitExit };
+static SEND: Operation = Operation { name: "MPI_Send", class: CallClass::PointToPoint };
+static FINALIZE: Operation = Operation { name: "MPI_Finalize", class: CallClass::InitExit };
 
 struct Unobserved;
 
@@ -50,7 +53,7 @@ fn process(rank: u32) -> Process {
         (4, Frame::Call(&FINALIZE)),
     ];
     let call = |node, nanos, visits, bytes| {
-        let mut counts = [0; Count::LEN];
+        let mut counts = [0; Count::COUNT];
         (counts[Count::Visits as usize], counts[Count::BytesSent as usize]) = (visits, bytes);
         CallTotals { node, nanos, counts }
     };

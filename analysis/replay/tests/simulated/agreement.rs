@@ -1,7 +1,8 @@
 //! The parallel replay against the sequential reference, on random runs.
 
 use popmeter_eventlog::Full;
-use popmeter_replay::{Doubts, Findings, Measure, Tuning, Variant};
+use popmeter_metrics::IdealNetwork;
+use popmeter_replay::{Doubts, Findings, Measure, Tuning};
 use proptest::prelude::*;
 
 use crate::harness::{Options, run};
@@ -29,7 +30,7 @@ fn assert_agreement(size: usize, actions: usize, stretch: usize, seed: u64) {
     assert_eq!((summary.doubts, &summary.cut, &summary.no_path), (Doubts::default(), &None, &None));
     assert_eq!(summary.ideal, [reference.ideal[0], reference.ideal[1], reference.ideal[0]]);
     assert!([summary.most_outside_mpi, summary.ideal[1], summary.ideal[0], summary.span].is_sorted());
-    found.retain(|(_, measure, _), _| !matches!(measure, Measure::Work | Measure::Ideal(Variant::OutsideRegions)));
+    found.retain(|(_, measure, _), _| !matches!(measure, Measure::Work | Measure::Ideal(IdealNetwork::OutsideRegions)));
     for key in found.keys().chain(reference.values.keys()) {
         let [found, expected] = [&found, &reference.values].map(|values| values.get(key).copied().unwrap_or(0.0));
         // Costs are fractions, which the replay rounds.

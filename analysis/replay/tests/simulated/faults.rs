@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use popmeter_eventlog::{Collective, Event, Full, Pattern, Place, SendMode, ThreadLog};
-use popmeter_replay::{Doubts, Findings, Measure, Summary, Tuning, WaitState};
+use popmeter_metrics::WaitState;
+use popmeter_replay::{Doubts, Findings, Measure, Summary, Tuning};
 use proptest::prelude::*;
 
 use crate::harness::{Options, Rank, Stopwatch, WORLD, attempt, call, receive, run, send};

@@ -1,7 +1,8 @@
 //! The wait states of one-sided communication, exactly. The world stands in for a window.
 
 use popmeter_eventlog::{Collective, Event, Pattern, Rma};
-use popmeter_replay::{Measure, Tuning, WaitState};
+use popmeter_metrics::WaitState;
+use popmeter_replay::{Measure, Tuning};
 
 use crate::faults::total;
 use crate::harness::{Options, Rank, TRANSFER, WORLD, call, run};

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use popmeter_eventlog::{Pattern, SendMode};
-use popmeter_replay::{Delay, Measure, Variant, WaitState};
+use popmeter_metrics::{IdealNetwork, WaitState};
+use popmeter_replay::{Delay, Measure};
 
 use crate::harness::{FINALIZE, RENDEZVOUS, TEST, computation_before};
 use crate::random::{Call, CallId, Finish, Run};
@@ -63,7 +64,7 @@ impl<'a> Reference<'a> {
     pub fn new(run: &'a Run) -> Self {
         let mut reference = Self { run, values: Values::new(), ideal: [0; 2], waits: Vec::new(), segments: Vec::new() };
         (0..run.calls.len()).for_each(|rank| reference.find_waits(rank));
-        reference.ideal = [Variant::Rendezvous, Variant::Eager].map(|variant| reference.retime(variant));
+        reference.ideal = [IdealNetwork::Rendezvous, IdealNetwork::Eager].map(|variant| reference.retime(variant));
         reference.walk_critical_path();
         reference.charge_delays();
         reference
@@ -208,7 +209,7 @@ impl<'a> Reference<'a> {
     }
 
     /// Lets each rank go on as far as it can, in turn, until all are at the end. Returns the ideal runtime.
-    fn retime(&mut self, variant: Variant) -> u64 {
+    fn retime(&mut self, variant: IdealNetwork) -> u64 {
         let run = self.run;
         let gap = |rank: usize, number: usize| {
             let left = number.checked_sub(1).map_or(0, |before| run.calls[rank][before].leave);
@@ -225,7 +226,7 @@ impl<'a> Reference<'a> {
                         let is_large =
                             mode == SendMode::Standard && bytes >= RENDEZVOUS && run.at(post).enter <= call.leave;
                         Vec::from_iter(
-                            (variant == Variant::Rendezvous && (is_large || mode == SendMode::Synchronous))
+                            (variant == IdealNetwork::Rendezvous && (is_large || mode == SendMode::Synchronous))
                                 .then_some(post),
                         )
                     }

@@ -2,8 +2,8 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::{OutOfMemory, StableMap};
 use popmeter_eventlog::{Codec, Event, MAX_EVENT_BYTES};
+use popmeter_primitives::{OutOfMemory, StableMap};
 use popmeter_profile::{Thread, leave_and};
 
 use super::{REQUEST_WORDS, REQUESTS, Request, Slot, slot};

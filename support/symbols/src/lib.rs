@@ -1,5 +1,7 @@
 //! Names and source lines for addresses, from symbol tables and debug information.
 
+mod demangle;
+
 use std::collections::HashMap;
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,11 +12,10 @@ use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, ReadCache, elf};
+use popmeter_recording::{Address, FINGERPRINTED_SEGMENTS, Module, ModuleId, fingerprint};
 use serde::{Deserialize, Serialize};
 
 use crate::demangle::demangle;
-use crate::modules::{FINGERPRINTED_SEGMENTS, fingerprint};
-use crate::{Address, Module, ModuleId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceLine {
@@ -84,15 +85,14 @@ unsafe impl Send for FunctionNamer {}
 
 impl FunctionNamer {
     /// `address` is the function's start. Debug information is slow to read, and is needed only for its file.
-    pub fn name(&mut self, address: Address, with_file: bool) -> Function {
-        let module = crate::module(address.module);
-        let tables = self.0.entry(address.module).or_insert_with(|| Tables::of(&module)).as_ref();
+    pub fn name(&mut self, module: &Module, address: Address, with_file: bool) -> Function {
+        let tables = self.0.entry(address.module).or_insert_with(|| Tables::of(module)).as_ref();
         let name = |tables: &Tables| match with_file {
             true => tables.functions(address)?.into_iter().next(),
             false => Some(Function::named(&tables.find(&tables.symbols, address.offset, address.function)?.name, None)),
         };
         let named = catch_unwind(AssertUnwindSafe(|| name(tables?)));
-        named.ok().flatten().unwrap_or_else(|| Function::anonymous(&module, address))
+        named.ok().flatten().unwrap_or_else(|| Function::anonymous(module, address))
     }
 }
 

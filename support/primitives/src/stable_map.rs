@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::{Link, OutOfMemory, try_leak};
+use crate::{OnceRef, OutOfMemory, try_leak};
 
 const FRONT_BITS: u32 = 10;
 const FIRST_TABLE: usize = 256;
@@ -20,12 +20,12 @@ struct Entry<V, const N: usize> {
     value: V,
 }
 
-type Table<V, const N: usize> = [Link<Entry<V, N>>];
+type Table<V, const N: usize> = [OnceRef<Entry<V, N>>];
 
 /// The key has `N` words.
 pub struct StableMap<V: 'static, const N: usize = 1> {
     /// The first entry to come for each hash. It is two loads away, where the tables are six.
-    front: [Link<Entry<V, N>>; 1 << FRONT_BITS],
+    front: [OnceRef<Entry<V, N>>; 1 << FRONT_BITS],
     /// Each twice as long as the one before, with all its entries. Old ones stay, as a reader may be in them.
     tables: [OnceLock<Box<Table<V, N>>>; 24],
     current: AtomicUsize,
@@ -39,7 +39,7 @@ fn hash<const N: usize>(key: [usize; N]) -> usize {
 
 /// The entry for `key`, or the free slot where it belongs.
 #[inline(always)]
-fn find<V, const N: usize>(table: &Table<V, N>, key: [usize; N]) -> Result<&'static V, &Link<Entry<V, N>>> {
+fn find<V, const N: usize>(table: &Table<V, N>, key: [usize; N]) -> Result<&'static V, &OnceRef<Entry<V, N>>> {
     let mut index = hash(key) >> 32;
     loop {
         let slot = &table[index & (table.len() - 1)];
@@ -60,7 +60,7 @@ impl<V, const N: usize> Default for StableMap<V, N> {
 impl<V, const N: usize> StableMap<V, N> {
     pub const fn new() -> Self {
         Self {
-            front: [const { Link::new() }; 1 << FRONT_BITS],
+            front: [const { OnceRef::new() }; 1 << FRONT_BITS],
             tables: [const { OnceLock::new() }; 24],
             current: AtomicUsize::new(0),
             len: Mutex::new(0),
@@ -68,7 +68,7 @@ impl<V, const N: usize> StableMap<V, N> {
     }
 
     #[inline(always)]
-    fn front(&self, key: [usize; N]) -> &Link<Entry<V, N>> {
+    fn front(&self, key: [usize; N]) -> &OnceRef<Entry<V, N>> {
         &self.front[hash(key) >> (usize::BITS - FRONT_BITS)]
     }
 
@@ -99,7 +99,7 @@ impl<V, const N: usize> StableMap<V, N> {
     #[cold]
     #[inline(never)]
     fn make_and_insert(&self, key: [usize; N], make: impl FnOnce() -> V) -> Result<&'static V, OutOfMemory> {
-        crate::linking::keeping_errno(|| self.insert(key, make()))
+        crate::keeping_errno(|| self.insert(key, make()))
     }
 
     #[cold]
@@ -124,8 +124,8 @@ impl<V, const N: usize> StableMap<V, N> {
     fn grow(&self, level: usize, old: &Table<V, N>) -> Result<&Table<V, N>, OutOfMemory> {
         let mut table = Vec::new();
         table.try_reserve_exact(FIRST_TABLE << level)?;
-        table.resize_with(FIRST_TABLE << level, Link::new);
-        for entry in old.iter().filter_map(Link::get) {
+        table.resize_with(FIRST_TABLE << level, OnceRef::new);
+        for entry in old.iter().filter_map(OnceRef::get) {
             find(&table, entry.key).map_err(|free| free.set(entry)).ok();
         }
         let table = self.tables.get(level).ok_or(OutOfMemory)?.get_or_init(|| table.into());

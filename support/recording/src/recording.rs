@@ -2,11 +2,10 @@
 //!
 //! Pieces on disk hold these types by the names of their fields and variants, so none may be renamed.
 
-use popmeter_callpath::{Address, Module};
-use popmeter_counters::{Counter, Usage};
+use popmeter_metrics::{CallClass, Count, Counts, LocationKind, TimeClass};
 use serde::{Deserialize, Serialize};
 
-use crate::{Class, Count, Counts, Frame, Node, NodeId, ROOT, Span, TimeClass};
+use crate::{Address, Counted, Counter, Frame, Module, Node, NodeId, ROOT, Rate, Span, Usage};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,7 +15,8 @@ pub struct Recording {
     pub modules: Vec<Module>,
     /// In the order of their roles. The master's time is that of the measured window.
     pub threads: Vec<ThreadRecording>,
-    pub doubts: Doubts,
+    #[serde(rename = "doubts")]
+    pub quality: QualityFlags,
     /// The ticks at which the window starts and ends.
     pub window: [u64; 2],
     /// The CPU time between two samples, if any were to be taken.
@@ -38,9 +38,11 @@ pub struct Recording {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ThreadRecording {
-    pub role: Role,
+    #[serde(rename = "role")]
+    pub kind: LocationKind,
     /// Its number in the log.
-    pub slot: u32,
+    #[serde(rename = "slot")]
+    pub location_id: u32,
     pub calls: Vec<CallTotals>,
     pub computation: Vec<Computation>,
     pub samples: Vec<Sample>,
@@ -62,35 +64,6 @@ pub struct LastSeen {
     pub sample: Option<NodeId>,
 }
 
-/// A count, and the time in which it came about.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rate {
-    pub count: u64,
-    pub nanos: u64,
-}
-
-impl Rate {
-    /// The count that goes with another length of time.
-    pub fn over(self, nanos: u64) -> Option<u64> {
-        (u128::from(self.count) * u128::from(nanos)).checked_div(self.nanos.into())?.try_into().ok()
-    }
-
-    pub fn add(&mut self, other: Self) {
-        (self.count, self.nanos) = (self.count.saturating_add(other.count), self.nanos + other.nanos);
-    }
-}
-
-/// What counters have shown of the computation after one call path.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Counted {
-    pub after: NodeId,
-    /// The computation that the counts stand for, and the part of that for which they were read.
-    pub nanos: u64,
-    pub read: u64,
-    /// By event. `None` for one that never had a counter here.
-    pub counts: Vec<Option<u64>>,
-}
-
 /// All samples with one stack that fell into computation after one call path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
@@ -103,21 +76,11 @@ pub struct Sample {
     pub rates: Vec<Rate>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Role {
-    #[default]
-    Master,
-    /// A place in the master's OpenMP teams, whichever threads have filled it.
-    Worker,
-    /// Any other thread, or a place in such a thread's teams.
-    Helper,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CallTotals {
     pub node: NodeId,
     pub nanos: u64,
-    #[serde(with = "crate::count::by_name")]
+    #[serde(with = "counts_by_name")]
     pub counts: Counts,
 }
 
@@ -132,7 +95,7 @@ pub struct Computation {
 /// What the reader of a report should know about how it came to be.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Doubts {
+pub struct QualityFlags {
     pub folded_recursion: bool,
     /// How many cached paths were compared with a fresh unwind, if that was asked for.
     pub checked_paths: Option<u64>,
@@ -148,8 +111,8 @@ pub struct Doubts {
 }
 
 impl Recording {
-    pub fn count(&self, role: Role) -> u32 {
-        self.threads.iter().filter(|thread| thread.role == role).count() as u32
+    pub fn count(&self, kind: LocationKind) -> u32 {
+        self.threads.iter().filter(|thread| thread.kind == kind).count() as u32
     }
 
     /// Adds `nanos` of the master's computation before the recorder's start.
@@ -184,7 +147,7 @@ impl Recording {
 
     /// Whether any OpenMP parallel region was seen.
     pub fn has_regions(&self) -> bool {
-        self.nodes.iter().any(|node| matches!(node.frame, Frame::Call(operation) if operation.class == Class::Body))
+        self.nodes.iter().any(|node| matches!(node.frame, Frame::Call(operation) if operation.class == CallClass::Body))
     }
 }
 
@@ -192,5 +155,23 @@ impl ThreadRecording {
     pub fn nanos(&self) -> u64 {
         let calls = self.calls.iter().map(|call| call.nanos + call.counts[Count::Overhead as usize]);
         calls.chain(self.computation.iter().map(|gap| gap.nanos)).sum()
+    }
+}
+
+/// Stores the counts that are not zero, each with its name, so that a new count does not break old pieces.
+mod counts_by_name {
+    use popmeter_metrics::{Count, Counts};
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(counts: &Counts, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_seq(Count::ALL.iter().zip(counts).filter(|&(_, &value)| value > 0))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Counts, D::Error> {
+        let mut counts = [0; Count::COUNT];
+        for (count, value) in Vec::<(Count, u64)>::deserialize(input)? {
+            counts[count as usize] = value;
+        }
+        Ok(counts)
     }
 }

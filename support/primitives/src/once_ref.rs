@@ -5,15 +5,15 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// Half the size of a `OnceLock` of one, and no state to check first.
-pub struct Link<T: 'static>(AtomicPtr<T>, PhantomData<&'static T>);
+pub struct OnceRef<T: 'static>(AtomicPtr<T>, PhantomData<&'static T>);
 
-impl<T> Default for Link<T> {
+impl<T> Default for OnceRef<T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<T> Link<T> {
+impl<T> OnceRef<T> {
     pub const fn new() -> Self {
         Self(AtomicPtr::new(ptr::null_mut()), PhantomData)
     }

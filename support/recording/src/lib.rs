@@ -1,0 +1,25 @@
+//! What one process has measured, as plain data. The recorder fills it in, and the analysis reads it.
+//!
+//! A [`Recording`] has the process's call tree and, for each thread, its times and counts on the nodes of that tree.
+//! Times are nanoseconds, and functions are still code addresses: they get their names once per job, in the analysis.
+//!
+//! A piece, which is the snapshot of one rank on disk, stores these types by the names of their fields and variants. A
+//! missing field reads as its default, so renaming one would silently drop the data of older pieces. Keep the stored
+//! name with `#[serde(rename)]`.
+#![forbid(unsafe_code)]
+
+mod call_tree;
+mod code;
+mod counters;
+mod operation;
+mod recording;
+mod slices;
+mod usage;
+
+pub use call_tree::{Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT, time_classes};
+pub use code::{Address, FINGERPRINTED_SEGMENTS, Module, ModuleId, fingerprint};
+pub use counters::{Counted, Counter, MAX_EVENTS, Rate};
+pub use operation::Operation;
+pub use recording::{CallTotals, Computation, LastSeen, QualityFlags, Recording, Sample, ThreadRecording};
+pub use slices::{SLICES, Span};
+pub use usage::Usage;

@@ -1,0 +1,33 @@
+//! The calls that are measured.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use popmeter_metrics::CallClass;
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// One measured function, such as `MPI_Send`.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Operation {
+    pub name: &'static str,
+    pub class: CallClass,
+}
+
+impl Operation {
+    /// Deserialises a reference to an operation. Each distinct operation is allocated once and never freed.
+    pub fn stored<'de, D: Deserializer<'de>>(input: D) -> Result<&'static Self, D::Error> {
+        #[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
+        struct Stored {
+            name: String,
+            class: CallClass,
+        }
+        static KNOWN: LazyLock<Mutex<HashMap<Stored, &Operation>>> = LazyLock::new(Mutex::default);
+        let leak =
+            |stored: &Stored| &*Box::leak(Box::new(Self { name: stored.name.clone().leak(), class: stored.class }));
+        Ok(KNOWN
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(Stored::deserialize(input)?)
+            .or_insert_with_key(leak))
+    }
+}
