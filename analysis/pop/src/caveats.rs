@@ -1,5 +1,7 @@
 //! Notes that follow from the figures of a report.
 
+use popmeter_metrics::TimeClass;
+
 use crate::units::{count, percent, seconds};
 use crate::{Counters, IdealMethod, MeasurementCost, Replay, Report};
 
@@ -38,7 +40,7 @@ pub fn caveats(report: &Report) -> Vec<String> {
     if let Some(tool) = &report.measured_by {
         let window =
             if report.whole { "" } else { " MPI_Init and MPI_Finalize are left out; report --whole includes them." };
-        notes.push(format!("Measured by {tool}.{}", if report.time.mpi > 0.0 { window } else { "" }));
+        notes.push(format!("Measured by {tool}.{}", if report.time.mpi() > 0.0 { window } else { "" }));
     }
     if report.ideal_method == Some(IdealMethod::CubeFormula) {
         notes.push(
@@ -91,7 +93,7 @@ pub fn caveats(report: &Report) -> Vec<String> {
         }
         _ => {}
     }
-    missing.extend(report.time.io.is_none().then_some("file I/O outside MPI, which counts as useful"));
+    missing.extend(report.time.get(TimeClass::Io).is_none().then_some("file I/O outside MPI, which counts as useful"));
     notes.extend((!missing.is_empty()).then(|| format!("Not measured: {}.", missing.join(", and "))));
     notes
 }

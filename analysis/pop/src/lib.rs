@@ -32,6 +32,7 @@ mod table_text;
 mod teams;
 mod text;
 mod threads;
+mod time_split;
 pub mod units;
 mod wait_text;
 mod waits;
@@ -52,10 +53,12 @@ pub use io::{Io, IoCallPath, Transfers};
 pub use machine::Machine;
 pub use model::Model;
 pub use profile::Profile;
-pub use report::{CallPath, Gpu, Helpers, IdealMethod, IdealRuntime, MeasurementCost, RegionLoss, Report, TimeSplit};
+pub use report::{CallPath, Gpu, Helpers, IdealMethod, IdealRuntime, MeasurementCost, RegionLoss, Report};
 pub use slices::Slice;
 pub use teams::{Efficiencies, Nodes, RankTimes};
 pub use text::View;
+pub use threads::location_kind;
+pub use time_split::TimeSplit;
 pub use waits::{Cause, CriticalStep, Instance, RankCost, Replay, ReplayRecord, WaitState};
 
 /// Why a profile gives no report.

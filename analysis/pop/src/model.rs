@@ -1,5 +1,7 @@
 //! The efficiency trees as they are shown.
 
+use popmeter_metrics::TimeClass;
+
 use crate::{IdealMethod, Report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +31,7 @@ const PARALLEL: &str = "the share of all time that is computation";
 impl Report {
     /// The model that suits the run.
     pub fn usual_model(&self) -> Model {
-        match self.time.openmp {
+        match self.time.get(TimeClass::OpenMp) {
             None => Model::Multiplicative,
             Some(_) if self.locations > self.ranks => Model::Additive,
             Some(_) => Model::Standard,

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     Additive, Advice, Cause, Counters, CriticalStep, CubeModel, Executable, HotSpot, Io, Machine, Multiplicative,
-    Nodes, Period, Phase, RankTimes, Ranks, Replay, Slice, Standard, WaitState,
+    Nodes, Period, Phase, RankTimes, Ranks, Replay, Slice, Standard, TimeSplit, WaitState,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -66,17 +66,6 @@ pub struct Report {
     /// What spoils the figures.
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
-}
-
-/// Summed over locations.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct TimeSplit {
-    pub useful: f64,
-    pub mpi: f64,
-    pub openmp: Option<f64>,
-    pub idle: Option<f64>,
-    pub io: Option<f64>,
-    pub overhead: f64,
 }
 
 /// The runtime on an ideal network, by each method.

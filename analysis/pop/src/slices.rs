@@ -35,7 +35,7 @@ pub(crate) fn read(
         let mut parse = || {
             let mut fields = str::from_utf8(line).ok()?.split(',');
             let slice = fields.next()?.parse().ok().filter(|slice| (earliest..SLICES).contains(slice))?;
-            let class = fields.next().and_then(TimeClass::from_key)?;
+            let class = fields.next().and_then(TimeClass::recorded_as)?;
             nanos = fields.map(str::parse).collect::<Result<_, _>>().ok()?;
             (nanos.len() == locations).then_some((slice, class))
         };
@@ -77,7 +77,7 @@ impl SliceFold {
         }
         let (_, sums) = self.open.get_or_insert_with(|| (slice, Sums::default()));
         let seconds: Vec<_> = nanos.iter().map(|&nanos| nanos as f64 / 1e9).collect();
-        if let Some(input) = class.metric().and_then(|metric| Input::of(metric.name())) {
+        if let Some(input) = class.metrics().first().and_then(|metric| Input::of(metric.name())) {
             sums.add(input, false, &seconds);
             sums.add(Input::Time, false, &seconds);
         }

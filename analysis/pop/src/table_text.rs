@@ -3,6 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use popmeter_cube::storable;
+use popmeter_metrics::TimeClass;
 
 use crate::advice::GOOD_EFFICIENCY;
 use crate::fitting::shortened;
@@ -100,8 +101,13 @@ impl Text<'_> {
         self.heading(f, "    from  parallel  balance   comm     MPI  # useful  M MPI  O OpenMP  F files  . idle")?;
         for slice in self.report.over_time.iter().flatten() {
             let (time, all) = (slice.time, slice.runtime * self.report.locations as f64);
-            let classes =
-                [('#', Some(time.useful)), ('M', Some(time.mpi)), ('O', time.openmp), ('F', time.io), ('.', time.idle)];
+            let classes = [
+                ('#', Some(time.useful())),
+                ('M', Some(time.mpi())),
+                ('O', time.get(TimeClass::OpenMp)),
+                ('F', time.get(TimeClass::Io)),
+                ('.', time.get(TimeClass::Idle)),
+            ];
             let (mut bar, mut so_far) = (String::new(), 0.0);
             for (letter, time) in classes {
                 so_far += time.unwrap_or(0.0);
@@ -110,7 +116,7 @@ impl Text<'_> {
             }
             let values = [("parallel", slice.parallel), ("balance", slice.load_balance), ("comm", slice.communication)];
             let cells = values.map(|(name, value)| self.cell(name, value)).concat();
-            let mpi = if all > 0.0 { percent(time.mpi / all) } else { "-".into() };
+            let mpi = if all > 0.0 { percent(time.mpi() / all) } else { "-".into() };
             writeln!(f, "{}", format!("  {:>8}{cells}  {mpi:>6}  {bar}", seconds(slice.start)).trim_end())?;
         }
         writeln!(f)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use popmeter_cube::Anchor;
+use popmeter_metrics::TimeClass;
 use serde::Serialize;
 
 use crate::convention::{self, attribute};
@@ -232,14 +233,15 @@ impl Teams {
         let has_ipc = self.has(Input::Instructions) && (extent.is_whole_run || !self.counts_by_time);
         Efficiencies {
             runtime,
-            time: TimeSplit {
-                useful: sum(Input::Useful),
-                mpi: sum(Input::Mpi),
-                openmp: self.has_all_threads.then(|| sum(Input::OpenMp)),
-                idle: self.has_all_threads.then(|| sum(Input::Idle)),
-                io: self.has(Input::Io).then(|| sum(Input::Io)),
-                overhead: sum(Input::Overhead),
-            },
+            time: TimeSplit::new(|class| {
+                let input = Input::of(class.metrics().first()?.name())?;
+                let is_measured = match class {
+                    TimeClass::Useful | TimeClass::Mpi | TimeClass::Overhead => true,
+                    TimeClass::OpenMp | TimeClass::Idle => self.has_all_threads,
+                    _ => self.has(input),
+                };
+                is_measured.then(|| sum(input))
+            }),
             standard: hybrid.map(Means::standard).unwrap_or_default(),
             multiplicative,
             additive: hybrid.map(Means::additive).unwrap_or_default(),

@@ -4,6 +4,7 @@ use std::fmt::{self, Formatter};
 
 use anstyle::{AnsiColor, Style};
 use popmeter_cube::storable;
+use popmeter_metrics::TimeClass;
 
 use crate::advice::GOOD_EFFICIENCY;
 use crate::convention::counter;
@@ -192,13 +193,16 @@ impl Text<'_> {
     fn time(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let time = &self.report.time;
         let classes = [
-            ("useful", time.useful),
-            ("MPI", time.mpi),
-            ("OpenMP", time.openmp.unwrap_or(0.0)),
-            ("idle", time.idle.unwrap_or(0.0)),
-            ("I/O", time.io.unwrap_or(0.0)),
+            ("useful", time.useful()),
+            ("MPI", time.mpi()),
+            ("OpenMP", time.get(TimeClass::OpenMp).unwrap_or(0.0)),
+            ("idle", time.get(TimeClass::Idle).unwrap_or(0.0)),
+            ("I/O", time.get(TimeClass::Io).unwrap_or(0.0)),
             ("other runtimes", self.report.other_runtimes.unwrap_or(0.0)),
-            (if self.report.measured_by.is_some() { "measuring" } else { "popmeter" }, time.overhead),
+            (
+                if self.report.measured_by.is_some() { "measuring" } else { "popmeter" },
+                time.get(TimeClass::Overhead).unwrap_or(0.0),
+            ),
         ];
         // The first page of each log takes some microseconds, which is not worth the room.
         let least = [0.0, 0.0005 * self.report.locations as f64 * self.report.runtime];

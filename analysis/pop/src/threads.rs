@@ -3,6 +3,16 @@
 use std::borrow::Cow;
 
 use popmeter_cube::{Anchor, Location, Row};
+use popmeter_metrics::LocationKind;
+
+/// The kind of a location of the profile. `None` for one that is neither a CPU thread nor on an accelerator, such as
+/// those in which Score-P keeps the values of a metric.
+pub fn location_kind(anchor: &Anchor, location: &Location) -> Option<LocationKind> {
+    match is_cpu_thread(anchor, location) {
+        true => Some(LocationKind::of_thread(&location.name, location.rank == 0)),
+        false => is_accelerator(anchor, location).then_some(LocationKind::Device),
+    }
+}
 
 pub(crate) fn is_cpu_thread(anchor: &Anchor, location: &Location) -> bool {
     location.kind.trim() == "thread" && anchor.groups[location.group].kind.trim() == "process"

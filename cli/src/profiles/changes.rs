@@ -5,6 +5,7 @@ use std::path::Path;
 
 use popmeter_cube::algebra::{Plan, is_difference};
 use popmeter_cube::{Anchor, Location, storable};
+use popmeter_metrics::TimeClass;
 use popmeter_pop::convention::{HELPER_THREAD, SAMPLES_METRIC};
 use popmeter_pop::units::{count, seconds};
 use popmeter_pop::{Error, Report, Selection};
@@ -94,13 +95,13 @@ const EFFICIENCIES_WITH_THREADS: [(&str, Figure); 9] = [
 ];
 
 const CLASSES: [(&str, Figure); 7] = [
-    ("Useful", |report| Some(report.time.useful)),
-    ("MPI", |report| Some(report.time.mpi)),
-    ("OpenMP", |report| report.time.openmp),
-    ("Idle", |report| report.time.idle),
-    ("File I/O", |report| report.time.io),
+    ("Useful", |report| Some(report.time.useful())),
+    ("MPI", |report| Some(report.time.mpi())),
+    ("OpenMP", |report| report.time.get(TimeClass::OpenMp)),
+    ("Idle", |report| report.time.get(TimeClass::Idle)),
+    ("File I/O", |report| report.time.get(TimeClass::Io)),
     ("Other runtimes", |report| report.other_runtimes),
-    ("Overhead", |report| Some(report.time.overhead)),
+    ("Overhead", |report| Some(report.time.get(TimeClass::Overhead).unwrap_or(0.0))),
 ];
 
 impl Display for Changes<'_> {

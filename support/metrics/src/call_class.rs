@@ -159,7 +159,7 @@ const _: () = {
     let mut index = 0;
     while index < CallClass::COUNT {
         let class = CallClass::ALL[index];
-        let Some(total) = class.time_class().metric() else { panic!("a call's time class must have a metric") };
+        let &[total] = class.time_class().metrics() else { panic!("a call's time class must have one metric") };
         assert!(
             class.is_container() || class.metric().is_within(total),
             "a call's metric must lie within the metric of its paradigm's time class"
@@ -169,7 +169,8 @@ const _: () = {
     }
     let mut index = 0;
     while index < TimeClass::COUNT {
-        let needs_no_call = matches!(TimeClass::ALL[index], TimeClass::Idle | TimeClass::Overhead | TimeClass::Stopped);
+        let class = TimeClass::ALL[index];
+        let needs_no_call = !class.is_recorded() || matches!(class, TimeClass::Overhead | TimeClass::Stopped);
         assert!(has_calls[index] || needs_no_call, "a time class needs a paradigm and a class of calls that feed it");
         index += 1;
     }

@@ -45,5 +45,5 @@ pub use ideal_network::IdealNetwork;
 pub use location::LocationKind;
 pub use metric::{Metric, Requirement, Unit};
 pub use paradigm::Paradigm;
-pub use time_class::TimeClass;
+pub use time_class::{TimeClass, TimeClassLabels};
 pub use wait_state::WaitState;

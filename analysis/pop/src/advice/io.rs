@@ -1,5 +1,7 @@
 //! The I/O aspect: files, through POSIX or stdio and through MPI.
 
+use popmeter_metrics::TimeClass;
+
 use super::{Advice, Aspect, Check, Evidence, MOST_SHARE, Pattern};
 use crate::efficiency::{max, ratio};
 use crate::path_sums::Sum;
@@ -9,7 +11,7 @@ const LEAST_BANDWIDTH: f64 = 0.8;
 
 impl Evidence<'_> {
     pub(super) fn io(&self, advice: &mut Advice) {
-        if self.report.time.io.is_none() {
+        if self.report.time.get(TimeClass::Io).is_none() {
             let needs =
                 self.measure("a run with POPMETER_IO=on", "a build with scorep --io=posix, or a run under popmeter");
             advice.lacks("File I/O outside MPI", needs);
@@ -22,7 +24,7 @@ impl Evidence<'_> {
                 + self.of_team(Input::MpiIo, team)
                 + stalled.min(self.of_team(Input::Idle, team))
         });
-        let is_measured = self.report.time.io.is_some() || self.mean(&lost) > 0.0;
+        let is_measured = self.report.time.get(TimeClass::Io).is_some() || self.mean(&lost) > 0.0;
         let share = Check::at_most(
             MOST_SHARE,
             "Share of time in file I/O",

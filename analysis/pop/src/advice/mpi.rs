@@ -15,7 +15,7 @@ const LEAST_ABSENCE: f64 = 0.01;
 
 impl Evidence<'_> {
     pub(super) fn mpi(&self, advice: &mut Advice) {
-        if self.report.ranks == 1 && self.report.time.mpi == 0.0 {
+        if self.report.ranks == 1 && self.report.time.mpi() == 0.0 {
             return;
         }
         // MPI's file calls belong to the I/O aspect.

@@ -1,5 +1,7 @@
 //! The OpenMP aspect.
 
+use popmeter_metrics::TimeClass;
+
 use super::{Advice, Aspect, Blame, Check, Evidence, MOST_SHARE, Pattern};
 use crate::efficiency::ratio;
 use crate::path_sums::Sum;
@@ -12,7 +14,7 @@ const MOST_TASK_MANAGEMENT: f64 = 0.05;
 
 impl Evidence<'_> {
     pub(super) fn openmp(&self, advice: &mut Advice) {
-        let Some(in_runtime) = self.report.time.openmp else {
+        let Some(in_runtime) = self.report.time.get(TimeClass::OpenMp) else {
             return advice.lacks("OpenMP", "a run in which OpenMP is measured; a note says what kept it from that");
         };
         if self.report.locations == self.report.ranks && in_runtime == 0.0 {

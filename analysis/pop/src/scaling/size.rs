@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use popmeter_metrics::TimeClass;
+
 use super::{Cell, Column, Error, Problem, Run, Spread};
 use crate::Report;
 use crate::convention::counter;
@@ -102,7 +104,7 @@ pub(super) fn runtime(report: &Report) -> Option<f64> {
 
 /// A sum that lacks some ranks or threads cannot be compared with another.
 pub(super) fn useful(report: &Report) -> Option<f64> {
-    (report.complete && report.time.openmp.is_some()).then_some(report.time.useful)
+    (report.complete && report.time.get(TimeClass::OpenMp).is_some()).then_some(report.time.useful())
 }
 
 /// The count for all of the useful time.

@@ -1,4 +1,5 @@
 use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, SystemNode};
+use popmeter_metrics::TimeClass;
 
 use super::*;
 use crate::convention::{attribute, counter};
@@ -18,7 +19,9 @@ fn run(ranks: usize, threads: usize, runtime: f64, useful: f64) -> Run {
         ..Anchor::default()
     };
     let mut report = Fold::new(&anchor, &Selection::default()).unwrap().finish(&anchor, None);
-    (report.ranks, report.locations, report.runtime, report.time.useful) = (ranks, ranks * threads, runtime, useful);
+    (report.ranks, report.locations, report.runtime) = (ranks, ranks * threads, runtime);
+    report.time =
+        crate::TimeSplit::new(|class| if class == TimeClass::Useful { Some(useful) } else { report.time.get(class) });
     Run { name: format!("run{ranks}"), configuration: 0, report }
 }
 

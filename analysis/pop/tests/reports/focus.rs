@@ -54,7 +54,7 @@ fn names_globs_and_paths_choose_and_exclude() {
         (&["solve"], &["step/pack"], 12.0),
     ];
     for (chosen, excluded, useful) in cases {
-        assert_eq!(powers().analyse(&focus(chosen, excluded)).time.useful, useful, "{chosen:?} {excluded:?}");
+        assert_eq!(powers().analyse(&focus(chosen, excluded)).time.useful(), useful, "{chosen:?} {excluded:?}");
     }
 }
 

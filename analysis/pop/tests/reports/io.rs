@@ -1,5 +1,6 @@
 //! File I/O.
 
+use popmeter_metrics::TimeClass;
 use popmeter_pop::convention::io;
 use popmeter_pop::{Selection, Transfers};
 
@@ -21,7 +22,7 @@ fn both_kinds_add_up_and_the_slowest_thread_sets_the_bandwidth() {
         .add("main/load/read", io::BYTES_READ, &[400.0, 0.0])
         .add("main/load/read", io::OPERATIONS, &[7.0, 0.0]);
     let report = run.report();
-    assert_same([report.io.efficiency, report.io.bandwidth, report.time.io], [12.0 / 18.0, 200.0, 4.0]);
+    assert_same([report.io.efficiency, report.io.bandwidth, report.time.get(TimeClass::Io)], [12.0 / 18.0, 200.0, 4.0]);
     assert_eq!(report.io.posix, Some(Transfers { time: 4.0, operations: 7, bytes_read: 400, bytes_written: 0 }));
     assert_eq!(report.io.mpi, Transfers { time: 2.0, operations: 4, bytes_read: 0, bytes_written: 600 });
     let paths = Vec::from_iter(report.io.call_paths.iter().map(|call| call.path.join("/")));
@@ -33,6 +34,6 @@ fn both_kinds_add_up_and_the_slowest_thread_sets_the_bandwidth() {
 #[test]
 fn without_posix_calls_there_is_no_efficiency() {
     let report = with_mpi_io().report();
-    assert_eq!((report.io.efficiency, report.io.posix, report.time.io), (None, None, None));
+    assert_eq!((report.io.efficiency, report.io.posix, report.time.get(TimeClass::Io)), (None, None, None));
     assert_eq!(report.io.bandwidth, Some(600.0));
 }

@@ -1,6 +1,7 @@
 //! What the real files of other tools do not show: accelerators, I/O and other runtimes.
 
 use popmeter_cube::{Group, Location};
+use popmeter_metrics::TimeClass;
 use popmeter_pop::{Gpu, Profile, Selection};
 
 use crate::assert_same;
@@ -41,7 +42,10 @@ fn file_calls_are_no_computation_whether_the_file_is_raw_or_remapped() {
     remapped.anchor.metrics[3].parent = remapped.anchor.metric("comp");
     for run in [raw, remapped] {
         let report = run.open().report(&Selection::default()).unwrap();
-        assert_same([Some(report.time.useful), report.time.io, report.io.efficiency], [5.0, 3.0, 0.5]);
+        assert_same(
+            [Some(report.time.useful()), report.time.get(TimeClass::Io), report.io.efficiency],
+            [5.0, 3.0, 0.5],
+        );
         assert_eq!((report.io.posix.unwrap().bytes_written, report.io.mpi.bytes_written), (600, 400));
     }
 }
@@ -59,7 +63,7 @@ fn workers_are_idle_outside_regions_and_outside_a_small_team() {
     };
     assert_eq!([row("omp_idle_threads", 1), row("omp_limited_parallelism", 2)], [[0.0, 2.0, 2.0], [0.0, 0.0, 4.0]]);
     let time = profile.report(&Selection::default()).unwrap().time;
-    assert_same([Some(time.useful), time.openmp, time.idle], [5.5, 4.5, 8.0]);
+    assert_same([Some(time.useful()), time.get(TimeClass::OpenMp), time.get(TimeClass::Idle)], [5.5, 4.5, 8.0]);
 }
 
 #[test]

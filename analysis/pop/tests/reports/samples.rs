@@ -23,7 +23,7 @@ fn whole(name: &str) -> Option<Report> {
 }
 
 fn overall(Report { time, standard, .. }: &Report) -> [Option<f64>; 4] {
-    [Some(time.useful), standard.parallel, standard.load_balance, standard.communication]
+    [Some(time.useful()), standard.parallel, standard.load_balance, standard.communication]
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn a_trace_analysis_of_scalasca_raw_and_remapped() {
     for report in ["scalasca_scout", "scalasca_trace"].into_iter().filter_map(whole) {
         let late_sender = report.wait_states.iter().flatten().find(|state| state.metric == "mpi_latesender");
         let standard = report.standard;
-        assert_within(ROUNDING, [report.time.useful, late_sender.unwrap().time], [0.003050, 0.000581]);
+        assert_within(ROUNDING, [report.time.useful(), late_sender.unwrap().time], [0.003050, 0.000581]);
         assert_within(
             ROUNDING,
             [standard.load_balance, standard.serialisation, standard.transfer],

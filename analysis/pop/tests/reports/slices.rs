@@ -1,5 +1,6 @@
 //! The run over time, and periods of it.
 
+use popmeter_metrics::TimeClass;
 use popmeter_pop::convention::{SLICES_HEADER, SLICES_MEMBER, attribute};
 use popmeter_pop::{Analysis, Error, Model, Moment, Pattern, Period, View};
 
@@ -39,15 +40,15 @@ fn each_slice_has_its_own_efficiencies_and_idle_workers() {
     let report = with_member(lines()).report();
     let [first, second, last] = report.over_time.clone().unwrap()[..] else { panic!("there are three slices") };
     assert_same(
-        [first.parallel, first.load_balance, first.time.openmp, first.time.idle],
+        [first.parallel, first.load_balance, first.time.get(TimeClass::OpenMp), first.time.get(TimeClass::Idle)],
         [5.0 / 6.0, 5.0 / 6.0, 0.5, 0.5],
     );
     assert_same(
-        [Some(second.start), second.parallel, second.communication, second.time.idle],
+        [Some(second.start), second.parallel, second.communication, second.time.get(TimeClass::Idle)],
         [2.0, 2.5 / 6.0, 1.0, 2.0],
     );
     assert_same([Some(last.runtime), last.load_balance, last.communication], [1.0, 1.0, 0.5]);
-    assert_eq!(first.time.io, None);
+    assert_eq!(first.time.get(TimeClass::Io), None);
     let text = report.view(View::Tables { over_time: true }, Model::Standard, false).to_string();
     assert!(
         text.contains("2.00 s     0.417    0.417  1.000   25.0%  #################MMMMMMMMMM.............\n"),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use popmeter_eventlog::{Budget, Collective, Event, Log, Pattern, SendMode, Store, Team, ThreadLog};
+use popmeter_metrics::TimeClass;
 use popmeter_metrics::{CallClass, Count, LocationKind};
 use popmeter_pop::{IdealRuntime, Report, Selection};
 use popmeter_recording::{
@@ -246,7 +247,13 @@ fn serialisation_and_transfer_in_all_models_and_for_a_focus() {
     );
     assert_eq!([s.transfer, m.mpi_transfer, a.process_transfer, c.transfer], [Some(0.8); 4]);
     assert_eq!(
-        (s.parallel, report.time.useful, report.time.mpi, report.time.openmp, report.time.idle),
+        (
+            s.parallel,
+            report.time.useful(),
+            report.time.mpi(),
+            report.time.get(TimeClass::OpenMp),
+            report.time.get(TimeClass::Idle)
+        ),
         (Some(0.42), 42.0, 18.0, Some(17.0), Some(23.0))
     );
     assert_eq!(popmeter_pop::report(run.file(), &Selection::default()).unwrap(), *report);

@@ -170,7 +170,7 @@ fn focus_and_whole_are_computed_from_the_file() {
     let report = |focus: &[&str], whole| {
         let selection = Selection { focus: focus.iter().map(|&name| name.into()).collect(), whole };
         let report = popmeter_pop::report(run.file(), &selection).unwrap();
-        (report.runtime, report.time.useful, report.standard.load_balance)
+        (report.runtime, report.time.useful(), report.standard.load_balance)
     };
     assert_eq!(report(&[], true), (10.0, 18.0, Some(4.5 / 6.0)));
     assert_eq!(report(&["ocean_1", "air_2"], false), (2.0, 2.0, Some(0.5)));
