@@ -6,23 +6,29 @@ use std::sync::Arc;
 
 use flate2::read::{GzDecoder, ZlibDecoder};
 
-use crate::archive::{self, Member};
-use crate::layout::{Layout, fault, wide_order};
-use crate::{ANCHOR_MEMBER, Anchor, Error, Metric, Row, Storage, anchor_reader, damaged, limits};
+use crate::error::{Error, damaged};
+use crate::format::archive::{self, Member};
+use crate::format::layout::{Layout, fault, wide_order};
+use crate::format::{ANCHOR_MEMBER, anchor_reader};
+use crate::limits;
+use crate::model::{Anchor, Metric, Row, Storage};
 
-/// Enough for a formula over all wait states to be worked out row by row.
+/// The number of metrics whose layouts are cached. A caller that sums all wait states at one cnode after another reads
+/// from some 30 metrics in turn, and must not read their indexes anew each time.
 const HELD_LAYOUTS: usize = 48;
 
+/// Reads the values of a profile. Its methods take the anchor that [`Reader::open`] has returned.
 pub struct Reader<R> {
     file: R,
     members: HashMap<String, Member>,
+    /// For each metric, the name of its members without the suffix.
     stems: Vec<String>,
     /// For inclusive metrics: the children of each cnode, and the cnode of each row.
     children: Vec<Vec<usize>>,
     wide_order: Vec<usize>,
-    /// Of the metrics that were read last.
+    /// The cached layouts, each with the index of its metric, oldest first.
     layouts: Vec<(usize, Arc<Layout>)>,
-    /// The bytes of the last row.
+    /// The buffer into which each row is read.
     buffer: Vec<u8>,
 }
 
@@ -46,7 +52,7 @@ impl<R: Read + Seek> Reader<R> {
         Ok((anchor, Self { file, members, stems, children, wide_order, layouts: Vec::new(), buffer: Vec::new() }))
     }
 
-    /// The content of an extra member, if the file has it.
+    /// The content of the archive member with this name, if there is one. Tools keep their own data in such members.
     pub fn member(&mut self, name: &str) -> Result<Option<Vec<u8>>, Error> {
         self.members.get(name).map(|&member| read_whole(&mut self.file, name, member)).transpose()
     }
@@ -55,7 +61,9 @@ impl<R: Read + Seek> Reader<R> {
     /// its descendants', however they are stored.
     pub fn rows(&mut self, anchor: &Anchor, metric: usize, mut visit: impl FnMut(usize, &Row)) -> Result<(), Error> {
         for cnode in self.layout(anchor, metric)?.cnodes() {
-            self.row(anchor, metric, cnode)?.inspect(|row| visit(cnode, row));
+            if let Some(row) = self.row(anchor, metric, cnode)? {
+                visit(cnode, &row);
+            }
         }
         Ok(())
     }
@@ -71,7 +79,9 @@ impl<R: Read + Seek> Reader<R> {
         let Some(mut row) = self.stored_row(metric, &layout, cnode)? else { return Ok(None) };
         if metric.storage == Storage::Inclusive {
             for child in 0..self.children[cnode].len() {
-                self.stored_row(metric, &layout, self.children[cnode][child])?.inspect(|below| row.subtract(below));
+                if let Some(below) = self.stored_row(metric, &layout, self.children[cnode][child])? {
+                    row.subtract(&below);
+                }
             }
         }
         Ok(Some(row))
@@ -125,7 +135,7 @@ fn read_whole(file: &mut (impl Read + Seek), name: &str, member: Member) -> Resu
     Ok(archive::read(file, member)?)
 }
 
-/// A first pass only counts, so that a compression bomb costs no memory.
+/// Unpacks a gzipped anchor. A first pass only counts the bytes, so that a compression bomb costs no memory.
 fn inflate_anchor(packed: &[u8]) -> Result<Vec<u8>, Error> {
     let limit = (packed.len() as u64 * limits::EXPANSION).min(limits::EXPANDED_ANCHOR);
     let broken = |error| damaged(format!("anchor.xml cannot be unpacked: {error}"));
@@ -146,10 +156,9 @@ mod tests {
     use flate2::write::{GzEncoder, ZlibEncoder};
 
     use super::*;
-    use crate::INDEX_MARKER;
-    use crate::layout::{COMPRESSED_MARKER, DENSE_INDEX};
+    use crate::format::layout::{COMPRESSED_MARKER, DENSE_INDEX, INDEX_MARKER};
 
-    /// The tree A(B(C), D), whose wide order is A B D C.
+    /// The call tree is A(B(C), D), so the rows of the inclusive metric are in the order A, B, D, C.
     const ANCHOR: &str = r#"<cube version="4.4"><metrics>
         <metric id="3" type="INCLUSIVE"><uniq_name>m</uniq_name><dtype>UINT16</dtype></metric>
         <metric id="4" type="POSTDERIVED"><uniq_name>f</uniq_name><cubepl rowwise=false>1 < 2</cubepl></metric>

@@ -3,21 +3,24 @@
 use std::io::{self, Seek, SeekFrom, Write};
 use std::time::SystemTime;
 
-use crate::anchor_writer::Xml;
-use crate::{ANCHOR_MEMBER, Anchor, DATA_MARKER, INDEX_MARKER, Row, SPARSE_INDEX, archive};
+use crate::format::anchor_writer::Xml;
+use crate::format::layout::{DATA_MARKER, INDEX_MARKER, SPARSE_INDEX};
+use crate::format::{ANCHOR_MEMBER, archive};
+use crate::model::{Anchor, Row};
 
 /// Writes exclusive values with sparse indexes, the form that every reader takes.
 pub struct Writer<W> {
     out: W,
+    /// The modification time of all members, in seconds since 1970.
     modified: u64,
-    open: Option<Open>,
+    open: Option<OpenMember>,
     scratch: Vec<u8>,
 }
 
-/// The member that is being written.
-struct Open {
+/// The member of the tar archive that is being written.
+struct OpenMember {
     name: String,
-    /// Where its header goes, once the size is known.
+    /// The offset of the member's header, which is written again once the size is known.
     header_at: u64,
     /// Whether room was left for the long header of a huge member.
     long_header: bool,
@@ -46,14 +49,17 @@ impl<W: Write + Seek> Writer<W> {
             self.open(format!("{metric}.data"), largest, Some((metric, Vec::new())))?;
             self.append(DATA_MARKER)?;
         }
-        self.open.iter_mut().flat_map(|open| &mut open.index).for_each(|(_, cnodes)| cnodes.push(cnode as u32));
+        if let Some(OpenMember { index: Some((_, cnodes)), .. }) = &mut self.open {
+            cnodes.push(cnode as u32);
+        }
         self.append(&bytes)?;
         self.scratch = bytes;
         Ok(())
     }
 
-    /// Adds to an extra member, which other readers skip. These come after all rows, and one at a time.
-    /// It will have `largest` bytes at most, and may gain an empty line at its end.
+    /// Appends `text` to an extra member of the archive, which other tools' readers skip. Extra members must come after
+    /// all rows, and one after the other. `largest` bounds the member's final size, which decides the form of its
+    /// header. The writer may add a newline at the member's end.
     pub fn text(&mut self, name: &str, largest: u64, text: &str) -> io::Result<()> {
         if self.open.as_ref().is_none_or(|open| open.name != name) {
             self.open(name.to_owned(), largest + 1, None)?;
@@ -64,7 +70,7 @@ impl<W: Write + Seek> Writer<W> {
     fn open(&mut self, name: String, largest: u64, index: Option<(usize, Vec<u32>)>) -> io::Result<()> {
         self.close()?;
         let (header_at, long_header) = (self.out.stream_position()?, archive::needs_long_header(largest));
-        self.open = Some(Open { name, header_at, long_header, size: 0, index });
+        self.open = Some(OpenMember { name, header_at, long_header, size: 0, index });
         self.out.write_all(&archive::header("", 0, long_header, 0))
     }
 
@@ -74,11 +80,12 @@ impl<W: Write + Seek> Writer<W> {
     }
 
     fn close(&mut self) -> io::Result<()> {
-        // CubeLib and tar disagree on the padding of a member that fills its last block. Data never does.
+        // CubeLib and tar disagree on the padding of a member that exactly fills its last block, so such a member gets
+        // one more byte. That happens only to text: the size of a data member is never a multiple of the block size.
         if self.open.as_ref().is_some_and(|open| archive::padding(open.size).is_empty()) {
             self.append(b"\n")?;
         }
-        let Some(Open { name, header_at, long_header, size, index }) = self.open.take() else { return Ok(()) };
+        let Some(OpenMember { name, header_at, long_header, size, index }) = self.open.take() else { return Ok(()) };
         self.out.write_all(archive::padding(size))?;
         let end = self.out.stream_position()?;
         self.out.seek(SeekFrom::Start(header_at))?;

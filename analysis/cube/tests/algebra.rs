@@ -7,10 +7,10 @@ use popmeter_cube::algebra::{Bond, Cut, Differences, Error, Operand, Plan, is_di
 use popmeter_cube::*;
 
 type File = Operand<Cursor<Vec<u8>>>;
-/// By metric and path.
+/// The rows of a profile, by the metric's name and the call path.
 type Values = BTreeMap<(String, String), Vec<f64>>;
 
-/// The parents and names in an outline, in which a dot stands for a level.
+/// Parses a tree written as a list of names, each with one dot per level of depth. Gives each node's parent and name.
 fn outline(lines: &str) -> Vec<(Option<usize>, &str)> {
     let mut above = Vec::new();
     let entry = |(index, line): (usize, &'_ str)| {
@@ -23,7 +23,8 @@ fn outline(lines: &str) -> Vec<(Option<usize>, &str)> {
     parents.into_iter().zip(lines.split(' ').map(|line| line.trim_start_matches('.'))).collect()
 }
 
-/// A metric in capitals is a count. `ranks` has each one's host and number of threads.
+/// Makes an anchor from outlines of its metrics and calls. A metric in capitals is a count, and any other a time.
+/// `ranks` has the host and the number of threads of each rank.
 fn anchor(metrics: &str, calls: &str, ranks: &[(&str, u32)]) -> Anchor {
     let mut anchor = Anchor::default();
     for (parent, name) in outline(metrics) {
@@ -200,7 +201,7 @@ fn siblings_of_one_name_match_by_their_files_and_stay_apart() {
     assert_eq!(plan.cnodes_of(1), [0, 2, 1, 3].map(Some));
 }
 
-/// Cnode `n` has the time `2^n`.
+/// Cuts a profile in which cnode `n` has the time `2^n`, so that each sum shows which cnodes went into it.
 fn cut(cut: Cut) -> (String, Vec<(String, f64)>) {
     let anchor = anchor("time", "app .main ..solve ...par ....wait ...send ..other ...par ....solve .....send", ONE);
     let mut writer = Writer::new(Cursor::new(Vec::new()));

@@ -41,7 +41,7 @@ fn plain(values: [f64; 2]) -> Vec<u8> {
     [&b"CUBEX.DATA"[..], values.map(f64::to_le_bytes).as_flattened()].concat()
 }
 
-/// Two rows, of which the second starts at `second` times the stream's length.
+/// A compressed data member with two rows. The second row's offset is `second` times the length of the first's stream.
 fn compressed(row: &[u8], second: u64) -> Vec<u8> {
     let mut stream = ZlibEncoder::new(Vec::new(), Compression::best());
     stream.write_all(row).unwrap();
@@ -94,7 +94,7 @@ fn sizes_that_lie() {
 
 #[test]
 fn nesting_is_read_up_to_its_limit() {
-    // The call tree lies within two elements, of which the outermost is not counted.
+    // `<cube>` and `<program>` enclose the call tree, and only `<program>` counts towards the limit on depth.
     assert_eq!(read(with_anchor(xml(METRIC, "f", &nested(limits::DEPTH - 1)))).unwrap(), []);
     assert_refused(with_anchor(xml(METRIC, "f", &nested(limits::DEPTH))), "more than 10000 levels of nesting");
     assert_refused(with_anchor(format!("<cube>{}", "<a>".repeat(100_000))), "levels of nesting");
@@ -140,7 +140,7 @@ fn an_error_quotes_little_of_the_file_and_no_escape() {
     assert_refused(with_anchor(format!("<cube></\u{1b}[2J{}>", "x".repeat(9999))), "anchor.xml: ");
 }
 
-/// Whatever opens must go through the algebra, and the result must read.
+/// If `file` can be opened, combines it with the `sound` file, and checks that the result can be read.
 fn combine(file: &[u8], sound: &[u8]) {
     let [Ok(first), Ok(second)] = [file, sound].map(|file| Operand::open(Cursor::new(file))) else { return };
     let (a, b) = (&first.anchor, &second.anchor);
@@ -156,7 +156,7 @@ fn combine(file: &[u8], sound: &[u8]) {
     }
 }
 
-/// Well-formed pieces, which get past the XML parser.
+/// Fragments to insert into an anchor. They are well-formed, so they get past the XML parser to the checks behind it.
 const PIECES: [&str; 12] = [
     METRIC,
     CALLS,

@@ -1,4 +1,4 @@
-//! What is written reads back, and what is damaged says so.
+//! A profile that is written reads back unchanged, and reading a damaged one gives an error that names the damage.
 
 use std::io::Cursor;
 

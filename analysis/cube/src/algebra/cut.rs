@@ -1,66 +1,71 @@
-//! A part of one call tree.
+//! Cuts a part out of the call tree of one profile.
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::calls::{CallTree, new_root, roots};
-use crate::Anchor;
+use super::call_tree::{UnitedCallTree, new_root, roots};
+use crate::model::Anchor;
 
-/// Sets of cnodes.
+/// What to do to a call tree, as sets of its cnodes.
 #[derive(Clone, Debug, Default)]
 pub struct Cut {
-    /// If there are any, all else goes. They move up to the root, where paths that have become the same are joined.
+    /// If this is not empty, only these subtrees are kept. They move up to the root, and paths that are then the same
+    /// are joined.
     pub roots: BTreeSet<usize>,
-    /// They take the values of all below them, and become leaves.
+    /// These cnodes take over the values of all their descendants, and become leaves.
     pub pruned: BTreeSet<usize>,
-    /// They go, with all below them and all their values.
+    /// These cnodes are dropped, with their descendants and all their values.
     pub removed: BTreeSet<usize>,
-    /// They give a meaning to what is below them. So they stay below a pruned cnode and, empty, above a new root.
+    /// These cnodes change the meaning of the values below them, as an OpenMP parallel region does. So they are kept
+    /// even below a pruned cnode and, without values of their own, above a new root.
     pub landmarks: BTreeSet<usize>,
 }
 
+/// What the cut does with one cnode.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
-    /// Above or beside the new roots.
+enum Treatment {
+    /// The cnode lies above or beside the new roots.
     Outside,
     Kept,
-    /// Kept, without what is below it.
+    /// The cnode is a pruned one or lies below one, which gets its values.
     Pruned,
     Removed,
 }
 
 impl Cut {
-    fn fates(&self, anchor: &Anchor) -> Vec<Fate> {
-        let top = if self.roots.is_empty() { Fate::Kept } else { Fate::Outside };
-        let mut fates: Vec<Fate> = Vec::with_capacity(anchor.cnodes.len());
+    fn treatments(&self, anchor: &Anchor) -> Vec<Treatment> {
+        let top = if self.roots.is_empty() { Treatment::Kept } else { Treatment::Outside };
+        let mut treatments: Vec<Treatment> = Vec::with_capacity(anchor.cnodes.len());
         for (index, cnode) in anchor.cnodes.iter().enumerate() {
-            fates.push(match cnode.parent.map_or(top, |parent| fates[parent]) {
-                _ if self.removed.contains(&index) => Fate::Removed,
-                Fate::Outside if !self.roots.contains(&index) => Fate::Outside,
-                Fate::Outside | Fate::Kept if self.pruned.contains(&index) => Fate::Pruned,
-                Fate::Outside => Fate::Kept,
+            treatments.push(match cnode.parent.map_or(top, |parent| treatments[parent]) {
+                _ if self.removed.contains(&index) => Treatment::Removed,
+                Treatment::Outside if !self.roots.contains(&index) => Treatment::Outside,
+                Treatment::Outside | Treatment::Kept if self.pruned.contains(&index) => Treatment::Pruned,
+                Treatment::Outside => Treatment::Kept,
                 inherited => inherited,
             });
         }
-        fates
+        treatments
     }
 
     /// Fills in the regions and cnodes of `result`, and gives for each cnode the one that gets its values.
     pub(super) fn apply(&self, anchor: &Anchor, result: &mut Anchor) -> Vec<Option<usize>> {
-        let fates = self.fates(anchor);
-        let has_values = |cnode: usize| matches!(fates[cnode], Fate::Kept | Fate::Pruned);
-        let mut leads_to_values: Vec<_> = (0..fates.len()).map(has_values).collect();
+        let treatments = self.treatments(anchor);
+        let has_values = |cnode: usize| matches!(treatments[cnode], Treatment::Kept | Treatment::Pruned);
+        let mut leads_to_values: Vec<_> = (0..treatments.len()).map(has_values).collect();
         for (index, cnode) in anchor.cnodes.iter().enumerate().rev() {
-            cnode.parent.inspect(|&parent| leads_to_values[parent] |= leads_to_values[index]);
+            if let Some(parent) = cnode.parent {
+                leads_to_values[parent] |= leads_to_values[index];
+            }
         }
 
         let (spare, has_one_root) = (new_root(), roots(anchor).len() == 1);
-        let mut tree = CallTree::new(if has_one_root { anchor.region_of(0) } else { &spare });
-        let mut nodes = vec![0; fates.len()];
+        let mut tree = UnitedCallTree::new(if has_one_root { anchor.region_of(0) } else { &spare });
+        let mut nodes = vec![0; treatments.len()];
         // Siblings of one region, which differ in their call sites or parameters, stay apart.
         let (mut siblings, mut made) = (HashMap::new(), HashMap::new());
         for (index, cnode) in anchor.cnodes.iter().enumerate().skip(has_one_root.into()) {
             let above = cnode.parent.map_or(0, |parent| nodes[parent]);
-            let is_absorbed = cnode.parent.is_some_and(|parent| fates[parent] == Fate::Pruned);
+            let is_absorbed = cnode.parent.is_some_and(|parent| treatments[parent] == Treatment::Pruned);
             let stays = match has_values(index) && !is_absorbed {
                 true => true,
                 false => leads_to_values[index] && self.landmarks.contains(&index),

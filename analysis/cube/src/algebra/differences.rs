@@ -1,13 +1,14 @@
-//! How the structure of two profiles differs.
+//! Finds the metrics, call paths and locations that only one of two profiles has.
 
 use std::collections::HashSet;
 
-use super::{calls, system};
-use crate::{Anchor, Storage};
+use super::{call_tree, system_tree};
+use crate::model::{Anchor, Storage};
 
+/// How many examples a description names for each kind of difference.
 const NAMED: usize = 3;
 
-/// What only the first profile has, and what only the second has.
+/// Each pair of lists has the indexes of what only the first profile has, and of what only the second has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Differences {
     /// The names of the roots, if they differ.
@@ -17,6 +18,7 @@ pub struct Differences {
     pub metrics: [Vec<usize>; 2],
 }
 
+/// Takes the positions of both profiles' entries in their union, and gives the entries of each that the other lacks.
 fn unshared(places: &[Vec<usize>]) -> [Vec<usize>; 2] {
     [0, 1].map(|own| {
         let other: HashSet<_> = places[1 - own].iter().collect();
@@ -37,8 +39,8 @@ impl Differences {
         });
         Self {
             programs: (programs[0] != programs[1]).then_some(programs),
-            locations: unshared(&system::unite(&anchors, &mut union)),
-            cnodes: unshared(&calls::unite(&anchors, &mut union)),
+            locations: unshared(&system_tree::unite(&anchors, &mut union)),
+            cnodes: unshared(&call_tree::unite(&anchors, &mut union)),
             metrics,
         }
     }
@@ -50,7 +52,7 @@ impl Differences {
     }
 
     /// A clause for each difference, such as `only the second has 2 locations ("MPI Rank 1: Master thread", ...)`.
-    /// Those that spoil a match come first.
+    /// The differences that make [`Self::is_match`] false come first.
     pub fn describe(&self, first: &Anchor, second: &Anchor) -> Vec<String> {
         let programs = self.programs.iter().map(|[a, b]| format!("the programs are {a:?} and {b:?}"));
         let mut clauses: Vec<_> = programs.collect();

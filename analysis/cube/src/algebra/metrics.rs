@@ -1,54 +1,57 @@
 //! Which metrics a result has, and where each comes from.
 //!
 //! Metrics match by their unique names. One that a profile lacks was not measured there, which is not the same as
-//! zero. And a part must not outgrow its whole, so a metric comes from the same runs as its parent.
+//! zero. A metric comes from the same runs as its parent, so that it cannot exceed the parent.
 
 use std::collections::{HashMap, HashSet};
 
-use super::Operation;
-use super::forest::pre_order;
-use crate::{Anchor, Metric, Storage, ValueType};
+use super::operation::Operation;
+use super::pre_order::pre_order;
+use crate::model::{Anchor, Metric, Storage, ValueType};
 
-/// What becomes of a metric that only some operands have.
+/// How a metric depends on the others, which decides what becomes of it if only some operands have it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bond {
-    /// It must fit the other times, so it comes from the same runs as they do, or not at all.
+    /// The metric must add up with the other times, so it comes from the same runs as they do, or not at all.
     Time,
-    /// The same, but a profile lacks it only where it would be zero.
+    /// Like `Time`, but a profile that lacks the metric is known to have zero for it.
     TimeOrZero,
-    /// It stands by itself, as a hardware counter does, and comes from those operands that have it.
+    /// The metric is independent, as a hardware counter is, and comes from those operands that have it.
     Free,
 }
 
 impl Bond {
-    /// All that is in seconds is a time.
+    /// The default rule: a metric in seconds is a `Time`, and any other is `Free`.
     pub fn by_unit(metric: &Metric) -> Self {
         if metric.unit == "sec" { Self::Time } else { Self::Free }
     }
 }
 
-/// The operand that should lead a merger: the first of those that have most times.
+/// The operand from which a merger should take its times: the first of those that have the most time metrics.
 pub fn richest_in_times(anchors: &[&Anchor], bond: impl Fn(&Metric) -> Bond) -> usize {
     let is_time = |metric: &&Metric| metric.storage != Storage::Absent && bond(metric) != Bond::Free;
     let times = |operand: &usize| anchors[*operand].metrics.iter().filter(is_time).count();
     (0..anchors.len()).rev().max_by_key(times).unwrap_or(0)
 }
 
+/// Where the values of one metric of the result come from.
 #[derive(Clone)]
 pub struct Recipe {
-    /// Operands, each with its metric.
+    /// Each operand that contributes, with the index that the metric has there.
     pub terms: Vec<(usize, usize)>,
-    /// How many runs they stand for.
+    /// The divisor of a mean. It includes the operands that lack the metric because it is zero there.
     pub runs: usize,
 }
 
-pub struct Choice {
+/// The result's metrics, a recipe for each, and the names of the operands' metrics that are left out.
+pub struct ChosenMetrics {
     pub metrics: Vec<Metric>,
     pub recipes: Vec<Recipe>,
     pub left_out: Vec<String>,
 }
 
-/// Every metric that has values somewhere, under its nearest ancestor that has, with the terms for it.
+/// Every metric that has values in some operand, with those operands and its index in each. Its parent becomes the
+/// nearest ancestor that has values too.
 fn candidates(anchors: &[&Anchor]) -> Vec<(Metric, Vec<(usize, usize)>)> {
     let (mut all, mut by_name) = (Vec::<(Metric, Vec<(usize, usize)>)>::new(), HashMap::new());
     for (operand, anchor) in anchors.iter().enumerate() {
@@ -73,9 +76,9 @@ fn candidates(anchors: &[&Anchor]) -> Vec<(Metric, Vec<(usize, usize)>)> {
     all
 }
 
-pub fn unite(operation: Operation, anchors: &[&Anchor], bond: &dyn Fn(&Metric) -> Bond) -> Choice {
+pub fn unite(operation: Operation, anchors: &[&Anchor], bond: &dyn Fn(&Metric) -> Bond) -> ChosenMetrics {
     let mut chosen: Vec<(Metric, Option<Recipe>)> = Vec::new();
-    // By metric, the operands that it stands for.
+    // For each metric, the operands that it should come from.
     let mut sources: Vec<Vec<usize>> = Vec::new();
     for (metric, mut terms) in candidates(anchors) {
         let (bond, holders) = (bond(&metric), terms.iter().map(|&(operand, _)| operand));
@@ -95,7 +98,7 @@ pub fn unite(operation: Operation, anchors: &[&Anchor], bond: &dyn Fn(&Metric) -
     arrange(operation, anchors, chosen)
 }
 
-pub fn select(anchor: &Anchor, wanted: &dyn Fn(&Metric) -> bool) -> Choice {
+pub fn select(anchor: &Anchor, wanted: &dyn Fn(&Metric) -> bool) -> ChosenMetrics {
     let choose = |(metric, terms)| {
         let recipe = wanted(&metric).then_some(Recipe { terms, runs: 1 });
         (metric, recipe)
@@ -103,8 +106,8 @@ pub fn select(anchor: &Anchor, wanted: &dyn Fn(&Metric) -> bool) -> Choice {
     arrange(Operation::Cut, &[anchor], candidates(&[anchor]).into_iter().map(choose).collect())
 }
 
-/// Puts those that have a recipe in pre-order, and gives each the type of its values.
-fn arrange(operation: Operation, anchors: &[&Anchor], chosen: Vec<(Metric, Option<Recipe>)>) -> Choice {
+/// Keeps the metrics that have a recipe, sorts them into pre-order, and gives each the type of its values.
+fn arrange(operation: Operation, anchors: &[&Anchor], chosen: Vec<(Metric, Option<Recipe>)>) -> ChosenMetrics {
     let (mut kept, mut nearest) = (Vec::new(), Vec::<Option<usize>>::new());
     for (metric, recipe) in chosen {
         let parent = metric.parent.and_then(|parent| nearest[parent]);
@@ -127,5 +130,5 @@ fn arrange(operation: Operation, anchors: &[&Anchor], chosen: Vec<(Metric, Optio
     let mut seen: HashSet<_> = metrics.iter().map(|metric| &metric.name).collect();
     let names = anchors.iter().flat_map(|anchor| &anchor.metrics).map(|metric| &metric.name);
     let left_out = names.filter(|&name| seen.insert(name)).cloned().collect();
-    Choice { metrics, recipes, left_out }
+    ChosenMetrics { metrics, recipes, left_out }
 }

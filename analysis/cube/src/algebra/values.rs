@@ -1,18 +1,21 @@
-//! Works out the rows of a result, one at a time.
+//! Computes the rows of a result from those of the operands, one at a time.
 
 use std::io::{Seek, Write};
 
-use super::{Error, Operation, Plan, Source};
-use crate::{Row, ValueType, Writer};
+use super::operand::Source;
+use super::operation::Operation;
+use super::plan::{Error, Plan};
+use crate::model::{Row, ValueType};
+use crate::writer::Writer;
 
-/// A row in the making. Counts are summed apart, so that a small difference of large ones is exact.
-struct Sum {
+/// Accumulates one row of the result. Counts are summed as integers, so that a small difference of large ones is exact.
+struct RowAccumulator {
     value_type: ValueType,
     reals: Vec<f64>,
     counts: Vec<i128>,
 }
 
-impl Sum {
+impl RowAccumulator {
     fn new(value_type: ValueType, width: usize) -> Self {
         Self { value_type, reals: vec![0.0; width], counts: vec![0; width] }
     }
@@ -50,7 +53,7 @@ impl Sum {
 }
 
 impl Plan {
-    /// `operands` are those whose anchors made the plan, in the same order.
+    /// Writes all values of the result. `operands` must be those whose anchors made the plan, in the same order.
     pub fn write_rows(
         &self,
         operands: &mut [impl Source],
@@ -66,6 +69,7 @@ impl Plan {
         writer: &mut Writer<impl Write + Seek>,
     ) -> Result<(), Error> {
         let (recipe, value_type) = (&self.recipes[metric], self.anchor.metrics[metric].value_type);
+        // For each row of an operand: the result's cnode that it goes to, the operand, and its metric and cnode there.
         let mut parts = Vec::new();
         for &(operand, index) in &recipe.terms {
             let cnodes = operands[operand].cnodes(index).map_err(|error| Error::Read { operand, error })?;
@@ -81,7 +85,7 @@ impl Plan {
             for &(_, operand, index, cnode) in parts {
                 let row = operands[operand].row(index, cnode).map_err(|error| Error::Read { operand, error })?;
                 let Some(row) = row else { continue };
-                let sum = sum.get_or_insert_with(|| Sum::new(value_type, self.anchor.locations.len()));
+                let sum = sum.get_or_insert_with(|| RowAccumulator::new(value_type, self.anchor.locations.len()));
                 match self.operation {
                     Operation::Diff if operand > 0 => sum.subtract(&row, &self.columns[operand]),
                     _ => sum.add(&row, &self.columns[operand]),

@@ -1,4 +1,4 @@
-//! Values and their binary forms.
+//! Rows of values, the types that values can have in a file, and how those are decoded.
 
 /// One metric's values at one cnode, by location.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,8 +23,8 @@ impl Row {
         }
     }
 
-    /// Gives the first value that is no number, or too large to be summed. Some tools write such a value as the
-    /// extreme of nothing, and that becomes zero.
+    /// Fails with the first value that is NaN, or too large to be summed. In a metric of minima or maxima, some tools
+    /// write a huge value where nothing was measured, so there it becomes zero instead.
     pub(crate) fn check(&mut self, value_type: ValueType) -> Result<(), f64> {
         let is_sound = |value: f64| value.abs() <= crate::limits::VALUE;
         let Self::Real(values) = self else { return Ok(()) };
@@ -41,7 +41,8 @@ impl Row {
         Ok(())
     }
 
-    /// Counts saturate: in real files a parent can be smaller than the sum of its children.
+    /// Subtracts `other`, location by location. Counts stop at zero, because in real files an inclusive count can be
+    /// smaller than the sum of its children's.
     pub(crate) fn subtract(&mut self, other: &Self) {
         match (self, other) {
             (Self::Real(own), Self::Real(other)) => own.iter_mut().zip(other).for_each(|(a, b)| *a -= b),
@@ -62,7 +63,7 @@ pub enum ValueType {
     MaxDouble,
     Unsigned(u8),
     Signed(u8),
-    /// Count, minimum, maximum, sum and sum of squares. It reads as the sum.
+    /// Cube's `TAU_ATOMIC`: a count, a minimum, a maximum, a sum and a sum of squares. Only the sum is read.
     Statistics,
 }
 
@@ -92,7 +93,7 @@ impl ValueType {
         !matches!(self, Self::MinDouble | Self::MaxDouble)
     }
 
-    /// Two values as one: their sum, or their extreme, in which zero stands for no value.
+    /// Combines two values: their sum or, for minima and maxima, the extreme. There, zero means that there is no value.
     pub fn combine(self, a: f64, b: f64) -> f64 {
         match self {
             Self::MinDouble if a != 0.0 && b != 0.0 => a.min(b),
@@ -101,7 +102,7 @@ impl ValueType {
         }
     }
 
-    /// The name of the type that rows read from this one are written as.
+    /// The `dtype` under which the writer stores rows of this type. It writes all values with 8 bytes.
     pub(crate) fn written_name(self) -> &'static str {
         match self {
             Self::Unsigned(_) => "UINT64",
@@ -142,7 +143,7 @@ pub(crate) enum ByteOrder {
 }
 
 impl ByteOrder {
-    /// The usual values, at the speed of a copy.
+    /// Decodes values of 8 bytes, which is the usual width. This loop compiles to little more than a copy.
     fn words<T>(self, bytes: &[u8], value: impl Fn(u64) -> T) -> Vec<T> {
         let words = bytes.as_chunks().0.iter();
         match self {
@@ -151,6 +152,7 @@ impl ByteOrder {
         }
     }
 
+    /// Decodes one unsigned integer of up to 8 bytes.
     #[inline]
     pub fn unsigned(self, bytes: &[u8]) -> u64 {
         let append = |value: u64, &byte: &u8| value << 8 | u64::from(byte);

@@ -1,40 +1,40 @@
 //! The union of call trees.
 //!
-//! Paths match by the names of their regions, since files and lines change from one build to the next. Those decide
-//! only between siblings of one name.
+//! Paths match by the names of their regions, since files and lines change from one build to the next. Files and
+//! lines only decide between siblings that have the same name.
 
 use std::collections::{HashMap, VecDeque};
 
-use super::forest::pre_order;
-use crate::{Anchor, Cnode, Region, Site};
+use super::pre_order::pre_order;
+use crate::model::{Anchor, Cnode, Region, Site};
 
 const ARTIFICIAL: &str = "artificial";
 
-struct Node<'a> {
+struct UnitedNode<'a> {
     parent: Option<usize>,
     region: &'a Region,
     site: Option<&'a Site>,
     children: Vec<usize>,
 }
 
-/// A call tree with one root, which some readers insist on. That is node 0.
-pub struct CallTree<'a> {
-    nodes: Vec<Node<'a>>,
+/// The result's call tree while it is being built. It has one root, node 0, because some readers accept no more.
+pub struct UnitedCallTree<'a> {
+    nodes: Vec<UnitedNode<'a>>,
 }
 
-impl<'a> CallTree<'a> {
+impl<'a> UnitedCallTree<'a> {
     pub fn new(root: &'a Region) -> Self {
-        Self { nodes: vec![Node { parent: None, region: root, site: None, children: Vec::new() }] }
+        Self { nodes: vec![UnitedNode { parent: None, region: root, site: None, children: Vec::new() }] }
     }
 
     pub fn add(&mut self, parent: usize, anchor: &'a Anchor, cnode: usize) -> usize {
         let (region, site, node) = (anchor.region_of(cnode), anchor.cnodes[cnode].site.as_ref(), self.nodes.len());
-        self.nodes.push(Node { parent: Some(parent), region, site, children: Vec::new() });
+        self.nodes.push(UnitedNode { parent: Some(parent), region, site, children: Vec::new() });
         self.nodes[parent].children.push(node);
         node
     }
 
-    /// A node keeps its call site only while all that go into it agree.
+    /// Drops the call site of `node` if another cnode that is merged into it has a different one.
     pub fn confirm_site(&mut self, node: usize, site: Option<&Site>) {
         self.nodes[node].site.take_if(|known| Some(*known) != site);
     }
@@ -43,17 +43,17 @@ impl<'a> CallTree<'a> {
     fn join(&mut self, parent: usize, anchor: &'a Anchor, cnodes: &[usize]) -> Vec<usize> {
         let mut places = vec![None; cnodes.len()];
         let mut free = self.nodes[parent].children.clone();
-        for likeness in [Likeness::Call, Likeness::Function, Likeness::Name] {
+        for level in [MatchLevel::Call, MatchLevel::Function, MatchLevel::Name] {
             if free.is_empty() {
                 break;
             }
             let mut candidates = HashMap::<_, VecDeque<_>>::new();
             for &node in &free {
-                let Node { region, site, .. } = self.nodes[node];
-                candidates.entry(likeness.key(region, site)).or_default().push_back(node);
+                let UnitedNode { region, site, .. } = self.nodes[node];
+                candidates.entry(level.key(region, site)).or_default().push_back(node);
             }
             for (place, &cnode) in places.iter_mut().zip(cnodes).filter(|(place, _)| place.is_none()) {
-                let key = likeness.key(anchor.region_of(cnode), anchor.cnodes[cnode].site.as_ref());
+                let key = level.key(anchor.region_of(cnode), anchor.cnodes[cnode].site.as_ref());
                 *place = candidates.get_mut(&key).and_then(VecDeque::pop_front);
             }
             free = candidates.into_values().flatten().collect();
@@ -72,9 +72,9 @@ impl<'a> CallTree<'a> {
     /// Fills in the regions and cnodes of `result`, and gives each node's cnode.
     pub fn finish(self, result: &mut Anchor) -> Vec<usize> {
         let (order, places) = pre_order(self.nodes.iter().map(|node| node.parent));
-        // By address first, which spares hashing a long name at each call.
+        // Regions are looked up by their address first, which spares hashing a long name for each cnode.
         let (mut by_address, mut by_content) = (HashMap::new(), HashMap::new());
-        for Node { parent, region, site, .. } in order.into_iter().map(|node| &self.nodes[node]) {
+        for UnitedNode { parent, region, site, .. } in order.into_iter().map(|node| &self.nodes[node]) {
             let region = *by_address.entry(std::ptr::from_ref(*region)).or_insert_with(|| {
                 *by_content.entry(*region).or_insert_with(|| {
                     result.regions.push((*region).clone());
@@ -87,14 +87,18 @@ impl<'a> CallTree<'a> {
     }
 }
 
+/// How much two siblings must have in common to be matched. The strictest level is tried first.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Likeness {
+enum MatchLevel {
+    /// The name of the region.
     Name,
+    /// The name, the symbol and the source file.
     Function,
+    /// All of those, and the call site.
     Call,
 }
 
-impl Likeness {
+impl MatchLevel {
     fn key<'a>(self, region: &'a Region, site: Option<&'a Site>) -> (&'a str, Option<[&'a str; 2]>, Option<&'a Site>) {
         let function = (self >= Self::Function).then_some([&*region.mangled_name, &*region.file]);
         (&region.name, function, site.filter(|_| self == Self::Call))
@@ -110,19 +114,19 @@ fn has_program_root(anchor: &Anchor) -> bool {
     anchor.region_of(0).role == ARTIFICIAL && roots(anchor).len() == 1
 }
 
-/// A root for trees that have several.
+/// The region of the artificial root that is put above a call tree with several roots.
 pub fn new_root() -> Region {
     Region { name: "[program]".into(), paradigm: "measurement".into(), role: ARTIFICIAL.into(), ..Region::default() }
 }
 
-/// Fills in the regions and cnodes of `result`, and gives for each operand where its cnodes are there.
+/// Fills in the regions and cnodes of `result`, and gives for each operand the result's cnode for each of its own.
 pub fn unite(anchors: &[&Anchor], result: &mut Anchor) -> Vec<Vec<usize>> {
     let (spare, first) = (new_root(), anchors.first().map(|anchor| anchor.region_of(0)));
     let is_alike =
         |anchor: &&Anchor| roots(anchor).len() == 1 && Some(&anchor.region_of(0).name) == first.map(|root| &root.name);
     let common_root = first.filter(|_| anchors.iter().all(is_alike));
     let program_root = anchors.iter().find(|anchor| has_program_root(anchor)).map(|anchor| anchor.region_of(0));
-    let mut tree = CallTree::new(common_root.or(program_root).unwrap_or(&spare));
+    let mut tree = UnitedCallTree::new(common_root.or(program_root).unwrap_or(&spare));
     let mut nodes = Vec::new();
     for &anchor in anchors {
         let mut places = vec![0; anchor.cnodes.len()];

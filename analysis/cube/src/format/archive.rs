@@ -6,10 +6,13 @@
 use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use crate::{Error, damaged, limits};
+use crate::error::{Error, damaged};
+use crate::limits;
 
+/// A tar archive is made of blocks of this many bytes.
 pub const BLOCK: u64 = 512;
 
+/// A range of bytes in the archive: the content of a member, or a part of that.
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
     pub offset: u64,
@@ -21,6 +24,7 @@ pub fn padding(size: u64) -> &'static [u8] {
     &[0; BLOCK as usize][..(size.next_multiple_of(BLOCK) - size) as usize]
 }
 
+/// One header block in the POSIX ustar format. `kind` is its type flag, and `modified` is in seconds since 1970.
 fn block(name: &str, size: u64, kind: u8, modified: u64) -> Vec<u8> {
     let mut block = vec![0; BLOCK as usize];
     let mut put = |at: usize, text: &str| block[at..at + text.len()].copy_from_slice(text.as_bytes());
@@ -34,12 +38,12 @@ fn block(name: &str, size: u64, kind: u8, modified: u64) -> Vec<u8> {
     block
 }
 
-/// The size field holds eleven octal digits.
+/// Whether `size` is too large for a header's size field, which has eleven octal digits and so ends at 8 GiB.
 pub fn needs_long_header(size: u64) -> bool {
     size >= 1 << 33
 }
 
-/// All that precedes the content of a member. The long form puts the size in a pax record.
+/// The header blocks that precede a member's content. The `long` form gives the size in a pax extended header.
 pub fn header(name: &str, size: u64, long: bool, modified: u64) -> Vec<u8> {
     if !long {
         return block(name, size, b'0', modified);
@@ -55,7 +59,7 @@ fn text(field: &[u8]) -> String {
     String::from_utf8_lossy(field.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }
 
-/// Finds every member.
+/// Reads all headers of the archive, and gives the members by name.
 pub fn scan(file: &mut (impl Read + Seek)) -> Result<HashMap<String, Member>, Error> {
     let length = file.seek(SeekFrom::End(0)).map_err(|error| match error.kind() {
         io::ErrorKind::NotSeekable => Error::Unsupported("it is a pipe; save it as a file first".into()),

@@ -1,27 +1,37 @@
-//! Where the rows of one metric lie, by its index and the head of its data.
+//! Finds where each row of one metric lies in the file, from the metric's index member and the start of its data
+//! member.
 
 use std::io::{Read, Seek};
 
-use crate::archive::{self, Member};
-use crate::row::ByteOrder;
-use crate::{Anchor, DATA_MARKER, Error, INDEX_MARKER, Metric, SPARSE_INDEX, damaged};
+use super::archive::{self, Member};
+use crate::error::{Error, damaged};
+use crate::model::{Anchor, ByteOrder, Metric};
 
-pub const DENSE_INDEX: u8 = 3;
+/// The first bytes of an index member, of a data member, and of a data member whose rows are compressed with zlib.
+pub const INDEX_MARKER: &[u8] = b"CUBEX.INDEX";
+pub const DATA_MARKER: &[u8] = b"CUBEX.DATA";
 pub const COMPRESSED_MARKER: &[u8] = b"ZCUBEX.DATA";
+/// The type of an index that lists the cnodes with a row.
+pub const SPARSE_INDEX: u8 = 1;
+/// The type of an index that lists nothing, because every cnode has a row.
+pub const DENSE_INDEX: u8 = 3;
+/// The bytes of a sparse index before its list: the marker, the byte order, the version, the type and the count.
 const INDEX_HEAD: u64 = 22;
 
+/// The position in the file of each row of one metric.
 pub struct Layout {
     pub order: ByteOrder,
+    /// The bytes of one row, after any decompression.
     pub row_size: u64,
     pub compressed: bool,
-    /// In the order of their cnodes.
+    /// Each cnode that has a row, and the bytes of that row, sorted by cnode.
     rows: Vec<(usize, Member)>,
 }
 
 impl Layout {
     pub const EMPTY: Self = Self { order: ByteOrder::Little, row_size: 0, compressed: false, rows: Vec::new() };
 
-    /// `cnode_at` gives the cnode of a position in the index.
+    /// `cnode_at` turns a number in the index into a cnode. The two differ for inclusive metrics: see [`wide_order`].
     pub fn read(
         file: &mut (impl Read + Seek),
         anchor: &Anchor,
@@ -40,7 +50,7 @@ impl Layout {
             true => compressed_places(file, data, positions.len() as u64, order)?,
             false => plain_places(data, positions.len() as u64, row_size).filter(|_| marker.starts_with(DATA_MARKER)),
         };
-        // No stream is much longer than what it holds.
+        // zlib never makes a row much longer than it was, so a larger size is damage, and must not be allocated.
         let places = places.filter(|places| places.iter().all(|place| place.size <= 2 * row_size + 1024));
         let places = places.ok_or_else(|| fault(metric, "has data that does not fit its index"))?;
         let mut rows: Vec<_> = positions.into_iter().map(cnode_at).zip(places).filter(|row| row.1.size > 0).collect();
@@ -48,7 +58,7 @@ impl Layout {
         Ok(Self { order, row_size, compressed, rows })
     }
 
-    /// Those that have a row, in order.
+    /// The cnodes that have a row, in ascending order.
     pub fn cnodes(&self) -> impl Iterator<Item = usize> + '_ {
         self.rows.iter().map(|&(cnode, _)| cnode)
     }
@@ -58,6 +68,7 @@ impl Layout {
     }
 }
 
+/// The error for damage in the members of `metric`.
 pub fn fault(metric: &Metric, what: &str) -> Error {
     damaged(format!("metric {:?} {what}", metric.name.chars().take(100).collect::<String>()))
 }
@@ -76,7 +87,10 @@ fn parse_index(index: &[u8], cnodes: usize) -> Option<(ByteOrder, Vec<usize>)> {
             let count = numbers.next()?;
             let positions: Vec<_> = numbers.take(count).collect();
             let valid = positions.is_sorted_by(|a, b| a < b) && positions.last().is_none_or(|&last| last < cnodes);
-            (valid && positions.len() == count).then_some(positions)?
+            if !valid || positions.len() != count {
+                return None;
+            }
+            positions
         }
         _ => return None,
     };
@@ -89,6 +103,8 @@ fn plain_places(data: Member, rows: u64, row_size: u64) -> Option<Vec<Member>> {
     (data.size.checked_sub(marker)? == rows.checked_mul(row_size)?).then(|| (0..rows).map(place).collect())
 }
 
+/// Compressed data starts with a table of three 8-byte numbers for each row, of which the last two are the offset and
+/// the size of its zlib stream. Gives `None` if the table does not fit the member.
 fn compressed_places(
     file: &mut (impl Read + Seek),
     data: Member,
@@ -107,11 +123,14 @@ fn compressed_places(
     Ok(places.filter(|places| places.iter().try_fold(room, |room, place| room.checked_sub(place.size)).is_some()))
 }
 
-/// The row order of inclusive metrics: all children of a node, then each child's descendants in the same way.
+/// The cnodes in the order in which Cube stores the rows of inclusive metrics: a root, all of its children, and then
+/// the descendants of each child in the same way.
 pub fn wide_order(anchor: &Anchor, children: &[Vec<usize>]) -> Vec<usize> {
     let mut order = Vec::with_capacity(children.len());
     for (index, (cnode, children)) in anchor.cnodes.iter().zip(children).enumerate() {
-        order.extend(cnode.parent.is_none().then_some(index));
+        if cnode.parent.is_none() {
+            order.push(index);
+        }
         order.extend(children);
     }
     order

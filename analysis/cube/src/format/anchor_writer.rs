@@ -2,20 +2,20 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use crate::Anchor;
+use crate::model::Anchor;
 
-/// Whether XML bans it, or it can steer a terminal, break a line or turn the text around.
+/// Whether XML forbids this character, or it can control a terminal, break a line or reverse the direction of text.
 pub fn is_unprintable(c: char) -> bool {
     let is_bidi = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     c.is_control() || is_bidi || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// `text` as it will read back, with what is unprintable replaced.
+/// `text` as a profile stores it: each unprintable character becomes the replacement character U+FFFD.
 pub fn storable(text: &str) -> String {
     text.replace(is_unprintable, "\u{fffd}")
 }
 
-/// Text that every reader takes back as text. CubeLib knows only the five named entities.
+/// Displays text with XML's special characters escaped. It uses named entities, since CubeLib knows no numeric ones.
 struct Escaped<'a>(&'a str);
 
 impl Display for Escaped<'_> {
@@ -35,7 +35,8 @@ fn fields(f: &mut Formatter<'_>, fields: &[(&str, &str)]) -> fmt::Result {
     fields.iter().try_for_each(|(tag, text)| writeln!(f, "<{tag}>{}</{tag}>", Escaped(text)))
 }
 
-/// Nests a pre-order list. `open` writes an entry up to its children.
+/// Writes a tree, given as a list in pre-order, as nested `tag` elements. `open` writes all that precedes an entry's
+/// children, including its start tag.
 fn tree(
     f: &mut Formatter<'_>,
     tag: &str,
@@ -54,6 +55,7 @@ fn tree(
     ancestors.iter().try_for_each(|_| writeln!(f, "</{tag}>"))
 }
 
+/// Displays an anchor as the content of `anchor.xml`.
 pub struct Xml<'a>(pub &'a Anchor);
 
 impl Display for Xml<'_> {

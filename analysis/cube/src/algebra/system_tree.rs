@@ -6,26 +6,28 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::forest::pre_order;
-use crate::{Anchor, Group, Location, SystemNode};
+use super::pre_order::pre_order;
+use crate::model::{Anchor, Group, Location, SystemNode};
 
-/// Tells equal keys apart by their order.
+/// Pairs each key with the number of equal keys before it, which makes all pairs distinct.
 fn numbered<K: Copy + Eq + Hash>(keys: impl Iterator<Item = K>) -> Vec<(K, usize)> {
     let mut seen = HashMap::new();
     keys.map(|key| (key, *seen.entry(key).and_modify(|count| *count += 1).or_insert(0))).collect()
 }
 
-/// The tree of nodes, which has one root and only those that hold a process.
-struct Nodes<'a> {
+/// The result's system tree while it is being built. It has one root, and no node without a process below it.
+struct UnitedSystemTree<'a> {
     list: Vec<SystemNode>,
     by_name: HashMap<(usize, (&'a str, usize)), usize>,
 }
 
-impl<'a> Nodes<'a> {
-    /// Adds the nodes of `anchor` that are `needed` and those above them, and gives the place of each.
+impl<'a> UnitedSystemTree<'a> {
+    /// Adds the nodes of `anchor` that are `needed` and those above them, and gives each one's index here.
     fn join(&mut self, anchor: &'a Anchor, mut needed: Vec<bool>) -> Vec<usize> {
         for (index, node) in anchor.system.iter().enumerate().rev() {
-            node.parent.inspect(|&parent| needed[parent] |= needed[index]);
+            if let Some(parent) = node.parent {
+                needed[parent] |= needed[index];
+            }
         }
         let keys = numbered(anchor.system.iter().map(|node| (node.parent, &*node.name)));
         let mut places = vec![0; needed.len()];
@@ -55,13 +57,13 @@ fn sort<T: Clone, K: Ord>(list: &mut Vec<T>, key: impl Fn(&T) -> K) -> Vec<usize
     places
 }
 
-/// Fills in the system of `result`, and gives for each operand where its locations are there.
+/// Fills in the system of `result`, and gives for each operand the result's location for each of its own.
 pub fn unite(anchors: &[&Anchor], result: &mut Anchor) -> Vec<Vec<usize>> {
     let root = match anchors.first().filter(|anchor| has_one_root(anchor)) {
         Some(anchor) => anchor.system[0].clone(),
         None => SystemNode { parent: None, name: "machine".into(), class: "machine".into() },
     };
-    let mut nodes = Nodes { list: vec![root], by_name: HashMap::new() };
+    let mut nodes = UnitedSystemTree { list: vec![root], by_name: HashMap::new() };
     let (mut groups, mut locations) = (HashMap::new(), HashMap::new());
     let mut columns = Vec::new();
     for &anchor in anchors {
@@ -75,7 +77,8 @@ pub fn unite(anchors: &[&Anchor], result: &mut Anchor) -> Vec<Vec<usize>> {
             groups.insert(group_keys[index], result.groups.len());
             result.groups.push(Group { node: places[group.node], ..group.clone() });
         }
-        // Tools have several names for a master. Among other threads, a name tells a worker from one outside the team.
+        // Thread 0 matches whatever its name, since tools name the master thread differently. For other threads the
+        // name counts, because only it tells an OpenMP worker from a thread outside the team.
         let keys = numbered(anchor.locations.iter().map(|Location { group, name, rank, kind }| {
             (groups[&group_keys[*group]], &**kind, *rank, if *rank == 0 { "" } else { &**name })
         }));

@@ -1,6 +1,7 @@
-//! Puts trees that have grown in any order into the order of an anchor.
+//! Sorts the nodes of a tree into pre-order, in which an anchor must list them.
 
-/// The entries in pre-order, and the place that each has in that. Siblings keep their order.
+/// Takes each node's parent. Gives the nodes in pre-order, and each node's position in that order. Siblings keep the
+/// order that they had.
 pub fn pre_order(parents: impl ExactSizeIterator<Item = Option<usize>>) -> (Vec<usize>, Vec<usize>) {
     let (mut children, mut pending) = (vec![Vec::new(); parents.len()], Vec::new());
     for (entry, parent) in parents.enumerate() {

@@ -6,16 +6,20 @@ use std::str::FromStr;
 
 use quick_xml::events::{BytesStart, Event};
 
-use crate::{Anchor, Cnode, Dimension, Error, Group, Location, Metric, Region, Site, Storage, SystemNode, Topology};
-use crate::{ValueType, damaged, limits, storable};
+use super::anchor_writer::storable;
+use crate::error::{Error, damaged};
+use crate::limits::{self, at_most};
+use crate::model::{
+    Anchor, Cnode, Dimension, Group, Location, Metric, Region, Site, Storage, SystemNode, Topology, ValueType,
+};
 
-/// The anchor, and for each metric the stem of its members' names.
+/// Gives the anchor and, for each metric, the name of its two members without the suffix `.index` or `.data`.
 pub fn parse(xml: &str) -> Result<(Anchor, Vec<String>), Error> {
     let xml = without_formulas(xml);
     let mut reader = quick_xml::Reader::from_str(&xml);
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;
-    let mut parser = Parser::default();
+    let mut parser = AnchorParser::default();
     loop {
         match reader.read_event().map_err(|error| damaged(format!("anchor.xml: {}", excerpt(&error.to_string()))))? {
             Event::Start(tag) => parser.start(&tag)?,
@@ -29,12 +33,12 @@ pub fn parse(xml: &str) -> Result<(Anchor, Vec<String>), Error> {
     }
 }
 
-/// A message that quotes the file, made short and harmless.
+/// Shortens a message of the XML parser, and makes it safe to print, since it may quote the file.
 fn excerpt(message: &str) -> String {
     storable(&message.chars().take(200).collect::<String>())
 }
 
-/// CubePL formulas hold raw `<` and unquoted attributes, which no XML parser takes.
+/// Removes the formulas of derived metrics. Cube writes them with a raw `<` and unquoted attributes, which is not XML.
 fn without_formulas(mut xml: &str) -> Cow<'_, str> {
     let mut kept = String::new();
     while let Some((before, formula)) = xml.split_once("<cubepl") {
@@ -49,7 +53,7 @@ fn unescape(text: &str) -> Cow<'_, str> {
 }
 
 fn attribute(tag: &BytesStart<'_>, key: &str) -> Option<String> {
-    // The check for repeated attributes takes quadratic time.
+    // The parser's check for repeated attributes is off, because it takes quadratic time.
     let found = tag
         .attributes()
         .with_checks(false)
@@ -68,7 +72,7 @@ fn required<T: FromStr>(tag: &BytesStart<'_>, key: &str) -> Result<T, Error> {
 
 /// An element whose end tag has not come yet, with its index in the anchor.
 #[derive(Clone, Copy)]
-enum Open {
+enum OpenElement {
     Cube,
     Metric(usize),
     Region(usize),
@@ -82,39 +86,42 @@ enum Open {
 }
 
 #[derive(Default)]
-struct Parser {
+struct AnchorParser {
     anchor: Anchor,
     stems: Vec<String>,
     region_ids: HashMap<u64, usize>,
+    /// The id of each location, in the order of the document. A location's id is its column in the rows.
     columns: Vec<usize>,
-    open: Vec<Open>,
+    open: Vec<OpenElement>,
+    /// The text since the last tag.
     text: String,
 }
 
+/// Appends `entry` and gives its index.
 fn append<T>(list: &mut Vec<T>, entry: T) -> usize {
     list.push(entry);
     list.len() - 1
 }
 
-impl Parser {
+impl AnchorParser {
     fn add_text(&mut self, text: &str) -> Result<(), Error> {
-        limits::at_most(self.text.len() + text.len(), limits::TEXT, "bytes in one text")?;
+        at_most(self.text.len() + text.len(), limits::TEXT, "bytes in one text")?;
         self.text.push_str(text);
         Ok(())
     }
 
     fn start(&mut self, tag: &BytesStart<'_>) -> Result<(), Error> {
-        limits::at_most(self.open.len(), limits::DEPTH, "levels of nesting")?;
-        limits::at_most(tag.len(), limits::TEXT, "bytes in one tag")?;
+        at_most(self.open.len(), limits::DEPTH, "levels of nesting")?;
+        at_most(tag.len(), limits::TEXT, "bytes in one tag")?;
         self.text.clear();
         let anchor = &mut self.anchor;
         let outer = self.open.last().copied();
         let opened = match (tag.name().as_ref(), outer) {
-            ("cube", None) => Open::Cube,
+            ("cube", None) => OpenElement::Cube,
             (_, None) => return Err(Error::Foreign("its anchor.xml is another kind of document")),
-            ("attr", Some(Open::Cube)) => {
+            ("attr", Some(OpenElement::Cube)) => {
                 anchor.attributes.extend(attribute(tag, "key").zip(attribute(tag, "value")));
-                Open::Other
+                OpenElement::Other
             }
             ("metric", _) => {
                 let ghost = if attribute(tag, "viztype").as_deref() == Some("GHOST") { "ghost_" } else { "" };
@@ -124,52 +131,56 @@ impl Parser {
                     Some(kind) if kind == "SIMPLE" || kind.contains("DERIVED") => Storage::Absent,
                     _ => Storage::Exclusive,
                 };
-                let parent = if let Some(Open::Metric(parent)) = outer { Some(parent) } else { None };
-                Open::Metric(append(&mut anchor.metrics, Metric { parent, storage, ..Metric::default() }))
+                let parent = if let Some(OpenElement::Metric(parent)) = outer { Some(parent) } else { None };
+                OpenElement::Metric(append(&mut anchor.metrics, Metric { parent, storage, ..Metric::default() }))
             }
             ("region", _) => {
                 let (file, line) = (attribute(tag, "mod").unwrap_or_default(), optional(tag, "begin"));
                 let index = append(&mut anchor.regions, Region { file, line, ..Region::default() });
                 self.region_ids.insert(required(tag, "id")?, index);
-                Open::Region(index)
+                OpenElement::Region(index)
             }
             ("cnode", _) => {
                 let region = self.region_ids.get(&required(tag, "calleeId")?);
                 let region = *region.ok_or_else(|| damaged("anchor.xml: a cnode calls an undefined region"))?;
                 let site = attribute(tag, "mod").zip(optional(tag, "line")).map(|(file, line)| Site { file, line });
-                let parent = if let Some(Open::Cnode(parent)) = outer { Some(parent) } else { None };
-                Open::Cnode(append(&mut anchor.cnodes, Cnode { parent, region, site }))
+                let parent = if let Some(OpenElement::Cnode(parent)) = outer { Some(parent) } else { None };
+                OpenElement::Cnode(append(&mut anchor.cnodes, Cnode { parent, region, site }))
             }
             (class @ ("systemtreenode" | "machine" | "node"), _) => {
-                let parent = if let Some(Open::Node(parent)) = outer { Some(parent) } else { None };
-                Open::Node(append(&mut anchor.system, SystemNode { parent, name: String::new(), class: class.into() }))
+                let parent = if let Some(OpenElement::Node(parent)) = outer { Some(parent) } else { None };
+                OpenElement::Node(append(
+                    &mut anchor.system,
+                    SystemNode { parent, name: String::new(), class: class.into() },
+                ))
             }
-            ("locationgroup" | "process", Some(Open::Node(node))) => {
-                Open::Group(append(&mut anchor.groups, Group { node, kind: "process".into(), ..Group::default() }))
-            }
-            ("location" | "thread", Some(Open::Group(group))) => {
+            ("locationgroup" | "process", Some(OpenElement::Node(node))) => OpenElement::Group(append(
+                &mut anchor.groups,
+                Group { node, kind: "process".into(), ..Group::default() },
+            )),
+            ("location" | "thread", Some(OpenElement::Group(group))) => {
                 self.columns.push(required(tag, "id")?);
                 let location = Location { group, kind: "thread".into(), ..Location::default() };
-                Open::Location(append(&mut anchor.locations, location))
+                OpenElement::Location(append(&mut anchor.locations, location))
             }
             ("cart", _) => {
                 let name = attribute(tag, "name").unwrap_or_default();
-                Open::Topology(append(&mut anchor.topologies, Topology { name, ..Topology::default() }))
+                OpenElement::Topology(append(&mut anchor.topologies, Topology { name, ..Topology::default() }))
             }
-            ("dim", Some(Open::Topology(topology))) => {
+            ("dim", Some(OpenElement::Topology(topology))) => {
                 anchor.topologies[topology].dimensions.push(Dimension {
                     name: attribute(tag, "name").unwrap_or_default(),
                     size: required(tag, "size")?,
                     periodic: attribute(tag, "periodic").is_some_and(|text| text.eq_ignore_ascii_case("true")),
                 });
-                Open::Other
+                OpenElement::Other
             }
             ("coord", _) => (optional(tag, "locId").or_else(|| optional(tag, "thrdId")))
-                .map_or(Open::Other, |location| Open::Coordinate { location }),
-            _ => Open::Other,
+                .map_or(OpenElement::Other, |location| OpenElement::Coordinate { location }),
+            _ => OpenElement::Other,
         };
         self.open.push(opened);
-        limits::check_counts(&self.anchor)
+        check_counts(&self.anchor)
     }
 
     fn end(&mut self, tag: &str) -> Result<(), Error> {
@@ -179,30 +190,32 @@ impl Parser {
         let closed = self.open.pop();
         let Some(&outer) = self.open.last() else { return Ok(()) };
         match (outer, tag) {
-            (Open::Metric(metric), "uniq_name") => anchor.metrics[metric].name = text,
-            (Open::Metric(metric), "disp_name") => anchor.metrics[metric].title = text,
-            (Open::Metric(metric), "uom") => anchor.metrics[metric].unit = text,
-            (Open::Metric(metric), "descr") => anchor.metrics[metric].description = text,
-            (Open::Metric(metric), "val") if text.trim() == "VOID" => anchor.metrics[metric].storage = Storage::Absent,
-            (Open::Metric(metric), "dtype") => match ValueType::parse(text.trim()) {
+            (OpenElement::Metric(metric), "uniq_name") => anchor.metrics[metric].name = text,
+            (OpenElement::Metric(metric), "disp_name") => anchor.metrics[metric].title = text,
+            (OpenElement::Metric(metric), "uom") => anchor.metrics[metric].unit = text,
+            (OpenElement::Metric(metric), "descr") => anchor.metrics[metric].description = text,
+            (OpenElement::Metric(metric), "val") if text.trim() == "VOID" => {
+                anchor.metrics[metric].storage = Storage::Absent
+            }
+            (OpenElement::Metric(metric), "dtype") => match ValueType::parse(text.trim()) {
                 Some(value_type) => anchor.metrics[metric].value_type = value_type,
                 None => anchor.metrics[metric].storage = Storage::Absent,
             },
-            (Open::Region(region), "name") => anchor.regions[region].name = text,
-            (Open::Region(region), "mangled_name") => anchor.regions[region].mangled_name = text,
-            (Open::Region(region), "paradigm") => anchor.regions[region].paradigm = text,
-            (Open::Region(region), "role") => anchor.regions[region].role = text,
-            (Open::Region(region), "descr") => anchor.regions[region].description = text,
-            (Open::Node(node), "name") => anchor.system[node].name = text,
-            (Open::Node(node), "class") => anchor.system[node].class = text,
-            (Open::Group(group), "name") => anchor.groups[group].name = text,
-            (Open::Group(group), "rank") => anchor.groups[group].rank = number(&text)?,
-            (Open::Group(group), "type") => anchor.groups[group].kind = text,
-            (Open::Location(location), "name") => anchor.locations[location].name = text,
-            (Open::Location(location), "rank") => anchor.locations[location].rank = number(&text)?,
-            (Open::Location(location), "type") => anchor.locations[location].kind = text,
-            (Open::Topology(topology), _) => {
-                if let Some(Open::Coordinate { location }) = closed {
+            (OpenElement::Region(region), "name") => anchor.regions[region].name = text,
+            (OpenElement::Region(region), "mangled_name") => anchor.regions[region].mangled_name = text,
+            (OpenElement::Region(region), "paradigm") => anchor.regions[region].paradigm = text,
+            (OpenElement::Region(region), "role") => anchor.regions[region].role = text,
+            (OpenElement::Region(region), "descr") => anchor.regions[region].description = text,
+            (OpenElement::Node(node), "name") => anchor.system[node].name = text,
+            (OpenElement::Node(node), "class") => anchor.system[node].class = text,
+            (OpenElement::Group(group), "name") => anchor.groups[group].name = text,
+            (OpenElement::Group(group), "rank") => anchor.groups[group].rank = number(&text)?,
+            (OpenElement::Group(group), "type") => anchor.groups[group].kind = text,
+            (OpenElement::Location(location), "name") => anchor.locations[location].name = text,
+            (OpenElement::Location(location), "rank") => anchor.locations[location].rank = number(&text)?,
+            (OpenElement::Location(location), "type") => anchor.locations[location].kind = text,
+            (OpenElement::Topology(topology), _) => {
+                if let Some(OpenElement::Coordinate { location }) = closed {
                     let position = text.split_whitespace().map(number).collect::<Result<_, _>>()?;
                     anchor.topologies[topology].coordinates.push((location, position));
                 }
@@ -226,7 +239,7 @@ impl Parser {
         if HashSet::<&String>::from_iter(&self.stems).len() < self.stems.len() {
             return Err(damaged("anchor.xml: two metrics have the same id"));
         }
-        limits::check_names(&anchor)?;
+        check_names(&anchor)?;
         let mut by_column: Vec<_> = self.columns.into_iter().zip(anchor.locations).collect();
         by_column.sort_by_key(|&(column, _)| column);
         if by_column.iter().enumerate().any(|(index, &(column, _))| index != column) {
@@ -241,4 +254,37 @@ impl Parser {
         }
         Ok((anchor, self.stems))
     }
+}
+
+/// Checks the sizes of the anchor's lists. This takes constant time, so the parser calls it after each start tag.
+fn check_counts(anchor: &Anchor) -> Result<(), Error> {
+    at_most(anchor.metrics.len(), limits::METRICS, "metrics")?;
+    at_most(anchor.regions.len(), limits::TREE_ENTRIES, "regions")?;
+    at_most(anchor.cnodes.len(), limits::TREE_ENTRIES, "call paths")?;
+    at_most(anchor.system.len(), limits::TREE_ENTRIES, "system nodes")?;
+    at_most(anchor.groups.len(), limits::GROUPS, "processes")?;
+    at_most(anchor.locations.len(), limits::LOCATIONS, "locations")?;
+    at_most(anchor.metrics.len() * anchor.locations.len(), limits::PAIRS, "metrics times locations")?;
+    at_most(anchor.metrics.len() * anchor.cnodes.len(), limits::PAIRS, "metrics times call paths")?;
+    at_most(anchor.attributes.len(), limits::EXTRAS, "attributes")?;
+    at_most(anchor.topologies.len(), limits::EXTRAS, "topologies")?;
+    at_most(
+        anchor.topologies.last().map_or(0, |last| last.dimensions.len()),
+        limits::EXTRAS,
+        "dimensions in a topology",
+    )
+}
+
+/// Bounds the text of all call paths. Without this, a small file in which many cnodes call one region with a long name
+/// would make reports print, and allocate, far more than the file holds.
+fn check_names(anchor: &Anchor) -> Result<(), Error> {
+    let (mut along_path, mut in_all) = (Vec::<usize>::with_capacity(anchor.cnodes.len()), 0);
+    for cnode in &anchor.cnodes {
+        let region = &anchor.regions[cnode.region];
+        let length = region.name.len() + cnode.parent.map_or(0, |parent| along_path[parent]);
+        at_most(length, limits::PATH_TEXT, "bytes of names in one call path")?;
+        along_path.push(length);
+        in_all += region.name.len() + region.mangled_name.len() + region.file.len();
+    }
+    at_most(in_all, limits::TREE_TEXT, "bytes of names in its call tree")
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ValueType;
+use super::row::ValueType;
 
+/// The definitions of a profile: all that is not a value.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Anchor {
     pub attributes: BTreeMap<String, String>,
@@ -13,19 +14,22 @@ pub struct Anchor {
     pub regions: Vec<Region>,
     pub cnodes: Vec<Cnode>,
     pub system: Vec<SystemNode>,
-    /// In the order of their system nodes.
+    /// The location groups, sorted by the system node that holds each.
     pub groups: Vec<Group>,
-    /// One per column of a row. To be written, they must be in the order of their groups.
+    /// One location for each column of a row. The writer needs them sorted by their group.
     pub locations: Vec<Location>,
     pub topologies: Vec<Topology>,
 }
 
-/// A metric's values include those of its child metrics.
+/// The definition of a metric in a file. A metric's values include those of its child metrics.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metric {
     pub parent: Option<usize>,
+    /// The unique name, by which tools find the metric.
     pub name: String,
+    /// The name that is shown to people.
     pub title: String,
+    /// Usually `sec`, `occ` (occurrences) or `bytes`.
     pub unit: String,
     pub description: String,
     pub value_type: ValueType,
@@ -35,10 +39,12 @@ pub struct Metric {
 /// How a metric's values are stored along the call tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Storage {
+    /// A cnode's row has its own values, without those of its callees.
     #[default]
     Exclusive,
+    /// A cnode's row includes the values of all its callees.
     Inclusive,
-    /// Given by a formula, switched off, or of a type that cannot be read.
+    /// The metric has no values to read: it is given by a formula, is switched off, or has an unknown value type.
     Absent,
 }
 
@@ -47,7 +53,9 @@ pub enum Storage {
 pub struct Region {
     pub name: String,
     pub mangled_name: String,
+    /// Score-P's name for the programming model, such as `mpi` or `openmp`.
     pub paradigm: String,
+    /// Score-P's name for what the region does, such as `function`, `barrier` or `artificial`.
     pub role: String,
     pub description: String,
     pub file: String,
@@ -61,14 +69,16 @@ pub struct Site {
     pub line: u32,
 }
 
+/// A node of the call tree, which stands for the call path from the root to it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cnode {
     pub parent: Option<usize>,
     pub region: usize,
-    /// Where the parent calls it.
+    /// The line from which the parent calls the region.
     pub site: Option<Site>,
 }
 
+/// A part of the machine, such as the whole cluster or one host.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SystemNode {
     pub parent: Option<usize>,
@@ -76,7 +86,7 @@ pub struct SystemNode {
     pub class: String,
 }
 
-/// Usually a process.
+/// A location group, which is usually a process. `node` is the index of its host in the system tree.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Group {
     pub node: usize,
@@ -85,7 +95,7 @@ pub struct Group {
     pub kind: String,
 }
 
-/// Usually a thread.
+/// What one column of values was measured on, which is usually a thread. `rank` is its number within its group.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Location {
     pub group: usize,
@@ -94,6 +104,7 @@ pub struct Location {
     pub kind: String,
 }
 
+/// A Cartesian grid on which locations are placed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Topology {
     pub name: String,
