@@ -1,6 +1,8 @@
 //! The classes of measured calls: for each, its paradigm, the metric that gets its time, and its role in a profile.
 
-use crate::{Metric, Paradigm, TimeClass};
+use crate::metric::Metric;
+use crate::paradigm::Paradigm;
+use crate::time_class::TimeClass;
 
 declare_enum! {
     /// What kind of call or construct an operation is.
@@ -57,8 +59,8 @@ declare_enum! {
     }
 }
 
-/// One row of the table in [`CallClass::definition`].
-struct Definition {
+/// One row of the table in [`CallClass::row`].
+struct CallClassRow {
     paradigm: Paradigm,
     metric: Metric,
     role: &'static str,
@@ -66,7 +68,7 @@ struct Definition {
 
 impl CallClass {
     #[inline]
-    const fn definition(self) -> Definition {
+    const fn row(self) -> CallClassRow {
         use Paradigm::{Function, Io, Mpi, OpenMp, User};
         let (paradigm, metric, role) = match self {
             Self::InitExit => (Mpi, Metric::MpiInitExit, "function"),
@@ -103,12 +105,12 @@ impl CallClass {
             Self::Ordered => (OpenMp, Metric::OmpOrdered, "ordered"),
             Self::Taskwait => (OpenMp, Metric::OmpTaskwait, "taskwait"),
         };
-        Definition { paradigm, metric, role }
+        CallClassRow { paradigm, metric, role }
     }
 
     #[inline]
     pub const fn paradigm(self) -> Paradigm {
-        self.definition().paradigm
+        self.row().paradigm
     }
 
     /// The class of the time inside such a call.
@@ -119,12 +121,12 @@ impl CallClass {
 
     /// The metric that gets the time inside such a call.
     pub const fn metric(self) -> Metric {
-        self.definition().metric
+        self.row().metric
     }
 
     /// The role that Score-P gives the region of such a call, and that Cube's tools go by.
     pub const fn role(self) -> &'static str {
-        self.definition().role
+        self.row().role
     }
 
     /// The metric for the part of an OpenMP construct's time that was spent waiting for another thread, if the recorder
@@ -152,8 +154,8 @@ impl CallClass {
     }
 }
 
-// The metric tree and the time classes are two views of the same time, so a mistake in these tables would make a profile
-// contradict its own time slices. They are checked against each other at compile time.
+// The metric tree and the time classes are two views of the same time, so a mistake in these tables would make a
+// profile contradict its own time slices. They are checked against each other at compile time.
 const _: () = {
     let mut has_calls = [false; TimeClass::COUNT];
     let mut index = 0;

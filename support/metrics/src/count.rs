@@ -1,6 +1,6 @@
 //! What the recorder counts for each call path, besides the time of the call.
 
-use crate::Metric;
+use crate::metric::Metric;
 
 declare_enum! {
     /// One of the recorder's counters. They do not overlap: a message is in `Sends` or in `EmptySends`, never in both,
@@ -64,7 +64,8 @@ impl Count {
     /// The counts that are times, and so are converted from clock ticks to nanoseconds at the end.
     pub const TIMES: [Self; 3] = [Self::Waiting, Self::Overhead, Self::LongestComputation];
 
-    /// The metric that shows this count. That of `Waiting` depends on the call: see [`crate::CallClass::waiting_metric`].
+    /// The metric that shows this count. That of `Waiting` depends on the call: see
+    /// [`crate::CallClass::waiting_metric`].
     pub const fn metric(self) -> Option<Metric> {
         Some(match self {
             Self::Visits => Metric::Visits,

@@ -1,6 +1,6 @@
 //! The ideal networks on which the replay re-times a run. All have no latency and unlimited bandwidth.
 
-use crate::Metric;
+use crate::metric::Metric;
 
 declare_enum! {
     pub enum IdealNetwork {

@@ -1,7 +1,5 @@
 //! Paradigms, as Score-P calls them: the programming models and other sources that the regions of a profile come from.
 
-use crate::TimeClass;
-
 declare_enum! {
     pub enum Paradigm {
         Mpi,
@@ -17,29 +15,28 @@ declare_enum! {
     }
 }
 
-/// One row of the table in [`Paradigm::definition`].
-struct Definition {
+/// One row of the table in [`Paradigm::row`].
+struct ParadigmRow {
     name: &'static str,
     module: &'static str,
-    time_class: TimeClass,
 }
 
 impl Paradigm {
-    const fn definition(self) -> Definition {
-        let (name, module, time_class) = match self {
-            Self::Mpi => ("mpi", "MPI", TimeClass::Mpi),
-            Self::OpenMp => ("openmp", "OpenMP", TimeClass::OpenMp),
-            Self::Io => ("io", "POSIX", TimeClass::Io),
-            Self::Function => ("sampling", "", TimeClass::Useful),
-            Self::User => ("user", "", TimeClass::Useful),
-            Self::Measurement => ("measurement", "", TimeClass::Useful),
+    const fn row(self) -> ParadigmRow {
+        let (name, module) = match self {
+            Self::Mpi => ("mpi", "MPI"),
+            Self::OpenMp => ("openmp", "OpenMP"),
+            Self::Io => ("io", "POSIX"),
+            Self::Function => ("sampling", ""),
+            Self::User => ("user", ""),
+            Self::Measurement => ("measurement", ""),
         };
-        Definition { name, module, time_class }
+        ParadigmRow { name, module }
     }
 
     /// Score-P's name for it, which a profile stores with each region.
     pub const fn name(self) -> &'static str {
-        self.definition().name
+        self.row().name
     }
 
     /// `None` for a paradigm that only other tools measure, such as `cuda`.
@@ -49,11 +46,6 @@ impl Paradigm {
 
     /// What a profile gives in place of a source file for this paradigm's calls.
     pub const fn module(self) -> &'static str {
-        self.definition().module
-    }
-
-    /// The class of the time inside this paradigm's calls.
-    pub const fn time_class(self) -> TimeClass {
-        self.definition().time_class
+        self.row().module
     }
 }

@@ -1,6 +1,7 @@
 //! The parts into which all of a run's time is split: in the summary, in the time slices and on the explorer's page.
 
-use crate::Metric;
+use crate::metric::Metric;
+use crate::paradigm::Paradigm;
 
 declare_enum! {
     /// At any instant, a thread's time belongs to exactly one of these. Reports list them in this order.
@@ -33,15 +34,15 @@ pub struct TimeClassLabels {
     pub diff: &'static str,
     /// In the explorer's legends.
     pub explorer: &'static str,
-    /// The explorer's colour in its light and in its dark theme. The hues are from Okabe and Ito's palette, which people
-    /// with any kind of colour vision can tell apart.
+    /// The explorer's colour in its light and in its dark theme. The hues are from Okabe and Ito's palette, which
+    /// people with any kind of colour vision can tell apart.
     pub colours: [&'static str; 2],
     /// The character that draws it in the bars of `popmeter report --over-time`, and the word in their legend.
     pub bar: Option<(char, &'static str)>,
 }
 
-/// One row of the table in [`TimeClass::definition`].
-struct Definition {
+/// One row of the table in [`TimeClass::row`].
+struct TimeClassRow {
     key: &'static str,
     metrics: &'static [Metric],
     labels: Option<TimeClassLabels>,
@@ -53,13 +54,13 @@ const fn reported(
     [summary, diff, explorer]: [&'static str; 3],
     colours: [&'static str; 2],
     bar: Option<(char, &'static str)>,
-) -> Definition {
-    Definition { key, metrics, labels: Some(TimeClassLabels { summary, diff, explorer, colours, bar }) }
+) -> TimeClassRow {
+    TimeClassRow { key, metrics, labels: Some(TimeClassLabels { summary, diff, explorer, colours, bar }) }
 }
 
 impl TimeClass {
     #[rustfmt::skip]
-    const fn definition(self) -> Definition {
+    const fn row(self) -> TimeClassRow {
         use Metric::{Computation, Cuda, Hip, Io, Mpi, Omp, OmpIdleThreads, OpenAcc, OpenCl, Overhead, Pthread, Shmem};
         match self {
             Self::Useful => reported("useful", &[Computation],
@@ -76,13 +77,13 @@ impl TimeClass {
                 ["other runtimes", "Other runtimes", "Other runtimes"], ["#d55e00"; 2], None),
             Self::Overhead => reported("overhead", &[Overhead],
                 ["popmeter", "Overhead", "Measuring"], ["#4b5365", "#c2c8d4"], None),
-            Self::Stopped => Definition { key: "stopped", metrics: &[], labels: None },
+            Self::Stopped => TimeClassRow { key: "stopped", metrics: &[], labels: None },
         }
     }
 
     /// Its name in `summary.json` and in a profile's table of time slices, which must never change.
     pub const fn key(self) -> &'static str {
-        self.definition().key
+        self.row().key
     }
 
     /// The class with this key, among those that the recorder measures and that time slices therefore hold.
@@ -96,7 +97,7 @@ impl TimeClass {
 
     /// The metrics that add up to the time of this class. Stopped time has none: a profile sets it apart by call path.
     pub const fn metrics(self) -> &'static [Metric] {
-        self.definition().metrics
+        self.row().metrics
     }
 
     /// The class that has this very metric among its [`Self::metrics`].
@@ -106,6 +107,18 @@ impl TimeClass {
 
     /// The classes that reports show, in their order.
     pub fn reported() -> impl Iterator<Item = (Self, TimeClassLabels)> + Clone {
-        Self::ALL.into_iter().filter_map(|class| Some((class, class.definition().labels?)))
+        Self::ALL.into_iter().filter_map(|class| Some((class, class.row().labels?)))
+    }
+}
+
+impl Paradigm {
+    /// The class of the time inside this paradigm's calls.
+    pub const fn time_class(self) -> TimeClass {
+        match self {
+            Self::Mpi => TimeClass::Mpi,
+            Self::OpenMp => TimeClass::OpenMp,
+            Self::Io => TimeClass::Io,
+            Self::Function | Self::User | Self::Measurement => TimeClass::Useful,
+        }
     }
 }

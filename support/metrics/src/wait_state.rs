@@ -1,6 +1,6 @@
 //! The MPI wait states that the replay finds. Most are Scalasca's; `docs/waits.md` defines them all.
 
-use crate::Metric;
+use crate::metric::Metric;
 
 declare_enum! {
     /// What the replay says of an interval inside an MPI call. Each is described with its metric, in `metric/tree.rs`.

@@ -3,65 +3,19 @@
 //! A metric's value includes those of the metrics below it: Late Sender is a part of point-to-point time, which is a
 //! part of MPI time.
 
+mod properties;
 mod tree;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use tree::DEFINITIONS;
+pub use properties::{Requirement, Unit};
 pub use tree::Metric;
-
-use crate::Paradigm;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    Seconds,
-    Occurrences,
-    Bytes,
-}
-
-/// What a run must have for a metric to be declared in its profile. A metric that was not measured is left out, so that
-/// no reader takes it for zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Requirement {
-    /// The calls of this paradigm were measured.
-    Paradigm(Paradigm),
-    /// The threads were sampled.
-    Samples,
-    /// The operating system's counts, such as page faults, were read on all ranks.
-    OsUsage,
-    /// The run did not reach its end, so the profile is made from snapshots.
-    CutShort,
-    /// Hardware or software events were counted.
-    Counters,
-    /// The event logs were replayed.
-    Replay,
-    /// The replay covers the whole run.
-    ReplayOfWholeRun,
-    /// The replay has made its backward pass, which gives the critical path and long-term delay costs.
-    BackwardPass,
-    /// popmeter does not measure this. It is shown for profiles of Score-P and Scalasca.
-    OtherTool,
-}
-
-#[derive(Clone, Copy)]
-enum Position {
-    Root(Unit),
-    Below(Metric),
-}
-
-/// One row of the table.
-struct Definition {
-    name: &'static str,
-    position: Position,
-    requirements: &'static [Requirement],
-    title: &'static str,
-    description: &'static str,
-}
+use tree::{MetricRow, ROWS, TreePosition};
 
 impl Metric {
-    const fn definition(self) -> &'static Definition {
-        &DEFINITIONS[self as usize]
+    const fn row(self) -> &'static MetricRow {
+        &ROWS[self as usize]
     }
 
     /// The metric with this unique name in a profile, if popmeter knows it.
@@ -73,29 +27,29 @@ impl Metric {
 
     /// The unique name under which profiles store it.
     pub const fn name(self) -> &'static str {
-        self.definition().name
+        self.row().name
     }
 
     /// The name for people. It is meant to be read below the parent's, and is not unique.
     pub const fn title(self) -> &'static str {
-        self.definition().title
+        self.row().title
     }
 
     pub const fn description(self) -> &'static str {
-        self.definition().description
+        self.row().description
     }
 
     pub const fn unit(self) -> Unit {
-        match self.definition().position {
-            Position::Root(unit) => unit,
-            Position::Below(parent) => parent.unit(),
+        match self.row().position {
+            TreePosition::Root(unit) => unit,
+            TreePosition::Below(parent) => parent.unit(),
         }
     }
 
     pub const fn parent(self) -> Option<Self> {
-        match self.definition().position {
-            Position::Root(_) => None,
-            Position::Below(parent) => Some(parent),
+        match self.row().position {
+            TreePosition::Root(_) => None,
+            TreePosition::Below(parent) => Some(parent),
         }
     }
 
@@ -115,7 +69,7 @@ impl Metric {
 
     /// All that a run must have for this metric to be measured, including what its ancestors need.
     pub fn requirements(self) -> impl Iterator<Item = Requirement> {
-        self.ancestry().flat_map(|metric| metric.definition().requirements).copied()
+        self.ancestry().flat_map(|metric| metric.row().requirements).copied()
     }
 }
 
@@ -136,6 +90,7 @@ const _: () = {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::paradigm::Paradigm;
 
     #[test]
     fn each_name_belongs_to_one_metric() {

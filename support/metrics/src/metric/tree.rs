@@ -9,8 +9,23 @@
 //!
 //! The rows are in pre-order (a parent, then all that is below it), which is checked at compile time.
 
-use super::{Definition, Position, Requirement, Unit};
-use crate::Paradigm;
+use super::properties::{Requirement, Unit};
+use crate::paradigm::Paradigm;
+
+#[derive(Clone, Copy)]
+pub(super) enum TreePosition {
+    Root(Unit),
+    Below(Metric),
+}
+
+/// One row of the table.
+pub(super) struct MetricRow {
+    pub name: &'static str,
+    pub position: TreePosition,
+    pub requirements: &'static [Requirement],
+    pub title: &'static str,
+    pub description: &'static str,
+}
 
 macro_rules! metrics {
     ($($id:ident $name:literal $(root $unit:ident)? $(below $parent:ident)? $(, needs $need:ident $(($of:expr))?)?:
@@ -24,9 +39,9 @@ macro_rules! metrics {
         }
 
         /// Indexed by [`Metric`].
-        pub(super) static DEFINITIONS: [Definition; Metric::COUNT] = [$(Definition {
+        pub(super) static ROWS: [MetricRow; Metric::COUNT] = [$(MetricRow {
             name: $name,
-            position: $(Position::Root(Unit::$unit))? $(Position::Below(Metric::$parent))?,
+            position: $(TreePosition::Root(Unit::$unit))? $(TreePosition::Below(Metric::$parent))?,
             requirements: &[$(Requirement::$need $(($of))?)?],
             title: $title,
             description: $description,
