@@ -3,8 +3,9 @@
 Usage: import_cycles.py CRATE_DIRECTORY...
 
 The children of one module (files and folders side by side) must form a directed acyclic graph, so that a reader can
-start at those that depend on nothing. Anything below a folder counts as that folder. What a `mod.rs` or `lib.rs` defines
-itself counts as one more child. Re-exports are followed to the module that defines the name. Tests are left out.
+start at those that depend on nothing. Anything below a folder counts as that folder. What a `mod.rs` or `lib.rs`
+defines itself counts as one more child. Re-exports are followed to the module that defines the name. Tests are left
+out.
 
 This reads paths that start with `crate::`, `super::` or a child module's name. It does not resolve method calls.
 """

@@ -181,7 +181,8 @@ metrics! {
     OmpLimitedParallelism "omp_limited_parallelism" below OmpIdleThreads:
         "Limited parallelism" "Workers left out of a region's team.";
 
-    OmpLongestComputation "popmeter_omp_longest_computation" root Seconds, needs Paradigm(Paradigm::OpenMp): "OpenMP longest computation"
+    OmpLongestComputation "popmeter_omp_longest_computation" root Seconds, needs Paradigm(Paradigm::OpenMp):
+        "OpenMP longest computation"
         "For each execution of an outermost parallel region, the most that one thread computed. On the master.";
 
     Visits "visits" root Occurrences:
@@ -314,7 +315,8 @@ metrics! {
         "A master's time with no latency and unlimited bandwidth. Large and synchronous sends wait for their receive.";
     IdealTimeEager "popmeter_ideal_time_eager" root Seconds, needs ReplayOfWholeRun:
         "Time on an ideal network, all sends eager" "The same, but no send waits.";
-    IdealTimeOutsideRegions "popmeter_ideal_time_outside_regions" root Seconds, needs ReplayOfWholeRun: "Time on an ideal network outside parallel regions"
+    IdealTimeOutsideRegions "popmeter_ideal_time_outside_regions" root Seconds, needs ReplayOfWholeRun:
+        "Time on an ideal network outside parallel regions"
         "Like the first, but MPI calls in parallel regions keep their length.";
 
     CriticalPath "critical_path" root Seconds, needs BackwardPass:
