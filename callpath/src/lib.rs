@@ -1,28 +1,35 @@
-//! Call paths from programs without frame pointers or instrumentation.
+//! Finds the call path of a thread in a program that has neither frame pointers nor instrumentation, and the functions
+//! to which popmeter's exports forward.
 //!
-//! A [`Walker`] unwinds the stack from `.eh_frame` and notes every stack word that the result depended on.
-//! A [`PathCache`] later knows the same path by those words alone.
+//! A [`Walker`] unwinds the stack with the `.eh_frame` tables that compilers emit for exceptions, and notes every stack
+//! word that the result depended on. A [`PathCache`] later recognises the same path by comparing only those words. A
+//! [`SampleTree`] unwinds inside a signal handler, and collects the sampled stacks of one thread.
+//!
+//! Each module uses only those below it in this list:
+//!
+//! - `unwind`: the walker, the cache and the samples.
+//! - [`linking`]: symbol look-up, as the dynamic linker would have done it without popmeter.
+//! - [`loader`]: the executable and the libraries that are in memory, and what happens when one is unloaded.
+//! - `eh_frame`: turns the unwind information of a module into rules for single frames.
+//! - `generation`: the counter that invalidates all cache hits at once.
 
-mod cache;
-mod code_table;
-mod handlers;
-mod imports;
+mod eh_frame;
+mod generation;
 pub mod linking;
 pub mod loader;
-mod modules;
-pub mod probes;
-mod rule;
-mod runtime_unwinder;
-mod samples;
-mod stack_memory;
 mod unwind;
-mod walker;
 
-pub use cache::{Hit, Key, PathCache, forget_hits};
-pub use code_table::refresh as refresh_code_table;
-pub use handlers::{is_in_signal_handler, note_unmasked_handler};
-pub use modules::{is_runtime, module, module_at};
+pub use generation::forget_hits;
+pub use loader::code_table::refresh as refresh_code_table;
+pub use loader::modules::{is_runtime, module, module_at};
 pub use popmeter_arch::{Interruption, SAVED_REGISTERS};
-pub use samples::{Sample, Samples};
-pub use unwind::{End, Origin, Word};
-pub use walker::{Limit, MAX_FRAMES, Stack, Walker};
+pub use unwind::cache::{CacheHit, PathCache, PathKey};
+pub use unwind::samples::{SampleTree, SampledStack};
+pub use unwind::signal_handlers::{is_in_signal_handler, note_unmasked_handler};
+pub use unwind::step::{MAX_FRAMES, Origin, StackWord, WalkEnd};
+pub use unwind::walker::{UnwoundStack, WalkLimit, Walker};
+
+// Former names, which other crates still use.
+pub use linking::feature_probes as probes;
+pub use {CacheHit as Hit, PathKey as Key, SampleTree as Samples, SampledStack as Sample};
+pub use {WalkEnd as End, WalkLimit as Limit};

@@ -1,10 +1,10 @@
-//! Walks of this test's own stack, against libgcc's unwinder.
+//! Walks this test's own stack, and compares the frames with those that libgcc's unwinder finds.
 
 use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 
-use popmeter_callpath::{End, Limit, MAX_FRAMES, Origin, Walker, loader, module};
+use popmeter_callpath::{MAX_FRAMES, Origin, WalkEnd, WalkLimit, Walker, loader, module};
 use popmeter_recording::Address;
 use popmeter_symbols::name_addresses;
 
@@ -14,33 +14,38 @@ unsafe extern "C" {
     fn _Unwind_GetIPInfo(context: *mut c_void, interrupted: &mut c_int) -> usize;
 }
 
+/// The results of both unwinders for one stack.
 #[derive(Default)]
 struct Walks {
     ours: Vec<Address>,
-    end: End,
+    end: WalkEnd,
     libgcc: Vec<usize>,
 }
 
+/// Unwinds from the caller of `capture` with both unwinders. `registers` is the address of `capture`'s frame.
 extern "C" fn walk_both(walks: &mut Walks, registers: usize) {
     extern "C" fn step(context: *mut c_void, out: &mut Vec<usize>) -> c_int {
         let mut interrupted = 0;
         // SAFETY: libgcc passes a valid context.
         let address = unsafe { _Unwind_GetIPInfo(context, &mut interrupted) };
-        out.extend((address != 0).then(|| address - usize::from(interrupted == 0)));
+        if address != 0 {
+            out.push(address - usize::from(interrupted == 0));
+        }
         0
     }
-    // SAFETY: `capture` keeps its return address here.
+    // SAFETY: `capture` has a frame of 56 bytes, directly above which its return address lies.
     let return_address = unsafe { *((registers + 56) as *const usize) };
     let mut walker = Walker::for_this_thread();
     let stack = walker
-        .walk(Origin { return_address, stack_pointer: registers + 64, registers }, Limit::None, usize::MAX)
+        .walk(Origin { return_address, stack_pointer: registers + 64, registers }, WalkLimit::None, usize::MAX)
         .unwrap();
     (walks.ours, walks.end) = (stack.frames.clone(), stack.end);
-    // SAFETY: `step` takes this argument.
+    // SAFETY: libgcc passes the vector on to `step`, which expects one.
     unsafe { _Unwind_Backtrace(step, &mut walks.libgcc) };
     walks.libgcc.drain(..walks.libgcc.iter().position(|&address| address == return_address - 1).unwrap());
 }
 
+/// Does what an entry point of popmeter does: stores rbx and rbp on the stack, and calls a handler with their address.
 #[unsafe(naked)]
 extern "C" fn capture(walks: &mut Walks) {
     naked_asm!(
@@ -57,9 +62,10 @@ fn assert_agree(walks: &Walks) {
     };
     let ours: Vec<_> = walks.ours.iter().map(|address| address.offset).collect();
     assert_eq!(ours, walks.libgcc.iter().map(offset).collect::<Vec<_>>());
-    assert_eq!(walks.end, End::Outermost);
+    assert_eq!(walks.end, WalkEnd::Outermost);
 }
 
+/// Recurses `depth` times, through frames that realign the stack and so can be unwound only by their frame pointer.
 #[inline(never)]
 fn realigned_recursion(depth: usize, walks: &mut Walks) {
     #[repr(align(128))]
@@ -100,5 +106,5 @@ fn a_walk_through_a_signal_frame_equals_libgccs() {
 fn a_very_deep_stack_is_cut() {
     let mut walks = Walks::default();
     realigned_recursion(MAX_FRAMES + 10, &mut walks);
-    assert_eq!((walks.ours.len(), walks.end), (MAX_FRAMES, End::TooDeep));
+    assert_eq!((walks.ours.len(), walks.end), (MAX_FRAMES, WalkEnd::TooDeep));
 }

@@ -1,29 +1,33 @@
-//! Knows a call path again by the stack words that its unwinding depended on.
+//! Recognises a call path by the stack words that its unwinding depended on, which is much cheaper than unwinding.
 //!
-//! Equal words so far mean an equal address for the next one, so the paths under one key form a trie: a run of words,
-//! with a branch wherever another value has been seen. A look-up reads only what a fresh unwind would read.
+//! The address of each word that a walk reads follows from the values of the words before it. So if two stacks agree in
+//! their first words, a walk reads the next word at the same address in both. The paths under one [`PathKey`] therefore
+//! form a trie: a run of words, with a branch wherever another value has been seen. A look-up compares the words
+//! innermost first, and so reads only what a fresh unwind would read.
 
 use std::hash::{Hash, Hasher};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use popmeter_primitives::{FastMap, OutOfMemory};
 
-use crate::Word;
+use crate::generation::{GENERATION, forget_hits};
+use crate::unwind::step::StackWord;
 
-/// Frames of ever new sizes make ever new keys. Past these limits the cache starts again.
+/// The cache is emptied when it holds more words or more paths than these limits. Without them it could grow without
+/// end: frames of variable size (`alloca`) give a new stack pointer, and so a new key, for each size.
 const MAX_WORDS: usize = 1 << 17;
 const MAX_KEYS: usize = 1 << 14;
 
-/// All that a path depends on besides stack words.
+/// Everything that a cached value depends on, apart from stack words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key {
+pub struct PathKey {
     pub return_address: usize,
     pub stack_pointer: usize,
-    /// The caller's own: what was called, and in which setting.
+    /// Three words that the cache's user chooses, such as the function that was called and the enclosing region.
     pub context: [usize; 3],
 }
 
-impl Hash for Key {
+impl Hash for PathKey {
     #[inline(always)]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         let [first, second, third] = self.context;
@@ -33,43 +37,41 @@ impl Hash for Key {
     }
 }
 
-/// A cached path.
+/// A path in the cache. Its words are `words[start..end]` of the [`PathCache`].
 #[derive(Clone, Copy)]
-struct Path<V> {
+struct CachedPath<V> {
     start: u32,
     end: u32,
     value: V,
 }
 
-/// What a search has found. Whoever expects it again can keep this, and so skip the search.
+/// The result of a look-up. A caller that expects the same path again can keep the hit and check it with
+/// [`Self::is_confirmed`], which saves the hash look-ups.
 #[derive(Clone, Copy)]
-pub struct Hit<V> {
-    start: *const [Word; 2],
-    end: *const [Word; 2],
+pub struct CacheHit<V> {
+    /// `start..end` are the path's words inside the cache.
+    start: *const [StackWord; 2],
+    end: *const [StackWord; 2],
+    /// The pointers are valid only as long as [`GENERATION`] has this value.
     generation: u64,
     pub value: V,
 }
 
+/// Maps the stacks of one thread to values of type `V`. The cache and its hits must stay on that thread.
 pub struct PathCache<V> {
-    /// Each path's words, one path after the other. An odd last word is doubled, so that they can be compared in pairs.
-    words: Vec<Word>,
-    roots: FastMap<Key, Path<V>>,
-    /// By the index of the word that differed, and the value found there.
-    branches: FastMap<(u32, usize), Path<V>>,
+    /// The words of all paths, one path after the other. If a path has an odd number, its last word is stored twice, so
+    /// that words can be compared in pairs.
+    words: Vec<StackWord>,
+    /// The first path that was inserted under each key.
+    roots: FastMap<PathKey, CachedPath<V>>,
+    /// The paths that branch off another. The key is the index in `words` of the first word that differs, and the value
+    /// that the branching path has there.
+    branches: FastMap<(u32, usize), CachedPath<V>>,
 }
 
-/// One number for all threads and all reasons, so that the hot path has one thing to check. It seldom changes.
-#[repr(align(128))]
-struct Generation(AtomicU64);
-static GENERATION: Generation = Generation(AtomicU64::new(0));
-
-/// No [`Hit`] that has been found so far is confirmed again. Safe in a signal handler.
-pub fn forget_hits() {
-    GENERATION.0.fetch_add(1, Ordering::SeqCst);
-}
-
-impl<V> Hit<V> {
-    /// Whether this is the answer for its key again. `read` gets only addresses that were inserted. It cannot panic.
+impl<V> CacheHit<V> {
+    /// Whether the stack still has the words of this path, so that a look-up with the same key would give this hit
+    /// again. `read` is called only with addresses that were inserted. This function cannot panic.
     #[inline(always)]
     pub fn is_confirmed(&self, read: impl Fn(usize) -> usize) -> bool {
         if self.generation != GENERATION.0.load(Ordering::Relaxed) {
@@ -77,7 +79,8 @@ impl<V> Hit<V> {
         }
         let mut pair = self.start;
         while pair != self.end {
-            // SAFETY: a path has whole pairs. Its words move or go only in a new generation, and only on this thread.
+            // SAFETY: a path consists of whole pairs. Only this thread moves or frees the cache's words, and it starts
+            // a new generation whenever it does, which the check above would have seen.
             let [inner, outer] = unsafe { &*pair };
             if read(inner.address) != inner.value || read(outer.address) != outer.value {
                 return false;
@@ -102,29 +105,39 @@ impl<V> Default for PathCache<V> {
 
 impl<V: Copy> PathCache<V> {
     #[inline(always)]
-    fn words(&self, path: &Path<V>) -> &[Word] {
+    fn words(&self, path: &CachedPath<V>) -> &[StackWord] {
         &self.words[path.start as usize..path.end as usize]
     }
 
+    /// Finds the path under `key` whose words are on the stack now. `read` returns the stack word at an address.
     #[inline]
-    pub fn get(&self, key: &Key, read: impl Fn(usize) -> usize) -> Option<Hit<V>> {
-        let (mut path, mut equal) = (self.roots.get(key)?, 0);
+    pub fn get(&self, key: &PathKey, read: impl Fn(usize) -> usize) -> Option<CacheHit<V>> {
+        let mut path = self.roots.get(key)?;
+        // The number of leading words that are known to match the stack.
+        let mut equal = 0;
         loop {
             let words = self.words(path);
             let Some(index) = (equal..words.len()).find(|&index| read(words[index].address) != words[index].value)
             else {
                 let std::ops::Range { start, end } = words.as_chunks().0.as_ptr_range();
-                return Some(Hit { start, end, generation: GENERATION.0.load(Ordering::SeqCst), value: path.value });
+                return Some(CacheHit {
+                    start,
+                    end,
+                    generation: GENERATION.0.load(Ordering::SeqCst),
+                    value: path.value,
+                });
             };
             path = self.branches.get(&(path.start + index as u32, read(words[index].address)))?;
             equal = index + 1;
         }
     }
 
-    pub fn insert(&mut self, key: Key, words: &[Word], value: V) -> Result<(), OutOfMemory> {
+    /// Adds a path, unless it is there already. `words` must be in the order in which the walk read them.
+    pub fn insert(&mut self, key: PathKey, words: &[StackWord], value: V) -> Result<(), OutOfMemory> {
         if self.words.len() > MAX_WORDS || self.roots.len() + self.branches.len() > MAX_KEYS {
             self.clear();
         }
+        // Follows the trie to the place where the new path branches off.
         let mut branch = None;
         let mut next = self.roots.get(&key);
         while let Some(path) = next {
@@ -134,14 +147,16 @@ impl<V: Copy> PathCache<V> {
             next = self.branches.get(branch.insert((path.start + index as u32, words[index].value)));
         }
         if self.words.capacity() - self.words.len() <= words.len() {
+            // Growing moves the words, into which the kept hits point.
             forget_hits();
             self.words.try_reserve(words.len() + 1)?;
         }
         self.roots.try_reserve(1)?;
         self.branches.try_reserve(1)?;
         let start = self.words.len() as u32;
-        self.words.extend(words.iter().chain(words.last().filter(|_| words.len() % 2 == 1)));
-        let path = Path { start, end: self.words.len() as u32, value };
+        let padding = words.last().filter(|_| words.len() % 2 == 1);
+        self.words.extend(words.iter().chain(padding));
+        let path = CachedPath { start, end: self.words.len() as u32, value };
         match branch {
             Some(branch) => self.branches.insert(branch, path),
             None => self.roots.insert(key, path),
@@ -165,20 +180,20 @@ mod tests {
 
     use super::*;
 
-    const KEY: Key = Key { return_address: 1, stack_pointer: 0, context: [0; 3] };
+    const KEY: PathKey = PathKey { return_address: 1, stack_pointer: 0, context: [0; 3] };
 
-    /// A toy stack on which each word gives the size of the next frame, and 0 ends the path.
-    fn unwind(stack: &[usize]) -> Vec<Word> {
-        let at = |address: usize| stack.get(address).map(|&value| Word { address, value });
+    /// Unwinds a toy stack on which each word gives the size of the next frame, and 0 ends the path.
+    fn unwind(stack: &[usize]) -> Vec<StackWord> {
+        let at = |address: usize| stack.get(address).map(|&value| StackWord { address, value });
         std::iter::successors(at(0), |word| at(word.address + word.value).filter(|_| word.value > 0)).collect()
     }
 
-    /// Other tests run meanwhile.
-    fn is_outdated<V>(hit: &Hit<V>) -> bool {
+    /// The generation is global, so a test that runs in parallel can invalidate a hit at any time.
+    fn is_outdated<V>(hit: &CacheHit<V>) -> bool {
         hit.generation != GENERATION.0.load(Ordering::SeqCst)
     }
 
-    fn digest(words: &[Word]) -> usize {
+    fn digest(words: &[StackWord]) -> usize {
         words.iter().fold(1, |digest, word| 4 * digest + word.value)
     }
 
@@ -218,7 +233,7 @@ mod tests {
             drop,
             |mut cache| std::mem::forget((cache.clear(), cache)),
             |mut cache| {
-                std::mem::forget((cache.insert(Key { stack_pointer: 1, ..KEY }, &unwind(&[1; 900]), ()), cache))
+                std::mem::forget((cache.insert(PathKey { stack_pointer: 1, ..KEY }, &unwind(&[1; 900]), ()), cache))
             },
         ];
         for change in changes {
@@ -232,7 +247,7 @@ mod tests {
     fn endless_new_keys_take_bounded_memory() {
         let mut cache = PathCache::default();
         for stack_pointer in 0..10 * MAX_KEYS {
-            cache.insert(Key { stack_pointer, ..KEY }, &[Word { address: 0, value: 0 }; 20], ()).unwrap();
+            cache.insert(PathKey { stack_pointer, ..KEY }, &[StackWord { address: 0, value: 0 }; 20], ()).unwrap();
             assert!(cache.words.len() <= MAX_WORDS + 20);
         }
     }

@@ -1,0 +1,137 @@
+//! Turns a module's `.eh_frame` section into the few kinds of unwind rule that a stack walk needs.
+//!
+//! `.eh_frame` holds DWARF call frame information. For each instruction it says how to compute the canonical frame
+//! address (CFA), which is the caller's stack pointer, and where the return address and the caller's registers are
+//! saved. `gimli` parses it. popmeter follows only the stack pointer and the [`SAVED_REGISTERS`], on which compilers
+//! base frames, and only expressions of the form "register plus offset".
+
+use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, RegisterRule};
+use gimli::{UnwindContext, UnwindExpression, UnwindSection};
+use popmeter_arch::{DWARF_FOLLOWED, DWARF_RETURN_ADDRESS, SAVED_REGISTERS};
+
+/// A register that walks follow, as an index into [`DWARF_FOLLOWED`].
+pub type RegisterIndex = u8;
+pub const STACK_POINTER: RegisterIndex = SAVED_REGISTERS as RegisterIndex;
+
+/// The value of a register plus an offset in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RegisterOffset(pub RegisterIndex, pub i32);
+
+/// Where a frame keeps the value that a register had in its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SavedAt {
+    /// The value is still in the same register.
+    Unchanged,
+    /// The value is lost. If it is the return address, this is the thread's outermost frame.
+    Undefined,
+    /// The unwind information uses a form that popmeter does not evaluate. The walk stops if it needs the value.
+    Unknown,
+    /// The value is on the stack, at this offset in bytes from the canonical frame address.
+    InFrame(i32),
+    /// The value is in memory, at this address.
+    Address(RegisterOffset),
+    /// The value is in another register.
+    InRegister(RegisterIndex),
+}
+
+/// How to get from a frame to its caller's frame, at one instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UnwindRule {
+    /// The canonical frame address, which is the caller's stack pointer. But see `is_cfa_indirect`.
+    pub cfa: RegisterOffset,
+    /// Whether `cfa` only gives the address at which the canonical frame address is stored. That is so in frames that
+    /// realign the stack, and in signal frames.
+    pub is_cfa_indirect: bool,
+    pub return_address: SavedAt,
+    /// Where the caller's value of each followed register is, by [`RegisterIndex`].
+    pub saved: [SavedAt; SAVED_REGISTERS],
+    /// Whether the kernel built this frame to run a signal handler. The "caller" was then interrupted, so its address
+    /// is that of an instruction yet to run, and not one that follows a call.
+    pub is_signal_frame: bool,
+}
+
+type EhSection = EndianSlice<'static, NativeEndian>;
+
+/// A loaded module's unwind information: `.eh_frame`, and the sorted index of functions in `.eh_frame_hdr`.
+pub struct UnwindTable {
+    header: gimli::ParsedEhFrameHdr<EhSection>,
+    frames: EhFrame<EhSection>,
+    bases: BaseAddresses,
+}
+
+impl UnwindTable {
+    /// `header` is the loaded `.eh_frame_hdr` section. It gives the address of `.eh_frame`, for which `bytes_from` must
+    /// return the readable memory from there on.
+    pub fn parse(header: &'static [u8], bytes_from: impl FnOnce(usize) -> Option<&'static [u8]>) -> Option<Self> {
+        let bases = BaseAddresses::default().set_eh_frame_hdr(header.as_ptr() as u64);
+        let header = EhFrameHdr::new(header, NativeEndian).parse(&bases, 8).ok()?;
+        let start = header.eh_frame_ptr().direct().ok()?;
+        let frames = EhFrame::new(bytes_from(start as usize)?, NativeEndian);
+        Some(Self { header, frames, bases: bases.set_eh_frame(start) })
+    }
+
+    /// The start address of the function that contains `pc`, and the rule at `pc` if popmeter can evaluate it. Returns
+    /// `None` if no function covers `pc`. `context` is scratch space, so that the look-up does not allocate.
+    pub fn look_up(&self, pc: usize, context: &mut UnwindContext<usize>) -> Option<(usize, Option<UnwindRule>)> {
+        let index = self.header.table()?;
+        let entry = index.fde_for_address(&self.frames, &self.bases, pc as u64, EhFrame::cie_from_offset).ok()?;
+        let row = entry.unwind_info_for_address(&self.frames, &self.bases, context, pc as u64).ok();
+        let encoding = entry.cie().encoding();
+        let rule = row.and_then(|row| {
+            let (cfa, is_cfa_indirect) = match row.cfa() {
+                CfaRule::RegisterAndOffset { register, offset } => (register_offset(*register, *offset)?, false),
+                CfaRule::Expression(expression) => self.simple_expression(expression, encoding)?,
+            };
+            let saved_at = |register, unmentioned| {
+                row.register(gimli::Register(register))
+                    .map_or(unmentioned, |rule| self.saved_at(rule, encoding).unwrap_or(SavedAt::Unknown))
+            };
+            Some(UnwindRule {
+                cfa,
+                is_cfa_indirect,
+                return_address: saved_at(DWARF_RETURN_ADDRESS, SavedAt::Unknown),
+                saved: std::array::from_fn(|register| saved_at(DWARF_FOLLOWED[register], SavedAt::Unchanged)),
+                is_signal_frame: entry.is_signal_trampoline(),
+            })
+        });
+        Some((entry.initial_address() as usize, rule))
+    }
+
+    fn saved_at(&self, rule: RegisterRule<usize>, encoding: gimli::Encoding) -> Option<SavedAt> {
+        match rule {
+            RegisterRule::Undefined => Some(SavedAt::Undefined),
+            RegisterRule::SameValue => Some(SavedAt::Unchanged),
+            RegisterRule::Offset(offset) => offset.try_into().ok().map(SavedAt::InFrame),
+            RegisterRule::Register(register) => followed_register(register).map(SavedAt::InRegister),
+            RegisterRule::Expression(expression) => match self.simple_expression(&expression, encoding)? {
+                (address, false) => Some(SavedAt::Address(address)),
+                (_, true) => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Parses a DWARF expression of the form "register plus offset". The flag says whether the expression then
+    /// dereferences that address. Any other expression gives `None`.
+    fn simple_expression(
+        &self,
+        expression: &UnwindExpression<usize>,
+        encoding: gimli::Encoding,
+    ) -> Option<(RegisterOffset, bool)> {
+        let mut operations = expression.get(&self.frames).ok()?.operations(encoding);
+        let Operation::RegisterOffset { register, offset, .. } = operations.next().ok()?? else { return None };
+        match (operations.next().ok()?, operations.next().ok()?) {
+            (None, _) => Some((register_offset(register, offset)?, false)),
+            (Some(Operation::Deref { size: 8, .. }), None) => Some((register_offset(register, offset)?, true)),
+            _ => None,
+        }
+    }
+}
+
+fn followed_register(register: gimli::Register) -> Option<RegisterIndex> {
+    DWARF_FOLLOWED.iter().position(|&number| number == register.0).map(|index| index as RegisterIndex)
+}
+
+fn register_offset(register: gimli::Register, offset: i64) -> Option<RegisterOffset> {
+    Some(RegisterOffset(followed_register(register)?, offset.try_into().ok()?))
+}

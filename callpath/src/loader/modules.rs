@@ -1,0 +1,97 @@
+//! Numbers the modules of this process (the executable and its libraries), and finds the one that holds an address.
+
+use std::ops::Range;
+use std::os::unix::ffi::OsStringExt;
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use popmeter_recording::{FINGERPRINTED_SEGMENTS, Module, ModuleId, fingerprint};
+
+use crate::eh_frame::UnwindTable;
+use crate::loader::object::{LoadedObject, find_object, is_own};
+
+/// Every module seen so far, indexed by its id. None is ever removed, since recorded call paths outlive a `dlclose`.
+static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
+
+/// The module that has this id. Panics if no module has been given the id.
+pub fn module(id: ModuleId) -> Module {
+    MODULES.lock()[id as usize].clone()
+}
+
+/// Whether the module is an OpenMP runtime or popmeter itself. Call paths inside parallel regions end at their frames.
+pub fn is_runtime(id: ModuleId) -> bool {
+    static OWN: OnceLock<Option<ModuleId>> = OnceLock::new();
+    *OWN.get_or_init(|| module_at(is_runtime as *const () as usize)) == Some(id) || module(id).is_openmp_runtime()
+}
+
+/// The id of the module that holds `address`. A module gets its id when it is first asked for.
+pub fn module_at(address: usize) -> Option<ModuleId> {
+    MappedModule::find(address).map(|mapping| mapping.module)
+}
+
+fn intern(module: Module) -> ModuleId {
+    let mut modules = MODULES.lock();
+    if let Some(id) = modules.iter().position(|known| *known == module) {
+        return id as ModuleId;
+    }
+    modules.push(module);
+    (modules.len() - 1) as ModuleId
+}
+
+/// A module's code where it lies in this process. It must be discarded when any module is unloaded.
+pub(crate) struct MappedModule {
+    /// The addresses of the segment that holds the code.
+    pub code: Range<usize>,
+    /// What to subtract from an address in memory to get the address in the module's file.
+    pub bias: usize,
+    pub module: ModuleId,
+    /// Whether the module is an OpenMP runtime or popmeter itself.
+    pub is_runtime: bool,
+    pub table: Option<UnwindTable>,
+}
+
+impl MappedModule {
+    /// Finds the module that holds the address `pc`. This is slow: it takes locks, hashes the module's unwind index,
+    /// and may read `/proc`.
+    pub fn find(pc: usize) -> Option<Self> {
+        let (mut mapping, name, fingerprint) = find_object(|object: &LoadedObject<'_>| {
+            let (code, _) = object.segment_at(pc)?;
+            let mapping = Self {
+                is_runtime: is_own(pc),
+                code,
+                bias: object.bias(),
+                module: 0,
+                // SAFETY: a walker consults the table only for code that its thread is running or about to run, which
+                // keeps the module loaded, and drops the table when any module is unloaded.
+                table: unsafe { object.unwind_table() },
+            };
+            let segments = FINGERPRINTED_SEGMENTS.into_iter().flat_map(|kind| object.contents(kind));
+            Some((mapping, object.name().to_bytes().to_vec(), fingerprint(segments)))
+        })?;
+        let is_program = name.is_empty();
+        let path = if name.starts_with(b"/") { name } else { mapped_file(pc).unwrap_or(name) };
+        let module = Module { path, fingerprint, is_program };
+        mapping.is_runtime |= module.is_openmp_runtime();
+        mapping.module = intern(module);
+        Some(mapping)
+    }
+}
+
+/// The absolute path of the file that is mapped at `address`. The loader has no name for the executable, and a relative
+/// name of a library is useless once the program changes directory.
+fn mapped_file(address: usize) -> Option<Vec<u8>> {
+    let Ok(maps) = popmeter_counters::without_cancellation(|| std::fs::read("/proc/self/maps")) else {
+        // Without /proc, the name by which the program was started is the best guess.
+        return std::env::args_os().next().map(OsStringExt::into_vec);
+    };
+    // A line reads "start-end permissions offset device inode path", with the addresses in hexadecimal.
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (start, end) = str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        if !range.contains(&address) {
+            return None;
+        }
+        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+        Some(path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec())
+    })
+}

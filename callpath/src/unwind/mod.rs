@@ -1,0 +1,20 @@
+//! Stack unwinding.
+//!
+//! A walk starts at the innermost frame, and applies one unwind rule per frame to get to that frame's caller (`step`).
+//! It reads the stack through `stack_memory`, which never faults, since unwind tables can be wrong. There are two
+//! users:
+//!
+//! - `walker` unwinds from a measured call. It may allocate and take locks. Its results go into the `cache`, so that
+//!   most calls need no walk at all.
+//! - `samples` unwinds from the handler of the sampling signal, where it may do neither.
+//!
+//! `runtime_unwinder` wraps the C runtime's slow but portable unwinder. It serves `POPMETER_PORTABLE=on`, and
+//! `signal_handlers`, which tells whether the thread is running one of the program's signal handlers.
+
+pub(crate) mod cache;
+mod runtime_unwinder;
+pub(crate) mod samples;
+pub(crate) mod signal_handlers;
+mod stack_memory;
+pub(crate) mod step;
+pub(crate) mod walker;
