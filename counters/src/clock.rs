@@ -1,28 +1,41 @@
-//! The clock. Events store raw ticks; their length is worked out at the end, from two stamps far apart.
+//! Clocks. The hot path stores raw ticks of a [`Clock`]. They are converted to nanoseconds only when the measurement is
+//! read, at the [`TickRate`] between two [`Stamp`]s that lie far apart.
 
-/// Nanoseconds on `CLOCK_MONOTONIC`.
+/// The time on `CLOCK_MONOTONIC`, in nanoseconds.
 pub fn monotonic_nanos() -> u64 {
     read(libc::CLOCK_MONOTONIC)
 }
 
+/// The CPU time of the calling thread, in nanoseconds. This function is async-signal-safe.
+pub fn thread_cpu_nanos() -> u64 {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// The CPU time of all threads of this process, including those that have exited, in nanoseconds.
+pub fn process_cpu_nanos() -> u64 {
+    read(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// The time on a POSIX clock in nanoseconds, or 0 if there is no such clock.
 pub(crate) fn read(clock: libc::clockid_t) -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is a valid place for the result.
+    // SAFETY: `now` is a valid `timespec` for the call to write to.
     unsafe { libc::clock_gettime(clock, &mut now) };
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-/// A source of ticks.
+/// A source of ticks, the unit in which the recorder measures time.
 #[derive(Clone, Copy, Debug)]
 pub enum Clock {
-    /// The processor's time-stamp counter.
+    /// The processor's time-stamp counter, which is much faster to read than the system's clock.
     Cycles,
-    /// A function whose ticks are nanoseconds: the system's clock, or a test's.
+    /// A function whose ticks are nanoseconds: the system's clock, or a test's fake one.
     Nanos(fn() -> u64),
 }
 
 impl Clock {
-    /// The time-stamp counter if the kernel trusts it to be steady and equal on all cores.
+    /// Chooses the time-stamp counter if the kernel uses it as its own clock source, which shows that it runs at a
+    /// steady rate and is equal on all cores. Otherwise chooses `CLOCK_MONOTONIC`.
     pub fn best() -> Self {
         match std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource") {
             Ok(source) if source.trim() == popmeter_arch::CYCLE_CLOCK_SOURCE => Self::Cycles,
@@ -41,7 +54,8 @@ impl Clock {
         }
     }
 
-    /// The present in both ticks and nanoseconds. The tightest of several tries, as the thread may be interrupted.
+    /// The present time in both ticks and nanoseconds. The thread may be interrupted between reading the two clocks, so
+    /// this makes several tries, and takes the one that took least time.
     pub fn stamp(self) -> Stamp {
         if let Self::Nanos(now) = self {
             let nanos = now();
@@ -56,13 +70,15 @@ impl Clock {
     }
 }
 
+/// One moment on two clocks.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
     pub ticks: u64,
+    /// The time on `CLOCK_MONOTONIC`, or on the function of a [`Clock::Nanos`].
     pub nanos: u64,
 }
 
-/// Converts ticks to nanoseconds.
+/// The length of a tick, as the ratio of the nanoseconds and the ticks that passed in one interval.
 #[derive(Clone, Copy, Debug)]
 pub struct TickRate {
     ticks: u64,
@@ -74,6 +90,7 @@ impl TickRate {
         Self { ticks: last.ticks.saturating_sub(first.ticks).max(1), nanos: last.nanos.saturating_sub(first.nanos) }
     }
 
+    /// Converts a duration from ticks to nanoseconds.
     pub fn nanos(self, ticks: u64) -> u64 {
         (u128::from(ticks) * u128::from(self.nanos) / u128::from(self.ticks)).try_into().unwrap_or(u64::MAX)
     }
@@ -91,7 +108,7 @@ mod tests {
     }
 
     #[test]
-    fn a_clock_that_stood_still_divides_by_nothing() {
+    fn a_clock_that_stood_still_causes_no_division_by_zero() {
         let stamp = Stamp { ticks: 9, nanos: 9 };
         assert_eq!(TickRate::between(stamp, stamp).nanos(100), 0);
     }

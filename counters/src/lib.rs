@@ -1,16 +1,28 @@
-//! What the machine can tell about a running thread: the time, and what processor and operating system have counted.
+//! What the machine can tell about a running thread: the time, and what the processor and the kernel have counted.
+//!
+//! - `clock`: the [`Clock`] that times calls, and the CPU time of threads.
+//! - `timer`: the [`CpuTimer`] whose signal triggers stack samples.
+//! - `usage`: the operating system's accounting, such as context switches and page faults.
+//!
+//! The other modules count hardware and software events, such as instructions and cycles. `requests` turns the names in
+//! `POPMETER_COUNTERS` into events. `plan` tries once per process which of them this machine can count, and opens those
+//! for each thread. The counting is done by `perf` (the kernel's `perf_event_open`), or by `papi` for events whose
+//! names only PAPI knows.
 
 mod clock;
-mod events;
 mod papi;
 mod perf;
 mod plan;
-mod rdpmc;
-mod sets;
+mod reading;
+mod requests;
 mod timer;
 mod usage;
 
-pub use clock::{Clock, Stamp, TickRate, monotonic_nanos};
-pub use plan::{Counters, Plan, Reading, diagnose};
-pub use timer::{CpuTimer, SAMPLE_SIGNAL, is_sample, thread_cpu_nanos, timers_never_interrupt};
-pub use usage::{brief_usage, peak_memory, process_cpu_nanos, thread_id, thread_usage, without_cancellation};
+pub use clock::{Clock, Stamp, TickRate, monotonic_nanos, process_cpu_nanos, thread_cpu_nanos};
+pub use plan::{CounterPlan, ThreadCounters, diagnose};
+pub use reading::CounterReading;
+pub use timer::{CpuTimer, SAMPLE_SIGNAL, is_sample, timers_never_interrupt};
+pub use usage::{brief_usage, peak_memory, thread_id, thread_usage, without_cancellation};
+
+// Former names, which other crates still use.
+pub use {CounterPlan as Plan, CounterReading as Reading, ThreadCounters as Counters};

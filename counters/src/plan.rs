@@ -1,4 +1,7 @@
-//! Which of the events that were asked for this machine can count. That is known only by trying.
+//! Finds out which of the requested events this machine can count, and opens those for each thread.
+//!
+//! Only trying tells whether an event can be counted: that depends on the processor, the hypervisor, the kernel's
+//! settings and the other events. So a [`CounterPlan`] opens every event once, and keeps those that work.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -6,64 +9,70 @@ use std::path::Path;
 
 use popmeter_recording::{Counter, MAX_EVENTS};
 
-use crate::events::{DEVICES, Event};
-use crate::papi::{self, EventSet, Library};
-use crate::perf::Groups;
-use crate::sets::{Family, Way, wishes};
+use crate::papi::{self, PapiEventSet, PapiLibrary};
+use crate::perf::event::{DEVICES, PerfEvent};
+use crate::perf::groups::PerfGroups;
+use crate::reading::CounterReading;
+use crate::requests::{CpuFamily, EventSpec, requests};
 
-/// One event so far.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Reading {
-    pub count: u64,
-    /// The times for which it was to count, and for which it had a counter. Both stay 0 if those are the same.
-    pub enabled: u64,
-    pub running: u64,
-}
-
-/// A thread's events.
-pub trait Counters {
-    /// Fills in the first readings, one for each event. It may change `errno`.
-    fn read(&mut self, readings: &mut [Reading; MAX_EVENTS]) -> Option<()>;
+/// The running counters of one thread. This is a trait so that tests can fake them.
+pub trait ThreadCounters {
+    /// Fills in one reading for each event, in the order of the plan. Returns `None` if they cannot be read. It may
+    /// change `errno`.
+    fn read(&mut self, readings: &mut [CounterReading; MAX_EVENTS]) -> Option<()>;
+    /// Whether a signal handler may call `read`. That is so unless PAPI counts some event.
     fn is_safe_in_handlers(&self) -> bool;
 }
 
+/// An event as perf or PAPI opens it.
 #[derive(Clone, Copy, Debug)]
-enum Source {
-    Perf(Event),
+enum ResolvedEvent {
+    Perf(PerfEvent),
+    /// PAPI's code for the event.
     Papi(c_int),
 }
 
+/// The events that this process counts.
 #[derive(Debug, Default)]
-pub struct Plan {
+pub struct CounterPlan {
+    /// The names of the events, in the order of their readings.
     pub counters: Vec<Counter>,
-    sources: Vec<Source>,
+    /// How to open each of `counters`.
+    sources: Vec<ResolvedEvent>,
 }
 
+/// The events that one thread has open, through both perf and PAPI.
 #[derive(Default)]
-struct Opened {
-    groups: Groups,
-    set: Option<EventSet>,
+struct OpenCounters {
+    groups: PerfGroups,
+    set: Option<PapiEventSet>,
 }
 
-impl Opened {
-    fn add(&mut self, source: Source, place: usize) -> Result<(), String> {
+impl OpenCounters {
+    /// Opens one more event, whose readings will have the index `position`. The error is a message for the user.
+    fn add(&mut self, source: ResolvedEvent, position: usize) -> Result<(), String> {
         match source {
-            Source::Perf(event) => self.groups.add(event, place).map_err(|error| explain(event, &error)),
-            Source::Papi(code) => match &mut self.set {
-                Some(set) => set.add(code, place),
+            ResolvedEvent::Perf(event) => self.groups.add(event, position).map_err(|error| explain(event, &error)),
+            ResolvedEvent::Papi(code) => match &mut self.set {
+                Some(set) => set.add(code, position),
                 None => {
-                    let mut set = EventSet::new(Library::get()?)?;
-                    set.add(code, place).map(|()| self.set = Some(set))
+                    let mut set = PapiEventSet::new(PapiLibrary::get()?)?;
+                    set.add(code, position)?;
+                    self.set = Some(set);
+                    Ok(())
                 }
             },
         }
     }
 }
 
-impl Counters for Opened {
-    fn read(&mut self, readings: &mut [Reading; MAX_EVENTS]) -> Option<()> {
+impl ThreadCounters for OpenCounters {
+    fn read(&mut self, readings: &mut [CounterReading; MAX_EVENTS]) -> Option<()> {
         self.groups.read(readings)?;
-        self.set.iter().try_for_each(|set| set.read(readings))
+        if let Some(set) = &self.set {
+            set.read(readings)?;
+        }
+        Some(())
     }
 
     fn is_safe_in_handlers(&self) -> bool {
@@ -71,8 +80,8 @@ impl Counters for Opened {
     }
 }
 
-/// The cause, and then the cure.
-fn explain(event: Event, error: &std::io::Error) -> String {
+/// Tells the user why `perf_event_open` has failed for `event`, and what to do about it.
+fn explain(event: PerfEvent, error: &std::io::Error) -> String {
     let has_pmu = ["cpu", "cpu_core"].iter().any(|device| Path::new(DEVICES).join(device).exists());
     match error.raw_os_error().unwrap_or(0) {
         libc::EACCES | libc::EPERM | libc::ENOSYS => {
@@ -90,58 +99,72 @@ fn explain(event: Event, error: &std::io::Error) -> String {
     }
 }
 
-impl Plan {
-    /// Also gives a message for each cause that leaves events out.
+impl CounterPlan {
+    /// Tries the events in `names`, which is the value of `POPMETER_COUNTERS`, on the calling thread. Returns the plan,
+    /// and one message for each cause that has left events out.
     pub fn new(names: &[String]) -> (Self, Vec<String>) {
         let is_default = names == ["auto"];
-        if let Some(library) = papi::of_the_program().filter(|_| is_default) {
+        if let Some(library) = papi::used_by_program()
+            && is_default
+        {
             let message = format!(
                 "No hardware counters: they are left to the program, which uses {library}. POPMETER_COUNTERS=instructions,cycles takes them anyway."
             );
             return (Self::default(), vec![message]);
         }
-        let (mut plan, mut opened, mut refused) = (Self::default(), Opened::default(), BTreeMap::<_, Vec<_>>::new());
-        for wish in wishes(names, Family::of_this_machine()) {
-            let source = match &wish.way {
+        let mut plan = Self::default();
+        // The events stay open until all have been tried, since some can be counted alone but not together.
+        let mut opened = OpenCounters::default();
+        let mut titles_by_cause = BTreeMap::<_, Vec<_>>::new();
+        for request in requests(names, CpuFamily::of_this_machine()) {
+            let source = match &request.event {
                 _ if plan.sources.len() == MAX_EVENTS => {
                     Err(format!("{MAX_EVENTS} events are the most. Ask for the rest in another run"))
                 }
-                Way::Perf(event) => Ok(Source::Perf(*event)),
-                Way::Papi(name) => Library::get().and_then(|library| library.code(name)).map(Source::Papi),
+                EventSpec::Perf(event) => Ok(ResolvedEvent::Perf(*event)),
+                EventSpec::Papi(name) => {
+                    PapiLibrary::get().and_then(|library| library.code(name)).map(ResolvedEvent::Papi)
+                }
             };
             match source.and_then(|source| opened.add(source, plan.sources.len()).map(|()| source)) {
                 Ok(source) => {
                     plan.sources.push(source);
-                    plan.counters.push(Counter { metric: wish.metric, title: wish.title });
+                    plan.counters.push(Counter { metric: request.metric, title: request.title });
                 }
-                Err(cause) => refused.entry(cause).or_default().push(wish.title),
+                Err(cause) => titles_by_cause.entry(cause).or_default().push(request.title),
             }
         }
         let message = |(cause, titles): (String, Vec<String>)| match is_default && plan.sources.is_empty() {
             true => format!("No hardware counters: {cause}."),
             false => format!("Cannot count {}: {cause}.", titles.join(", ")),
         };
-        let messages = refused.into_iter().map(message).collect();
+        let messages = titles_by_cause.into_iter().map(message).collect();
         (plan, messages)
     }
 
-    /// Starts all events for the calling thread, which alone may read and drop them. It may change `errno`.
-    pub fn open(&self) -> Option<Box<dyn Counters>> {
-        let mut opened = Opened::default();
-        self.sources.iter().enumerate().try_for_each(|(place, &source)| opened.add(source, place)).ok()?;
+    /// Starts counting all events for the calling thread. Only that thread may read and drop the result. This function
+    /// may change `errno`.
+    pub fn open(&self) -> Option<Box<dyn ThreadCounters>> {
+        let mut opened = OpenCounters::default();
+        for (position, &source) in self.sources.iter().enumerate() {
+            opened.add(source, position).ok()?;
+        }
         opened.groups.start();
-        opened.set.iter().try_for_each(EventSet::start)?;
+        if let Some(set) = &opened.set {
+            set.start()?;
+        }
         Some(Box::new(opened))
     }
 
-    /// Whether a signal handler may read them.
+    /// Whether a signal handler may read the counters that [`Self::open`] returns.
     pub fn is_safe_in_handlers(&self) -> bool {
-        self.sources.iter().all(|source| matches!(source, Source::Perf(_)))
+        self.sources.iter().all(|source| matches!(source, ResolvedEvent::Perf(_)))
     }
 }
 
-/// The events that can be counted, and a message with cause and cure for each gap.
+/// Tries the events in `names`, for `popmeter doctor`. Returns the titles of those that can be counted, and messages
+/// that say why the others cannot and what to do about it.
 pub fn diagnose(names: &[String]) -> (Vec<String>, Vec<String>) {
-    let (plan, messages) = Plan::new(names);
+    let (plan, messages) = CounterPlan::new(names);
     (plan.counters.into_iter().map(|counter| counter.title).collect(), messages)
 }

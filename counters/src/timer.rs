@@ -1,51 +1,57 @@
-//! A timer on a thread's CPU time, which sends that thread a signal. Neither `fork` nor `exec` passes it on.
+//! The timer that triggers stack samples. It runs on one thread's CPU time and sends its signal to that thread, so a
+//! sleeping thread is never disturbed. Neither `fork` nor `exec` passes such a timer on.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-/// It is ignored by default, so it cannot kill a program that resets its handlers.
-pub const SAMPLE_SIGNAL: c_int = libc::SIGURG;
-/// Tells popmeter's signals from those of the program's timers.
-const MARK: usize = 0x706f_706d_6574_6572;
-const NONE: i32 = -1;
-const SECOND: u64 = 1_000_000_000;
+use crate::usage::thread_id;
 
-/// Whether the kernel sends such signals only on its way back to the program, so that they interrupt no system call.
-/// That is so on x86-64 from Linux 5.10.
+/// The signal that the timers send. `SIGURG` is ignored by default, so it cannot kill a program that resets its
+/// handlers.
+pub const SAMPLE_SIGNAL: c_int = libc::SIGURG;
+/// The value that popmeter's timers send with their signal, to tell it from the program's own. It is "popmeter" in
+/// ASCII.
+const SIGNAL_VALUE: usize = 0x706f_706d_6574_6572;
+const NO_TIMER: i32 = -1;
+const NANOS_PER_SECOND: u64 = 1_000_000_000;
+
+/// Whether the kernel sends the signals of CPU timers only on its way back to user space, so that they never make one
+/// of the program's system calls fail with `EINTR`. That is so on x86-64 from Linux 5.10 on.
 pub fn timers_never_interrupt() -> bool {
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let numbers: Vec<u32> = release.split(['.', '-']).map_while(|number| number.trim().parse().ok()).collect();
     numbers[..] >= [5, 10][..]
 }
 
-/// The CPU time of the calling thread. Safe in a signal handler.
-pub fn thread_cpu_nanos() -> u64 {
-    crate::clock::read(libc::CLOCK_THREAD_CPUTIME_ID)
-}
-
+/// Whether a signal comes from a [`CpuTimer`].
 pub fn is_sample(info: &libc::siginfo_t) -> bool {
-    // SAFETY: a timer's signal has a value.
-    info.si_code == libc::SI_TIMER && unsafe { info.si_value() }.sival_ptr as usize == MARK
+    // SAFETY: `si_value` is set in every signal whose code is SI_TIMER.
+    info.si_code == libc::SI_TIMER && unsafe { info.si_value() }.sival_ptr as usize == SIGNAL_VALUE
 }
 
+/// A periodic timer on one thread's CPU time. It holds the kernel's id of the timer, or `NO_TIMER` while stopped.
 pub struct CpuTimer(AtomicI32);
 
 impl Default for CpuTimer {
     fn default() -> Self {
-        Self(AtomicI32::new(NONE))
+        Self(AtomicI32::new(NO_TIMER))
     }
 }
 
 impl CpuTimer {
-    /// Starts it for the calling thread. Fails if that blocks the signal, since it might then fetch it with `sigwait`.
+    /// Starts the timer for the calling thread, with a `period` in nanoseconds, and returns whether that has worked. It
+    /// refuses if the thread blocks the signal, because the program might then receive it through `sigwait`.
     pub fn start(&self, period: u64) -> bool {
-        let mut id: c_int = NONE;
-        // SAFETY: all structures are initialised, and these are the kernel's own forms of the calls.
+        let mut id: c_int = NO_TIMER;
+        // SAFETY: all zeros is a valid value of both structures, and the raw system call takes an `int` for the id.
         unsafe {
-            let (mut event, mut blocked): (libc::sigevent, libc::sigset_t) = std::mem::zeroed();
+            let mut event: libc::sigevent = std::mem::zeroed();
+            let mut blocked: libc::sigset_t = std::mem::zeroed();
             libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked);
-            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, SAMPLE_SIGNAL);
-            (event.sigev_value.sival_ptr, event.sigev_notify_thread_id) = (MARK as _, crate::thread_id());
+            event.sigev_notify = libc::SIGEV_THREAD_ID;
+            event.sigev_notify_thread_id = thread_id();
+            event.sigev_signo = SAMPLE_SIGNAL;
+            event.sigev_value.sival_ptr = SIGNAL_VALUE as _;
             if libc::sigismember(&blocked, SAMPLE_SIGNAL) != 0
                 || libc::syscall(libc::SYS_timer_create, libc::CLOCK_THREAD_CPUTIME_ID, &event, &mut id) != 0
             {
@@ -56,22 +62,27 @@ impl CpuTimer {
         self.set(period, period).is_some()
     }
 
-    /// Lets it go off in `first` nanoseconds, or never if that is 0. Returns the time that was left. Safe in a signal
-    /// handler.
+    /// Makes the timer expire after `first` nanoseconds and then every `period`, or pauses it if `first` is 0. Returns
+    /// the nanoseconds that were left until it would have expired, or `None` if this process has no such timer. This
+    /// function is async-signal-safe.
     pub fn set(&self, first: u64, period: u64) -> Option<u64> {
-        let time = |nanos| libc::timespec { tv_sec: (nanos / SECOND) as _, tv_nsec: (nanos % SECOND) as _ };
+        let time = |nanos| libc::timespec {
+            tv_sec: (nanos / NANOS_PER_SECOND) as _,
+            tv_nsec: (nanos % NANOS_PER_SECOND) as _,
+        };
         let [new, mut old] = [libc::itimerspec { it_interval: time(period), it_value: time(first) }; 2];
-        let id = Some(self.0.load(Ordering::Relaxed)).filter(|&id| id != NONE)?;
-        // SAFETY: both structures are initialised.
+        let id = Some(self.0.load(Ordering::Relaxed)).filter(|&id| id != NO_TIMER)?;
+        // SAFETY: `new` and `old` are valid `itimerspec` structures.
         let is_set = unsafe { libc::syscall(libc::SYS_timer_settime, id, 0, &new, &mut old) == 0 };
-        is_set.then_some(old.it_value.tv_sec as u64 * SECOND + old.it_value.tv_nsec as u64)
+        is_set.then_some(old.it_value.tv_sec as u64 * NANOS_PER_SECOND + old.it_value.tv_nsec as u64)
     }
 
-    /// Any thread of the process that started it may call this.
+    /// Deletes the timer. Any thread may call this, but not in a forked child, where the id can belong to another
+    /// timer.
     pub fn stop(&self) {
-        let id = self.0.swap(NONE, Ordering::Relaxed);
-        if id != NONE {
-            // SAFETY: the timer is ours, and only one caller gets its id.
+        let id = self.0.swap(NO_TIMER, Ordering::Relaxed);
+        if id != NO_TIMER {
+            // SAFETY: the id is that of popmeter's own timer, and the swap gives it to only one caller.
             unsafe { libc::syscall(libc::SYS_timer_delete, id) };
         }
     }

@@ -1,19 +1,25 @@
-//! What the operating system has counted for a thread or for the process. What it does not tell is `None`.
+//! What the operating system has counted for a thread or for the process, mostly read from `/proc`. A value that the
+//! system does not provide is `None`.
 
 use std::ffi::c_int;
 
 use popmeter_recording::Usage;
 
+use crate::clock::{self, thread_cpu_nanos};
+
+/// The kernel's id of the calling thread.
 pub fn thread_id() -> i32 {
     // SAFETY: the call takes nothing and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as i32 }
 }
 
+/// The first word of the line `name:` in the text of a `/proc` status file.
 fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
     status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next())
 }
 
-/// Opening, reading or writing a file would otherwise act on a cancellation that the program has left pending.
+/// Runs `work` with POSIX thread cancellation disabled. Opening, reading and writing a file are cancellation points, so
+/// they would otherwise end a thread whose cancellation the program has left pending.
 pub fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
     unsafe extern "C" {
         fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
@@ -23,25 +29,28 @@ pub fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the call only sets a flag of this thread.
     unsafe { pthread_setcancelstate(DISABLED, &mut state) };
     let result = work();
-    // SAFETY: as above.
+    // SAFETY: this restores the flag that the first call saved.
     unsafe { pthread_setcancelstate(state, &mut 0) };
     result
 }
 
+/// The text of a file below `/proc/self`.
 fn read(file: &str) -> Option<String> {
     let bytes = without_cancellation(|| std::fs::read(format!("/proc/self/{file}")));
-    // A thread's name may hold any bytes.
+    // The text includes the thread's name, which need not be valid UTF-8.
     bytes.ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// Of a living thread of this process, since its start.
+/// The usage of a living thread of this process since that thread started. `thread` is its [`thread_id`].
 pub fn thread_usage(thread: i32) -> Option<Usage> {
     let [stat, status, schedstat] = ["stat", "status", "schedstat"].map(|file| read(&format!("task/{thread}/{file}")));
-    // The kernel's number for the clock of another thread.
-    parse(&stat?, &status?, schedstat.as_deref(), crate::clock::read(!thread << 3 | 6))
+    // This is how the kernel encodes the id of another thread's CPU-time clock, as `pthread_getcpuclockid` does.
+    let cpu_clock = !thread << 3 | 6;
+    parse(&stat?, &status?, schedstat.as_deref(), clock::read(cpu_clock))
 }
 
-/// Of the calling thread, with only what needs no file: no waiting time and no cores.
+/// The usage of the calling thread, as far as `getrusage` gives it. This is much cheaper than [`thread_usage`], but
+/// lacks the time spent waiting for a core and the set of allowed cores.
 pub fn brief_usage() -> Usage {
     // SAFETY: all zeros is a valid value, and the call only fills it in.
     let counts = unsafe {
@@ -50,7 +59,7 @@ pub fn brief_usage() -> Usage {
         counts
     };
     Usage {
-        cpu_nanos: crate::thread_cpu_nanos(),
+        cpu_nanos: thread_cpu_nanos(),
         voluntary_switches: counts.ru_nvcsw as u64,
         forced_switches: counts.ru_nivcsw as u64,
         page_faults: (counts.ru_minflt + counts.ru_majflt) as u64,
@@ -58,27 +67,29 @@ pub fn brief_usage() -> Usage {
     }
 }
 
+/// Builds a [`Usage`] from the texts of a thread's files `stat`, `status` and `schedstat` (see proc(5)).
 fn parse(stat: &str, status: &str, schedstat: Option<&str>, cpu_nanos: u64) -> Option<Usage> {
+    // These are the fields minflt and majflt of `stat`, counted from the one after the thread's name.
+    const MINOR_FAULTS: usize = 7;
+    const MAJOR_FAULTS: usize = 9;
+    // The name is in parentheses, and may itself contain spaces and parentheses.
     let after_name: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
     let number = |text: Option<&str>| text?.parse::<u64>().ok();
     let range = |range: &str| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         Some(first.parse().ok()?..=last.parse().ok()?)
     };
+    // `schedstat` starts with the nanoseconds spent running and those spent waiting for a core. A kernel that does not
+    // keep these statistics gives 0 for both.
     let times = schedstat.and_then(|text| text.split_once(' ')).filter(|&(running, _)| running != "0");
     Some(Usage {
         cpu_nanos,
         core_wait_nanos: times.and_then(|(_, rest)| number(rest.split(' ').next())),
         voluntary_switches: number(field(status, "voluntary_ctxt_switches"))?,
         forced_switches: number(field(status, "nonvoluntary_ctxt_switches"))?,
-        page_faults: number(after_name.get(7).copied())? + number(after_name.get(9).copied())?,
+        page_faults: number(after_name.get(MINOR_FAULTS).copied())? + number(after_name.get(MAJOR_FAULTS).copied())?,
         cores: field(status, "Cpus_allowed_list")?.split(',').filter_map(range).flatten().collect(),
     })
-}
-
-/// Of all threads, living or not.
-pub fn process_cpu_nanos() -> u64 {
-    crate::clock::read(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
 /// The most memory that the process has had resident, in bytes.
@@ -91,7 +102,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_with_brackets_and_a_list_of_ranges() {
+    fn a_thread_name_with_a_parenthesis_and_a_list_of_core_ranges_are_parsed() {
         let status =
             "Name:\ta) b\nCpus_allowed_list:\t0-2,7\nvoluntary_ctxt_switches:\t4\nnonvoluntary_ctxt_switches:\t5\n";
         let usage = parse("12 (a) b) R 1 2 3 4 5 6 70 8 9 10 11", status, Some("100 20 3\n"), 99).unwrap();

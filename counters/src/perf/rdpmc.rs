@@ -1,4 +1,8 @@
-//! Reads a counter without a system call, from the page that the kernel shares and from the processor's register.
+//! Reads a hardware counter without a system call.
+//!
+//! For each event the kernel shares a page with the process. It names the processor's register that holds the event
+//! now, and an offset to add to that. The `rdpmc` instruction reads the register. perf_event_open(2) describes the
+//! protocol under "MMAP layout".
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
@@ -7,46 +11,54 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 
 const PAGE: usize = 4096;
-/// Among the page's capabilities.
+/// The bit `cap_user_rdpmc` of the page's capabilities: user space may execute `rdpmc`.
 const USER_RDPMC: u64 = 1 << 2;
 
-pub struct Page(*const perf_event_mmap_page);
+/// The mapped page of one event.
+pub struct RdpmcPage(*const perf_event_mmap_page);
 
-/// A word that a child finds zero, however it was forked. The child lacks the counters' pages.
+/// Whether this is the process that mapped the events' pages, and not a forked child, which does not inherit them. It
+/// reads a page that the kernel zeroes in a child, however that was forked. Returns `None` if the kernel cannot do so.
 fn is_parent() -> Option<bool> {
-    static WORD: OnceLock<Option<usize>> = OnceLock::new();
-    // SAFETY: the page is new, private, and never unmapped.
+    static MARKER_PAGE: OnceLock<Option<usize>> = OnceLock::new();
+    // SAFETY: the page is a new private mapping that is never unmapped.
     unsafe {
-        let word = WORD.get_or_init(|| {
-            let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let marker = MARKER_PAGE.get_or_init(|| {
+            let access = libc::PROT_READ | libc::PROT_WRITE;
+            let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
             let page = libc::mmap(std::ptr::null_mut(), PAGE, access, kind, -1, 0);
-            (page != libc::MAP_FAILED && libc::madvise(page, PAGE, libc::MADV_WIPEONFORK) == 0).then(|| {
-                page.cast::<u8>().write(1);
-                page as usize
-            })
+            if page == libc::MAP_FAILED || libc::madvise(page, PAGE, libc::MADV_WIPEONFORK) != 0 {
+                return None;
+            }
+            page.cast::<u8>().write(1);
+            Some(page as usize)
         });
-        word.map(|word| (word as *const u8).read_volatile() == 1)
+        marker.map(|marker| (marker as *const u8).read_volatile() == 1)
     }
 }
 
-impl Page {
+impl RdpmcPage {
+    /// Maps the page of the perf event that `descriptor` refers to.
     pub fn map(descriptor: c_int) -> Option<Self> {
         is_parent()?;
-        // SAFETY: makes a new mapping, or fails.
+        // SAFETY: this makes a new mapping or fails, and touches no existing memory.
         let page = unsafe { libc::mmap(std::ptr::null_mut(), PAGE, libc::PROT_READ, libc::MAP_SHARED, descriptor, 0) };
         (page != libc::MAP_FAILED).then(|| Self(page.cast()))
     }
 
-    /// Only on the thread that is counted.
+    /// The event's count, or `None` if it cannot be read from a register. Only the counted thread may call this.
     pub fn count(&self) -> Option<u64> {
-        // SAFETY: it is called only if the page says that user space may read this counter.
+        if !is_parent()? {
+            return None;
+        }
+        // SAFETY: `count` calls this only if the page says that user space may read the counter.
         let register = |index| unsafe { popmeter_arch::event_counter(index) };
-        // SAFETY: the page is mapped, as this is no child.
-        is_parent()?.then(|| unsafe { count(self.0, register) })?
+        // SAFETY: the page is mapped, since this process is not a forked child.
+        unsafe { count(self.0, register) }
     }
 }
 
-impl Drop for Page {
+impl Drop for RdpmcPage {
     fn drop(&mut self) {
         if is_parent() == Some(true) {
             // SAFETY: this is the mapping that `map` made.
@@ -55,7 +67,8 @@ impl Drop for Page {
     }
 }
 
-/// `None` unless the event is on a register that may be read, and has always been on one.
+/// Computes an event's count from its page. `register` executes `rdpmc`. Returns `None` unless the event is on a
+/// register that user space may read, and has never been multiplexed.
 ///
 /// # Safety
 /// `page` must be readable.
@@ -66,13 +79,17 @@ unsafe fn count(page: *const perf_event_mmap_page, mut register: impl FnMut(u32)
             unsafe { (&raw const (*page).$($name).*).read_volatile() }
         };
     }
+    // `lock` is a sequence lock: the kernel changes it whenever it updates the page, and the read is then repeated.
     loop {
         let sequence = field!(lock);
         compiler_fence(Ordering::SeqCst);
-        let (index, width) = (field!(index), u32::from(field!(pmc_width)));
+        // The index is the number of the register plus 1, or 0 while the event has none.
+        let index = field!(index);
+        let width = u32::from(field!(pmc_width));
         let is_readable =
             field!(__bindgen_anon_1.capabilities) & USER_RDPMC != 0 && index != 0 && (1..=64).contains(&width);
         let count = (is_readable && field!(time_enabled) == field!(time_running)).then(|| {
+            // The register has only `width` bits, and its value is signed.
             let signed = (register(index - 1) << (64 - width)) as i64 >> (64 - width);
             field!(offset).wrapping_add(signed) as u64
         });
@@ -116,7 +133,7 @@ mod tests {
             }
             u64::from(index) + 40
         };
-        // SAFETY: as above.
+        // SAFETY: `page` points at a local variable that is still alive.
         assert_eq!(unsafe { count(page, register) }, Some(5040));
     }
 

@@ -1,4 +1,4 @@
-//! Events as `perf` names them, and the numbers by which the kernel knows them.
+//! Parses event names as the `perf` command spells them, into the numbers that `perf_event_open` takes.
 
 use std::path::Path;
 
@@ -6,9 +6,11 @@ use perf_event_open_sys::bindings::{
     PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
 };
 
+/// The directory in which the kernel describes each performance monitoring unit (PMU) and its events.
 pub const DEVICES: &str = "/sys/bus/event_source/devices";
 
-/// In the order of their numbers, each with all its spellings.
+/// The generic hardware events. The index is the kernel's `PERF_COUNT_HW_*` number, and each string lists all
+/// spellings.
 const HARDWARE: [&str; 10] = [
     "cycles cpu-cycles",
     "instructions",
@@ -21,6 +23,7 @@ const HARDWARE: [&str; 10] = [
     "stalled-cycles-backend idle-cycles-backend",
     "ref-cycles",
 ];
+/// The software events, like [`HARDWARE`]. The index is the kernel's `PERF_COUNT_SW_*` number.
 const SOFTWARE: [&str; 9] = [
     "cpu-clock",
     "task-clock",
@@ -32,21 +35,29 @@ const SOFTWARE: [&str; 9] = [
     "alignment-faults",
     "emulation-faults",
 ];
-/// Context switches and migrations happen in the kernel, so user space alone would count none.
+/// The software events that happen inside the kernel: context switches and migrations. Counted in user space only, as
+/// other events are by default, they would always be 0.
 const IN_KERNEL: [u64; 2] = [3, 4];
+/// The caches of the generic cache events. The index is the kernel's `PERF_COUNT_HW_CACHE_*` number.
 const CACHES: [&str; 7] = ["l1-dcache", "l1-icache", "llc", "dtlb", "itlb", "branch", "node"];
-/// For each kind of access, all of them and those that miss.
+/// The second half of a cache event's name. `index / 2` is the kernel's number of the operation, and `index % 2` is 0
+/// for all accesses and 1 for misses.
 const ACCESSES: [&str; 6] = ["loads", "load-misses", "stores", "store-misses", "prefetches", "prefetch-misses"];
 
+/// The fields of `perf_event_attr` that select an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Event {
+pub struct PerfEvent {
+    /// The field `type`: one of the `PERF_TYPE_*` constants, or the number of a PMU.
     pub kind: u32,
+    /// The fields `config`, `config1` and `config2`.
     pub config: [u64; 3],
+    /// Whether the event is counted while the thread runs in user space.
     pub in_user: bool,
+    /// Whether the event is counted while the thread runs in the kernel.
     pub in_kernel: bool,
 }
 
-impl Event {
+impl PerfEvent {
     pub const CYCLES: Self = Self::new(PERF_TYPE_HARDWARE, 0);
     pub const INSTRUCTIONS: Self = Self::new(PERF_TYPE_HARDWARE, 1);
     pub const CACHE_MISSES: Self = Self::new(PERF_TYPE_HARDWARE, 3);
@@ -56,28 +67,32 @@ impl Event {
         Self { kind, config: [config, 0, 0], in_user: true, in_kernel: false }
     }
 
+    /// An event by the processor's own code, which `perf` spells `rNNNN`.
     pub const fn raw(code: u64) -> Self {
         Self::new(PERF_TYPE_RAW, code)
     }
 
-    /// Whether it takes one of the processor's counters.
+    /// Whether the event occupies one of the processor's counter registers.
     pub fn is_hardware(&self) -> bool {
         [PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW].contains(&self.kind)
     }
 
-    /// `devices` is where the kernel describes its sources of events.
+    /// Parses a name, which may end in the modifiers `u` (count in user space) and `k` (count in the kernel). Returns
+    /// `None` if perf has no such event. `devices` is [`DEVICES`], except in tests.
     pub fn named(name: &str, devices: &Path) -> Option<Self> {
         let (bare, modifiers) = match name.rfind([':', '/']).map(|end| name.split_at(end + 1)) {
             Some((bare, modifiers @ ("u" | "k" | "uk" | "ku"))) => (bare.trim_end_matches(':'), Some(modifiers)),
             _ => (name, None),
         };
-        let event =
-            generic(&bare.to_ascii_lowercase()).or_else(|| of_device(bare, devices)).or_else(|| tracepoint(bare))?;
+        let event = generic_event(&bare.to_ascii_lowercase())
+            .or_else(|| device_event(bare, devices))
+            .or_else(|| tracepoint(bare))?;
         Some(modifiers.map_or(event, |to| Self { in_user: to.contains('u'), in_kernel: to.contains('k'), ..event }))
     }
 }
 
-fn generic(name: &str) -> Option<Event> {
+/// Parses the lower-case name of a generic hardware, software or cache event, or a raw code such as `r01c7`.
+fn generic_event(name: &str) -> Option<PerfEvent> {
     let number = |names: &[&str], name| {
         (0..)
             .zip(names)
@@ -86,35 +101,42 @@ fn generic(name: &str) -> Option<Event> {
     };
     let of_cache = |(cache, start): (u64, &str)| {
         let access = number(&ACCESSES, name.strip_prefix(start)?.strip_prefix('-')?)?;
-        Some(Event::new(PERF_TYPE_HW_CACHE, cache | (access / 2) << 8 | (access % 2) << 16))
+        Some(PerfEvent::new(PERF_TYPE_HW_CACHE, cache | (access / 2) << 8 | (access % 2) << 16))
     };
-    let software = |number| Event { in_kernel: IN_KERNEL.contains(&number), ..Event::new(PERF_TYPE_SOFTWARE, number) };
-    (number(&HARDWARE, name).map(|number| Event::new(PERF_TYPE_HARDWARE, number)))
+    let software =
+        |number| PerfEvent { in_kernel: IN_KERNEL.contains(&number), ..PerfEvent::new(PERF_TYPE_SOFTWARE, number) };
+    (number(&HARDWARE, name).map(|number| PerfEvent::new(PERF_TYPE_HARDWARE, number)))
         .or_else(|| number(&SOFTWARE, name).map(software))
         .or_else(|| (0..).zip(CACHES).find_map(of_cache))
-        .or_else(|| u64::from_str_radix(name.strip_prefix('r')?.trim_start_matches("0x"), 16).ok().map(Event::raw))
+        .or_else(|| u64::from_str_radix(name.strip_prefix('r')?.trim_start_matches("0x"), 16).ok().map(PerfEvent::raw))
 }
 
 fn read(file: &Path) -> Option<String> {
     Some(std::fs::read_to_string(file).ok()?.trim().to_owned())
 }
 
-/// `device/term=value,.../`, or the name of an event that the processor lists.
-fn of_device(name: &str, devices: &Path) -> Option<Event> {
+/// Parses `device/term=value,.../`, or the bare name of an event that the kernel lists for the device `cpu`.
+fn device_event(name: &str, devices: &Path) -> Option<PerfEvent> {
     let (device, terms) = name.strip_suffix('/').map_or(Some(("cpu", name)), |name| name.split_once('/'))?;
     let directory = devices.join(device);
     let kind = read(&directory.join("type"))?.parse().ok()?;
-    // Other devices cannot tell user space from the kernel.
-    let mut event = Event { in_kernel: !device.starts_with("cpu"), ..Event::new(kind, 0) };
+    // PMUs other than the processor's cores cannot tell user space from the kernel, and refuse to exclude either.
+    let mut event = PerfEvent { in_kernel: !device.starts_with("cpu"), ..PerfEvent::new(kind, 0) };
     for term in terms.split(',') {
+        // A term may be the name of a listed event, whose file holds the terms that it stands for.
         let listed = read(&directory.join("events").join(term));
-        listed.as_deref().unwrap_or(term).split(',').try_for_each(|term| set(term, &directory, &mut event.config))?;
+        listed
+            .as_deref()
+            .unwrap_or(term)
+            .split(',')
+            .try_for_each(|term| apply_term(term, &directory, &mut event.config))?;
     }
     Some(event)
 }
 
-/// A format such as `config:0-7,32-35` tells which bits a term's value goes to.
-fn set(term: &str, device: &Path, config: &mut [u64; 3]) -> Option<()> {
+/// Puts the value of one `name=value` term into `config`. The device's file `format/<name>` says which bits it goes to,
+/// in a form such as `config:0-7,32-35`. Returns `None` if the term is unknown or the value does not fit.
+fn apply_term(term: &str, device: &Path, config: &mut [u64; 3]) -> Option<()> {
     let (name, value) = term.split_once('=').unwrap_or((term, "1"));
     let mut value = value.strip_prefix("0x").map_or(value.parse(), |digits| u64::from_str_radix(digits, 16)).ok()?;
     let format = read(&device.join("format").join(name)).unwrap_or_else(|| format!("{name}:0-63"));
@@ -130,11 +152,12 @@ fn set(term: &str, device: &Path, config: &mut [u64; 3]) -> Option<()> {
     (value == 0).then_some(())
 }
 
-fn tracepoint(name: &str) -> Option<Event> {
+/// Parses the name of a kernel tracepoint, such as `sched:sched_switch`.
+fn tracepoint(name: &str) -> Option<PerfEvent> {
     let (system, point) = name.split_once(':')?;
     let roots = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"];
     let id = roots.iter().find_map(|root| read(format!("{root}/events/{system}/{point}/id").as_ref()))?;
-    Some(Event { in_kernel: true, ..Event::new(PERF_TYPE_TRACEPOINT, id.parse().ok()?) })
+    Some(PerfEvent { in_kernel: true, ..PerfEvent::new(PERF_TYPE_TRACEPOINT, id.parse().ok()?) })
 }
 
 #[cfg(test)]
@@ -144,7 +167,7 @@ mod tests {
     #[test]
     fn generic_names_raw_codes_and_modifiers() {
         let named =
-            |name| Event::named(name, "/nowhere".as_ref()).map(|e| (e.kind, e.config[0], e.in_user, e.in_kernel));
+            |name| PerfEvent::named(name, "/nowhere".as_ref()).map(|e| (e.kind, e.config[0], e.in_user, e.in_kernel));
         assert_eq!(named("Branch-Misses"), Some((0, 5, true, false)));
         assert_eq!(named("cs"), Some((1, 3, true, true)));
         assert_eq!(named("L1-dcache-load-misses"), Some((3, 0x1_0000, true, false)));
@@ -169,7 +192,7 @@ mod tests {
             std::fs::create_dir_all(file.parent().unwrap()).unwrap();
             std::fs::write(file, text).unwrap();
         }
-        let config = |name| Event::named(name, devices.path()).map(|event| event.config);
+        let config = |name| PerfEvent::named(name, devices.path()).map(|event| event.config);
         assert_eq!(config("cpu/event=0x1a0,umask=2,edge/u"), Some([0x1_0004_02a0, 0, 0]));
         assert_eq!(["mem-loads", "cpu/mem-loads/"].map(config), [Some([0x1cd, 3, 0]); 2]);
         assert_eq!(["cpu/umask=0x100/", "cpu/colour=1/", "gpu/event=1/"].map(config), [None; 3]);

@@ -1,0 +1,227 @@
+//! Opens and reads the calling thread's perf events.
+//!
+//! Events are opened in groups. The kernel schedules all events of a group together, and one `read` of the group's
+//! leader returns all their counts.
+//!
+//! `read` and `close` are made as raw system calls. The C library's functions are cancellation points, and popmeter
+//! exports functions of those names itself, to measure the program's file I/O.
+
+use std::ffi::c_int;
+use std::io::{Error, Result};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use perf_event_open_sys::bindings::{
+    PERF_FLAG_FD_CLOEXEC, PERF_FORMAT_GROUP, PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING,
+    perf_event_attr,
+};
+use perf_event_open_sys::{ioctls, perf_event_open};
+
+use popmeter_recording::MAX_EVENTS;
+
+use crate::clock::monotonic_nanos;
+use crate::perf::event::PerfEvent;
+use crate::perf::rdpmc::RdpmcPage;
+use crate::reading::CounterReading;
+
+/// The most hardware events in one group. A group is counted whole or not at all, and this many fit on any processor,
+/// even while the kernel's NMI watchdog occupies one counter.
+const MOST_HARDWARE_IN_GROUP: usize = 3;
+/// The descriptors are moved to high numbers, but the search for a free one starts here at the latest, because the
+/// kernel's descriptor table grows to the highest number in use.
+const MAX_FIRST_DESCRIPTOR: u64 = 4096;
+
+/// The number of perf descriptors that all threads together have open.
+static OPEN_DESCRIPTORS: AtomicU64 = AtomicU64::new(0);
+
+/// The file descriptor of one open event.
+struct PerfDescriptor {
+    number: c_int,
+    /// The kernel's unique id of the event. The program may close the descriptor and get the same number for a file of
+    /// its own, so the id is checked before the descriptor is read or closed.
+    id: u64,
+}
+
+fn close(number: c_int) {
+    // SAFETY: both callers pass a descriptor that popmeter has opened and does not use again.
+    unsafe { libc::syscall(libc::SYS_close, number) };
+}
+
+/// The id of the event behind a descriptor, or `None` if it is not that of a perf event.
+fn id(number: c_int) -> Option<u64> {
+    let mut id = 0;
+    // SAFETY: the request writes one `u64`, and other kinds of files refuse it.
+    (unsafe { ioctls::ID(number, &mut id) } == 0).then_some(id)
+}
+
+impl PerfDescriptor {
+    /// Opens `event` for the calling thread, in the group of `leader`, or else as the disabled leader of a new group.
+    ///
+    /// To stay out of the program's way, popmeter takes at most a quarter of the descriptors that the process may have,
+    /// and none of the low numbers.
+    fn open(event: PerfEvent, leader: Option<&Self>) -> Result<Self> {
+        let size = size_of::<perf_event_attr>() as u32;
+        let mut attributes = perf_event_attr { size, type_: event.kind, ..Default::default() };
+        [attributes.config, attributes.config1, attributes.config2] = event.config;
+        attributes.read_format =
+            (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+        attributes.set_exclude_user((!event.in_user).into());
+        attributes.set_exclude_kernel((!event.in_kernel).into());
+        attributes.set_exclude_hv((!event.in_kernel).into());
+        attributes.set_disabled(leader.is_none().into());
+        let too_many = || Error::from_raw_os_error(libc::EMFILE);
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: `limit` and `attributes` are valid structures, and `low` is a new descriptor that nothing else knows.
+        let number = unsafe {
+            libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+            if OPEN_DESCRIPTORS.load(Ordering::Relaxed) >= limit.rlim_cur / 4 {
+                return Err(too_many());
+            }
+            let leader = leader.map_or(-1, |leader| leader.number);
+            let low = perf_event_open(&mut attributes, 0, -1, leader, PERF_FLAG_FD_CLOEXEC.into());
+            if low < 0 {
+                return Err(Error::last_os_error());
+            }
+            let high =
+                libc::fcntl(low, libc::F_DUPFD_CLOEXEC, (limit.rlim_cur / 4 * 3).min(MAX_FIRST_DESCRIPTOR) as c_int);
+            close(low);
+            high
+        };
+        let id = id(number).ok_or_else(too_many)?;
+        OPEN_DESCRIPTORS.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { number, id })
+    }
+
+    /// Whether the descriptor still refers to the event that was opened.
+    fn is_ours(&self) -> bool {
+        id(self.number) == Some(self.id)
+    }
+}
+
+impl Drop for PerfDescriptor {
+    fn drop(&mut self) {
+        OPEN_DESCRIPTORS.fetch_sub(1, Ordering::Relaxed);
+        if self.is_ours() {
+            close(self.number);
+        }
+    }
+}
+
+/// One event of a group.
+struct GroupedEvent {
+    descriptor: PerfDescriptor,
+    /// The event's index in the array of readings.
+    position: usize,
+}
+
+/// Events that the kernel schedules together.
+struct PerfGroup {
+    leader_event: PerfEvent,
+    /// The first member is the group's leader.
+    members: Vec<GroupedEvent>,
+    /// One page for each member if the group is read with `rdpmc`. Empty if it is read by system call.
+    pages: Vec<RdpmcPage>,
+}
+
+impl PerfGroup {
+    /// Whether `event` may join. Hardware events share a group up to its limit, and other events with those of their
+    /// type.
+    fn has_room_for(&self, event: PerfEvent) -> bool {
+        match event.is_hardware() {
+            true => self.leader_event.is_hardware() && self.members.len() < MOST_HARDWARE_IN_GROUP,
+            false => self.leader_event.kind == event.kind,
+        }
+    }
+
+    fn read(&mut self, readings: &mut [CounterReading]) -> Option<()> {
+        if self.pages.is_empty() {
+            return self.read_by_system_call(readings);
+        }
+        for (member, page) in self.members.iter().zip(&self.pages) {
+            let Some(count) = page.count() else {
+                // The event is being multiplexed or has lost its register. Only the kernel knows for how long it has
+                // run, so from now on the group is read by system call.
+                self.pages.clear();
+                return None;
+            };
+            readings[member.position] = CounterReading { count, enabled: 0, running: 0 };
+        }
+        Some(())
+    }
+
+    fn leader(&self) -> &PerfDescriptor {
+        &self.members[0].descriptor
+    }
+
+    fn read_by_system_call(&self, readings: &mut [CounterReading]) -> Option<()> {
+        // The kernel's answer has the number of events, the time enabled and the time running, and then the counts.
+        const HEADER_WORDS: usize = 3;
+        let leader = self.leader();
+        if !leader.is_ours() {
+            return None;
+        }
+        let mut words = [0u64; HEADER_WORDS + MAX_EVENTS];
+        // SAFETY: the kernel writes at most the given size, which is that of `words`.
+        let length = unsafe { libc::syscall(libc::SYS_read, leader.number, words.as_mut_ptr(), size_of_val(&words)) };
+        if length as usize != 8 * (HEADER_WORDS + self.members.len()) {
+            return None;
+        }
+        let [_, enabled, running, counts @ ..] = words;
+        for (member, count) in self.members.iter().zip(counts) {
+            readings[member.position] = CounterReading { count, enabled, running };
+        }
+        Some(())
+    }
+
+    /// Times both ways of reading the group, and keeps the faster. `rdpmc` usually wins, but a hypervisor may trap it,
+    /// and it then costs more than the system call.
+    fn choose_faster_read_method(&mut self) {
+        let cost = |group: &mut Self| {
+            let once = |_| {
+                let start = monotonic_nanos();
+                group.read(&mut [CounterReading::default(); MAX_EVENTS]).map(|()| monotonic_nanos() - start)
+            };
+            (0..4).map(once).min().flatten()
+        };
+        let by_kernel = cost(self);
+        let pages = self.members.iter().map(|member| RdpmcPage::map(member.descriptor.number));
+        self.pages = pages.collect::<Option<_>>().unwrap_or_default();
+        if cost(self).zip(by_kernel).is_none_or(|(by_register, by_kernel)| by_register >= by_kernel) {
+            self.pages.clear();
+        }
+    }
+}
+
+/// All perf events of one thread.
+#[derive(Default)]
+pub struct PerfGroups(Vec<PerfGroup>);
+
+impl PerfGroups {
+    /// Opens `event` in the first group that accepts it, or else in a new one. Its readings get the index `position`.
+    pub fn add(&mut self, event: PerfEvent, position: usize) -> Result<()> {
+        for group in self.0.iter_mut().filter(|group| group.has_room_for(event)) {
+            if let Ok(descriptor) = PerfDescriptor::open(event, Some(group.leader())) {
+                group.members.push(GroupedEvent { descriptor, position });
+                return Ok(());
+            }
+        }
+        let leader = GroupedEvent { descriptor: PerfDescriptor::open(event, None)?, position };
+        self.0.push(PerfGroup { leader_event: event, members: vec![leader], pages: Vec::new() });
+        Ok(())
+    }
+
+    /// Starts counting.
+    pub fn start(&mut self) {
+        for group in &mut self.0 {
+            // SAFETY: the descriptor has just been opened, and the request takes no pointer.
+            unsafe { ioctls::ENABLE(group.leader().number, 0) };
+            if group.leader_event.is_hardware() {
+                group.choose_faster_read_method();
+            }
+        }
+    }
+
+    /// Fills in the readings of all events. This function is async-signal-safe, but it may change `errno`.
+    pub fn read(&mut self, readings: &mut [CounterReading]) -> Option<()> {
+        self.0.iter_mut().try_for_each(|group| group.read(readings))
+    }
+}

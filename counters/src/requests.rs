@@ -1,0 +1,178 @@
+//! Turns the names in `POPMETER_COUNTERS` into requests for single events, each with the name of its metric.
+//!
+//! A name is one event, or one of the sets `auto`, `flops` and `memory`, whose events depend on the processor. Events
+//! that PAPI has a preset for get that preset's name as their metric, such as `PAPI_TOT_INS`, because Cube's tools look
+//! for those names. They are still counted through perf wherever popmeter knows how.
+
+use crate::perf::event::{DEVICES, PerfEvent};
+
+/// An event, in the terms of the interface that is to count it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum EventSpec {
+    Perf(PerfEvent),
+    /// The name of a PAPI preset or native event.
+    Papi(String),
+}
+
+/// One event that the user has asked for. Whether this machine can count it is not known yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CounterRequest {
+    /// The unique name of the event's metric in the profile.
+    pub metric: String,
+    /// The name that reports and messages show.
+    pub title: String,
+    pub event: EventSpec,
+}
+
+/// A group of processor models that use the same raw event codes for the sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CpuFamily {
+    Haswell,
+    Broadwell,
+    Skylake,
+    IceLake,
+    SapphireRapids,
+    /// AMD Zen 2 to Zen 4. The value is the unit mask that selects all kinds of floating-point operations.
+    Zen(u64),
+    Other,
+}
+
+impl CpuFamily {
+    pub fn of_this_machine() -> Self {
+        let (vendor, family, model) = popmeter_arch::identity();
+        // The vendors are "GenuineIntel" and "AuthenticAMD".
+        match (&vendor, family, model) {
+            (b"Genu", 6, 0x3c | 0x3f | 0x45 | 0x46) => Self::Haswell,
+            (b"Genu", 6, 0x3d | 0x47 | 0x4f | 0x56) => Self::Broadwell,
+            (b"Genu", 6, 0x4e | 0x55 | 0x5e | 0x8e | 0x9e | 0xa5 | 0xa6) => Self::Skylake,
+            (b"Genu", 6, 0x6a | 0x6c | 0x7d | 0x7e | 0x8c | 0x8d | 0xa7) => Self::IceLake,
+            (b"Genu", 6, 0x8f | 0xcf) => Self::SapphireRapids,
+            (b"Auth", 0x17, 0x30..) | (b"Auth", 0x19, ..0x10 | 0x20..0x60) => Self::Zen(0x0f),
+            (b"Auth", 0x19, _) => Self::Zen(0x1f),
+            _ => Self::Other,
+        }
+    }
+}
+
+fn perf(metric: &str, title: &str, event: PerfEvent) -> CounterRequest {
+    CounterRequest { metric: metric.into(), title: title.into(), event: EventSpec::Perf(event) }
+}
+
+/// Makes an event's name fit for a metric, by replacing each run of punctuation with one underscore.
+fn metric_name(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_")
+}
+
+fn papi(name: &str) -> CounterRequest {
+    CounterRequest { metric: metric_name(name), title: name.into(), event: EventSpec::Papi(name.into()) }
+}
+
+/// The events that the set `flops` adds to instructions and cycles.
+fn flops(family: CpuFamily) -> Vec<CounterRequest> {
+    // Intel's event FP_ARITH_INST_RETIRED (0xc7) counts instructions, not operations. Each unit mask here selects the
+    // instructions that do the same number of operations.
+    let widths = [
+        ("fp_scalar", 0x03),
+        ("fp_vector_2", 0x04),
+        ("fp_vector_4", 0x18),
+        ("fp_vector_8", 0x60),
+        ("fp_vector_16", 0x80),
+    ];
+    let of_width = |(metric, mask): (&str, u64)| perf(metric, metric, PerfEvent::raw(mask << 8 | 0xc7));
+    match family {
+        CpuFamily::Broadwell | CpuFamily::Skylake | CpuFamily::IceLake | CpuFamily::SapphireRapids => {
+            widths.map(of_width).into()
+        }
+        CpuFamily::Zen(mask) => vec![perf("PAPI_FP_OPS", "PAPI_FP_OPS", PerfEvent::raw(mask << 8 | 0x03))],
+        CpuFamily::Haswell | CpuFamily::Other => vec![papi("PAPI_FP_OPS")],
+    }
+}
+
+/// The events that the set `memory` adds to instructions and cycles.
+fn memory(family: CpuFamily) -> Vec<CounterRequest> {
+    let stalls = match family {
+        // In the order of the arms, these are Intel's CYCLE_ACTIVITY.STALLS_LDM_PENDING, CYCLE_ACTIVITY.STALLS_MEM_ANY
+        // and EXE_ACTIVITY.BOUND_ON_LOADS.
+        CpuFamily::Haswell | CpuFamily::Broadwell => Some(0x0600_06a3),
+        CpuFamily::Skylake | CpuFamily::IceLake => Some(0x1400_14a3),
+        CpuFamily::SapphireRapids => Some(0x0500_21a6),
+        CpuFamily::Zen(_) | CpuFamily::Other => None,
+    };
+    let stalls = stalls.map(|code| perf("memory_stall_cycles", "memory stall cycles", PerfEvent::raw(code)));
+    [perf("cache_misses", "cache-misses", PerfEvent::CACHE_MISSES)].into_iter().chain(stalls).collect()
+}
+
+/// The perf event that stands for PAPI's preset `PAPI_RES_STL`, the cycles stalled on any resource.
+fn stalls(family: CpuFamily) -> PerfEvent {
+    match family {
+        // These are Intel's RESOURCE_STALLS.ANY and, on the processors that no longer have that,
+        // CYCLE_ACTIVITY.STALLS_TOTAL.
+        CpuFamily::Haswell | CpuFamily::Broadwell | CpuFamily::Skylake => PerfEvent::raw(0x01a2),
+        CpuFamily::IceLake | CpuFamily::SapphireRapids => PerfEvent::raw(0x0400_04a3),
+        CpuFamily::Zen(_) | CpuFamily::Other => PerfEvent::BACK_END_STALLS,
+    }
+}
+
+/// The events that one name stands for. A name that perf does not know is left to PAPI.
+fn expand_name(name: &str, family: CpuFamily) -> Vec<CounterRequest> {
+    let basic = [
+        perf("PAPI_TOT_INS", "instructions", PerfEvent::INSTRUCTIONS),
+        perf("PAPI_TOT_CYC", "cycles", PerfEvent::CYCLES),
+    ];
+    let stalls = |event| vec![perf("PAPI_RES_STL", "stall cycles", event)];
+    match (name.to_ascii_lowercase().as_str(), PerfEvent::named(name, DEVICES.as_ref())) {
+        ("auto", _) => basic.into(),
+        ("flops", _) => [basic.into(), flops(family)].concat(),
+        ("memory", _) => [basic.into(), memory(family)].concat(),
+        ("papi_tot_ins", _) | (_, Some(PerfEvent::INSTRUCTIONS)) => basic[..1].into(),
+        ("papi_tot_cyc", _) | (_, Some(PerfEvent::CYCLES)) => basic[1..].into(),
+        ("papi_res_stl", _) => stalls(self::stalls(family)),
+        (_, Some(PerfEvent::BACK_END_STALLS)) => stalls(PerfEvent::BACK_END_STALLS),
+        (_, Some(event)) => vec![perf(&metric_name(name), name, event)],
+        (_, None) => vec![papi(name)],
+    }
+}
+
+/// The events that `names` stand for, in the order in which they were asked for, and each metric only once.
+pub fn requests(names: &[String], family: CpuFamily) -> Vec<CounterRequest> {
+    let mut requests = Vec::<CounterRequest>::new();
+    for request in names.iter().flat_map(|name| expand_name(name, family)) {
+        if requests.iter().all(|earlier| earlier.metric != request.metric) {
+            requests.push(request);
+        }
+    }
+    requests
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn metrics(names: &[&str], family: CpuFamily) -> String {
+        let names = Vec::from_iter(names.iter().map(|&name| name.to_owned()));
+        Vec::from_iter(requests(&names, family).into_iter().map(|request| request.metric)).join(" ")
+    }
+
+    #[test]
+    fn every_spelling_gets_the_name_that_cube_expects_once() {
+        let names = ["cpu-cycles", "auto", "PAPI_TOT_INS", "idle-cycles-backend", "page-faults", "perf::PAGE-FAULTS"];
+        assert_eq!(
+            metrics(&names, CpuFamily::Other),
+            "PAPI_TOT_CYC PAPI_TOT_INS PAPI_RES_STL page_faults perf_PAGE_FAULTS"
+        );
+    }
+
+    #[test]
+    fn sets_take_what_the_processor_has() {
+        assert_eq!(
+            metrics(&["flops", "memory"], CpuFamily::IceLake),
+            "PAPI_TOT_INS PAPI_TOT_CYC fp_scalar fp_vector_2 fp_vector_4 fp_vector_8 fp_vector_16 cache_misses memory_stall_cycles"
+        );
+        assert_eq!(
+            metrics(&["flops", "memory"], CpuFamily::Zen(0x0f)),
+            "PAPI_TOT_INS PAPI_TOT_CYC PAPI_FP_OPS cache_misses"
+        );
+        assert_eq!(flops(CpuFamily::Other)[0].event, EventSpec::Papi("PAPI_FP_OPS".into()));
+    }
+}
