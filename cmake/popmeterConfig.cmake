@@ -6,7 +6,8 @@
 # A Fortran program adds ${popmeter_FORTRAN_MODULE} to its sources.
 # popmeter_instrument(TARGET) gives exact visits and times per function.
 
-# This file lies in the source's cmake, or in an installed lib/cmake/popmeter.
+# This file is either in cmake/ of a checkout, with the libraries in
+# target/release, or installed in PREFIX/lib/cmake/popmeter.
 get_filename_component(_popmeter_root "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 set(_popmeter_libraries "${_popmeter_root}/target/release")
 if(NOT EXISTS "${_popmeter_root}/include/popmeter.h")
@@ -33,8 +34,9 @@ if(NOT TARGET popmeter::popmeter)
                              INTERFACE "${_popmeter_root}/include")
   target_link_libraries(popmeter::stub INTERFACE "${popmeter_STUB_LIBRARY}")
 
-  # As an option it precedes MPI and OpenMP, whatever the order of the targets.
-  # The linker would drop those as unneeded, since popmeter has their symbols.
+  # The library is given as a link option, so that it precedes MPI and OpenMP
+  # whatever the order of the targets. Without --no-as-needed, the linker would
+  # drop those libraries, since popmeter defines their symbols too.
   add_library(popmeter::popmeter INTERFACE IMPORTED)
   target_include_directories(popmeter::popmeter
                              INTERFACE "${_popmeter_root}/include")
@@ -44,12 +46,13 @@ if(NOT TARGET popmeter::popmeter)
     "LINKER:-rpath,${_popmeter_libraries}")
 endif()
 
-# Makes the compiler report each visit of the functions in the target's sources.
+# Makes the compiler call popmeter at the entry and the exit of each function in
+# the target's sources.
 function(popmeter_instrument target)
   foreach(language IN ITEMS C CXX Fortran)
     set(compiler "${CMAKE_${language}_COMPILER_ID}")
     if(compiler STREQUAL "GNU" AND NOT language STREQUAL "Fortran")
-      # The inline functions of libraries' headers are many and tiny.
+      # Leave out the many tiny inline functions in the system's headers.
       set(flags -finstrument-functions
                 -finstrument-functions-exclude-file-list=/usr/include)
     elseif(compiler MATCHES "Clang")

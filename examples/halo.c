@@ -12,7 +12,7 @@ enum { COLUMNS = 512, BASE_ROWS = 128, STEPS_PER_CHECK = 20 };
 
 typedef double Row[COLUMNS];
 
-/* Rows 0 and rows + 1 are copies of the neighbours' edges. */
+/* One rank's part of the grid. It owns rows 1 to `rows`. Rows 0 and rows + 1 are halos, copied from the neighbours. */
 typedef struct {
     MPI_Comm line;
     int rows, above, below;

@@ -1,4 +1,5 @@
-! The Fortran form of popmeter.h. Compile it with the program, and link with -lpopmeter_stub.
+! The Fortran interface to the calls that popmeter.h describes.
+! Compile this file with the program, and link with -lpopmeter_stub.
 module popmeter
     use, intrinsic :: iso_c_binding, only: c_char, c_size_t
     implicit none(type, external)
@@ -31,12 +32,13 @@ module popmeter
 
 contains
 
-    ! Trailing blanks are no part of the name.
+    ! Begins a named region. Trailing blanks in the name are ignored.
     subroutine popmeter_region_begin(name)
         character(len=*), intent(in) :: name
         call begin_sized(name, len_trim(name, c_size_t))
     end subroutine popmeter_region_begin
 
+    ! Ends the region that was begun with this name.
     subroutine popmeter_region_end(name)
         character(len=*), intent(in) :: name
         call end_sized(name, len_trim(name, c_size_t))

@@ -1,7 +1,7 @@
 /* Marks regions of a program for popmeter, and stops and starts its measurement.
  *
- * Link with -lpopmeter_stub. The program then runs as before, and these calls take effect under `popmeter run`.
- * They act on the calling thread, and on the OpenMP teams that it forks meanwhile. */
+ * Link with -lpopmeter_stub. These calls then do nothing in a normal run, and take effect under `popmeter run`.
+ * Each call acts on the calling thread, and on the OpenMP teams that this thread forks while it is in effect. */
 #ifndef POPMETER_H
 #define POPMETER_H
 
@@ -11,15 +11,16 @@
 extern "C" {
 #endif
 
-/* Regions nest. The name is copied. */
+/* Begin and end a named region, which appears in the call tree. Regions must nest: end the innermost one first.
+ * popmeter copies the name, so the string need not outlive the call. */
 void popmeter_region_begin(const char *name);
 void popmeter_region_end(const char *name);
 
-/* For a name that does not end in a zero. */
+/* These do the same for a name of `length` bytes that need not be null-terminated. */
 void popmeter_region_begin_sized(const char *name, size_t length);
 void popmeter_region_end_sized(const char *name, size_t length);
 
-/* What happens between a stop and the next start is left out of reports. */
+/* Reports leave out everything between a call of popmeter_stop and the next call of popmeter_start. */
 void popmeter_stop(void);
 void popmeter_start(void);
 
@@ -28,7 +29,7 @@ void popmeter_start(void);
 
 namespace popmeter {
 
-/* A region that lasts as long as this object, which must not outlive the name. */
+/* Begins a region when it is constructed, and ends it when it is destroyed. `name` must stay valid until then. */
 class Region {
 public:
     __attribute__((no_instrument_function)) explicit Region(const char *name) : name_(name) {

@@ -1,3 +1,5 @@
+# To configure this example, run in the root of a built checkout:
+#
 # cmake -S examples/c -B build -Dpopmeter_DIR=$PWD/cmake
 cmake_minimum_required(VERSION 3.13)
 project(pi C)

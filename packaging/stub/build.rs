@@ -1,4 +1,5 @@
 fn main() {
-    // Without a name of its own, a program that is linked by the library's path would keep that path.
+    // Without a soname, a program that is linked with the library by its path would record that path, and look only
+    // there.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpopmeter_stub.so");
 }

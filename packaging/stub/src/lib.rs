@@ -1,8 +1,10 @@
-//! What a program that uses `popmeter.h` is linked with. Under `popmeter run`, the preloaded library takes its place.
+//! `libpopmeter_stub.so`, which a program that uses `popmeter.h` links with. Its functions do nothing, so the program
+//! runs without popmeter. Under `popmeter run`, the preloaded `libpopmeter.so` comes first and provides the real ones.
 
 macro_rules! doing_nothing {
     ($($function:ident)*) => {$(
-        /// It ignores its arguments, as the calling convention allows.
+        /// Does nothing. It declares no parameters, since the C calling convention lets a function ignore its
+        /// arguments.
         #[unsafe(no_mangle)]
         pub extern "C" fn $function() {}
     )*};

@@ -9,10 +9,11 @@ pub use errno::keeping_errno;
 pub use once_ref::OnceRef;
 pub use stable_map::StableMap;
 
-/// A map for integer keys. Its fixed seed needs no system call to make.
+/// A hash map for integer keys. Its hasher has a fixed seed, so making one needs no system call for random numbers.
 pub type FastMap<K, V> = std::collections::HashMap<K, V, std::hash::BuildHasherDefault<ahash::AHasher>>;
 
-/// Memory ran out. A failed allocation would abort the program, so whatever grows during a run grows fallibly.
+/// The error for a failed allocation. Rust would normally abort the program, so everything that grows during a run
+/// grows through `try_reserve` or [`try_leak`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfMemory;
 
@@ -22,7 +23,7 @@ impl From<std::collections::TryReserveError> for OutOfMemory {
     }
 }
 
-/// Moves `value` to memory that is never freed.
+/// Moves `value` to memory that is never freed. This is `Box::leak(Box::new(value))`, except that it can fail.
 pub fn try_leak<T>(value: T) -> Result<&'static mut T, OutOfMemory> {
     let mut room = Vec::new();
     room.try_reserve_exact(1)?;

@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-/// Half the size of a `OnceLock` of one, and no state to check first.
+/// An optional `&'static T` that can be set once. It is half the size of a `OnceLock<&T>`, and has no separate state
+/// that a reader must check first.
 pub struct OnceRef<T: 'static>(AtomicPtr<T>, PhantomData<&'static T>);
 
 impl<T> Default for OnceRef<T> {
@@ -20,11 +21,11 @@ impl<T> OnceRef<T> {
 
     #[inline(always)]
     pub fn get(&self) -> Option<&'static T> {
-        // SAFETY: the pointer is null or comes from `set`.
+        // SAFETY: the pointer is null, or `set` has made it from a `&'static T`.
         unsafe { self.0.load(Ordering::Acquire).as_ref() }
     }
 
-    /// The first value stays.
+    /// Sets the reference, unless it is set already.
     pub fn set(&self, value: &'static T) {
         let value = ptr::from_ref(value).cast_mut();
         self.0.compare_exchange(ptr::null_mut(), value, Ordering::Release, Ordering::Relaxed).ok();

@@ -1,7 +1,7 @@
-//! A map for handles and addresses that all threads read without a lock.
+//! A hash map for handles and addresses, which all threads read without a lock. Only inserting takes one.
 //!
-//! Entries are never moved or removed. That suits keys from a pool, like MPI's handles: once a key has been seen,
-//! its entry serves every later object that has it.
+//! Entries are never moved or removed, so a look-up returns a `&'static` reference. That suits keys that are reused,
+//! like MPI's handles: once a key has been seen, its entry serves every later object that gets the same handle.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,36 +10,46 @@ use parking_lot::Mutex;
 
 use crate::{OnceRef, OutOfMemory, try_leak};
 
+/// The number of hash bits that index `StableMap::front`.
 const FRONT_BITS: u32 = 10;
-const FIRST_TABLE: usize = 256;
+const FIRST_TABLE_LEN: usize = 256;
 
-/// Each entry has its own cache line, as different threads write them.
+/// A key and its value. Each entry has its own cache line, since different threads write to different values.
 #[repr(align(64))]
-struct Entry<V, const N: usize> {
+struct StableEntry<V, const N: usize> {
     key: [usize; N],
     value: V,
 }
 
-type Table<V, const N: usize> = [OnceRef<Entry<V, N>>];
+/// A hash table with linear probing. Its length is a power of two, and it is at most half full.
+type ProbeTable<V, const N: usize> = [OnceRef<StableEntry<V, N>>];
 
-/// The key has `N` words.
+/// A map from keys of `N` machine words to values that are never freed.
 pub struct StableMap<V: 'static, const N: usize = 1> {
-    /// The first entry to come for each hash. It is two loads away, where the tables are six.
-    front: [OnceRef<Entry<V, N>>; 1 << FRONT_BITS],
-    /// Each twice as long as the one before, with all its entries. Old ones stay, as a reader may be in them.
-    tables: [OnceLock<Box<Table<V, N>>>; 24],
+    /// A direct-mapped cache in front of the tables, which keeps the first entry that was inserted for each hash.
+    /// Reaching an entry takes two dependent loads here, and six through the tables.
+    front: [OnceRef<StableEntry<V, N>>; 1 << FRONT_BITS],
+    /// Each table is twice as long as the one before, and holds all its entries too. Old tables are kept, since another
+    /// thread may still be reading one.
+    tables: [OnceLock<Box<ProbeTable<V, N>>>; 24],
+    /// The index of the newest table.
     current: AtomicUsize,
+    /// The number of entries. Its lock also serialises insertions.
     len: Mutex<usize>,
 }
 
+/// Fibonacci hashing: the factor is 2^64 divided by the golden ratio. Only the high bits of the result are well mixed.
 #[inline(always)]
 fn hash<const N: usize>(key: [usize; N]) -> usize {
     key.iter().fold(0usize, |hash, word| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
-/// The entry for `key`, or the free slot where it belongs.
+/// The value for `key`, or else the free slot where its entry belongs.
 #[inline(always)]
-fn find<V, const N: usize>(table: &Table<V, N>, key: [usize; N]) -> Result<&'static V, &OnceRef<Entry<V, N>>> {
+fn find<V, const N: usize>(
+    table: &ProbeTable<V, N>,
+    key: [usize; N],
+) -> Result<&'static V, &OnceRef<StableEntry<V, N>>> {
     let mut index = hash(key) >> 32;
     loop {
         let slot = &table[index & (table.len() - 1)];
@@ -68,7 +78,7 @@ impl<V, const N: usize> StableMap<V, N> {
     }
 
     #[inline(always)]
-    fn front(&self, key: [usize; N]) -> &OnceRef<Entry<V, N>> {
+    fn front(&self, key: [usize; N]) -> &OnceRef<StableEntry<V, N>> {
         &self.front[hash(key) >> (usize::BITS - FRONT_BITS)]
     }
 
@@ -87,7 +97,8 @@ impl<V, const N: usize> StableMap<V, N> {
         find(table, key).ok()
     }
 
-    /// `make` runs without a lock held, so it may run twice for one key. The first value stays.
+    /// The value for `key`, which is made first if there is none. `make` runs without a lock held, so two threads may
+    /// both run it for one key, and the first value to be inserted is kept. This function does not change `errno`.
     #[inline(always)]
     pub fn get_or_insert_with(&self, key: [usize; N], make: impl FnOnce() -> V) -> Result<&'static V, OutOfMemory> {
         match self.get(key) {
@@ -114,19 +125,24 @@ impl<V, const N: usize> StableMap<V, N> {
             Some(full) => self.grow(current + 1, full)?,
             None => self.grow(0, &[])?,
         };
-        let entry: &'static Entry<V, N> = try_leak(Entry { key, value })?;
+        let entry: &'static StableEntry<V, N> = try_leak(StableEntry { key, value })?;
         *len += 1;
         self.front(key).set(entry);
-        find(table, key).map_err(|free| free.set(entry)).ok();
+        if let Err(free) = find(table, key) {
+            free.set(entry);
+        }
         Ok(&entry.value)
     }
 
-    fn grow(&self, level: usize, old: &Table<V, N>) -> Result<&Table<V, N>, OutOfMemory> {
+    /// Builds `tables[level]` with the entries of `old`, and makes it the current table.
+    fn grow(&self, level: usize, old: &ProbeTable<V, N>) -> Result<&ProbeTable<V, N>, OutOfMemory> {
         let mut table = Vec::new();
-        table.try_reserve_exact(FIRST_TABLE << level)?;
-        table.resize_with(FIRST_TABLE << level, OnceRef::new);
+        table.try_reserve_exact(FIRST_TABLE_LEN << level)?;
+        table.resize_with(FIRST_TABLE_LEN << level, OnceRef::new);
         for entry in old.iter().filter_map(OnceRef::get) {
-            find(&table, entry.key).map_err(|free| free.set(entry)).ok();
+            if let Err(free) = find(&table, entry.key) {
+                free.set(entry);
+            }
         }
         let table = self.tables.get(level).ok_or(OutOfMemory)?.get_or_init(|| table.into());
         self.current.store(level, Ordering::Release);
@@ -142,11 +158,15 @@ mod tests {
     fn threads_that_race_to_insert_share_one_entry_per_key() {
         let map = StableMap::<AtomicUsize>::new();
         let count = || {
-            (0..5000).for_each(|key| {
-                _ = map.get_or_insert_with([key * 64], AtomicUsize::default).unwrap().fetch_add(1, Ordering::Relaxed)
-            })
+            for key in 0..5000 {
+                map.get_or_insert_with([key * 64], AtomicUsize::default).unwrap().fetch_add(1, Ordering::Relaxed);
+            }
         };
-        std::thread::scope(|scope| _ = [(); 4].map(|()| scope.spawn(count)));
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(count);
+            }
+        });
         assert!((0..5000).all(|key| map.get([key * 64]).unwrap().load(Ordering::Relaxed) == 4));
         assert!(map.get([1]).is_none());
     }

@@ -5,41 +5,47 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Address, Operation};
 
-/// The index of a [`Node`] in the list.
+/// The index of a [`Node`] in [`Recording::nodes`](crate::Recording::nodes). It identifies a call path.
 pub type NodeId = u32;
 pub const ROOT: NodeId = 0;
 
-/// How often a function may occur in one path. Deeper recursion is folded into the last occurrence.
+/// The most times that one function occurs in a call path. Deeper recursion is folded into the last occurrence.
 pub const MAX_REPEATS: usize = 8;
-/// The longest path. Of a longer one, the middle is left out.
+/// The most frames in a call path. The middle of a longer path is left out.
 pub const MAX_DEPTH: usize = 160;
 
+/// The last step of a call path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Frame {
+    /// The frame of the node [`ROOT`], and of no other.
     Root,
+    /// A function of the program that unwinding has found, with the address at which it was executing.
     Code(Address),
+    /// A measured call, such as `MPI_Send`, or a region that is known by its name.
     Call(#[serde(deserialize_with = "Operation::stored")] &'static Operation),
-    /// An OpenMP construct that is known by its code: the outlined body, or the call that created it.
+    /// An OpenMP construct or an instrumented function, which is known by a code address: that of its body, or of the
+    /// call that created it.
     Construct(#[serde(deserialize_with = "Operation::stored")] &'static Operation, Address),
     Marker(Marker),
-    /// Ends the path of a sample.
+    /// The leaf below the innermost frame of a sampled stack.
     Sample,
 }
 
-/// Stands for frames that are not known or not kept.
+/// An artificial frame that stands for frames which are not known or not kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Marker {
-    /// The walk did not reach the outermost frame.
+    /// Stands for the outer frames of a stack that could not be unwound to its end.
     UnknownCallers,
-    /// The middle of a path longer than [`MAX_DEPTH`].
+    /// Stands for the middle of a path that is longer than [`MAX_DEPTH`].
     OmittedFrames,
-    /// Paths that came after the tree was full.
+    /// Stands for all new frames below its parent that came after the tree had reached its memory limit.
     Pooled,
 }
 
+/// One call path: the path of `parent`, followed by `frame`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Node {
-    /// Always an earlier node, except at the root.
+    /// The parent always has a lower id than its child. The root is its own parent.
     pub parent: NodeId,
     pub frame: Frame,
 }
@@ -54,7 +60,8 @@ impl Frame {
     }
 }
 
-/// The time classes of the computation that follows the call path `node`, and of the time inside its call.
+/// Returns two time classes: that of the computation which follows the call path `node`, and that of the time inside
+/// its call. Both are `Stopped` where the program has stopped the measurement.
 pub fn time_classes(nodes: &[Node], node: NodeId) -> [TimeClass; 2] {
     let class = |node: NodeId| nodes[node as usize].frame.operation().map(|operation| operation.class);
     let mut ancestry = std::iter::successors(Some(node), |&node| (node != ROOT).then(|| nodes[node as usize].parent));

@@ -7,13 +7,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// An executable or library as it was when first seen on a stack.
+/// The executable or a shared library, as it was when the recorder first saw it on a stack.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Module {
-    /// Absolute, where that could be learnt.
+    /// The path of the file. It is absolute wherever the loader or `/proc` gives an absolute one.
     pub path: Vec<u8>,
-    /// Tells the loaded code from a file that has since replaced it.
+    /// The [`fingerprint`] of the loaded code. It shows whether the file at `path` has since been replaced.
     pub fingerprint: u64,
+    /// Whether this is the executable.
     pub is_program: bool,
 }
 
@@ -27,6 +28,7 @@ impl Module {
         self.file_name().split(['.', '-']).next().unwrap_or_default().to_owned()
     }
 
+    /// Whether this is the OpenMP runtime of GCC, LLVM or Intel.
     pub fn is_openmp_runtime(&self) -> bool {
         ["libgomp", "libomp", "libiomp5"].contains(&&*self.stem())
     }
@@ -36,25 +38,29 @@ impl Module {
     }
 }
 
-/// Hashes a module's notes, which hold the build id if it has one, and its index of function starts.
+/// Hashes the [`FINGERPRINTED_SEGMENTS`] of a module: its notes, which hold the build id if it has one, and the index
+/// of function starts in its unwind information. Both read the same in memory as in the file.
 pub fn fingerprint<'a>(segments: impl Iterator<Item = &'a [u8]>) -> u64 {
     let mut hasher = DefaultHasher::new();
-    segments.for_each(|segment| hasher.write(segment));
+    for segment in segments {
+        hasher.write(segment);
+    }
     hasher.finish()
 }
 
 /// The types of the ELF segments that [`fingerprint`] is given, in this order.
 pub const FINGERPRINTED_SEGMENTS: [u32; 2] = [libc::PT_NOTE, libc::PT_GNU_EH_FRAME];
 
-/// A module's number in this process.
+/// The index of a [`Module`] in [`Recording::modules`](crate::Recording::modules). It differs from process to process.
 pub type ModuleId = u32;
 
-/// A place in code. Offsets are addresses as the module's file gives them.
+/// A code address. The offsets are virtual addresses as the module's file gives them, without the load bias.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Address {
     pub module: ModuleId,
-    /// Inside the call instruction, not after it: what follows may belong to another line or function.
+    /// The address itself. For a caller's frame it lies inside the call instruction, because the return address may
+    /// belong to another line or function.
     pub offset: u64,
-    /// Where the unwind table says the function starts.
+    /// The start of the function that contains `offset`, according to the unwind table.
     pub function: u64,
 }

@@ -7,38 +7,48 @@ use crate::NodeId;
 /// The most events that are counted in one run.
 pub const MAX_EVENTS: usize = 12;
 
-/// An event that is counted, by the unique name and the title of its metric.
+/// A hardware or software event that is counted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counter {
+    /// The unique name of the event's metric in the profile, such as `PAPI_TOT_INS`.
     pub metric: String,
+    /// The name that reports show, such as "instructions".
     pub title: String,
 }
 
-/// A count, and the time in which it came about.
+/// A number of events, and the time in which they were counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rate {
     pub count: u64,
+    /// The time in nanoseconds. Inside the recorder it is still in clock ticks.
     pub nanos: u64,
 }
 
 impl Rate {
-    /// The count that goes with another length of time.
+    /// The count that this rate gives in a time of `nanos`. Returns `None` if the rate has no time, or on overflow.
     pub fn over(self, nanos: u64) -> Option<u64> {
         (u128::from(self.count) * u128::from(nanos)).checked_div(self.nanos.into())?.try_into().ok()
     }
 
     pub fn add(&mut self, other: Self) {
-        (self.count, self.nanos) = (self.count.saturating_add(other.count), self.nanos + other.nanos);
+        self.count = self.count.saturating_add(other.count);
+        self.nanos += other.nanos;
     }
 }
 
-/// What counters have shown of the computation after one call path.
+/// One thread's event counts in all the computation that follows one call path.
+///
+/// Reading the counters around every short interval would cost too much. So the recorder reads them for a random part
+/// of the intervals, and scales the counts up.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counted {
+    /// The call path that the thread had left last.
     pub after: NodeId,
-    /// The computation that the counts stand for, and the part of that for which they were read.
+    /// The nanoseconds of computation that `counts` stand for.
     pub nanos: u64,
+    /// The nanoseconds of that computation for which the counters were really read.
     pub read: u64,
-    /// By event. `None` for one that never had a counter here.
+    /// The scaled count of each of [`Recording::counters`](crate::Recording::counters). It is `None` for an event that
+    /// multiplexing never gave a counter here.
     pub counts: Vec<Option<u64>>,
 }

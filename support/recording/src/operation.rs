@@ -6,10 +6,12 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use popmeter_metrics::CallClass;
 use serde::{Deserialize, Deserializer, Serialize};
 
-/// One measured function, such as `MPI_Send`.
+/// One measured function or kind of construct, such as `MPI_Send` or an OpenMP barrier.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Operation {
+    /// The name that call paths show.
     pub name: &'static str,
+    /// The class decides which metric gets the operation's time.
     pub class: CallClass,
 }
 

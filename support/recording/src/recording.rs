@@ -7,115 +7,147 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Address, Counted, Counter, Frame, Module, Node, NodeId, ROOT, Rate, Span, Usage};
 
+/// All that one process has measured. The measured window is the part of the run that it covers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Recording {
+    /// The call tree, indexed by [`NodeId`]. All threads share it.
     pub nodes: Vec<Node>,
-    /// By the ids in `nodes`.
+    /// The executable and the libraries, indexed by the module ids in the addresses of `nodes`.
     pub modules: Vec<Module>,
-    /// In the order of their roles. The master's time is that of the measured window.
+    /// One entry for each location, sorted by [`LocationKind`]. So the master comes first, and its total time is the
+    /// length of the measured window.
     pub threads: Vec<ThreadRecording>,
     #[serde(rename = "doubts")]
     pub quality: QualityFlags,
-    /// The ticks at which the window starts and ends.
+    /// The start and the end of the measured window, in ticks of the recorder's clock, which the event log also uses.
     pub window: [u64; 2],
-    /// The CPU time between two samples, if any were to be taken.
+    /// The nanoseconds of a thread's CPU time between two samples, or `None` if sampling was off.
     pub sample_period: Option<u64>,
-    /// What taking them has cost.
+    /// The CPU time that all threads have spent on taking samples, in nanoseconds.
     pub sampling_nanos: u64,
-    /// Of the whole process in the window, and its most resident bytes ever.
+    /// The CPU time of the whole process in the measured window, in nanoseconds.
     pub cpu_nanos: u64,
+    /// The largest resident set that the process has had since it started, in bytes.
     pub peak_memory: Option<u64>,
-    /// What each list of rates is of, and whether samples have such lists.
+    /// The events that were counted, in the order of [`Counted::counts`] and [`Sample::rates`].
     pub counters: Vec<Counter>,
+    /// Whether the counters were also read at samples, so that [`Sample::rates`] has values. A signal handler cannot
+    /// read the events that PAPI counts.
     pub has_counts_at_samples: bool,
-    /// The width of the slices of a thread that has run to the end.
+    /// The width in nanoseconds of the time slices at the end of the window. A thread that stopped earlier may have
+    /// narrower ones.
     pub slice_nanos: u64,
-    /// Instrumented functions whose visits are incomplete.
+    /// The instrumented functions that the recorder stopped timing because they were tiny and very frequent. Their
+    /// numbers of visits are incomplete.
     pub muted: Vec<Address>,
 }
 
+/// What was measured on one location: a thread, or a thread number in OpenMP teams.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ThreadRecording {
     #[serde(rename = "role")]
     pub kind: LocationKind,
-    /// Its number in the log.
+    /// The number by which the event log refers to this location.
     #[serde(rename = "slot")]
     pub location_id: u32,
+    /// The time and the counts inside measured calls, by call path.
     pub calls: Vec<CallTotals>,
+    /// The time between measured calls.
     pub computation: Vec<Computation>,
+    /// The sampled stacks, by which the analysis shares out the computation among the program's functions.
     pub samples: Vec<Sample>,
+    /// What the operating system has counted, if that could be read.
     pub usage: Option<Usage>,
+    /// The hardware and software events in the computation, by the call path that it followed.
     pub counted: Vec<Counted>,
+    /// When in the run the location spent its time, by time class.
     pub spans: Vec<Span>,
+    /// Where the thread was when the recording was taken, if it was in a call or known to be computing.
     pub last_seen: Option<LastSeen>,
 }
 
-/// Where a thread was when it was read.
+/// Where a thread was at the moment of the recording. For a run that was killed or hangs, this shows where it stood.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct LastSeen {
-    /// The call that it was in, or had last left.
+    /// The call that the thread was in, or had left last.
     pub node: NodeId,
+    /// Whether the thread was inside that call. Otherwise it was computing after it.
     pub is_inside: bool,
-    /// Since when.
+    /// For how many nanoseconds the thread had been in that call or that computation.
     pub nanos: u64,
-    /// Where the latest sample since then has found it.
+    /// The call path of the thread's latest sample, if that fell into this computation.
     pub sample: Option<NodeId>,
 }
 
-/// All samples with one stack that fell into computation after one call path.
+/// All of a thread's samples that have the same stack, and that fell into computation after the same call path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
+    /// The call path that the thread had left last.
     pub after: NodeId,
+    /// The sampled call path, which ends in a [`Frame::Sample`].
     pub node: NodeId,
+    /// The number of samples.
     pub count: u64,
-    /// The CPU time that they stand for.
+    /// The CPU time that the samples stand for, in nanoseconds.
     pub nanos: u64,
-    /// By event, what was counted between each and the reading before it.
+    /// For each of [`Recording::counters`], the sum of what was counted between each sample and the reading before it.
     pub rates: Vec<Rate>,
 }
 
+/// One thread's totals over all its visits of one call path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CallTotals {
     pub node: NodeId,
+    /// The nanoseconds spent in the call itself, without what was measured below it and without popmeter's overhead.
     pub nanos: u64,
+    /// The visits, bytes and so on, indexed by [`Count`]. Those that are times are in nanoseconds.
     #[serde(with = "counts_by_name")]
     pub counts: Counts,
 }
 
-/// All the time between leaving one call path and entering another.
+/// All the time that one thread spent between leaving one call path and entering another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Computation {
+    /// The call path that was left, or [`ROOT`] before the thread's first call.
     pub from: NodeId,
+    /// The call path that was entered next. An interval that had not ended when the recording was taken has [`ROOT`],
+    /// or inside a parallel region the same path as `from`.
     pub to: NodeId,
+    /// The sum of all such intervals, in nanoseconds.
     pub nanos: u64,
 }
 
-/// What the reader of a report should know about how it came to be.
+/// The ways in which the measurement is inexact or incomplete. Reports turn them into notes.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct QualityFlags {
+    /// Whether recursion or nested regions went so deep that some levels were folded into one.
     pub folded_recursion: bool,
-    /// How many cached paths were compared with a fresh unwind, if that was asked for.
+    /// How many cached call paths were compared with a fresh unwind. It is `None` unless `POPMETER_CHECK_PATHS` is on.
     pub checked_paths: Option<u64>,
+    /// How many of the checked paths differed from the fresh unwind.
     pub wrong_paths: u64,
-    /// Calls left by `longjmp` or a change of stack, whose end was not seen.
+    /// The number of calls whose end was not seen, because the program left them by `longjmp` or a change of stack.
     pub abandoned_calls: u64,
-    /// Regions that were ended without being open, or were left open inside another that ended.
+    /// The number of marked regions that were ended without being open, or were still open when an enclosing one ended.
     pub repaired_regions: u64,
-    /// Whether some thread blocks the sampler's signal, or has got no timer.
+    /// Whether some thread was not sampled, because it blocked the sampling signal or could not get a timer.
     pub has_unsampled_threads: bool,
-    /// Whether the longest computation of regions is incomplete: teams were nested, or a region has not ended.
+    /// Whether the metric for the longest computation of any thread in each parallel region is incomplete, because
+    /// teams were nested or a region had not ended.
     pub longest_unknown: bool,
 }
 
 impl Recording {
+    /// The number of locations of this kind.
     pub fn count(&self, kind: LocationKind) -> u32 {
         self.threads.iter().filter(|thread| thread.kind == kind).count() as u32
     }
 
-    /// Adds `nanos` of the master's computation before the recorder's start.
+    /// Adds `nanos` of computation on the master before the recorder started. A program without MPI starts the recorder
+    /// only at its first region, and has been computing until then.
     pub fn begin_earlier(&mut self, nanos: u64) {
         if let Some(master) = self.threads.first_mut() {
             master.computation.push(Computation { from: ROOT, to: ROOT, nanos });
@@ -123,7 +155,8 @@ impl Recording {
         }
     }
 
-    /// Whether all that it refers to is there. That is in doubt only if it comes from a file.
+    /// Whether the nodes and modules that the recording refers to exist, and its lists have matching lengths. A
+    /// recording that was read from a file must be checked with this before it is used.
     pub fn is_consistent(&self) -> bool {
         let is_in_order = |(node, id): (&Node, NodeId)| match node.frame {
             Frame::Root => id == ROOT && node.parent == ROOT,
@@ -132,16 +165,16 @@ impl Recording {
             }
             _ => node.parent < id,
         };
-        let is_whole = |thread: &ThreadRecording| {
+        let is_thread_consistent = |thread: &ThreadRecording| {
             let nodes = (thread.calls.iter().map(|call| call.node))
-                .chain(thread.computation.iter().flat_map(|gap| [gap.from, gap.to]))
+                .chain(thread.computation.iter().flat_map(|interval| [interval.from, interval.to]))
                 .chain(thread.samples.iter().map(|sample| sample.node))
                 .chain(thread.last_seen.iter().flat_map(|seen| [seen.node, seen.sample.unwrap_or(ROOT)]));
             nodes.max().is_none_or(|node| (node as usize) < self.nodes.len())
                 && thread.counted.iter().all(|counted| counted.counts.len() == self.counters.len())
         };
         self.nodes.iter().zip(0..).all(is_in_order)
-            && self.threads.iter().all(is_whole)
+            && self.threads.iter().all(is_thread_consistent)
             && self.counters.len() <= crate::MAX_EVENTS
     }
 
@@ -152,9 +185,10 @@ impl Recording {
 }
 
 impl ThreadRecording {
+    /// The location's total time in nanoseconds: its calls, popmeter's overhead in them, and its computation.
     pub fn nanos(&self) -> u64 {
         let calls = self.calls.iter().map(|call| call.nanos + call.counts[Count::Overhead as usize]);
-        calls.chain(self.computation.iter().map(|gap| gap.nanos)).sum()
+        calls.chain(self.computation.iter().map(|interval| interval.nanos)).sum()
     }
 }
 

@@ -6,16 +6,20 @@ use serde::{Deserialize, Serialize};
 /// The most time slices that a run has. Their width doubles whenever the run outgrows them.
 pub const SLICES: usize = 64;
 
-/// Time of one class that lies somewhere between two moments. All are nanoseconds, from the start of the window.
+/// An amount of time of one class that a thread spent somewhere within an interval, which is usually one time slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     pub class: TimeClass,
+    /// The start of the interval, in nanoseconds from the start of the measured window.
     pub start: u64,
+    /// The end of the interval, on the same scale as `start`.
     pub end: u64,
+    /// The nanoseconds of the interval that belong to `class`.
     pub nanos: u64,
 }
 
 impl Span {
+    /// A span whose interval belongs to `class` entirely.
     pub fn whole(class: TimeClass, start: u64, end: u64) -> Self {
         Self { class, start, end, nanos: end.saturating_sub(start) }
     }

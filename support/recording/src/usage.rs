@@ -4,21 +4,27 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+/// The kernel's accounting for one thread, over some period.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
+    /// The CPU time in user space and in the kernel, in nanoseconds.
     pub cpu_nanos: u64,
-    /// The time that the thread could have run, but had no core.
+    /// The nanoseconds for which the thread was ready to run but had no core, if the kernel keeps that statistic.
     pub core_wait_nanos: Option<u64>,
+    /// The number of context switches in which the thread gave up its core, to sleep or to wait.
     pub voluntary_switches: u64,
+    /// The number of context switches in which the kernel took the core away.
     pub forced_switches: u64,
+    /// The number of minor and major page faults.
     pub page_faults: u64,
-    /// Those that it may run on.
+    /// The logical CPUs on which the thread may run, by its affinity mask.
     pub cores: BTreeSet<u32>,
 }
 
 impl Usage {
-    /// A thread that has only just started may not have had its first times counted.
+    /// The usage between the reading `earlier` and this one. A missing waiting time in `earlier` counts as 0, because
+    /// the kernel may have no statistics yet for a thread that has only just started.
     pub fn since(self, earlier: &Self) -> Self {
         Self {
             cpu_nanos: self.cpu_nanos.saturating_sub(earlier.cpu_nanos),
@@ -34,7 +40,9 @@ impl Usage {
 
     pub fn add(&mut self, other: Self) {
         self.cpu_nanos += other.cpu_nanos;
-        self.core_wait_nanos = self.core_wait_nanos.into_iter().chain(other.core_wait_nanos).reduce(|a, b| a + b);
+        if let Some(nanos) = other.core_wait_nanos {
+            *self.core_wait_nanos.get_or_insert(0) += nanos;
+        }
         self.voluntary_switches += other.voluntary_switches;
         self.forced_switches += other.forced_switches;
         self.page_faults += other.page_faults;

@@ -1,4 +1,10 @@
-//! Every setting, declared once. One list feeds the environment parser, the flags of `run` and `popmeter settings`.
+//! Every setting of popmeter, declared once.
+//!
+//! A setting is an environment variable `POPMETER_*`, and also a flag of `popmeter run`. To add one, add a row to the
+//! `settings!` list below. That list yields both the typed [`Settings`] and the [`DECLARATIONS`], from which come the
+//! environment parser, the flags and the output of `popmeter settings`.
+//!
+//! `value` has the parsers for the kinds of value, and `filter` reads the file that `POPMETER_FILTER` names.
 #![forbid(unsafe_code)]
 
 mod filter;
@@ -9,23 +15,34 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use filter::{Filter, Subject};
-pub use value::Rate;
+pub use filter::{Filter, FilterSubject};
+pub use value::SampleRate;
 
-/// What all of popmeter's environment variables start with.
+// Former names, which other crates still use.
+pub use {FilterSubject as Subject, SampleRate as Rate, SettingProblem as Problem};
+
+/// The prefix of all of popmeter's environment variables.
 pub const PREFIX: &str = "POPMETER_";
 
 /// The description of one setting.
 #[derive(Debug)]
 pub struct Declaration {
+    /// The name of the environment variable.
     pub variable: &'static str,
+    /// The default value, as a user would write it.
     pub default: &'static str,
+    /// What stands for the value in help texts, such as `SIZE`.
     pub placeholder: &'static str,
+    /// A phrase that says which values are valid.
     pub accepts: &'static str,
+    /// The help text.
     pub meaning: &'static str,
+    /// Parses a value into this setting's field, or returns `None` if it is not valid.
     assign: fn(&mut Settings, &OsStr) -> Option<()>,
 }
 
+/// Declares [`Settings`] and [`DECLARATIONS`]. A row is `field: Type = (variable, kind, default, help text);`, where
+/// the kind is one of the constants in `value`.
 macro_rules! settings {
     ($($field:ident: $type:ty = ($variable:literal, $kind:ident, $default:literal, $meaning:literal);)*) => {
         /// The value of every setting.
@@ -60,7 +77,7 @@ settings! {
         "Print the summary on rank 0's standard error.");
     start: bool = ("POPMETER_START", SWITCH, "on",
         "If off, reports leave out all until the program calls popmeter_start, MPI_Pcontrol(1) or omp_control_tool.");
-    sample: Rate = ("POPMETER_SAMPLE", RATE, "auto",
+    sample: SampleRate = ("POPMETER_SAMPLE", RATE, "auto",
         "How often to sample each thread's stack, per second of its CPU time; auto is 100 on Linux 5.10 or later.");
     counters: Vec<String> = ("POPMETER_COUNTERS", EVENTS, "auto",
         "Events to count in useful time: auto (instructions and cycles), the sets flops and memory, perf's names and \
@@ -98,20 +115,21 @@ settings! {
 }
 
 impl Declaration {
-    /// The flag of `popmeter run`, without its dashes.
+    /// The name of the setting's flag of `popmeter run`, without the leading dashes.
     pub fn flag(&self) -> String {
         self.variable[PREFIX.len()..].to_ascii_lowercase().replace('_', "-")
     }
 }
 
-/// A variable that cannot be used. It displays as the fact and the cure; the consequence is the caller's to add.
+/// An environment variable that cannot be used. Its text says what is wrong and what would be right. The caller adds
+/// what happens next, since the command stops where the library carries on.
 #[derive(Debug)]
-pub enum Problem {
+pub enum SettingProblem {
     BadValue { setting: &'static Declaration, value: String },
     UnknownName { name: String, nearest: &'static Declaration },
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for SettingProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BadValue { setting, value } => {
@@ -124,8 +142,8 @@ impl fmt::Display for Problem {
     }
 }
 
-impl Problem {
-    /// What becomes of the variable in a job that runs regardless.
+impl SettingProblem {
+    /// A sentence that says what becomes of the variable if the job runs regardless.
     pub fn fallback(&self) -> String {
         match self {
             Self::BadValue { setting, .. } => format!("The job runs with the default, {}.", setting.default),
@@ -136,7 +154,7 @@ impl Problem {
 
 impl Settings {
     /// Reads the `POPMETER_*` variables among `variables`. One that is empty or unusable leaves its default in place.
-    pub fn read(variables: impl IntoIterator<Item = (OsString, OsString)>) -> (Self, Vec<Problem>) {
+    pub fn read(variables: impl IntoIterator<Item = (OsString, OsString)>) -> (Self, Vec<SettingProblem>) {
         let mut settings = Self::default();
         let mut problems = Vec::new();
         for (name, value) in variables {
@@ -145,11 +163,12 @@ impl Settings {
                 continue;
             }
             match DECLARATIONS.iter().find(|setting| setting.variable == name) {
-                None => problems.push(Problem::UnknownName { nearest: nearest(&name), name: name.into_owned() }),
+                None => problems.push(SettingProblem::UnknownName { nearest: nearest(&name), name: name.into_owned() }),
                 Some(_) if value.to_string_lossy().trim().is_empty() => {}
                 Some(setting) => {
                     if (setting.assign)(&mut settings, &value).is_none() {
-                        problems.push(Problem::BadValue { setting, value: value.to_string_lossy().into_owned() });
+                        problems
+                            .push(SettingProblem::BadValue { setting, value: value.to_string_lossy().into_owned() });
                     }
                 }
             }
@@ -158,15 +177,17 @@ impl Settings {
     }
 }
 
-/// Whether the launcher calls this process rank 0, or there is no launcher.
+/// Whether the launcher's environment variables say that this process is rank 0, or there is no launcher. This works
+/// before `MPI_Init`, and lets a job print a message only once.
 pub fn is_first_rank() -> bool {
     let rank = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"].into_iter().find_map(std::env::var_os);
     rank.is_none_or(|rank| rank == "0")
 }
 
+/// The setting whose name is most like the unknown `name`.
 fn nearest(name: &str) -> &'static Declaration {
     let name = name.to_ascii_uppercase();
-    // Insertions are cheap, so that POPMETER_OUTPUT_DIRECTORY and POPMETER_OUT both find POPMETER_OUTPUT.
+    // A difference in length counts half, so that POPMETER_OUTPUT_DIRECTORY and POPMETER_OUT both find POPMETER_OUTPUT.
     let distance = |setting: &&Declaration| {
         2 * strsim::damerau_levenshtein(&name, setting.variable) - name.chars().count().abs_diff(setting.variable.len())
     };
@@ -179,7 +200,7 @@ mod tests {
 
     fn read(variables: &[(&str, &str)]) -> (Settings, Vec<String>) {
         let (settings, problems) = Settings::read(variables.iter().map(|&(name, value)| (name.into(), value.into())));
-        (settings, problems.iter().map(Problem::to_string).collect())
+        (settings, problems.iter().map(SettingProblem::to_string).collect())
     }
 
     #[test]

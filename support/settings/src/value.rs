@@ -1,63 +1,74 @@
-//! The kinds of value a setting can take, and how people write them.
+//! The kinds of value that a setting can take, each with a parser for the ways in which people write it. A parser
+//! returns `None` for a text that is not valid.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 /// A kind of value: its parser, and the words that tell a user what it accepts.
-pub struct Kind<T> {
+pub struct ValueKind<T> {
     pub placeholder: &'static str,
     pub accepts: &'static str,
     pub parse: fn(&OsStr) -> Option<T>,
 }
 
-pub const SWITCH: Kind<bool> =
-    Kind { placeholder: "on|off", accepts: "on or off (also yes, no, true, false, 1, 0)", parse: switch };
-pub const DIRECTORY: Kind<Option<PathBuf>> = Kind { placeholder: "DIR", accepts: "a directory", parse: path };
-pub const FILE: Kind<Option<PathBuf>> = Kind { placeholder: "FILE", accepts: "a file", parse: path };
-pub const SIZE: Kind<u64> = Kind { placeholder: "SIZE", accepts: "a size such as 512K, 64MiB or 1.5GB", parse: size };
-pub const PERIOD: Kind<Option<Duration>> =
-    Kind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or off", parse: period };
-pub const LIMIT: Kind<Option<Duration>> =
-    Kind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or auto", parse: limit };
-pub const RATE: Kind<Rate> =
-    Kind { placeholder: "HZ", accepts: "a rate from 1 to 10000 Hz such as 100 or 1kHz, auto, on, or off", parse: rate };
-pub const EVENTS: Kind<Vec<String>> =
-    Kind { placeholder: "EVENTS", accepts: "auto, off, or event names separated by commas", parse: events };
+pub const SWITCH: ValueKind<bool> =
+    ValueKind { placeholder: "on|off", accepts: "on or off (also yes, no, true, false, 1, 0)", parse: switch };
+pub const DIRECTORY: ValueKind<Option<PathBuf>> = ValueKind { placeholder: "DIR", accepts: "a directory", parse: path };
+pub const FILE: ValueKind<Option<PathBuf>> = ValueKind { placeholder: "FILE", accepts: "a file", parse: path };
+pub const SIZE: ValueKind<u64> =
+    ValueKind { placeholder: "SIZE", accepts: "a size such as 512K, 64MiB or 1.5GB", parse: size };
+pub const PERIOD: ValueKind<Option<Duration>> =
+    ValueKind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or off", parse: period };
+pub const LIMIT: ValueKind<Option<Duration>> =
+    ValueKind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or auto", parse: limit };
+pub const RATE: ValueKind<SampleRate> = ValueKind {
+    placeholder: "HZ",
+    accepts: "a rate from 1 to 10000 Hz such as 100 or 1kHz, auto, on, or off",
+    parse: rate,
+};
+pub const EVENTS: ValueKind<Vec<String>> =
+    ValueKind { placeholder: "EVENTS", accepts: "auto, off, or event names separated by commas", parse: events };
 
+/// How often stacks are sampled, per second of a thread's CPU time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rate {
+pub enum SampleRate {
     Off,
-    /// The usual rate, where sampling is safe.
+    /// Sample at [`Self::USUAL`] if the kernel's timers cannot interrupt the program's system calls, and otherwise not
+    /// at all.
     Auto,
     Hertz(u32),
 }
 
-impl Rate {
+impl SampleRate {
+    /// The rate in hertz that `auto` and `on` stand for.
     pub const USUAL: u32 = 100;
 }
 
-fn word(text: &OsStr) -> Option<String> {
+/// The text in lower case and without surrounding white space, if it is UTF-8.
+fn normalised(text: &OsStr) -> Option<String> {
     Some(text.to_str()?.trim().to_ascii_lowercase())
 }
 
 fn switch(text: &OsStr) -> Option<bool> {
-    match word(text)?.as_str() {
+    match normalised(text)?.as_str() {
         "on" | "yes" | "true" | "1" => Some(true),
         "off" | "no" | "false" | "0" => Some(false),
         _ => None,
     }
 }
 
+/// Parses a path. An empty text gives `Some(None)`, which means that the setting is unset.
 fn path(text: &OsStr) -> Option<Option<PathBuf>> {
     // A job script saved on Windows ends every value with a carriage return.
     let path = text.to_str().map_or(text, |text| text.trim_end_matches('\r').as_ref());
     Some((!path.is_empty()).then(|| path.into()))
 }
 
-/// A decimal number times the factor of its unit. Integer arithmetic: the host program may trap on floating point.
+/// Parses a decimal number with a unit, and multiplies it by the factor that `factor_of` gives for that unit. It uses
+/// integer arithmetic, because the measured program may have enabled floating-point traps.
 fn quantity(text: &OsStr, factor_of: fn(&str) -> Option<u64>) -> Option<u64> {
-    let text = word(text)?;
+    let text = normalised(text)?;
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
@@ -65,6 +76,7 @@ fn quantity(text: &OsStr, factor_of: fn(&str) -> Option<u64>) -> Option<u64> {
     (digits.checked_mul(factor_of(unit.trim_start())?.into())? / divisor).try_into().ok()
 }
 
+/// Parses a size in bytes. All units are powers of 1024, however they are spelt.
 fn size(text: &OsStr) -> Option<u64> {
     quantity(text, |unit| match unit {
         "" | "b" => Some(1),
@@ -76,6 +88,7 @@ fn size(text: &OsStr) -> Option<u64> {
     })
 }
 
+/// Parses a duration, in seconds if it has no unit. `off` and 0 give `Some(None)`.
 fn period(text: &OsStr) -> Option<Option<Duration>> {
     if switch(text) == Some(false) {
         return Some(None);
@@ -90,14 +103,15 @@ fn period(text: &OsStr) -> Option<Option<Duration>> {
     Some((millis > 0).then(|| Duration::from_millis(millis)))
 }
 
+/// Parses a duration that cannot be turned off. `auto` gives `Some(None)`.
 fn limit(text: &OsStr) -> Option<Option<Duration>> {
-    if word(text)? == "auto" { Some(None) } else { period(text).filter(Option::is_some) }
+    if normalised(text)? == "auto" { Some(None) } else { period(text).filter(Option::is_some) }
 }
 
-fn rate(text: &OsStr) -> Option<Rate> {
+fn rate(text: &OsStr) -> Option<SampleRate> {
     match switch(text) {
-        Some(on) => return Some(if on { Rate::Hertz(Rate::USUAL) } else { Rate::Off }),
-        None if word(text)? == "auto" => return Some(Rate::Auto),
+        Some(on) => return Some(if on { SampleRate::Hertz(SampleRate::USUAL) } else { SampleRate::Off }),
+        None if normalised(text)? == "auto" => return Some(SampleRate::Auto),
         None => {}
     }
     let hertz = quantity(text, |unit| match unit {
@@ -105,20 +119,24 @@ fn rate(text: &OsStr) -> Option<Rate> {
         "khz" => Some(1000),
         _ => None,
     })?;
-    (1..=10_000).contains(&hertz).then_some(Rate::Hertz(hertz as u32))
+    (1..=10_000).contains(&hertz).then_some(SampleRate::Hertz(hertz as u32))
 }
 
+/// Parses a list of event names. `on` is the same as `auto`, and `off` gives an empty list.
 fn events(text: &OsStr) -> Option<Vec<String>> {
-    if let Some(on) = switch(text).or((word(text)? == "auto").then_some(true)) {
-        return Some(Vec::from_iter(on.then(|| "auto".to_owned())));
+    match switch(text) {
+        Some(false) => return Some(Vec::new()),
+        None if normalised(text)? != "auto" => {}
+        Some(true) | None => return Some(vec!["auto".to_owned()]),
     }
-    // The commas in perf's `cpu/event=1,umask=2/` part no events.
+    // Commas between slashes, as in perf's `cpu/event=1,umask=2/`, belong to one event's name.
     let mut is_in_terms = false;
-    let parts = |c: char| {
+    let is_separator = |c: char| {
         is_in_terms ^= c == '/';
         c.is_ascii_whitespace() || (c == ',' && !is_in_terms)
     };
-    let names: Vec<String> = text.to_str()?.split(parts).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    let names: Vec<String> =
+        text.to_str()?.split(is_separator).filter(|name| !name.is_empty()).map(str::to_owned).collect();
     let plausible = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-:.=/,".contains(c));
     (!names.is_empty() && names.iter().all(plausible)).then_some(names)
 }
@@ -160,9 +178,9 @@ mod tests {
 
     #[test]
     fn rates_are_bounded() {
-        assert_eq!(rate("1kHz".as_ref()), Some(Rate::Hertz(1000)));
-        assert_eq!(rate("yes".as_ref()), Some(Rate::Hertz(100)));
-        assert_eq!(rate("off".as_ref()), Some(Rate::Off));
+        assert_eq!(rate("1kHz".as_ref()), Some(SampleRate::Hertz(1000)));
+        assert_eq!(rate("yes".as_ref()), Some(SampleRate::Hertz(100)));
+        assert_eq!(rate("off".as_ref()), Some(SampleRate::Off));
         assert_eq!(rate("20000".as_ref()), None);
     }
 

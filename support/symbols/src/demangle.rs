@@ -1,13 +1,15 @@
-//! From linker symbols to the names that programmers wrote.
+//! Turns linker symbols back into the names that programmers wrote, for C++, Fortran and Rust.
 
 use cpp_demangle::DemangleOptions;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Demangled {
-    /// The symbol without the marks of the compiler's copies (`.cold`, `.isra.0`): one per source function.
+    /// The symbol without a version, and without the suffixes of the compiler's copies (`.cold`, `.isra.0`). So all
+    /// copies of one source function have the same.
     pub symbol: String,
+    /// The name with its scope, but without parameters.
     pub name: String,
-    /// The name with its parameters, where the symbol holds them.
+    /// The name with its parameter types, if the symbol encodes them.
     pub signature: Option<String>,
 }
 
@@ -26,17 +28,20 @@ pub fn demangle(symbol: &str) -> Demangled {
 fn rust(symbol: &str) -> Option<String> {
     let name = rustc_demangle::try_demangle(symbol).ok()?;
     let without_hash = format!("{name:#}");
-    // Rust's older scheme differs from C++'s only by the hash.
+    // Rust's legacy mangling is C++'s with a hash at the end, so a symbol without that hash is left to the C++
+    // demangler.
     (symbol.starts_with("_R") || without_hash != name.to_string()).then_some(without_hash)
 }
 
+/// The name and the signature of a C++ symbol.
 fn cpp(symbol: &str) -> Option<(String, String)> {
     let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
     let name = parsed.demangle_with_options(&DemangleOptions::new().no_params().no_return_type()).ok()?;
     Some((name, parsed.demangle().ok()?))
 }
 
-/// The schemes of gfortran, Intel and Flang. Fortran names reach the linker in lower case.
+/// Demangles the symbols of gfortran (`__module_MOD_name`), Flang (`_QMmodulePname`) and Intel (`module_mp_name_`), and
+/// external procedures (`name_`). Compilers put Fortran names in lower case, so capitals in a symbol are separators.
 fn fortran(symbol: &str) -> Option<String> {
     if matches!(symbol, "MAIN__" | "_QQmain") {
         return Some("MAIN".to_owned());

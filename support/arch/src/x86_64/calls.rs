@@ -1,34 +1,45 @@
-//! How arguments and registers are passed, and the code that takes a call over.
+//! The calling convention: how arguments are passed, which registers a stack walk needs, and the assembly code through
+//! which an interposed call enters popmeter.
 
+/// The number of integer and pointer arguments that are passed in registers. Further ones are on the stack.
 pub const REGISTER_ARGUMENTS: usize = 6;
-/// The callee-saved registers that a stack walk follows: rbx and rbp. At a call, compilers base a frame on no other.
+/// The number of callee-saved registers that a stack walk follows: rbx and rbp. At a call, compilers base a frame on no
+/// other register but the stack pointer.
 pub const SAVED_REGISTERS: usize = 2;
-/// Their numbers in DWARF, and then that of the stack pointer.
+/// The DWARF numbers of the saved registers (rbx, rbp), followed by that of the stack pointer.
 pub const DWARF_FOLLOWED: [u16; SAVED_REGISTERS + 1] = [3, 6, 7];
+/// The DWARF number of the pseudo-register that holds the return address.
 pub const DWARF_RETURN_ADDRESS: u16 = 16;
-/// What a function may use below the stack pointer.
+/// The number of bytes below the stack pointer that a function may use without moving it.
 pub const RED_ZONE: usize = 128;
-/// `R_X86_64_64`, `R_X86_64_GLOB_DAT` and `R_X86_64_JUMP_SLOT`.
+/// The relocation types that store a symbol's address in a pointer: `R_X86_64_64`, `R_X86_64_GLOB_DAT` and
+/// `R_X86_64_JUMP_SLOT`.
 pub const POINTER_RELOCATIONS: [u32; 3] = [1, 6, 7];
 
+/// The registers xmm0 to xmm7, in which floating-point arguments are passed.
 pub type VectorArguments = [u128; 8];
 
-/// What an entry point builds on the stack, up to what the caller had put there.
+/// The stack frame of an entry point, from its lowest address up. [`entry_point!`] stores the first three fields, and
+/// the caller has pushed the rest. `E` is the type that describes an exported function.
 #[repr(C)]
-pub struct Frame<E: 'static> {
+pub struct EntryFrame<E: 'static> {
+    /// The caller's rbx and rbp, with which a stack walk starts.
     callee_saved: [usize; SAVED_REGISTERS],
     register_arguments: [usize; REGISTER_ARGUMENTS],
+    /// The description of the function that was called.
     pub export: &'static E,
     pub return_address: usize,
+    /// Marks where the arguments that were passed on the stack begin.
     stack_arguments: [usize; 0],
 }
 
-/// The body of an entry point: builds a [`Frame`] for `$export`, and passes its address to `$handler`,
-/// an `extern "C-unwind"` function that returns a word.
-/// Each entry point has its own copy, as a shared one would cost a jump and an indirect call.
+/// Expands to the body of a naked function that builds an [`EntryFrame`] for the static `$export`, and passes the
+/// frame's address to `$handler`. That must be an `extern "C-unwind"` function, and the word that it returns goes to
+/// the caller. Each entry point has its own copy of this code, since a shared one would cost a jump and an indirect
+/// call.
 #[macro_export]
 macro_rules! entry_point {
-    // For a variadic function. The handler also gets the eight vector registers that may hold arguments.
+    // This form is for a variadic function. The handler also gets a pointer to the `VectorArguments`.
     (variadic $export:path, $handler:path) => {
         $crate::entry_point!(
             $export,
@@ -64,9 +75,11 @@ macro_rules! entry_point {
     };
 }
 
-const _: () = assert!(std::mem::offset_of!(Frame<()>, return_address) == 72);
+// The offsets in `entry_point!` are written by hand, and must match the structure.
+const _: () = assert!(std::mem::offset_of!(EntryFrame<()>, return_address) == 72);
 
-impl<E> Frame<E> {
+impl<E> EntryFrame<E> {
+    /// The address at which the integer or pointer argument with this index, from 0, is stored.
     #[inline(always)]
     pub fn argument(frame: *mut Self, index: usize) -> *mut usize {
         let (start, index) = match index.checked_sub(REGISTER_ARGUMENTS) {
@@ -76,7 +89,8 @@ impl<E> Frame<E> {
         frame.wrapping_byte_add(start).cast::<usize>().wrapping_add(index)
     }
 
-    /// Lends a `va_list` of all arguments after the first `fixed`.
+    /// Builds a `va_list` of all arguments after the first `fixed`, and passes its address to `action`. The fixed
+    /// arguments must all be integers or pointers.
     ///
     /// # Safety
     /// A variadic entry point must have built `frame` and `vectors`.
@@ -88,29 +102,42 @@ impl<E> Frame<E> {
         action: impl FnOnce(usize) -> T,
     ) -> T {
         #[repr(C)]
-        struct Registers([usize; REGISTER_ARGUMENTS], VectorArguments);
+        struct RegisterSaveArea {
+            integers: [usize; REGISTER_ARGUMENTS],
+            vectors: VectorArguments,
+        }
+        /// A `va_list`, with the field names of the System V ABI. The offsets are those of the next integer and the
+        /// next floating-point argument in `reg_save_area`.
         #[repr(C)]
-        struct List(u32, u32, *mut usize, *const Registers);
+        struct VaList {
+            gp_offset: u32,
+            fp_offset: u32,
+            overflow_arg_area: *mut usize,
+            reg_save_area: *const RegisterSaveArea,
+        }
         // SAFETY: the caller vouches for the frame.
-        let registers = Registers(unsafe { (*frame).register_arguments }, *vectors);
-        let mut list = List(
-            8 * fixed as u32,
-            8 * REGISTER_ARGUMENTS as u32,
-            Self::argument(frame, REGISTER_ARGUMENTS),
-            &registers,
-        );
+        let registers = RegisterSaveArea { integers: unsafe { (*frame).register_arguments }, vectors: *vectors };
+        let mut list = VaList {
+            gp_offset: 8 * fixed as u32,
+            fp_offset: 8 * REGISTER_ARGUMENTS as u32,
+            overflow_arg_area: Self::argument(frame, REGISTER_ARGUMENTS),
+            reg_save_area: &registers,
+        };
         action(&raw mut list as usize)
     }
 }
 
-/// A five-byte `mov` and a five-byte `jmp`.
-pub const STAND_IN_SIZE: usize = 10;
+/// The size of one trampoline in bytes: a five-byte `mov` and a five-byte `jmp`.
+pub const TRAMPOLINE_SIZE: usize = 10;
 
-/// The body of `$count` functions in a row. Each puts its number in the second argument and jumps to `$target`.
+/// Expands to the body of a naked function that consists of `$count` trampolines, [`TRAMPOLINE_SIZE`] bytes apart. Each
+/// puts its own index into the second argument and jumps to `$target`. That gives `$count` distinct function pointers
+/// which take one argument, and which `$target` can tell apart.
 #[macro_export]
-macro_rules! stand_ins {
+macro_rules! trampolines {
     ($count:expr, $target:path) => {
-        // As bytes, so that all have the same size.
+        // The instructions `mov esi, index` and `jmp target` are written as bytes, so that the assembler cannot choose
+        // a shorter form for some of the jumps.
         std::arch::naked_asm!(
             ".cfi_startproc",
             "2:",
@@ -120,17 +147,19 @@ macro_rules! stand_ins {
             ".endr",
             ".cfi_endproc",
             count = const $count,
-            size = const $crate::STAND_IN_SIZE,
+            size = const $crate::TRAMPOLINE_SIZE,
             target = sym $target,
         )
     };
 }
 
-/// Where a signal has found the thread.
+/// The state of a thread at the moment when a signal interrupted it, as far as a stack walk needs it.
 pub struct Interruption {
+    /// The address of the next instruction to run.
     pub instruction: usize,
     pub stack_pointer: usize,
-    /// Where the kernel has put them.
+    /// The addresses, not the values, of the [`SAVED_REGISTERS`] in the context that the kernel has passed to the
+    /// handler.
     pub registers: [usize; SAVED_REGISTERS],
 }
 

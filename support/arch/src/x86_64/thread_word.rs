@@ -1,5 +1,7 @@
-//! One word for each thread, in initial-exec TLS. In a shared library `thread_local!` goes through the loader, which is
-//! slower and can allocate.
+//! One thread-local pointer, which the recorder uses to find the calling thread's state.
+//!
+//! It is written in assembly to get the initial-exec TLS model, in which an access is two loads. In a shared library,
+//! Rust's `thread_local!` calls the loader's `__tls_get_addr`, which is slower and can allocate.
 
 use std::arch::{asm, global_asm};
 
@@ -12,11 +14,11 @@ global_asm!(
     ".popsection",
 );
 
-/// Null until it is set.
+/// The calling thread's pointer. It is null until [`set_thread_word`] has been called on this thread.
 #[inline(always)]
 pub fn thread_word() -> *const () {
     let word;
-    // SAFETY: reads this thread's copy of the variable above.
+    // SAFETY: this reads the calling thread's copy of `popmeter_thread`, which is defined above.
     unsafe {
         asm!(
             "mov {0}, qword ptr [rip + popmeter_thread@GOTTPOFF]",
@@ -28,11 +30,13 @@ pub fn thread_word() -> *const () {
     word
 }
 
+/// Sets the calling thread's pointer.
+///
 /// # Safety
-/// Whoever reads the word must be able to rely on it, so there can be only one user.
+/// Readers of the pointer dereference it. So only one module may use it, and `word` must be what that module expects.
 #[inline(never)]
 pub unsafe fn set_thread_word(word: *const ()) {
-    // SAFETY: writes this thread's copy of the variable above.
+    // SAFETY: this writes the calling thread's copy of `popmeter_thread`, which is defined above.
     unsafe {
         asm!(
             "mov {offset}, qword ptr [rip + popmeter_thread@GOTTPOFF]",
