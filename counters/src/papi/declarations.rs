@@ -15,6 +15,7 @@ pub type PAPI_thread_init_fn = ::core::option::Option<
         arg1: ::core::option::Option<unsafe extern "C" fn() -> ::core::ffi::c_ulong>,
     ) -> ::core::ffi::c_int,
 >;
+pub type PAPI_register_thread_fn = ::core::option::Option<unsafe extern "C" fn() -> ::core::ffi::c_int>;
 pub type PAPI_unregister_thread_fn = ::core::option::Option<unsafe extern "C" fn() -> ::core::ffi::c_int>;
 pub type PAPI_event_name_to_code_fn = ::core::option::Option<
     unsafe extern "C" fn(arg1: *const ::core::ffi::c_char, arg2: *mut ::core::ffi::c_int) -> ::core::ffi::c_int,

@@ -43,6 +43,7 @@ pub struct PapiLibrary {
     stop: NonNullFn<PAPI_stop_fn>,
     cleanup_eventset: NonNullFn<PAPI_cleanup_eventset_fn>,
     destroy_eventset: NonNullFn<PAPI_destroy_eventset_fn>,
+    register_thread: NonNullFn<PAPI_register_thread_fn>,
     unregister_thread: NonNullFn<PAPI_unregister_thread_fn>,
     strerror: NonNullFn<PAPI_strerror_fn>,
     get_component_info: NonNullFn<PAPI_get_component_info_fn>,
@@ -123,6 +124,7 @@ impl PapiLibrary {
                 stop: function(handle, c"PAPI_stop")?,
                 cleanup_eventset: function(handle, c"PAPI_cleanup_eventset")?,
                 destroy_eventset: function(handle, c"PAPI_destroy_eventset")?,
+                register_thread: function(handle, c"PAPI_register_thread")?,
                 unregister_thread: function(handle, c"PAPI_unregister_thread")?,
                 strerror: function(handle, c"PAPI_strerror")?,
                 get_component_info: function(handle, c"PAPI_get_component_info")?,
@@ -143,6 +145,10 @@ impl PapiLibrary {
 
     /// PAPI's code for the preset or native event `name`.
     pub fn code(&self, name: &str) -> Result<c_int, String> {
+        // PAPI crashes in the look-up on a thread that is not registered, as this one is after it has dropped an event
+        // set. Registering it twice does no harm.
+        // SAFETY: the call takes no arguments.
+        self.check(unsafe { (self.register_thread)() })?;
         let name = CString::new(name).unwrap_or_default();
         let mut code = 0;
         // SAFETY: `name` is a C string, and `code` is an `int` for PAPI to write to.
@@ -245,5 +251,16 @@ mod tests {
     fn the_error_for_a_missing_library_says_how_to_get_it() {
         let error = PapiLibrary::load(&[c"libpapi-that-is-not-there.so"]).err().unwrap();
         assert!(error.contains("libpapi.so was not found. Install PAPI"), "{error}");
+    }
+
+    #[test]
+    fn a_name_can_be_looked_up_after_an_event_set_is_dropped_and_on_another_thread() {
+        let library = PapiLibrary::get().expect("scripts/test installs PAPI");
+        // A PAPI that does not know this processor has no such event, and must then give the same error each time.
+        let look_up = move || library.code("perf::PAGE-FAULTS");
+        let first = look_up();
+        drop(PapiEventSet::new(library).unwrap());
+        assert_eq!(look_up(), first);
+        assert_eq!(std::thread::spawn(look_up).join().unwrap(), first);
     }
 }

@@ -6,6 +6,7 @@
 #define POINTER_TYPE(function) typedef __typeof__(&function) function##_fn
 POINTER_TYPE(PAPI_library_init);
 POINTER_TYPE(PAPI_thread_init);
+POINTER_TYPE(PAPI_register_thread);
 POINTER_TYPE(PAPI_unregister_thread);
 POINTER_TYPE(PAPI_event_name_to_code);
 POINTER_TYPE(PAPI_create_eventset);
