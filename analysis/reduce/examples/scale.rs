@@ -1,4 +1,5 @@
-//! The end of a run on simulated ranks, all on this thread: reduction, replay and writing.
+//! Measures how the end of a run (reduction, replay and writing) scales with the number of ranks. The ranks are
+//! simulated, all on this thread. Each argument is a number of ranks, which is run without and with the replay.
 //!
 //!     cargo run --release -p popmeter-reduce --example scale -- 1000 10000 100000
 
@@ -9,13 +10,14 @@ use popmeter_metrics::{CallClass, Count};
 use popmeter_recording::{
     Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
 };
-use popmeter_reduce::{Destination, Measurement, Process, Scope, Trace, reduce};
+use popmeter_reduce::{Destination, ProcessInput, ProcessMeasurement, ReductionScope, Trace, reduce};
 use popmeter_replay::{Observer, Timebase};
 use popmeter_symbols::Function;
 use popmeter_transport::{Transport, simulate};
 
+/// The number of time steps of the simulated program.
 const STEPS: u64 = 10;
-/// In nanoseconds.
+/// The length of one time step, in nanoseconds.
 const STEP: u64 = 1_000_000;
 const RANKS_PER_HOST: u32 = 128;
 
@@ -25,12 +27,13 @@ static CALLS: [Operation; 4] = [
     Operation { name: "MPI_Allreduce", class: CallClass::AllToAll },
     Operation { name: "MPI_Finalize", class: CallClass::InitExit },
 ];
-/// Of the first call. The root and `main` come before.
+/// The node of `CALLS[0]` in the recorded call tree. The root and `main` come before it, and the other calls follow.
 const FIRST_NODE: u32 = 2;
 
-struct Unobserved;
+/// An observer for which the replay takes no time, so that it never reaches its time limit.
+struct SilentObserver;
 
-impl Observer for Unobserved {
+impl Observer for SilentObserver {
     fn elapsed(&self) -> Duration {
         Duration::ZERO
     }
@@ -38,9 +41,11 @@ impl Observer for Unobserved {
     fn progress(&mut self, _: f64) {}
 }
 
-/// In each step a rank computes for one of four lengths, sends to the right, receives from the left, and sums.
-fn rank_of(rank: u32, size: u32) -> (Process, Trace) {
+/// The recording and the event log of one rank. In each time step, it computes for one of four lengths, sends to the
+/// next rank in a ring, receives from the previous one, and takes part in an `MPI_Allreduce`.
+fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
     let computes = STEP / 10 * u64::from(1 + rank % 4);
+    // The times within a step at which the three calls begin, and at which the last one ends.
     let edges = [computes, computes + STEP / 100, STEP / 2, STEP];
     let (peer, source) = ((rank + 1) % size, Some((rank + size - 1) % size));
     let what = Collective { sends: true, receives: true, ..Collective::without_data(Pattern::AllToAll) };
@@ -84,7 +89,8 @@ fn rank_of(rank: u32, size: u32) -> (Process, Trace) {
         window: [0, STEPS * STEP],
         ..Recording::default()
     };
-    let measurement = Ok(Measurement { recording, closing_call: Some(FIRST_NODE + 3), ..Measurement::default() });
+    let measurement =
+        Ok(ProcessMeasurement { recording, closing_call: Some(FIRST_NODE + 3), ..ProcessMeasurement::default() });
     let trace = Trace {
         log: Log { store, threads, stopped: None },
         timebase: Timebase::through([0, 0], [1, 1]),
@@ -96,7 +102,7 @@ fn rank_of(rank: u32, size: u32) -> (Process, Trace) {
         time_limit: None,
     };
     (
-        Process {
+        ProcessInput {
             host: format!("node{}", rank / RANKS_PER_HOST),
             program: "app".into(),
             measurement,
@@ -116,9 +122,16 @@ fn run(size: u32, replays: bool) {
     let memory = allocation_counter::measure(|| {
         simulation = Some(simulate(size, 0, async |link| {
             let (process, trace) = rank_of(link.rank(), size);
-            reduce(&link, process, replays.then_some((trace, || Unobserved)), Scope::World, namer, &destination)
-                .await
-                .map(Box::new)
+            reduce(
+                &link,
+                process,
+                replays.then_some((trace, || SilentObserver)),
+                ReductionScope::World,
+                namer,
+                &destination,
+            )
+            .await
+            .map(Box::new)
         }));
     });
     let mut simulation = simulation.expect("it has run");
@@ -145,6 +158,8 @@ fn run(size: u32, replays: bool) {
 fn main() {
     println!("  ranks  replay  seconds  rounds  message kB  kB per rank  file MB");
     for size in std::env::args().skip(1).map(|size| size.parse().expect("each argument is a number of ranks")) {
-        [false, true].into_iter().for_each(|replays| run(size, replays));
+        for replays in [false, true] {
+            run(size, replays);
+        }
     }
 }

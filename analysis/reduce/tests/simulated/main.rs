@@ -1,4 +1,6 @@
-//! The whole reduction on simulated ranks, with made-up recordings whose results are exact.
+//! Runs the whole reduction on simulated ranks, with made-up recordings whose results are known exactly.
+//!
+//! The tests in this file have no threads and no replay. Those in `hybrid_run.rs` have both.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,17 +11,19 @@ use popmeter_pop::Selection;
 use popmeter_recording::{
     Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
 };
-use popmeter_reduce::{Destination, Finished, Measurement, Process, Scope, StartUp, reduce};
+use popmeter_reduce::{Destination, Finished, ProcessInput, ProcessMeasurement, ReductionScope, StartUp, reduce};
 use popmeter_symbols::Function;
 use popmeter_transport::{Failure, Mailbox, Outcome, Simulated, Simulation, Transport, simulate};
 
-mod example;
+mod hybrid_run;
 
+/// One second in nanoseconds.
 const SECOND: u64 = 1_000_000_000;
 static INIT: Operation = Operation { name: "MPI_Init", class: CallClass::InitExit };
 static SEND: Operation = Operation { name: "MPI_Send", class: CallClass::PointToPoint };
 static FINALIZE: Operation = Operation { name: "MPI_Finalize", class: CallClass::InitExit };
 
+/// An observer for which the replay takes no time, so that it never reaches its time limit.
 struct Unobserved;
 
 impl popmeter_replay::Observer for Unobserved {
@@ -30,6 +34,7 @@ impl popmeter_replay::Observer for Unobserved {
     fn progress(&mut self, _: f64) {}
 }
 
+/// Names function 0 `main`, and any other by its module and number, as in `ocean_3`.
 fn namer(module: &Module, addresses: &[Address]) -> Vec<Vec<Function>> {
     let name = |address: &Address| match address.function {
         0 => "main".to_owned(),
@@ -38,9 +43,11 @@ fn namer(module: &Module, addresses: &[Address]) -> Vec<Vec<Function>> {
     addresses.iter().map(|address| vec![Function { name: name(address), ..Function::default() }]).collect()
 }
 
-/// Even ranks run `ocean`, odd ones `air`. Rank r calls main > f(r % 7 + 1) > MPI_Send twice, for 1 s in all.
-/// It computes 1 s between the two sends, and 1 + r % 4 seconds in main.
-fn process(rank: u32) -> Process {
+/// The input of rank r. Even ranks run the program `ocean`, and odd ones `air`.
+///
+/// `main` calls function number r % 7 + 1, which calls `MPI_Send` twice, for 1 s in all. The rank computes for 1 s
+/// between the two sends, and then for 1 + r % 4 seconds in `main` before it calls `MPI_Finalize`.
+fn process(rank: u32) -> ProcessInput {
     let program = if rank.is_multiple_of(2) { "ocean" } else { "air" };
     let code = |offset, function| Frame::Code(Address { module: 0, offset, function });
     let function = u64::from(rank % 7 + 1);
@@ -54,7 +61,8 @@ fn process(rank: u32) -> Process {
     ];
     let call = |node, nanos, visits, bytes| {
         let mut counts = [0; Count::COUNT];
-        (counts[Count::Visits as usize], counts[Count::BytesSent as usize]) = (visits, bytes);
+        counts[Count::Visits as usize] = visits;
+        counts[Count::BytesSent as usize] = bytes;
         CallTotals { node, nanos, counts }
     };
     let master = ThreadRecording {
@@ -72,43 +80,56 @@ fn process(rank: u32) -> Process {
         ..Recording::default()
     };
     let start_up = StartUp { computation: SECOND, call: &INIT, in_call: 3 * SECOND, overhead: 0 };
-    let measurement = Measurement {
+    let measurement = ProcessMeasurement {
         recording,
         start_up: Some(start_up),
         closing_call: Some(5),
-        unmeasured_threads: None,
         has_io: true,
-        ending: None,
-        plumbing: vec![],
-        grids: vec![],
-        nanos_per_call: None,
+        ..ProcessMeasurement::default()
     };
-    Process { host: format!("node{}", rank % 3), program: program.into(), measurement: Ok(measurement), notes: vec![] }
+    ProcessInput {
+        host: format!("node{}", rank % 3),
+        program: program.into(),
+        measurement: Ok(measurement),
+        notes: vec![],
+    }
 }
 
-struct Run {
+/// A reduction that has ended.
+struct SimulatedRun {
+    /// The destination of the files.
     scratch: tempfile::TempDir,
+    /// What rank 0 has returned.
     result: Outcome<Finished>,
+    /// The length of the longest chain of messages that each had to wait for the one before.
     rounds: u32,
+    /// The size of the largest message, in bytes.
     largest_message: usize,
 }
 
-fn run_over<T: Mailbox>(size: u32, seed: u64, wrap: impl Fn(Simulated) -> T, process: impl Fn(u32) -> Process) -> Run {
+/// Reduces `size` ranks without a replay. `seed` selects the order in which the simulator runs them, and `wrap` can put
+/// a faulty transport around each rank's own.
+fn run_over<T: Mailbox>(
+    size: u32,
+    seed: u64,
+    wrap: impl Fn(Simulated) -> T,
+    process: impl Fn(u32) -> ProcessInput,
+) -> SimulatedRun {
     let scratch = tempfile::tempdir().unwrap();
     let destination = Destination::new(Some(scratch.path()));
     let Simulation { results, rounds, largest_message } = simulate(size, seed, async |link| {
         let process = process(link.rank());
-        reduce(&wrap(link), process, None::<(_, fn() -> Unobserved)>, Scope::World, namer, &destination).await
+        reduce(&wrap(link), process, None::<(_, fn() -> Unobserved)>, ReductionScope::World, namer, &destination).await
     });
     assert!(results.iter().all(Option::is_some), "every rank finishes");
-    Run { scratch, result: results.into_iter().next().flatten().flatten().unwrap(), rounds, largest_message }
+    SimulatedRun { scratch, result: results.into_iter().next().flatten().flatten().unwrap(), rounds, largest_message }
 }
 
-fn run(size: u32, seed: u64, process: impl Fn(u32) -> Process) -> Run {
+fn run(size: u32, seed: u64, process: impl Fn(u32) -> ProcessInput) -> SimulatedRun {
     run_over(size, seed, |link| link, process)
 }
 
-impl Run {
+impl SimulatedRun {
     fn finished(&self) -> &Finished {
         self.result.as_ref().unwrap()
     }
@@ -117,7 +138,7 @@ impl Run {
         File::open(self.finished().files.as_ref().unwrap().join("profile.cubex")).unwrap()
     }
 
-    /// By rank and call path, the values that are not zero.
+    /// Reads the profile back. Returns its definitions, and the non-zero values of `metric` by rank and call path.
     fn values(&self, metric: &str) -> (Anchor, BTreeMap<(u32, String), f64>) {
         let (anchor, mut reader) = Reader::open(self.file()).unwrap();
         let mut values = BTreeMap::new();
@@ -132,6 +153,7 @@ impl Run {
     }
 }
 
+/// The seconds, by rank and call path, that the profile must have for the given ranks of [`process`].
 fn expected_time(ranks: impl Iterator<Item = u32>) -> BTreeMap<(u32, String), f64> {
     let of_rank = |rank: u32| {
         let function = format!("main/{}_{}", if rank.is_multiple_of(2) { "ocean" } else { "air" }, rank % 7 + 1);
@@ -182,7 +204,7 @@ fn focus_and_whole_are_computed_from_the_file() {
 fn a_rank_without_a_measurement_keeps_relaying_and_is_named() {
     for failing in [0, 512, 999] {
         let run = run(1000, failing.into(), |rank| match rank == failing {
-            true => Process { measurement: Err("memory ran out".into()), ..process(rank) },
+            true => ProcessInput { measurement: Err("memory ran out".into()), ..process(rank) },
             false => process(rank),
         });
         assert_eq!(run.values("time").1, expected_time((0..1000).filter(|&rank| rank != failing)));
@@ -203,13 +225,14 @@ fn a_rank_that_panics_on_its_own_recording_is_left_out() {
     assert!(run.finished().report.notes[0].contains("rank 4: internal error"));
 }
 
-/// Garbles the nth message that rank 4 receives.
-struct Faulty {
+/// A transport that garbles one of the messages that rank 4 receives.
+struct GarblingLink {
     link: Simulated,
+    /// How many messages rank 4 still receives intact before that one.
     countdown: std::cell::Cell<i32>,
 }
 
-impl Transport for Faulty {
+impl Transport for GarblingLink {
     fn rank(&self) -> u32 {
         self.link.rank()
     }
@@ -229,7 +252,7 @@ impl Transport for Faulty {
     }
 }
 
-impl Mailbox for Faulty {
+impl Mailbox for GarblingLink {
     fn post(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
         self.link.post(to, message)
     }
@@ -245,15 +268,17 @@ impl Mailbox for Faulty {
 
 #[test]
 fn a_fault_at_any_stage_leaves_no_rank_waiting_and_no_file() {
-    // Rank 4 has two children and a parent. Four passes up and down make twelve messages; the stream follows.
+    // Rank 4 has two children and a parent, so it receives three messages in each exchange up and down the tree. The
+    // 14 messages reach from the agreement on the job's parameters into the unification of the definitions.
     for nth in 0..14 {
-        let run = run_over(8, 5, |link| Faulty { link, countdown: nth.into() }, process);
+        let run = run_over(8, 5, |link| GarblingLink { link, countdown: nth.into() }, process);
         assert!(matches!(run.result, Err(Failure { rank: 4, .. })), "message {nth}");
         assert_eq!(std::fs::read_dir(&run.scratch).unwrap().count(), 0);
     }
 }
 
-/// The stored pieces are those of `process`, as the first version with pieces wrote them. Never write them anew.
+/// The stored pieces hold the inputs that [`process`] gives, as the first version of popmeter with pieces wrote them.
+/// Never regenerate them: they show that old pieces can still be read.
 #[test]
 fn pieces_of_format_1_give_the_profile_that_their_ranks_would_have() {
     let scratch = tempfile::tempdir().unwrap();
@@ -263,6 +288,6 @@ fn pieces_of_format_1_give_the_profile_that_their_ranks_would_have() {
     let stored = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/simulated/format-1.pieces");
     let result = Ok(merge(&stored).unwrap());
     assert_eq!(merge(scratch.path()).err().unwrap(), "there is no piece in it");
-    let (anchor, times) = Run { scratch, result, rounds: 0, largest_message: 0 }.values("time");
+    let (anchor, times) = SimulatedRun { scratch, result, rounds: 0, largest_message: 0 }.values("time");
     assert_eq!((times, &*anchor.attributes["popmeter.executable.air"]), (expected_time(0..4), "1,3"));
 }

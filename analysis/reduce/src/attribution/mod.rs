@@ -1,0 +1,66 @@
+//! Step 3 of the reduction: attributes all that one rank has recorded to named call paths and to metrics.
+//!
+//! The result is a `RankProfile` (`profile.rs`): the rank's own call tree, and a list of values that each have a
+//! metric, a call path and a thread. No messages are sent. Each of these files adds one kind of value:
+//!
+//! - `calls`: the times and counts of measured calls, and the start-up before the measured window;
+//! - `samples`: computation, divided among functions by the samples, and with it the event counts of `counters`;
+//! - `last_seen`: where each thread was when a run was cut short, which `thread_places` sums up for the notes;
+//! - `os_usage`: what the operating system has counted;
+//! - `idle_threads`: the time for which OpenMP workers had no team.
+//!
+//! `slices` makes the rank's part of the table of time slices, which has no call paths. `split` has the arithmetic for
+//! dividing a value without losing any of it.
+
+mod calls;
+mod counters;
+mod idle_threads;
+mod last_seen;
+pub mod os_usage;
+pub mod profile;
+mod samples;
+pub mod slices;
+pub mod split;
+pub mod thread_places;
+
+use popmeter_metrics::LocationKind;
+
+use self::counters::ThreadEventCounts;
+use self::profile::RankProfile;
+use crate::input::ProcessMeasurement;
+use crate::parameters::JobParameters;
+use crate::paths::frame_filter::ProgramCode;
+use crate::paths::naming::FunctionNames;
+use crate::paths::resolver::PathResolver;
+
+/// One rank's profile, together with what is needed to add the replay's findings to it later.
+pub struct Attribution<'a> {
+    pub measurement: &'a ProcessMeasurement,
+    /// Maps the nodes of the recording to the call paths of `profile`.
+    pub paths: PathResolver<'a>,
+    pub profile: RankProfile,
+}
+
+impl<'a> Attribution<'a> {
+    pub fn new(code: &ProgramCode<'a>, names: &FunctionNames, rank: u32, parameters: &JobParameters) -> Self {
+        let measurement = code.measurement;
+        let recording = &measurement.recording;
+        let mut profile = RankProfile::new();
+        if let Some(start_up) = measurement.start_up {
+            calls::add_start_up(start_up, &mut profile);
+        }
+        let paths = PathResolver::new(code, names, &mut profile.tree);
+        for (recorded, thread) in recording.threads.iter().zip(0..) {
+            calls::add(measurement, thread, parameters.window_nanos, &paths, &mut profile);
+            let event_counts = ThreadEventCounts::new(recording, recorded, &parameters.events);
+            samples::add_computation(recorded, thread, &event_counts, &paths, &mut profile);
+        }
+        if measurement.ending.is_some() {
+            last_seen::add(recording, rank, &paths, &mut profile);
+        }
+        os_usage::add(recording, &mut profile);
+        // This comes last, as it is computed from all other times.
+        idle_threads::add(recording.count(LocationKind::Worker), &mut profile);
+        Self { measurement, paths, profile }
+    }
+}

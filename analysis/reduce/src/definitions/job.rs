@@ -1,0 +1,284 @@
+//! The definitions of a set of ranks, and how those of two sets are merged.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use popmeter_metrics::{LocationKind, Paradigm, Requirement};
+use popmeter_transport::Failure;
+use serde::{Deserialize, Serialize};
+
+use crate::attribution::os_usage;
+use crate::attribution::profile::{IncompletePaths, RankProfile};
+use crate::attribution::thread_places::ThreadPlaces;
+use crate::input::{Ending, Grid, ProcessInput, ProcessMeasurement};
+use crate::parameters::JobParameters;
+use crate::paths::tree::{NamedCallTree, PathId};
+use crate::replay::overview::ReplayOverview;
+
+/// What the system tree of the profile needs to know of one rank.
+#[derive(Serialize, Deserialize)]
+pub struct RankDescription {
+    pub rank: u32,
+    pub host: String,
+    pub program: String,
+    /// The number of OpenMP worker threads, without the master.
+    pub workers: u32,
+    /// The number of other threads that have made measured calls.
+    pub helpers: u32,
+    pub grids: Vec<Grid>,
+}
+
+/// The ranks that have ended early in the same way.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct EndedRanks {
+    pub count: u32,
+    pub lowest: u32,
+}
+
+/// The definitions of one rank and the ranks below it in the tree. On rank 0, they are those of the whole job.
+#[derive(Serialize, Deserialize)]
+pub struct Definitions {
+    pub tree: NamedCallTree,
+    pub parameters: JobParameters,
+    /// The ranks that have a measurement, in ascending order.
+    pub ranks: Vec<RankDescription>,
+    /// The other ranks, each with the reason why it has none.
+    pub missing: Vec<Failure>,
+    /// Each distinct note, with the number of ranks that have made it.
+    pub notes: BTreeMap<String, u32>,
+    /// Each distinct warning, with the number of ranks that have made it.
+    pub warnings: BTreeMap<String, u32>,
+    /// The ranks whose measurement stops before the regular end of the run, by the cause.
+    pub endings: BTreeMap<Ending, EndedRanks>,
+    pub last_seen: ThreadPlaces,
+    pub replay: Option<ReplayOverview>,
+    pub measured: MeasuredFeatures,
+    pub limits: MeasurementLimits,
+    /// The CPU time that all threads have spent in taking samples.
+    pub sampling_nanos: u64,
+    /// What measuring one call costs. This is the least of the ranks' figures, since a higher one comes from a
+    /// calibration that was interrupted.
+    pub nanos_per_call: Option<u64>,
+}
+
+/// What the ranks have measured. This decides which metrics the profile declares.
+#[derive(Serialize, Deserialize)]
+pub struct MeasuredFeatures {
+    /// The paradigms of which some rank has a value in a metric that requires the paradigm.
+    paradigms: BTreeSet<Paradigm>,
+    /// Whether any rank has had the measurement of POSIX and stdio calls switched on, and whether any has had it off.
+    pub has_rank_with_io: bool,
+    pub has_rank_without_io: bool,
+    /// Whether any rank was sampled.
+    pub has_samples: bool,
+    /// Whether all ranks have the operating system's counts.
+    pub has_os_usage: bool,
+    /// Whether some rank has not read its counters at samples, so that its functions get their counts by time alone.
+    pub has_counts_by_time: bool,
+}
+
+/// Where the measurement is less complete or less exact than usual. The profile's notes tell the user of each.
+#[derive(Default, Serialize, Deserialize)]
+pub struct MeasurementLimits {
+    /// Why some rank may have OpenMP threads that were not measured.
+    pub unmeasured_threads: Option<String>,
+    /// Whether some thread blocks the sampler's signal, or has got no timer.
+    pub has_unsampled_threads: bool,
+    /// Whether the metric for the longest computation in parallel regions is incomplete.
+    pub longest_unknown: bool,
+    /// The names of the instrumented functions that the recorder stopped measuring, as they were tiny and frequent.
+    pub muted_functions: BTreeSet<String>,
+    /// How many marked regions did not begin and end in order.
+    pub repaired_regions: u64,
+    /// How many calls were left by a jump, such as `longjmp`.
+    pub abandoned_calls: u64,
+    pub incomplete_paths: IncompletePaths,
+    /// Whether deep recursion was folded into its last level.
+    pub folded_recursion: bool,
+    /// How many cached call paths were compared with a fresh unwind, if the user has asked for that check.
+    pub checked_paths: Option<u64>,
+    /// How many of the checked paths differed.
+    pub wrong_paths: u64,
+}
+
+impl Definitions {
+    /// The definitions of a rank before any measurement is added. Their call tree has only its root.
+    pub fn new(process: &ProcessInput, parameters: &JobParameters, notes: &[String]) -> Self {
+        Self {
+            tree: NamedCallTree::new(&process.program),
+            parameters: parameters.clone(),
+            ranks: Vec::new(),
+            missing: Vec::new(),
+            notes: notes.iter().map(|note| (note.clone(), 1)).collect(),
+            warnings: BTreeMap::new(),
+            endings: BTreeMap::new(),
+            last_seen: ThreadPlaces::default(),
+            replay: None,
+            measured: MeasuredFeatures::OF_NO_RANK,
+            limits: MeasurementLimits::default(),
+            sampling_nanos: 0,
+            nanos_per_call: None,
+        }
+    }
+
+    /// Fills in new definitions with their rank's measurement. Returns, for each call path of `profile`, its id here.
+    pub fn describe_rank(
+        &mut self,
+        rank: u32,
+        process: &ProcessInput,
+        measurement: &ProcessMeasurement,
+        profile: &RankProfile,
+        replay: Option<&ReplayOverview>,
+    ) -> Vec<PathId> {
+        let recording = &measurement.recording;
+        self.ranks.push(RankDescription {
+            rank,
+            host: process.host.clone(),
+            program: process.program.clone(),
+            workers: recording.count(LocationKind::Worker),
+            helpers: recording.count(LocationKind::Helper),
+            grids: measurement.grids.clone(),
+        });
+        self.warnings = os_usage::warnings(recording).into_iter().map(|warning| (warning, 1)).collect();
+        if let Some(ending) = measurement.ending {
+            self.endings.insert(ending, EndedRanks { count: 1, lowest: rank });
+        }
+        self.last_seen = profile.last_seen.clone();
+        self.measured = MeasuredFeatures::of_rank(measurement, profile);
+        self.limits = MeasurementLimits::of_rank(measurement, profile);
+        self.sampling_nanos = recording.sampling_nanos;
+        self.nanos_per_call = measurement.nanos_per_call;
+
+        let new_ids = self.tree.merge(&profile.tree);
+        self.replay = replay.cloned();
+        if let Some(replay) = &mut self.replay {
+            replay.renumber_paths(&new_ids);
+        }
+        new_ids
+    }
+
+    /// Adds the definitions of higher ranks. Returns, for each call path of `other`, its id here.
+    pub(super) fn merge(&mut self, other: Self) -> Vec<PathId> {
+        self.ranks.extend(other.ranks);
+        self.missing.extend(other.missing);
+        for (note, ranks) in other.notes {
+            *self.notes.entry(note).or_default() += ranks;
+        }
+        for (warning, ranks) in other.warnings {
+            *self.warnings.entry(warning).or_default() += ranks;
+        }
+        for (ending, ranks) in other.endings {
+            self.endings.entry(ending).or_insert(EndedRanks { count: 0, ..ranks }).count += ranks.count;
+        }
+        self.last_seen.merge(other.last_seen);
+        self.measured.merge(other.measured);
+        self.limits.merge(other.limits);
+        self.sampling_nanos += other.sampling_nanos;
+        self.nanos_per_call = self.nanos_per_call.into_iter().chain(other.nanos_per_call).min();
+
+        let new_ids = self.tree.merge(&other.tree);
+        if let (Some(replay), Some(mut other)) = (&mut self.replay, other.replay) {
+            other.renumber_paths(&new_ids);
+            replay.merge(other);
+        }
+        new_ids
+    }
+
+    /// The number of ranks, with or without a measurement.
+    pub fn size(&self) -> usize {
+        self.ranks.len() + self.missing.len()
+    }
+
+    /// Whether the job has what a metric requires in order to be declared in the profile.
+    pub fn meets(&self, requirement: Requirement) -> bool {
+        let replay = self.replay.as_ref().map(|replay| &replay.summary);
+        match requirement {
+            // File I/O has a setting. If that is on, a run without any file call has measured a true zero.
+            Requirement::Paradigm(Paradigm::Io) => self.measured.has_rank_with_io,
+            Requirement::Paradigm(paradigm) => self.measured.paradigms.contains(&paradigm),
+            Requirement::Samples => self.measured.has_samples,
+            Requirement::OsUsage => self.measured.has_os_usage,
+            Requirement::CutShort => !self.endings.is_empty(),
+            Requirement::Counters => !self.parameters.events.shared.is_empty(),
+            Requirement::Replay => replay.is_some(),
+            Requirement::ReplayOfWholeRun => replay.is_some_and(|replay| replay.cut.is_none()),
+            Requirement::BackwardPass => replay.is_some_and(|replay| replay.no_path.is_none()),
+            Requirement::OtherTool => false,
+        }
+    }
+}
+
+impl MeasuredFeatures {
+    /// The value that changes nothing when it is merged with another.
+    const OF_NO_RANK: Self = Self {
+        paradigms: BTreeSet::new(),
+        has_rank_with_io: false,
+        has_rank_without_io: false,
+        has_samples: false,
+        has_os_usage: true,
+        has_counts_by_time: false,
+    };
+
+    fn of_rank(measurement: &ProcessMeasurement, profile: &RankProfile) -> Self {
+        let mut paradigms = BTreeSet::new();
+        for metric in profile.values.iter().filter_map(|value| value.metric.fixed()) {
+            for requirement in metric.requirements() {
+                if let Requirement::Paradigm(paradigm) = requirement {
+                    paradigms.insert(paradigm);
+                }
+            }
+        }
+        let recording = &measurement.recording;
+        Self {
+            paradigms,
+            has_rank_with_io: measurement.has_io,
+            has_rank_without_io: !measurement.has_io,
+            has_samples: recording.sample_period.is_some(),
+            has_os_usage: os_usage::is_complete(recording),
+            has_counts_by_time: !recording.has_counts_at_samples,
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.paradigms.extend(other.paradigms);
+        self.has_rank_with_io |= other.has_rank_with_io;
+        self.has_rank_without_io |= other.has_rank_without_io;
+        self.has_samples |= other.has_samples;
+        self.has_os_usage &= other.has_os_usage;
+        self.has_counts_by_time |= other.has_counts_by_time;
+    }
+}
+
+impl MeasurementLimits {
+    fn of_rank(measurement: &ProcessMeasurement, profile: &RankProfile) -> Self {
+        let quality = measurement.recording.quality;
+        Self {
+            unmeasured_threads: measurement.unmeasured_threads.clone(),
+            has_unsampled_threads: quality.has_unsampled_threads,
+            longest_unknown: quality.longest_unknown,
+            muted_functions: profile.muted_functions.clone(),
+            repaired_regions: quality.repaired_regions,
+            abandoned_calls: quality.abandoned_calls,
+            incomplete_paths: profile.incomplete_paths,
+            folded_recursion: quality.folded_recursion,
+            checked_paths: quality.checked_paths,
+            wrong_paths: quality.wrong_paths,
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.unmeasured_threads = self.unmeasured_threads.take().or(other.unmeasured_threads);
+        self.has_unsampled_threads |= other.has_unsampled_threads;
+        self.longest_unknown |= other.longest_unknown;
+        self.muted_functions.extend(other.muted_functions);
+        self.repaired_regions += other.repaired_regions;
+        self.abandoned_calls += other.abandoned_calls;
+        self.incomplete_paths.unknown_callers += other.incomplete_paths.unknown_callers;
+        self.incomplete_paths.omitted_frames += other.incomplete_paths.omitted_frames;
+        self.incomplete_paths.pooled += other.incomplete_paths.pooled;
+        self.folded_recursion |= other.folded_recursion;
+        if let Some(checked) = other.checked_paths {
+            *self.checked_paths.get_or_insert(0) += checked;
+        }
+        self.wrong_paths += other.wrong_paths;
+    }
+}

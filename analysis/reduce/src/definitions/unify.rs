@@ -1,0 +1,72 @@
+//! The exchange that unifies the definitions, and gives each rank's call paths their numbers in the profile.
+
+use popmeter_transport::{Failure, Outcome, Transport, Tree};
+
+use super::job::Definitions;
+use crate::attribution::profile::{AttributedValue, RankProfile};
+use crate::paths::tree::{CnodeId, PathId};
+use crate::stream::cell::{CellPosition, ProfileCell};
+
+/// What one rank brings to the unification.
+pub struct RankContribution<'a> {
+    /// The definitions of this rank alone.
+    pub definitions: Definitions,
+    /// The rank's values, if it has a measurement.
+    pub profile: Option<&'a RankProfile>,
+    /// For each call path of `profile`, its id in the tree of `definitions`.
+    pub path_ids: Vec<PathId>,
+}
+
+pub struct Unified {
+    /// The definitions of this rank and all ranks below it in the tree. On rank 0, they are those of the job.
+    pub definitions: Outcome<Definitions>,
+    /// This rank's own values, in the order in which the profile stores them.
+    pub cells: Outcome<Vec<ProfileCell>>,
+}
+
+pub async fn unify(tree: &Tree<'_, impl Transport>, own: Outcome<RankContribution<'_>>) -> Unified {
+    let (own_definitions, profile, path_ids) = match own {
+        Ok(RankContribution { definitions, profile, path_ids }) => (Ok(definitions), profile, path_ids),
+        Err(failure) => (Err(failure), None, Vec::new()),
+    };
+
+    // Up the tree: merge the definitions. This rank's own paths keep their ids, and those of each child get new ones.
+    let mut new_ids_by_child = Vec::new();
+    let definitions = tree.gather(own_definitions, |all, part| new_ids_by_child.push(all.merge(part))).await;
+
+    // Down the tree: rank 0 numbers the call paths, and each child gets the numbers of the paths that it has sent.
+    let number_paths = |all: &Definitions| if tree.rank() == 0 { all.tree.to_cube().cnode_of } else { Vec::new() };
+    let numbered = tree.step(definitions.as_ref().map_err(Failure::clone), number_paths);
+    let for_child = |cnode_of: &Vec<CnodeId>, child: usize| {
+        new_ids_by_child[child].iter().map(|&path| cnode_of[path as usize]).collect()
+    };
+    let cnode_of = tree.scatter(numbered, for_child).await;
+
+    let cells = tree.step(cnode_of, |cnode_of| match profile {
+        Some(profile) => sorted_cells(tree.rank(), profile, |path| cnode_of[path_ids[path as usize] as usize]),
+        None => Vec::new(),
+    });
+    Unified { definitions, cells }
+}
+
+/// Adds each value to all metrics that it feeds, and returns one cell for each position, sorted by row.
+fn sorted_cells(rank: u32, profile: &RankProfile, cnode_of: impl Fn(PathId) -> CnodeId) -> Vec<ProfileCell> {
+    let mut cells = Vec::new();
+    for &AttributedValue { metric, path, thread, value } in &profile.values {
+        let cnode = cnode_of(path);
+        let positions = metric.feeds().map(|metric| CellPosition::Metric { metric, cnode, rank, thread });
+        cells.extend(positions.map(|position| ProfileCell { position, value }));
+    }
+    for (&path, &value) in &profile.work {
+        cells.push(ProfileCell { position: CellPosition::Work { cnode: cnode_of(path) }, value });
+    }
+    cells.sort_unstable_by_key(|cell| (cell.row(), cell.position));
+    cells.dedup_by(|next, kept| {
+        let is_same = next.position == kept.position;
+        if is_same {
+            kept.value = kept.value.wrapping_add(next.value);
+        }
+        is_same
+    });
+    cells
+}
