@@ -27,7 +27,7 @@ fn region_key(region: &Region) -> [&String; 4] {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct PathNode {
+struct NamedPath {
     parent: PathId,
     region: RegionId,
     /// The source line of the call, if it is known and the same for all calls.
@@ -37,7 +37,7 @@ struct PathNode {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct NamedCallTree {
     regions: Vec<Region>,
-    nodes: Vec<PathNode>,
+    nodes: Vec<NamedPath>,
     /// Whether merging has reached the limit, so that some paths have gone to `[other call paths]`.
     pub overflowed: bool,
     // The two indexes are not sent to other ranks, since a tree that has been received is only read.
@@ -60,7 +60,7 @@ impl NamedCallTree {
     pub fn new(program: &str) -> Self {
         let mut tree = Self {
             regions: Vec::new(),
-            nodes: vec![PathNode { parent: ROOT_PATH, region: 0, site: None }],
+            nodes: vec![NamedPath { parent: ROOT_PATH, region: 0, site: None }],
             overflowed: false,
             region_ids: HashMap::new(),
             children: HashMap::new(),
@@ -124,7 +124,7 @@ impl NamedCallTree {
     /// Returns the path of `region` below `parent`, and adds it if it is new. `site` is the source line of this call.
     pub fn child(&mut self, parent: PathId, region: RegionId, site: Option<&Site>) -> PathId {
         let id = *self.children.entry((parent, region)).or_insert_with(|| {
-            self.nodes.push(PathNode { parent, region, site: site.cloned() });
+            self.nodes.push(NamedPath { parent, region, site: site.cloned() });
             self.nodes.len() as PathId - 1
         });
         let known_site = &mut self.nodes[id as usize].site;

@@ -81,7 +81,7 @@ impl InitTimes {
 }
 
 /// All that is needed to interpret one rank's findings.
-pub struct ReplayContext<'a> {
+pub struct FindingsContext<'a> {
     pub rank: u32,
     pub recording: &'a Recording,
     pub activities: ActivityPaths<'a>,
@@ -91,7 +91,7 @@ pub struct ReplayContext<'a> {
     pub clock_uncertainty: u64,
 }
 
-impl ReplayContext<'_> {
+impl FindingsContext<'_> {
     /// Adds the values among `findings` to `profile`, and returns the rest. `observer` tells the replay's duration.
     pub fn add_findings(
         mut self,

@@ -28,7 +28,7 @@ use popmeter_replay::{Input, Observer, Tuning};
 use popmeter_transport::{Mailbox, Outcome, Tree};
 
 use self::delays::JobComputation;
-use self::findings::{ActivityPaths, InitTimes, RankReplay, ReplayContext};
+use self::findings::{ActivityPaths, FindingsContext, InitTimes, RankReplay};
 use crate::attribution::Attribution;
 use crate::input::Trace;
 
@@ -74,7 +74,8 @@ pub async fn run(
 
     // The findings go into a copy of the profile, which replaces the original only if all ranks have succeeded.
     let mut extended = profile.clone();
-    let context = ReplayContext { rank: tree.rank(), recording, activities, init, job_computation, clock_uncertainty };
+    let context =
+        FindingsContext { rank: tree.rank(), recording, activities, init, job_computation, clock_uncertainty };
     let result = tree.step(Ok(context), |context| context.add_findings(findings, &mut extended, observer));
     let own_failure = result.as_ref().err().cloned();
     if let Some(failure) = tree.agree(own_failure, |first, other| *first = first.take().or(other)).await? {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use popmeter_cube::{Anchor, Reader};
-use popmeter_metrics::{CallClass, Count};
+use popmeter_metrics::{CallClass, Count, Metric, Paradigm, Requirement};
 use popmeter_pop::Selection;
 use popmeter_recording::{
     Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
@@ -184,6 +184,15 @@ fn a_thousand_ranks_with_two_programs_give_every_value_in_its_place() {
     assert_eq!(popmeter_pop::report(run.file(), &Selection::default()).unwrap(), *report);
     assert!(run.largest_message < 100_000, "{} bytes", run.largest_message);
     assert!(run.rounds <= 11 * 10, "{} rounds for eleven passes over ten levels", run.rounds);
+}
+
+#[test]
+fn only_the_metrics_that_were_measured_are_declared() {
+    // These ranks have no threads, samples, counters or replay. They have measured file I/O, though they did none.
+    let is_measured = |metric: &Metric| metric.requirements().all(|need| need == Requirement::Paradigm(Paradigm::Io));
+    let expected = Vec::from_iter(Metric::ALL.into_iter().filter(is_measured).map(Metric::name));
+    let (anchor, _) = run(2, 1, process).values("time");
+    assert_eq!(Vec::from_iter(anchor.metrics.iter().map(|metric| &*metric.name)), expected);
 }
 
 #[test]
