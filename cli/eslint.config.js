@@ -1,5 +1,6 @@
 import js from "@eslint/js";
 
+/** The properties that would parse text as HTML. */
 const MARKUP = /^(innerHTML|outerHTML|insertAdjacentHTML|write)$/;
 
 export default [

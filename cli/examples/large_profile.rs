@@ -1,59 +1,68 @@
-//! Writes a made-up profile for the benchmark of `popmeter report`: large_profile LOCATIONS CALL_PATHS FILE.
+//! Writes a synthetic profile for the benchmark of `popmeter report`. Usage: `large_profile LOCATIONS CALL_PATHS FILE`.
 //!
-//! It is that of a replayed and sampled MPI run with time slices, and as dense as one can be: every rank is in every
-//! call path. Half of those are functions that compute, and half are receives that wait.
+//! The profile is that of a replayed and sampled MPI run with time slices, and as dense as one can be: every rank is in
+//! every call path. Half of the call paths are functions that compute, and half are receives that wait.
 
 use std::error::Error;
 use std::fs::File;
 use std::io::BufWriter;
 
-use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, ValueType, Writer};
-use popmeter_metrics::TimeClass;
-use popmeter_pop::convention::{self, IDEAL_METRICS, SAMPLES_METRIC, attribute};
+use popmeter_cube::{Anchor, Cnode, Group, Location, Region, Row, SystemNode, ValueType, Writer};
+use popmeter_metrics::{LocationKind, Metric, TimeClass, Unit};
+use popmeter_pop::convention::{self, attribute};
 use popmeter_pop::{Replay, ReplayRecord};
 use popmeter_recording::SLICES;
 
 const RANKS_PER_HOST: usize = 100;
-/// The functions that each one calls.
+/// How many functions each function calls.
 const FAN_OUT: usize = 4;
-/// In seconds, of a function and its receive together.
+/// The seconds that a function and its receive take together.
 const STEP: f64 = 0.1;
 
-/// Depth, name, unit, and the value per second of a function and of a receive.
-const METRICS: [(usize, &str, &str, [f64; 2]); 18] = [
-    (0, "time", "sec", [1.0, 1.0]),
-    (1, "execution", "sec", [1.0, 1.0]),
-    (2, "comp", "sec", [1.0, 0.0]),
-    (2, "mpi", "sec", [0.0, 1.0]),
-    (3, "mpi_point2point", "sec", [0.0, 1.0]),
-    (4, "mpi_latesender", "sec", [0.0, 0.8]),
-    (1, "overhead", "sec", [0.0, 0.0]),
-    (0, "visits", "occ", [0.0, 1e4]),
-    (0, SAMPLES_METRIC, "occ", [100.0, 0.0]),
-    (0, "bytes", "bytes", [0.0, 1e8]),
-    (0, IDEAL_METRICS[0], "sec", [1.0, 0.8]),
-    (0, IDEAL_METRICS[1], "sec", [1.0, 0.8]),
-    (0, IDEAL_METRICS[2], "sec", [1.0, 0.8]),
-    (0, "critical_path", "sec", [1e-4, 0.0]),
-    (1, "critical_path_imbalance", "sec", [2e-5, 0.0]),
-    (0, "delay", "sec", [0.2, 0.0]),
-    (1, "delay_latesender", "sec", [0.15, 0.0]),
-    (1, "delay_latesender_longterm", "sec", [0.05, 0.0]),
+/// The profile's metrics in pre-order, each with its value per second in a function and in a receive.
+const METRICS: [(Metric, [f64; 2]); 18] = [
+    (Metric::Time, [1.0, 1.0]),
+    (Metric::Execution, [1.0, 1.0]),
+    (Metric::Computation, [1.0, 0.0]),
+    (Metric::Mpi, [0.0, 1.0]),
+    (Metric::MpiPointToPoint, [0.0, 1.0]),
+    (Metric::LateSender, [0.0, 0.8]),
+    (Metric::Overhead, [0.0, 0.0]),
+    (Metric::Visits, [0.0, 1e4]),
+    (Metric::Samples, [100.0, 0.0]),
+    (Metric::Bytes, [0.0, 1e8]),
+    (Metric::IdealTime, [1.0, 0.8]),
+    (Metric::IdealTimeEager, [1.0, 0.8]),
+    (Metric::IdealTimeOutsideRegions, [1.0, 0.8]),
+    (Metric::CriticalPath, [1e-4, 0.0]),
+    (Metric::CriticalPathImbalance, [2e-5, 0.0]),
+    (Metric::Delay, [0.2, 0.0]),
+    (Metric::DelayLateSenderShortTerm, [0.15, 0.0]),
+    (Metric::DelayLateSenderLongTerm, [0.05, 0.0]),
 ];
 
-fn metrics() -> Vec<Metric> {
-    let define = |(index, &(depth, name, unit, _)): (usize, &(usize, &str, &str, _))| Metric {
-        parent: METRICS[..index].iter().rposition(|&(outer, ..)| outer < depth),
-        name: name.into(),
-        title: name.into(),
-        unit: unit.into(),
-        value_type: if unit == "sec" { ValueType::Double } else { ValueType::COUNT },
-        ..Metric::default()
+/// Declares [`METRICS`], each below its nearest ancestor that is among them.
+fn metrics() -> Vec<popmeter_cube::Metric> {
+    let index_of = |wanted| METRICS.iter().position(|&(metric, _)| metric == wanted);
+    let define = |(metric, _): (Metric, _)| {
+        let (unit, value_type) = match metric.unit() {
+            Unit::Seconds => ("sec", ValueType::Double),
+            Unit::Occurrences => ("occ", ValueType::COUNT),
+            Unit::Bytes => ("bytes", ValueType::COUNT),
+        };
+        popmeter_cube::Metric {
+            parent: metric.ancestry().skip(1).find_map(index_of),
+            name: metric.name().into(),
+            title: metric.name().into(),
+            unit: unit.into(),
+            value_type,
+            ..Default::default()
+        }
     };
-    METRICS.iter().enumerate().map(define).collect()
+    METRICS.map(define).into()
 }
 
-/// Each function is followed by its receive.
+/// Adds a tree of functions. Each function has an even cnode, and its receive the odd one after that.
 fn add_calls(anchor: &mut Anchor, functions: usize) {
     let region = |name: String, paradigm: &str, role: &str| Region {
         name,
@@ -81,7 +90,12 @@ fn add_ranks(anchor: &mut Anchor, ranks: usize) {
             anchor.system.push(SystemNode { parent: Some(0), name: format!("host{node}"), class: "node".into() });
         }
         anchor.groups.push(Group { node, name: format!("MPI Rank {rank}"), rank, kind: "process".into() });
-        anchor.locations.push(Location { group, name: "Master thread".into(), rank: 0, kind: "thread".into() });
+        anchor.locations.push(Location {
+            group,
+            name: LocationKind::Master.location_name(1),
+            rank: 0,
+            kind: "thread".into(),
+        });
     }
 }
 
@@ -91,6 +105,7 @@ fn shares(rank: usize, step: usize) -> [f64; 2] {
     [useful, 1.0 - useful]
 }
 
+/// The text of the member with the time slices, each of which is `width` nanoseconds long.
 fn slices(ranks: usize, width: f64) -> String {
     let mut text = convention::SLICES_HEADER.to_owned();
     for slice in 0..SLICES {
@@ -106,7 +121,8 @@ fn slices(ranks: usize, width: f64) -> String {
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [ranks, call_paths, file] = &arguments[..] else { return Err("give LOCATIONS CALL_PATHS FILE".into()) };
-    let (ranks, functions) = (ranks.parse()?, call_paths.parse::<usize>()? / 2);
+    let ranks = ranks.parse()?;
+    let functions = call_paths.parse::<usize>()? / 2;
     let width = (1e9 * STEP * functions as f64 / SLICES as f64).round();
     let attributes = [(attribute::FORMAT, convention::FORMAT.to_string()), (attribute::SLICE_NANOS, width.to_string())];
     let mut anchor = Anchor {
@@ -118,15 +134,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     add_ranks(&mut anchor, ranks);
 
     let mut writer = Writer::new(BufWriter::new(File::create_new(file)?));
-    for (metric, (_, _, unit, rates)) in METRICS.into_iter().enumerate() {
+    for (index, (metric, rates)) in METRICS.into_iter().enumerate() {
         for cnode in (0..anchor.cnodes.len()).filter(|cnode| rates[cnode % 2] > 0.0) {
             let values = (0..ranks).map(|rank| rates[cnode % 2] * STEP * shares(rank, cnode / 2)[cnode % 2]);
-            let row = if unit == "sec" {
+            let row = if metric.unit() == Unit::Seconds {
                 Row::Real(values.collect())
             } else {
                 Row::Count(values.map(|value| value as u64).collect())
             };
-            writer.row(&anchor, metric, cnode, &row)?;
+            writer.row(&anchor, index, cnode, &row)?;
         }
     }
     let record = ReplayRecord { replay: Replay { coverage: 1.0, ..Replay::default() }, ..ReplayRecord::default() };

@@ -1,6 +1,7 @@
-//! Copies a profile of popmeter's with noise on its values, for the benchmark of the explorer: noisy_profile FROM TO.
+//! Copies one of popmeter's profiles with up to 10% of noise on each value, for the benchmark of the explorer. Usage:
+//! `noisy_profile FROM TO`.
 //!
-//! The rows of a made-up profile repeat, and so take next to no room in a page. Measured ones do not.
+//! The rows of a synthetic profile repeat, and so take next to no room in a page. Those of a measured one do not.
 
 use std::error::Error;
 use std::fs::File;
@@ -13,8 +14,10 @@ use popmeter_pop::convention::{REPLAY_MEMBER, SLICES_MEMBER};
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let [from, to] = &arguments[..] else { return Err("give FROM TO".into()) };
-    let (profile, noise) = (Profile::open(from)?, ahash::RandomState::with_seeds(1, 2, 3, 4));
-    let (anchor, mut writer) = (profile.anchor(), Writer::new(BufWriter::new(File::create_new(to)?)));
+    let profile = Profile::open(from)?;
+    let noise = ahash::RandomState::with_seeds(1, 2, 3, 4);
+    let anchor = profile.anchor();
+    let mut writer = Writer::new(BufWriter::new(File::create_new(to)?));
     for metric in 0..anchor.metrics.len() {
         // The metrics of one tree share their noise, so that each still includes its children.
         let root = std::iter::successors(Some(metric), |&metric| anchor.metrics[metric].parent).last();

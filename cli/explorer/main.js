@@ -1,11 +1,24 @@
-// Starts the page, and draws it again whenever its state changes.
+// The explorer: the script of the page that `popmeter html` writes. This module starts it, and draws the page again
+// whenever its state changes.
+//
+// All that the user chooses is in one state object, which is mirrored in the URL's fragment. A control calls `update`
+// with its changes, and the tab is then drawn from the new state. Each folder imports only from those listed before it:
+//
+// - base/ has the state, and helpers for elements, numbers, names and colours.
+// - data/ unpacks the runs, and sums their values for a selection. Start at data/types.js.
+// - help/ has the texts that explain metrics and efficiencies.
+// - charts/ draws the SVG charts.
+// - views/ has the header and the tabs Overview, Communication and Scaling.
+// - panes/ is the tab Explorer, with Cube's three coupled trees.
+//
+// A new module must be listed in cli/src/html/page/script.rs, which joins them all into one script.
 
 /** @import { State } from "./base/state.js" */
 /** @import { Index } from "./data/types.js" */
 /** @import { Context } from "./views/links.js" */
 import { defineShades } from "./base/colours.js";
 import { html, refill, refillFor, warnings } from "./base/dom.js";
-import { among, fragmentOf, stateOf } from "./base/state.js";
+import { fragmentOf, stateOf, validChoice } from "./base/state.js";
 import { installTooltip } from "./base/tooltip.js";
 import { readJson } from "./data/blocks.js";
 import { Run } from "./data/run.js";
@@ -14,12 +27,15 @@ import { header } from "./views/header.js";
 import { communication } from "./views/matrix.js";
 import { overview } from "./views/overview.js";
 import { scaling } from "./views/scaling.js";
-import { MODELS } from "./words/efficiencies.js";
+import { MODELS } from "./help/efficiencies.js";
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
-/** @param {unknown} error */
+/**
+ * Replaces the page's content by a message on what has gone wrong.
+ * @param {unknown} error
+ */
 function fail(error) {
   const cure = "If the file is a copy, copy it again. It needs a browser from mid-2023 or later.";
   refill(main, warnings([`This page cannot be shown (${error}). ${cure}`]));
@@ -31,7 +47,10 @@ class Page {
   constructor(index) {
     this.index = index;
     this.state = stateOf(location.hash);
-    /** @type {Map<number, Run>} */
+    /**
+     * The runs that have been unpacked so far, by their number in the index.
+     * @type {Map<number, Run>}
+     */
     this.runs = new Map();
     this.header = html("header");
     this.explorer = new Explorer((changes) => this.update(changes));
@@ -41,22 +60,27 @@ class Page {
       this.state = stateOf(location.hash);
       this.draw();
     });
-    addEventListener("resize", () => this.tab === "explorer" && this.draw());
+    addEventListener("resize", () => {
+      if (this.tab === "explorer") this.draw();
+    });
     prefersDark.addEventListener("change", () => this.draw());
   }
 
-  /** @param {Partial<State>} changes */
+  /**
+   * Changes the state, draws the page, and records the state in the URL. A new tab or run is a step in the history.
+   * @param {Partial<State>} changes
+   */
   update(changes) {
     this.state = { ...this.state, ...changes };
     this.draw();
     try {
       history["tab" in changes || "run" in changes ? "pushState" : "replaceState"](null, "", fragmentOf(this.state));
     } catch {
-      // Browsers refuse this in previews, and when it comes too often. The view itself has changed.
+      // Browsers refuse to change the URL in previews, and if it changes too often. The view has changed regardless.
     }
   }
 
-  /** Unless one is chosen, that with the most threads, which usually loses most. */
+  /** The number of the run to show. By default it is the one with the most threads, which usually loses most. */
   runNumber() {
     const threads = this.index.runs.map((run) => run.threads ?? 0);
     return this.state.run in threads ? this.state.run : threads.indexOf(Math.max(...threads));
@@ -71,11 +95,14 @@ class Page {
     main.setAttribute("aria-busy", String(!run));
     if (!run) {
       Run.read(number)
-        .then((run) => this.runs.set(number, run) && this.draw())
+        .then((run) => {
+          this.runs.set(number, run);
+          this.draw();
+        })
         .catch(fail);
       return;
     }
-    const model = among([[index.model ?? "standard", ""], ...MODELS], state.model);
+    const model = validChoice([[index.model ?? "standard", ""], ...MODELS], state.model);
     /** @type {Context} */
     const context = { index, number, run, model, state, update: (changes) => this.update(changes) };
     const table = index.scaling?.[model];
@@ -85,9 +112,9 @@ class Page {
       ["explorer", "Explorer"],
       ["communication", "Communication"],
     ];
-    // The first tab is the one that opens, and repeats of one size make a poor table.
+    // The page opens with the first tab. That is Scaling only if the runs have several sizes.
     if (table) tabs.splice(table.columns.length > 1 ? 0 : tabs.length, 0, ["scaling", "Scaling"]);
-    const tab = among(tabs, state.tab || (index.trees ? "" : "explorer"));
+    const tab = validChoice(tabs, state.tab || (index.trees ? "" : "explorer"));
     if (tab !== this.tab) scrollTo(0, 0);
     refillFor(`${tab} ${number} ${model} ${state.theme}`, this.header, () => header(context, tabs, tab));
     document.body.dataset.tab = tab;

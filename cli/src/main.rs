@@ -1,23 +1,34 @@
 //! The `popmeter` command.
+//!
+//! Each command, or group of commands, has a folder with its options and its work:
+//!
+//! - `run` starts a program with the library preloaded. `library` and `settings` are there too.
+//! - `report`, `tree` and `scaling` print what profiles hold, and `html` writes the explorer's page.
+//! - `algebra` makes new profiles from others: `diff`, `mean`, `merge` and `cut`.
+//! - `study` makes a series of runs, and uses `algebra` to average and merge them.
+//! - `doctor` says what can be measured, and `manual` prints the man page and shell completions.
+//!
+//! `common` has what several commands need. No formula is in this crate: efficiencies come from `popmeter_pop`, and the
+//! file format from `popmeter_cube`. The doc comments on clap's arguments are the text of `--help` and of the man page.
 #![forbid(unsafe_code)]
 
+mod algebra;
+mod common;
 mod doctor;
 mod html;
-mod launcher;
-mod library;
 mod manual;
-mod profiles;
-mod program;
 mod report;
 mod run;
 mod scaling;
-mod settings;
 mod study;
+mod tree;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::common::input::pieces;
+use crate::common::terminal::{print, say};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,32 +53,42 @@ Examples:
 /// Measure how efficiently an unmodified MPI or OpenMP program runs, and where it loses time.
 #[derive(Parser)]
 #[command(name = "popmeter", version, after_help = EXAMPLES, max_term_width = 100)]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
-    command: Command,
+    command: TopLevelCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum TopLevelCommand {
     /// Run a program with popmeter preloaded, inside a launcher or around one
-    Run(run::Arguments),
+    Run(run::RunArgs),
     /// Print the report on a profile
-    Report(report::Arguments),
+    Report(report::ReportArgs),
     /// Write one HTML page to explore profiles in, which needs no server and no other file
-    Html(html::Arguments),
+    Html(html::HtmlArgs),
     /// Compare runs of different sizes in POP's scaling table
-    Scaling(scaling::Arguments),
+    Scaling(scaling::ScalingArgs),
     /// Make a series of runs over ranks, threads, settings and repeats, and compare them
-    Study(study::Arguments),
-    #[command(flatten)]
-    Profiles(profiles::Command),
+    Study(study::StudyArgs),
+    /// Show a metric over the call tree, the regions or the system
+    Tree(tree::TreeArgs),
+    /// Say what has changed between two runs, and write their difference
+    Diff(algebra::DiffArgs),
+    /// Average the profiles of repeated runs into one
+    #[command(after_help = algebra::MEAN_EXAMPLES)]
+    Mean(algebra::CombineArgs),
+    /// Make one profile from the pieces of a run that has written none, or from runs with different counters
+    #[command(after_help = algebra::MERGE_EXAMPLES)]
+    Merge(algebra::CombineArgs),
+    /// Write a profile with a part of the call tree
+    Cut(algebra::CutArgs),
     /// Print the path of the library, for LD_PRELOAD
-    #[command(after_help = library::EXAMPLES)]
+    #[command(after_help = run::library::EXAMPLES)]
     Library,
     /// List every setting with its default and meaning
     Settings,
     /// Say what can be measured on this machine and in a program, and how to close each gap
-    Doctor(doctor::Arguments),
+    Doctor(doctor::DoctorArgs),
     /// Print the completions for a shell
     #[command(after_help = manual::COMPLETIONS_EXAMPLES)]
     Completions {
@@ -79,53 +100,30 @@ enum Command {
     Man,
 }
 
-/// Why the command cannot go on.
-struct Failure {
-    message: String,
-    status: u8,
-}
-
-impl Failure {
-    const USAGE: u8 = 2;
-
-    fn new(status: u8, message: String) -> Self {
-        Self { message, status }
-    }
-}
-
-fn say(message: &str) {
-    writeln!(std::io::stderr(), "popmeter: {message}").ok();
-}
-
-/// A reader that has seen enough, like `head`, is no error.
-fn print(text: &str) -> Result<(), Failure> {
-    let mut stdout = anstream::stdout();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::new(1, format!("cannot print: {error}."))),
-        _ => Ok(()),
-    }
-}
-
 fn main() -> ExitCode {
-    let result = match Arguments::parse().command {
-        Command::Run(arguments) => Err(run::run(arguments)),
-        Command::Report(arguments) => report::report(arguments).and_then(|text| print(&text)),
-        Command::Html(arguments) => html::html(arguments),
-        Command::Scaling(arguments) => scaling::scaling(arguments),
-        Command::Study(arguments) => study::study(arguments),
-        Command::Doctor(arguments) => doctor::doctor(arguments),
-        Command::Completions { shell } => print(&manual::completions(shell, Arguments::command())),
-        Command::Man => print(&manual::man_page(Arguments::command())),
-        Command::Profiles(command) => profiles::execute(command),
-        Command::Library => library::for_preloading().and_then(|line| print(&line)),
-        Command::Settings => print(&settings::listing()),
+    let result = match CommandLine::parse().command {
+        TopLevelCommand::Run(arguments) => Err(run::run(arguments)),
+        TopLevelCommand::Report(arguments) => report::report(arguments).and_then(|text| print(&text)),
+        TopLevelCommand::Html(arguments) => html::html(arguments),
+        TopLevelCommand::Scaling(arguments) => scaling::scaling(arguments),
+        TopLevelCommand::Study(arguments) => study::study(arguments),
+        TopLevelCommand::Doctor(arguments) => doctor::doctor(arguments),
+        TopLevelCommand::Completions { shell } => print(&manual::completions(shell, CommandLine::command())),
+        TopLevelCommand::Man => print(&manual::man_page(CommandLine::command())),
+        TopLevelCommand::Tree(arguments) => tree::tree(&arguments),
+        TopLevelCommand::Diff(arguments) => algebra::diff(arguments),
+        TopLevelCommand::Mean(arguments) => algebra::mean(arguments),
+        TopLevelCommand::Merge(arguments) => algebra::merge(arguments),
+        TopLevelCommand::Cut(arguments) => algebra::cut(arguments),
+        TopLevelCommand::Library => run::library::for_preloading().and_then(|line| print(&line)),
+        TopLevelCommand::Settings => print(&run::settings::listing()),
     };
-    profiles::pieces::clean_up();
-    result.map_or_else(
-        |failure| {
-            say(&failure.message);
-            failure.status.into()
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    pieces::remove_temporary_profiles();
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            say(&error.message);
+            error.status.into()
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Shell completions and the man page, both from the declarations of the arguments.
+//! `popmeter completions` and `popmeter man`. Both are generated from clap's declarations of the arguments.
 
 use clap::Command;
 use clap_complete::Shell;
@@ -22,22 +22,25 @@ pub fn completions(shell: Shell, mut command: Command) -> String {
     String::from_utf8_lossy(&script).into_owned()
 }
 
+/// Collects the roff text that `render` writes.
 fn rendered(render: impl FnOnce(&mut dyn std::io::Write) -> std::io::Result<()>) -> String {
     let mut bytes = Vec::new();
     render(&mut bytes).expect("memory can be written");
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// Their columns are kept.
+/// The examples of a command as roff, in no-fill mode so that their columns stay aligned.
 fn examples(command: &Command) -> String {
     let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     let mut roff = Roff::new();
     roff.control("PP", []).control("nf", []);
-    text.lines().for_each(|line| _ = roff.text([roman(line)]));
+    for line in text.lines() {
+        roff.text([roman(line)]);
+    }
     roff.control("fi", []).to_roff()
 }
 
-/// One page, with a section for each command.
+/// One man page, with a section for each command and one for the environment variables.
 pub fn man_page(command: Command) -> String {
     let mut command = command.disable_help_subcommand(true);
     command.build();
@@ -50,7 +53,8 @@ pub fn man_page(command: Command) -> String {
     });
     page += &examples(&command);
     for inner in command.get_subcommands() {
-        let (man, about) = (Man::new(inner.clone()), inner.get_about().map(ToString::to_string).unwrap_or_default());
+        let man = Man::new(inner.clone());
+        let about = inner.get_about().map(ToString::to_string).unwrap_or_default();
         let title = format!("POPMETER {}", inner.get_name().to_uppercase());
         page += &Roff::new().control("SH", [&*title]).text([roman(about + ".")]).to_roff();
         let parts = rendered(|out| man.render_synopsis_section(out).and_then(|()| man.render_options_section(out)));

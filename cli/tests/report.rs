@@ -5,16 +5,17 @@ use std::process::Command;
 use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, Writer};
 use serde_json::{Value, json};
 
-/// A Score-P experiment of two ranks: they compute 4 s and 10 s in `solve`, and the first waits for the second.
-struct Experiment(tempfile::TempDir);
+/// A Score-P experiment of two ranks. They compute for 4 s and 10 s in `solve`, and the first then waits for the
+/// second.
+struct ScorepExperiment(tempfile::TempDir);
 
-struct Ran {
+struct ReportOutput {
     status: Option<i32>,
     stdout: String,
     stderr: String,
 }
 
-impl Experiment {
+impl ScorepExperiment {
     fn new() -> Self {
         let region = |(name, paradigm): (&str, &str)| Region {
             name: name.into(),
@@ -33,7 +34,7 @@ impl Experiment {
         let mut writer = Writer::new(std::io::Cursor::new(Vec::new()));
         writer.row(&anchor, 0, 1, &Row::Real(vec![4.0, 10.0])).unwrap();
         writer.row(&anchor, 0, 2, &Row::Real(vec![6.0, 0.0])).unwrap();
-        // The writer would not store a terminal's escape sequence, but another tool may.
+        // The name of `solve` gets a terminal's escape sequence. Our writer would not store one, but another tool may.
         let mut bytes = writer.finish(&anchor).unwrap().into_inner();
         let at = bytes.windows(3).position(|bytes| bytes == b"@@@").unwrap();
         bytes[at..at + 3].copy_from_slice(b"\x1b[H");
@@ -42,12 +43,12 @@ impl Experiment {
         Self(directory)
     }
 
-    fn report(&self, options: &[&str]) -> Ran {
+    fn report(&self, options: &[&str]) -> ReportOutput {
         let mut command = Command::new(env!("CARGO_BIN_EXE_popmeter"));
         let output =
             command.arg("report").args(options).arg(self.0.path()).env_remove("CLICOLOR_FORCE").output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ran { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        ReportOutput { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }
 
     fn json(&self, options: &[&str]) -> Value {
@@ -57,17 +58,15 @@ impl Experiment {
 
 #[test]
 fn a_finding_has_its_fields_in_json_and_in_words() {
-    let experiment = Experiment::new();
+    let experiment = ScorepExperiment::new();
     let report = experiment.json(&[]);
     let expected = json!({
         "pattern": "load_imbalance", "aspect": "mpi", "value": 0.7, "threshold": 0.85, "bad": "below", "saving": 3.0,
         "ranks": [1], "call_paths": [{"path": ["main", "solve\x1b[H"], "time": 3.0, "samples": null}],
     });
-    expected
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(key, value)| assert_eq!(&report["findings"][0][key], value, "{key}"));
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&report["findings"][0][key], value, "{key}");
+    }
     let text = experiment.report(&[]).stdout;
     assert!(text.contains("1. Load imbalance: a fix saves up to 3.00 s (30.0%)\n"), "{text}");
     assert!(text.contains("Load Balance of ranks is 0.700, under 0.850. Look at rank 1.\n"));
@@ -76,18 +75,19 @@ fn a_finding_has_its_fields_in_json_and_in_words() {
 
 #[test]
 fn a_name_cannot_steer_the_terminal() {
-    let experiment = Experiment::new();
+    let experiment = ScorepExperiment::new();
     for options in [&[][..], &["--by-region", "--by-executable"], &["--focus", "slove"]] {
-        let Ran { stdout, stderr, .. } = experiment.report(options);
+        let ReportOutput { stdout, stderr, .. } = experiment.report(options);
         let text = stdout + &stderr;
-        // A sequence that was only stripped for the pipe would have lost its end too.
+        // The rest of the sequence must remain. If it were gone, the sequence would only have been stripped because the
+        // output is a pipe, and would still reach a terminal.
         assert!(text.contains("[H") && !text.contains('\x1b'), "{text}");
     }
 }
 
 #[test]
 fn the_options_narrow_the_focus() {
-    let experiment = Experiment::new();
+    let experiment = ScorepExperiment::new();
     assert_eq!(experiment.json(&["--ranks", "0"])["standard"]["parallel"], 0.4);
     assert_eq!(experiment.json(&["--ranks", "0-9"])["selected_ranks"], "0-1");
     assert_eq!(experiment.json(&["--exclude", "sol*"])["runtime"], 6.0);
@@ -97,7 +97,7 @@ fn the_options_narrow_the_focus() {
 
 #[test]
 fn requirements_set_the_exit_status() {
-    let experiment = Experiment::new();
+    let experiment = ScorepExperiment::new();
     for (conditions, status, said) in [
         (&["parallel>=0.7", "Load-Balance > 60%", "additive.thread==1", "runtime<=10", "findings<2"][..], 0, ""),
         (&["parallel>=0.8", "runtime<20"], 3, "popmeter: \"parallel>=0.8\" is not met: parallel is 0.7.\n"),
@@ -107,19 +107,20 @@ fn requirements_set_the_exit_status() {
         (&["paralel>=0.8"], 2, "names no figure"),
         (&["parallel"], 2, "in quotes"),
     ] {
-        let ran = experiment.report(&Vec::from_iter(conditions.iter().flat_map(|condition| ["--require", condition])));
+        let output =
+            experiment.report(&Vec::from_iter(conditions.iter().flat_map(|condition| ["--require", condition])));
         assert_eq!(
-            (ran.status, ran.stdout.contains("Parallel Efficiency")),
+            (output.status, output.stdout.contains("Parallel Efficiency")),
             (Some(status), status != 2),
             "{conditions:?}"
         );
-        assert!(ran.stderr.contains(said) && ran.stderr.is_empty() == said.is_empty(), "{}", ran.stderr);
+        assert!(output.stderr.contains(said) && output.stderr.is_empty() == said.is_empty(), "{}", output.stderr);
     }
 }
 
 #[test]
 fn what_the_profile_cannot_answer_is_an_error() {
-    let experiment = Experiment::new();
+    let experiment = ScorepExperiment::new();
     for (options, status, said) in [
         (&["--from", "1s"][..], 1, "Score-P and Scalasca have no time slices"),
         (&["--over-time"], 1, "Score-P and Scalasca have no time slices"),
@@ -128,7 +129,11 @@ fn what_the_profile_cannot_answer_is_an_error() {
         (&["--from", "1s", "--focus", "main"], 2, "cannot be used with"),
         (&["--peak-io", "5"], 2, "such as 800MB/s"),
     ] {
-        let ran = experiment.report(options);
-        assert!(ran.status == Some(status) && ran.stdout.is_empty() && ran.stderr.contains(said), "{}", ran.stderr);
+        let output = experiment.report(options);
+        assert!(
+            output.status == Some(status) && output.stdout.is_empty() && output.stderr.contains(said),
+            "{}",
+            output.stderr
+        );
     }
 }

@@ -1,17 +1,18 @@
 //! `popmeter scaling` on generated profiles.
 
-mod study_support;
+mod sandbox;
 
-use study_support::Bench;
+use sandbox::CommandSandbox;
 
 const RUNS: &str = "4a.cubex 1.cubex 4b.cubex";
 
-fn series() -> Bench {
-    let bench = Bench::new();
-    bench.profile("1.cubex", "app", 1, 15.0, &[]);
-    bench.profile("4a.cubex", "app", 4, 6.5, &[]);
-    bench.profile("4b.cubex", "app", 4, 7.5, &[]);
-    bench
+/// One run on a single rank, and two repeats on four.
+fn series() -> CommandSandbox {
+    let sandbox = CommandSandbox::new();
+    sandbox.profile("1.cubex", "app", 1, 15.0, &[]);
+    sandbox.profile("4a.cubex", "app", 4, 6.5, &[]);
+    sandbox.profile("4b.cubex", "app", 4, 7.5, &[]);
+    sandbox
 }
 
 #[test]
@@ -41,19 +42,22 @@ popmeter: app, strong scaling
   1. Bad computational scaling: Computation Scaling is 0.536 at 4x1, under its threshold of 0.800. A
      fix could save 3.25 s of that run.
 ";
-    let bench = series();
-    let text = bench.popmeter(&format!("scaling {RUNS}")).expect(0, "Not measured: Instruction Scaling and IPC").stdout;
+    let sandbox = series();
+    let text =
+        sandbox.popmeter(&format!("scaling {RUNS}")).expect(0, "Not measured: Instruction Scaling and IPC").stdout;
     assert!(text.starts_with(expected), "{text}");
-    let forced = bench.popmeter_with(&format!("scaling {RUNS}"), |command| _ = command.env("CLICOLOR_FORCE", "1"));
+    let forced = sandbox.popmeter_with(&format!("scaling {RUNS}"), |command| _ = command.env("CLICOLOR_FORCE", "1"));
     assert!(forced.stdout.contains("\x1b[31m"));
 }
 
 #[test]
 fn every_form_has_the_same_figures() {
-    let bench = series();
-    assert_eq!(bench.popmeter(&format!("scaling --json {RUNS}")).row("global"), [Some(0.9375), Some(0.46875)]);
-    bench.popmeter(&format!("scaling --markdown {RUNS}")).expect(0, "| Global Efficiency | 0.938 | **0.469** ±0.029 |");
-    let csv = bench.popmeter(&format!("scaling --csv {RUNS}")).stdout;
+    let sandbox = series();
+    assert_eq!(sandbox.popmeter(&format!("scaling --json {RUNS}")).row("global"), [Some(0.9375), Some(0.46875)]);
+    sandbox
+        .popmeter(&format!("scaling --markdown {RUNS}"))
+        .expect(0, "| Global Efficiency | 0.938 | **0.469** ±0.029 |");
+    let csv = sandbox.popmeter(&format!("scaling --csv {RUNS}")).stdout;
     let lines: Vec<Vec<_>> = csv.lines().map(|line| line.split(',').collect()).collect();
     let field = |key| lines[2][lines[0].iter().position(|&name| name == key).unwrap()];
     assert_eq!(["size", "runs", "global", "global_max", "ipc"].map(field), ["4x1", "2", "0.46875", "0.5", ""]);
@@ -61,12 +65,12 @@ fn every_form_has_the_same_figures() {
 
 #[test]
 fn options_choose_the_focus_the_work_and_the_model() {
-    let bench = series();
-    let row = |options: &str, key| bench.popmeter(&format!("scaling --json {options} {RUNS}")).row(key)[1];
+    let sandbox = series();
+    let row = |options: &str, key| sandbox.popmeter(&format!("scaling --json {options} {RUNS}")).row(key)[1];
     assert_eq!(row("--focus solve", "runtime"), Some(7.0));
     assert_eq!(row("--exclude MPI_*", "parallel"), Some(1.0));
     assert_eq!(row("--ranks 0-:2", "useful"), Some(14.0));
-    bench.popmeter(&format!("scaling --exclude MPI_* --ranks 0- {RUNS}")).expect(0, "app without MPI_* on ranks 0-,");
+    sandbox.popmeter(&format!("scaling --exclude MPI_* --ranks 0- {RUNS}")).expect(0, "app without MPI_* on ranks 0-,");
     assert_eq!(row("--weak", "speedup"), Some(8.0));
     assert_eq!(row("--work 5,10", "speedup"), Some(4.0));
     assert_eq!(row("--model cube", "process"), Some(0.875));
@@ -74,24 +78,26 @@ fn options_choose_the_focus_the_work_and_the_model() {
 
 #[test]
 fn a_multi_run_directory_of_scalasca_gives_its_runs() {
-    let bench = Bench::new();
+    let sandbox = CommandSandbox::new();
     for (run, useful) in [("c1_r1", 7.5), ("c2_r1", 6.5), ("c2_r2", 7.5)] {
-        std::fs::create_dir_all(bench.path(&format!("multi/scorep_app_2_sum_{run}"))).unwrap();
-        bench.profile(&format!("multi/scorep_app_2_sum_{run}/profile.cubex"), "app", 2, useful, &[]);
+        std::fs::create_dir_all(sandbox.path(&format!("multi/scorep_app_2_sum_{run}"))).unwrap();
+        sandbox.profile(&format!("multi/scorep_app_2_sum_{run}/profile.cubex"), "app", 2, useful, &[]);
     }
-    bench.write("multi/scalasca_run.cfg", "-\n-\n");
-    assert_eq!(bench.popmeter("scaling --json multi").row("runtime"), [Some(8.0)]);
+    sandbox.write("multi/scalasca_run.cfg", "-\n-\n");
+    assert_eq!(sandbox.popmeter("scaling --json multi").row("runtime"), [Some(8.0)]);
 }
 
 #[test]
 fn bad_input_is_named() {
-    let bench = series();
-    bench.popmeter("scaling 1.cubex none").expect(1, "cannot use \"none\"");
-    bench.popmeter(&format!("scaling --focus slove {RUNS}")).expect(1, "\"solve\"");
-    bench
+    let sandbox = series();
+    sandbox.popmeter("scaling 1.cubex none").expect(1, "cannot use \"none\"");
+    sandbox.popmeter(&format!("scaling --focus slove {RUNS}")).expect(1, "\"solve\"");
+    sandbox
         .popmeter(&format!("scaling --work 1 {RUNS}"))
         .expect(2, "one positive number for each size, in the order 1x1, 4x1");
-    bench.popmeter(&format!("scaling --ranks 0 {RUNS}")).expect(2, "would pass for repeats");
-    bench.popmeter("scaling 1.cubex ./1.cubex").expect(0, "is given twice, and counts once");
-    bench.popmeter(&format!("scaling --csv --weak {RUNS}")).expect(0, "popmeter: This does not look like weak scaling");
+    sandbox.popmeter(&format!("scaling --ranks 0 {RUNS}")).expect(2, "would pass for repeats");
+    sandbox.popmeter("scaling 1.cubex ./1.cubex").expect(0, "is given twice, and counts once");
+    sandbox
+        .popmeter(&format!("scaling --csv --weak {RUNS}"))
+        .expect(0, "popmeter: This does not look like weak scaling");
 }

@@ -1,11 +1,14 @@
-// The colour scales. The lightness of each only falls or only rises, so it reads the same with any colour vision, and in grey.
+// The colour scales for values. The lightness of each only falls or only rises, so that it reads the same with any
+// colour vision, and in grey. The scales become CSS variables, which lets the theme change without a new drawing.
 
 import { html } from "./dom.js";
 
+/** The number of colours in a scale. */
 export const SHADES = 32;
 
 /**
- * Red, green and blue at even steps, from nothing to all: the usual scale, and those for the two signs of a difference.
+ * The red, green and blue of each scale at even steps, from a share of 0 to one of 1. `usual` is for ordinary values,
+ * and `more` and `less` are for positive and negative differences.
  * @type {Record<"light" | "dark", Record<string, number[][]>>}
  */
 // prettier-ignore
@@ -22,7 +25,10 @@ const STOPS = {
   },
 };
 
-/** @param {[string, number[][]]} scale Its name and its stops. */
+/**
+ * The CSS variables of one scale: each shade, a colour for text on that shade, and the stops for a gradient.
+ * @param {[string, number[][]]} scale Its name and its stops.
+ */
 function variables([name, stops]) {
   const shade = (/** @type {unknown} */ _, /** @type {number} */ number) => {
     const place = (number / (SHADES - 1)) * (stops.length - 1);
@@ -35,28 +41,26 @@ function variables([name, stops]) {
   return `${Array.from({ length: SHADES }, shade).join("")} --stops-${name}: ${colours};`;
 }
 
+/** Adds the variables of all scales to the document, for both themes. */
 export function defineShades() {
   const [light, dark] = [STOPS.light, STOPS.dark].map((scales) => Object.entries(scales).map(variables).join(""));
   document.head.append(html("style", {}, `:root { ${light} } @media screen { :root[data-theme="dark"] { ${dark} } }`));
 }
 
 /**
- * What follows `--shade-` and `--ink-` in the names of a share's colours.
- * @param {number} share Its sign does not count.
- * @param {number | null} difference The value, if it is a difference, whose sign then shows.
+ * The name of the shade for a share. `--shade-NAME` is its colour, and `--ink-NAME` that of text on it.
+ * @param {number} share From 0 to 1. Its sign is ignored.
+ * @param {number | null} difference In a difference of two profiles, the value, whose sign chooses the scale.
  */
 export function shadeOf(share, difference = null) {
   const scale = difference === null ? "usual" : difference < 0 ? "less" : "more";
   return `${scale}-${Math.round(Math.min(Math.abs(share) || 0, 1) * (SHADES - 1))}`;
 }
 
-/** @type {[string, string][]} The classes of time: their keys in a report, which also name their colours, and names. */
-export const TIME_CLASSES = [
-  ["useful", "Computation"],
-  ["mpi", "MPI"],
-  ["openmp", "OpenMP"],
-  ["idle", "Idle threads"],
-  ["io", "File I/O"],
-  ["other_runtimes", "Other runtimes"],
-  ["overhead", "Measuring"],
-];
+/**
+ * The name of a time class's colour, without the leading `--`. The command defines these when it writes the page.
+ * @param {string} key
+ */
+export function timeClassColour(key) {
+  return `time-${key}`;
+}

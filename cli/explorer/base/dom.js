@@ -1,12 +1,14 @@
-// Makes elements. Text only ever becomes a text node or an attribute, never markup.
+// Makes elements and common controls. Text only ever becomes a text node or an attribute, never markup, so names from a
+// profile cannot inject any.
 
 /** @typedef {Node | string | null | undefined | false} Child */
 /** @typedef {Record<string, string | number | boolean | null | undefined | (() => void)>} Attributes */
 
 /**
+ * Gives an element its attributes and children. Those that are null, undefined or false are left out.
  * @template {Element} E
  * @param {E} element
- * @param {Attributes} attributes A function listens to the event of that name.
+ * @param {Attributes} attributes A function among them becomes a listener for the event of that name.
  * @param {(Child | Child[])[]} children
  */
 function filled(element, attributes, children) {
@@ -39,7 +41,8 @@ export function svg(tag, attributes = {}, ...children) {
 }
 
 /**
- * Replaces the children. A control that had the focus hands it to the new one of the same `data-control`, or else to the first.
+ * Replaces the children of `parent`, and keeps the keyboard's focus. If a control had it, it passes to the new control
+ * with the same `data-control`, or else to the first one.
  * @param {Element} parent
  * @param {(Child | Child[])[]} children
  */
@@ -48,13 +51,13 @@ export function refill(parent, ...children) {
   parent.replaceChildren();
   filled(parent, {}, children);
   const usable = (/** @type {string} */ selector) => parent.querySelector(`${selector}:not(:disabled)`);
-  const heir = focused && (usable(`[data-control="${CSS.escape(focused)}"]`) ?? usable("[data-control]"));
-  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+  const successor = focused && (usable(`[data-control="${CSS.escape(focused)}"]`) ?? usable("[data-control]"));
+  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }
 
 /**
- * Like `refill`, but only if the key differs from the last one.
- * @param {string} key All that the children depend on.
+ * Like `refill`, but only if `key` differs from that of the last call for this parent.
+ * @param {string} key A text that changes whenever the children would.
  * @param {HTMLElement} parent
  * @param {() => Child[]} children
  */
@@ -64,8 +67,9 @@ export function refillFor(key, parent, children) {
 }
 
 /**
+ * A drop-down menu.
  * @param {string} label
- * @param {[string, string][]} choices Value and text.
+ * @param {[string, string][]} choices The value and the label of each choice.
  * @param {string} chosen
  * @param {(value: string) => void} choose
  */
@@ -96,8 +100,9 @@ export function button(label, click, attributes = {}) {
 }
 
 /**
+ * A row of tabs, which the arrow keys move through.
  * @param {string} label
- * @param {[string, string][]} choices Value and text.
+ * @param {[string, string][]} choices The value and the label of each choice.
  * @param {string} chosen
  * @param {(value: string) => void} choose
  */
@@ -133,7 +138,10 @@ export function note(...children) {
   return html("p", { class: "note" }, ...children);
 }
 
-/** @param {string[]} texts */
+/**
+ * A box with these warnings, or false if there are none.
+ * @param {string[]} texts
+ */
 export function warnings(texts) {
   const lines = texts.map((text) => html("p", {}, html("strong", {}, "Warning "), text));
   return lines.length > 0 && html("div", { class: "warning" }, lines);

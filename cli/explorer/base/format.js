@@ -1,11 +1,11 @@
-// Numbers as people read them, with the digits that the terminal shows.
+// Formats numbers for people, with the same digits as the command prints in a terminal.
 
 export const MISSING = "not available";
 
 const GROUPED = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 
 /**
- * Three significant digits, and never an exponent.
+ * Rounds to three significant digits, or to a whole number from 100 up. There is never an exponent.
  * @param {number} value
  */
 function rounded(value) {
@@ -20,6 +20,7 @@ export function seconds(value) {
 }
 
 /**
+ * A value with a decimal prefix before its unit, as in `1.50 GB`.
  * @param {number} value
  * @param {string} unit
  */
@@ -35,6 +36,7 @@ export function percent(share) {
 }
 
 /**
+ * A number with its noun, which is plural unless the number is 1.
  * @param {number} number
  * @param {string} noun
  */
@@ -43,7 +45,7 @@ export function count(number, noun) {
 }
 
 /**
- * A value of a metric.
+ * A value of a metric, in that metric's unit as Cube names it: `sec`, `bytes` or `occ`.
  * @param {number} value
  * @param {string} unit
  * @returns {string}
@@ -58,7 +60,7 @@ export function amount(value, unit) {
 }
 
 /**
- * The same, in ten letters at most.
+ * Like `amount`, but with an exponent if the text would have more than ten characters.
  * @param {number} value
  * @param {string} unit
  */

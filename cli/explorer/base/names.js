@@ -1,6 +1,6 @@
 // Shortens the names of C++, Rust and Fortran functions.
 
-/** An operator's own brackets are no part of the nesting. */
+/** C++ operators whose names have brackets. Those must not be taken for the start or the end of arguments. */
 const OPERATOR = /^operator\s*(\(\)|\[\]|<=>|->\*?|<<?=?|>>?=?)/;
 const CLOSING = new Map([
   ["<", ">"],
@@ -9,7 +9,7 @@ const CLOSING = new Map([
 ]);
 
 /**
- * With template arguments as `<…>` and without parameters. `null` if its brackets do not match.
+ * The name with `<…>` for its template arguments, and without its parameters. `null` if its brackets do not match.
  * @param {string} name
  */
 function withoutArguments(name) {
@@ -35,7 +35,8 @@ function withoutArguments(name) {
 }
 
 /**
- * What does not look like the name of a function stays as it is.
+ * A function's name with only its innermost class or namespace, and without its result type or its Fortran module. A
+ * name that does not look like a function's stays as it is.
  * @param {string} name
  */
 export function shortName(name) {
@@ -59,7 +60,7 @@ export function shortName(name) {
 }
 
 /**
- * The end of a call path.
+ * The last two functions of a call path, with short names.
  * @param {string[]} path
  */
 export function shortPath(path) {

@@ -1,7 +1,8 @@
-// Shows the `data-tip` of what the pointer or the keyboard is on.
+// The tooltip. It shows the `data-tip` attribute of the element that is under the pointer or has the keyboard's focus.
 
 import { html } from "./dom.js";
 
+/** The distance of the tooltip from the pointer, in pixels. */
 const GAP = 14;
 
 export function installTooltip() {

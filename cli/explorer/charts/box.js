@@ -1,19 +1,20 @@
-// The box plot of a value over locations, with its mean and deviation.
+// The box plot of a value over the locations, with its mean and standard deviation beside it.
 
 /** @import { Spread } from "../data/spread.js" */
 import { svg } from "../base/dom.js";
 import { briefAmount } from "../base/format.js";
-import { figure, gridLines, label, linear, ticks } from "./frame.js";
+import { figure, gridLines, label, linear, ticks } from "./figure.js";
 
 /**
  * @param {Spread} spread
  * @param {string} unit
- * @param {[number, number]} room
+ * @param {[number, number]} room Width and height in pixels.
  */
 export function boxPlot({ least, lower, median, upper, most, mean, deviation }, unit, [width, height]) {
   const [left, right] = [72, width - 12];
   const [lowest, highest] = [Math.min(least, mean - deviation), Math.max(most, mean + deviation)];
-  // The axis spans enough for its three digits to differ, and for equal values to look equal.
+  // The margin is at least 4% of the mean. So the axis's labels differ in their three digits, and values that are
+  // nearly equal look so.
   const margin = Math.max((highest - lowest) / 12, Math.abs(mean) / 25);
   const [low, high] = [Math.max(lowest - margin, least < 0 ? -Infinity : 0), highest + margin];
   const y = linear(low, high, height - 28, 12);

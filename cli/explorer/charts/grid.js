@@ -1,9 +1,11 @@
-// A grid of coloured cells. All cells of a shade are one path, so that ten thousand draw at once.
+// A grid of coloured cells, for the heat map and the communication matrix. All cells of one shade are a single SVG
+// path, so that ten thousand of them draw quickly.
 
 import { shadeOf } from "../base/colours.js";
 import { svg } from "../base/dom.js";
-import { colourScale, figure, label } from "./frame.js";
+import { colourScale, figure, label } from "./figure.js";
 
+/** The margins around the cells, in pixels like all sizes here. */
 const [LEFT, TOP, BOTTOM] = [62, 42, 48];
 const LARGEST_CELL = 72;
 
@@ -21,7 +23,7 @@ const LARGEST_CELL = 72;
  * @param {boolean} [grid.isSigned] Whether the values are differences. Zero is then in the middle of the range.
  * @param {(value: number) => string} grid.format
  * @param {(cell: C) => string} grid.tip
- * @param {[number, number]} grid.room Width and height.
+ * @param {[number, number]} grid.room The width and the height that the chart may take.
  */
 export function cellGrid({ name, cells, rows, columns, range: [least, most], isSigned, format, tip, room }) {
   const fit = (/** @type {number} */ pixels, /** @type {GridAxis} */ axis) =>
@@ -42,6 +44,7 @@ export function cellGrid({ name, cells, rows, columns, range: [least, most], isS
     const style = `fill: var(--ink-${shade})`;
     numbers.push(svg("text", { x: x + wide / 2, y: y + high / 2 + 4, class: "middle cell", style }, format(value)));
   }
+  // The rows or columns that get a label: every 2^n-th, such that labels are at least `apart` pixels apart.
   const marks = (/** @type {GridAxis} */ axis, /** @type {number} */ cell, /** @type {number} */ apart) => {
     const step = 2 ** Math.max(0, Math.ceil(Math.log2(apart / cell)));
     return Array.from({ length: Math.ceil(axis.length / step) }, (_, at) => at * step);

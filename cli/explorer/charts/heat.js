@@ -7,12 +7,17 @@ import { note } from "../base/dom.js";
 import { briefAmount } from "../base/format.js";
 import { cellGrid } from "./grid.js";
 
-/** @typedef {{places: {row: number, column: number, locations: number[]}[], rows: GridAxis, columns: GridAxis}} Layout */
+/**
+ * The cell that each location is drawn in, and the axes of the grid.
+ * @typedef {{places: {row: number, column: number, locations: number[]}[], rows: GridAxis, columns: GridAxis}} Layout
+ */
 
-const MOST_UNWRAPPED = 32;
+/** Up to this many ranks each get a row of their own. */
+const MAX_UNWRAPPED_RANKS = 32;
 
 /**
- * A row for each rank. Many ranks of few threads stand side by side, so that the picture is about square.
+ * The layout with a row for each rank and a column for each thread. If there are many ranks with few threads, several
+ * share a row, so that the picture is about square.
  * @param {Description} description
  * @returns {Layout}
  */
@@ -23,12 +28,12 @@ function ranksAndThreads({ groups, locations }) {
   const order = [...groups.keys()].filter((group) => members[group].length > 0);
   order.sort((a, b) => groups[a].rank - groups[b].rank);
   const threads = members.reduce((most, { length }) => Math.max(most, length), 1);
-  const abreast =
-    order.length > MOST_UNWRAPPED ? 2 ** Math.max(0, Math.round(Math.log2(order.length / threads) / 2)) : 1;
+  const sideBySide =
+    order.length > MAX_UNWRAPPED_RANKS ? 2 ** Math.max(0, Math.round(Math.log2(order.length / threads) / 2)) : 1;
   const places = order.flatMap((group, at) =>
     members[group].map((location, thread) => ({
-      row: Math.floor(at / abreast),
-      column: (at % abreast) * threads + thread,
+      row: Math.floor(at / sideBySide),
+      column: (at % sideBySide) * threads + thread,
       locations: [location],
     })),
   );
@@ -37,14 +42,14 @@ function ranksAndThreads({ groups, locations }) {
     places,
     rows: {
       title: "Rank",
-      length: Math.ceil(order.length / abreast),
-      name: (row) => String(groups[order[row * abreast]].rank),
+      length: Math.ceil(order.length / sideBySide),
+      name: (row) => String(groups[order[row * sideBySide]].rank),
     },
     columns:
-      abreast > 1
+      sideBySide > 1
         ? {
             title: threads > 1 ? "Further ranks, each with its threads" : "Further ranks",
-            length: abreast * threads,
+            length: sideBySide * threads,
             name,
           }
         : { title: "Thread", length: threads, name: String },
@@ -52,7 +57,8 @@ function ranksAndThreads({ groups, locations }) {
 }
 
 /**
- * The last dimension runs across and the one before it down. Further ones make planes, laid out like tiles.
+ * The layout of a Cartesian topology. Its last dimension runs across and the one before that runs down. Any further
+ * dimensions make planes, which are laid out as tiles.
  * @param {Description["topologies"][number]} topology
  * @returns {Layout}
  */
@@ -61,13 +67,13 @@ function cartesian({ dimensions, coordinates }) {
   const [down, across] = [dimensions.at(-2), dimensions.at(-1)];
   const [high, wide] = [down?.size ?? 1, across?.size ?? 1];
   const planes = outer.reduce((product, { size }) => product * size, 1);
-  const abreast = Math.min(planes, Math.ceil(Math.sqrt((planes * high) / wide)));
+  const sideBySide = Math.min(planes, Math.ceil(Math.sqrt((planes * high) / wide)));
   /** @type {Map<string, Layout["places"][number]>} */
   const places = new Map();
   for (const [location, position] of coordinates) {
     const plane = outer.reduce((number, { size }, at) => number * size + position[at], 0);
-    const row = Math.floor(plane / abreast) * (high + 1) + (position.at(-2) ?? 0);
-    const column = (plane % abreast) * (wide + 1) + (position.at(-1) ?? 0);
+    const row = Math.floor(plane / sideBySide) * (high + 1) + (position.at(-2) ?? 0);
+    const column = (plane % sideBySide) * (wide + 1) + (position.at(-1) ?? 0);
     const place = places.get(`${row} ${column}`) ?? { row, column, locations: [] };
     places.set(`${row} ${column}`, place);
     place.locations.push(location);
@@ -80,12 +86,15 @@ function cartesian({ dimensions, coordinates }) {
   const tiles = planes > 1 ? `; a tile for each ${outer.map(({ name }) => name).join(" and ")}` : "";
   return {
     places: [...places.values()],
-    rows: axis(down?.name ?? "", high, Math.ceil(planes / abreast)),
-    columns: axis((across?.name ?? "") + tiles, wide, abreast),
+    rows: axis(down?.name ?? "", high, Math.ceil(planes / sideBySide)),
+    columns: axis((across?.name ?? "") + tiles, wide, sideBySide),
   };
 }
 
-/** @type {{description: Description, topology: number, layout: Layout} | undefined} It outlasts most clicks. */
+/**
+ * The layout that was used last. It is kept because few clicks change it.
+ * @type {{description: Description, topology: number, layout: Layout} | undefined}
+ */
 let last;
 
 /**
@@ -102,13 +111,14 @@ function layoutOf(description, topology) {
 
 /**
  * @param {SystemSelection} selection
- * @param {number} topology Any number that is no topology's gives ranks and threads.
+ * @param {number} topology The index of a topology. Any other number gives the layout by ranks and threads.
  * @param {[number, number]} room
  */
 export function heatMap({ run, system, row, calls }, topology, room) {
   const { combine, unit, isAdditive } = calls.metrics;
   const { places, rows, columns } = layoutOf(run.description, topology);
   const columnAt = (/** @type {number} */ location) => system.columns[system.columnOf[location]];
+  // If the location is summarised with others, it is shown with their mean, or with their extreme.
   const valueAt = (/** @type {number} */ location) =>
     row[system.columnOf[location]] / (isAdditive ? columnAt(location).locations.length : 1);
   const cells = places
@@ -120,13 +130,14 @@ export function heatMap({ run, system, row, calls }, topology, room) {
   const format = (/** @type {number} */ value) => briefAmount(value, unit);
   const tip = (/** @type {typeof cells[number]} */ { locations: [first, ...others], value }) => {
     const { name, locations } = columnAt(first);
-    const pooled = locations.length > 1 ? `, the ${isAdditive ? "mean" : "extreme"} of ${name}` : "";
-    return `${run.locationName(first)}${others.length > 0 ? ` and ${others.length} more` : ""}\n${format(value)}${pooled}`;
+    const summarised = locations.length > 1 ? `, the ${isAdditive ? "mean" : "extreme"} of ${name}` : "";
+    return `${run.locationName(first)}${others.length > 0 ? ` and ${others.length} more` : ""}\n${format(value)}${summarised}`;
   };
   const [least, most] = [Math.min, Math.max].map((end) =>
     cells.reduce((so, { value }) => end(so, value), cells[0].value),
   );
-  const [isSigned, reach] = [run.description.isDifference, Math.max(-least, most)];
+  const isSigned = run.description.isDifference;
+  const reach = Math.max(-least, most);
   return cellGrid({
     name: "Heat map",
     cells,

@@ -1,18 +1,20 @@
-// Rows of the scaling table, plotted over the sizes.
+// Line charts of rows of the scaling table over the sizes of the runs.
 
 /** @import { Table, TableRow } from "../data/types.js" */
 import { svg } from "../base/dom.js";
-import { THRESHOLDS } from "../words/efficiencies.js";
-import { figure, gridLines, label, legend, linear, textWidth, ticks } from "./frame.js";
+import { THRESHOLDS } from "../help/efficiencies.js";
+import { figure, gridLines, label, legend, linear, textWidth, ticks } from "./figure.js";
 
 const DASHES = ["none", "6 3", "2 3"];
-/** Above this, speed-ups get a logarithmic axis, on which the ideal is straight. */
-const MOST_LINEAR = 3;
+/**
+ * If a speed-up exceeds this, the vertical axis is logarithmic like the horizontal one, so that the ideal is straight.
+ */
+const MAX_LINEAR_SPEEDUP = 3;
 
 /**
  * @param {string} title
  * @param {Table["columns"]} columns
- * @param {TableRow[]} rows All efficiencies, or all ratios.
+ * @param {TableRow[]} rows The rows to plot, which must be all efficiencies or all ratios.
  * @param {[number, number]} size
  */
 export function scalingPlot(title, columns, rows, [width, height]) {
@@ -24,7 +26,7 @@ export function scalingPlot(title, columns, rows, [width, height]) {
   const key = legend(rows.length > 1 ? series : [], [left, right], 24);
   const [top, bottom] = [rows.length > 1 ? key.bottom + 10 : 34, height - 42];
 
-  // Sizes with equally many threads would fall on one point.
+  // Sizes are placed by the logarithm of their threads, or evenly if two would fall on one point, as 2×4 and 4×2 do.
   const areDistinct = new Set(columns.map(({ threads }) => threads)).size === columns.length;
   const places = columns.map(({ threads }, at) => (areDistinct ? Math.log2(threads) : at));
   const across = linear(places[0], places[places.length - 1], left + 16, right - 16);
@@ -33,7 +35,7 @@ export function scalingPlot(title, columns, rows, [width, height]) {
   const values = cells.flatMap(({ value, spread }) => [value, spread?.min ?? value, spread?.max ?? value]);
   const [least, most] = [Math.min(1, ...values), Math.max(1, ...values)];
   const isEfficiency = rows[0].unit === "efficiency";
-  const isLogarithmic = !isEfficiency && most > MOST_LINEAR && least > 0;
+  const isLogarithmic = !isEfficiency && most > MAX_LINEAR_SPEEDUP && least > 0;
   const [low, high] = isLogarithmic ? [Math.floor(Math.log2(least)), Math.ceil(Math.log2(most))] : [0, most * 1.04];
   const upwards = linear(low, high, bottom, top);
   const y = (/** @type {number} */ value) => upwards(isLogarithmic ? Math.log2(value) : value);
@@ -61,6 +63,7 @@ export function scalingPlot(title, columns, rows, [width, height]) {
       points,
     );
   };
+  // The right edge of the last label on the horizontal axis. A label that would overlap it is left out.
   let taken = -Infinity;
   const sizes = columns.map((column, at) => {
     const half = textWidth(column.label) / 2 + 2;

@@ -1,14 +1,16 @@
-// Each rank's time in each class, as stacked bars.
+// Each rank's time in each time class, as stacked bars.
 
-/** @import { Measured } from "../data/types.js" */
-import { TIME_CLASSES } from "../base/colours.js";
+/** @import { Measured, TimeClass } from "../data/types.js" */
+import { timeClassColour } from "../base/colours.js";
 import { note, svg } from "../base/dom.js";
 import { percent, seconds } from "../base/format.js";
-import { figure, gridLines, label, legend, linear, ticks } from "./frame.js";
+import { USEFUL_CLASS } from "../data/metric-names.js";
+import { figure, gridLines, label, legend, linear, ticks } from "./figure.js";
 
-const MOST_BARS = 128;
-/** More stand upright. */
-const MOST_LYING = 8;
+/** If there are more ranks than this, each bar is the mean of several neighbours. */
+const MAX_BARS = 128;
+/** Up to this many bars are horizontal, and more are vertical. */
+const MAX_HORIZONTAL_BARS = 8;
 const [WIDTH, LEFT, RIGHT] = [610, 58, 590];
 
 /** @param {number[]} values */
@@ -16,14 +18,22 @@ function sum(values) {
   return values.reduce((a, b) => a + b, 0);
 }
 
-/** @param {Measured["ranks"]} ranks */
-export function rankBars({ numbers, threads, seconds: byClass }) {
-  const classes = TIME_CLASSES.map(([key, name]) => ({ key, name, values: byClass[key] ?? [] }));
+/**
+ * @param {Measured["ranks"]} ranks
+ * @param {TimeClass[]} timeClasses
+ */
+export function rankBars({ numbers, threads, seconds: byClass }, timeClasses) {
+  const classes = timeClasses.map(({ key, name }) => ({
+    colour: timeClassColour(key),
+    name,
+    values: byClass[key] ?? [],
+  }));
   const all = sum(classes.map(({ values }) => sum(values)));
-  const together = Math.ceil(numbers.length / MOST_BARS);
+  const together = Math.ceil(numbers.length / MAX_BARS);
   const bars = Array.from({ length: Math.ceil(numbers.length / together) }, (_, bar) => {
     const part = (/** @type {number[]} */ values) => values.slice(bar * together, (bar + 1) * together);
-    const [ranks, times] = [part(numbers), classes.map(({ values }) => sum(part(values)) / sum(part(threads)))];
+    const ranks = part(numbers);
+    const times = classes.map(({ values }) => sum(part(values)) / sum(part(threads)));
     return {
       first: ranks[0],
       name: ranks.length > 1 ? `Ranks ${ranks[0]}–${ranks.at(-1)}` : `Rank ${ranks[0]}`,
@@ -31,23 +41,23 @@ export function rankBars({ numbers, threads, seconds: byClass }) {
     };
   });
   const longest = Math.max(...bars.map(({ times }) => sum(times)));
-  const isLying = bars.length <= MOST_LYING;
-  const step = isLying ? Math.min(40, 200 / bars.length) : (RIGHT - LEFT) / bars.length;
-  const bottom = isLying ? 6 + step * bars.length : 206;
-  const place = isLying ? linear(0, longest, LEFT, RIGHT) : linear(0, longest, bottom, 8);
+  const isHorizontal = bars.length <= MAX_HORIZONTAL_BARS;
+  const step = isHorizontal ? Math.min(40, 200 / bars.length) : (RIGHT - LEFT) / bars.length;
+  const bottom = isHorizontal ? 6 + step * bars.length : 206;
+  const place = isHorizontal ? linear(0, longest, LEFT, RIGHT) : linear(0, longest, bottom, 8);
 
   const draw = (/** @type {typeof bars[number]} */ { name, times }, /** @type {number} */ bar) => {
     const pieces = times.map((time, at) => {
       const [from, to] = [place(sum(times.slice(0, at))), place(sum(times.slice(0, at + 1)))];
-      const shape = isLying
+      const shape = isHorizontal
         ? { x: from, y: 6 + bar * step, width: to - from, height: step * 0.78 }
         : { x: LEFT + bar * step, y: to, width: step * 0.86, height: from - to };
-      return time > 0 && svg("rect", { ...shape, style: `fill: var(--${classes[at].key})` });
+      return time > 0 && svg("rect", { ...shape, style: `fill: var(--${classes[at].colour})` });
     });
     const lines = times.flatMap((time, at) => (time > 0 ? [`${classes[at].name}: ${seconds(time)}`] : []));
     return svg("g", { class: "bar", "data-tip": [name, ...lines].join("\n") }, pieces);
   };
-  const axes = isLying
+  const axes = isHorizontal
     ? [
         ...ticks(0, longest, 7).flatMap((value) => [
           svg("line", { class: "grid", x1: place(value), x2: place(value), y1: 0, y2: bottom }),
@@ -65,13 +75,13 @@ export function rankBars({ numbers, threads, seconds: byClass }) {
         ),
       ];
   const present = classes.filter(({ values }) => values.length > 0);
-  const entries = present.map(({ key, name, values }) => ({
-    colour: key,
+  const entries = present.map(({ colour, name, values }) => ({
+    colour,
     name: `${name} ${percent(sum(values) / all)}`,
   }));
   const key = legend(entries, [LEFT, WIDTH], bottom + 30);
 
-  const useful = (byClass.useful ?? []).map((time, at) => ({ rank: numbers[at], time: time / threads[at] }));
+  const useful = (byClass[USEFUL_CLASS] ?? []).map((time, at) => ({ rank: numbers[at], time: time / threads[at] }));
   useful.sort((a, b) => a.time - b.time);
   const [least, most] = [useful.at(0), useful.at(-1)].map((end) => end && `${seconds(end.time)} on rank ${end.rank}`);
   return [

@@ -1,15 +1,15 @@
-// Efficiency over time, with the classes of time and the worst waits below it.
+// The efficiencies of each time slice as lines, with the slice's time classes and the longest waits below them.
 
-/** @import { Slice, Wait } from "../data/types.js" */
-import { TIME_CLASSES } from "../base/colours.js";
+/** @import { Slice, TimeClass, Wait } from "../data/types.js" */
+import { timeClassColour } from "../base/colours.js";
 import { svg } from "../base/dom.js";
 import { efficiency, seconds } from "../base/format.js";
 import { shortPath } from "../base/names.js";
-import { THRESHOLDS } from "../words/efficiencies.js";
-import { figure, gridLines, label, legend, linear, ticks } from "./frame.js";
+import { THRESHOLDS } from "../help/efficiencies.js";
+import { figure, gridLines, label, legend, linear, ticks } from "./figure.js";
 
 const [WIDTH, LEFT, RIGHT] = [1280, 58, 1256];
-/** The top and the bottom of each band. */
+/** The top and the bottom, in pixels, of the three bands: efficiencies, time classes and waits. */
 const [LINES, CLASSES, WAITS] = [
   [30, 180],
   [194, 238],
@@ -25,23 +25,25 @@ const SERIES = [
 
 /**
  * @param {Slice[]} slices
- * @param {(Wait & {title: string, href: string})[]} waits The longest first.
+ * @param {(Wait & {title: string, href: string})[]} waits The waits to mark, the longest first.
+ * @param {TimeClass[]} timeClasses
  */
-export function timeline(slices, waits) {
+export function timeline(slices, waits, timeClasses) {
   const ends = slices.map(({ start, runtime }, at) => Math.min(start + runtime, slices[at + 1]?.start ?? Infinity));
   const end = Math.max(...ends);
   const [x, y] = [linear(0, end, LEFT, RIGHT), linear(0, 1, LINES[1], LINES[0])];
   const line = (/** @type {typeof SERIES[number]} */ { key, colour, dashes }) => {
     // A slice without a value leaves a gap.
     const steps = slices.map((slice, at) => {
-      const [value, joins] = [slice[key], at > 0 && slices[at - 1][key] !== null];
+      const value = slice[key];
+      const joins = at > 0 && slices[at - 1][key] !== null;
       return value === null ? "" : `${joins ? "L" : "M"}${x((slice.start + ends[at]) / 2)} ${y(value)}h0.01`;
     });
     const d = slices.length === 1 && steps[0] ? `${steps[0]}H${LEFT}H${RIGHT}` : steps.join("");
     return svg("path", { class: "series", d, "stroke-dasharray": dashes, style: `stroke: var(--${colour})` });
   };
   const column = (/** @type {Slice} */ slice, /** @type {number} */ at) => {
-    const times = TIME_CLASSES.map(([key]) => slice.time[key] ?? 0);
+    const times = timeClasses.map(({ key }) => slice.time[key] ?? 0);
     const level = linear(
       0,
       times.reduce((a, b) => a + b),
@@ -52,7 +54,7 @@ export function timeline(slices, waits) {
     let below = 0;
     const pieces = times.map((time, index) => {
       below += time;
-      const style = `fill: var(--${TIME_CLASSES[index][0]})`;
+      const style = `fill: var(--${timeClassColour(timeClasses[index].key)})`;
       return time > 0 && svg("rect", { ...across, y: level(below), height: level(0) - level(time), style });
     });
     const values = SERIES.map(({ key, name }) => `${name}: ${efficiency(slice[key])}`);
@@ -71,9 +73,9 @@ export function timeline(slices, waits) {
       svg("path", { d: `M${from} ${WAITS[0] - 1}l7 13h-14z` }),
     );
   };
-  const present = TIME_CLASSES.filter(([key]) => slices.some(({ time }) => time[key]));
+  const present = timeClasses.filter(({ key }) => slices.some(({ time }) => time[key]));
   const key = legend(
-    present.map(([colour, name]) => ({ colour, name })),
+    present.map(({ key, name }) => ({ colour: timeClassColour(key), name })),
     [LEFT, RIGHT],
     WAITS[1] + 28,
   );

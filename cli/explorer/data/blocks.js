@@ -1,6 +1,9 @@
-// Unpacks the blocks of data in the page.
+// Unpacks the page's data blocks. Each is a script element with gzipped bytes in Base64, and is found by its id.
 
-/** @param {string} text */
+/**
+ * Decodes Base64, with the much faster built-in function in browsers that have it.
+ * @param {string} text
+ */
 function decoded(text) {
   const fast = /** @type {{fromBase64?: (text: string) => Uint8Array<ArrayBuffer>}} */ (Uint8Array).fromBase64;
   if (fast) return fast(text);

@@ -1,8 +1,11 @@
-// The shape of a tree, and sums along it.
+// A forest of numbered nodes, which serves for the metric tree, the call tree and the system tree, and sums along it.
 
 /** @typedef {(a: number, b: number) => number} Combine */
 
-/** @type {Record<"sum" | "min" | "max", Combine>} In an extreme, zero stands for no value. */
+/**
+ * How two values of a metric become one. For a minimum or a maximum, zero stands for no value and never wins.
+ * @type {Record<"sum" | "min" | "max", Combine>}
+ */
 export const COMBINE = {
   sum: (a, b) => a + b,
   min: (a, b) => (a !== 0 && b !== 0 ? Math.min(a, b) : a + b),
@@ -10,7 +13,10 @@ export const COMBINE = {
 };
 
 export class Forest {
-  /** @param {(number | null | undefined)[]} parents Each is less than its child. `undefined` if an id is not in use. */
+  /**
+   * @param {(number | null | undefined)[]} parents The parent of each id, which must be a smaller id. It is `null` for
+   *   a root, and `undefined` for an id that is not in use.
+   */
   constructor(parents) {
     this.parents = parents;
     /** @type {number[]} */
@@ -32,7 +38,7 @@ export class Forest {
   }
 
   /**
-   * From the root down to `id`.
+   * The ids from the root down to `id`.
    * @param {number} id
    */
   path(id) {
@@ -42,7 +48,7 @@ export class Forest {
   }
 
   /**
-   * `id` and all below it.
+   * `id` and all the ids below it.
    * @param {number} id
    */
   subtree(id) {
@@ -52,7 +58,7 @@ export class Forest {
   }
 
   /**
-   * Inclusive values from exclusive ones.
+   * The inclusive value of each id, from the exclusive values in `own`.
    * @param {Float64Array} own
    * @param {Combine} combine
    */
@@ -66,9 +72,10 @@ export class Forest {
   }
 
   /**
-   * The rows that stand for these ids: each itself, or the ancestor that it is collapsed or folded into.
+   * The visible rows that stand for these ids. For each that is the id itself, or else the ancestor that it is
+   * collapsed or folded into.
    * @param {number[]} ids
-   * @param {Set<number>} open
+   * @param {Set<number>} open The ids that are expanded.
    * @param {(id: number) => boolean} [isHidden]
    */
   shownAs(ids, open, isHidden = () => false) {
@@ -78,7 +85,7 @@ export class Forest {
   }
 
   /**
-   * `open`, changed so that `id` shows with all that is below it.
+   * The expanded ids `open`, changed so that `id` is visible and collapsed, and so shows its inclusive value.
    * @param {Iterable<number>} open
    * @param {number} id
    */

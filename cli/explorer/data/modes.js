@@ -1,4 +1,4 @@
-// Cube's value modes: what a value is shown as a share of.
+// Cube's value modes. Each says what a pane's values are shown as a percentage of.
 
 /** @import { Forest } from "./forest.js" */
 /** @import { SystemSelection } from "./selection.js" */
@@ -7,12 +7,17 @@
  * @typedef {object} Mode
  * @property {string} key
  * @property {string} name
- * @property {string} base What 100% is, in words.
- * @property {(value: number, ids: number[]) => number | null} share Of the sum over these rows.
+ * @property {string} base What 100% stands for, in words.
+ * @property {(value: number, ids: number[]) => number | null} share The share of `value`, which is the sum over the
+ *   rows `ids`. It is `null` if there is none.
  */
-/** @typedef {{name: string, totals: Record<string, number | undefined>}} Reference */
+/**
+ * The profile that the mode "External percent" refers to.
+ * @typedef {{name: string, totals: Record<string, number | undefined>}} Reference
+ */
 
 /**
+ * A mode that divides each value by `whole`.
  * @param {string} key
  * @param {string} name
  * @param {string} base
@@ -33,7 +38,7 @@ function rootsOf(forest, ids) {
 }
 
 /**
- * The first mode of each pane is the absolute one. Its shares only give the colours.
+ * The two modes that every pane starts with. "Absolute" shows values as they are, and uses its shares only for colours.
  * @param {(ids: number[]) => number} root
  */
 function ownModes(root) {
@@ -41,7 +46,8 @@ function ownModes(root) {
 }
 
 /**
- * Peers are the nodes of one depth. Columns of several locations are compared by their means.
+ * The modes that compare a node of the system tree with its peers, which are the nodes of the same depth. Columns of
+ * several locations are compared by their means.
  * @param {SystemSelection} selection
  * @returns {Mode[]}
  */
@@ -50,7 +56,10 @@ function peerModes(selection) {
   const mean = (/** @type {number} */ value, /** @type {number} */ id) =>
     selection.calls.metrics.isAdditive ? value / (sizes[id] || 1) : value;
   const isAbsent = (/** @type {number} */ value) => value === 0 && !selection.calls.metrics.isAdditive;
-  /** @type {number[][]} By depth, when it is first needed. */
+  /**
+   * For each depth, the smallest and the largest value, once they have been needed.
+   * @type {number[][]}
+   */
   const ranges = [];
   const rangeAt = (/** @type {number} */ depth) => {
     let [least, most] = [Infinity, -Infinity];
@@ -75,7 +84,7 @@ function peerModes(selection) {
 }
 
 /**
- * The modes of each pane.
+ * The modes that each pane offers for this selection.
  * @param {SystemSelection} selection
  * @param {Reference | undefined} reference
  */
@@ -84,17 +93,18 @@ export function modesOf(selection, reference) {
   const { metrics } = calls;
   const ofMetricRoots = (/** @type {(root: number) => number} */ total) => (/** @type {number[]} */ ids) =>
     rootsOf(run.metricTree, ids).reduce((sum, root) => sum + total(root), 0);
-  // A total that the other profile lacks is NaN, of which there is no share.
+  // The total of a metric that the other profile lacks is NaN, for which `shareOf` gives no share.
   const elsewhere = ofMetricRoots((root) => Number(reference?.totals[run.metrics[root].name]));
   const external = (/** @type {(ids: number[]) => number} */ whole) =>
     reference ? [shareOf("external", "External percent", reference.name, whole)] : [];
-  // Nor is anything a share of a minimum.
+  // A minimum is no total that values could be a share of, so it becomes NaN too.
   const whole = (/** @type {number} */ total) => (metrics.last.combine === "min" ? NaN : total);
   const ofRoots = (/** @type {Float64Array} */ inclusive, /** @type {number[]} */ roots) =>
     whole(roots.reduce((sum, root) => metrics.combine(sum, inclusive[root]), 0));
   const callRoots = (/** @type {number[]} */ ids) =>
     ofRoots(calls.inclusive, calls.isFlat ? run.callTree.roots : rootsOf(run.callTree, ids));
-  const [callRootTotal, externalTotal] = [callRoots(calls.ids), whole(elsewhere(metrics.ids))];
+  const callRootTotal = callRoots(calls.ids);
+  const externalTotal = whole(elsewhere(metrics.ids));
   const ofMetrics = [
     shareOf("metric-root", "Metric root percent", "the metric's root", () => whole(metrics.rootTotal)),
     shareOf("metric-selection", "Metric selection percent", "the selected metric", () => whole(metrics.total)),

@@ -1,4 +1,4 @@
-// One profile: its trees, and sums over its values.
+// One run of the page: the trees of its profile, and sums over its values. A "call" is the id of a call path.
 
 /** @import { Description } from "./types.js" */
 import { shortName } from "../base/names.js";
@@ -7,13 +7,18 @@ import { COMBINE, Forest } from "./forest.js";
 import { storedSpread } from "./spread.js";
 import { System } from "./system.js";
 
-/** What the rounding of sums leaves of their difference is no value. */
+/**
+ * A difference of two sums that is smaller than this share of them is only their rounding error, and counts as zero.
+ */
 const ROUNDING = 1e-12;
 
-/** @typedef {{id: number, isOwn: boolean}} Term A metric, with or without its children. */
+/** @typedef {{id: number, isOwn: boolean}} Term A selected metric. With `isOwn`, its children's values are left out. */
 
 export class Run {
-  /** @param {number} number */
+  /**
+   * Unpacks the run that has this number in the index.
+   * @param {number} number
+   */
   static async read(number) {
     const [description, numbers] = await Promise.all([readJson(`run-${number}`), readNumbers(`numbers-${number}`)]);
     return new Run(/** @type {Description} */ (description), numbers);
@@ -31,30 +36,39 @@ export class Run {
     this.summary = values.summary;
     this.metricTree = new Forest(metrics.map(({ parent }) => parent));
     this.callTree = new Forest(calls.map(({ parent }) => parent));
+    /** The flat list as a forest of roots: one for each region, and a last one for "[other regions]". */
     this.regionList = new Forest([...regions.map(() => null), null]);
     /** @type {number[][]} */
     this.callsOfRegion = regions.map(() => []);
     calls.forEach(({ region }, call) => this.callsOfRegion[region].push(call));
     this.shortNames = regions.map(({ name }) => shortName(name));
-    /** Of the rows of values, and of single locations. Without a summary they are one. */
+    /** The system tree down to what a row has values for. If the locations are summarised, those are columns. */
     this.system = new System(description, this.summary?.columns ?? null);
+    /** The system tree down to single locations. */
     this.fullSystem = this.summary ? new System(description, null) : this.system;
-    /** By metric: each call path's own value over all locations. */
+    /** For each metric, each call path's exclusive value over all locations. */
     this.byCall = metrics.map((metric, id) => {
       const sums = new Float64Array(calls.length);
       const combine = COMBINE[metric.combine];
       for (const [call, start] of values.rows[id]) sums[call] = this.row(start).reduce(combine, 0);
       return sums;
     });
+    /** For each metric, its value over all call paths and locations. */
     this.totals = this.byCall.map((sums, id) => sums.reduce(COMBINE[metrics[id].combine], 0));
   }
 
-  /** @param {number} start */
+  /**
+   * The `length` numbers from `start` on. By default that is one row of values.
+   * @param {number} start
+   */
   row(start, length = this.system.columns.length) {
     return this.numbers.subarray(start, start + length);
   }
 
-  /** @param {string[]} names The first that the profile has counts. */
+  /**
+   * The id of the first of these metrics that the profile has.
+   * @param {string[]} names
+   */
   metricNamed(...names) {
     return names.map((name) => this.metrics.findIndex((metric) => metric.name === name)).find((id) => id >= 0);
   }
@@ -71,7 +85,8 @@ export class Run {
   }
 
   /**
-   * The call path of these names. A report leaves out a root that only stands for the program.
+   * The id of the call path with these names. They may start at a root or just below one, since a report leaves out a
+   * root that only stands for the program.
    * @param {string[]} names
    */
   callNamed(names) {
@@ -85,9 +100,9 @@ export class Run {
   }
 
   /**
-   * The sum of the terms, element by element.
+   * Adds up the values of the selected metrics, element by element.
    * @param {Term[]} terms
-   * @param {(metric: number) => ArrayLike<number>} of Gives a metric's values, its children's included.
+   * @param {(metric: number) => ArrayLike<number>} of Gives a metric's values, which include those of its children.
    */
   sumOf(terms, of) {
     const rows = terms.map(({ id, isOwn }) => {
@@ -103,13 +118,14 @@ export class Run {
   }
 
   /**
-   * A metric by column, over the call paths that are marked.
+   * A metric's value in each column of `system`, over the call paths whose entry in `marks` is set.
    * @param {number} metric
    * @param {Uint8Array} marks
    */
   byColumn(metric, marks) {
     const sums = new Float64Array(this.system.columns.length);
-    const [{ numbers }, combine] = [this, COMBINE[this.metrics[metric].combine]];
+    const { numbers } = this;
+    const combine = COMBINE[this.metrics[metric].combine];
     for (const [call, start] of this.description.values.rows[metric]) {
       if (!marks[call]) continue;
       if (combine === COMBINE.sum) for (let at = 0; at < sums.length; at += 1) sums[at] += numbers[start + at];
@@ -119,21 +135,23 @@ export class Run {
   }
 
   /**
-   * What was worked out before the locations were summarised. `null` where all values are zero.
+   * The spread over single locations that the command has computed before it summarised them. It is `null` if all
+   * values are zero.
    * @param {Term} term
-   * @param {number} place
-   * @param {boolean} ofVisitors
+   * @param {number} scope As `CallSelection.scope` gives it.
+   * @param {boolean} ofVisitors Whether only the locations count that have visited the scope.
    */
-  storedSpread({ id, isOwn }, place, ofVisitors) {
+  storedSpread({ id, isOwn }, scope, ofVisitors) {
     const list = this.summary?.spreads[id][Number(isOwn && this.metrics[id].combine === "sum")];
-    const entry = list?.find(([other]) => other === place);
+    const entry = list?.find(([other]) => other === scope);
     return entry ? storedSpread(this.row(entry[ofVisitors ? 2 : 1], 10)) : null;
   }
 
   /**
-   * What `pop` has computed for a call path and all that it calls, by the keys of `popmeter report --json`.
+   * The efficiencies that the command has computed for a call path with all that it calls, as a function of their keys
+   * in `popmeter report --json`.
    * @param {number} call
-   * @returns {((key: string) => number | null) | null} `null` outside the measured window.
+   * @returns {((key: string) => number | null) | null} `null` for a call path outside the measured window.
    */
   efficienciesOf(call) {
     const { keys = [], starts = [] } = this.description.measured?.byCallPath ?? {};

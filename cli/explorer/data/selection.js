@@ -1,12 +1,17 @@
-// Cube's coupling: the selected metrics give the call tree its values, and the selected call paths give the system its.
-// A collapsed node stands for all below it, and an expanded one only for itself and what is folded into it.
+// The selection in each of the three panes, coupled as in Cube: the selected metrics give the call tree its values, and
+// the selected call paths give the system tree its values.
+//
+// A collapsed node stands for itself and all below it. An expanded node stands only for itself, and for the hidden
+// children that are folded into it. "Own" values are exclusive ones.
 
 /** @import { State } from "../base/state.js" */
 /** @import { Run, Term } from "./run.js" */
 import { COMBINE } from "./forest.js";
+import { METRIC } from "./metric-names.js";
 import { spreadOf } from "./spread.js";
 
-const MOST_NAMED = 3;
+/** The caption of a saved chart names at most this many of the selected call paths. */
+const MAX_NAMED = 3;
 
 export class MetricSelection {
   /**
@@ -15,15 +20,17 @@ export class MetricSelection {
    */
   constructor(run, state) {
     const { metrics, metricTree: tree } = run;
-    const usual = run.metricNamed("comp", "time") ?? 0;
+    const usual = run.metricNamed(METRIC.computation, METRIC.time) ?? 0;
     this.run = run;
     this.open = new Set(state.metricOpen ?? tree.openedTo([], usual));
     const shown = tree.shownAs(state.metric ?? [], this.open);
     const last = shown.at(-1) ?? tree.shownAs([usual], this.open)[0];
-    // Only values of one unit add up, and extremes never do.
+    // Metrics are selected together only if they add up with the last one: they have its unit, and neither is an
+    // extreme.
     const adds = (/** @type {number} */ id) => metrics[id].combine === "sum" && metrics[id].unit === metrics[last].unit;
     this.ids = [...shown.filter((id) => id !== last && adds(id) && adds(last)), last];
     this.terms = this.ids.map((id) => this.term(id));
+    /** The metric that was selected last, whose unit and type hold for all. */
     this.last = metrics[last];
     this.unit = metrics[last].unit;
     this.isAdditive = metrics[last].combine === "sum";
@@ -35,6 +42,7 @@ export class MetricSelection {
   }
 
   /**
+   * What the row of a metric stands for, which depends on whether it is expanded.
    * @param {number} id
    * @returns {Term}
    */
@@ -42,7 +50,10 @@ export class MetricSelection {
     return { id, isOwn: this.open.has(id) && this.run.metricTree.children[id].length > 0 };
   }
 
-  /** @param {number} id */
+  /**
+   * The value that the row of a metric shows.
+   * @param {number} id
+   */
   value(id) {
     return this.run.sumOf([this.term(id)], (metric) => [this.run.totals[metric]])[0];
   }
@@ -62,10 +73,14 @@ export class CallSelection {
     this.withCallees = state.callees;
     this.own = run.sumOf(metrics.terms, (metric) => run.byCall[metric]);
     this.inclusive = tree.summedUp(this.own, combine);
-    /** Inclusive, with gains and losses that do not cancel out. */
+    /**
+     * The inclusive values, but summed without their signs, so that gains and losses in a difference do not cancel out.
+     */
     this.weights = tree.summedUp(this.own.map(Math.abs), combine);
     this.weight = tree.roots.reduce((sum, root) => combine(sum, this.weights[root]), 0);
-    /** What has less than this is folded. */
+    /**
+     * Call paths with a smaller weight are folded into their callers. Any threshold above 0 folds those of weight 0.
+     */
     this.least = metrics.isAdditive && state.below > 0 ? Math.max((state.below / 100) * this.weight, 5e-324) : 0;
     this.hidden = new Set(state.hidden);
 
@@ -75,27 +90,35 @@ export class CallSelection {
     const asked = shown(state.call ?? []);
     /** The selected rows of the call tree. */
     this.paths = asked.length > 0 ? asked : shown([hottest]);
-    // A frame stands for all that it calls.
+    // A frame of the flame graph stands for all that it calls, so the selected ones count as collapsed.
     if (state.callView === "flame") for (const call of this.paths) this.open.delete(call);
 
-    /** In the flat list: the id of the row that pools the small regions, and each row's value. */
-    this.pool = run.callsOfRegion.length;
-    /** @type {number[]} */
-    this.pooled = [];
+    /** The id of the flat list's last row, "[other regions]", which sums up the regions under the threshold. */
+    this.otherRegionsId = run.callsOfRegion.length;
+    /** @type {number[]} The regions under the threshold. */
+    this.smallRegions = [];
+    /** The value of each row of the flat list. */
     this.byRegion = this.isFlat ? this.regionValues() : [];
-    const regions = (state.region ?? []).filter((id) => id < this.pool + Number(this.pooled.length > 0));
+    const regions = (state.region ?? []).filter(
+      (id) => id < this.otherRegionsId + Number(this.smallRegions.length > 0),
+    );
     if (regions.length === 0) regions.push(run.description.calls[this.paths[0]].region);
-    const pooled = new Set(this.pooled);
+    const smallRegions = new Set(this.smallRegions);
     /** The selected rows of the view that is shown. */
-    this.ids = this.isFlat ? [...new Set(regions.map((id) => (pooled.has(id) ? this.pool : id)))] : this.paths;
+    this.ids = this.isFlat
+      ? [...new Set(regions.map((id) => (smallRegions.has(id) ? this.otherRegionsId : id)))]
+      : this.paths;
 
-    /** By call path, whether its own values count. */
+    /** For each call path, whether its exclusive values are a part of the selection. */
     this.marks = new Uint8Array(this.own.length);
     for (const id of this.ids) for (const call of this.callsOf(id)) this.marks[call] = 1;
     this.total = this.own.reduce((sum, value, call) => (this.marks[call] ? combine(sum, value) : sum), 0);
   }
 
-  /** Where following the largest callee leads, while that has a good part of its caller's value. */
+  /**
+   * The default selection. From the root it follows the largest callee, as long as that has over a quarter of its
+   * caller's weight.
+   */
   hottest() {
     const { roots, children } = this.run.callTree;
     const largest = (/** @type {number[]} */ ids) => ids.reduce((a, b) => (this.weights[b] > this.weights[a] ? b : a));
@@ -111,38 +134,45 @@ export class CallSelection {
     return this.run.callTree.parents[call] !== null && (this.hidden.has(call) || this.weights[call] < this.least);
   }
 
-  /** @param {number} call */
+  /**
+   * The hidden children of a call path.
+   * @param {number} call
+   */
   foldedInto(call) {
     return this.run.callTree.children[call].filter((child) => this.isHidden(child));
   }
 
+  /** The values of the flat list's rows. This also finds the regions under the threshold. */
   regionValues() {
     const { callsOfRegion, callTree, description } = this.run;
     const { combine } = this.metrics;
     const own = callsOfRegion.map((calls) => calls.reduce((sum, call) => combine(sum, this.own[call]), 0));
-    // A region that calls itself has the values below it once.
+    // Only the outermost call of a recursive region adds to its inclusive value, so that nothing counts twice.
     const isOutermost = (/** @type {number} */ call) =>
       callTree.path(call).find((above) => description.calls[above].region === description.calls[call].region) === call;
     const withCallees = (/** @type {number[]} */ calls) =>
       calls.filter(isOutermost).reduce((sum, call) => combine(sum, this.inclusive[call]), 0);
     const values = this.withCallees ? callsOfRegion.map(withCallees) : own;
-    this.pooled = [...values.keys()].filter((region) => Math.abs(values[region]) < this.least);
-    return [...values, this.pooled.reduce((sum, region) => combine(sum, own[region]), 0)];
+    this.smallRegions = [...values.keys()].filter((region) => Math.abs(values[region]) < this.least);
+    return [...values, this.smallRegions.reduce((sum, region) => combine(sum, own[region]), 0)];
   }
 
   /**
-   * The call paths whose own values a row stands for.
+   * The call paths whose exclusive values a row stands for.
    * @param {number} id
    */
   callsOf(id) {
     const { callTree, callsOfRegion } = this.run;
     const below = (/** @type {number} */ call) => callTree.subtree(call);
     if (!this.isFlat) return this.open.has(id) ? [id, ...this.foldedInto(id).flatMap(below)] : below(id);
-    if (id === this.pool) return this.pooled.flatMap((region) => callsOfRegion[region]);
+    if (id === this.otherRegionsId) return this.smallRegions.flatMap((region) => callsOfRegion[region]);
     return this.withCallees ? callsOfRegion[id].flatMap(below) : callsOfRegion[id];
   }
 
-  /** @param {number} id */
+  /**
+   * The value that a row shows.
+   * @param {number} id
+   */
   value(id) {
     if (this.isFlat) return this.byRegion[id];
     if (!this.open.has(id)) return this.inclusive[id];
@@ -157,25 +187,29 @@ export class CallSelection {
     return this.isFlat ? !this.withCallees : this.open.has(id) && this.run.callTree.children[id].length > 0;
   }
 
-  /** The selection in words. */
+  /** The selection in words, for the caption of a saved chart. */
   title() {
     const { shortNames, description } = this.run;
     const name = (/** @type {number} */ id) =>
       (shortNames[this.isFlat ? id : description.calls[id].region] ?? "[other regions]") +
       (this.isOwn(id) ? " (own part)" : "");
-    const more = this.ids.length - MOST_NAMED;
-    return `in ${this.ids.slice(0, MOST_NAMED).map(name).join(" + ")}${more > 0 ? ` + ${more} more` : ""}`;
+    const more = this.ids.length - MAX_NAMED;
+    return `in ${this.ids.slice(0, MAX_NAMED).map(name).join(" + ")}${more > 0 ? ` + ${more} more` : ""}`;
   }
 
-  /** The call paths that count. */
+  /** The call paths whose exclusive values are a part of the selection. */
   marked() {
     return [...this.marks.keys()].filter((call) => this.marks[call]);
   }
 
-  /** The place of the selection among a summary's spreads, if it has one. */
-  place() {
+  /**
+   * The number under which a summary has stored the spread of this selection, as cli/src/html/data/spread.rs defines
+   * it. It is `null` unless the selection is one call path, one subtree or one region.
+   */
+  scope() {
     const { callTree, callsOfRegion, description } = this.run;
-    const [marked, calls] = [this.marked(), this.marks.length];
+    const marked = this.marked();
+    const calls = this.marks.length;
     const isAllOf = (/** @type {number[]} */ ids) => ids.length === marked.length && ids.every((id) => this.marks[id]);
     const { region } = description.calls[marked[0]];
     if (marked.length === 1) return marked[0];
@@ -191,11 +225,12 @@ export class SystemSelection {
    */
   constructor(calls, state) {
     const { run, metrics, marks } = calls;
+    // If all call paths are selected, a summarised run may still have each location's value.
     const whole = marks.every(Boolean) ? run.summary?.whole : null;
     this.run = run;
     this.calls = calls;
     this.system = whole ? run.fullSystem : run.system;
-    /** By column of `system`. */
+    /** The selection's value in each column of `system`. */
     this.row = run.sumOf(metrics.terms, (metric) =>
       whole ? run.row(whole[metric], run.fullSystem.columns.length) : run.byColumn(metric, marks),
     );
@@ -214,7 +249,7 @@ export class SystemSelection {
   }
 
   /**
-   * Only locations have values of their own.
+   * The value that a row shows. An expanded row shows zero, as only locations have values of their own.
    * @param {number} id
    */
   value(id) {
@@ -222,20 +257,21 @@ export class SystemSelection {
   }
 
   /**
-   * Over single locations: all, or those that have visited the selected call paths. Only those have an extreme.
+   * The spread of the selection's value over single locations: all, or those that have visited the selected call paths.
+   * For a minimum or a maximum it is always the latter, as other locations have no value.
    * @param {boolean} wantsVisitors
-   * @returns {import("./spread.js").Spread | string} Or why there is none.
+   * @returns {import("./spread.js").Spread | string} The spread, or a sentence on why there is none.
    */
   spread(wantsVisitors) {
     const { run, calls } = this;
     const ofVisitors = wantsVisitors || !calls.metrics.isAdditive;
     const ZEROS = "All values are zero here.";
     if (run.summary && (this.system.isSummarised || ofVisitors)) {
-      const place = calls.place();
-      if (place === null || calls.metrics.terms.length > 1) {
+      const scope = calls.scope();
+      if (scope === null || calls.metrics.terms.length > 1) {
         return "With summarised locations, extremes are known only for one metric at one call path or region.";
       }
-      const stored = run.storedSpread(calls.metrics.terms[0], place, ofVisitors);
+      const stored = run.storedSpread(calls.metrics.terms[0], scope, ofVisitors);
       return stored?.count ? stored : ZEROS;
     }
     let locations = [...this.row.keys()];

@@ -1,21 +1,21 @@
-// How values spread over locations.
+// The spread of a value over locations: its extremes, quartiles, mean and standard deviation.
 
 /**
  * @typedef {object} Spread
  * @property {number} count
  * @property {number} least
- * @property {number} lower
+ * @property {number} lower The lower quartile.
  * @property {number} median
- * @property {number} upper
+ * @property {number} upper The upper quartile.
  * @property {number} most
  * @property {number} mean
  * @property {number} deviation
- * @property {number} leastAt
- * @property {number} mostAt
+ * @property {number} leastAt The location with the smallest value.
+ * @property {number} mostAt The location with the largest value.
  */
 
 /**
- * From the ten numbers that `popmeter html` stores where it has summarised the locations.
+ * Names the ten numbers that `popmeter html` stores for a spread if it has summarised the locations.
  * @param {Iterable<number>} figures
  * @returns {Spread}
  */
@@ -24,8 +24,9 @@ export function storedSpread([count, least, lower, median, upper, most, mean, de
 }
 
 /**
+ * Computes the spread of a row of values.
  * @param {Float64Array} row
- * @param {number[]} locations Those that count.
+ * @param {number[]} locations The locations whose values count.
  */
 export function spreadOf(row, locations) {
   const sorted = Float64Array.from(locations, (location) => row[location]).sort();

@@ -1,21 +1,34 @@
-// What `popmeter html` puts into the page. This module has only types, and is no part of the script.
+// The data that `popmeter html` puts into the page, as cli/src/html writes it. This module has only types, and is no
+// part of the script.
+//
+// The page has one `Index`, and for each run a `Description` and an array of numbers. A "start" is an index into that
+// array. A "row" is the values of one metric at one call path, for each location (thread).
 
 /** @typedef {Record<string, number | null>} Figures */
 /** @typedef {"standard" | "multiplicative" | "additive" | "cube"} Model */
 
 /**
+ * What concerns all runs of the page.
  * @typedef {object} Index
  * @property {string} version
  * @property {{name: string, label: string | null, threads: number | null, totals: Record<string, number>}[]} runs
- * @property {{name: string, totals: Record<string, number>}[]} references Only for external percent.
- * @property {string | null} model
- * @property {Record<string, Factor[]> | null} trees By model.
- * @property {Record<string, Table> | null} scaling By model, as `popmeter scaling --json` prints it.
+ * @property {{name: string, totals: Record<string, number>}[]} references The profiles of `--against`.
+ * @property {TimeClass[]} timeClasses All classes that reports show, in their order.
+ * @property {string | null} model The efficiency model that the page opens with.
+ * @property {Record<string, Factor[]> | null} trees For each model, its efficiencies in pre-order.
+ * @property {Record<string, Table> | null} scaling For each model, what `popmeter scaling --json` prints.
+ */
+/**
+ * One of the parts into which all time is split, as support/metrics declares them.
+ * @typedef {object} TimeClass
+ * @property {string} key Its key in a slice's `time` and in the ranks' `seconds`.
+ * @property {string} name Its label in legends.
  */
 /** @typedef {{key: string, name: string, depth: number}} Factor */
 /** @typedef {{value: number, spread: {min: number, max: number} | null, grade: string | null}} Cell */
 /** @typedef {Factor & {unit: string, cells: (Cell | null)[]}} TableRow */
 /**
+ * A test of the scaling table against one of POP's thresholds.
  * @typedef {object} Check
  * @property {string} name
  * @property {string} size
@@ -39,7 +52,7 @@
  */
 
 /**
- * One run. Each tree is in pre-order. A "start" is a place in the run's array of numbers.
+ * One run. Each tree is in pre-order. As in Cube, `nodes` are machines and hosts, and `groups` are processes.
  * @typedef {object} Description
  * @property {Metric[]} metrics
  * @property {number[]} presence The metrics that show that a location has visited a call path.
@@ -48,11 +61,13 @@
  * @property {{parent: number | null, name: string}[]} nodes
  * @property {{node: number, name: string, rank: number}[]} groups
  * @property {{group: number, name: string}[]} locations
- * @property {{name: string, dimensions: {name: string, size: number}[], coordinates: [number, number[]][]}[]} topologies
- * @property {{rows: [number, number][][], summary: Summary | null}} values Rows: by metric, call path and start.
- * @property {Measured | null} measured
- * @property {string | null} whyNoReport
- * @property {boolean} isDifference
+ * @property {{name: string, dimensions: {name: string, size: number}[], coordinates: [number, number[]][]}[]}
+ *   topologies
+ * @property {{rows: [number, number][][], summary: Summary | null}} values `rows` has for each metric the call paths
+ *   with values, each with the start of its row.
+ * @property {Measured | null} measured The efficiencies, unless the profile has none.
+ * @property {string | null} whyNoReport The reason if it has none.
+ * @property {boolean} isDifference Whether `popmeter diff` has made the profile, so that values may be negative.
  * @property {Matrix | null} matrix
  */
 /**
@@ -62,29 +77,35 @@
  * @property {string} title
  * @property {string} unit
  * @property {string} description
+ * @property {string | null} standardDescription popmeter's own description of the metric, if the profile gives none.
  * @property {"sum" | "min" | "max"} combine
  */
-/** @typedef {{name: string, group: number | null, node: number | null, locations: number[]}} Column */
 /**
- * With this, a row has a value for each column and not for each location.
+ * Locations that are shown only together.
+ * @typedef {{name: string, group: number | null, node: number | null, locations: number[]}} Column
+ */
+/**
+ * What a run has if its locations did not fit in the page. A row then has a value for each column instead.
  * @typedef {object} Summary
  * @property {Column[]} columns
- * @property {number[] | null} whole By metric, the start of each location's value over all call paths.
- * @property {[number, number, number][][][]} spreads As `html/spread.rs` describes them.
+ * @property {number[] | null} whole For each metric, the start of each location's value over all call paths.
+ * @property {[number, number, number][][][]} spreads The statistics that cli/src/html/data/spread.rs describes.
  */
 /**
  * @typedef {object} Measured
  * @property {Report} report
- * @property {{keys: string[], starts: (number | null)[]}} byCallPath
+ * @property {{keys: string[], starts: (number | null)[]}} byCallPath The names of the efficiencies, and where each call
+ *   path's list of them starts.
  * @property {{numbers: number[], threads: number[], seconds: Record<string, number[] | undefined>}} ranks
  */
 /**
- * Each list of three is of messages, bytes and seconds waited.
+ * The communication matrix. Each list of three is for messages, bytes and seconds waited.
  * @typedef {object} Matrix
  * @property {number} ranks
- * @property {number} block The ranks on the side of a cell.
- * @property {[number, number, number[]][]} cells
- * @property {[number, number, number][]} largest Value, rank and partner.
+ * @property {number} block The number of ranks along each side of a cell.
+ * @property {[number, number, number[]][]} cells The row, the column and the three sums of each cell that has values.
+ * @property {[number, number, number][]} largest For each measure, the largest value of a pair, its rank and its
+ *   partner.
  */
 
 /**

@@ -3,10 +3,10 @@
 /** @import { Mode } from "../data/modes.js" */
 /** @import { CallSelection } from "../data/selection.js" */
 /** @import { Context } from "../views/links.js" */
-/** @import { Content } from "./pane.js" */
+/** @import { Content } from "./types.js" */
 import { button, checkbox, note } from "../base/dom.js";
 import { count } from "../base/format.js";
-import { among } from "../base/state.js";
+import { validChoice } from "../base/state.js";
 import { flameGraph } from "../charts/flame.js";
 
 /** @type {[string, string][]} */
@@ -17,6 +17,7 @@ const VIEWS = [
 ];
 
 /**
+ * A function that draws the flame graph, or says why there is none.
  * @param {Context} context
  * @param {CallSelection} calls
  * @param {(call: number) => string} name
@@ -36,6 +37,7 @@ function flame({ run, state, update }, calls, name) {
 }
 
 /**
+ * What the pane shows for this selection.
  * @param {Context} context
  * @param {CallSelection} calls
  * @param {Mode[]} modes
@@ -44,21 +46,21 @@ function flame({ run, state, update }, calls, name) {
 export function callContent(context, calls, modes) {
   const { run, state, update } = context;
   const { regions, calls: paths } = run.description;
-  const view = among(VIEWS, state.callView);
+  const view = validChoice(VIEWS, state.callView);
   const regionName = (/** @type {number} */ region) =>
     state.shortNames ? run.shortNames[region] : regions[region].name;
   const callName = (/** @type {number} */ call) => regionName(paths[call].region);
   const hideable = calls.paths.filter((call) => paths[call].parent !== null);
   const hide = () => update({ hidden: [...calls.hidden, ...hideable].sort((a, b) => a - b) });
-  const pooled = new Set(calls.pooled);
+  const smallRegions = new Set(calls.smallRegions);
   /** @type {Content["tree"]} */
   const list = {
     forest: run.regionList,
     open: new Set(),
     selected: calls.ids,
-    name: (id) => (id === calls.pool ? "[other regions]" : regionName(id)),
+    name: (id) => (id === calls.otherRegionsId ? "[other regions]" : regionName(id)),
     title: (id) => regions[id]?.name ?? "",
-    remark: (id) => (id === calls.pool ? count(pooled.size, "region") : ""),
+    remark: (id) => (id === calls.otherRegionsId ? count(smallRegions.size, "region") : ""),
     change: ({ selected = calls.ids }) => update({ region: selected }),
   };
   /** @type {Content["tree"]} */
@@ -79,9 +81,12 @@ export function callContent(context, calls, modes) {
     choose: (callView) => update({ callView }),
     modes,
     tree: calls.isFlat ? list : tree,
-    isHidden: (id) => (calls.isFlat ? pooled.has(id) || (id === calls.pool && pooled.size === 0) : calls.isHidden(id)),
+    isHidden: (id) =>
+      calls.isFlat
+        ? smallRegions.has(id) || (id === calls.otherRegionsId && smallRegions.size === 0)
+        : calls.isHidden(id),
     value: (id) => calls.value(id),
-    weight: (id) => (calls.isFlat ? (id === calls.pool ? 0 : calls.byRegion[id]) : calls.weights[id]),
+    weight: (id) => (calls.isFlat ? (id === calls.otherRegionsId ? 0 : calls.byRegion[id]) : calls.weights[id]),
     metric: () => calls.metrics.last,
     total: calls.total,
     tools: [

@@ -1,11 +1,15 @@
-// The three coupled panes, and the words on what is selected in them.
+// The tab Explorer: the three coupled panes, and below them the help on what is selected.
+//
+// data/selection.js works out the values. metric-pane.js, call-pane.js and system-pane.js each turn their selection
+// into a `Content`, which pane.js draws. Unlike the other tabs, this one keeps its elements between drawings, so that
+// scrolling and typing are not disturbed.
 
 /** @import { Context } from "../views/links.js" */
 import { html, menu, note, refill } from "../base/dom.js";
 import { count } from "../base/format.js";
 import { modesOf } from "../data/modes.js";
 import { CallSelection, MetricSelection, SystemSelection } from "../data/selection.js";
-import { wordsOn } from "../words/metrics.js";
+import { helpFor } from "../help/metrics.js";
 import { callContent } from "./call-pane.js";
 import { metricContent } from "./metric-pane.js";
 import { Pane } from "./pane.js";
@@ -26,7 +30,7 @@ Delete: hide a call path`;
 /** @param {CallSelection} calls */
 function aboutMetric({ run, metrics }) {
   const id = metrics.ids[metrics.ids.length - 1];
-  const { description, hint } = wordsOn(run, id);
+  const { description, hint } = helpFor(run, id);
   return html(
     "div",
     { id: "about-metric" },
@@ -87,6 +91,7 @@ export class Explorer {
   /** @param {Context} context */
   show(context) {
     const { index, number, run, state, update } = context;
+    // Any other profile in the page can be the reference of "External percent".
     const others = [...index.references, ...index.runs].map((other, at) => ({ ...other, at }));
     others.splice(index.references.length + number, 1);
     const reference = others.find(({ at }) => at === state.against) ?? others.at(0);

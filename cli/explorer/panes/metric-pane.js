@@ -1,9 +1,9 @@
-// The left pane: the metrics.
+// The left pane: the metric tree.
 
 /** @import { Mode } from "../data/modes.js" */
 /** @import { MetricSelection } from "../data/selection.js" */
 /** @import { Context } from "../views/links.js" */
-/** @import { Content } from "./pane.js" */
+/** @import { Content } from "./types.js" */
 
 /**
  * @param {Context} context

@@ -1,15 +1,14 @@
-// What the three panes share: tabs, search, value mode and order above a tree or a picture, and the selected value below.
+// Draws any of the three panes: tabs, search, value mode and order at the top, then a tree or a chart, and the footer
+// with the selected value.
 
 /** @import { Child } from "../base/dom.js" */
-/** @import { Mode } from "../data/modes.js" */
-/** @import { Metric } from "../data/types.js" */
 /** @import { Context } from "../views/links.js" */
-/** @import { Tree } from "./tree-view.js" */
+/** @import { Content } from "./types.js" */
 import { shadeOf } from "../base/colours.js";
 import { html, menu, refill, refillFor, tabs } from "../base/dom.js";
 import { briefAmount, percent } from "../base/format.js";
-import { among } from "../base/state.js";
-import { foot, isAbsent, NO_VALUE } from "./foot.js";
+import { validChoice } from "../base/state.js";
+import { footer, isAbsent, NO_VALUE } from "./footer.js";
 import { TreeView } from "./tree-view.js";
 
 /** @type {[string, string][]} */
@@ -20,29 +19,11 @@ const ORDERS = [
 ];
 const ALPHABET = new Intl.Collator("en", { numeric: true });
 
-/**
- * @typedef {object} Content
- * @property {[string, string][]} views
- * @property {string} view
- * @property {(view: string) => void} choose
- * @property {Mode[]} modes
- * @property {Pick<Tree, "forest" | "open" | "selected" | "name" | "title" | "remark" | "change" | "hide">} tree
- * @property {(id: number) => boolean} isHidden
- * @property {(id: number) => number} value As the row shows it.
- * @property {(id: number) => number} weight What it is sorted by, which does not change when it is expanded.
- * @property {(id: number) => Metric} metric
- * @property {number} total Of the selection.
- * @property {Child[]} [tools]
- * @property {Child} [remark]
- * @property {string[]} [caption] The lines that a saved picture gets.
- * @property {(room: [number, number], shown: Tree["shown"]) => Child[]} [picture] In place of the tree.
- */
-
 export class Pane {
   /**
    * @param {"metric" | "call" | "system"} key
    * @param {string} label
-   * @param {Child} [lastingTool] One that is not made anew with each drawing.
+   * @param {Child} [lastingTool] A control that stays in place when the pane is drawn again.
    */
   constructor(key, label, lastingTool) {
     this.key = key;
@@ -56,9 +37,9 @@ export class Pane {
     this.tools = html("span", { class: "changing" });
     this.canvas = html("div", { class: "canvas" });
     this.remark = html("div", { class: "remark" });
-    this.foot = html("div", { class: "foot" });
+    this.footer = html("div", { class: "pane-footer" });
     const tools = html("div", { class: "tools" }, lastingTool, this.tools);
-    const parts = [this.head, this.bar, tools, this.view.element, this.canvas, this.remark, this.foot];
+    const parts = [this.head, this.bar, tools, this.view.element, this.canvas, this.remark, this.footer];
     this.element = html("section", { class: "pane", id: `${key}-pane`, "aria-label": label }, parts);
     /** @type {Content | null} */
     this.content = null;
@@ -69,13 +50,17 @@ export class Pane {
     });
   }
 
-  /** @param {number} id */
+  /**
+   * Whether a row matches the text in the search field.
+   * @param {number} id
+   */
   isFound(id) {
-    const [wanted, tree] = [this.search.value.trim().toLowerCase(), this.content?.tree];
+    const wanted = this.search.value.trim().toLowerCase();
+    const tree = this.content?.tree;
     return Boolean(wanted && tree && `${tree.name(id)}\n${tree.title(id)}`.toLowerCase().includes(wanted));
   }
 
-  /** Counts the matches, and gives them, the largest first. */
+  /** Shows the number of rows that match the search, and returns them with the largest first. */
   count() {
     this.hits.value = "";
     if (!this.content || !this.search.value.trim()) return [];
@@ -90,7 +75,7 @@ export class Pane {
   }
 
   /**
-   * Goes to the next match or the previous.
+   * Selects the next match if `step` is 1, or the previous one if it is -1. With 0 it only marks the matches.
    * @param {number} step
    */
   find(step) {
@@ -110,7 +95,7 @@ export class Pane {
     const { modes, tree, metric, picture } = content;
     const { isDifference } = run.description;
     const mode = modes.find(({ key }) => key === state[`${this.key}Mode`]) ?? modes[0];
-    const order = among(ORDERS, state[`${this.key}Sort`]);
+    const order = validChoice(ORDERS, state[`${this.key}Sort`]);
     this.content = content;
     refillFor(content.view, this.head, () => [
       tabs(`${this.label} views`, content.views, content.view, content.choose),
@@ -128,9 +113,9 @@ export class Pane {
     refill(this.remark, content.remark);
     this.bar.hidden = this.view.element.hidden = Boolean(picture);
     this.canvas.hidden = !picture;
-    this.foot.hidden = Boolean(picture) && this.key === "system";
+    this.footer.hidden = Boolean(picture) && this.key === "system";
     this.canvas.dataset.caption = content.caption?.join("\n") ?? "";
-    refill(this.foot, foot(content, mode, isDifference));
+    refill(this.footer, footer(content, mode, isDifference));
     this.count();
 
     const shown = (/** @type {number[]} */ siblings) => {

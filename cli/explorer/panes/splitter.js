@@ -1,19 +1,20 @@
-// The handle between two panes, for the mouse and the keyboard.
+// The two handles between the panes, which change their widths by the mouse or the arrow keys.
 
 import { html } from "../base/dom.js";
 
-/** All in thousandths of the explorer's width. */
-const USUAL_WIDTHS = [280, 400];
-const [NARROWEST, KEY_STEP] = [120, 20];
+/** The default widths of the first two panes. All widths here are in thousandths of the three panes together. */
+const DEFAULT_WIDTHS = [280, 400];
+const NARROWEST = 120;
+const KEY_STEP = 20;
 
 export class Splitters {
   /**
    * @param {HTMLElement} grid
-   * @param {(widths: number[]) => void} done
+   * @param {(widths: number[]) => void} done Is called with the new widths when a handle has been moved.
    */
   constructor(grid, done) {
     this.grid = grid;
-    this.widths = USUAL_WIDTHS;
+    this.widths = DEFAULT_WIDTHS;
     this.handles = [0, 1].map((which) => {
       const label = `Width of the ${which ? "call tree" : "metrics"}`;
       const handle = html("div", {
@@ -37,11 +38,13 @@ export class Splitters {
     });
   }
 
+  /** The positions of the two handles. */
   edges() {
     return [this.widths[0], this.widths[0] + this.widths[1]];
   }
 
   /**
+   * Moves handle 0 or 1 towards the position `to`, as far as the panes beside it stay wide enough.
    * @param {number} which
    * @param {number} to
    */
@@ -51,10 +54,10 @@ export class Splitters {
     this.set([edges[1], edges[2] - edges[1]]);
   }
 
-  /** @param {number[] | null} widths Of the first two panes. */
+  /** @param {number[] | null} widths The widths of the first two panes. If they make no sense, the defaults hold. */
   set(widths) {
     const withThird = (/** @type {number[]} */ [first, second]) => [first, second, 1000 - first - second];
-    this.widths = widths && withThird(widths).every((width) => width >= NARROWEST) ? widths : USUAL_WIDTHS;
+    this.widths = widths && withThird(widths).every((width) => width >= NARROWEST) ? widths : DEFAULT_WIDTHS;
     const columns = withThird(this.widths).map((width) => `minmax(0, ${width}fr)`);
     this.grid.style.setProperty("--columns", columns.join(" 10px "));
     this.edges().forEach((edge, which) => this.handles[which].setAttribute("aria-valuenow", String(edge / 10)));

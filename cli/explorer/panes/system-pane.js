@@ -3,10 +3,10 @@
 /** @import { Mode } from "../data/modes.js" */
 /** @import { CallSelection, SystemSelection } from "../data/selection.js" */
 /** @import { Context } from "../views/links.js" */
-/** @import { Content } from "./pane.js" */
+/** @import { Content } from "./types.js" */
 import { checkbox, html, menu, note } from "../base/dom.js";
 import { amount, count, seconds } from "../base/format.js";
-import { among } from "../base/state.js";
+import { validChoice } from "../base/state.js";
 import { boxPlot } from "../charts/box.js";
 import { heatMap } from "../charts/heat.js";
 import { efficiencyTree } from "../views/efficiency-tree.js";
@@ -18,16 +18,18 @@ const VIEWS = [
   ["heat", "Heat map"],
   ["efficiency", "Efficiencies"],
 ];
-/** The room that the box plot leaves for its figures. */
+/** The height in pixels that the box plot leaves for the table of its figures. */
 const FIGURES_HEIGHT = 205;
 
 /**
+ * The box plot, with a table of its figures.
  * @param {SystemSelection} selection
  * @param {boolean} ofVisitors
  * @param {[number, number]} room
  */
 function box(selection, ofVisitors, [width, height]) {
-  const [spread, { run, calls }] = [selection.spread(ofVisitors), selection];
+  const spread = selection.spread(ofVisitors);
+  const { run, calls } = selection;
   if (typeof spread === "string") return [note(spread)];
   /** @type {[string, number, string?][]} */
   const figures = [
@@ -53,11 +55,13 @@ function box(selection, ofVisitors, [width, height]) {
 }
 
 /**
+ * The efficiency tree of the selected call path, or a note on why there is none.
  * @param {Context} context
  * @param {CallSelection} calls
  */
 function efficiencies(context, { run, ids, isFlat }) {
   if (!run.description.measured) return [note(`This profile has no efficiencies: ${run.description.whyNoReport}.`)];
+  // "[other regions]" has no list of call paths, and counts as several.
   const paths = isFlat ? ids.flatMap((region) => run.callsOfRegion[region] ?? [-1, -1]) : ids;
   if (paths.length !== 1) return [note("Efficiencies do not add up. Select a single call path in the call tree.")];
   const figure = run.efficienciesOf(paths[0]);
@@ -76,7 +80,7 @@ function efficiencies(context, { run, ids, isFlat }) {
 }
 
 /**
- * Says what was summarised, with the exact extremes that the summary hides.
+ * The note that says that locations were summarised. It gives the exact extremes, which the summary hides.
  * @param {SystemSelection} selection
  * @param {string} view
  */
@@ -105,7 +109,7 @@ function summaryNote(selection, view) {
 export function systemContent(context, selection, modes) {
   const { run, state, update } = context;
   const { system, calls } = selection;
-  const view = among(VIEWS, state.systemView);
+  const view = validChoice(VIEWS, state.systemView);
   /** @type {[string, string][]} */
   const layouts = run.description.topologies.map(({ name }, at) => [String(at), name]);
   layouts.unshift(["-1", "Ranks × threads"]);

@@ -1,4 +1,5 @@
-// The field that folds small call paths. It outlasts each drawing, so that it can act on every key.
+// The field "Hide below", which folds small call paths into their callers. It is not made anew when the page is drawn,
+// so it can act on every key without losing the caret.
 
 /** @import { Update } from "../base/state.js" */
 import { html } from "../base/dom.js";
@@ -18,7 +19,10 @@ export class Threshold {
     return Math.max(0, Math.min(100, this.field.valueAsNumber || 0));
   }
 
-  /** @param {number} percent What is being typed, such as `0.`, stays. */
+  /**
+   * Shows `percent`, unless the field has that value already. Text that is still being typed, such as `0.`, then stays.
+   * @param {number} percent
+   */
   set(percent) {
     if (percent !== this.percent()) this.field.value = percent ? String(percent) : "";
   }

@@ -1,28 +1,31 @@
-// A tree for the mouse and the keyboard. Only the rows in sight are elements, so its size does not matter.
+// A tree that can be used with the mouse and the keyboard. Only the rows in sight are elements, so even a very large
+// tree draws quickly.
 
 /** @import { Forest } from "../data/forest.js" */
 import { html } from "../base/dom.js";
 
-const ROW = 24;
+/** The height of a row in pixels, which style/panes.css must agree with. */
+const ROW_HEIGHT = 24;
+/** How many rows are drawn beyond each end of what is in sight. */
 const SPARE_ROWS = 4;
-/** So much of the window at least is above and below a tree. */
-const AROUND = 200;
-const MOST_PRINTED_ROWS = 1000;
+/** At least this many pixels of the window are above and below a tree. That bounds its height before it is measured. */
+const MIN_HEIGHT_AROUND = 200;
+const MAX_PRINTED_ROWS = 1000;
 
 /**
  * @typedef {object} Tree
  * @property {Forest} forest
- * @property {Set<number>} open
+ * @property {Set<number>} open The ids that are expanded.
  * @property {number[]} selected
- * @property {(siblings: number[]) => number[]} shown Those that have a row, in order.
+ * @property {(siblings: number[]) => number[]} shown Picks the siblings that get a row, and sorts them.
  * @property {(id: number) => boolean} hasRowsBelow
  * @property {(id: number) => string} name
- * @property {(id: number) => string} title
+ * @property {(id: number) => string} title A row's full or unique name, for its tooltip.
  * @property {(id: number) => string} remark
  * @property {(id: number) => {value: number | null, text: string, shade: string | null}} cell
  * @property {(id: number) => boolean} isFound
  * @property {(changes: {selected?: number[], open?: number[]}) => void} change
- * @property {() => void} [hide]
+ * @property {() => void} [hide] Hides the selected rows.
  */
 
 export class TreeView {
@@ -34,14 +37,19 @@ export class TreeView {
     this.element = html("div", attributes, this.body);
     /** @type {Tree | null} */
     this.tree = null;
-    /** @type {number[]} The ids of all rows. */
+    /** @type {number[]} The ids of all rows, in sight or not, from top to bottom. */
     this.rows = [];
-    /** The ids that the keyboard is on, and that a range starts from. */
+    /** The id of the row that the keyboard is on. */
     this.cursor = -1;
+    /** The id of the row that a range selected with Shift starts from. */
     this.anchor = -1;
+    /** The selected ids as text, to notice when they change. */
     this.selection = "";
     this.isPrinting = false;
-    /** Kept here, as asking the element while the page changes would have it laid out once for each pane. */
+    /**
+     * The scroll position and the height in pixels. They are kept here because reading them from the element while the
+     * page changes would make the browser lay it out once for each pane.
+     */
     this.top = 0;
     this.height = 0;
     new ResizeObserver(() => {
@@ -51,8 +59,12 @@ export class TreeView {
       this.follow();
     }).observe(this.element);
     this.element.addEventListener("scroll", () => this.follow());
-    this.element.addEventListener("click", (event) => this.tree && this.click(this.tree, event));
-    this.element.addEventListener("keydown", (event) => this.tree && this.press(this.tree, event));
+    this.element.addEventListener("click", (event) => {
+      if (this.tree) this.click(this.tree, event);
+    });
+    this.element.addEventListener("keydown", (event) => {
+      if (this.tree) this.press(this.tree, event);
+    });
     for (const event of ["beforeprint", "afterprint"]) {
       addEventListener(event, () => {
         this.isPrinting = event === "beforeprint";
@@ -72,7 +84,7 @@ export class TreeView {
       const children = open.has(id) ? tree.shown(forest.children[id]) : [];
       for (let at = children.length - 1; at >= 0; at -= 1) pending.push(children[at]);
     }
-    this.body.style.height = `${this.rows.length * ROW}px`;
+    this.body.style.height = `${this.rows.length * ROW_HEIGHT}px`;
     const isNew = this.selection !== String(selected);
     this.selection = String(selected);
     if ((isNew && !selected.includes(this.cursor)) || !this.rows.includes(this.cursor)) {
@@ -82,6 +94,7 @@ export class TreeView {
     this.draw();
   }
 
+  /** Draws the rows that scrolling has brought into sight. */
   follow() {
     if (this.top === this.element.scrollTop) return;
     this.top = this.element.scrollTop;
@@ -90,8 +103,8 @@ export class TreeView {
 
   /** Scrolls the cursor into sight. */
   reveal() {
-    const place = this.rows.indexOf(this.cursor) * ROW;
-    const top = Math.min(place, Math.max(this.top, place + 2 * ROW - this.height));
+    const place = this.rows.indexOf(this.cursor) * ROW_HEIGHT;
+    const top = Math.min(place, Math.max(this.top, place + 2 * ROW_HEIGHT - this.height));
     if (this.height === 0 || top === this.top) return;
     this.element.scrollTop = top;
     this.follow();
@@ -100,13 +113,13 @@ export class TreeView {
   draw() {
     const { tree, element, isPrinting } = this;
     if (!tree) return;
-    const top = Math.min(this.top, this.rows.length * ROW - this.height);
-    const first = isPrinting ? 0 : Math.max(0, Math.floor(top / ROW) - SPARE_ROWS);
+    const top = Math.min(this.top, this.rows.length * ROW_HEIGHT - this.height);
+    const first = isPrinting ? 0 : Math.max(0, Math.floor(top / ROW_HEIGHT) - SPARE_ROWS);
     const count = isPrinting
-      ? MOST_PRINTED_ROWS
-      : Math.ceil(Math.max(this.height, innerHeight - AROUND) / ROW) + 2 * SPARE_ROWS;
+      ? MAX_PRINTED_ROWS
+      : Math.ceil(Math.max(this.height, innerHeight - MIN_HEIGHT_AROUND) / ROW_HEIGHT) + 2 * SPARE_ROWS;
     const selected = new Set(tree.selected);
-    this.body.style.paddingTop = `${first * ROW}px`;
+    this.body.style.paddingTop = `${first * ROW_HEIGHT}px`;
     this.body.replaceChildren(
       ...this.rows.slice(first, first + count).map((id) => this.row(tree, id, selected.has(id))),
     );
@@ -127,7 +140,8 @@ export class TreeView {
    */
   row(tree, id, isSelected) {
     const { value, text, shade } = tree.cell(id);
-    const [depth, remark] = [tree.forest.depths[id], tree.remark(id)];
+    const depth = tree.forest.depths[id];
+    const remark = tree.remark(id);
     return html(
       "div",
       {
@@ -153,12 +167,13 @@ export class TreeView {
   }
 
   /**
+   * Expands or collapses a row, and with `withAllBelow` its whole subtree.
    * @param {Tree} tree
    * @param {number} id
    * @param {boolean} opens
    * @param {boolean} withAllBelow
    */
-  turn({ forest, open, change }, id, opens, withAllBelow) {
+  setExpanded({ forest, open, change }, id, opens, withAllBelow) {
     const ids = new Set(open);
     for (const node of withAllBelow ? forest.subtree(id) : [id]) {
       if (!opens) ids.delete(node);
@@ -168,6 +183,7 @@ export class TreeView {
   }
 
   /**
+   * Selects a row alone, or the range up to it, or with `toggles` adds it to the selection or removes it.
    * @param {Tree} tree
    * @param {number} id
    * @param {boolean} isRange
@@ -192,11 +208,11 @@ export class TreeView {
     const row = target instanceof Element && target.closest("[data-id]");
     if (!row) return;
     const id = Number(row.getAttribute("data-id"));
-    const turns = row.hasAttribute("aria-expanded") && (target.matches(".twisty") || detail === 2);
-    if (!turns) return this.select(tree, id, shiftKey, ctrlKey || metaKey);
-    // The first click of the two has selected a range.
+    const togglesExpansion = row.hasAttribute("aria-expanded") && (target.matches(".twisty") || detail === 2);
+    if (!togglesExpansion) return this.select(tree, id, shiftKey, ctrlKey || metaKey);
+    // In a double click with Shift, the first click has selected a range, which is undone here.
     if (shiftKey && !target.matches(".twisty")) this.select(tree, id, false, false);
-    this.turn(this.tree ?? tree, id, !tree.open.has(id), shiftKey);
+    this.setExpanded(this.tree ?? tree, id, !tree.open.has(id), shiftKey);
   }
 
   /**
@@ -205,7 +221,8 @@ export class TreeView {
    */
   press(tree, event) {
     const { cursor, rows } = this;
-    const [at, page] = [rows.indexOf(cursor), Math.floor(this.height / ROW) - 1];
+    const at = rows.indexOf(cursor);
+    const page = Math.floor(this.height / ROW_HEIGHT) - 1;
     const hasChildren = tree.hasRowsBelow(cursor);
     const isOpen = hasChildren && tree.open.has(cursor);
     const go = (/** @type {number} */ to, isRange = event.shiftKey) => {
@@ -222,14 +239,18 @@ export class TreeView {
       PageUp: () => go(at - page),
       Home: () => go(0),
       End: () => go(rows.length),
-      ArrowRight: () =>
-        isOpen && !event.shiftKey ? go(at + 1) : hasChildren && this.turn(tree, cursor, true, event.shiftKey),
-      ArrowLeft: () =>
-        isOpen
-          ? this.turn(tree, cursor, false, event.shiftKey)
-          : go(rows.indexOf(tree.forest.parents[cursor] ?? cursor), false),
-      "*": () => this.turn(tree, cursor, true, true),
-      Enter: () => hasChildren && this.turn(tree, cursor, !isOpen, event.shiftKey),
+      ArrowRight: () => {
+        if (isOpen && !event.shiftKey) go(at + 1);
+        else if (hasChildren) this.setExpanded(tree, cursor, true, event.shiftKey);
+      },
+      ArrowLeft: () => {
+        if (isOpen) this.setExpanded(tree, cursor, false, event.shiftKey);
+        else go(rows.indexOf(tree.forest.parents[cursor] ?? cursor), false);
+      },
+      "*": () => this.setExpanded(tree, cursor, true, true),
+      Enter: () => {
+        if (hasChildren) this.setExpanded(tree, cursor, !isOpen, event.shiftKey);
+      },
       " ": () => this.select(tree, cursor, false, true),
       Delete: tree.hide,
       Backspace: tree.hide,

@@ -3,7 +3,7 @@
 /** @import { Context } from "./links.js" */
 import { html } from "../base/dom.js";
 import { efficiency } from "../base/format.js";
-import { THRESHOLDS, gradeOf, meaningOf } from "../words/efficiencies.js";
+import { THRESHOLDS, gradeOf, meaningOf } from "../help/efficiencies.js";
 
 /**
  * @param {Context} context
@@ -31,6 +31,7 @@ export function efficiencyTree({ index, run, model }, valueOf) {
   return html("table", { class: "efficiencies" }, html("tbody", {}, rows));
 }
 
+/** The legend for the colours of good, low and poor efficiencies. */
 export function gradeLegend() {
   const entry = (/** @type {string} */ grade, /** @type {string} */ text) => html("span", { class: grade }, text);
   return html(

@@ -4,24 +4,30 @@
 /** @import { Context } from "./links.js" */
 import { card, html, note } from "../base/dom.js";
 import { count, efficiency, percent, seconds } from "../base/format.js";
+import { METRIC } from "../data/metric-names.js";
 import { fragmentAt, pathLink } from "./links.js";
 
-/** @type {Record<string, string[] | undefined>} The metrics that show a pattern best, or else its aspect. */
+/**
+ * The metrics that a finding's links may select, the best first. They are looked up by the finding's pattern, or else
+ * by its aspect.
+ * @type {Record<string, string[] | undefined>}
+ */
 const SHOWN_BY = {
-  load_imbalance: ["comp"],
-  uneven_speed: ["comp"],
-  thread_imbalance: ["comp"],
-  serial_code: ["omp_idle_threads", "comp"],
-  serialisation: ["delay", "mpi"],
-  machine: ["popmeter_core_wait"],
-  mpi: ["mpi"],
-  openmp: ["omp_time"],
-  node: ["comp"],
-  io: ["mpi_io", "io_time", "execution"],
+  load_imbalance: [METRIC.computation],
+  uneven_speed: [METRIC.computation],
+  thread_imbalance: [METRIC.computation],
+  serial_code: [METRIC.idleThreads, METRIC.computation],
+  serialisation: [METRIC.delay, METRIC.mpi],
+  machine: [METRIC.coreWait],
+  mpi: [METRIC.mpi],
+  openmp: [METRIC.openmp],
+  node: [METRIC.computation],
+  io: [METRIC.mpiIo, METRIC.io, METRIC.execution],
 };
 
 /**
- * The findings on MPI go by the time outside MPI, and other trees by useful time.
+ * Words that say where a finding's figure comes from, if the tree of `model` does not show it. Findings on MPI use the
+ * multiplicative model, which goes by the time outside MPI, while the other models go by useful time.
  * @param {Report} report
  * @param {string} model
  * @param {number} value
@@ -39,7 +45,7 @@ function source(report, model, value) {
  * @param {Finding} finding
  */
 function item(context, report, { pattern, aspect, title, metric, value, threshold, bad, saving, ranks, ...finding }) {
-  // Only this pattern is charged to whole parallel regions.
+  // Thread imbalance is charged to whole parallel regions, and all other patterns to exclusive values.
   const place = {
     metrics: SHOWN_BY[pattern] ?? SHOWN_BY[aspect] ?? [],
     ranks,

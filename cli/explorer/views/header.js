@@ -1,9 +1,9 @@
-// The bar at the top: what is shown, the tabs, and the choices that hold for all of them.
+// The bar at the top: the program and its size, the tabs, and the menus for the run, the model and the theme.
 
 /** @import { Context } from "./links.js" */
 import { html, menu, tabs } from "../base/dom.js";
 import { count, seconds } from "../base/format.js";
-import { MODELS } from "../words/efficiencies.js";
+import { MODELS } from "../help/efficiencies.js";
 import { otherRun } from "./links.js";
 
 /** @type {[string, string][]} */

@@ -1,4 +1,4 @@
-// Links from anywhere in the page to a place in the explorer.
+// Links from anywhere in the page to a selection in the tab Explorer, and the context that all tabs are drawn from.
 
 /** @import { State, Update } from "../base/state.js" */
 /** @import { Run } from "../data/run.js" */
@@ -6,12 +6,13 @@
 import { html } from "../base/dom.js";
 import { shortPath } from "../base/names.js";
 import { DEFAULTS, fragmentOf } from "../base/state.js";
+import { METRIC } from "../data/metric-names.js";
 
 /**
  * What each view is drawn from.
  * @typedef {object} Context
  * @property {Index} index
- * @property {number} number Of the run that is shown.
+ * @property {number} number The index of the run that is shown.
  * @property {Run} run
  * @property {string} model
  * @property {State} state
@@ -19,16 +20,18 @@ import { DEFAULTS, fragmentOf } from "../base/state.js";
  */
 
 /**
- * @typedef {object} Place
- * @property {string[]} metrics The first that has a value there is selected.
- * @property {string[]} [path] Without one, the whole call tree is selected.
- * @property {boolean} [withCallees] Otherwise the path is expanded, and so shows its own value.
- * @property {number[]} [ranks]
+ * What a link selects in the three panes.
+ * @typedef {object} LinkTarget
+ * @property {string[]} metrics Unique names. The first metric that has a value in the call path is selected.
+ * @property {string[]} [path] The names along a call path. Without them, the whole call tree is selected.
+ * @property {boolean} [withCallees] Whether the path is collapsed. Otherwise it is expanded, and shows its own value.
+ * @property {number[]} [ranks] The ranks to select in the system tree.
  */
 
 /**
+ * The URL's fragment that opens the tab Explorer with this selection. The run, the theme and the like stay as they are.
  * @param {Context} context
- * @param {Place} place
+ * @param {LinkTarget} place
  */
 export function fragmentAt({ run, state }, { metrics, path, withCallees, ranks = [] }) {
   const { theme, model, against, shortNames, widths } = state;
@@ -38,7 +41,7 @@ export function fragmentAt({ run, state }, { metrics, path, withCallees, ranks =
   const counted = isOwn ? calls : calls.flatMap((call) => run.callTree.subtree(call));
   const known = metrics.flatMap((name) => run.metricNamed(name) ?? []);
   const hasValue = (/** @type {number} */ metric) => counted.some((call) => run.byCall[metric][call] !== 0);
-  const metric = known.find(hasValue) ?? known.at(-1) ?? run.metricNamed("time") ?? 0;
+  const metric = known.find(hasValue) ?? known.at(-1) ?? run.metricNamed(METRIC.time) ?? 0;
   const { groups, nodes } = run.description;
   const { forest, openAtFirst } = run.system;
   const places = groups.flatMap(({ rank }, at) => (ranks.includes(rank) ? [nodes.length + at] : []));
@@ -57,15 +60,16 @@ export function fragmentAt({ run, state }, { metrics, path, withCallees, ranks =
 }
 
 /**
+ * A link to a call path, labelled with its last functions.
  * @param {Context} context
- * @param {Place & {path: string[]}} place
+ * @param {LinkTarget & {path: string[]}} place
  */
 export function pathLink(context, place) {
   return html("a", { href: fragmentAt(context, place), "data-tip": place.path.join(" › ") }, shortPath(place.path));
 }
 
 /**
- * The changes that show another run. Numbers of metrics and call paths mean something else there.
+ * The changes to the state that show another run. They reset all selections, as ids mean something else there.
  * @param {number} run
  * @returns {Partial<State>}
  */

@@ -1,11 +1,11 @@
-// The rank-to-rank communication matrix.
+// The tab Communication: the rank-to-rank matrix of messages, bytes or waiting time.
 
 /** @import { Context } from "./links.js" */
 import { card, html, note, tabs } from "../base/dom.js";
 import { amount, briefAmount } from "../base/format.js";
 import { cellGrid } from "../charts/grid.js";
 
-/** In the order of the matrix's values. */
+/** What the matrix can show, in the order of the three values in each of its cells. */
 const MEASURES = [
   { name: "Messages", unit: "occ", rows: "Sender", columns: "Receiver", verb: "to" },
   { name: "Bytes", unit: "bytes", rows: "Sender", columns: "Receiver", verb: "to" },

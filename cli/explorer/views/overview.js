@@ -1,4 +1,4 @@
-// The first page: efficiencies, findings, ranks, time, and the call paths that matter most.
+// The tab Overview: efficiencies, findings, time per rank, efficiency over time, and the call paths that matter most.
 
 /** @import { Model, Report } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
@@ -6,15 +6,17 @@ import { card, html, note, warnings } from "../base/dom.js";
 import { seconds } from "../base/format.js";
 import { rankBars } from "../charts/ranks.js";
 import { timeline } from "../charts/timeline.js";
-import { MODEL_MEANINGS } from "../words/efficiencies.js";
+import { METRIC } from "../data/metric-names.js";
+import { MODEL_MEANINGS } from "../help/efficiencies.js";
 import { efficiencyTree, gradeLegend } from "./efficiency-tree.js";
 import { findings } from "./findings.js";
 import { fragmentAt, pathLink } from "./links.js";
 
+/** How many of the longest waits are marked in the timeline. */
 const MARKED_WAITS = 10;
 const LISTED_PATHS = 5;
-/** With fewer, a function is mostly noise. */
-const FEWEST_SAMPLES = 5;
+/** A call path with fewer samples than this is not listed, since its time is mostly noise. */
+const MIN_SAMPLES = 5;
 
 /**
  * @param {Context} context
@@ -30,7 +32,7 @@ function overTime(context, { over_time: slices, wait_states: states }) {
   }));
   return card(
     "Efficiency over time",
-    timeline(slices, linked),
+    timeline(slices, linked, context.index.timeClasses),
     note(
       "In the standard model, slice by slice. ",
       worst.length > 0 && "Triangles mark the longest single waits, and lead to them.",
@@ -39,20 +41,28 @@ function overTime(context, { over_time: slices, wait_states: states }) {
 }
 
 /**
+ * The cards that list the top call paths.
  * @param {Context} context
  * @param {Report} report
  */
 function callPaths(context, report) {
-  /** @type {[string, string, {path: string[], time: number}[]][]} */
+  /**
+   * The title of each card, the metric that its links select, and its call paths.
+   * @type {[string, string, {path: string[], time: number}[]][]}
+   */
   const lists = [
-    ["Most computation", "comp", (report.computation ?? []).filter(({ samples }) => samples >= FEWEST_SAMPLES)],
-    ["Most time in MPI", "mpi", report.mpi_call_paths],
+    [
+      "Most computation",
+      METRIC.computation,
+      (report.computation ?? []).filter(({ samples }) => samples >= MIN_SAMPLES),
+    ],
+    ["Most time in MPI", METRIC.mpi, report.mpi_call_paths],
     [
       "Most lost in parallel regions",
-      "omp_time",
+      METRIC.openmp,
       report.parallel_regions.map(({ path, lost }) => ({ path, time: lost })),
     ],
-    ["What made others wait", "delay", (report.causes ?? []).map(({ path, cost }) => ({ path, time: cost }))],
+    ["What made others wait", METRIC.delay, (report.causes ?? []).map(({ path, cost }) => ({ path, time: cost }))],
   ];
   const cards = lists.map(([title, metric, paths]) => {
     const items = paths
@@ -62,7 +72,7 @@ function callPaths(context, report) {
           "li",
           {},
           html("span", { class: "figure" }, seconds(time)),
-          pathLink(context, { metrics: [metric], path, withCallees: metric === "omp_time" }),
+          pathLink(context, { metrics: [metric], path, withCallees: metric === METRIC.openmp }),
         ),
       );
     return items.length > 0 && card(title, html("ul", { class: "paths" }, items));
@@ -79,8 +89,8 @@ export function overview(context) {
   const figures = report[/** @type {Model} */ (model)];
   const tree = efficiencyTree(context, (key) => figures[key]);
   const efficiencies = card("Efficiencies", note(MODEL_MEANINGS[model]), tree, gradeLegend());
-  const bars = card("Time per rank", rankBars(ranks));
-  // The bars go under whichever is likely to be shorter.
+  const bars = card("Time per rank", rankBars(ranks, index.timeClasses));
+  // The bars go in whichever column is likely to be shorter. A finding is about as tall as 3.5 rows of the tree.
   const isTreeLong = 3.5 * report.findings.length < tree.rows.length;
   return [
     warnings(report.warnings),

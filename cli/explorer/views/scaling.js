@@ -1,4 +1,4 @@
-// Several runs: POP's scaling table, its checks, and its plots.
+// The tab Scaling, for several runs: POP's scaling table, its checks, and its plots.
 
 /** @import { Cell, Check, Table, TableRow } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
@@ -7,11 +7,14 @@ import { capitalised, efficiency, percent, scaled, seconds } from "../base/forma
 import { shortPath } from "../base/names.js";
 import { fragmentOf } from "../base/state.js";
 import { scalingPlot } from "../charts/lines.js";
-import { meaningOf } from "../words/efficiencies.js";
+import { meaningOf } from "../help/efficiencies.js";
 import { gradeLegend } from "./efficiency-tree.js";
 import { otherRun } from "./links.js";
 
-/** @type {Record<string, (value: number) => string>} */
+/**
+ * How a value is written, by the unit of its row.
+ * @type {Record<string, (value: number) => string>}
+ */
 const FORMATS = { efficiency, ratio: (value) => value.toFixed(2), seconds, hertz: (value) => scaled(value, "Hz") };
 
 /**
@@ -28,6 +31,7 @@ function tableCell(cell, unit) {
 }
 
 /**
+ * The table, whose column heads link to the overview of each size.
  * @param {Context} context
  * @param {Table} table
  */
@@ -72,8 +76,11 @@ function grid({ index, state, model }, { columns, rows, scaling }) {
   return html("div", { class: "wide" }, html("table", { class: "scaling" }, head, body));
 }
 
-/** @param {Check[]} checks */
-function verdicts(checks) {
+/**
+ * The card with the checks. Those that fail are listed like findings, once for each issue, and the others in notes.
+ * @param {Check[]} checks
+ */
+function checksCard(checks) {
   const failed = checks.filter(({ verdict }) => verdict === "fails");
   const items = [...new Set(failed.map(({ issue }) => issue ?? ""))].map((issue) => {
     const [{ name, size, value, threshold, saving, functions, cure }, ...others] = failed.filter(
@@ -113,7 +120,7 @@ function verdicts(checks) {
 }
 
 /**
- * A name that several rows have is told by its parent's.
+ * The title of a row's plot. If the row's name is ambiguous, its parent's name is put before it.
  * @param {TableRow[]} rows
  * @param {TableRow} row
  */
@@ -152,7 +159,7 @@ export function scaling(context, table) {
         plot("Global Efficiency and its factors", ["global", "parallel", "computation_scaling"]),
       ),
     ),
-    verdicts(table.checks),
+    checksCard(table.checks),
     card(
       "Each factor",
       html(

@@ -5,35 +5,42 @@ use std::path::{Path, PathBuf};
 use popmeter_pop::scaling::Run;
 use popmeter_pop::{Error, Profile, Report, Selection};
 
-use crate::profiles::pieces;
-use crate::scaling::{Options, runs_of, unusable};
-use crate::{Failure, say};
+use crate::common::error::CommandError;
+use crate::common::input::pieces;
+use crate::common::input::runs::{runs_of, unusable};
+use crate::common::scaling_table::ScalingOptions;
+use crate::common::terminal::say;
 
-pub struct Input {
+/// One run that the page shows.
+pub struct PageRun {
+    /// What the page calls the run.
     pub name: String,
     pub file: PathBuf,
+    /// The number of the run's configuration in a study.
     configuration: usize,
-    /// Or why there is none. Such a profile still has its trees.
+    /// The report, or the reason why the profile has none. Such a profile is still shown with its trees.
     pub report: Result<Report, String>,
 }
 
-impl Input {
+impl PageRun {
+    /// The run as a scaling table takes it, if it has a report.
     pub fn as_run(&self) -> Option<Run> {
         Some(Run { name: self.name.clone(), configuration: self.configuration, report: self.report.clone().ok()? })
     }
 }
 
-pub fn failure_of(file: &Path) -> impl Fn(Error) -> Failure {
+/// A function for `map_err` that words an error in reading `file`.
+pub fn error_for(file: &Path) -> impl Fn(Error) -> CommandError {
     move |error| unusable(&pieces::origin(file), &error)
 }
 
-/// Without the directories above it, which those who get the page have no use for.
+/// The last part of `path`. The directories above it mean nothing to those who are sent the page.
 pub fn short_name(path: &Path) -> String {
     let whole = if path.file_name().is_some() { path.to_owned() } else { path.canonicalize().unwrap_or_default() };
     whole.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }
 
-/// Runs of one name keep the paths that tell them apart.
+/// The short name of each path, except that paths with the same short name are kept whole to tell them apart.
 fn names(paths: &[&Path]) -> Vec<String> {
     let short: Vec<_> = paths.iter().map(|path| short_name(path)).collect();
     let is_unique = |name: &String| short.iter().filter(|other| *other == name).count() == 1;
@@ -42,23 +49,27 @@ fn names(paths: &[&Path]) -> Vec<String> {
     short.iter().zip(paths).map(name).collect()
 }
 
-pub fn read(paths: &[PathBuf], options: Options) -> Result<(Vec<Input>, Options), Failure> {
+/// Reads the runs that `paths` stand for. Also returns `options`, completed by those that a study has saved.
+pub fn read(paths: &[PathBuf], options: ScalingOptions) -> Result<(Vec<PageRun>, ScalingOptions), CommandError> {
     let (runs, options) = runs_of(paths, options)?;
     if runs.is_empty() {
-        return Err(Failure::new(1, "no run has finished, so there is nothing to show. Resume the study.".to_owned()));
+        return Err(CommandError::new(
+            1,
+            "no run has finished, so there is nothing to show. Resume the study.".to_owned(),
+        ));
     }
     let names = names(&Vec::from_iter(runs.iter().map(|(path, _)| &**path)));
     let input = |((path, configuration), name): ((PathBuf, usize), String)| {
         let file = pieces::locate(&path)?;
-        let profile = Profile::open(&file).map_err(failure_of(&file))?;
+        let profile = Profile::open(&file).map_err(error_for(&file))?;
         let report = match profile.report(&Selection::default()) {
-            Err(error @ Error::Cube(_)) => return Err(failure_of(&file)(error)),
+            Err(error @ Error::Cube(_)) => return Err(error_for(&file)(error)),
             report => report.map_err(|error| error.to_string()),
         };
         if let Err(why) = &report {
             say(&format!("{name:?} is shown without efficiencies: {why}."));
         }
-        Ok(Input { name, file, configuration, report })
+        Ok(PageRun { name, file, configuration, report })
     };
     Ok((runs.into_iter().zip(names).map(input).collect::<Result<_, _>>()?, options))
 }

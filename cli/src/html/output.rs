@@ -1,25 +1,30 @@
 //! Where the page goes. It appears whole or not at all, and replaces nothing but an earlier page.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use popmeter_pop::units::scaled;
 
 use super::inputs::short_name;
 use super::page::START;
-use crate::Failure;
+use crate::common::atomic_file::{self, DEFAULT_MODE, Overwrite};
+use crate::common::error::CommandError;
+use crate::common::terminal::print;
 
-pub enum Output {
+/// Standard output, or a file that has been checked to be free or to hold an earlier page.
+pub enum PageOutput {
     Standard,
-    File { file: PathBuf, draft: NamedTempFile, replaces: bool },
+    File { file: PathBuf, overwrite: Overwrite<'static> },
 }
 
+/// Whether anything has this name, even a link that leads nowhere.
 fn exists(file: &Path) -> bool {
     file.symlink_metadata().is_ok()
 }
 
+/// Whether `popmeter html` has written this file.
 fn is_page(file: &Path) -> bool {
     let mut start = vec![0; START.len()];
     file.is_file()
@@ -27,6 +32,7 @@ fn is_page(file: &Path) -> bool {
         && start == START.as_bytes()
 }
 
+/// The default name: that of the run, or `popmeter` for several, with a number after it if it is taken.
 fn free_name(runs: &[PathBuf]) -> PathBuf {
     let name = if let [run] = runs { short_name(run) } else { "popmeter".to_owned() };
     let stem = name.strip_suffix(".cubex").unwrap_or(&name);
@@ -34,40 +40,46 @@ fn free_name(runs: &[PathBuf]) -> PathBuf {
     (1..).map(|number| PathBuf::from(name(number))).find(|file| !exists(file)).expect("the names never end")
 }
 
-fn refusal(file: &Path, error: &io::Error) -> Failure {
+/// The error for a page that cannot be written.
+fn unwritable(file: &Path, error: &io::Error) -> CommandError {
     let why = match error.kind() {
         io::ErrorKind::AlreadyExists => "it exists and is no page of popmeter's, so it is left as it is".to_owned(),
         io::ErrorKind::NotFound => "its directory does not exist".to_owned(),
+        // An error that `tempfile` has wrapped would name the temporary file, which means nothing to the user.
+        kind if error.raw_os_error().is_none() => kind.to_string(),
         _ => error.to_string(),
     };
-    Failure::new(1, format!("cannot write {file:?}: {why}. Name another file with --output."))
+    CommandError::new(1, format!("cannot write {file:?}: {why}. Name another file with --output."))
 }
 
-impl Output {
-    /// Fails early, before large profiles have been read in vain.
-    pub fn new(asked: Option<PathBuf>, runs: &[PathBuf]) -> Result<Self, Failure> {
+impl PageOutput {
+    /// Checks the file that was `asked` for, or chooses a name from those of the `runs`.
+    pub fn new(asked: Option<PathBuf>, runs: &[PathBuf]) -> Result<Self, CommandError> {
         let file = asked.unwrap_or_else(|| free_name(runs));
         if file == Path::new("-") {
             return Ok(Self::Standard);
         }
         let replaces = exists(&file);
         if replaces && !is_page(&file) {
-            return Err(refusal(&file, &io::ErrorKind::AlreadyExists.into()));
+            return Err(unwritable(&file, &io::ErrorKind::AlreadyExists.into()));
         }
-        // A link stays a link.
+        // The target of a link is replaced, so that the link stays a link.
         let file = if file.is_symlink() { file.canonicalize().unwrap_or(file) } else { file };
-        let beside = Path::new(".").join(&file).with_file_name("");
-        let permissions = file.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
-        let draft = tempfile::Builder::new().prefix(".popmeter-").permissions(permissions).tempfile_in(beside);
-        Ok(Self::File { draft: draft.map_err(|error| refusal(&file, &error.kind().into()))?, file, replaces })
+        Ok(Self::File { file, overwrite: if replaces { Overwrite::Always } else { Overwrite::Never } })
     }
 
-    /// Gives the file, or `None` if the page is to be printed.
-    pub fn write(self, text: &str) -> Result<Option<PathBuf>, Failure> {
-        let Self::File { file, mut draft, replaces } = self else { return Ok(None) };
-        draft.as_file_mut().write_all(text.as_bytes()).map_err(|error| refusal(&file, &error))?;
-        let placed = if replaces { draft.persist(&file) } else { draft.persist_noclobber(&file) };
-        placed.map_err(|failure| refusal(&file, &failure.error))?;
-        Ok(Some(file))
+    /// Writes the text that `make_page` returns, and tells the user. That function is called only once the directory
+    /// has proved writable, so that large profiles are not read in vain. An earlier page passes on its permissions.
+    pub fn write(self, make_page: impl FnOnce() -> Result<String, CommandError>) -> Result<(), CommandError> {
+        let Self::File { file, overwrite } = self else { return print(&make_page()?) };
+        let mode = file.metadata().map_or(DEFAULT_MODE, |old| old.permissions().mode());
+        let explain = |error| unwritable(&file, &error);
+        let bytes = atomic_file::write(&file, mode, overwrite, explain, |output| {
+            let text = make_page()?;
+            output.write_all(text.as_bytes()).map_err(explain)?;
+            Ok(text.len())
+        })?;
+        let size = scaled(bytes as f64, "B");
+        print(&format!("Wrote {file:?} ({size}). Open it in a browser; it needs no other file.\n"))
     }
 }

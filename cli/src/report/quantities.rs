@@ -1,8 +1,8 @@
-//! Times and rates as people type them.
+//! Parses times and rates as people type them, such as `2min` and `200GB/s`.
 
 use popmeter_pop::Moment;
 
-/// A number that is not negative, and its unit in lower case.
+/// Splits a quantity into its number, which may not be negative, and its unit in lower case.
 fn split(text: &str) -> Option<(f64, String)> {
     let text = text.trim();
     let number = text.trim_end_matches(|letter: char| !letter.is_ascii_digit());
@@ -10,6 +10,7 @@ fn split(text: &str) -> Option<(f64, String)> {
     Some((value, text[number.len()..].trim().to_lowercase()))
 }
 
+/// Parses a point in the run: a time from its start, in seconds unless a unit is given, or a percentage.
 pub fn moment(text: &str) -> Result<Moment, &'static str> {
     let moment = split(text).and_then(|(value, unit)| match &*unit {
         "%" => (value <= 100.0).then_some(Moment::Share(value / 100.0)),
@@ -22,7 +23,8 @@ pub fn moment(text: &str) -> Result<Moment, &'static str> {
     moment.ok_or("it takes a time in ms, s, min or h, or a share of the run such as 25%")
 }
 
-/// A prefix is required, as a bare 200 could be meant in any. `Gi` and its like are powers of 1024.
+/// Parses a rate with one of these `units`, and returns it in that unit per second. `Gi` and its like are powers of
+/// 1024. A bare number under a million is refused, since `200` could be meant with any prefix.
 fn rate(text: &str, units: &[&str]) -> Option<f64> {
     let (value, unit) = split(text)?;
     let unit = unit.strip_suffix("/s").unwrap_or(&unit);

@@ -1,22 +1,27 @@
-//! Scalasca's multi-run files: `--` opens the global section, `-` each run, and the rest of such a line is a remark.
+//! Reads Scalasca's multi-run files, which list the environment variables of several runs.
+//!
+//! A line that starts with `--` opens the global section, and one that starts with `-` the section of a run. The rest
+//! of such a line is a remark. All other lines are `NAME=VALUE` or comments.
 
+/// One `NAME=VALUE`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Setting {
+pub struct VariableAssignment {
     pub name: String,
     pub value: String,
-    /// Where it was given, as the start of a message.
-    pub place: String,
+    /// Where it was given, such as a file and a line, worded as the start of a message.
+    pub origin: String,
 }
 
-/// Of two settings with one name, the later counts.
+/// The content of a multi-run file. Of two assignments to one name, the later counts.
 #[derive(Debug, Default)]
 pub struct MultiRun {
-    pub global: Vec<Setting>,
-    pub runs: Vec<Vec<Setting>>,
+    pub global: Vec<VariableAssignment>,
+    pub runs: Vec<Vec<VariableAssignment>>,
+    /// Messages for the user on lines that have no effect, or another than they seem to have.
     pub notes: Vec<String>,
 }
 
-/// Without its quotes, or a comment after it.
+/// A value without its quotes, and without a comment after it.
 fn unquoted(value: &str) -> Result<&str, &'static str> {
     let bare = value.trim();
     if let Some(quote) = bare.chars().next().filter(|&first| first == '"' || first == '\'') {
@@ -29,6 +34,7 @@ fn unquoted(value: &str) -> Result<&str, &'static str> {
     Ok(comment.map_or(value, |(at, _)| &value[..at]).trim())
 }
 
+/// Splits a line into name and value. The error is the rest of a sentence that starts with the line.
 fn assignment(line: &str) -> Result<(&str, &str), &'static str> {
     let line = line.strip_prefix("export").filter(|rest| rest.starts_with(char::is_whitespace)).unwrap_or(line);
     let (name, value) = line.split_once('=').ok_or("is not NAME=VALUE, \"-\", \"--\" or a # comment")?;
@@ -51,33 +57,37 @@ fn assignment(line: &str) -> Result<(&str, &str), &'static str> {
 }
 
 impl MultiRun {
+    /// Parses a file, which `source` names in messages.
     pub fn parse(source: &str, bytes: &[u8]) -> Result<Self, String> {
+        // A byte order mark makes this decode UTF-16 too, as some editors on Windows save it.
         let text = encoding_rs::UTF_8.decode(bytes).0;
         let mut file = Self::default();
         let lines = text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r'));
         for (line, number) in
             lines.map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
         {
-            let place = format!("{source}, line {number}");
+            let origin = format!("{source}, line {number}");
             if line.starts_with("--") && !file.runs.is_empty() {
                 return Err(format!(
-                    "{place}: the global section must come before the runs. A run starts with one dash."
+                    "{origin}: the global section must come before the runs. A run starts with one dash."
                 ));
             }
             if line.starts_with('-') {
-                file.runs.extend((!line.starts_with("--")).then(Vec::new));
+                if !line.starts_with("--") {
+                    file.runs.push(Vec::new());
+                }
                 if let Ok((name, _)) = assignment(line.trim_start_matches('-').trim()) {
-                    file.notes.push(format!("{place}: text after a dash is ignored. Give {name} a line of its own."));
+                    file.notes.push(format!("{origin}: text after a dash is ignored. Give {name} a line of its own."));
                 }
                 continue;
             }
             let start = || line.chars().take(60).collect::<String>();
-            let (name, value) = assignment(line).map_err(|why| format!("{place}: {:?} {why}.", start()))?;
+            let (name, value) = assignment(line).map_err(|why| format!("{origin}: {:?} {why}.", start()))?;
             let section = file.runs.last_mut().unwrap_or(&mut file.global);
             if section.iter().any(|earlier| earlier.name == name && earlier.value != value) {
-                file.notes.push(format!("{place}: {name} is set again in its section, and this value counts."));
+                file.notes.push(format!("{origin}: {name} is set again in its section, and this value counts."));
             }
-            section.push(Setting { name: name.to_owned(), value: value.to_owned(), place });
+            section.push(VariableAssignment { name: name.to_owned(), value: value.to_owned(), origin });
         }
         if file.global.is_empty() && file.runs.is_empty() {
             return Err(format!("{source} has no settings and no runs. Start each run with a line that has a \"-\"."));
@@ -85,8 +95,8 @@ impl MultiRun {
         Ok(file)
     }
 
-    /// This preset, with the user's `file` over it.
-    pub fn under(mut self, file: Self) -> Result<Self, String> {
+    /// Joins this preset with the user's `file`, whose assignments win. Only one of the two may have runs.
+    pub fn joined_with(mut self, file: Self) -> Result<Self, String> {
         if !self.runs.is_empty() && !file.runs.is_empty() {
             return Err("the preset and the multi-run file both have runs. Keep only the file's global section.".into());
         }
@@ -97,7 +107,7 @@ impl MultiRun {
     }
 }
 
-/// A line that reads back as this setting.
+/// A line that reads back as this assignment, with quotes only where they are needed.
 pub fn line(name: &str, value: &str) -> String {
     let forms = [value.to_owned(), format!("'{value}'"), format!("\"{value}\"")];
     let form = forms.iter().find(|form| unquoted(form) == Ok(value)).unwrap_or(&forms[0]);
@@ -112,7 +122,9 @@ mod tests {
 
     fn sections(bytes: &[u8]) -> Vec<Vec<String>> {
         let file = MultiRun::parse("f", bytes).unwrap();
-        let texts = |section: Vec<Setting>| section.iter().map(|set| format!("{}={}", set.name, set.value)).collect();
+        let texts = |section: Vec<VariableAssignment>| {
+            section.iter().map(|set| format!("{}={}", set.name, set.value)).collect()
+        };
         [file.global].into_iter().chain(file.runs).map(texts).collect()
     }
 

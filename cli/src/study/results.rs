@@ -1,7 +1,8 @@
 //! What a study ends with: the scaling table, and one profile for each size.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use popmeter_cube::algebra::Differences;
@@ -9,17 +10,22 @@ use popmeter_cube::storable;
 use popmeter_pop::Profile;
 use popmeter_pop::scaling::{Run, label};
 
-use super::archive::{Archive, cannot_write};
-use crate::profiles::combine;
-use crate::{Failure, say, scaling};
+use crate::algebra::combine;
+use crate::common::atomic_file::{self, DEFAULT_MODE, Overwrite};
+use crate::common::error::CommandError;
+use crate::common::input::runs;
+use crate::common::scaling_table::TableFormat;
+use crate::common::study::directory::{StudyDirectory, cannot_write};
+use crate::common::terminal::say;
 
-/// The profiles of one size, by configuration.
-type Size = BTreeMap<usize, Vec<PathBuf>>;
-type Combine = fn(&[PathBuf], &Path) -> Result<combine::Written, Failure>;
+/// The profiles of one size: for each configuration, those of its repeats.
+type ProfilesOfSize = BTreeMap<usize, Vec<PathBuf>>;
+/// [`combine::mean`] or [`combine::merge`].
+type CombineOperation = fn(&[PathBuf], &Path, Overwrite<'_>) -> Result<combine::WrittenProfile, CommandError>;
 
 /// Refuses profiles that are not of one program on the same ranks and threads.
-fn check_structure(files: &[PathBuf]) -> Result<(), Failure> {
-    let open = |file: &PathBuf| Profile::open(file).map_err(|error| scaling::unusable(file, &error));
+fn check_structure(files: &[PathBuf]) -> Result<(), CommandError> {
+    let open = |file: &PathBuf| Profile::open(file).map_err(|error| runs::unusable(file, &error));
     let first = open(&files[0])?;
     for file in &files[1..] {
         let other = open(file)?;
@@ -27,36 +33,45 @@ fn check_structure(files: &[PathBuf]) -> Result<(), Failure> {
         if !all.is_match() {
             let spoiling = Differences { programs: all.programs, locations: all.locations, ..Differences::default() };
             let how = spoiling.describe(first.anchor(), other.anchor()).join("; ");
-            return Err(Failure::new(1, format!("{:?} and {file:?} do not match: {how}.", files[0])));
+            return Err(CommandError::new(1, format!("{:?} and {file:?} do not match: {how}.", files[0])));
         }
     }
     Ok(())
 }
 
-/// `file` follows from the runs, so it replaces that of an earlier end of the study.
-fn combine(operation: Combine, inputs: &[PathBuf], file: &Path) -> Result<(), Failure> {
-    let (partial, unwritable) = (file.with_extension("part"), |error| cannot_write(file, error));
+/// Makes `file` from `inputs`. It follows from the runs alone, so it may replace the file from an earlier end of the
+/// study.
+fn combine(operation: CombineOperation, inputs: &[PathBuf], file: &Path) -> Result<(), CommandError> {
+    let unwritable = |error| cannot_write(file, error);
     fs::create_dir_all(file.parent().expect("it is in the study's directory")).map_err(unwritable)?;
-    fs::remove_file(&partial).ok();
     check_structure(inputs)?;
-    match inputs {
-        [only] => _ = fs::copy(only, &partial).map_err(unwritable)?,
-        _ => operation(inputs, &partial)?.remarks.iter().for_each(|remark| say(&format!("{file:?}: {remark}"))),
+    if let [only] = inputs {
+        let copy = |copy: &mut File| {
+            let mut original = File::open(only)?;
+            io::copy(&mut original, copy)?;
+            copy.set_permissions(original.metadata()?.permissions())
+        };
+        return atomic_file::write(file, DEFAULT_MODE, Overwrite::Always, |error| error, copy).map_err(unwritable);
     }
-    fs::rename(&partial, file).map_err(unwritable)
+    for remark in operation(inputs, file, Overwrite::Always)?.remarks {
+        say(&format!("{file:?}: {remark}"));
+    }
+    Ok(())
 }
 
-fn write_size(archive: &Archive, label: &str, size: &Size) -> Result<(), Failure> {
-    let file = archive.directory.join(format!("{label}.cubex"));
-    // If it cannot be made anew, the old one must not pass for the result.
+/// Writes the profile of one size: the mean of each configuration's repeats, merged over the configurations.
+fn write_size(study: &StudyDirectory, label: &str, size: &ProfilesOfSize) -> Result<(), CommandError> {
+    let file = study.directory.join(format!("{label}.cubex"));
+    // The old file goes first, so that it cannot pass for the result if the new one cannot be made.
     fs::remove_file(&file).ok();
     if let [repeats] = Vec::from_iter(size.values())[..] {
         return combine(combine::mean, repeats, &file);
     }
     let mut means = Vec::new();
-    // Of two that have a metric, a merger takes the first, and a study the last.
+    // If several profiles have a metric, `merge` takes it from the first. A study is to take it from the last
+    // configuration, so the order is reversed.
     for (configuration, repeats) in size.iter().rev() {
-        let mean = archive.directory.join(format!("means/{label}_c{}.cubex", configuration + 1));
+        let mean = study.directory.join(format!("means/{label}_c{}.cubex", configuration + 1));
         means.push(match &repeats[..] {
             [only] => only.clone(),
             _ => combine(combine::mean, repeats, &mean).map(|()| mean)?,
@@ -65,44 +80,31 @@ fn write_size(archive: &Archive, label: &str, size: &Size) -> Result<(), Failure
     combine(combine::merge, &means, &file)
 }
 
-pub fn finish(archive: &Archive, form: scaling::Form) -> Result<(), Failure> {
-    let (mut runs, mut sizes) = (Vec::new(), BTreeMap::<_, Size>::new());
-    for (path, configuration) in archive.finished()? {
-        let report = scaling::read(&path)?;
+/// Writes the profiles and the tables of all finished runs, and prints the table.
+pub fn finish(study: &StudyDirectory, format: TableFormat) -> Result<(), CommandError> {
+    let mut runs = Vec::new();
+    let mut sizes = BTreeMap::<_, ProfilesOfSize>::new();
+    for (path, configuration) in study.finished()? {
+        let report = runs::read(&path)?;
         let size = sizes.entry((report.locations, label(&report))).or_default();
         size.entry(configuration).or_default().push(Profile::locate(&path));
         runs.push(Run { name: path.display().to_string(), configuration, report });
     }
-    let (mut written, mut lacking) = (Vec::new(), Vec::new());
+    let mut written = Vec::new();
+    let mut lacking = Vec::new();
     for ((_, label), size) in &sizes {
-        match write_size(archive, label, size) {
+        match write_size(study, label, size) {
             Ok(()) => written.push(format!("{label}.cubex")),
-            Err(failure) => lacking.push(format!("there is no {label}.cubex: {}", failure.message)),
+            Err(error) => lacking.push(format!("there is no {label}.cubex: {}", error.message)),
         }
     }
-    let table = archive.plan.table.table(&runs)?;
+    let table = study.plan.table.table(&runs)?;
     for (name, text) in [("scaling.md", table.markdown()), ("scaling.csv", table.csv()), ("scaling.json", table.json())]
     {
-        archive.write(name, &text)?;
+        study.write(name, &text)?;
         written.push(name.to_owned());
     }
-    say(&format!("{:?} now has {}.", archive.directory, written.join(", ")));
-    form.print(&table)?;
-    if lacking.is_empty() { Ok(()) } else { Err(Failure::new(1, storable(&lacking.join(" And ")))) }
-}
-
-/// If `directory` is a study's, a sentence on the profiles to give in its place, with a space before it.
-pub fn profiles_in(directory: &Path) -> Option<String> {
-    Archive::open(directory).ok()??;
-    let size = |file: PathBuf| {
-        let (ranks, threads) = file.file_name()?.to_str()?.strip_suffix(".cubex")?.split_once(['x', 'r'])?;
-        Some(((ranks.parse::<u64>().ok()?, threads.parse::<u64>().ok()), format!("{file:?}")))
-    };
-    let mut files: Vec<_> = fs::read_dir(directory).ok()?.flatten().filter_map(|entry| size(entry.path())).collect();
-    files.sort();
-    let which = match Vec::from_iter(files.into_iter().map(|(_, file)| file)).join(", ") {
-        none if none.is_empty() => format!("one of the runs in {:?}", directory.join("runs")),
-        files => format!("the profile of one size ({files})"),
-    };
-    Some(format!(" It is a study: give {which}, or compare the sizes with popmeter scaling."))
+    say(&format!("{:?} now has {}.", study.directory, written.join(", ")));
+    format.print(&table)?;
+    if lacking.is_empty() { Ok(()) } else { Err(CommandError::new(1, storable(&lacking.join(" And ")))) }
 }

@@ -1,20 +1,22 @@
-//! Turns Score-P's variables into popmeter's settings, and reports those that have no equivalent.
+//! Turns Score-P's variables in a multi-run file into popmeter's settings, and reports those that have no equivalent.
 
-use super::multi_run::Setting;
+use super::multi_run::VariableAssignment;
 
+/// Score-P's lists of hardware events. For each, a variable with `_SEP` after its name may give the separator.
 const COUNTERS: [&str; 2] = ["SCOREP_METRIC_PAPI", "SCOREP_METRIC_PERF"];
 
+/// Whether a variable belongs to Score-P or to Scalasca.
 pub fn is_foreign(name: &str) -> bool {
     name.starts_with("SCOREP_") || name.starts_with("SCAN_")
 }
 
-/// Score-P takes any other word for false.
+/// Reads a truth value as Score-P does, which takes any other word for false.
 fn is_true(value: &str) -> bool {
     ["true", "yes", "on"].contains(&&*value.to_ascii_lowercase()) || value.parse().is_ok_and(|number: i64| number != 0)
 }
 
-/// The events of both lists, each split at its own separator.
-fn counters(settings: &[Setting]) -> String {
+/// The value for `POPMETER_COUNTERS`: the events of both of Score-P's lists, each split at its own separator.
+fn counters(settings: &[VariableAssignment]) -> String {
     let last = |name: &str| settings.iter().rfind(|setting| setting.name == name).map(|setting| &*setting.value);
     let events = COUNTERS.into_iter().flat_map(|list| {
         let separators = last(&format!("{list}_SEP")).filter(|text| !text.is_empty()).unwrap_or(",");
@@ -24,7 +26,7 @@ fn counters(settings: &[Setting]) -> String {
     if events.is_empty() { "off".to_owned() } else { events.join(",") }
 }
 
-/// Score-P's timer has a period in microseconds.
+/// Converts Score-P's `timer@PERIOD`, in microseconds, to samples per second. `None` for any other source of samples.
 fn sampling_rate(events: &str) -> Option<String> {
     if events.is_empty() {
         return Some("off".to_owned());
@@ -33,8 +35,11 @@ fn sampling_rate(events: &str) -> Option<String> {
     Some(1_000_000u64.checked_div(period)?.clamp(1, 10_000).to_string())
 }
 
-/// The setting that stands for this one, or why there is none.
-fn equivalent(Setting { name, value, .. }: &Setting, all: &[Setting]) -> Result<(&'static str, String), &'static str> {
+/// The name and the value of popmeter's setting for a variable of Score-P, or the reason why there is none.
+fn equivalent(
+    VariableAssignment { name, value, .. }: &VariableAssignment,
+    all: &[VariableAssignment],
+) -> Result<(&'static str, String), &'static str> {
     let switch = || if is_true(value) { "on" } else { "off" }.to_owned();
     Ok(match &**name {
         _ if COUNTERS.contains(&&**name) => ("POPMETER_COUNTERS", counters(all)),
@@ -53,10 +58,11 @@ fn equivalent(Setting { name, value, .. }: &Setting, all: &[Setting]) -> Result<
     })
 }
 
-/// Each setting is replaced where it stands, so the later one still counts. `notes` get what became of each.
-pub fn translate(settings: &[Setting], notes: &mut Vec<String>) -> Vec<Setting> {
-    let translated = |setting: &Setting| {
-        let Setting { name, place, .. } = setting;
+/// Replaces each of Score-P's variables where it stands, so that the later of two assignments still counts. `notes`
+/// gets a message on what became of each.
+pub fn translate(settings: &[VariableAssignment], notes: &mut Vec<String>) -> Vec<VariableAssignment> {
+    let translated = |setting: &VariableAssignment| {
+        let VariableAssignment { name, origin, .. } = setting;
         if !is_foreign(name) {
             return Some(setting.clone());
         }
@@ -65,11 +71,13 @@ pub fn translate(settings: &[Setting], notes: &mut Vec<String>) -> Vec<Setting> 
         }
         let own = equivalent(setting, settings);
         let note = match &own {
-            Ok((own, _)) => format!("{place}: {name} sets {own}."),
-            Err(why) => format!("{place}: {name} is ignored; {why}."),
+            Ok((own, _)) => format!("{origin}: {name} sets {own}."),
+            Err(why) => format!("{origin}: {name} is ignored; {why}."),
         };
-        notes.extend((!notes.contains(&note)).then_some(note));
-        own.ok().map(|(name, value)| Setting { name: name.to_owned(), value, place: place.clone() })
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+        own.ok().map(|(name, value)| VariableAssignment { name: name.to_owned(), value, origin: origin.clone() })
     };
     settings.iter().filter_map(translated).collect()
 }

@@ -1,4 +1,5 @@
-// Measures a large page against its limits: benchmark.js PAGE. scripts/bench-explorer makes the page and runs this.
+// Measures a large page's size, its time to open and its time for each click against their limits. Usage: benchmark.js
+// PAGE. scripts/bench-explorer makes the page and runs this.
 
 import { statSync } from "node:fs";
 import { pathToFileURL } from "node:url";
@@ -11,7 +12,9 @@ const row = (/** @type {string} */ pane, /** @type {number} */ number) =>
   `#${pane}-pane [role=treeitem]:nth-child(${number})`;
 const tab = (/** @type {string} */ name) => `[role=tab][data-control="${name}"]`;
 
-/** In turn. They end in the view that they start from. */
+/**
+ * A name and a selector for each click, in the order in which they are made. They end in the view that they start from.
+ */
 const CLICKS = [
   ["the explorer", tab("Explorer")],
   ["another metric", row("metric", 4)],
@@ -32,7 +35,7 @@ const CLICKS = [
 ];
 
 /**
- * Runs in the page: the milliseconds from a click until the frame that follows it has been drawn.
+ * Clicks an element, and gives the milliseconds until the next frame has been drawn. This runs inside the page.
  * @param {Element} element
  * @returns {Promise<number>}
  */
@@ -43,11 +46,12 @@ function timedClick(element) {
 }
 
 /**
+ * Prints the median and the largest of some measurements, and fails the benchmark if the median is over its limit.
  * @param {string} what
  * @param {number[]} values
  * @param {keyof typeof LIMITS} unit
  */
-function judge(what, values, unit) {
+function checkLimit(what, values, unit) {
   const sorted = [...values].sort((a, b) => a - b);
   const [median, most] = [sorted[sorted.length >> 1], sorted[sorted.length - 1]].map((value) =>
     Number(value.toPrecision(3)),
@@ -76,6 +80,6 @@ for (let round = 0; round < ROUNDS; round += 1) {
 await browser.close();
 
 console.log(`${"".padEnd(34)}   median   largest  of ${ROUNDS} fresh pages`);
-judge("Size", [statSync(file).size / 1e6], "MB");
-judge("Usable after", openings, "s");
-CLICKS.forEach(([what], at) => judge(`Click: ${what}`, clicks[at], "ms"));
+checkLimit("Size", [statSync(file).size / 1e6], "MB");
+checkLimit("Usable after", openings, "s");
+CLICKS.forEach(([what], at) => checkLimit(`Click: ${what}`, clicks[at], "ms"));

@@ -1,14 +1,14 @@
-// The overview, the matrix and the scaling page, against `popmeter report` and `popmeter scaling`.
+// Tests the tabs Overview, Communication and Scaling against what `popmeter report` and `popmeter scaling` print.
 
 /** @import { Report, Table } from "../../explorer/data/types.js" */
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { gradeOf } from "../../explorer/words/efficiencies.js";
+import { gradeOf } from "../../explorer/help/efficiencies.js";
 import {
   assertEfficiencies,
   cellTips,
   choose,
-  foot,
+  footer,
   launch,
   openTab,
   popmeter,
@@ -50,6 +50,17 @@ test("the overview has the report's figures in each model", () =>
     );
   }));
 
+test("each time class has its own colour in the bars, in both themes and in a saved picture", () =>
+  withPage(context, ["small"], async (page) => {
+    const fills = () => page.$$eval(".bar:first-of-type rect", (all) => all.map((bar) => getComputedStyle(bar).fill));
+    const light = ["rgb(36, 131, 189)", "rgb(230, 159, 0)", "rgb(204, 121, 167)", "rgb(194, 200, 212)"];
+    assert.deepEqual(await fills(), light);
+    await choose(page, "Theme", "dark");
+    assert.deepEqual(await fills(), ["rgb(61, 149, 207)", light[1], light[2], "rgb(85, 94, 115)"]);
+    const { text } = await save(page, "Time per rank");
+    for (const colour of light) assert.ok(text.includes(`fill="${colour}"`), colour);
+  }));
+
 test("findings and waits lead to their places in the explorer", () =>
   withPage(context, ["small"], async (page) => {
     assert.deepEqual(
@@ -65,7 +76,7 @@ test("findings and waits lead to their places in the explorer", () =>
     await page.waitForSelector(".explorer");
     const places = await Promise.all(["metric", "call", "system"].map((pane) => selected(page, pane)));
     assert.deepEqual(places, [["mpi_latesender"], ["MPI_Recv"], ["MPI Rank 0"]]);
-    assert.equal(await foot(page, "system"), "3.00 s, 100.0% of the root");
+    assert.equal(await footer(page, "system"), "3.00 s, 100.0% of the root");
     assert.match(
       await page.innerText("#about-metric"),
       /A receive waits for its send to start\.\s+Hint The sender is late/,
@@ -89,12 +100,12 @@ test("a cause of waiting leads to its own delay cost, and a figure of another mo
     );
     await choose(page, "Model", "multiplicative");
     assert.match(await item.innerText(), RegExp(`${figure}, below`));
-    // Over two ranks, and without the second that its callee costs.
+    // The 3 s of `solve` itself are divided by two ranks. The 1 s that its callee costs is no part of that.
     assert.equal(await item.locator(".paths .figure").first().innerText(), "1.50 s");
     await item.locator(".paths a").first().click();
     await page.waitForSelector(".explorer");
     assert.deepEqual([await selected(page, "metric"), await selected(page, "call")], [["delay"], ["solve"]]);
-    assert.equal(await foot(page, "call"), "3.00 s, 75.0% of the root");
+    assert.equal(await footer(page, "call"), "3.00 s, 75.0% of the root");
   }));
 
 test("runs of one size open on the overview", () =>
@@ -132,7 +143,7 @@ test("several runs give the scaling table, and plots that can be saved", () => {
         cells.map((cell) => (cell ? [cell.value.toFixed(3), cell.grade] : ["n/a", "missing"])),
         key,
       );
-      // The page's own thresholds, by which it colours single runs, are those of the table.
+      // The thresholds by which the page colours single runs must agree with the grades in the command's table.
       for (const cell of cells) if (cell) assert.equal(gradeOf(cell.value), cell.grade);
     }
     assert.equal(

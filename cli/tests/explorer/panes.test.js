@@ -1,8 +1,9 @@
-// The three coupled trees, against `popmeter tree`. cli/tests/profiles/support.rs has the values of the runs.
+// Tests the three coupled panes against what `popmeter tree` prints. The values of the runs are in
+// cli/tests/profiles/support.rs and cli/tests/html/browser.rs.
 
 /** @import { Page } from "playwright-core" */
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { basename, delimiter } from "node:path";
 import { after, test } from "node:test";
 import {
   assertEfficiencies,
@@ -12,7 +13,7 @@ import {
   boxFigures,
   cellTips,
   choose,
-  foot,
+  footer,
   launch,
   openTab,
   popmeter,
@@ -31,6 +32,7 @@ after(() => browser.close());
 const OPERATOR = "std::ostream& ns::Grid<double>::operator<<(int) const";
 
 /**
+ * Like `withPage`, but with the tab Explorer open.
  * @param {string[]} words
  * @param {(page: Page, file: string) => Promise<unknown>} use
  */
@@ -61,14 +63,14 @@ test("a selection scopes the panes to its right, and expanding shows own values"
       (await rows(page, "system")).map(({ value }) => value),
       threads,
     );
-    assert.equal(await foot(page, "call"), "5.00 s, 71.4% of the root");
+    assert.equal(await footer(page, "call"), "5.00 s, 71.4% of the root");
     await rowNamed(page, "system", "MPI Rank 0").dblclick();
-    assert.equal(await foot(page, "system"), "4.00 s, 80.0% of the root");
+    assert.equal(await footer(page, "system"), "4.00 s, 80.0% of the root");
 
-    // Without its 3 s of Late Sender, which are all on rank 0.
+    // Once expanded, MPI no longer includes the 3 s of Late Sender, which are all on rank 0.
     await rowNamed(page, "metric", "mpi").locator(".twisty").click();
     assert.deepEqual(
-      [await foot(page, "metric"), await foot(page, "system")],
+      [await footer(page, "metric"), await footer(page, "system")],
       ["4.00 s, 11.1% of the root", "1.00 s, 50.0% of the root"],
     );
   }));
@@ -79,23 +81,24 @@ test("several selections add up, but not across units", () =>
     await rowNamed(page, "call", "output").click({ modifiers: ["Shift"] });
     assert.deepEqual(await selected(page, "call"), ["parallel", "MPI_Recv", "output"]);
     assert.deepEqual(
-      [await foot(page, "metric"), await foot(page, "call")],
+      [await footer(page, "metric"), await footer(page, "call")],
       ["20.0 s, 55.6% of the root", "20.0 s, 100.0% of the root"],
     );
     assert.deepEqual(
       (await rows(page, "system")).map(({ value }) => value),
       [0, 0, 4, 3, 0, 7, 6],
     );
-    // All of the 32 s of another root join the 20 s of 36.
+    // CPU time is another root, with 32 s. So the selection has 20 + 32 s, and its roots have 36 + 32 s.
     await rowNamed(page, "metric", "popmeter_cpu_time").click({ modifiers: ["Control"] });
-    assert.equal(await foot(page, "metric"), "52.0 s, 76.5% of the root");
+    assert.equal(await footer(page, "metric"), "52.0 s, 76.5% of the root");
     await rowNamed(page, "metric", "visits").click({ modifiers: ["Control"] });
     assert.deepEqual(await selected(page, "metric"), ["visits"]);
   }));
 
 test("each value mode has its own whole", () =>
   inExplorer(["--against", "slow", "small"], async (page) => {
-    // The threads compute 3, 2, 6 and 4 s in the region, of 17 s in all, in a time of 36 s here and of 72 s there.
+    // The threads compute for 3, 2, 6 and 4 s in the parallel region. All computation is 17 s, and all time is 36 s in
+    // this run and 72 s in the slow one.
     for (const [mode, zero, whole] of /** @type {const} */ ([
       ["root", 0, 15],
       ["metric-root", 0, 36],
@@ -116,8 +119,8 @@ test("each value mode has its own whole", () =>
     }
     await choose(page, "Call tree values", "metric-root");
     await choose(page, "Metrics values", "external");
-    assert.equal(await foot(page, "call"), "15.0 s, 41.7% of the metric's root");
-    assert.equal(await foot(page, "metric"), "17.0 s, 23.6% of slow");
+    assert.equal(await footer(page, "call"), "15.0 s, 41.7% of the metric's root");
+    assert.equal(await footer(page, "metric"), "17.0 s, 23.6% of slow");
   }));
 
 test("hidden paths are folded into their parent", () =>
@@ -146,7 +149,7 @@ test("the click after typing a threshold counts", () =>
     assert.match(page.url(), /&below=0\.5$/);
   }));
 
-test("Shift turns all below a row, and selects no range in that", () =>
+test("Shift expands or collapses all below a row, without selecting a range", () =>
   inExplorer(["small"], async (page) => {
     const all = tree("-m", "comp", "small").length;
     await atRoot(page, "call", "Shift+ArrowRight");
@@ -202,7 +205,7 @@ test("names stay text, recursion counts once, and extremes are not added", () =>
     await page.click("text=With callees");
     assert.deepEqual(await values(), new Map(lines.map(({ name, inclusive }) => [name, inclusive])));
     await rowNamed(page, "call", OPERATOR).click();
-    assert.equal(await foot(page, "system"), "750 ms, 50.0% of the root");
+    assert.equal(await footer(page, "system"), "750 ms, 50.0% of the root");
     const shown = (await rows(page, "call")).map(({ shown }) => shown);
     assert.ok(shown.includes("Grid<…>::operator<<") && shown.includes("</script><img src=x>"));
     await openTab(page, "Flame graph");
@@ -211,7 +214,7 @@ test("names stay text, recursion counts once, and extremes are not added", () =>
     await rowNamed(page, "metric", "max_time").click();
     await rowNamed(page, "call", "main").locator(".twisty").click();
     await assertTree(page, "call", tree("-m", "max_time", "awkward"));
-    assert.equal(await foot(page, "system"), "2.00 s, 100.0% of the root");
+    assert.equal(await footer(page, "system"), "2.00 s, 100.0% of the root");
   }));
 
 test("nothing is a share of a minimum, and a thread that was not there has none", () =>
@@ -219,7 +222,7 @@ test("nothing is a share of a minimum, and a thread that was not there has none"
     await rowNamed(page, "metric", "min_time").click();
     await page.fill("#call-pane [type=search]", "img src");
     await page.keyboard.press("Enter");
-    assert.equal(await foot(page, "call"), "500 ms, ");
+    assert.equal(await footer(page, "call"), "500 ms, ");
     assert.deepEqual(await texts(page, "system"), ["–", "–", "500 ms", "–", "–", "750 ms", "–"]);
     await openTab(page, "Box plot");
     assert.deepEqual(await boxFigures(page), [0.75, 0.6875, 0.625, 0.5625, 0.5, 0.625, 0.125]);
@@ -234,7 +237,7 @@ test("a saved picture says what it shows", () =>
     assert.match((await save(page, "Box plot")).text, />comp<\/text>.*>in parallel \+ solve \(own part\)<\/text>/);
     await rowNamed(page, "call", "solve").click();
     await openTab(page, "Flame graph");
-    assert.equal(await foot(page, "call"), "15.0 s, 88.2% of the root");
+    assert.equal(await footer(page, "call"), "15.0 s, 88.2% of the root");
     assert.match((await save(page, "Flame graph")).text, />comp<\/text>.*>Own value<.*>15\.0 s</);
   }));
 
@@ -303,9 +306,9 @@ test("a difference has its trees, and no efficiencies", async () => {
   }
 });
 
-for (const name of ["bt-mz_2x4", "scalasca_scout", "kripke_8"]) {
-  const file = `${process.env.EXPLORER_TEST_SAMPLES}/${name}.cubex`;
-  test(`${name} is shown as the commands show it`, { skip: !existsSync(file) && "the real profiles are absent" }, () =>
+// cli/tests/html/browser.rs lists the real profiles that are present, and reports the others as skipped.
+for (const file of (process.env.EXPLORER_TEST_SAMPLES ?? "").split(delimiter).filter(Boolean)) {
+  test(`${basename(file)} is shown as the commands show it`, () =>
     withPage(context, [file], async (page) => {
       await choose(page, "Model", "cube");
       await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", file)).cube);
@@ -316,6 +319,5 @@ for (const name of ["bt-mz_2x4", "scalasca_scout", "kripke_8"]) {
       await assertTree(page, "metric", tree("--metrics", file));
       await page.keyboard.press("End");
       assert.match(await page.innerText("#about-metric"), /\.?\s+Hint \w/);
-    }),
-  );
+    }));
 }

@@ -1,4 +1,4 @@
-// A page that has summarised its locations, against one that has them all.
+// Tests a page whose locations were summarised to fit --max-size against one that has them all.
 
 /** @import { Page } from "playwright-core" */
 import assert from "node:assert/strict";
@@ -10,7 +10,7 @@ const { browser, context } = await launch();
 after(() => browser.close());
 
 test("a summary keeps totals and extremes exact, and says what it is", async () => {
-  // Subtrees, a metric's own part in a single path, and a region.
+  // These select two subtrees, the exclusive value of a metric in a single call path, and a region.
   const views = [
     "call=0&callOpen=&metric=1",
     "call=5&callOpen=0,3&metric=0&metricOpen=",
@@ -66,7 +66,8 @@ test("a summary keeps totals and extremes exact, and says what it is", async () 
     await show(page, "call=4,5&callOpen=0,3&systemView=box");
     assert.match(await page.innerText("#system-pane .canvas"), /known only for one metric at one call path/);
 
-    // The whole call tree has each location's value. Its tree is long, and scrolls to what the keys select.
+    // For the whole call tree, the page has each location's value. The system tree is then long, and must scroll to the
+    // row that the keys select.
     await show(page, "call=0&callOpen=");
     assert.equal(await page.locator("text=Summarised").count(), 0);
     await atRoot(page, "system", "*");

@@ -1,4 +1,5 @@
-// Runs the command, and opens its pages in Chromium. cli/tests/html/browser.rs has put the profiles where this runs.
+// Runs the command, and opens its pages in Chromium. cli/tests/html/browser.rs starts the tests in a directory that has
+// the profiles.
 
 /** @import { BrowserContext, Page } from "playwright-core" */
 import assert from "node:assert/strict";
@@ -8,14 +9,17 @@ import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 
-/** @param {string[]} words */
+/**
+ * Runs the command with these arguments, and returns its standard output.
+ * @param {string[]} words
+ */
 export function popmeter(...words) {
   const command = process.env.EXPLORER_TEST_COMMAND ?? assert.fail("run this by `cargo test -p popmeter --test html`");
   return execFileSync(command, words, { encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 });
 }
 
 /**
- * The lines of `popmeter tree --csv`.
+ * Runs `popmeter tree --csv` with these arguments, and returns its lines as objects.
  * @param {string[]} words
  */
 export function tree(...words) {
@@ -45,7 +49,7 @@ const files = new Map();
 /**
  * Writes a page and lets `use` work in it. Any error, dialog or request fails the test.
  * @param {BrowserContext} context
- * @param {string[]} words For `popmeter html`.
+ * @param {string[]} words The arguments of `popmeter html`.
  * @param {(page: Page, file: string) => Promise<unknown>} use
  */
 export async function withPage(context, words, use) {
@@ -57,8 +61,13 @@ export async function withPage(context, words, use) {
   const complaints = [];
   page.on("console", (message) => complaints.push(message.text()));
   page.on("pageerror", (error) => complaints.push(String(error.stack)));
-  page.on("dialog", (dialog) => complaints.push(dialog.message()) && dialog.dismiss());
-  page.on("request", (request) => request.url().startsWith(pathToFileURL(file).href) || complaints.push(request.url()));
+  page.on("dialog", (dialog) => {
+    complaints.push(dialog.message());
+    return dialog.dismiss();
+  });
+  page.on("request", (request) => {
+    if (!request.url().startsWith(pathToFileURL(file).href)) complaints.push(request.url());
+  });
   try {
     await page.goto(pathToFileURL(file).href);
     await ready(page);
@@ -112,6 +121,7 @@ export async function atRoot(page, pane, key) {
 }
 
 /**
+ * What the rows that are in sight in a pane show.
  * @param {Page} page
  * @param {string} pane
  */
@@ -138,16 +148,16 @@ export async function selected(page, pane) {
 }
 
 /**
- * The selected value and its share, under a pane.
+ * The selected value and its share, as the footer of a pane shows them.
  * @param {Page} page
  * @param {string} pane
  */
-export async function foot(page, pane) {
-  return (await page.locator(`#${pane}-pane .foot :is(strong, .share)`).allTextContents()).join(", ");
+export async function footer(page, pane) {
+  return (await page.locator(`#${pane}-pane .pane-footer :is(strong, .share)`).allTextContents()).join(", ");
 }
 
 /**
- * Sums in another order differ in their last digits.
+ * Asserts that two sums are equal but for the last digits, which depend on the order of adding.
  * @param {number} actual
  * @param {number} expected
  * @param {string | null} [what]
@@ -157,7 +167,7 @@ export function assertSum(actual, expected, what) {
 }
 
 /**
- * Each row has the command's exclusive value if it is expanded, and else its inclusive one.
+ * Asserts that each row of a pane has the command's exclusive value if it is expanded, and otherwise its inclusive one.
  * @param {Page} page
  * @param {string} pane
  * @param {ReturnType<typeof tree>} lines
@@ -174,7 +184,7 @@ export async function assertTree(page, pane, lines) {
 }
 
 /**
- * The efficiency tree in sight has the figures of a report.
+ * Asserts that the efficiency tree on the page has these figures of a report, and explains each.
  * @param {Page} page
  * @param {Record<string, number | null>} figures
  */
@@ -196,7 +206,7 @@ export async function assertEfficiencies(page, figures) {
 }
 
 /**
- * What the pointer is told in the middle of each of a grid's cells.
+ * The tooltip in the middle of each cell of a grid with this many rows and columns.
  * @param {Page} page
  * @param {number} down
  * @param {number} across
@@ -215,7 +225,7 @@ export async function cellTips(page, down, across) {
 }
 
 /**
- * The name and the text of the file that a picture's button gives.
+ * Clicks the button that saves a chart, and returns the name and the text of the file.
  * @param {Page} page
  * @param {string} picture
  */
@@ -228,7 +238,7 @@ export async function save(page, picture) {
 }
 
 /**
- * Maximum, quartiles, minimum, mean and deviation.
+ * The figures under the box plot: maximum, upper quartile, median, lower quartile, minimum, mean and deviation.
  * @param {Page} page
  */
 export function boxFigures(page) {

@@ -1,23 +1,31 @@
-//! Makes the profiles that the browser tests open, and runs those.
+//! Makes the profiles that the browser tests open, and runs those tests with Node.js.
 
 use std::process::{Command, Stdio};
 
 use popmeter_cube::{Cnode, Dimension, Group, Location, Metric, Region, Row, SystemNode, Topology, ValueType};
-use popmeter_pop::convention::{IDEAL_METRICS, PAIRS_MEMBER};
+use popmeter_metrics::Metric::{IdealTime, IdealTimeOutsideRegions};
+use popmeter_pop::convention::PAIRS_MEMBER;
 
-use crate::support::{Directory, Run, needed};
+use crate::support::{FixtureRun, ProfileDirectory, needed};
 
-fn call(run: &mut Run, parent: usize, name: &str) -> usize {
+/// The browser that `cli/tests/explorer/support.js` starts.
+const BROWSER: &str = "/usr/bin/chromium-headless-shell";
+/// Real profiles of Score-P and Scalasca, which are too large for the repository.
+const SAMPLES: [&str; 3] = ["bt-mz_2x4", "scalasca_scout", "kripke_8"];
+
+/// Adds a function below the cnode `parent`, and returns its cnode.
+fn call(run: &mut FixtureRun, parent: usize, name: &str) -> usize {
     let regions = &mut run.anchor.regions;
     regions.push(Region { name: name.into(), role: "function".into(), ..Region::default() });
     run.anchor.cnodes.push(Cnode { parent: Some(parent), region: regions.len() - 1, site: None });
     run.anchor.cnodes.len() - 1
 }
 
-/// With names that look like markup, a region that calls itself, metrics of extremes and a topology.
-fn awkward() -> Run {
-    let mut run =
-        Run::new(1.0).renamed("app", "</title><script>alert(1)</script>").renamed("output", "</script><img src=x>");
+/// A run with names that look like markup, a recursive function, metrics of a minimum and a maximum, and a topology.
+fn awkward() -> FixtureRun {
+    let mut run = FixtureRun::new(1.0)
+        .renamed("app", "</title><script>alert(1)</script>")
+        .renamed("output", "</script><img src=x>");
     let outer = call(&mut run, 3, "std::ostream& ns::Grid<double>::operator<<(int) const");
     let inner = call(&mut run, outer, "std::ostream& ns::Grid<double>::operator<<(int) const");
     for name in ["time", "comp"] {
@@ -37,31 +45,36 @@ fn awkward() -> Run {
     run
 }
 
-/// Both ranks compute alike but wait in turn, for which `solve`'s own time is to blame.
-fn serialised() -> Run {
-    let mut run = Run::new(1.0);
+/// A run whose ranks compute equally long but wait for each other in turn. Most of the delay cost is in `solve` itself.
+fn serialised() -> FixtureRun {
+    let mut run = FixtureRun::new(1.0);
     for (name, cnode, seconds) in [
         ("comp", 5, [3.0, 0.0, 0.0, 0.0]),
         ("omp_idle_threads", 5, [0.0, 3.0, 0.0, 0.0]),
         ("mpi", 8, [0.0, 0.0, 3.0, 0.0]),
         ("omp_idle_threads", 8, [0.0, 0.0, 0.0, 3.0]),
-        // Neither useful nor in MPI, so the models differ.
+        // This time is neither useful nor in MPI, which makes the standard and the multiplicative model differ.
         ("omp_time", 7, [0.5; 4]),
     ] {
-        [name, "time"].into_iter().for_each(|name| run.add(name, cnode, seconds));
+        run.add(name, cnode, seconds);
+        run.add("time", cnode, seconds);
     }
-    IDEAL_METRICS.into_iter().step_by(2).for_each(|name| run.add(name, 8, [3.0, 0.0, 3.0, 0.0]));
+    for metric in [IdealTime, IdealTimeOutsideRegions] {
+        run.add(metric.name(), 8, [3.0, 0.0, 3.0, 0.0]);
+    }
     run.add("delay", 5, [3.0, 0.0, 0.0, 0.0]);
     run.add("delay", 6, [0.0, 0.0, 1.0, 0.0]);
     run
 }
 
-/// 1,000 ranks of two threads, with 80 more functions, and values that do not compress.
-fn wide() -> Run {
-    let mut run = Run::new(1.0);
+/// A run of 1,000 ranks with two threads each, 80 more call paths, and values that do not compress.
+fn wide() -> FixtureRun {
+    let mut run = FixtureRun::new(1.0);
     for function in 0..80 {
         let cnode = call(&mut run, 3, &format!("step_{}", function % 40));
-        ["time", "comp"].into_iter().for_each(|name| run.add(name, cnode, [0.25, 0.0, 0.5, 0.0]));
+        for name in ["time", "comp"] {
+            run.add(name, cnode, [0.25, 0.0, 0.5, 0.0]);
+        }
     }
     run.members.retain(|&name, _| name == PAIRS_MEMBER);
     let anchor = &mut run.anchor;
@@ -91,26 +104,30 @@ fn wide() -> Run {
 
 #[test]
 fn the_page_shows_in_a_browser_what_the_commands_print() {
-    let Some(modules) = needed("cli/node_modules/playwright-core", "the browser's driver, which scripts/test installs")
-    else {
+    let test = "the_page_shows_in_a_browser_what_the_commands_print";
+    if needed(test, "cli/node_modules/playwright-core", "the browser's driver that scripts/test installs").is_none()
+        || needed(test, BROWSER, "the browser that scripts/test installs").is_none()
+    {
         return;
-    };
-    let directory = Directory::with([
-        ("small", Run::new(1.0)),
-        ("slow", Run::new(2.0)),
-        ("unreplayed", Run::new(1.0).without_replay()),
+    }
+    let directory = ProfileDirectory::with([
+        ("small", FixtureRun::new(1.0)),
+        ("slow", FixtureRun::new(2.0)),
+        ("unreplayed", FixtureRun::new(1.0).without_replay()),
         ("awkward", awkward()),
         ("serialised", serialised()),
         ("wide", wide()),
     ]);
-    let files = std::fs::read_dir(modules.join("../../tests/explorer")).unwrap().map(|entry| entry.unwrap().path());
-    let samples = needed("../shared/data", "real profiles");
-    // Side by side, which Node's own runner does not do on two cores.
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/explorer")).unwrap();
+    let files = files.map(|entry| entry.unwrap().path());
+    let sample = |name| needed(&format!("{test} ({name})"), &format!("../shared/data/{name}.cubex"), "a real profile");
+    let samples = std::env::join_paths(SAMPLES.into_iter().filter_map(sample)).unwrap();
+    // The test files run side by side, which Node's own runner does not do on a machine with two cores.
     let start = |file| {
         Command::new("node")
             .arg(file)
             .env("EXPLORER_TEST_COMMAND", env!("CARGO_BIN_EXE_popmeter"))
-            .envs(samples.as_ref().map(|samples| ("EXPLORER_TEST_SAMPLES", samples)))
+            .env("EXPLORER_TEST_SAMPLES", &samples)
             .current_dir(directory.join(""))
             .stdout(Stdio::piped())
             .spawn()
@@ -118,6 +135,8 @@ fn the_page_shows_in_a_browser_what_the_commands_print() {
     };
     let running: Vec<_> = files.filter(|file| file.to_string_lossy().ends_with(".test.js")).map(start).collect();
     let outputs: Vec<_> = running.into_iter().map(|node| node.wait_with_output().unwrap()).collect();
-    outputs.iter().for_each(|output| println!("{}", String::from_utf8_lossy(&output.stdout)));
+    for output in &outputs {
+        println!("{}", String::from_utf8_lossy(&output.stdout));
+    }
     assert!(!outputs.is_empty() && outputs.iter().all(|output| output.status.success()));
 }

@@ -1,14 +1,14 @@
-//! What the command writes, where, and what it says of bad input.
+//! What `popmeter html` writes and where, and what it says of bad input.
 
 use std::fs;
 
 use popmeter_pop::convention::{PAIRS_HEADER, PAIRS_MEMBER};
 
-use crate::support::{Directory, Run};
+use crate::support::{FixtureRun, ProfileDirectory};
 
 #[test]
 fn the_page_is_named_after_the_run_and_takes_no_other_files_place() {
-    let directory = Directory::with([("a", Run::new(1.0)), ("b", Run::new(2.0))]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("b", FixtureRun::new(2.0))]);
     assert!(directory.run("html a/").starts_with("Wrote \"a.html\" ("));
     assert!(directory.run("html a").starts_with("Wrote \"a_2.html\" ("));
     directory.run("html a/profile.cubex");
@@ -19,7 +19,7 @@ fn the_page_is_named_after_the_run_and_takes_no_other_files_place() {
 
 #[test]
 fn only_an_earlier_page_is_replaced() {
-    let directory = Directory::with([("a", Run::new(1.0)), ("b", Run::new(2.0))]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("b", FixtureRun::new(2.0))]);
     directory.run("html -o page.html a");
     directory.run("html -o page.html b");
     assert_eq!(directory.run("html -o - b"), fs::read_to_string(directory.join("page.html")).unwrap());
@@ -36,9 +36,10 @@ fn only_an_earlier_page_is_replaced() {
 
 #[test]
 fn bad_input_is_named_and_leaves_no_file() {
-    let mut damaged = Run::new(1.0);
+    let mut damaged = FixtureRun::new(1.0);
     damaged.members.insert(PAIRS_MEMBER, format!("{PAIRS_HEADER}0,1,many,40,0\n"));
-    let directory = Directory::with([("a", Run::new(1.0)), ("cut", Run::new(1.0)), ("damaged", damaged)]);
+    let directory =
+        ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("cut", FixtureRun::new(1.0)), ("damaged", damaged)]);
     let profile = fs::read(directory.join("cut/profile.cubex")).unwrap();
     fs::write(directory.join("cut/profile.cubex"), &profile[..profile.len() / 2]).unwrap();
     for (arguments, said) in [
@@ -56,7 +57,7 @@ fn bad_input_is_named_and_leaves_no_file() {
 
 #[test]
 fn the_user_hears_of_a_repeated_run_and_of_a_size_that_cannot_be_kept() {
-    let directory = Directory::with([("a", Run::new(1.0))]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0))]);
     assert_eq!(directory.ends_with(0, "html a ./a")[1], "popmeter: \"./a\" is given twice, and counts once.\n");
     let [_, said] = directory.ends_with(0, "html --max-size 0.1 a");
     assert!(said.contains("exceed --max-size") && !said.contains("summarised"), "{said}");

@@ -1,4 +1,5 @@
-//! `popmeter html`: the command here, and its page in a browser by the tests in `cli/tests/explorer`.
+//! `popmeter html`. `command` tests the command itself, and `browser` runs the JavaScript tests in
+//! `cli/tests/explorer`, which open its pages in Chromium.
 
 mod browser;
 mod command;

@@ -1,25 +1,28 @@
-//! A cut, a mean or a focus leads to no verdict that the runs would not.
+//! A cut, a mean or a focus must not lead to advice that the original runs would not get.
 
-use popmeter_pop::convention::{IDEAL_METRICS, SAMPLES_METRIC, attribute, usage};
+use popmeter_metrics::Metric;
+use popmeter_pop::convention::attribute;
 use serde_json::{Value, json};
 
-use crate::support::{Directory, Run};
+use crate::support::{FixtureRun, ProfileDirectory};
 
-fn crowded() -> Run {
-    let mut run = Run::new(1.0);
-    run.add(usage::CORE_WAIT, 0, [0.0, 0.0, 0.72, 0.0]);
+/// A run in which rank 1's master waits for a core for 8% of the time.
+fn crowded() -> FixtureRun {
+    let mut run = FixtureRun::new(1.0);
+    run.add(Metric::CoreWait.name(), 0, [0.0, 0.0, 0.72, 0.0]);
     run
 }
 
+/// The report's finding of this pattern, or null.
 fn finding<'a>(report: &'a Value, pattern: &str) -> &'a Value {
     report["findings"].as_array().unwrap().iter().find(|finding| finding["pattern"] == pattern).unwrap_or(&Value::Null)
 }
 
 #[test]
 fn interference_outlives_a_cut_and_a_mean() {
-    let mut calm = Run::new(1.0);
-    calm.add(usage::CORE_WAIT, 0, [0.0; 4]);
-    let directory = Directory::with([("a", crowded()), ("calm", calm)]);
+    let mut calm = FixtureRun::new(1.0);
+    calm.add(Metric::CoreWait.name(), 0, [0.0; 4]);
+    let directory = ProfileDirectory::with([("a", crowded()), ("calm", calm)]);
     for (line, about) in [
         ("cut --root solve a -o 1", "Of the whole run"),
         ("cut --remove MPI_Recv 1 -o 2", "Of the whole run"),
@@ -36,7 +39,7 @@ fn interference_outlives_a_cut_and_a_mean() {
 
 #[test]
 fn what_is_counted_for_the_whole_run_is_not_charged_to_a_part() {
-    let directory = Directory::with([("a", crowded())]);
+    let directory = ProfileDirectory::with([("a", crowded())]);
     for (options, saving) in [
         ("a", json!(0.72)),
         ("--ranks 1 a", json!(0.72)),
@@ -46,18 +49,18 @@ fn what_is_counted_for_the_whole_run_is_not_charged_to_a_part() {
         assert_eq!(finding(&directory.report(options), "interference").get("saving"), Some(&saving), "{options}");
     }
     assert!(directory.fails("tree -m popmeter_core_wait --focus solve a").contains("only for the whole run"));
-    let lists = |options| directory.columns(options, &["metric"]).contains(&usage::CORE_WAIT.into());
+    let lists = |options| directory.columns(options, &["metric"]).contains(&Metric::CoreWait.name().into());
     assert_eq!(["--metrics a", "--metrics -f app a", "--metrics -f solve a"].map(lists), [true, true, false]);
 }
 
 #[test]
 fn a_cut_is_judged_as_that_focus() {
     let run = |paradigm: &str| {
-        let mut run = Run::new(1.0).with_count(SAMPLES_METRIC, 6, 2);
+        let mut run = FixtureRun::new(1.0).with_count(Metric::Samples.name(), 6, 2);
         run.anchor.regions[5].paradigm = paradigm.into();
         run
     };
-    let directory = Directory::with([("sampled", run("sampling")), ("marked", run("user"))]);
+    let directory = ProfileDirectory::with([("sampled", run("sampling")), ("marked", run("user"))]);
     for (name, healthy) in [("sampled", Value::Null), ("marked", json!(false))] {
         directory.run(&format!("cut --root solve -o {name}.cubex {name}"));
         for report in [directory.report(&format!("{name}.cubex")), directory.report(&format!("--focus solve {name}"))] {
@@ -72,7 +75,7 @@ fn a_cut_is_judged_as_that_focus() {
 
 #[test]
 fn a_cut_beside_a_whole_run_gets_a_warning() {
-    let directory = Directory::with([("a", Run::new(1.0))]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0))]);
     directory.run("cut --root solve a");
     for command in ["diff", "scaling", "mean", "merge"] {
         let warns = |rest| directory.ends_with(0, &format!("{command} {rest}")).concat().contains("is a cut and");
@@ -80,19 +83,23 @@ fn a_cut_beside_a_whole_run_gets_a_warning() {
     }
 }
 
-/// After start-up, one rank computes for 10 s, and the other for 4 s before it waits.
-fn imbalanced(busiest: usize) -> Run {
-    let mut run = Run::new(0.0).with_attribute(attribute::LONGEST_UNKNOWN, "true");
+/// A run in which the rank `busiest` computes for 10 s, and the other for 4 s before it waits.
+fn imbalanced(busiest: usize) -> FixtureRun {
+    let mut run = FixtureRun::new(0.0).with_attribute(attribute::LONGEST_UNKNOWN, "true");
     let on_masters =
         |busy: f64, other: f64| if busiest == 0 { [busy, 0.0, other, 0.0] } else { [other, 0.0, busy, 0.0] };
-    ["time", "comp", IDEAL_METRICS[0]].iter().for_each(|name| run.add(name, 5, on_masters(10.0, 4.0)));
-    ["time", "mpi", "mpi_latesender", IDEAL_METRICS[0]].iter().for_each(|name| run.add(name, 8, on_masters(0.0, 6.0)));
+    for metric in [Metric::Time, Metric::Computation, Metric::IdealTime] {
+        run.add(metric.name(), 5, on_masters(10.0, 4.0));
+    }
+    for metric in [Metric::Time, Metric::Mpi, Metric::LateSender, Metric::IdealTime] {
+        run.add(metric.name(), 8, on_masters(0.0, 6.0));
+    }
     run
 }
 
 #[test]
 fn imbalance_that_moves_is_no_serialisation_in_the_mean() {
-    let directory = Directory::with([("a", imbalanced(0)), ("b", imbalanced(1))]);
+    let directory = ProfileDirectory::with([("a", imbalanced(0)), ("b", imbalanced(1))]);
     for line in ["mean a b -o 1", "mean 1 1 -o 2", "merge 1 -o 3"] {
         directory.run(line);
         let report = directory.report(&line[line.len() - 1..]);

@@ -1,10 +1,11 @@
-//! The report on a new profile has what stays true of its inputs, and no more.
+//! The report on the result of `mean`, `merge`, `cut` or `diff` has what stays true of the inputs, and no more.
 
 use popmeter_pop::convention::{attribute, counter};
 use serde_json::{Value, json};
 
-use crate::support::{Directory, Run};
+use crate::support::{FixtureRun, ProfileDirectory};
 
+/// The keys of `report --json` that hold the times and the efficiencies.
 const FIGURES: [&str; 7] = ["runtime", "time", "standard", "multiplicative", "additive", "cube", "ideal_runtime"];
 
 #[track_caller]
@@ -17,8 +18,10 @@ fn assert_same(actual: &Value, expected: &Value, keys: &[&str]) {
 
 #[test]
 fn a_mean_reports_as_the_run_between() {
-    let noted = Run::new(3.0).renamed("output", "print").with_attribute("popmeter.warning.000", "It was crowded.");
-    let directory = Directory::with([("a", Run::new(1.0)), ("b", noted), ("between", Run::new(2.0))]);
+    let noted =
+        FixtureRun::new(3.0).renamed("output", "print").with_attribute("popmeter.warning.000", "It was crowded.");
+    let directory =
+        ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("b", noted), ("between", FixtureRun::new(2.0))]);
     assert_eq!(directory.run("mean a b"), "Wrote \"mean.cubex\": the mean of 2 profiles.\n");
     let mean = directory.report("mean.cubex");
     assert_same(
@@ -37,7 +40,7 @@ fn a_mean_reports_as_the_run_between() {
 
 #[test]
 fn a_mean_has_no_waits_unless_all_runs_have() {
-    let directory = Directory::with([("a", Run::new(1.0)), ("b", Run::new(3.0).without_replay())]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("b", FixtureRun::new(3.0).without_replay())]);
     assert!(
         directory.ends_with(0, "mean a b")[1]
             .contains(r#"Left out 3 metrics that not every profile has: "mpi_latesender""#)
@@ -49,10 +52,10 @@ fn a_mean_has_no_waits_unless_all_runs_have() {
 
 #[test]
 fn runs_on_other_ranks_or_with_gaps_give_no_efficiencies() {
-    let mut elsewhere = Run::new(1.0);
+    let mut elsewhere = FixtureRun::new(1.0);
     elsewhere.anchor.groups[1].rank = 2;
-    let broken = Run::new(1.0).with_attribute(attribute::INCOMPLETE, "true");
-    let directory = Directory::with([("a", Run::new(1.0)), ("elsewhere", elsewhere), ("broken", broken)]);
+    let broken = FixtureRun::new(1.0).with_attribute(attribute::INCOMPLETE, "true");
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("elsewhere", elsewhere), ("broken", broken)]);
     assert!(directory.ends_with(0, "mean a elsewhere")[1].contains("only the second has 2 locations"));
     directory.run("merge a elsewhere");
     directory.run("mean a broken");
@@ -65,8 +68,10 @@ fn runs_on_other_ranks_or_with_gaps_give_no_efficiencies() {
 
 #[test]
 fn a_merger_has_the_counters_of_all_and_the_times_of_the_replayed_run() {
-    let counted = Run::new(3.0).without_replay().renamed("output", "print").with_counter(counter::INSTRUCTIONS, 300);
-    let directory = Directory::with([("a", counted), ("b", Run::new(1.0).with_counter(counter::CYCLES, 200))]);
+    let counted =
+        FixtureRun::new(3.0).without_replay().renamed("output", "print").with_counter(counter::INSTRUCTIONS, 300);
+    let directory =
+        ProfileDirectory::with([("a", counted), ("b", FixtureRun::new(1.0).with_counter(counter::CYCLES, 200))]);
     assert!(directory.run("merge a b").contains(r#"with the times of "b""#));
     let merged = directory.report("merge.cubex");
     assert_same(
@@ -80,7 +85,7 @@ fn a_merger_has_the_counters_of_all_and_the_times_of_the_replayed_run() {
 
 #[test]
 fn a_new_root_reports_as_that_focus() {
-    let directory = Directory::with([("a", Run::new(1.0))]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0))]);
     for name in ["solve", "barrier", "MPI_Init"] {
         directory.run(&format!("cut --root {name} -o {name}.cubex a"));
         let cut = directory.report(&format!("{name}.cubex"));
@@ -97,7 +102,7 @@ fn a_new_root_reports_as_that_focus() {
 
 #[test]
 fn pruning_changes_no_figure_of_the_whole_run() {
-    let directory = Directory::with([("a", Run::new(1.0))]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0))]);
     directory.run("cut --prune app a");
     assert_eq!(
         directory.columns("cut.cubex", &["path", "exclusive"]),
@@ -112,8 +117,8 @@ fn pruning_changes_no_figure_of_the_whole_run() {
 
 #[test]
 fn which_ranks_ran_what_is_kept_where_all_agree() {
-    let run = |ranks| Run::new(1.0).with_attribute(&format!("{}ocean", attribute::EXECUTABLE), ranks);
-    let directory = Directory::with([("a", run("0")), ("b", run("1"))]);
+    let run = |ranks| FixtureRun::new(1.0).with_attribute(&format!("{}ocean", attribute::EXECUTABLE), ranks);
+    let directory = ProfileDirectory::with([("a", run("0")), ("b", run("1"))]);
     for (line, file, expected) in [("mean a a", "mean.cubex", 1), ("mean a b", "mean_2.cubex", 0)] {
         directory.run(line);
         let profile = popmeter_pop::Profile::open(directory.join(file)).unwrap();
@@ -124,7 +129,7 @@ fn which_ranks_ran_what_is_kept_where_all_agree() {
 
 #[test]
 fn removing_takes_the_values_away() {
-    let directory = Directory::with([("a", Run::new(1.0))]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0))]);
     directory.run("cut --remove output a");
     assert_same(&directory.report("cut.cubex"), &directory.report("--focus solve a"), &FIGURES);
     assert!(directory.fails("cut --root barrier --remove solve a").contains("nothing is left"));
@@ -132,8 +137,9 @@ fn removing_takes_the_values_away() {
 
 #[test]
 fn a_diff_says_what_has_changed() {
-    let directory = Directory::with([("a", Run::new(1.0)), ("b", Run::new(1.0).renamed("output", "print"))]);
-    let mut slower = Run::new(1.0);
+    let directory =
+        ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("b", FixtureRun::new(1.0).renamed("output", "print"))]);
+    let mut slower = FixtureRun::new(1.0);
     for (name, seconds) in [
         ("time", [2.0; 4]),
         ("mpi", [2.0, 0.0, 2.0, 0.0]),
@@ -142,7 +148,7 @@ fn a_diff_says_what_has_changed() {
     ] {
         slower.add(name, 8, seconds);
     }
-    let text = Directory::with([("a", Run::new(1.0)), ("b", slower)]).run("diff a b");
+    let text = ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("b", slower)]).run("diff a b");
     let lines: Vec<_> = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     for expected in [
         "Runtime 8.00 s 10.0 s +2.00 s +25.0%",
@@ -158,7 +164,7 @@ fn a_diff_says_what_has_changed() {
     directory.run("diff --no-output a b");
     assert_eq!(directory.files(), ["a", "b"]);
     directory.run("diff a b");
-    // The two cancel out in main, and must not be folded away for that.
+    // The changes in output and print cancel out in main, but must not be folded away for that.
     assert_eq!(
         directory.columns("-t 1 diff.cubex", &["name", "inclusive"]),
         ["app|0", "main|0", "output|4", "print|-4"]
@@ -169,7 +175,7 @@ fn a_diff_says_what_has_changed() {
 
 #[test]
 fn no_earlier_result_is_overwritten() {
-    let directory = Directory::with([("a", Run::new(1.0))]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0))]);
     for (name, rest) in [("cut", "-p solve a"), ("diff", "a a"), ("mean", "a a"), ("merge", "a a")] {
         let earlier = directory.join(&format!("{name}.cubex"));
         std::fs::write(&earlier, "earlier").unwrap();

@@ -1,4 +1,4 @@
-//! Another tool reads the results, and other tools' profiles go in.
+//! An independent reader (pycubexr) reads the commands' results, and the commands take a real profile of Score-P.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,14 +8,14 @@ use std::process::Command;
 use popmeter_cube::Reader;
 use serde_json::Value;
 
-use crate::support::{Directory, Run, needed};
+use crate::support::{FixtureRun, ProfileDirectory, needed};
 
-/// By metric, cnode and location.
-type Values = BTreeMap<String, Vec<Vec<f64>>>;
+/// All values of a profile, by the metric's name, the cnode and the location.
+type ValuesByMetric = BTreeMap<String, Vec<Vec<f64>>>;
 
-fn own_reading(file: &Path) -> Values {
+fn own_reading(file: &Path) -> ValuesByMetric {
     let (anchor, mut reader) = Reader::open(File::open(file).unwrap()).unwrap();
-    let mut values = Values::new();
+    let mut values = ValuesByMetric::new();
     for (index, metric) in anchor.metrics.iter().enumerate() {
         let zeros = || vec![vec![0.0; anchor.locations.len()]; anchor.cnodes.len()];
         let keep = |cnode: usize, row: &popmeter_cube::Row| {
@@ -28,10 +28,14 @@ fn own_reading(file: &Path) -> Values {
 
 #[test]
 fn pycubexr_reads_each_result_as_it_was_written() {
-    let Some(python) = needed("target/python/bin/python", "the Python that scripts/test installs") else { return };
-    let mut other = Run::new(1.0 / 3.0).renamed("output", "a<b> & c").with_counter("PAPI_TOT_INS", 7);
+    let test = "pycubexr_reads_each_result_as_it_was_written";
+    let Some(python) = needed(test, "target/python/bin/python", "the Python with pycubexr that scripts/test installs")
+    else {
+        return;
+    };
+    let mut other = FixtureRun::new(1.0 / 3.0).renamed("output", "a<b> & c").with_counter("PAPI_TOT_INS", 7);
     other.anchor.groups[1].rank = 2;
-    let directory = Directory::with([("a", Run::new(1.0)), ("b", other)]);
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("b", other)]);
     for line in ["diff a b", "mean a b", "merge a b", "cut --root solve --prune parallel b"] {
         directory.run(line);
         let file = directory.join(&format!("{}.cubex", line.split(' ').next().unwrap()));
@@ -41,14 +45,15 @@ fn pycubexr_reads_each_result_as_it_was_written() {
         let theirs: Value = serde_json::from_slice(&output.stdout).unwrap();
         let ours = own_reading(&file);
         assert!(ours.contains_key("time"));
-        assert_eq!(serde_json::from_value::<Values>(theirs["values"].clone()).unwrap(), ours, "{line}");
+        assert_eq!(serde_json::from_value::<ValuesByMetric>(theirs["values"].clone()).unwrap(), ours, "{line}");
     }
 }
 
 #[test]
 fn a_raw_score_p_experiment_keeps_its_figures() {
-    let Some(file) = needed("../shared/data/bt-mz_2x4.cubex", "a sample file of Score-P") else { return };
-    let directory = Directory::with([]);
+    let test = "a_raw_score_p_experiment_keeps_its_figures";
+    let Some(file) = needed(test, "../shared/data/bt-mz_2x4.cubex", "a sample file of Score-P") else { return };
+    let directory = ProfileDirectory::with([]);
     std::fs::create_dir(directory.join("scorep")).unwrap();
     std::fs::copy(file, directory.join("scorep/profile.cubex")).unwrap();
     let useful: f64 = directory.columns("-m comp scorep", &["inclusive"])[0].parse().unwrap();

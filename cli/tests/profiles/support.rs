@@ -1,4 +1,6 @@
-//! A made-up run of two ranks with two threads each, and a directory to run the command in.
+//! A synthetic run of two ranks with two threads each, and a directory to run the command in.
+//!
+//! Each array of four values is for rank 0's master and worker, and then rank 1's master and worker.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -7,10 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, ValueType, Writer};
-use popmeter_pop::convention::{self, IDEAL_METRICS, LONGEST_COMPUTATION_METRIC, attribute, usage};
+use popmeter_metrics::Metric::{CpuTime, IdealTime, IdealTimeOutsideRegions, OmpLongestComputation};
+use popmeter_pop::convention::{self, attribute};
 use serde_json::{Value, json};
 
-/// Parent, name, paradigm and role.
+/// The call tree. Each cnode has its parent's index, and its region's name, paradigm and role.
 const CALLS: [(Option<usize>, &str, &str, &str); 9] = [
     (None, "app", "measurement", "artificial"),
     (Some(0), "[start-up]", "measurement", "artificial"),
@@ -23,6 +26,7 @@ const CALLS: [(Option<usize>, &str, &str, &str); 9] = [
     (Some(5), "MPI_Recv", "mpi", "point2point"),
 ];
 
+/// The tree of time metrics, as the parent's index and the unique name.
 const TIMES: [(Option<usize>, &str); 6] = [
     (None, "time"),
     (Some(0), "comp"),
@@ -32,7 +36,8 @@ const TIMES: [(Option<usize>, &str); 6] = [
     (Some(0), "omp_idle_threads"),
 ];
 
-/// After start-up it takes 8 s, of which the threads compute 4, 2, 7 and 4.
+/// The metric, the cnode and the exclusive seconds of each row. After start-up the run takes 8 s, of which the four
+/// threads compute for 4, 2, 7 and 4 s.
 const SECONDS: [(&str, usize, [f64; 4]); 17] = [
     ("mpi", 2, [1.0, 0.0, 1.0, 0.0]),
     ("omp_idle_threads", 2, [0.0, 1.0, 0.0, 1.0]),
@@ -43,36 +48,40 @@ const SECONDS: [(&str, usize, [f64; 4]); 17] = [
     ("mpi", 8, [4.0, 0.0, 1.0, 0.0]),
     ("mpi_latesender", 8, [3.0, 0.0, 0.0, 0.0]),
     ("omp_idle_threads", 8, [0.0, 4.0, 0.0, 1.0]),
-    (LONGEST_COMPUTATION_METRIC, 6, [3.0, 0.0, 6.0, 0.0]),
-    (IDEAL_METRICS[0], 4, [1.0, 0.0, 1.0, 0.0]),
-    (IDEAL_METRICS[0], 6, [3.0, 0.0, 6.0, 0.0]),
-    (IDEAL_METRICS[0], 8, [3.0, 0.0, 0.0, 0.0]),
-    (IDEAL_METRICS[2], 4, [1.0, 0.0, 1.0, 0.0]),
-    (IDEAL_METRICS[2], 6, [3.0, 0.0, 6.0, 0.0]),
-    (IDEAL_METRICS[2], 8, [3.0, 0.0, 0.0, 0.0]),
-    (usage::CPU_TIME, 0, [8.0; 4]),
+    (OmpLongestComputation.name(), 6, [3.0, 0.0, 6.0, 0.0]),
+    (IdealTime.name(), 4, [1.0, 0.0, 1.0, 0.0]),
+    (IdealTime.name(), 6, [3.0, 0.0, 6.0, 0.0]),
+    (IdealTime.name(), 8, [3.0, 0.0, 0.0, 0.0]),
+    (IdealTimeOutsideRegions.name(), 4, [1.0, 0.0, 1.0, 0.0]),
+    (IdealTimeOutsideRegions.name(), 6, [3.0, 0.0, 6.0, 0.0]),
+    (IdealTimeOutsideRegions.name(), 8, [3.0, 0.0, 0.0, 0.0]),
+    (CpuTime.name(), 0, [8.0; 4]),
 ];
 
-pub struct Run {
+/// A profile that a test may change before [`ProfileDirectory::with`] writes it.
+pub struct FixtureRun {
     pub anchor: Anchor,
+    /// The values, by the index of the metric and the cnode.
     pub rows: BTreeMap<(usize, usize), Row>,
+    /// The extra files of the archive, by name.
     pub members: BTreeMap<&'static str, String>,
 }
 
-impl Run {
-    /// All its times are multiplied by `slowness`.
+impl FixtureRun {
+    /// The run of [`SECONDS`], with all times multiplied by `slowness`.
     pub fn new(slowness: f64) -> Self {
         let mut run = Self { anchor: anchor(), rows: BTreeMap::new(), members: members(slowness) };
         for (name, cnode, seconds) in SECONDS {
-            let is_class = TIMES.contains(&(Some(0), name));
-            [name]
-                .into_iter()
-                .chain(is_class.then_some("time"))
-                .for_each(|name| run.add(name, cnode, seconds.map(|time| time * slowness)));
+            let seconds = seconds.map(|time| time * slowness);
+            run.add(name, cnode, seconds);
+            if TIMES.contains(&(Some(0), name)) {
+                run.add("time", cnode, seconds);
+            }
         }
         run.with_count("visits", 8, 5)
     }
 
+    /// The index of the metric `name`, which is declared if it is new.
     fn metric(&mut self, name: &str, unit: &str, value_type: ValueType) -> usize {
         self.anchor.metric(name).unwrap_or_else(|| {
             self.anchor.metrics.push(Metric {
@@ -86,19 +95,21 @@ impl Run {
         })
     }
 
+    /// Adds seconds to one metric alone. Its ancestors, such as `time`, must be given their share separately.
     pub fn add(&mut self, name: &str, cnode: usize, seconds: [f64; 4]) {
         let metric = self.metric(name, "sec", ValueType::Double);
         let row = self.rows.entry((metric, cnode)).or_insert(Row::Real(vec![0.0; 4]));
         *row = Row::Real(row.reals().zip(seconds).map(|(old, added)| old + added).collect());
     }
 
-    /// On both masters.
+    /// Gives both master threads this count at `cnode`.
     pub fn with_count(mut self, name: &str, cnode: usize, count: u64) -> Self {
         let metric = self.metric(name, "occ", ValueType::COUNT);
         self.rows.insert((metric, cnode), Row::Count(vec![count, 0, count, 0]));
         self
     }
 
+    /// Gives both master threads this count of a hardware event in the parallel region.
     pub fn with_counter(self, name: &str, count: u64) -> Self {
         self.with_count(name, 6, count)
     }
@@ -108,19 +119,25 @@ impl Run {
         self
     }
 
+    /// Renames a region.
     pub fn renamed(mut self, old: &str, new: &str) -> Self {
-        self.anchor.regions.iter_mut().filter(|region| region.name == old).for_each(|region| region.name = new.into());
+        for region in self.anchor.regions.iter_mut().filter(|region| region.name == old) {
+            region.name = new.into();
+        }
         self
     }
 
+    /// Removes the metrics and the members that come from the replay.
     pub fn without_replay(mut self) -> Self {
-        let is_replayed = |metric: &Metric| metric.name == "mpi_latesender" || IDEAL_METRICS.contains(&&*metric.name);
-        let old = std::mem::take(&mut self.anchor.metrics);
+        let replayed = ["mpi_latesender", IdealTime.name(), IdealTimeOutsideRegions.name()];
         let mut places = Vec::new();
-        for metric in old {
-            let is_kept = !is_replayed(&metric);
-            places.push(is_kept.then_some(self.anchor.metrics.len()));
-            self.anchor.metrics.extend(is_kept.then_some(metric));
+        for metric in std::mem::take(&mut self.anchor.metrics) {
+            if replayed.contains(&&*metric.name) {
+                places.push(None);
+            } else {
+                places.push(Some(self.anchor.metrics.len()));
+                self.anchor.metrics.push(metric);
+            }
         }
         self.rows =
             self.rows.into_iter().filter_map(|((metric, cnode), row)| Some(((places[metric]?, cnode), row))).collect();
@@ -161,6 +178,7 @@ fn anchor() -> Anchor {
     anchor
 }
 
+/// The replay's record with one Late Sender, the pair of ranks that it is between, and a single time slice.
 fn members(slowness: f64) -> BTreeMap<&'static str, String> {
     let wait = json!({"length": 3.0 * slowness, "start": 4.0, "rank": 0, "thread": 0, "partner": 1, "path": 8});
     let record =
@@ -173,17 +191,22 @@ fn members(slowness: f64) -> BTreeMap<&'static str, String> {
     ])
 }
 
-pub struct Directory(tempfile::TempDir);
+/// A temporary directory with profiles, in which the command is run.
+pub struct ProfileDirectory(tempfile::TempDir);
 
-impl Directory {
-    /// With an output directory for each run.
-    pub fn with<const N: usize>(runs: [(&str, Run); N]) -> Self {
+impl ProfileDirectory {
+    /// Makes the directory, with an output directory of the given name for each run.
+    pub fn with<const N: usize>(runs: [(&str, FixtureRun); N]) -> Self {
         let directory = Self(tempfile::tempdir().unwrap());
-        for (name, Run { anchor, rows, members }) in runs {
+        for (name, FixtureRun { anchor, rows, members }) in runs {
             std::fs::create_dir(directory.join(name)).unwrap();
             let mut writer = Writer::new(File::create(directory.join(name).join(convention::PROFILE_FILE)).unwrap());
-            rows.iter().for_each(|(&(metric, cnode), row)| writer.row(&anchor, metric, cnode, row).unwrap());
-            members.iter().for_each(|(name, text)| writer.text(name, text.len() as u64, text).unwrap());
+            for (&(metric, cnode), row) in &rows {
+                writer.row(&anchor, metric, cnode, row).unwrap();
+            }
+            for (name, text) in &members {
+                writer.text(name, text.len() as u64, text).unwrap();
+            }
             writer.finish(&anchor).unwrap();
         }
         directory
@@ -206,7 +229,7 @@ impl Directory {
         command
     }
 
-    /// Standard output and standard error.
+    /// Runs popmeter with the words of `line`, asserts its exit status, and returns standard output and standard error.
     #[track_caller]
     pub fn ends_with(&self, status: i32, line: &str) -> [String; 2] {
         let Output { status: actual, stdout, stderr } = self.command(line).output().unwrap();
@@ -215,12 +238,14 @@ impl Directory {
         texts
     }
 
+    /// Asserts that the command succeeds, and returns its standard output.
     #[track_caller]
     pub fn run(&self, line: &str) -> String {
         let [stdout, _] = self.ends_with(0, line);
         stdout
     }
 
+    /// Asserts that the command ends with status 1, and returns its standard error.
     #[track_caller]
     pub fn fails(&self, line: &str) -> String {
         let [_, stderr] = self.ends_with(1, line);
@@ -232,7 +257,7 @@ impl Directory {
         serde_json::from_str(&self.run(&format!("report --json {arguments}"))).unwrap()
     }
 
-    /// These columns of the tree's CSV, with `|` between them.
+    /// Runs `popmeter tree --csv`, and returns these `columns` of each line with `|` between them.
     #[track_caller]
     pub fn columns(&self, arguments: &str, columns: &[&str]) -> Vec<String> {
         let text = self.run(&format!("tree --csv {arguments}"));
@@ -244,12 +269,14 @@ impl Directory {
     }
 }
 
-/// A path from the root of the repository, or else a word on why the test is skipped.
-pub fn needed(path: &str, what: &str) -> Option<PathBuf> {
+/// Resolves `path` from the root of the repository. If nothing is there, this says that `test` is skipped for want of
+/// `what`, and returns `None`.
+pub fn needed(test: &str, path: &str, what: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
-    if !path.exists() {
-        // Unlike `eprintln`, this is not captured.
-        std::io::stderr().write_all(format!("skipped: {path:?} should have {what}\n").as_bytes()).unwrap();
+    if path.exists() {
+        return Some(path);
     }
-    path.exists().then_some(path)
+    // The test harness captures `eprintln`, but not this.
+    std::io::stderr().write_all(format!("SKIPPED: {test}: needs {what}, but {path:?} is absent\n").as_bytes()).unwrap();
+    None
 }

@@ -2,12 +2,12 @@
 
 use std::process::Stdio;
 
-use crate::support::{Directory, Run};
+use crate::support::{FixtureRun, ProfileDirectory};
 
 const VALUES: &[&str] = &["name", "inclusive", "exclusive"];
 
-fn directory() -> Directory {
-    Directory::with([("a", Run::new(1.0))])
+fn directory() -> ProfileDirectory {
+    ProfileDirectory::with([("a", FixtureRun::new(1.0))])
 }
 
 #[test]
@@ -28,9 +28,9 @@ fn the_csv_has_every_call_path_with_both_values() {
 
 #[test]
 fn the_csv_loses_no_digit() {
-    let mut run = Run::new(1.0).with_count("huge", 4, u64::MAX);
+    let mut run = FixtureRun::new(1.0).with_count("huge", 4, u64::MAX);
     run.add("tiny", 4, [1e-9 / 3.0, 0.0, 0.0, 0.0]);
-    let directory = Directory::with([("a", run)]);
+    let directory = ProfileDirectory::with([("a", run)]);
     assert_eq!(directory.columns("-m huge a", &["inclusive"])[0], "36893488147419103230");
     assert_eq!(directory.columns("-m tiny a", &["inclusive"])[0].parse(), Ok(1e-9 / 3.0));
 }
@@ -59,7 +59,8 @@ app, 4 locations: time (time), 36.0 s in all
 
 #[test]
 fn a_region_that_calls_itself_counts_once() {
-    let directory = Directory::with([("a", Run::new(1.0).renamed("parallel", "solve").renamed("output", "solve"))]);
+    let directory =
+        ProfileDirectory::with([("a", FixtureRun::new(1.0).renamed("parallel", "solve").renamed("output", "solve"))]);
     assert_eq!(directory.columns("--flat -t 20 a", VALUES), ["solve|32|19", "MPI_Recv|10|10", "[other regions]||7"]);
     assert_eq!(directory.columns("--flat --inclusive -t 90 a", VALUES), ["app|36|0", "[other regions]||36"]);
 }

@@ -1,0 +1,19 @@
+// The metrics and the time class that the script picks by name. No other module spells such a name out, except for the
+// help texts. cli/src/html/page/metric_name_tests.rs checks each of these against support/metrics.
+
+/** The unique names of metrics. */
+export const METRIC = {
+  time: "time",
+  execution: "execution",
+  computation: "comp",
+  io: "io_time",
+  mpi: "mpi",
+  mpiIo: "mpi_io",
+  openmp: "omp_time",
+  idleThreads: "omp_idle_threads",
+  coreWait: "popmeter_core_wait",
+  delay: "delay",
+};
+
+/** The key of the time class that is useful computation. */
+export const USEFUL_CLASS = "useful";

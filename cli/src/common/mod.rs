@@ -1,0 +1,16 @@
+//! What several commands share. Nothing here depends on a command.
+//!
+//! - `error` and `terminal` are how a command fails and how it prints.
+//! - `atomic_file` is how it writes a result.
+//! - `input` finds and opens the profiles that the user names.
+//! - `launch` knows about MPI launchers, executables and the flags for popmeter's settings.
+//! - `study` is the directory of a study, which `popmeter study` writes and other commands read.
+//! - `scaling_table` has the options of the scaling table.
+
+pub mod atomic_file;
+pub mod error;
+pub mod input;
+pub mod launch;
+pub mod scaling_table;
+pub mod study;
+pub mod terminal;

@@ -1,0 +1,62 @@
+//! All that the page holds of one run.
+
+use popmeter_cube::algebra::is_difference;
+use popmeter_pop::units::count;
+use popmeter_pop::{Error, Profile};
+use serde_json::json;
+
+use super::number_store::NumberStore;
+use super::trees::{self, MergedRegions};
+use super::values::{self, MetricTotals, PackedValues};
+use super::{efficiencies, pairs, ranks};
+use crate::html::compression::packed_json;
+use crate::html::inputs::PageRun;
+
+/// The two data blocks of a run, and what the caller needs besides.
+pub struct PackedRun {
+    /// Gzipped JSON, which `explorer/data/types.js` calls `Description`.
+    pub description: Vec<u8>,
+    /// The gzipped array of numbers that the description points into.
+    pub numbers: Vec<u8>,
+    pub totals: MetricTotals,
+    /// A message for the user at the terminal, if locations had to be summarised.
+    pub remark: Option<String>,
+}
+
+/// Packs a run so that its two blocks together take at most `room` bytes, if that can be done.
+pub fn pack(input: &PageRun, room: usize) -> Result<PackedRun, Error> {
+    let profile = Profile::open(&input.file)?;
+    let anchor = profile.anchor();
+    let mut store = NumberStore::default();
+    let regions = MergedRegions::new(anchor);
+    let mut description = trees::describe(anchor, &regions);
+    description["isDifference"] = is_difference(anchor).into();
+    description["whyNoReport"] = json!(input.report.as_ref().err());
+    description["measured"] = match &input.report {
+        Ok(report) => {
+            let by_call_path = efficiencies::by_call_path(&profile, &mut store)?;
+            let ranks = ranks::ranks(&profile, &Vec::from_iter(by_call_path.starts.iter().map(Option::is_some)))?;
+            json!({"report": report, "byCallPath": by_call_path, "ranks": ranks})
+        }
+        Err(_) => json!(null),
+    };
+    let ranks = anchor.groups.iter().map(|group| u64::from(group.rank) + 1).max().unwrap_or(0);
+    description["matrix"] = match profile.pairs() {
+        Ok(text) => json!(pairs::matrix(&text, ranks)?),
+        Err(error @ Error::Cube(_)) => return Err(error),
+        Err(_) => json!(null),
+    };
+
+    let room = room.saturating_sub(packed_json(&description).len());
+    let (PackedValues { index: values, numbers }, totals) = values::pack(&profile, &regions, store, room)?;
+    let remark = values.summary.as_ref().map(|summary| {
+        format!(
+            "to fit the page, its {} are summarised in {}. Totals and extremes stay exact. \
+             A larger --max-size keeps more.",
+            count(anchor.locations.len() as u64, "location"),
+            count(summary.columns.len() as u64, "group"),
+        )
+    });
+    description["values"] = json!(values);
+    Ok(PackedRun { description: packed_json(&description), numbers, totals, remark })
+}
