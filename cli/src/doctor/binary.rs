@@ -10,7 +10,7 @@ use std::process::Command;
 use object::read::elf::ElfFile64;
 use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol, ReadCache};
 
-use super::diagnosis::{Diagnosis, Severity};
+use super::diagnosis::{CheckStatus, Diagnosis};
 use super::machine::{MPICH, OPEN_MPI, launcher_family};
 use crate::common::error::CommandError;
 use crate::common::launch::program;
@@ -66,22 +66,22 @@ fn linking(file: &Path, libraries: &[NeededLibrary]) -> Diagnosis {
     let changes_user = file.metadata().ok().zip(own).is_some_and(|(file, own)| {
         (file.mode() & 0o4000 != 0 && file.uid() != own.uid()) || (file.mode() & 0o2000 != 0 && file.gid() != own.gid())
     });
-    let (severity, fact) = if !missing.is_empty() {
+    let (status, fact) = if !missing.is_empty() {
         (
-            Severity::Stop,
+            CheckStatus::Stop,
             format!("The loader cannot find {}. Load its modules, or set LD_LIBRARY_PATH.", missing.join(", ")),
         )
     } else if changes_user {
         (
-            Severity::Stop,
+            CheckStatus::Stop,
             "It is set-user-ID or set-group-ID, so the loader ignores the preload. Measure a copy.".to_owned(),
         )
     } else if !program::is_executable(file) {
-        (Severity::Stop, "It has no permission to run. Give it that with chmod +x.".to_owned())
+        (CheckStatus::Stop, "It has no permission to run. Give it that with chmod +x.".to_owned())
     } else {
-        (Severity::Fine, "Dynamic, and all its libraries are found.".to_owned())
+        (CheckStatus::Fine, "Dynamic, and all its libraries are found.".to_owned())
     };
-    Diagnosis::new("Linking", severity, fact)
+    Diagnosis::new("Linking", status, fact)
 }
 
 /// The family of an MPI library, or as the error the words for an ABI that popmeter does not know. `None` if the file
@@ -116,14 +116,14 @@ fn mpi(libraries: &[NeededLibrary]) -> Vec<Diagnosis> {
     };
     // popmeter's own library, which a program may link, exports MPI's symbols too and must not be taken for MPI.
     let found = libraries.iter().filter(|library| !library.name.starts_with("libpopmeter")).find_map(identify);
-    let line = |severity, fact| Diagnosis::new("MPI", severity, fact);
+    let line = |status, fact| Diagnosis::new("MPI", status, fact);
     match found {
         None => vec![line(
-            Severity::Fine,
+            CheckStatus::Fine,
             "None found among its libraries. One that it loads later, as mpi4py does, is measured.".into(),
         )],
         Some((name, Err(abi))) => vec![line(
-            Severity::Stop,
+            CheckStatus::Stop,
             format!("{name} has {abi}, so its calls are only passed on. Build with Open MPI or an MPICH."),
         )],
         Some((name, Ok(family))) => {
@@ -133,9 +133,9 @@ fn mpi(libraries: &[NeededLibrary]) -> Vec<Diagnosis> {
                     "The mpirun on the PATH is of {other}, and would start unconnected processes. Use the launcher of \
                      the program's own MPI."
                 );
-                line(Severity::Gap, fact)
+                line(CheckStatus::Gap, fact)
             });
-            [line(Severity::Fine, format!("{name}, of {family}."))].into_iter().chain(mismatch).collect()
+            [line(CheckStatus::Fine, format!("{name}, of {family}."))].into_iter().chain(mismatch).collect()
         }
     }
 }
@@ -146,9 +146,10 @@ fn openmp(elf: &Elf, libraries: &[NeededLibrary]) -> Diagnosis {
         libraries.iter().map(|library| &library.name).find(|name| starts.iter().any(|start| name.starts_with(start)))
     };
     let variable = |name| std::env::var(name).unwrap_or_default().trim().to_ascii_lowercase();
-    let gap = |fact: &str, cure: &str| (Severity::Gap, format!("{fact}, so its threads cannot be measured. {cure}."));
+    let gap =
+        |fact: &str, cure: &str| (CheckStatus::Gap, format!("{fact}, so its threads cannot be measured. {cure}."));
     // libgomp starts its error messages with this string, which survives in a stripped program.
-    let (severity, fact) = if has_constant(elf, "\nlibgomp: \0") {
+    let (status, fact) = if has_constant(elf, "\nlibgomp: \0") {
         gap("It has a static libgomp", "Link it with the shared one")
     } else if let Some(name) = find(&["libomp.", "libomp-", "libiomp5"]) {
         if variable("OMP_TOOL") == "disabled" {
@@ -156,17 +157,17 @@ fn openmp(elf: &Elf, libraries: &[NeededLibrary]) -> Diagnosis {
         } else if !variable("OMP_TOOL_LIBRARIES").is_empty() {
             gap("OMP_TOOL_LIBRARIES names another tool", "Unset it")
         } else {
-            (Severity::Fine, format!("{name}, LLVM's or Intel's runtime."))
+            (CheckStatus::Fine, format!("{name}, LLVM's or Intel's runtime."))
         }
     } else if let Some(name) = find(&["libgomp.", "libgomp-"]) {
-        (Severity::Fine, format!("{name}, GCC's runtime."))
+        (CheckStatus::Fine, format!("{name}, GCC's runtime."))
     } else if let Some(name) = find(&["libnvomp", "libcraymp", "libpgmp"]) {
         let fact = "is a runtime that popmeter does not know, and its threads may be missed";
-        (Severity::Gap, format!("{name} {fact}. Build with GCC, Clang or Intel's compilers."))
+        (CheckStatus::Gap, format!("{name} {fact}. Build with GCC, Clang or Intel's compilers."))
     } else {
-        (Severity::Fine, "None found among its libraries.".to_owned())
+        (CheckStatus::Fine, "None found among its libraries.".to_owned())
     };
-    Diagnosis::new("OpenMP", severity, fact)
+    Diagnosis::new("OpenMP", status, fact)
 }
 
 /// The paths at which the separate debug file that `.gnu_debuglink` names may be.
@@ -189,39 +190,39 @@ fn symbols(elf: &Elf, file: &Path) -> Diagnosis {
         let holds = |elf: &Elf| elf.section_by_name(section).is_some();
         holds(elf) || debug_files(elf, file).iter().any(|debug| with_elf(debug, holds) == Some(true))
     };
-    let (severity, fact) = if has(".debug_line") {
-        (Severity::Fine, "Function names, source lines and inlined functions.")
+    let (status, fact) = if has(".debug_line") {
+        (CheckStatus::Fine, "Function names, source lines and inlined functions.")
     } else if has(".symtab") {
         (
-            Severity::Gap,
+            CheckStatus::Gap,
             "It has function names, but no source lines or inlined functions. Build with -g, which costs no speed.",
         )
     } else {
         (
-            Severity::Gap,
+            CheckStatus::Gap,
             "It is stripped, so its own functions appear as offsets unless it exports them. Build with -g and do not \
              strip it, or install its debug package.",
         )
     };
-    Diagnosis::new("Symbols", severity, fact.to_owned())
+    Diagnosis::new("Symbols", status, fact.to_owned())
 }
 
 fn examine_elf(elf: &Elf, file: &Path) -> Vec<Diagnosis> {
     if elf.architecture() != Architecture::X86_64 {
         return vec![Diagnosis::new(
             "Linking",
-            Severity::Stop,
+            CheckStatus::Stop,
             "It is not for x86-64, the only processor that popmeter knows.".into(),
         )];
     }
     if let Some(obstacle) = program::obstacle(file) {
-        return vec![Diagnosis::new("Linking", Severity::Stop, format!("It {obstacle}")), symbols(elf, file)];
+        return vec![Diagnosis::new("Linking", CheckStatus::Stop, format!("It {obstacle}")), symbols(elf, file)];
     }
     let mut lines = match libraries(file) {
         Ok(found) => [linking(file, &found)].into_iter().chain(mpi(&found)).chain([openmp(elf, &found)]).collect(),
         Err(why) => {
             let fact = format!("ldd has failed ({why}), so its MPI and OpenMP runtime are not known. A run will tell.");
-            vec![Diagnosis::new("Linking", Severity::Gap, fact)]
+            vec![Diagnosis::new("Linking", CheckStatus::Gap, fact)]
         }
     };
     lines.push(symbols(elf, file));
@@ -238,12 +239,12 @@ pub fn examine(name: &OsStr) -> Result<Vec<Diagnosis>, CommandError> {
     let other = || match &start {
         b"#!" => Diagnosis::new(
             "Linking",
-            Severity::Gap,
+            CheckStatus::Gap,
             "It is a script. The programs that it starts are measured; give one of those to see what it allows.".into(),
         ),
         _ => Diagnosis::new(
             "Linking",
-            Severity::Stop,
+            CheckStatus::Stop,
             "It is not a whole 64-bit Linux program. Give the executable itself.".into(),
         ),
     };

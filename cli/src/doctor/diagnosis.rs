@@ -1,8 +1,8 @@
 //! One line of what `popmeter doctor` prints.
 
-/// How much a finding matters to a measurement.
+/// What the result of a check means for a measurement.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Severity {
+pub enum CheckStatus {
     Fine,
     /// Some figures will be missing.
     Gap,
@@ -14,13 +14,13 @@ pub enum Severity {
 pub struct Diagnosis {
     /// One word for what was checked, such as "Linking".
     pub topic: &'static str,
-    pub severity: Severity,
+    pub status: CheckStatus,
     /// The fact, and for a problem also its consequence and its cure.
     pub text: String,
 }
 
 impl Diagnosis {
-    pub fn new(topic: &'static str, severity: Severity, text: String) -> Self {
-        Self { topic, severity, text }
+    pub fn new(topic: &'static str, status: CheckStatus, text: String) -> Self {
+        Self { topic, status, text }
     }
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use popmeter_settings::{Rate, Settings};
 
-use super::diagnosis::{Diagnosis, Severity};
+use super::diagnosis::{CheckStatus, Diagnosis};
 use crate::common::launch::{launcher, program};
 
 /// The two families of MPI libraries, as messages name them.
@@ -25,17 +25,17 @@ fn library() -> Diagnosis {
         std::env::current_exe().and_then(|own| Command::new(&own).arg("run").arg(&own).arg("--version").output());
     let said = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().trim_start_matches("popmeter: ").replace('\n', " ");
     let cure = "Build and install popmeter on this machine.";
-    let (severity, fact) = match tried {
-        Err(error) => (Severity::Stop, format!("popmeter cannot start itself: {error}. {cure}")),
+    let (status, fact) = match tried {
+        Err(error) => (CheckStatus::Stop, format!("popmeter cannot start itself: {error}. {cure}")),
         Ok(output) if output.stderr.starts_with(b"popmeter: ") && !output.status.success() => {
-            (Severity::Stop, said(&output.stderr))
+            (CheckStatus::Stop, said(&output.stderr))
         }
         Ok(output) if !output.status.success() || said(&output.stderr).contains("libpopmeter.so") => {
-            (Severity::Stop, format!("It cannot be preloaded ({}). {cure}", said(&output.stderr)))
+            (CheckStatus::Stop, format!("It cannot be preloaded ({}). {cure}", said(&output.stderr)))
         }
-        Ok(_) => (Severity::Fine, "libpopmeter.so can be preloaded, and the settings are valid.".to_owned()),
+        Ok(_) => (CheckStatus::Fine, "libpopmeter.so can be preloaded, and the settings are valid.".to_owned()),
     };
-    Diagnosis::new("Library", severity, fact)
+    Diagnosis::new("Library", status, fact)
 }
 
 fn launchers() -> Diagnosis {
@@ -46,27 +46,27 @@ fn launchers() -> Diagnosis {
     let found: Vec<_> = ["mpirun", "mpiexec", "srun", "aprun"].into_iter().filter_map(describe).collect();
     let none = "No launcher is on the PATH. For an MPI program, load its MPI's module; others need none.";
     match found.is_empty() {
-        true => Diagnosis::new("MPI", Severity::Gap, none.to_owned()),
-        false => Diagnosis::new("MPI", Severity::Fine, format!("Launchers: {}.", found.join(", "))),
+        true => Diagnosis::new("MPI", CheckStatus::Gap, none.to_owned()),
+        false => Diagnosis::new("MPI", CheckStatus::Fine, format!("Launchers: {}.", found.join(", "))),
     }
 }
 
 /// `is_safe` says whether this kernel's CPU timers never interrupt a system call.
 fn sampling(rate: Rate, is_safe: bool) -> Diagnosis {
     let lost = "so computation is not shared out over functions";
-    let (severity, fact) = match rate {
-        Rate::Off => (Severity::Gap, format!("POPMETER_SAMPLE is off, {lost}. Unset it.")),
+    let (status, fact) = match rate {
+        Rate::Off => (CheckStatus::Gap, format!("POPMETER_SAMPLE is off, {lost}. Unset it.")),
         Rate::Auto if !is_safe => (
-            Severity::Gap,
+            CheckStatus::Gap,
             format!(
                 "Before Linux 5.10 a sample can interrupt a system call. It is off, {lost}. If the program retries \
                  after EINTR, set POPMETER_SAMPLE=on."
             ),
         ),
-        Rate::Auto => (Severity::Fine, format!("{} samples a second place computation in functions.", Rate::USUAL)),
-        Rate::Hertz(rate) => (Severity::Fine, format!("{rate} samples a second, as POPMETER_SAMPLE says.")),
+        Rate::Auto => (CheckStatus::Fine, format!("{} samples a second place computation in functions.", Rate::USUAL)),
+        Rate::Hertz(rate) => (CheckStatus::Fine, format!("{rate} samples a second, as POPMETER_SAMPLE says.")),
     };
-    Diagnosis::new("Sampling", severity, fact)
+    Diagnosis::new("Sampling", status, fact)
 }
 
 /// `wanted` are the events of `POPMETER_COUNTERS`. Trying to open them has given the names of those that can be
@@ -74,12 +74,12 @@ fn sampling(rate: Rate, is_safe: bool) -> Diagnosis {
 fn counters(wanted: &[String], (counted, gaps): (Vec<String>, Vec<String>)) -> Vec<Diagnosis> {
     let mut lines = Vec::new();
     if !counted.is_empty() {
-        lines.push(Diagnosis::new("Counters", Severity::Fine, format!("Counts {}.", counted.join(", "))));
+        lines.push(Diagnosis::new("Counters", CheckStatus::Fine, format!("Counts {}.", counted.join(", "))));
     }
-    lines.extend(gaps.into_iter().map(|gap| Diagnosis::new("Counters", Severity::Gap, gap)));
+    lines.extend(gaps.into_iter().map(|gap| Diagnosis::new("Counters", CheckStatus::Gap, gap)));
     if wanted.is_empty() {
         let fact = "POPMETER_COUNTERS is off, so there is no IPC. Unset it.";
-        lines.push(Diagnosis::new("Counters", Severity::Gap, fact.to_owned()));
+        lines.push(Diagnosis::new("Counters", CheckStatus::Gap, fact.to_owned()));
     }
     lines
 }
@@ -100,13 +100,13 @@ mod tests {
     fn events_that_count_are_listed_before_the_gaps() {
         let lines =
             counters(&["flops".into()], (vec!["instructions".into(), "cycles".into()], vec!["No flops.".into()]));
-        let found: Vec<_> = lines.iter().map(|line| (line.severity == Severity::Fine, &*line.text)).collect();
+        let found: Vec<_> = lines.iter().map(|line| (line.status == CheckStatus::Fine, &*line.text)).collect();
         assert_eq!(found, [(true, "Counts instructions, cycles."), (false, "No flops.")]);
     }
 
     #[test]
     fn sampling_on_an_old_kernel_is_a_gap_unless_it_is_asked_for() {
-        let is_gap = |(rate, is_safe)| sampling(rate, is_safe).severity == Severity::Gap;
+        let is_gap = |(rate, is_safe)| sampling(rate, is_safe).status == CheckStatus::Gap;
         let cases = [(Rate::Auto, true), (Rate::Auto, false), (Rate::Hertz(50), false), (Rate::Off, true)];
         assert_eq!(cases.map(is_gap), [false, true, false, true]);
     }

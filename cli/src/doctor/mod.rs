@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use clap::builder::styling::{AnsiColor, Style};
 use popmeter_cube::storable;
 
-use self::diagnosis::{Diagnosis, Severity};
+use self::diagnosis::{CheckStatus, Diagnosis};
 use crate::common::error::CommandError;
 use crate::common::terminal::print;
 
@@ -35,11 +35,11 @@ pub struct DoctorArgs {
 fn section(title: &str, lines: &[Diagnosis]) -> String {
     let bold = Style::new().bold();
     let mut text = format!("{bold}{}{bold:#}\n", storable(title));
-    for Diagnosis { topic, severity, text: fact } in lines {
-        let (word, style) = match severity {
-            Severity::Fine => ("ok", AnsiColor::Green.on_default()),
-            Severity::Gap => ("gap", AnsiColor::Yellow.on_default().bold()),
-            Severity::Stop => ("stop", AnsiColor::Red.on_default().bold()),
+    for Diagnosis { topic, status, text: fact } in lines {
+        let (word, style) = match status {
+            CheckStatus::Fine => ("ok", AnsiColor::Green.on_default()),
+            CheckStatus::Gap => ("gap", AnsiColor::Yellow.on_default().bold()),
+            CheckStatus::Stop => ("stop", AnsiColor::Red.on_default().bold()),
         };
         let fact = textwrap::fill(&storable(fact), textwrap::Options::new(82).break_words(false));
         text += &format!("  {style}{word:<4}{style:#}  {topic:<8}  {}\n", fact.replace('\n', &format!("\n{:18}", "")));
@@ -56,7 +56,7 @@ pub fn doctor(DoctorArgs { program }: DoctorArgs) -> Result<(), CommandError> {
         None => "For a program's MPI, OpenMP runtime, linking and symbols: popmeter doctor PROGRAM\n".to_owned(),
     };
     print(&text)?;
-    match of_machine.iter().chain(of_program.iter().flatten()).any(|line| line.severity == Severity::Stop) {
+    match of_machine.iter().chain(of_program.iter().flatten()).any(|line| line.status == CheckStatus::Stop) {
         true => {
             Err(CommandError::new(1, "a run would leave no profile until what is marked \"stop\" is cured.".to_owned()))
         }

@@ -45,7 +45,7 @@ pub struct HtmlArgs {
     /// The file to write, or - for standard output. Only an earlier page is replaced [default: named after the run]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Another profile whose totals values can be compared with; may be repeated
+    /// Another profile, so that values can be shown in percent of its totals; may be repeated
     #[arg(long, value_name = "PROFILE")]
     against: Vec<PathBuf>,
     /// Keep the page within this size, by summing neighbouring threads and ranks into groups if need be

@@ -92,10 +92,9 @@ pub fn unmet(conditions: &[FigureCondition], report: &Report) -> Result<Vec<Stri
             _ if !is_judged && ["findings", "healthy"].contains(&&**name) => {
                 "not available, as too little was measured to judge this run".to_owned()
             }
-            // { => Four decimals are shown, unless the rounded value would seem to meet the condition.
             Some(value) if holds(&value, limit) => continue,
             _ if figure.is_boolean() => figure.to_string(),
-            // All digits are shown only where a few would seem to meet it.
+            // Four decimals are shown, unless the rounded value would seem to meet the condition.
             Some(value) => {
                 Some((value * 1e4).round() / 1e4).filter(|short| !holds(short, limit)).unwrap_or(value).to_string()
             }

@@ -1,4 +1,4 @@
-//! All that the page holds of one run.
+//! Packs all that the page holds of one run into its two data blocks.
 
 use popmeter_cube::algebra::is_difference;
 use popmeter_pop::units::count;
