@@ -23,7 +23,7 @@ fn unused(path: &str) -> PathBuf {
 /// study already, the two plans are joined. Nothing is written yet.
 pub fn directory_for(plan: StudyPlan, chosen: Option<PathBuf>) -> Result<StudyDirectory, String> {
     let Some(directory) = chosen else {
-        let name = format!("popmeter_study_{}", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"));
+        let name = format!("popmeter_study_{}", popmeter_reduce::timestamp());
         return Ok(StudyDirectory { directory: unused(&name), plan });
     };
     let has_files =

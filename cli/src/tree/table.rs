@@ -45,8 +45,7 @@ impl<'a> TreeTable<'a> {
             for (metric, total) in totals.iter_mut().enumerate() {
                 rows(metric, &mut |_, row| total.add_row(row))?;
             }
-            let mut lines = views::metrics(anchor, &totals);
-            lines.retain(|line| !line.id.is_some_and(is_unknown));
+            let lines = views::without(views::metrics(anchor, &totals), |line| line.id.is_some_and(is_unknown));
             return Ok(Self { anchor, metric: None, lines, total: zero(0) });
         }
 

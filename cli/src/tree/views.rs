@@ -76,6 +76,15 @@ fn only(lines: Vec<TreeLine>, kept: &[bool]) -> Vec<TreeLine> {
     remaining
 }
 
+/// Drops each line for which `is_dropped` holds, with all below it. Their values go nowhere.
+pub fn without(lines: Vec<TreeLine>, is_dropped: impl Fn(&TreeLine) -> bool) -> Vec<TreeLine> {
+    let mut kept: Vec<bool> = Vec::new();
+    for line in &lines {
+        kept.push(!is_dropped(line) && line.parent.is_none_or(|parent| kept[parent]));
+    }
+    only(lines, &kept)
+}
+
 fn all_call_paths(anchor: &Anchor, own: &[MetricSum]) -> Vec<TreeLine> {
     let line = |(id, cnode): (usize, &popmeter_cube::Cnode)| TreeLine {
         source: cnode.site.as_ref().map(|site| (site.file.clone(), Some(site.line))),

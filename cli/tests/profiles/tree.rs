@@ -104,3 +104,14 @@ fn a_closed_pipe_is_a_quiet_end() {
         assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()), "{line}");
     }
 }
+
+#[test]
+fn a_focus_leaves_out_the_metrics_of_the_whole_run_and_keeps_the_others_in_their_place() {
+    let mut run = FixtureRun::new(1.0).with_count("popmeter_page_faults", 0, 7).with_count("bytes", 8, 5);
+    run = run.with_count("bytes_sent", 8, 2);
+    let parent = run.anchor.metric("bytes");
+    run.anchor.metrics.last_mut().unwrap().parent = parent;
+    let lines = ProfileDirectory::with([("a", run)]).columns("--metrics --focus main a", &["path", "inclusive"]);
+    assert_eq!(lines[lines.len() - 2..], ["bytes|10", "bytes > bytes_sent|4"]);
+    assert!(!lines.iter().any(|line| line.contains("page_faults")), "{lines:?}");
+}
