@@ -1,64 +1,26 @@
 //! What popmeter's profiles hold beyond Cube's own conventions. Released profiles depend on these names.
 
+use popmeter_cube::Anchor;
+
 /// Whether popmeter has measured the profile.
-pub fn is_own(anchor: &popmeter_cube::Anchor) -> bool {
+pub fn is_own(anchor: &Anchor) -> bool {
     anchor.attributes.contains_key(attribute::FORMAT)
+}
+
+/// The texts of the attributes whose keys start in this way.
+pub(crate) fn attribute_texts<'a>(anchor: &'a Anchor, prefix: &'a str) -> impl Iterator<Item = String> + 'a {
+    anchor.attributes.iter().filter(move |(key, _)| key.starts_with(prefix)).map(|(_, text)| text.clone())
 }
 
 pub const PROFILE_FILE: &str = "profile.cubex";
 pub const SUMMARY_FILE: &str = "summary.json";
 
-/// The paradigm of regions that are no part of the program.
-pub const ARTIFICIAL_PARADIGM: &str = "measurement";
-/// The paradigms of functions that were found on the stack, and of regions that the program has marked.
-pub const SAMPLED_PARADIGM: &str = "sampling";
-pub const MARKED_PARADIGM: &str = "user";
 /// The region above all that precedes the measured window.
 pub const START_UP: &str = "[start-up]";
 /// The region above all that the program did while it had the measurement stopped.
 pub const MEASUREMENT_OFF: &str = "[measurement off]";
 /// The region of computation that is known only to lie somewhere below its parent.
 pub const UNSAMPLED: &str = "[unsampled computation]";
-
-/// How the name of a location starts if it is left out of the efficiencies.
-pub const HELPER_THREAD: &str = "Helper thread";
-
-pub const EMPTY_POLLS_METRIC: &str = "popmeter_empty_polls";
-pub const TASK_MANAGEMENT_METRIC: &str = "popmeter_omp_task_management";
-/// On each outermost parallel region and master: the sum over executions of the most that any thread computed.
-pub const LONGEST_COMPUTATION_METRIC: &str = "popmeter_omp_longest_computation";
-
-/// In other tools' profiles: the time of kernels on accelerators, and of the runtimes that popmeter does not measure.
-pub const GPU_COMPUTATION_METRIC: &str = "popmeter_gpu_computation";
-pub const OTHER_RUNTIME_METRICS: [&str; 6] =
-    ["pthread_time", "shmem_time", "cuda_time", "hip_time", "opencl_time", "openacc_time"];
-
-pub const SAMPLES_METRIC: &str = "popmeter_samples";
-pub const WAITS_METRIC: &str = "popmeter_waits";
-/// A master's time on an ideal network: with rendezvous sends, with all sends eager, and outside parallel regions only.
-pub const IDEAL_METRICS: [&str; 3] =
-    ["popmeter_ideal_time", "popmeter_ideal_time_eager", "popmeter_ideal_time_outside_regions"];
-
-/// The metrics of what the operating system has counted.
-pub mod usage {
-    pub const CPU_TIME: &str = "popmeter_cpu_time";
-    pub const CORE_WAIT: &str = "popmeter_core_wait";
-    pub const SWITCHES: &str = "popmeter_context_switches";
-    pub const FORCED_SWITCHES: &str = "popmeter_forced_context_switches";
-    pub const PAGE_FAULTS: &str = "popmeter_page_faults";
-    pub const CORES: &str = "popmeter_allowed_cores";
-    pub const PEAK_MEMORY: &str = "popmeter_peak_memory";
-    /// They are stored on the root, but counted over the whole run.
-    pub const ALL: [&str; 7] = [CPU_TIME, CORE_WAIT, SWITCHES, FORCED_SWITCHES, PAGE_FAULTS, CORES, PEAK_MEMORY];
-}
-
-/// POSIX and stdio calls on files. The names are Score-P's, but here this time is no part of `comp`.
-pub mod io {
-    pub const TIME: &str = "io_time";
-    pub const BYTES_READ: &str = "io_bytes_read";
-    pub const BYTES_WRITTEN: &str = "io_bytes_written";
-    pub const OPERATIONS: &str = "popmeter_io_operations";
-}
 
 /// Events that are counted in useful time.
 pub mod counter {
@@ -73,11 +35,12 @@ pub mod counter {
     /// Floating-point instructions, by the operations in each. A fused multiply-add counts as two instructions.
     pub const ARITHMETIC: [(&str, u32); 5] =
         [("fp_scalar", 1), ("fp_vector_2", 2), ("fp_vector_4", 4), ("fp_vector_8", 8), ("fp_vector_16", 16)];
-    /// The useful time that the counts stand for, and the part of that for which they are estimates.
-    pub const COVERED_TIME: &str = "popmeter_counted_time";
-    pub const ESTIMATED_TIME: &str = "popmeter_estimated_time";
     /// How the description of each event's metric starts.
     pub const DESCRIPTION: &str = "Counted in useful time: ";
+
+    // Superseded by `popmeter_metrics::Metric`.
+    pub const COVERED_TIME: &str = "popmeter_counted_time";
+    pub const ESTIMATED_TIME: &str = "popmeter_estimated_time";
 }
 
 /// An extra member with a line for each slice of the run and each class that has time in it: the slice's number, the
@@ -125,3 +88,38 @@ pub mod attribute {
 }
 
 pub const FORMAT: u32 = 1;
+
+// The rest of this file is superseded by `Metric`, `Paradigm` and `LocationKind` of `popmeter_metrics`.
+
+pub const ARTIFICIAL_PARADIGM: &str = "measurement";
+pub const HELPER_THREAD: &str = "Helper thread";
+
+pub const EMPTY_POLLS_METRIC: &str = "popmeter_empty_polls";
+pub const TASK_MANAGEMENT_METRIC: &str = "popmeter_omp_task_management";
+pub const LONGEST_COMPUTATION_METRIC: &str = "popmeter_omp_longest_computation";
+
+pub const OTHER_RUNTIME_METRICS: [&str; 6] =
+    ["pthread_time", "shmem_time", "cuda_time", "hip_time", "opencl_time", "openacc_time"];
+
+pub const SAMPLES_METRIC: &str = "popmeter_samples";
+pub const WAITS_METRIC: &str = "popmeter_waits";
+pub const IDEAL_METRICS: [&str; 3] =
+    ["popmeter_ideal_time", "popmeter_ideal_time_eager", "popmeter_ideal_time_outside_regions"];
+
+pub mod usage {
+    pub const CPU_TIME: &str = "popmeter_cpu_time";
+    pub const CORE_WAIT: &str = "popmeter_core_wait";
+    pub const SWITCHES: &str = "popmeter_context_switches";
+    pub const FORCED_SWITCHES: &str = "popmeter_forced_context_switches";
+    pub const PAGE_FAULTS: &str = "popmeter_page_faults";
+    pub const CORES: &str = "popmeter_allowed_cores";
+    pub const PEAK_MEMORY: &str = "popmeter_peak_memory";
+    pub const ALL: [&str; 7] = [CPU_TIME, CORE_WAIT, SWITCHES, FORCED_SWITCHES, PAGE_FAULTS, CORES, PEAK_MEMORY];
+}
+
+pub mod io {
+    pub const TIME: &str = "io_time";
+    pub const BYTES_READ: &str = "io_bytes_read";
+    pub const BYTES_WRITTEN: &str = "io_bytes_written";
+    pub const OPERATIONS: &str = "popmeter_io_operations";
+}

@@ -2,58 +2,62 @@
 
 use popmeter_metrics::TimeClass;
 
-use super::{Advice, Aspect, Check, Evidence, MOST_SHARE, Pattern};
-use crate::efficiency::{max, ratio};
-use crate::path_sums::Sum;
-use crate::sums::Input;
+use super::advisor::{Advisor, MAX_ASPECT_SHARE};
+use crate::models::location_sums::Quantity;
+use crate::numeric::{max, ratio};
+use crate::report::advice::{Advice, ThresholdCheck};
+use crate::report::issue_patterns::{Aspect, IssuePattern};
+use crate::sections::path_sums::PathQuantity;
 
-const LEAST_BANDWIDTH: f64 = 0.8;
+const MIN_BANDWIDTH: f64 = 0.8;
 
-impl Evidence<'_> {
+impl Advisor<'_> {
     pub(super) fn io(&self, advice: &mut Advice) {
         if self.report.time.get(TimeClass::Io).is_none() {
             let needs =
-                self.measure("a run with POPMETER_IO=on", "a build with scorep --io=posix, or a run under popmeter");
-            advice.lacks("File I/O outside MPI", needs);
+                self.by_tool("a run with POPMETER_IO=on", "a build with scorep --io=posix, or a run under popmeter");
+            advice.add_unchecked("File I/O outside MPI", needs);
         }
         // Workers stall while their master reads or writes alone.
-        let lost = self.each(|team, _| {
-            let serial_mpi_io = self.of_master(Input::MpiIo, team).min(self.stall(Input::Mpi, team));
-            let stalled = (self.stall(Input::Io, team) + serial_mpi_io) * (1.0 - 1.0 / team.size());
-            self.of_team(Input::Io, team)
-                + self.of_team(Input::MpiIo, team)
-                + stalled.min(self.of_team(Input::Idle, team))
+        let lost = self.by_rank(|team, _| {
+            let serial_mpi_io = self.of_master(Quantity::MpiIo, team).min(self.serial_time_in(Quantity::MPI, team));
+            let stalled = (self.serial_time_in(Quantity::IO, team) + serial_mpi_io) * (1.0 - 1.0 / team.size());
+            self.of_team(Quantity::IO, team)
+                + self.of_team(Quantity::MpiIo, team)
+                + stalled.min(self.of_team(Quantity::IDLE, team))
         });
         let is_measured = self.report.time.get(TimeClass::Io).is_some() || self.mean(&lost) > 0.0;
-        let share = Check::at_most(
-            MOST_SHARE,
+        let share = ThresholdCheck::at_most(
+            MAX_ASPECT_SHARE,
             "Share of time in file I/O",
             self.share(self.mean(&lost)).filter(|_| is_measured),
         );
-        if !advice.looks_into(Aspect::Io, [share]) {
+        if !advice.add_overview(Aspect::Io, [share]) {
             return;
         }
         let longest = max(self
             .teams
             .threads()
-            .map(|thread| self.sums.at(Input::Io, thread) + self.sums.at(Input::MpiIo, thread)));
+            .map(|thread| self.sums.at(Quantity::IO, thread) + self.sums.at(Quantity::MpiIo, thread)));
         let achieved = self.report.io.bandwidth.filter(|_| self.report.period.is_none());
         let of_peak = achieved.zip(self.peaks.io_bandwidth).and_then(|(achieved, peak)| ratio(achieved, peak));
-        let finding = match Check::at_least(LEAST_BANDWIDTH, "I/O bandwidth against its peak", of_peak) {
+        let finding = match ThresholdCheck::at_least(MIN_BANDWIDTH, "I/O bandwidth against its peak", of_peak) {
             Some(check) if check.fails() => {
-                advice.find(Pattern::IoBandwidth, Some(check), longest * (1.0 - check.value))
+                advice.add_if_failed(IssuePattern::IoBandwidth, Some(check), longest * (1.0 - check.value))
             }
-            Some(_) => advice.find(Pattern::IoVolume, share, longest),
-            None => advice.find(Pattern::IoBound, share, longest),
+            Some(_) => advice.add_if_failed(IssuePattern::IoVolume, share, longest),
+            None => advice.add_if_failed(IssuePattern::IoBound, share, longest),
         };
         if let Some(finding) = finding {
-            let time =
-                |cnode| self.paths.without_helpers(Sum::Io, cnode) + self.paths.without_helpers(Sum::MpiIo, cnode);
-            finding.call_paths = self.blame(|cnode| time(cnode) / self.ranks.len() as f64);
-            finding.ranks = self.standing_out(&lost);
+            let time = |cnode| {
+                self.paths.without_helpers(PathQuantity::Io, cnode)
+                    + self.paths.without_helpers(PathQuantity::MpiIo, cnode)
+            };
+            finding.call_paths = self.costliest_paths(|cnode| time(cnode) / self.ranks.len() as f64);
+            finding.ranks = self.outlying_ranks(&lost);
         }
         if self.peaks.io_bandwidth.is_none() {
-            advice.lacks("I/O bandwidth", "--peak-io, from a benchmark such as IOR with as many ranks");
+            advice.add_unchecked("I/O bandwidth", "--peak-io, from a benchmark such as IOR with as many ranks");
         }
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use popmeter_cube::{Anchor, Region};
 use wildmatch::WildMatch;
 
-use crate::Error;
+use crate::error::Error;
+use crate::input::call_tree::path_names;
 
 /// In a path, any number of levels.
 const ANY_DEPTH: &str = "**";
@@ -60,7 +61,7 @@ pub fn matches(anchor: &Anchor, pattern: &str) -> Result<Vec<bool>, Error> {
     let last = steps.iter().rfind(|&&step| !step.is_empty() && step != ANY_DEPTH);
     ends.filter(|ends| ends.contains(&true)).ok_or_else(|| match last.and_then(|last| by_name(anchor, last)) {
         Some(named) => {
-            let path = |cnode| format!("/{}", crate::fold::names(anchor, cnode).join("/"));
+            let path = |cnode| format!("/{}", path_names(anchor, cnode).join("/"));
             let paths = (0..named.len()).filter(|&cnode| named[cnode]).take(100).map(path).collect();
             Error::NoSuchFocus { name: pattern.into(), nearest: nearest(pattern, paths) }
         }

@@ -1,26 +1,28 @@
 //! What spoils a table, and what its reader should know.
 
-use super::size::{Size, instructions, runtime, useful};
-use super::{Problem, Row};
-use crate::efficiency::ratio;
-use crate::units::{percent, seconds};
-use crate::{IdealMethod, Report};
+use super::runs::ProblemGrowth;
+use super::size::{RunsOfSize, instructions, runtime, useful};
+use super::table::ScalingRow;
+use crate::format::units::{percent, seconds};
+use crate::models::ideal_runtime::IdealMethod;
+use crate::numeric::ratio;
+use crate::report::Report;
 
 /// Work that grows by more than this share of what the threads do looks like weak scaling, as in BSC's Basic Analysis.
 const WEAK: f64 = 0.9;
 /// With a smaller step in threads, strong scaling passes that test too.
-const LEAST_STEP: f64 = 1.25;
+const MIN_STEP: f64 = 1.25;
 /// Of the longest repeat to the shortest.
 const WIDEST_SPREAD: f64 = 1.2;
 
-fn contradiction(sizes: &[Size], problem: &Problem) -> Option<String> {
+fn contradiction(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Option<String> {
     let has_counts = sizes.iter().all(|size| size.mean(instructions).is_some());
     let (work, name): (fn(&Report) -> _, _) =
         if has_counts { (instructions, "number of instructions") } else { (useful, "time in computation") };
     let reference = sizes[0].mean(work)?.value;
-    let growth = |size: &Size| ratio(size.mean(work)?.value, reference);
-    let expected = |size: &Size| if *problem == Problem::Strong { size.factor } else { size.work };
-    let steps = sizes.iter().filter(|size| expected(size) >= LEAST_STEP);
+    let growth = |size: &RunsOfSize| ratio(size.mean(work)?.value, reference);
+    let expected = |size: &RunsOfSize| if *problem == ProblemGrowth::Strong { size.factor } else { size.work };
+    let steps = sizes.iter().filter(|size| expected(size) >= MIN_STEP);
     let steps: Vec<_> = steps.filter_map(|size| Some((size, growth(size)?))).collect();
     let share = ratio(steps.iter().map(|(size, growth)| growth / expected(size)).sum(), steps.len() as f64)?;
     let (last, growth) = steps.last()?;
@@ -29,80 +31,83 @@ fn contradiction(sizes: &[Size], problem: &Problem) -> Option<String> {
         sizes[0].label, last.label, last.factor
     );
     match problem {
-        Problem::Strong if share > WEAK => Some(format!(
-            "This looks like weak scaling: {fact}. If the problem grew with the threads, the table is wrong; give --weak."
+        ProblemGrowth::Strong if share > WEAK => Some(format!(
+            "This looks like weak scaling: {fact}. If the problem grew with the threads, the table is wrong; \
+             give --weak."
         )),
-        Problem::Weak if share <= WEAK => Some(format!(
+        ProblemGrowth::Weak if share <= WEAK => Some(format!(
             "This does not look like weak scaling: {fact}. If the problem stayed the same, the table is wrong; give \
              --strong, or state the work with --work."
         )),
-        Problem::Stated(_) if share <= WEAK => {
+        ProblemGrowth::Stated(_) if share <= WEAK => {
             Some(format!("The work grows less than --work says: {fact}. The scalings may be too high."))
         }
         _ => None,
     }
 }
 
-pub(super) fn warnings(sizes: &[Size], problem: &Problem) -> Vec<String> {
+pub(super) fn warnings(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Vec<String> {
     let mut warnings = Vec::from_iter(contradiction(sizes, problem));
-    let first = sizes[0].runs[0];
-    let other = sizes.iter().flat_map(|size| &size.runs).find(|run| run.report.program != first.report.program);
-    warnings.extend(other.map(|other| {
-        format!(
+    let runs = || sizes.iter().flat_map(|size| &size.runs);
+    let first = &sizes[0].runs[0].report;
+    if let Some(other) = runs().find(|run| run.report.program != first.program) {
+        warnings.push(format!(
             "The runs are of different programs, {} and {}, so the scalings may mean nothing.",
-            first.report.program, other.report.program
-        )
-    }));
-    let is_mixed = sizes
-        .iter()
-        .flat_map(|size| &size.runs)
-        .any(|run| run.report.measured_by.is_some() != first.report.measured_by.is_some());
-    warnings.extend(is_mixed.then(|| {
-        "Only some runs were measured by popmeter. Tools differ in their window and overhead, which bends the scalings.".to_owned()
-    }));
-    let with = |partial| sizes.iter().flat_map(|size| &size.runs).find(|run| run.report.partial == partial);
-    warnings.extend(with(true).zip(with(false)).map(|(cut, whole)| {
-        format!(
-            "{} is a cut and {} a whole run, so the figures compare different code. Cut all alike, or give the whole runs \
-             and --focus.",
+            first.program, other.report.program
+        ));
+    }
+    if runs().any(|run| run.report.measured_by.is_some() != first.measured_by.is_some()) {
+        warnings.push(
+            "Only some runs were measured by popmeter. Tools differ in their window and overhead, which bends the \
+             scalings."
+                .to_owned(),
+        );
+    }
+    if let Some(cut) = runs().find(|run| run.report.partial)
+        && let Some(whole) = runs().find(|run| !run.report.partial)
+    {
+        warnings.push(format!(
+            "{} is a cut and {} a whole run, so the figures compare different code. Cut all alike, or give the whole \
+             runs and --focus.",
             cut.name, whole.name
-        )
-    }));
+        ));
+    }
     for size in sizes {
-        let times = size.mean(runtime).and_then(|cell| cell.spread);
-        warnings.extend(times.filter(|times| times.max > WIDEST_SPREAD * times.min).map(|times| {
-            format!(
+        if let Some(times) = size.mean(runtime).and_then(|cell| cell.spread)
+            && times.max > WIDEST_SPREAD * times.min
+        {
+            warnings.push(format!(
                 "The repeats at {} took from {} to {}, so their mean says little. Check that they had the same input \
                  and the machine to themselves.",
                 size.label,
                 seconds(times.min),
                 seconds(times.max)
-            )
-        }));
+            ));
+        }
         let configurations = size.runs.chunk_by(|a, b| a.configuration == b.configuration);
         let means =
             configurations.map(|runs| runs.iter().map(|run| run.report.runtime).sum::<f64>() / runs.len() as f64);
         let (least, most) = means.fold((f64::INFINITY, 0.0), |(least, most), mean| (mean.min(least), mean.max(most)));
-        warnings.extend((most > WIDEST_SPREAD * least).then(|| {
-            format!(
+        if most > WIDEST_SPREAD * least {
+            warnings.push(format!(
                 "The configurations at {} took from {} to {}, and the table has the times of one. If they change the \
                  problem, compare their runs separately.",
                 size.label,
                 seconds(least),
                 seconds(most)
-            )
-        }));
+            ));
+        }
         for run in size.runs.iter().filter(|run| useful(&run.report).is_none()) {
             warnings.push(format!("{} lacks some ranks or threads, so it gives no Computation Scaling.", run.name));
         }
-        let spoilt = size.runs.iter().find(|run| !run.report.warnings.is_empty());
-        let of_run = spoilt.into_iter().flat_map(|run| &run.report.warnings);
-        warnings.extend(of_run.map(|warning| format!("At {}: {warning}", size.label)));
+        if let Some(run) = size.runs.iter().find(|run| !run.report.warnings.is_empty()) {
+            warnings.extend(run.report.warnings.iter().map(|warning| format!("At {}: {warning}", size.label)));
+        }
     }
     warnings
 }
 
-pub(super) fn notes(sizes: &[Size], rows: &[Row]) -> Vec<String> {
+pub(super) fn notes(sizes: &[RunsOfSize], rows: &[ScalingRow]) -> Vec<String> {
     let mut notes = Vec::new();
     let reports = || sizes.iter().flat_map(|size| &size.runs).map(|run| &run.report);
     if sizes.iter().all(|size| size.factor <= 1.0) {
@@ -114,12 +119,14 @@ pub(super) fn notes(sizes: &[Size], rows: &[Row]) -> Vec<String> {
         notes.push("Serialisation and Transfer of Scalasca's runs are by Cube's formula, not by a replay.".to_owned());
     }
     let counted = reports().filter_map(|report| report.counters.as_ref()?.coverage);
-    notes.extend(counted.reduce(f64::min).filter(|&share| share < 0.99).map(|share| {
-        format!(
+    if let Some(share) = counted.reduce(f64::min)
+        && share < 0.99
+    {
+        notes.push(format!(
             "Counts cover as little as {} of the useful time. From 95% they are scaled up, and below that left out.",
             percent(share)
-        )
-    }));
+        ));
+    }
     if rows.iter().any(|row| row.key.ends_with("transfer") && row.cells.contains(&None)) {
         notes.push("Where Serialisation and Transfer are missing, \"popmeter report\" on the run says why.".to_owned());
     }

@@ -1,62 +1,24 @@
 //! The checks of the ProPE process that need a second run.
 
-use serde::Serialize;
-
-use super::rows::Scaling;
-use super::size::{Size, useful};
+use super::rows::ScalingMetric;
+use super::size::{RunsOfSize, useful};
+use super::table::{CheckOutcome, FunctionGrowth, ScalingCheck};
 
 /// The least values at four times the threads.
-const THRESHOLDS: [(Scaling, f64); 3] =
-    [(Scaling::Computation, 0.8), (Scaling::Instructions, 0.85), (Scaling::Ipc, 0.85)];
+const THRESHOLDS: [(ScalingMetric, f64); 3] =
+    [(ScalingMetric::Computation, 0.8), (ScalingMetric::Instructions, 0.85), (ScalingMetric::Ipc, 0.85)];
 /// A function is named if its growth is this many times its sampling error.
 const SIGNIFICANCE: f64 = 3.0;
 const LISTED_FUNCTIONS: usize = 3;
 
-/// One metric at one size, against the reference.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Check {
-    /// The key and the name of its row, and the label of its column.
-    pub metric: &'static str,
-    pub name: &'static str,
-    pub size: String,
-    /// What has grown: `mpi`, `openmp` or `hybrid`.
-    pub aspect: &'static str,
-    pub value: Option<f64>,
-    pub threshold: f64,
-    pub verdict: Verdict,
-    /// If it fails: the issue, and the computation that the mean thread would be spared at a value of 1.
-    pub issue: Option<&'static str>,
-    pub saving: Option<f64>,
-    pub functions: Vec<Growth>,
-    /// What is usually done about it, or what to run for a verdict.
-    pub cure: Option<&'static str>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Verdict {
-    Passes,
-    Fails,
-    /// The value is too low, but some pair of repeats passes.
-    WithinSpread,
-    NotMeasured,
-}
-
-/// A function that takes more time, over all threads, than its work explains.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Growth {
-    pub path: Vec<String>,
-    pub extra: f64,
-}
-
-fn issue_and_cure(scaling: Scaling, aspect: &str) -> (&'static str, &'static str) {
+fn issue_and_cure(scaling: ScalingMetric, aspect: &str) -> (&'static str, &'static str) {
     match (scaling, aspect) {
-        (Scaling::Instructions, _) => (
+        (ScalingMetric::Instructions, _) => (
             "added or replicated work",
             "Look for work that every rank or thread repeats, loops over all ranks, and halo cells that are computed \
              twice. Share that work out, or give each rank a more compact part of the domain.",
         ),
-        (Scaling::Ipc, _) => (
+        (ScalingMetric::Ipc, _) => (
             "contention for shared resources",
             "The same instructions take more cycles, usually for want of memory bandwidth or cache. Spread the threads \
              over more memory domains or nodes, block loops for the cache, and keep threads off each other's cache lines.",
@@ -77,7 +39,7 @@ fn issue_and_cure(scaling: Scaling, aspect: &str) -> (&'static str, &'static str
 }
 
 /// The mean time of a function over the repeats, and the square of its sampling error.
-fn sampled(size: &Size, path: &[String]) -> Option<(f64, f64)> {
+fn sampled_time(size: &RunsOfSize, path: &[String]) -> Option<(f64, f64)> {
     let spots: Option<Vec<_>> = size
         .each(|report| Some(report.computation.as_ref()?.iter().find(|spot| spot.path == path)))
         .into_iter()
@@ -88,11 +50,13 @@ fn sampled(size: &Size, path: &[String]) -> Option<(f64, f64)> {
     spots.iter().all(|spot| spot.samples > 0).then_some((time, variance))
 }
 
-fn grown_functions(reference: &Size, size: &Size) -> Vec<Growth> {
+fn grown_functions(reference: &RunsOfSize, size: &RunsOfSize) -> Vec<FunctionGrowth> {
     let growth = |path: &Vec<String>| {
-        let ((before, first_error), (after, second_error)) = (sampled(reference, path)?, sampled(size, path)?);
-        let (extra, error) = (after - size.work * before, (size.work.powi(2) * first_error + second_error).sqrt());
-        (extra > SIGNIFICANCE * error).then(|| Growth { path: path.clone(), extra })
+        let ((before, variance_before), (after, variance_after)) =
+            (sampled_time(reference, path)?, sampled_time(size, path)?);
+        let (extra, error) =
+            (after - size.work * before, (size.work.powi(2) * variance_before + variance_after).sqrt());
+        (extra > SIGNIFICANCE * error).then(|| FunctionGrowth { path: path.clone(), extra })
     };
     let lists = size.each(|report| report.computation.as_ref());
     let mut grown: Vec<_> = lists.into_iter().take(1).flatten().filter_map(|spot| growth(&spot.path)).collect();
@@ -101,7 +65,7 @@ fn grown_functions(reference: &Size, size: &Size) -> Vec<Growth> {
     grown
 }
 
-fn check(reference: &Size, size: &Size, (scaling, at_four): (Scaling, f64)) -> Check {
+fn check(reference: &RunsOfSize, size: &RunsOfSize, (scaling, at_four): (ScalingMetric, f64)) -> ScalingCheck {
     let aspect = match (size.ranks > reference.ranks, size.threads * reference.ranks > reference.threads * size.ranks) {
         (true, true) => "hybrid",
         (true, false) => "mpi",
@@ -111,21 +75,23 @@ fn check(reference: &Size, size: &Size, (scaling, at_four): (Scaling, f64)) -> C
     let value = scaling.cell(reference, size).map(|cell| cell.value);
     let (issue, usual_cure) = issue_and_cure(scaling, aspect);
     let (verdict, cure) = match value.zip(scaling.at_best(reference, size)) {
-        None if scaling == Scaling::Computation => {
-            (Verdict::NotMeasured, Some("Measure again, so that the profiles hold every rank and thread."))
+        None if scaling == ScalingMetric::Computation => {
+            (CheckOutcome::NotMeasured, Some("Measure again, so that the profiles hold every rank and thread."))
         }
         None => (
-            Verdict::NotMeasured,
+            CheckOutcome::NotMeasured,
             Some("Count instructions and cycles at each size; \"popmeter doctor\" says whether this machine can."),
         ),
-        Some((value, _)) if value >= threshold => (Verdict::Passes, None),
-        Some((_, best)) if best >= threshold => (Verdict::WithinSpread, Some("Use longer runs, or a quieter machine.")),
-        Some(_) => (Verdict::Fails, Some(usual_cure)),
+        Some((value, _)) if value >= threshold => (CheckOutcome::Passes, None),
+        Some((_, best)) if best >= threshold => {
+            (CheckOutcome::WithinSpread, Some("Use longer runs, or a quieter machine."))
+        }
+        Some(_) => (CheckOutcome::Fails, Some(usual_cure)),
     };
-    let fails = verdict == Verdict::Fails;
+    let fails = verdict == CheckOutcome::Fails;
     let saving = value.zip(size.mean(useful)).map(|(value, useful)| (1.0 - value) * useful.value / size.threads as f64);
     let (metric, name) = scaling.key_and_name();
-    Check {
+    ScalingCheck {
         metric,
         name,
         size: size.label.clone(),
@@ -135,12 +101,16 @@ fn check(reference: &Size, size: &Size, (scaling, at_four): (Scaling, f64)) -> C
         verdict,
         issue: fails.then_some(issue),
         saving: saving.filter(|_| fails),
-        functions: if fails && scaling == Scaling::Computation { grown_functions(reference, size) } else { Vec::new() },
+        functions: if fails && scaling == ScalingMetric::Computation {
+            grown_functions(reference, size)
+        } else {
+            Vec::new()
+        },
         cure,
     }
 }
 
-pub(super) fn checks(sizes: &[Size]) -> Vec<Check> {
+pub(super) fn checks(sizes: &[RunsOfSize]) -> Vec<ScalingCheck> {
     let larger = sizes.iter().filter(|size| size.factor > 1.0);
     let mut checks: Vec<_> = larger.flat_map(|size| THRESHOLDS.map(|limit| check(&sizes[0], size, limit))).collect();
     checks.sort_by(|a, b| b.saving.unwrap_or(-1.0).total_cmp(&a.saving.unwrap_or(-1.0)));

@@ -2,8 +2,9 @@
 
 use popmeter_cube::storable;
 
-use super::text::figures;
-use super::{Cell, Grade, Table};
+use super::table::{Grade, ScalingCell, ScalingTable};
+use super::text::{FindingText, figures};
+use crate::format::json::pretty_json;
 
 /// Names from a profile stay text.
 fn escaped(text: &str) -> String {
@@ -11,7 +12,7 @@ fn escaped(text: &str) -> String {
     storable(text).chars().flat_map(escape).collect()
 }
 
-impl Table {
+impl ScalingTable {
     /// Efficiencies that are worth investigating are bold.
     pub fn markdown(&self) -> String {
         let line = |name: &str, cells: Vec<String>| format!("| {name} | {} |\n", cells.join(" | "));
@@ -19,17 +20,20 @@ impl Table {
         text.extend(self.warnings.iter().map(|warning| format!("> **Warning:** {}\n\n", escaped(warning))));
         for (index, (name, cells)) in self.headings().into_iter().enumerate() {
             text += &line(name, cells);
-            text.extend((index == 0).then(|| line(":--", vec!["--:".to_owned(); self.columns.len()])));
+            if index == 0 {
+                text += &line(":--", vec!["--:".to_owned(); self.columns.len()]);
+            }
         }
         for row in self.shown_rows() {
-            let cell = |&cell: &Option<Cell>| {
+            let cell = |&cell: &Option<ScalingCell>| {
                 let is_low = cell.and_then(|cell| cell.grade).is_some_and(|grade| grade != Grade::Good);
-                let ((value, spread), mark) = (figures(cell, row.unit), if is_low { "**" } else { "" });
+                let (value, spread) = figures(cell, row.unit);
+                let mark = if is_low { "**" } else { "" };
                 format!("{mark}{value}{mark}{spread}")
             };
             text += &line(&("&emsp;".repeat(row.depth) + row.name), row.cells.iter().map(cell).collect());
         }
-        for (index, [fact, cure]) in self.findings().iter().enumerate() {
+        for (index, FindingText { fact, cure }) in self.findings().iter().enumerate() {
             text += &format!("\n{}. {} {}\n", index + 1, escaped(fact), escaped(cure));
         }
         text.extend(self.remarks().iter().map(|remark| format!("\n{}\n", escaped(remark))));
@@ -42,11 +46,15 @@ impl Table {
         lines.extend(self.columns.iter().map(|column| {
             format!("{},{},{},{},{}", column.label, column.ranks, column.threads, column.runs.len(), column.work)
         }));
-        let mut append = |key: String, cells: &[Option<Cell>], of: fn(Cell) -> Option<f64>| {
+        let mut append = |key: String, cells: &[Option<ScalingCell>], of: fn(ScalingCell) -> Option<f64>| {
             let fields = cells.iter().map(|cell| cell.and_then(of).map(|value| value.to_string()).unwrap_or_default());
-            lines.iter_mut().zip([key].into_iter().chain(fields)).for_each(|(line, field)| line.extend([",", &field]));
+            for (line, field) in lines.iter_mut().zip([key].into_iter().chain(fields)) {
+                line.extend([",", &field]);
+            }
         };
-        self.rows.iter().for_each(|row| append(row.key.to_owned(), &row.cells, |cell| Some(cell.value)));
+        for row in &self.rows {
+            append(row.key.to_owned(), &row.cells, |cell| Some(cell.value));
+        }
         for row in self.rows.iter().filter(|row| row.cells.iter().flatten().any(|cell| cell.spread.is_some())) {
             append(format!("{}_min", row.key), &row.cells, |cell| Some(cell.spread?.min));
             append(format!("{}_max", row.key), &row.cells, |cell| Some(cell.spread?.max));
@@ -55,6 +63,6 @@ impl Table {
     }
 
     pub fn json(&self) -> String {
-        crate::json::pretty(self)
+        pretty_json(self)
     }
 }

@@ -3,58 +3,72 @@
 //! Each factor is a ratio of two times. Weighting a repeat by its denominator gives the ratio of the mean times, and so
 //! the factors of the combination still multiply, or add, to their parent.
 
-use super::Cell;
-use super::size::Size;
-use crate::{Model, Report};
+use super::size::RunsOfSize;
+use super::table::ScalingCell;
+use crate::report::Report;
+use crate::report::trees::Model;
 
-/// Depth, key, name, and the factors whose product with the runtime is the denominator.
-pub(super) type Factor = (usize, &'static str, &'static str, &'static [&'static str]);
+pub(super) struct EfficiencyFactor {
+    pub depth: usize,
+    pub key: &'static str,
+    pub name: &'static str,
+    weights: &'static [&'static str],
+}
 
-const PARALLEL: Factor = (1, "parallel", "Parallel Efficiency", &[]);
+const fn factor(
+    depth: usize,
+    key: &'static str,
+    name: &'static str,
+    weights: &'static [&'static str],
+) -> EfficiencyFactor {
+    EfficiencyFactor { depth, key, name, weights }
+}
 
-pub(super) fn of(model: Model) -> &'static [Factor] {
+const PARALLEL: EfficiencyFactor = factor(1, "parallel", "Parallel Efficiency", &[]);
+
+pub(super) fn factors_of(model: Model) -> Vec<EfficiencyFactor> {
     match model {
-        Model::Standard => &[
+        Model::Standard => vec![
             PARALLEL,
-            (2, "load_balance", "Load Balance", &["communication"]),
-            (2, "communication", "Communication Efficiency", &[]),
-            (3, "serialisation", "Serialisation", &["transfer"]),
-            (3, "transfer", "Transfer", &[]),
+            factor(2, "load_balance", "Load Balance", &["communication"]),
+            factor(2, "communication", "Communication Efficiency", &[]),
+            factor(3, "serialisation", "Serialisation", &["transfer"]),
+            factor(3, "transfer", "Transfer", &[]),
         ],
-        Model::Multiplicative => &[
+        Model::Multiplicative => vec![
             PARALLEL,
-            (2, "mpi_parallel", "MPI Parallel Efficiency", &[]),
-            (3, "mpi_load_balance", "Load Balance", &["mpi_communication"]),
-            (3, "mpi_communication", "Communication", &[]),
-            (4, "mpi_serialisation", "Serialisation", &["mpi_transfer"]),
-            (4, "mpi_transfer", "Transfer", &[]),
-            (2, "openmp_parallel", "OpenMP Parallel Efficiency", &["mpi_parallel"]),
-            (3, "openmp_load_balance", "Load Balance", &["mpi_parallel", "openmp_communication"]),
-            (3, "openmp_communication", "Communication", &["mpi_parallel"]),
+            factor(2, "mpi_parallel", "MPI Parallel Efficiency", &[]),
+            factor(3, "mpi_load_balance", "Load Balance", &["mpi_communication"]),
+            factor(3, "mpi_communication", "Communication", &[]),
+            factor(4, "mpi_serialisation", "Serialisation", &["mpi_transfer"]),
+            factor(4, "mpi_transfer", "Transfer", &[]),
+            factor(2, "openmp_parallel", "OpenMP Parallel Efficiency", &["mpi_parallel"]),
+            factor(3, "openmp_load_balance", "Load Balance", &["mpi_parallel", "openmp_communication"]),
+            factor(3, "openmp_communication", "Communication", &["mpi_parallel"]),
         ],
-        Model::Additive => &[
+        Model::Additive => vec![
             PARALLEL,
-            (2, "process", "Process Efficiency", &[]),
-            (3, "process_load_balance", "Load Balance", &[]),
-            (3, "process_communication", "Communication", &[]),
-            (4, "process_serialisation", "Serialisation", &[]),
-            (4, "process_transfer", "Transfer", &[]),
-            (2, "thread", "Thread Efficiency", &[]),
-            (3, "serial_region", "Serial Region", &[]),
-            (3, "openmp_parallel", "OpenMP Parallel", &[]),
-            (4, "openmp_load_balance", "Load Balance", &[]),
-            (4, "openmp_other", "Other", &[]),
+            factor(2, "process", "Process Efficiency", &[]),
+            factor(3, "process_load_balance", "Load Balance", &[]),
+            factor(3, "process_communication", "Communication", &[]),
+            factor(4, "process_serialisation", "Serialisation", &[]),
+            factor(4, "process_transfer", "Transfer", &[]),
+            factor(2, "thread", "Thread Efficiency", &[]),
+            factor(3, "serial_region", "Serial Region", &[]),
+            factor(3, "openmp_parallel", "OpenMP Parallel", &[]),
+            factor(4, "openmp_load_balance", "Load Balance", &[]),
+            factor(4, "openmp_other", "Other", &[]),
         ],
-        Model::Cube => &[
+        Model::Cube => vec![
             PARALLEL,
-            (2, "process", "Process Efficiency", &[]),
-            (3, "load_balance", "Load Balance", &["communication"]),
-            (3, "communication", "Communication", &[]),
-            (4, "serialisation", "Serialisation", &["transfer"]),
-            (4, "transfer", "Transfer", &[]),
-            (2, "thread", "Thread Efficiency", &["process"]),
-            (3, "amdahl", "Amdahl", &["process", "openmp_region"]),
-            (3, "openmp_region", "OpenMP Region", &["process"]),
+            factor(2, "process", "Process Efficiency", &[]),
+            factor(3, "load_balance", "Load Balance", &["communication"]),
+            factor(3, "communication", "Communication", &[]),
+            factor(4, "serialisation", "Serialisation", &["transfer"]),
+            factor(4, "transfer", "Transfer", &[]),
+            factor(2, "thread", "Thread Efficiency", &["process"]),
+            factor(3, "amdahl", "Amdahl", &["process", "openmp_region"]),
+            factor(3, "openmp_region", "OpenMP Region", &["process"]),
         ],
     }
 }
@@ -69,7 +83,8 @@ fn value(report: &Report, model: Model, key: &str) -> Option<f64> {
     values.ok()?[key].as_f64()
 }
 
-pub(super) fn combined(size: &Size, model: Model, &(_, key, _, weights): &Factor) -> Option<Cell> {
+pub(super) fn combined_factor(size: &RunsOfSize, model: Model, factor: &EfficiencyFactor) -> Option<ScalingCell> {
+    let &EfficiencyFactor { key, weights, .. } = factor;
     let cell = size.quotient(|report| {
         let share: Option<f64> = weights.iter().map(|weight| value(report, model, weight)).product();
         let denominator = share? * report.runtime;

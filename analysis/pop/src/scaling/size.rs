@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use popmeter_metrics::TimeClass;
 
-use super::{Cell, Column, Error, Problem, Run, Spread};
-use crate::Report;
+use super::runs::{ProblemGrowth, ScalingError, ScalingRun};
+use super::table::{RepeatRange, ScalingCell, ScalingColumn};
 use crate::convention::counter;
-use crate::efficiency::ratio;
+use crate::numeric::ratio;
+use crate::report::Report;
 
 /// Counts for a smaller share of the useful time say nothing of its total.
-const LEAST_COVERAGE: f64 = 0.95;
+const MIN_COVERAGE: f64 = 0.95;
 
 /// `4x2` for 4 ranks of 2 threads, and `4r7t` for 4 ranks with 7 threads among them.
 pub fn label(report: &Report) -> String {
@@ -22,7 +23,7 @@ pub fn label(report: &Report) -> String {
     }
 }
 
-pub(super) struct Size<'a> {
+pub(super) struct RunsOfSize<'a> {
     pub label: String,
     pub ranks: usize,
     pub threads: usize,
@@ -30,35 +31,39 @@ pub(super) struct Size<'a> {
     pub factor: f64,
     pub work: f64,
     /// By configuration, the preferred one first.
-    pub runs: Vec<&'a Run>,
+    pub runs: Vec<&'a ScalingRun>,
 }
 
-impl<'a> Size<'a> {
-    pub fn all(runs: &'a [Run], problem: &Problem) -> Result<Vec<Self>, Error> {
+impl<'a> RunsOfSize<'a> {
+    pub fn all(runs: &'a [ScalingRun], problem: &ProblemGrowth) -> Result<Vec<Self>, ScalingError> {
         let mut by_size: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        runs.iter().for_each(|run| by_size.entry((run.report.locations, run.report.ranks)).or_default().push(run));
-        let least = by_size.keys().next().ok_or(Error::NoRuns)?.0.max(1);
-        let size = |((threads, ranks), mut runs): ((usize, usize), Vec<&'a Run>)| {
+        for run in runs {
+            by_size.entry((run.report.locations, run.report.ranks)).or_default().push(run);
+        }
+        let least = by_size.keys().next().ok_or(ScalingError::NoRuns)?.0.max(1);
+        let size = |((threads, ranks), mut runs): ((usize, usize), Vec<&'a ScalingRun>)| {
             let with_waits = runs.iter().filter(|run| run.report.wait_states.is_some());
             let replayed: BTreeSet<_> = with_waits.map(|run| run.configuration).collect();
             runs.sort_by_key(|run| Reverse((replayed.contains(&run.configuration), run.configuration)));
             let factor = threads as f64 / least as f64;
-            let work = if *problem == Problem::Weak { factor } else { 1.0 };
+            let work = if *problem == ProblemGrowth::Weak { factor } else { 1.0 };
             Self { label: label(&runs[0].report), ranks, threads, factor, work, runs }
         };
         let mut sizes: Vec<_> = by_size.into_iter().map(size).collect();
-        if let Problem::Stated(work) = problem {
+        if let ProblemGrowth::Stated(work) = problem {
             if work.len() != sizes.len() || !work.iter().all(|&amount| amount.is_normal() && amount > 0.0) {
-                return Err(Error::Work(sizes.into_iter().map(|size| size.label).collect()));
+                return Err(ScalingError::Work(sizes.into_iter().map(|size| size.label).collect()));
             }
-            sizes.iter_mut().zip(work).for_each(|(size, amount)| size.work = amount / work[0]);
+            for (size, amount) in sizes.iter_mut().zip(work) {
+                size.work = amount / work[0];
+            }
         }
         Ok(sizes)
     }
 
-    pub fn column(&self) -> Column {
+    pub fn column(&self) -> ScalingColumn {
         let runs = self.runs.iter().map(|run| run.name.clone()).collect();
-        Column { label: self.label.clone(), ranks: self.ranks, threads: self.threads, work: self.work, runs }
+        ScalingColumn { label: self.label.clone(), ranks: self.ranks, threads: self.threads, work: self.work, runs }
     }
 
     /// From each repeat that has it, in the configuration that comes first for it.
@@ -69,30 +74,30 @@ impl<'a> Size<'a> {
     }
 
     /// The mean numerator over the mean denominator.
-    pub fn quotient(&self, parts: impl Fn(&Report) -> Option<(f64, f64)>) -> Option<Cell> {
-        let parts = self.each(|report| parts(report).filter(|&(_, below)| below > 0.0));
-        let (above, below) = parts.iter().fold((0.0, 0.0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
-        let values = || parts.iter().map(|(above, below)| above / below);
+    pub fn quotient(&self, parts: impl Fn(&Report) -> Option<(f64, f64)>) -> Option<ScalingCell> {
+        let parts = self.each(|report| parts(report).filter(|&(_, denominator)| denominator > 0.0));
+        let (numerator, denominator) = parts.iter().fold((0.0, 0.0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
+        let values = || parts.iter().map(|(numerator, denominator)| numerator / denominator);
         let (min, max) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
-        let spread = (parts.len() > 1).then_some(Spread { min, max });
-        Some(Cell { value: ratio(above, below)?, repeats: parts.len(), spread, grade: None })
+        let spread = (parts.len() > 1).then_some(RepeatRange { min, max });
+        Some(ScalingCell { value: ratio(numerator, denominator)?, repeats: parts.len(), spread, grade: None })
     }
 
-    pub fn mean(&self, of: impl Fn(&Report) -> Option<f64>) -> Option<Cell> {
+    pub fn mean(&self, of: impl Fn(&Report) -> Option<f64>) -> Option<ScalingCell> {
         self.quotient(|report| Some((of(report)?, 1.0)))
     }
 }
 
-impl Cell {
-    pub(super) fn range(&self) -> Spread {
-        self.spread.unwrap_or(Spread { min: self.value, max: self.value })
+impl ScalingCell {
+    pub(super) fn range(&self) -> RepeatRange {
+        self.spread.unwrap_or(RepeatRange { min: self.value, max: self.value })
     }
 
     /// `function` must only rise or only fall.
     pub(super) fn map(self, function: impl Fn(f64) -> Option<f64>) -> Option<Self> {
-        let ends = |Spread { min, max }| {
+        let ends = |RepeatRange { min, max }| {
             let (a, b) = (function(min)?, function(max)?);
-            Some(Spread { min: a.min(b), max: a.max(b) })
+            Some(RepeatRange { min: a.min(b), max: a.max(b) })
         };
         Some(Self { value: function(self.value)?, spread: self.spread.and_then(ends), ..self })
     }
@@ -108,15 +113,15 @@ pub(super) fn useful(report: &Report) -> Option<f64> {
 }
 
 /// The count for all of the useful time.
-fn count(report: &Report, event: &str) -> Option<f64> {
+fn event_total(report: &Report, event: &str) -> Option<f64> {
     let counters = useful(report).and(report.counters.as_ref())?;
-    Some(counters.event(event)? / counters.coverage.filter(|&share| share >= LEAST_COVERAGE)?)
+    Some(counters.event(event)? / counters.coverage.filter(|&share| share >= MIN_COVERAGE)?)
 }
 
 pub(super) fn instructions(report: &Report) -> Option<f64> {
-    count(report, counter::INSTRUCTIONS)
+    event_total(report, counter::INSTRUCTIONS)
 }
 
 pub(super) fn cycles(report: &Report) -> Option<f64> {
-    count(report, counter::CYCLES)
+    event_total(report, counter::CYCLES)
 }

@@ -1,45 +1,48 @@
 use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, SystemNode};
 use popmeter_metrics::TimeClass;
 
+use super::factors::factors_of;
 use super::*;
 use crate::convention::{attribute, counter};
-use crate::hybrid::{Job, Rank};
-use crate::{Counters, Fold, HotSpot, IdealRuntime, Selection, Standard};
+use crate::models::examples::{ExampleJob, ExampleRank};
+use crate::{CounterSummary, Fold, HotSpot, IdealRuntime, Model, Selection, StandardModel, TimeSplit};
 
 /// A run with these totals, and no efficiencies yet.
-fn run(ranks: usize, threads: usize, runtime: f64, useful: f64) -> Run {
+fn run(ranks: usize, threads: usize, runtime: f64, useful: f64) -> ScalingRun {
     let anchor = Anchor {
         attributes: [(attribute::FORMAT.to_owned(), "1".to_owned())].into(),
         regions: vec![Region { name: "app".into(), ..Region::default() }],
         cnodes: vec![Cnode::default()],
         metrics: ["time", "comp"].map(|name| Metric { name: name.into(), ..Metric::default() }).into(),
         system: vec![SystemNode::default()],
-        groups: vec![Group::default()],
-        locations: vec![Location::default()],
+        groups: vec![Group { kind: "process".into(), ..Group::default() }],
+        locations: vec![Location { kind: "thread".into(), ..Location::default() }],
         ..Anchor::default()
     };
     let mut report = Fold::new(&anchor, &Selection::default()).unwrap().finish(&anchor, None);
-    (report.ranks, report.locations, report.runtime) = (ranks, ranks * threads, runtime);
+    report.ranks = ranks;
+    report.locations = ranks * threads;
+    report.runtime = runtime;
     report.time =
-        crate::TimeSplit::new(|class| if class == TimeClass::Useful { Some(useful) } else { report.time.get(class) });
-    Run { name: format!("run{ranks}"), configuration: 0, report }
+        TimeSplit::new(|class| if class == TimeClass::Useful { Some(useful) } else { report.time.get(class) });
+    ScalingRun { name: format!("run{ranks}"), configuration: 0, report }
 }
 
-fn counted(mut run: Run, instructions: u64, cycles: u64) -> Run {
+fn counted(mut run: ScalingRun, instructions: u64, cycles: u64) -> ScalingRun {
     let events = [(counter::INSTRUCTIONS.to_owned(), instructions), (counter::CYCLES.to_owned(), cycles)].into();
-    run.report.counters = Some(Counters { events, coverage: Some(1.0), ..Counters::default() });
+    run.report.counters = Some(CounterSummary { events, coverage: Some(1.0), ..CounterSummary::default() });
     run
 }
 
-fn strong(runs: &[Run]) -> Table {
-    Table::new(runs, &Problem::Strong, None).unwrap()
+fn strong(runs: &[ScalingRun]) -> ScalingTable {
+    ScalingTable::new(runs, &ProblemGrowth::Strong, None).unwrap()
 }
 
-fn values(table: &Table, key: &str) -> Vec<Option<f64>> {
+fn values(table: &ScalingTable, key: &str) -> Vec<Option<f64>> {
     table.row(key).unwrap().cells.iter().map(|cell| cell.map(|cell| cell.value)).collect()
 }
 
-fn verdicts(table: &Table) -> Vec<(&str, Verdict)> {
+fn verdicts(table: &ScalingTable) -> Vec<(&str, CheckOutcome)> {
     table.checks.iter().map(|check| (check.metric, check.verdict)).collect()
 }
 
@@ -53,11 +56,11 @@ fn specfem3d_gives_its_published_table() {
     let orchestration = [0.995, 0.988, 0.948, 0.892, 0.547];
     let at = |size: usize| {
         let mut run = run(ranks[size], 1, runtimes[size], parallel[size] * ranks[size] as f64 * runtimes[size]);
-        run.report.standard = Standard {
+        run.report.standard = StandardModel {
             parallel: Some(parallel[size]),
             load_balance: Some(balance[size]),
             communication: Some(orchestration[size]),
-            ..Standard::default()
+            ..StandardModel::default()
         };
         run
     };
@@ -121,34 +124,37 @@ fn no_finding_rests_on_the_spread_of_either_size() {
         let runs = [small.map(|useful| run(1, 1, 20.0, useful)), large.map(|useful| run(4, 1, 9.0, useful))];
         verdicts(&strong(&runs.concat()))[0].1
     };
-    assert_eq!(verdict([10.0, 10.0], [12.0, 12.5]), Verdict::Passes);
-    assert_eq!(verdict([10.0, 10.0], [12.0, 16.0]), Verdict::WithinSpread);
-    assert_eq!(verdict([8.0, 12.0], [14.0, 14.0]), Verdict::WithinSpread);
-    assert_eq!(verdict([9.0, 11.0], [14.0, 16.0]), Verdict::Fails);
+    assert_eq!(verdict([10.0, 10.0], [12.0, 12.5]), CheckOutcome::Passes);
+    assert_eq!(verdict([10.0, 10.0], [12.0, 16.0]), CheckOutcome::WithinSpread);
+    assert_eq!(verdict([8.0, 12.0], [14.0, 14.0]), CheckOutcome::WithinSpread);
+    assert_eq!(verdict([9.0, 11.0], [14.0, 16.0]), CheckOutcome::Fails);
 }
 
 #[test]
 fn weak_and_stated_work_scale_the_reference_and_contradictions_are_named() {
     let (same, grown) = ([run(1, 1, 8.0, 8.0), run(4, 1, 2.5, 8.0)], [run(1, 1, 8.0, 8.0), run(4, 1, 16.0, 40.0)]);
-    let table = |runs: &[Run], problem| Table::new(runs, &problem, None).unwrap();
-    let weak = table(&grown, Problem::Weak);
+    let table = |runs: &[ScalingRun], problem| ScalingTable::new(runs, &problem, None).unwrap();
+    let weak = table(&grown, ProblemGrowth::Weak);
     assert_eq!(["global", "computation_scaling", "speedup"].map(|key| values(&weak, key)[1].unwrap()), [0.5, 0.8, 2.0]);
-    assert_eq!(values(&table(&grown, Problem::Stated(vec![10.0, 50.0])), "computation_scaling"), [Some(1.0); 2]);
+    assert_eq!(values(&table(&grown, ProblemGrowth::Stated(vec![10.0, 50.0])), "computation_scaling"), [Some(1.0); 2]);
     assert_eq!((weak.warnings.len(), strong(&same).warnings.len()), (0, 0));
     assert!(
         strong(&grown).warnings[0].starts_with("This looks like weak scaling: from 1x1 to 4x1 the threads grow 4.00")
     );
-    assert!(table(&same, Problem::Weak).warnings[0].starts_with("This does not look like weak scaling"));
-    assert!(table(&same, Problem::Stated(vec![1.0, 2.0])).warnings[0].starts_with("The work grows less"));
+    assert!(table(&same, ProblemGrowth::Weak).warnings[0].starts_with("This does not look like weak scaling"));
+    assert!(table(&same, ProblemGrowth::Stated(vec![1.0, 2.0])).warnings[0].starts_with("The work grows less"));
     assert_eq!(strong(&[run(16, 1, 1.0, 8.0), run(17, 1, 1.0, 8.0)]).warnings, [""; 0]);
     for work in [vec![1.0], vec![1.0, 0.0], vec![1.0, f64::NAN]] {
-        assert_eq!(Table::new(&same, &Problem::Stated(work), None), Err(Error::Work(vec!["1x1".into(), "4x1".into()])));
+        assert_eq!(
+            ScalingTable::new(&same, &ProblemGrowth::Stated(work), None),
+            Err(ScalingError::Work(vec!["1x1".into(), "4x1".into()]))
+        );
     }
-    assert_eq!(Table::new(&[], &Problem::Strong, Some(Model::Cube)), Err(Error::NoRuns));
+    assert_eq!(ScalingTable::new(&[], &ProblemGrowth::Strong, Some(Model::Cube)), Err(ScalingError::NoRuns));
 }
 
-fn hybrid(runtime: f64, ideal: f64, serial: f64, slowest: f64) -> Run {
-    let rank = |serial: f64, inside: [f64; 2]| Rank {
+fn hybrid(runtime: f64, ideal: f64, serial: f64, slowest: f64) -> ScalingRun {
+    let rank = |serial: f64, inside: [f64; 2]| ExampleRank {
         useful: vec![serial + inside[0], inside[1]],
         useful_in_regions: inside.into(),
         in_regions: 14.0,
@@ -157,11 +163,13 @@ fn hybrid(runtime: f64, ideal: f64, serial: f64, slowest: f64) -> Run {
     };
     let ranks = [rank(serial, [8.0, slowest]), rank(2.0, [11.0, 8.0])];
     let ideal = IdealRuntime { replay: Some(ideal), outside_regions: Some(ideal), ..IdealRuntime::default() };
-    let job = Job { ranks: &ranks, runtime, ideal };
+    let job = ExampleJob { ranks: &ranks, runtime, ideal };
     let mut run = run(2, 2, runtime, ranks.iter().flat_map(|rank| &rank.useful).sum());
     let report = &mut run.report;
-    (report.standard, report.multiplicative) = (job.standard(), job.multiplicative());
-    (report.additive, report.cube) = (job.additive(), job.cube());
+    report.standard = job.standard();
+    report.multiplicative = job.multiplicative();
+    report.additive = job.additive();
+    report.cube = job.cube();
     run
 }
 
@@ -169,8 +177,8 @@ fn hybrid(runtime: f64, ideal: f64, serial: f64, slowest: f64) -> Run {
 fn combined_repeats_keep_the_identities_of_every_model() {
     let runs = [run(1, 1, 30.0, 30.0), hybrid(25.0, 20.0, 3.0, 10.0), hybrid(40.0, 23.0, 7.0, 12.0)];
     for (_, model) in Model::NAMES {
-        let table = Table::new(&runs, &Problem::Strong, Some(model)).unwrap();
-        let value = |row: &Row| row.cells[1].unwrap().value;
+        let table = ScalingTable::new(&runs, &ProblemGrowth::Strong, Some(model)).unwrap();
+        let value = |row: &ScalingRow| row.cells[1].unwrap().value;
         let mut parents = 0;
         for (index, row) in table.rows.iter().enumerate().filter(|(_, row)| row.key != "computation_scaling") {
             let below = table.rows[index + 1..].iter().take_while(|child| child.depth > row.depth);
@@ -181,27 +189,30 @@ fn combined_repeats_keep_the_identities_of_every_model() {
             assert!((value(row) - expected).abs() < 1e-12, "{model:?} {}", row.key);
             parents += 1;
         }
-        assert_eq!(parents, factors::of(model).len().div_ceil(2));
+        assert_eq!(parents, factors_of(model).len().div_ceil(2));
     }
     let table = strong(&runs);
     assert_eq!(table.model, Model::Additive);
-    let spread = Some(Spread { min: 0.75, max: 1.2 });
+    let spread = Some(RepeatRange { min: 0.75, max: 1.2 });
     assert_eq!(
         table.row("speedup").unwrap().cells[1],
-        Some(Cell { value: 30.0 / 32.5, repeats: 2, spread, grade: None })
+        Some(ScalingCell { value: 30.0 / 32.5, repeats: 2, spread, grade: None })
     );
     assert!(table.warnings[0].starts_with("The repeats at 2x2 took from 25.0 s to 40.0 s"));
 }
 
 #[test]
 fn each_figure_is_from_the_last_configuration_that_has_it() {
-    let table = strong(&[counted(run(1, 1, 9.0, 8.0), 30, 20), Run { configuration: 1, ..run(1, 1, 7.0, 6.0) }]);
+    let table = strong(&[counted(run(1, 1, 9.0, 8.0), 30, 20), ScalingRun { configuration: 1, ..run(1, 1, 7.0, 6.0) }]);
     assert_eq!(["runtime", "ipc", "frequency"].map(|key| values(&table, key)[0].unwrap()), [7.0, 1.5, 2.5]);
     assert!(table.warnings[0].starts_with("The configurations at 1x1 took from 7.00 s to 9.00 s"));
 
     let mut replayed = run(1, 1, 9.0, 8.0);
     replayed.report.wait_states = Some(Vec::new());
-    assert_eq!(values(&strong(&[replayed, Run { configuration: 1, ..run(1, 1, 7.0, 6.0) }]), "runtime"), [Some(9.0)]);
+    assert_eq!(
+        values(&strong(&[replayed, ScalingRun { configuration: 1, ..run(1, 1, 7.0, 6.0) }]), "runtime"),
+        [Some(9.0)]
+    );
 }
 
 #[test]
@@ -217,7 +228,7 @@ fn partial_runs_and_counts_give_no_scaling() {
 
 #[test]
 fn only_growth_beyond_the_sampling_error_is_named() {
-    let sampled = |mut run: Run, spots: [(&str, f64, u64); 2]| {
+    let sampled = |mut run: ScalingRun, spots: [(&str, f64, u64); 2]| {
         let spot = |(name, time, samples): (&str, f64, u64)| HotSpot {
             path: vec![name.into()],
             time,
@@ -233,7 +244,7 @@ fn only_growth_beyond_the_sampling_error_is_named() {
         sampled(run(1, 1, 8.0, 8.0), [("solve", 4.0, 400), ("rare", 4.0, 4)]),
         sampled(run(4, 1, 4.0, 16.0), [("rare", 9.0, 9), ("solve", 7.0, 700)]),
     ]);
-    assert_eq!(table.checks[0].functions, [Growth { path: vec!["solve".into()], extra: 3.0 }]);
+    assert_eq!(table.checks[0].functions, [FunctionGrowth { path: vec!["solve".into()], extra: 3.0 }]);
 }
 
 #[test]

@@ -1,24 +1,23 @@
 //! The advice, on profiles whose times and counts are known exactly.
 
-use popmeter_pop::convention::{
-    LONGEST_COMPUTATION_METRIC, SAMPLES_METRIC, TASK_MANAGEMENT_METRIC, attribute, counter, io, usage,
-};
-use popmeter_pop::{Analysis, Finding, Pattern, Peaks, Report, View};
+use popmeter_metrics::Metric;
+use popmeter_pop::convention::{attribute, counter};
+use popmeter_pop::{Analysis, Finding, IssuePattern, Peaks, Report, View};
 
 use crate::assert_same;
 use crate::counters::with_events;
 use crate::focus::focus;
-use crate::generated::Generated;
+use crate::generated::GeneratedProfile;
 
 const REGION: &str = "main/!$omp parallel @a.c:1";
 const BARRIER: &str = "main/!$omp parallel @a.c:1/!$omp implicit barrier";
 
-fn patterns(report: &Report) -> Vec<Pattern> {
+fn patterns(report: &Report) -> Vec<IssuePattern> {
     report.advice.findings.iter().map(|finding| finding.pattern).collect()
 }
 
 fn paths(finding: &Finding) -> Vec<String> {
-    finding.call_paths.iter().map(|blame| blame.path.join("/")).collect()
+    finding.call_paths.iter().map(|loss| loss.path.join("/")).collect()
 }
 
 fn needs<'a>(report: &'a Report, check: &str) -> &'a str {
@@ -27,24 +26,25 @@ fn needs<'a>(report: &'a Report, check: &str) -> &'a str {
 
 /// The figures are the value, the threshold and the saving.
 #[track_caller]
-fn assert_only(report: &Report, pattern: Pattern, figures: [f64; 3], path: &str, ranks: &[u32]) {
+fn assert_only(report: &Report, pattern: IssuePattern, figures: [f64; 3], path: &str, ranks: &[u32]) {
     assert_eq!((patterns(report), report.advice.healthy), (vec![pattern], Some(false)));
     let finding = &report.advice.findings[0];
     assert_same([finding.value, finding.threshold, finding.saving], figures);
     assert_eq!((paths(finding), &finding.ranks[..]), (vec![path.to_owned()], ranks));
 }
 
-fn imbalanced() -> Generated {
-    Generated::own(&[1, 1]).computing("main/solve", &[4.0, 10.0]).in_mpi("main/MPI_Barrier", &[6.0, 0.0])
+fn imbalanced() -> GeneratedProfile {
+    GeneratedProfile::own(&[1, 1]).computing("main/solve", &[4.0, 10.0]).in_mpi("main/MPI_Barrier", &[6.0, 0.0])
 }
 
-fn with_peaks(run: &Generated, peaks: Peaks) -> Report {
+fn with_peaks(run: &GeneratedProfile, peaks: Peaks) -> Report {
     run.analyse(&Analysis { peaks, ..Analysis::default() })
 }
 
 #[test]
 fn a_run_at_the_thresholds_is_healthy() {
-    let report = Generated::own(&[1, 1]).computing("main", &[8.0, 8.0]).in_mpi("main/MPI_Send", &[2.0, 2.0]).report();
+    let report =
+        GeneratedProfile::own(&[1, 1]).computing("main", &[8.0, 8.0]).in_mpi("main/MPI_Send", &[2.0, 2.0]).report();
     assert_eq!((patterns(&report), report.advice.healthy), (vec![], Some(true)));
     assert!(report.text(report.usual_model(), false).to_string().contains("this run is healthy"));
     assert!(needs(&report, "IPC and the node level").contains("POPMETER_COUNTERS=auto"));
@@ -52,7 +52,7 @@ fn a_run_at_the_thresholds_is_healthy() {
 
 #[test]
 fn losses_that_are_spread_thin_make_no_finding_and_no_healthy_run() {
-    let run = Generated::own(&[1, 1]).computing("main", &[7.0, 8.5]).in_mpi("main/MPI_Send", &[3.0, 1.5]);
+    let run = GeneratedProfile::own(&[1, 1]).computing("main", &[7.0, 8.5]).in_mpi("main/MPI_Send", &[3.0, 1.5]);
     let report = run.ideal("main", &[9.2, 9.2]).report();
     assert_eq!(
         (patterns(&report), report.advice.healthy, report.advice.overview[0].flagged),
@@ -62,7 +62,7 @@ fn losses_that_are_spread_thin_make_no_finding_and_no_healthy_run() {
 
 #[test]
 fn an_incomplete_run_is_not_judged_nor_one_of_microseconds() {
-    let short = Generated::own(&[1, 1]).computing("main", &[1e-5, 9e-4]);
+    let short = GeneratedProfile::own(&[1, 1]).computing("main", &[1e-5, 9e-4]);
     for report in [imbalanced().attribute(attribute::INCOMPLETE, "true").report(), short.report()] {
         assert_eq!((patterns(&report), report.advice.healthy), (vec![], None));
     }
@@ -70,8 +70,10 @@ fn an_incomplete_run_is_not_judged_nor_one_of_microseconds() {
 
 #[test]
 fn load_imbalance_is_uneven_speed_if_the_instructions_are_balanced() {
-    assert_only(&imbalanced().report(), Pattern::LoadImbalance, [0.7, 0.85, 3.0], "main/solve", &[1]);
-    for (instructions, pattern) in [([4e9, 10e9], Pattern::LoadImbalance), ([9e9, 10e9], Pattern::UnevenSpeed)] {
+    assert_only(&imbalanced().report(), IssuePattern::LoadImbalance, [0.7, 0.85, 3.0], "main/solve", &[1]);
+    for (instructions, pattern) in
+        [([4e9, 10e9], IssuePattern::LoadImbalance), ([9e9, 10e9], IssuePattern::UnevenSpeed)]
+    {
         let report = with_events(imbalanced(), "main/solve", &[(counter::INSTRUCTIONS, &instructions)]).report();
         assert_only(&report, pattern, [0.7, 0.85, 3.0], "main/solve", &[1]);
     }
@@ -80,7 +82,7 @@ fn load_imbalance_is_uneven_speed_if_the_instructions_are_balanced() {
 #[test]
 fn the_ideal_network_splits_communication_and_the_larger_saving_comes_first() {
     let run = || {
-        Generated::own(&[1, 1])
+        GeneratedProfile::own(&[1, 1])
             .computing("main/sweep", &[4.0, 4.0])
             .add("main/sweep", "delay", &[4.0, 0.0])
             .in_mpi("main/MPI_Recv", &[2.0, 2.0])
@@ -88,7 +90,7 @@ fn the_ideal_network_splits_communication_and_the_larger_saving_comes_first() {
     };
     let report = run().add("main/MPI_Recv", "mpi_latesender", &[2.0, 2.0]).ideal("main", &[6.0, 6.0]).report();
     let [transfer, serialisation] = &report.advice.findings[..] else { panic!("{:?}", patterns(&report)) };
-    assert_eq!(patterns(&report), [Pattern::Transfer, Pattern::Serialisation]);
+    assert_eq!(patterns(&report), [IssuePattern::Transfer, IssuePattern::Serialisation]);
     assert_same(
         [transfer.value, transfer.saving, serialisation.value, serialisation.saving],
         [0.6, 4.0, 4.0 / 6.0, 2.0],
@@ -97,36 +99,41 @@ fn the_ideal_network_splits_communication_and_the_larger_saving_comes_first() {
     assert_eq!(serialisation.ranks, [0]);
 
     let report = run().report();
-    assert_eq!((patterns(&report), report.advice.findings[0].saving), (vec![Pattern::Communication], Some(6.0)));
+    assert_eq!((patterns(&report), report.advice.findings[0].saving), (vec![IssuePattern::Communication], Some(6.0)));
     assert_eq!(needs(&report, "Serialisation and Transfer"), "a run with POPMETER_REPLAY=on");
 }
 
-fn region(useful: [f64; 2], barrier: [f64; 2]) -> Generated {
-    Generated::own(&[2])
+fn region(useful: [f64; 2], barrier: [f64; 2]) -> GeneratedProfile {
+    GeneratedProfile::own(&[2])
         .computing(REGION, &useful)
-        .add(REGION, LONGEST_COMPUTATION_METRIC, &[useful[0].max(useful[1]), 0.0])
+        .add(REGION, Metric::OmpLongestComputation.name(), &[useful[0].max(useful[1]), 0.0])
         .add(BARRIER, "time omp_time omp_barrier omp_ibarrier_wait", &barrier)
 }
 
 #[test]
 fn each_loss_of_threads_has_one_pattern() {
-    assert_only(&region([10.0, 4.0], [0.0, 6.0]).report(), Pattern::ThreadImbalance, [0.7, 0.85, 3.0], REGION, &[]);
+    assert_only(
+        &region([10.0, 4.0], [0.0, 6.0]).report(),
+        IssuePattern::ThreadImbalance,
+        [0.7, 0.85, 3.0],
+        REGION,
+        &[],
+    );
 
     let serial = region([4.0; 2], [0.0; 2]).computing("main/io", &[6.0, 0.0]).add(
         "main/io",
         "time omp_idle_threads",
         &[0.0, 6.0],
     );
-    assert_only(&serial.report(), Pattern::SerialCode, [0.7, 0.8, 3.0], "main/io", &[]);
+    assert_only(&serial.report(), IssuePattern::SerialCode, [0.7, 0.8, 3.0], "main/io", &[]);
 
     let lock = format!("{REGION}/lock");
     let locked = region([5.0; 2], [5.0, 0.0]).add(&lock, "time omp_time", &[0.0, 5.0]);
-    assert_only(&locked.report(), Pattern::ThreadSynchronisation, [0.5, 0.8, 5.0], &lock, &[]);
+    assert_only(&locked.report(), IssuePattern::ThreadSynchronisation, [0.5, 0.8, 5.0], &lock, &[]);
 
     let task = format!("{REGION}/task");
-    let tasks =
-        region([4.0; 2], [0.0, 6.0]).add(&task, &format!("time omp_time {TASK_MANAGEMENT_METRIC}"), &[6.0, 0.0]);
-    assert_only(&tasks.report(), Pattern::TaskOverhead, [0.3, 0.05, 3.0], &task, &[]);
+    let tasks = region([4.0; 2], [0.0, 6.0]).add(&task, "time omp_time popmeter_omp_task_management", &[6.0, 0.0]);
+    assert_only(&tasks.report(), IssuePattern::TaskOverhead, [0.3, 0.05, 3.0], &task, &[]);
 }
 
 #[test]
@@ -138,30 +145,39 @@ fn workers_that_wait_for_mpi_count_for_mpi() {
 
 #[test]
 fn the_peak_tells_poor_io_bandwidth_from_too_much_io() {
-    let run = Generated::own(&[1]).computing("main", &[6.0]).add("main/write", "time io_time", &[4.0]);
-    let run = run.add("main/write", io::BYTES_WRITTEN, &[4e9]);
+    let run = GeneratedProfile::own(&[1]).computing("main", &[6.0]).add("main/write", "time io_time", &[4.0]);
+    let run = run.add("main/write", Metric::IoBytesWritten.name(), &[4e9]);
     let at = |peak| with_peaks(&run, Peaks { io_bandwidth: peak, ..Peaks::default() });
-    assert_only(&at(None), Pattern::IoBound, [0.4, 0.2, 4.0], "main/write", &[]);
+    assert_only(&at(None), IssuePattern::IoBound, [0.4, 0.2, 4.0], "main/write", &[]);
     assert!(needs(&at(None), "I/O bandwidth").contains("--peak-io"));
-    assert_only(&at(Some(4e9)), Pattern::IoBandwidth, [0.25, 0.8, 3.0], "main/write", &[]);
-    assert_only(&at(Some(1.1e9)), Pattern::IoVolume, [0.4, 0.2, 4.0], "main/write", &[]);
+    assert_only(&at(Some(4e9)), IssuePattern::IoBandwidth, [0.25, 0.8, 3.0], "main/write", &[]);
+    assert_only(&at(Some(1.1e9)), IssuePattern::IoVolume, [0.4, 0.2, 4.0], "main/write", &[]);
 }
 
 #[test]
 fn mpi_file_calls_are_io_and_not_serialisation() {
-    let run =
-        Generated::own(&[1, 1]).computing("main", &[5.0; 2]).add("main/MPI_File_write", "time mpi mpi_io", &[5.0; 2]);
-    assert_only(&run.ideal("main", &[10.0; 2]).report(), Pattern::IoBound, [0.5, 0.2, 5.0], "main/MPI_File_write", &[]);
+    let run = GeneratedProfile::own(&[1, 1]).computing("main", &[5.0; 2]).add(
+        "main/MPI_File_write",
+        "time mpi mpi_io",
+        &[5.0; 2],
+    );
+    assert_only(
+        &run.ideal("main", &[10.0; 2]).report(),
+        IssuePattern::IoBound,
+        [0.5, 0.2, 5.0],
+        "main/MPI_File_write",
+        &[],
+    );
 }
 
 /// Ten seconds on each of two ranks of a node, at an IPC of 0.8. Counts are in billions, on each rank.
-fn kernel(events: &[(&str, f64)]) -> Generated {
-    let run = Generated::own(&[1, 1]).computing("main/kernel", &[10.0; 2]);
+fn kernel(events: &[(&str, f64)]) -> GeneratedProfile {
+    let run = GeneratedProfile::own(&[1, 1]).computing("main/kernel", &[10.0; 2]);
     let events = [(counter::INSTRUCTIONS, 16.0), (counter::CYCLES, 20.0)].iter().chain(events);
     events.fold(run, |run, &(name, billions)| with_events(run, "main/kernel", &[(name, &[billions * 1e9; 2])]))
 }
 
-fn arithmetic(scalar: f64, vector: f64) -> Generated {
+fn arithmetic(scalar: f64, vector: f64) -> GeneratedProfile {
     kernel(
         &counter::ARITHMETIC
             .map(|(name, width)| (name, [scalar, vector, 0.0][[1, 4].iter().position(|&w| w == width).unwrap_or(2)])),
@@ -174,18 +190,18 @@ fn each_node_pattern_has_its_counts() {
     let none = Peaks::default();
     let bandwidth = |peak| Peaks { memory_bandwidth: Some(peak), ..none };
     for (run, peaks, pattern, figures) in [
-        (&memory, none, Pattern::MemoryBound, [0.5, 0.4, 5.0]),
-        (&memory, bandwidth(12.8e9), Pattern::MemoryBound, [1.0, 0.8, 5.0]),
-        (&memory, bandwidth(64e9), Pattern::MemoryLatency, [0.5, 0.4, 5.0]),
+        (&memory, none, IssuePattern::MemoryBound, [0.5, 0.4, 5.0]),
+        (&memory, bandwidth(12.8e9), IssuePattern::MemoryBound, [1.0, 0.8, 5.0]),
+        (&memory, bandwidth(64e9), IssuePattern::MemoryLatency, [0.5, 0.4, 5.0]),
         (
             &kernel(&[(counter::FLOPS, 10.0)]),
             Peaks { flops: Some(8e9), ..none },
-            Pattern::LowFlopRate,
+            IssuePattern::LowFlopRate,
             [0.25, 0.7, 7.5],
         ),
-        (&arithmetic(9.0, 3.0), none, Pattern::PoorVectorisation, [0.25, 0.7, 7.5]),
-        (&arithmetic(0.0, 4.0), none, Pattern::InstructionOverhead, [0.75, 0.4, 7.5]),
-        (&kernel(&[]), Peaks { ipc: Some(4.0), ..none }, Pattern::LowInstructionParallelism, [0.2, 0.6, 8.0]),
+        (&arithmetic(9.0, 3.0), none, IssuePattern::PoorVectorisation, [0.25, 0.7, 7.5]),
+        (&arithmetic(0.0, 4.0), none, IssuePattern::InstructionOverhead, [0.75, 0.4, 7.5]),
+        (&kernel(&[]), Peaks { ipc: Some(4.0), ..none }, IssuePattern::LowInstructionParallelism, [0.2, 0.6, 8.0]),
     ] {
         assert_only(&with_peaks(run, peaks), pattern, figures, "main/kernel", &[]);
     }
@@ -202,16 +218,20 @@ fn a_good_ipc_needs_no_closer_look() {
 
 #[test]
 fn findings_about_the_machine_come_first() {
-    let run = imbalanced().add("", usage::CPU_TIME, &[9.0; 2]).add("", usage::CORE_WAIT, &[1.0, 0.0]);
+    let run = imbalanced().add("", Metric::CpuTime.name(), &[9.0; 2]).add("", Metric::CoreWait.name(), &[1.0, 0.0]);
     let report = run.attribute(&format!("{}000", attribute::WARNING), "Bind the threads.").report();
-    assert_eq!(patterns(&report), [Pattern::Placement, Pattern::Interference, Pattern::LoadImbalance]);
+    assert_eq!(patterns(&report), [IssuePattern::Placement, IssuePattern::Interference, IssuePattern::LoadImbalance]);
     assert_eq!((report.advice.findings[1].value, &report.advice.findings[1].ranks[..]), (Some(0.1), &[0][..]));
 }
 
 /// A function that seems to take 2 s on one rank and 5 s on the other, by samples that stand for `period` each.
-fn sampled(function: &str, period: f64) -> Generated {
+fn sampled(function: &str, period: f64) -> GeneratedProfile {
     let path = format!("main/{function}");
-    Generated::own(&[1, 1]).computing(&path, &[2.0, 5.0]).add(&path, SAMPLES_METRIC, &[2.0 / period, 5.0 / period])
+    GeneratedProfile::own(&[1, 1]).computing(&path, &[2.0, 5.0]).add(
+        &path,
+        Metric::Samples.name(),
+        &[2.0 / period, 5.0 / period],
+    )
 }
 
 #[test]
@@ -220,10 +240,10 @@ fn nothing_rests_on_a_few_samples() {
     let in_focus = few.analyse(&focus(&["f"], &[]));
     assert_eq!((patterns(&in_focus), in_focus.advice.healthy), (vec![], None));
     assert!(needs(&in_focus, "Losses within the sampling noise").contains("POPMETER_SAMPLE"));
-    assert_only(&many.analyse(&focus(&["f"], &[])), Pattern::LoadImbalance, [0.7, 0.85, 1.5], "main/f", &[1]);
+    assert_only(&many.analyse(&focus(&["f"], &[])), IssuePattern::LoadImbalance, [0.7, 0.85, 1.5], "main/f", &[1]);
     // The totals of a run and of a marked region are exact, though where their time went is not.
     for report in [few.report(), sampled("phase|user|function/f", 1.0).analyse(&focus(&["phase"], &[]))] {
-        assert_eq!((patterns(&report), paths(&report.advice.findings[0])), (vec![Pattern::LoadImbalance], vec![]));
+        assert_eq!((patterns(&report), paths(&report.advice.findings[0])), (vec![IssuePattern::LoadImbalance], vec![]));
     }
 }
 
@@ -246,16 +266,16 @@ fn time_outside_the_focus_is_not_mpi() {
     let report = imbalanced().analyse(&focus(&["solve"], &[]));
     let text = report.view(View::Full, report.usual_model(), false).to_string();
     assert!(text.contains("Overview: MPI 0.0%, MPI or outside the focus 30.0% (over 20%)"), "{text}");
-    assert_eq!(patterns(&report), [Pattern::LoadImbalance]);
+    assert_eq!(patterns(&report), [IssuePattern::LoadImbalance]);
 }
 
 #[test]
-fn some_ranks_are_not_blamed_for_what_they_suffer() {
+fn a_subset_of_ranks_is_not_named_as_the_cause_of_its_own_waiting() {
     let run =
         imbalanced().add("main/MPI_Barrier", "mpi_latesender", &[6.0, 0.0]).add("main/solve", "delay", &[1.0, 5.0]);
     let run = run.add("main/solve", "time overhead", &[0.1, 0.1]).ideal("main", &[10.1; 2]);
     let report = run.analyse(&Analysis { ranks: "0".parse().ok(), ..Analysis::default() });
-    assert_only(&report, Pattern::Serialisation, [4.1 / 10.1, 0.9, 6.0], "main/MPI_Barrier", &[]);
+    assert_only(&report, IssuePattern::Serialisation, [4.1 / 10.1, 0.9, 6.0], "main/MPI_Barrier", &[]);
     assert!(report.advice.findings[0].cure.contains("may lie in the ranks that are left out"));
     let text = report.view(View::Full, report.usual_model(), false).to_string();
     assert!(text.contains("Serialisation is 0.406 by the time outside MPI (--model multiplicative)"), "{text}");
@@ -264,7 +284,8 @@ fn some_ranks_are_not_blamed_for_what_they_suffer() {
 #[test]
 fn the_start_of_mpi_is_not_cured_by_fewer_messages() {
     for (call, expected) in [("MPI_Init", false), ("MPI_Send", true)] {
-        let run = Generated::own(&[1, 1]).computing("main", &[1.0; 2]).in_mpi(&format!("main/{call}"), &[4.0; 2]);
+        let run =
+            GeneratedProfile::own(&[1, 1]).computing("main", &[1.0; 2]).in_mpi(&format!("main/{call}"), &[4.0; 2]);
         let report = run.ideal("main", &[1.0; 2]).report();
         assert_eq!(report.advice.findings[0].cure.contains("fewer"), expected, "{call}");
     }

@@ -1,11 +1,12 @@
 //! Hardware counters, on generated counts.
 
-use popmeter_pop::convention::{HELPER_THREAD, counter};
+use popmeter_metrics::{LocationKind, Metric};
+use popmeter_pop::convention::counter;
 
 use crate::assert_same;
-use crate::generated::Generated;
+use crate::generated::GeneratedProfile;
 
-pub fn with_events(mut run: Generated, path: &str, events: &[(&str, &[f64])]) -> Generated {
+pub fn with_events(mut run: GeneratedProfile, path: &str, events: &[(&str, &[f64])]) -> GeneratedProfile {
     for &(name, counts) in events {
         let metric = run.metric(name);
         run.anchor.metrics[metric].description = format!("{}{name}", counter::DESCRIPTION);
@@ -14,9 +15,9 @@ pub fn with_events(mut run: Generated, path: &str, events: &[(&str, &[f64])]) ->
     run
 }
 
-fn two_ranks() -> Generated {
+fn two_ranks() -> GeneratedProfile {
     let events: [(_, &[_]); 2] = [(counter::INSTRUCTIONS, &[9e9, 3e9]), (counter::CYCLES, &[6e9, 2e9])];
-    with_events(Generated::own(&[1, 1]).computing("main", &[3.0, 1.0]), "main", &events)
+    with_events(GeneratedProfile::own(&[1, 1]).computing("main", &[3.0, 1.0]), "main", &events)
 }
 
 #[test]
@@ -43,14 +44,17 @@ fn rates_and_shares_are_ratios_of_sums() {
 fn what_was_not_counted_is_missing() {
     let c = two_ranks().report().counters.unwrap();
     assert_eq!([c.stall_share, c.flops_per_second, c.vector_share, c.memory_bytes_per_second, c.estimated], [None; 5]);
-    let report = Generated::own(&[1]).computing("main", &[1.0]).report();
+    let report = GeneratedProfile::own(&[1]).computing("main", &[1.0]).report();
     assert_eq!((report.counters, report.ipc), (None, None));
 }
 
 #[test]
 fn partial_counts_give_rates_for_their_own_time_and_no_balance() {
-    let run =
-        two_ranks().add("main", counter::COVERED_TIME, &[1.0, 1.0]).add("main", counter::ESTIMATED_TIME, &[1.0, 0.0]);
+    let run = two_ranks().add("main", Metric::CountedTime.name(), &[1.0, 1.0]).add(
+        "main",
+        Metric::EstimatedTime.name(),
+        &[1.0, 0.0],
+    );
     let report = run.report();
     let c = report.counters.unwrap();
     assert_same([c.coverage, c.estimated, c.frequency], [0.5, 0.25, 4e9]);
@@ -61,6 +65,6 @@ fn partial_counts_give_rates_for_their_own_time_and_no_balance() {
 #[test]
 fn helpers_do_not_count() {
     let mut run = two_ranks();
-    run.anchor.locations[1].name = format!("{HELPER_THREAD} 1");
+    run.anchor.locations[1].name = LocationKind::Helper.location_name(1);
     assert_eq!(run.report().counters.unwrap().events[counter::INSTRUCTIONS], 9_000_000_000);
 }

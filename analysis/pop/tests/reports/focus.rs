@@ -1,11 +1,12 @@
 //! The focus of analysis.
 
 use popmeter_cube::SystemNode;
-use popmeter_pop::convention::{LONGEST_COMPUTATION_METRIC, attribute};
+use popmeter_metrics::Metric;
+use popmeter_pop::convention::attribute;
 use popmeter_pop::{Analysis, Selection, View};
 
 use crate::assert_same;
-use crate::generated::Generated;
+use crate::generated::GeneratedProfile;
 
 const REGION: &str = "main/solve|user|function/!$omp parallel @src.c:1";
 
@@ -15,20 +16,20 @@ pub fn focus(focus: &[&str], exclude: &[&str]) -> Analysis {
 }
 
 /// Each call path computes another power of two, so that the useful time tells which are in a focus.
-fn powers() -> Generated {
+fn powers() -> GeneratedProfile {
     let paths = ["main", "main/md::read_input", "main/md::solve", "main/md::solve/step", "main/md::solve/step/pack"];
     let paths = paths.into_iter().chain(["main/write_log", "main/write_log/pack", "main/operator*", "[start-up]/pack"]);
-    paths.zip(0..).fold(Generated::own(&[1]), |run, (path, power)| run.computing(path, &[2f64.powi(power)]))
+    paths.zip(0..).fold(GeneratedProfile::own(&[1]), |run, (path, power)| run.computing(path, &[2f64.powi(power)]))
 }
 
 /// Two ranks of two threads.
-fn hybrid() -> Generated {
-    Generated::own(&[2, 2])
+fn hybrid() -> GeneratedProfile {
+    GeneratedProfile::own(&[2, 2])
         .computing("[start-up]", &[9.0, 0.0, 9.0, 0.0])
         .computing("main/setup", &[3.0, 0.0, 1.0, 0.0])
         .add("main/setup", "time omp_idle_threads", &[0.0, 3.0, 0.0, 1.0])
         .ideal("main/setup", &[3.0, 0.0, 1.0, 0.0])
-        .add(REGION, LONGEST_COMPUTATION_METRIC, &[4.0, 0.0, 8.0, 0.0])
+        .add(REGION, Metric::OmpLongestComputation.name(), &[4.0, 0.0, 8.0, 0.0])
         .ideal(REGION, &[5.0, 0.0, 9.0, 0.0])
         .computing(&format!("{REGION}/kernel"), &[4.0, 2.0, 8.0, 6.0])
         .add(&format!("{REGION}/!$omp implicit barrier"), "time omp_time", &[1.0, 3.0, 1.0, 3.0])
@@ -75,7 +76,8 @@ fn what_matches_nothing_gets_the_nearest() {
 
 #[test]
 fn each_call_path_has_the_figures_of_a_report_with_that_focus() {
-    let (profile, mut visited) = (hybrid().open(), Vec::new());
+    let profile = hybrid().open();
+    let mut visited = Vec::new();
     profile.efficiencies_by_call_path(&Analysis::default(), |cnode, of| visited.push((cnode, *of))).unwrap();
     assert_eq!(visited.len(), profile.anchor().cnodes.len() - 1, "all but start-up");
     for (cnode, of) in visited {
@@ -99,7 +101,7 @@ fn each_call_path_has_the_figures_of_a_report_with_that_focus() {
 
 #[test]
 fn a_chain_of_any_depth_is_summed() {
-    let run = Generated::own(&[1, 1]).computing(&["f"; 900].join("/"), &[1.0, 3.0]);
+    let run = GeneratedProfile::own(&[1, 1]).computing(&["f"; 900].join("/"), &[1.0, 3.0]);
     let mut balances = Vec::new();
     run.open()
         .efficiencies_by_call_path(&Analysis::default(), |_, of| balances.push(of.standard.load_balance))
@@ -136,14 +138,16 @@ fn a_focus_that_ranks_do_not_share_says_so() {
 }
 
 /// Two solvers of two ranks each, on a node each.
-fn coupled() -> Generated {
-    let mut run = Generated::own(&[1; 4])
+fn coupled() -> GeneratedProfile {
+    let mut run = GeneratedProfile::own(&[1; 4])
         .computing("ocean", &[8.0, 4.0, 0.0, 0.0])
         .in_mpi("ocean/MPI_Recv", &[2.0, 6.0, 0.0, 0.0])
         .computing("air", &[0.0, 0.0, 3.0, 3.0])
         .in_mpi("air/MPI_Recv", &[0.0, 0.0, 7.0, 7.0]);
     run.anchor.system.push(SystemNode { parent: Some(0), name: "n1".into(), class: "node".into() });
-    run.anchor.groups[2..].iter_mut().for_each(|group| group.node = 1);
+    for group in &mut run.anchor.groups[2..] {
+        group.node = 1;
+    }
     run
 }
 
@@ -166,7 +170,7 @@ fn ranks_can_be_chosen() {
 
 #[test]
 fn executables_are_told_by_their_names_or_else_by_their_entries() {
-    let of = |run: Generated| {
+    let of = |run: GeneratedProfile| {
         let executables = run.analyse(&Analysis { by_executable: true, ..Analysis::default() }).by_executable.unwrap();
         Vec::from_iter(
             executables

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 
 use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, Writer};
-use popmeter_pop::convention::{IDEAL_METRICS, LONGEST_COMPUTATION_METRIC, attribute};
+use popmeter_metrics::IdealNetwork;
+use popmeter_pop::convention::attribute;
 use popmeter_pop::{Analysis, Profile, Report};
 
-pub type Opened = Profile<Cursor<Vec<u8>>>;
+pub type InMemoryProfile = Profile<Cursor<Vec<u8>>>;
 
-pub struct Generated {
+pub struct GeneratedProfile {
     pub anchor: Anchor,
     /// By metric and cnode.
     rows: BTreeMap<(usize, usize), Vec<f64>>,
@@ -29,7 +30,7 @@ fn region(name: &str) -> Region {
     Region { name: name.into(), paradigm: paradigm.into(), role: role.into(), ..Region::default() }
 }
 
-impl Generated {
+impl GeneratedProfile {
     /// Of another tool, with this many threads in each rank.
     pub fn foreign(threads: &[u32]) -> Self {
         let mut anchor = Anchor::default();
@@ -47,7 +48,7 @@ impl Generated {
     /// Of popmeter, without a replay.
     pub fn own(threads: &[u32]) -> Self {
         let mut run = Self::foreign(threads).attribute(attribute::FORMAT, "1");
-        for metric in ["time", "comp", "mpi", "omp_time", LONGEST_COMPUTATION_METRIC] {
+        for metric in ["time", "comp", "mpi", "omp_time", "popmeter_omp_longest_computation"] {
             run.metric(metric);
         }
         run
@@ -69,7 +70,7 @@ impl Generated {
     /// As if it had been replayed, with this time of each master on the ideal network.
     pub fn ideal(mut self, path: &str, times: &[f64]) -> Self {
         self.metric("mpi_latesender");
-        self.add(path, &IDEAL_METRICS.join(" "), times)
+        self.add(path, &IdealNetwork::ALL.map(|network| network.metric().name()).join(" "), times)
     }
 
     pub fn report(&self) -> Report {
@@ -110,7 +111,9 @@ impl Generated {
         for metric in metrics.split(' ') {
             let key = (self.metric(metric), cnode);
             let row = self.rows.entry(key).or_insert_with(|| vec![0.0; values.len()]);
-            row.iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+            for (sum, value) in row.iter_mut().zip(values) {
+                *sum += value;
+            }
         }
         self
     }
@@ -126,7 +129,7 @@ impl Generated {
         writer.finish(&self.anchor).unwrap().into_inner()
     }
 
-    pub fn open(&self) -> Opened {
+    pub fn open(&self) -> InMemoryProfile {
         Profile::read(Cursor::new(self.bytes())).unwrap()
     }
 }

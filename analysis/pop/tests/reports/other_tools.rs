@@ -5,11 +5,11 @@ use popmeter_metrics::TimeClass;
 use popmeter_pop::{Gpu, Profile, Selection};
 
 use crate::assert_same;
-use crate::generated::Generated;
+use crate::generated::GeneratedProfile;
 
 #[test]
 fn accelerators_are_no_threads_and_their_kernels_are_gpu_computation() {
-    let mut run = Generated::foreign(&[1, 1]);
+    let mut run = GeneratedProfile::foreign(&[1, 1]);
     run.anchor.groups.push(Group { node: 0, name: "CUDA Context".into(), rank: 2, kind: "accelerator".into() });
     run.anchor.locations.push(Location { group: 2, name: "CUDA[0:7]".into(), rank: 0, kind: "gpu".into() });
     let run = run
@@ -27,13 +27,13 @@ fn accelerators_are_no_threads_and_their_kernels_are_gpu_computation() {
 #[test]
 fn file_calls_are_no_computation_whether_the_file_is_raw_or_remapped() {
     let (write, collective) = ("main/write|io|file io", "main/MPI_File_write_all");
-    let raw = Generated::foreign(&[1])
+    let raw = GeneratedProfile::foreign(&[1])
         .add("main", "time", &[5.0])
         .add(write, "time", &[3.0])
         .add(write, "io_bytes_written", &[600.0])
         .add(collective, "time", &[2.0])
         .add(collective, "io_bytes_written", &[400.0]);
-    let mut remapped = Generated::foreign(&[1])
+    let mut remapped = GeneratedProfile::foreign(&[1])
         .add("main", "time execution comp", &[5.0])
         .add(write, "time execution comp io_time", &[3.0])
         .add(write, "io_bytes_written", &[600.0])
@@ -52,7 +52,7 @@ fn file_calls_are_no_computation_whether_the_file_is_raw_or_remapped() {
 
 #[test]
 fn workers_are_idle_outside_regions_and_outside_a_small_team() {
-    let profile = Generated::foreign(&[3])
+    let profile = GeneratedProfile::foreign(&[3])
         .add("main", "time", &[2.0, 0.0, 0.0])
         .add("main/!$omp parallel @a.c:1", "time", &[3.0, 1.0, 0.0])
         .add("main/!$omp parallel @a.c:1", "omp_management", &[0.5, 0.0, 0.0])
@@ -70,8 +70,11 @@ fn workers_are_idle_outside_regions_and_outside_a_small_team() {
 fn an_experiment_directory_gives_its_most_telling_profile() {
     let directory = tempfile::tempdir().unwrap();
     for (name, time) in [("profile.cubex", 1.0), ("summary.cubex", 2.0), ("scout.cubex", 3.0), ("trace.cubex", 4.0)] {
-        std::fs::write(directory.path().join(name), Generated::foreign(&[1]).add("main", "time", &[time]).bytes())
-            .unwrap();
+        std::fs::write(
+            directory.path().join(name),
+            GeneratedProfile::foreign(&[1]).add("main", "time", &[time]).bytes(),
+        )
+        .unwrap();
         assert_eq!(Profile::open(directory.path()).unwrap().report(&Selection::default()).unwrap().runtime, time);
     }
 }

@@ -2,12 +2,12 @@
 
 use popmeter_pop::convention::attribute::{NANOS_PER_CALL, SAMPLING_SECONDS};
 
-use crate::generated::Generated;
+use crate::generated::GeneratedProfile;
 
 #[test]
 fn the_estimate_is_in_every_report_and_warns_from_a_twentieth_of_the_time() {
     for (calls, share, warnings) in [(1e6, 0.03, 0), (1.75e6, 0.04875, 0), (2e6, 0.055, 1)] {
-        let run = Generated::own(&[1, 1]).attribute(NANOS_PER_CALL, "50").attribute(SAMPLING_SECONDS, "0.02");
+        let run = GeneratedProfile::own(&[1, 1]).attribute(NANOS_PER_CALL, "50").attribute(SAMPLING_SECONDS, "0.02");
         let run = run.computing("main", &[1.0; 2]).in_mpi("main/MPI_Test", &[1.0; 2]);
         let report = run.add("main/MPI_Test", "visits", &[calls; 2]).report();
         crate::assert_within(1e-6, [report.measurement.estimated_overhead], [share]);

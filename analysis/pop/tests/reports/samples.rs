@@ -1,6 +1,7 @@
 //! Real files of Score-P and Scalasca, against the values of Cube's advisor.
 
-use std::path::Path;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use popmeter_pop::{Error, IdealMethod, Profile, Report, Selection};
 
@@ -9,17 +10,25 @@ use crate::assert_within;
 /// The expected values have six decimals.
 const ROUNDING: f64 = 5.1e-7;
 
-fn sample(name: &str) -> Option<Profile> {
-    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-    if !data.is_dir() {
-        eprintln!("skipped: there are no sample files of other tools in {data:?}");
-        return None;
+fn sample_directory() -> Option<PathBuf> {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
+    if directory.is_dir() {
+        return Some(directory);
     }
-    Some(Profile::open(data.join(format!("{name}.cubex"))).unwrap())
+    // The harness names each test's thread after the test. It captures `eprintln!`, but not a direct write to stderr.
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test in samples.rs");
+    let line = format!("SKIPPED: {test}: there are no sample profiles of other tools in {}\n", directory.display());
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+    None
 }
 
-fn whole(name: &str) -> Option<Report> {
-    Some(sample(name)?.report(&Selection { whole: true, ..Selection::default() }).unwrap())
+fn sample(directory: &Path, name: &str) -> Profile {
+    Profile::open(directory.join(format!("{name}.cubex"))).unwrap()
+}
+
+fn whole(directory: &Path, name: &str) -> Report {
+    sample(directory, name).report(&Selection { whole: true, ..Selection::default() }).unwrap()
 }
 
 fn overall(Report { time, standard, .. }: &Report) -> [Option<f64>; 4] {
@@ -28,7 +37,8 @@ fn overall(Report { time, standard, .. }: &Report) -> [Option<f64>; 4] {
 
 #[test]
 fn a_raw_hybrid_profile_of_score_p() {
-    let Some(report) = whole("bt-mz_2x4") else { return };
+    let Some(samples) = sample_directory() else { return };
+    let report = whole(&samples, "bt-mz_2x4");
     assert_within(ROUNDING, overall(&report), [263.438432, 0.530442, 0.741648, 0.715220]);
     assert_eq!((report.ranks, report.locations), (2, 8));
     assert_eq!((report.standard.transfer, report.additive.openmp_load_balance, report.ipc), (None, None, None));
@@ -36,14 +46,16 @@ fn a_raw_hybrid_profile_of_score_p() {
 
 #[test]
 fn a_big_endian_profile_with_counters() {
-    let Some(report) = whole("kripke_8") else { return };
+    let Some(samples) = sample_directory() else { return };
+    let report = whole(&samples, "kripke_8");
     assert_within(ROUNDING, overall(&report), [139.232579, 0.935671, 0.996984, 0.938502]);
     assert_eq!(report.counters.unwrap().events["PAPI_TOT_INS"], 41_536_762_069);
 }
 
 #[test]
 fn a_trace_analysis_of_scalasca_raw_and_remapped() {
-    for report in ["scalasca_scout", "scalasca_trace"].into_iter().filter_map(whole) {
+    let Some(samples) = sample_directory() else { return };
+    for report in ["scalasca_scout", "scalasca_trace"].map(|name| whole(&samples, name)) {
         let late_sender = report.wait_states.iter().flatten().find(|state| state.metric == "mpi_latesender");
         let standard = report.standard;
         assert_within(ROUNDING, [report.time.useful(), late_sender.unwrap().time], [0.003050, 0.000581]);
@@ -59,7 +71,8 @@ fn a_trace_analysis_of_scalasca_raw_and_remapped() {
 
 #[test]
 fn a_raw_file_has_the_rows_that_cubes_remapper_gives() {
-    let Some((raw, remapped)) = sample("scalasca_scout").zip(sample("scalasca_trace")) else { return };
+    let Some(samples) = sample_directory() else { return };
+    let (raw, remapped) = (sample(&samples, "scalasca_scout"), sample(&samples, "scalasca_trace"));
     let values = |profile: &Profile, name: &str| {
         let (anchor, width) = (profile.anchor(), profile.anchor().locations.len());
         let mut values = vec![0.0; anchor.cnodes.len() * width];
@@ -82,7 +95,8 @@ fn a_raw_file_has_the_rows_that_cubes_remapper_gives() {
 
 #[test]
 fn mpi_start_up_is_left_out_unless_the_whole_run_is_asked_for() {
-    let Some(profile) = sample("scalasca_scout") else { return };
+    let Some(samples) = sample_directory() else { return };
+    let profile = sample(&samples, "scalasca_scout");
     let calls = |whole| {
         let report = profile.report(&Selection { whole, ..Selection::default() }).unwrap();
         report.mpi_call_paths.iter().any(|call| call.path == ["MPI_Init"])
@@ -92,7 +106,8 @@ fn mpi_start_up_is_left_out_unless_the_whole_run_is_asked_for() {
 
 #[test]
 fn a_serial_profile_is_all_useful_and_one_without_time_is_refused() {
-    let Some((serial, timeless)) = whole("serial_call_tree").zip(sample("all_dtypes")) else { return };
+    let Some(samples) = sample_directory() else { return };
+    let (serial, timeless) = (whole(&samples, "serial_call_tree"), sample(&samples, "all_dtypes"));
     assert_within(1e-12, [serial.standard.parallel], [1.0]);
     assert!(matches!(timeless.report(&Selection::default()), Err(Error::NoTime)));
 }

@@ -2,10 +2,10 @@
 
 use popmeter_metrics::TimeClass;
 use popmeter_pop::convention::{SLICES_HEADER, SLICES_MEMBER, attribute};
-use popmeter_pop::{Analysis, Error, Model, Moment, Pattern, Period, View};
+use popmeter_pop::{Analysis, Error, IssuePattern, Model, Period, PeriodBound, View};
 
 use crate::assert_same;
-use crate::generated::Generated;
+use crate::generated::GeneratedProfile;
 
 /// Three slices of 2 s, the last half full, on a rank of two threads and a rank of one. Tenths of seconds.
 const SLICES: [(usize, &str, [u64; 3]); 7] = [
@@ -18,8 +18,8 @@ const SLICES: [(usize, &str, [u64; 3]); 7] = [
     (2, "stopped", [0, 0, 5]),
 ];
 
-fn with_member(text: String) -> Generated {
-    let mut run = Generated::own(&[2, 1]).attribute(attribute::SLICE_NANOS, "2000000000");
+fn with_member(text: String) -> GeneratedProfile {
+    let mut run = GeneratedProfile::own(&[2, 1]).attribute(attribute::SLICE_NANOS, "2000000000");
     run.members.push((SLICES_MEMBER, text));
     run.computing("main/!$omp parallel @a.c:1", &[3.0, 1.5, 4.5])
 }
@@ -31,7 +31,7 @@ fn lines() -> String {
     SLICES_HEADER.to_owned() + &SLICES.map(line).concat()
 }
 
-fn period(from: Moment, to: Moment) -> Analysis {
+fn period(from: PeriodBound, to: PeriodBound) -> Analysis {
     Analysis { period: Some(Period { from, to }), ..Analysis::default() }
 }
 
@@ -59,7 +59,7 @@ fn each_slice_has_its_own_efficiencies_and_idle_workers() {
 #[test]
 fn a_period_is_the_slices_that_it_reaches_into() {
     let run = with_member(lines());
-    let report = run.analyse(&period(Moment::Seconds(2.5), Moment::Share(1.0)));
+    let report = run.analyse(&period(PeriodBound::Seconds(2.5), PeriodBound::Share(1.0)));
     assert_eq!((report.period, report.over_time.unwrap().len()), (Some(Period { from: 2.0, to: 5.0 }), 2));
     assert_same(
         [Some(report.runtime), report.standard.parallel, report.standard.load_balance],
@@ -69,24 +69,26 @@ fn a_period_is_the_slices_that_it_reaches_into() {
     assert_eq!((report.additive.serial_region, report.standard.transfer, report.wait_states), (None, None, None));
     assert_eq!(
         (report.advice.findings[0].pattern, &report.advice.findings[0].ranks[..]),
-        (Pattern::LoadImbalance, &[1][..])
+        (IssuePattern::LoadImbalance, &[1][..])
     );
     assert_eq!(
-        run.analyse(&period(Moment::Share(0.0), Moment::Share(0.4))).period,
+        run.analyse(&period(PeriodBound::Share(0.0), PeriodBound::Share(0.4))).period,
         Some(Period { from: 0.0, to: 2.0 })
     );
 
-    let of_one_rank = Analysis { ranks: "1".parse().ok(), ..period(Moment::Seconds(0.0), Moment::Seconds(4.0)) };
+    let of_one_rank =
+        Analysis { ranks: "1".parse().ok(), ..period(PeriodBound::Seconds(0.0), PeriodBound::Seconds(4.0)) };
     assert_same([run.analyse(&of_one_rank).standard.parallel], [1.0]);
 }
 
 #[test]
 fn a_period_that_holds_nothing_is_refused() {
-    let error =
-        |run: Generated, from, to| run.open().analyse(&period(Moment::Seconds(from), Moment::Seconds(to))).unwrap_err();
+    let error = |run: GeneratedProfile, from, to| {
+        run.open().analyse(&period(PeriodBound::Seconds(from), PeriodBound::Seconds(to))).unwrap_err()
+    };
     assert_eq!(error(with_member(lines()), 5.5, 9.0).to_string(), "nothing of its 5.00 s lies from 5.50 s to 9.00 s");
     assert!(matches!(error(with_member(lines()), 1.5, 1.0), Error::EmptyPeriod { .. }));
-    assert!(matches!(error(Generated::own(&[1]).computing("main", &[1.0]), 0.0, 1.0), Error::NoSlices));
+    assert!(matches!(error(GeneratedProfile::own(&[1]).computing("main", &[1.0]), 0.0, 1.0), Error::NoSlices));
 }
 
 #[test]

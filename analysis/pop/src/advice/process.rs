@@ -1,0 +1,60 @@
+use super::advisor::Advisor;
+use crate::convention::{attribute, attribute_texts};
+use crate::models::standard::GOOD_EFFICIENCY;
+use crate::report::advice::{Advice, Finding, ThresholdCheck};
+use crate::report::issue_patterns::IssuePattern;
+use crate::sections::machine::{CoreContention, MAX_CORE_WAIT};
+
+/// A fix that saves a smaller share of the runtime is not worth a finding.
+const MIN_SAVING: f64 = 0.02;
+/// In seconds. In less, one page fault or interrupt can make a finding.
+const SHORTEST_RUN: f64 = 1e-3;
+
+impl Advisor<'_> {
+    pub fn advice(&self) -> Advice {
+        let mut advice = Advice::default();
+        let is_too_short = self.report.runtime < SHORTEST_RUN;
+        if is_too_short {
+            advice.add_unchecked("Everything", "a run or a focus that lasts a millisecond at least");
+        } else if self.report.complete {
+            self.mpi(&mut advice);
+            self.openmp(&mut advice);
+            self.node(&mut advice);
+            self.io(&mut advice);
+            advice.add_unchecked("Scaling", "popmeter scaling, with a second run of four times the ranks or threads");
+        } else {
+            advice.add_unchecked("Everything", "a profile that has all of the job's processes");
+        }
+        advice.findings.retain(|finding| finding.saving >= Some(MIN_SAVING * self.report.runtime));
+        let noise = self.noise_in_focus();
+        let found = advice.findings.len();
+        advice.findings.retain(|finding| finding.saving > Some(noise));
+        let is_noisy = advice.findings.len() < found;
+        if is_noisy {
+            let needs =
+                "more samples in the focus: a longer run, a higher POPMETER_SAMPLE, or a marked region as the focus";
+            advice.add_unchecked("Losses within the sampling noise", needs);
+        }
+        advice.findings.sort_by(|a, b| b.saving.partial_cmp(&a.saving).unwrap_or(std::cmp::Ordering::Equal));
+        advice.findings.splice(0..0, self.machine_findings());
+        let is_clean = advice.findings.is_empty() && !advice.overview.iter().any(|overview| overview.flagged);
+        advice.healthy = match self.report.standard.parallel {
+            _ if !advice.findings.is_empty() => Some(false),
+            _ if is_noisy || is_too_short => None,
+            parallel => parallel.map(|parallel| is_clean && parallel >= GOOD_EFFICIENCY),
+        };
+        advice
+    }
+
+    fn machine_findings(&self) -> impl Iterator<Item = Finding> {
+        let placement = attribute_texts(self.anchor, attribute::WARNING)
+            .map(|cure| Finding { cure, ..Finding::new(IssuePattern::Placement, None, None) });
+        placement.chain(self.core_contention.map(|CoreContention { rank, waited, share }| {
+            let check = ThresholdCheck::at_most(MAX_CORE_WAIT, "Share of the run without a core", Some(share));
+            // Nothing tells in which part of the run the thread has waited.
+            let waited = waited.filter(|_| self.focus.has_all_time && self.report.period.is_none());
+            let saving = waited.map(|waited| waited.min(self.report.runtime));
+            Finding { ranks: vec![rank], ..Finding::new(IssuePattern::Interference, check, saving) }
+        }))
+    }
+}

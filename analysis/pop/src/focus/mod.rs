@@ -1,0 +1,5 @@
+//! x
+
+pub(crate) mod mask;
+pub(crate) mod patterns;
+pub(crate) mod request;

@@ -1,0 +1,241 @@
+use std::collections::BTreeMap;
+
+use popmeter_cube::Anchor;
+use popmeter_metrics::TimeClass;
+
+use super::Fold;
+use crate::advice::advisor::Advisor;
+use crate::convention::{self, attribute, attribute_texts};
+use crate::error::Error;
+use crate::focus::mask::why_longest_is_unknown;
+use crate::focus::request::Period;
+use crate::format::units::percent;
+use crate::input::call_tree::path_names;
+use crate::models::efficiencies::{Efficiencies, FocusCoverage};
+use crate::models::location_sums::Quantity;
+use crate::numeric::{LISTED_CALL_PATHS, largest, ratio};
+use crate::rank_set::RankSet;
+use crate::report::advice::Advice;
+use crate::report::caveats::{caveats, overhead_warning};
+use crate::report::{HelperThreads, MeasurementCost, MpiCallPath, RegionLoss, Report};
+use crate::sections::counters::CounterSummary;
+use crate::sections::path_sums::{PathQuantity, PathSums};
+use crate::sections::replay_record::{ReplayRecord, ReplayStatistics};
+use crate::sections::slices::SliceEfficiencies;
+use crate::sections::waits::WaitFold;
+
+impl Fold {
+    /// Why the longest computation in each execution of a region is not known, if it is not.
+    fn why_longest_is_unknown(&self, anchor: &Anchor) -> Option<&'static str> {
+        let is_cut = (0..anchor.cnodes.len()).any(|cnode| self.focus.cuts_region_at(anchor, cnode));
+        is_cut.then_some("the focus cuts a parallel region").or_else(|| why_longest_is_unknown(anchor, &self.metrics))
+    }
+
+    fn focus_coverage(&self, anchor: &Anchor) -> FocusCoverage {
+        FocusCoverage {
+            is_whole_run: self.focus.is_whole_run,
+            knows_longest: self.why_longest_is_unknown(anchor).is_none(),
+        }
+    }
+
+    /// `None` if the profile has none of these ranks.
+    pub(super) fn efficiencies_of(&self, anchor: &Anchor, ranks: &RankSet) -> Option<Efficiencies> {
+        let teams = self.teams.only(|rank| ranks.contains(rank));
+        (!teams.by_rank.is_empty()).then(|| teams.efficiencies(&self.sums, self.focus_coverage(anchor)))
+    }
+
+    fn parallel_regions(&self, anchor: &Anchor, all_time: f64) -> Vec<RegionLoss> {
+        let mut lost = BTreeMap::new();
+        for (cnode, region) in self.focus.regions.iter().enumerate().filter(|&(cnode, _)| self.focus.mask[cnode]) {
+            let [time, useful] =
+                [PathQuantity::Time, PathQuantity::Useful].map(|of| self.paths.without_helpers(of, cnode));
+            if let Some(region) = *region {
+                *lost.entry(region).or_insert(0.0f64) += time - useful;
+            }
+        }
+        let mut lost: Vec<_> = lost.into_iter().filter(|&(_, lost)| lost > 0.0).collect();
+        lost.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let describe =
+            |(region, lost)| RegionLoss { path: path_names(anchor, region), lost, share: ratio(lost, all_time) };
+        lost.into_iter().take(LISTED_CALL_PATHS).map(describe).collect()
+    }
+
+    /// What is amiss with Serialisation and Transfer.
+    fn note_on_ideal_runtime(
+        &self,
+        Efficiencies { ideal_runtime: ideal, runtime, .. }: &Efficiencies,
+    ) -> Option<String> {
+        if let Some(share) = self.teams.mpi_off_masters(&self.sums) {
+            return Some(format!(
+                "Serialisation and Transfer are not available, as threads other than the masters hold {} of the \
+                 MPI time.",
+                percent(share)
+            ));
+        }
+        let is_slower =
+            [ideal.replay, ideal.outside_regions].into_iter().flatten().any(|ideal| ideal > 1.001 * runtime);
+        is_slower
+            .then(|| "Transfer exceeds 1: on an ideal network, waiting moves into the focus from outside it.".into())
+    }
+
+    pub fn finish(mut self, anchor: &Anchor, record: Option<ReplayRecord>) -> Report {
+        let efficiencies = self.teams.efficiencies(&self.sums, self.focus_coverage(anchor));
+        let mut report = self.figures(anchor, record, &efficiencies);
+        if let Some(why) = self.why_longest_is_unknown(anchor) {
+            report.notes.push(format!("The additive OpenMP Load Balance is not available, as {why}."));
+        }
+        report.notes.extend(self.note_on_ideal_runtime(&efficiencies));
+        self.with_advice_and_caveats(anchor, report)
+    }
+
+    /// Slices have no call paths, so the report on a period has none.
+    pub(super) fn finish_period(
+        mut self,
+        anchor: &Anchor,
+        record: Option<ReplayRecord>,
+        period: Period,
+    ) -> Result<Report, Error> {
+        let (sums, covered) = self.slices.period(anchor, period)?;
+        let figures = self.figures(anchor, record, &self.teams.efficiencies_of_slices(&sums, self.focus.has_regions()));
+        let is_covered = |slice: &SliceEfficiencies| (covered.from..covered.to).contains(&slice.start);
+        let report = Report {
+            period: Some(covered),
+            over_time: figures.over_time.map(|slices| slices.into_iter().filter(is_covered).collect()),
+            helpers: HelperThreads { mpi: self.teams.of_helpers(sums.of(Quantity::MPI)), ..figures.helpers },
+            ipc: None,
+            counters: None,
+            computation: None,
+            mpi_call_paths: Vec::new(),
+            parallel_regions: Vec::new(),
+            wait_states: None,
+            causes: None,
+            critical_path: None,
+            ..figures
+        };
+        // The advice must rest on the period alone, so the sums of the whole run are dropped.
+        self.sums = sums;
+        self.paths = PathSums::new(anchor, &self.metrics);
+        self.waits = WaitFold::new(anchor, &self.metrics);
+        Ok(self.with_advice_and_caveats(anchor, report))
+    }
+
+    fn with_advice_and_caveats(&self, anchor: &Anchor, mut report: Report) -> Report {
+        let knows_longest = self.focus_coverage(anchor).knows_longest && report.period.is_none();
+        let advisor = Advisor {
+            anchor,
+            report: &report,
+            focus: &self.focus,
+            teams: &self.teams,
+            ranks: &self.teams.rank_sums(&self.sums, knows_longest),
+            sums: &self.sums,
+            paths: &self.paths,
+            waits: &self.waits,
+            peaks: self.analysis.peaks,
+            core_contention: self.machine.core_contention(anchor),
+            lacks_ranks: self.lacks_ranks,
+        };
+        let advice = advisor.advice();
+        let note_on_a_mean = advisor.note_on_a_mean();
+        report.advice = advice;
+        report.warnings.extend(overhead_warning(&report.measurement));
+        report.notes.extend(note_on_a_mean);
+        report.notes.extend(caveats(&report));
+        report
+    }
+
+    /// The report without its advice and its caveats.
+    fn figures(&mut self, anchor: &Anchor, record: Option<ReplayRecord>, efficiencies: &Efficiencies) -> Report {
+        let &Efficiencies { runtime, time, standard, multiplicative, additive, cube, .. } = efficiencies;
+        let &Efficiencies { ideal_runtime, ideal_method, rank_times, nodes, .. } = efficiencies;
+        let counters = self.counters.finish(anchor, &self.metrics);
+        let locations = self.teams.size();
+        let replay = record.as_ref().map(|record| match self.teams.mpi_off_masters(&self.sums) {
+            Some(_) => ReplayStatistics { serialisation: None, transfer: None, ..record.replay },
+            None => record.replay,
+        });
+        let core_contention =
+            self.machine.core_contention(anchor).map(|core_contention| core_contention.warning(anchor));
+        let creator = anchor.attributes.get("Creator").map_or("another tool", String::as_str);
+        Report {
+            format: 1,
+            complete: self.teams.is_complete,
+            measured_by: (!convention::is_own(anchor)).then(|| creator.to_owned()),
+            program: anchor.region_of(0).name.clone(),
+            ranks: anchor.groups.len(),
+            locations,
+            focus: self.analysis.selection.focus.clone(),
+            exclude: self.analysis.exclude.clone(),
+            partial: anchor.attributes.contains_key(attribute::PARTIAL),
+            selected_ranks: self.analysis.ranks.clone(),
+            period: None,
+            whole: self.analysis.selection.whole,
+            runtime,
+            time,
+            other_runtimes: self
+                .teams
+                .has(Quantity::Class(TimeClass::OtherRuntimes))
+                .then(|| self.teams.total(self.sums.of(Quantity::Class(TimeClass::OtherRuntimes)))),
+            gpu: None,
+            standard,
+            multiplicative,
+            additive,
+            cube,
+            rank_times,
+            nodes,
+            ipc: counters.as_ref().and_then(CounterSummary::ipc),
+            counters,
+            io: self.io.finish(anchor, self.teams.total(self.sums.of(Quantity::USEFUL))),
+            helpers: HelperThreads {
+                threads: self.teams.helpers.len(),
+                mpi: self.teams.of_helpers(self.sums.of(Quantity::MPI)),
+            },
+            computation: self.hot_spots.finish(anchor, &self.paths),
+            mpi_call_paths: self.mpi_call_paths(anchor),
+            parallel_regions: self.parallel_regions(anchor, locations as f64 * runtime),
+            ideal_runtime,
+            ideal_method,
+            wait_states: self.waits.wait_states(anchor, &self.metrics, record.as_ref(), &self.focus),
+            causes: self.waits.causes(anchor, &self.paths),
+            critical_path: self.waits.critical_path(anchor, &self.paths),
+            replay,
+            measurement: self.measurement_cost(anchor),
+            machine: self.machine.finish(anchor),
+            over_time: self.slices.finish(),
+            by_region: None,
+            by_executable: None,
+            advice: Advice::default(),
+            warnings: attribute_texts(anchor, attribute::WARNING).chain(core_contention).collect(),
+            notes: attribute_texts(anchor, attribute::NOTE).collect(),
+        }
+    }
+
+    fn mpi_call_paths(&self, anchor: &Anchor) -> Vec<MpiCallPath> {
+        let describe = |cnode: usize| MpiCallPath {
+            path: path_names(anchor, cnode),
+            file: anchor.cnodes[cnode].site.as_ref().map(|site| site.file.clone()),
+            line: anchor.cnodes[cnode].site.as_ref().map(|site| site.line),
+            time: self.paths.at(PathQuantity::Mpi, cnode),
+            waiting: self.waits.has_waits().then(|| self.waits.waiting[cnode]),
+            calls: self.paths.at(PathQuantity::Visits, cnode) as u64,
+            bytes: self.paths.at(PathQuantity::Bytes, cnode) as u64,
+        };
+        largest(self.paths.all(PathQuantity::Mpi)).map(describe).collect()
+    }
+
+    fn measurement_cost(&self, anchor: &Anchor) -> MeasurementCost {
+        let number = |key| anchor.attributes.get(key).and_then(|text| text.parse::<f64>().ok());
+        let [calls, polls, time] =
+            [PathQuantity::Visits, PathQuantity::EmptyPolls, PathQuantity::Time].map(|of| self.paths.total(of));
+        MeasurementCost {
+            calls: calls as u64,
+            empty_polls: polls as u64,
+            calls_per_second: ratio(calls, time),
+            estimated_overhead: number(attribute::NANOS_PER_CALL).and_then(|nanos| {
+                ratio(calls * nanos / 1e9 + number(attribute::SAMPLING_SECONDS).unwrap_or(0.0), time)
+            }),
+            reduction_seconds: number(attribute::REDUCTION_SECONDS),
+            samples: self.paths.has(PathQuantity::Samples).then(|| self.paths.total(PathQuantity::Samples) as u64),
+            sampling_seconds: number(attribute::SAMPLING_SECONDS),
+        }
+    }
+}

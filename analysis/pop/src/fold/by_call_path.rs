@@ -1,0 +1,112 @@
+//! The efficiencies of every call path, in one pass.
+
+use std::cmp::Reverse;
+use std::io::{Read, Seek};
+
+use popmeter_metrics::Paradigm;
+
+use crate::error::Error;
+use crate::focus::mask::{Focus, why_longest_is_unknown};
+use crate::focus::request::Analysis;
+use crate::input::call_tree::{is_program_code, paradigm_of, path_names, subtree_ends};
+use crate::input::profile::Profile;
+use crate::models::efficiencies::{Efficiencies, FocusCoverage};
+use crate::models::location_sums::{LocationSums, Quantity};
+use crate::models::teams::RankTeams;
+use crate::numeric::reals;
+use crate::report::Phase;
+
+/// A function with a smaller share of the runtime is no phase. A marked region always is.
+const MIN_SHARE: f64 = 0.02;
+const MAX_PHASES: usize = 50;
+
+/// A cnode whose subtree is being summed.
+struct OpenSubtree {
+    cnode: usize,
+    /// The largest is last, and so is taken first.
+    children: Vec<usize>,
+    /// `None` until a part of the subtree that counts is done.
+    sums: Option<Box<LocationSums>>,
+    cuts_region: bool,
+}
+
+impl<R: Read + Seek> Profile<R> {
+    /// Calls `visit` with each cnode and the efficiencies of its subtree, as a report with that focus would give them.
+    /// Only the call paths and ranks of `analysis` count, and cnodes without any are skipped.
+    ///
+    /// Children come before their parent. Each row is read once. As the largest child is taken first, memory grows only
+    /// as the locations times the logarithm of the call paths.
+    pub fn efficiencies_by_call_path(
+        &self,
+        analysis: &Analysis,
+        mut visit: impl FnMut(usize, &Efficiencies),
+    ) -> Result<(), Error> {
+        let threads = self.covered_threads(analysis)?;
+        let anchor = &*threads.anchor;
+        let focus = Focus::new(anchor, analysis)?;
+        let quantities = Quantity::of_metrics(anchor, self.known_metrics());
+        let teams = RankTeams::new(anchor, &quantities);
+        let used_metrics = Vec::from_iter(quantities.iter().zip(0..).filter_map(|(&of, index)| Some((index, of?))));
+        let has_longest = why_longest_is_unknown(anchor, self.known_metrics()).is_none();
+        let ends = subtree_ends(anchor);
+        let mut children = anchor.children();
+        let mut open = |cnode: usize| {
+            let mut children = std::mem::take(&mut children[cnode]);
+            children.sort_by_key(|&child| (ends[child] - child, Reverse(child)));
+            OpenSubtree { cnode, children, sums: None, cuts_region: focus.cuts_region_at(anchor, cnode) }
+        };
+        let roots = (0..anchor.cnodes.len()).filter(|&cnode| anchor.cnodes[cnode].parent.is_none());
+        for root in roots {
+            let mut stack = vec![open(root)];
+            while let Some(top) = stack.last_mut() {
+                if let Some(child) = top.children.pop() {
+                    stack.push(open(child));
+                    continue;
+                }
+                let Some(OpenSubtree { cnode, mut sums, cuts_region, .. }) = stack.pop() else { break };
+                if focus.mask[cnode] {
+                    let sums = sums.get_or_insert_default();
+                    for &(metric, quantity) in &used_metrics {
+                        let Some(row) = self.row(metric, cnode)? else { continue };
+                        sums.add(quantity, focus.is_in_region(cnode), &reals(&threads.row(&row)));
+                    }
+                }
+                if let Some(sums) = &sums {
+                    let is_inner = focus.regions[cnode].is_some_and(|region| region != cnode);
+                    let is_whole_run = focus.is_whole_run && ends[cnode] - cnode == anchor.cnodes.len();
+                    let knows_longest = has_longest && !is_inner && !cuts_region;
+                    visit(cnode, &teams.efficiencies(sums, FocusCoverage { is_whole_run, knows_longest }));
+                }
+                let Some(parent) = stack.last_mut() else { break };
+                parent.cuts_region |= cuts_region;
+                match (&mut parent.sums, sums) {
+                    (Some(all), Some(sums)) => all.add_all(&sums),
+                    (all @ None, sums) => *all = sums,
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The marked regions, and the longest functions and parallel regions, in the order of the call tree.
+    pub(super) fn phases(&self, analysis: &Analysis, runtime: f64) -> Result<Vec<Phase>, Error> {
+        let anchor = self.anchor();
+        let mut phases = Vec::new();
+        let mask = Focus::new(anchor, analysis)?.mask;
+        let is_marked = |cnode| paradigm_of(anchor.region_of(cnode)) == Some(Paradigm::User);
+        self.efficiencies_by_call_path(analysis, |cnode, efficiencies| {
+            let least = if is_marked(cnode) { 0.0 } else { MIN_SHARE * runtime };
+            if mask[cnode] && is_program_code(anchor, cnode) && efficiencies.runtime > least {
+                phases.push((cnode, *efficiencies));
+            }
+        })?;
+        phases.sort_by(|a, b| is_marked(b.0).cmp(&is_marked(a.0)).then(b.1.runtime.total_cmp(&a.1.runtime)));
+        phases.truncate(MAX_PHASES);
+        phases.sort_by_key(|&(cnode, _)| cnode);
+        Ok(phases
+            .into_iter()
+            .map(|(cnode, efficiencies)| Phase { path: path_names(anchor, cnode), efficiencies })
+            .collect())
+    }
+}

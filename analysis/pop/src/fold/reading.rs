@@ -1,0 +1,114 @@
+//! Feeds a [`Fold`] from a file.
+
+use std::io::{Read, Seek};
+
+use popmeter_metrics::Metric;
+
+use super::Fold;
+use crate::convention::{PAIRS_MEMBER, REPLAY_MEMBER, SLICES_MEMBER, is_own};
+use crate::error::Error;
+use crate::focus::request::{Analysis, Selection};
+use crate::input::locations::{CoveredThreads, is_accelerator, is_cpu_thread};
+use crate::input::profile::Profile;
+use crate::rank_set::RankSet;
+use crate::report::{Executable, Gpu, Report};
+use crate::sections::replay_record::ReplayRecord;
+use crate::sections::slices::read_slices;
+
+const SAMPLED_PHASES_NOTE: &str = "A function's figures rest on its samples: with n on each thread, they are off by some \
+    1/sqrt(n). Those of marked and parallel regions are exact.";
+
+impl<R: Read + Seek> Profile<R> {
+    pub fn report(&self, selection: &Selection) -> Result<Report, Error> {
+        self.analyse(&selection.clone().into())
+    }
+
+    pub fn analyse(&self, analysis: &Analysis) -> Result<Report, Error> {
+        let threads = self.covered_threads(analysis)?;
+        let mut fold = Fold::for_analysis(&threads.anchor, self.known_metrics().clone(), analysis)?;
+        let all_threads = self.anchor().locations.iter().filter(|location| is_cpu_thread(self.anchor(), location));
+        fold.lacks_ranks = all_threads.count() > threads.anchor.locations.len();
+        for metric in 0..self.anchor().metrics.len() {
+            if fold.uses(metric) {
+                self.rows(metric, |cnode, row| fold.add(metric, cnode, &threads.row(row)))?;
+            }
+        }
+        let slices = self.member(SLICES_MEMBER)?.unwrap_or_default();
+        read_slices(&slices, self.anchor().locations.len(), |slice, class, nanos| {
+            fold.add_slice(slice, class, &threads.pick(nanos));
+        })?;
+        let gpu = if analysis.ranks.is_none() { self.gpu(&fold.focus.mask)? } else { None };
+        let describe = |(name, ranks): (String, RankSet)| {
+            let ranks =
+                threads.anchor.groups.iter().map(|group| group.rank).filter(|&rank| ranks.contains(rank)).collect();
+            Some(Executable { name, efficiencies: fold.efficiencies_of(&threads.anchor, &ranks)?, ranks })
+        };
+        let by_executable = analysis.by_executable.then(|| self.executables()).transpose()?;
+        let by_executable = by_executable.map(|executables| executables.into_iter().filter_map(describe).collect());
+        let mut report = match analysis.period {
+            Some(period) => fold.finish_period(&threads.anchor, self.replay_record()?, period)?,
+            None => fold.finish(&threads.anchor, self.replay_record()?),
+        };
+        let by_region = analysis.by_region.then(|| self.phases(analysis, report.runtime)).transpose()?;
+        if by_region.iter().flatten().any(|phase| phase.efficiencies.samples > Some(0)) {
+            report.notes.push(SAMPLED_PHASES_NOTE.into());
+        }
+        let highest = self.anchor().groups.iter().map(|group| group.rank).max().unwrap_or(0);
+        report.selected_ranks = report.selected_ranks.map(|ranks| ranks.up_to(highest));
+        Ok(Report { gpu, by_region, by_executable, ..report })
+    }
+
+    pub(super) fn covered_threads(&self, Analysis { ranks, .. }: &Analysis) -> Result<CoveredThreads<'_>, Error> {
+        let anchor = self.anchor();
+        if popmeter_cube::algebra::is_difference(anchor) {
+            return Err(Error::Difference);
+        }
+        if !self.known_metrics().has(Metric::Time) {
+            return Err(Error::NoTime);
+        }
+        let present = || {
+            let threads = anchor.locations.iter().filter(|location| is_cpu_thread(anchor, location));
+            threads.map(|thread| anchor.groups[thread.group].rank)
+        };
+        if present().next().is_none() {
+            return Err(Error::NoThreads);
+        }
+        match ranks.iter().flat_map(RankSet::parts).find(|part| !present().any(|rank| part.contains(rank))) {
+            Some(wanted) => Err(Error::NoSuchRanks { wanted, present: present().collect() }),
+            None => Ok(CoveredThreads::new(anchor, |rank| ranks.as_ref().is_none_or(|ranks| ranks.contains(rank)))),
+        }
+    }
+
+    fn replay_record(&self) -> Result<Option<ReplayRecord>, Error> {
+        let record = self.member(REPLAY_MEMBER)?.map(|json| serde_json::from_slice(&json)).transpose();
+        Ok(record.map_err(|error| popmeter_cube::Error::Damaged(format!("{REPLAY_MEMBER}: {error}")))?)
+    }
+
+    fn gpu(&self, mask: &[bool]) -> Result<Option<Gpu>, Error> {
+        let anchor = self.anchor();
+        let streams = anchor.locations.iter().filter(|location| is_accelerator(anchor, location)).count();
+        let mut computation = 0.0;
+        if let Some(metric) = self.known_metrics().index_of(Metric::GpuComputation) {
+            self.rows(metric, |cnode, row| computation += if mask[cnode] { row.reals().sum() } else { 0.0 })?;
+        }
+        Ok((streams > 0).then_some(Gpu { streams, computation }))
+    }
+
+    /// Who has talked to whom, as CSV.
+    pub fn pairs(&self) -> Result<String, Error> {
+        let bytes =
+            self.member(PAIRS_MEMBER)?.ok_or(if is_own(self.anchor()) { Error::NoReplay } else { Error::NoPairs })?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(text.lines().filter(|line| !line.is_empty()).map(|line| popmeter_cube::storable(line) + "\n").collect())
+    }
+}
+
+/// The report on a `.cubex` file.
+pub fn report(file: impl Read + Seek, selection: &Selection) -> Result<Report, Error> {
+    Profile::read(file)?.report(selection)
+}
+
+/// Who has talked to whom, as CSV.
+pub fn pairs(file: impl Read + Seek) -> Result<String, Error> {
+    Profile::read(file)?.pairs()
+}

@@ -1,0 +1,6 @@
+//! x
+
+pub(crate) mod call_paths;
+pub(crate) mod json;
+pub mod units;
+pub(crate) mod wrapping;

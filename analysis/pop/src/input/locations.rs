@@ -1,0 +1,78 @@
+//! Which locations of a profile a report covers.
+
+use std::borrow::Cow;
+
+use popmeter_cube::{Anchor, Location, Row};
+use popmeter_metrics::LocationKind;
+
+/// The kind of a location of the profile. `None` for one that is neither a CPU thread nor on an accelerator, such as
+/// those in which Score-P keeps the values of a metric.
+pub fn location_kind(anchor: &Anchor, location: &Location) -> Option<LocationKind> {
+    let (kind, group_kind) = (location.kind.trim(), anchor.groups[location.group].kind.trim());
+    if kind == "thread" && group_kind == "process" {
+        Some(LocationKind::of_thread(&location.name, location.rank == 0))
+    } else if kind == "gpu" || kind.starts_with("accelerator") || group_kind == "accelerator" {
+        Some(LocationKind::Device)
+    } else {
+        None
+    }
+}
+
+pub(crate) fn is_cpu_thread(anchor: &Anchor, location: &Location) -> bool {
+    match location_kind(anchor, location) {
+        Some(LocationKind::Master | LocationKind::Worker | LocationKind::Helper) => true,
+        Some(LocationKind::Device) | None => false,
+    }
+}
+
+pub(crate) fn is_accelerator(anchor: &Anchor, location: &Location) -> bool {
+    location_kind(anchor, location) == Some(LocationKind::Device)
+}
+
+pub(crate) fn counts_in_efficiencies(anchor: &Anchor, location: &Location) -> bool {
+    location_kind(anchor, location).is_some_and(LocationKind::counts_in_efficiencies)
+}
+
+/// A profile's CPU threads, process by process and with each master first, as a [`crate::Fold`] takes them.
+pub(crate) struct CoveredThreads<'a> {
+    /// With only these threads and their processes.
+    pub anchor: Cow<'a, Anchor>,
+    /// Their columns in the profile. `None` if that is all of them, in order.
+    columns: Option<Vec<usize>>,
+}
+
+impl<'a> CoveredThreads<'a> {
+    /// Those of the ranks that are `wanted`.
+    pub fn new(anchor: &'a Anchor, wanted: impl Fn(u32) -> bool) -> Self {
+        let is_taken = |thread: &Location| is_cpu_thread(anchor, thread) && wanted(anchor.groups[thread.group].rank);
+        let mut columns: Vec<_> = (0..anchor.locations.len()).filter(|&at| is_taken(&anchor.locations[at])).collect();
+        columns.sort_by_key(|&column| (anchor.locations[column].group, anchor.locations[column].rank));
+        if columns.iter().copied().eq(0..anchor.locations.len()) {
+            return Self { anchor: Cow::Borrowed(anchor), columns: None };
+        }
+        let (mut groups, mut locations) = (Vec::new(), Vec::new());
+        for process in columns.chunk_by(|&a, &b| anchor.locations[a].group == anchor.locations[b].group) {
+            let thread = |&column: &usize| Location { group: groups.len(), ..anchor.locations[column].clone() };
+            locations.extend(process.iter().map(thread));
+            groups.push(anchor.groups[anchor.locations[process[0]].group].clone());
+        }
+        let anchor = Anchor { groups, locations, topologies: Vec::new(), ..anchor.clone() };
+        Self { anchor: Cow::Owned(anchor), columns: Some(columns) }
+    }
+
+    /// These threads' part of what there is one of for each location of the profile.
+    pub fn pick<'v, T: Clone>(&self, values: &'v [T]) -> Cow<'v, [T]> {
+        match &self.columns {
+            None => Cow::Borrowed(values),
+            Some(columns) => columns.iter().map(|&column| values[column].clone()).collect(),
+        }
+    }
+
+    pub fn row<'r>(&self, row: &'r Row) -> Cow<'r, Row> {
+        match row {
+            _ if self.columns.is_none() => Cow::Borrowed(row),
+            Row::Real(values) => Cow::Owned(Row::Real(self.pick(values).into_owned())),
+            Row::Count(counts) => Cow::Owned(Row::Count(self.pick(counts).into_owned())),
+        }
+    }
+}

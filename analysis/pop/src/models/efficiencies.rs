@@ -1,0 +1,160 @@
+use std::collections::BTreeMap;
+
+use popmeter_metrics::TimeClass;
+use serde::Serialize;
+
+use super::hybrid::{AdditiveModel, CubeModel, JobMeans, MultiplicativeModel, RankSums};
+use super::ideal_runtime::{IdealMethod, IdealRuntime};
+use super::location_sums::{LocationSums, Quantity};
+use super::standard::StandardModel;
+use super::teams::{RankTeam, RankTeams};
+use super::time_split::TimeSplit;
+use crate::numeric::{max, ratio};
+
+/// The figures of one part of a run. Each means what it means in a [`crate::Report`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Efficiencies {
+    pub runtime: f64,
+    pub time: TimeSplit,
+    pub standard: StandardModel,
+    pub multiplicative: MultiplicativeModel,
+    pub additive: AdditiveModel,
+    pub cube: CubeModel,
+    pub ideal_runtime: IdealRuntime,
+    pub ideal_method: Option<IdealMethod>,
+    pub ipc: Option<f64>,
+    pub samples: Option<u64>,
+    pub rank_times: RankTimes,
+    pub nodes: NodeBalance,
+}
+
+/// The time that each rank spends in the focus. If these differ much, its efficiencies mislead.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct RankTimes {
+    pub min: f64,
+    pub mean: f64,
+    pub max: f64,
+    /// How far the least and the most are from the mean, as shares of that.
+    pub below: Option<f64>,
+    pub above: Option<f64>,
+}
+
+/// MPI's Load Balance as the product of two factors.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct NodeBalance {
+    pub count: usize,
+    pub balance_between: Option<f64>,
+    pub balance_within: Option<f64>,
+}
+
+/// What is known of a focus besides its sums.
+#[derive(Clone, Copy)]
+pub(crate) struct FocusCoverage {
+    pub is_whole_run: bool,
+    /// Whether the longest computation in each execution of a region is known.
+    pub knows_longest: bool,
+}
+
+impl RankTeams {
+    pub fn rank_sums(&self, sums: &LocationSums, knows_longest: bool) -> Vec<RankSums> {
+        let rank = |team: &RankTeam| {
+            let of_master = |quantity| sums.at(quantity, team.master());
+            let useful =
+                team.threads.clone().map(|at| (sums.at(Quantity::USEFUL, at), sums.in_regions(Quantity::USEFUL, at)));
+            RankSums {
+                in_regions: sums.in_regions(Quantity::Time, team.master()),
+                outside_mpi: (of_master(Quantity::Time) - of_master(Quantity::MPI)).max(0.0),
+                longest: knows_longest.then(|| of_master(Quantity::LongestComputation)),
+                ..RankSums::of_threads(useful)
+            }
+        };
+        self.by_rank.iter().map(rank).collect()
+    }
+
+    fn time_split(&self, sums: &LocationSums) -> TimeSplit {
+        TimeSplit::new(|class| {
+            let is_measured = match class {
+                // A profile that lacks the metric of one of these classes has spent no time in it.
+                TimeClass::Useful | TimeClass::Mpi | TimeClass::Overhead => true,
+                TimeClass::OpenMp | TimeClass::Idle => self.has_all_threads,
+                _ => self.has(Quantity::Class(class)),
+            };
+            is_measured.then(|| self.total(sums.of(Quantity::Class(class))))
+        })
+    }
+
+    fn rank_times(&self, sums: &LocationSums) -> RankTimes {
+        let times = || self.by_rank.iter().map(|team| sums.at(Quantity::Time, team.master()));
+        let (min, max) = (times().reduce(f64::min).unwrap_or(0.0), max(times()));
+        let mean = ratio(times().sum(), self.by_rank.len() as f64).unwrap_or(0.0).max(min).min(max);
+        RankTimes { min, mean, max, below: ratio(mean - min, mean), above: ratio(max - mean, mean) }
+    }
+
+    fn node_balance(&self, ranks: &[RankSums], balance: Option<f64>) -> NodeBalance {
+        let mut nodes = BTreeMap::<usize, (f64, f64)>::new();
+        let mut ranks = ranks.iter();
+        let mut most = 0.0f64;
+        for teams in self.by_rank.chunk_by(|a, b| a.node == b.node) {
+            let (time, threads) = nodes.entry(teams[0].node).or_default();
+            for rank in ranks.by_ref().take(teams.len()) {
+                *time += rank.threads * rank.outside_mpi;
+                *threads += rank.threads;
+                most = most.max(rank.outside_mpi);
+            }
+        }
+        let within = balance.and(ratio(max(nodes.values().map(|(time, threads)| time / threads)).min(most), most));
+        let between = balance.zip(within).and_then(|(balance, within)| ratio(balance.min(within), within));
+        NodeBalance { count: nodes.len(), balance_between: between, balance_within: within }
+    }
+
+    pub fn efficiencies(&self, sums: &LocationSums, coverage: FocusCoverage) -> Efficiencies {
+        // Idleness is derived, and in other tools' profiles can lift a worker's time above its master's.
+        let runtime =
+            max(self.threads().map(|thread| sums.at(Quantity::Time, thread) - sums.at(Quantity::IDLE, thread)));
+        // In the whole run, only the skew at the start can make an ideal network seem slower.
+        let ideal_runtime = self.ideal_runtime(sums, if coverage.is_whole_run { runtime } else { f64::INFINITY });
+        let (ideal_method, ideal) = match ideal_runtime {
+            IdealRuntime { replay: Some(_), .. } => (Some(IdealMethod::Replay), ideal_runtime),
+            IdealRuntime { cube_formula: formula, .. } => (
+                formula.map(|_| IdealMethod::CubeFormula),
+                IdealRuntime { replay: formula, outside_regions: formula, ..ideal_runtime },
+            ),
+        };
+        let ranks = self.rank_sums(sums, coverage.knows_longest);
+        let job = self.is_complete.then(|| JobMeans::new(&ranks, runtime, ideal));
+        let hybrid = job.as_ref().filter(|_| self.has_all_threads);
+        let multiplicative =
+            hybrid.map(JobMeans::multiplicative).or(job.as_ref().map(JobMeans::mpi_level)).unwrap_or_default();
+        let sum = |quantity| self.total(sums.of(quantity));
+        let has_ipc = self.has(Quantity::Instructions) && (coverage.is_whole_run || !self.counts_by_time);
+        Efficiencies {
+            runtime,
+            time: self.time_split(sums),
+            standard: hybrid.map(JobMeans::standard).unwrap_or_default(),
+            multiplicative,
+            additive: hybrid.map(JobMeans::additive).unwrap_or_default(),
+            cube: hybrid.map(JobMeans::cube).unwrap_or_default(),
+            ideal_runtime,
+            ideal_method,
+            ipc: ratio(sum(Quantity::Instructions), sum(Quantity::Cycles)).filter(|_| has_ipc),
+            samples: self.has(Quantity::Samples).then(|| sum(Quantity::Samples) as u64),
+            rank_times: self.rank_times(sums),
+            nodes: self.node_balance(&ranks, multiplicative.mpi_load_balance),
+        }
+    }
+
+    /// The same from sums that have only the classes of time, as slices do.
+    pub fn efficiencies_of_slices(&self, sums: &LocationSums, has_regions: bool) -> Efficiencies {
+        let coverage = FocusCoverage { is_whole_run: false, knows_longest: true };
+        let all = self.as_in_slices().efficiencies(sums, coverage);
+        let parallel = all.standard.parallel;
+        match has_regions {
+            false => all,
+            true => Efficiencies {
+                additive: AdditiveModel { parallel, ..AdditiveModel::default() },
+                cube: CubeModel { parallel, ..CubeModel::default() },
+                ..all
+            },
+        }
+    }
+}

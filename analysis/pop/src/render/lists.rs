@@ -1,0 +1,71 @@
+use std::fmt::{self, Formatter};
+
+use super::report_text::ReportText;
+use crate::format::units::{grouped, seconds};
+use crate::report::Report;
+
+const SHOWN_CALL_PATHS: usize = 5;
+/// Where there are several lists.
+const SHOWN_OF_EACH: usize = 3;
+/// With fewer, a function is mostly noise.
+const FEWEST_SAMPLES: u64 = 5;
+
+impl ReportText<'_> {
+    pub fn lists(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.computation(f)?;
+        self.regions(f)?;
+        self.call_paths(f)
+    }
+
+    fn computation(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let spots =
+            self.report.computation.iter().flatten().filter(|spot| spot.samples == 0 || spot.samples >= FEWEST_SAMPLES);
+        let spots: Vec<_> = spots.take(SHOWN_OF_EACH).collect();
+        if spots.is_empty() {
+            return Ok(());
+        }
+        let has_ipc = spots.iter().any(|spot| spot.ipc.is_some());
+        let samples = if spots[0].samples > 0 { "  samples" } else { "" };
+        self.heading(f, &format!("  useful  balance{samples}{}  function", if has_ipc { "   IPC" } else { "" }))?;
+        for spot in spots {
+            let [balance, ipc] =
+                [spot.balance, spot.ipc].map(|value| value.map_or("-".into(), |value| format!("{value:.2}")));
+            let mut figures = format!("{:>8}  {balance:>7}", seconds(spot.time));
+            if spot.samples > 0 {
+                figures += &format!("  {:>7}", grouped(spot.samples));
+            }
+            if has_ipc {
+                figures += &format!("  {ipc:>4}");
+            }
+            self.row(f, &figures, &spot.path, None)?;
+        }
+        writeln!(f)
+    }
+
+    fn regions(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if self.report.parallel_regions.is_empty() {
+            return Ok(());
+        }
+        self.heading(f, "    lost   share  parallel region")?;
+        for region in self.report.parallel_regions.iter().take(SHOWN_OF_EACH) {
+            self.row(f, &format!("{:>8}  {:>6}", seconds(region.lost), self.share(region.lost)), &region.path, None)?;
+        }
+        writeln!(f)
+    }
+
+    fn call_paths(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Report { parallel_regions, causes, mpi_call_paths, .. } = self.report;
+        let shown = if parallel_regions.is_empty() && causes.is_none() { SHOWN_CALL_PATHS } else { SHOWN_OF_EACH };
+        let paths = &mpi_call_paths[..mpi_call_paths.len().min(shown)];
+        let Some(most_calls) = paths.iter().map(|path| path.calls).max() else { return Ok(()) };
+        let width = grouped(most_calls).len().max("calls".len());
+        let second = if paths[0].waiting.is_some() { "waiting" } else { "share" };
+        self.heading(f, &format!("MPI time  {second:>7}  {:>width$}  call path", "calls"))?;
+        for path in paths {
+            let second = path.waiting.map_or_else(|| self.share(path.time), seconds);
+            let figures = format!("{:>8}  {second:>7}  {:>width$}", seconds(path.time), grouped(path.calls));
+            self.row(f, &figures, &path.path, path.file.as_deref().zip(path.line))?;
+        }
+        writeln!(f)
+    }
+}

@@ -1,0 +1,103 @@
+//! The parts of the text that come from the replay.
+
+use std::fmt::{self, Formatter};
+
+use popmeter_cube::storable;
+
+use super::report_text::ReportText;
+use crate::format::units::{count, grouped, seconds};
+use crate::format::wrapping::WIDTH;
+use crate::sections::replay_record::RecordedWait;
+use crate::sections::waits::DelaySource;
+
+/// A rank is named beside the costliest if it costs at least this part as much.
+const NAMED_FROM: f64 = 0.25;
+
+fn ranks(cause: &DelaySource) -> String {
+    let most = cause.ranks.first().map_or(0.0, |rank| rank.cost);
+    let named: Vec<_> = cause.ranks.iter().filter(|rank| rank.cost >= NAMED_FROM * most).collect();
+    let has_more = named.iter().map(|rank| rank.cost).sum::<f64>() < (1.0 - NAMED_FROM) * cause.cost;
+    named.iter().map(|rank| rank.rank.to_string()).chain(has_more.then(|| "..".into())).collect::<Vec<_>>().join(",")
+}
+
+/// A column that is there only if some entry rests on samples: its heading, and its cells.
+fn samples_column(samples: impl Iterator<Item = Option<u64>> + Clone) -> (&'static str, Vec<String>) {
+    let is_shown = samples.clone().any(|samples| samples.is_some());
+    let cell = |samples: Option<u64>| {
+        if is_shown { format!("  {:>7}", samples.map_or("-".into(), grouped)) } else { String::new() }
+    };
+    (if is_shown { "  samples" } else { "" }, samples.map(cell).collect())
+}
+
+impl ReportText<'_> {
+    /// The largest wait states, as many as fit in a line.
+    pub fn waiting(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut line = String::new();
+        for state in self.report.wait_states.iter().flatten() {
+            let start = if line.is_empty() { "  Waiting in MPI: " } else { ", " };
+            let part =
+                format!("{start}{} {} ({})", storable(&state.title), seconds(state.time), self.share(state.time));
+            if !line.is_empty() && line.len() + part.len() > WIDTH {
+                break;
+            }
+            line += &part;
+        }
+        if line.is_empty() { Ok(()) } else { writeln!(f, "{line}") }
+    }
+
+    pub fn wait_states(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for state in self.report.wait_states.iter().flatten() {
+            let instances =
+                state.instances.map(|instances| format!(" in {}", count(instances, "wait"))).unwrap_or_default();
+            let title = storable(&state.title);
+            let (time, share) = (seconds(state.time), self.share(state.time));
+            self.heading(f, &format!("{title}: {time} ({share}){instances}"))?;
+            self.row(f, "  most in", &state.path, None)?;
+            for wait in &state.worst {
+                let thread = if wait.thread > 0 { format!(".{}", wait.thread) } else { String::new() };
+                let (length, start) = (seconds(wait.length), seconds(wait.start));
+                let RecordedWait { rank, partner, .. } = wait;
+                self.row(
+                    f,
+                    &format!("{length:>9} at {start:>7}, rank {rank}{thread} for {partner}"),
+                    &wait.path,
+                    None,
+                )?;
+            }
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+
+    pub fn causes(&self, f: &mut Formatter<'_>, shown: usize) -> fmt::Result {
+        let causes: Vec<_> =
+            self.report.causes.iter().flatten().take(shown).map(|cause| (cause, ranks(cause))).collect();
+        let Some(width) = causes.iter().map(|(_, ranks)| ranks.len().max("ranks".len())).max() else { return Ok(()) };
+        let (heading, samples) = samples_column(causes.iter().map(|(cause, _)| cause.samples));
+        self.heading(f, &format!("    cost    share  {:>width$}{heading}  what made others wait", "ranks"))?;
+        for ((cause, ranks), samples) in causes.into_iter().zip(samples) {
+            self.row(
+                f,
+                &format!("{:>8}  {:>7}  {ranks:>width$}{samples}", seconds(cause.cost), self.share(cause.cost)),
+                &cause.path,
+                None,
+            )?;
+        }
+        writeln!(f)
+    }
+
+    pub fn critical_path(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(steps) = self.report.critical_path.as_ref().filter(|steps| !steps.is_empty()) else { return Ok(()) };
+        let (heading, samples) = samples_column(steps.iter().map(|step| step.samples));
+        self.heading(f, &format!("    time  imbalance{heading}  on the critical path"))?;
+        for (step, samples) in steps.iter().zip(samples) {
+            self.row(
+                f,
+                &format!("{:>8}  {:>9}{samples}", seconds(step.time), seconds(step.imbalance)),
+                &step.path,
+                None,
+            )?;
+        }
+        writeln!(f)
+    }
+}

@@ -1,0 +1,111 @@
+//! Notes that follow from the figures of a report.
+
+use popmeter_metrics::TimeClass;
+
+use super::{MeasurementCost, Report};
+use crate::format::units::{count, percent, seconds};
+use crate::models::ideal_runtime::IdealMethod;
+use crate::sections::counters::CounterSummary;
+use crate::sections::replay_record::ReplayStatistics;
+
+/// Ranks whose times in a focus are further from their mean than this share do not share it.
+const MAX_SPREAD: f64 = 0.1;
+
+/// Of all time. More would show in the efficiencies' second digit, and can tip one over a threshold.
+const MAX_OVERHEAD: f64 = 0.05;
+
+/// The warning for a run that measuring has bent.
+pub(crate) fn overhead_warning(cost: &MeasurementCost) -> Option<String> {
+    let overhead = percent(cost.estimated_overhead.filter(|&overhead| overhead > MAX_OVERHEAD)?);
+    Some(format!(
+        "Calls are so dense that measuring took about {overhead} of the time, which distorts the efficiencies. Give \
+         each thread more work between calls, or filter instrumented functions."
+    ))
+}
+
+/// What the figures of this particular report leave out or bend.
+pub(crate) fn caveats(report: &Report) -> Vec<String> {
+    let mut notes = Vec::new();
+    let MeasurementCost { calls, empty_polls, .. } = report.measurement;
+    if report.helpers.threads > 0 {
+        notes.push(format!(
+            "The efficiencies leave out {} that spent {} in MPI: a thread outside any team may share its core.",
+            count(report.helpers.threads as u64, "helper thread"),
+            seconds(report.helpers.mpi),
+        ));
+    }
+    if empty_polls >= 10_000 && 2 * empty_polls > calls {
+        notes.push(format!(
+            "{} found nothing. The time between polls counts as useful, even in a loop that only waits.",
+            count(empty_polls, "poll")
+        ));
+    }
+    if let Some(tool) = &report.measured_by {
+        let window =
+            if report.whole { "" } else { " MPI_Init and MPI_Finalize are left out; report --whole includes them." };
+        notes.push(format!("Measured by {tool}.{}", if report.time.mpi() > 0.0 { window } else { "" }));
+    }
+    if report.ideal_method == Some(IdealMethod::CubeFormula) {
+        notes.push(
+            "Serialisation and Transfer are by Cube's formula, not by a replay: all MPI time that is neither waiting \
+             nor file I/O counts as transfer."
+                .to_owned(),
+        );
+    }
+    if report.is_focused() && [report.rank_times.below, report.rank_times.above].iter().any(|&it| it > Some(MAX_SPREAD))
+    {
+        notes.push(
+            "The ranks spend unequal times in the focus, so its efficiencies show only part of the picture. Add the \
+             calls in which they wait for each other."
+                .to_owned(),
+        );
+    }
+    if report.period.is_some() {
+        notes.push(
+            "A period is made of whole time slices, which have neither call paths, waits nor counters.".to_owned(),
+        );
+    }
+    if (!report.focus.is_empty() || report.partial) && report.measured_by.is_none() {
+        notes.push(match report.measurement.samples {
+            Some(samples) => format!(
+                "The focus holds {}. Other computation is in it only if the calls before and after that are.",
+                count(samples, "sample")
+            ),
+            None => "Computation is in the focus only if the measured calls before and after it both are.".to_owned(),
+        });
+    }
+    if let Some(CounterSummary { coverage: Some(coverage), estimated: Some(estimated), .. }) = report.counters {
+        if estimated >= 0.01 {
+            notes.push(format!(
+                "Counts are estimates for {} of the useful time: calls were too dense to read the counters at each, or \
+                 events had to take turns.",
+                percent(estimated)
+            ));
+        }
+        if coverage < 0.99 {
+            notes.push(format!("Counts cover only {} of the useful time.", percent(coverage)));
+        }
+    }
+    let mut missing = Vec::new();
+    match report.replay {
+        None if report.wait_states.is_none() && report.period.is_none() => {
+            missing.push("wait states, Serialisation, Transfer")
+        }
+        Some(ReplayStatistics { coverage, serialisation: Some(serialisation), transfer: Some(transfer), .. })
+            if coverage < 1.0 =>
+        {
+            notes.push(format!(
+                "In the part that was replayed, MPI's Serialisation is {serialisation:.3} and its \
+                 Transfer {transfer:.3}."
+            ));
+        }
+        _ => {}
+    }
+    if report.time.get(TimeClass::Io).is_none() {
+        missing.push("file I/O outside MPI, which counts as useful");
+    }
+    if !missing.is_empty() {
+        notes.push(format!("Not measured: {}.", missing.join(", and ")));
+    }
+    notes
+}

@@ -1,0 +1,122 @@
+//! The issue patterns, and what is usually done about each.
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Aspect {
+    Machine,
+    Mpi,
+    OpenMp,
+    Node,
+    Io,
+}
+
+/// Its name in JSON is stable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IssuePattern {
+    Placement,
+    Interference,
+    LoadImbalance,
+    UnevenSpeed,
+    Serialisation,
+    Transfer,
+    Communication,
+    ThreadImbalance,
+    SerialCode,
+    ThreadSynchronisation,
+    TaskOverhead,
+    MemoryBound,
+    MemoryLatency,
+    LowFlopRate,
+    PoorVectorisation,
+    InstructionOverhead,
+    LowInstructionParallelism,
+    IoBound,
+    IoBandwidth,
+    IoVolume,
+}
+
+pub(crate) struct PatternText {
+    pub aspect: Aspect,
+    pub title: &'static str,
+    /// The cure: what fits in a line of the summary, and the rest.
+    pub first_step: &'static str,
+    pub more: &'static str,
+}
+
+impl IssuePattern {
+    #[rustfmt::skip]
+    pub(crate) fn text(self) -> PatternText {
+        let (aspect, title, first_step, more) = match self {
+            Self::Placement => (Aspect::Machine, "Placement of threads",
+                "Deal with the warning above, and measure again.",
+                "Until then the other figures may mislead."),
+            Self::Interference => (Aspect::Machine, "Interference",
+                "Give each thread a core of its own, and measure again.",
+                "Look for other jobs on the nodes, and for more threads than cores. Until then the other figures may mislead."),
+            Self::LoadImbalance => (Aspect::Mpi, "Load imbalance",
+                "Move work from the busiest ranks to the others.",
+                "Divide the problem by its cost rather than its size, rebalance if the cost drifts, and share out what one \
+                 rank does alone."),
+            Self::UnevenSpeed => (Aspect::Mpi, "Uneven speed",
+                "The ranks run as many instructions, but some run them slower: look at where those run.",
+                "Check their binding, whether their memory is on their own NUMA domain, and their node's clock rate. If those \
+                 are alike, their data fits the caches less well."),
+            Self::Serialisation => (Aspect::Mpi, "Serialisation",
+                "Ranks wait for each other in turn: send earlier, or wait later.",
+                "Break chains of blocking calls with non-blocking ones, pipeline in smaller pieces, drop barriers, and balance \
+                 each phase by itself. popmeter report --waits shows who is waited for."),
+            Self::Transfer => (Aspect::Mpi, "Transfer",
+                "Send fewer or smaller messages, or compute while they travel.",
+                "Pack small messages and reductions together; for large ones, shrink the surface between subdomains. Put ranks \
+                 that talk much on one node, and check that MPI uses the fast network."),
+            Self::Communication => (Aspect::Mpi, "Communication",
+                "Even the busiest rank is often in MPI: call it less often, or overlap it with computation.",
+                "The cure depends on whether that time is waiting or transfer, which this profile does not tell."),
+            Self::ThreadImbalance => (Aspect::OpenMp, "Thread imbalance",
+                "Share the region's work more evenly, as with schedule(dynamic) or schedule(guided).",
+                "If a loop has few iterations for the threads, collapse it with the next or turn its work into tasks."),
+            Self::SerialCode => (Aspect::OpenMp, "Serial code",
+                "Workers idle while the master computes: put that code in parallel regions.",
+                "If it cannot be threaded, run more ranks with fewer threads each."),
+            Self::ThreadSynchronisation => (Aspect::OpenMp, "Thread synchronisation",
+                "Do less under locks, and more between forks and barriers.",
+                "Replace critical sections with reductions or private copies, join small regions into one, and add nowait where \
+                 no barrier is needed."),
+            Self::TaskOverhead => (Aspect::OpenMp, "Task overhead",
+                "Make fewer and larger tasks.",
+                "Cut recursion off with final or if, give taskloop a grainsize, or use a worksharing loop."),
+            Self::MemoryBound => (Aspect::Node, "Memory bound",
+                "Move fewer bytes: reuse data while it is in the cache.",
+                "Block and fuse loops, use smaller types, and bind threads so that all memory domains serve the data that they \
+                 first touched."),
+            Self::MemoryLatency => (Aspect::Node, "Memory latency",
+                "Cores wait for memory while its bandwidth is free: access data in order.",
+                "Make the innermost index contiguous, sort indirect accesses, and replace linked structures with arrays."),
+            Self::LowFlopRate => (Aspect::Node, "Low floating-point rate",
+                "Use tuned libraries for the kernels, and compile for this processor.",
+                "Look for divisions, denormal numbers and calls in the innermost loops."),
+            Self::PoorVectorisation => (Aspect::Node, "Poor vectorisation",
+                "Ask the compiler why it leaves the hot loops scalar.",
+                "Give them unit stride and no aliasing, move branches out, and mark them with omp simd."),
+            Self::InstructionOverhead => (Aspect::Node, "Instruction overhead",
+                "Take bookkeeping out of the hot loops.",
+                "Let the compiler inline what they call, simplify their indexing, and switch off bounds and debug checks."),
+            Self::LowInstructionParallelism => (Aspect::Node, "Low instruction parallelism",
+                "Give the core independent work: break chains of dependent operations.",
+                "Unroll with several accumulators, and remove branches that are hard to predict."),
+            Self::IoBound => (Aspect::Io, "File I/O",
+                "Read and write less, in larger blocks, or from more ranks at once.",
+                "Whether the rate or the amount is at fault depends on what the file system can do."),
+            Self::IoBandwidth => (Aspect::Io, "Poor I/O bandwidth",
+                "Read and write in large, contiguous blocks, from many ranks at once.",
+                "Use collective MPI-IO or a library on top of it, stripe large files, and open, flush and close less often."),
+            Self::IoVolume => (Aspect::Io, "I/O volume",
+                "The file system gives what it can: write less.",
+                "Checkpoint less often, compress or thin out the output, or write it while the computation goes on."),
+        };
+        PatternText { aspect, title, first_step, more }
+    }
+}

@@ -1,0 +1,99 @@
+//! The efficiency trees as they are shown.
+
+use popmeter_metrics::TimeClass;
+
+use super::Report;
+use crate::models::ideal_runtime::IdealMethod;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Model {
+    Standard,
+    Multiplicative,
+    Additive,
+    Cube,
+}
+
+impl Model {
+    pub const NAMES: [(&str, Self); 4] = [
+        ("standard", Self::Standard),
+        ("multiplicative", Self::Multiplicative),
+        ("additive", Self::Additive),
+        ("cube", Self::Cube),
+    ];
+}
+
+/// A metric's place in the tree with its name, its value and its meaning.
+pub(crate) struct TreeLine {
+    pub label: &'static str,
+    pub value: Option<f64>,
+    pub meaning: &'static str,
+}
+
+const SERIALISATION: &str = "waiting that an ideal network would leave";
+const TRANSFER: &str = "time that an ideal network would save";
+const PARALLEL: &str = "the share of all time that is computation";
+
+impl Report {
+    /// The model that suits the run.
+    pub fn usual_model(&self) -> Model {
+        match self.time.get(TimeClass::OpenMp) {
+            None => Model::Multiplicative,
+            Some(_) if self.locations > self.ranks => Model::Additive,
+            Some(_) => Model::Standard,
+        }
+    }
+
+    #[rustfmt::skip]
+    pub(crate) fn lines(&self, model: Model) -> Vec<TreeLine> {
+        let Self { standard: s, multiplicative: m, additive: a, cube: c, .. } = self;
+        let (serialisation, transfer) = match self.ideal_method {
+            Some(IdealMethod::CubeFormula) => ("by Cube's formula: waiting", "by Cube's formula: the rest of MPI"),
+            _ => (SERIALISATION, TRANSFER),
+        };
+        let lines = match model {
+            Model::Standard => vec![
+                ("Parallel Efficiency", s.parallel, PARALLEL),
+                ("|- Load Balance", s.load_balance, "mean computation against the busiest thread's"),
+                ("`- Communication Efficiency", s.communication, "the busiest thread's computation against the runtime"),
+                ("   |- Serialisation", s.serialisation, serialisation),
+                ("   `- Transfer", s.transfer, transfer),
+            ],
+            Model::Multiplicative => vec![
+                ("Parallel Efficiency", m.parallel, PARALLEL),
+                ("|- MPI Parallel Efficiency", m.mpi_parallel, "the masters' share of time outside MPI"),
+                ("|  |- Load Balance", m.mpi_load_balance, "mean time outside MPI against the busiest rank's"),
+                ("|  `- Communication", m.mpi_communication, "the busiest rank's time outside MPI"),
+                ("|     |- Serialisation", m.mpi_serialisation, serialisation),
+                ("|     `- Transfer", m.mpi_transfer, transfer),
+                ("`- OpenMP Parallel Efficiency", m.openmp_parallel, "what MPI leaves unexplained; may exceed 1"),
+                ("   |- Load Balance", m.openmp_load_balance, "imbalance between threads, serial code included"),
+                ("   `- Communication", m.openmp_communication, "the busiest thread's time in the runtime"),
+            ],
+            Model::Additive => vec![
+                ("Parallel Efficiency", a.parallel, "the share of all time that is computation; losses add up"),
+                ("|- Process Efficiency", a.process, "loss to MPI outside parallel regions"),
+                ("|  |- Load Balance", a.process_load_balance, "ranks have unequal work"),
+                ("|  `- Communication", a.process_communication, "even the busiest rank is in MPI"),
+                ("|     |- Serialisation", a.process_serialisation, serialisation),
+                ("|     `- Transfer", a.process_transfer, transfer),
+                ("`- Thread Efficiency", a.thread, "loss within ranks"),
+                ("   |- Serial Region", a.serial_region, "workers idle while the master computes alone"),
+                ("   `- OpenMP Parallel", a.openmp_parallel, "loss inside parallel regions"),
+                ("      |- Load Balance", a.openmp_load_balance, "threads have unequal work"),
+                ("      `- Other", a.openmp_other, "forks, synchronisation and MPI in regions"),
+            ],
+            Model::Cube => vec![
+                ("Parallel Efficiency", c.parallel, PARALLEL),
+                ("|- Process Efficiency", c.process, "the share of time in computation or parallel regions"),
+                ("|  |- Load Balance", c.load_balance, "that time's mean against the busiest rank's"),
+                ("|  `- Communication", c.communication, "the busiest rank's against the runtime"),
+                ("|     |- Serialisation", c.serialisation, serialisation),
+                ("|     `- Transfer", c.transfer, transfer),
+                ("`- Thread Efficiency", c.thread, "the share of that time which threads compute"),
+                ("   |- Amdahl", c.amdahl, "loss to serial code"),
+                ("   `- OpenMP Region", c.openmp_region, "loss inside parallel regions"),
+            ],
+        };
+        lines.into_iter().map(|(label, value, meaning)| TreeLine { label, value, meaning }).collect()
+    }
+}

@@ -1,0 +1,42 @@
+use super::caveats::{notes, warnings};
+use super::checks::checks;
+use super::rows::rows;
+use super::runs::{ProblemGrowth, ScalingError, ScalingRun};
+use super::size::RunsOfSize;
+use super::table::ScalingTable;
+use crate::report::trees::Model;
+
+impl ScalingTable {
+    /// Without a `model`, it is the one that suits the run with the most threads in a rank.
+    pub fn new(runs: &[ScalingRun], problem: &ProblemGrowth, model: Option<Model>) -> Result<Self, ScalingError> {
+        let widest =
+            runs.iter().map(|run| &run.report).max_by_key(|report| report.locations.div_ceil(report.ranks.max(1)));
+        let model = model.unwrap_or(widest.ok_or(ScalingError::NoRuns)?.usual_model());
+        let sizes = RunsOfSize::all(runs, problem)?;
+        let first = &sizes[0].runs[0].report;
+        let rows = rows(&sizes, model);
+        Ok(Self {
+            format: 1,
+            program: first.program.clone(),
+            focus: first.focus.clone(),
+            exclude: first.exclude.clone(),
+            // In a smaller run, a range may end early.
+            selected_ranks: runs
+                .iter()
+                .max_by_key(|run| run.report.ranks)
+                .and_then(|run| run.report.selected_ranks.clone()),
+            whole: first.whole,
+            scaling: match problem {
+                ProblemGrowth::Strong => "strong",
+                ProblemGrowth::Weak => "weak",
+                ProblemGrowth::Stated(_) => "stated",
+            },
+            model,
+            columns: sizes.iter().map(RunsOfSize::column).collect(),
+            checks: checks(&sizes),
+            warnings: warnings(&sizes, problem),
+            notes: notes(&sizes, &rows),
+            rows,
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! The run over time: each thread's time per class, in slices of one width.
+
+use popmeter_cube::Anchor;
+use popmeter_metrics::TimeClass;
+use popmeter_recording::SLICES;
+use serde::Serialize;
+
+use crate::convention::{SLICES_MEMBER, attribute};
+use crate::error::Error;
+use crate::focus::request::{Period, PeriodBound};
+use crate::models::efficiencies::Efficiencies;
+use crate::models::location_sums::{LocationSums, Quantity};
+use crate::models::standard::StandardModel;
+use crate::models::teams::RankTeams;
+use crate::models::time_split::TimeSplit;
+
+/// One slice of the whole run, whatever the focus.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct SliceEfficiencies {
+    /// Seconds from the start of the window.
+    pub start: f64,
+    /// The longest that a master was measured in it.
+    pub runtime: f64,
+    pub time: TimeSplit,
+    pub parallel: Option<f64>,
+    pub load_balance: Option<f64>,
+    pub communication: Option<f64>,
+}
+
+/// Calls `visit` with the slice, the class and the nanoseconds of each line of the member.
+pub(crate) fn read_slices(
+    member: &[u8],
+    locations: usize,
+    mut visit: impl FnMut(usize, TimeClass, &[u64]),
+) -> Result<(), popmeter_cube::Error> {
+    let mut nanos = Vec::new();
+    let mut earliest = 0;
+    let lines = member.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).zip(1..).skip(1);
+    for (line, number) in lines.filter(|(line, _)| !line.is_empty()) {
+        let mut parse = || {
+            let mut fields = str::from_utf8(line).ok()?.split(',');
+            let slice = fields.next()?.parse().ok().filter(|slice| (earliest..SLICES).contains(slice))?;
+            let class = fields.next().and_then(TimeClass::recorded_as)?;
+            nanos = fields.map(str::parse).collect::<Result<_, _>>().ok()?;
+            (nanos.len() == locations).then_some((slice, class))
+        };
+        let damaged = || popmeter_cube::Error::Damaged(format!("line {number} of {SLICES_MEMBER} cannot be read"));
+        let (slice, class) = parse().ok_or_else(damaged)?;
+        visit(slice, class, &nanos);
+        earliest = slice;
+    }
+    Ok(())
+}
+
+/// Takes the lines of the member one at a time, and holds those of one slice unless a period is to be made of them.
+pub(crate) struct SliceFold {
+    /// In seconds. `None` if the profile has no slices.
+    width: Option<f64>,
+    teams: RankTeams,
+    open: Option<(usize, LocationSums)>,
+    slices: Vec<SliceEfficiencies>,
+    /// Beside `slices`.
+    kept: Option<Vec<LocationSums>>,
+}
+
+impl SliceFold {
+    pub fn new(anchor: &Anchor, teams: RankTeams, keeps_sums: bool) -> Self {
+        let nanos = anchor.attributes.get(attribute::SLICE_NANOS).and_then(|text| text.parse::<u64>().ok());
+        Self {
+            width: nanos.map(|nanos| nanos as f64 / 1e9),
+            teams,
+            open: None,
+            slices: Vec::new(),
+            kept: keeps_sums.then(Vec::new),
+        }
+    }
+
+    /// Slices come in order.
+    pub fn add(&mut self, slice: usize, class: TimeClass, nanos: &[u64]) {
+        if self.open.as_ref().is_some_and(|(open, _)| *open != slice) {
+            self.close();
+        }
+        let (_, sums) = self.open.get_or_insert_with(|| (slice, LocationSums::default()));
+        let seconds: Vec<_> = nanos.iter().map(|&nanos| nanos as f64 / 1e9).collect();
+        // Reports leave out a class that has no metric: the time in which the measurement was stopped.
+        if !class.metrics().is_empty() {
+            sums.add(Quantity::Class(class), false, &seconds);
+            sums.add(Quantity::Time, false, &seconds);
+        }
+    }
+
+    fn close(&mut self) {
+        let Some(((slice, mut sums), width)) = self.open.take().zip(self.width) else { return };
+        let mut idle = vec![0.0; sums.of(Quantity::Time).len()];
+        for team in self.teams.by_rank.iter().filter(|_| !sums.of(Quantity::Time).is_empty()) {
+            for worker in team.threads.clone().skip(1) {
+                idle[worker] = (sums.at(Quantity::Time, team.master()) - sums.at(Quantity::Time, worker)).max(0.0);
+            }
+        }
+        sums.add(Quantity::IDLE, false, &idle);
+        sums.add(Quantity::Time, false, &idle);
+        let Efficiencies { runtime, time, standard, .. } = self.teams.efficiencies_of_slices(&sums, false);
+        let StandardModel { parallel, load_balance, communication, .. } = standard;
+        self.slices.push(SliceEfficiencies {
+            start: slice as f64 * width,
+            runtime,
+            time,
+            parallel,
+            load_balance,
+            communication,
+        });
+        if let Some(kept) = &mut self.kept {
+            kept.push(sums);
+        }
+    }
+
+    pub fn finish(&mut self) -> Option<Vec<SliceEfficiencies>> {
+        self.close();
+        self.width.map(|_| self.slices.clone())
+    }
+
+    /// The sums of the slices that `period` reaches into, and when those start and end.
+    pub fn period(&mut self, anchor: &Anchor, period: Period) -> Result<(LocationSums, Period<f64>), Error> {
+        self.close();
+        let (width, last) = self.width.zip(self.slices.last()).ok_or_else(|| Error::no_slices(anchor))?;
+        let length = last.start + last.runtime.min(width);
+        let [from, to] = [period.from, period.to].map(|bound| match bound {
+            PeriodBound::Seconds(seconds) => seconds,
+            PeriodBound::Share(share) => share * length,
+        });
+        // Rounding must not bring in a slice that the period only touches.
+        let margin = width * 1e-9;
+        let is_reached = |slice: &SliceEfficiencies| {
+            from < to.min(length) && slice.start + margin < to && from < slice.start + width - margin
+        };
+        let mut sums = LocationSums::default();
+        let mut covered = None::<Period<f64>>;
+        for (slice, part) in self.slices.iter().zip(self.kept.iter().flatten()).filter(|(slice, _)| is_reached(slice)) {
+            sums.add_all(part);
+            let from = covered.map_or(slice.start, |covered| covered.from);
+            covered = Some(Period { from, to: (slice.start + width).min(length) });
+        }
+        Ok((sums, covered.ok_or(Error::EmptyPeriod { from, to, length })?))
+    }
+}

@@ -1,0 +1,238 @@
+//! The part of a report that comes from the replay: wait states, their causes, and the critical path.
+
+use std::ops::Range;
+
+use popmeter_cube::Anchor;
+use popmeter_metrics::{Metric, WaitState};
+use serde::Serialize;
+
+use super::path_sums::PathSums;
+use super::replay_record::{RecordedWait, ReplayRecord};
+use crate::focus::mask::Focus;
+use crate::input::call_tree::path_names;
+use crate::input::metrics::{KnownMetrics, ordered_wait_states};
+use crate::models::teams::RankTeam;
+use crate::numeric::{accumulate, few_largest, largest, total};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct WaitStateTotal {
+    pub metric: String,
+    pub title: String,
+    pub time: f64,
+    /// `None` for a focus.
+    pub instances: Option<u64>,
+    /// Where most of it is.
+    pub path: Vec<String>,
+    /// Those of the run's longest instances that are in the focus.
+    pub worst: Vec<RecordedWait<Vec<String>>>,
+}
+
+/// A call path that has made others wait.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct DelaySource {
+    pub path: Vec<String>,
+    pub cost: f64,
+    /// The part that has come about by way of other waits.
+    pub long_term: Option<f64>,
+    /// Those that cost most.
+    pub ranks: Vec<RankCost>,
+    /// Those that have placed computation there, on all threads. `None` if its time is not from samples.
+    pub samples: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct RankCost {
+    pub rank: u32,
+    pub cost: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CriticalPathEntry {
+    pub path: Vec<String>,
+    pub time: f64,
+    /// By how much that exceeds the mean time that threads work there.
+    pub imbalance: f64,
+    /// As in a [`Cause`].
+    pub samples: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum ReplayQuantity {
+    Wait(WaitState),
+    Cost,
+    LongTermCost,
+    Critical,
+    CriticalImbalance,
+}
+
+impl ReplayQuantity {
+    fn of_metrics(anchor: &Anchor, metrics: &KnownMetrics) -> Vec<Option<Self>> {
+        let states = Vec::from_iter(WaitState::disjoint());
+        let of = |(index, definition): (usize, &popmeter_cube::Metric)| match metrics.at(index) {
+            Some(Metric::Delay) => Some(Self::Cost),
+            Some(Metric::CriticalPath) => Some(Self::Critical),
+            Some(Metric::CriticalPathImbalance) => Some(Self::CriticalImbalance),
+            Some(metric) if is_long_term_cost(metric) => Some(Self::LongTermCost),
+            Some(metric) => states.iter().copied().find(|state| state.metric() == metric).map(Self::Wait),
+            // A profile of Scalasca may have delay costs for wait states that popmeter has no metric for.
+            None => definition.name.ends_with("_longterm").then_some(Self::LongTermCost),
+        };
+        anchor.metrics.iter().enumerate().map(of).collect()
+    }
+}
+
+fn is_long_term_cost(metric: Metric) -> bool {
+    metric.is_within(Metric::Delay)
+        && metric.requirements().any(|need| need == popmeter_metrics::Requirement::BackwardPass)
+}
+
+#[derive(Clone, Copy, Default)]
+struct WaitStateSums {
+    time: f64,
+    worst_cnode: usize,
+    time_at_worst_cnode: f64,
+}
+
+#[derive(Clone, Default)]
+struct CnodeDelayCost {
+    cost: f64,
+    costliest_ranks: Vec<RankCost>,
+}
+
+pub(crate) struct WaitFold {
+    quantities: Vec<Option<ReplayQuantity>>,
+    ranks: Vec<(u32, Range<usize>)>,
+    states: [WaitStateSums; WaitState::COUNT],
+    costs_by_location: Vec<f64>,
+    pub waiting: Vec<f64>,
+    costs: Vec<CnodeDelayCost>,
+    long_term: Vec<f64>,
+    critical: Vec<f64>,
+    critical_imbalance: Vec<f64>,
+}
+
+impl WaitFold {
+    pub fn new(anchor: &Anchor, metrics: &KnownMetrics) -> Self {
+        let processes = anchor.locations.chunk_by(|a, b| a.group == b.group).scan(0, |end, threads| {
+            *end += threads.len();
+            Some((anchor.groups[threads[0].group].rank, *end - threads.len()..*end))
+        });
+        let by_cnode = || vec![0.0; anchor.cnodes.len()];
+        Self {
+            quantities: ReplayQuantity::of_metrics(anchor, metrics),
+            ranks: processes.collect(),
+            states: [WaitStateSums::default(); WaitState::COUNT],
+            costs_by_location: vec![0.0; anchor.locations.len()],
+            waiting: by_cnode(),
+            costs: vec![CnodeDelayCost::default(); anchor.cnodes.len()],
+            long_term: by_cnode(),
+            critical: by_cnode(),
+            critical_imbalance: by_cnode(),
+        }
+    }
+
+    pub fn uses(&self, metric: usize) -> bool {
+        self.quantities[metric].is_some()
+    }
+
+    fn has(&self, quantity: ReplayQuantity) -> bool {
+        self.quantities.contains(&Some(quantity))
+    }
+
+    pub fn has_waits(&self) -> bool {
+        WaitState::ALL.into_iter().any(|state| state.is_in_cubes_formula() && self.has(ReplayQuantity::Wait(state)))
+    }
+
+    pub fn add(&mut self, metric: usize, cnode: usize, values: &[f64]) {
+        let Some(quantity) = self.quantities[metric] else { return };
+        let sum = total(values);
+        match quantity {
+            ReplayQuantity::Wait(state) => {
+                let sums = &mut self.states[state as usize];
+                sums.time += sum;
+                if sum > sums.time_at_worst_cnode {
+                    sums.worst_cnode = cnode;
+                    sums.time_at_worst_cnode = sum;
+                }
+                self.waiting[cnode] += sum;
+            }
+            ReplayQuantity::Cost => {
+                self.costs[cnode] = CnodeDelayCost { cost: sum, costliest_ranks: self.costliest_ranks(values) };
+                accumulate(&mut self.costs_by_location, values);
+            }
+            ReplayQuantity::LongTermCost => self.long_term[cnode] += sum,
+            ReplayQuantity::Critical => self.critical[cnode] = sum,
+            ReplayQuantity::CriticalImbalance => self.critical_imbalance[cnode] = sum,
+        }
+    }
+
+    fn costliest_ranks(&self, values: &[f64]) -> Vec<RankCost> {
+        let costs = self.ranks.iter().map(|(_, threads)| values[threads.clone()].iter().sum());
+        few_largest(costs).into_iter().map(|(index, cost)| RankCost { rank: self.ranks[index].0, cost }).collect()
+    }
+
+    pub fn cost_at(&self, cnode: usize) -> f64 {
+        self.costs[cnode].cost
+    }
+
+    /// The waiting that the team has caused.
+    pub fn cost_of(&self, team: &RankTeam) -> f64 {
+        total(&self.costs_by_location[team.threads.clone()])
+    }
+
+    /// There are counts of instances only if the focus is the whole run.
+    pub fn wait_states(
+        &self,
+        anchor: &Anchor,
+        metrics: &KnownMetrics,
+        record: Option<&ReplayRecord>,
+        focus: &Focus,
+    ) -> Option<Vec<WaitStateTotal>> {
+        let record = record.cloned().unwrap_or_default();
+        let in_focus = |&RecordedWait { length, start, rank, thread, partner, path }: &RecordedWait<usize>| {
+            let is_covered = focus.mask.get(path) == Some(&true) && self.ranks.iter().any(|(own, _)| *own == rank);
+            is_covered.then(|| RecordedWait { length, start, rank, thread, partner, path: path_names(anchor, path) })
+        };
+        let describe = |state: WaitState| {
+            let WaitStateSums { time, worst_cnode, .. } = self.states[state as usize];
+            let index = metrics.index_of(state.metric()).filter(|_| time > 0.0)?;
+            let name = state.metric().name();
+            Some(WaitStateTotal {
+                metric: name.to_owned(),
+                title: anchor.metrics[index].title.clone(),
+                time,
+                instances: record.instances.get(name).copied().filter(|_| focus.is_whole_run),
+                path: path_names(anchor, worst_cnode),
+                worst: record.worst.get(name).into_iter().flatten().filter_map(in_focus).collect(),
+            })
+        };
+        let mut states: Vec<_> = ordered_wait_states().into_iter().filter_map(describe).collect();
+        states.sort_by(|a, b| b.time.total_cmp(&a.time));
+        self.has_waits().then_some(states)
+    }
+
+    pub fn causes(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<DelaySource>> {
+        let describe = |cnode: usize| {
+            let CnodeDelayCost { cost, costliest_ranks: ranks } = self.costs[cnode].clone();
+            let long_term = self.has(ReplayQuantity::LongTermCost).then(|| self.long_term[cnode]);
+            DelaySource {
+                path: path_names(anchor, cnode),
+                cost,
+                long_term,
+                ranks,
+                samples: paths.supporting_samples(cnode),
+            }
+        };
+        self.has(ReplayQuantity::Cost).then(|| largest(self.costs.iter().map(|at| at.cost)).map(describe).collect())
+    }
+
+    pub fn critical_path(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<CriticalPathEntry>> {
+        let describe = |cnode| CriticalPathEntry {
+            path: path_names(anchor, cnode),
+            time: self.critical[cnode],
+            imbalance: self.critical_imbalance[cnode],
+            samples: paths.supporting_samples(cnode),
+        };
+        self.has(ReplayQuantity::Critical).then(|| largest(self.critical.iter().copied()).map(describe).collect())
+    }
+}
