@@ -1,41 +1,51 @@
-//! What popmeter's profiles hold beyond Cube's own conventions. Released profiles depend on these names.
+//! The names of what popmeter's profiles hold beyond Cube's own conventions: artificial regions, hardware events, extra
+//! files in the archive, and attributes. Released profiles depend on these names, so no value here may change.
+//!
+//! The *measured window* is the part of a run that a report covers by default: for an MPI program, from the end of
+//! `MPI_Init` to `MPI_Finalize`. The names of metrics are in [`popmeter_metrics::Metric`].
 
 use popmeter_cube::Anchor;
 
-/// Whether popmeter has measured the profile.
+/// Whether the profile was measured by popmeter, and not by Score-P or Scalasca.
 pub fn is_own(anchor: &Anchor) -> bool {
     anchor.attributes.contains_key(attribute::FORMAT)
 }
 
-/// The texts of the attributes whose keys start in this way.
+/// The values of the attributes whose keys start with `prefix`, in the order of their keys.
 pub(crate) fn attribute_texts<'a>(anchor: &'a Anchor, prefix: &'a str) -> impl Iterator<Item = String> + 'a {
     anchor.attributes.iter().filter(move |(key, _)| key.starts_with(prefix)).map(|(_, text)| text.clone())
 }
 
+/// The name of the Cube profile in a run's output directory.
 pub const PROFILE_FILE: &str = "profile.cubex";
+/// The name of the report, as JSON, in a run's output directory.
 pub const SUMMARY_FILE: &str = "summary.json";
 
-/// The region above all that precedes the measured window.
+/// The artificial region that holds all call paths from before the measured window.
 pub const START_UP: &str = "[start-up]";
-/// The region above all that the program did while it had the measurement stopped.
+/// The artificial region that holds all that the program did while it had the measurement stopped.
 pub const MEASUREMENT_OFF: &str = "[measurement off]";
-/// The region of computation that is known only to lie somewhere below its parent.
+/// The artificial region for computation that no sample has hit. Such time is known only to lie somewhere below the
+/// region's parent.
 pub const UNSAMPLED: &str = "[unsampled computation]";
 
-/// Events that are counted in useful time.
+/// The metric names of the hardware events that reports interpret. All events are counted in useful time only.
 pub mod counter {
     pub const INSTRUCTIONS: &str = "PAPI_TOT_INS";
     pub const CYCLES: &str = "PAPI_TOT_CYC";
+    /// Cycles in which the core was stalled on any resource.
     pub const STALLS: &str = "PAPI_RES_STL";
-    /// Cycles in which nothing ran while a load was under way.
+    /// Cycles in which nothing was executed while a load was under way.
     pub const MEMORY_STALLS: &str = "memory_stall_cycles";
-    /// Of the last level. Each stands for a line of 64 bytes.
+    /// Misses in the last-level cache. Each stands for a line of 64 bytes from memory.
     pub const CACHE_MISSES: &str = "cache_misses";
     pub const FLOPS: &str = "PAPI_FP_OPS";
-    /// Floating-point instructions, by the operations in each. A fused multiply-add counts as two instructions.
+    /// The events that count floating-point instructions, each with the number of operations in one such instruction. A
+    /// fused multiply-add counts as two instructions.
     pub const ARITHMETIC: [(&str, u32); 5] =
         [("fp_scalar", 1), ("fp_vector_2", 2), ("fp_vector_4", 4), ("fp_vector_8", 8), ("fp_vector_16", 16)];
-    /// How the description of each event's metric starts.
+    /// The start of the description of each event's metric. Users choose the events, so a reader of the profile
+    /// recognises them by this and not by their names.
     pub const DESCRIPTION: &str = "Counted in useful time: ";
 
     // Superseded by `popmeter_metrics::Metric`.
@@ -43,50 +53,59 @@ pub mod counter {
     pub const ESTIMATED_TIME: &str = "popmeter_estimated_time";
 }
 
-/// An extra member with a line for each slice of the run and each class that has time in it: the slice's number, the
-/// class, and the nanoseconds of each location.
+/// The file in the `.cubex` archive that holds the time slices. It has a line for each slice and each time class with
+/// time in that slice: the slice's number, the class's key, and the nanoseconds of each location.
 pub const SLICES_MEMBER: &str = "popmeter.slices.csv";
 pub const SLICES_HEADER: &str = "slice,class,nanoseconds of each location\n";
 
-/// Extra members of the archive: a [`crate::ReplayRecord`], and a line for each pair of ranks that have had dealings.
+/// The file in the archive that holds a [`crate::ReplayRecord`].
 pub const REPLAY_MEMBER: &str = "popmeter.replay.json";
+/// The file in the archive with a line for each pair of ranks in which one has sent to or waited for the other.
 pub const PAIRS_MEMBER: &str = "popmeter.pairs.csv";
 pub const PAIRS_HEADER: &str = "rank,partner,messages_sent,bytes_sent,seconds_waited\n";
 
-/// Top-level attributes.
+/// The keys of the profile's top-level attributes.
 pub mod attribute {
-    /// The version of these conventions.
+    /// Holds the version of these conventions, [`super::FORMAT`]. Only popmeter's profiles have it.
     pub const FORMAT: &str = "popmeter.format";
     /// Present if the profile lacks some of the job's processes.
     pub const INCOMPLETE: &str = "popmeter.incomplete";
     /// Present if the program may have had OpenMP threads that are not in the profile.
     pub const UNMEASURED_THREADS: &str = "popmeter.unmeasured_threads";
-    /// Present if the longest computation of regions is incomplete: teams were nested, or a region had not ended.
+    /// Present if the metric `OmpLongestComputation` is incomplete, because teams were nested or a parallel region had
+    /// not ended.
     pub const LONGEST_UNKNOWN: &str = "popmeter.longest_unknown";
-    /// Followed by a number that keeps the notes in order.
+    /// The prefix of the keys of the run's notes. A number follows it, which keeps the notes in order.
     pub const NOTE: &str = "popmeter.note.";
-    /// The same, for what spoils the figures.
+    /// The prefix of the keys of warnings, which are numbered like the notes. A warning says that the figures may
+    /// mislead.
     pub const WARNING: &str = "popmeter.warning.";
-    /// Present if call paths have been cut out of the profile.
+    /// Present if the profile is a *cut*: `popmeter cut` has taken call paths out of it.
     pub const PARTIAL: &str = "popmeter.partial";
-    /// Present beside that if no cut was at a sampled function, so that the totals are exact.
+    /// Present in a cut that neither begins nor ends at a sampled function, so that its totals are exact.
     pub const EXACT_CUT: &str = "popmeter.exact_cut";
-    /// In a profile made from others: the rank that waited longest for a core in any, a space, and that share of its run.
+    /// In a profile made from others, such as a mean or a cut: the rank that has waited longest for a core in any of
+    /// them, then a space, then that wait as a share of its run.
     pub const CROWDING: &str = "popmeter.crowding";
-    /// In a mean: the seconds outside MPI of each whole run's own busiest rank, as a mean over the runs.
+    /// In a mean of runs: the seconds that each run's own busiest rank has spent outside MPI, averaged over the runs.
     pub const BUSIEST_OF_RUNS: &str = "popmeter.busiest_of_runs";
-    /// Followed by an executable's name. Holds its ranks, as a [`crate::Ranks`] prints them.
+    /// The prefix of a key that ends in an executable's name. The value is the ranks that ran it, as a
+    /// [`crate::RankSet`] prints them.
     pub const EXECUTABLE: &str = "popmeter.executable.";
-    /// The CPU time of all threads in the sampler.
+    /// The CPU seconds that all threads together have spent taking samples.
     pub const SAMPLING_SECONDS: &str = "popmeter.sampling_seconds";
-    /// The width of a slice.
+    /// The width of a time slice, in nanoseconds.
     pub const SLICE_NANOS: &str = "popmeter.slice_nanoseconds";
-    /// Present if counters were not read at samples, so that functions have their counts only by their time.
+    /// Present if the counters were not read at samples, so that counts were spread over functions in proportion to
+    /// their time.
     pub const COUNTS_BY_TIME: &str = "popmeter.counts_by_time";
+    /// What measuring an empty call has cost when it was timed at the start of the run.
     pub const NANOS_PER_CALL: &str = "popmeter.nanoseconds_per_call";
+    /// How long it has taken to merge the ranks' recordings into this profile.
     pub const REDUCTION_SECONDS: &str = "popmeter.reduction_seconds";
 }
 
+/// The version of these conventions.
 pub const FORMAT: u32 = 1;
 
 // The rest of this file is superseded by `Metric`, `Paradigm` and `LocationKind` of `popmeter_metrics`.

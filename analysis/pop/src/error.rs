@@ -1,10 +1,12 @@
+//! The reasons why a profile gives no report.
+
 use popmeter_cube::Anchor;
 
 use crate::convention::{self, attribute};
 use crate::format::units::seconds;
 use crate::rank_set::RankSet;
 
-/// Why a profile gives no report.
+/// Why a profile gives no report. Each message is worded to follow the file's name, so "it" is the profile.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -40,7 +42,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Why this profile has no time slices.
+    /// The error that best explains why this profile has no time slices.
     pub fn no_slices(anchor: &Anchor) -> Self {
         match convention::is_own(anchor) {
             false => Self::NoSlicesInOtherTools,

@@ -1,9 +1,9 @@
 //! POP efficiencies, and the report around them.
 //!
-//! A [`Fold`] takes a profile one row at a time and gives a [`Report`]. A row holds the values of one metric at one call
-//! path (a cnode, in Cube's terms), with a column for each location (a thread). The reduction feeds a fold while it writes
-//! the profile at the end of a run, and [`Profile::analyse`] feeds one from a file in `popmeter report`. So the two
-//! agree, and neither holds the whole profile in memory.
+//! A [`Fold`] takes a profile one row at a time and gives a [`Report`]. A row holds the values of one metric at one
+//! call path (a cnode, in Cube's terms), with a column for each location (a thread). The reduction feeds a fold while
+//! it writes the profile at the end of a run, and [`Profile::analyse`] feeds one from a file in `popmeter report`. So
+//! the two agree, and neither holds the whole profile in memory.
 //!
 //! Each folder uses only those above it in this list, and the small files beside this one:
 //!

@@ -1,17 +1,20 @@
-//! Sets of ranks, as in `0-15,32`.
+//! Sets of MPI ranks, and their notation, as in `0-15,32` or `0-63:2`.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
+/// Every `step`-th rank from `first` up to and including `last`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct RankRange {
     first: u32,
+    /// `u32::MAX` for a range with an open end, such as `16-`.
     last: u32,
     step: u32,
 }
 
+/// A set of ranks. It keeps the ranges as they were given, so that it prints as the user wrote it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RankSet(Vec<RankRange>);
 
@@ -22,7 +25,8 @@ impl RankSet {
             .any(|range| (range.first..=range.last).contains(&rank) && (rank - range.first).is_multiple_of(range.step))
     }
 
-    /// Without what its ranges name beyond the `highest` rank, which each must start at or below. Open ones stay open.
+    /// Shortens the ranges that end beyond the `highest` rank, except those with an open end. No range may start beyond
+    /// that rank.
     pub(crate) fn up_to(&self, highest: u32) -> Self {
         let shorten = |&range: &RankRange| match range.last {
             last if last == u32::MAX || last <= highest => range,
@@ -31,7 +35,7 @@ impl RankSet {
         Self(self.0.iter().map(shorten).collect())
     }
 
-    /// The parts between the commas.
+    /// Each comma-separated range as a set of its own.
     pub(crate) fn parts(&self) -> impl Iterator<Item = Self> + '_ {
         self.0.iter().map(|&range| Self(vec![range]))
     }

@@ -1,4 +1,4 @@
-//! The I/O aspect: files, through POSIX or stdio and through MPI.
+//! The I/O aspect: file calls, through POSIX or stdio and through MPI-IO.
 
 use popmeter_metrics::TimeClass;
 
@@ -9,16 +9,19 @@ use crate::report::advice::{Advice, ThresholdCheck};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 use crate::sections::path_sums::PathQuantity;
 
+/// The share of the file system's peak bandwidth below which the rate of I/O, and not its volume, is at fault.
 const MIN_BANDWIDTH: f64 = 0.8;
 
 impl Advisor<'_> {
+    /// Checks the share of time in I/O and, if that is too large, whether the bandwidth or the volume is the cause.
     pub(super) fn io(&self, advice: &mut Advice) {
         if self.report.time.get(TimeClass::Io).is_none() {
             let needs =
                 self.by_tool("a run with POPMETER_IO=on", "a build with scorep --io=posix, or a run under popmeter");
             advice.add_unchecked("File I/O outside MPI", needs);
         }
-        // Workers stall while their master reads or writes alone.
+        // A rank loses its threads' time in I/O, and the time for which its workers are idle while the master does I/O
+        // outside parallel regions.
         let lost = self.by_rank(|team, _| {
             let serial_mpi_io = self.of_master(Quantity::MpiIo, team).min(self.serial_time_in(Quantity::MPI, team));
             let stalled = (self.serial_time_in(Quantity::IO, team) + serial_mpi_io) * (1.0 - 1.0 / team.size());

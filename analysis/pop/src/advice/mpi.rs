@@ -1,4 +1,5 @@
-//! The MPI aspect, by the MPI level of the multiplicative model.
+//! The MPI aspect. Its checks use the MPI level of the multiplicative model, which goes by each master's time outside
+//! MPI.
 
 use super::advisor::{Advisor, MAX_ASPECT_SHARE};
 use crate::format::units::scaled;
@@ -8,19 +9,23 @@ use crate::report::advice::{Advice, CallPathLoss, Finding, ThresholdCheck};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 use crate::sections::path_sums::PathQuantity;
 
+// An efficiency below its threshold here makes a finding.
 const MIN_BALANCE: f64 = 0.85;
 const MIN_SERIALISATION: f64 = 0.9;
 const MIN_TRANSFER: f64 = 0.9;
 const MIN_COMMUNICATION: f64 = 0.8;
-/// Ranks that are absent for a smaller share of the time are not worth a figure in the overview.
+/// The overview has a second figure for the time that ranks spend outside the focus, if that exceeds this share of the
+/// runtime.
 const MIN_ABSENCE: f64 = 0.01;
 
 impl Advisor<'_> {
+    /// Checks the share of time in MPI and, if that is too large, Load Balance, Serialisation and Transfer. Without an
+    /// ideal runtime, Communication Efficiency takes the place of the last two.
     pub(super) fn mpi(&self, advice: &mut Advice) {
         if self.report.ranks == 1 && self.report.time.mpi() == 0.0 {
             return;
         }
-        // MPI's file calls belong to the I/O aspect.
+        // MPI-IO belongs to the I/O aspect, so here it counts as time outside MPI.
         let busy = self.by_rank(|team, rank| rank.outside_mpi + self.of_master(Quantity::MpiIo, team));
         if !advice.add_overview(Aspect::Mpi, self.mpi_overview(&busy)) {
             return;
@@ -29,6 +34,7 @@ impl Advisor<'_> {
         let runtime = self.report.runtime;
         let model = &self.report.multiplicative;
         let most = max(busy) + self.hidden_imbalance().unwrap_or(0.0);
+        // For a mean of runs with hidden imbalance, a check on the runs themselves replaces the one on their mean.
         let in_runs = |metric, threshold, whole| {
             self.hidden_imbalance().and(ThresholdCheck::at_least(threshold, metric, ratio(most, whole)))
         };
@@ -79,7 +85,10 @@ impl Advisor<'_> {
         }
     }
 
-    /// A rank that has less time in the focus than the longest is not in MPI for the rest, but that time is lost too.
+    /// The share of time in MPI and, if it says more, the share that ranks are not `busy`.
+    ///
+    /// The two differ when a rank has less time in the focus than the longest. It is not in MPI for the rest of the
+    /// runtime, but that time is lost too.
     fn mpi_overview(&self, busy: &[f64]) -> [Option<ThresholdCheck>; 2] {
         let in_mpi =
             self.by_rank(|team, _| self.of_master(Quantity::MPI, team) - self.of_master(Quantity::MpiIo, team));
@@ -95,10 +104,12 @@ impl Advisor<'_> {
         [in_mpi, lost.filter(adds_information)]
     }
 
+    /// Checks the Load Balance of ranks. If their instructions are balanced although their times are not, the pattern
+    /// is uneven speed.
     fn load_imbalance(&self, advice: &mut Advice) {
         let busy = self.by_rank(|_, rank| rank.outside_mpi);
         let (mean, most) = (self.mean(&busy), max(busy.iter().copied()));
-        // With threads, the instructions are compared over those and not over ranks.
+        // The balance of instructions compares threads, so it speaks of ranks only if each has one thread.
         let counters = self.report.counters.as_ref().filter(|_| self.report.locations == self.report.ranks);
         let instructions = counters.and_then(|counters| counters.instruction_balance);
         let is_time_uneven = self.report.standard.load_balance < Some(MIN_BALANCE);
@@ -131,7 +142,10 @@ impl Advisor<'_> {
         }
     }
 
-    /// What has made others wait, or else where they have waited. The delays of some ranks are not those that they suffer.
+    /// The call paths whose delays have made others wait, or else those in which ranks have waited.
+    ///
+    /// The second kind is also used if ranks are left out of the report, because the delays of the remaining ranks are
+    /// not the ones for which those ranks wait.
     fn costliest_delays(&self) -> Vec<CallPathLoss> {
         let per_rank = |time: f64| time / self.ranks.len() as f64;
         let causes = self.costliest_paths(|cnode| {
@@ -150,7 +164,8 @@ impl Advisor<'_> {
         }
     }
 
-    /// `time` is summed over locations, and holds MPI's file calls.
+    /// Names the MPI calls with the most `time` in the finding, and replaces its cure if most of that time is MPI
+    /// starting or ending. `time` gives a cnode's seconds summed over locations, from which MPI-IO is subtracted here.
     fn attribute_to_mpi_calls(&self, finding: &mut Finding, time: impl Fn(usize) -> f64) {
         let loss = |cnode| (time(cnode) - self.paths.at(PathQuantity::MpiIo, cnode)).max(0.0) / self.ranks.len() as f64;
         finding.call_paths = self.costliest_paths(loss);
@@ -166,6 +181,7 @@ impl Advisor<'_> {
         }
     }
 
+    /// The mean bytes of the calls at the call paths that move any data.
     fn bytes_per_call(&self) -> Option<f64> {
         let calls = self
             .paths
@@ -175,6 +191,7 @@ impl Advisor<'_> {
         ratio(self.paths.total(PathQuantity::Bytes), calls.map(|(calls, _)| calls).sum())
     }
 
+    /// What the user must do to get Serialisation and Transfer.
     fn needs_for_ideal_runtime(&self) -> &'static str {
         match self.report.replay {
             _ if self.report.period.is_some() => "a marked region or a function as the focus, in place of a period",

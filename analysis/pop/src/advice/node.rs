@@ -1,4 +1,4 @@
-//! The node aspect: how well the cores run the useful time.
+//! The node aspect: how well the cores and the memory run the useful time, by the hardware counters.
 
 use super::advisor::Advisor;
 use crate::numeric::{max, ratio};
@@ -6,15 +6,23 @@ use crate::report::advice::{Advice, ThresholdCheck};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 use crate::sections::counters::CounterSummary;
 
+/// The overview flags the aspect if the instructions per cycle are below this.
 const MIN_IPC: f64 = 1.0;
+/// The overview also flags it if more than this share of the cycles is stalled on memory.
 const MAX_MEMORY_STALLS: f64 = 0.4;
+/// The share of the peak memory bandwidth above which the code is memory bound.
 const SATURATED_BANDWIDTH: f64 = 0.8;
+/// The least acceptable share of the peak floating-point rate.
 const MIN_FLOPS: f64 = 0.7;
+/// The least acceptable share of vector instructions among the floating-point ones.
 const MIN_VECTOR_SHARE: f64 = 0.7;
+/// The largest acceptable share of instructions that are not floating-point arithmetic.
 const MAX_OTHER_INSTRUCTIONS: f64 = 0.4;
+/// The least acceptable share of the core's peak IPC.
 const MIN_SHARE_OF_BEST_IPC: f64 = 0.6;
 
 impl Advisor<'_> {
+    /// Checks IPC and memory stalls and, if either is poor, looks for the cause: first in memory, then in the core.
     pub(super) fn node(&self, advice: &mut Advice) {
         let counters = &self.report.counters.clone().unwrap_or_default();
         let stalls = ThresholdCheck::at_most(
@@ -43,7 +51,7 @@ impl Advisor<'_> {
             }
             _ => {}
         }
-        // Without a count of stalls, all of the useful time may be waiting for memory.
+        // If stalls were not counted, all of the useful time may be waiting for memory.
         let stalled = counters.memory_stall_share.unwrap_or(1.0);
         if self.check_computation(advice, IssuePattern::MemoryBound, bandwidth.or(stalls), stalled) {
             advice.add_unchecked(
@@ -56,6 +64,8 @@ impl Advisor<'_> {
         self.throughput(advice, counters);
     }
 
+    /// The checks for code that is not memory bound: floating-point rate, vectorisation, instruction overhead and
+    /// instruction-level parallelism.
     fn throughput(&self, advice: &mut Advice, counters: &CounterSummary) {
         let flops = self.of_peak(counters.flops_per_second, self.peaks.flops);
         let other_instructions = counters.arithmetic_share.map(|share| (1.0 - share).max(0.0));
@@ -100,12 +110,13 @@ impl Advisor<'_> {
         }
     }
 
-    /// One thread's rate, as that of all threads on a node against the node's peak.
+    /// Given the `rate` of one thread, the rate of all threads on a node as a share of the node's `peak`.
     fn of_peak(&self, rate: Option<f64>, peak: Option<f64>) -> Option<f64> {
         ratio(rate? * self.report.locations as f64 / self.report.nodes.count as f64, peak?)
     }
 
-    /// A fix saves the share `lost` of the busiest thread's useful time at most.
+    /// Adds a finding if the check has failed, and returns whether it has. `lost` is the share of the useful time that
+    /// a fix could save at most.
     fn check_computation(
         &self,
         advice: &mut Advice,
@@ -119,6 +130,7 @@ impl Advisor<'_> {
         true
     }
 
+    /// What the user must do to get instructions and cycles.
     pub(super) fn needs_for_counters(&self) -> &'static str {
         match self.report.period {
             Some(_) => "a marked region or a function as the focus, in place of a period",
@@ -129,6 +141,7 @@ impl Advisor<'_> {
         }
     }
 
+    /// What the user must do to get one of popmeter's sets of events, `flops` or `memory`.
     fn needs_for_events(&self, set: &str) -> String {
         format!("a run {}with POPMETER_COUNTERS=auto,{set}", self.by_tool("", "under popmeter "))
     }

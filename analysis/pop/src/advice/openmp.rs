@@ -1,4 +1,4 @@
-//! The OpenMP aspect.
+//! The OpenMP aspect: time in the OpenMP runtime, and workers that are idle while their master computes.
 
 use popmeter_metrics::TimeClass;
 
@@ -9,12 +9,18 @@ use crate::report::advice::{Advice, CallPathLoss, ThresholdCheck};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 use crate::sections::path_sums::PathQuantity;
 
+/// The threshold for the threads' mean computation in parallel regions, as a share of the longest in each execution.
 const MIN_BALANCE: f64 = 0.85;
+/// The threshold for the Amdahl Efficiency of Cube's model.
 const MIN_AMDAHL: f64 = 0.8;
+/// The threshold for ProPE's Effective Time Rate: 1 - time in the OpenMP runtime / time that is not idle.
 const MIN_EFFECTIVE_TIME: f64 = 0.8;
+/// The largest acceptable share of all time in creating and managing tasks.
 const MAX_TASK_MANAGEMENT: f64 = 0.05;
 
 impl Advisor<'_> {
+    /// Checks the share of time lost to OpenMP and, if that is too large, looks for serial code, imbalance, task
+    /// overhead and synchronisation.
     pub(super) fn openmp(&self, advice: &mut Advice) {
         let Some(in_runtime) = self.report.time.get(TimeClass::OpenMp) else {
             advice.add_unchecked("OpenMP", "a run in which OpenMP is measured; a note says what kept it from that");
@@ -23,7 +29,7 @@ impl Advisor<'_> {
         if self.report.locations == self.report.ranks && in_runtime == 0.0 {
             return;
         }
-        // Workers that are idle while their master is in MPI or I/O belong to those aspects.
+        // The idle time of workers whose master is in MPI or I/O belongs to those aspects, so it is subtracted.
         let lost = self.by_rank(|team, _| {
             let stalled = (self.serial_time_in(Quantity::MPI, team) + self.serial_time_in(Quantity::IO, team))
                 * (1.0 - 1.0 / team.size());
@@ -45,10 +51,12 @@ impl Advisor<'_> {
         self.synchronisation(advice, &imbalance, tasks, is_imbalanced);
     }
 
+    /// Converts a time that is summed over all threads into seconds of the runtime.
     fn per_thread(&self, time: f64) -> f64 {
         time / self.report.locations as f64
     }
 
+    /// Checks Amdahl Efficiency. A fix saves at most what sharing the serial code among all threads would.
     fn serial_code(&self, advice: &mut Advice) {
         let lost = self.by_rank(|_, rank| rank.serial * (1.0 - 1.0 / rank.threads));
         let check = ThresholdCheck::at_least(MIN_AMDAHL, "Amdahl Efficiency", self.report.cube.amdahl);
@@ -59,9 +67,11 @@ impl Advisor<'_> {
         }
     }
 
-    /// Gives what each rank loses to it, and whether that makes a finding.
+    /// Checks the balance of threads in parallel regions. Returns the seconds that each rank loses to imbalance, and
+    /// whether that has made a finding.
     fn thread_imbalance(&self, advice: &mut Advice) -> (Vec<f64>, bool) {
-        // Sums over executions can only make the balance look better than it is.
+        // If the executions of regions cannot be told apart, each thread's total stands in. That can only make the
+        // balance look better than it is, so it gives no false finding.
         let longest = self.by_rank(|_, rank| rank.longest.unwrap_or(rank.most_useful_in_regions));
         let useful = self.by_rank(|_, rank| rank.useful_in_regions / rank.threads);
         let lost: Vec<_> = longest.iter().zip(&useful).map(|(longest, useful)| (longest - useful).max(0.0)).collect();
@@ -80,6 +90,8 @@ impl Advisor<'_> {
         (lost, true)
     }
 
+    /// The seconds that all threads wait in barriers at a cnode. If waiting was not measured, all time in barriers
+    /// stands in.
     fn waiting_at_barrier(&self, cnode: usize) -> f64 {
         self.paths.at(
             if self.paths.has(PathQuantity::BarrierWaits) {
@@ -91,7 +103,8 @@ impl Advisor<'_> {
         )
     }
 
-    /// Charges each cnode's time on all threads to its outermost parallel region.
+    /// The parallel regions that lose most. `time` gives a cnode's loss on all threads, which is charged to its
+    /// outermost region.
     fn costliest_regions(&self, time: impl Fn(usize) -> f64) -> Vec<CallPathLoss> {
         let mut by_region = vec![0.0; self.anchor.cnodes.len()];
         for (cnode, region) in self.focus.regions.iter().enumerate() {
@@ -99,14 +112,15 @@ impl Advisor<'_> {
                 by_region[region] += self.per_thread(time(cnode));
             }
         }
-        // The waits are timed directly, whatever was sampled in the region.
+        // Waiting is timed directly, so these losses rest on no samples, even if the region has some.
         self.costliest_paths(|region| by_region[region])
             .into_iter()
             .map(|loss| CallPathLoss { samples: None, ..loss })
             .collect()
     }
 
-    /// Gives the time of each thread that a finding accounts for.
+    /// Checks the time in task management, unless imbalance has already explained the loss. Returns the seconds of each
+    /// thread that the finding accounts for, or 0 without a finding.
     fn task_overhead(&self, advice: &mut Advice, is_imbalanced: bool) -> f64 {
         if !self.paths.has(PathQuantity::TaskManagement) {
             if (0..self.anchor.cnodes.len()).any(|cnode| self.anchor.region_of(cnode).role == "task create") {
@@ -122,11 +136,12 @@ impl Advisor<'_> {
         };
         finding.call_paths =
             self.costliest_paths(|cnode| self.per_thread(self.paths.at(PathQuantity::TaskManagement, cnode)));
-        // The other threads wait for tasks as long as making those takes.
+        // While one thread of a rank creates tasks, the others wait for them, so each thread loses all of that time.
         time * self.report.locations as f64 / self.ranks.len() as f64
     }
 
-    /// Time in the runtime that imbalance and tasks do not account for.
+    /// Checks the time in the OpenMP runtime that is not explained by each rank's `imbalance` or by `tasks`, which are
+    /// the results of the two checks above.
     fn synchronisation(&self, advice: &mut Advice, imbalance: &[f64], tasks: f64, is_imbalanced: bool) {
         let in_runtime = self.by_rank(|team, _| self.of_team(Quantity::OPENMP, team));
         let active =
@@ -139,7 +154,8 @@ impl Advisor<'_> {
         let Some(finding) = advice.add_if_failed(IssuePattern::ThreadSynchronisation, check, self.mean(&rest)) else {
             return;
         };
-        // Threads that have queued for a lock also reach the next barrier one by one.
+        // Threads that have queued for a lock also reach the next barrier one by one. Waiting at barriers is left out,
+        // so that the finding names the lock and not that barrier.
         let own_time =
             |cnode| self.paths.at(PathQuantity::OpenMp, cnode) - self.paths.at(PathQuantity::BarrierWaits, cnode);
         finding.call_paths = self.costliest_paths(|cnode| self.per_thread(own_time(cnode)));

@@ -1,3 +1,5 @@
+//! Runs the checks of all aspects, and keeps the findings that matter.
+
 use super::advisor::Advisor;
 use crate::convention::{attribute, attribute_texts};
 use crate::models::standard::GOOD_EFFICIENCY;
@@ -7,10 +9,12 @@ use crate::sections::machine::{CoreContention, MAX_CORE_WAIT};
 
 /// A fix that saves a smaller share of the runtime is not worth a finding.
 const MIN_SAVING: f64 = 0.02;
-/// In seconds. In less, one page fault or interrupt can make a finding.
+/// The shortest runtime that is judged, in seconds. In a shorter one, a single page fault or interrupt can make a
+/// finding.
 const SHORTEST_RUN: f64 = 1e-3;
 
 impl Advisor<'_> {
+    /// Makes all checks for which the report has the data.
     pub fn advice(&self) -> Advice {
         let mut advice = Advice::default();
         let is_too_short = self.report.runtime < SHORTEST_RUN;
@@ -46,12 +50,14 @@ impl Advisor<'_> {
         advice
     }
 
+    /// The findings on the placement of threads and on their waiting for cores. They are listed first, because such
+    /// trouble distorts all other figures.
     fn machine_findings(&self) -> impl Iterator<Item = Finding> {
         let placement = attribute_texts(self.anchor, attribute::WARNING)
             .map(|cure| Finding { cure, ..Finding::new(IssuePattern::Placement, None, None) });
         placement.chain(self.core_contention.map(|CoreContention { rank, waited, share }| {
             let check = ThresholdCheck::at_most(MAX_CORE_WAIT, "Share of the run without a core", Some(share));
-            // Nothing tells in which part of the run the thread has waited.
+            // It is not known in which part of the run the thread has waited, so only the whole run has a saving.
             let waited = waited.filter(|_| self.focus.has_all_time && self.report.period.is_none());
             let saving = waited.map(|waited| waited.min(self.report.runtime));
             Finding { ranks: vec![rank], ..Finding::new(IssuePattern::Interference, check, saving) }

@@ -1,4 +1,5 @@
-//! The focus of analysis: which call paths, ranks and times a report covers.
+//! Turns the patterns of an [`Analysis`] into the set of cnodes that count, and says what that set allows a report to
+//! state.
 
 use popmeter_cube::Anchor;
 use popmeter_metrics::{Metric, Paradigm};
@@ -10,14 +11,15 @@ use crate::error::Error;
 use crate::input::call_tree::{inside_regions, outermost_regions, outside_window, paradigm_of, subtrees};
 use crate::input::metrics::KnownMetrics;
 
-/// The call paths of an analysis.
+/// The call paths that an analysis covers.
 pub(crate) struct Focus {
-    /// By cnode: whether it counts, and the outermost parallel region that it is in or is.
+    /// For each cnode, whether it counts.
     pub mask: Vec<bool>,
+    /// For each cnode, the outermost OpenMP parallel region that contains it, which may be the cnode itself.
     pub regions: Vec<Option<usize>>,
-    /// Whether nothing is left out but start-up.
+    /// Whether the focus has all time of all ranks, apart from start-up.
     pub is_whole_run: bool,
-    /// The same, but that some ranks may be.
+    /// Whether the focus has all time of the ranks that it covers, apart from start-up. It may lack ranks.
     pub has_all_time: bool,
 }
 
@@ -29,7 +31,7 @@ impl Focus {
         let mut mask: Vec<_> = start_up.iter().map(|start_up| focus.is_empty() && !start_up).collect();
         for pattern in focus {
             let named = named(pattern)?;
-            // Whoever names a part of start-up wants to see it.
+            // Start-up is normally left out. But a pattern that matches nothing else must be meant to show it.
             let only_in_start_up = named.iter().zip(&start_up).all(|(&named, &start_up)| !named || start_up);
             for cnode in 0..mask.len() {
                 mask[cnode] |= named[cnode] && (!start_up[cnode] || only_in_start_up);
@@ -51,15 +53,20 @@ impl Focus {
         Ok(Self { mask, regions: outermost_regions(anchor), is_whole_run, has_all_time })
     }
 
+    /// Whether the cnode is a parallel region or lies inside one.
     pub fn is_in_region(&self, cnode: usize) -> bool {
         self.regions[cnode].is_some()
     }
 
+    /// Whether the profile has any parallel region, in the focus or not.
     pub fn has_regions(&self) -> bool {
         self.regions.iter().any(Option::is_some)
     }
 
-    /// Whether one of the cnode and its region counts without the other. What is stopped is so for the whole team.
+    /// Whether the focus has this cnode without its parallel region, or the region without the cnode. The longest
+    /// computation in each execution of the region then says nothing of the focus.
+    ///
+    /// Leaving out time with the measurement stopped cuts no region, since the measurement stops for the whole team.
     pub fn cuts_region_at(&self, anchor: &Anchor, cnode: usize) -> bool {
         let is_stopped =
             || anchor.path(cnode).iter().any(|&at| anchor.region_of(at).name == convention::MEASUREMENT_OFF);
@@ -67,13 +74,14 @@ impl Focus {
             && (self.mask[cnode] || !is_stopped())
     }
 
-    /// Whether it begins or ends at a function that only samples have found, so that its totals are estimates.
+    /// Whether the focus begins or ends at a function that samples have found, so that its totals are estimates.
     pub fn rests_on_samples(&self, anchor: &Anchor) -> bool {
         rests_on_samples(anchor, &self.mask)
     }
 }
 
-/// Whether the cnodes of `mask`, or the cut that the profile is, begin or end at a sampled function.
+/// Whether the cnodes of `mask` begin or end at a sampled function, or the profile is a cut that does. Their total time
+/// is then an estimate.
 pub fn rests_on_samples(anchor: &Anchor, mask: &[bool]) -> bool {
     let has = |key| anchor.attributes.contains_key(key);
     (has(attribute::PARTIAL) && !has(attribute::EXACT_CUT))
@@ -83,7 +91,8 @@ pub fn rests_on_samples(anchor: &Anchor, mask: &[bool]) -> bool {
         })
 }
 
-/// Why the profile does not have the longest computation in each execution of a region, if it does not.
+/// The reason why the profile lacks the longest computation of a thread in each execution of a parallel region, which
+/// the additive OpenMP Load Balance needs. `None` if it has that, or has no regions.
 pub(crate) fn why_longest_is_unknown(anchor: &Anchor, metrics: &KnownMetrics) -> Option<&'static str> {
     if anchor.attributes.contains_key(attribute::LONGEST_UNKNOWN) {
         return Some("teams are nested or a region was still running at the end");

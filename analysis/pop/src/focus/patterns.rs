@@ -1,4 +1,5 @@
-//! Finds call paths by a name, a glob or a path.
+//! Finds call paths by a *pattern*: a region's name (`solve`), a glob (`write_*`), or a path of those (`solve/pack` or
+//! `solve > pack`). A path that starts with `/` starts at the program's outermost function.
 
 use std::collections::BTreeSet;
 
@@ -8,41 +9,45 @@ use wildmatch::WildMatch;
 use crate::error::Error;
 use crate::input::call_tree::path_names;
 
-/// In a path, any number of levels.
+/// The step of a path that stands for any number of levels, none included.
 const ANY_DEPTH: &str = "**";
+/// How many similar names an error suggests.
 const NEAREST_NAMES: usize = 3;
 
-/// A C++, Rust or Fortran name may be given without its outer scopes.
+/// Whether the region has this name or mangled name. A C++, Rust or Fortran name may be given without its outer scopes.
 fn is_named(region: &Region, name: &str) -> bool {
     !name.is_empty()
         && (region.name.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
             || region.mangled_name == name)
 }
 
+/// For each cnode, whether its region `matches`. `None` if no cnode's does.
 fn by_cnode(anchor: &Anchor, matches: impl Fn(&Region) -> bool) -> Option<Vec<bool>> {
     let by_region: Vec<_> = anchor.regions.iter().map(matches).collect();
     Some(Vec::from_iter(anchor.cnodes.iter().map(|cnode| by_region[cnode.region])))
         .filter(|found| found.contains(&true))
 }
 
-/// A name such as `operator*` is a glob only if no region has it.
+/// For each cnode, whether its region has this name or matches it as a glob. `None` if no cnode's does.
+///
+/// A name such as `operator*` is taken as a glob only if no region has that very name.
 fn by_name(anchor: &Anchor, name: &str) -> Option<Vec<bool>> {
     let globs = [WildMatch::new(name), WildMatch::new(&format!("*::{name}"))];
     by_cnode(anchor, |region| is_named(region, name))
         .or_else(|| by_cnode(anchor, |region| globs.iter().any(|glob| glob.matches(&region.name))))
 }
 
-/// For each cnode, whether the pattern ends there. Some cnode does.
+/// For each cnode, whether the pattern ends there. If it matches no cnode, the error suggests similar names.
 pub fn matches(anchor: &Anchor, pattern: &str) -> Result<Vec<bool>, Error> {
     if let Some(found) = by_name(anchor, pattern) {
         return Ok(found);
     }
-    // As a report prints it, or as a file's path.
+    // A path may be written as reports print it, or like the path of a file.
     let separator = if pattern.contains(" > ") { " > " } else { "/" };
     let steps: Vec<_> = pattern.split(separator).map(|step| step.trim().trim_start_matches("... ")).collect();
     let is_program =
         |cnode: usize| anchor.cnodes[cnode].parent.is_none() && anchor.region_of(cnode).role == "artificial";
-    // Where the steps so far end. `None` before the first.
+    // The cnodes at which the steps so far end. `None` before the first step.
     let mut ends: Option<Vec<bool>> = None;
     for step in steps.iter().filter(|step| !step.is_empty()) {
         let mut found = match *step {
@@ -58,6 +63,7 @@ pub fn matches(anchor: &Anchor, pattern: &str) -> Result<Vec<bool>, Error> {
         }
         ends = Some(found);
     }
+    // If only the last step matches somewhere, the error suggests the full paths at which it does.
     let last = steps.iter().rfind(|&&step| !step.is_empty() && step != ANY_DEPTH);
     ends.filter(|ends| ends.contains(&true)).ok_or_else(|| match last.and_then(|last| by_name(anchor, last)) {
         Some(named) => {
@@ -74,8 +80,9 @@ fn no_such_name(anchor: &Anchor, name: &str) -> Error {
     Error::NoSuchFocus { name: name.into(), nearest: nearest(name, called) }
 }
 
+/// The candidates that are most like `name` by edit distance, in quotes and the most similar first.
 fn nearest(name: &str, candidates: BTreeSet<String>) -> Vec<String> {
-    // The comparison takes the product of the two lengths.
+    // The time for one comparison is the product of the two lengths, so very long names are truncated.
     let plain = |text: &str| text.to_lowercase().chars().filter(|&letter| letter != '*').take(200).collect::<String>();
     let name = plain(name);
     let likeness = |candidate: &str| {

@@ -1,3 +1,5 @@
+//! Builds the report from the sums of a [`Fold`] that has been given all rows.
+
 use std::collections::BTreeMap;
 
 use popmeter_cube::Anchor;
@@ -25,7 +27,8 @@ use crate::sections::slices::SliceEfficiencies;
 use crate::sections::waits::WaitFold;
 
 impl Fold {
-    /// Why the longest computation in each execution of a region is not known, if it is not.
+    /// The reason why the longest computation in each execution of a parallel region is not known for this focus.
+    /// `None` if it is known.
     fn why_longest_is_unknown(&self, anchor: &Anchor) -> Option<&'static str> {
         let is_cut = (0..anchor.cnodes.len()).any(|cnode| self.focus.cuts_region_at(anchor, cnode));
         is_cut.then_some("the focus cuts a parallel region").or_else(|| why_longest_is_unknown(anchor, &self.metrics))
@@ -38,12 +41,13 @@ impl Fold {
         }
     }
 
-    /// `None` if the profile has none of these ranks.
+    /// The efficiencies of some ranks alone, or `None` if the fold covers none of them.
     pub(super) fn efficiencies_of(&self, anchor: &Anchor, ranks: &RankSet) -> Option<Efficiencies> {
         let teams = self.teams.only(|rank| ranks.contains(rank));
         (!teams.by_rank.is_empty()).then(|| teams.efficiencies(&self.sums, self.focus_coverage(anchor)))
     }
 
+    /// The outermost parallel regions that lose most. `all_time` is the runtime times the number of threads.
     fn parallel_regions(&self, anchor: &Anchor, all_time: f64) -> Vec<RegionLoss> {
         let mut lost = BTreeMap::new();
         for (cnode, region) in self.focus.regions.iter().enumerate().filter(|&(cnode, _)| self.focus.mask[cnode]) {
@@ -60,7 +64,7 @@ impl Fold {
         lost.into_iter().take(LISTED_CALL_PATHS).map(describe).collect()
     }
 
-    /// What is amiss with Serialisation and Transfer.
+    /// A note that says why Serialisation and Transfer are missing, or why Transfer exceeds 1, if either is so.
     fn note_on_ideal_runtime(
         &self,
         Efficiencies { ideal_runtime: ideal, runtime, .. }: &Efficiencies,
@@ -78,6 +82,8 @@ impl Fold {
             .then(|| "Transfer exceeds 1: on an ideal network, waiting moves into the focus from outside it.".into())
     }
 
+    /// The report on all that was added. `anchor` must be the one that the fold was made with, and `record` is that of
+    /// the run's replay, if it had one.
     pub fn finish(mut self, anchor: &Anchor, record: Option<ReplayRecord>) -> Report {
         let efficiencies = self.teams.efficiencies(&self.sums, self.focus_coverage(anchor));
         let mut report = self.figures(anchor, record, &efficiencies);
@@ -88,7 +94,7 @@ impl Fold {
         self.with_advice_and_caveats(anchor, report)
     }
 
-    /// Slices have no call paths, so the report on a period has none.
+    /// The report on a period of the run. It is made from time slices, so it has no call paths, waits or counters.
     pub(super) fn finish_period(
         mut self,
         anchor: &Anchor,
@@ -119,6 +125,7 @@ impl Fold {
         Ok(self.with_advice_and_caveats(anchor, report))
     }
 
+    /// Completes a report with the advice, warnings and notes that follow from its figures.
     fn with_advice_and_caveats(&self, anchor: &Anchor, mut report: Report) -> Report {
         let knows_longest = self.focus_coverage(anchor).knows_longest && report.period.is_none();
         let advisor = Advisor {
@@ -143,7 +150,8 @@ impl Fold {
         report
     }
 
-    /// The report without its advice and its caveats.
+    /// The report without its advice and caveats. The parts that need another pass over the file are left empty, for
+    /// `reading.rs` to fill in.
     fn figures(&mut self, anchor: &Anchor, record: Option<ReplayRecord>, efficiencies: &Efficiencies) -> Report {
         let &Efficiencies { runtime, time, standard, multiplicative, additive, cube, .. } = efficiencies;
         let &Efficiencies { ideal_runtime, ideal_method, rank_times, nodes, .. } = efficiencies;

@@ -1,4 +1,5 @@
-//! The efficiencies of every call path, in one pass.
+//! The efficiencies of every call path, computed in one pass over the call tree, and the choice of the program's phases
+//! among them.
 
 use std::cmp::Reverse;
 use std::io::{Read, Seek};
@@ -16,26 +17,29 @@ use crate::models::teams::RankTeams;
 use crate::numeric::reals;
 use crate::report::Phase;
 
-/// A function with a smaller share of the runtime is no phase. A marked region always is.
+/// A function or parallel region with a smaller share of the runtime is not listed as a phase. A marked region always
+/// is.
 const MIN_SHARE: f64 = 0.02;
 const MAX_PHASES: usize = 50;
 
-/// A cnode whose subtree is being summed.
+/// A cnode on the stack of the depth-first walk, whose subtree is still being summed.
 struct OpenSubtree {
     cnode: usize,
-    /// The largest is last, and so is taken first.
+    /// The children that are yet to be visited. That with the largest subtree is last, and so is taken first.
     children: Vec<usize>,
-    /// `None` until a part of the subtree that counts is done.
+    /// The sums of the part of the subtree that is done. `None` as long as none of that is in the focus.
     sums: Option<Box<LocationSums>>,
+    /// Whether the focus cuts a parallel region anywhere in the part that is done.
     cuts_region: bool,
 }
 
 impl<R: Read + Seek> Profile<R> {
     /// Calls `visit` with each cnode and the efficiencies of its subtree, as a report with that focus would give them.
-    /// Only the call paths and ranks of `analysis` count, and cnodes without any are skipped.
+    /// Only the call paths and ranks of `analysis` count, and subtrees without any of those call paths are skipped.
     ///
-    /// Children come before their parent. Each row is read once. As the largest child is taken first, memory grows only
-    /// as the locations times the logarithm of the call paths.
+    /// Children come before their parent, and each row is read once. A cnode holds no sums while its first child is
+    /// visited, and that child is its largest. So memory grows only as the locations times the logarithm of the call
+    /// paths.
     pub fn efficiencies_by_call_path(
         &self,
         analysis: &Analysis,
@@ -72,6 +76,8 @@ impl<R: Read + Seek> Profile<R> {
                     }
                 }
                 if let Some(sums) = &sums {
+                    // The longest computation is stored for whole outermost parallel regions, so a part of one has
+                    // none.
                     let is_inner = focus.regions[cnode].is_some_and(|region| region != cnode);
                     let is_whole_run = focus.is_whole_run && ends[cnode] - cnode == anchor.cnodes.len();
                     let knows_longest = has_longest && !is_inner && !cuts_region;
@@ -89,7 +95,8 @@ impl<R: Read + Seek> Profile<R> {
         Ok(())
     }
 
-    /// The marked regions, and the longest functions and parallel regions, in the order of the call tree.
+    /// The phases of the program: its marked regions and its longest functions and parallel regions, in the order of
+    /// the call tree.
     pub(super) fn phases(&self, analysis: &Analysis, runtime: f64) -> Result<Vec<Phase>, Error> {
         let anchor = self.anchor();
         let mut phases = Vec::new();

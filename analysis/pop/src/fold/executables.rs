@@ -1,4 +1,4 @@
-//! Which ranks run which executable.
+//! Finds out which ranks run which executable, in a job that was launched with several.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};
@@ -14,13 +14,15 @@ use crate::input::profile::Profile;
 use crate::numeric::reals;
 use crate::rank_set::RankSet;
 
+/// The seconds that one location has spent below one entry point, which is given as a cnode.
 #[derive(Clone, Copy, Default)]
 struct EntryTime {
     entry: Option<usize>,
     time: f64,
 }
 
-/// For each cnode, where its program starts: at its root if there are several, else at its outermost function.
+/// For each cnode, the *entry point* of the program that it belongs to: its root if the call tree has several, and else
+/// its outermost function.
 fn entries(anchor: &Anchor) -> Vec<Option<usize>> {
     let has_several_roots = anchor.cnodes.iter().filter(|cnode| cnode.parent.is_none()).count() > 1;
     let mut entries: Vec<Option<usize>> = Vec::with_capacity(anchor.cnodes.len());
@@ -32,6 +34,7 @@ fn entries(anchor: &Anchor) -> Vec<Option<usize>> {
     entries
 }
 
+/// The name for an executable that is known only by its entry point, as in `main in ocean.c`.
 fn label(anchor: &Anchor, entry: Option<usize>) -> String {
     let region = anchor.region_of(entry.unwrap_or(0));
     match region.file.rsplit('/').next().filter(|file| !file.is_empty()) {
@@ -41,7 +44,8 @@ fn label(anchor: &Anchor, entry: Option<usize>) -> String {
 }
 
 impl<R: Read + Seek> Profile<R> {
-    /// By their names if the profile has those, else by the entry below which each rank spends most time.
+    /// Each executable's name and ranks. They come from the profile's attributes if it has those. Otherwise ranks are
+    /// grouped by the entry point below which their master spends most time.
     pub(super) fn executables(&self) -> Result<Vec<(String, RankSet)>, Error> {
         let anchor = self.anchor();
         let named = anchor.attributes.iter().filter_map(|(key, ranks)| {

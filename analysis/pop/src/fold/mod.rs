@@ -1,4 +1,9 @@
-//! Sums the rows of a profile into what a report needs: a few values per location and a few per call path.
+//! Makes a [`crate::Report`] from the rows of a profile, in one pass.
+//!
+//! A [`Fold`] hands each row to the sums of the efficiencies and to the fold of each section, which keep only a few
+//! values per location and a few per call path. `assembly` then builds the report from those. `reading` feeds a fold
+//! from a file. `by_call_path` and `executables` make the further passes over a file that `--by-region` and
+//! `--by-executable` need.
 
 mod assembly;
 mod by_call_path;
@@ -23,14 +28,16 @@ use crate::sections::path_sums::PathSums;
 use crate::sections::slices::SliceFold;
 use crate::sections::waits::WaitFold;
 
+/// A report in the making. Give it each row with [`Self::add`] and each line of the time slices with
+/// [`Self::add_slice`], then call [`Self::finish`].
 pub struct Fold {
     analysis: Analysis,
     focus: Focus,
-    /// Whether the profile has ranks besides those that are folded.
+    /// Whether the profile has ranks besides those whose values this fold is given.
     lacks_ranks: bool,
     metrics: KnownMetrics,
     teams: RankTeams,
-    /// By metric.
+    /// For each metric of the profile, the quantity of `sums` that it adds to.
     quantities: Vec<Option<Quantity>>,
     sums: LocationSums,
     paths: PathSums,
@@ -43,7 +50,7 @@ pub struct Fold {
 }
 
 impl Fold {
-    /// The locations must be CPU threads, process by process and with each master first.
+    /// The locations of `anchor` must be CPU threads, process by process and with each master first.
     pub fn new(anchor: &Anchor, selection: &Selection) -> Result<Self, Error> {
         Self::for_analysis(anchor, KnownMetrics::new(anchor), &selection.clone().into())
     }
@@ -73,6 +80,7 @@ impl Fold {
         })
     }
 
+    /// Whether the report needs the metric at this index of the profile. The rows of other metrics need not be read.
     pub fn uses(&self, metric: usize) -> bool {
         self.quantities[metric].is_some()
             || self.paths.uses(metric)
@@ -82,17 +90,18 @@ impl Fold {
             || self.io.uses(metric)
     }
 
-    /// Takes each location's nanoseconds in one time class. Slices come in order.
+    /// Takes each location's nanoseconds in one time class of one time slice. Slices must come in order.
     pub fn add_slice(&mut self, slice: usize, class: TimeClass, nanos: &[u64]) {
         self.slices.add(slice, class, nanos);
     }
 
-    /// Takes a cnode's own values for a metric.
+    /// Takes the exclusive values of a cnode (those without its callees) for the metric at this index of the profile.
     pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {
         if !self.uses(metric) {
             return;
         }
         let values = &*reals(row);
+        // The operating system's counts cover the whole run, so they are taken whatever the focus.
         self.machine.add(metric, values);
         if !self.focus.mask[cnode] {
             return;

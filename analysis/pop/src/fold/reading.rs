@@ -1,4 +1,4 @@
-//! Feeds a [`Fold`] from a file.
+//! Makes the report on a file, by feeding its rows and time slices to a [`Fold`].
 
 use std::io::{Read, Seek};
 
@@ -15,14 +15,17 @@ use crate::report::{Executable, Gpu, Report};
 use crate::sections::replay_record::ReplayRecord;
 use crate::sections::slices::read_slices;
 
-const SAMPLED_PHASES_NOTE: &str = "A function's figures rest on its samples: with n on each thread, they are off by some \
-    1/sqrt(n). Those of marked and parallel regions are exact.";
+/// The note under a table by region in which some figures rest on samples.
+const SAMPLED_PHASES_NOTE: &str = "A function's figures rest on its samples: with n on each thread, they are off by \
+    some 1/sqrt(n). Those of marked and parallel regions are exact.";
 
 impl<R: Read + Seek> Profile<R> {
+    /// The report on a selection of call paths, with all other options at their defaults.
     pub fn report(&self, selection: &Selection) -> Result<Report, Error> {
         self.analyse(&selection.clone().into())
     }
 
+    /// The report that `analysis` asks for. Only the metrics that it needs are read.
     pub fn analyse(&self, analysis: &Analysis) -> Result<Report, Error> {
         let threads = self.covered_threads(analysis)?;
         let mut fold = Fold::for_analysis(&threads.anchor, self.known_metrics().clone(), analysis)?;
@@ -58,6 +61,8 @@ impl<R: Read + Seek> Profile<R> {
         Ok(Report { gpu, by_region, by_executable, ..report })
     }
 
+    /// The threads of the ranks that the analysis selects. It fails if the profile cannot give efficiencies at all, or
+    /// lacks ranks that were asked for.
     pub(super) fn covered_threads(&self, Analysis { ranks, .. }: &Analysis) -> Result<CoveredThreads<'_>, Error> {
         let anchor = self.anchor();
         if popmeter_cube::algebra::is_difference(anchor) {
@@ -84,6 +89,7 @@ impl<R: Read + Seek> Profile<R> {
         Ok(record.map_err(|error| popmeter_cube::Error::Damaged(format!("{REPLAY_MEMBER}: {error}")))?)
     }
 
+    /// The accelerator streams, and their kernel time at the cnodes of `mask`. `None` if there are no streams.
     fn gpu(&self, mask: &[bool]) -> Result<Option<Gpu>, Error> {
         let anchor = self.anchor();
         let streams = anchor.locations.iter().filter(|location| is_accelerator(anchor, location)).count();
@@ -94,7 +100,7 @@ impl<R: Read + Seek> Profile<R> {
         Ok((streams > 0).then_some(Gpu { streams, computation }))
     }
 
-    /// Who has talked to whom, as CSV.
+    /// The messages, bytes and waiting time of each pair of ranks, as CSV without control characters.
     pub fn pairs(&self) -> Result<String, Error> {
         let bytes =
             self.member(PAIRS_MEMBER)?.ok_or(if is_own(self.anchor()) { Error::NoReplay } else { Error::NoPairs })?;
@@ -103,12 +109,12 @@ impl<R: Read + Seek> Profile<R> {
     }
 }
 
-/// The report on a `.cubex` file.
+/// Reads a `.cubex` file and gives its [`Profile::report`].
 pub fn report(file: impl Read + Seek, selection: &Selection) -> Result<Report, Error> {
     Profile::read(file)?.report(selection)
 }
 
-/// Who has talked to whom, as CSV.
+/// Reads a `.cubex` file and gives its [`Profile::pairs`].
 pub fn pairs(file: impl Read + Seek) -> Result<String, Error> {
     Profile::read(file)?.pairs()
 }

@@ -1,17 +1,18 @@
-//! Fits call paths into a line.
+//! Shortens a call path to fit into a line of a given width.
 
+/// The width of a text, counted in characters and not in bytes.
 fn length(text: &str) -> usize {
     text.chars().count()
 }
 
-/// Leaves out the middle of a text that is too long.
+/// Replaces the middle of a text with "..." if the text is wider than `width`.
 fn abridged(text: &str, width: usize) -> String {
     let kept = width.saturating_sub("...".len());
     let (start, end) = (text.chars().take(kept.div_ceil(2)), text.chars().skip(length(text).saturating_sub(kept / 2)));
     if length(text) <= width { text.to_owned() } else { start.chain("...".chars()).chain(end).collect() }
 }
 
-/// A namespace that a function shares with its caller is written once.
+/// Joins the names with " > ". An outermost namespace that a function shares with its caller is written only once.
 fn joined(path: &[String]) -> String {
     let namespace = |name: &str| {
         name.split_once("::").filter(|(_, rest)| rest.contains("::")).map(|(space, _)| format!("{space}::"))
@@ -24,8 +25,10 @@ fn joined(path: &[String]) -> String {
     path.first().map(String::as_str).into_iter().chain(callees).collect::<Vec<_>>().join(" > ")
 }
 
-/// As much of the inner end of a path as fits. The last caller is named, if only in part, wherever there is room.
+/// As much of the inner end of a path as fits into `width`, followed by the file and line of the call `site`. The
+/// innermost caller is named, if only in part, whenever there is room for that.
 pub fn shortened(path: &[String], site: Option<(&str, u32)>, width: usize) -> String {
+    // An abridged name of fewer characters would say nothing.
     const MIN_NAME: usize = 7;
     let site =
         site.map(|(file, line)| format!(" ({}:{line})", file.rsplit('/').next().unwrap_or(file))).unwrap_or_default();

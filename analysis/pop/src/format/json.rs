@@ -1,9 +1,12 @@
-//! JSON that is safe to show on a terminal.
+//! JSON that is safe to print on a terminal.
 
 use popmeter_cube::is_unprintable;
 use serde::Serialize;
 
-/// JSON itself asks only for the controls below U+0020 to be escaped. The others can only be in strings.
+/// Indented JSON with a final newline, in which all unprintable characters are escaped.
+///
+/// JSON itself escapes only the controls below U+0020. The other unprintable characters can occur only inside strings,
+/// so it is safe to replace them anywhere in the text.
 pub(crate) fn pretty_json(value: &impl Serialize) -> String {
     let plain = serde_json::to_string_pretty(value).expect("only strings are keys");
     let mut text = String::with_capacity(plain.len() + 1);

@@ -1,4 +1,8 @@
-//! x
+//! Turns numbers, call paths and sentences into text. Nothing here knows of reports.
+//!
+//! Names come from files that anyone may have written, so text for a terminal passes through
+//! [`popmeter_cube::storable`], which replaces control characters. `wrapping` does that for sentences, and `json`
+//! escapes them instead.
 
 pub(crate) mod call_paths;
 pub(crate) mod json;

@@ -1,11 +1,13 @@
-//! Numbers as people read them, in any locale.
+//! Formats numbers for people to read. The result does not depend on the locale.
 
-/// Three significant digits, and never an exponent.
+/// The value with three significant digits, or with all digits before the point if there are more. It never has an
+/// exponent.
 fn rounded(value: f64) -> String {
     let decimals = [99.95, 9.995].iter().filter(|&&limit| value < limit).count();
     format!("{value:.decimals$}")
 }
 
+/// A time given in seconds, in the unit that suits it, as in `12.3 s`, `42.1 ms` and `2.00 us`.
 pub fn seconds(value: f64) -> String {
     match value {
         0.0 => "0 s".to_owned(),
@@ -15,17 +17,19 @@ pub fn seconds(value: f64) -> String {
     }
 }
 
-/// With a decimal prefix, as in `2.60 GHz` and `512 MB`.
+/// A value with a decimal prefix before its unit, as in `2.60 GHz` and `512 MB`.
 pub fn scaled(value: f64, unit: &str) -> String {
     let prefixes = ["", "k", "M", "G", "T", "P"];
     let power = (1..prefixes.len()).take_while(|&power| value >= 999.5 * 1000f64.powi(power as i32 - 1)).count();
     format!("{} {}{unit}", rounded(value / 1000f64.powi(power as i32)), prefixes[power])
 }
 
+/// A share of 1 as a percentage. One that would round to 0.0% without being zero is `<0.1%`.
 pub fn percent(share: f64) -> String {
     if share > 0.0 && share < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", share * 100.0) }
 }
 
+/// A number with commas between its thousands.
 pub fn grouped(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
@@ -33,6 +37,7 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// A number followed by a noun, which gets an "s" unless the number is 1.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }

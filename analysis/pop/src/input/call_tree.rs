@@ -1,9 +1,14 @@
+//! Questions about a profile's call tree.
+//!
+//! A *cnode* is a node of that tree, and so stands for one call path. Cnodes are numbered in pre-order, so one pass in
+//! that order meets each parent before its children. A Cube *region* is the function, call or construct at a cnode.
+
 use popmeter_cube::{Anchor, Region};
 use popmeter_metrics::{Paradigm, TimeClass};
 
 use crate::convention;
 
-/// For each cnode, whether it or an ancestor `is_top`.
+/// For each cnode, whether `is_top` holds for it or for one of its ancestors.
 pub fn subtrees(anchor: &Anchor, is_top: impl Fn(usize) -> bool) -> Vec<bool> {
     let mut inside: Vec<bool> = Vec::with_capacity(anchor.cnodes.len());
     for (index, cnode) in anchor.cnodes.iter().enumerate() {
@@ -12,7 +17,7 @@ pub fn subtrees(anchor: &Anchor, is_top: impl Fn(usize) -> bool) -> Vec<bool> {
     inside
 }
 
-/// For each cnode, the first that follows its subtree.
+/// For each cnode, the number of the first cnode after its subtree. The subtree is `cnode..ends[cnode]`.
 pub(crate) fn subtree_ends(anchor: &Anchor) -> Vec<usize> {
     let mut ends: Vec<_> = (1..=anchor.cnodes.len()).collect();
     for (index, cnode) in anchor.cnodes.iter().enumerate().rev() {
@@ -23,18 +28,22 @@ pub(crate) fn subtree_ends(anchor: &Anchor) -> Vec<usize> {
     ends
 }
 
+/// Whether the region is an OpenMP parallel region.
 pub fn is_parallel(region: &Region) -> bool {
     region.role == "parallel" || region.name.starts_with("!$omp parallel @")
 }
 
-/// For each cnode, whether it is a parallel region or lies in one.
+/// For each cnode, whether it is an OpenMP parallel region or lies inside one.
 pub fn inside_regions(anchor: &Anchor) -> Vec<bool> {
-    // Score-P keeps the bodies of tasks under a region of their own.
+    // Score-P keeps the bodies of tasks under a region of their own, and not under their parallel region.
     let is_tasks = |region: &Region| region.name == "TASKS" && region.role == "artificial";
     subtrees(anchor, |cnode| is_parallel(anchor.region_of(cnode)) || is_tasks(anchor.region_of(cnode)))
 }
 
-/// For each cnode, whether a report leaves it out unless it is of the whole.
+/// For each cnode, whether reports leave it out unless `--whole` is given.
+///
+/// In popmeter's profiles, that is start-up and the time with the measurement stopped. In those of other tools, it is
+/// the calls that start and end MPI.
 pub fn outside_window(anchor: &Anchor) -> Vec<bool> {
     let is_own = convention::is_own(anchor);
     subtrees(anchor, |cnode| match &*anchor.region_of(cnode).name {
@@ -46,7 +55,7 @@ pub fn outside_window(anchor: &Anchor) -> Vec<bool> {
     })
 }
 
-/// For each cnode, the outermost parallel region that it is in or is.
+/// For each cnode, the cnode of the outermost parallel region that contains it, which may be the cnode itself.
 pub(crate) fn outermost_regions(anchor: &Anchor) -> Vec<Option<usize>> {
     let mut regions: Vec<Option<usize>> = Vec::with_capacity(anchor.cnodes.len());
     for ((index, cnode), is_inside) in anchor.cnodes.iter().enumerate().zip(inside_regions(anchor)) {
@@ -55,17 +64,21 @@ pub(crate) fn outermost_regions(anchor: &Anchor) -> Vec<Option<usize>> {
     regions
 }
 
-/// The path to a cnode, without a root that stands for the whole program.
+/// The names of the regions from the root down to a cnode. An artificial root, which stands for the whole program, is
+/// left out unless it is the cnode itself.
 pub(crate) fn path_names(anchor: &Anchor, cnode: usize) -> Vec<String> {
     let path = anchor.path(cnode);
     let is_program = path.len() > 1 && anchor.region_of(path[0]).role == "artificial";
     path[usize::from(is_program)..].iter().map(|&cnode| anchor.region_of(cnode).name.clone()).collect()
 }
 
+/// The paradigm of a region, or `None` if it is one that only other tools measure.
 pub(crate) fn paradigm_of(region: &Region) -> Option<Paradigm> {
     Paradigm::from_name(&region.paradigm)
 }
 
+/// Whether the cnode is a part of the program itself: a function, a marked region or a whole parallel region.
+/// Artificial regions are not, nor are the calls and constructs of a paradigm that has a time class of its own.
 pub(crate) fn is_program_code(anchor: &Anchor, cnode: usize) -> bool {
     let region = anchor.region_of(cnode);
     let is_library_call = paradigm_of(region).is_some_and(|paradigm| paradigm.time_class() != TimeClass::Useful);

@@ -1,4 +1,5 @@
-//! Which locations of a profile a report covers.
+//! The kinds of a profile's locations, and the choice of those that a report covers. Each location is one column of a
+//! row.
 
 use std::borrow::Cow;
 
@@ -29,20 +30,23 @@ pub(crate) fn is_accelerator(anchor: &Anchor, location: &Location) -> bool {
     location_kind(anchor, location) == Some(LocationKind::Device)
 }
 
+/// Whether the location is a master thread or an OpenMP worker, whose times make up the efficiencies.
 pub(crate) fn counts_in_efficiencies(anchor: &Anchor, location: &Location) -> bool {
     location_kind(anchor, location).is_some_and(LocationKind::counts_in_efficiencies)
 }
 
-/// A profile's CPU threads, process by process and with each master first, as a [`crate::Fold`] takes them.
+/// The CPU threads that a report covers, helper threads included, in the order that a [`crate::Fold`] needs: process by
+/// process, and with each master first.
 pub(crate) struct CoveredThreads<'a> {
-    /// With only these threads and their processes.
+    /// The profile's definitions, reduced to these threads and their processes.
     pub anchor: Cow<'a, Anchor>,
-    /// Their columns in the profile. `None` if that is all of them, in order.
+    /// The column of each of these threads in the profile. `None` if they are all of its columns in order, so that rows
+    /// need no copying.
     columns: Option<Vec<usize>>,
 }
 
 impl<'a> CoveredThreads<'a> {
-    /// Those of the ranks that are `wanted`.
+    /// Selects the CPU threads of the ranks for which `wanted` holds.
     pub fn new(anchor: &'a Anchor, wanted: impl Fn(u32) -> bool) -> Self {
         let is_taken = |thread: &Location| is_cpu_thread(anchor, thread) && wanted(anchor.groups[thread.group].rank);
         let mut columns: Vec<_> = (0..anchor.locations.len()).filter(|&at| is_taken(&anchor.locations[at])).collect();
@@ -60,7 +64,7 @@ impl<'a> CoveredThreads<'a> {
         Self { anchor: Cow::Owned(anchor), columns: Some(columns) }
     }
 
-    /// These threads' part of what there is one of for each location of the profile.
+    /// Given a value for each location of the profile, the values of the covered threads.
     pub fn pick<'v, T: Clone>(&self, values: &'v [T]) -> Cow<'v, [T]> {
         match &self.columns {
             None => Cow::Borrowed(values),
@@ -68,6 +72,7 @@ impl<'a> CoveredThreads<'a> {
         }
     }
 
+    /// A row of the profile, reduced to the covered threads.
     pub fn row<'r>(&self, row: &'r Row) -> Cow<'r, Row> {
         match row {
             _ if self.columns.is_none() => Cow::Borrowed(row),

@@ -1,6 +1,10 @@
+//! Links the metrics of a file, which have names and indexes, to the [`Metric`]s that popmeter knows.
+
 use popmeter_cube::Anchor;
 use popmeter_metrics::{Metric, WaitState};
 
+/// For each metric of a profile, by its index there, the [`Metric`] of that name. Hardware events and the metrics that
+/// only other tools know have `None`.
 #[derive(Clone)]
 pub(crate) struct KnownMetrics(Vec<Option<Metric>>);
 
@@ -9,10 +13,12 @@ impl KnownMetrics {
         Self(anchor.metrics.iter().map(|metric| Metric::from_name(&metric.name)).collect())
     }
 
+    /// The metric at this index of the profile, if popmeter knows it.
     pub fn at(&self, index: usize) -> Option<Metric> {
         self.0[index]
     }
 
+    /// The index of a metric in the profile, if the profile has it.
     pub fn index_of(&self, metric: Metric) -> Option<usize> {
         self.0.iter().position(|&known| known == Some(metric))
     }
@@ -21,11 +27,16 @@ impl KnownMetrics {
         self.index_of(metric).is_some()
     }
 
+    /// A table that gives, for each index of the profile, what `meaning` makes of the metric there.
     pub fn classify<T>(&self, meaning: impl Fn(Metric) -> Option<T>) -> Vec<Option<T>> {
         self.0.iter().map(|known| known.and_then(&meaning)).collect()
     }
 }
 
+/// The wait states that do not overlap, in the order in which pop adds them up, and lists them if their times are
+/// equal.
+///
+/// The order shows in the output, in ties and in the last digit of sums, so it is fixed here for those that come first.
 pub(crate) fn ordered_wait_states() -> Vec<WaitState> {
     const FIRST: [WaitState; 8] = [
         WaitState::LateSender,

@@ -1,4 +1,9 @@
-//! x
+//! Reads a Cube profile and interprets its definitions.
+//!
+//! A profile has a value for each metric, call path and location. Its [`popmeter_cube::Anchor`] defines those three
+//! dimensions, and `metrics`, `call_tree` and `locations` each answer the questions about one of them. A
+//! [`profile::Profile`] is an open file. If Score-P or Scalasca has written the file, `remapping` derives the metrics
+//! that popmeter would have stored, so that no other code needs to tell the tools apart to find a metric.
 
 pub(crate) mod call_tree;
 pub(crate) mod locations;

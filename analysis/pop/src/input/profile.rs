@@ -1,4 +1,4 @@
-//! A profile of popmeter, Score-P or Scalasca, in one form.
+//! An open profile of popmeter, Score-P or Scalasca, which gives its rows in one common form.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -16,17 +16,23 @@ use super::stored_rows::StoredRows;
 use crate::convention::{PROFILE_FILE, attribute, is_own};
 use crate::error::Error;
 
-/// What a directory may hold, the most telling first: Scalasca's trace analysis, remapped and raw, then summaries.
+/// The profiles that a directory may hold, the most informative first: Scalasca's trace analysis after and before
+/// remapping, then a remapped summary, then the plain profile of Score-P or popmeter.
 const FILES: [&str; 4] = ["trace.cubex", "scout.cubex", "summary.cubex", PROFILE_FILE];
 
-/// popmeter's own profiles appear as they are. Those of other tools appear remapped, whether they are or not, and as
-/// popmeter would have written them: `io_time` and kernels are no part of `comp`, and counters hold useful time only.
+/// A `.cubex` file that is open for reading.
+///
+/// popmeter's own profiles appear as they are stored. Those of other tools appear with Scalasca's metric tree, whether
+/// or not Cube's remapper has been run on them, and as popmeter would have written them: file I/O and GPU kernels are
+/// no part of computation, and hardware counters cover useful time only.
 pub struct Profile<R = File> {
+    /// The definitions as this type presents them. Its metrics may differ from those of the file.
     anchor: Anchor,
     known_metrics: KnownMetrics,
-    /// By metric of `anchor`.
+    /// For each metric of `anchor`, how its rows are computed from those of the file.
     formulas: Vec<RowFormula>,
     evaluator: FormulaEvaluator,
+    /// Reading moves the file's position, yet callers share the profile, hence the `RefCell`.
     stored: RefCell<StoredRows<R>>,
 }
 
@@ -46,6 +52,7 @@ impl Profile {
 }
 
 impl<R: Read + Seek> Profile<R> {
+    /// Reads the definitions of a `.cubex` file. Rows are read later, when they are asked for.
     pub fn read(file: R) -> Result<Self, Error> {
         let (anchor, reader) = Reader::open(file)?;
         let mut stored = StoredRows { anchor: anchor.clone(), reader };
@@ -73,12 +80,13 @@ impl<R: Read + Seek> Profile<R> {
         &self.known_metrics
     }
 
+    /// The profile's metrics, call tree and locations.
     pub fn anchor(&self) -> &Anchor {
         &self.anchor
     }
 
-    /// Calls `visit` with each cnode that has values for `metric`, in order, and with its own values.
-    /// `visit` must not read from this profile.
+    /// Calls `visit`, in pre-order, with each cnode that has values for the metric at this index, and with its
+    /// exclusive values (those without its callees). `visit` must not read from this profile.
     pub fn rows(&self, metric: usize, mut visit: impl FnMut(usize, &Row)) -> Result<(), Error> {
         if let RowFormula::Stored(metric) = self.formulas[metric] {
             return Ok(self.stored.borrow_mut().rows(metric, visit)?);
@@ -91,12 +99,12 @@ impl<R: Read + Seek> Profile<R> {
         Ok(())
     }
 
-    /// A cnode's own values, or `None` if it has none.
+    /// The exclusive values of one cnode for the metric at this index, or `None` if it has none.
     pub fn row(&self, metric: usize, cnode: usize) -> Result<Option<Row>, Error> {
         Ok(self.evaluator.row(&self.formulas[metric], cnode, &mut self.stored.borrow_mut())?)
     }
 
-    /// The content of an extra member of the archive, if there is one of that name.
+    /// The content of an extra file in the `.cubex` archive, if there is one of that name.
     pub fn member(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
         Ok(self.stored.borrow_mut().reader.member(name)?)
     }

@@ -1,10 +1,11 @@
-//! The rows of a file as they are stored, in any order.
+//! Access to a file's rows as they are stored, before any remapping.
 
 use std::io::{Read, Seek};
 
 use popmeter_cube::{Anchor, Reader, Row};
 
-/// A reader with the anchor that its file has, whose metrics the profile may show otherwise.
+/// A reader, with the definitions of its file. Metric indexes here are the file's, which differ from those of a
+/// [`super::profile::Profile`] if that is remapped.
 pub(crate) struct StoredRows<R> {
     pub anchor: Anchor,
     pub reader: Reader<R>,
@@ -19,7 +20,7 @@ impl<R: Read + Seek> StoredRows<R> {
         self.reader.row(&self.anchor, metric, cnode)
     }
 
-    /// Whether there is a metric of this name that is not zero everywhere.
+    /// Whether the metric at this index has any value other than zero.
     pub fn has_values(&mut self, metric: usize) -> Result<bool, popmeter_cube::Error> {
         for cnode in self.reader.cnodes(&self.anchor, metric)? {
             if self.row(metric, cnode)?.is_some_and(|row| row.reals().any(|value| value != 0.0)) {

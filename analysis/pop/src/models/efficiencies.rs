@@ -1,3 +1,5 @@
+//! Computes all efficiencies of a focus from its [`LocationSums`].
+
 use std::collections::BTreeMap;
 
 use popmeter_metrics::TimeClass;
@@ -11,7 +13,8 @@ use super::teams::{RankTeam, RankTeams};
 use super::time_split::TimeSplit;
 use crate::numeric::{max, ratio};
 
-/// The figures of one part of a run. Each means what it means in a [`crate::Report`].
+/// The figures of one part of a run, such as a phase or an executable. Each field means what it does in a
+/// [`crate::Report`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Efficiencies {
     pub runtime: f64,
@@ -23,39 +26,47 @@ pub struct Efficiencies {
     pub ideal_runtime: IdealRuntime,
     pub ideal_method: Option<IdealMethod>,
     pub ipc: Option<f64>,
+    /// The number of samples in this part, or `None` if the run was not sampled.
     pub samples: Option<u64>,
     pub rank_times: RankTimes,
     pub nodes: NodeBalance,
 }
 
-/// The time that each rank spends in the focus. If these differ much, its efficiencies mislead.
+/// The least, mean and most seconds that a rank's master spends in the focus. If these differ much, the ranks do not
+/// share the focus, and its efficiencies mislead.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct RankTimes {
     pub min: f64,
     pub mean: f64,
     pub max: f64,
-    /// How far the least and the most are from the mean, as shares of that.
+    /// (mean - min) / mean.
     pub below: Option<f64>,
+    /// (max - mean) / mean.
     pub above: Option<f64>,
 }
 
-/// MPI's Load Balance as the product of two factors.
+/// MPI's Load Balance, split into two factors by the compute nodes on which the ranks ran.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct NodeBalance {
+    /// The number of nodes.
     pub count: usize,
+    /// The mean time outside MPI over all ranks, divided by that mean on the busiest node.
     pub balance_between: Option<f64>,
+    /// The mean time outside MPI on the busiest node, divided by the time of the job's busiest rank.
     pub balance_within: Option<f64>,
 }
 
-/// What is known of a focus besides its sums.
+/// What the formulas must know of a focus besides its sums.
 #[derive(Clone, Copy)]
 pub(crate) struct FocusCoverage {
+    /// Whether the focus has all time of all ranks, apart from start-up.
     pub is_whole_run: bool,
-    /// Whether the longest computation in each execution of a region is known.
+    /// Whether the longest computation in each execution of a parallel region is known for this focus.
     pub knows_longest: bool,
 }
 
 impl RankTeams {
+    /// The times of each rank, in the order of the teams.
     pub fn rank_sums(&self, sums: &LocationSums, knows_longest: bool) -> Vec<RankSums> {
         let rank = |team: &RankTeam| {
             let of_master = |quantity| sums.at(quantity, team.master());
@@ -71,6 +82,7 @@ impl RankTeams {
         self.by_rank.iter().map(rank).collect()
     }
 
+    /// The seconds of all masters and workers in each time class that was measured.
     fn time_split(&self, sums: &LocationSums) -> TimeSplit {
         TimeSplit::new(|class| {
             let is_measured = match class {
@@ -90,7 +102,10 @@ impl RankTeams {
         RankTimes { min, mean, max, below: ratio(mean - min, mean), above: ratio(max - mean, mean) }
     }
 
+    /// Splits `balance`, which is MPI's Load Balance. `ranks` is in the order of the teams.
     fn node_balance(&self, ranks: &[RankSums], balance: Option<f64>) -> NodeBalance {
+        // For each node: the sum of its ranks' times outside MPI, each weighted by its threads, and the number of
+        // threads.
         let mut nodes = BTreeMap::<usize, (f64, f64)>::new();
         let mut ranks = ranks.iter();
         let mut most = 0.0f64;
@@ -107,11 +122,15 @@ impl RankTeams {
         NodeBalance { count: nodes.len(), balance_between: between, balance_within: within }
     }
 
+    /// All figures of the focus that has these sums.
     pub fn efficiencies(&self, sums: &LocationSums, coverage: FocusCoverage) -> Efficiencies {
-        // Idleness is derived, and in other tools' profiles can lift a worker's time above its master's.
+        // Idle time is derived, and in other tools' profiles can lift a worker's time above its master's. So it is left
+        // out.
         let runtime =
             max(self.threads().map(|thread| sums.at(Quantity::Time, thread) - sums.at(Quantity::IDLE, thread)));
-        // In the whole run, only the skew at the start can make an ideal network seem slower.
+        // For the whole run, an ideal network can seem slower than the real one only because the ranks start at
+        // slightly different times, so the ideal runtime is capped. For a part of it, waiting can really move into the
+        // focus.
         let ideal_runtime = self.ideal_runtime(sums, if coverage.is_whole_run { runtime } else { f64::INFINITY });
         let (ideal_method, ideal) = match ideal_runtime {
             IdealRuntime { replay: Some(_), .. } => (Some(IdealMethod::Replay), ideal_runtime),
@@ -121,6 +140,7 @@ impl RankTeams {
             ),
         };
         let ranks = self.rank_sums(sums, coverage.knows_longest);
+        // Without all ranks there are no efficiencies, and without all threads there is only the MPI level.
         let job = self.is_complete.then(|| JobMeans::new(&ranks, runtime, ideal));
         let hybrid = job.as_ref().filter(|_| self.has_all_threads);
         let multiplicative =
@@ -143,7 +163,10 @@ impl RankTeams {
         }
     }
 
-    /// The same from sums that have only the classes of time, as slices do.
+    /// The figures of sums that come from time slices, which hold only the time classes.
+    ///
+    /// Slices do not tell the time inside parallel regions from that outside. So if the program `has_regions`, the
+    /// additive model and Cube's have only their Parallel Efficiency.
     pub fn efficiencies_of_slices(&self, sums: &LocationSums, has_regions: bool) -> Efficiencies {
         let coverage = FocusCoverage { is_whole_run: false, knows_longest: true };
         let all = self.as_in_slices().efficiencies(sums, coverage);

@@ -1,12 +1,13 @@
-//! Jobs as tests write them down, thread by thread.
+//! Lets tests write down a job thread by thread, and get its efficiencies without a profile.
 
 use super::hybrid::{AdditiveModel, CubeModel, JobMeans, MultiplicativeModel, RankSums};
 use super::ideal_runtime::IdealRuntime;
 use super::standard::StandardModel;
 
+/// One rank's times in seconds. The fields mean what they do in [`RankSums`], but that the useful times are given for
+/// each thread, the master first.
 #[derive(Clone)]
 pub(crate) struct ExampleRank {
-    /// By thread, the master first.
     pub useful: Vec<f64>,
     pub useful_in_regions: Vec<f64>,
     pub in_regions: f64,

@@ -1,4 +1,16 @@
-//! POP's three ways of splitting Parallel Efficiency between MPI and OpenMP. Means over ranks are weighted by threads.
+//! The three models that split Parallel Efficiency between MPI and OpenMP: POP's multiplicative and additive ones, and
+//! that of Cube's advisor.
+//!
+//! The formulas in this file use these times:
+//!
+//! - T is the runtime, and T_ideal the runtime on an ideal network.
+//! - U is a thread's useful time, and V the part of U inside OpenMP parallel regions.
+//! - S is a master's useful time outside parallel regions, and R all its time inside them.
+//! - X = S + R is what counts as useful for the process as a whole.
+//! - Y is a master's time outside MPI.
+//!
+//! avg() is the mean over all threads, so a rank's value is weighted by its number of threads. max() is the largest
+//! value of any thread or rank.
 
 use serde::Serialize;
 
@@ -6,25 +18,32 @@ use super::ideal_runtime::IdealRuntime;
 use super::standard::StandardModel;
 use crate::numeric::{max, ratio};
 
-/// One rank's times in the focus.
+/// One rank's times in the focus, in seconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct RankSums {
+    /// The number of its threads: the master and the workers.
     pub threads: f64,
-    /// Over its threads: the sum and the largest.
+    /// The sum of U over its threads.
     pub useful: f64,
+    /// The largest U of its threads.
     pub most_useful: f64,
+    /// The sum of V over its threads.
     pub useful_in_regions: f64,
+    /// The largest V of its threads.
     pub most_useful_in_regions: f64,
-    /// The master's useful time outside parallel regions, its time in outermost ones, and its time outside MPI.
+    /// S: the master's useful time outside parallel regions.
     pub serial: f64,
+    /// R: the master's time in outermost parallel regions, from fork to join.
     pub in_regions: f64,
+    /// Y: the master's time outside MPI.
     pub outside_mpi: f64,
-    /// The sum over executions of regions of the most that a thread computed in each.
+    /// The longest computation of any thread in one execution of a parallel region, summed over all executions. `None`
+    /// if the profile or the focus does not give that.
     pub longest: Option<f64>,
 }
 
 impl RankSums {
-    /// From each thread's useful time and the part of that in regions, the master first.
+    /// Fills in the useful times from each thread's U and V. The master must come first.
     pub fn of_threads(threads: impl Iterator<Item = (f64, f64)>) -> Self {
         threads.fold(Self::default(), |rank, (useful, in_regions)| Self {
             threads: rank.threads + 1.0,
@@ -37,73 +56,110 @@ impl RankSums {
         })
     }
 
-    /// What counts as useful for the process as a whole.
+    /// X: the time that counts as useful for the process as a whole.
     fn busy(&self) -> f64 {
         self.serial + self.in_regions
     }
 }
 
-/// Means over all threads, and maxima.
+/// The means and maxima over a whole job from which all models are computed.
 pub(crate) struct JobMeans {
     runtime: f64,
     ideal: IdealRuntime,
+    /// avg(U).
     useful: f64,
+    /// max(U).
     most_useful: f64,
+    /// avg(V).
     useful_in_regions: f64,
+    /// avg(S).
     serial: f64,
-    /// What workers spend idle for that.
+    /// The time for which workers are idle while their master computes alone, as a mean over all threads.
     idle_for_serial: f64,
+    /// avg(R).
     in_regions: f64,
+    /// avg(X).
     busy: f64,
+    /// max(X).
     busiest: f64,
+    /// avg(Y).
     outside_mpi: f64,
+    /// max(Y).
     most_outside_mpi: f64,
+    /// avg([`RankSums::longest`]), if that is known for all ranks.
     longest: Option<f64>,
 }
 
-/// Each level is Load Balance times Communication, and the hybrid level is MPI times OpenMP. OpenMP's can exceed 1.
+/// POP's multiplicative hybrid model, with three levels: hybrid, MPI and OpenMP.
+///
+/// At each level, Parallel Efficiency is Load Balance times Communication. The hybrid level, whose fields have no
+/// prefix, is the standard model. Each OpenMP figure is the hybrid one divided by MPI's, and so can exceed 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct MultiplicativeModel {
     pub parallel: Option<f64>,
     pub load_balance: Option<f64>,
     pub communication: Option<f64>,
+    /// avg(Y) / T.
     pub mpi_parallel: Option<f64>,
+    /// avg(Y) / max(Y).
     pub mpi_load_balance: Option<f64>,
+    /// max(Y) / T.
     pub mpi_communication: Option<f64>,
+    /// max(Y) / T_ideal.
     pub mpi_serialisation: Option<f64>,
+    /// T_ideal / T.
     pub mpi_transfer: Option<f64>,
     pub openmp_parallel: Option<f64>,
     pub openmp_load_balance: Option<f64>,
     pub openmp_communication: Option<f64>,
 }
 
-/// The losses of children add up to their parent's.
+/// POP's additive hybrid model. Each efficiency is 1 minus a mean loss of time as a share of T, so the losses of two
+/// children add up to that of their parent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct AdditiveModel {
     pub parallel: Option<f64>,
+    /// avg(X) / T.
     pub process: Option<f64>,
+    /// The loss is max(X) - avg(X).
     pub process_load_balance: Option<f64>,
+    /// max(X) / T.
     pub process_communication: Option<f64>,
+    /// The loss is T_ideal - max(X).
     pub process_serialisation: Option<f64>,
+    /// T_ideal / T.
     pub process_transfer: Option<f64>,
+    /// The loss is avg(X) - avg(U).
     pub thread: Option<f64>,
+    /// The loss is the workers' idle time while their master computes alone.
     pub serial_region: Option<f64>,
+    /// The loss is avg(R) - avg(V).
     pub openmp_parallel: Option<f64>,
+    /// The loss is what threads compute less than the longest, in each execution of a parallel region.
     pub openmp_load_balance: Option<f64>,
+    /// The loss is the rest of the time in parallel regions: forks, synchronisation and MPI calls.
     pub openmp_other: Option<f64>,
 }
 
-/// The additive model's tree with factors that multiply, as in Cube's advisor.
+/// The model of Cube's advisor. It has the additive model's tree, but two children multiply to their parent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct CubeModel {
     pub parallel: Option<f64>,
+    /// avg(X) / T.
     pub process: Option<f64>,
+    /// avg(X) / max(X).
     pub load_balance: Option<f64>,
+    /// max(X) / T.
     pub communication: Option<f64>,
+    /// max(X) / T_ideal.
     pub serialisation: Option<f64>,
+    /// T_ideal / T.
     pub transfer: Option<f64>,
+    /// avg(U) / avg(X).
     pub thread: Option<f64>,
+    /// avg(U) / (avg(V) + avg(S)).
     pub amdahl: Option<f64>,
+    /// (avg(V) + avg(S)) / avg(X).
     pub openmp_region: Option<f64>,
 }
 
@@ -134,7 +190,8 @@ impl JobMeans {
         StandardModel::new(self.useful, self.most_useful, self.runtime, self.ideal.replay)
     }
 
-    /// The MPI level alone, which needs only the masters.
+    /// Only the MPI level of the multiplicative model. It needs only the masters' times, so it is available even if the
+    /// OpenMP workers were not measured.
     pub fn mpi_level(&self) -> MultiplicativeModel {
         let (mean, most) = (self.outside_mpi.min(self.most_outside_mpi), self.most_outside_mpi);
         MultiplicativeModel {

@@ -1,9 +1,12 @@
+//! Tests of the hybrid models, on jobs whose efficiencies can be worked out by hand.
+
 use proptest::prelude::*;
 
 use super::examples::{ExampleJob, ExampleRank};
 use super::ideal_runtime::IdealRuntime;
 use crate::numeric::max;
 
+/// A rank whose master spends `serial` seconds computing alone and `in_regions` in parallel regions.
 fn rank(serial: f64, in_regions: f64, useful_in_regions: &[f64], longest: f64) -> ExampleRank {
     let mut useful = useful_in_regions.to_vec();
     useful[0] += serial;
@@ -20,7 +23,7 @@ fn ideal(runtime: f64) -> IdealRuntime {
     IdealRuntime { replay: Some(runtime), outside_regions: Some(runtime), ..IdealRuntime::default() }
 }
 
-/// Equal but for the last bits of floating point.
+/// Asserts that the values are equal but for floating-point rounding.
 #[track_caller]
 fn assert_same<const N: usize>(actual: [Option<f64>; N], expected: [f64; N]) {
     let same = actual.iter().zip(expected).all(|(actual, expected)| (actual.unwrap() - expected).abs() < 1e-12);
@@ -51,7 +54,8 @@ fn two_ranks_of_two_threads() {
     assert_same([c.thread, c.amdahl, c.openmp_region], [21.0 / 32.0, 42.0 / 47.0, 47.0 / 64.0]);
 }
 
-/// NPB BT-MZ on 8 ranks of 6 threads, from the POP guide: times that give its leaves must give its inner values.
+/// The figures are those of NPB BT-MZ on 8 ranks of 6 threads in JSC's beginner's guide to the POP metrics. The test
+/// makes up times that give the leaves of the published tree, and checks the values above them.
 #[test]
 fn a_published_analysis_in_cubes_model() {
     let (runtime, transfer, serialisation, balance, amdahl, region) =

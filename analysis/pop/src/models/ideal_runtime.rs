@@ -1,3 +1,8 @@
+//! The runtime on an ideal network, which has no latency and unlimited bandwidth. It splits Communication Efficiency
+//! into Serialisation and Transfer.
+//!
+//! For popmeter's profiles it comes from the replay. For Scalasca's it is estimated from the wait states, as Cube does.
+
 use popmeter_metrics::{IdealNetwork, TimeClass};
 use serde::Serialize;
 
@@ -5,21 +10,25 @@ use super::location_sums::{LocationSums, Quantity};
 use super::teams::RankTeams;
 use crate::numeric::{max, ratio};
 
-/// Only masters are replayed on the ideal network, so other threads may hold this share of MPI time at most.
+/// The largest share of the MPI time that threads other than the masters may hold. The replay re-times only the
+/// masters, so with more its result would not speak for the run.
 const MAX_MPI_OFF_MASTERS: f64 = 0.05;
 
-/// The runtime on an ideal network, by each method.
+/// The runtime on an ideal network by each method, in seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct IdealRuntime {
-    /// Behind the standard and the multiplicative model.
+    /// By the replay on [`IdealNetwork::Rendezvous`]. The standard and the multiplicative model use this.
     pub replay: Option<f64>,
-    /// Behind the additive model and Cube's: MPI calls in parallel regions keep their length.
+    /// By the replay in which MPI calls inside parallel regions keep their length. The additive model and Cube's use
+    /// this.
     pub outside_regions: Option<f64>,
-    /// For comparing with other tools.
+    /// By the replay in which no send waits for its receive. It is only for comparing with other tools.
     pub all_eager: Option<f64>,
+    /// By the formula of Cube's advisor, which takes all MPI time that is neither waiting nor file I/O for transfer.
     pub cube_formula: Option<f64>,
 }
 
+/// The method that has given the ideal runtime behind a report's Serialisation and Transfer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IdealMethod {
@@ -28,7 +37,8 @@ pub enum IdealMethod {
 }
 
 impl RankTeams {
-    /// The share of MPI time off the masters, if that is too much for the replay to speak for the run.
+    /// The share of the MPI time on threads other than the masters, if the run was replayed by popmeter and that share
+    /// is too large for the replay to speak for it.
     pub fn mpi_off_masters(&self, sums: &LocationSums) -> Option<f64> {
         if !self.is_own || !self.has(Quantity::CubeWaits) {
             return None;
@@ -38,6 +48,8 @@ impl RankTeams {
         ratio(all - of_masters, all).filter(|&share| share > MAX_MPI_OFF_MASTERS)
     }
 
+    /// Cube's estimate: the largest `execution - (mpi - wait states - mpi_io)` of any thread. So every class of the
+    /// program's time other than MPI keeps its length. `None` if the profile has no wait states.
     fn by_cubes_formula(&self, sums: &LocationSums) -> Option<f64> {
         if !self.has(Quantity::CubeWaits) {
             return None;
@@ -56,6 +68,8 @@ impl RankTeams {
         Some(max(self.threads().map(|thread| kept.iter().map(|&quantity| sums.at(quantity, thread)).sum())))
     }
 
+    /// The ideal runtime of the focus by each method that is available. Those from the replay are capped at `limit`
+    /// seconds.
     pub(super) fn ideal_runtime(&self, sums: &LocationSums, limit: f64) -> IdealRuntime {
         if !self.is_own {
             return IdealRuntime { cube_formula: self.by_cubes_formula(sums), ..IdealRuntime::default() };

@@ -1,4 +1,4 @@
-//! What the efficiencies are computed from: a few sums over call paths for each location.
+//! The input of the efficiencies: for each location, a few quantities summed over the call paths of the focus.
 
 use popmeter_cube::Anchor;
 use popmeter_metrics::{IdealNetwork, Metric, TimeClass, WaitState};
@@ -7,13 +7,20 @@ use crate::convention::counter;
 use crate::input::metrics::KnownMetrics;
 use crate::numeric::accumulate;
 
+/// Something that is summed for each location. Several metrics may add to one quantity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Quantity {
+    /// All time, whatever its class.
     Time,
+    /// The time in one class. A class that is added to [`TimeClass`] is summed without any change here.
     Class(TimeClass),
+    /// A master's time on an ideal network, from the replay.
     Ideal(IdealNetwork),
+    /// The part of the MPI time that is in MPI-IO reads and writes.
     MpiIo,
+    /// On a master: the longest computation of any thread in each execution of a parallel region.
     LongestComputation,
+    /// The time in the MPI wait states that Cube's formula for the ideal runtime knows.
     CubeWaits,
     Samples,
     Instructions,
@@ -27,9 +34,11 @@ impl Quantity {
     pub const IDLE: Self = Self::Class(TimeClass::Idle);
     pub const IO: Self = Self::Class(TimeClass::Io);
 
+    /// The number of variants without a field. They take the first indexes.
     const PLAIN: usize = 7;
     const COUNT: usize = Self::PLAIN + TimeClass::COUNT + IdealNetwork::COUNT;
 
+    /// The position of this quantity in the arrays of [`LocationSums`].
     #[inline]
     const fn index(self) -> usize {
         match self {
@@ -45,10 +54,12 @@ impl Quantity {
         }
     }
 
+    /// Whether a formula or the advice also needs the part of this quantity inside OpenMP parallel regions.
     const fn is_summed_in_regions(self) -> bool {
         matches!(self, Self::Time | Self::USEFUL | Self::MPI | Self::IO)
     }
 
+    /// For each metric of a profile, the quantity that it adds to, if any.
     pub fn of_metrics(anchor: &Anchor, metrics: &KnownMetrics) -> Vec<Option<Self>> {
         let of = |(index, definition): (usize, &popmeter_cube::Metric)| match &*definition.name {
             counter::INSTRUCTIONS => Some(Self::Instructions),
@@ -74,9 +85,12 @@ impl Quantity {
     }
 }
 
+/// The sum of each [`Quantity`] for each location. A quantity to which nothing was added is an empty vector, which
+/// stands for zeros and takes no memory.
 #[derive(Clone)]
 pub(crate) struct LocationSums {
     all: [Vec<f64>; Quantity::COUNT],
+    /// The part of `all` from cnodes inside parallel regions, for the quantities that need it.
     in_regions: [Vec<f64>; Quantity::COUNT],
 }
 
@@ -87,6 +101,7 @@ impl Default for LocationSums {
 }
 
 impl LocationSums {
+    /// Adds a value for each location, from a cnode that is inside a parallel region or not.
     pub fn add(&mut self, quantity: Quantity, is_in_region: bool, values: &[f64]) {
         accumulate(&mut self.all[quantity.index()], values);
         if is_in_region && quantity.is_summed_in_regions() {
@@ -106,12 +121,14 @@ impl LocationSums {
         self.of(quantity).get(location).copied().unwrap_or(0.0)
     }
 
+    /// The part of a location's sum that is from inside parallel regions.
     #[inline]
     pub fn in_regions(&self, quantity: Quantity, location: usize) -> f64 {
         debug_assert!(quantity.is_summed_in_regions());
         self.in_regions[quantity.index()].get(location).copied().unwrap_or(0.0)
     }
 
+    /// The sum of each location. It is empty if nothing was added.
     #[inline]
     pub fn of(&self, quantity: Quantity) -> &[f64] {
         &self.all[quantity.index()]

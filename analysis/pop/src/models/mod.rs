@@ -1,4 +1,14 @@
-//! x
+//! POP's efficiencies. The formulas are those of the POP Centre of Excellence (<https://pop-coe.eu>) and of Cube's
+//! advisor.
+//!
+//! The figures are computed in three steps:
+//!
+//! 1. `location_sums` adds up, for each thread, a few quantities over the call paths of the focus.
+//! 2. `teams` groups the threads by rank, and `efficiencies` reduces their sums to a few times per rank.
+//! 3. `standard` and `hybrid` apply the formulas, with the runtime on an ideal network from `ideal_runtime`.
+//!
+//! All four models have the same Parallel Efficiency: the threads' mean useful time divided by the runtime. They differ
+//! in how they split it. An efficiency whose input is missing, or whose denominator is zero, is `None`.
 
 pub(crate) mod efficiencies;
 #[cfg(test)]

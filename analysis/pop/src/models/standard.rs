@@ -1,26 +1,33 @@
-//! The POP formulas. A value whose input is missing, or whose denominator is zero, is `None`.
+//! POP's standard model, which treats all threads as peers, whatever their rank.
 
 use serde::Serialize;
 
 use crate::numeric::ratio;
 
-/// POP regards lower efficiencies as worth investigating.
+/// POP regards efficiencies below this as worth investigating.
 pub(crate) const GOOD_EFFICIENCY: f64 = 0.8;
 
-/// POP's standard hierarchy, with all threads as peers.
+/// POP's standard efficiencies. Parallel Efficiency is Load Balance times Communication, and Communication is
+/// Serialisation times Transfer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct StandardModel {
+    /// Mean useful time / runtime.
     pub parallel: Option<f64>,
+    /// Mean useful time / largest useful time.
     pub load_balance: Option<f64>,
+    /// Largest useful time / runtime.
     pub communication: Option<f64>,
+    /// Largest useful time / runtime on an ideal network.
     pub serialisation: Option<f64>,
+    /// Runtime on an ideal network / runtime.
     pub transfer: Option<f64>,
 }
 
 impl StandardModel {
-    /// From the mean and the most of the useful times, and the runtimes on the real and on an ideal network.
+    /// Takes the mean and the largest of the threads' useful times, and the runtimes on the real and on an ideal
+    /// network.
     pub(crate) fn new(mean: f64, most: f64, runtime: f64, ideal: Option<f64>) -> Self {
-        // Rounding must not lift the mean of equal values above them.
+        // The mean of equal values can be rounded to just above them, which would give a Load Balance over 1.
         let mean = mean.min(most);
         Self {
             parallel: ratio(mean, runtime),
@@ -55,7 +62,8 @@ mod tests {
         assert_eq!(standard_of(&[7.0, 7.0], 10.0, Some(8.0)).serialisation, Some(7.0 / 8.0));
     }
 
-    /// SPECFEM3D on 8 to 512 ranks, from the POP guide, which gives three digits.
+    /// The figures are those of SPECFEM3D on 8 to 512 ranks in JSC's beginner's guide to the POP metrics, which gives
+    /// three digits.
     #[test]
     fn published_factors_give_their_parallel_efficiency() {
         let runs = [

@@ -1,4 +1,4 @@
-//! From the sums of any focus to its efficiencies.
+//! Groups a profile's threads by rank, and records what was measured on them.
 
 use std::ops::Range;
 
@@ -10,37 +10,50 @@ use crate::convention::{self, attribute};
 use crate::input::locations::counts_in_efficiencies;
 use crate::numeric::total;
 
-/// A rank's master and workers.
+/// The threads of one rank that count in the efficiencies: its master and its OpenMP workers.
 #[derive(Clone)]
 pub(crate) struct RankTeam {
     pub rank: u32,
+    /// The index of the rank's compute node in the profile's system tree.
     pub(super) node: usize,
+    /// The locations of the threads, the master first.
     pub threads: Range<usize>,
 }
 
 impl RankTeam {
+    /// The location of the master thread.
     pub fn master(&self) -> usize {
         self.threads.start
     }
 
+    /// The number of threads.
     pub fn size(&self) -> f64 {
         self.threads.len() as f64
     }
 }
 
-/// The threads that count, and what was measured on them.
+/// The teams of all ranks that a report covers, and what was measured on them. `efficiencies.rs` and `ideal_runtime.rs`
+/// have the methods that compute figures from their sums.
 #[derive(Clone)]
 pub(crate) struct RankTeams {
     pub by_rank: Vec<RankTeam>,
+    /// The locations of helper threads, which are in no master's team and do not count in the efficiencies.
     pub helpers: Vec<usize>,
+    /// The quantities for which the profile has a metric.
     measured: Vec<Quantity>,
+    /// Whether popmeter has measured the profile.
     pub(super) is_own: bool,
+    /// Whether the profile has all of the job's processes.
     pub is_complete: bool,
+    /// Whether the profile is known to have all of the program's OpenMP threads.
     pub(super) has_all_threads: bool,
+    /// Whether hardware counts were spread over functions by their time, so that only the whole run has a true IPC.
     pub(super) counts_by_time: bool,
 }
 
 impl RankTeams {
+    /// The locations of `anchor` must be CPU threads, process by process and with each master first. `quantities` is
+    /// from [`Quantity::of_metrics`].
     pub fn new(anchor: &Anchor, quantities: &[Option<Quantity>]) -> Self {
         let mut by_rank = Vec::<RankTeam>::new();
         let mut helpers = Vec::new();
@@ -71,29 +84,37 @@ impl RankTeams {
         }
     }
 
+    /// The teams of the `wanted` ranks alone, without any helper threads.
     pub fn only(&self, wanted: impl Fn(u32) -> bool) -> Self {
         let by_rank = self.by_rank.iter().filter(|team| wanted(team.rank)).cloned().collect();
         Self { by_rank, helpers: Vec::new(), ..self.clone() }
     }
 
+    /// The same teams, with only what time slices hold as measured: the time classes that the recorder records.
     pub(super) fn as_in_slices(&self) -> Self {
-        let is_in_slices = |quantity: &Quantity| matches!(quantity, Quantity::Class(class) if TimeClass::recorded_as(class.key()).is_some());
+        let is_in_slices = |quantity: &Quantity| match quantity {
+            Quantity::Class(class) => TimeClass::recorded_as(class.key()).is_some(),
+            _ => false,
+        };
         Self { measured: self.measured.iter().copied().filter(is_in_slices).collect(), ..self.clone() }
     }
 
+    /// Whether the profile has a metric for this quantity.
     pub fn has(&self, quantity: Quantity) -> bool {
         self.measured.contains(&quantity)
     }
 
+    /// The locations of all masters and workers.
     pub fn threads(&self) -> impl Iterator<Item = usize> + '_ {
         self.by_rank.iter().flat_map(|team| team.threads.clone())
     }
 
+    /// The number of all masters and workers.
     pub fn size(&self) -> usize {
         self.by_rank.iter().map(|team| team.threads.len()).sum()
     }
 
-    /// Over the threads that count. No values stand for zeros.
+    /// Given a value for each location, the sum over masters and workers. An empty slice stands for zeros.
     pub fn total(&self, values: &[f64]) -> f64 {
         match values.len() {
             length if length == 0 || length == self.size() => total(values),
@@ -101,6 +122,7 @@ impl RankTeams {
         }
     }
 
+    /// Given a value for each location, the sum over helper threads.
     pub fn of_helpers(&self, values: &[f64]) -> f64 {
         self.helpers.iter().filter_map(|&helper| values.get(helper)).fold(0.0, |sum, value| sum + value)
     }

@@ -3,17 +3,17 @@
 use popmeter_metrics::TimeClass;
 use serde::{Serialize, Serializer};
 
-/// The seconds in each time class, summed over locations.
+/// The seconds in each time class, summed over the threads that count in the efficiencies.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TimeSplit([Option<f64>; TimeClass::COUNT]);
 
 impl TimeSplit {
-    /// `seconds` gives `None` for a class that was not measured.
+    /// Asks `seconds` for the time of each class. It gives `None` for a class that was not measured.
     pub fn new(seconds: impl FnMut(TimeClass) -> Option<f64>) -> Self {
         Self(TimeClass::ALL.map(seconds))
     }
 
-    /// `None` if the class was not measured.
+    /// The seconds in a class, or `None` if the class was not measured.
     pub fn get(&self, class: TimeClass) -> Option<f64> {
         self.0[class as usize]
     }

@@ -1,4 +1,4 @@
-//! The advice as text: in brief for the run's summary, and in full.
+//! The advice as text: in brief for the summary that a run prints, and in full for `popmeter report`.
 
 use std::fmt::{self, Formatter};
 
@@ -11,16 +11,18 @@ use crate::report::advice::{BadSide, Finding, Overview};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 use crate::report::trees::Model;
 
-/// A value as its name would have it.
+/// The value of a check: a percentage if its name says that it is a share, and else a number with three decimals.
 fn figure(metric: &str, value: f64) -> String {
     if metric.starts_with("Share") { percent(value) } else { format!("{value:.3}") }
 }
 
+/// The ranks that a finding names, as in `ranks 1-3`, or `None` if it names none.
 fn ranks(finding: &Finding) -> Option<String> {
     let noun = if finding.ranks.len() == 1 { "rank" } else { "ranks" };
     (!finding.ranks.is_empty()).then(|| format!("{noun} {}", RankSet::from_iter(finding.ranks.iter().copied())))
 }
 
+/// One entry of the overview line, as in `MPI 30.0% (over 20%)`.
 fn aspect(overview: &Overview) -> String {
     let name = match (overview.aspect, overview.check.metric) {
         (Aspect::Mpi, metric) => metric.trim_start_matches("Share of time in "),
@@ -36,12 +38,15 @@ fn aspect(overview: &Overview) -> String {
 }
 
 impl ReportText<'_> {
+    /// The most that a fix could save, in seconds and as a share of the runtime.
     fn saving(&self, finding: &Finding) -> Option<String> {
         let share = ratio(finding.saving?, self.report.runtime)?;
         Some(format!("up to {} ({})", seconds(finding.saving?), percent(share)))
     }
 
-    /// The findings on MPI go by the time outside MPI, and other trees by useful time.
+    /// Words that tell the reader where a finding's value is from, if the tree on the screen does not show it. The MPI
+    /// checks use the multiplicative model, which goes by the time outside MPI, whereas the other trees go by useful
+    /// time.
     fn model_hint(&self, finding: &Finding, value: f64) -> &'static str {
         let has = |model| {
             let mut shown = self.report.lines(model).into_iter().filter_map(|line| line.value);
@@ -53,7 +58,7 @@ impl ReportText<'_> {
         }
     }
 
-    /// For a run without findings.
+    /// The end of the sentence that starts with "Advice:", for a run without findings.
     fn health(&self) -> &'static str {
         match self.report.advice.healthy {
             Some(true) => "none. By all that was measured, this run is healthy.",
@@ -62,7 +67,7 @@ impl ReportText<'_> {
         }
     }
 
-    /// Four lines at most.
+    /// Prints the first finding in at most four lines.
     pub fn advice_in_brief(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let findings = &self.report.advice.findings;
         let Some(first) = findings.first() else { return writeln!(f, "  Advice: {}\n", self.health()) };
@@ -83,6 +88,7 @@ impl ReportText<'_> {
         writeln!(f)
     }
 
+    /// Prints the overview, all findings, and the checks that could not be made.
     pub fn advice(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let advice = &self.report.advice;
         self.heading(
@@ -133,7 +139,7 @@ impl ReportText<'_> {
             let samples = loss.samples.map(|samples| format!(" ({})", count(samples, "sample")));
             self.row(f, &format!("   {:>8}{}", seconds(loss.time), samples.unwrap_or_default()), &loss.path, None)?;
         }
-        // Its cure is a warning, which stands at the top.
+        // The cure of this pattern is the text of a warning, which is already at the top of the report.
         let is_shown = finding.pattern == IssuePattern::Placement;
         self.paragraph(f, INDENT, if is_shown { finding.pattern.text().first_step } else { &finding.cure })?;
         writeln!(f)

@@ -1,13 +1,17 @@
+//! The short lists of the summary: the functions that compute most, the parallel regions that lose most, and the MPI
+//! calls that take longest.
+
 use std::fmt::{self, Formatter};
 
 use super::report_text::ReportText;
 use crate::format::units::{grouped, seconds};
 use crate::report::Report;
 
+/// The length of the list of MPI calls, if the report has no parallel regions and no delays to list too.
 const SHOWN_CALL_PATHS: usize = 5;
-/// Where there are several lists.
+/// The length of each list otherwise.
 const SHOWN_OF_EACH: usize = 3;
-/// With fewer, a function is mostly noise.
+/// A sampled function with fewer samples is not listed, since its time is mostly noise.
 const FEWEST_SAMPLES: u64 = 5;
 
 impl ReportText<'_> {

@@ -1,4 +1,5 @@
-//! The report as one screen of text.
+//! The parts of the text that every view has: the title, the warnings, the efficiency tree, the split of time, and the
+//! notes.
 
 use std::fmt::{self, Formatter};
 
@@ -13,12 +14,14 @@ use crate::format::units::{count, grouped, percent, scaled, seconds};
 use crate::format::wrapping::wrapped;
 use crate::models::efficiencies::{NodeBalance, RankTimes};
 use crate::models::standard::GOOD_EFFICIENCY;
-use crate::report::trees::TreeLine;
+use crate::report::trees::EfficiencyLine;
 use crate::report::{Gpu, Report};
 use crate::sections::io::IoSummary;
 
-/// A smaller share of all time is not worth a line.
+/// File I/O gets a line of its own if it takes more than this share of all time.
 const MIN_IO: f64 = 0.01;
+/// A time class outside MPI and OpenMP is listed if it has more than this share of all time. For example, every run has
+/// some microseconds of overhead for the first page of each event log, which are not worth the room.
 const MIN_MINOR_CLASS: f64 = 0.0005;
 
 impl ReportText<'_> {
@@ -62,9 +65,10 @@ impl ReportText<'_> {
         Ok(())
     }
 
+    /// Prints the efficiency tree of the chosen model.
     pub fn efficiencies(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let poor = self.poor();
-        for TreeLine { label: name, value, meaning } in self.report.lines(self.model) {
+        for EfficiencyLine { label: name, value, meaning } in self.report.lines(self.model) {
             match value {
                 Some(value) if value < GOOD_EFFICIENCY => {
                     writeln!(f, "  {poor}{name:<31}{value:.3} low{poor:#}  {meaning}")
@@ -76,6 +80,7 @@ impl ReportText<'_> {
         writeln!(f)
     }
 
+    /// Prints the line that starts with "Time:".
     fn time_classes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = self.report;
         let least = MIN_MINOR_CLASS * report.locations as f64 * report.runtime;
@@ -98,6 +103,7 @@ impl ReportText<'_> {
         writeln!(f, "  Time: {}", parts.join(", "))
     }
 
+    /// Prints the split of time, and below it a line each on GPUs, balance, waiting, counters and I/O where they apply.
     pub fn time(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.time_classes(f)?;
         if let Some(Gpu { streams, computation }) = self.report.gpu {
@@ -110,7 +116,7 @@ impl ReportText<'_> {
         writeln!(f)
     }
 
-    /// How evenly ranks share the focus, and nodes the work.
+    /// Prints how evenly the ranks share the focus, and how evenly the compute nodes share the work.
     fn spread(&self, f: &mut Formatter<'_>) -> fmt::Result {
         if let RankTimes { min, mean, max, below: Some(below), above: Some(above) } = self.report.rank_times
             && self.report.is_focused()
@@ -136,6 +142,7 @@ impl ReportText<'_> {
         Ok(())
     }
 
+    /// Prints the rates from the hardware counters, and then the totals of the events that those rates do not show.
     fn counters(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Some(counters) = &self.report.counters else { return Ok(()) };
         let figures = [
@@ -180,6 +187,7 @@ impl ReportText<'_> {
         Ok(())
     }
 
+    /// Prints the notes, and last a line on what measuring has cost.
     pub fn notes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let cost = &self.report.measurement;
         let mut line = count(cost.calls, "call");

@@ -1,4 +1,4 @@
-//! Efficiencies side by side: by phase, by executable and over time.
+//! The tables that show efficiencies side by side: by phase, by executable and over time.
 
 use std::fmt::{self, Formatter};
 
@@ -14,12 +14,12 @@ use crate::models::standard::GOOD_EFFICIENCY;
 use crate::models::time_split::TimeSplit;
 use crate::report::trees::Model;
 
-/// The characters of a bar that stands for all of a slice.
+/// The width in characters of a bar that stands for all time of a slice.
 const BAR: usize = 40;
-/// Deeper phases are indented no further.
+/// Phases that are nested more deeply than this are indented no further.
 const DEEPEST_INDENT: usize = 8;
 
-/// The main metrics of a model, with their headings.
+/// The five main efficiencies of a model, each with the heading of its column.
 #[rustfmt::skip]
 fn columns(model: Model, of: &Efficiencies) -> Vec<(&'static str, Option<f64>)> {
     let Efficiencies { standard: s, multiplicative: m, additive: a, cube: c, .. } = of;
@@ -43,18 +43,23 @@ fn columns(model: Model, of: &Efficiencies) -> Vec<(&'static str, Option<f64>)> 
     }
 }
 
+/// A row of the table by phase or by executable.
 struct EfficiencyRow<'a> {
+    /// The number of listed phases that this one is nested in.
     depth: usize,
+    /// The call path, from below the enclosing phase.
     label: Vec<String>,
     figures: &'a Efficiencies,
 }
 
+/// A time class, with the character that draws it in a bar and the word that explains that character.
 struct BarClass {
     class: TimeClass,
     symbol: char,
     legend: &'static str,
 }
 
+/// The classes that a bar shows, from left to right. Idle time is last, so that it reads as the empty rest of the bar.
 fn bar_classes() -> Vec<BarClass> {
     let drawn = TimeClass::reported()
         .filter_map(|(class, labels)| labels.bar.map(|(symbol, legend)| BarClass { class, symbol, legend }));
@@ -63,6 +68,7 @@ fn bar_classes() -> Vec<BarClass> {
     classes
 }
 
+/// The bar of a slice that has `all` seconds over all threads.
 fn bar(classes: &[BarClass], time: &TimeSplit, all: f64) -> String {
     let mut symbols = Vec::new();
     let mut so_far = 0.0;
@@ -76,6 +82,7 @@ fn bar(classes: &[BarClass], time: &TimeSplit, all: f64) -> String {
 }
 
 impl ReportText<'_> {
+    /// An efficiency, right-aligned under its heading and highlighted if it is low.
     fn cell(&self, heading: &str, value: Option<f64>) -> String {
         let width = heading.len().max("0.000".len());
         let poor = self.poor();
@@ -86,6 +93,8 @@ impl ReportText<'_> {
         }
     }
 
+    /// Prints a table whose last column is headed `subject`. It has columns for IPC and samples only if some row has
+    /// those.
     fn table(&self, f: &mut Formatter<'_>, subject: &str, rows: &[EfficiencyRow]) -> fmt::Result {
         let Some(first) = rows.first() else { return writeln!(f, "  The profile has no {subject} to list.\n") };
         let has_ipc = rows.iter().any(|row| row.figures.ipc.is_some());
@@ -117,6 +126,7 @@ impl ReportText<'_> {
 
     pub fn phases(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Some(phases) = &self.report.by_region else { return Ok(()) };
+        // The paths of the listed phases that enclose the current one, the outermost first.
         let mut above: Vec<&[String]> = Vec::new();
         let mut rows = Vec::new();
         for phase in phases {
@@ -138,6 +148,7 @@ impl ReportText<'_> {
         self.table(f, "ranks and executable", &Vec::from_iter(rows))
     }
 
+    /// Prints a line for each time slice, with its efficiencies and a bar that shows how its time is split.
     pub fn over_time(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let classes = bar_classes();
         let legend: String = classes.iter().map(|drawn| format!("  {} {}", drawn.symbol, drawn.legend)).collect();

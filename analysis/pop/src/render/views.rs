@@ -1,17 +1,22 @@
+//! Puts the parts of the text together for each [`View`].
+
 use std::fmt::{self, Formatter};
 
 use super::report_text::{ReportText, View};
 use crate::report::Report;
 use crate::report::trees::Model;
 
+/// How many of the call paths that made others wait the full report lists.
 const SHOWN_CAUSES: usize = 2;
 
 impl Report {
-    /// The run's summary. With `colour`, the text holds terminal styles. Names from the profile never do.
+    /// The summary that a run prints. With `colour` it holds terminal styles, but never any from the names in a
+    /// profile.
     pub fn text(&self, model: Model, colour: bool) -> impl fmt::Display {
         self.view(View::Summary, model, colour)
     }
 
+    /// The text of one view, with the efficiency tree of `model`.
     pub fn view(&self, view: View, model: Model, colour: bool) -> impl fmt::Display {
         ReportText { report: self, model, colour, view }
     }
@@ -30,7 +35,7 @@ impl fmt::Display for ReportText<'_> {
             }
             View::Full => {
                 self.lists(f)?;
-                // Where the machine or the measuring has spoilt the run, the code would get the blame.
+                // If the machine or the measuring has distorted the run, the list would wrongly point at the code.
                 if self.report.warnings.is_empty() {
                     self.causes(f, SHOWN_CAUSES)?;
                 }

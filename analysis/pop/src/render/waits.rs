@@ -1,4 +1,4 @@
-//! The parts of the text that come from the replay.
+//! The parts of the text that come from the replay: wait states, the delays that cause them, and the critical path.
 
 use std::fmt::{self, Formatter};
 
@@ -10,9 +10,11 @@ use crate::format::wrapping::WIDTH;
 use crate::sections::replay_record::RecordedWait;
 use crate::sections::waits::DelaySource;
 
-/// A rank is named beside the costliest if it costs at least this part as much.
+/// A rank is named beside the costliest rank if its delays cost at least this share as much.
 const NAMED_FROM: f64 = 0.25;
 
+/// The ranks on which a call path's delays cost most. The list ends in ".." if those ranks leave much of the cost
+/// unexplained.
 fn ranks(cause: &DelaySource) -> String {
     let most = cause.ranks.first().map_or(0.0, |rank| rank.cost);
     let named: Vec<_> = cause.ranks.iter().filter(|rank| rank.cost >= NAMED_FROM * most).collect();
@@ -20,7 +22,7 @@ fn ranks(cause: &DelaySource) -> String {
     named.iter().map(|rank| rank.rank.to_string()).chain(has_more.then(|| "..".into())).collect::<Vec<_>>().join(",")
 }
 
-/// A column that is there only if some entry rests on samples: its heading, and its cells.
+/// The heading and the cells of the column of samples. All are empty if no entry rests on samples.
 fn samples_column(samples: impl Iterator<Item = Option<u64>> + Clone) -> (&'static str, Vec<String>) {
     let is_shown = samples.clone().any(|samples| samples.is_some());
     let cell = |samples: Option<u64>| {
@@ -30,7 +32,7 @@ fn samples_column(samples: impl Iterator<Item = Option<u64>> + Clone) -> (&'stat
 }
 
 impl ReportText<'_> {
-    /// The largest wait states, as many as fit in a line.
+    /// Prints the largest wait states, as many as fit into one line.
     pub fn waiting(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut line = String::new();
         for state in self.report.wait_states.iter().flatten() {
@@ -45,6 +47,7 @@ impl ReportText<'_> {
         if line.is_empty() { Ok(()) } else { writeln!(f, "{line}") }
     }
 
+    /// Prints each wait state, with the call path that has most of it and with its longest instances.
     pub fn wait_states(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for state in self.report.wait_states.iter().flatten() {
             let instances =
@@ -69,6 +72,7 @@ impl ReportText<'_> {
         Ok(())
     }
 
+    /// Prints the call paths whose delays cost most, but no more than `shown`.
     pub fn causes(&self, f: &mut Formatter<'_>, shown: usize) -> fmt::Result {
         let causes: Vec<_> =
             self.report.causes.iter().flatten().take(shown).map(|cause| (cause, ranks(cause))).collect();

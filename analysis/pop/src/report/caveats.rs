@@ -1,4 +1,4 @@
-//! Notes that follow from the figures of a report.
+//! The warnings and notes that follow from the figures of a finished report.
 
 use popmeter_metrics::TimeClass;
 
@@ -8,13 +8,15 @@ use crate::models::ideal_runtime::IdealMethod;
 use crate::sections::counters::CounterSummary;
 use crate::sections::replay_record::ReplayStatistics;
 
-/// Ranks whose times in a focus are further from their mean than this share do not share it.
+/// If a rank's time in the focus differs from the mean by more than this share, a note says that the ranks do not share
+/// the focus.
 const MAX_SPREAD: f64 = 0.1;
 
-/// Of all time. More would show in the efficiencies' second digit, and can tip one over a threshold.
+/// The largest share of all time that measuring may take without a warning. More would show in the second digit of the
+/// efficiencies, and can tip one over a threshold.
 const MAX_OVERHEAD: f64 = 0.05;
 
-/// The warning for a run that measuring has bent.
+/// The warning for a run in which measuring has cost enough to distort the efficiencies.
 pub(crate) fn overhead_warning(cost: &MeasurementCost) -> Option<String> {
     let overhead = percent(cost.estimated_overhead.filter(|&overhead| overhead > MAX_OVERHEAD)?);
     Some(format!(
@@ -23,7 +25,7 @@ pub(crate) fn overhead_warning(cost: &MeasurementCost) -> Option<String> {
     ))
 }
 
-/// What the figures of this particular report leave out or bend.
+/// The notes on what the figures of this report leave out or only estimate.
 pub(crate) fn caveats(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
     let MeasurementCost { calls, empty_polls, .. } = report.measurement;

@@ -1,18 +1,22 @@
-//! The issue patterns, and what is usually done about each.
+//! The issue patterns that the advice can find, and what is usually done about each. `docs/reports.md` has the
+//! conditions under which each is found.
 
 use serde::Serialize;
 
+/// An area of performance that is checked as a whole before its issue patterns are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Aspect {
+    /// The placement of threads, and their competition for cores.
     Machine,
     Mpi,
     OpenMp,
+    /// How well the cores and the memory of a node run the useful time.
     Node,
     Io,
 }
 
-/// Its name in JSON is stable.
+/// A known kind of performance problem. The names of the variants appear in JSON, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IssuePattern {
@@ -38,11 +42,13 @@ pub enum IssuePattern {
     IoVolume,
 }
 
+/// The aspect and the wording of an issue pattern.
 pub(crate) struct PatternText {
     pub aspect: Aspect,
     pub title: &'static str,
-    /// The cure: what fits in a line of the summary, and the rest.
+    /// The start of the cure. It must fit into one line of the run's summary.
     pub first_step: &'static str,
+    /// The rest of the cure, which only the full report shows.
     pub more: &'static str,
 }
 
@@ -55,23 +61,24 @@ impl IssuePattern {
                 "Until then the other figures may mislead."),
             Self::Interference => (Aspect::Machine, "Interference",
                 "Give each thread a core of its own, and measure again.",
-                "Look for other jobs on the nodes, and for more threads than cores. Until then the other figures may mislead."),
+                "Look for other jobs on the nodes, and for more threads than cores. Until then the other figures may \
+                 mislead."),
             Self::LoadImbalance => (Aspect::Mpi, "Load imbalance",
                 "Move work from the busiest ranks to the others.",
-                "Divide the problem by its cost rather than its size, rebalance if the cost drifts, and share out what one \
-                 rank does alone."),
+                "Divide the problem by its cost rather than its size, rebalance if the cost drifts, and share out what \
+                 one rank does alone."),
             Self::UnevenSpeed => (Aspect::Mpi, "Uneven speed",
                 "The ranks run as many instructions, but some run them slower: look at where those run.",
-                "Check their binding, whether their memory is on their own NUMA domain, and their node's clock rate. If those \
-                 are alike, their data fits the caches less well."),
+                "Check their binding, whether their memory is on their own NUMA domain, and their node's clock rate. \
+                 If those are alike, their data fits the caches less well."),
             Self::Serialisation => (Aspect::Mpi, "Serialisation",
                 "Ranks wait for each other in turn: send earlier, or wait later.",
-                "Break chains of blocking calls with non-blocking ones, pipeline in smaller pieces, drop barriers, and balance \
-                 each phase by itself. popmeter report --waits shows who is waited for."),
+                "Break chains of blocking calls with non-blocking ones, pipeline in smaller pieces, drop barriers, and \
+                 balance each phase by itself. popmeter report --waits shows who is waited for."),
             Self::Transfer => (Aspect::Mpi, "Transfer",
                 "Send fewer or smaller messages, or compute while they travel.",
-                "Pack small messages and reductions together; for large ones, shrink the surface between subdomains. Put ranks \
-                 that talk much on one node, and check that MPI uses the fast network."),
+                "Pack small messages and reductions together; for large ones, shrink the surface between subdomains. \
+                 Put ranks that talk much on one node, and check that MPI uses the fast network."),
             Self::Communication => (Aspect::Mpi, "Communication",
                 "Even the busiest rank is often in MPI: call it less often, or overlap it with computation.",
                 "The cure depends on whether that time is waiting or transfer, which this profile does not tell."),
@@ -83,18 +90,19 @@ impl IssuePattern {
                 "If it cannot be threaded, run more ranks with fewer threads each."),
             Self::ThreadSynchronisation => (Aspect::OpenMp, "Thread synchronisation",
                 "Do less under locks, and more between forks and barriers.",
-                "Replace critical sections with reductions or private copies, join small regions into one, and add nowait where \
-                 no barrier is needed."),
+                "Replace critical sections with reductions or private copies, join small regions into one, and add \
+                 nowait where no barrier is needed."),
             Self::TaskOverhead => (Aspect::OpenMp, "Task overhead",
                 "Make fewer and larger tasks.",
                 "Cut recursion off with final or if, give taskloop a grainsize, or use a worksharing loop."),
             Self::MemoryBound => (Aspect::Node, "Memory bound",
                 "Move fewer bytes: reuse data while it is in the cache.",
-                "Block and fuse loops, use smaller types, and bind threads so that all memory domains serve the data that they \
-                 first touched."),
+                "Block and fuse loops, use smaller types, and bind threads so that all memory domains serve the data \
+                 that they first touched."),
             Self::MemoryLatency => (Aspect::Node, "Memory latency",
                 "Cores wait for memory while its bandwidth is free: access data in order.",
-                "Make the innermost index contiguous, sort indirect accesses, and replace linked structures with arrays."),
+                "Make the innermost index contiguous, sort indirect accesses, and replace linked structures with \
+                 arrays."),
             Self::LowFlopRate => (Aspect::Node, "Low floating-point rate",
                 "Use tuned libraries for the kernels, and compile for this processor.",
                 "Look for divisions, denormal numbers and calls in the innermost loops."),
@@ -103,7 +111,8 @@ impl IssuePattern {
                 "Give them unit stride and no aliasing, move branches out, and mark them with omp simd."),
             Self::InstructionOverhead => (Aspect::Node, "Instruction overhead",
                 "Take bookkeeping out of the hot loops.",
-                "Let the compiler inline what they call, simplify their indexing, and switch off bounds and debug checks."),
+                "Let the compiler inline what they call, simplify their indexing, and switch off bounds and debug \
+                 checks."),
             Self::LowInstructionParallelism => (Aspect::Node, "Low instruction parallelism",
                 "Give the core independent work: break chains of dependent operations.",
                 "Unroll with several accumulators, and remove branches that are hard to predict."),
@@ -112,7 +121,8 @@ impl IssuePattern {
                 "Whether the rate or the amount is at fault depends on what the file system can do."),
             Self::IoBandwidth => (Aspect::Io, "Poor I/O bandwidth",
                 "Read and write in large, contiguous blocks, from many ranks at once.",
-                "Use collective MPI-IO or a library on top of it, stripe large files, and open, flush and close less often."),
+                "Use collective MPI-IO or a library on top of it, stripe large files, and open, flush and close less \
+                 often."),
             Self::IoVolume => (Aspect::Io, "I/O volume",
                 "The file system gives what it can: write less.",
                 "Checkpoint less often, compress or thin out the output, or write it while the computation goes on."),

@@ -1,4 +1,9 @@
-//! The report: one model for the terminal and for `summary.json`. Times are in seconds.
+//! The [`Report`]: one data structure behind both the text on the terminal and `summary.json`.
+//!
+//! The names and the order of its fields are the keys of that JSON, so they must not change. Times are in seconds, and
+//! a `path` is the names of the regions from the outermost function inwards. This folder has only the data and what
+//! follows from it directly: `advice` has the types of the findings, `issue_patterns` their wording, `trees` the
+//! efficiency trees as they are shown, and `caveats` the notes on the figures. A [`crate::Fold`] fills a report in.
 
 pub(crate) mod advice;
 pub(crate) mod caveats;
@@ -24,27 +29,37 @@ use crate::sections::replay_record::ReplayStatistics;
 use crate::sections::slices::SliceEfficiencies;
 use crate::sections::waits::{CriticalPathEntry, DelaySource, WaitStateTotal};
 
+/// All that popmeter says of one run, for one focus of analysis. Each list of call paths has the largest first.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
+    /// The version of this layout.
     pub format: u32,
+    /// Whether the profile has all of the job's processes. If not, there are no efficiencies.
     pub complete: bool,
     /// The tool that has measured the run, if it was not popmeter.
     pub measured_by: Option<String>,
     pub program: String,
+    /// The number of ranks that the report covers.
     pub ranks: usize,
-    /// The threads that the efficiencies and `time` cover.
+    /// The number of threads that the efficiencies and `time` cover: all masters and OpenMP workers.
     pub locations: usize,
+    /// The patterns of `--focus`.
     pub focus: Vec<String>,
+    /// The patterns of `--exclude`.
     pub exclude: Vec<String>,
-    /// Whether call paths have been cut out of the profile.
+    /// Whether the profile is a cut, from which `popmeter cut` has taken call paths out.
     pub partial: bool,
+    /// The ranks of `--ranks`, if that was given.
     pub selected_ranks: Option<RankSet>,
-    /// The slices that the times and efficiencies cover. `io` and `measurement` stay those of the whole run.
+    /// The time slices that the times and efficiencies cover, if a period was asked for. `io` and `measurement` stay
+    /// those of the whole run.
     pub period: Option<Period<f64>>,
+    /// Whether start-up and the time with the measurement stopped are included.
     pub whole: bool,
+    /// The longest time that any thread spends in the focus, without idle time.
     pub runtime: f64,
     pub time: TimeSplit,
-    /// Time in runtimes other than MPI and OpenMP, if another tool has measured any.
+    /// The time in runtimes other than MPI and OpenMP, such as CUDA, if another tool has measured any.
     pub other_runtimes: Option<f64>,
     pub gpu: Option<Gpu>,
     pub standard: StandardModel,
@@ -53,76 +68,87 @@ pub struct Report {
     pub cube: CubeModel,
     pub rank_times: RankTimes,
     pub nodes: NodeBalance,
+    /// Instructions per cycle in useful time.
     pub ipc: Option<f64>,
     pub counters: Option<CounterSummary>,
     pub io: IoSummary,
     pub helpers: HelperThreads,
-    /// Those with the most computation, if the run was sampled.
+    /// The call paths with the most useful time. `None` if popmeter has measured the run without sampling.
     pub computation: Option<Vec<HotSpot>>,
-    /// Those with the most MPI time, on any thread.
+    /// The call paths with the most MPI time, on any thread.
     pub mpi_call_paths: Vec<MpiCallPath>,
-    /// The outermost parallel regions that lose most.
+    /// The outermost parallel regions that lose most time.
     pub parallel_regions: Vec<RegionLoss>,
     pub ideal_runtime: IdealRuntime,
-    /// Which of those Serialisation and Transfer rest on.
+    /// Which of the figures in `ideal_runtime` Serialisation and Transfer rest on.
     pub ideal_method: Option<IdealMethod>,
-    /// Each list has the largest first.
+    /// `None` unless the run was replayed or analysed by Scalasca. The same holds for the next two lists.
     pub wait_states: Option<Vec<WaitStateTotal>>,
     pub causes: Option<Vec<DelaySource>>,
     pub critical_path: Option<Vec<CriticalPathEntry>>,
     pub replay: Option<ReplayStatistics>,
     pub measurement: MeasurementCost,
     pub machine: Option<MachineSummary>,
+    /// The figures of each time slice, if the profile has slices.
     pub over_time: Option<Vec<SliceEfficiencies>>,
+    /// Present only with `--by-region`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by_region: Option<Vec<Phase>>,
+    /// Present only with `--by-executable`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by_executable: Option<Vec<Executable>>,
     #[serde(flatten)]
     pub advice: Advice,
-    /// What spoils the figures.
+    /// Sentences on what may make the figures mislead. The text shows them first.
     pub warnings: Vec<String>,
+    /// Sentences on what the figures leave out, or how they came about. The text shows them last.
     pub notes: Vec<String>,
 }
 
-/// Accelerators, which are left out of the efficiencies.
+/// The accelerators in another tool's profile. They are left out of the efficiencies.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Gpu {
     pub streams: usize,
-    /// The time of all kernels.
+    /// The time of all kernels on all streams.
     pub computation: f64,
 }
 
-/// Threads outside the masters' teams, which are left out of the efficiencies.
+/// The threads that have made measured calls but are in no master's OpenMP team. They are left out of the efficiencies.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct HelperThreads {
     pub threads: usize,
+    /// Their time in MPI.
     pub mpi: f64,
 }
 
+/// One MPI call path, with its figures summed over all threads.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct MpiCallPath {
-    /// From the outermost function to the MPI call.
+    /// The regions from the outermost function to the MPI call.
     pub path: Vec<String>,
-    /// Of the call, if the path has just one place for it.
+    /// The source file of the call, if the path has only one call site. `line` belongs to it.
     pub file: Option<String>,
     pub line: Option<u32>,
     pub time: f64,
-    /// The part of that in wait states.
+    /// The part of `time` that is in wait states, if those are known.
     pub waiting: Option<f64>,
     pub calls: u64,
+    /// The bytes sent plus the bytes received.
     pub bytes: u64,
 }
 
+/// The time that one outermost OpenMP parallel region loses.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RegionLoss {
     pub path: Vec<String>,
-    /// What all threads spent in it without computing.
+    /// The time that all threads have spent in the region without computing.
     pub lost: f64,
-    /// That as a share of all time: its part of the loss in the additive OpenMP Parallel Efficiency.
+    /// `lost` as a share of all threads' time. It is this region's part of the loss in the additive model's OpenMP
+    /// Parallel Efficiency.
     pub share: Option<f64>,
 }
 
+/// The efficiencies of one phase of the program: a marked region, function or parallel region with all that it calls.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Phase {
     pub path: Vec<String>,
@@ -130,6 +156,7 @@ pub struct Phase {
     pub efficiencies: Efficiencies,
 }
 
+/// The efficiencies of the ranks that run one executable, in a job that may have several.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Executable {
     pub name: String,
@@ -138,27 +165,32 @@ pub struct Executable {
     pub efficiencies: Efficiencies,
 }
 
-/// What measuring cost.
+/// What measuring has cost.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct MeasurementCost {
+    /// The measured calls and regions of all threads.
     pub calls: u64,
+    /// The MPI tests and probes that found nothing.
     pub empty_polls: u64,
-    /// Per location.
+    /// The calls per second of one thread.
     pub calls_per_second: Option<f64>,
-    /// The calls times what an empty call cost at the start, as a share of all time.
+    /// The cost of the calls and the samples, as a share of all time. Each call is taken to cost what an empty one did
+    /// at the start of the run.
     pub estimated_overhead: Option<f64>,
+    /// How long it has taken to merge the ranks' recordings into the profile.
     pub reduction_seconds: Option<f64>,
     pub samples: Option<u64>,
-    /// For the whole run: the CPU time of all threads in the sampler.
+    /// The CPU time that all threads have spent taking samples, over the whole run.
     pub sampling_seconds: Option<f64>,
 }
 
 impl Report {
-    /// Whether some call paths are left out besides start-up.
+    /// Whether call paths other than start-up are left out, by a focus, an exclusion or a cut.
     pub fn is_focused(&self) -> bool {
         !self.focus.is_empty() || !self.exclude.is_empty() || self.partial
     }
 
+    /// The report as `summary.json` holds it.
     pub fn json(&self) -> String {
         pretty_json(self)
     }

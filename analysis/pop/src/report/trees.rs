@@ -1,10 +1,11 @@
-//! The efficiency trees as they are shown.
+//! The efficiency tree of each model, as the text shows it.
 
 use popmeter_metrics::TimeClass;
 
 use super::Report;
 use crate::models::ideal_runtime::IdealMethod;
 
+/// The ways of splitting Parallel Efficiency into factors. A report holds all four, and its text shows one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Model {
     Standard,
@@ -14,6 +15,7 @@ pub enum Model {
 }
 
 impl Model {
+    /// Each model with its name on the command line and in JSON.
     pub const NAMES: [(&str, Self); 4] = [
         ("standard", Self::Standard),
         ("multiplicative", Self::Multiplicative),
@@ -22,10 +24,12 @@ impl Model {
     ];
 }
 
-/// A metric's place in the tree with its name, its value and its meaning.
-pub(crate) struct TreeLine {
+/// One line of an efficiency tree.
+pub(crate) struct EfficiencyLine {
+    /// The name of the efficiency, after the characters that draw its branch of the tree.
     pub label: &'static str,
     pub value: Option<f64>,
+    /// A few words that explain the efficiency.
     pub meaning: &'static str,
 }
 
@@ -34,7 +38,8 @@ const TRANSFER: &str = "time that an ideal network would save";
 const PARALLEL: &str = "the share of all time that is computation";
 
 impl Report {
-    /// The model that suits the run.
+    /// The model to show if the user names none: the additive one with OpenMP workers, and else the standard one. If
+    /// OpenMP was not measured it is the multiplicative one, whose MPI level is then the only one available.
     pub fn usual_model(&self) -> Model {
         match self.time.get(TimeClass::OpenMp) {
             None => Model::Multiplicative,
@@ -43,8 +48,9 @@ impl Report {
         }
     }
 
+    /// The lines of a model's tree, from top to bottom.
     #[rustfmt::skip]
-    pub(crate) fn lines(&self, model: Model) -> Vec<TreeLine> {
+    pub(crate) fn lines(&self, model: Model) -> Vec<EfficiencyLine> {
         let Self { standard: s, multiplicative: m, additive: a, cube: c, .. } = self;
         let (serialisation, transfer) = match self.ideal_method {
             Some(IdealMethod::CubeFormula) => ("by Cube's formula: waiting", "by Cube's formula: the rest of MPI"),
@@ -54,7 +60,8 @@ impl Report {
             Model::Standard => vec![
                 ("Parallel Efficiency", s.parallel, PARALLEL),
                 ("|- Load Balance", s.load_balance, "mean computation against the busiest thread's"),
-                ("`- Communication Efficiency", s.communication, "the busiest thread's computation against the runtime"),
+                ("`- Communication Efficiency", s.communication,
+                    "the busiest thread's computation against the runtime"),
                 ("   |- Serialisation", s.serialisation, serialisation),
                 ("   `- Transfer", s.transfer, transfer),
             ],
@@ -94,6 +101,6 @@ impl Report {
                 ("   `- OpenMP Region", c.openmp_region, "loss inside parallel regions"),
             ],
         };
-        lines.into_iter().map(|(label, value, meaning)| TreeLine { label, value, meaning }).collect()
+        lines.into_iter().map(|(label, value, meaning)| EfficiencyLine { label, value, meaning }).collect()
     }
 }

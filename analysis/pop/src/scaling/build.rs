@@ -1,3 +1,5 @@
+//! Makes a scaling table from a series of runs.
+
 use super::caveats::{notes, warnings};
 use super::checks::checks;
 use super::rows::rows;
@@ -7,7 +9,8 @@ use super::table::ScalingTable;
 use crate::report::trees::Model;
 
 impl ScalingTable {
-    /// Without a `model`, it is the one that suits the run with the most threads in a rank.
+    /// The table of `runs`, which may be in any order. Without a `model`, it uses the one that suits the run with the
+    /// most threads in a rank.
     pub fn new(runs: &[ScalingRun], problem: &ProblemGrowth, model: Option<Model>) -> Result<Self, ScalingError> {
         let widest =
             runs.iter().map(|run| &run.report).max_by_key(|report| report.locations.div_ceil(report.ranks.max(1)));
@@ -20,7 +23,8 @@ impl ScalingTable {
             program: first.program.clone(),
             focus: first.focus.clone(),
             exclude: first.exclude.clone(),
-            // In a smaller run, a range may end early.
+            // A report shortens a range of ranks to those that its run has, so the run with the most ranks has the
+            // fullest.
             selected_ranks: runs
                 .iter()
                 .max_by_key(|run| run.report.ranks)

@@ -1,4 +1,4 @@
-//! What spoils a table, and what its reader should know.
+//! The warnings and notes of a scaling table.
 
 use super::runs::ProblemGrowth;
 use super::size::{RunsOfSize, instructions, runtime, useful};
@@ -8,13 +8,16 @@ use crate::models::ideal_runtime::IdealMethod;
 use crate::numeric::ratio;
 use crate::report::Report;
 
-/// Work that grows by more than this share of what the threads do looks like weak scaling, as in BSC's Basic Analysis.
+/// If the work grows by more than this share of the growth in threads, the runs look like weak scaling. BSC's Basic
+/// Analysis tool uses the same test.
 const WEAK: f64 = 0.9;
-/// With a smaller step in threads, strong scaling passes that test too.
+/// Sizes that grow by a smaller factor are left out of that test, because strong scaling would pass it too.
 const MIN_STEP: f64 = 1.25;
-/// Of the longest repeat to the shortest.
+/// The largest ratio of the longest runtime to the shortest, among the runs of one size, that gets no warning.
 const WIDEST_SPREAD: f64 = 1.2;
 
+/// A warning if the measured work does not grow as the user has said. Work is measured in instructions if all sizes
+/// have those, and else in useful time.
 fn contradiction(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Option<String> {
     let has_counts = sizes.iter().all(|size| size.mean(instructions).is_some());
     let (work, name): (fn(&Report) -> _, _) =
@@ -46,6 +49,7 @@ fn contradiction(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Option<String
     }
 }
 
+/// Sentences on what may make the table mislead, including the warnings of the runs themselves.
 pub(super) fn warnings(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Vec<String> {
     let mut warnings = Vec::from_iter(contradiction(sizes, problem));
     let runs = || sizes.iter().flat_map(|size| &size.runs);
@@ -107,6 +111,7 @@ pub(super) fn warnings(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Vec<Str
     warnings
 }
 
+/// Sentences on what the table lacks, or how its figures came about.
 pub(super) fn notes(sizes: &[RunsOfSize], rows: &[ScalingRow]) -> Vec<String> {
     let mut notes = Vec::new();
     let reports = || sizes.iter().flat_map(|size| &size.runs).map(|run| &run.report);

@@ -1,16 +1,17 @@
-//! The checks of the ProPE process that need a second run.
+//! The checks of the ProPE performance engineering process that need runs of two sizes.
 
 use super::rows::ScalingMetric;
 use super::size::{RunsOfSize, useful};
 use super::table::{CheckOutcome, FunctionGrowth, ScalingCheck};
 
-/// The least values at four times the threads.
+/// The least acceptable value of each metric at four times the reference's threads.
 const THRESHOLDS: [(ScalingMetric, f64); 3] =
     [(ScalingMetric::Computation, 0.8), (ScalingMetric::Instructions, 0.85), (ScalingMetric::Ipc, 0.85)];
-/// A function is named if its growth is this many times its sampling error.
+/// A function is named only if its growth is more than this many times its sampling error.
 const SIGNIFICANCE: f64 = 3.0;
 const LISTED_FUNCTIONS: usize = 3;
 
+/// The name of the problem that a low value of the metric shows, and what is usually done about it.
 fn issue_and_cure(scaling: ScalingMetric, aspect: &str) -> (&'static str, &'static str) {
     match (scaling, aspect) {
         (ScalingMetric::Instructions, _) => (
@@ -21,7 +22,8 @@ fn issue_and_cure(scaling: ScalingMetric, aspect: &str) -> (&'static str, &'stat
         (ScalingMetric::Ipc, _) => (
             "contention for shared resources",
             "The same instructions take more cycles, usually for want of memory bandwidth or cache. Spread the threads \
-             over more memory domains or nodes, block loops for the cache, and keep threads off each other's cache lines.",
+             over more memory domains or nodes, block loops for the cache, and keep threads off each other's cache \
+             lines.",
         ),
         (_, "openmp") => (
             "poor thread scaling",
@@ -38,7 +40,8 @@ fn issue_and_cure(scaling: ScalingMetric, aspect: &str) -> (&'static str, &'stat
     }
 }
 
-/// The mean time of a function over the repeats, and the square of its sampling error.
+/// The mean time of a call path over the repeats, and the variance of that mean from sampling. `None` unless the path
+/// is a sampled hot spot in all repeats.
 fn sampled_time(size: &RunsOfSize, path: &[String]) -> Option<(f64, f64)> {
     let spots: Option<Vec<_>> = size
         .each(|report| Some(report.computation.as_ref()?.iter().find(|spot| spot.path == path)))
@@ -50,6 +53,7 @@ fn sampled_time(size: &RunsOfSize, path: &[String]) -> Option<(f64, f64)> {
     spots.iter().all(|spot| spot.samples > 0).then_some((time, variance))
 }
 
+/// The hot spots whose time has grown most beyond what the larger problem explains.
 fn grown_functions(reference: &RunsOfSize, size: &RunsOfSize) -> Vec<FunctionGrowth> {
     let growth = |path: &Vec<String>| {
         let ((before, variance_before), (after, variance_after)) =
@@ -65,12 +69,14 @@ fn grown_functions(reference: &RunsOfSize, size: &RunsOfSize) -> Vec<FunctionGro
     grown
 }
 
+/// Checks one metric at one size. `at_four` is its threshold at four times the reference's threads.
 fn check(reference: &RunsOfSize, size: &RunsOfSize, (scaling, at_four): (ScalingMetric, f64)) -> ScalingCheck {
     let aspect = match (size.ranks > reference.ranks, size.threads * reference.ranks > reference.threads * size.ranks) {
         (true, true) => "hybrid",
         (true, false) => "mpi",
         (false, _) => "openmp",
     };
+    // Each fourfold growth may lose the same share again, so the exponent is the logarithm of the growth to base 4.
     let threshold = at_four.powf(size.factor.log2() / 2.0);
     let value = scaling.cell(reference, size).map(|cell| cell.value);
     let (issue, usual_cure) = issue_and_cure(scaling, aspect);
@@ -110,6 +116,7 @@ fn check(reference: &RunsOfSize, size: &RunsOfSize, (scaling, at_four): (Scaling
     }
 }
 
+/// The checks of all sizes that have more threads than the reference, the largest saving first.
 pub(super) fn checks(sizes: &[RunsOfSize]) -> Vec<ScalingCheck> {
     let larger = sizes.iter().filter(|size| size.factor > 1.0);
     let mut checks: Vec<_> = larger.flat_map(|size| THRESHOLDS.map(|limit| check(&sizes[0], size, limit))).collect();

@@ -1,4 +1,4 @@
-//! The table as Markdown, CSV and JSON.
+//! The scaling table as Markdown, CSV and JSON.
 
 use popmeter_cube::storable;
 
@@ -6,14 +6,14 @@ use super::table::{Grade, ScalingCell, ScalingTable};
 use super::text::{FindingText, figures};
 use crate::format::json::pretty_json;
 
-/// Names from a profile stay text.
+/// Escapes the characters that mean something in Markdown, so that a name from a profile cannot add markup.
 fn escaped(text: &str) -> String {
     let escape = |c: char| "\\`*_[]<>|&~#!$".contains(c).then_some('\\').into_iter().chain([c]);
     storable(text).chars().flat_map(escape).collect()
 }
 
 impl ScalingTable {
-    /// Efficiencies that are worth investigating are bold.
+    /// The table with its warnings, findings and notes as Markdown. Efficiencies that are worth investigating are bold.
     pub fn markdown(&self) -> String {
         let line = |name: &str, cells: Vec<String>| format!("| {name} | {} |\n", cells.join(" | "));
         let mut text = format!("## {}\n\n", escaped(&self.title()));
@@ -40,7 +40,8 @@ impl ScalingTable {
         text
     }
 
-    /// A line for each size. It holds only keys and numbers, and what was not measured is empty.
+    /// The figures as CSV, with a line for each size. What was not measured is empty. No field needs quoting, since the
+    /// text holds only keys and numbers.
     pub fn csv(&self) -> String {
         let mut lines = vec!["size,ranks,threads,runs,work".to_owned()];
         lines.extend(self.columns.iter().map(|column| {

@@ -1,17 +1,22 @@
-//! The factors of Parallel Efficiency in each model, combined over repeats.
+//! Parallel Efficiency and its factors in each model, combined over the repeats of a size.
 //!
-//! Each factor is a ratio of two times. Weighting a repeat by its denominator gives the ratio of the mean times, and so
-//! the factors of the combination still multiply, or add, to their parent.
+//! Each factor is a ratio of two times. Weighting each repeat by its denominator gives the ratio of the mean times, and
+//! so the combined factors still multiply, or add, to their parent.
 
 use super::size::RunsOfSize;
 use super::table::ScalingCell;
 use crate::report::Report;
 use crate::report::trees::Model;
 
+/// One row of a model's tree.
 pub(super) struct EfficiencyFactor {
+    /// The level in the tree under Global Efficiency.
     pub depth: usize,
+    /// The name of the field in the model's struct, and so in `summary.json`.
     pub key: &'static str,
     pub name: &'static str,
+    /// The keys of the factors whose product with the runtime is this factor's denominator. For Load Balance, that is
+    /// the largest useful time: Communication Efficiency times the runtime.
     weights: &'static [&'static str],
 }
 
@@ -26,6 +31,7 @@ const fn factor(
 
 const PARALLEL: EfficiencyFactor = factor(1, "parallel", "Parallel Efficiency", &[]);
 
+/// The rows of a model's tree, from top to bottom.
 pub(super) fn factors_of(model: Model) -> Vec<EfficiencyFactor> {
     match model {
         Model::Standard => vec![
@@ -73,6 +79,7 @@ pub(super) fn factors_of(model: Model) -> Vec<EfficiencyFactor> {
     }
 }
 
+/// The efficiency of a model that has this key in `summary.json`.
 fn value(report: &Report, model: Model, key: &str) -> Option<f64> {
     let values = match model {
         Model::Standard => serde_json::to_value(report.standard),
@@ -83,6 +90,7 @@ fn value(report: &Report, model: Model, key: &str) -> Option<f64> {
     values.ok()?[key].as_f64()
 }
 
+/// The cell of one factor at one size.
 pub(super) fn combined_factor(size: &RunsOfSize, model: Model, factor: &EfficiencyFactor) -> Option<ScalingCell> {
     let &EfficiencyFactor { key, weights, .. } = factor;
     let cell = size.quotient(|report| {
@@ -90,6 +98,6 @@ pub(super) fn combined_factor(size: &RunsOfSize, model: Model, factor: &Efficien
         let denominator = share? * report.runtime;
         Some((value(report, model, key)? * denominator, denominator))
     })?;
-    // A single run keeps the last digit of its report.
+    // Multiplying and dividing by the weight can change the last digit, so a single run gives its value directly.
     if cell.repeats == 1 { size.mean(|report| value(report, model, key)) } else { Some(cell) }
 }

@@ -7,12 +7,16 @@ use crate::numeric::ratio;
 use crate::report::Report;
 use crate::report::trees::Model;
 
-/// Computation Scaling and its three factors.
+/// Computation Scaling, and the three factors whose product it is. All are 1 at the reference.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ScalingMetric {
+    /// The reference's useful time, scaled by the work, divided by this size's.
     Computation,
+    /// The reference's instructions, scaled by the work, divided by this size's.
     Instructions,
+    /// This size's instructions per cycle, divided by the reference's.
     Ipc,
+    /// This size's cycles per second of useful time, divided by the reference's.
     Frequency,
 }
 
@@ -28,7 +32,7 @@ impl ScalingMetric {
         }
     }
 
-    /// What is compared.
+    /// The figure of a size that this metric compares with the reference's.
     fn figure(self, size: &RunsOfSize) -> Option<ScalingCell> {
         match self {
             Self::Computation => size.mean(useful),
@@ -38,6 +42,7 @@ impl ScalingMetric {
         }
     }
 
+    /// The metric's value from the figures of the reference and of a size that has `work` times its problem.
     fn compare(self, reference: f64, figure: f64, work: f64) -> Option<f64> {
         match self {
             Self::Computation | Self::Instructions => ratio(work * reference, figure),
@@ -50,7 +55,7 @@ impl ScalingMetric {
         self.figure(size)?.map(|figure| self.compare(reference, figure, size.work))
     }
 
-    /// The most that any repeat gives against any repeat of the reference.
+    /// The highest value that any repeat of this size gives against any repeat of the reference.
     pub fn at_best(self, reference: &RunsOfSize, size: &RunsOfSize) -> Option<f64> {
         let (a, b) = (self.figure(reference)?.range(), self.figure(size)?.range());
         Some(self.compare(a.max, b.min, size.work)?.max(self.compare(a.min, b.max, size.work)?))
@@ -65,6 +70,7 @@ fn grade(efficiency: f64) -> Grade {
     }
 }
 
+/// All rows of the table, from top to bottom.
 pub(super) fn rows(sizes: &[RunsOfSize], model: Model) -> Vec<ScalingRow> {
     let reference = &sizes[0];
     let row = |(key, name), depth, unit, cell: &dyn Fn(&RunsOfSize) -> Option<ScalingCell>| {
@@ -72,7 +78,8 @@ pub(super) fn rows(sizes: &[RunsOfSize], model: Model) -> Vec<ScalingRow> {
             |cell: ScalingCell| ScalingCell { grade: (unit == RowUnit::Efficiency).then(|| grade(cell.value)), ..cell };
         ScalingRow { key, name, depth, unit, cells: sizes.iter().map(|size| cell(size).map(graded)).collect() }
     };
-    // The reference's figure for this size's work, against `cores` times this size's runtime.
+    // The reference's figure, scaled to this size's work and divided by `cores` times this size's runtime. With the
+    // runtime and one core that is the speed-up, and with the useful time and all threads it is Global Efficiency.
     let against_runtime = |size: &RunsOfSize, figure: fn(&Report) -> Option<f64>, cores: f64| {
         let figure = reference.mean(figure)?.value;
         size.mean(runtime)?.map(|runtime| ratio(size.work * figure, cores * runtime))

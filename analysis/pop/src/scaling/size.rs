@@ -1,4 +1,4 @@
-//! The runs of one size, and how their figures are combined.
+//! Groups runs by their size, and averages the figures of the repeats.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,10 +11,10 @@ use crate::convention::counter;
 use crate::numeric::ratio;
 use crate::report::Report;
 
-/// Counts for a smaller share of the useful time say nothing of its total.
+/// Hardware counts that cover a smaller share of the useful time are not scaled up to all of it.
 const MIN_COVERAGE: f64 = 0.95;
 
-/// `4x2` for 4 ranks of 2 threads, and `4r7t` for 4 ranks with 7 threads among them.
+/// The size of a run in short: `4x2` for 4 ranks of 2 threads each, and `4r7t` for 4 ranks with 7 threads among them.
 pub fn label(report: &Report) -> String {
     let Report { ranks, locations, .. } = *report;
     match locations.checked_rem(ranks) {
@@ -23,18 +23,22 @@ pub fn label(report: &Report) -> String {
     }
 }
 
+/// All runs that have the same numbers of ranks and threads.
 pub(super) struct RunsOfSize<'a> {
     pub label: String,
     pub ranks: usize,
+    /// The threads of all ranks together.
     pub threads: usize,
-    /// These two are against the reference.
+    /// `threads` as a multiple of the reference's.
     pub factor: f64,
+    /// The size of the problem as a multiple of the reference's.
     pub work: f64,
-    /// By configuration, the preferred one first.
+    /// The runs, grouped by configuration and with the preferred configuration first.
     pub runs: Vec<&'a ScalingRun>,
 }
 
 impl<'a> RunsOfSize<'a> {
+    /// Groups the runs by size. The result is ordered by the number of threads, so the reference is first.
     pub fn all(runs: &'a [ScalingRun], problem: &ProblemGrowth) -> Result<Vec<Self>, ScalingError> {
         let mut by_size: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for run in runs {
@@ -66,14 +70,14 @@ impl<'a> RunsOfSize<'a> {
         ScalingColumn { label: self.label.clone(), ranks: self.ranks, threads: self.threads, work: self.work, runs }
     }
 
-    /// From each repeat that has it, in the configuration that comes first for it.
+    /// A figure of each repeat that has it. Only the first configuration in which any run has the figure is used.
     pub fn each<T>(&self, of: impl Fn(&'a Report) -> Option<T>) -> Vec<T> {
         let configurations = self.runs.chunk_by(|a, b| a.configuration == b.configuration);
         let mut found = configurations.map(|runs| Vec::from_iter(runs.iter().filter_map(|run| of(&run.report))));
         found.find(|values| !values.is_empty()).unwrap_or_default()
     }
 
-    /// The mean numerator over the mean denominator.
+    /// The mean numerator over the repeats, divided by the mean denominator. `parts` gives the two for one run.
     pub fn quotient(&self, parts: impl Fn(&Report) -> Option<(f64, f64)>) -> Option<ScalingCell> {
         let parts = self.each(|report| parts(report).filter(|&(_, denominator)| denominator > 0.0));
         let (numerator, denominator) = parts.iter().fold((0.0, 0.0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
@@ -83,17 +87,19 @@ impl<'a> RunsOfSize<'a> {
         Some(ScalingCell { value: ratio(numerator, denominator)?, repeats: parts.len(), spread, grade: None })
     }
 
+    /// The mean of a figure over the repeats.
     pub fn mean(&self, of: impl Fn(&Report) -> Option<f64>) -> Option<ScalingCell> {
         self.quotient(|report| Some((of(report)?, 1.0)))
     }
 }
 
 impl ScalingCell {
+    /// The least and the most of the repeats. For a single run, both are its value.
     pub(super) fn range(&self) -> RepeatRange {
         self.spread.unwrap_or(RepeatRange { min: self.value, max: self.value })
     }
 
-    /// `function` must only rise or only fall.
+    /// Applies a function to the value and to the ends of its range. The function must be monotonic.
     pub(super) fn map(self, function: impl Fn(f64) -> Option<f64>) -> Option<Self> {
         let ends = |RepeatRange { min, max }| {
             let (a, b) = (function(min)?, function(max)?);
@@ -103,16 +109,18 @@ impl ScalingCell {
     }
 }
 
+/// The runtime, unless the profile lacks some ranks.
 pub(super) fn runtime(report: &Report) -> Option<f64> {
     report.complete.then_some(report.runtime)
 }
 
-/// A sum that lacks some ranks or threads cannot be compared with another.
+/// The useful time of all threads. `None` if the profile lacks some ranks or threads, since such a sum cannot be
+/// compared with another.
 pub(super) fn useful(report: &Report) -> Option<f64> {
     (report.complete && report.time.get(TimeClass::OpenMp).is_some()).then_some(report.time.useful())
 }
 
-/// The count for all of the useful time.
+/// The count of a hardware event, scaled up from the time that was counted to all useful time.
 fn event_total(report: &Report, event: &str) -> Option<f64> {
     let counters = useful(report).and(report.counters.as_ref())?;
     Some(counters.event(event)? / counters.coverage.filter(|&share| share >= MIN_COVERAGE)?)

@@ -1,3 +1,5 @@
+//! Tests of the scaling table, on reports whose figures are set directly.
+
 use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, SystemNode};
 use popmeter_metrics::TimeClass;
 
@@ -7,7 +9,7 @@ use crate::convention::{attribute, counter};
 use crate::models::examples::{ExampleJob, ExampleRank};
 use crate::{CounterSummary, Fold, HotSpot, IdealRuntime, Model, Selection, StandardModel, TimeSplit};
 
-/// A run with these totals, and no efficiencies yet.
+/// A run of `ranks` with `threads` each, which has this runtime and this useful time in all, but no efficiencies.
 fn run(ranks: usize, threads: usize, runtime: f64, useful: f64) -> ScalingRun {
     let anchor = Anchor {
         attributes: [(attribute::FORMAT.to_owned(), "1".to_owned())].into(),
@@ -28,6 +30,7 @@ fn run(ranks: usize, threads: usize, runtime: f64, useful: f64) -> ScalingRun {
     ScalingRun { name: format!("run{ranks}"), configuration: 0, report }
 }
 
+/// Gives a run hardware counts that cover all of its useful time.
 fn counted(mut run: ScalingRun, instructions: u64, cycles: u64) -> ScalingRun {
     let events = [(counter::INSTRUCTIONS.to_owned(), instructions), (counter::CYCLES.to_owned(), cycles)].into();
     run.report.counters = Some(CounterSummary { events, coverage: Some(1.0), ..CounterSummary::default() });
@@ -46,7 +49,7 @@ fn verdicts(table: &ScalingTable) -> Vec<(&str, CheckOutcome)> {
     table.checks.iter().map(|check| (check.metric, check.verdict)).collect()
 }
 
-/// From the POP guide, which gives three digits.
+/// The figures are from JSC's beginner's guide to the POP metrics, which gives three digits.
 #[test]
 fn specfem3d_gives_its_published_table() {
     let ranks = [8, 64, 128, 256, 512];
@@ -99,7 +102,8 @@ fn counters_split_computation_scaling_and_findings_go_by_saving() {
             ("added or replicated work", 0.85, 2.0)
         ]
     );
-    // The instructions show that the problem has not grown, although the time has.
+    // The instructions show that the problem has not grown, although the time has, so there is no warning of weak
+    // scaling.
     assert_eq!(table.warnings, [""; 0]);
 }
 
@@ -153,6 +157,8 @@ fn weak_and_stated_work_scale_the_reference_and_contradictions_are_named() {
     assert_eq!(ScalingTable::new(&[], &ProblemGrowth::Strong, Some(Model::Cube)), Err(ScalingError::NoRuns));
 }
 
+/// A run of two ranks of two threads with all models filled in. On rank 0, the master computes alone for `serial`
+/// seconds, and the worker computes for `slowest`.
 fn hybrid(runtime: f64, ideal: f64, serial: f64, slowest: f64) -> ScalingRun {
     let rank = |serial: f64, inside: [f64; 2]| ExampleRank {
         useful: vec![serial + inside[0], inside[1]],

@@ -1,4 +1,4 @@
-//! The table for a terminal, and the wording that it shares with Markdown.
+//! The scaling table as text for a terminal, and the wording that this shares with the Markdown form.
 
 use anstyle::{AnsiColor, Style};
 use popmeter_cube::storable;
@@ -8,20 +8,24 @@ use crate::format::call_paths::shortened;
 use crate::format::units::{percent, scaled, seconds};
 use crate::format::wrapping::{WIDTH, wrapped};
 
+/// The most characters of a call path in a finding.
 const FUNCTION_WIDTH: usize = 60;
 
+/// The two paragraphs on one issue: what was found, and what to do about it.
 pub(super) struct FindingText {
     pub fact: String,
     pub cure: &'static str,
 }
 
+/// A cell as it is printed. Values and spreads are aligned separately, and only the value is styled.
 struct GridCell {
     value: String,
     spread: String,
     style: Style,
 }
 
-/// A cell's value, and half the range of its repeats.
+/// The texts of a cell's value and of its spread, which is half the range of its repeats. The spread of a time or a
+/// frequency is a percentage.
 pub(super) fn figures(cell: Option<ScalingCell>, unit: RowUnit) -> (String, String) {
     let Some(cell) = cell else { return ("n/a".to_owned(), String::new()) };
     let half = cell.spread.map(|spread| (spread.max - spread.min) / 2.0);
@@ -35,11 +39,13 @@ pub(super) fn figures(cell: Option<ScalingCell>, unit: RowUnit) -> (String, Stri
     (value, spread.map(|spread| format!(" ±{spread}")).unwrap_or_default())
 }
 
+/// Joins words as in "a, b and c".
 fn listed(mut words: Vec<&str>) -> String {
     let last = words.pop().unwrap_or_default();
     if words.is_empty() { last.to_owned() } else { format!("{} and {last}", words.join(", ")) }
 }
 
+/// The words without repetitions, in the order of their first occurrence.
 fn distinct<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let mut seen = std::collections::HashSet::new();
     words.into_iter().filter(|&word| seen.insert(word)).collect()
@@ -61,7 +67,7 @@ impl ScalingTable {
         }
     }
 
-    /// Without the plain figures that no run has.
+    /// The rows to print: all efficiencies, and the other rows unless they are empty at every size.
     pub(super) fn shown_rows(&self) -> Vec<&ScalingRow> {
         self.rows
             .iter()
@@ -69,7 +75,7 @@ impl ScalingTable {
             .collect()
     }
 
-    /// The lines above the metrics.
+    /// The lines above the metrics, each as its name and a text for each column.
     pub(super) fn headings(&self) -> Vec<(&'static str, Vec<String>)> {
         let line = |name, of: fn(&ScalingColumn) -> String| (name, self.columns.iter().map(of).collect());
         let mut lines = vec![line("Ranks x threads", |column| column.label.clone())];
@@ -111,7 +117,7 @@ impl ScalingTable {
         distinct(self.checks.iter().filter_map(|check| check.issue)).into_iter().filter_map(finding).collect()
     }
 
-    /// On the checks that did not fail, and on the figures.
+    /// The sentences below the findings: first on the checks that did not fail, then the table's notes.
     pub(super) fn remarks(&self) -> Vec<String> {
         let passes = |name: &&str| {
             self.checks.iter().filter(|check| check.name == *name).all(|check| check.verdict == CheckOutcome::Passes)
@@ -140,7 +146,8 @@ impl ScalingTable {
         remarks
     }
 
-    /// It holds terminal styles. Names from the profiles never do.
+    /// The table with its warnings, findings and notes. It always holds terminal styles, but never any from the names
+    /// in a profile.
     pub fn text(&self) -> String {
         let (bold, alarm) = (Style::new().bold(), AnsiColor::Red.on_default().bold());
         let mut text = format!("{bold}popmeter: {}{bold:#}\n\n", storable(&self.title()));
@@ -157,7 +164,7 @@ impl ScalingTable {
         text
     }
 
-    /// In as many blocks as the width needs.
+    /// The table itself. If its columns are too wide for one line, they are split into blocks, one below the other.
     fn grid(&self) -> String {
         let plain = |text: String| GridCell { value: text, spread: String::new(), style: Style::new() };
         let mut lines: Vec<(String, Vec<_>)> = self
@@ -209,7 +216,7 @@ fn style(grade: Grade) -> Style {
     }
 }
 
-/// The lines of the tree before the first of `rows`.
+/// The characters that draw the tree in front of the first of `rows`. The other rows are those that follow it.
 fn branches(rows: &[&ScalingRow]) -> String {
     let goes_on = |level| rows[1..].iter().find(|row| row.depth <= level).is_some_and(|row| row.depth == level);
     let branch = |level| match (level == rows[0].depth, goes_on(level)) {

@@ -1,4 +1,4 @@
-//! How well the processor ran the useful time, by its own counters.
+//! How well the processor ran the useful time, by its hardware counters.
 
 use std::collections::BTreeMap;
 
@@ -11,56 +11,69 @@ use crate::input::locations::counts_in_efficiencies;
 use crate::input::metrics::KnownMetrics;
 use crate::numeric::{accumulate, max, ratio, total};
 
-/// Threads are compared only if the counts stand for this share of each one's useful time.
+/// The instructions of threads are compared only if the counts cover this share of each thread's useful time.
 const MIN_COVERAGE: f64 = 0.95;
+/// The bytes that one last-level cache miss loads from memory.
 const CACHE_LINE: f64 = 64.0;
 
+/// The hardware counts of the focus, and the rates that follow from them. A figure is `None` if one of its events was
+/// not counted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct CounterSummary {
-    /// By the name of its metric, each event's sum over the threads that count.
+    /// Each event's sum over all masters and workers, by the name of its metric.
     pub events: BTreeMap<String, u64>,
-    /// The shares of the useful time that the counts stand for, and for which they are estimates.
+    /// The share of the useful time that the counts stand for.
     pub coverage: Option<f64>,
+    /// The share of the useful time whose counts were not read, but scaled up from a part that was.
     pub estimated: Option<f64>,
     /// Cycles per second of useful time.
     pub frequency: Option<f64>,
-    /// Of all cycles.
+    /// The share of all cycles in which the core was stalled on any resource.
     pub stall_share: Option<f64>,
+    /// The share of all cycles in which the core was stalled on memory.
     pub memory_stall_share: Option<f64>,
-    /// The mean of the threads' instructions against the most.
+    /// The mean of the threads' instructions, divided by the most of any thread.
     pub instruction_balance: Option<f64>,
-    /// These two rates are per second of one thread's useful time.
+    /// Floating-point operations per second of one thread's useful time.
     pub flops_per_second: Option<f64>,
+    /// Bytes loaded from memory per second of one thread's useful time, estimated from last-level cache misses.
     pub memory_bytes_per_second: Option<f64>,
-    /// Vector instructions among the floating-point ones, and those among all.
+    /// The share of vector instructions among the floating-point instructions.
     pub vector_share: Option<f64>,
+    /// The share of floating-point instructions among all instructions.
     pub arithmetic_share: Option<f64>,
 }
 
 impl CounterSummary {
+    /// The total of the event with this metric name, if it was counted.
     pub fn event(&self, name: &str) -> Option<f64> {
         self.events.get(name).map(|&count| count as f64)
     }
 
+    /// Instructions per cycle.
     pub fn ipc(&self) -> Option<f64> {
         ratio(self.event(counter::INSTRUCTIONS)?, self.event(counter::CYCLES)?)
     }
 }
 
+/// Whether the metric is a counted event. popmeter marks those in their description, and Score-P has PAPI's names.
 fn is_event(metric: &popmeter_cube::Metric) -> bool {
     metric.description.starts_with(counter::DESCRIPTION) || metric.name.starts_with("PAPI_")
 }
 
+/// The values of the locations that count in the efficiencies.
 fn of_peers(values: &[f64], is_peer: &[bool]) -> impl Iterator<Item = f64> {
     values.iter().zip(is_peer).filter(|&(_, &is_peer)| is_peer).map(|(&value, _)| value)
 }
 
+/// Sums rows into a [`CounterSummary`].
 pub(crate) struct CounterFold {
-    /// By metric, over the threads that count.
+    /// For the index of each event's metric, its sum over all masters and workers.
     totals: BTreeMap<usize, f64>,
-    /// By metric and location, for only the few that threads are compared by: a file may have thousands of events.
+    /// For the index of a metric, its sum for each location. Only the instructions and three times are kept in this
+    /// detail, because a file may have thousands of events.
     sums: BTreeMap<usize, Vec<f64>>,
-    /// By location.
+    /// For each location, whether it counts in the efficiencies.
     is_peer: Vec<bool>,
 }
 
@@ -94,11 +107,13 @@ impl CounterFold {
         }
     }
 
+    /// `None` if the profile has no events, or if they cover none of the focus.
     pub fn finish(&self, anchor: &Anchor, metrics: &KnownMetrics) -> Option<CounterSummary> {
         let by_thread = |index: Option<usize>| Some(Vec::from_iter(of_peers(self.sums.get(&index?)?, &self.is_peer)));
         let time_by_thread = |metric| by_thread(metrics.index_of(metric));
         let events = self.totals.iter().map(|(&metric, &sum)| (anchor.metrics[metric].name.clone(), sum as u64));
         let useful = time_by_thread(Metric::Computation)?;
+        // Other tools do not say how much time their counts cover, so they are taken to cover all of it.
         let covered = time_by_thread(Metric::CountedTime).unwrap_or_else(|| useful.clone());
         let counts = CounterSummary { events: events.collect(), ..CounterSummary::default() };
         if counts.events.is_empty() || total(&covered) == 0.0 {
@@ -107,6 +122,7 @@ impl CounterFold {
         let per = |part: Option<f64>, whole: Option<f64>| ratio(part?, whole?);
         let seconds = Some(total(&covered));
         let cycles = counts.event(counter::CYCLES);
+        // The sum of the floating-point instructions, each weighted by a function of the operations in it.
         let arithmetic = |weight: fn(u32) -> u32| -> Option<f64> {
             counter::ARITHMETIC.iter().map(|&(name, width)| Some(counts.event(name)? * f64::from(weight(width)))).sum()
         };

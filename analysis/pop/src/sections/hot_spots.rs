@@ -8,23 +8,29 @@ use crate::convention::{self, attribute, counter};
 use crate::input::call_tree::path_names;
 use crate::numeric::{largest, ratio, total};
 
+/// A call path with much useful time.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HotSpot {
     pub path: Vec<String>,
-    /// Without what it calls.
+    /// Its exclusive useful time (without what it calls), in seconds and summed over all threads.
     pub time: f64,
-    /// 0 if another tool has timed the function itself.
+    /// The samples that `time` rests on. 0 if another tool has timed the function directly.
     pub samples: u64,
-    /// One standard deviation of `time`, from the number of samples.
+    /// The sampling error of `time` as one standard deviation: `time` divided by the square root of `samples`.
     pub error: f64,
-    /// Mean against largest: over masters outside parallel regions, over all teams' threads inside.
+    /// The mean time divided by the largest. It compares the masters for code outside parallel regions, and all masters
+    /// and workers for code inside.
     pub balance: Option<f64>,
+    /// Instructions per cycle, if the counters were read for this call path.
     pub ipc: Option<f64>,
 }
 
+/// Collects the counts that hot spots need. Their times come from [`PathSums`].
 pub(crate) struct HotSpotFold {
+    /// The index of each event's metric in the profile. `None` if its counts by call path are missing or unusable.
     instructions_metric: Option<usize>,
     cycles_metric: Option<usize>,
+    /// The count of each event for each cnode, summed over all locations.
     instructions: Vec<f64>,
     cycles: Vec<f64>,
 }
@@ -49,7 +55,7 @@ impl HotSpotFold {
         }
     }
 
-    /// `None` if popmeter has not sampled the run.
+    /// The hot spots, the largest first. `None` for a run that popmeter has measured without sampling.
     pub fn finish(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<HotSpot>> {
         let describe = |cnode: usize| {
             let (time, samples) = (paths.at(PathQuantity::Useful, cnode), paths.at(PathQuantity::Samples, cnode));
@@ -62,6 +68,7 @@ impl HotSpotFold {
                 ipc: self.instructions_metric.and(ratio(self.instructions[cnode], self.cycles[cnode])),
             }
         };
+        // In a sampled run, time at a call path without samples is not known to have been computed there.
         let sampled_time = |(cnode, time)| if paths.samples(cnode) == Some(0) { 0.0 } else { time };
         (paths.has(PathQuantity::Samples) || !convention::is_own(anchor))
             .then(|| largest(paths.all(PathQuantity::Useful).enumerate().map(sampled_time)).map(describe).collect())

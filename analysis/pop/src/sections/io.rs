@@ -1,4 +1,4 @@
-//! File I/O, through POSIX or stdio and through MPI.
+//! File I/O, through POSIX or stdio and through MPI-IO.
 
 use popmeter_cube::Anchor;
 use popmeter_metrics::Metric;
@@ -9,18 +9,21 @@ use crate::input::metrics::KnownMetrics;
 use crate::models::teams::RankTeams;
 use crate::numeric::{accumulate, largest, max, ratio, total};
 
+/// The file I/O of the masters and workers in the focus.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct IoSummary {
-    /// Useful time against that and the time of both kinds of I/O.
+    /// I/O Efficiency: useful time / (useful time + time in both kinds of I/O). `None` if POSIX I/O was not measured.
     pub efficiency: Option<f64>,
-    /// All bytes, per second of the thread that spent longest in I/O.
+    /// All bytes read and written, per second of the thread that has spent longest in I/O.
     pub bandwidth: Option<f64>,
+    /// POSIX and stdio calls outside MPI. `None` if they were not measured.
     pub posix: Option<IoTotals>,
     pub mpi: IoTotals,
-    /// Those with the most time in either kind.
+    /// The call paths with the most time in I/O of either kind, the largest first.
     pub call_paths: Vec<IoCallPath>,
 }
 
+/// The seconds, calls and bytes of some file I/O, summed over threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct IoTotals {
     pub time: f64,
@@ -29,6 +32,7 @@ pub struct IoTotals {
     pub bytes_written: u64,
 }
 
+/// The file I/O of one call path.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct IoCallPath {
     pub path: Vec<String>,
@@ -37,6 +41,7 @@ pub struct IoCallPath {
 }
 
 impl IoTotals {
+    /// The bytes read plus the bytes written.
     pub fn bytes(&self) -> u64 {
         self.bytes_read.saturating_add(self.bytes_written)
     }
@@ -56,6 +61,7 @@ enum IoQuantity {
     BytesWritten,
 }
 
+/// The interface and the quantity that a metric adds to, if it is one of file I/O.
 fn meaning_of(metric: Metric) -> Option<(IoInterface, IoQuantity)> {
     use IoInterface::{Mpi, Posix};
     Some(match metric {
@@ -73,6 +79,7 @@ fn meaning_of(metric: Metric) -> Option<(IoInterface, IoQuantity)> {
     })
 }
 
+/// An [`IoTotals`] while it is being summed. Counts are floating-point numbers, as the values of rows are.
 #[derive(Clone, Copy, Default)]
 struct IoSums {
     time: f64,
@@ -101,12 +108,16 @@ impl IoSums {
     }
 }
 
+/// Sums rows into an [`IoSummary`].
 pub(crate) struct IoFold {
+    /// For each metric of the profile, what [`meaning_of`] says of it.
     meanings: Vec<Option<(IoInterface, IoQuantity)>>,
+    /// Whether POSIX and stdio calls were measured.
     has_posix: bool,
     posix: IoSums,
     mpi: IoSums,
     by_cnode: Vec<IoSums>,
+    /// For each location, its seconds in both kinds of I/O. Those of helper threads are kept at zero.
     time_by_location: Vec<f64>,
 }
 
@@ -142,6 +153,7 @@ impl IoFold {
         }
     }
 
+    /// `useful` is the useful time of all masters and workers in the focus.
     pub fn finish(&self, anchor: &Anchor, useful: f64) -> IoSummary {
         let (posix, mpi) = (self.posix.totals(), self.mpi.totals());
         let bytes = Some(posix.bytes() as f64 + mpi.bytes() as f64).filter(|&bytes| bytes > 0.0);

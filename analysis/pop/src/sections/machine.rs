@@ -1,4 +1,4 @@
-//! What the operating system has counted, and whether it shows that the machine has spoilt the run.
+//! What the operating system has counted, and whether it shows that threads had to wait for a core.
 
 use popmeter_cube::Anchor;
 use popmeter_metrics::Metric;
@@ -10,8 +10,10 @@ use crate::input::locations::counts_in_efficiencies;
 use crate::input::metrics::KnownMetrics;
 use crate::numeric::{accumulate, max, ratio, total};
 
-/// A thread that waits for a core for more than this share of the run bends the figures.
+/// If a thread waits for a core for more than this share of the run, the efficiencies say as much about the machine as
+/// about the code.
 pub(crate) const MAX_CORE_WAIT: f64 = 0.05;
+/// The metrics that are summed for each location.
 const METRICS: [Metric; 7] = [
     Metric::Time,
     Metric::CpuTime,
@@ -22,35 +24,41 @@ const METRICS: [Metric; 7] = [
     Metric::PeakMemory,
 ];
 
-/// For the whole window, whatever the focus. Times and counts are summed over the threads that the efficiencies cover.
+/// The operating system's counts for the whole measured window, whatever the focus. Times and counts are summed over
+/// all masters and workers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct MachineSummary {
+    /// The seconds for which threads had a core.
     pub cpu_time: f64,
+    /// The seconds for which threads could have run, but had no core.
     pub core_wait: f64,
     pub context_switches: u64,
+    /// The context switches in which a thread lost its core although it could have gone on.
     pub forced_context_switches: u64,
     pub page_faults: u64,
-    /// Of any rank, in bytes.
+    /// The most resident memory of any rank, in bytes.
     pub peak_memory: u64,
 }
 
-/// The thread that has waited longest for a core, if that is too long.
+/// The thread that has waited longest for a core, in a run where that wait exceeds [`MAX_CORE_WAIT`].
 #[derive(Clone, Copy)]
 pub(crate) struct CoreContention {
     pub rank: u32,
-    /// `None` if it is known only of a run that the profile was made from.
+    /// The seconds of the wait. `None` if the wait is known only of a run that this profile was made from.
     pub waited: Option<f64>,
-    /// Of the run.
+    /// The wait as a share of the run.
     pub share: f64,
 }
 
 impl CoreContention {
+    /// The contention that a mean or a cut has inherited, in an attribute, from the runs that it was made from.
     fn stored(anchor: &Anchor) -> Option<Self> {
         let (rank, share) = anchor.attributes.get(attribute::CROWDING)?.split_once(' ')?;
         let share = share.parse().ok().filter(|&share: &f64| share.is_finite() && share > MAX_CORE_WAIT)?;
         Some(Self { rank: rank.parse().ok()?, waited: None, share })
     }
 
+    /// The warning that a report shows for it.
     pub fn warning(&self, anchor: &Anchor) -> String {
         let about = match self.waited {
             Some(_) => "",
@@ -58,16 +66,20 @@ impl CoreContention {
             None => "Of one of its runs: ",
         };
         format!(
-            "{about}A thread of rank {} had no core for {} of the run, so the figures show the machine as much as the code. Run \
-             with no more threads than cores, and with nothing else on them.",
+            "{about}A thread of rank {} had no core for {} of the run, so the figures show the machine as much as the \
+             code. Run with no more threads than cores, and with nothing else on them.",
             self.rank,
             percent(self.share)
         )
     }
 }
 
+/// Sums rows into a [`MachineSummary`]. It is given all rows, in the focus or not, because the operating system's
+/// counts are stored on the root of the call tree.
 pub(crate) struct MachineFold {
+    /// For each of [`METRICS`], its index in the profile.
     metrics: [Option<usize>; METRICS.len()],
+    /// For each of [`METRICS`], its sum for each location.
     by_location: [Vec<f64>; METRICS.len()],
     has_os_usage: bool,
 }
@@ -91,6 +103,8 @@ impl MachineFold {
         }
     }
 
+    /// Each location's sum for one of [`METRICS`], with zeros for helper threads. `None` if the profile has no counts
+    /// of the operating system.
     fn without_helpers(&self, anchor: &Anchor, metric: Metric) -> Option<Vec<f64>> {
         if !self.has_os_usage {
             return None;
@@ -112,6 +126,8 @@ impl MachineFold {
         })
     }
 
+    /// The contention that this profile's own counts show, or else the one that it has inherited, if that is of a rank
+    /// in the report.
     pub fn core_contention(&self, anchor: &Anchor) -> Option<CoreContention> {
         let is_covered = |stored: &CoreContention| anchor.groups.iter().any(|group| group.rank == stored.rank);
         self.measured_core_contention(anchor).or_else(|| CoreContention::stored(anchor).filter(is_covered))

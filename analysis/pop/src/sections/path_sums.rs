@@ -1,4 +1,4 @@
-//! What a report needs to know of each call path: a few sums over its locations.
+//! What a report needs to know of each call path: a few quantities, each summed over the locations.
 
 use popmeter_cube::Anchor;
 use popmeter_metrics::Metric;
@@ -7,6 +7,7 @@ use crate::input::metrics::KnownMetrics;
 use crate::models::teams::RankTeams;
 use crate::numeric::{ratio, total};
 
+/// Something that is summed for each cnode. [`quantity_of`] gives the metrics behind each.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum PathQuantity {
     Time,
@@ -25,8 +26,10 @@ pub(crate) enum PathQuantity {
     Io,
 }
 
+/// The number of variants of [`PathQuantity`], of which `Io` must be the last.
 const QUANTITIES: usize = PathQuantity::Io as usize + 1;
 
+/// The quantity that a metric adds to, if any.
 fn quantity_of(metric: Metric) -> Option<PathQuantity> {
     Some(match metric {
         Metric::Time => PathQuantity::Time,
@@ -47,23 +50,29 @@ fn quantity_of(metric: Metric) -> Option<PathQuantity> {
     })
 }
 
-/// How a call path's computation is shared among ranks: the master's outside parallel regions, the team's mean inside.
+/// How the useful time of one call path is distributed over the ranks. A rank's time is its master's for code outside
+/// parallel regions, and the mean of its threads for code inside.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RankDistribution {
+    /// The mean seconds of the threads that are compared.
     pub mean: f64,
+    /// The seconds of the rank that has most.
     pub most: f64,
-    /// The place of the team with most.
+    /// The index of that rank in [`RankTeams::by_rank`].
     pub busiest: usize,
-    /// Mean against largest: over masters outside parallel regions, over all teams' threads inside.
+    /// `mean` divided by the time of the single thread that has most.
     pub balance: Option<f64>,
 }
 
+/// The sum of each [`PathQuantity`] for each cnode. Values are exclusive, and zero for cnodes outside the focus.
 pub(crate) struct PathSums {
-    /// By metric.
+    /// For each metric of the profile, the quantity that it adds to.
     quantities: Vec<Option<PathQuantity>>,
-    /// By cnode: over all locations, and over helpers.
+    /// For each cnode, the sums over all locations.
     values: Vec<[f64; QUANTITIES]>,
+    /// For each cnode, the part of `values` that is from helper threads.
     of_helpers: Vec<[f64; QUANTITIES]>,
+    /// For each cnode, how its useful time is distributed over the ranks.
     pub distribution: Vec<RankDistribution>,
 }
 
@@ -81,6 +90,7 @@ impl PathSums {
         self.quantities[metric].is_some()
     }
 
+    /// Whether the profile has a metric for this quantity.
     pub fn has(&self, quantity: PathQuantity) -> bool {
         self.quantities.contains(&Some(quantity))
     }
@@ -94,6 +104,7 @@ impl PathSums {
         }
     }
 
+    /// A cnode's sum over all locations, helper threads included.
     pub fn at(&self, quantity: PathQuantity, cnode: usize) -> f64 {
         self.values[cnode][quantity as usize]
     }
@@ -102,7 +113,7 @@ impl PathSums {
         self.at(quantity, cnode) - self.of_helpers[cnode][quantity as usize]
     }
 
-    /// By cnode.
+    /// The sum of each cnode, in the order of the cnodes.
     pub fn all(&self, quantity: PathQuantity) -> impl Iterator<Item = f64> + '_ {
         self.values.iter().map(move |values| values[quantity as usize])
     }
@@ -111,12 +122,12 @@ impl PathSums {
         self.all(quantity).fold(0.0, |total, value| total + value)
     }
 
-    /// The samples that the cnode's time rests on. `None` if it is timed directly.
+    /// The number of samples that the cnode's time rests on. `None` if there are none, since it is then timed directly.
     pub fn supporting_samples(&self, cnode: usize) -> Option<u64> {
         self.samples(cnode).filter(|&samples| samples > 0)
     }
 
-    /// `None` if the run was not sampled.
+    /// The number of samples at the cnode, or `None` if the run was not sampled.
     pub fn samples(&self, cnode: usize) -> Option<u64> {
         self.has(PathQuantity::Samples).then(|| self.at(PathQuantity::Samples, cnode) as u64)
     }

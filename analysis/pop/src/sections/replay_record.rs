@@ -1,14 +1,18 @@
+//! The results of the replay that do not add up over call paths, and so are stored as JSON beside the profile's
+//! metrics. Released profiles depend on the names of the fields.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// What a profile keeps of its replay besides metrics. It is of the whole run, whatever the focus.
+/// What a profile keeps of its replay besides metrics. It covers the whole run, whatever the focus of a report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReplayRecord {
     pub replay: ReplayStatistics,
-    /// By metric.
+    /// How often each wait state has occurred, by the name of its metric.
     pub instances: BTreeMap<String, u64>,
+    /// The longest instances of each wait state, by the name of its metric.
     pub worst: BTreeMap<String, Vec<RecordedWait<usize>>>,
 }
 
@@ -18,35 +22,50 @@ impl ReplayRecord {
     }
 }
 
+/// How far the replay got, what it cost, and how much of the run it could not match.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReplayStatistics {
     /// The share of the run, from its start, that was replayed.
     pub coverage: f64,
+    /// How long the replay took.
     pub seconds: f64,
+    /// The number of events that were replayed.
     pub events: u64,
+    /// The size of all ranks' event logs.
     pub log_bytes: u64,
-    /// Of MPI in the covered part.
+    /// MPI's Serialisation in the part of the run that was replayed.
     pub serialisation: Option<f64>,
+    /// MPI's Transfer in the part of the run that was replayed.
     pub transfer: Option<f64>,
-    /// Only the end of a run shows this.
+    /// The sends, receives and collective calls that lack their counterpart. `None` unless the replay has reached the
+    /// end of the run, since the counterpart might have come later.
     pub unmatched: Option<u64>,
+    /// The operations that were not analysed: the unmatched ones, all others of their channels or communicators, and
+    /// receives that a wildcard receive may have got ahead of.
     pub left_out: u64,
+    /// The operations with processes of another MPI world, or on communicators whose creation was not seen.
     pub foreign: u64,
+    /// The operations that another thread's call on the same channel may have overtaken.
     pub ambiguous: u64,
+    /// The operations that, by the ranks' clocks, ended before their counterpart began.
     pub clock_violations: u64,
+    /// The most seconds by which a rank's clock may be off after synchronisation.
     pub clock_uncertainty: f64,
 }
 
-/// One wait. In a file, its path is the number of a cnode.
+/// One instance of a wait state. `P` is its call path: the number of a cnode in a file, and the names of the regions in
+/// a report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordedWait<P> {
+    /// The seconds of waiting.
     pub length: f64,
-    /// From the start of the window.
+    /// When the wait began, in seconds from the start of the measured window.
     pub start: f64,
     pub rank: u32,
+    /// The number of the waiting thread in its rank. The master is 0.
     pub thread: u32,
-    /// The rank that it has waited for.
+    /// The rank that was waited for.
     pub partner: u32,
     pub path: P,
 }

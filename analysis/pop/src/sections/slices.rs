@@ -1,4 +1,5 @@
-//! The run over time: each thread's time per class, in slices of one width.
+//! The run over time. The recorder divides a run into *time slices* of equal width, and keeps each thread's time per
+//! time class in each. Slices have no call paths.
 
 use popmeter_cube::Anchor;
 use popmeter_metrics::TimeClass;
@@ -14,12 +15,13 @@ use crate::models::standard::StandardModel;
 use crate::models::teams::RankTeams;
 use crate::models::time_split::TimeSplit;
 
-/// One slice of the whole run, whatever the focus.
+/// The times and the standard efficiencies of one time slice. They cover all call paths, whatever the focus.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct SliceEfficiencies {
-    /// Seconds from the start of the window.
+    /// When the slice starts, in seconds from the start of the measured window.
     pub start: f64,
-    /// The longest that a master was measured in it.
+    /// The most seconds for which any thread was measured in the slice. It is less than the width in the last slice,
+    /// and where the measurement was stopped.
     pub runtime: f64,
     pub time: TimeSplit,
     pub parallel: Option<f64>,
@@ -27,7 +29,8 @@ pub struct SliceEfficiencies {
     pub communication: Option<f64>,
 }
 
-/// Calls `visit` with the slice, the class and the nanoseconds of each line of the member.
+/// Parses the file [`SLICES_MEMBER`], and calls `visit` for each line with the slice's number, the time class, and the
+/// nanoseconds of each of the `locations`. Slices that are out of order count as damage.
 pub(crate) fn read_slices(
     member: &[u8],
     locations: usize,
@@ -52,18 +55,21 @@ pub(crate) fn read_slices(
     Ok(())
 }
 
-/// Takes the lines of the member one at a time, and holds those of one slice unless a period is to be made of them.
+/// Computes the efficiencies of each slice from the lines of the slices' file. It holds the sums of only one slice at a
+/// time, unless they are needed for a report on a period.
 pub(crate) struct SliceFold {
-    /// In seconds. `None` if the profile has no slices.
+    /// The width of a slice in seconds. `None` if the profile has no slices.
     width: Option<f64>,
     teams: RankTeams,
+    /// The number and the sums of the slice whose lines are being added.
     open: Option<(usize, LocationSums)>,
     slices: Vec<SliceEfficiencies>,
-    /// Beside `slices`.
+    /// The sums of each of `slices`, if they are kept for a period.
     kept: Option<Vec<LocationSums>>,
 }
 
 impl SliceFold {
+    /// `keeps_sums` must be true if [`Self::period`] is to be called.
     pub fn new(anchor: &Anchor, teams: RankTeams, keeps_sums: bool) -> Self {
         let nanos = anchor.attributes.get(attribute::SLICE_NANOS).and_then(|text| text.parse::<u64>().ok());
         Self {
@@ -75,7 +81,7 @@ impl SliceFold {
         }
     }
 
-    /// Slices come in order.
+    /// Takes each location's nanoseconds in one time class of one slice. Slices must come in order.
     pub fn add(&mut self, slice: usize, class: TimeClass, nanos: &[u64]) {
         if self.open.as_ref().is_some_and(|(open, _)| *open != slice) {
             self.close();
@@ -89,8 +95,10 @@ impl SliceFold {
         }
     }
 
+    /// Computes the efficiencies of the open slice, if there is one.
     fn close(&mut self) {
         let Some(((slice, mut sums), width)) = self.open.take().zip(self.width) else { return };
+        // Idle time is not recorded. A worker is idle for the part of its master's time that it does not have itself.
         let mut idle = vec![0.0; sums.of(Quantity::Time).len()];
         for team in self.teams.by_rank.iter().filter(|_| !sums.of(Quantity::Time).is_empty()) {
             for worker in team.threads.clone().skip(1) {
@@ -114,12 +122,14 @@ impl SliceFold {
         }
     }
 
+    /// The figures of all slices, or `None` if the profile has no slices.
     pub fn finish(&mut self) -> Option<Vec<SliceEfficiencies>> {
         self.close();
         self.width.map(|_| self.slices.clone())
     }
 
-    /// The sums of the slices that `period` reaches into, and when those start and end.
+    /// The sums of all slices that `period` overlaps, and the seconds at which the first of them starts and the last
+    /// ends.
     pub fn period(&mut self, anchor: &Anchor, period: Period) -> Result<(LocationSums, Period<f64>), Error> {
         self.close();
         let (width, last) = self.width.zip(self.slices.last()).ok_or_else(|| Error::no_slices(anchor))?;
@@ -128,7 +138,7 @@ impl SliceFold {
             PeriodBound::Seconds(seconds) => seconds,
             PeriodBound::Share(share) => share * length,
         });
-        // Rounding must not bring in a slice that the period only touches.
+        // A slice that the period only touches at its edge must not come in through rounding.
         let margin = width * 1e-9;
         let is_reached = |slice: &SliceEfficiencies| {
             from < to.min(length) && slice.start + margin < to && from < slice.start + width - margin

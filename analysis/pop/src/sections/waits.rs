@@ -1,4 +1,9 @@
-//! The part of a report that comes from the replay: wait states, their causes, and the critical path.
+//! The part of a report that comes from the replay, or from Scalasca's trace analysis: wait states, the delays that
+//! cause them, and the critical path.
+//!
+//! The terms are Scalasca's. A *delay* is time by which a rank reaches a synchronisation point later than its partner.
+//! Its *cost* is the waiting that it causes, either directly (short-term) or by making the waiting ranks late in turn
+//! (long-term).
 
 use std::ops::Range;
 
@@ -14,58 +19,70 @@ use crate::input::metrics::{KnownMetrics, ordered_wait_states};
 use crate::models::teams::RankTeam;
 use crate::numeric::{accumulate, few_largest, largest, total};
 
+/// All waiting of one kind in the focus, such as Late Sender.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct WaitStateTotal {
+    /// The unique name of the wait state's metric.
     pub metric: String,
     pub title: String,
+    /// The seconds of waiting, summed over all threads.
     pub time: f64,
-    /// `None` for a focus.
+    /// How often it has occurred. That is recorded only for the whole run, so it is `None` for a narrower focus.
     pub instances: Option<u64>,
-    /// Where most of it is.
+    /// The call path with most of this waiting.
     pub path: Vec<String>,
     /// Those of the run's longest instances that are in the focus.
     pub worst: Vec<RecordedWait<Vec<String>>>,
 }
 
-/// A call path that has made others wait.
+/// A call path whose delays have made other ranks wait.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DelaySource {
     pub path: Vec<String>,
+    /// The seconds of waiting that it has caused, summed over all threads.
     pub cost: f64,
-    /// The part that has come about by way of other waits.
+    /// The part of `cost` that has come about through other waits. `None` if long-term costs were not computed.
     pub long_term: Option<f64>,
-    /// Those that cost most.
+    /// The few ranks on which this call path has cost most, the costliest first.
     pub ranks: Vec<RankCost>,
-    /// Those that have placed computation there, on all threads. `None` if its time is not from samples.
+    /// The samples, of all threads, that have placed computation at this call path. `None` if it is timed directly.
     pub samples: Option<u64>,
 }
 
+/// The seconds of waiting that one rank's delays have caused.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct RankCost {
     pub rank: u32,
     pub cost: f64,
 }
 
+/// A call path's part of the critical path: the chain of activities, without waiting, that has set the runtime.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CriticalPathEntry {
     pub path: Vec<String>,
+    /// The seconds that the critical path spends in this call path.
     pub time: f64,
-    /// By how much that exceeds the mean time that threads work there.
+    /// By how many seconds `time` exceeds the mean time that threads work in this call path.
     pub imbalance: f64,
-    /// As in a [`Cause`].
+    /// The samples, of all threads, that have placed computation at this call path. `None` if it is timed directly.
     pub samples: Option<u64>,
 }
 
+/// What a metric of the profile means to a [`WaitFold`].
 #[derive(Clone, Copy, PartialEq)]
 enum ReplayQuantity {
     Wait(WaitState),
+    /// All delay costs, short-term and long-term.
     Cost,
     LongTermCost,
+    /// Time on the critical path.
     Critical,
     CriticalImbalance,
 }
 
 impl ReplayQuantity {
+    /// For each metric of a profile, the quantity that it adds to. Wait states that are a part of another add to none,
+    /// so that no waiting is counted twice.
     fn of_metrics(anchor: &Anchor, metrics: &KnownMetrics) -> Vec<Option<Self>> {
         let states = Vec::from_iter(WaitState::disjoint());
         let of = |(index, definition): (usize, &popmeter_cube::Metric)| match metrics.at(index) {
@@ -81,11 +98,13 @@ impl ReplayQuantity {
     }
 }
 
+/// Whether the metric is a long-term delay cost. Those are the only delay costs that need the replay's backward pass.
 fn is_long_term_cost(metric: Metric) -> bool {
     metric.is_within(Metric::Delay)
         && metric.requirements().any(|need| need == popmeter_metrics::Requirement::BackwardPass)
 }
 
+/// The seconds in one wait state, and the cnode that has most of them.
 #[derive(Clone, Copy, Default)]
 struct WaitStateSums {
     time: f64,
@@ -93,17 +112,24 @@ struct WaitStateSums {
     time_at_worst_cnode: f64,
 }
 
+/// The delay cost of one cnode, in seconds.
 #[derive(Clone, Default)]
 struct CnodeDelayCost {
     cost: f64,
     costliest_ranks: Vec<RankCost>,
 }
 
+/// Sums rows into the lists of wait states, delays and the critical path.
 pub(crate) struct WaitFold {
+    /// For each metric of the profile, the quantity that it adds to.
     quantities: Vec<Option<ReplayQuantity>>,
+    /// Each rank, with its locations. Helper threads are included.
     ranks: Vec<(u32, Range<usize>)>,
+    /// The sums of each wait state, indexed by [`WaitState`].
     states: [WaitStateSums; WaitState::COUNT],
+    /// For each location, the cost of its delays.
     costs_by_location: Vec<f64>,
+    /// For each cnode, its seconds in all wait states. The fields below are also indexed by cnode.
     pub waiting: Vec<f64>,
     costs: Vec<CnodeDelayCost>,
     long_term: Vec<f64>,
@@ -139,6 +165,7 @@ impl WaitFold {
         self.quantities.contains(&Some(quantity))
     }
 
+    /// Whether the run was analysed for wait states. Every such profile has metrics of those in Cube's formula.
     pub fn has_waits(&self) -> bool {
         WaitState::ALL.into_iter().any(|state| state.is_in_cubes_formula() && self.has(ReplayQuantity::Wait(state)))
     }
@@ -166,21 +193,23 @@ impl WaitFold {
         }
     }
 
+    /// Given the delay cost of each location, the few ranks with the largest cost.
     fn costliest_ranks(&self, values: &[f64]) -> Vec<RankCost> {
         let costs = self.ranks.iter().map(|(_, threads)| values[threads.clone()].iter().sum());
         few_largest(costs).into_iter().map(|(index, cost)| RankCost { rank: self.ranks[index].0, cost }).collect()
     }
 
+    /// The seconds of waiting that a cnode has caused.
     pub fn cost_at(&self, cnode: usize) -> f64 {
         self.costs[cnode].cost
     }
 
-    /// The waiting that the team has caused.
+    /// The seconds of waiting that a rank's master and workers have caused.
     pub fn cost_of(&self, team: &RankTeam) -> f64 {
         total(&self.costs_by_location[team.threads.clone()])
     }
 
-    /// There are counts of instances only if the focus is the whole run.
+    /// The wait states that have time in the focus, the largest first. `None` if the run was not analysed for them.
     pub fn wait_states(
         &self,
         anchor: &Anchor,
@@ -211,6 +240,7 @@ impl WaitFold {
         self.has_waits().then_some(states)
     }
 
+    /// The call paths with the largest delay costs. `None` if the profile has no delay costs.
     pub fn causes(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<DelaySource>> {
         let describe = |cnode: usize| {
             let CnodeDelayCost { cost, costliest_ranks: ranks } = self.costs[cnode].clone();
@@ -226,6 +256,7 @@ impl WaitFold {
         self.has(ReplayQuantity::Cost).then(|| largest(self.costs.iter().map(|at| at.cost)).map(describe).collect())
     }
 
+    /// The call paths with the most time on the critical path. `None` if the profile has no critical path.
     pub fn critical_path(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<CriticalPathEntry>> {
         let describe = |cnode| CriticalPathEntry {
             path: path_names(anchor, cnode),

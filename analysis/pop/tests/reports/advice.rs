@@ -20,11 +20,12 @@ fn paths(finding: &Finding) -> Vec<String> {
     finding.call_paths.iter().map(|loss| loss.path.join("/")).collect()
 }
 
+/// What the advice says is needed for a check that it could not make. Empty if it does not list that check.
 fn needs<'a>(report: &'a Report, check: &str) -> &'a str {
     report.advice.unchecked.iter().find(|unchecked| unchecked.check == check).map_or("", |unchecked| &unchecked.needs)
 }
 
-/// The figures are the value, the threshold and the saving.
+/// Asserts that the report has exactly one finding. `figures` are its value, its threshold and its saving.
 #[track_caller]
 fn assert_only(report: &Report, pattern: IssuePattern, figures: [f64; 3], path: &str, ranks: &[u32]) {
     assert_eq!((patterns(report), report.advice.healthy), (vec![pattern], Some(false)));
@@ -33,6 +34,7 @@ fn assert_only(report: &Report, pattern: IssuePattern, figures: [f64; 3], path: 
     assert_eq!((paths(finding), &finding.ranks[..]), (vec![path.to_owned()], ranks));
 }
 
+/// Two ranks that compute for 4 s and 10 s, and then meet in a barrier.
 fn imbalanced() -> GeneratedProfile {
     GeneratedProfile::own(&[1, 1]).computing("main/solve", &[4.0, 10.0]).in_mpi("main/MPI_Barrier", &[6.0, 0.0])
 }
@@ -103,6 +105,7 @@ fn the_ideal_network_splits_communication_and_the_larger_saving_comes_first() {
     assert_eq!(needs(&report, "Serialisation and Transfer"), "a run with POPMETER_REPLAY=on");
 }
 
+/// One rank of two threads with one parallel region, in which they compute and then wait at the closing barrier.
 fn region(useful: [f64; 2], barrier: [f64; 2]) -> GeneratedProfile {
     GeneratedProfile::own(&[2])
         .computing(REGION, &useful)
@@ -170,13 +173,15 @@ fn mpi_file_calls_are_io_and_not_serialisation() {
     );
 }
 
-/// Ten seconds on each of two ranks of a node, at an IPC of 0.8. Counts are in billions, on each rank.
+/// Two ranks on one node that compute for ten seconds at an IPC of 0.8. `events` are further counts, in billions on
+/// each rank.
 fn kernel(events: &[(&str, f64)]) -> GeneratedProfile {
     let run = GeneratedProfile::own(&[1, 1]).computing("main/kernel", &[10.0; 2]);
     let events = [(counter::INSTRUCTIONS, 16.0), (counter::CYCLES, 20.0)].iter().chain(events);
     events.fold(run, |run, &(name, billions)| with_events(run, "main/kernel", &[(name, &[billions * 1e9; 2])]))
 }
 
+/// The kernel, with these billions of scalar instructions and of vector instructions of four operations.
 fn arithmetic(scalar: f64, vector: f64) -> GeneratedProfile {
     kernel(
         &counter::ARITHMETIC
@@ -224,7 +229,7 @@ fn findings_about_the_machine_come_first() {
     assert_eq!((report.advice.findings[1].value, &report.advice.findings[1].ranks[..]), (Some(0.1), &[0][..]));
 }
 
-/// A function that seems to take 2 s on one rank and 5 s on the other, by samples that stand for `period` each.
+/// A function that seems to take 2 s on one rank and 5 s on the other, by samples that stand for `period` seconds each.
 fn sampled(function: &str, period: f64) -> GeneratedProfile {
     let path = format!("main/{function}");
     GeneratedProfile::own(&[1, 1]).computing(&path, &[2.0, 5.0]).add(
@@ -241,7 +246,8 @@ fn nothing_rests_on_a_few_samples() {
     assert_eq!((patterns(&in_focus), in_focus.advice.healthy), (vec![], None));
     assert!(needs(&in_focus, "Losses within the sampling noise").contains("POPMETER_SAMPLE"));
     assert_only(&many.analyse(&focus(&["f"], &[])), IssuePattern::LoadImbalance, [0.7, 0.85, 1.5], "main/f", &[1]);
-    // The totals of a run and of a marked region are exact, though where their time went is not.
+    // The totals of a run and of a marked region are exact, so they give a finding. It names no call path, since the
+    // share of each function rests on too few samples.
     for report in [few.report(), sampled("phase|user|function/f", 1.0).analyse(&focus(&["phase"], &[]))] {
         assert_eq!((patterns(&report), paths(&report.advice.findings[0])), (vec![IssuePattern::LoadImbalance], vec![]));
     }

@@ -1,4 +1,4 @@
-//! Hardware counters, on generated counts.
+//! The figures from hardware counters, on generated counts.
 
 use popmeter_metrics::{LocationKind, Metric};
 use popmeter_pop::convention::counter;
@@ -6,6 +6,7 @@ use popmeter_pop::convention::counter;
 use crate::assert_same;
 use crate::generated::GeneratedProfile;
 
+/// Adds the counts of events at a call path, and marks their metrics as events as popmeter does.
 pub fn with_events(mut run: GeneratedProfile, path: &str, events: &[(&str, &[f64])]) -> GeneratedProfile {
     for &(name, counts) in events {
         let metric = run.metric(name);

@@ -1,4 +1,4 @@
-//! The focus of analysis.
+//! The focus of analysis: choosing call paths and ranks, and the tables by region and by executable.
 
 use popmeter_cube::SystemNode;
 use popmeter_metrics::Metric;
@@ -15,14 +15,16 @@ pub fn focus(focus: &[&str], exclude: &[&str]) -> Analysis {
     Analysis { exclude: owned(exclude), ..Selection { focus: owned(focus), whole: false }.into() }
 }
 
-/// Each call path computes another power of two, so that the useful time tells which are in a focus.
+/// A profile in which each call path computes for a different power of two seconds, so that the useful time of a focus
+/// tells which paths are in it.
 fn powers() -> GeneratedProfile {
     let paths = ["main", "main/md::read_input", "main/md::solve", "main/md::solve/step", "main/md::solve/step/pack"];
     let paths = paths.into_iter().chain(["main/write_log", "main/write_log/pack", "main/operator*", "[start-up]/pack"]);
     paths.zip(0..).fold(GeneratedProfile::own(&[1]), |run, (path, power)| run.computing(path, &[2f64.powi(power)]))
 }
 
-/// Two ranks of two threads.
+/// Two ranks of two threads, with start-up, a serial set-up, and a marked region that has a parallel region and an MPI
+/// call.
 fn hybrid() -> GeneratedProfile {
     GeneratedProfile::own(&[2, 2])
         .computing("[start-up]", &[9.0, 0.0, 9.0, 0.0])
@@ -137,7 +139,7 @@ fn a_focus_that_ranks_do_not_share_says_so() {
     assert_eq!(hybrid().analyse(&focus(&[], &["kernel"])).additive.openmp_load_balance, None);
 }
 
-/// Two solvers of two ranks each, on a node each.
+/// A coupled model: two programs of two ranks each, and each program on a node of its own.
 fn coupled() -> GeneratedProfile {
     let mut run = GeneratedProfile::own(&[1; 4])
         .computing("ocean", &[8.0, 4.0, 0.0, 0.0])

@@ -1,4 +1,5 @@
-//! Builds small profiles from call paths and rows.
+//! Builds small profiles from call paths and rows. A call path is written as `main/solve/MPI_Send`, and is below a root
+//! named `app`. A row has one value for each thread of each rank.
 
 use std::collections::BTreeMap;
 use std::io::Cursor;
@@ -10,14 +11,17 @@ use popmeter_pop::{Analysis, Profile, Report};
 
 pub type InMemoryProfile = Profile<Cursor<Vec<u8>>>;
 
+/// A profile that is being built.
 pub struct GeneratedProfile {
     pub anchor: Anchor,
-    /// By metric and cnode.
+    /// The row of each pair of metric index and cnode.
     rows: BTreeMap<(usize, usize), Vec<f64>>,
+    /// The name and the content of each extra file in the archive.
     pub members: Vec<(&'static str, String)>,
 }
 
-/// A name tells the paradigm and the role, unless they follow it, as in `kernel|cuda|function`.
+/// The region for one step of a call path. Its paradigm and role are guessed from the name, unless they follow it, as
+/// in `kernel|cuda|function`.
 fn region(name: &str) -> Region {
     let (name, paradigm, role) = match name.split('|').collect::<Vec<_>>()[..] {
         [name, paradigm, role] => (name, paradigm, role),
@@ -31,7 +35,7 @@ fn region(name: &str) -> Region {
 }
 
 impl GeneratedProfile {
-    /// Of another tool, with this many threads in each rank.
+    /// An empty profile of another tool. `threads` has the number of threads of each rank.
     pub fn foreign(threads: &[u32]) -> Self {
         let mut anchor = Anchor::default();
         anchor.system.push(SystemNode { parent: None, name: "n0".into(), class: "node".into() });
@@ -45,7 +49,7 @@ impl GeneratedProfile {
         Self { anchor, rows: BTreeMap::new(), members: Vec::new() }
     }
 
-    /// Of popmeter, without a replay.
+    /// An empty profile of popmeter, without a replay. `threads` has the number of threads of each rank.
     pub fn own(threads: &[u32]) -> Self {
         let mut run = Self::foreign(threads).attribute(attribute::FORMAT, "1");
         for metric in ["time", "comp", "mpi", "omp_time", "popmeter_omp_longest_computation"] {
@@ -59,15 +63,17 @@ impl GeneratedProfile {
         self
     }
 
+    /// Adds useful time at a call path.
     pub fn computing(self, path: &str, times: &[f64]) -> Self {
         self.add(path, "time comp", times)
     }
 
+    /// Adds MPI time at a call path.
     pub fn in_mpi(self, path: &str, times: &[f64]) -> Self {
         self.add(path, "time mpi", times)
     }
 
-    /// As if it had been replayed, with this time of each master on the ideal network.
+    /// Makes the profile look replayed, with these times at a call path on all ideal networks.
     pub fn ideal(mut self, path: &str, times: &[f64]) -> Self {
         self.metric("mpi_latesender");
         self.add(path, &IdealNetwork::ALL.map(|network| network.metric().name()).join(" "), times)
@@ -82,6 +88,7 @@ impl GeneratedProfile {
         self.open().analyse(analysis).unwrap()
     }
 
+    /// The index of the metric with this name, which is defined if it is new.
     pub fn metric(&mut self, name: &str) -> usize {
         self.anchor.metric(name).unwrap_or_else(|| {
             self.anchor.metrics.push(Metric { name: name.into(), title: name.into(), ..Metric::default() });
@@ -89,7 +96,7 @@ impl GeneratedProfile {
         })
     }
 
-    /// New paths must come in pre-order.
+    /// The cnode of a call path, which is defined if it is new. A test must mention new paths in pre-order.
     fn cnode(&mut self, path: &str) -> usize {
         path.split('/').filter(|name| !name.is_empty()).map(region).fold(0, |parent, region| {
             let Anchor { regions, cnodes, .. } = &mut self.anchor;
@@ -105,7 +112,8 @@ impl GeneratedProfile {
         })
     }
 
-    /// Adds a value for each location to each of the metrics, which spaces separate.
+    /// Adds a row at a call path to each of the `metrics`, whose names are separated by spaces. A value must be added
+    /// to a metric's ancestors too, as in `time mpi`.
     pub fn add(mut self, path: &str, metrics: &str, values: &[f64]) -> Self {
         let cnode = self.cnode(path);
         for metric in metrics.split(' ') {
@@ -118,6 +126,7 @@ impl GeneratedProfile {
         self
     }
 
+    /// The profile as a `.cubex` file.
     pub fn bytes(&self) -> Vec<u8> {
         let mut writer = Writer::new(Cursor::new(Vec::new()));
         for (&(metric, cnode), row) in &self.rows {

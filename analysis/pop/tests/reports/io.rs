@@ -1,4 +1,4 @@
-//! File I/O.
+//! The figures on file I/O, through POSIX and through MPI-IO.
 
 use popmeter_metrics::{Metric, TimeClass};
 use popmeter_pop::{IoTotals, Selection};

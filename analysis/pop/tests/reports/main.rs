@@ -1,4 +1,4 @@
-//! Reports on whole profiles: generated ones, and real ones of other tools.
+//! Tests of reports on whole profiles: generated ones, whose figures are known exactly, and real ones of other tools.
 
 mod advice;
 mod counters;
@@ -9,8 +9,10 @@ mod other_tools;
 mod overhead;
 mod samples;
 mod slices;
+mod time_classes;
+mod waits;
 
-/// Equal but for the last bits of floating point.
+/// Asserts that the values are equal but for floating-point rounding.
 #[track_caller]
 fn assert_same<const N: usize>(actual: [impl Into<Option<f64>>; N], expected: [f64; N]) {
     assert_within(1e-12, actual, expected);

@@ -1,4 +1,5 @@
-//! What the real files of other tools do not show: accelerators, I/O and other runtimes.
+//! Generated profiles of other tools, for what the real ones in `samples.rs` lack: accelerators, I/O and other
+//! runtimes.
 
 use popmeter_cube::{Group, Location};
 use popmeter_metrics::TimeClass;

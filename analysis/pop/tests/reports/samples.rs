@@ -1,4 +1,5 @@
-//! Real files of Score-P and Scalasca, against the values of Cube's advisor.
+//! Reports on real profiles of Score-P and Scalasca, checked against the values of Cube's advisor. The profiles are not
+//! in the repository, so these tests say that they are skipped unless there is a `shared/data` directory beside it.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -7,9 +8,10 @@ use popmeter_pop::{Error, IdealMethod, Profile, Report, Selection};
 
 use crate::assert_within;
 
-/// The expected values have six decimals.
+/// The tolerance for expected values that are rounded to six decimals.
 const ROUNDING: f64 = 5.1e-7;
 
+/// The directory of the sample profiles. If it is absent, this reports the calling test as skipped and returns `None`.
 fn sample_directory() -> Option<PathBuf> {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
     if directory.is_dir() {
@@ -27,10 +29,12 @@ fn sample(directory: &Path, name: &str) -> Profile {
     Profile::open(directory.join(format!("{name}.cubex"))).unwrap()
 }
 
+/// The report on all of a sample, start-up included, which is what Cube's advisor gives for the root.
 fn whole(directory: &Path, name: &str) -> Report {
     sample(directory, name).report(&Selection { whole: true, ..Selection::default() }).unwrap()
 }
 
+/// The useful time, Parallel Efficiency, Load Balance and Communication Efficiency.
 fn overall(Report { time, standard, .. }: &Report) -> [Option<f64>; 4] {
     [Some(time.useful()), standard.parallel, standard.load_balance, standard.communication]
 }
@@ -84,7 +88,7 @@ fn a_raw_file_has_the_rows_that_cubes_remapper_gives() {
     };
     for name in raw.anchor().metrics.iter().map(|metric| &*metric.name).filter(|name| !name.starts_with("delay_omp")) {
         let (ours, theirs) = (values(&raw, name), values(&remapped, name));
-        // The remapper takes this one from inclusive values, so the two agree below the root only.
+        // Cube's remapper computes this metric from inclusive values, so the two files agree only below the root.
         let skipped = if name == "critical_path_imbalance" { raw.anchor().locations.len() } else { 0 };
         assert!(
             ours.iter().zip(&theirs).skip(skipped).all(|(a, b)| (a - b).abs() < 1e-12),

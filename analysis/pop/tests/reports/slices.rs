@@ -1,4 +1,4 @@
-//! The run over time, and periods of it.
+//! The efficiencies of time slices, and reports on a period that is made of them.
 
 use popmeter_metrics::TimeClass;
 use popmeter_pop::convention::{SLICES_HEADER, SLICES_MEMBER, attribute};
@@ -7,7 +7,8 @@ use popmeter_pop::{Analysis, Error, IssuePattern, Model, Period, PeriodBound, Vi
 use crate::assert_same;
 use crate::generated::GeneratedProfile;
 
-/// Three slices of 2 s, the last half full, on a rank of two threads and a rank of one. Tenths of seconds.
+/// Three slices of 2 s, the last half full, on a rank of two threads and a rank of one. Each entry is a slice, a time
+/// class, and each thread's time in tenths of seconds.
 const SLICES: [(usize, &str, [u64; 3]); 7] = [
     (0, "useful", [20, 10, 20]),
     (0, "openmp", [0, 5, 0]),
@@ -18,12 +19,14 @@ const SLICES: [(usize, &str, [u64; 3]); 7] = [
     (2, "stopped", [0, 0, 5]),
 ];
 
+/// A profile whose file of time slices has this text.
 fn with_member(text: String) -> GeneratedProfile {
     let mut run = GeneratedProfile::own(&[2, 1]).attribute(attribute::SLICE_NANOS, "2000000000");
     run.members.push((SLICES_MEMBER, text));
     run.computing("main/!$omp parallel @a.c:1", &[3.0, 1.5, 4.5])
 }
 
+/// [`SLICES`] as the text of that file.
 fn lines() -> String {
     let line = |(slice, class, tenths): (_, _, [u64; 3])| {
         format!("{slice},{class},{}\n", tenths.map(|tenths| (tenths * 100_000_000).to_string()).join(","))

@@ -1,13 +1,15 @@
-//! What kind of time a region's own time is, by the paradigms, roles and names of Score-P.
+//! The *class* of a region in another tool's profile: the innermost metric of the time tree that gets the region's
+//! exclusive time. It follows from the paradigm, the role and the name that Score-P gives the region.
 
 use popmeter_cube::Region;
 use popmeter_metrics::{Metric, Paradigm};
 
 use crate::input::call_tree::paradigm_of;
 
+/// Score-P's names of the paradigms that run kernels on accelerators.
 const DEVICE_PARADIGMS: [&str; 6] = ["cuda", "hip", "opencl", "openacc", "openmp target", "kokkos"];
 
-/// The innermost metric of the time tree that the region's time on a CPU thread belongs to.
+/// The class of the region's time on a CPU thread.
 pub(super) fn class_on_cpu(region: &Region) -> Metric {
     let name = if region.mangled_name.is_empty() { &*region.name } else { &*region.mangled_name };
     match (paradigm_of(region), name) {
@@ -21,6 +23,7 @@ pub(super) fn class_on_cpu(region: &Region) -> Metric {
     }
 }
 
+/// The class of a region that is not MPI, OpenMP or file I/O, by Score-P's name of its paradigm.
 fn class_in_other_paradigm(paradigm: &str, name: &str) -> Metric {
     match paradigm {
         "cuda" | "opencl" if name == "BUFFER FLUSH" => Metric::Overhead,
@@ -35,19 +38,21 @@ fn class_in_other_paradigm(paradigm: &str, name: &str) -> Metric {
     }
 }
 
-/// Whether counters count there. As in Cube's advisor, they do not in any region of MPI nor where tasks are made.
+/// Whether the region's hardware counts are counts of useful time. As in Cube's advisor, that excludes all regions of
+/// MPI and those that create tasks, even if their time is computation.
 pub(super) fn is_counted(region: &Region) -> bool {
     class_on_cpu(region) == Metric::Computation
         && paradigm_of(region) != Some(Paradigm::Mpi)
         && region.role != "task create"
 }
 
-/// The class on an accelerator, where nothing but kernels has a class.
+/// The class of the region's time on an accelerator. Only kernels have a class there.
 pub(super) fn class_on_device(region: &Region) -> Option<Metric> {
     let is_kernel = DEVICE_PARADIGMS.contains(&&*region.paradigm) && matches!(&*region.role, "function" | "kernel");
     (is_kernel && region.name != "COMPUTE IDLE").then_some(Metric::GpuComputation)
 }
 
+/// Whether this is a call of POSIX threads, as opposed to a thread's start function, which has the same paradigm.
 fn is_pthread_call(name: &str) -> bool {
     let Some(call) = name.strip_prefix("pthread_") else { return false };
     matches!(call, "create" | "join" | "detach" | "cancel" | "exit") || starts_with_any(call, &["mutex_", "cond_"])
@@ -57,6 +62,7 @@ fn starts_with_any(text: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| text.starts_with(start))
 }
 
+/// The class of an MPI call. Score-P gives many calls the plain role "function", so those go by their name.
 fn mpi_class(name: &str, role: &str) -> Metric {
     const REQUESTS: [&str; 6] = ["Wait", "Test", "Start", "Cancel", "Request_free", "Request_get_status"];
     const COMMUNICATORS: [&str; 5] = ["Comm_", "Cart", "Graph", "Dist_graph_", "Intercomm_"];

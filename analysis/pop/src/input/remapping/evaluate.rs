@@ -1,4 +1,4 @@
-//! Works out the row of a [`Source`] at a cnode.
+//! Computes the row of a [`RowFormula`] at a cnode. Throughout, a row of `None` stands for zeros.
 
 use std::collections::HashMap;
 use std::io::{Read, Seek};
@@ -13,20 +13,26 @@ use crate::input::locations::{is_cpu_thread, location_kind};
 use crate::input::stored_rows::StoredRows;
 use crate::numeric::total;
 
-/// A count from here on is a negative number that has wrapped.
+/// A count of this size or more is a negative number that has wrapped around, and is taken as zero.
 const WRAPPED: u64 = 1 << 63;
 
+/// What formulas need to know of a file's cnodes and locations, worked out once.
 pub(crate) struct FormulaEvaluator {
     cnodes: Vec<CnodeTraits>,
+    /// For each cnode, the first cnode after its subtree.
     subtree_ends: Vec<usize>,
+    /// For each location, what it runs on. `None` for one that is neither a thread nor on an accelerator.
     processors: Vec<Option<Processor>>,
+    /// For each OpenMP worker, its column and that of its master.
     workers: Vec<(usize, usize)>,
 }
 
+/// What `classes.rs` says of a cnode's region, and where the cnode lies.
 struct CnodeTraits {
     class_on_cpu: Metric,
     class_on_device: Option<Metric>,
     is_counted: bool,
+    /// Whether the cnode is an OpenMP parallel region or lies inside one.
     is_in_region: bool,
     is_outermost_region: bool,
 }
@@ -37,6 +43,7 @@ enum Processor {
     Device,
 }
 
+/// The kinds of location whose values a formula keeps.
 #[derive(Clone, Copy)]
 struct KeptColumns {
     on_cpus: bool,
@@ -47,6 +54,7 @@ impl KeptColumns {
     const CPUS: Self = Self { on_cpus: true, on_devices: false };
 }
 
+/// `first + sign * second`, where `sign` is 1 or -1. Nothing is subtracted from a missing row, and counts stop at zero.
 fn combined(first: Option<Row>, second: Option<Row>, sign: f64) -> Option<Row> {
     let Some(second) = second else { return first };
     Some(match (first, second) {
@@ -95,6 +103,7 @@ impl FormulaEvaluator {
         }
     }
 
+    /// The exclusive values of `formula` at a cnode.
     pub fn row<R: Read + Seek>(
         &self,
         formula: &RowFormula,
@@ -150,6 +159,7 @@ impl FormulaEvaluator {
         })
     }
 
+    /// The row of `formula`, with zeros in the columns that are not `kept` and in place of wrapped counts.
     fn only<R: Read + Seek>(
         &self,
         kept: KeptColumns,
@@ -186,6 +196,7 @@ impl FormulaEvaluator {
         Ok(row)
     }
 
+    /// A row with each worker's idle time, which `idle` computes from the master's `time` and the worker's own.
     fn idle_time(&self, time: &Row, idle: impl Fn(f64, f64) -> f64) -> Row {
         let time: Vec<_> = time.reals().collect();
         let mut row = vec![0.0; time.len()];

@@ -1,4 +1,4 @@
-//! Decides which metrics another tool's profile is shown with, and what each is made from.
+//! Decides which metrics another tool's profile is shown with, and the formula for each.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,24 +13,34 @@ use crate::input::call_tree::paradigm_of;
 use crate::input::locations::is_accelerator;
 use crate::input::metrics::{KnownMetrics, ordered_wait_states};
 
-/// The names that Score-P gives to events of perf.
+/// The names that Score-P gives to events of Linux perf, each with the PAPI name by which reports know the event.
 const PERF_EVENTS: [(&str, &str); 3] =
     [("instructions", counter::INSTRUCTIONS), ("cycles", counter::CYCLES), ("cpu-cycles", counter::CYCLES)];
 
+/// A metric that the profile will show.
 struct PlannedMetric {
     definition: popmeter_cube::Metric,
+    /// The parent's unique name. Indexes are not known until all metrics have been put in pre-order.
     parent: Option<String>,
     formula: RowFormula,
 }
 
+/// What a file has, as far as that decides the formulas.
 struct Remapper<'a> {
     anchor: &'a Anchor,
     known: &'a KnownMetrics,
+    /// The index of each of the file's metrics whose values can be used, by its name.
     readable: HashMap<&'a str, usize>,
+    /// The classes of all regions in the call tree.
     classes: BTreeSet<Metric>,
+    /// Whether the call tree has OpenMP regions, so that there may be workers with idle time.
     has_workers: bool,
 }
 
+/// The metrics to show for a file, in pre-order, and the formula for each.
+///
+/// `has_idle` says whether the file's `time` already includes the idle time of OpenMP workers. If not, the file's
+/// metrics of idle time are ignored, and that time is derived.
 pub(crate) fn remapped(
     anchor: &Anchor,
     known: &KnownMetrics,
@@ -69,23 +79,29 @@ impl Remapper<'_> {
         self.readable.get(metric.name()).copied()
     }
 
+    /// The formula that reads a metric from the file, if the file has it.
     fn stored(&self, metric: Metric) -> Option<RowFormula> {
         self.index_of(metric).map(RowFormula::Stored)
     }
 
+    /// The file's `time`, minus the idle time of workers if it includes that.
     fn time_without_idle(&self) -> Option<RowFormula> {
         Some(self.stored(Metric::Time)?.minus(self.stored(Metric::OmpIdleThreads)))
     }
 
+    /// Whether the file has the metric as a part of computation, as a remapped Score-P profile has file I/O.
     fn is_stored_below_computation(&self, metric: Metric) -> bool {
         let parent = self.index_of(metric).and_then(|index| self.anchor.metrics[index].parent);
         parent.is_some_and(|parent| self.known.at(parent) == Some(Metric::Computation))
     }
 
+    /// Whether any region's time belongs to this metric.
     fn has_class_within(&self, metric: Metric) -> bool {
         self.classes.iter().any(|class| class.is_within(metric))
     }
 
+    /// The formula for a metric of [`Derivation::ByRegion`]. A run with any MPI or OpenMP gets all metrics of that
+    /// paradigm, even those that are zero.
     fn by_region(&self, metric: Metric) -> Option<RowFormula> {
         let is_measured = match metric {
             Metric::Execution | Metric::Computation | Metric::Overhead => true,
@@ -108,6 +124,7 @@ impl Remapper<'_> {
         })
     }
 
+    /// The formula for a metric of [`SHOWN`], or `None` if the file lacks what it needs.
     fn formula(&self, metric: Metric, derivation: Derivation) -> Option<RowFormula> {
         let in_class =
             |metric, class| Some(self.stored(metric).filter(|_| self.has_class_within(class))?.within(class));
@@ -149,6 +166,7 @@ impl Remapper<'_> {
         }
     }
 
+    /// The formula for Critical-Path Imbalance. A thread's work is its time without waiting and OpenMP management.
     fn critical_path_imbalance(&self) -> Option<RowFormula> {
         let in_mpi = ordered_wait_states().into_iter().map(WaitState::metric);
         let not_work =
@@ -158,6 +176,7 @@ impl Remapper<'_> {
         Some(RowFormula::CriticalImbalance { critical_path, work: Box::new(work) })
     }
 
+    /// The name of the nearest ancestor, in the file's own tree, that is readable or is in [`SHOWN`].
     fn stored_parent(&self, index: usize) -> Option<String> {
         let metrics = &self.anchor.metrics;
         let mut ancestors = std::iter::successors(metrics[index].parent, |&index| metrics[index].parent);
@@ -167,6 +186,7 @@ impl Remapper<'_> {
         ancestors.find(is_kept).map(|parent| metrics[parent].name.clone())
     }
 
+    /// Plans a metric of [`SHOWN`]. One that the file stores keeps the file's title, unit and description.
     fn plan_shown(&self, metric: Metric, derivation: Derivation) -> Option<PlannedMetric> {
         let formula = self.formula(metric, derivation)?;
         let index = self.index_of(metric);
@@ -180,6 +200,7 @@ impl Remapper<'_> {
         Some(PlannedMetric { definition, parent, formula })
     }
 
+    /// Plans a metric of the file that is not in [`SHOWN`], such as a hardware event.
     fn plan_other(&self, index: usize) -> PlannedMetric {
         let mut definition = self.anchor.metrics[index].clone();
         let is_renamed = |(perf, papi): &(&str, &str)| *perf == definition.name && !self.readable.contains_key(papi);
@@ -198,11 +219,13 @@ impl Remapper<'_> {
     }
 }
 
+/// The sum of the parts, or `None` if there are none.
 fn sum_of(parts: impl Iterator<Item = RowFormula>) -> Option<RowFormula> {
     let parts = Vec::from_iter(parts);
     (!parts.is_empty()).then_some(RowFormula::Sum(parts))
 }
 
+/// Cube's definition of a metric that the file does not store.
 fn derived_definition(metric: Metric) -> popmeter_cube::Metric {
     let (unit, value_type) = match metric.unit() {
         Unit::Seconds => ("sec", ValueType::Double),
@@ -213,10 +236,13 @@ fn derived_definition(metric: Metric) -> popmeter_cube::Metric {
     popmeter_cube::Metric { name, title, unit: unit.into(), value_type, ..Default::default() }
 }
 
+/// Links the metrics to their parents and sorts them into pre-order, as Cube numbers them. A metric whose parent is not
+/// shown becomes a root.
 fn in_pre_order(planned: Vec<PlannedMetric>) -> (Vec<popmeter_cube::Metric>, Vec<RowFormula>) {
     let positions: HashMap<_, _> =
         planned.iter().zip(0..).map(|(planned, position)| (&*planned.definition.name, position)).collect();
     let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); planned.len()]);
+    // The lists are built in reverse, because the walk below takes them from the end of a stack.
     for (position, metric) in planned.iter().enumerate().rev() {
         let parent = metric.parent.as_deref().and_then(|parent| positions.get(parent));
         parent.map_or(&mut roots, |&parent: &usize| &mut children[parent]).push(position);

@@ -1,13 +1,21 @@
+//! The metrics with which the profiles of other tools are shown. Their names, units and nesting come from [`Metric`].
+
 use popmeter_metrics::Metric;
 
+/// How a metric is derived if the file does not store it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Derivation {
+    /// It is the time of the regions whose class (see `classes.rs`) is this metric or lies below it.
     ByRegion,
+    /// It is the sum of its children in [`SHOWN`].
     SumOfChildren,
+    /// It cannot be derived, so it is shown only if the file stores it.
     StoredOnly,
+    /// It has a rule of its own in `plan.rs`.
     Special,
 }
 
+/// The metrics to show, with siblings in the order in which they are listed. A file's other metrics follow these.
 pub(super) const SHOWN: &[(Metric, Derivation)] = {
     use Derivation::{ByRegion, Special, StoredOnly, SumOfChildren};
     &[
@@ -130,10 +138,13 @@ pub(super) fn is_shown(metric: Metric) -> bool {
     SHOWN.iter().any(|&(shown, _)| shown == metric)
 }
 
+/// The nearest ancestor that is in [`SHOWN`], which leaves out some levels of the full metric tree.
 pub(super) fn shown_parent(metric: Metric) -> Option<Metric> {
     metric.ancestry().skip(1).find(|&ancestor| is_shown(ancestor))
 }
 
+/// The title of a derived metric. It differs from the usual one where that would mislead in the flatter tree of
+/// [`SHOWN`].
 pub(super) fn shown_title(metric: Metric) -> &'static str {
     match metric {
         Metric::MpiFileIndividualBytesRead => "Read individually",
