@@ -45,7 +45,9 @@ pub(crate) fn total(values: &[f64]) -> f64 {
     let (chunks, rest) = values.as_chunks::<8>();
     let mut lanes = [0.0; 8];
     for chunk in chunks {
-        lanes.iter_mut().zip(chunk).for_each(|(lane, value)| *lane += value);
+        for (lane, value) in lanes.iter_mut().zip(chunk) {
+            *lane += value;
+        }
     }
     lanes.iter().chain(rest).fold(0.0, |total, value| total + value)
 }
@@ -60,7 +62,8 @@ pub(crate) fn largest(values: impl Iterator<Item = f64>) -> impl Iterator<Item =
 /// The indexes and values of the [`FEW`] largest positive values, the largest first. It sorts nothing else, since it is
 /// called on each row of delay costs, which has a value for every rank.
 pub(crate) fn few_largest(values: impl Iterator<Item = f64>) -> Vec<(usize, f64)> {
-    let (mut largest, mut least) = (Vec::<(usize, f64)>::new(), 0.0);
+    let mut largest = Vec::<(usize, f64)>::new();
+    let mut least = 0.0;
     for (index, value) in values.enumerate() {
         if value > least {
             largest.insert(largest.partition_point(|&(_, other)| other >= value), (index, value));

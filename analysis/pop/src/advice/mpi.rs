@@ -43,6 +43,7 @@ impl Advisor<'_> {
                 ThresholdCheck::at_least(MIN_COMMUNICATION, "Communication Efficiency", model.mpi_communication);
             let check =
                 in_runs("Communication Efficiency in the runs themselves", MIN_COMMUNICATION, runtime).or(check);
+            // A loss counts only if it is still too large once MPI-IO is taken as time outside MPI, as it is in `most`.
             let fails_without_file_io = |_: &ThresholdCheck| most < MIN_COMMUNICATION * runtime;
             if let Some(finding) =
                 advice.add_if_failed(IssuePattern::Communication, check.filter(fails_without_file_io), runtime - most)
@@ -151,6 +152,7 @@ impl Advisor<'_> {
         let causes = self.costliest_paths(|cnode| {
             let useful = self.paths.at(PathQuantity::Useful, cnode);
             let is_noise = self.beyond_noise(cnode, useful, useful) < useful;
+            // A delay is not named if it rests on too few samples, or if it is MPI-IO, which belongs to the I/O aspect.
             if is_noise || self.paths.at(PathQuantity::MpiIo, cnode) > 0.0 {
                 0.0
             } else {
@@ -176,7 +178,7 @@ impl Advisor<'_> {
         if 2.0 * cnodes.clone().filter(is_start_or_end).map(loss).sum::<f64>() > cnodes.map(loss).sum() {
             finding.cure =
                 "Most of this is MPI starting or ending, which no change to the messages shortens. It weighs less \
-                            in a longer run."
+                 in a longer run."
                     .into();
         }
     }

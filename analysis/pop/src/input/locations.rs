@@ -54,7 +54,8 @@ impl<'a> CoveredThreads<'a> {
         if columns.iter().copied().eq(0..anchor.locations.len()) {
             return Self { anchor: Cow::Borrowed(anchor), columns: None };
         }
-        let (mut groups, mut locations) = (Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut locations = Vec::new();
         for process in columns.chunk_by(|&a, &b| anchor.locations[a].group == anchor.locations[b].group) {
             let thread = |&column: &usize| Location { group: groups.len(), ..anchor.locations[column].clone() };
             locations.extend(process.iter().map(thread));

@@ -33,10 +33,10 @@ impl KnownMetrics {
     }
 }
 
-/// The wait states that do not overlap, in the order in which pop adds them up, and lists them if their times are
-/// equal.
+/// The wait states that do not overlap, in the order in which they are added up, and listed if their times are equal.
 ///
-/// The order shows in the output, in ties and in the last digit of sums, so it is fixed here for those that come first.
+/// That order shows in reports, in ties and in the last digit of sums. So it stays that of released versions: the wait
+/// states of Cube's formula as given here, and then the others as they are declared.
 pub(crate) fn ordered_wait_states() -> Vec<WaitState> {
     const FIRST: [WaitState; 8] = [
         WaitState::LateSender,

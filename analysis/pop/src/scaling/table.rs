@@ -94,9 +94,9 @@ pub struct RepeatRange {
 #[serde(rename_all = "snake_case")]
 pub enum Grade {
     Good,
-    /// Under 0.8, which POP regards as worth investigating.
+    /// The efficiency is under 0.8, which POP regards as worth investigating.
     Low,
-    /// Under 0.6.
+    /// The efficiency is under 0.6.
     Poor,
 }
 

@@ -241,13 +241,15 @@ fn derived_definition(metric: Metric) -> popmeter_cube::Metric {
 fn in_pre_order(planned: Vec<PlannedMetric>) -> (Vec<popmeter_cube::Metric>, Vec<RowFormula>) {
     let positions: HashMap<_, _> =
         planned.iter().zip(0..).map(|(planned, position)| (&*planned.definition.name, position)).collect();
-    let (mut roots, mut children) = (Vec::new(), vec![Vec::new(); planned.len()]);
+    let mut roots = Vec::new();
+    let mut children = vec![Vec::new(); planned.len()];
     // The lists are built in reverse, because the walk below takes them from the end of a stack.
     for (position, metric) in planned.iter().enumerate().rev() {
         let parent = metric.parent.as_deref().and_then(|parent| positions.get(parent));
         parent.map_or(&mut roots, |&parent: &usize| &mut children[parent]).push(position);
     }
-    let (mut metrics, mut formulas) = (Vec::new(), Vec::new());
+    let mut metrics = Vec::new();
+    let mut formulas = Vec::new();
     let mut pending: Vec<_> = roots.into_iter().map(|position| (position, None)).collect();
     while let Some((position, parent)) = pending.pop() {
         pending.extend(children[position].iter().map(|&child| (child, Some(metrics.len()))));
