@@ -1,0 +1,119 @@
+//! Makes a [`crate::Report`] from the rows of a profile, in one pass.
+//!
+//! A [`Fold`] hands each row to the sums of the efficiencies and to the fold of each section, which keep only a few
+//! values per location and a few per call path. `assembly` then builds the report from those. `reading` feeds a fold
+//! from a file. `by_call_path` and `executables` make the further passes over a file that `--by-region` and
+//! `--by-executable` need.
+
+mod assembly;
+mod by_call_path;
+mod executables;
+pub(crate) mod reading;
+
+use popmeter_cube::{Anchor, Row};
+use popmeter_metrics::TimeClass;
+
+use crate::error::Error;
+use crate::focus::mask::Focus;
+use crate::focus::request::{Analysis, Selection};
+use crate::input::metrics::KnownMetrics;
+use crate::models::location_sums::{LocationSums, Quantity};
+use crate::models::teams::RankTeams;
+use crate::numeric::reals;
+use crate::sections::counters::CounterFold;
+use crate::sections::hot_spots::HotSpotFold;
+use crate::sections::io::IoFold;
+use crate::sections::machine::MachineFold;
+use crate::sections::path_sums::PathSums;
+use crate::sections::slices::SliceFold;
+use crate::sections::waits::WaitFold;
+
+/// A report in the making. Give it each row with [`Self::add`] and each line of the time slices with
+/// [`Self::add_slice`], then call [`Self::finish`].
+pub struct Fold {
+    analysis: Analysis,
+    focus: Focus,
+    /// Whether the profile has ranks besides those whose values this fold is given.
+    lacks_ranks: bool,
+    metrics: KnownMetrics,
+    teams: RankTeams,
+    /// For each metric of the profile, the quantity of `sums` that it adds to.
+    quantities: Vec<Option<Quantity>>,
+    sums: LocationSums,
+    paths: PathSums,
+    waits: WaitFold,
+    hot_spots: HotSpotFold,
+    machine: MachineFold,
+    counters: CounterFold,
+    io: IoFold,
+    slices: SliceFold,
+}
+
+impl Fold {
+    /// The locations of `anchor` must be CPU threads, process by process and with each master first.
+    pub fn new(anchor: &Anchor, selection: &Selection) -> Result<Self, Error> {
+        Self::for_analysis(anchor, KnownMetrics::new(anchor), &selection.clone().into())
+    }
+
+    fn for_analysis(anchor: &Anchor, metrics: KnownMetrics, analysis: &Analysis) -> Result<Self, Error> {
+        let Analysis { selection: Selection { focus, whole }, exclude, by_region, by_executable, .. } = analysis;
+        if analysis.period.is_some() && (focus.len() + exclude.len() > 0 || *whole || *by_region || *by_executable) {
+            return Err(Error::PeriodWithCallPaths);
+        }
+        let quantities = Quantity::of_metrics(anchor, &metrics);
+        let teams = RankTeams::new(anchor, &quantities);
+        Ok(Self {
+            analysis: analysis.clone(),
+            focus: Focus::new(anchor, analysis)?,
+            lacks_ranks: false,
+            sums: LocationSums::default(),
+            paths: PathSums::new(anchor, &metrics),
+            waits: WaitFold::new(anchor, &metrics),
+            hot_spots: HotSpotFold::new(anchor),
+            machine: MachineFold::new(anchor, &metrics),
+            counters: CounterFold::new(anchor, &metrics),
+            io: IoFold::new(anchor, &metrics),
+            slices: SliceFold::new(anchor, teams.clone(), analysis.period.is_some()),
+            metrics,
+            teams,
+            quantities,
+        })
+    }
+
+    /// Whether the report needs the metric at this index of the profile. The rows of other metrics need not be read.
+    pub fn uses(&self, metric: usize) -> bool {
+        self.quantities[metric].is_some()
+            || self.paths.uses(metric)
+            || self.waits.uses(metric)
+            || self.machine.uses(metric)
+            || self.counters.uses(metric)
+            || self.io.uses(metric)
+    }
+
+    /// Takes each location's nanoseconds in one time class of one time slice. Slices must come in order.
+    pub fn add_slice(&mut self, slice: usize, class: TimeClass, nanos: &[u64]) {
+        self.slices.add(slice, class, nanos);
+    }
+
+    /// Takes the exclusive values of a cnode (those without its callees) for the metric at this index of the profile.
+    pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {
+        if !self.uses(metric) {
+            return;
+        }
+        let values = &*reals(row);
+        // The operating system's counts cover the whole run, so they are taken whatever the focus.
+        self.machine.add(metric, values);
+        if !self.focus.mask[cnode] {
+            return;
+        }
+        let is_in_region = self.focus.is_in_region(cnode);
+        if let Some(quantity) = self.quantities[metric] {
+            self.sums.add(quantity, is_in_region, values);
+        }
+        self.paths.add(metric, cnode, values, is_in_region, &self.teams);
+        self.hot_spots.add(metric, cnode, values);
+        self.waits.add(metric, cnode, values);
+        self.counters.add(metric, values);
+        self.io.add(metric, cnode, values, &self.teams);
+    }
+}
