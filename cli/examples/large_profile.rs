@@ -10,7 +10,7 @@ use std::io::BufWriter;
 use popmeter_cube::{Anchor, Cnode, Group, Location, Region, Row, SystemNode, ValueType, Writer};
 use popmeter_metrics::{LocationKind, Metric, TimeClass, Unit};
 use popmeter_pop::convention::{self, attribute};
-use popmeter_pop::{Replay, ReplayRecord};
+use popmeter_pop::{ReplayRecord, ReplayStatistics};
 use popmeter_recording::SLICES;
 
 const RANKS_PER_HOST: usize = 100;
@@ -42,7 +42,7 @@ const METRICS: [(Metric, [f64; 2]); 18] = [
 ];
 
 /// Declares [`METRICS`], each below its nearest ancestor that is among them.
-fn metrics() -> Vec<popmeter_cube::Metric> {
+fn metrics() -> Vec<popmeter_cube::MetricDefinition> {
     let index_of = |wanted| METRICS.iter().position(|&(metric, _)| metric == wanted);
     let define = |(metric, _): (Metric, _)| {
         let (unit, value_type) = match metric.unit() {
@@ -50,7 +50,7 @@ fn metrics() -> Vec<popmeter_cube::Metric> {
             Unit::Occurrences => ("occ", ValueType::COUNT),
             Unit::Bytes => ("bytes", ValueType::COUNT),
         };
-        popmeter_cube::Metric {
+        popmeter_cube::MetricDefinition {
             parent: metric.ancestry().skip(1).find_map(index_of),
             name: metric.name().into(),
             title: metric.name().into(),
@@ -145,7 +145,10 @@ fn main() -> Result<(), Box<dyn Error>> {
             writer.row(&anchor, index, cnode, &row)?;
         }
     }
-    let record = ReplayRecord { replay: Replay { coverage: 1.0, ..Replay::default() }, ..ReplayRecord::default() };
+    let record = ReplayRecord {
+        replay: ReplayStatistics { coverage: 1.0, ..ReplayStatistics::default() },
+        ..ReplayRecord::default()
+    };
     for (name, text) in [(convention::REPLAY_MEMBER, record.json()), (convention::SLICES_MEMBER, slices(ranks, width))]
     {
         writer.text(name, text.len() as u64, &text)?;

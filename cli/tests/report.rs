@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, Writer};
+use popmeter_cube::{Anchor, Cnode, Group, Location, MetricDefinition, Region, Row, SystemNode, Writer};
 use serde_json::{Value, json};
 
 /// A Score-P experiment of two ranks. They compute for 4 s and 10 s in `solve`, and the first then waits for the
@@ -23,7 +23,7 @@ impl ScorepExperiment {
             ..Region::default()
         };
         let anchor = Anchor {
-            metrics: vec![Metric { name: "time".into(), ..Metric::default() }],
+            metrics: vec![MetricDefinition { name: "time".into(), ..MetricDefinition::default() }],
             regions: [("main", "compiler"), ("solve@@@", "compiler"), ("MPI_Barrier", "mpi")].map(region).into(),
             cnodes: (0..3).map(|region| Cnode { parent: (region > 0).then_some(0), region, site: None }).collect(),
             system: vec![SystemNode::default()],

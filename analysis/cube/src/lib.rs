@@ -12,11 +12,11 @@
 //! ```
 //! use std::io::Cursor;
 //!
-//! use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Reader, Region, Row, SystemNode, Writer};
+//! use popmeter_cube::{Anchor, Cnode, Group, Location, MetricDefinition, Reader, Region, Row, SystemNode, Writer};
 //!
 //! let thread = |rank| Location { group: 0, name: format!("Thread {rank}"), rank, kind: "thread".into() };
 //! let anchor = Anchor {
-//!     metrics: vec![Metric { name: "time".into(), unit: "sec".into(), ..Metric::default() }],
+//!     metrics: vec![MetricDefinition { name: "time".into(), unit: "sec".into(), ..MetricDefinition::default() }],
 //!     regions: vec![Region { name: "main".into(), ..Region::default() }],
 //!     cnodes: vec![Cnode { parent: None, region: 0, site: None }],
 //!     system: vec![SystemNode { parent: None, name: "node01".into(), class: "node".into() }],
@@ -49,7 +49,8 @@ mod writer;
 pub use error::Error;
 pub use format::anchor_writer::{is_unprintable, storable};
 pub use model::{
-    Anchor, Cnode, Dimension, Group, Location, Metric, Region, Row, Site, Storage, SystemNode, Topology, ValueType,
+    Anchor, Cnode, Dimension, Group, Location, MetricDefinition, Region, Row, Site, Storage, SystemNode, Topology,
+    ValueType,
 };
 pub use reader::Reader;
 pub use writer::Writer;

@@ -11,7 +11,7 @@ use crate::format::archive::{self, Member};
 use crate::format::layout::{Layout, fault, wide_order};
 use crate::format::{ANCHOR_MEMBER, anchor_reader};
 use crate::limits;
-use crate::model::{Anchor, Metric, Row, Storage};
+use crate::model::{Anchor, MetricDefinition, Row, Storage};
 
 /// The number of metrics whose layouts are cached. A caller that sums all wait states at one cnode after another reads
 /// from some 30 metrics in turn, and must not read their indexes anew each time.
@@ -87,7 +87,7 @@ impl<R: Read + Seek> Reader<R> {
         Ok(Some(row))
     }
 
-    fn stored_row(&mut self, metric: &Metric, layout: &Layout, cnode: usize) -> Result<Option<Row>, Error> {
+    fn stored_row(&mut self, metric: &MetricDefinition, layout: &Layout, cnode: usize) -> Result<Option<Row>, Error> {
         let Some(place) = layout.place(cnode) else { return Ok(None) };
         archive::read_into(&mut self.file, place, &mut self.buffer)?;
         if layout.compressed {

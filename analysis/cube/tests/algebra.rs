@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::Cursor;
 
-use popmeter_cube::algebra::{Bond, Cut, Differences, Error, Operand, Plan, is_difference, richest_in_times};
+use popmeter_cube::algebra::{
+    AlgebraError, AlgebraPlan, Cut, Differences, MetricCoupling, Operand, is_difference, richest_in_times,
+};
 use popmeter_cube::*;
 
 type File = Operand<Cursor<Vec<u8>>>;
@@ -33,7 +35,13 @@ fn anchor(metrics: &str, calls: &str, ranks: &[(&str, u32)]) -> Anchor {
             _ if name.contains(char::is_uppercase) => ("occ", ValueType::COUNT),
             _ => ("sec", ValueType::Double),
         };
-        anchor.metrics.push(Metric { parent, name: name.into(), unit: unit.into(), value_type, ..Metric::default() });
+        anchor.metrics.push(MetricDefinition {
+            parent,
+            name: name.into(),
+            unit: unit.into(),
+            value_type,
+            ..MetricDefinition::default()
+        });
     }
     for (parent, name) in outline(calls) {
         let role = if name.starts_with("app") { "artificial" } else { "function" };
@@ -80,7 +88,7 @@ fn file(anchor: &Anchor, rows: &[(&str, &str, &[f64])]) -> File {
     Operand::open(writer.finish(anchor).unwrap()).unwrap()
 }
 
-fn result(plan: &Plan, files: &mut [File]) -> Values {
+fn result(plan: &AlgebraPlan, files: &mut [File]) -> Values {
     let mut writer = Writer::new(Cursor::new(Vec::new()));
     plan.write_rows(files, &mut writer).unwrap();
     let Operand { anchor, mut reader } = Operand::open(writer.finish(&plan.anchor).unwrap()).unwrap();
@@ -100,7 +108,7 @@ const ONE: &[(&str, u32)] = &[("a", 1)];
 fn a_mean_unites_call_paths_and_locations() {
     let a = anchor("time N", "app .f ..g .h", &[("a", 1), ("b", 1)]);
     let b = anchor("N time", "app2 .h .f ..k", &[("c", 2), ("d", 1), ("e", 1)]);
-    let plan = Plan::mean(&[&a, &b], Bond::by_unit).unwrap();
+    let plan = AlgebraPlan::mean(&[&a, &b], MetricCoupling::by_unit).unwrap();
     let files = &mut [
         file(&a, &[("time", "app/f/g", &[1.0, 2.0]), ("time", "app/h", &[3.0, 4.0]), ("N", "app", &[1.0, 0.0])]),
         file(&b, &[("time", "app2/f/k", &[2.0; 4]), ("time", "app2/h", &[5.0, 6.0, 7.0, 8.0])]),
@@ -119,8 +127,10 @@ fn a_mean_unites_call_paths_and_locations() {
 fn a_mean_takes_no_unmeasured_metric_for_zero() {
     let a = anchor("time .wait .omp ideal INS min", "app .f", ONE);
     let b = anchor("time CYC min", "app .f", ONE);
-    let bond = |metric: &Metric| if metric.name == "omp" { Bond::TimeOrZero } else { Bond::by_unit(metric) };
-    let plan = Plan::mean(&[&a, &b], bond).unwrap();
+    let coupling = |metric: &MetricDefinition| {
+        if metric.name == "omp" { MetricCoupling::TimeOrZero } else { MetricCoupling::by_unit(metric) }
+    };
+    let plan = AlgebraPlan::mean(&[&a, &b], coupling).unwrap();
     let files = &mut [
         file(
             &a,
@@ -148,8 +158,11 @@ fn a_mean_takes_no_unmeasured_metric_for_zero() {
 fn a_merger_has_all_times_from_one_profile() {
     let a = anchor("time .mpi INS", "app .f", ONE);
     let b = anchor("time .io ideal INS .PART CYC .STALLS", "app .g", ONE);
-    assert_eq!([[&a, &b], [&b, &a], [&a, &a]].map(|anchors| richest_in_times(&anchors, Bond::by_unit)), [1, 0, 0]);
-    let plan = Plan::merge(&[&a, &b], Bond::by_unit).unwrap();
+    assert_eq!(
+        [[&a, &b], [&b, &a], [&a, &a]].map(|anchors| richest_in_times(&anchors, MetricCoupling::by_unit)),
+        [1, 0, 0]
+    );
+    let plan = AlgebraPlan::merge(&[&a, &b], MetricCoupling::by_unit).unwrap();
     let of_a = [("time", "app/f", &[2.0][..]), ("mpi", "app/f", &[1.0]), ("INS", "app/f", &[5.0])];
     let of_b = ["CYC", "STALLS", "time", "io", "ideal", "INS", "PART"].map(|metric| (metric, "app/g", &[9.0][..]));
     assert_eq!(result(&plan, &mut [file(&a, &of_a), file(&b, &of_b)]), values(&[&of_a, &of_b[..2]].concat()));
@@ -169,18 +182,27 @@ fn a_difference_is_signed_and_exact_for_large_counts() {
         writer.row(anchor, 1, 1, &Row::Real(vec![1.5])).unwrap();
         Operand::open(writer.finish(anchor).unwrap()).unwrap()
     };
-    let plan = Plan::diff(&a, &b, Bond::by_unit).unwrap();
+    let plan = AlgebraPlan::diff(&a, &b, MetricCoupling::by_unit).unwrap();
     let expected = values(&[("N", "app", &[-3.0]), ("time", "app/f", &[1.5]), ("time", "app/g", &[-1.5])]);
     assert_eq!(result(&plan, &mut [count(&a, u64::MAX - 3), count(&b, u64::MAX)]), expected);
     assert_eq!(plan.left_out, ["INS"]);
-    assert!(is_difference(&Plan::mean(&[&a, &plan.anchor], Bond::by_unit).unwrap().anchor) && !is_difference(&a));
-    assert!(matches!(Plan::diff(&a, &anchor("other", "app", ONE), Bond::by_unit), Err(Error::NoMetric)));
+    assert!(
+        is_difference(&AlgebraPlan::mean(&[&a, &plan.anchor], MetricCoupling::by_unit).unwrap().anchor)
+            && !is_difference(&a)
+    );
+    assert!(matches!(
+        AlgebraPlan::diff(&a, &anchor("other", "app", ONE), MetricCoupling::by_unit),
+        Err(AlgebraError::NoMetric)
+    ));
 }
 
 #[test]
 fn a_result_has_one_root() {
-    let united =
-        |a, b| paths(&Plan::mean(&[&anchor("t", a, ONE), &anchor("t", b, ONE)], Bond::by_unit).unwrap().anchor);
+    let united = |a, b| {
+        paths(
+            &AlgebraPlan::mean(&[&anchor("t", a, ONE), &anchor("t", b, ONE)], MetricCoupling::by_unit).unwrap().anchor,
+        )
+    };
     assert_eq!(united("main .f", "main .g"), "main main/f main/g");
     assert_eq!(united("main .f", "app .main"), "app app/main app/main/f");
     assert_eq!(united("main task", "main"), "[program] [program]/main [program]/task");
@@ -196,8 +218,11 @@ fn siblings_of_one_name_match_by_their_files_and_stay_apart() {
         }
         anchor
     };
-    let plan =
-        Plan::mean(&[&with_files(&["a.c", "b.c"]), &with_files(&["moved.c", "a.c", "a.c"])], Bond::by_unit).unwrap();
+    let plan = AlgebraPlan::mean(
+        &[&with_files(&["a.c", "b.c"]), &with_files(&["moved.c", "a.c", "a.c"])],
+        MetricCoupling::by_unit,
+    )
+    .unwrap();
     assert_eq!(plan.cnodes_of(1), [0, 2, 1, 3].map(Some));
 }
 
@@ -207,7 +232,7 @@ fn cut(cut: Cut) -> (String, Vec<(String, f64)>) {
     let mut writer = Writer::new(Cursor::new(Vec::new()));
     (0..anchor.cnodes.len())
         .for_each(|cnode| writer.row(&anchor, 0, cnode, &Row::Real(vec![f64::from(1 << cnode)])).unwrap());
-    let plan = Plan::cut(&anchor, &cut, |_| true).unwrap();
+    let plan = AlgebraPlan::cut(&anchor, &cut, |_| true).unwrap();
     let values = result(&plan, &mut [Operand::open(writer.finish(&anchor).unwrap()).unwrap()]);
     (paths(&plan.anchor), values.into_iter().map(|((_, path), row)| (path, row[0])).collect())
 }
@@ -231,9 +256,9 @@ fn pruning_keeps_the_total_and_removing_does_not() {
 
 #[test]
 fn landmarks_stay_below_a_pruned_path_and_above_a_new_root() {
-    let pruned = cut(Cut { pruned: [1].into(), landmarks: [3, 7].into(), ..Cut::default() });
+    let pruned = cut(Cut { pruned: [1].into(), boundaries: [3, 7].into(), ..Cut::default() });
     assert_eq!(pruned.1, times(&[("app", 1.0), ("app/main", 102.0), ("app/main/par", 920.0)]));
-    let rooted = cut(Cut { roots: [9].into(), landmarks: [3, 7].into(), ..Cut::default() });
+    let rooted = cut(Cut { roots: [9].into(), boundaries: [3, 7].into(), ..Cut::default() });
     assert_eq!(rooted, ("app app/par app/par/send".into(), times(&[("app/par/send", 512.0)])));
 }
 

@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 
 use flate2::Compression;
 use flate2::write::{GzEncoder, ZlibEncoder};
-use popmeter_cube::algebra::{Bond, Cut, Operand, Plan};
+use popmeter_cube::algebra::{AlgebraPlan, Cut, MetricCoupling, Operand};
 use popmeter_cube::{Error, Row, Writer, limits};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -145,7 +145,11 @@ fn combine(file: &[u8], sound: &[u8]) {
     let [Ok(first), Ok(second)] = [file, sound].map(|file| Operand::open(Cursor::new(file))) else { return };
     let (a, b) = (&first.anchor, &second.anchor);
     let cut = Cut { roots: [1].into(), pruned: [2].into(), ..Cut::default() };
-    let plans = [Plan::mean(&[a, b], Bond::by_unit), Plan::diff(a, b, Bond::by_unit), Plan::cut(a, &cut, |_| true)];
+    let plans = [
+        AlgebraPlan::mean(&[a, b], MetricCoupling::by_unit),
+        AlgebraPlan::diff(a, b, MetricCoupling::by_unit),
+        AlgebraPlan::cut(a, &cut, |_| true),
+    ];
     let mut operands = [first, second];
     for plan in plans.into_iter().flatten() {
         let mut writer = Writer::new(Cursor::new(Vec::new()));

@@ -6,7 +6,12 @@ use popmeter_cube::*;
 use proptest::prelude::*;
 
 fn anchor(name: &str) -> Anchor {
-    let metric = |parent, name: &str, value_type| Metric { parent, name: name.into(), value_type, ..Metric::default() };
+    let metric = |parent, name: &str, value_type| MetricDefinition {
+        parent,
+        name: name.into(),
+        value_type,
+        ..MetricDefinition::default()
+    };
     let location = |group| Location { group, name: "Master thread".into(), rank: 0, kind: "thread".into() };
     let group = |node, rank| Group { node, name: format!("MPI Rank {rank}"), rank, kind: "process".into() };
     let node = |parent| SystemNode { parent, name: name.into(), class: "node".into() };

@@ -47,10 +47,6 @@ pub mod counter {
     /// The start of the description of each event's metric. Users choose the events, so a reader of the profile
     /// recognises them by this and not by their names.
     pub const DESCRIPTION: &str = "Counted in useful time: ";
-
-    // Superseded by `popmeter_metrics::Metric`.
-    pub const COVERED_TIME: &str = "popmeter_counted_time";
-    pub const ESTIMATED_TIME: &str = "popmeter_estimated_time";
 }
 
 /// The file in the `.cubex` archive that holds the time slices. It has a line for each slice and each time class with
@@ -107,38 +103,3 @@ pub mod attribute {
 
 /// The version of these conventions.
 pub const FORMAT: u32 = 1;
-
-// The rest of this file is superseded by `Metric`, `Paradigm` and `LocationKind` of `popmeter_metrics`.
-
-pub const ARTIFICIAL_PARADIGM: &str = "measurement";
-pub const HELPER_THREAD: &str = "Helper thread";
-
-pub const EMPTY_POLLS_METRIC: &str = "popmeter_empty_polls";
-pub const TASK_MANAGEMENT_METRIC: &str = "popmeter_omp_task_management";
-pub const LONGEST_COMPUTATION_METRIC: &str = "popmeter_omp_longest_computation";
-
-pub const OTHER_RUNTIME_METRICS: [&str; 6] =
-    ["pthread_time", "shmem_time", "cuda_time", "hip_time", "opencl_time", "openacc_time"];
-
-pub const SAMPLES_METRIC: &str = "popmeter_samples";
-pub const WAITS_METRIC: &str = "popmeter_waits";
-pub const IDEAL_METRICS: [&str; 3] =
-    ["popmeter_ideal_time", "popmeter_ideal_time_eager", "popmeter_ideal_time_outside_regions"];
-
-pub mod usage {
-    pub const CPU_TIME: &str = "popmeter_cpu_time";
-    pub const CORE_WAIT: &str = "popmeter_core_wait";
-    pub const SWITCHES: &str = "popmeter_context_switches";
-    pub const FORCED_SWITCHES: &str = "popmeter_forced_context_switches";
-    pub const PAGE_FAULTS: &str = "popmeter_page_faults";
-    pub const CORES: &str = "popmeter_allowed_cores";
-    pub const PEAK_MEMORY: &str = "popmeter_peak_memory";
-    pub const ALL: [&str; 7] = [CPU_TIME, CORE_WAIT, SWITCHES, FORCED_SWITCHES, PAGE_FAULTS, CORES, PEAK_MEMORY];
-}
-
-pub mod io {
-    pub const TIME: &str = "io_time";
-    pub const BYTES_READ: &str = "io_bytes_read";
-    pub const BYTES_WRITTEN: &str = "io_bytes_written";
-    pub const OPERATIONS: &str = "popmeter_io_operations";
-}

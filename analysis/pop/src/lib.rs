@@ -66,9 +66,3 @@ pub use sections::machine::MachineSummary;
 pub use sections::replay_record::{RecordedWait, ReplayRecord, ReplayStatistics};
 pub use sections::slices::SliceEfficiencies;
 pub use sections::waits::{CriticalPathEntry, DelaySource, RankCost, WaitStateTotal};
-
-// Former names.
-pub use {
-    IssuePattern as Pattern, PeriodBound as Moment, RankSet as Ranks, RecordedWait as Instance,
-    ReplayStatistics as Replay,
-};

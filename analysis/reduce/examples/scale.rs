@@ -12,7 +12,7 @@ use popmeter_recording::{
 };
 use popmeter_reduce::{Destination, ProcessInput, ProcessMeasurement, ReductionScope, Trace, reduce};
 use popmeter_replay::{Observer, Timebase};
-use popmeter_symbols::Function;
+use popmeter_symbols::NamedFunction;
 use popmeter_transport::{Transport, simulate};
 
 /// The number of time steps of the simulated program.
@@ -116,7 +116,7 @@ fn run(size: u32, replays: bool) {
     let (scratch, start) = (tempfile::tempdir().expect("there is a place for temporary files"), Instant::now());
     let destination = Destination::new(Some(scratch.path()));
     let namer = |_: &Module, addresses: &[Address]| {
-        vec![vec![Function { name: "main".into(), ..Function::default() }]; addresses.len()]
+        vec![vec![NamedFunction { name: "main".into(), ..NamedFunction::default() }]; addresses.len()]
     };
     let mut simulation = None;
     let memory = allocation_counter::measure(|| {

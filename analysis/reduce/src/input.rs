@@ -9,7 +9,7 @@ use std::time::Duration;
 use popmeter_eventlog::Log;
 use popmeter_recording::{Address, Module, ModuleId, NodeId, Operation, Recording};
 use popmeter_replay::Timebase;
-use popmeter_symbols::Function;
+use popmeter_symbols::NamedFunction;
 use serde::{Deserialize, Serialize};
 
 /// All that one process contributes to the profile, apart from its event log.
@@ -99,7 +99,7 @@ pub enum ReductionScope {
 /// For each of some addresses in one module, gives the function there and those inlined into it, outermost first.
 ///
 /// This is [`popmeter_symbols::name_addresses`], except in tests.
-pub type Namer = fn(&Module, &[Address]) -> Vec<Vec<Function>>;
+pub type Namer = fn(&Module, &[Address]) -> Vec<Vec<NamedFunction>>;
 
 /// A process's event log, with what the replay needs to interpret it. Pieces do not store this.
 pub struct Trace {

@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use popmeter_cube::algebra::{OPERATION_ATTRIBUTE, Operation, Plan, is_difference};
+use popmeter_cube::algebra::{AlgebraOperation, AlgebraPlan, OPERATION_ATTRIBUTE, is_difference};
 use popmeter_cube::{Anchor, storable};
 use popmeter_metrics::Metric;
 use popmeter_pop::convention::{FORMAT, SLICES_MEMBER, attribute, counter, is_own};
-use popmeter_pop::{Pattern, Report, Selection, rests_on_samples};
+use popmeter_pop::{IssuePattern, Report, Selection, rests_on_samples};
 
 use super::inputs::InputProfiles;
 use super::members::{ExtraMembers, is_whole_run, timed_inputs};
@@ -17,7 +17,7 @@ use crate::common::input::profile;
 /// did not fit each other, and `members` are the result's extra members.
 pub fn carried(
     inputs: &InputProfiles,
-    plan: &Plan,
+    plan: &AlgebraPlan,
     what: &str,
     remarks: &[String],
     members: &ExtraMembers,
@@ -54,17 +54,17 @@ fn shared_attributes(anchors: &[&Anchor]) -> BTreeMap<String, String> {
 }
 
 /// Whether some input lacks ranks or threads that another has.
-fn lacks_locations(anchors: &[&Anchor], plan: &Plan) -> bool {
+fn lacks_locations(anchors: &[&Anchor], plan: &AlgebraPlan) -> bool {
     anchors.iter().any(|anchor| anchor.locations.len() < plan.anchor.locations.len())
 }
 
 /// The indices of the inputs that the result takes this metric from. `None` if the result lacks the metric.
-fn inputs_of(plan: &Plan, metric: &str) -> Option<Vec<usize>> {
+fn inputs_of(plan: &AlgebraPlan, metric: &str) -> Option<Vec<usize>> {
     plan.anchor.metric(metric).map(|metric| plan.operands_of(metric).collect())
 }
 
 /// Whether a cut has dropped a part of a parallel region and kept the rest.
-fn splits_a_region(anchor: &Anchor, plan: &Plan) -> bool {
+fn splits_a_region(anchor: &Anchor, plan: &AlgebraPlan) -> bool {
     let inside = popmeter_pop::inside_regions(anchor);
     let places = plan.cnodes_of(0);
     let differs = |cnode: usize, parent: usize| inside[parent] && places[cnode].is_some() != places[parent].is_some();
@@ -73,7 +73,11 @@ fn splits_a_region(anchor: &Anchor, plan: &Plan) -> bool {
 
 /// The attributes that warn the report of what the result cannot show. `anchors` are those of all inputs, and `timed`
 /// those of the inputs that the times are from.
-fn flags(anchors: &[&Anchor], timed: &[&Anchor], plan: &Plan) -> impl Iterator<Item = (&'static str, String)> + use<> {
+fn flags(
+    anchors: &[&Anchor],
+    timed: &[&Anchor],
+    plan: &AlgebraPlan,
+) -> impl Iterator<Item = (&'static str, String)> + use<> {
     let any = |anchors: &[&Anchor], key| anchors.iter().any(|anchor| anchor.attributes.contains_key(key));
     let [instructions, cycles] = [counter::INSTRUCTIONS, counter::CYCLES].map(|name| inputs_of(plan, name));
     // Samples place counts differently in each run, so a function has no IPC if these two come from different runs.
@@ -94,7 +98,7 @@ fn flags(anchors: &[&Anchor], timed: &[&Anchor], plan: &Plan) -> impl Iterator<I
 }
 
 /// The attributes that hold a number. Each is the mean over the runs, and is left out unless all have it.
-fn numbers(timed: &[&Anchor], plan: &Plan, members: &ExtraMembers) -> Vec<(&'static str, String)> {
+fn numbers(timed: &[&Anchor], plan: &AlgebraPlan, members: &ExtraMembers) -> Vec<(&'static str, String)> {
     let mut keys =
         vec![attribute::FORMAT, attribute::NANOS_PER_CALL, attribute::REDUCTION_SECONDS, attribute::BUSIEST_OF_RUNS];
     if is_whole_run(plan) {
@@ -112,7 +116,7 @@ fn numbers(timed: &[&Anchor], plan: &Plan, members: &ExtraMembers) -> Vec<(&'sta
 
 /// Attributes that keep two facts from the reports on the inputs, which the result's own values may no longer show: the
 /// worst wait for a core, and the time outside MPI of each run's busiest rank.
-fn from_input_reports(inputs: &InputProfiles, plan: &Plan) -> Vec<(&'static str, String)> {
+fn from_input_reports(inputs: &InputProfiles, plan: &AlgebraPlan) -> Vec<(&'static str, String)> {
     let timed = timed_inputs(inputs, plan);
     let anchors = &inputs.anchors()[timed.clone()];
     let paths = &inputs.paths[timed];
@@ -128,7 +132,7 @@ fn from_input_reports(inputs: &InputProfiles, plan: &Plan) -> Vec<(&'static str,
     let reports: Vec<_> = paths.iter().map(report).collect();
     let findings = reports.iter().flatten().flat_map(|report| &report.advice.findings);
     let crowding = findings
-        .filter(|finding| finding.pattern == Pattern::Interference)
+        .filter(|finding| finding.pattern == IssuePattern::Interference)
         .filter_map(|finding| finding.ranks.first().zip(finding.value))
         .max_by(|(_, share), (_, other_share)| share.total_cmp(other_share))
         .map(|(rank, share)| (attribute::CROWDING, format!("{rank} {share}")));
@@ -143,7 +147,7 @@ fn from_input_reports(inputs: &InputProfiles, plan: &Plan) -> Vec<(&'static str,
 }
 
 /// Notes on what the operation means for the figures of the result.
-fn consequences(anchors: &[&Anchor], plan: &Plan) -> impl Iterator<Item = &'static str> + use<> {
+fn consequences(anchors: &[&Anchor], plan: &AlgebraPlan) -> impl Iterator<Item = &'static str> + use<> {
     let of_time = inputs_of(plan, Metric::Time.name());
     let is_apart = |metric: usize| {
         let definition = &plan.anchor.metrics[metric];
@@ -151,7 +155,7 @@ fn consequences(anchors: &[&Anchor], plan: &Plan) -> impl Iterator<Item = &'stat
             definition.description.starts_with(counter::DESCRIPTION) || definition.name.starts_with("PAPI_");
         is_counter && Some(plan.operands_of(metric).collect()) != of_time
     };
-    let is_mean = plan.operation() == Operation::Mean && anchors.len() > 1;
+    let is_mean = plan.operation() == AlgebraOperation::Mean && anchors.len() > 1;
     let consequences = [
         (
             is_mean,
@@ -172,7 +176,7 @@ fn consequences(anchors: &[&Anchor], plan: &Plan) -> impl Iterator<Item = &'stat
 
 /// The inputs' notes or warnings, whose keys begin with `start`. Each is given once, and says which input it is about
 /// unless it holds for all.
-fn texts(inputs: &InputProfiles, plan: &Plan, start: &str) -> Vec<String> {
+fn texts(inputs: &InputProfiles, plan: &AlgebraPlan, start: &str) -> Vec<String> {
     let mut texts = Vec::new();
     // For each text, the paths of the inputs that have it.
     let mut holders = HashMap::<_, Vec<_>>::new();

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
-use popmeter_cube::algebra::{Plan, is_difference};
+use popmeter_cube::algebra::{AlgebraPlan, is_difference};
 use popmeter_cube::{Anchor, Location, storable};
 use popmeter_metrics::{LocationKind, Metric, TimeClass};
 use popmeter_pop::units::{count, seconds};
@@ -34,7 +34,7 @@ struct ComparedRun<'a> {
 impl<'a> ComparedRun<'a> {
     /// Reads the run that is this `operand` of `plan`. Gives `None` if the profile holds no run, as a difference does
     /// not.
-    fn read(path: &'a Path, plan: &Plan, operand: usize) -> Result<Option<Self>, CommandError> {
+    fn read(path: &'a Path, plan: &AlgebraPlan, operand: usize) -> Result<Option<Self>, CommandError> {
         let profile = profile::open(path)?;
         let anchor = profile.anchor();
         let report = match profile.report(&Selection::default()) {
@@ -67,7 +67,7 @@ impl<'a> ComparedRun<'a> {
 }
 
 /// Compares the profiles at two paths. `plan` is that of their difference, and matches their call paths.
-pub fn text([before, after]: [&Path; 2], plan: &Plan) -> Result<String, CommandError> {
+pub fn text([before, after]: [&Path; 2], plan: &AlgebraPlan) -> Result<String, CommandError> {
     Ok(match (ComparedRun::read(before, plan, 0)?, ComparedRun::read(after, plan, 1)?) {
         (Some(before), Some(after)) => RunComparison { runs: [before, after], union: &plan.anchor }.to_string(),
         (first, _) => {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
-use popmeter_cube::algebra::{self, Bond, Differences, Operation, Plan};
+use popmeter_cube::algebra::{self, AlgebraOperation, AlgebraPlan, Differences, MetricCoupling};
 use popmeter_cube::{Anchor, Storage, Writer};
 use popmeter_metrics::Metric;
 use popmeter_pop::convention::attribute;
@@ -48,7 +48,7 @@ impl WrittenProfile {
 pub fn mean(paths: &[PathBuf], file: &Path, overwrite: Overwrite<'_>) -> Result<WrittenProfile, CommandError> {
     let inputs = InputProfiles::in_one_form(paths)?;
     let anchors = inputs.anchors();
-    let plan = Plan::mean(&anchors, bond(&anchors));
+    let plan = AlgebraPlan::mean(&anchors, coupling(&anchors));
     let what = format!("the mean of {}", count(paths.len() as u64, "profile"));
     write(inputs, plan, &what, file, overwrite)
 }
@@ -57,10 +57,10 @@ pub fn mean(paths: &[PathBuf], file: &Path, overwrite: Overwrite<'_>) -> Result<
 /// most metrics of time, such as a replayed run.
 pub fn merge(paths: &[PathBuf], file: &Path, overwrite: Overwrite<'_>) -> Result<WrittenProfile, CommandError> {
     let mut inputs = InputProfiles::in_one_form(paths)?;
-    let lead = algebra::richest_in_times(&inputs.anchors(), bond(&[]));
+    let lead = algebra::richest_in_times(&inputs.anchors(), coupling(&[]));
     inputs.lead_with(lead);
     let anchors = inputs.anchors();
-    let plan = Plan::merge(&anchors, bond(&anchors));
+    let plan = AlgebraPlan::merge(&anchors, coupling(&anchors));
     let what = match paths {
         [only] => format!("the profile of {only:?}"),
         _ => format!("the merger of {}, with the times of {:?}", count(paths.len() as u64, "profile"), paths[lead]),
@@ -70,7 +70,7 @@ pub fn merge(paths: &[PathBuf], file: &Path, overwrite: Overwrite<'_>) -> Result
 
 /// Says for each metric whether it must come from the same runs as the times, which decides what an operation does if
 /// only some of the profiles in `anchors` have it.
-pub(super) fn bond<'a>(anchors: &'a [&Anchor]) -> impl Fn(&popmeter_cube::Metric) -> Bond + 'a {
+pub(super) fn coupling<'a>(anchors: &'a [&Anchor]) -> impl Fn(&popmeter_cube::MetricDefinition) -> MetricCoupling + 'a {
     let had_no_openmp = |anchor: &Anchor| {
         anchor.metric(Metric::Omp.name()).is_none() && !anchor.attributes.contains_key(attribute::UNMEASURED_THREADS)
     };
@@ -79,15 +79,15 @@ pub(super) fn bond<'a>(anchors: &'a [&Anchor]) -> impl Fn(&popmeter_cube::Metric
         let is_openmp = OPENMP_PREFIXES.iter().any(|start| name.starts_with(start));
         if is_openmp && anchors.iter().all(|anchor| anchor.metric(name).is_some() || had_no_openmp(anchor)) {
             // A run without OpenMP has not failed to measure this metric: its value is zero.
-            Bond::TimeOrZero
+            MetricCoupling::TimeOrZero
         } else if Metric::from_name(name).is_some_and(|known| known.is_within(Metric::CountedTime)) {
             // These are times, but they describe the hardware counters and so go with those.
-            Bond::Free
+            MetricCoupling::Free
         } else if OWN_AND_IO_PREFIXES.iter().any(|start| name.starts_with(start)) {
             // Samples, waits and file operations are counts, but each explains a time.
-            Bond::Time
+            MetricCoupling::Time
         } else {
-            Bond::by_unit(metric)
+            MetricCoupling::by_unit(metric)
         }
     }
 }
@@ -95,20 +95,20 @@ pub(super) fn bond<'a>(anchors: &'a [&Anchor]) -> impl Fn(&popmeter_cube::Metric
 /// Carries out `plan` and writes the result to `file`. `what` says what the result is, as in "the mean of 3 profiles".
 pub(super) fn write(
     mut inputs: InputProfiles,
-    plan: Result<Plan, algebra::Error>,
+    plan: Result<AlgebraPlan, algebra::AlgebraError>,
     what: &str,
     file: &Path,
     overwrite: Overwrite<'_>,
 ) -> Result<WrittenProfile, CommandError> {
     let paths = inputs.paths.clone();
     let explain = |error| match error {
-        algebra::Error::Read { operand, error } => unreadable(&paths[operand], &error),
-        algebra::Error::Write(error) => unwritable(file, &error),
+        algebra::AlgebraError::Read { operand, error } => unreadable(&paths[operand], &error),
+        algebra::AlgebraError::Write(error) => unwritable(file, &error),
         error => CommandError::new(1, format!("cannot make {what}: {error}.")),
     };
     let mut plan = plan.map_err(explain)?;
     // `diff` has already printed this warning beside its figures.
-    let mixed = cut_beside_whole(&inputs).filter(|_| plan.operation() != Operation::Diff);
+    let mixed = cut_beside_whole(&inputs).filter(|_| plan.operation() != AlgebraOperation::Diff);
     let remarks: Vec<_> = mismatches(&inputs).into_iter().chain(mixed).chain(left_out(&inputs, &plan)).collect();
     let members = members::carried(&mut inputs, &plan)?;
     let attributes = attributes::carried(&inputs, &plan, what, &remarks, &members);
@@ -125,7 +125,7 @@ pub(super) fn write(
     };
     // The directory is checked first, so that its error does not name the temporary file.
     atomic_file::directory_of(file).metadata().map_err(|error| unwritable(file, &error))?;
-    atomic_file::write(file, DEFAULT_MODE, overwrite, algebra::Error::Write, stream).map_err(explain)?;
+    atomic_file::write(file, DEFAULT_MODE, overwrite, algebra::AlgebraError::Write, stream).map_err(explain)?;
     Ok(WrittenProfile { summary: format!("Wrote {file:?}: {what}."), remarks })
 }
 
@@ -156,11 +156,11 @@ fn cut_beside_whole(inputs: &InputProfiles) -> Option<String> {
 }
 
 /// A sentence for each reason why metrics are missing from the result.
-fn left_out(inputs: &InputProfiles, plan: &Plan) -> Vec<String> {
+fn left_out(inputs: &InputProfiles, plan: &AlgebraPlan) -> Vec<String> {
     let why = match plan.operation() {
-        Operation::Cut => "that only the whole run has values for",
-        Operation::Merge => "that the run which gives the times lacks",
-        Operation::Diff | Operation::Mean => "that not every profile has",
+        AlgebraOperation::Cut => "that only the whole run has values for",
+        AlgebraOperation::Merge => "that the run which gives the times lacks",
+        AlgebraOperation::Diff | AlgebraOperation::Mean => "that not every profile has",
     };
     let metrics = inputs.anchors().into_iter().flat_map(|anchor| &anchor.metrics);
     let stored: HashSet<_> =

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use popmeter_cube::Anchor;
-use popmeter_cube::algebra::{Cut, Plan};
+use popmeter_cube::algebra::{AlgebraPlan, Cut};
 
 use super::inputs::InputProfiles;
 use super::{combine, output};
@@ -65,13 +65,13 @@ pub fn cut(CutArgs { cuts, output, path }: CutArgs) -> Result<(), CommandError> 
     let anchor = inputs.anchors()[0];
     let roots = names::cnodes(anchor, &cuts.root)?;
     let cut = Cut {
-        landmarks: boundaries(anchor, &roots),
+        boundaries: boundaries(anchor, &roots),
         roots,
         pruned: names::cnodes(anchor, &cuts.prune)?,
         removed: names::cnodes(anchor, &cuts.remove)?,
     };
     let is_whole = cut.removed.is_empty() && (cut.roots.is_empty() || cut.roots.contains(&0));
-    let plan = Plan::cut(anchor, &cut, |metric| is_whole || !is_whole_run_metric(&metric.name));
+    let plan = AlgebraPlan::cut(anchor, &cut, |metric| is_whole || !is_whole_run_metric(&metric.name));
     if plan.as_ref().is_ok_and(|plan| plan.cnodes_of(0).iter().all(Option::is_none)) {
         return Err(CommandError::new(1, format!("nothing is left of {path:?} {}. Remove less.", cuts.describe())));
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use popmeter_cube::algebra::Plan;
+use popmeter_cube::algebra::AlgebraPlan;
 
 use super::inputs::InputProfiles;
 use super::{changes, combine, output};
@@ -34,7 +34,7 @@ pub fn diff(DiffArgs { output, no_output, before, after }: DiffArgs) -> Result<(
     let file = if no_output { None } else { Some(output.file("diff")?) };
     let inputs = InputProfiles::stored(&[before.clone(), after.clone()])?.remapped()?;
     let anchors = inputs.anchors();
-    let plan = Plan::diff(anchors[0], anchors[1], combine::bond(&anchors));
+    let plan = AlgebraPlan::diff(anchors[0], anchors[1], combine::coupling(&anchors));
     let plan =
         plan.map_err(|error| CommandError::new(1, format!("cannot compare {before:?} with {after:?}: {error}.")))?;
     let changes = changes::text([&before, &after], &plan)?;

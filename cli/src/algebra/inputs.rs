@@ -7,7 +7,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use popmeter_cube::algebra::{Operand, Source};
+use popmeter_cube::algebra::{Operand, RowSource};
 use popmeter_cube::{Anchor, Error, Row, Storage};
 use popmeter_metrics::Metric;
 use popmeter_pop::Profile;
@@ -34,7 +34,7 @@ impl InputProfile {
     }
 }
 
-impl Source for InputProfile {
+impl RowSource for InputProfile {
     fn cnodes(&mut self, metric: usize) -> Result<Vec<usize>, Error> {
         match self {
             Self::Stored(operand) => operand.cnodes(metric),

@@ -6,9 +6,9 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use popmeter_cube::Error;
-use popmeter_cube::algebra::{Operation, Plan, is_difference};
+use popmeter_cube::algebra::{AlgebraOperation, AlgebraPlan, is_difference};
 use popmeter_pop::convention::{PAIRS_HEADER, PAIRS_MEMBER, REPLAY_MEMBER, SLICES_MEMBER};
-use popmeter_pop::{Instance, Replay, ReplayRecord};
+use popmeter_pop::{RecordedWait, ReplayRecord, ReplayStatistics};
 
 use super::inputs::InputProfiles;
 use crate::common::error::CommandError;
@@ -22,17 +22,17 @@ const REMAPPING_MEMBER: &str = "remapping.spec";
 pub type ExtraMembers = BTreeMap<&'static str, String>;
 
 /// The indices of the inputs that the result takes its times from: the first in a merge, and otherwise all.
-pub fn timed_inputs(inputs: &InputProfiles, plan: &Plan) -> Range<usize> {
-    0..if plan.operation() == Operation::Merge { 1 } else { inputs.operands.len() }
+pub fn timed_inputs(inputs: &InputProfiles, plan: &AlgebraPlan) -> Range<usize> {
+    0..if plan.operation() == AlgebraOperation::Merge { 1 } else { inputs.operands.len() }
 }
 
 /// Whether the result has all of its inputs' time, which it has unless a cut has dropped call paths.
-pub fn is_whole_run(plan: &Plan) -> bool {
+pub fn is_whole_run(plan: &AlgebraPlan) -> bool {
     plan.cnodes_of(0).iter().all(Option::is_some)
 }
 
 /// The members that the result of `plan` gets.
-pub fn carried(inputs: &mut InputProfiles, plan: &Plan) -> Result<ExtraMembers, CommandError> {
+pub fn carried(inputs: &mut InputProfiles, plan: &AlgebraPlan) -> Result<ExtraMembers, CommandError> {
     let mut members = ExtraMembers::new();
     if let Some(all) = of_all(inputs, plan, REMAPPING_MEMBER, |text| Ok(text.to_owned()))?
         && let [first, others @ ..] = &all[..]
@@ -68,7 +68,7 @@ pub fn carried(inputs: &mut InputProfiles, plan: &Plan) -> Result<ExtraMembers, 
 /// Reads and parses the member `name` of each input that the result takes its times from. `None` if any lacks it.
 fn of_all<T>(
     inputs: &mut InputProfiles,
-    plan: &Plan,
+    plan: &AlgebraPlan,
     name: &str,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Option<Vec<T>>, CommandError> {
@@ -83,14 +83,15 @@ fn of_all<T>(
 
 /// The replay's record for the result. That of a single input keeps its longest waits, moved to the result's cnodes. A
 /// cut loses the figures that hold only for the whole run.
-fn record(mut records: Vec<ReplayRecord>, plan: &Plan) -> ReplayRecord {
+fn record(mut records: Vec<ReplayRecord>, plan: &AlgebraPlan) -> ReplayRecord {
     if records.len() > 1 {
         return mean_record(&records);
     }
     let mut record = records.remove(0);
     for worst in record.worst.values_mut() {
-        let moved =
-            |instance: Instance<usize>| Some(Instance { path: (*plan.cnodes_of(0).get(instance.path)?)?, ..instance });
+        let moved = |instance: RecordedWait<usize>| {
+            Some(RecordedWait { path: (*plan.cnodes_of(0).get(instance.path)?)?, ..instance })
+        };
         *worst = std::mem::take(worst).into_iter().filter_map(moved).collect();
     }
     if !is_whole_run(plan) {
@@ -109,7 +110,7 @@ fn mean_record(records: &[ReplayRecord]) -> ReplayRecord {
         records.iter().map(|record| u128::from(value(record))).sum::<u128>().div_ceil(runs as u128) as u64
     };
     let replays = || records.iter().map(|record| &record.replay);
-    let replay = Replay {
+    let replay = ReplayStatistics {
         coverage: replays().map(|replay| replay.coverage).fold(1.0, f64::min),
         seconds: replays().map(|replay| replay.seconds / runs as f64).sum(),
         events: mean(&|record| record.replay.events),
@@ -122,7 +123,7 @@ fn mean_record(records: &[ReplayRecord]) -> ReplayRecord {
         ambiguous: mean(&|record| record.replay.ambiguous),
         clock_violations: mean(&|record| record.replay.clock_violations),
         clock_uncertainty: replays().map(|replay| replay.clock_uncertainty).fold(0.0, f64::max),
-        ..Replay::default()
+        ..ReplayStatistics::default()
     };
     let states = records.iter().flat_map(|record| record.instances.keys());
     let instances =

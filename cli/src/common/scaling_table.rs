@@ -2,7 +2,7 @@
 
 use clap::builder::PossibleValuesParser;
 use popmeter_pop::Model;
-use popmeter_pop::scaling::{Problem, Run, Table};
+use popmeter_pop::scaling::{ProblemGrowth, ScalingRun, ScalingTable};
 use serde::{Deserialize, Serialize};
 
 use super::error::CommandError;
@@ -52,20 +52,20 @@ impl ScalingOptions {
     }
 
     /// Makes the table of `runs`. Runs of one size count as repeats.
-    pub fn table(&self, runs: &[Run]) -> Result<Table, CommandError> {
+    pub fn table(&self, runs: &[ScalingRun]) -> Result<ScalingTable, CommandError> {
         let problem = match self {
-            Self { weak: true, .. } => Problem::Weak,
-            Self { work, .. } if !work.is_empty() => Problem::Stated(work.clone()),
-            _ => Problem::Strong,
+            Self { weak: true, .. } => ProblemGrowth::Weak,
+            Self { work, .. } if !work.is_empty() => ProblemGrowth::Stated(work.clone()),
+            _ => ProblemGrowth::Strong,
         };
         let model = Model::NAMES.into_iter().find(|(name, _)| self.model.as_deref() == Some(name));
-        Table::new(runs, &problem, model.map(|(_, model)| model))
+        ScalingTable::new(runs, &problem, model.map(|(_, model)| model))
             .map_err(|error| CommandError::new(CommandError::USAGE, format!("cannot make the table: {error}.")))
     }
 }
 
 impl TableFormat {
-    pub fn print(self, table: &Table) -> Result<(), CommandError> {
+    pub fn print(self, table: &ScalingTable) -> Result<(), CommandError> {
         print(&match self {
             Self { markdown: true, .. } => table.markdown(),
             Self { json: true, .. } => table.json(),

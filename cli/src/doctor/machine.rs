@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use popmeter_settings::{Rate, Settings};
+use popmeter_settings::{SampleRate, Settings};
 
 use super::diagnosis::{CheckStatus, Diagnosis};
 use crate::common::launch::{launcher, program};
@@ -52,19 +52,21 @@ fn launchers() -> Diagnosis {
 }
 
 /// `is_safe` says whether this kernel's CPU timers never interrupt a system call.
-fn sampling(rate: Rate, is_safe: bool) -> Diagnosis {
+fn sampling(rate: SampleRate, is_safe: bool) -> Diagnosis {
     let lost = "so computation is not shared out over functions";
     let (status, fact) = match rate {
-        Rate::Off => (CheckStatus::Gap, format!("POPMETER_SAMPLE is off, {lost}. Unset it.")),
-        Rate::Auto if !is_safe => (
+        SampleRate::Off => (CheckStatus::Gap, format!("POPMETER_SAMPLE is off, {lost}. Unset it.")),
+        SampleRate::Auto if !is_safe => (
             CheckStatus::Gap,
             format!(
                 "Before Linux 5.10 a sample can interrupt a system call. It is off, {lost}. If the program retries \
                  after EINTR, set POPMETER_SAMPLE=on."
             ),
         ),
-        Rate::Auto => (CheckStatus::Fine, format!("{} samples a second place computation in functions.", Rate::USUAL)),
-        Rate::Hertz(rate) => (CheckStatus::Fine, format!("{rate} samples a second, as POPMETER_SAMPLE says.")),
+        SampleRate::Auto => {
+            (CheckStatus::Fine, format!("{} samples a second place computation in functions.", SampleRate::USUAL))
+        }
+        SampleRate::Hertz(rate) => (CheckStatus::Fine, format!("{rate} samples a second, as POPMETER_SAMPLE says.")),
     };
     Diagnosis::new("Sampling", status, fact)
 }
@@ -107,7 +109,12 @@ mod tests {
     #[test]
     fn sampling_on_an_old_kernel_is_a_gap_unless_it_is_asked_for() {
         let is_gap = |(rate, is_safe)| sampling(rate, is_safe).status == CheckStatus::Gap;
-        let cases = [(Rate::Auto, true), (Rate::Auto, false), (Rate::Hertz(50), false), (Rate::Off, true)];
+        let cases = [
+            (SampleRate::Auto, true),
+            (SampleRate::Auto, false),
+            (SampleRate::Hertz(50), false),
+            (SampleRate::Off, true),
+        ];
         assert_eq!(cases.map(is_gap), [false, true, false, true]);
     }
 }

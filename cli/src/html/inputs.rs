@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use popmeter_pop::scaling::Run;
+use popmeter_pop::scaling::ScalingRun;
 use popmeter_pop::{Error, Profile, Report, Selection};
 
 use crate::common::error::CommandError;
@@ -24,8 +24,12 @@ pub struct PageRun {
 
 impl PageRun {
     /// The run as a scaling table takes it, if it has a report.
-    pub fn as_run(&self) -> Option<Run> {
-        Some(Run { name: self.name.clone(), configuration: self.configuration, report: self.report.clone().ok()? })
+    pub fn as_run(&self) -> Option<ScalingRun> {
+        Some(ScalingRun {
+            name: self.name.clone(),
+            configuration: self.configuration,
+            report: self.report.clone().ok()?,
+        })
     }
 }
 

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use popmeter_metrics::TimeClass;
-use popmeter_pop::scaling::{self, Problem, Table};
+use popmeter_pop::scaling::{self, ProblemGrowth, ScalingTable};
 use popmeter_pop::units::scaled;
 use popmeter_pop::{Model, Profile, Report};
 use serde_json::json;
@@ -69,16 +69,16 @@ fn bytes(megabytes: &str) -> Result<usize, &'static str> {
 /// The scaling table in each of POP's models, by the model's name, and the model that the page opens with: the one that
 /// the user has asked for, or else the one that suits the runs.
 fn scaling_tables(
-    runs: &[scaling::Run],
+    runs: &[scaling::ScalingRun],
     options: &ScalingOptions,
-) -> Result<(BTreeMap<&'static str, Table>, Model), CommandError> {
+) -> Result<(BTreeMap<&'static str, ScalingTable>, Model), CommandError> {
     let chosen = options.table(runs)?;
     let problem = match chosen.scaling {
-        "weak" => Problem::Weak,
-        "stated" => Problem::Stated(options.work.clone()),
-        _ => Problem::Strong,
+        "weak" => ProblemGrowth::Weak,
+        "stated" => ProblemGrowth::Stated(options.work.clone()),
+        _ => ProblemGrowth::Strong,
     };
-    let table = |(name, model)| Some((name, Table::new(runs, &problem, Some(model)).ok()?));
+    let table = |(name, model)| Some((name, ScalingTable::new(runs, &problem, Some(model)).ok()?));
     Ok((Model::NAMES.into_iter().filter_map(table).collect(), chosen.model))
 }
 

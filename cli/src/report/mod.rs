@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use popmeter_cube::Error as CubeError;
-use popmeter_pop::{Analysis, Error, Model, Moment, Peaks, Period, Profile, Ranks, Report, Selection, View};
+use popmeter_pop::{Analysis, Error, Model, Peaks, Period, PeriodBound, Profile, RankSet, Report, Selection, View};
 
 use self::condition::FigureCondition;
 use crate::common::error::CommandError;
@@ -76,15 +76,15 @@ pub struct ReportArgs {
     whole: bool,
     /// Count only these ranks, as in 0-15,32 or 0-63:2
     #[arg(long, value_name = "LIST", help_heading = FOCUS)]
-    ranks: Option<Ranks>,
+    ranks: Option<RankSet>,
     /// Count only the time slices from here on, as in 30s, 2min or 10%
     #[arg(long, value_name = "TIME", value_parser = quantities::moment, help_heading = FOCUS)]
     #[arg(conflicts_with_all = CALL_PATH_OPTIONS)]
-    from: Option<Moment>,
+    from: Option<PeriodBound>,
     /// Count only the time slices up to here
     #[arg(long, value_name = "TIME", value_parser = quantities::moment, help_heading = FOCUS)]
     #[arg(conflicts_with_all = CALL_PATH_OPTIONS)]
-    to: Option<Moment>,
+    to: Option<PeriodBound>,
 
     /// A node's memory bandwidth, as in 200GB/s
     #[arg(long, value_name = "RATE", value_parser = quantities::bandwidth, help_heading = PEAKS)]
@@ -110,8 +110,10 @@ fn model_parser() -> impl TypedValueParser<Value = Model> {
 
 impl ReportArgs {
     fn analysis(&self) -> Analysis {
-        let period =
-            Period { from: self.from.unwrap_or(Moment::Share(0.0)), to: self.to.unwrap_or(Moment::Share(1.0)) };
+        let period = Period {
+            from: self.from.unwrap_or(PeriodBound::Share(0.0)),
+            to: self.to.unwrap_or(PeriodBound::Share(1.0)),
+        };
         Analysis {
             selection: Selection { focus: self.focus.clone(), whole: self.whole },
             exclude: self.exclude.clone(),

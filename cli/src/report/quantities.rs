@@ -1,6 +1,6 @@
 //! Parses times and rates as people type them, such as `2min` and `200GB/s`.
 
-use popmeter_pop::Moment;
+use popmeter_pop::PeriodBound;
 
 /// Splits a quantity into its number, which may not be negative, and its unit in lower case.
 fn split(text: &str) -> Option<(f64, String)> {
@@ -11,13 +11,13 @@ fn split(text: &str) -> Option<(f64, String)> {
 }
 
 /// Parses a point in the run: a time from its start, in seconds unless a unit is given, or a percentage.
-pub fn moment(text: &str) -> Result<Moment, &'static str> {
+pub fn moment(text: &str) -> Result<PeriodBound, &'static str> {
     let moment = split(text).and_then(|(value, unit)| match &*unit {
-        "%" => (value <= 100.0).then_some(Moment::Share(value / 100.0)),
-        "ms" => Some(Moment::Seconds(value / 1e3)),
-        "" | "s" => Some(Moment::Seconds(value)),
-        "min" => Some(Moment::Seconds(value * 60.0)),
-        "h" => Some(Moment::Seconds(value * 3600.0)),
+        "%" => (value <= 100.0).then_some(PeriodBound::Share(value / 100.0)),
+        "ms" => Some(PeriodBound::Seconds(value / 1e3)),
+        "" | "s" => Some(PeriodBound::Seconds(value)),
+        "min" => Some(PeriodBound::Seconds(value * 60.0)),
+        "h" => Some(PeriodBound::Seconds(value * 3600.0)),
         _ => None,
     });
     moment.ok_or("it takes a time in ms, s, min or h, or a share of the run such as 25%")
@@ -55,7 +55,12 @@ mod tests {
 
     #[test]
     fn times_and_shares() {
-        let expected = [Moment::Seconds(1.5), Moment::Seconds(0.25), Moment::Seconds(120.0), Moment::Share(0.1)];
+        let expected = [
+            PeriodBound::Seconds(1.5),
+            PeriodBound::Seconds(0.25),
+            PeriodBound::Seconds(120.0),
+            PeriodBound::Share(0.1),
+        ];
         assert_eq!(["1.5", "250ms", " 2 min", "10%"].map(moment), expected.map(Ok));
         assert!(["", "-1", "soon", "3 days", "120%", "1,5"].iter().all(|text| moment(text).is_err()));
     }

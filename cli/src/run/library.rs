@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, thread};
 
-use popmeter_embedded::Library;
+use popmeter_embedded::EmbeddedLibrary;
 
 use crate::common::atomic_file::{self, Overwrite};
 use crate::common::error::CommandError;
@@ -61,12 +61,12 @@ pub fn for_preloading() -> Result<String, CommandError> {
 }
 
 /// Whether the file at `path` is an exact copy of `library`.
-fn holds(path: &Path, library: Library<'_>) -> bool {
+fn holds(path: &Path, library: EmbeddedLibrary<'_>) -> bool {
     fs::read(path).is_ok_and(|bytes| bytes == library.bytes)
 }
 
 /// Unpacks the library into the user's cache directory, or failing that into a temporary directory.
-fn cached(library: Library<'_>, loaded_on: LoadedOn) -> Result<PathBuf, CommandError> {
+fn cached(library: EmbeddedLibrary<'_>, loaded_on: LoadedOn) -> Result<PathBuf, CommandError> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
     let cache = cache.map(|cache| cache.join("popmeter"));
@@ -109,7 +109,7 @@ fn unless_it_exists(error: io::Error) -> io::Result<()> {
 
 /// Makes sure that `cache` has a copy of the library, and returns its path. Any number of processes may do this at
 /// once, on any hosts.
-fn unpack(library: Library<'_>, cache: &Path) -> io::Result<PathBuf> {
+fn unpack(library: EmbeddedLibrary<'_>, cache: &Path) -> io::Result<PathBuf> {
     let directory = cache.join(format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), library.digest));
     let path = directory.join(LIBRARY);
     if !holds(&path, library) {
@@ -136,7 +136,7 @@ fn unpack(library: Library<'_>, cache: &Path) -> io::Result<PathBuf> {
     Ok(path)
 }
 
-fn write(library: Library<'_>, path: &Path) -> io::Result<()> {
+fn write(library: EmbeddedLibrary<'_>, path: &Path) -> io::Result<()> {
     // A sound copy is never replaced: on NFS, a program that has it mapped on another host would crash.
     let overwrite = Overwrite::UnlessItHolds(library.bytes);
     let fill = |file: &mut File| file.write_all(library.bytes).and_then(|()| file.sync_all());
@@ -150,7 +150,7 @@ mod tests {
 
     use super::*;
 
-    const SAMPLE: Library<'static> = Library { bytes: &[7; 1 << 20], digest: 1 };
+    const SAMPLE: EmbeddedLibrary<'static> = EmbeddedLibrary { bytes: &[7; 1 << 20], digest: 1 };
 
     fn names_beside(path: &Path) -> Vec<std::ffi::OsString> {
         fs::read_dir(path.parent().unwrap()).unwrap().map(|entry| entry.unwrap().file_name()).collect()
@@ -178,7 +178,7 @@ mod tests {
         assert_eq!(fs::metadata(&path).unwrap().ino(), inode);
         fs::write(&path, [7; 100]).unwrap();
         assert!(holds(&unpack(SAMPLE, cache.path()).unwrap(), SAMPLE));
-        assert_ne!(unpack(Library { digest: 2, ..SAMPLE }, cache.path()).unwrap(), path);
+        assert_ne!(unpack(EmbeddedLibrary { digest: 2, ..SAMPLE }, cache.path()).unwrap(), path);
     }
 
     #[test]

@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use popmeter_pop::scaling::{Run, label};
-use popmeter_pop::{Analysis, Ranks, Selection};
+use popmeter_pop::scaling::{ScalingRun, label};
+use popmeter_pop::{Analysis, RankSet, Selection};
 
 use crate::common::error::CommandError;
 use crate::common::input::runs::{analyse, runs_of};
@@ -34,7 +34,7 @@ pub struct ScalingArgs {
     exclude: Vec<String>,
     /// Count only these ranks of each run, as in 1- for all but the first
     #[arg(long, value_name = "LIST")]
-    ranks: Option<Ranks>,
+    ranks: Option<RankSet>,
     /// Include start-up and the time with the measurement stopped
     #[arg(long)]
     whole: bool,
@@ -61,7 +61,7 @@ pub fn scaling(
             );
             return Err(CommandError::new(CommandError::USAGE, message));
         }
-        runs.push(Run { name: path.display().to_string(), configuration, report });
+        runs.push(ScalingRun { name: path.display().to_string(), configuration, report });
     }
     format.print(&options.table(&runs)?)
 }

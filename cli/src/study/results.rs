@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use popmeter_cube::algebra::Differences;
 use popmeter_cube::storable;
 use popmeter_pop::Profile;
-use popmeter_pop::scaling::{Run, label};
+use popmeter_pop::scaling::{ScalingRun, label};
 
 use crate::algebra::combine;
 use crate::common::atomic_file::{self, DEFAULT_MODE, Overwrite};
@@ -88,7 +88,7 @@ pub fn finish(study: &StudyDirectory, format: TableFormat) -> Result<(), Command
         let report = runs::read(&path)?;
         let size = sizes.entry((report.locations, label(&report))).or_default();
         size.entry(configuration).or_default().push(Profile::locate(&path));
-        runs.push(Run { name: path.display().to_string(), configuration, report });
+        runs.push(ScalingRun { name: path.display().to_string(), configuration, report });
     }
     let mut written = Vec::new();
     let mut lacking = Vec::new();

@@ -92,7 +92,7 @@ impl<'a> TreeTable<'a> {
     }
 
     /// The metric whose value a line shows.
-    pub fn metric_of(&self, line: &TreeLine) -> &popmeter_cube::Metric {
+    pub fn metric_of(&self, line: &TreeLine) -> &popmeter_cube::MetricDefinition {
         &self.anchor.metrics[self.metric.or(line.id).expect("an entry that is a metric has its number")]
     }
 }

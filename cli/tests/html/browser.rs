@@ -2,7 +2,9 @@
 
 use std::process::{Command, Stdio};
 
-use popmeter_cube::{Cnode, Dimension, Group, Location, Metric, Region, Row, SystemNode, Topology, ValueType};
+use popmeter_cube::{
+    Cnode, Dimension, Group, Location, MetricDefinition, Region, Row, SystemNode, Topology, ValueType,
+};
 use popmeter_metrics::Metric::{IdealTime, IdealTimeOutsideRegions};
 use popmeter_pop::convention::PAIRS_MEMBER;
 
@@ -33,7 +35,12 @@ fn awkward() -> FixtureRun {
         run.add(name, inner, [0.25, 0.0, 0.25, 0.0]);
     }
     for (name, value_type) in [("max_time", ValueType::MaxDouble), ("min_time", ValueType::MinDouble)] {
-        run.anchor.metrics.push(Metric { name: name.into(), unit: "sec".into(), value_type, ..Metric::default() });
+        run.anchor.metrics.push(MetricDefinition {
+            name: name.into(),
+            unit: "sec".into(),
+            value_type,
+            ..MetricDefinition::default()
+        });
         run.add(name, 4, [0.5, 0.0, 0.75, 0.0]);
         run.add(name, 8, [2.0, 0.0, 0.25, 0.0]);
     }

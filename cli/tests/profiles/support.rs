@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, ValueType, Writer};
+use popmeter_cube::{Anchor, Cnode, Group, Location, MetricDefinition, Region, Row, SystemNode, ValueType, Writer};
 use popmeter_metrics::Metric::{CpuTime, IdealTime, IdealTimeOutsideRegions, OmpLongestComputation};
 use popmeter_pop::convention::{self, attribute};
 use serde_json::{Value, json};
@@ -84,12 +84,12 @@ impl FixtureRun {
     /// The index of the metric `name`, which is declared if it is new.
     fn metric(&mut self, name: &str, unit: &str, value_type: ValueType) -> usize {
         self.anchor.metric(name).unwrap_or_else(|| {
-            self.anchor.metrics.push(Metric {
+            self.anchor.metrics.push(MetricDefinition {
                 name: name.into(),
                 title: name.into(),
                 unit: unit.into(),
                 value_type,
-                ..Metric::default()
+                ..MetricDefinition::default()
             });
             self.anchor.metrics.len() - 1
         })
@@ -152,12 +152,12 @@ fn anchor() -> Anchor {
         [(attribute::FORMAT, "1"), (attribute::SLICE_NANOS, "64000000000")]
             .map(|(key, value)| (key.into(), value.into())),
     );
-    let time = |(parent, name): (_, &str)| Metric {
+    let time = |(parent, name): (_, &str)| MetricDefinition {
         parent,
         name: name.into(),
         title: name.into(),
         unit: "sec".into(),
-        ..Metric::default()
+        ..MetricDefinition::default()
     };
     anchor.metrics = TIMES.map(time).into();
     for (region, (parent, name, paradigm, role)) in CALLS.into_iter().enumerate() {

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, Writer};
+use popmeter_cube::{Anchor, Cnode, Group, Location, MetricDefinition, Region, Row, SystemNode, Writer};
 use popmeter_pop::convention::attribute;
 
 pub struct CommandSandbox(tempfile::TempDir);
@@ -88,10 +88,10 @@ impl CommandSandbox {
     pub fn profile(&self, file: &str, program: &str, ranks: usize, useful: f64, events: &[(&str, f64)]) {
         let mut rows = vec![("time", 1, useful), ("time", 2, 1.0), ("comp", 1, useful), ("mpi", 2, 1.0)];
         rows.extend(events.iter().map(|&(name, count)| (name, 1, count)));
-        let metric = |name: &str| Metric {
+        let metric = |name: &str| MetricDefinition {
             name: name.into(),
             unit: if name.starts_with("PAPI_") { "occ" } else { "sec" }.into(),
-            ..Metric::default()
+            ..MetricDefinition::default()
         };
         let anchor = Anchor {
             attributes: [(attribute::FORMAT.to_owned(), "1".to_owned())].into(),

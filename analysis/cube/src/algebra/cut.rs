@@ -17,7 +17,7 @@ pub struct Cut {
     pub removed: BTreeSet<usize>,
     /// These cnodes change the meaning of the values below them, as an OpenMP parallel region does. So they are kept
     /// even below a pruned cnode and, without values of their own, above a new root.
-    pub landmarks: BTreeSet<usize>,
+    pub boundaries: BTreeSet<usize>,
 }
 
 /// What the cut does with one cnode.
@@ -68,7 +68,7 @@ impl Cut {
             let is_absorbed = cnode.parent.is_some_and(|parent| treatments[parent] == Treatment::Pruned);
             let stays = match has_values(index) && !is_absorbed {
                 true => true,
-                false => leads_to_values[index] && self.landmarks.contains(&index),
+                false => leads_to_values[index] && self.boundaries.contains(&index),
             };
             nodes[index] = above;
             if stays {

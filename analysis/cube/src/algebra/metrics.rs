@@ -5,13 +5,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::operation::Operation;
+use super::operation::AlgebraOperation;
 use super::pre_order::pre_order;
-use crate::model::{Anchor, Metric, Storage, ValueType};
+use crate::model::{Anchor, MetricDefinition, Storage, ValueType};
 
 /// How a metric depends on the others, which decides what becomes of it if only some operands have it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bond {
+pub enum MetricCoupling {
     /// The metric must add up with the other times, so it comes from the same runs as they do, or not at all.
     Time,
     /// Like `Time`, but a profile that lacks the metric is known to have zero for it.
@@ -20,16 +20,17 @@ pub enum Bond {
     Free,
 }
 
-impl Bond {
+impl MetricCoupling {
     /// The default rule: a metric in seconds is a `Time`, and any other is `Free`.
-    pub fn by_unit(metric: &Metric) -> Self {
+    pub fn by_unit(metric: &MetricDefinition) -> Self {
         if metric.unit == "sec" { Self::Time } else { Self::Free }
     }
 }
 
 /// The operand from which a merger should take its times: the first of those that have the most time metrics.
-pub fn richest_in_times(anchors: &[&Anchor], bond: impl Fn(&Metric) -> Bond) -> usize {
-    let is_time = |metric: &&Metric| metric.storage != Storage::Absent && bond(metric) != Bond::Free;
+pub fn richest_in_times(anchors: &[&Anchor], coupling: impl Fn(&MetricDefinition) -> MetricCoupling) -> usize {
+    let is_time =
+        |metric: &&MetricDefinition| metric.storage != Storage::Absent && coupling(metric) != MetricCoupling::Free;
     let times = |operand: &usize| anchors[*operand].metrics.iter().filter(is_time).count();
     (0..anchors.len()).rev().max_by_key(times).unwrap_or(0)
 }
@@ -45,15 +46,15 @@ pub struct Recipe {
 
 /// The result's metrics, a recipe for each, and the names of the operands' metrics that are left out.
 pub struct ChosenMetrics {
-    pub metrics: Vec<Metric>,
+    pub metrics: Vec<MetricDefinition>,
     pub recipes: Vec<Recipe>,
     pub left_out: Vec<String>,
 }
 
 /// Every metric that has values in some operand, with those operands and its index in each. Its parent becomes the
 /// nearest ancestor that has values too.
-fn candidates(anchors: &[&Anchor]) -> Vec<(Metric, Vec<(usize, usize)>)> {
-    let (mut all, mut by_name) = (Vec::<(Metric, Vec<(usize, usize)>)>::new(), HashMap::new());
+fn candidates(anchors: &[&Anchor]) -> Vec<(MetricDefinition, Vec<(usize, usize)>)> {
+    let (mut all, mut by_name) = (Vec::<(MetricDefinition, Vec<(usize, usize)>)>::new(), HashMap::new());
     for (operand, anchor) in anchors.iter().enumerate() {
         let mut places: Vec<Option<usize>> = Vec::new();
         for (index, metric) in anchor.metrics.iter().enumerate() {
@@ -63,7 +64,7 @@ fn candidates(anchors: &[&Anchor]) -> Vec<(Metric, Vec<(usize, usize)>)> {
                 continue;
             }
             let place = *by_name.entry(&metric.name).or_insert_with(|| {
-                all.push((Metric { parent, storage: Storage::Exclusive, ..metric.clone() }, Vec::new()));
+                all.push((MetricDefinition { parent, storage: Storage::Exclusive, ..metric.clone() }, Vec::new()));
                 all.len() - 1
             });
             let terms = &mut all[place].1;
@@ -76,21 +77,26 @@ fn candidates(anchors: &[&Anchor]) -> Vec<(Metric, Vec<(usize, usize)>)> {
     all
 }
 
-pub fn unite(operation: Operation, anchors: &[&Anchor], bond: &dyn Fn(&Metric) -> Bond) -> ChosenMetrics {
-    let mut chosen: Vec<(Metric, Option<Recipe>)> = Vec::new();
+pub fn unite(
+    operation: AlgebraOperation,
+    anchors: &[&Anchor],
+    coupling: &dyn Fn(&MetricDefinition) -> MetricCoupling,
+) -> ChosenMetrics {
+    let mut chosen: Vec<(MetricDefinition, Option<Recipe>)> = Vec::new();
     // For each metric, the operands that it should come from.
     let mut sources: Vec<Vec<usize>> = Vec::new();
     for (metric, mut terms) in candidates(anchors) {
-        let (bond, holders) = (bond(&metric), terms.iter().map(|&(operand, _)| operand));
-        let runs: Vec<_> = match (metric.parent, operation, bond) {
+        let (coupling, holders) = (coupling(&metric), terms.iter().map(|&(operand, _)| operand));
+        let runs: Vec<_> = match (metric.parent, operation, coupling) {
             (Some(parent), ..) => sources[parent].clone(),
-            (_, Operation::Merge, Bond::Free) => holders.take(1).collect(),
-            (_, Operation::Merge, _) => vec![0],
-            (_, Operation::Mean, Bond::Free) => holders.collect(),
+            (_, AlgebraOperation::Merge, MetricCoupling::Free) => holders.take(1).collect(),
+            (_, AlgebraOperation::Merge, _) => vec![0],
+            (_, AlgebraOperation::Mean, MetricCoupling::Free) => holders.collect(),
             _ => (0..anchors.len()).collect(),
         };
         terms.retain(|(operand, _)| runs.contains(operand));
-        let may_be_zero = bond == Bond::TimeOrZero && metric.parent.is_none_or(|parent| chosen[parent].1.is_some());
+        let may_be_zero =
+            coupling == MetricCoupling::TimeOrZero && metric.parent.is_none_or(|parent| chosen[parent].1.is_some());
         let is_known = !terms.is_empty() && (terms.len() == runs.len() || may_be_zero);
         chosen.push((metric, is_known.then_some(Recipe { terms, runs: runs.len() })));
         sources.push(runs);
@@ -98,33 +104,37 @@ pub fn unite(operation: Operation, anchors: &[&Anchor], bond: &dyn Fn(&Metric) -
     arrange(operation, anchors, chosen)
 }
 
-pub fn select(anchor: &Anchor, wanted: &dyn Fn(&Metric) -> bool) -> ChosenMetrics {
+pub fn select(anchor: &Anchor, wanted: &dyn Fn(&MetricDefinition) -> bool) -> ChosenMetrics {
     let choose = |(metric, terms)| {
         let recipe = wanted(&metric).then_some(Recipe { terms, runs: 1 });
         (metric, recipe)
     };
-    arrange(Operation::Cut, &[anchor], candidates(&[anchor]).into_iter().map(choose).collect())
+    arrange(AlgebraOperation::Cut, &[anchor], candidates(&[anchor]).into_iter().map(choose).collect())
 }
 
 /// Keeps the metrics that have a recipe, sorts them into pre-order, and gives each the type of its values.
-fn arrange(operation: Operation, anchors: &[&Anchor], chosen: Vec<(Metric, Option<Recipe>)>) -> ChosenMetrics {
+fn arrange(
+    operation: AlgebraOperation,
+    anchors: &[&Anchor],
+    chosen: Vec<(MetricDefinition, Option<Recipe>)>,
+) -> ChosenMetrics {
     let (mut kept, mut nearest) = (Vec::new(), Vec::<Option<usize>>::new());
     for (metric, recipe) in chosen {
         let parent = metric.parent.and_then(|parent| nearest[parent]);
         nearest.push(if recipe.is_some() { Some(kept.len()) } else { parent });
-        kept.extend(recipe.map(|recipe| (Metric { parent, ..metric }, recipe)));
+        kept.extend(recipe.map(|recipe| (MetricDefinition { parent, ..metric }, recipe)));
     }
     let (order, places) = pre_order(kept.iter().map(|(metric, _)| metric.parent));
-    let define = |(metric, recipe): &(Metric, Recipe)| {
+    let define = |(metric, recipe): &(MetricDefinition, Recipe)| {
         let (operand, index) = recipe.terms[0];
         let source = &anchors[operand].metrics[index];
         let value_type = match source.value_type {
             extreme @ (ValueType::MinDouble | ValueType::MaxDouble) => extreme,
-            ValueType::Unsigned(_) if recipe.runs == 1 && operation != Operation::Diff => ValueType::COUNT,
+            ValueType::Unsigned(_) if recipe.runs == 1 && operation != AlgebraOperation::Diff => ValueType::COUNT,
             _ => ValueType::Double,
         };
         let parent = metric.parent.map(|parent| places[parent]);
-        (Metric { parent, value_type, storage: Storage::Exclusive, ..source.clone() }, recipe.clone())
+        (MetricDefinition { parent, value_type, storage: Storage::Exclusive, ..source.clone() }, recipe.clone())
     };
     let (metrics, recipes): (Vec<_>, Vec<_>) = order.into_iter().map(|entry| define(&kept[entry])).unzip();
     let mut seen: HashSet<_> = metrics.iter().map(|metric| &metric.name).collect();

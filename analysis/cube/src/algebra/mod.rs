@@ -1,7 +1,7 @@
 //! Makes new profiles from existing ones, the *operands*: their difference, their mean, their merger, or a cut of one.
 //!
-//! A [`Plan`] is made from the operands' anchors alone. It has the result's anchor, and knows where each of its rows
-//! comes from. [`Plan::write_rows`] then streams the values, one row at a time. The plan has no attributes or extra
+//! A [`AlgebraPlan`] is made from the operands' anchors alone. It has the result's anchor, and knows where each of its rows
+//! comes from. [`AlgebraPlan::write_rows`] then streams the values, one row at a time. The plan has no attributes or extra
 //! members of the operands, since only the tool that wrote those knows which stay true. The caller adds them and
 //! finishes the writer.
 //!
@@ -20,7 +20,7 @@ mod values;
 
 pub use cut::Cut;
 pub use differences::Differences;
-pub use metrics::{Bond, richest_in_times};
-pub use operand::{Operand, Source};
-pub use operation::{OPERATION_ATTRIBUTE, Operation, is_difference};
-pub use plan::{Error, Plan};
+pub use metrics::{MetricCoupling, richest_in_times};
+pub use operand::{Operand, RowSource};
+pub use operation::{AlgebraOperation, OPERATION_ATTRIBUTE, is_difference};
+pub use plan::{AlgebraError, AlgebraPlan};

@@ -7,7 +7,7 @@ use crate::model::{Anchor, Row};
 use crate::reader::Reader;
 
 /// Gives the values of an operand.
-pub trait Source {
+pub trait RowSource {
     /// The cnodes that may have values for `metric`.
     fn cnodes(&mut self, metric: usize) -> Result<Vec<usize>, Error>;
     /// A cnode's own values, if it has any.
@@ -26,7 +26,7 @@ impl<R: Read + Seek> Operand<R> {
     }
 }
 
-impl<R: Read + Seek> Source for Operand<R> {
+impl<R: Read + Seek> RowSource for Operand<R> {
     fn cnodes(&mut self, metric: usize) -> Result<Vec<usize>, Error> {
         self.reader.cnodes(&self.anchor, metric)
     }

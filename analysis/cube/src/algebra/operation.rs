@@ -2,18 +2,18 @@
 
 use crate::model::Anchor;
 
-/// The attribute that holds the [`Operation::name`] of a result.
+/// The attribute that holds the [`AlgebraOperation::name`] of a result.
 pub const OPERATION_ATTRIBUTE: &str = "algebra.operation";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operation {
+pub enum AlgebraOperation {
     Diff,
     Mean,
     Merge,
     Cut,
 }
 
-impl Operation {
+impl AlgebraOperation {
     pub fn name(self) -> &'static str {
         match self {
             Self::Diff => "diff",
@@ -26,5 +26,5 @@ impl Operation {
 
 /// Whether a profile's values are differences, from which no efficiency follows.
 pub fn is_difference(anchor: &Anchor) -> bool {
-    anchor.attributes.get(OPERATION_ATTRIBUTE).is_some_and(|name| name == Operation::Diff.name())
+    anchor.attributes.get(OPERATION_ATTRIBUTE).is_some_and(|name| name == AlgebraOperation::Diff.name())
 }

@@ -2,9 +2,9 @@
 
 use std::io::{Seek, Write};
 
-use super::operand::Source;
-use super::operation::Operation;
-use super::plan::{Error, Plan};
+use super::operand::RowSource;
+use super::operation::AlgebraOperation;
+use super::plan::{AlgebraError, AlgebraPlan};
 use crate::model::{Row, ValueType};
 use crate::writer::Writer;
 
@@ -52,42 +52,43 @@ impl RowAccumulator {
     }
 }
 
-impl Plan {
+impl AlgebraPlan {
     /// Writes all values of the result. `operands` must be those whose anchors made the plan, in the same order.
     pub fn write_rows(
         &self,
-        operands: &mut [impl Source],
+        operands: &mut [impl RowSource],
         writer: &mut Writer<impl Write + Seek>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), AlgebraError> {
         (0..self.recipes.len()).try_for_each(|metric| self.write_metric(metric, operands, writer))
     }
 
     fn write_metric(
         &self,
         metric: usize,
-        operands: &mut [impl Source],
+        operands: &mut [impl RowSource],
         writer: &mut Writer<impl Write + Seek>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), AlgebraError> {
         let (recipe, value_type) = (&self.recipes[metric], self.anchor.metrics[metric].value_type);
         // For each row of an operand: the result's cnode that it goes to, the operand, and its metric and cnode there.
         let mut parts = Vec::new();
         for &(operand, index) in &recipe.terms {
-            let cnodes = operands[operand].cnodes(index).map_err(|error| Error::Read { operand, error })?;
+            let cnodes = operands[operand].cnodes(index).map_err(|error| AlgebraError::Read { operand, error })?;
             parts.extend(
                 cnodes.into_iter().filter_map(|cnode| Some((self.cnodes[operand][cnode]?, operand, index, cnode))),
             );
         }
         parts.sort_unstable();
 
-        let divisor = if self.operation == Operation::Mean && value_type.is_additive() { recipe.runs } else { 1 };
+        let divisor =
+            if self.operation == AlgebraOperation::Mean && value_type.is_additive() { recipe.runs } else { 1 };
         for parts in parts.chunk_by(|a, b| a.0 == b.0) {
             let mut sum = None;
             for &(_, operand, index, cnode) in parts {
-                let row = operands[operand].row(index, cnode).map_err(|error| Error::Read { operand, error })?;
+                let row = operands[operand].row(index, cnode).map_err(|error| AlgebraError::Read { operand, error })?;
                 let Some(row) = row else { continue };
                 let sum = sum.get_or_insert_with(|| RowAccumulator::new(value_type, self.anchor.locations.len()));
                 match self.operation {
-                    Operation::Diff if operand > 0 => sum.subtract(&row, &self.columns[operand]),
+                    AlgebraOperation::Diff if operand > 0 => sum.subtract(&row, &self.columns[operand]),
                     _ => sum.add(&row, &self.columns[operand]),
                 }
             }

@@ -10,7 +10,7 @@ use super::anchor_writer::storable;
 use crate::error::{Error, damaged};
 use crate::limits::{self, at_most};
 use crate::model::{
-    Anchor, Cnode, Dimension, Group, Location, Metric, Region, Site, Storage, SystemNode, Topology, ValueType,
+    Anchor, Cnode, Dimension, Group, Location, MetricDefinition, Region, Site, Storage, SystemNode, Topology, ValueType,
 };
 
 /// Gives the anchor and, for each metric, the name of its two members without the suffix `.index` or `.data`.
@@ -132,7 +132,10 @@ impl AnchorParser {
                     _ => Storage::Exclusive,
                 };
                 let parent = if let Some(OpenElement::Metric(parent)) = outer { Some(parent) } else { None };
-                OpenElement::Metric(append(&mut anchor.metrics, Metric { parent, storage, ..Metric::default() }))
+                OpenElement::Metric(append(
+                    &mut anchor.metrics,
+                    MetricDefinition { parent, storage, ..MetricDefinition::default() },
+                ))
             }
             ("region", _) => {
                 let (file, line) = (attribute(tag, "mod").unwrap_or_default(), optional(tag, "begin"));

@@ -5,7 +5,7 @@ use std::io::{Read, Seek};
 
 use super::archive::{self, Member};
 use crate::error::{Error, damaged};
-use crate::model::{Anchor, ByteOrder, Metric};
+use crate::model::{Anchor, ByteOrder, MetricDefinition};
 
 /// The first bytes of an index member, of a data member, and of a data member whose rows are compressed with zlib.
 pub const INDEX_MARKER: &[u8] = b"CUBEX.INDEX";
@@ -35,7 +35,7 @@ impl Layout {
     pub fn read(
         file: &mut (impl Read + Seek),
         anchor: &Anchor,
-        metric: &Metric,
+        metric: &MetricDefinition,
         [index, data]: [Member; 2],
         cnode_at: impl Fn(usize) -> usize,
     ) -> Result<Self, Error> {
@@ -69,7 +69,7 @@ impl Layout {
 }
 
 /// The error for damage in the members of `metric`.
-pub fn fault(metric: &Metric, what: &str) -> Error {
+pub fn fault(metric: &MetricDefinition, what: &str) -> Error {
     damaged(format!("metric {:?} {what}", metric.name.chars().take(100).collect::<String>()))
 }
 

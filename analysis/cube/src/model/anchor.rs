@@ -10,7 +10,7 @@ use super::row::ValueType;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Anchor {
     pub attributes: BTreeMap<String, String>,
-    pub metrics: Vec<Metric>,
+    pub metrics: Vec<MetricDefinition>,
     pub regions: Vec<Region>,
     pub cnodes: Vec<Cnode>,
     pub system: Vec<SystemNode>,
@@ -23,7 +23,7 @@ pub struct Anchor {
 
 /// The definition of a metric in a file. A metric's values include those of its child metrics.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Metric {
+pub struct MetricDefinition {
     pub parent: Option<usize>,
     /// The unique name, by which tools find the metric.
     pub name: String,

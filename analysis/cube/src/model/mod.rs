@@ -3,6 +3,8 @@
 mod anchor;
 mod row;
 
-pub use anchor::{Anchor, Cnode, Dimension, Group, Location, Metric, Region, Site, Storage, SystemNode, Topology};
+pub use anchor::{
+    Anchor, Cnode, Dimension, Group, Location, MetricDefinition, Region, Site, Storage, SystemNode, Topology,
+};
 pub(crate) use row::ByteOrder;
 pub use row::{Row, ValueType};

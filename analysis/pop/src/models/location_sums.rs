@@ -61,7 +61,7 @@ impl Quantity {
 
     /// For each metric of a profile, the quantity that it adds to, if any.
     pub fn of_metrics(anchor: &Anchor, metrics: &KnownMetrics) -> Vec<Option<Self>> {
-        let of = |(index, definition): (usize, &popmeter_cube::Metric)| match &*definition.name {
+        let of = |(index, definition): (usize, &popmeter_cube::MetricDefinition)| match &*definition.name {
             counter::INSTRUCTIONS => Some(Self::Instructions),
             counter::CYCLES => Some(Self::Cycles),
             _ => metrics.at(index).and_then(Self::of_metric),

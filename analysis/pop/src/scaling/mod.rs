@@ -28,6 +28,3 @@ pub use table::{
     CheckOutcome, FunctionGrowth, Grade, RepeatRange, RowUnit, ScalingCell, ScalingCheck, ScalingColumn, ScalingRow,
     ScalingTable,
 };
-
-// Former names.
-pub use {ProblemGrowth as Problem, ScalingRun as Run, ScalingTable as Table};

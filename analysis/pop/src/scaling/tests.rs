@@ -1,6 +1,6 @@
 //! Tests of the scaling table, on reports whose figures are set directly.
 
-use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, SystemNode};
+use popmeter_cube::{Anchor, Cnode, Group, Location, MetricDefinition, Region, SystemNode};
 use popmeter_metrics::TimeClass;
 
 use super::factors::factors_of;
@@ -15,7 +15,9 @@ fn run(ranks: usize, threads: usize, runtime: f64, useful: f64) -> ScalingRun {
         attributes: [(attribute::FORMAT.to_owned(), "1".to_owned())].into(),
         regions: vec![Region { name: "app".into(), ..Region::default() }],
         cnodes: vec![Cnode::default()],
-        metrics: ["time", "comp"].map(|name| Metric { name: name.into(), ..Metric::default() }).into(),
+        metrics: ["time", "comp"]
+            .map(|name| MetricDefinition { name: name.into(), ..MetricDefinition::default() })
+            .into(),
         system: vec![SystemNode::default()],
         groups: vec![Group { kind: "process".into(), ..Group::default() }],
         locations: vec![Location { kind: "thread".into(), ..Location::default() }],

@@ -57,7 +57,7 @@ impl CounterSummary {
 }
 
 /// Whether the metric is a counted event. popmeter marks those in their description, and Score-P has PAPI's names.
-fn is_event(metric: &popmeter_cube::Metric) -> bool {
+fn is_event(metric: &popmeter_cube::MetricDefinition) -> bool {
     metric.description.starts_with(counter::DESCRIPTION) || metric.name.starts_with("PAPI_")
 }
 
@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn many_events_take_no_room_for_each_location() {
         let names = ["comp".to_owned()].into_iter().chain((1..2000).map(|event| format!("PAPI_{event}")));
-        let metrics = names.map(|name| popmeter_cube::Metric { name, ..Default::default() }).collect();
+        let metrics = names.map(|name| popmeter_cube::MetricDefinition { name, ..Default::default() }).collect();
         let groups = vec![Group { kind: "process".into(), ..Group::default() }];
         let locations = vec![Location { kind: "thread".into(), ..Location::default() }; 100];
         let anchor = Anchor { metrics, groups, locations, ..Anchor::default() };

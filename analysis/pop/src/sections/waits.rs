@@ -85,7 +85,7 @@ impl ReplayQuantity {
     /// so that no waiting is counted twice.
     fn of_metrics(anchor: &Anchor, metrics: &KnownMetrics) -> Vec<Option<Self>> {
         let states = Vec::from_iter(WaitState::disjoint());
-        let of = |(index, definition): (usize, &popmeter_cube::Metric)| match metrics.at(index) {
+        let of = |(index, definition): (usize, &popmeter_cube::MetricDefinition)| match metrics.at(index) {
             Some(Metric::Delay) => Some(Self::Cost),
             Some(Metric::CriticalPath) => Some(Self::Critical),
             Some(Metric::CriticalPathImbalance) => Some(Self::CriticalImbalance),

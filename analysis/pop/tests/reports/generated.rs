@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::io::Cursor;
 
-use popmeter_cube::{Anchor, Cnode, Group, Location, Metric, Region, Row, SystemNode, Writer};
+use popmeter_cube::{Anchor, Cnode, Group, Location, MetricDefinition, Region, Row, SystemNode, Writer};
 use popmeter_metrics::IdealNetwork;
 use popmeter_pop::convention::attribute;
 use popmeter_pop::{Analysis, Profile, Report};
@@ -91,7 +91,11 @@ impl GeneratedProfile {
     /// The index of the metric with this name, which is defined if it is new.
     pub fn metric(&mut self, name: &str) -> usize {
         self.anchor.metric(name).unwrap_or_else(|| {
-            self.anchor.metrics.push(Metric { name: name.into(), title: name.into(), ..Metric::default() });
+            self.anchor.metrics.push(MetricDefinition {
+                name: name.into(),
+                title: name.into(),
+                ..MetricDefinition::default()
+            });
             self.anchor.metrics.len() - 1
         })
     }

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use popmeter_cube::storable;
-use popmeter_pop::Ranks;
+use popmeter_pop::RankSet;
 use popmeter_pop::convention::{self, attribute};
 
 use super::notes;
@@ -45,7 +45,7 @@ pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)>
         ranks_by_program.entry(storable(&rank.program)).or_default().push(rank.rank);
     }
     for (program, ranks) in ranks_by_program {
-        set(&format!("{}{program}", attribute::EXECUTABLE), Ranks::from_iter(ranks).to_string());
+        set(&format!("{}{program}", attribute::EXECUTABLE), RankSet::from_iter(ranks).to_string());
     }
 
     for (prefix, texts) in [(attribute::NOTE, notes::notes(job, scope)), (attribute::WARNING, notes::warnings(job))] {

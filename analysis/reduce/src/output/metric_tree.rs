@@ -25,7 +25,7 @@ impl DeclaredMetrics {
     }
 
     /// The definitions as Cube stores them.
-    pub fn to_cube(&self, job: &Definitions) -> Vec<popmeter_cube::Metric> {
+    pub fn to_cube(&self, job: &Definitions) -> Vec<popmeter_cube::MetricDefinition> {
         let define = |&id: &MetricId| {
             let (name, title, description) = match id {
                 MetricId::Fixed(metric) => (metric.name(), metric.title(), metric.description().to_owned()),
@@ -39,7 +39,7 @@ impl DeclaredMetrics {
                 Unit::Occurrences => ("occ", ValueType::COUNT),
                 Unit::Bytes => ("bytes", ValueType::COUNT),
             };
-            popmeter_cube::Metric {
+            popmeter_cube::MetricDefinition {
                 parent: id.parent().and_then(|parent| self.index_of(parent)),
                 name: name.into(),
                 title: title.into(),

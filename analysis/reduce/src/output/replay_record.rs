@@ -1,7 +1,7 @@
 //! Converts the overview of the replay to the record that the profile stores as JSON and that the report reads.
 
 use popmeter_metrics::{IdealNetwork, WaitState};
-use popmeter_pop::{Instance, Replay, ReplayRecord};
+use popmeter_pop::{RecordedWait, ReplayRecord, ReplayStatistics};
 
 use crate::paths::tree::CnodeId;
 use crate::replay::overview::{LongWait, ReplayOverview};
@@ -13,7 +13,7 @@ pub fn of(overview: &ReplayOverview, cnode_of: &[CnodeId]) -> ReplayRecord {
     let summary = &overview.summary;
     let is_whole_run = summary.cut.is_none();
     let ideal_nanos = summary.ideal[IdealNetwork::Rendezvous as usize].min(summary.covered);
-    let replay = Replay {
+    let replay = ReplayStatistics {
         coverage: if is_whole_run { 1.0 } else { ratio(summary.covered, summary.span).unwrap_or(0.0) },
         seconds: overview.seconds,
         events: summary.events,
@@ -30,7 +30,7 @@ pub fn of(overview: &ReplayOverview, cnode_of: &[CnodeId]) -> ReplayRecord {
     };
     let instance = |&LongWait { nanos, start, rank, thread, partner, path }: &LongWait| {
         let path = cnode_of[path as usize] as usize;
-        Instance { length: seconds(nanos), start: seconds(start), rank, thread, partner, path }
+        RecordedWait { length: seconds(nanos), start: seconds(start), rank, thread, partner, path }
     };
     // The record knows a wait state by the unique name of its metric.
     let key = |state: &WaitState| state.metric().name().to_owned();

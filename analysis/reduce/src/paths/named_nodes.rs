@@ -9,7 +9,7 @@ use std::rc::Rc;
 use popmeter_cube::{Region, Site};
 use popmeter_metrics::CallClass;
 use popmeter_recording::{Address, Frame, Marker, Module, NodeId, Operation, ROOT, Recording};
-use popmeter_symbols::Function;
+use popmeter_symbols::NamedFunction;
 
 use super::frame_filter::{ProgramCode, is_popmeter_binding};
 use super::naming::FunctionNames;
@@ -39,7 +39,7 @@ struct NamedCode<'a> {
     address: Address,
     module: &'a Module,
     /// The function at the address and those inlined into it, outermost first.
-    functions: &'a [Function],
+    functions: &'a [NamedFunction],
 }
 
 pub struct NamedNodes<'a> {
@@ -118,7 +118,7 @@ impl<'a> NamedNodes<'a> {
             }
             _ => (code.functions, false),
         };
-        let step = |function: &Function| {
+        let step = |function: &NamedFunction| {
             let is_hidden = is_in_construct && function.is_outlined;
             let region = if is_hidden { None } else { Some(tree.intern(&regions::of_function(function, code.module))) };
             PathStep { region, call_site: call_site(function), node: None }
@@ -130,7 +130,7 @@ impl<'a> NamedNodes<'a> {
     ///
     /// GCC gives the call that starts a parallel region no source line, so the call seems to lie in whatever was
     /// inlined just before it. The symbol of the outlined body tells which function it is really in.
-    fn trim_caller_to_source_of(&mut self, body: &Function, caller: NodeId, tree: &NamedCallTree) {
+    fn trim_caller_to_source_of(&mut self, body: &NamedFunction, caller: NodeId, tree: &NamedCallTree) {
         let steps = &mut self.steps[caller as usize];
         let is_source =
             |step: &PathStep| step.region.is_some_and(|region| tree.region(region).mangled_name == body.symbol);
@@ -239,6 +239,6 @@ impl<'a> NamedNodes<'a> {
 }
 
 /// The source line in `function` of the address for which it was looked up.
-fn call_site(function: &Function) -> Option<Rc<Site>> {
+fn call_site(function: &NamedFunction) -> Option<Rc<Site>> {
     function.at.as_ref().map(|line| Rc::new(Site { file: line.file.clone(), line: line.line }))
 }

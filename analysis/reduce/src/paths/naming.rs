@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use popmeter_recording::{Address, Module};
-use popmeter_symbols::Function;
+use popmeter_symbols::NamedFunction;
 use popmeter_transport::{Outcome, Transport, Tree};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ use super::frame_filter::ProgramCode;
 use crate::input::Namer;
 
 /// For a module and an offset in it: the function there and those inlined into it, outermost first.
-pub type FunctionNames = BTreeMap<Module, BTreeMap<u64, Vec<Function>>>;
+pub type FunctionNames = BTreeMap<Module, BTreeMap<u64, Vec<NamedFunction>>>;
 
 /// The addresses in one module that some ranks need names for.
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use popmeter_cube::Region;
 use popmeter_metrics::{CallClass, Paradigm};
 use popmeter_pop::convention::{MEASUREMENT_OFF, START_UP, UNSAMPLED};
 use popmeter_recording::{Marker, Module, Operation};
-use popmeter_symbols::Function;
+use popmeter_symbols::NamedFunction;
 
 /// The region of a measured call, of an OpenMP construct, or of a region that the program has marked.
 pub fn of_operation(operation: &Operation) -> Region {
@@ -23,7 +23,7 @@ pub fn of_operation(operation: &Operation) -> Region {
 }
 
 /// The region of a function in `module`. Without debug information, the module's name stands for the source file.
-pub fn of_function(function: &Function, module: &Module) -> Region {
+pub fn of_function(function: &NamedFunction, module: &Module) -> Region {
     let file = function.start.as_ref().or(function.at.as_ref()).map(|line| line.file.clone());
     Region {
         name: function.name.clone(),

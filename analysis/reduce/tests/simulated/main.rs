@@ -12,7 +12,7 @@ use popmeter_recording::{
     Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
 };
 use popmeter_reduce::{Destination, Finished, ProcessInput, ProcessMeasurement, ReductionScope, StartUp, reduce};
-use popmeter_symbols::Function;
+use popmeter_symbols::NamedFunction;
 use popmeter_transport::{Failure, Mailbox, Outcome, Simulated, Simulation, Transport, simulate};
 
 mod hybrid_run;
@@ -35,12 +35,12 @@ impl popmeter_replay::Observer for Unobserved {
 }
 
 /// Names function 0 `main`, and any other by its module and number, as in `ocean_3`.
-fn namer(module: &Module, addresses: &[Address]) -> Vec<Vec<Function>> {
+fn namer(module: &Module, addresses: &[Address]) -> Vec<Vec<NamedFunction>> {
     let name = |address: &Address| match address.function {
         0 => "main".to_owned(),
         number => format!("{}_{number}", module.file_name()),
     };
-    addresses.iter().map(|address| vec![Function { name: name(address), ..Function::default() }]).collect()
+    addresses.iter().map(|address| vec![NamedFunction { name: name(address), ..NamedFunction::default() }]).collect()
 }
 
 /// The input of rank r. Even ranks run the program `ocean`, and odd ones `air`.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_pop::scaling::Table;
+use popmeter_pop::scaling::ScalingTable;
 use popmeter_pop::{Analysis, Error, Model, Profile};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::number_store::NumberStore;
 
 /// For each model, the key, the name and the depth of Parallel Efficiency and of each factor below it.
-pub fn trees(tables: &BTreeMap<&str, Table>) -> Value {
-    let tree = |table: &Table| {
+pub fn trees(tables: &BTreeMap<&str, ScalingTable>) -> Value {
+    let tree = |table: &ScalingTable| {
         let mut rows = table.rows.iter().skip_while(|row| row.key != "parallel").peekable();
         let top = rows.peek().map_or(0, |row| row.depth);
         let rows = rows.take_while(|row| row.key == "parallel" || row.depth > top);

@@ -40,8 +40,8 @@ pub fn presence_metrics(anchor: &Anchor) -> Vec<usize> {
     find(Metric::Visits).into_iter().chain(find(Metric::Execution).or(find(Metric::Time))).collect()
 }
 
-fn metric(metric: &popmeter_cube::Metric) -> Value {
-    let popmeter_cube::Metric { parent, name, title, unit, description, value_type, .. } = metric;
+fn metric(metric: &popmeter_cube::MetricDefinition) -> Value {
+    let popmeter_cube::MetricDefinition { parent, name, title, unit, description, value_type, .. } = metric;
     let combine = match value_type {
         ValueType::MinDouble => "min",
         ValueType::MaxDouble => "max",

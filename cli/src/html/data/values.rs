@@ -89,7 +89,7 @@ impl RowScan {
     }
 
     fn totals(&self, profile: &Profile) -> MetricTotals {
-        let total = |(metric, whole): (&popmeter_cube::Metric, &Vec<f64>)| {
+        let total = |(metric, whole): (&popmeter_cube::MetricDefinition, &Vec<f64>)| {
             (metric.name.clone(), whole.iter().fold(0.0, |sum, &value| metric.value_type.combine(sum, value)))
         };
         profile.anchor().metrics.iter().zip(&self.whole).map(total).collect()

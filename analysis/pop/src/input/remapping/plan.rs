@@ -19,7 +19,7 @@ const PERF_EVENTS: [(&str, &str); 3] =
 
 /// A metric that the profile will show.
 struct PlannedMetric {
-    definition: popmeter_cube::Metric,
+    definition: popmeter_cube::MetricDefinition,
     /// The parent's unique name. Indexes are not known until all metrics have been put in pre-order.
     parent: Option<String>,
     formula: RowFormula,
@@ -45,7 +45,7 @@ pub(crate) fn remapped(
     anchor: &Anchor,
     known: &KnownMetrics,
     has_idle: bool,
-) -> (Vec<popmeter_cube::Metric>, Vec<RowFormula>) {
+) -> (Vec<popmeter_cube::MetricDefinition>, Vec<RowFormula>) {
     let mut readable = HashMap::new();
     for (index, metric) in anchor.metrics.iter().enumerate() {
         let is_idle_time = known.at(index).is_some_and(|metric| metric.is_within(Metric::OmpIdleThreads));
@@ -226,19 +226,19 @@ fn sum_of(parts: impl Iterator<Item = RowFormula>) -> Option<RowFormula> {
 }
 
 /// Cube's definition of a metric that the file does not store.
-fn derived_definition(metric: Metric) -> popmeter_cube::Metric {
+fn derived_definition(metric: Metric) -> popmeter_cube::MetricDefinition {
     let (unit, value_type) = match metric.unit() {
         Unit::Seconds => ("sec", ValueType::Double),
         Unit::Occurrences => ("occ", ValueType::COUNT),
         Unit::Bytes => ("bytes", ValueType::COUNT),
     };
     let (name, title) = (metric.name().into(), shown_title(metric).into());
-    popmeter_cube::Metric { name, title, unit: unit.into(), value_type, ..Default::default() }
+    popmeter_cube::MetricDefinition { name, title, unit: unit.into(), value_type, ..Default::default() }
 }
 
 /// Links the metrics to their parents and sorts them into pre-order, as Cube numbers them. A metric whose parent is not
 /// shown becomes a root.
-fn in_pre_order(planned: Vec<PlannedMetric>) -> (Vec<popmeter_cube::Metric>, Vec<RowFormula>) {
+fn in_pre_order(planned: Vec<PlannedMetric>) -> (Vec<popmeter_cube::MetricDefinition>, Vec<RowFormula>) {
     let positions: HashMap<_, _> =
         planned.iter().zip(0..).map(|(planned, position)| (&*planned.definition.name, position)).collect();
     let mut roots = Vec::new();
@@ -253,7 +253,7 @@ fn in_pre_order(planned: Vec<PlannedMetric>) -> (Vec<popmeter_cube::Metric>, Vec
     let mut pending: Vec<_> = roots.into_iter().map(|position| (position, None)).collect();
     while let Some((position, parent)) = pending.pop() {
         pending.extend(children[position].iter().map(|&child| (child, Some(metrics.len()))));
-        metrics.push(popmeter_cube::Metric {
+        metrics.push(popmeter_cube::MetricDefinition {
             parent,
             storage: Storage::Exclusive,
             ..planned[position].definition.clone()
