@@ -1,10 +1,11 @@
-//! Forms for events whose numbers are small. Their fields have fixed places, so each is one plain store.
+//! The short form, for the commonest events when their numbers are small.
+//!
+//! Its fields have one or two bytes and fixed positions, so encoding a field is one plain store.
 
-use strum::VariantArray;
+use super::state::{Codec, MAX_EVENT_BYTES};
+use crate::event::{Collective, Event, RequestId, SendMode, TeamEvent};
 
-use super::{Codec, MAX_EVENT_BYTES};
-use crate::{Collective, Event, RequestId, SendMode, Team};
-
+/// An event whose first byte is at least this has the short form.
 pub const FIRST: u8 = CALL;
 const CALL: u8 = 0x10;
 const COMPLETED: u8 = 0x11;
@@ -13,20 +14,24 @@ const BEGIN: u8 = 0x13;
 const BARRIER: u8 = 0x14;
 const ARRIVE: u8 = 0x15;
 const JOIN: u8 = 0x16;
-/// In these the lowest bits hold the step from the latest request, or 0 for none. Above that, a send has its mode.
+// The next three kinds can start a request. The lowest two bits of their first byte hold the step: how far its id is
+// above that of the request started last, or 0 for a blocking call. A send has its mode in the two bits above those.
 const COLLECTIVE: u8 = 0x18;
 const RECEIVE: u8 = 0x1c;
 const SEND: u8 = 0x20;
+/// A step must be below this.
 const STEPS: u8 = 4;
 
-/// Writes single bytes and then fields of two, if all of those fit. Returns the length.
+/// Writes `bytes`, and then `fields` with two bytes each. Returns the length, or `None` if a field is too large.
 #[inline(always)]
 fn write<const B: usize, const F: usize>(
     room: &mut [u8; MAX_EVENT_BYTES],
     bytes: [u8; B],
     fields: [u64; F],
 ) -> Option<usize> {
-    (fields.iter().fold(0, |all, field| all | field) <= u16::MAX.into()).then_some(())?;
+    if fields.iter().fold(0, |all, field| all | field) > u16::MAX.into() {
+        return None;
+    }
     for (place, byte) in room.iter_mut().zip(bytes) {
         *place = byte;
     }
@@ -36,6 +41,7 @@ fn write<const B: usize, const F: usize>(
     Some(B + 2 * F)
 }
 
+/// Takes `F` fields of two bytes off the front of `bytes`.
 #[inline(always)]
 fn read<const F: usize>(bytes: &mut &[u8]) -> Option<[u16; F]> {
     let fields = bytes.split_off(..2 * F)?.as_chunks().0;
@@ -43,28 +49,36 @@ fn read<const F: usize>(bytes: &mut &[u8]) -> Option<[u16; F]> {
 }
 
 impl Codec {
-    /// Like `write`, for an event that may start a request.
+    /// Encodes an event that may start a request, by calling `write` with the step. Returns `None` if it does not fit.
     #[inline(always)]
     fn starting(&mut self, request: Option<RequestId>, write: impl FnOnce(u8) -> Option<usize>) -> Option<usize> {
         let Some(request) = request else { return write(0) };
         let step = Some(request.wrapping_sub(self.request)).filter(|step| (1..STEPS.into()).contains(step))?;
-        write(step as u8).inspect(|_| self.request = request)
+        let length = write(step as u8)?;
+        self.request = request;
+        Some(length)
     }
 
+    /// The inverse of `starting`: returns the request that the step in the first byte, `kind`, stands for.
     #[inline(always)]
     fn started(&mut self, kind: u8) -> Option<RequestId> {
         self.request = self.request.wrapping_add((kind % STEPS).into());
         (!kind.is_multiple_of(STEPS)).then_some(self.request)
     }
 
-    /// Returns the length, or changes nothing. Inlined where the kind of event is known, little of this is left.
+    /// Writes `event` in the short form and returns its length. If the event has no short form or does not fit it, this
+    /// returns `None` and changes nothing.
+    ///
+    /// Callers know the kind of event at compile time, so only one arm remains once this is inlined.
     #[inline(always)]
     pub fn encode_short(&mut self, event: Event, room: &mut [u8; MAX_EVENT_BYTES]) -> Option<usize> {
         let or_zero = |number: Option<u64>| number.map_or(0, |number| number.wrapping_add(1));
         match event {
             Event::Call { node, enter, leave } => {
                 let fields = [node.into(), enter.wrapping_sub(self.leave), leave.wrapping_sub(enter)];
-                write(room, [CALL], fields).inspect(|_| (self.enter, self.leave) = (enter, leave))
+                let length = write(room, [CALL], fields)?;
+                (self.enter, self.leave) = (enter, leave);
+                Some(length)
             }
             Event::Send { request, circle, peer, tag, bytes, mode } => self.starting(
                 request,
@@ -90,11 +104,11 @@ impl Codec {
                 |step| write(room, [COLLECTIVE + step, what.bits()], [circle.into()]),
             ),
             Event::Completed { request } => write(room, [COMPLETED], [self.request.wrapping_sub(request)]),
-            Event::Team(Team::Fork { team, barrier }) => write(room, [FORK], [team.into(), barrier.into()]),
-            Event::Team(Team::Begin { team, slot }) => write(room, [BEGIN], [team.into(), slot.into()]),
-            Event::Team(Team::Barrier) => write(room, [BARRIER], []),
-            Event::Team(Team::Arrive) => write(room, [ARRIVE], []),
-            Event::Team(Team::Join) => write(room, [JOIN], []),
+            Event::Team(TeamEvent::Fork { team, barrier }) => write(room, [FORK], [team.into(), barrier.into()]),
+            Event::Team(TeamEvent::Begin { team, slot }) => write(room, [BEGIN], [team.into(), slot.into()]),
+            Event::Team(TeamEvent::Barrier) => write(room, [BARRIER], []),
+            Event::Team(TeamEvent::Arrive) => write(room, [ARRIVE], []),
+            Event::Team(TeamEvent::Join) => write(room, [JOIN], []),
             _ => None,
         }
     }
@@ -109,15 +123,13 @@ impl Codec {
                 Event::Call { node: node.into(), enter: self.enter, leave: self.leave }
             }
             COMPLETED => Event::Completed { request: self.request.wrapping_sub(read::<1>(bytes)?[0].into()) },
-            FORK => {
-                read(bytes).map(|[team, node]| Event::Team(Team::Fork { team: team.into(), barrier: node.into() }))?
-            }
-            BEGIN => {
-                read(bytes).map(|[team, slot]| Event::Team(Team::Begin { team: team.into(), slot: slot.into() }))?
-            }
-            BARRIER => Event::Team(Team::Barrier),
-            ARRIVE => Event::Team(Team::Arrive),
-            JOIN => Event::Team(Team::Join),
+            FORK => read(bytes)
+                .map(|[team, node]| Event::Team(TeamEvent::Fork { team: team.into(), barrier: node.into() }))?,
+            BEGIN => read(bytes)
+                .map(|[team, slot]| Event::Team(TeamEvent::Begin { team: team.into(), slot: slot.into() }))?,
+            BARRIER => Event::Team(TeamEvent::Barrier),
+            ARRIVE => Event::Team(TeamEvent::Arrive),
+            JOIN => Event::Team(TeamEvent::Join),
             COLLECTIVE..RECEIVE => {
                 let (what, [circle]) = (Collective::from_bits(*bytes.split_off_first()?)?, read(bytes)?);
                 Event::Collective { request: self.started(kind), circle: circle.into(), what }
@@ -128,7 +140,7 @@ impl Codec {
                 Event::Receive { request: self.started(kind), circle: circle.into(), source, tag }
             }
             SEND.. => {
-                let mode = *SendMode::VARIANTS.get(usize::from((kind - SEND) / STEPS))?;
+                let mode = *SendMode::ALL.get(usize::from((kind - SEND) / STEPS))?;
                 let (&circle, [peer, tag, size]) = (bytes.split_off_first()?, read(bytes)?);
                 let (request, circle) = (self.started(kind), circle.into());
                 Event::Send { request, circle, peer: peer.into(), tag: tag.into(), bytes: size.into(), mode }

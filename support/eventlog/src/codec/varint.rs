@@ -1,16 +1,21 @@
-//! Numbers of one to nine bytes. The lowest bits say how many, so one word access reads or writes them, with no loop.
+//! Numbers of one to nine bytes.
+//!
+//! The trailing zero bits of the first byte count the bytes that follow it. A one bit comes next, and then the value,
+//! little-endian. A first byte of zero is followed by the value as eight whole bytes. Unlike with LEB128, one access to
+//! a word therefore reads or writes a number, with no loop.
 
-use crate::MAX_EVENT_BYTES;
+use super::state::MAX_EVENT_BYTES;
 
-pub struct Output<'a> {
+/// Appends the numbers of one event to a buffer.
+pub struct VarintWriter<'a> {
     pub bytes: &'a mut [u8; MAX_EVENT_BYTES],
     pub length: usize,
 }
 
-impl Output<'_> {
+impl VarintWriter<'_> {
     #[inline(always)]
     fn place(&mut self) -> &mut [u8] {
-        // No event is this long. The remainder only spares the checks of the bounds.
+        // No event has 64 bytes, so `% 64` changes nothing. It lets the compiler drop the bounds checks.
         &mut self.bytes[self.length % 64..]
     }
 
@@ -26,22 +31,24 @@ impl Output<'_> {
         self.length += extra.min(8) + 1;
     }
 
-    /// Starts an event.
+    /// Starts an event with the byte for its kind and its first number.
     #[inline(always)]
     pub fn first(&mut self, kind: u8, number: impl Into<u64>) {
         (self.bytes[0], self.length) = (kind, 1);
         self.number(number.into());
     }
 
+    /// Writes 0 for `None`, and otherwise the number plus 1.
     #[inline(always)]
     pub fn optional(&mut self, number: Option<impl Into<u64>>) {
         self.number(number.map_or(0, |number| number.into().wrapping_add(1)));
     }
 }
 
-pub struct Input<'a, 'b>(pub &'a mut &'b [u8]);
+/// Takes numbers off the front of a slice. Each method returns `None` if the slice ends too early.
+pub struct VarintReader<'a, 'b>(pub &'a mut &'b [u8]);
 
-impl Input<'_, '_> {
+impl VarintReader<'_, '_> {
     #[inline(always)]
     pub fn number(&mut self) -> Option<u64> {
         let length = self.0.first()?.trailing_zeros() as usize + 1;
@@ -56,6 +63,7 @@ impl Input<'_, '_> {
         })
     }
 
+    /// Reads a number that was written from a `u32`.
     #[inline(always)]
     pub fn narrow(&mut self) -> Option<u32> {
         self.number().map(|number| number as u32)
