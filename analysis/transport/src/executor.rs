@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
+/// A waker that only notes that it was called.
 #[derive(Default)]
-struct Activity(AtomicBool);
+struct WakeFlag(AtomicBool);
 
-impl Wake for Activity {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -21,22 +22,22 @@ impl Wake for Activity {
 
 /// Polls `future` until it is done. MPI makes progress only when polled, so this loop never waits to be woken.
 ///
-/// The core is given up between polls, since the awaited rank may need it. A long wait turns to naps. A transport
-/// calls the waker whenever something has happened, which starts the wait anew.
+/// The thread yields its core between polls, since the rank that it waits for may need that core. After 20 ms without
+/// progress it sleeps between polls instead. A transport reports progress by calling the waker.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    const EAGER: Duration = Duration::from_millis(20);
-    const NAP: Duration = Duration::from_micros(20);
+    const YIELD_FOR: Duration = Duration::from_millis(20);
+    const SLEEP: Duration = Duration::from_micros(20);
     let mut future = pin!(future);
-    let activity = Arc::new(Activity::default());
-    let waker = Waker::from(Arc::clone(&activity));
-    let mut since = Instant::now();
+    let woken = Arc::new(WakeFlag::default());
+    let waker = Waker::from(Arc::clone(&woken));
+    let mut last_progress = Instant::now();
     loop {
         if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return value;
         }
-        if activity.0.swap(false, Ordering::Relaxed) {
-            since = Instant::now();
+        if woken.0.swap(false, Ordering::Relaxed) {
+            last_progress = Instant::now();
         }
-        if since.elapsed() < EAGER { std::thread::yield_now() } else { std::thread::sleep(NAP) }
+        if last_progress.elapsed() < YIELD_FOR { std::thread::yield_now() } else { std::thread::sleep(SLEEP) }
     }
 }

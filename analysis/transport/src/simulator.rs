@@ -1,4 +1,7 @@
-//! Many ranks on one thread, scheduled in a seeded order.
+//! Runs many ranks on one thread.
+//!
+//! Each rank is a future. The scheduler polls a random one of those that may be able to go on, so different seeds try
+//! different interleavings. There is no clock: a timeout expires when no rank can go on.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
@@ -6,51 +9,60 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use crate::{Mailbox, Outcome, Transport};
+use crate::interface::{NonblockingTransport, Outcome, Transport};
 
-struct Envelope {
+/// A blocking send that has not been received yet.
+struct PendingSend {
     message: Vec<u8>,
+    /// The length of the longest chain of messages that ends with this one.
     round: u32,
 }
 
+/// The state that all simulated ranks share.
 #[derive(Default)]
-struct Network {
-    /// At most one message per (from, to): a send completes only when it is received.
-    in_flight: HashMap<(u32, u32), Envelope>,
+struct SimulatedNetwork {
+    /// Blocking sends by sender and receiver. A pair has at most one, as such a send completes only when it is
+    /// received.
+    in_flight: HashMap<(u32, u32), PendingSend>,
     /// Ranks that may be able to go on.
     runnable: Vec<u32>,
     /// Per rank, the longest chain of messages that leads to its present state.
     rounds: Vec<u32>,
     largest_message: usize,
-    mailboxes: Vec<Letterbox>,
+    /// The non-blocking messages, by receiver.
+    queues: Vec<ReceiveQueue>,
 }
 
+/// The non-blocking messages that have arrived at one rank.
 #[derive(Default)]
-struct Letterbox {
-    letters: VecDeque<(u32, Vec<u8>)>,
+struct ReceiveQueue {
+    /// Each message comes with the rank of its sender.
+    messages: VecDeque<(u32, Vec<u8>)>,
+    /// Whether the rank is waiting for a message.
     is_awaited: bool,
-    /// Set when no rank can go on, which stands for a long time without a message.
-    lull: bool,
+    /// Whether that wait has timed out.
+    has_timed_out: bool,
 }
 
-impl Network {
-    /// Wakes all ranks that await post.
-    fn lull(&mut self) {
-        for (mailbox, rank) in self.mailboxes.iter_mut().zip(0..).filter(|(mailbox, _)| mailbox.is_awaited) {
-            (mailbox.is_awaited, mailbox.lull) = (false, true);
+impl SimulatedNetwork {
+    /// Lets the timeout expire on all ranks that wait for a non-blocking message.
+    fn time_out(&mut self) {
+        for (queue, rank) in self.queues.iter_mut().zip(0..).filter(|(queue, _)| queue.is_awaited) {
+            queue.is_awaited = false;
+            queue.has_timed_out = true;
             self.runnable.push(rank);
         }
     }
 }
 
 /// One simulated rank's end of the network.
-pub struct Simulated {
+pub struct SimulatedTransport {
     rank: u32,
     size: u32,
-    network: Rc<RefCell<Network>>,
+    network: Rc<RefCell<SimulatedNetwork>>,
 }
 
-impl Transport for Simulated {
+impl Transport for SimulatedTransport {
     fn rank(&self) -> u32 {
         self.rank
     }
@@ -65,7 +77,7 @@ impl Transport for Simulated {
             let mut network = self.network.borrow_mut();
             network.largest_message = network.largest_message.max(message.len());
             let round = network.rounds[self.rank as usize] + 1;
-            network.in_flight.insert(channel, Envelope { message, round });
+            network.in_flight.insert(channel, PendingSend { message, round });
             network.runnable.push(to);
         }
         poll_fn(|_| match self.network.borrow().in_flight.contains_key(&channel) {
@@ -78,35 +90,37 @@ impl Transport for Simulated {
     async fn receive(&self, from: u32) -> Outcome<Vec<u8>> {
         poll_fn(|_| {
             let mut network = self.network.borrow_mut();
-            let Some(envelope) = network.in_flight.remove(&(from, self.rank)) else { return Poll::Pending };
+            let Some(pending) = network.in_flight.remove(&(from, self.rank)) else { return Poll::Pending };
             let round = &mut network.rounds[self.rank as usize];
-            *round = envelope.round.max(*round);
+            *round = pending.round.max(*round);
             network.runnable.push(from);
-            Poll::Ready(Ok(envelope.message))
+            Poll::Ready(Ok(pending.message))
         })
         .await
     }
 }
 
-impl Mailbox for Simulated {
+impl NonblockingTransport for SimulatedTransport {
     fn post(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
         let network = &mut *self.network.borrow_mut();
-        let mailbox = &mut network.mailboxes[to as usize];
-        mailbox.letters.push_back((self.rank, message));
-        network.runnable.extend(std::mem::take(&mut mailbox.is_awaited).then_some(to));
+        let queue = &mut network.queues[to as usize];
+        queue.messages.push_back((self.rank, message));
+        if std::mem::take(&mut queue.is_awaited) {
+            network.runnable.push(to);
+        }
         Ok(())
     }
 
     async fn collect(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
-        Ok(self.network.borrow_mut().mailboxes[self.rank as usize].letters.pop_front())
+        Ok(self.network.borrow_mut().queues[self.rank as usize].messages.pop_front())
     }
 
     async fn await_post(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
         poll_fn(|_| {
-            let mailbox = &mut self.network.borrow_mut().mailboxes[self.rank as usize];
-            let letter = mailbox.letters.pop_front();
-            mailbox.is_awaited = !std::mem::take(&mut mailbox.lull) && letter.is_none();
-            if mailbox.is_awaited { Poll::Pending } else { Poll::Ready(Ok(letter)) }
+            let queue = &mut self.network.borrow_mut().queues[self.rank as usize];
+            let message = queue.messages.pop_front();
+            queue.is_awaited = !std::mem::take(&mut queue.has_timed_out) && message.is_none();
+            if queue.is_awaited { Poll::Pending } else { Poll::Ready(Ok(message)) }
         })
         .await
     }
@@ -115,26 +129,32 @@ impl Mailbox for Simulated {
 /// What a simulated job returned, and what it asked of the network.
 #[derive(Debug)]
 pub struct Simulation<T> {
-    /// By rank; `None` for a rank that was left waiting for ever.
+    /// Each rank's result, or `None` for a rank that was left waiting for ever.
     pub results: Vec<Option<T>>,
     /// The longest chain of messages, each sent after the one before was received.
     pub rounds: u32,
+    /// The size in bytes of the largest blocking message.
     pub largest_message: usize,
 }
 
 /// Runs `program` on `size` ranks until none can go on. The same seed gives the same order.
-pub fn simulate<T, F: Future<Output = T>>(size: u32, seed: u64, program: impl Fn(Simulated) -> F) -> Simulation<T> {
-    let (rounds, mailboxes) = (vec![0; size as usize], (0..size).map(|_| Letterbox::default()).collect());
-    let network = Network { runnable: (0..size).collect(), rounds, mailboxes, ..Network::default() };
+pub fn simulate<T, F: Future<Output = T>>(
+    size: u32,
+    seed: u64,
+    program: impl Fn(SimulatedTransport) -> F,
+) -> Simulation<T> {
+    let rounds = vec![0; size as usize];
+    let queues = (0..size).map(|_| ReceiveQueue::default()).collect();
+    let network = SimulatedNetwork { runnable: (0..size).collect(), rounds, queues, ..SimulatedNetwork::default() };
     let network = Rc::new(RefCell::new(network));
-    let start = |rank| Some(Box::pin(program(Simulated { rank, size, network: Rc::clone(&network) })));
+    let start = |rank| Some(Box::pin(program(SimulatedTransport { rank, size, network: Rc::clone(&network) })));
     let mut ranks: Vec<_> = (0..size).map(start).collect();
     let mut results: Vec<_> = (0..size).map(|_| None).collect();
     let mut random = fastrand::Rng::with_seed(seed);
     let mut next = || {
         let mut network = network.borrow_mut();
         if network.runnable.is_empty() {
-            network.lull();
+            network.time_out();
         }
         let runnable = &mut network.runnable;
         (!runnable.is_empty()).then(|| runnable.swap_remove(random.usize(..runnable.len())) as usize)
@@ -157,7 +177,7 @@ mod tests {
 
     #[test]
     fn ranks_that_all_send_first_are_reported_as_stuck() {
-        let run = simulate(2, 0, async |link| link.send(1 - link.rank(), vec![]).await);
+        let run = simulate(2, 0, async |transport| transport.send(1 - transport.rank(), vec![]).await);
         assert_eq!(run.results, [None, None]);
     }
 
@@ -165,7 +185,7 @@ mod tests {
     fn the_seed_decides_the_order() {
         let order = |seed| {
             let started = RefCell::new(Vec::new());
-            simulate(20, seed, async |link| started.borrow_mut().push(link.rank()));
+            simulate(20, seed, async |transport| started.borrow_mut().push(transport.rank()));
             started.into_inner()
         };
         assert_eq!(order(1), order(1));

@@ -1,6 +1,6 @@
-//! Exchanges along a binomial tree with rank 0 at the root.
+//! Collective operations along a binomial tree with rank 0 at the root.
 //!
-//! Every exchange sends exactly the same messages whether or not something has failed: a failure travels in place of
+//! Every operation sends exactly the same messages whether or not something has failed: a failure travels in place of
 //! the content. So one rank's trouble never leaves another waiting.
 
 use std::ops::Range;
@@ -8,38 +8,40 @@ use std::ops::Range;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Failure, Outcome, Transport, attempt};
+use crate::interface::{Failure, Outcome, Transport, attempt};
 
-/// One rank's place in the tree.
-pub struct Tree<'a, T> {
-    link: &'a T,
+/// One rank's place in the tree. Messages are encoded with postcard.
+pub struct BinomialTree<'a, T> {
+    transport: &'a T,
     children: Vec<Range<u32>>,
 }
 
-impl<'a, T: Transport> Tree<'a, T> {
-    pub fn new(link: &'a T) -> Self {
-        let (rank, size) = (link.rank(), link.size());
+impl<'a, T: Transport> BinomialTree<'a, T> {
+    pub fn new(transport: &'a T) -> Self {
+        let (rank, size) = (transport.rank(), transport.size());
         let children = (0..rank.trailing_zeros().min(31))
             .map(|level| rank + (1 << level)..size.min(rank.saturating_add(2 << level)))
             .take_while(|ranks| !ranks.is_empty())
             .collect();
-        Self { link, children }
+        Self { transport, children }
     }
 
     pub fn rank(&self) -> u32 {
-        self.link.rank()
+        self.transport.rank()
     }
 
     pub fn size(&self) -> u32 {
-        self.link.size()
+        self.transport.size()
     }
 
+    /// The parent is this rank with its lowest set bit cleared. Rank 0 has none.
     pub fn parent(&self) -> Option<u32> {
         let rank = self.rank();
         (rank > 0).then(|| rank & (rank - 1))
     }
 
-    /// The ranks below each child, the child first. They follow this rank and each other without gaps.
+    /// The ranks in each child's subtree. A range starts with the child itself, and the ranges follow this rank and
+    /// each other without gaps.
     pub fn children(&self) -> &[Range<u32>] {
         &self.children
     }
@@ -48,31 +50,33 @@ impl<'a, T: Transport> Tree<'a, T> {
         Failure { rank: self.rank(), reason: reason.to_string() }
     }
 
-    /// Runs a local step on `input`, unless that has already failed.
+    /// Runs a local step on `input`, unless `input` is a failure. A panic in the step becomes a failure.
     pub fn step<A, B>(&self, input: Outcome<A>, step: impl FnOnce(A) -> B) -> Outcome<B> {
         let input = input?;
         attempt(self.rank(), || step(input))
     }
 
+    /// Sends a value, or a failure in its place, which `receive` then returns as its error.
     pub async fn send<M: Serialize>(&self, to: u32, message: Result<&M, &Failure>) -> Outcome<()> {
         let encoded = postcard::to_stdvec(&message)
             .or_else(|error| postcard::to_stdvec(&Err::<(), _>(self.failure(error))))
             .unwrap_or_default();
-        self.link.send(to, encoded).await
+        self.transport.send(to, encoded).await
     }
 
     pub async fn receive<M: DeserializeOwned>(&self, from: u32) -> Outcome<M> {
-        self.decode(&self.link.receive(from).await?, from)
+        self.decode(&self.transport.receive(from).await?, from)
     }
 
-    /// Ends a series of messages. The end is told by its length, so it is known even if the others make no sense.
+    /// Ends a series of messages with an empty one. The receiver recognises that even if it cannot decode the others.
     pub async fn send_end(&self, to: u32) -> Outcome<()> {
-        self.link.send(to, Vec::new()).await
+        self.transport.send(to, Vec::new()).await
     }
 
-    /// The next of a series of messages, or `None` at its end. The outer failure means that no more can come.
+    /// Receives the next of a series of messages, or `None` at its end. An inner failure concerns only this message.
+    /// The outer failure means that the transport has failed, and no more can come.
     pub async fn receive_next<M: DeserializeOwned>(&self, from: u32) -> Outcome<Option<Outcome<M>>> {
-        let encoded = self.link.receive(from).await?;
+        let encoded = self.transport.receive(from).await?;
         Ok((!encoded.is_empty()).then(|| self.decode(&encoded, from)))
     }
 
@@ -83,8 +87,8 @@ impl<'a, T: Transport> Tree<'a, T> {
         })
     }
 
-    /// Merges the children's values into `own`, in rank order, and passes the result up.
-    /// Returns the value for this rank and all below it: at the root, for the job.
+    /// Like `MPI_Reduce`: merges the children's values into `own`, in rank order, and sends the result to the parent.
+    /// Returns the merged value of this rank's subtree, which at the root is that of the whole job.
     pub async fn gather<M>(&self, own: Outcome<M>, mut merge: impl FnMut(&mut M, M)) -> Outcome<M>
     where
         M: Serialize + DeserializeOwned,
@@ -103,8 +107,8 @@ impl<'a, T: Transport> Tree<'a, T> {
         total
     }
 
-    /// Passes a value down: the root starts with `start`, and each rank gives its child number `i` `share(value, i)`.
-    /// Elsewhere `start` is only checked for a failure. Returns this rank's value.
+    /// Passes values down the tree, and returns this rank's. The root's value is `start`, and each rank sends
+    /// `share(value, i)` to its child number `i`. On the other ranks, `start` is only checked for a failure.
     pub async fn scatter<M>(&self, start: Outcome<M>, mut share: impl FnMut(&M, usize) -> M) -> Outcome<M>
     where
         M: Serialize + DeserializeOwned,
@@ -116,7 +120,7 @@ impl<'a, T: Transport> Tree<'a, T> {
             }
             None => start,
         };
-        // The largest subtree has the longest way to go.
+        // The last child goes first, since its subtree is the deepest.
         for (index, child) in self.children.iter().enumerate().rev() {
             let part = self.step(value.as_ref().map_err(Failure::clone), |value| share(value, index));
             if let Err(failure) = self.send(child.start, part.as_ref()).await.and(part) {
@@ -126,7 +130,7 @@ impl<'a, T: Transport> Tree<'a, T> {
         value
     }
 
-    /// Gives every rank the merged value of all. No rank returns before the last has entered.
+    /// Like `MPI_Allreduce`: gives every rank the merged value of all. No rank returns before the last has entered.
     pub async fn agree<M>(&self, own: M, merge: impl FnMut(&mut M, M)) -> Outcome<M>
     where
         M: Clone + Serialize + DeserializeOwned,
@@ -139,13 +143,13 @@ impl<'a, T: Transport> Tree<'a, T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simulate;
+    use crate::simulator::simulate;
 
     #[test]
     fn gathering_keeps_rank_order_at_every_size() {
         for size in 1..40 {
-            let run = simulate(size, size.into(), async |link| {
-                Tree::new(&link).agree(vec![link.rank()], |all, part| all.extend(part)).await
+            let run = simulate(size, size.into(), async |transport| {
+                BinomialTree::new(&transport).agree(vec![transport.rank()], |all, part| all.extend(part)).await
             });
             assert!(run.results.iter().all(|result| *result == Some(Ok((0..size).collect()))), "{size} ranks");
         }
@@ -153,15 +157,16 @@ mod tests {
 
     #[test]
     fn rounds_grow_with_the_logarithm() {
-        let run = simulate(1024, 1, async |link| Tree::new(&link).agree(1, |sum, part| *sum += part).await);
+        let run =
+            simulate(1024, 1, async |transport| BinomialTree::new(&transport).agree(1, |sum, part| *sum += part).await);
         assert_eq!(run.results[1023], Some(Ok(1024)));
         assert_eq!(run.rounds, 20);
     }
 
     #[test]
     fn a_panic_while_merging_reaches_every_rank() {
-        let run = simulate(100, 2, async |link| {
-            Tree::new(&link).agree((), |(), ()| assert!(link.rank() != 48, "planted")).await
+        let run = simulate(100, 2, async |transport| {
+            BinomialTree::new(&transport).agree((), |(), ()| assert!(transport.rank() != 48, "planted")).await
         });
         let failure = Failure { rank: 48, reason: "internal error: planted".into() };
         assert!(run.results.iter().all(|result| *result == Some(Err(failure.clone()))));
