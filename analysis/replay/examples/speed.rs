@@ -1,5 +1,7 @@
-//! For `scripts/bench`: replays made-up runs on simulated ranks, all on this thread. Prints, for each and for a short
-//! and a long run: the nanoseconds per event, and the most memory in bytes per rank.
+//! The replay's benchmark, which `scripts/bench` runs. It replays made-up runs on simulated ranks, all on this thread.
+//!
+//! Each workload is run at two lengths. A line of output has its name, the nanoseconds per event, and the peak memory
+//! in bytes per rank.
 
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/simulated/harness.rs"]
@@ -9,7 +11,7 @@ mod workloads;
 
 use std::time::Instant;
 
-use harness::{Options, run};
+use harness::{ReplayOptions, run};
 use popmeter_replay::Tuning;
 use workloads::Workload;
 
@@ -20,10 +22,11 @@ fn main() {
         ("halo", workloads::halo, 4, 8_000),
         ("halo_64_ranks", workloads::halo, 64, 800),
     ];
-    let options = Options { tuning: Tuning { spare_memory: 0, ..Tuning::default() }, ..Options::default() };
+    let options = ReplayOptions { tuning: Tuning { spare_memory: 0, ..Tuning::default() }, ..ReplayOptions::default() };
     for (name, workload, size, steps) in cases {
         for steps in [steps, 10 * steps] {
-            let (ranks, mut events) = (workloads::ranks(workload, size, steps), 0);
+            let ranks = workloads::ranks(workload, size, steps);
+            let mut events = 0;
             let start = Instant::now();
             let bytes = allocation_counter::measure(|| events = run(ranks, options)[0].summary.events).bytes_max;
             println!("{name} {:.1} {}", start.elapsed().as_nanos() as f64 / events as f64, bytes / u64::from(size));

@@ -1,66 +1,86 @@
-//! One time for the whole job: that of rank 0's host.
+//! One clock for the whole job: that of rank 0's host, in nanoseconds.
 //!
-//! Each rank ties its ticks to that time at the start and at the end, and times in between are interpolated.
+//! Waits are differences between timestamps of different ranks, so all must be on one clock. At the start and at the
+//! end of the run, [`measure_offset`] finds how far each host's clock is from rank 0's. A [`Timebase`] then
+//! interpolates linearly between those two points, which also corrects a constant drift.
 
 use std::collections::BTreeMap;
 
-use popmeter_transport::{Failure, Outcome, Transport, Tree};
+use popmeter_transport::{BinomialTree, Failure, Outcome, Transport};
 use serde::{Deserialize, Serialize};
 
+/// How often a rank reads its parent's clock. The reading with the shortest round trip counts.
 const ROUND_TRIPS: usize = 40;
 
-/// What to add to a host's nanoseconds.
+/// The difference between the job's clock and one host's. Offsets are ordered by their uncertainty, so the least is the
+/// best.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Offset {
-    /// The most by which it can be wrong: half of each round trip that it rests on.
+pub struct ClockOffset {
+    /// The most by which `nanos` can be wrong: half of each round trip on the way from rank 0.
     pub uncertainty: u64,
+    /// What to add to the host's time to get the job's.
     pub nanos: i64,
 }
 
-impl Offset {
+impl ClockOffset {
+    /// Converts a time on the host's clock to the job's.
     pub fn apply(self, nanos: u64) -> u64 {
         nanos.saturating_add_signed(self.nanos)
     }
 }
 
-/// Measures the offset of the clock `now`. Ranks with the same `domain` read the same clock, and get the same offset.
-/// No rank returns before the last has entered.
-pub async fn measure_offset(link: &impl Transport, domain: u64, now: impl Fn() -> u64) -> Outcome<Offset> {
-    let tree = Tree::new(link);
+/// Measures the offset of this rank's clock, `now`. All ranks must call this, and none returns before the last has
+/// entered.
+///
+/// Ranks with the same `domain` read the same clock, and get the same offset. Offsets pass down the binomial tree: a
+/// rank that has another clock than its parent measures the difference by ping-pong messages.
+pub async fn measure_offset(transport: &impl Transport, domain: u64, now: impl Fn() -> u64) -> Outcome<ClockOffset> {
+    let tree = BinomialTree::new(transport);
     let common = tree.agree(Some(domain), |all, other| *all = all.filter(|&all| Some(all) == other)).await?;
     if common.is_some() {
-        return Ok(Offset::default());
+        return Ok(ClockOffset::default());
     }
-    let mut own = Offset::default();
+    let mut own = ClockOffset::default();
     if let Some(parent) = tree.parent() {
-        let (parents_domain, parents): (u64, Offset) = tree.receive(parent).await?;
-        tree.send(parent, Ok(&(parents_domain != domain))).await?;
-        own = if parents_domain == domain { parents } else { ask(&tree, parent, parents, &now).await? };
+        let (parent_domain, parent_offset): (u64, ClockOffset) = tree.receive(parent).await?;
+        tree.send(parent, Ok(&(parent_domain != domain))).await?;
+        own =
+            if parent_domain == domain { parent_offset } else { ping_pong(&tree, parent, parent_offset, &now).await? };
     }
     for child in tree.children().iter().rev().map(|ranks| ranks.start) {
         tree.send(child, Ok(&(domain, own))).await?;
-        for _ in 0..if tree.receive(child).await? { ROUND_TRIPS } else { 0 } {
-            tree.receive::<()>(child).await?;
-            tree.send(child, Ok(&now())).await?;
+        let has_other_clock: bool = tree.receive(child).await?;
+        if has_other_clock {
+            for _ in 0..ROUND_TRIPS {
+                tree.receive::<()>(child).await?;
+                tree.send(child, Ok(&now())).await?;
+            }
         }
     }
-    let keep_best = |all: &mut BTreeMap<u64, Offset>, other: BTreeMap<u64, Offset>| {
-        other.into_iter().for_each(|(domain, offset)| {
-            _ = all.entry(domain).and_modify(|best| *best = offset.min(*best)).or_insert(offset)
-        });
+    // Several ranks of one domain may have measured. All take the best result, so that their times stay comparable.
+    let keep_best = |all: &mut BTreeMap<u64, ClockOffset>, other: BTreeMap<u64, ClockOffset>| {
+        for (domain, offset) in other {
+            all.entry(domain).and_modify(|best| *best = offset.min(*best)).or_insert(offset);
+        }
     };
     Ok(tree.agree(BTreeMap::from([(domain, own)]), keep_best).await?[&domain])
 }
 
-async fn ask(tree: &Tree<'_, impl Transport>, parent: u32, parents: Offset, now: impl Fn() -> u64) -> Outcome<Offset> {
-    let mut best = Offset { uncertainty: u64::MAX, nanos: 0 };
+/// Reads the parent's clock repeatedly, and takes each reading to be from the middle of its round trip.
+async fn ping_pong(
+    tree: &BinomialTree<'_, impl Transport>,
+    parent: u32,
+    parent_offset: ClockOffset,
+    now: impl Fn() -> u64,
+) -> Outcome<ClockOffset> {
+    let mut best = ClockOffset { uncertainty: u64::MAX, nanos: 0 };
     for _ in 0..ROUND_TRIPS {
         let asked = now();
         tree.send(parent, Ok::<_, &Failure>(&())).await?;
         let answer: u64 = tree.receive(parent).await?;
         let half = now().saturating_sub(asked).div_ceil(2);
-        let nanos = parents.nanos + answer.wrapping_sub(asked + half) as i64;
-        best = best.min(Offset { uncertainty: parents.uncertainty + half, nanos });
+        let nanos = parent_offset.nanos + answer.wrapping_sub(asked + half) as i64;
+        best = best.min(ClockOffset { uncertainty: parent_offset.uncertainty + half, nanos });
     }
     Ok(best)
 }
@@ -68,24 +88,27 @@ async fn ask(tree: &Tree<'_, impl Transport>, parent: u32, parents: Offset, now:
 /// Converts a rank's ticks to the job's nanoseconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Timebase {
+    /// One instant, both in ticks and on the job's clock.
     ticks: u64,
     nanos: u64,
-    /// Nanoseconds per tick, with 64 binary places.
+    /// Nanoseconds per tick, as a fixed-point number with 64 fractional bits.
     slope: u128,
 }
 
 impl Timebase {
-    /// The line through two pairs of ticks and the job's nanoseconds.
+    /// Makes the linear conversion from two instants, each given as its tick and its time on the job's clock.
     pub fn through([ticks, nanos]: [u64; 2], [last_ticks, last_nanos]: [u64; 2]) -> Self {
         let rise = u128::from(last_nanos.saturating_sub(nanos)) << 64;
         Self { ticks, nanos, slope: rise.div_ceil(last_ticks.saturating_sub(ticks).max(1).into()) }
     }
 
+    /// Converts a duration.
     #[inline]
     pub fn length(self, ticks: u64) -> u64 {
         (u128::from(ticks).wrapping_mul(self.slope) >> 64) as u64
     }
 
+    /// Converts an instant.
     #[inline]
     pub fn time(self, ticks: u64) -> u64 {
         self.nanos.saturating_add(self.length(ticks.saturating_sub(self.ticks)))
@@ -104,9 +127,9 @@ mod tests {
     fn ranks_of_one_host_get_one_offset_which_is_within_its_uncertainty() {
         let time = Cell::new(0);
         let ahead = |rank: u32| u64::from(rank % 3) * 1_000_000_000_000;
-        let run = simulate(20, 1, async |link| {
-            let now = || time.replace(time.get() + 7) + ahead(link.rank());
-            measure_offset(&link, (link.rank() % 3).into(), now).await.unwrap()
+        let run = simulate(20, 1, async |transport| {
+            let now = || time.replace(time.get() + 7) + ahead(transport.rank());
+            measure_offset(&transport, (transport.rank() % 3).into(), now).await.unwrap()
         });
         for (offset, rank) in run.results.iter().flatten().zip(0..) {
             assert_eq!(Some(*offset), run.results[rank as usize % 3]);

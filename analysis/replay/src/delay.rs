@@ -1,7 +1,20 @@
-//! Charges each wait to its cause, in the short term.
+//! Short-term delay costs: charges each wait to the activities that made its causer late, after Böhme et al.
 //!
-//! The waiter sends what it has done since the two were last in step, and the causer compares. Where the causer has
-//! spent longer, it has delayed the waiter. Where it has waited itself, the cost is passed on by the backward pass.
+//! The *causer* is the location that a wait has waited for. The two were last in step at their previous
+//! *synchronisation point*: when one of them last stopped waiting for the other, or when they were last together in a
+//! collective call or an OpenMP barrier. The time from there to the end of the wait is the *synchronisation interval*.
+//!
+//! The waiter sends its time profile of that interval, and the causer compares it with its own:
+//!
+//! ```text
+//! causer   |-------------solve 50-------------|---waits 20--|-pack 10-| sends
+//! waiter   |---solve 20--|-pack 10-|-------------waits 50-------------|
+//! ```
+//!
+//! The causer's *excess* in an activity is how much longer it worked there than the waiter spent there: 30 in `solve`.
+//! The wait is shared out in proportion over the excesses and the causer's own waiting. So `solve` gets a short-term
+//! cost of 30 here. The other 20 belong to whoever made the causer wait, and the backward pass hands them on as a
+//! long-term cost.
 
 use std::error::Error;
 use std::ops::Range;
@@ -9,155 +22,220 @@ use std::ops::Range;
 use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
-use crate::exchange::{Mail, Outbox};
-use crate::history::{History, Wait};
-use crate::operation::{Key, Message};
-use crate::timeline::{Split, State};
-use crate::totals::{Activities, ActivityId, Spot, Totals};
-use crate::{Delay, FastMap, Measure};
+use crate::exchange::batches::{ReceivedBatches, SendBuffers};
+use crate::messages::ForwardMessage;
+use crate::model::activity::{Activities, ActivityId, ActivitySite};
+use crate::model::findings::{DelayKind, Measure};
+use crate::model::hash::FastMap;
+use crate::model::totals::RankTotals;
+use crate::timeline::history::{RankHistory, WaitInterval};
+use crate::timeline::profile::{SegmentState, TimeProfile};
 
-/// A wait, as its causer keeps it.
+/// Identifies a wait among those of all ranks in one chunk.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WaitId {
+    /// The rank that has waited.
+    pub rank: u32,
+    /// The wait's index among that rank's waits in the chunk.
+    pub number: u32,
+}
+
+/// A wait that this rank has caused. It is kept for the backward pass.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Claim {
-    /// The waiter's rank, and the wait's number among those of the stretch there.
-    pub wait: (u32, u32),
+pub struct CausedWait {
+    pub id: WaitId,
+    /// The location on this rank that was waited for.
     pub location: u32,
-    pub delay: Delay,
-    pub until: u64,
-    /// How long before that the two were last in step.
-    pub interval: u64,
-    /// The part of each excess, and of each wait of the causer's own, that the wait accounts for.
+    pub delay: DelayKind,
+    /// The time at which the wait, and with it the synchronisation interval, ended.
+    pub end: u64,
+    pub interval_length: u64,
+    /// The cost of each nanosecond of the causer's excesses and own waiting: the wait's length over their sum, at most
+    /// 1.
     pub share: f64,
-    /// Its place in [`Claims::excesses`].
+    /// The range of [`CausedWaits::excesses`] that belongs to this wait.
     pub excesses: Range<u32>,
 }
 
+impl CausedWait {
+    /// The synchronisation interval.
+    pub fn interval(&self) -> Range<u64> {
+        self.end - self.interval_length..self.end
+    }
+}
+
+/// All waits that this rank has caused in one chunk.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Claims {
-    /// In the order of their `wait`.
-    pub claims: Vec<Claim>,
-    /// How much longer the causer has worked in an activity than the waiter has spent in it.
+pub struct CausedWaits {
+    /// These are sorted by their `id`.
+    pub waits: Vec<CausedWait>,
+    /// The excesses for all those waits: an activity, and how many nanoseconds longer the causer worked in it.
     pub excesses: Vec<(ActivityId, u64)>,
 }
 
+/// What a waiter sends its causer: one `Wait`, followed by one `Spent` for each part of its time profile.
 #[derive(BorshSerialize, BorshDeserialize)]
-enum Complaint {
-    Wait {
-        number: u32,
-        location: u32,
-        delay: Delay,
-        until: u64,
-        interval: u64,
-        length: u64,
-    },
-    /// A part of the waiter's time, for the wait before.
-    Spent {
-        activity: Key,
-        nanos: u64,
-    },
+enum WaitReport {
+    /// `length` is that of the wait. The other fields are those of [`CausedWait`].
+    Wait { number: u32, location: u32, delay: DelayKind, end: u64, interval_length: u64, length: u64 },
+    /// The waiter has spent `nanos` of the interval before its wait in the activity that has this identity.
+    Spent { identity: u64, nanos: u64 },
 }
 
+/// One rank's state for the delay analysis, in which it is both a waiter and a causer.
 #[derive(Default)]
-pub struct Delays {
-    /// By rank, when one of the two has stopped waiting for the other: in this stretch, and once before it.
-    in_step: FastMap<u32, Vec<u64>>,
-    pub own: Split,
-    waiters: Split,
+pub struct DelayAnalyzer {
+    /// For each other rank, the times at which one of the two stopped waiting for the other: all in the present chunk,
+    /// and the last one before it.
+    synchronisation_points: FastMap<u32, Vec<u64>>,
+    /// Scratch space for a time profile of one of this rank's locations. It is empty between calls.
+    pub own_profile: TimeProfile,
+    /// Scratch space for the time profile that a waiter has sent.
+    waiter_profile: TimeProfile,
 }
 
-fn is_between_ranks(wait: &Wait) -> bool {
-    !matches!(wait.delay, None | Some(Delay::TeamBarrier | Delay::IdleThreads))
+fn is_in_mpi(wait: &WaitInterval) -> bool {
+    wait.delay.is_some_and(DelayKind::is_mpi)
 }
 
-impl Delays {
-    pub fn note(&mut self, partner: u32, time: u64) {
-        self.in_step.entry(partner).or_default().push(time);
+impl DelayAnalyzer {
+    pub fn add_synchronisation_point(&mut self, partner: u32, time: u64) {
+        self.synchronisation_points.entry(partner).or_default().push(time);
     }
 
-    pub fn tell_causers(&mut self, history: &History, outbox: &mut Outbox) {
-        for wait in history.waits.iter().filter(|wait| is_between_ranks(wait)) {
-            self.note(wait.cause.rank, wait.end);
-            outbox.send(wait.cause.rank, Message::Waited { time: wait.end });
+    /// Notes the end of each of the chunk's MPI waits as a synchronisation point, both here and on the causer's rank.
+    pub fn send_synchronisation_points(&mut self, history: &RankHistory, outgoing: &mut SendBuffers) {
+        for wait in history.waits.iter().filter(|wait| is_in_mpi(wait)) {
+            self.add_synchronisation_point(wait.cause.rank, wait.end);
+            outgoing.send(wait.cause.rank, ForwardMessage::Waited { time: wait.end });
         }
     }
 
-    pub fn complain(&mut self, history: &History, activities: &Activities<'_>, outbox: &mut Outbox) {
-        self.in_step.values_mut().for_each(|times| times.sort());
+    /// Returns the time at which the synchronisation interval of `wait` starts.
+    fn interval_start(&self, wait: &WaitInterval) -> u64 {
+        let mut start = wait.last_synchronised;
+        if is_in_mpi(wait)
+            && let Some(times) = self.synchronisation_points.get(&wait.cause.rank)
+            && let Some(&last) = times[..times.partition_point(|&time| time <= wait.start)].last()
+        {
+            start = start.max(last);
+        }
+        start.min(wait.start)
+    }
+
+    /// As the waiter: sends each of the chunk's waits to its causer, with the time profile of its interval.
+    pub fn report_waits(&mut self, history: &RankHistory, activities: &Activities<'_>, outgoing: &mut SendBuffers) {
+        for times in self.synchronisation_points.values_mut() {
+            times.sort();
+        }
         for (wait, number) in history.waits.iter().zip(0..) {
             let Some(delay) = wait.delay else { continue };
-            let times = self.in_step.get(&wait.cause.rank).filter(|_| is_between_ranks(wait));
-            let last = times.and_then(|times| times[..times.partition_point(|&time| time <= wait.start)].last());
-            let since = wait.since.max(last.copied().unwrap_or(0)).min(wait.start);
-            let (location, until) = (wait.cause.location, wait.end);
-            let complaint =
-                Complaint::Wait { number, location, delay, until, interval: until - since, length: until - wait.start };
-            outbox.send(wait.cause.rank, complaint);
-            history.timelines[wait.location as usize].split(since, wait.start, &mut self.own);
-            for (activity, nanos) in self.own.parts().filter_map(|(state, nanos)| Some((state.activity()?, nanos))) {
-                let activity = activities.identities[activity as usize];
-                outbox.send(wait.cause.rank, Complaint::Spent { activity, nanos });
-            }
-            self.own.clear();
-        }
-        self.in_step.values_mut().for_each(|times| _ = times.drain(..times.len() - 1));
-    }
-
-    pub fn settle(
-        &mut self,
-        mail: &Mail,
-        history: &History,
-        activities: &Activities<'_>,
-        totals: &mut Totals,
-    ) -> Result<Claims, Box<dyn Error>> {
-        // Until it is settled, a claim's share is the length of its wait, and its range is one of `spent`.
-        let (mut claims, mut spent) = (Vec::<Claim>::new(), Vec::new());
-        mail.read(|from, complaint| match complaint {
-            Complaint::Wait { number, location, delay, until, interval, length } => {
-                let (share, excesses) = (length as f64, spent.len() as u32..spent.len() as u32);
-                claims.push(Claim { wait: (from, number), location, delay, until, interval, share, excesses });
-            }
-            Complaint::Spent { activity, nanos } => {
-                spent.extend(activities.with_identity(activity).map(|activity| (activity, nanos)));
-                claims.last_mut().into_iter().for_each(|claim| claim.excesses.end = spent.len() as u32);
-            }
-        })?;
-        // All who have waited in one collective operation ask about the same interval.
-        let interval = |claim: &Claim| (claim.location, claim.until, claim.interval);
-        let mut order: Vec<_> = claims.iter().map(interval).zip(0..).collect();
-        order.sort();
-        let mut excesses = Vec::new();
-        for alike in order.chunk_by(|a, b| a.0 == b.0) {
-            let (location, until, interval) = alike[0].0;
-            history.timelines[location as usize].split(until - interval, until, &mut self.own);
-            for &(_, index) in alike {
-                let claim: &mut Claim = &mut claims[index];
-                self.compare(claim, &spent, &mut excesses);
-                for &(activity, nanos) in &excesses[claim.excesses.start as usize..] {
-                    totals.add(
-                        Measure::ShortTermCost(claim.delay),
-                        Spot { activity, location },
-                        nanos as f64 * claim.share,
-                    );
+            let since = self.interval_start(wait);
+            let report = WaitReport::Wait {
+                number,
+                location: wait.cause.location,
+                delay,
+                end: wait.end,
+                interval_length: wait.end - since,
+                length: wait.end - wait.start,
+            };
+            outgoing.send(wait.cause.rank, report);
+            history.timelines[wait.location as usize].add_to_profile(since, wait.start, &mut self.own_profile);
+            for (state, nanos) in self.own_profile.parts() {
+                if let Some(activity) = state.activity() {
+                    let identity = activities.identities[activity as usize];
+                    outgoing.send(wait.cause.rank, WaitReport::Spent { identity, nanos });
                 }
             }
-            self.own.clear();
+            self.own_profile.clear();
         }
-        Ok(Claims { claims, excesses })
+        // Later chunks need only the last point with each rank.
+        for times in self.synchronisation_points.values_mut() {
+            times.drain(..times.len() - 1);
+        }
     }
 
-    fn compare(&mut self, claim: &mut Claim, spent: &[(ActivityId, u64)], excesses: &mut Vec<(ActivityId, u64)>) {
-        for &(activity, nanos) in &spent[claim.excesses.start as usize..claim.excesses.end as usize] {
-            self.waiters.add(State::working(activity), nanos);
+    /// As the causer: reads the waiters' reports, and charges each wait's short-term cost to this rank's excesses.
+    pub fn charge_short_term_costs(
+        &mut self,
+        received: &ReceivedBatches,
+        history: &RankHistory,
+        activities: &Activities<'_>,
+        totals: &mut RankTotals,
+    ) -> Result<CausedWaits, Box<dyn Error>> {
+        // Until `find_excesses` has seen a wait, its `share` holds its length, and its `excesses` is the range of
+        // `spent` that holds the waiter's profile.
+        let mut waits: Vec<CausedWait> = Vec::new();
+        let mut spent = Vec::new();
+        received.read(|from, report| match report {
+            WaitReport::Wait { number, location, delay, end, interval_length, length } => waits.push(CausedWait {
+                id: WaitId { rank: from, number },
+                location,
+                delay,
+                end,
+                interval_length,
+                share: length as f64,
+                excesses: spent.len() as u32..spent.len() as u32,
+            }),
+            WaitReport::Spent { identity, nanos } => {
+                // An activity that this rank has never been in cannot have an excess.
+                if let Some(activity) = activities.with_identity(identity) {
+                    spent.push((activity, nanos));
+                }
+                if let Some(wait) = waits.last_mut() {
+                    wait.excesses.end = spent.len() as u32;
+                }
+            }
+        })?;
+        // All ranks that have waited in one collective operation ask about the same interval. So the waits are grouped
+        // by their interval, and this rank's profile is computed once for each group.
+        let interval = |wait: &CausedWait| (wait.location, wait.end, wait.interval_length);
+        let mut by_interval: Vec<_> = waits.iter().map(interval).zip(0usize..).collect();
+        by_interval.sort();
+        let mut excesses = Vec::new();
+        for group in by_interval.chunk_by(|(a, _), (b, _)| a == b) {
+            let ((location, end, interval_length), _) = group[0];
+            history.timelines[location as usize].add_to_profile(end - interval_length, end, &mut self.own_profile);
+            for &(_, index) in group {
+                let wait = &mut waits[index];
+                self.find_excesses(wait, &spent, &mut excesses);
+                for &(activity, nanos) in &excesses[wait.excesses.start as usize..] {
+                    let site = ActivitySite { activity, location };
+                    totals.add(Measure::ShortTermCost(wait.delay), site, nanos as f64 * wait.share);
+                }
+            }
+            self.own_profile.clear();
         }
-        let (first, mut total) = (excesses.len() as u32, 0);
-        for (state, nanos) in self.own.parts() {
-            let excess = nanos.saturating_sub(self.waiters.get(state));
+        Ok(CausedWaits { waits, excesses })
+    }
+
+    /// Compares `own_profile` with the waiter's, appends the excesses, and gives `wait` its final `share` and
+    /// `excesses`.
+    fn find_excesses(
+        &mut self,
+        wait: &mut CausedWait,
+        spent: &[(ActivityId, u64)],
+        excesses: &mut Vec<(ActivityId, u64)>,
+    ) {
+        // All of the waiter's time is entered as work. So nothing is subtracted from this rank's own waiting below.
+        for &(activity, nanos) in &spent[wait.excesses.start as usize..wait.excesses.end as usize] {
+            self.waiter_profile.add(SegmentState::working(activity), nanos);
+        }
+        let first = excesses.len() as u32;
+        let mut total = 0;
+        for (state, nanos) in self.own_profile.parts() {
+            let excess = nanos.saturating_sub(self.waiter_profile.get(state));
             total += excess;
-            excesses.extend(
-                state.activity().filter(|_| excess > 0 && !state.is_waiting()).map(|activity| (activity, excess)),
-            );
+            if excess > 0
+                && !state.is_waiting()
+                && let Some(activity) = state.activity()
+            {
+                excesses.push((activity, excess));
+            }
         }
-        self.waiters.clear();
-        (claim.share, claim.excesses) = ((claim.share / total.max(1) as f64).min(1.0), first..excesses.len() as u32);
+        self.waiter_profile.clear();
+        let length = wait.share;
+        wait.share = (length / total.max(1) as f64).min(1.0);
+        wait.excesses = first..excesses.len() as u32;
     }
 }

@@ -1,50 +1,92 @@
-//! Event logs in; wait states, the runtime on an ideal network, the critical path and delay costs out.
+//! Parallel replay: from each rank's event log to wait states, their causes, and the runtime on an ideal network.
 //!
-//! Every rank runs [`replay`] on its own logs. There are three passes, and each streams its input:
+//! # The idea
 //!
-//! 1. backwards on each rank alone, to learn what became of each request (`survey`);
-//! 2. forwards on all ranks together, for waits, their short-term causes and the ideal networks (`forward`);
-//! 3. backwards together, for long-term causes and the critical path (`backward`).
+//! A rank's log says when it entered and left each call, but not whether it had to wait there. That takes the partner's
+//! times too: a receive that was entered at 10, and whose send was entered at 25, has waited for 15. This is the *wait
+//! state* Late Sender. As in Scalasca, no rank gathers the logs. Each calls [`replay`] on its own log, and sends its
+//! timestamps along the paths that the program's messages took, so the analysis scales as the program does.
+//!
+//! A *delay* is the extra work that made a rank late. Its *short-term cost* is the waiting that it caused directly, and
+//! its *long-term cost* is the waiting that those waits caused in turn. The *critical path* is the chain of work
+//! without any waiting that leads from the start of the run to its end.
+//!
+//! # The passes
+//!
+//! `passes.rs` runs three passes. Each streams its input, so memory hardly grows with the length of the run.
+//!
+//! 1. The pre-pass (`prepass.rs`) reads each rank's log backwards, to learn how each request ended.
+//! 2. The forward pass (`forward/`) takes all ranks through the run together, one *chunk* of time after another. In
+//!    each chunk it matches operations, finds waits, charges short-term costs, and re-times the run on the ideal
+//!    networks.
+//! 3. The backward pass (`backward/`) visits the chunks in reverse, for long-term costs and the critical path.
+//!
+//! # Where to look
+//!
+//! | For | See |
+//! |---|---|
+//! | Late Sender and every other MPI wait state | `waits/rules.rs`; Late Sender is `WaitCauses::add_receive` |
+//! | How long a wait is, and where it is charged | `waits/analyzer.rs`, `WaitAnalyzer::charge_wait` |
+//! | Which send belongs to which receive, and who came last to a collective | `matching/` |
+//! | Short-term delay costs | `delay.rs` |
+//! | Long-term delay costs and the critical path | `backward/` |
+//! | The runtime on an ideal network | `ideal/` |
+//! | What each thread did at what time | `timeline/` |
+//! | The input, the results, and the types that all passes use | `model/` |
+//! | What ranks send in the forward pass, and how messages travel | `messages.rs`, `exchange/` |
+//! | One clock for all hosts | `clocks.rs` |
+//! | Stopping in time | `time_limit.rs` |
+//!
+//! `tests/simulated/reference.rs` computes the main results sequentially in 300 lines, and is a good thing to read
+//! first. `docs/waits.md` defines the results for users.
+//!
+//! # Sources
+//!
+//! - M. Geimer, F. Wolf, B. Wylie, B. Mohr: "A scalable tool architecture for diagnosing wait states in massively
+//!   parallel applications", Parallel Computing, 2009.
+//! - D. Böhme, M. Geimer, F. Wolf, L. Arnold: "Identifying the root causes of wait states in large-scale parallel
+//!   applications", ICPP 2010.
+//! - D. Böhme, B. de Supinski, M. Geimer, M. Schulz, F. Wolf: "Scalable critical-path based performance analysis",
+//!   IPDPS 2012.
 #![forbid(unsafe_code)]
 
 mod backward;
-mod channels;
 mod clocks;
 mod delay;
-mod epochs;
 mod exchange;
-mod findings;
 mod forward;
-mod graph;
-mod history;
 mod ideal;
-mod input;
-mod intake;
-mod judge;
 mod matching;
-mod meetings;
-mod operation;
-mod order;
+mod messages;
+mod model;
 mod passes;
-mod starter;
-mod steps;
-mod survey;
-mod tape;
-mod targets;
-mod teams;
+mod prepass;
+mod time_limit;
 mod timeline;
-mod totals;
-mod verdicts;
-mod watch;
+mod waits;
 
-pub use clocks::{Offset, Timebase, measure_offset};
-pub use findings::{Delay, Doubts, Findings, Instance, Measure, Pair, Summary, Value, WORST_KEPT};
-pub use input::{Activity, CallKind, Input, Tuning};
-pub use operation::mix;
+pub use clocks::{ClockOffset, Timebase, measure_offset};
+pub use model::activity::Activity;
+pub use model::call::CallKind;
+pub use model::findings::{
+    DelayKind, Findings, Measure, PartnerTotals, QualityCounts, ReplaySummary, Severity, WORST_KEPT, WaitInstance,
+};
+pub use model::hash::stable_hash;
+pub use model::input::{ReplayInput, Tuning};
+pub use model::per_network::PerNetwork;
 pub use passes::replay;
-pub use watch::Observer;
+pub use time_limit::ProgressObserver;
 
-use input::Setting;
-use watch::Watch;
+// Former names, which other crates still use.
+pub use self::{
+    ClockOffset as Offset, DelayKind as Delay, PartnerTotals as Pair, ProgressObserver as Observer,
+    ReplayInput as Input, ReplaySummary as Summary, Severity as Value, WaitInstance as Instance, stable_hash as mix,
+};
 
-type FastMap<K, V> = std::collections::HashMap<K, V, std::hash::BuildHasherDefault<ahash::AHasher>>;
+impl<T> std::ops::Index<usize> for PerNetwork<T> {
+    type Output = T;
+
+    fn index(&self, index: usize) -> &T {
+        &self[popmeter_metrics::IdealNetwork::ALL[index]]
+    }
+}

@@ -1,15 +1,15 @@
-//! The parallel replay against the sequential reference, on random runs.
+//! Compares the parallel replay with the sequential reference, on random runs and with chunks of many sizes.
 
-use popmeter_eventlog::Full;
+use popmeter_eventlog::StoreFull;
 use popmeter_metrics::IdealNetwork;
-use popmeter_replay::{Doubts, Findings, Measure, Tuning};
+use popmeter_replay::{Findings, Measure, QualityCounts, ReplaySummary, Tuning};
 use proptest::prelude::*;
 
-use crate::harness::{Options, run};
-use crate::random::Run;
-use crate::reference::{Reference, Values};
+use crate::harness::{ReplayOptions, run};
+use crate::random::RandomRun;
+use crate::reference::{Reference, ValueTable};
 
-fn values(findings: &[Findings]) -> Values {
+fn values(findings: &[Findings]) -> ValueTable {
     let of_rank = |(rank, own): (usize, &Findings)| {
         own.values
             .iter()
@@ -19,18 +19,27 @@ fn values(findings: &[Findings]) -> Values {
     findings.iter().enumerate().flat_map(of_rank).collect()
 }
 
-fn options(seed: u64, stretch: usize) -> Options {
-    Options { seed, tuning: Tuning { stretch, ..Tuning::default() }, ..Options::default() }
+fn options(seed: u64, chunk_steps: usize) -> ReplayOptions {
+    ReplayOptions { seed, tuning: Tuning { chunk_steps, ..Tuning::default() }, ..ReplayOptions::default() }
 }
 
-fn assert_agreement(size: usize, actions: usize, stretch: usize, seed: u64) {
-    let program = Run::new(size, actions, seed);
-    let (reference, findings) = (Reference::new(&program), run(program.ranks(), options(seed, stretch)));
-    let (summary, mut found) = (&findings[0].summary, values(&findings));
-    assert_eq!((summary.doubts, &summary.cut, &summary.no_path), (Doubts::default(), &None, &None));
-    assert_eq!(summary.ideal, [reference.ideal[0], reference.ideal[1], reference.ideal[0]]);
-    assert!([summary.most_outside_mpi, summary.ideal[1], summary.ideal[0], summary.span].is_sorted());
-    found.retain(|(_, measure, _), _| !matches!(measure, Measure::Work | Measure::Ideal(IdealNetwork::OutsideRegions)));
+/// An ideal network cannot shorten computation, and rendezvous sends and the real network can only add time.
+fn runtimes_are_in_order(summary: &ReplaySummary, real: u64) -> bool {
+    [summary.most_outside_mpi, summary.ideal[IdealNetwork::Eager], summary.ideal[IdealNetwork::Rendezvous], real]
+        .is_sorted()
+}
+
+fn assert_agreement(size: usize, actions: usize, chunk_steps: usize, seed: u64) {
+    let program = RandomRun::new(size, actions, seed);
+    let reference = Reference::new(&program);
+    let findings = run(program.ranks(), options(seed, chunk_steps));
+    let summary = &findings[0].summary;
+    let mut found = values(&findings);
+    assert_eq!((summary.doubts, &summary.cut, &summary.no_path), (QualityCounts::default(), &None, &None));
+    assert_eq!(summary.ideal, reference.ideal);
+    assert!(runtimes_are_in_order(summary, summary.span));
+    // The reference does not compute work.
+    found.retain(|(_, measure, _), _| *measure != Measure::Work);
     for key in found.keys().chain(reference.values.keys()) {
         let [found, expected] = [&found, &reference.values].map(|values| values.get(key).copied().unwrap_or(0.0));
         // Costs are fractions, which the replay rounds.
@@ -41,28 +50,41 @@ fn assert_agreement(size: usize, actions: usize, stretch: usize, seed: u64) {
 }
 
 #[test]
-fn meetings_of_a_hundred_ranks_take_their_trees() {
-    [5, 4096].into_iter().for_each(|stretch| assert_agreement(100, 60, stretch, 1));
+fn collectives_of_a_hundred_ranks_pass_ideal_times_through_trees() {
+    for chunk_steps in [5, 4096] {
+        assert_agreement(100, 60, chunk_steps, 1);
+    }
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn any_run_gives_what_the_definitions_give(size in 2..7usize, actions in 0..120usize, stretch in prop_oneof![1..40usize, Just(4096)], seed: u64) {
-        assert_agreement(size, actions, stretch, seed);
+    fn any_run_gives_what_the_definitions_give(
+        size in 2..7usize,
+        actions in 0..120usize,
+        chunk_steps in prop_oneof![1..40usize, Just(4096)],
+        seed: u64,
+    ) {
+        assert_agreement(size, actions, chunk_steps, seed);
     }
 
     #[test]
     fn a_log_that_stops_gives_the_waits_before_that_and_no_others(size in 2..5usize, share in 0.05..0.95, seed: u64) {
-        let program = Run::new(size, 80, seed);
-        let (mut ranks, cut) = (program.ranks(), (program.ends[0] as f64 * share) as u64);
-        ranks[0].log.stopped = Some((cut, Full::Budget));
-        let (part, whole) = (run(ranks, options(seed, 20)), Reference::new(&program));
+        let program = RandomRun::new(size, 80, seed);
+        let mut ranks = program.ranks();
+        let cut = (program.ends[0] as f64 * share) as u64;
+        ranks[0].log.stopped = Some((cut, StoreFull::Budget));
+        let part = run(ranks, options(seed, 20));
+        let whole = Reference::new(&program);
         let summary = &part[0].summary;
-        prop_assert_eq!((summary.covered, summary.doubts), (cut - 1, Doubts::default()));
+        prop_assert_eq!((summary.covered, summary.doubts), (cut - 1, QualityCounts::default()));
         prop_assert!(summary.cut.as_ref().unwrap().contains("the log of rank 0 stopped"));
-        prop_assert!([summary.most_outside_mpi, summary.ideal[1], summary.ideal[0], summary.covered].is_sorted());
+        prop_assert!(runtimes_are_in_order(summary, summary.covered));
         let waits = values(&part).into_iter().filter(|((_, measure, _), _)| *measure == Measure::Waits);
         prop_assert_eq!(waits.map(|(_, count)| count).sum::<f64>(), whole.waits_in_calls_left_before(cut) as f64);
     }

@@ -1,24 +1,32 @@
-//! Writes logs from scripts, and replays them. Ticks are nanoseconds, and node `n` is activity `n`.
+//! Writes logs from lists of events, and replays them on the simulator.
+//!
+//! A tick is one nanosecond. A call at node `n` has the activity `n`, and the computation before it has `100 + n`.
 
 use std::cell::RefCell;
 use std::time::Duration;
 
-use popmeter_eventlog::{Budget, Event, Log, SendMode, Store, ThreadLog};
-use popmeter_replay::{Activity, CallKind, Findings, Input, Observer, Timebase, Tuning, replay};
+use popmeter_eventlog::{BlockStore, Budget, Event, Log, SendMode, ThreadLog};
+use popmeter_replay::{Activity, CallKind, Findings, ProgressObserver, ReplayInput, Timebase, Tuning, replay};
 use popmeter_transport::{Outcome, Transport, simulate};
 
-/// All other nodes are plain MPI calls.
+/// The node that stands for `MPI_Test`. All nodes but this and the next are plain MPI calls.
 pub const TEST: u32 = 1;
+/// The node that stands for a one-sided access.
 pub const TRANSFER: u32 = 2;
+/// The node of the closing call.
 pub const FINALIZE: u32 = 3;
+/// The number of nodes.
 pub const NODES: u32 = 12;
+/// The log's number for `MPI_COMM_WORLD`.
 pub const WORLD: u32 = 0;
+/// The size in bytes from which a send waits for its receive on the ideal network.
 pub const RENDEZVOUS: u64 = 1000;
 
 pub fn computation_before(node: u32) -> u64 {
     u64::from(100 + node)
 }
 
+/// The events of one call, which does what `does` says.
 pub fn call(node: u32, enter: u64, leave: u64, does: impl IntoIterator<Item = Event>) -> impl Iterator<Item = Event> {
     [Event::Call { node, enter, leave }].into_iter().chain(does)
 }
@@ -31,17 +39,20 @@ pub fn receive(source: u32, tag: u64) -> Event {
     Event::Receive { request: None, circle: WORLD, source: Some(source), tag: Some(tag) }
 }
 
-pub struct Rank {
+/// One rank's input to a replay.
+pub struct RankLog {
     pub log: Log,
-    /// Its entry into `MPI_Finalize`.
+    /// The time at which the rank enters `MPI_Finalize`.
     pub end: u64,
 }
 
-impl Rank {
+impl RankLog {
+    /// Keeps the log in memory, in tiny blocks, so that even short tests cross many block boundaries.
     pub fn new(rank: u32, size: u32, end: u64, events: impl IntoIterator<Item = Event>) -> Self {
         Self::stored(Budget { memory: u64::MAX / 2, ..Budget::default() }, 50, [rank, size], end, events)
     }
 
+    /// Writes a log that defines `MPI_COMM_WORLD` at time 0, and then has `events`.
     pub fn stored(
         budget: Budget,
         block_size: usize,
@@ -50,20 +61,20 @@ impl Rank {
         events: impl IntoIterator<Item = Event>,
     ) -> Self {
         let start = call(FINALIZE, 0, 0, [Event::Circle { circle: WORLD, id: 77, rank, size, side: 0 }]);
-        let mut store = Store::new(budget);
+        let mut store = BlockStore::new(budget);
         let threads = vec![ThreadLog::of(0, start.chain(events), block_size, &mut store).unwrap()];
         Self { log: Log { store, threads, stopped: None }, end }
     }
 }
 
-/// Each look at it finds that `step` more has passed.
+/// A fake clock for the time limit, which advances by `step` whenever the replay reports progress.
 #[derive(Clone, Copy, Default)]
 pub struct Stopwatch {
     pub now: Duration,
     pub step: Duration,
 }
 
-impl Observer for Stopwatch {
+impl ProgressObserver for Stopwatch {
     fn elapsed(&self) -> Duration {
         self.now
     }
@@ -75,19 +86,25 @@ impl Observer for Stopwatch {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Options {
+pub struct ReplayOptions {
+    /// Decides the order in which the simulator runs the ranks.
     pub seed: u64,
     pub tuning: Tuning,
     pub stopwatch: Stopwatch,
 }
 
-pub fn attempt(ranks: Vec<Rank>, Options { seed, tuning, stopwatch }: Options) -> Vec<Outcome<Findings>> {
+/// Replays a run, and returns each rank's findings or failure.
+pub fn attempt(
+    ranks: Vec<RankLog>,
+    ReplayOptions { seed, tuning, stopwatch }: ReplayOptions,
+) -> Vec<Outcome<Findings>> {
     let ranks: Vec<_> = ranks.into_iter().map(|rank| RefCell::new(Some(rank))).collect();
-    let run = simulate(ranks.len() as u32, seed, async |link| {
-        let Rank { log, end } = ranks[link.rank() as usize].take().unwrap();
+    let run = simulate(ranks.len() as u32, seed, async |transport| {
+        let RankLog { log, end } = ranks[transport.rank() as usize].take().unwrap();
         let mut kinds = vec![CallKind::Mpi; NODES as usize];
-        (kinds[TEST as usize], kinds[TRANSFER as usize]) = (CallKind::Test, CallKind::Transfer);
-        let input = Input {
+        kinds[TEST as usize] = CallKind::Test;
+        kinds[TRANSFER as usize] = CallKind::Transfer;
+        let input = ReplayInput {
             slots: log.threads.iter().map(|thread| thread.slot).collect(),
             log,
             timebase: Timebase::through([0, 0], [1, 1]),
@@ -105,11 +122,12 @@ pub fn attempt(ranks: Vec<Rank>, Options { seed, tuning, stopwatch }: Options) -
             time_limit: Some(Duration::from_secs(1000)),
             tuning,
         };
-        replay(&link, input, &mut { stopwatch }).await
+        replay(&transport, input, &mut { stopwatch }).await
     });
     run.results.into_iter().map(|result| result.expect("no rank is left waiting")).collect()
 }
 
-pub fn run(ranks: Vec<Rank>, options: Options) -> Vec<Findings> {
+/// Replays a run that must not fail.
+pub fn run(ranks: Vec<RankLog>, options: ReplayOptions) -> Vec<Findings> {
     attempt(ranks, options).into_iter().map(Result::unwrap).collect()
 }

@@ -1,4 +1,7 @@
-//! The replay on simulated ranks, with made-up logs on a fake clock.
+//! Tests the replay on simulated ranks, with made-up logs and a fake clock.
+//!
+//! The main test is `agreement`: it compares the replay with a sequential `reference` on `random` runs. `one_sided` and
+//! `faults` check hand-written logs, and `memory` checks long `workloads`. All run through the `harness`.
 
 mod agreement;
 mod faults;

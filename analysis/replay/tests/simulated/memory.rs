@@ -1,16 +1,16 @@
-//! The replay streams its input.
+//! The replay streams its input, so its memory must not grow with the length of the run.
 
-use popmeter_replay::{Doubts, Tuning};
+use popmeter_replay::{QualityCounts, Tuning};
 
-use crate::harness::{Options, run};
+use crate::harness::{ReplayOptions, run};
 use crate::workloads::{self, Workload};
 
 fn peak_bytes(workload: Workload, steps: u64) -> u64 {
     let ranks = workloads::ranks(workload, 2, steps);
     let tuning = Tuning { spare_memory: 0, ..Tuning::default() };
     let check = || {
-        let summary = &run(ranks, Options { tuning, ..Options::default() })[0].summary;
-        assert_eq!((summary.doubts, &summary.cut, &summary.no_path), (Doubts::default(), &None, &None));
+        let summary = &run(ranks, ReplayOptions { tuning, ..ReplayOptions::default() })[0].summary;
+        assert_eq!((summary.doubts, &summary.cut, &summary.no_path), (QualityCounts::default(), &None, &None));
         assert!(summary.events >= 2 * steps);
     };
     allocation_counter::measure(check).bytes_max

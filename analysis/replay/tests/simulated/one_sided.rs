@@ -1,11 +1,12 @@
-//! The wait states of one-sided communication, exactly. The world stands in for a window.
+//! The exact wait states of one-sided communication. The log treats windows like communicators, so these tests use
+//! `MPI_COMM_WORLD` as their window.
 
-use popmeter_eventlog::{Collective, Event, Pattern, Rma};
+use popmeter_eventlog::{Collective, CollectivePattern, Event, Rma};
 use popmeter_metrics::WaitState;
 use popmeter_replay::{Measure, Tuning};
 
 use crate::faults::total;
-use crate::harness::{Options, Rank, TRANSFER, WORLD, call, run};
+use crate::harness::{RankLog, ReplayOptions, TRANSFER, WORLD, call, run};
 
 fn rma(action: Rma, peer: impl Into<Option<u32>>) -> Event {
     Event::Rma { circle: WORLD, action, peer: peer.into() }
@@ -15,22 +16,24 @@ fn fence(closes: bool) -> Event {
     Event::Collective {
         request: None,
         circle: WORLD,
-        what: Collective { receives: closes, ..Collective::without_data(Pattern::Fence) },
+        what: Collective { receives: closes, ..Collective::without_data(CollectivePattern::Fence) },
     }
 }
 
-/// Scripts are calls of (entry, exit, event) in microseconds. `expected` has all that waits, by rank.
+/// Replays one script for each rank, both with the shortest chunks and as one chunk. A script lists calls as (entry,
+/// exit, event). `expected` lists all waiting as (rank, wait state, time), and `unneeded` has each rank's number of
+/// unneeded synchronisations. Times are microseconds.
 #[track_caller]
 fn assert_waits(scripts: &[&[(u64, u64, Event)]], expected: &[(usize, WaitState, u64)], unneeded: &[u64]) {
-    for stretch in [1, 4096] {
+    for chunk_steps in [1, 4096] {
         let events = |&(enter, leave, event): &(u64, u64, Event)| {
             let is_transfer = matches!(event, Event::Rma { action: Rma::Access, .. });
             call(if is_transfer { TRANSFER } else { 4 }, 1000 * enter, 1000 * leave, [event])
         };
         let rank = |(script, rank): (&&[_], u32)| {
-            Rank::new(rank, scripts.len() as u32, 1_000_000, script.iter().flat_map(events))
+            RankLog::new(rank, scripts.len() as u32, 1_000_000, script.iter().flat_map(events))
         };
-        let options = Options { tuning: Tuning { stretch, ..Tuning::default() }, ..Options::default() };
+        let options = ReplayOptions { tuning: Tuning { chunk_steps, ..Tuning::default() }, ..ReplayOptions::default() };
         let findings = run(scripts.iter().zip(0..).map(rank).collect(), options);
         let mut found = Vec::new();
         for (rank, own) in findings.iter().enumerate() {

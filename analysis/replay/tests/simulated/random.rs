@@ -1,14 +1,19 @@
-//! Makes a random run that could have happened. Each call knows its partners directly, which no log does.
+//! Makes a random run that could have happened.
+//!
+//! Each call has both its events, from which the replay must work out the matching, and its true partners, which the
+//! reference uses.
 
-use popmeter_eventlog::{Collective, Event, Pattern, SendMode};
+use popmeter_eventlog::{Collective, CollectivePattern, Event, SendMode};
 
-use crate::harness::{NODES, RENDEZVOUS, Rank, TEST, WORLD, call};
+use crate::harness::{NODES, RENDEZVOUS, RankLog, TEST, WORLD, call};
 
-/// A rank, and the number of one of its calls.
+/// A rank, and the index of one of its calls.
 pub type CallId = (usize, usize);
 
+/// An operation that a call completes, with the calls that it depends on.
 #[derive(Clone)]
-pub enum Finish {
+pub enum FinishedOperation {
+    /// `start` is the call that started the send, and `post` the one that posted its receive.
     Send {
         post: CallId,
         start: CallId,
@@ -22,10 +27,11 @@ pub enum Finish {
     Probe {
         send: CallId,
     },
-    /// By the rank in the communicator, the members' starts.
+    /// `starts` has the call in which each member started the operation. It is indexed by the rank in the communicator,
+    /// as `root` and `own` are.
     Collective {
         comm: u32,
-        pattern: Pattern,
+        pattern: CollectivePattern,
         root: usize,
         own: usize,
         starts: Vec<CallId>,
@@ -34,29 +40,40 @@ pub enum Finish {
 }
 
 #[derive(Clone, Default)]
-pub struct Call {
+pub struct RandomCall {
     pub node: u32,
     pub enter: u64,
     pub leave: u64,
+    /// The nanoseconds of failed polls directly before the call.
     pub polled: u64,
-    pub finishes: Vec<Finish>,
+    pub finishes: Vec<FinishedOperation>,
     events: Vec<Event>,
 }
 
-/// A request, the event that will complete it, and the time from which it can be.
-struct Pending(Option<Finish>, Event, u64);
-
-pub struct Run {
-    pub calls: Vec<Vec<Call>>,
-    pub ends: Vec<u64>,
-    /// Members, by rank in the communicator.
-    comms: Vec<Vec<usize>>,
-    pending: Vec<Vec<Pending>>,
-    random: fastrand::Rng,
-    numbers: u64,
+/// A request that no call has completed yet.
+struct PendingRequest {
+    finish: Option<FinishedOperation>,
+    /// The event that the completing call logs.
+    completion: Event,
+    /// The earliest time at which the request can complete.
+    ready: u64,
 }
 
-impl Run {
+/// A whole run. `calls`, `ends` and `pending` are indexed by rank.
+pub struct RandomRun {
+    pub calls: Vec<Vec<RandomCall>>,
+    /// The times at which the ranks enter `MPI_Finalize`.
+    pub ends: Vec<u64>,
+    /// For each communicator, the world ranks of its members.
+    comms: Vec<Vec<usize>>,
+    pending: Vec<Vec<PendingRequest>>,
+    random: fastrand::Rng,
+    /// The latest request id.
+    last_request: u64,
+}
+
+impl RandomRun {
+    /// Makes a run of `size` ranks out of `actions` random messages, collectives, completions and new communicators.
     pub fn new(size: usize, actions: usize, seed: u64) -> Self {
         let (calls, pending) = (vec![Vec::new(); size], (0..size).map(|_| Vec::new()).collect());
         let mut run = Self {
@@ -65,7 +82,7 @@ impl Run {
             comms: vec![(0..size).collect()],
             pending,
             random: fastrand::Rng::with_seed(seed),
-            numbers: 0,
+            last_request: 0,
         };
         for _ in 0..actions {
             let rank = run.random.usize(..size);
@@ -77,23 +94,25 @@ impl Run {
                 _ => run.message(),
             }
         }
-        (0..size).for_each(|rank| run.complete(rank, true));
+        for rank in 0..size {
+            run.complete(rank, true);
+        }
         run.ends = (0..size).map(|rank| run.now(rank) + run.random.u64(1..5000)).collect();
         run
     }
 
-    pub fn ranks(&self) -> Vec<Rank> {
-        let events = |own: &Call| call(own.node, own.enter, own.leave, own.events.clone());
+    pub fn ranks(&self) -> Vec<RankLog> {
+        let events = |own: &RandomCall| call(own.node, own.enter, own.leave, own.events.clone());
         let size = self.calls.len() as u32;
         self.calls
             .iter()
             .zip(&self.ends)
             .zip(0..)
-            .map(|((calls, &end), rank)| Rank::new(rank, size, end, calls.iter().flat_map(events)))
+            .map(|((calls, &end), rank)| RankLog::new(rank, size, end, calls.iter().flat_map(events)))
             .collect()
     }
 
-    pub fn at(&self, (rank, number): CallId) -> &Call {
+    pub fn at(&self, (rank, number): CallId) -> &RandomCall {
         &self.calls[rank][number]
     }
 
@@ -101,12 +120,13 @@ impl Run {
         self.calls[rank].last().map_or(0, |call| call.leave)
     }
 
+    /// Appends a call to a rank, after some computation.
     fn enter(&mut self, rank: usize) -> CallId {
         let longest = self.random.choice([20, 500, 20_000]).unwrap();
         let (node, gap) = (self.random.u32(4..NODES), self.random.u64(2..longest));
         let (enter, polled) = (self.now(rank) + gap, if self.random.u8(..8) == 0 { gap / 2 } else { 0 });
         let events = (polled > 0).then_some(Event::Polled { node: TEST, ticks: polled }).into_iter().collect();
-        self.calls[rank].push(Call {
+        self.calls[rank].push(RandomCall {
             node,
             enter,
             leave: enter + self.random.u64(1..300),
@@ -117,17 +137,26 @@ impl Run {
         (rank, self.calls[rank].len() - 1)
     }
 
+    /// Decides at random between a blocking call and one with a new request.
     fn request(&mut self) -> Option<u64> {
-        self.numbers += 1;
-        self.random.bool().then_some(self.numbers)
+        self.last_request += 1;
+        self.random.bool().then_some(self.last_request)
     }
 
-    /// The call `at` starts an operation that can be finished from the time `ready`.
-    fn start(&mut self, at: CallId, event: Event, request: Option<Event>, finish: Option<Finish>, ready: u64) {
+    /// Lets the call `at` start an operation that can complete soon after the time `ready`. `request` is the event that
+    /// will complete it, or `None` if the call blocks until then.
+    fn start(
+        &mut self,
+        at: CallId,
+        event: Event,
+        request: Option<Event>,
+        finish: Option<FinishedOperation>,
+        ready: u64,
+    ) {
         let (ready, call) = (ready + self.random.u64(1..400), &mut self.calls[at.0][at.1]);
         call.events.push(event);
         match request {
-            Some(completion) => self.pending[at.0].push(Pending(finish, completion, ready)),
+            Some(completion) => self.pending[at.0].push(PendingRequest { finish, completion, ready }),
             None => {
                 call.leave = call.leave.max(ready);
                 call.finishes.extend(finish);
@@ -135,16 +164,19 @@ impl Run {
         }
     }
 
+    /// Appends a wait or a test that completes some of a rank's requests, or all of them.
     fn complete(&mut self, rank: usize, all: bool) {
         let (_, number) = self.enter(rank);
         let (pending, call) = (&mut self.pending[rank], &mut self.calls[rank][number]);
-        call.node = if self.random.u8(..5) == 0 { TEST } else { call.node };
+        if self.random.u8(..5) == 0 {
+            call.node = TEST;
+        }
         self.random.shuffle(pending);
         let count = if all { pending.len() } else { pending.len().min(self.random.usize(1..4)) };
-        for Pending(finish, event, ready) in pending.drain(..count) {
+        for PendingRequest { finish, completion, ready } in pending.drain(..count) {
             call.leave = call.leave.max(ready);
             call.finishes.extend(finish);
-            call.events.push(event);
+            call.events.push(completion);
         }
     }
 
@@ -153,6 +185,7 @@ impl Run {
         (comm as u32, self.comms[comm].clone())
     }
 
+    /// Creates a communicator of some ranks in a random order.
     fn split(&mut self) {
         let mut members: Vec<_> = (0..self.calls.len()).collect();
         self.random.shuffle(&mut members);
@@ -165,9 +198,10 @@ impl Run {
         self.comms.push(members);
     }
 
+    /// Starts a send or a receive that will be cancelled.
     fn cancelled(&mut self, rank: usize) {
-        self.numbers += 1;
-        let (at, request) = (self.enter(rank), self.numbers);
+        self.last_request += 1;
+        let (at, request) = (self.enter(rank), self.last_request);
         let event = match self.random.bool() {
             true => Event::Receive { request: Some(request), circle: WORLD, source: Some(0), tag: Some(0) },
             false => Event::Send {
@@ -199,7 +233,7 @@ impl Run {
                 at,
                 Event::Probe { circle, source, tag, message: None },
                 None,
-                Some(Finish::Probe { send }),
+                Some(FinishedOperation::Probe { send }),
                 sent,
             );
         }
@@ -213,13 +247,13 @@ impl Run {
         };
         let completion =
             |request| if is_wild { Event::Arrived { request, source, tag } } else { Event::Completed { request } };
-        self.start(post, event, request.map(completion), Some(Finish::Receive { send, bytes }), sent);
+        self.start(post, event, request.map(completion), Some(FinishedOperation::Receive { send, bytes }), sent);
 
         let waits = mode == SendMode::Synchronous || (mode == SendMode::Standard && self.random.bool());
         let (request, ready) = (self.request(), if waits { self.at(post).enter } else { 0 });
         let (event, finish) = (
             Event::Send { request, circle, peer: peer as u32, tag, bytes, mode },
-            Finish::Send { post, start: send, bytes, mode },
+            FinishedOperation::Send { post, start: send, bytes, mode },
         );
         // Some sends are freed while they are active.
         if request.is_some() && self.random.u8(..8) == 0 {
@@ -229,13 +263,13 @@ impl Run {
     }
 
     fn collective(&mut self) {
-        use Pattern::*;
+        use CollectivePattern::*;
         let (comm, members) = self.comm();
         let pattern = self.random.choice([Barrier, AllToAll, Irregular, OneToAll, AllToOne, Scan]).unwrap();
         let (root, blocks) = (self.random.usize(..members.len()), self.random.u8(..4) > 0);
         let starts: Vec<_> = members.iter().map(|&member| self.enter(member)).collect();
-        self.numbers += 1;
-        let request = (!blocks).then_some(self.numbers);
+        self.last_request += 1;
+        let request = (!blocks).then_some(self.last_request);
         for (own, &at) in starts.iter().enumerate() {
             let awaited = match pattern {
                 OneToAll => &starts[root..=root],
@@ -250,7 +284,7 @@ impl Run {
                 (has_data && (pattern != OneToAll || is_root), has_data && (pattern != AllToOne || is_root));
             let event =
                 Event::Collective { request, circle: comm, what: Collective { pattern, is_root, sends, receives } };
-            let finish = Finish::Collective { comm, pattern, root, own, starts: starts.clone(), blocks };
+            let finish = FinishedOperation::Collective { comm, pattern, root, own, starts: starts.clone(), blocks };
             self.start(at, event, request.map(|request| Event::Completed { request }), Some(finish), ready);
         }
     }

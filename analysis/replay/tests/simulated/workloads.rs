@@ -1,23 +1,26 @@
-//! Long, regular runs. Each gives one rank's events in one step, and a step lasts [`STEP`].
+//! Long, regular runs, for the memory test and the benchmark.
 
-use popmeter_eventlog::{Budget, Collective, Event, Pattern, SendMode};
+use popmeter_eventlog::{Budget, Collective, CollectivePattern, Event, SendMode};
 
-use crate::harness::{Rank, WORLD, call, receive, send};
+use crate::harness::{RankLog, WORLD, call, receive, send};
 
+/// The nanoseconds that one iteration of a workload takes.
 const STEP: u64 = 10_000;
 
+/// Returns the events of one rank of `size` in iteration number `step` of `steps`.
 pub type Workload = fn(rank: u32, size: u32, step: u64, steps: u64) -> Vec<Event>;
 
-/// The logs are on disk.
-pub fn ranks(workload: Workload, size: u32, steps: u64) -> Vec<Rank> {
+/// Writes the logs of a run. They go to disk, so that they do not count as the replay's memory.
+pub fn ranks(workload: Workload, size: u32, steps: u64) -> Vec<RankLog> {
     let budget = Budget { memory: 0, disk: 1 << 32, directory: Some(std::env::temp_dir()) };
     let events = |rank| (0..steps).flat_map(move |step| workload(rank, size, step, steps));
     (0..size)
-        .map(|rank| Rank::stored(budget.clone(), 60 << 10, [rank, size], (steps + 1) * STEP, events(rank)))
+        .map(|rank| RankLog::stored(budget.clone(), 60 << 10, [rank, size], (steps + 1) * STEP, events(rank)))
         .collect()
 }
 
-/// Rank 0 only sends, with a new tag each time. The first receive is a wildcard, which is completed last.
+/// Rank 0 only sends, with a new tag each time. Rank 1's first receive is a wildcard that is completed at the very end,
+/// so the replay must look ahead over the whole log to match it.
 pub fn stream(rank: u32, _: u32, step: u64, steps: u64) -> Vec<Event> {
     let time = (step + 1) * STEP;
     match (rank, step) {
@@ -33,7 +36,7 @@ pub fn stream(rank: u32, _: u32, step: u64, steps: u64) -> Vec<Event> {
     }
 }
 
-/// Every call depends on the one before it, on the other rank.
+/// Two ranks send a message to and fro, so the whole run is one chain of dependencies.
 pub fn ping_pong(rank: u32, _: u32, step: u64, _: u64) -> Vec<Event> {
     let (time, peer) = (step * STEP, rank ^ 1);
     match rank % 2 {
@@ -46,7 +49,7 @@ pub fn ping_pong(rank: u32, _: u32, step: u64, _: u64) -> Vec<Event> {
     }
 }
 
-/// An exchange with both neighbours in a ring, and a sum. The ranks take turns in being late.
+/// A non-blocking exchange with both neighbours in a ring, and then an allreduce. The ranks take turns in being late.
 pub fn halo(rank: u32, size: u32, step: u64, _: u64) -> Vec<Event> {
     let (time, peers) = (step * STEP, [(rank + 1) % size, (rank + size - 1) % size]);
     let start = time + 1000 + (u64::from(rank) + step) % 4 * 500;
@@ -60,7 +63,7 @@ pub fn halo(rank: u32, size: u32, step: u64, _: u64) -> Vec<Event> {
         events.extend(call(4 + part as u32 / 2, enter, enter + 60, [event]));
     }
     events.extend(call(6, start + 400, time + 4000, (4 * step..).take(4).map(|request| Event::Completed { request })));
-    let what = Collective { sends: true, receives: true, ..Collective::without_data(Pattern::AllToAll) };
+    let what = Collective { sends: true, receives: true, ..Collective::without_data(CollectivePattern::AllToAll) };
     events.extend(call(7, start + 4000, time + 8000, [Event::Collective { request: None, circle: WORLD, what }]));
     events
 }

@@ -1,0 +1,293 @@
+//! Starts the point-to-point and collective operations of one call, and announces them to the ranks that match them.
+//!
+//! A send is announced to its receiver, a receive is queued on this rank, and a collective call is announced to the
+//! coordinator of its instance. One-sided calls are in `rma_origin.rs`.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use popmeter_eventlog::{Collective, CollectivePattern, Event, RequestId, SendMode};
+
+use super::open_call::{Finishing, OpenCall};
+use super::steps::NEVER_COMPLETED;
+use crate::exchange::batches::SendBuffers;
+use crate::matching::collectives::{coordinator, is_binding};
+use crate::matching::matcher::Matcher;
+use crate::matching::operation::{CommState, FinishMode, OperationKind, PendingOperation};
+use crate::matching::p2p::{MATCHED_PROBE_TAG, NEIGHBOUR_TAG, PostedReceive, ReceiveMode, channel_key};
+use crate::messages::{ClockId, CollectiveEnter, Contribution, ForwardMessage, ReplyRequest};
+use crate::model::call::CallEntry;
+use crate::model::hash::{FastMap, MatchKey, stable_hash};
+use crate::model::input::ReplayContext;
+use crate::model::totals::RankTotals;
+use crate::waits::analyzer::AnalysisStep;
+
+/// Borrows all that it takes to start the operation of one event. Most fields are the dispatcher's.
+pub struct OperationStarter<'a> {
+    /// The entry into the call that the event belongs to.
+    pub entry: CallEntry,
+    pub open: &'a mut OpenCall,
+    pub matcher: &'a mut Matcher,
+    pub outgoing: &'a mut SendBuffers,
+    pub context: &'a ReplayContext,
+    pub excluded: &'a BTreeSet<MatchKey>,
+    pub requests: &'a mut FastMap<RequestId, Rc<PendingOperation>>,
+    pub analysis_steps: &'a mut Vec<AnalysisStep>,
+    pub totals: &'a mut RankTotals,
+}
+
+impl OperationStarter<'_> {
+    /// Acts on `event`. Returns `None` if its operation is foreign: it was logged as such, or `find_comm` does not know
+    /// the number of its communicator.
+    #[inline]
+    pub fn start<'c>(&mut self, event: Event, find_comm: impl Fn(u32) -> Option<&'c Rc<CommState>>) -> Option<()> {
+        let own = self.entry.rank;
+        match event {
+            Event::Neighbour { circle, peer, is_source } => {
+                find_comm(circle)?.neighbours.borrow_mut().push((peer, is_source))
+            }
+            Event::Send { request, circle, peer, tag, bytes, mode } => {
+                let communicator = find_comm(circle)?;
+                self.start_send(request, channel_key(communicator.id, communicator.rank, peer, tag), peer, bytes, mode);
+            }
+            Event::Receive { request, circle, source: Some(source), tag: Some(tag) } => {
+                let communicator = find_comm(circle)?;
+                let channel = channel_key(communicator.id, source, own, tag);
+                self.start_receive(request, channel, communicator.has_unresolved_wildcard(source, tag));
+            }
+            // The pre-pass has resolved all wildcards but those that were not seen to complete.
+            Event::Receive { circle, source, tag, .. } => {
+                find_comm(circle)?.unresolved_wildcards.borrow_mut().insert((source, tag));
+            }
+            Event::Claim { request, message } => {
+                if !self.matcher.left_out_messages.remove(&message) {
+                    self.start_receive(request, channel_key(message, own, own, MATCHED_PROBE_TAG), false);
+                }
+            }
+            Event::Probe { circle, source, tag, message } => self.probe(find_comm(circle)?, source, tag, message),
+            Event::Completed { request } | Event::Arrived { request, .. } => {
+                self.open.finishing.push(Finishing::Request(request));
+            }
+            Event::Collective { request, circle, what } if what.pattern == CollectivePattern::Neighbours => {
+                self.start_neighbourhood_collective(request, find_comm(circle)?);
+            }
+            Event::Collective { request, circle, what } => self.start_collective(request, find_comm(circle)?, what),
+            Event::Rma { circle, action, peer } => self.start_one_sided(find_comm(circle)?, action, peer),
+            Event::FileAccess => {
+                self.finish_in_this_call(
+                    Some(PendingOperation::new(OperationKind::FileAccess)),
+                    FinishMode::Completing,
+                );
+            }
+            Event::Foreign => return None,
+            // The step reader and the dispatcher have dealt with these, and a cancelled request was never started.
+            Event::Call { .. }
+            | Event::Untimed
+            | Event::Polled { .. }
+            | Event::Team(_)
+            | Event::Circle { .. }
+            | Event::Cancelled { .. } => {}
+        }
+        Some(())
+    }
+
+    /// Notes that the present call may have waited for `operation`, if there is one.
+    pub fn finish_in_this_call(&mut self, operation: Option<Rc<PendingOperation>>, mode: FinishMode) {
+        if let Some(operation) = operation {
+            self.open.finishing.push(Finishing::Operation(operation, mode));
+        }
+    }
+
+    /// Keeps an operation for the call that completes it, which is the present one if there is no request.
+    fn keep_until_completion(&mut self, request: Option<RequestId>, operation: Rc<PendingOperation>) {
+        match request {
+            None => self.finish_in_this_call(Some(operation), FinishMode::Blocking),
+            Some(NEVER_COMPLETED) => {}
+            Some(request) => _ = self.requests.insert(request, operation),
+        }
+    }
+
+    /// Returns whether the channel or communicator `key` is excluded, and then counts one operation as left out.
+    fn skip_if_excluded(&mut self, key: MatchKey) -> bool {
+        let is_excluded = self.excluded.contains(&key);
+        self.totals.doubts.left_out += u64::from(is_excluded);
+        is_excluded
+    }
+
+    /// Adds a clock that will get the ideal time at which the present call is entered.
+    fn entry_clock(&mut self) -> ClockId {
+        let clock = self.matcher.graph.add_clock(1);
+        self.analysis_steps.push(AnalysisStep::PublishEntry(clock));
+        clock
+    }
+
+    /// Announces a message on `channel` to rank `to`. Returns false, and does nothing, if the channel is excluded.
+    pub fn announce_send(&mut self, channel: MatchKey, to: u32, detail: u64, reply: Option<ReplyRequest>) -> bool {
+        if self.skip_if_excluded(channel) {
+            return false;
+        }
+        let CallEntry { time, location, .. } = self.entry;
+        let clock = self.entry_clock();
+        self.outgoing.send(to, ForwardMessage::SendStarted { channel, time, location, detail, clock, reply });
+        self.open.channels.push(channel);
+        true
+    }
+
+    /// Queues `operation` for the next message on `channel`. Returns false, and does nothing, if the channel is
+    /// excluded.
+    pub fn post_receive(&mut self, channel: MatchKey, operation: &Rc<PendingOperation>, mode: ReceiveMode) -> bool {
+        if self.skip_if_excluded(channel) {
+            return false;
+        }
+        self.matcher
+            .channels
+            .add_receive(channel, PostedReceive { entry: self.entry, operation: Rc::clone(operation), mode });
+        self.totals.doubts.left_out += u64::from(mode == ReceiveMode::Uncertain);
+        // The complement keeps a receive apart from a send to this same rank, which does not make its order ambiguous.
+        self.open.channels.push(!channel);
+        true
+    }
+
+    /// `is_uncertain` says that an unresolved wildcard may have taken this receive's message. The receive then uses up
+    /// a send, but is not searched for waits.
+    fn start_receive(&mut self, request: Option<RequestId>, channel: MatchKey, is_uncertain: bool) {
+        let mode = match request {
+            _ if is_uncertain => ReceiveMode::Uncertain,
+            Some(NEVER_COMPLETED) => ReceiveMode::NeverCompleted,
+            _ => ReceiveMode::Normal,
+        };
+        let operation = PendingOperation::new(OperationKind::Receive);
+        if self.post_receive(channel, &operation, mode) && !is_uncertain {
+            self.analysis_steps.push(AnalysisStep::PostReceive(Rc::clone(&operation)));
+            self.keep_until_completion(request, operation);
+        }
+    }
+
+    /// Replays a probe that has found a message. A matching probe has a `message` id, by which a later call receives
+    /// it.
+    fn probe(&mut self, communicator: &CommState, source: u32, tag: u64, message: Option<RequestId>) {
+        let own = self.entry.rank;
+        let operation = PendingOperation::new(OperationKind::Receive);
+        let channel = channel_key(communicator.id, source, own, tag);
+        let is_uncertain = communicator.has_unresolved_wildcard(source, tag);
+        let mode = match message {
+            None => ReceiveMode::Probe,
+            Some(_) if is_uncertain => ReceiveMode::Uncertain,
+            Some(message) => ReceiveMode::MatchingProbe(channel_key(message, own, own, MATCHED_PROBE_TAG)),
+        };
+        if self.post_receive(channel, &operation, mode) && !is_uncertain {
+            self.finish_in_this_call(Some(operation), FinishMode::Observing);
+        } else if let Some(message) = message {
+            self.matcher.left_out_messages.insert(message);
+        }
+    }
+
+    fn start_send(&mut self, request: Option<RequestId>, channel: MatchKey, peer: u32, bytes: u64, mode: SendMode) {
+        let partner = self.totals.pairs.entry(peer).or_default();
+        partner.messages_sent += 1;
+        partner.bytes_sent += bytes;
+        if mode == SendMode::Buffered || request == Some(NEVER_COMPLETED) {
+            // No call can have waited for this send's receiver, so it needs no reply.
+            self.announce_send(channel, peer, bytes, None);
+            return;
+        }
+        let is_synchronous = mode == SendMode::Synchronous;
+        let serial = self.matcher.next_serial();
+        let reply = ReplyRequest {
+            serial,
+            within: (request.is_none() && !is_synchronous).then(|| self.open.call.leave - self.open.call.enter),
+            is_rendezvous: is_synchronous || bytes >= self.context.rendezvous,
+        };
+        if self.announce_send(channel, peer, bytes, Some(reply)) {
+            let operation = PendingOperation::new(OperationKind::Send {
+                serial,
+                is_empty: bytes == 0,
+                is_synchronous,
+                node: self.open.call.node,
+                location: self.entry.location,
+            });
+            self.matcher.await_reply(&operation);
+            self.keep_until_completion(request, operation);
+        }
+    }
+
+    /// Replays a neighbourhood collective as a message to each destination and a receive from each source.
+    fn start_neighbourhood_collective(&mut self, request: Option<RequestId>, communicator: &CommState) {
+        let own = self.entry.rank;
+        let mut parts = None;
+        for &(peer, is_source) in &*communicator.neighbours.borrow() {
+            if is_source {
+                let part = PendingOperation::with_sibling(parts.take(), OperationKind::Neighbour);
+                self.post_receive(channel_key(communicator.id, peer, own, NEIGHBOUR_TAG), &part, ReceiveMode::Normal);
+                parts = Some(part);
+            } else {
+                self.announce_send(channel_key(communicator.id, own, peer, NEIGHBOUR_TAG), peer, 0, None);
+            }
+        }
+        if let Some(parts) = parts {
+            self.keep_until_completion(request, parts);
+        }
+    }
+
+    /// Announces a collective call. Its instance is known by the communicator and by the number of earlier collective
+    /// calls on that, since MPI requires all members to make them in the same order.
+    fn start_collective(&mut self, request: Option<RequestId>, communicator: &Rc<CommState>, what: Collective) {
+        let Collective { pattern, is_root, sends, receives } = what;
+        let is_nonblocking = request.is_some();
+        let started =
+            if is_nonblocking { &communicator.nonblocking_collectives } else { &communicator.blocking_collectives };
+        let ordinal = started.replace(started.get() + 1);
+        if self.skip_if_excluded(communicator.id) {
+            return;
+        }
+        // Whether others can depend on this member, and whether this member can depend on others.
+        let (contributes, depends) = match pattern {
+            CollectivePattern::OneToAll => (is_root, !is_root),
+            CollectivePattern::AllToOne => (!is_root && sends, is_root),
+            _ => (true, true),
+        };
+        // In an inter-communicator, each group depends only on the other. So the call is replayed as two instances: in
+        // that of side 1, group 1 depends on the contributions of group 2, and the other way round.
+        let own_side = communicator.side;
+        let sides = if own_side == 0 || pattern == CollectivePattern::NewCommunicator { 0..=0 } else { 1..=2 };
+        let coordinator = coordinator(communicator.id, communicator.size, ordinal, self.context.ranks);
+        for side in sides {
+            let instance = stable_hash([communicator.id, ordinal, (u8::from(is_nonblocking) << 2 | side).into()]);
+            let will_leave = depends && (side == 0 || side == own_side) && request != Some(NEVER_COMPLETED);
+            let contribution = if contributes && (side == 0 || side != own_side) {
+                Some(Contribution {
+                    time: self.entry.time,
+                    location: self.entry.location,
+                    scan_rank: (pattern == CollectivePattern::Scan).then_some(communicator.rank),
+                    sends: sends || !matches!(pattern, CollectivePattern::AllToAll | CollectivePattern::Irregular),
+                    is_binding: is_binding(pattern, sends || pattern == CollectivePattern::Scan),
+                    clock: self.entry_clock(),
+                })
+            } else {
+                None
+            };
+            let entered = CollectiveEnter {
+                instance,
+                comm_id: communicator.id,
+                size: communicator.size,
+                will_leave,
+                contribution,
+            };
+            self.outgoing.send(coordinator, ForwardMessage::CollectiveEntered(entered));
+            if pattern == CollectivePattern::Fence {
+                self.announce_accesses_before_fence(communicator, instance);
+            }
+            if will_leave {
+                let operation = PendingOperation::new(OperationKind::Collective {
+                    instance,
+                    coordinator,
+                    pattern,
+                    communicator: Rc::clone(communicator),
+                    receives,
+                    serial: self.matcher.next_serial(),
+                });
+                self.keep_until_completion(request, operation);
+            }
+        }
+    }
+}

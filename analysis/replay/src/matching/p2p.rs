@@ -1,0 +1,182 @@
+//! Matches sends with receives, on the receiver.
+//!
+//! A *channel* is all messages with one envelope: one communicator, source, destination and tag. MPI's messages do not
+//! overtake each other, and the pre-pass has resolved the wildcards. So the n-th send on a channel matches the n-th
+//! receive, and matching only takes two queues for each channel.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use super::operation::PendingOperation;
+use crate::exchange::batches::SendBuffers;
+use crate::ideal::graph::{ClockGraph, ClockRef};
+use crate::messages::{ForwardMessage, ReplyRequest};
+use crate::model::call::CallEntry;
+use crate::model::hash::{FastMap, MatchKey, stable_hash};
+
+/// `source` is a rank in the communicator and `destination` one in `MPI_COMM_WORLD`, since both sides know those.
+pub fn channel_key(comm_id: MatchKey, source: u32, destination: u32, tag: u64) -> MatchKey {
+    stable_hash([comm_id, u64::from(source) << 32 | u64::from(destination), tag])
+}
+
+// Some other operations are replayed as messages, with these tags that no program can use. In their channels, the
+// source too is a rank in `MPI_COMM_WORLD`.
+
+/// From a member of a neighbourhood collective to each of its destinations.
+pub const NEIGHBOUR_TAG: u64 = u64::MAX;
+/// From a target's `MPI_Win_post` to each origin.
+pub const WIN_POST_TAG: u64 = u64::MAX - 1;
+/// From an origin's `MPI_Win_complete` to each target.
+pub const WIN_COMPLETE_TAG: u64 = u64::MAX - 2;
+/// From a matching probe to the call that receives its message. The message's id takes the place of the communicator's.
+pub const MATCHED_PROBE_TAG: u64 = u64::MAX - 3;
+
+/// Empty queues are kept for reuse only up to this capacity. Otherwise all would grow to the longest in time.
+const MAX_SPARE_CAPACITY: usize = 4;
+
+/// A send that awaits its receive. The fields are those of [`ForwardMessage::SendStarted`].
+#[derive(Clone, Copy)]
+pub struct AnnouncedSend {
+    pub entry: CallEntry,
+    pub detail: u64,
+    /// This rank's copy of the ideal time of `entry`.
+    pub clock: ClockRef,
+    pub reply: Option<ReplyRequest>,
+}
+
+/// What a posted receive does with the send that it matches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReceiveMode {
+    /// It uses the send up, and the sender may have waited for it.
+    Normal,
+    /// It is a probe, which leaves the send for the next receive.
+    Probe,
+    /// It is a matching probe, which moves the send to the given channel. `MPI_Mrecv` then receives from there.
+    MatchingProbe(MatchKey),
+    /// An unresolved wildcard may have got ahead of it, so it is not known which message it got. It uses a send up, but
+    /// the sender is not told.
+    Uncertain,
+    /// It is like `Normal`, but was not seen to complete. It may have got nothing, so it never counts as unmatched.
+    NeverCompleted,
+}
+
+/// A receive or a probe that awaits its send.
+pub struct PostedReceive {
+    pub entry: CallEntry,
+    pub operation: Rc<PendingOperation>,
+    pub mode: ReceiveMode,
+}
+
+/// One channel's unmatched operations, the oldest first.
+#[derive(Default)]
+struct ChannelQueues {
+    sends: VecDeque<AnnouncedSend>,
+    receives: VecDeque<PostedReceive>,
+}
+
+/// The channels to this rank that have unmatched operations.
+#[derive(Default)]
+pub struct Channels {
+    open: FastMap<MatchKey, ChannelQueues>,
+    /// Empty queues that still have their memory, which saves allocating for each new channel.
+    spare: Vec<ChannelQueues>,
+}
+
+impl Channels {
+    fn queues(&mut self, channel: MatchKey) -> &mut ChannelQueues {
+        self.open.entry(channel).or_insert_with(|| self.spare.pop().unwrap_or_default())
+    }
+
+    /// At the end of a chunk, replaces the ideal clocks of all that stays queued by their values.
+    pub fn carry_over(&mut self, graph: &ClockGraph) {
+        for queues in self.open.values_mut() {
+            // Only this chunk's sends, at the back of the queue, still refer to a clock.
+            for send in queues.sends.iter_mut().rev().take_while(|send| matches!(send.clock, ClockRef::InChunk(_))) {
+                send.clock = graph.carry_over(send.clock);
+            }
+            for receive in &queues.receives {
+                receive.operation.carry_over(graph);
+            }
+        }
+    }
+
+    pub fn add_send(&mut self, channel: MatchKey, send: AnnouncedSend) {
+        self.queues(channel).sends.push_back(send);
+    }
+
+    pub fn add_receive(&mut self, channel: MatchKey, receive: PostedReceive) {
+        self.queues(channel).receives.push_back(receive);
+    }
+
+    /// Gives each receive whose send has been announced that send as its partner, and replies to the senders that may
+    /// have waited for their receive.
+    pub fn match_all(&mut self, graph: &mut ClockGraph, outgoing: &mut SendBuffers) {
+        let mut probed = Vec::new();
+        self.open.retain(|_, queues| {
+            while let Some(send) = queues.sends.front()
+                && let Some(receive) = queues.receives.pop_front()
+            {
+                receive.operation.partner.set(Some(send.entry));
+                receive.operation.detail.set(send.detail);
+                receive.operation.awaited_clock.set(Some(send.clock));
+                match receive.mode {
+                    ReceiveMode::Probe => continue,
+                    ReceiveMode::MatchingProbe(channel) => probed.push((channel, *send)),
+                    ReceiveMode::Normal | ReceiveMode::NeverCompleted => {
+                        reply_to_sender(send, &receive, graph, outgoing)
+                    }
+                    ReceiveMode::Uncertain => {}
+                }
+                queues.sends.pop_front();
+            }
+            let is_empty = queues.sends.is_empty() && queues.receives.is_empty();
+            if is_empty && queues.sends.capacity().max(queues.receives.capacity()) <= MAX_SPARE_CAPACITY {
+                self.spare.push(std::mem::take(queues));
+            }
+            !is_empty
+        });
+        if !probed.is_empty() {
+            for (channel, send) in probed {
+                self.add_send(channel, send);
+            }
+            self.match_all(graph, outgoing);
+        }
+    }
+
+    /// The number of sends and receives in all queues.
+    pub fn queued(&self) -> usize {
+        self.open.values().map(|queues| queues.sends.len() + queues.receives.len()).sum()
+    }
+
+    /// The channels with sends or receives that lack their counterpart, each with the number of those.
+    pub fn unmatched(&self) -> impl Iterator<Item = (MatchKey, usize)> {
+        let needs_send =
+            |receive: &&PostedReceive| !matches!(receive.mode, ReceiveMode::NeverCompleted | ReceiveMode::Probe);
+        self.open
+            .iter()
+            .map(move |(&channel, queues)| {
+                (channel, queues.sends.len() + queues.receives.iter().filter(needs_send).count())
+            })
+            .filter(|&(_, count)| count > 0)
+    }
+}
+
+/// Tells the sender when its receive was posted, if that can matter: for a Late Receiver, or on an ideal network.
+#[inline]
+fn reply_to_sender(send: &AnnouncedSend, receive: &PostedReceive, graph: &mut ClockGraph, outgoing: &mut SendBuffers) {
+    let Some(ReplyRequest { serial, within, is_rendezvous }) = send.reply else { return };
+    let lateness = receive.entry.time.saturating_sub(send.entry.time);
+    if within.is_some_and(|within| lateness > within) || (lateness == 0 && !is_rendezvous) {
+        return;
+    }
+    let clock = if is_rendezvous {
+        // A receive from an earlier chunk has the ideal time of its posting already. One from this chunk gets a clock
+        // here, which the analyzer then has filled (`AnalysisStep::PostReceive`).
+        let posted = receive.operation.posted_clock.get().unwrap_or_else(|| ClockRef::InChunk(graph.add_clock(1)));
+        receive.operation.posted_clock.set(Some(posted));
+        Some(graph.clock_in_chunk(posted))
+    } else {
+        None
+    };
+    outgoing.send(send.entry.rank, ForwardMessage::PartnerFound { serial, entry: receive.entry, clock });
+}

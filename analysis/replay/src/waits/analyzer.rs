@@ -1,0 +1,325 @@
+//! Goes through a chunk's calls in the order of time, once their operations know their partners.
+//!
+//! Entering a call ends the computation before it. Leaving a call applies the wait-state rules to the operations that
+//! it finishes, and splits its time into waiting, which comes first, and work. Both extend the location's timeline, and
+//! for the master both tell the re-timer what to do on the ideal networks.
+
+use std::rc::Rc;
+
+use popmeter_eventlog::TeamEvent;
+use popmeter_metrics::WaitState;
+
+use super::rules::{AwaitedClock, WaitCause, WaitCauses};
+use super::teams::TeamAnalyzer;
+use super::wrong_order::{LateSenderInstance, RecentLateSenders};
+use crate::ideal::graph::{ClockGraph, ClockRef};
+use crate::ideal::retiming::{IdealDependency, Retimer};
+use crate::matching::matcher::Matcher;
+use crate::matching::operation::{FinishMode, PendingOperation};
+use crate::messages::ClockId;
+use crate::model::activity::{Activities, ActivitySite};
+use crate::model::call::{CallEntry, CallKind, LoggedCall};
+use crate::model::findings::{DelayKind, Measure, WaitInstance};
+use crate::model::input::ReplayContext;
+use crate::model::totals::RankTotals;
+use crate::timeline::history::RankHistory;
+use crate::timeline::profile::SegmentState;
+
+/// One step of a chunk, as the dispatcher leaves it for the analyzer.
+///
+/// `PublishEntry` and `PostReceive` belong to the `Enter` before them, and `Finish` belongs to the `Leave` after it.
+pub enum AnalysisStep {
+    Enter {
+        call: LoggedCall,
+        location: u32,
+    },
+    /// Other operations depend on the call's entry, so this clock is to get the ideal time of that.
+    PublishEntry(ClockId),
+    /// The call posts this receive.
+    PostReceive(Rc<PendingOperation>),
+    /// The call may have waited for this operation.
+    Finish(Rc<PendingOperation>, FinishMode),
+    /// The count is of the targets that the call has synchronised with, although its epoch has not accessed them.
+    Leave {
+        call: LoggedCall,
+        location: u32,
+        unneeded_synchronisations: u64,
+    },
+}
+
+/// What the analyzer remembers of one location from call to call.
+#[derive(Default)]
+struct LocationState {
+    /// The node of the call that the location has left last, or 0 before its first call.
+    last_node: u32,
+    late_senders: RecentLateSenders,
+}
+
+/// Finds the wait states of one rank.
+pub struct WaitAnalyzer<'a> {
+    context: &'a ReplayContext,
+    pub history: RankHistory,
+    pub retimer: Retimer,
+    pub teams: TeamAnalyzer,
+    locations: Vec<LocationState>,
+    /// The latest entry into a call, by any thread.
+    last_entry: CallEntry,
+    /// The operations that the call of the next `Leave` finishes.
+    finished: Vec<(Rc<PendingOperation>, FinishMode)>,
+    causes: WaitCauses,
+    /// The last time at which all ranks of the job were in one blocking collective call together.
+    job_last_synchronised: u64,
+    /// The master's time in the MPI calls that it has left, and in failed polls.
+    pub master_mpi_nanos: u64,
+    /// When the master entered the MPI call that it is in, if it is in one.
+    pub master_in_mpi_since: Option<u64>,
+}
+
+/// The parts of the forward pass that the analyzer writes to, but does not own.
+pub struct AnalyzerOutput<'a, 'b> {
+    pub activities: &'a mut Activities<'b>,
+    pub totals: &'a mut RankTotals,
+    pub matcher: &'a mut Matcher,
+}
+
+impl<'a> WaitAnalyzer<'a> {
+    pub fn new(context: &'a ReplayContext) -> Self {
+        // One extra location takes the calls of threads that have none in the profile.
+        let locations = context.locations + 1;
+        Self {
+            context,
+            history: RankHistory::new(locations, context.start),
+            retimer: Retimer::starting_at(context.start),
+            teams: TeamAnalyzer::new(context.rank, locations, context.workers),
+            locations: (0..locations).map(|_| LocationState::default()).collect(),
+            last_entry: CallEntry::default(),
+            finished: Vec::new(),
+            causes: WaitCauses::default(),
+            job_last_synchronised: 0,
+            master_mpi_nanos: 0,
+            master_in_mpi_since: None,
+        }
+    }
+
+    #[inline]
+    pub fn analyze(&mut self, step: AnalysisStep, output: &mut AnalyzerOutput<'_, '_>) {
+        match step {
+            AnalysisStep::Enter { call, location } => self.enter(&call, location, output.activities),
+            AnalysisStep::PublishEntry(clock) => self.publish_entry(clock),
+            AnalysisStep::PostReceive(receive) => {
+                let graph = &mut output.matcher.graph;
+                // The send of an unmatched receive will come in a later chunk, and may turn out to be a rendezvous
+                // send.
+                if receive.partner.get().is_none() {
+                    receive.posted_clock.set(Some(ClockRef::InChunk(graph.add_clock(1))));
+                }
+                if let Some(posted) = receive.posted_clock.get() {
+                    self.publish_entry(graph.clock_in_chunk(posted));
+                }
+            }
+            AnalysisStep::Finish(operation, mode) => self.finished.push((operation, mode)),
+            AnalysisStep::Leave { call, location, unneeded_synchronisations } => {
+                self.causes.unneeded_synchronisations = unneeded_synchronisations;
+                self.leave(&call, location, output);
+            }
+        }
+    }
+
+    /// Has the re-timer put the ideal time of the latest entry into `clock`.
+    #[inline]
+    fn publish_entry(&mut self, clock: ClockId) {
+        self.retimer.publish(clock, self.last_entry.time, self.teams.is_worker(self.last_entry.location));
+    }
+
+    /// Accounts for the location's time from its previous call up to the entry into `call`.
+    fn enter(&mut self, call: &LoggedCall, location: u32, activities: &mut Activities<'_>) {
+        self.last_entry = CallEntry { time: call.enter, rank: self.context.rank, location };
+        // The time before these two is no computation. The team analyzer accounts for it when they are left.
+        if matches!(call.team, Some(TeamEvent::Begin { .. } | TeamEvent::Join)) {
+            return;
+        }
+        // A helper thread is neither the master nor a worker. What it did before its first call is not known, so that
+        // time counts as idle, and a critical path that reaches it goes on at the master.
+        if location > self.context.workers && self.history.end(location) == self.context.start {
+            self.teams.idle_until(location, CallEntry { location: 0, ..self.last_entry }, &mut self.history);
+        }
+        // The log does not say when the failed polls were made, so they are put directly before the call.
+        let polled = call.polls.nanos.min(call.enter.saturating_sub(self.history.end(location)));
+        // Between the tasks that a thread runs in a region's closing barrier, it is in that barrier and does not
+        // compute.
+        let before = match self.teams.closing_barrier(location) {
+            Some(barrier) => barrier,
+            None => activities.computation(self.locations[location as usize].last_node, call.node),
+        };
+        self.history.add_work(location, before, call.enter - polled);
+        if polled > 0 {
+            self.history.add_work(location, activities.call(call.polls.node), call.enter);
+        }
+        if location == 0 {
+            self.master_mpi_nanos += polled;
+            self.master_in_mpi_since = self.context.kind(call.node).is_mpi().then_some(call.enter);
+            if polled > 0 {
+                self.retimer.remove_mpi_time(polled);
+            }
+        }
+        match call.team {
+            Some(TeamEvent::Fork { team, barrier }) => {
+                self.teams.fork(team, self.last_entry, activities.call(call.node), activities.call(barrier));
+                if location == 0 {
+                    self.retimer.fork();
+                }
+            }
+            Some(TeamEvent::Barrier) => self.teams.enter_barrier(location, call.enter),
+            Some(TeamEvent::Arrive) => self.teams.enter_closing_barrier(location),
+            Some(TeamEvent::Begin { .. } | TeamEvent::Join | TeamEvent::Leave { .. }) | None => {}
+        }
+    }
+
+    /// Accounts for the time inside `call`: first any waiting, and then the rest.
+    fn leave(&mut self, call: &LoggedCall, location: u32, output: &mut AnalyzerOutput<'_, '_>) {
+        self.locations[location as usize].last_node = call.node;
+        let kind = self.context.kind(call.node);
+        let activity = match kind {
+            CallKind::Body => output.activities.computation(call.node, call.node),
+            _ => output.activities.call(call.node),
+        };
+        match call.team {
+            Some(TeamEvent::Begin { team, .. }) => self.teams.begin(team, location, call.leave, &mut self.history),
+            Some(TeamEvent::Barrier) => self.teams.leave_barrier(location, activity, call.leave, &mut self.history),
+            Some(TeamEvent::Join) => {
+                self.teams.join(location, call.leave, &mut self.history);
+                if location == 0 {
+                    self.retimer.join();
+                }
+            }
+            Some(TeamEvent::Fork { .. } | TeamEvent::Arrive | TeamEvent::Leave { .. }) | None => {}
+        }
+        let site = ActivitySite { activity, location };
+        self.find_waits(call, kind, site, output);
+        self.queue_for_retiming(call, kind, site, &mut output.matcher.graph);
+        match kind {
+            CallKind::Management => self.history.add_management(location, activity, call.leave),
+            _ => self.history.add_work(location, activity, call.leave),
+        }
+    }
+
+    /// Applies the wait-state rules to the operations that `call` finishes, and charges what they find to `site`.
+    fn find_waits(
+        &mut self,
+        call: &LoggedCall,
+        kind: CallKind,
+        site: ActivitySite,
+        output: &mut AnalyzerOutput<'_, '_>,
+    ) {
+        for (operation, mode) in self.finished.drain(..) {
+            if let Some(serial) = operation.serial() {
+                output.matcher.awaiting_reply.remove(&serial);
+            }
+            if !call.is_untimed {
+                self.causes.add(&operation, mode, call, kind, output.matcher);
+            }
+        }
+        output.totals.doubts.violations += std::mem::take(&mut self.causes.clock_violations);
+        if self.causes.unneeded_synchronisations > 0 {
+            output.totals.add(Measure::UnneededSynchronisations, site, self.causes.unneeded_synchronisations as f64);
+        }
+        // This comes before the call's own Late Sender is recorded, which its own messages must not put in the wrong
+        // order.
+        for sender in self.causes.received.drain(..) {
+            self.locations[site.location as usize].late_senders.check_order(sender, output.totals);
+        }
+        let mut sub_state = self.causes.sub_state.take();
+        let causes = self.causes.take_causes();
+        if kind != CallKind::Test {
+            for cause in causes.into_iter().flatten() {
+                self.charge_wait(cause, sub_state.take(), call, site, output);
+            }
+        }
+        if let Some((state, nanos)) = self.causes.completion.take() {
+            output.totals.add(Measure::Wait(state), site, nanos as f64);
+        }
+        if let Some(synchronisation) = self.causes.synchronisation.take()
+            && synchronisation.members == self.context.ranks
+        {
+            self.job_last_synchronised = synchronisation.time;
+        }
+    }
+
+    /// Records one wait of `call`, and charges it to `site`.
+    ///
+    /// The wait starts where the location's timeline ends, which is the call's entry or the end of its previous wait.
+    /// It ends at the partner's entry, or with the call if that is earlier. `sub_state` gets up to so many nanoseconds
+    /// of it.
+    fn charge_wait(
+        &mut self,
+        cause: WaitCause,
+        sub_state: Option<(WaitState, u64)>,
+        call: &LoggedCall,
+        site: ActivitySite,
+        output: &mut AnalyzerOutput<'_, '_>,
+    ) {
+        let WaitCause { state, partner, is_empty, .. } = cause;
+        let end = partner.time.min(call.leave);
+        let last_synchronised = cause.last_synchronised.max(self.job_last_synchronised);
+        let waiting = SegmentState::waiting(site.activity);
+        let delay = Some(DelayKind::of(state));
+        let Some(wait) = self.history.add_wait(site.location, waiting, end, partner, delay, last_synchronised) else {
+            return;
+        };
+        let length = wait.end - wait.start;
+        let totals = &mut *output.totals;
+        let mut rest = length;
+        if let Some((sub_state, nanos)) = sub_state {
+            let nanos = nanos.min(length);
+            totals.add(Measure::Wait(sub_state), site, nanos as f64);
+            rest -= nanos;
+        }
+        totals.add(Measure::Wait(state), site, rest as f64);
+        totals.add(Measure::Waits, site, 1.0);
+        totals.pairs.entry(partner.rank).or_default().waited_for += length;
+        let instance = WaitInstance {
+            length,
+            start: wait.start.saturating_sub(self.context.start),
+            location: site.location,
+            partner: partner.rank,
+            activity: output.activities.identities[site.activity as usize],
+        };
+        totals.add_instance(state, instance);
+        if state == WaitState::LateSender {
+            totals.add(Measure::LateSenders { is_empty, wrong_order: false }, site, 1.0);
+            let late = LateSenderInstance { sender: partner, site, length, is_empty };
+            self.locations[site.location as usize].late_senders.push(late);
+        } else if state == WaitState::LateReceiver {
+            let send =
+                ActivitySite { activity: output.activities.call(cause.send_node), location: cause.send_location };
+            totals.add(Measure::LateReceivers { is_empty }, send, 1.0);
+        }
+    }
+
+    /// Tells the re-timer what becomes of `call` on an ideal network. Only the master's MPI calls change their length.
+    fn queue_for_retiming(&mut self, call: &LoggedCall, kind: CallKind, site: ActivitySite, graph: &mut ClockGraph) {
+        // Both are taken first, since they must be reset for the next call in any case.
+        let keeps_length = std::mem::take(&mut self.causes.keeps_length);
+        let awaited_clocks = self.causes.awaited_clocks.drain(..);
+        if site.location != 0 || !kind.is_mpi() {
+            return;
+        }
+        let length = call.leave - call.enter;
+        self.master_mpi_nanos += length;
+        self.master_in_mpi_since = None;
+        if keeps_length {
+            self.retimer.keep_length(site.activity, length);
+        } else if kind != CallKind::File {
+            for AwaitedClock { clock, is_rendezvous, is_unconfirmed } in awaited_clocks {
+                self.retimer.depend_on(IdealDependency {
+                    clock: graph.clock_in_chunk(clock),
+                    entered: call.enter,
+                    activity: site.activity,
+                    is_rendezvous,
+                    is_unconfirmed,
+                });
+            }
+            self.retimer.remove_mpi_time(length);
+        }
+    }
+}
