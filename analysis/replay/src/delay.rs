@@ -26,7 +26,7 @@ use crate::exchange::batches::{ReceivedBatches, SendBuffers};
 use crate::messages::ForwardMessage;
 use crate::model::activity::{Activities, ActivityId, ActivitySite};
 use crate::model::findings::{DelayKind, Measure};
-use crate::model::hash::FastMap;
+use crate::model::hash::ReplayMap;
 use crate::model::totals::RankTotals;
 use crate::timeline::history::{RankHistory, WaitInterval};
 use crate::timeline::profile::{SegmentState, TimeProfile};
@@ -87,7 +87,7 @@ enum WaitReport {
 pub struct DelayAnalyzer {
     /// For each other rank, the times at which one of the two stopped waiting for the other: all in the present chunk,
     /// and the last one before it.
-    synchronisation_points: FastMap<u32, Vec<u64>>,
+    synchronisation_points: ReplayMap<u32, Vec<u64>>,
     /// Scratch space for a time profile of one of this rank's locations. It is empty between calls.
     pub own_profile: TimeProfile,
     /// Scratch space for the time profile that a waiter has sent.

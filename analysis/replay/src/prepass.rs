@@ -14,7 +14,7 @@ use std::error::Error;
 use popmeter_eventlog::{Block, BlockStore, Event, Log, RequestId, StoredBytes};
 use serde::{Deserialize, Serialize};
 
-use crate::model::hash::FastMap;
+use crate::model::hash::ReplayMap;
 use crate::time_limit::TimeLimit;
 
 /// No machine replays a byte of the log in fewer nanoseconds. The part of a log that could not be reached within the
@@ -129,7 +129,7 @@ fn read_backwards(log: &mut Log, check: &mut StopCheck<'_>) -> Result<RequestOut
     };
     let mut readers: Vec<_> = threads.iter().map(|thread| reader_of(&thread.blocks[..])).collect();
     // The requests whose end has been read, and whose start has not.
-    let mut ended = FastMap::default();
+    let mut ended = ReplayMap::default();
     let mut bytes = Vec::new();
     // The threads, ordered by what their `peek` returns. At equal ticks, an end is therefore read before a start.
     let mut latest: BinaryHeap<_> = (0..readers.len()).map(|thread| ((u64::MAX, true), thread)).collect();

@@ -7,7 +7,7 @@ use std::error::Error;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::model::hash::FastMap;
+use crate::model::hash::ReplayMap;
 
 /// The number of entries in [`SendBuffers::cache`].
 const CACHE_SIZE: usize = 32;
@@ -20,7 +20,7 @@ pub struct SendBuffers {
     /// A direct-mapped cache from `rank % CACHE_SIZE` to the index of that rank's batch. An entry may be stale.
     cache: [u32; CACHE_SIZE],
     /// The index of each rank's batch. The first batch is not listed, because it is often the only one.
-    indexes: FastMap<u32, usize>,
+    indexes: ReplayMap<u32, usize>,
 }
 
 impl SendBuffers {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use popmeter_eventlog::{Collective, CollectivePattern, Event, RequestId, TeamEvent};
 
-use super::open_call::{Finishing, OpenCall};
+use super::open_call::{Finishing, ThreadInCall};
 use super::start::OperationStarter;
 use super::steps::LogStep;
 use crate::exchange::batches::SendBuffers;
@@ -19,7 +19,7 @@ use crate::matching::operation::{CommState, FinishMode, OperationKind, PendingOp
 use crate::matching::rma_target::OutsideMpi;
 use crate::messages::{CollectiveLeave, ForwardMessage};
 use crate::model::call::{CallEntry, LoggedCall};
-use crate::model::hash::{FastMap, MatchKey};
+use crate::model::hash::{MatchKey, ReplayMap};
 use crate::model::input::ReplayContext;
 use crate::model::totals::RankTotals;
 use crate::waits::analyzer::AnalysisStep;
@@ -33,13 +33,13 @@ pub struct Dispatcher<'a> {
     /// The channels and communicators whose operations are skipped.
     excluded: &'a BTreeSet<MatchKey>,
     /// One entry for each thread's log, and a last one for the master's closing call.
-    threads: Vec<OpenCall>,
+    threads: Vec<ThreadInCall>,
     /// The thread that has entered a call last. A `LogStep::Event` belongs to that call.
     current: usize,
     /// The communicators and windows, by their number in the log.
-    communicators: FastMap<u32, Rc<CommState>>,
+    communicators: ReplayMap<u32, Rc<CommState>>,
     /// The non-blocking operations that have started and are not yet complete.
-    requests: FastMap<RequestId, Rc<PendingOperation>>,
+    requests: ReplayMap<RequestId, Rc<PendingOperation>>,
     threads_in_mpi: u32,
     /// When a thread last left an MPI call.
     last_left_mpi: u64,
@@ -58,10 +58,10 @@ impl<'a> Dispatcher<'a> {
         Self {
             context,
             excluded,
-            threads: locations.map(|location| OpenCall { location, ..OpenCall::default() }).collect(),
+            threads: locations.map(|location| ThreadInCall { location, ..ThreadInCall::default() }).collect(),
             current: 0,
-            communicators: FastMap::default(),
-            requests: FastMap::default(),
+            communicators: ReplayMap::default(),
+            requests: ReplayMap::default(),
             threads_in_mpi: 0,
             last_left_mpi: 0,
             analysis_steps: Vec::new(),

@@ -16,9 +16,9 @@ pub enum Finishing {
     Request(RequestId),
 }
 
-/// The call that one thread is in.
+/// One thread, and the call that it is in.
 #[derive(Default)]
-pub struct OpenCall {
+pub struct ThreadInCall {
     pub call: LoggedCall,
     /// The thread's location, which changes only when it joins or leaves an OpenMP team.
     pub location: u32,

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use popmeter_eventlog::{Collective, CollectivePattern, Event, RequestId, SendMode};
 
-use super::open_call::{Finishing, OpenCall};
+use super::open_call::{Finishing, ThreadInCall};
 use super::steps::NEVER_COMPLETED;
 use crate::exchange::batches::SendBuffers;
 use crate::matching::collectives::{coordinator, is_binding};
@@ -17,7 +17,7 @@ use crate::matching::operation::{CommState, FinishMode, OperationKind, PendingOp
 use crate::matching::p2p::{MATCHED_PROBE_TAG, NEIGHBOUR_TAG, PostedReceive, ReceiveMode, channel_key};
 use crate::messages::{ClockId, CollectiveEnter, Contribution, ForwardMessage, ReplyRequest};
 use crate::model::call::CallEntry;
-use crate::model::hash::{FastMap, MatchKey, stable_hash};
+use crate::model::hash::{MatchKey, ReplayMap, stable_hash};
 use crate::model::input::ReplayContext;
 use crate::model::totals::RankTotals;
 use crate::waits::analyzer::AnalysisStep;
@@ -26,12 +26,12 @@ use crate::waits::analyzer::AnalysisStep;
 pub struct OperationStarter<'a> {
     /// The entry into the call that the event belongs to.
     pub entry: CallEntry,
-    pub open: &'a mut OpenCall,
+    pub open: &'a mut ThreadInCall,
     pub matcher: &'a mut Matcher,
     pub outgoing: &'a mut SendBuffers,
     pub context: &'a ReplayContext,
     pub excluded: &'a BTreeSet<MatchKey>,
-    pub requests: &'a mut FastMap<RequestId, Rc<PendingOperation>>,
+    pub requests: &'a mut ReplayMap<RequestId, Rc<PendingOperation>>,
     pub analysis_steps: &'a mut Vec<AnalysisStep>,
     pub totals: &'a mut RankTotals,
 }

@@ -16,7 +16,7 @@ use crate::messages::{
     ClockAddress, CollectiveEnter, CollectiveLeave, CollectiveOverlap, Contribution, ForwardMessage,
 };
 use crate::model::call::CallEntry;
-use crate::model::hash::{FastMap, MatchKey};
+use crate::model::hash::{MatchKey, ReplayMap};
 
 /// The number of children of each clock in the trees that carry ideal times through a large instance.
 const TREE_FAN_OUT: usize = 8;
@@ -103,7 +103,7 @@ struct CollectiveInstance {
 /// The unfinished instances that this rank coordinates.
 #[derive(Default)]
 pub struct Coordinator {
-    open: FastMap<MatchKey, CollectiveInstance>,
+    open: ReplayMap<MatchKey, CollectiveInstance>,
     /// Scratch space for [`CollectiveInstance::reply`]. Entry `n` is for the first `n` contributors.
     latest: Vec<LatestEntries>,
 }

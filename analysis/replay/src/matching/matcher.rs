@@ -13,7 +13,7 @@ use crate::exchange::batches::SendBuffers;
 use crate::ideal::graph::ClockGraph;
 use crate::messages::{ClockAddress, ForwardMessage};
 use crate::model::call::CallEntry;
-use crate::model::hash::{FastMap, MatchKey};
+use crate::model::hash::{MatchKey, ReplayMap};
 
 /// The one-sided accesses to this rank in the epoch that one fence closes.
 #[derive(Default)]
@@ -32,9 +32,9 @@ pub struct Matcher {
     coordinator: Coordinator,
     pub target: PassiveTarget,
     /// The key is the collective instance of the fence.
-    pub fence_accesses: FastMap<MatchKey, FenceAccesses>,
+    pub fence_accesses: ReplayMap<MatchKey, FenceAccesses>,
     /// This rank's unfinished operations that may still get a reply, by their serial number.
-    pub awaiting_reply: FastMap<u64, Rc<PendingOperation>>,
+    pub awaiting_reply: ReplayMap<u64, Rc<PendingOperation>>,
     /// The messages that a matching probe has taken although the probe was left out. Their receives are left out too.
     pub left_out_messages: BTreeSet<RequestId>,
     last_serial: u64,

@@ -12,7 +12,7 @@ use crate::exchange::batches::SendBuffers;
 use crate::ideal::graph::{ClockGraph, ClockRef};
 use crate::messages::{ForwardMessage, ReplyRequest};
 use crate::model::call::CallEntry;
-use crate::model::hash::{FastMap, MatchKey, stable_hash};
+use crate::model::hash::{MatchKey, ReplayMap, stable_hash};
 
 /// `source` is a rank in the communicator and `destination` one in `MPI_COMM_WORLD`, since both sides know those.
 pub fn channel_key(comm_id: MatchKey, source: u32, destination: u32, tag: u64) -> MatchKey {
@@ -77,7 +77,7 @@ struct ChannelQueues {
 /// The channels to this rank that have unmatched operations.
 #[derive(Default)]
 pub struct Channels {
-    open: FastMap<MatchKey, ChannelQueues>,
+    open: ReplayMap<MatchKey, ChannelQueues>,
     /// Empty queues that still have their memory, which saves allocating for each new channel.
     spare: Vec<ChannelQueues>,
 }

@@ -5,7 +5,7 @@
 //! a small number on this rank, which indexes arrays. Several activities may share one identity, and then share their
 //! id too.
 
-use super::hash::FastMap;
+use super::hash::ReplayMap;
 
 /// The cache of computations is emptied when it has this many entries. If calls follow each other in ever new orders,
 /// it could otherwise grow to the square of the number of call paths.
@@ -38,8 +38,8 @@ pub struct Activities<'a> {
     /// The ids of calls, by node.
     calls: Vec<Option<ActivityId>>,
     /// The ids of computations, by their two nodes packed into one word.
-    computations: FastMap<u64, ActivityId>,
-    by_identity: FastMap<u64, ActivityId>,
+    computations: ReplayMap<u64, ActivityId>,
+    by_identity: ReplayMap<u64, ActivityId>,
     /// The identities, by id.
     pub identities: Vec<u64>,
 }
@@ -49,8 +49,8 @@ impl<'a> Activities<'a> {
         Self {
             identify,
             calls: vec![None; nodes],
-            computations: FastMap::default(),
-            by_identity: FastMap::default(),
+            computations: ReplayMap::default(),
+            by_identity: ReplayMap::default(),
             identities: Vec::new(),
         }
     }

@@ -1,7 +1,7 @@
 //! Hashing, within a rank and between ranks.
 
 /// A map with a fast hash function that has a fixed seed.
-pub type FastMap<K, V> = std::collections::HashMap<K, V, std::hash::BuildHasherDefault<ahash::AHasher>>;
+pub type ReplayMap<K, V> = std::collections::HashMap<K, V, std::hash::BuildHasherDefault<ahash::AHasher>>;
 
 /// Identifies a channel, a communicator or a collective instance. Each rank derives it by [`stable_hash`] from what it
 /// knows itself, so all ranks get the same key without a message.

@@ -6,7 +6,7 @@ use popmeter_eventlog::Log;
 
 use super::activity::Activity;
 use super::call::{CallKind, FailedPolls};
-use super::hash::FastMap;
+use super::hash::ReplayMap;
 use crate::clocks::Timebase;
 
 /// Trades memory against speed and exactness. Only tests and benchmarks depart from the default.
@@ -69,7 +69,7 @@ pub(crate) struct ReplayContext {
     pub last_polls: FailedPolls,
     pub kinds: Vec<CallKind>,
     /// Maps the recorder's id of a location to its index, which is what the replay calls a location.
-    pub locations_by_id: FastMap<u32, u32>,
+    pub locations_by_id: ReplayMap<u32, u32>,
     /// The number of this rank's locations.
     pub locations: usize,
     pub workers: u32,

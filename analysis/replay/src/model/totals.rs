@@ -8,7 +8,7 @@ use super::activity::ActivitySite;
 use super::findings::{
     Findings, Measure, PartnerTotals, QualityCounts, ReplaySummary, Severity, WORST_KEPT, WaitInstance,
 };
-use super::hash::FastMap;
+use super::hash::ReplayMap;
 
 /// The instances of one wait state.
 #[derive(Default)]
@@ -23,9 +23,9 @@ struct WaitInstances {
 pub struct RankTotals {
     /// The few measures that each site has. The key is the activity in the upper half and the location in the lower.
     /// Sums are `f64` because costs are fractions. Whole nanoseconds stay exact in that for 100 days.
-    values: FastMap<u64, Vec<(Measure, f64)>>,
+    values: ReplayMap<u64, Vec<(Measure, f64)>>,
     /// The key is the other rank.
-    pub pairs: FastMap<u32, PartnerTotals>,
+    pub pairs: ReplayMap<u32, PartnerTotals>,
     instances: BTreeMap<WaitState, WaitInstances>,
     pub doubts: QualityCounts,
     /// The number of calls that have been replayed.

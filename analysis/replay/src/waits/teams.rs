@@ -6,7 +6,7 @@
 use crate::model::activity::ActivityId;
 use crate::model::call::CallEntry;
 use crate::model::findings::DelayKind;
-use crate::model::hash::FastMap;
+use crate::model::hash::ReplayMap;
 use crate::timeline::history::RankHistory;
 use crate::timeline::profile::SegmentState;
 
@@ -41,14 +41,14 @@ pub struct TeamAnalyzer {
     /// The master's workers are the locations from 1 up to and including this.
     workers: u32,
     /// The latest region of each team number.
-    regions: FastMap<u32, ParallelRegionState>,
+    regions: ReplayMap<u32, ParallelRegionState>,
     /// For each location, the nested regions that it is in, the innermost last.
     memberships: Vec<Vec<MemberProgress>>,
 }
 
 impl TeamAnalyzer {
     pub fn new(rank: u32, locations: usize, workers: u32) -> Self {
-        Self { rank, workers, regions: FastMap::default(), memberships: (0..locations).map(|_| Vec::new()).collect() }
+        Self { rank, workers, regions: ReplayMap::default(), memberships: (0..locations).map(|_| Vec::new()).collect() }
     }
 
     pub fn is_worker(&self, location: u32) -> bool {
