@@ -37,7 +37,7 @@
 //! | One clock for all hosts | `clocks.rs` |
 //! | Stopping in time | `time_limit.rs` |
 //!
-//! `tests/simulated/reference.rs` computes the main results sequentially in 300 lines, and is a good thing to read
+//! `tests/simulated/reference.rs` computes the main results sequentially in one file, and is a good thing to read
 //! first. `docs/waits.md` defines the results for users.
 //!
 //! # Sources
