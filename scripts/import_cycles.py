@@ -24,7 +24,7 @@ OWN_ITEMS = "(the items of mod.rs or lib.rs)"
 COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|r(#+)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
 TEST_ONLY_MODULE = re.compile(r"#\[cfg\(test\)\]\s*(?:pub(?:\(\w+\))? )?mod (\w+);")
 INLINE_TESTS = re.compile(r"#\[cfg\(test\)\]\s*(?:pub(?:\(\w+\))? )?mod \w+ \{.*", re.DOTALL)
-USE = re.compile(r"(pub(?:\([\w: ]+\))? )?use ([^;]+);")
+USE = re.compile(r"\b(pub(?:\([\w: ]+\))? )?use ([^;]+);")
 INLINE_PATH = re.compile(r"(?<![\w:])\w+(?:::\w+)+")
 
 
