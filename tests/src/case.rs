@@ -16,6 +16,8 @@ use crate::Profile;
 
 /// Only a hang takes this long.
 const TIMEOUT_SECONDS: u32 = 60;
+/// The status with which `timeout` reports that it has ended the command.
+const TIMED_OUT: i32 = 124;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mpi {
@@ -164,6 +166,18 @@ impl Case {
     pub fn measured(&self, ranks: u32, words: &[&str]) -> Job<'_> {
         std::fs::remove_dir_all(self.path("out")).ok();
         self.bare(ranks, &[&release("popmeter"), "run", "--output", "out"]).args(words)
+    }
+
+    /// Runs one rank under the launcher, and returns how that process itself ended, as `exit 5` or `signal 15`.
+    ///
+    /// Use it for a rank that does not reach `MPI_Finalize`, since the launcher's status then varies from run to run.
+    pub fn wait_status(&self, words: &[&str]) -> (String, Ran) {
+        self.compile("gcc", "record_wait_status", "wait_status.c", &[]);
+        std::fs::remove_dir_all(self.path("out")).ok();
+        std::fs::remove_file(self.path("wait_status")).ok();
+        let ran = self.bare(1, &["./record_wait_status"]).args(words).attempt();
+        assert_ne!(ran.status, Some(TIMED_OUT));
+        (std::fs::read_to_string(self.path("wait_status")).expect("the rank has ended"), ran)
     }
 
     /// The names in a directory, sorted.

@@ -28,26 +28,44 @@ fn lammps_gives_its_bare_results_and_its_mpi_time_is_under_verlet_run() {
     crate::readers::assert_pycubexr_agrees(&case, &case.path("out/profile.cubex"));
 }
 
+/// The lines of hpcc's summary that are the same in every bare run. `HPL_RnormI` is not among them: that residual is pure
+/// rounding error, and with some BLAS libraries it differs from run to run. HPL's own verdict on it stands in its place.
+const HPCC_INVARIANTS: [&str; 10] = [
+    "Success=",
+    "HPL_Anorm1=",
+    "HPL_AnormI=",
+    "HPL_Xnorm1=",
+    "HPL_XnormI=",
+    "HPL_BnormI=",
+    "PTRANS_residual=",
+    "MPIRandomAccess_LCG_Errors=",
+    "MPIRandomAccess_Errors=",
+    "MPIFFT_N=",
+];
+
+/// Requires that the last run of hpcc has passed its own checks, and returns its invariant results.
+fn take_hpcc_results(case: &Case) -> Vec<String> {
+    let output = std::fs::read_to_string(case.path("hpccoutf.txt")).unwrap();
+    // The next run would append to this file.
+    std::fs::remove_file(case.path("hpccoutf.txt")).unwrap();
+    let hpl_verdicts: Vec<_> = output.lines().filter(|line| line.starts_with("||Ax-b||")).collect();
+    assert!(hpl_verdicts.len() == 1 && hpl_verdicts[0].ends_with("PASSED"), "{hpl_verdicts:?}");
+    assert!(output.contains("\nSuccess=1\n") && !output.contains("FAILED"), "{output}");
+    let is_invariant = |line: &&str| HPCC_INVARIANTS.iter().any(|key| line.starts_with(key));
+    let results: Vec<_> = output.lines().filter(is_invariant).map(str::to_owned).collect();
+    assert_eq!(results.len(), HPCC_INVARIANTS.len(), "{results:?}");
+    results
+}
+
 #[test]
 fn hpcc_gives_its_bare_results() {
     let case = Case::new(Mpi::OpenMpi);
     let example = std::fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt").unwrap();
     std::fs::write(case.path("hpccinf.txt"), example.replace("2            Ps", "1            Ps")).unwrap();
-    let results = || {
-        let output = std::fs::read_to_string(case.path("hpccoutf.txt")).unwrap();
-        std::fs::remove_file(case.path("hpccoutf.txt")).unwrap();
-        let keys =
-            ["Success=", "HPL_RnormI=", "HPL_Xnorm1=", "PTRANS_residual=", "MPIRandomAccess_Errors=", "MPIFFT_N="];
-        output
-            .lines()
-            .filter(|line| keys.iter().any(|key| line.starts_with(key)))
-            .map(str::to_owned)
-            .collect::<Vec<_>>()
-    };
     case.bare(2, &["hpcc"]).run();
-    let bare = results();
+    let bare = take_hpcc_results(&case);
     let profile = case.measured(2, &["--replay-time", "1min", "hpcc"]).profile();
-    assert_eq!((results(), bare.len(), &*bare[0]), (bare.clone(), 6, "Success=1"));
+    assert_eq!(take_hpcc_results(&case), bare);
     assert_eq!(profile.total("comms_send"), profile.total("comms_recv"));
     assert_eq!(profile.total("bytes_sent"), profile.total("bytes_rcvd"));
     profile.assert_all_matched();

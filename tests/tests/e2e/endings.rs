@@ -48,12 +48,13 @@ fn an_abort_saves_the_rank_and_a_peer_is_saved_or_named() {
 #[test]
 fn exit_and_sigterm_save_a_piece_and_end_as_they_would_have() {
     on_both(|case| {
-        for (scenario, note) in
-            [("exits", "rank 0 exited without finalising MPI"), ("terminated", "rank 0 got SIGTERM")]
-        {
-            let (bare, ran) =
-                (case.bare(1, &["./app", scenario]).attempt(), case.measured(1, &["./app", scenario]).attempt());
-            assert_eq!((ran.status, ran.said("popmeter: "), ran.stdout.contains("alive")), (bare.status, 1, false));
+        for (scenario, ending, note) in [
+            ("exits", "exit 5", "rank 0 exited without finalising MPI"),
+            ("terminated", "signal 15", "rank 0 got SIGTERM"),
+        ] {
+            assert_eq!(case.wait_status(&["./app", scenario]).0, ending, "without popmeter");
+            let (status, ran) = case.wait_status(&[&release("popmeter"), "run", "-o", "out", "./app", scenario]);
+            assert_eq!((&*status, ran.said("popmeter: "), ran.stdout.contains("alive")), (ending, 1, false));
             assert_cut_short(&merged(case), note);
         }
         assert_eq!(case.measured(1, &["./app", "handles_term"]).profile().summary["complete"], true);

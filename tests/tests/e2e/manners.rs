@@ -43,9 +43,9 @@ fn a_callback_inside_finalize_may_release_another_rank() {
 fn a_forked_child_says_nothing_and_a_missing_finalize_is_explained() {
     on_both(|case| {
         assert_eq!(case.measured(2, &["./app", "forks"]).run().said("popmeter:"), 1);
-        let status = case.bare(1, &["./app", "no_finalize"]).attempt().status;
-        let ran = case.measured(1, &["./app", "no_finalize"]).attempt();
-        assert_eq!((ran.status, ran.said("ended without MPI_Finalize")), (status, 1));
+        assert_eq!(case.wait_status(&["./app", "no_finalize"]).0, "exit 0", "without popmeter");
+        let (status, ran) = case.wait_status(&[&release("popmeter"), "run", "-o", "out", "./app", "no_finalize"]);
+        assert_eq!((&*status, ran.said("ended without MPI_Finalize")), ("exit 0", 1));
     });
 }
 
