@@ -12,7 +12,7 @@ PARTS = ["mpi", "hard", "openmp", "log", "lammps", "gromacs", "bystander", "repl
 
 
 def peer(text: str) -> Peer:
-    """Read NAME=LIBRARY."""
+    """Parse the value of --peer, which is NAME=LIBRARY."""
     name, _, path = text.partition("=")
     if not Path(path).is_file():
         message = f"{text!r} names no file, so nothing was run. Give NAME=LIBRARY, with an absolute path."
@@ -21,14 +21,14 @@ def peer(text: str) -> Peer:
 
 
 def count(text: str) -> int:
-    """Read a number of runs."""
+    """Parse a number of runs, which must be positive."""
     if int(text) < 1:
         raise ValueError
     return int(text)
 
 
 def main() -> int:
-    """Exit with 1 if a target is missed."""
+    """Run the chosen parts, and return the exit status: 1 if a target is missed."""
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--target", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--runs", type=count, default=9, help="rounds of each kernel (default: 9)")
@@ -45,20 +45,16 @@ def main() -> int:
     arguments = parser.parse_args()
     if arguments.pairs < applications.FEWEST_PAIRS:
         parser.error(f"fewer than {applications.FEWEST_PAIRS} pairs give no confidence interval. Ask for more.")
-    release, runs, pairs, peers = (
-        arguments.target.resolve() / "release",
-        arguments.runs,
-        arguments.pairs,
-        arguments.peer,
-    )
+    release = arguments.target.resolve() / "release"
+    runs, pairs, peers = arguments.runs, arguments.pairs, arguments.peer
     popmeter = [str(release / "popmeter"), "run"]
-    # The kernels are over before the replay begins, so it need not be waited for.
-    hasty = [*popmeter, "--replay-time", "1ms"]
+    # The kernels have printed their times before the replay begins, so it is cut short.
+    short_replay = [*popmeter, "--replay-time", "1ms"]
     parts: dict[str, Callable[[], list[bool]]] = {
-        "mpi": lambda: calls.mpi(hasty, peers, runs),
-        "hard": lambda: calls.hard_cases(hasty, peers, runs),
-        "openmp": lambda: calls.openmp(hasty, peers, runs),
-        "log": lambda: calls.log(hasty, runs),
+        "mpi": lambda: calls.mpi(short_replay, peers, runs),
+        "hard": lambda: calls.hard_cases(short_replay, peers, runs),
+        "openmp": lambda: calls.openmp(short_replay, peers, runs),
+        "log": lambda: calls.log(short_replay, runs),
         "lammps": lambda: applications.lammps(popmeter, pairs),
         "gromacs": lambda: applications.gromacs(popmeter, pairs),
         "bystander": lambda: applications.bystander(release / "libpopmeter.so", 5 * pairs),

@@ -14,7 +14,7 @@ HEADER = """\
 
 
 def parameter(declared: Any) -> str:
-    """One parameter as "type name", with arrays written as pointers."""
+    """Format one parameter as "type name", with arrays written as pointers."""
     if declared.kind.name == "VARARGS":
         return "... rest"
     stars = "*" * (str(declared).count("*") + str(declared).count("["))
@@ -22,7 +22,7 @@ def parameter(declared: Any) -> str:
 
 
 def signatures() -> Iterator[str]:
-    """Every procedure, followed by its large-count form if it has one."""
+    """Yield the signature of every procedure, followed by its large-count form if it has one."""
     pympistandard.use_api_version(1)
     for procedure in pympistandard.all_iso_c_procedures():
         forms = [procedure.express.iso_c]

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the other scripts: gets what they need onto this machine.
+# Sourced by the other scripts. It changes to the repository's root, and defines functions that install what they need.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 target=${CARGO_TARGET_DIR:-$PWD/target}
@@ -10,6 +10,11 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_
 fail() {
     echo "$0: $*" >&2
     exit 1
+}
+
+# skipped WHAT REASON: reports a check that was left out, in the form that scripts/test collects.
+skipped() {
+    echo "SKIPPED: $1: $2" >&2
 }
 
 # Installs those of the named Debian packages that are missing, or says how to.
@@ -29,7 +34,7 @@ need_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Any MPI will do for these two commands.
+# Installs Open MPI, unless some MPI library already provides mpicc and mpiexec.
 need_some_mpi() {
     if ! command -v mpicc >/dev/null || ! command -v mpiexec >/dev/null; then
         need_packages gcc openmpi-bin libopenmpi-dev
@@ -45,9 +50,8 @@ need_python_tools() {
     cp tests/requirements.txt "$target/python/"
 }
 
-# Gets Chromium, and puts the explorer's checkers and the browser's driver into cli/node_modules.
-need_browser_tools() {
-    need_packages chromium-headless-shell fonts-liberation
+# Puts the explorer's linters and the browser's driver into cli/node_modules.
+need_javascript_tools() {
     command -v npm >/dev/null || need_packages nodejs npm
     cmp -s cli/package-lock.json cli/node_modules/.installed-lock.json && return
     echo "Installing the packages of cli/package.json into cli/node_modules"
@@ -55,12 +59,23 @@ need_browser_tools() {
     cp cli/package-lock.json cli/node_modules/.installed-lock.json
 }
 
-build() {
+# Installs Chromium and its driver.
+need_browser_tools() {
+    need_packages chromium-headless-shell fonts-liberation
+    need_javascript_tools
+}
+
+need_cargo() {
     command -v cargo >/dev/null || fail "cargo is missing. Install Rust 1.95 or later, for example with rustup."
+}
+
+# Brings the release build up to date.
+build() {
+    need_cargo
     cargo build --release --locked --target-dir "$target"
 }
 
-# Of the release build.
+# Prints the version of the release build.
 version() {
     "$target/release/popmeter" --version | cut -d ' ' -f 2
 }

@@ -1,4 +1,4 @@
-"""What the replay and the report take."""
+"""Measure the time and memory that the replay and the report take."""
 
 import os
 import statistics
@@ -8,9 +8,11 @@ from pathlib import Path
 
 from .common import cost, line
 
+# The limit on the time per event.
 REPLAY_NANOSECONDS = 1000
-# Of the time per event and of the memory, with ten times the events.
-REPLAY_GROWTH = 1.25, 1.05
+# The factors by which the time per event and the memory may grow in a run with ten times the events.
+REPLAY_TIME_GROWTH, REPLAY_MEMORY_GROWTH = 1.25, 1.05
+# The size of the generated profile, and the limits on a report of it.
 REPORT_LOCATIONS, REPORT_CALL_PATHS = 10_000, 2_000
 REPORT_SECONDS, REPORT_MEGABYTES = 2, 300
 
@@ -18,13 +20,14 @@ REPORT_SECONDS, REPORT_MEGABYTES = 2, 300
 def replay(program: Path, runs: int) -> list[bool]:
     """Print the replay's time and memory for a short run and for one ten times as long."""
     outputs = [subprocess.check_output([program], text=True).splitlines() for _ in range(runs)]
+    # Each pattern gives two lines of "name nanoseconds bytes": one for the short run, and one for the long run.
     rows = [[text.split() for text in repeats] for repeats in zip(*outputs, strict=True)]
     print(f"\n{'Replay, simulated':<24}{'ns/event':>12}{'10 x':>10}{'MB/rank':>10}{'10 x':>10}")
     met = []
     for pair in zip(rows[::2], rows[1::2], strict=True):
         nanos = [statistics.median(float(row[1]) for row in repeats) for repeats in pair]
         memory = [float(repeats[0][2]) / 1e6 for repeats in pair]
-        is_flat = nanos[1] <= REPLAY_GROWTH[0] * nanos[0] and memory[1] <= REPLAY_GROWTH[1] * memory[0]
+        is_flat = nanos[1] <= REPLAY_TIME_GROWTH * nanos[0] and memory[1] <= REPLAY_MEMORY_GROWTH * memory[0]
         text = f"{pair[0][0][0]:<24}{nanos[0]:>12.0f}{nanos[1]:>10.0f}{memory[0]:>10.2f}{memory[1]:>10.2f}"
         met.append(line(text, is_met=is_flat and nanos[1] <= REPLAY_NANOSECONDS))
     return met
@@ -39,7 +42,7 @@ def report(release: Path, runs: int) -> list[bool]:
             subprocess.check_call(
                 [release / "examples" / "large_profile", str(locations), str(REPORT_CALL_PATHS), file]
             )
-        # Writing them to disk must not fall into the timed runs.
+        # The kernel must not write the profiles to disk during the timed runs.
         os.sync()
         rounds = [[cost([str(release / "popmeter"), "report", str(file)]) for file in files] for _ in range(runs)]
         stored = [file.stat().st_size / 1e6 for file in files]

@@ -1,4 +1,4 @@
-"""What popmeter adds to whole programs."""
+"""Measure what popmeter adds to whole programs, in pairs of a bare and a measured run."""
 
 import json
 import math
@@ -19,12 +19,14 @@ from .common import cost, launcher, line
 T = TypeVar("T")
 
 FEWEST_PAIRS = 6
+# The targets: what popmeter may add to a program's main loop, to the rest of its run, to a rank's memory, and to a
+# process that makes no MPI call.
 LOOP_SHARE = 0.01
 START_AND_END_SECONDS = 0.15
 MEGABYTES = 10
 BYSTANDER_MILLISECONDS = 1
 MELT = "/usr/share/lammps/examples/melt/in.melt"
-# Eight whole copies of GROMACS's equilibrated box of water, which therefore need no minimisation.
+# This edge in nm gives eight whole copies of GROMACS's equilibrated box of water, which need no energy minimisation.
 WATER_EDGE = str(2 * 1.86206)
 WATER = {
     "water.top": '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spce.itp"\n[system]\nwater\n[molecules]\n',
@@ -34,7 +36,7 @@ WATER = {
 
 @dataclass(frozen=True)
 class Run:
-    """Times are seconds. The memory is without the event log."""
+    """One run: the seconds in the main loop and outside it, and a rank's peak memory without its event log."""
 
     loop: float
     rest: float
@@ -43,7 +45,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Program:
-    """It writes its own loop time to run.log, where `loop_time` finds it."""
+    """A program that writes the time of its main loop to run.log, where the regular expression `loop_time` finds it."""
 
     name: str
     ranks: int
@@ -51,7 +53,7 @@ class Program:
     loop_time: str
 
     def run(self, tool: list[str], directory: str) -> Run:
-        """Run it once."""
+        """Run the program once, with the words of `tool` between the launcher and the program."""
         seconds, megabytes = cost([*launcher(self.ranks), *tool, *self.command], directory)
         log = Path(directory) / "run.log"
         loop = sum(map(float, re.findall(self.loop_time, log.read_text())))
@@ -63,19 +65,19 @@ class Program:
 
 
 def in_turns(bare: Callable[[], T], measured: Callable[[], T], pairs: int) -> list[tuple[T, T]]:
-    """Each goes first in every other pair."""
+    """Return pairs of a bare and a measured result. The two take turns to run first, so that neither gains by it."""
     return [(bare(), measured()) if pair % 2 else (measured(), bare())[::-1] for pair in range(pairs)]
 
 
 def median_and_interval(values: list[float]) -> tuple[float, float, float]:
-    """The interval holds the true median with 95% confidence, whatever the distribution."""
+    """Return the median, and the bounds that hold the true median with 95% confidence whatever the distribution."""
     ordered = sorted(values)
     outside = max(0, math.floor((len(values) - 1.96 * math.sqrt(len(values))) / 2) - 1)
     return statistics.median(ordered), ordered[outside], ordered[-1 - outside]
 
 
 def compare(program: Program, popmeter: list[str], pairs: int, directory: str) -> tuple[list[bool], float, float]:
-    """Print the program's figures. Also gives the added seconds outside the loop, and the added MB."""
+    """Print the overhead in the main loop. Return its verdict, the added seconds outside the loop, and the added MB."""
     runs = in_turns(lambda: program.run([], directory), lambda: program.run(popmeter, directory), pairs)
     share, low, high = median_and_interval([measured.loop / bare.loop - 1 for bare, measured in runs])
     loop = statistics.median(bare.loop for bare, _ in runs)
@@ -94,7 +96,7 @@ def memory(megabytes: float) -> bool:
 
 
 def lammps(popmeter: list[str], pairs: int) -> list[bool]:
-    """Its melt example on two ranks."""
+    """Measure LAMMPS's melt example on two ranks."""
     command = ["lmp", "-in", MELT, "-screen", "none", "-log", "run.log"]
     program = Program("\nLAMMPS, 2 ranks", 2, command, r"Loop time of (\S+)")
     with tempfile.TemporaryDirectory() as directory:
@@ -104,7 +106,7 @@ def lammps(popmeter: list[str], pairs: int) -> list[bool]:
 
 
 def gromacs(popmeter: list[str], pairs: int) -> list[bool]:
-    """A box of water on two ranks, and on two threads. Nothing is tuned by timings, so all runs do the same work."""
+    """Measure a box of water on two ranks and on two threads, with self-tuning off so that all runs do equal work."""
     met = []
     with tempfile.TemporaryDirectory() as directory:
         for name, text in WATER.items():
@@ -125,7 +127,7 @@ def gromacs(popmeter: list[str], pairs: int) -> list[bool]:
 
 
 def bystander(library: Path, pairs: int) -> list[bool]:
-    """A process that makes no MPI or OpenMP call."""
+    """Measure what the preload adds to a process that makes no MPI or OpenMP call."""
 
     def milliseconds(environment: dict[str, str]) -> float:
         start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""What a tool adds to each MPI call and OpenMP construct."""
+"""Measure what a tool adds to each MPI call and OpenMP construct, with the programs in scripts/kernels."""
 
 import json
 import os
@@ -12,14 +12,15 @@ from pathlib import Path
 from .common import Peer, launcher, line
 
 KERNELS = Path(__file__).parent.parent / "kernels"
-# As shares of the bare self_message call.
+# What popmeter may add to each MPI kernel, as a share of the bare time of self_message.
 MPI_TARGETS = {"self_message": 1.1, "ping_pong": 1.2, "allreduce": 1.4, "empty_poll": 0.7}
-# As multiples of what is added to self_message.
+# What popmeter may add to each hard case, as a multiple of what it adds to self_message.
 HARD_TARGETS = {"many_sites": 2, "deep_stack": 100 / 8, "pending_requests": 2, "new_communicator": 2, "two_threads": 2}
-# As shares of the bare construct on libomp.
+# What popmeter may add to each OpenMP construct, as a share of its bare time on libomp.
 OPENMP_TARGETS = {"parallel": 0.25, "barrier": 0.29, "task": 0.29}
-# popmeter's estimate of its cost per call, as shares of what it adds to self_message.
+# The range for popmeter's own estimate of its cost per call, as shares of what it really adds to self_message.
 ESTIMATE_RANGE = 0.5, 1.5
+# What the event log may take for each call.
 LOGGING_NANOSECONDS = 15
 BYTES_PER_EVENT = 16
 OWN = "popmeter"
@@ -38,7 +39,7 @@ class Suite:
 
 @dataclass(frozen=True)
 class Figure:
-    """Medians over the runs, in nanoseconds."""
+    """One kernel's nanoseconds in the base run, and what each tool adds to them. All are medians over the runs."""
 
     base: float
     added: dict[str, float]
@@ -46,14 +47,14 @@ class Figure:
 
 @dataclass(frozen=True)
 class PerCall:
-    """Medians over the summaries of the runs."""
+    """What popmeter's own summaries say of one call, as medians over the runs."""
 
     log_bytes: float
     estimated_nanoseconds: float
 
 
 def times(command: list[str], suite: Suite, directory: str) -> dict[str, float]:
-    """One run's nanoseconds, by kernel. Other tools print their results among them."""
+    """Run a suite once, and return each kernel's nanoseconds. Lines that other tools print are ignored."""
     ran = subprocess.run(
         command, env=os.environ | suite.environment, cwd=directory, text=True, capture_output=True, check=False
     )
@@ -109,7 +110,7 @@ def show(title: str, figures: dict[str, Figure], targets: dict[str, float], mean
 
 
 def all_tools(suite: Suite, popmeter: list[str], peers: list[Peer]) -> dict[str, list[str]]:
-    """What to put between the launcher and the program, by the tool's name."""
+    """Return the words to put between the launcher and the program, by the tool's name."""
     return {OWN: popmeter} | {peer.name: peer.prefix(has_openmp="-fopenmp" in suite.flags) for peer in peers}
 
 
@@ -119,7 +120,7 @@ def compare(suite: Suite, popmeter: list[str], peers: list[Peer], runs: int) -> 
 
 
 def mpi(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
-    """The plain kernels. The long run's log outgrows its memory, and spills."""
+    """Measure the kernels of mpi_calls.c. In the long run the event log outgrows its memory, and spills to disk."""
     suite = Suite("mpi_calls.c", ranks=2)
     fastest, per_call = measure(suite, [], all_tools(suite, popmeter, peers), runs)
     means = compare(replace(suite, arguments=["150000", "mean"]), popmeter, peers, max(1, runs // 3))
@@ -131,7 +132,7 @@ def mpi(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
 
 
 def hard_cases(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
-    """Variants of self_message that a cache can lose on."""
+    """Measure the variants of self_message that are hard on popmeter's caches."""
     suite = Suite("hard_cases.c", ranks=1, flags=["-pthread"])
     figures = compare(suite, popmeter, peers, runs)
     figures |= compare(replace(suite, arguments=["threads"]), popmeter, peers, runs)
@@ -140,7 +141,7 @@ def hard_cases(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
 
 
 def openmp(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
-    """On both runtimes. Other tools need OMPT, which libgomp lacks."""
+    """Measure OpenMP constructs on both runtimes. Other tools run only on libomp, since they need OMPT."""
     met = []
     for runtime, compiler, others in ("libomp", "clang", peers), ("libgomp", "gcc", []):
         suite = Suite("omp_constructs.c", 1, ["-fopenmp"], {"OMPI_CC": compiler, "OMP_NUM_THREADS": "2"})
@@ -153,7 +154,7 @@ def openmp(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
 
 
 def log(popmeter: list[str], runs: int) -> list[bool]:
-    """The event log's own part, with its spills."""
+    """Measure what the event log alone adds, spills included, against a measured run without a replay."""
     suite = Suite("mpi_calls.c", ranks=2, arguments=["30000", "mean"])
     figures, per_call = measure(suite, [*popmeter, "--replay", "off"], {OWN: [*popmeter, "--memory", "1MiB"]}, 3 * runs)
     size = per_call.log_bytes

@@ -1,4 +1,4 @@
-/* Nanoseconds per MPI call, for messages to oneself in the ways that a cache can lose on.
+/* Measures nanoseconds per MPI call for messages to oneself, in the ways that are hard on popmeter's caches.
  *
  *   mpicc -O2 -g -pthread hard_cases.c -o hard_cases && mpirun -n 1 --bind-to none ./hard_cases [threads]
  *
@@ -10,7 +10,7 @@
 #include <stdio.h>
 
 #define NOINLINE __attribute__((noinline))
-/* No tail call removes the frame, and no two functions are the same. */
+/* KEEP at the end of a function prevents a tail call, and keeps the compiler from merging it with its like. */
 #define KEEP(number) __asm__ volatile("" ::"r"(number) : "memory")
 
 enum { BATCHES = 15, CALLS = 30000, PLAIN_DEPTH = 8, DEEP = 100, PENDING = 1000 };
@@ -27,7 +27,7 @@ static inline __attribute__((always_inline)) void exchange(MPI_Comm comm) {
 
 static NOINLINE void self_message(void) { exchange(MPI_COMM_WORLD); }
 
-/* 334 functions with three call sites each. */
+/* These macros define 334 functions with three call sites each. */
 #define TEN(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7) X(n##8) X(n##9)
 #define FIFTY(X, n, a, b, c, d, e) TEN(X, n##a) TEN(X, n##b) TEN(X, n##c) TEN(X, n##d) TEN(X, n##e)
 #define HUNDRED(X, n) FIFTY(X, n, 0, 1, 2, 3, 4) FIFTY(X, n, 5, 6, 7, 8, 9)

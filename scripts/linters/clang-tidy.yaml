@@ -1,4 +1,5 @@
-# Left out: the MPI checker knows only some kinds of request, and the others flag what the tests do on purpose.
+# Four checks are off. The MPI checker knows only some kinds of request, and the other three flag what the test programs
+# do on purpose.
 Checks: >
   clang-diagnostic-*, clang-analyzer-*, bugprone-*,
   -clang-analyzer-optin.mpi.MPI-Checker, -bugprone-easily-swappable-parameters, -bugprone-exception-escape,

@@ -1,123 +1,67 @@
-//! Building and running programs.
-//!
-//! `scripts/matrix` puts other MPI libraries first on the `PATH`, under Debian's names, and sets these variables:
-//!
-//! - `MATRIX_BUILD`: the directory of the release build, which is then left as it is.
-//! - `MATRIX_MPI`: `openmpi` or `mpich`. Tests for both families run on this one only.
-//! - `MATRIX_LIBRARY_PATH`: where programs look first for libraries, such as another `libomp.so.5`.
+//! A test's directory, and the commands that run in it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, Once};
+use std::sync::{Mutex, MutexGuard};
 
-use crate::Profile;
+use serde_json::Value;
 
-/// Only a hang takes this long.
+use crate::mpi::MpiFamily;
+use crate::profile::{CheckedProfile, assert_near};
+use crate::workspace::{build_output, cargo_package_variables, in_repository};
+
+/// The default time limit of a command. Only a hang takes this long.
 const TIMEOUT_SECONDS: u32 = 60;
 /// The status with which `timeout` reports that it has ended the command.
 const TIMED_OUT: i32 = 124;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mpi {
-    OpenMpi,
-    Mpich,
-}
-
-impl Mpi {
-    pub const BOTH: [Self; 2] = [Self::OpenMpi, Self::Mpich];
-
-    /// Debian's name for one of this MPI's commands.
-    pub fn command(self, name: &str) -> String {
-        format!("{name}.{}", self.suffix())
-    }
-
-    fn suffix(self) -> &'static str {
-        if self == Self::OpenMpi { "openmpi" } else { "mpich" }
-    }
-
-    /// Both, unless `scripts/matrix` has chosen one.
-    pub fn under_test() -> Vec<Self> {
-        let Ok(chosen) = std::env::var("MATRIX_MPI") else { return Self::BOTH.into() };
-        vec![Self::BOTH.into_iter().find(|mpi| mpi.suffix() == chosen).expect("MATRIX_MPI is openmpi or mpich")]
-    }
-}
-
-pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are in the workspace")
-}
-
-fn target() -> PathBuf {
-    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
-}
-
-/// A file of the release build, which is brought up to date first.
-pub fn release(file: &str) -> String {
-    if let Some(build) = std::env::var_os("MATRIX_BUILD") {
-        return Path::new(&build).join(file).display().to_string();
-    }
-    static BUILT: Once = Once::new();
-    BUILT.call_once(|| {
-        let mut cargo = Command::new(env!("CARGO"));
-        // What cargo tells this test about its package would make build scripts run again.
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-        {
-            cargo.env_remove(name);
-        }
-        assert!(cargo.args(["build", "--release", "--quiet"]).current_dir(root()).status().unwrap().success());
-    });
-    target().join("release").join(file).display().to_string()
-}
-
-/// A program in the Python environment that `scripts/test` makes.
-pub fn tool(name: &str) -> String {
-    let path = target().join("python/bin").join(name);
-    assert!(path.exists(), "{path:?} is missing; run scripts/test");
-    path.display().to_string()
-}
-
-/// Not with `eprintln!`, which the test runner would swallow.
-pub fn skip(why: &str) {
-    std::io::stderr().write_all(format!("skipped: {why}\n").as_bytes()).unwrap();
-}
-
-/// One test's directory. Only one exists at a time, as known answers need the cores to themselves.
+/// The temporary directory of one test, with the MPI library that its programs use.
+///
+/// Only one case exists at a time, because a test with known times needs the cores to itself. A test must therefore
+/// drop one case before it makes the next.
 pub struct Case {
-    pub mpi: Mpi,
-    /// For each command.
+    pub mpi: MpiFamily,
+    /// The time limit of each command.
     pub timeout_seconds: u32,
     directory: tempfile::TempDir,
-    _turn: MutexGuard<'static, ()>,
+    _exclusive: MutexGuard<'static, ()>,
 }
 
 impl Case {
-    pub fn new(mpi: Mpi) -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        release("popmeter");
+    pub fn new(mpi: MpiFamily) -> Self {
+        static EXCLUSIVE: Mutex<()> = Mutex::new(());
+        let exclusive = EXCLUSIVE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        // Any rebuild must be over before a program is timed.
+        build_output("popmeter");
         println!("with {mpi:?}");
-        Self { mpi, timeout_seconds: TIMEOUT_SECONDS, directory: tempfile::tempdir().unwrap(), _turn: turn }
+        Self { mpi, timeout_seconds: TIMEOUT_SECONDS, directory: tempfile::tempdir().unwrap(), _exclusive: exclusive }
     }
 
+    /// Runs `test` in a fresh case for each MPI family under test.
     pub fn on_both(test: impl Fn(&Self)) {
-        Mpi::under_test().into_iter().for_each(|mpi| test(&Self::new(mpi)));
+        for mpi in MpiFamily::under_test() {
+            test(&Self::new(mpi));
+        }
     }
 
+    /// Returns the path of a file in the case's directory.
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
 
+    /// Returns the path of a file in `tests/programs`.
     pub fn source(name: &str) -> String {
-        root().join("tests/programs").join(name).display().to_string()
+        in_repository(&format!("tests/programs/{name}"))
     }
 
-    /// Builds `./app` with this MPI's compiler.
+    /// Builds `./app` from a file in `tests/programs`, with this MPI's compiler wrapper for its language.
     pub fn build(&self, source: &str, flags: &[&str]) -> &Self {
         self.build_as("app", source, flags)
     }
 
+    /// Like [`Self::build`], but names the output.
     pub fn build_as(&self, output: &str, source: &str, flags: &[&str]) -> &Self {
         let wrapper = match source.rsplit('.').next() {
             Some("cpp") => "mpicxx",
@@ -127,12 +71,15 @@ impl Case {
         self.compile(&self.mpi.command(wrapper), output, source, flags)
     }
 
+    /// Builds `output` from a file in `tests/programs`, with optimisation and debug information.
     pub fn compile(&self, compiler: &str, output: &str, source: &str, flags: &[&str]) -> &Self {
         self.command(&[compiler, "-O2", "-g", &Self::source(source), "-o", output]).args(flags).run();
         self
     }
 
-    pub fn command(&self, words: &[&str]) -> Job<'_> {
+    /// Prepares a command that runs in the case's directory under the time limit. It inherits no setting of popmeter,
+    /// OpenMP or the loader from the user's environment.
+    pub fn command(&self, words: &[&str]) -> TestJob<'_> {
         let mut command = Command::new("timeout");
         command.args(["--kill-after=5", &self.timeout_seconds.to_string()]).args(words).current_dir(&self.directory);
         for (name, _) in std::env::vars()
@@ -140,7 +87,9 @@ impl Case {
         {
             command.env_remove(name);
         }
-        command.envs(std::env::var_os("MATRIX_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
+        if let Some(path) = std::env::var_os("MATRIX_LIBRARY_PATH") {
+            command.env("LD_LIBRARY_PATH", path);
+        }
         command.envs([
             ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
             ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
@@ -150,37 +99,44 @@ impl Case {
             ("OMPI_MCA_pml", "ob1"),
             ("HWLOC_COMPONENTS", "-gl,-opencl,-pci,-linuxio"),
         ]);
-        Job { case: self, command }
+        TestJob { case: self, command }
     }
 
-    pub fn popmeter(&self, words: &[&str]) -> Job<'_> {
-        self.command(&[&release("popmeter")]).args(words)
+    /// Prepares a command that is cargo or runs it, without what cargo has told this test about its own package.
+    pub fn cargo_environment(&self, words: &[&str]) -> TestJob<'_> {
+        let unset: Vec<_> = cargo_package_variables().map(|name| format!("--unset={name}")).collect();
+        self.command(&["env"]).args(&unset).args(words)
     }
 
-    /// The launcher, for a run without popmeter.
-    pub fn bare(&self, ranks: u32, words: &[&str]) -> Job<'_> {
+    /// Prepares the `popmeter` command with these arguments.
+    pub fn popmeter(&self, words: &[&str]) -> TestJob<'_> {
+        self.command(&[&build_output("popmeter")]).args(words)
+    }
+
+    /// Prepares `mpiexec -n RANKS WORDS`, which is a run without popmeter unless `words` bring it in.
+    pub fn bare(&self, ranks: u32, words: &[&str]) -> TestJob<'_> {
         self.command(&[&self.mpi.command("mpiexec"), "-n", &ranks.to_string()]).args(words)
     }
 
-    /// A run whose result goes to `out`, in place of the last one.
-    pub fn measured(&self, ranks: u32, words: &[&str]) -> Job<'_> {
+    /// Prepares `mpiexec -n RANKS popmeter run --output out WORDS`, and removes any earlier result in `out`.
+    pub fn measured(&self, ranks: u32, words: &[&str]) -> TestJob<'_> {
         std::fs::remove_dir_all(self.path("out")).ok();
-        self.bare(ranks, &[&release("popmeter"), "run", "--output", "out"]).args(words)
+        self.bare(ranks, &[&build_output("popmeter"), "run", "--output", "out"]).args(words)
     }
 
     /// Runs one rank under the launcher, and returns how that process itself ended, as `exit 5` or `signal 15`.
     ///
     /// Use it for a rank that does not reach `MPI_Finalize`, since the launcher's status then varies from run to run.
-    pub fn wait_status(&self, words: &[&str]) -> (String, Ran) {
-        self.compile("gcc", "record_wait_status", "wait_status.c", &[]);
+    pub fn wait_status(&self, words: &[&str]) -> (String, JobOutput) {
+        self.compile("gcc", "record_wait_status", "common/wait_status.c", &[]);
         std::fs::remove_dir_all(self.path("out")).ok();
         std::fs::remove_file(self.path("wait_status")).ok();
-        let ran = self.bare(1, &["./record_wait_status"]).args(words).attempt();
-        assert_ne!(ran.status, Some(TIMED_OUT));
-        (std::fs::read_to_string(self.path("wait_status")).expect("the rank has ended"), ran)
+        let output = self.bare(1, &["./record_wait_status"]).args(words).attempt();
+        assert_ne!(output.status, Some(TIMED_OUT));
+        (std::fs::read_to_string(self.path("wait_status")).expect("the rank has ended"), output)
     }
 
-    /// The names in a directory, sorted.
+    /// Returns the sorted names in a directory of the case.
     pub fn list(&self, directory: &str) -> Vec<String> {
         let entries = std::fs::read_dir(self.path(directory)).unwrap();
         let mut names: Vec<_> =
@@ -189,23 +145,51 @@ impl Case {
         names
     }
 
-    pub fn profile(&self) -> Profile {
-        Profile::read(&self.path("out"))
+    /// Reads the profile in `out`.
+    pub fn profile(&self) -> CheckedProfile {
+        CheckedProfile::read(&self.path("out"))
+    }
+
+    /// Merges the pieces in `out` with `popmeter merge`, and requires that `popmeter report` reads the same MPI time.
+    pub fn merged_profile(&self) -> CheckedProfile {
+        std::fs::remove_dir_all(self.path("merged")).ok();
+        std::fs::create_dir(self.path("merged")).unwrap();
+        self.popmeter(&["merge", "-o", "merged/profile.cubex", "out"]).run();
+        let summary = self.popmeter(&["report", "--json", "out"]).run().stdout;
+        std::fs::write(self.path("merged/summary.json"), summary).unwrap();
+        let profile = CheckedProfile::read(&self.path("merged"));
+        let mpi_time = profile.select("mpi", |path| !path.contains("[start-up]")).iter().sum();
+        assert_near(mpi_time, profile.number("/time/mpi"), 1e-9);
+        profile
+    }
+
+    /// Returns what `popmeter report --json` with these options says of the result in `out`.
+    pub fn report(&self, options: &[&str]) -> Value {
+        serde_json::from_str(&self.popmeter(&["report", "--json", "out"]).args(options).run().stdout).unwrap()
+    }
+
+    /// Returns the names of the dynamic symbols that a library defines, without their versions.
+    pub fn exports(&self, library: &str) -> BTreeSet<String> {
+        let listing = self.command(&["nm", "-D", "--defined-only", "--format=just-symbols", library]).run().stdout;
+        listing.lines().map(|line| line.split('@').next().unwrap().to_owned()).collect()
     }
 }
 
-pub struct Job<'a> {
+/// A command that has not run yet.
+pub struct TestJob<'a> {
     case: &'a Case,
     command: Command,
 }
 
-pub struct Ran {
+/// What a finished command has left.
+pub struct JobOutput {
+    /// The exit status, or `None` if a signal ended the command.
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Job<'_> {
+impl TestJob<'_> {
     pub fn args(mut self, words: &[impl AsRef<OsStr>]) -> Self {
         self.command.args(words);
         self
@@ -221,34 +205,43 @@ impl Job<'_> {
         self
     }
 
-    pub fn attempt(mut self) -> Ran {
+    /// Makes waiting ranks and threads give up their core, for a job that has more of them than the machine has cores.
+    /// MPICH has no such setting, so a program for it must also be linked with `common/yielding.c`.
+    pub fn yielding(self) -> Self {
+        self.envs([("OMP_WAIT_POLICY", "passive"), ("OMPI_MCA_mpi_yield_when_idle", "1"), ("I_MPI_THREAD_YIELD", "2")])
+    }
+
+    /// Runs the command, whatever its status. The test runner shows the start of its output if the test fails.
+    pub fn attempt(mut self) -> JobOutput {
         let output = self.command.output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let ran = Ran { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) };
+        let output =
+            JobOutput { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) };
         let words: Vec<_> = self.command.get_args().skip(2).collect();
-        println!("{words:?} gave {:?}\n{:.3000}{:.5000}", ran.status, ran.stdout, ran.stderr);
-        ran
+        println!("{words:?} gave {:?}\n{:.3000}{:.5000}", output.status, output.stdout, output.stderr);
+        output
     }
 
-    /// Runs it, and requires success.
+    /// Runs the command, and requires that it succeeds.
     #[track_caller]
-    pub fn run(self) -> Ran {
-        let ran = self.attempt();
-        assert_eq!(ran.status, Some(0));
-        ran
+    pub fn run(self) -> JobOutput {
+        let output = self.attempt();
+        assert_eq!(output.status, Some(0));
+        output
     }
 
+    /// Runs the command, requires that it succeeds, and reads the profile in `out`.
     #[track_caller]
-    pub fn profile(self) -> Profile {
+    pub fn profile(self) -> CheckedProfile {
         let case = self.case;
         self.run();
         case.profile()
     }
 }
 
-impl Ran {
-    /// How often standard error holds `text`.
-    pub fn said(&self, text: &str) -> usize {
+impl JobOutput {
+    /// Returns how often `text` occurs in the standard error output.
+    pub fn count_in_stderr(&self, text: &str) -> usize {
         self.stderr.matches(text).count()
     }
 }

@@ -1,53 +1,54 @@
-//! Each way of installing, outside the checkout, and then a measurement with nothing but what it has installed.
+//! Installs popmeter in each supported way, outside the checkout, and then measures with nothing but what was
+//! installed.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use popmeter_tests::{Case, Job, Mpi, root};
+use popmeter_tests::{Case, MpiFamily, TestJob, in_repository};
 
-fn in_tree(path: &str) -> String {
-    root().join(path).display().to_string()
-}
-
+/// Returns the absolute path of a file in the case's directory, as a word for a command.
 fn at(case: &Case, path: &str) -> String {
     case.path(path).display().to_string()
 }
 
-/// The job must start `imbalance.c` as `./app`.
-fn assert_measures(case: &Case, job: Job<'_>, ranks: usize) {
-    let ran = job.env("POPMETER_OUTPUT", "out").run();
-    assert_eq!(ran.said("Parallel Efficiency"), 1);
+/// Runs a job of `ranks` ranks, requires a summary and a profile of all of them, and removes the profile.
+fn assert_measures(case: &Case, job: TestJob<'_>, ranks: usize) {
+    let output = job.env("POPMETER_OUTPUT", "out").run();
+    assert_eq!(output.count_in_stderr("Parallel Efficiency"), 1);
     assert_eq!(case.profile().at("visits", "MPI_Finalize"), vec![1.0; ranks]);
     std::fs::remove_dir_all(case.path("out")).unwrap();
 }
 
-/// What cargo tells this test about its package would make build scripts run again.
-fn building<'a>(case: &'a Case, words: &[&str]) -> Job<'a> {
-    let names = std::env::vars().map(|(name, _)| name);
-    let own = names.filter(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"));
-    case.command(&["env"]).args(&Vec::from_iter(own.map(|name| format!("--unset={name}")))).args(words)
-}
-
 #[test]
 fn cargo_install_from_git_needs_nothing_else_even_when_all_ranks_start_at_once() {
-    let mut case = Case::new(Mpi::OpenMpi);
+    let mut case = Case::new(MpiFamily::OpenMpi);
     case.timeout_seconds = 900;
-    // The files as they are now, whether committed or not.
+    // The repository to install from has the files of the working tree, whether they are committed or not.
     let commit =
         r#"git init -q . && git --work-tree="$0" add -A && git -c user.name=test -c user.email= commit -qm test"#;
     std::fs::create_dir(case.path("source")).unwrap();
-    case.command(&["sh", "-c", &format!("cd source && {commit}"), &in_tree("")]).run();
+    case.command(&["sh", "-c", &format!("cd source && {commit}"), &in_repository("")]).run();
     let url = format!("file://{}", at(&case, "source"));
-    // Optimising it all once more would take a third of the time that the tests have.
-    building(&case, &[env!("CARGO"), "install", "--locked", "--git", &url, "popmeter", "--root", "prefix", "--debug"])
-        .envs([("CARGO_PROFILE_DEV_DEBUG", "false"), ("CARGO_INCREMENTAL", "0")])
-        .run();
+    // This is a debug build, since optimising everything once more would take a third of the time that the tests have.
+    case.cargo_environment(&[
+        env!("CARGO"),
+        "install",
+        "--locked",
+        "--git",
+        &url,
+        "popmeter",
+        "--root",
+        "prefix",
+        "--debug",
+    ])
+    .envs([("CARGO_PROFILE_DEV_DEBUG", "false"), ("CARGO_INCREMENTAL", "0")])
+    .run();
     std::fs::remove_dir_all(case.path("source")).unwrap();
     assert_eq!(case.list("prefix/bin"), ["popmeter"]);
 
     let (popmeter, home) = (at(&case, "prefix/bin/popmeter"), at(&case, "home"));
-    let at_home = |job| Job::envs(job, [("HOME", &*home), ("XDG_CACHE_HOME", ""), ("TMPDIR", &at(&case, ""))]);
-    case.build("imbalance.c", &[]);
+    let at_home = |job| TestJob::envs(job, [("HOME", &*home), ("XDG_CACHE_HOME", ""), ("TMPDIR", &at(&case, ""))]);
+    case.build("analysis/imbalance.c", &[]);
     assert_measures(&case, at_home(case.bare(8, &[&popmeter, "run", "./app"])), 8);
     let library = at_home(case.command(&[&popmeter, "library"])).run().stdout;
     let library = Path::new(library.trim_end());
@@ -67,20 +68,22 @@ fn cargo_install_from_git_needs_nothing_else_even_when_all_ranks_start_at_once()
 
     let homeless = |job| at_home(job).env("HOME", "/dev/null");
     assert_measures(&case, homeless(case.bare(2, &[&popmeter, "run", "./app"])), 2);
-    let warnings = [&["library"][..], &["run", "mpiexec.openmpi", "--version"], &["run", "true"]]
-        .map(|words| homeless(case.command(&[&popmeter]).args(words)).run().said("which other hosts may lack"));
+    let warnings = [&["library"][..], &["run", "mpiexec.openmpi", "--version"], &["run", "true"]].map(|words| {
+        homeless(case.command(&[&popmeter]).args(words)).run().count_in_stderr("which other hosts may lack")
+    });
     assert_eq!(warnings, [1, 1, 0]);
-    let ran = homeless(case.command(&[&popmeter, "run", "./app"])).env("TMPDIR", "/dev/null").attempt();
-    assert_eq!((ran.status, ran.said("Set XDG_CACHE_HOME")), (Some(1), 1));
+    let output = homeless(case.command(&[&popmeter, "run", "./app"])).env("TMPDIR", "/dev/null").attempt();
+    assert_eq!((output.status, output.count_in_stderr("Set XDG_CACHE_HOME")), (Some(1), 1));
 }
 
-/// Uses every part of what is installed in `prefix`.
+/// Uses every part of the installation in `prefix`: the module file, the command, its completions and manual page, and
+/// the files for CMake and pkg-config.
 fn assert_complete(case: &Case, prefix: &str) {
     let prefix = at(case, prefix);
     let script =
         format!("source /usr/share/modules/init/bash && module use {prefix}/share/modulefiles && module load popmeter");
     let loaded = |line: &str| case.command(&["bash", "-c", &format!("{script} && {line}")]);
-    case.build("imbalance.c", &[]);
+    case.build("analysis/imbalance.c", &[]);
     assert_measures(case, loaded("mpiexec.mpich -n 2 popmeter run ./app"), 2);
     assert_eq!(loaded("popmeter library").run().stdout, format!("{prefix}/lib/libpopmeter.so\n"));
     let completes = format!("source {prefix}/share/bash-completion/completions/popmeter && complete -p popmeter");
@@ -88,7 +91,7 @@ fn assert_complete(case: &Case, prefix: &str) {
     let page = loaded(r#"cat "${MANPATH%%:*}/man1/popmeter.1""#).run().stdout;
     assert!(page.contains("POPMETER LIBRARY"));
 
-    let (fortran, c) = (in_tree("examples/fortran"), in_tree("examples/c/pi.c"));
+    let (fortran, c) = (in_repository("examples/fortran"), in_repository("examples/c/pi.c"));
     let options = "-DMPI_Fortran_COMPILER=mpifort.mpich -DPOPMETER_TARGET=popmeter::popmeter";
     loaded(&format!("cmake -S '{fortran}' -B build {options} && cmake --build build")).run();
     loaded(&format!("mpicc.mpich -fopenmp '{c}' -o pi $(pkg-config --cflags --libs popmeter)")).run();
@@ -100,22 +103,24 @@ fn assert_complete(case: &Case, prefix: &str) {
 
 #[test]
 fn the_tarball_works_wherever_it_is_unpacked() {
-    let case = Case::new(Mpi::Mpich);
-    let tarball = building(&case, &[&in_tree("scripts/package"), "dist"]).run().stdout;
+    let case = Case::new(MpiFamily::Mpich);
+    let tarball = case.cargo_environment(&[&in_repository("scripts/package"), "dist"]).run().stdout;
     std::fs::create_dir(case.path("elsewhere")).unwrap();
     case.command(&["tar", "-xf", tarball.trim_end(), "-C", "elsewhere", "--strip-components=1"]).run();
     assert_complete(&case, "elsewhere");
-    // Its copy of the library is linked, and another is preloaded.
+    // The program is linked with the tarball's library, and `popmeter run` preloads another copy. Calls must count
+    // once.
     let profile = case.measured(2, &["./pi"]).env("OMP_NUM_THREADS", "1").profile();
     assert_eq!((profile.at("visits", "MPI_Reduce"), case.list("out").len()), (vec![1.0; 2], 2));
 }
 
 #[test]
 fn the_script_installs_into_a_prefix_and_over_an_earlier_version() {
-    let case = Case::new(Mpi::Mpich);
-    let install = |prefix| building(&case, &[&in_tree("scripts/install"), prefix]);
+    let case = Case::new(MpiFamily::Mpich);
+    let install = |prefix| case.cargo_environment(&[&in_repository("scripts/install"), prefix]);
     install("prefix").run();
-    // A running job keeps the library that it has mapped.
+    // A running job may have the old library mapped, so that file must be kept under another name and not be written
+    // to.
     std::fs::write(case.path("prefix/lib/libpopmeter.so"), "earlier").unwrap();
     let inode = |path: &str| std::fs::metadata(case.path(path)).unwrap().ino();
     let (library, command) = (inode("prefix/lib/libpopmeter.so"), inode("prefix/bin/popmeter"));
@@ -125,11 +130,11 @@ fn the_script_installs_into_a_prefix_and_over_an_earlier_version() {
     assert_eq!((inode(&kept), inode("prefix/bin/popmeter")), (library, command));
     assert_eq!(std::fs::read(case.path(&kept)).unwrap(), b"earlier");
     assert_complete(&case, "prefix");
-    // Centres link module files into a directory of their own.
+    // Computing centres link module files into a directory of their own.
     case.command(&["cp", "--recursive", "--symbolic-link", &at(&case, "prefix/share/modulefiles"), "site"]).run();
     let load =
         "source /usr/share/modules/init/bash && module use $PWD/site && module load popmeter && type -p popmeter";
     assert_eq!(case.command(&["bash", "-c", load]).run().stdout.trim_end(), at(&case, "prefix/bin/popmeter"));
-    let ran = install("/dev/null/prefix").attempt();
-    assert_eq!((ran.status, ran.said("nothing was installed")), (Some(1), 1));
+    let output = install("/dev/null/prefix").attempt();
+    assert_eq!((output.status, output.count_in_stderr("nothing was installed")), (Some(1), 1));
 }

@@ -9,12 +9,12 @@ from pycubexr.utils.exceptions import MissingMetricError
 
 
 def preorder(node: Any) -> list[Any]:
-    """A cnode and all below it."""
+    """Return a cnode and all its descendants, in depth-first order."""
     return [node] + [below for child in node.get_children() for below in preorder(child)]
 
 
 def read(path: str, only: list[str]) -> dict[str, Any]:
-    """The names of the cnodes and ranks, and each metric's own values by cnode and location."""
+    """Return the names of the cnodes and locations, and each metric's exclusive values by cnode and location."""
     with CubexParser(path) as cubex:
         cnodes = [cnode for root in cubex.get_root_cnodes() for cnode in preorder(root)]
         values: dict[str, list[list[float]]] = {}

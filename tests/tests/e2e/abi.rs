@@ -1,8 +1,6 @@
-//! The descriptions of the ABIs against the installed headers, and the exports against the installed libraries.
+//! Compares popmeter's descriptions of the MPI ABIs with the installed headers, and checks what the library exports.
 
-use std::collections::BTreeSet;
-
-use popmeter_tests::{Case, Mpi, release, root};
+use popmeter_tests::{Case, MpiFamily, build_output, in_repository, python_tool};
 
 #[allow(dead_code)]
 #[path = "../../../interposer/src/abi.rs"]
@@ -10,6 +8,7 @@ mod described;
 
 use described::{Abi, Arrival, Constant};
 
+/// Formats a description as `abi.c` prints the values of a header.
 fn describe(abi: &Abi) -> String {
     let arrival = match abi.status_arrival {
         Arrival::Separate { cancelled, bytes } => format!("{cancelled} {bytes}"),
@@ -36,17 +35,19 @@ fn describe(abi: &Abi) -> String {
     lines.join("\n")
 }
 
+/// Formats the description of the MPI 5 standard ABI, given the value of `MPI_ERRORS_RETURN`.
 fn describe_standard(errors_return: usize) -> String {
     let abi = described::standard(Arrival::Private { test_cancelled: 0, get_count: 0 }, errors_return);
     let (file_null, first_datatype) = (described::STANDARD_FILE_NULL, described::STANDARD_DATATYPES.start);
     format!("standard 1\nfile_null {file_null}\nfirst_datatype {first_datatype}\n{}", describe(&abi))
 }
 
-/// Drafts have the same name and version as the standard ABI, but other values.
+/// Drafts of the standard ABI have the same name and version as the final one, but other values. popmeter must not read
+/// their arguments.
 #[test]
 fn a_draft_or_a_later_version_of_the_standard_abi_is_only_forwarded() {
-    let case = Case::new(Mpi::Mpich);
-    case.compile("gcc", "app", "loader.c", &[]);
+    let case = Case::new(MpiFamily::Mpich);
+    case.compile("gcc", "app", "loading/loader.c", &[]);
     let variants: [(&str, &[&str], &str); 3] = [
         ("./libmpi_abi.so.0", &[], "a draft of the standard ABI"),
         ("./fake.so", &["-DABI=1", "-DSTANDARD=4"], "a draft of the standard ABI"),
@@ -54,37 +55,36 @@ fn a_draft_or_a_later_version_of_the_standard_abi_is_only_forwarded() {
     ];
     for (library, versions, reason) in variants {
         let flags = [&["-shared", "-fPIC", "-DNAME=\"MPICH Version: 4.2\""], versions].concat();
-        case.compile("gcc", library, "fake_mpi.c", &flags);
-        let ran = case.popmeter(&["run", "./app", "local", library, "whole_run"]).run();
-        assert_eq!((&*ran.stdout, ran.said(reason)), ("1 2 3 4 5 6 7 8 9 10 11 12 1099511627776\n", 1));
+        case.compile("gcc", library, "loading/fake_mpi.c", &flags);
+        let output = case.popmeter(&["run", "./app", "local", library, "whole_run"]).run();
+        assert_eq!(
+            (&*output.stdout, output.count_in_stderr(reason)),
+            ("1 2 3 4 5 6 7 8 9 10 11 12 1099511627776\n", 1)
+        );
     }
 }
 
 #[test]
 fn each_description_equals_its_header() {
     Case::on_both(|case| {
-        let header = case.build("abi.c", &[]).command(&["./app"]).run().stdout;
+        let header = case.build("loading/abi.c", &[]).command(&["./app"]).run().stdout;
         // Only scripts/matrix brings a library with the standard ABI.
         let descriptions = match case.mpi {
             _ if header.starts_with("standard") => described::STANDARD_ERRORS_RETURN.map(describe_standard).to_vec(),
-            Mpi::OpenMpi => vec![describe(&described::OPEN_MPI)],
-            Mpi::Mpich => vec![describe(&described::MPICH)],
+            MpiFamily::OpenMpi => vec![describe(&described::OPEN_MPI)],
+            MpiFamily::Mpich => vec![describe(&described::MPICH)],
         };
         assert!(descriptions.contains(&header), "{header} is none of {descriptions:#?}");
     });
 }
 
-pub fn exports(case: &Case, library: &str) -> BTreeSet<String> {
-    let listing = case.command(&["nm", "-D", "--defined-only", "--format=just-symbols", library]).run().stdout;
-    listing.lines().map(|line| line.split('@').next().unwrap().to_owned()).collect()
-}
-
-/// L1, L5, L8.
+/// The preload also reaches launchers and shells, so it must pull in no MPI library. Any other symbol that it exported
+/// would override the program's own, and an exported query would fool a program that probes for it with `dlsym`.
 #[test]
 fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
-    let case = Case::new(Mpi::OpenMpi);
-    let exports = exports(&case, &release("libpopmeter.so"));
-    let signatures = std::fs::read_to_string(root().join("interposer/api/signatures.txt")).unwrap();
+    let case = Case::new(MpiFamily::OpenMpi);
+    let exports = case.exports(&build_output("libpopmeter.so"));
+    let signatures = std::fs::read_to_string(in_repository("interposer/api/signatures.txt")).unwrap();
     let others = [
         "dlclose",
         "ompt_start_tool",
@@ -96,8 +96,8 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
         "__cyg_profile_func_",
     ];
     let signals = ["sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask", "PMIx_Commit"];
-    let table = std::fs::read_to_string(root().join("interposer/src/files/table.rs")).unwrap();
-    let c_library = self::exports(&case, "/usr/lib/x86_64-linux-gnu/libc.so.6");
+    let table = std::fs::read_to_string(in_repository("interposer/src/files/table.rs")).unwrap();
+    let c_library = case.exports("/usr/lib/x86_64-linux-gnu/libc.so.6");
     let is_file_call =
         |name: &str| table.contains(&format!(" {name}")) && c_library.contains(&name.replace("isoc23", "isoc99"));
     let is_other = |name: &str| {
@@ -113,7 +113,7 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
     }
     assert!(exports.contains("MPI_Neighbor_alltoallw_init_c") && exports.contains("MPI_Request_get_status_some"));
 
-    let dynamic = case.command(&["readelf", "--dynamic", &release("libpopmeter.so")]).run().stdout;
+    let dynamic = case.command(&["readelf", "--dynamic", &build_output("libpopmeter.so")]).run().stdout;
     for line in dynamic.lines().filter(|line| line.contains("NEEDED")) {
         assert!(["[libc.", "[libm.", "[libgcc_s.", "[ld-linux"].iter().any(|name| line.contains(name)), "{line}");
     }
@@ -121,8 +121,8 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
 
 #[test]
 fn the_committed_signatures_are_those_of_the_mpi_forum() {
-    let case = Case::new(Mpi::OpenMpi);
-    let script = root().join("scripts/mpi_signatures.py");
-    let generated = case.command(&[&popmeter_tests::tool("python")]).args(&[script]).run().stdout;
-    assert!(generated == std::fs::read_to_string(root().join("interposer/api/signatures.txt")).unwrap());
+    let case = Case::new(MpiFamily::OpenMpi);
+    let script = in_repository("scripts/mpi_signatures.py");
+    let generated = case.command(&[&python_tool("python")]).args(&[script]).run().stdout;
+    assert!(generated == std::fs::read_to_string(in_repository("interposer/api/signatures.txt")).unwrap());
 }

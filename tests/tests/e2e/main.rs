@@ -1,26 +1,15 @@
 //! End-to-end tests: real programs, MPI libraries, launchers and readers around the release build.
+//!
+//! Each folder takes its programs mostly from the folder of the same name in `tests/programs`. The harness is in
+//! `tests/src`. All of this is one test binary, as each further one would cost link time.
 
 mod abi;
-mod applications;
+mod analysis;
 mod call_paths;
 mod command;
-mod counters;
-mod counts;
-mod efficiencies;
-mod endings;
-mod faults;
-mod files;
-mod functions;
+mod computation;
 mod languages;
-mod linking;
 mod loading;
-mod machine;
-mod manners;
-mod openmp;
-mod output;
-mod readers;
-mod regions;
-mod replay;
-mod sampling;
+mod mpi;
+mod robustness;
 mod threads;
-mod wait_states;

@@ -1,0 +1,9 @@
+//! Tests of what popmeter concludes from a run: efficiencies, wait states, the replay's other results, and advice.
+//!
+//! The programs sleep for chosen times in place of computing, so each result is known in closed form. The tests allow a
+//! few percent around it, and need an otherwise idle machine.
+
+mod advice;
+mod efficiencies;
+mod replay;
+mod wait_states;

@@ -1,0 +1,44 @@
+//! Checks what the operating system counts, and the warnings when the machine or the placement of threads spoils a run.
+
+use popmeter_tests::{Case, MpiFamily, assert_near, build_output};
+
+/// Time in which a rank had no core would otherwise pass for useful work.
+#[test]
+fn ranks_that_share_a_core_are_warned_about_first() {
+    let case = Case::new(MpiFamily::Mpich);
+    let output = case.build("computation/sampled.cpp", &[]).measured(2, &["./app", "crowded"]).run();
+    let profile = case.profile();
+    assert!(output.stderr.trim_start().lines().nth(2).unwrap().starts_with("  ! "));
+    assert_eq!(profile.at("popmeter_allowed_cores", ""), [1.0, 1.0]);
+    assert_near(profile.number("/machine/cpu_time"), 1.0, 0.1);
+    assert!(profile.number("/machine/core_wait") > 0.8 && profile.number("/machine/forced_context_switches") > 20.0);
+    assert_near(profile.number("/machine/page_faults"), 2300.0, 300.0);
+    assert!(profile.number("/machine/peak_memory") > 4096e3);
+
+    let alone = case.measured(1, &["./app", "sleeper"]).profile();
+    assert_eq!(alone.summary["warnings"], serde_json::json!([]));
+}
+
+#[test]
+fn a_binding_that_is_too_tight_and_a_busy_thread_outside_the_team_are_named() {
+    let case = Case::new(MpiFamily::OpenMpi);
+    case.build("computation/sampled.cpp", &["-fopenmp"]);
+    let bound = case.bare(1, &["--bind-to", "hwthread", &build_output("popmeter"), "run", "./app", "team"]).run();
+    assert_eq!(bound.count_in_stderr("! 2 threads of a rank may use only 1 core"), 1);
+    assert_eq!(
+        case.measured(1, &["./app", "outsider"]).run().count_in_stderr("! Threads that belong to no OpenMP team"),
+        1
+    );
+}
+
+/// Empty libraries stand in for CUDA's, since popmeter goes by their names.
+#[test]
+fn a_gpu_runtime_is_named_but_not_a_driver() {
+    let case = Case::new(MpiFamily::Mpich);
+    case.build("robustness/endings.c", &[]);
+    for (library, is_named) in [("libcudart.so.12", true), ("libcuda.so.1", false)] {
+        case.command(&["gcc", "-shared", "-x", "c", "/dev/null", "-o", library]).run();
+        let profile = case.measured(1, &["./app"]).env("LD_PRELOAD", case.path(library)).profile();
+        assert_eq!(profile.has_note("A GPU runtime is loaded"), is_named);
+    }
+}

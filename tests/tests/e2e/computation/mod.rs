@@ -1,0 +1,7 @@
+//! Tests of what is measured between MPI calls: samples, hardware and software counters, file I/O, and the operating
+//! system's counts.
+
+mod counters;
+mod files;
+mod machine;
+mod sampling;

@@ -1,0 +1,5 @@
+//! Tests that one build of popmeter measures programs in Fortran, C++, Python and Rust, and Debian's own builds of real
+//! applications.
+
+mod applications;
+mod bindings;

@@ -1,0 +1,5 @@
+//! Tests of the ways in which popmeter gets into a process, by preloading or by linking, and finds the MPI library
+//! there.
+
+mod linking;
+mod preload;
