@@ -29,8 +29,8 @@ fn lammps_gives_its_bare_results_and_its_mpi_time_is_under_verlet_run() {
     assert_pycubexr_agrees(&case, &case.path("out/profile.cubex"), &[]);
 }
 
-/// The lines of hpcc's summary that are the same in every bare run. `HPL_RnormI` is not among them: that residual is pure
-/// rounding error, and with some BLAS libraries it differs from run to run. HPL's own verdict on it stands in its place.
+/// The lines of hpcc's summary that are the same in every bare run. `HPL_RnormI` is not among them: that residual is
+/// pure rounding error, and on some machines it differs from run to run. HPL's own verdict on it stands in its place.
 const HPCC_INVARIANTS: [&str; 10] = [
     "Success=",
     "HPL_Anorm1=",

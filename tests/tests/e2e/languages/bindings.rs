@@ -89,7 +89,8 @@ fn a_rust_program_on_mpi_sys_keeps_its_result_and_has_exact_counts_and_readable_
         ];
         assert_eq!(calls, expected, "{:?}", profile.paths);
         assert_eq!(profile.total("visits"), 54.0, "the only other call is MPI_Init");
-        // Each rank sends and receives 5 messages of 3 doubles. In the sum, it exchanges 3 doubles with each of 3 ranks.
+        // Each rank sends and receives 5 messages of 3 doubles. In the sum, it exchanges 3 doubles with each of 3
+        // ranks.
         for (metric, call, value) in [
             ("comms_send", "shift/MPI_Send", 5.0),
             ("bytes_sent", "shift/MPI_Send", 120.0),
