@@ -9,7 +9,7 @@
 #include "support.h"
 
 int main(int argc, char **argv) {
-    int status;
+    int status = 0;
     REQUIRE(argc > 1);
     const pid_t child = fork();
     if (child == 0) {
