@@ -5,10 +5,23 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import analysis, applications, calls
+from benchmarks import analysis, applications, calls, instructions
 from benchmarks.common import Peer
 
-PARTS = ["mpi", "hard", "openmp", "log", "lammps", "gromacs", "bystander", "replay", "report"]
+PARTS = [
+    "instructions",
+    "cold",
+    "mpi",
+    "hard",
+    "openmp",
+    "log",
+    "lammps",
+    "gromacs",
+    "bystander",
+    "ring",
+    "replay",
+    "report",
+]
 
 
 def peer(text: str) -> Peer:
@@ -51,6 +64,8 @@ def main() -> int:
     # The kernels have printed their times before the replay begins, so it is cut short.
     short_replay = [*popmeter, "--replay-time", "1ms"]
     parts: dict[str, Callable[[], list[bool]]] = {
+        "instructions": lambda: instructions.per_call(release / "libpopmeter.so"),
+        "cold": lambda: calls.cold(short_replay, peers, runs),
         "mpi": lambda: calls.mpi(short_replay, peers, runs),
         "hard": lambda: calls.hard_cases(short_replay, peers, runs),
         "openmp": lambda: calls.openmp(short_replay, peers, runs),
@@ -58,6 +73,7 @@ def main() -> int:
         "lammps": lambda: applications.lammps(popmeter, pairs),
         "gromacs": lambda: applications.gromacs(popmeter, pairs),
         "bystander": lambda: applications.bystander(release / "libpopmeter.so", 5 * pairs),
+        "ring": lambda: analysis.ring(popmeter, max(1, runs // 3)),
         "replay": lambda: analysis.replay(release / "examples" / "speed", max(1, runs // 3)),
         "report": lambda: analysis.report(release, runs),
     }

@@ -1,12 +1,14 @@
 """Measure the time and memory that the replay and the report take."""
 
+import json
 import os
 import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 
-from .common import cost, line
+from .calls import KERNELS
+from .common import cost, launcher, line
 
 # The limit on the time per event.
 REPLAY_NANOSECONDS = 1000
@@ -15,6 +17,22 @@ REPLAY_TIME_GROWTH, REPLAY_MEMORY_GROWTH = 1.25, 1.05
 # The size of the generated profile, and the limits on a report of it.
 REPORT_LOCATIONS, REPORT_CALL_PATHS = 10_000, 2_000
 REPORT_SECONDS, REPORT_MEGABYTES = 2, 300
+
+
+def ring(popmeter: list[str], runs: int) -> list[bool]:
+    """Print what the replay takes on two real ranks, with no limit on its time. It has no target."""
+    ranks = 2
+    with tempfile.TemporaryDirectory() as directory:
+        subprocess.check_call(["mpicc.openmpi", "-O2", "-g", str(KERNELS / "ring.c"), "-o", "ring"], cwd=directory)
+        command = [*launcher(ranks), *popmeter, "--replay-time", "1000s", "./ring"]
+        megabytes = max(cost(command, directory)[1] for _ in range(runs))
+        summaries = [json.loads(path.read_text()) for path in Path(directory).glob("popmeter*/summary.json")]
+    loop = statistics.median(summary["runtime"] for summary in summaries)
+    seconds = statistics.median(summary["replay"]["seconds"] for summary in summaries)
+    micros = 1e6 * seconds / (summaries[0]["measurement"]["calls"] / ranks)
+    print(f"\nReplay on real ranks: {seconds:.1f} s for a run of {loop:.1f} s", end="")
+    print(f", {micros:.1f} us for each call of a rank, {megabytes:.0f} MB at the peak")
+    return []
 
 
 def replay(program: Path, runs: int) -> list[bool]:

@@ -61,7 +61,7 @@ def times(command: list[str], suite: Suite, directory: str) -> dict[str, float]:
     # The loader only warns of a library that it cannot preload.
     if ran.returncode or "ld.so" in ran.stderr:
         sys.exit(f"This has failed, so there is no table: {' '.join(command)}\n{ran.stderr}")
-    known = MPI_TARGETS | HARD_TARGETS | OPENMP_TARGETS
+    known = {*MPI_TARGETS, *HARD_TARGETS, *OPENMP_TARGETS, "warm", "cold"}
     return {
         words[0]: float(words[1]) for words in map(str.split, ran.stdout.splitlines()) if words and words[0] in known
     }
@@ -129,6 +129,11 @@ def mpi(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
     low, high = (share * fastest["self_message"].added[OWN] for share in ESTIMATE_RANGE)
     text = f"popmeter estimates {estimate:.0f} ns per call; target {low:.0f} to {high:.0f}"
     return [*show("MPI calls", fastest, targets, means), line(text, is_met=low <= estimate <= high)]
+
+
+def cold(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
+    """Compare a call in a tight loop with one that follows enough computation to empty the core's caches."""
+    return show("Warm and cold calls", compare(Suite("cold_calls.c", ranks=1), popmeter, peers, runs), {}, {})
 
 
 def hard_cases(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
