@@ -10,13 +10,13 @@ const MEANINGS: &str = include_str!("api/meanings.txt");
 const HOT: [&str; 6] = ["Send", "Isend", "Irecv", "Barrier", "Allreduce", "Bcast"];
 
 /// Type and name.
-type Parameter<'a> = (&'a str, &'a str);
+type CParameter<'a> = (&'a str, &'a str);
 
 fn content(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-fn signatures() -> BTreeMap<&'static str, Vec<Parameter<'static>>> {
+fn signatures() -> BTreeMap<&'static str, Vec<CParameter<'static>>> {
     let parse = |line: &'static str| {
         let (name, parameters) = line.trim_end_matches(')').split_once('(').expect("a signature has parameters");
         (name, parameters.split(", ").filter_map(|parameter| parameter.rsplit_once(' ')).collect())
@@ -25,7 +25,7 @@ fn signatures() -> BTreeMap<&'static str, Vec<Parameter<'static>>> {
 }
 
 /// The calls that a name in a row stands for, without their large-count forms.
-fn family(name: &str) -> Vec<String> {
+fn variants_of(name: &str) -> Vec<String> {
     match name.strip_prefix('*') {
         Some(name) => vec![name.to_owned(), format!("I{}", name.to_lowercase()), format!("{name}_init")],
         None => vec![name.to_owned()],
@@ -38,7 +38,7 @@ fn matches(pattern: &str, name: &str) -> bool {
 }
 
 /// The Rust type that a parameter is read as.
-fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
+fn rust_type((c_type, name): CParameter<'_>) -> &'static str {
     match c_type {
         "int" => "Int",
         "Count" => "Long",
@@ -46,7 +46,7 @@ fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
         "Count*" => "LongCounts",
         "int*" => "Ints",
         "void*" => "Buffer",
-        "char*" => "Text",
+        "char*" => "StringArgument",
         "Status*" if name == "status" => "OneStatus",
         "Status*" => "ManyStatuses",
         "Comm" | "Datatype" | "Group" | "Op" | "Request" | "Win" => "Handle",
@@ -55,8 +55,8 @@ fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
     }
 }
 
-fn row(prefix: &str, class: &str, name: &str, parameters: &[Parameter<'_>], meaning: &str) -> String {
-    let (verb, expression) = meaning.split_once(' ').unwrap_or(("moves", "Traffic::NONE"));
+fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], meaning: &str) -> String {
+    let (verb, expression) = meaning.split_once(' ').unwrap_or(("transfers", "Traffic::NONE"));
     let makes_request = parameters.last() == Some(&("Request*", "request")) && name != "Cancel";
     let reads = |code: &str| {
         let words: Vec<_> = code.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
@@ -70,20 +70,23 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[Parameter<'_>], mean
     let late = |input: &str, code: &str| {
         format!("#[inline(always)] move |{input}| with_arguments!(cx, [{}], {code})", reads(code))
     };
-    let is_hot = verb == "moves" && HOT.contains(&name);
+    let is_hot = verb == "transfers" && HOT.contains(&name);
     let (context, body) = match verb {
-        "moves" if is_hot && !makes_request => ("measured cx", format!("Hot(cx).blocks({})", late(mpi, &traffic))),
-        "moves" if is_hot => {
-            ("measured cx", format!("Hot(cx).makes({}, Life::Once, {})", late("", "request"), late(mpi, &traffic)))
+        "transfers" if is_hot && !makes_request => {
+            ("measured cx", format!("HotPath(cx).blocks({})", late(mpi, &traffic)))
         }
-        "moves" if !makes_request => ("measured cx", format!("cx.blocks(&move |{mpi}| {traffic})")),
-        "moves" => {
-            let life = if name.contains("_init") { "Persistent" } else { "Once" };
-            ("measured cx", format!("cx.makes(request, Life::{life}, &move |{mpi}| {traffic})"))
+        "transfers" if is_hot => (
+            "measured cx",
+            format!("HotPath(cx).makes({}, Persistence::Once, {})", late("", "request"), late(mpi, &traffic)),
+        ),
+        "transfers" if !makes_request => ("measured cx", format!("cx.blocks(&move |{mpi}| {traffic})")),
+        "transfers" => {
+            let persistence = if name.contains("_init") { "Persistent" } else { "Once" };
+            ("measured cx", format!("cx.makes(request, Persistence::{persistence}, &move |{mpi}| {traffic})"))
         }
         "completes" => ("measured cx", format!("completion::complete(cx, {})", late("cx", expression))),
-        "does" => ("measured cx", expression.to_owned()),
-        "steers" => ("bare call", expression.to_owned()),
+        "custom" => ("measured cx", expression.to_owned()),
+        "always" => ("bare call", expression.to_owned()),
         _ => panic!("{name}: a meaning cannot start with {verb}"),
     };
     let used = if is_hot || verb == "completes" { String::new() } else { reads(&body) };
@@ -104,7 +107,7 @@ fn main() {
             unclaimed.retain(|name, _| !line.split(' ').any(|pattern| matches(pattern, name)));
         } else {
             let (names, meaning) = line.split_once(": ").unwrap_or((line, ""));
-            for name in names.split(' ').flat_map(family) {
+            for name in names.split(' ').flat_map(variants_of) {
                 let plain =
                     unclaimed.remove_entry(&*name).unwrap_or_else(|| panic!("{name} is unknown or listed twice"));
                 for (name, parameters) in [plain].into_iter().chain(unclaimed.remove_entry(&*format!("{name}_c"))) {

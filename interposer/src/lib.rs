@@ -1,38 +1,21 @@
-//! `libpopmeter.so`: the exported MPI, file and region entry points, and the transport over MPI.
+//! `libpopmeter.so`: the functions that are interposed in the measured program, and the life cycle of a measurement.
 //!
-//! It links no MPI library. Arguments pass through as machine words, and are read through a description of the ABI
-//! that is found in the process. Both `MPI_X` and `PMPI_X` are exported, since every Fortran binding ends in one of
-//! the two; each forwards to the next definition of its own name.
+//! The library links no MPI or OpenMP library. An exported function saves its arguments as machine words, reports the
+//! call to the recorder (the crate `popmeter-profile`), and forwards it to the next definition of its own name.
+//!
+//! Each folder uses only those that are listed after it:
+//!
+//! - `adapters` has one module for each paradigm, with its exported functions. `adapters/mod.rs` lists them.
+//! - `lifecycle` starts and ends measurements, and saves snapshots. It knows adapters only by their trait.
+//! - `signals` shares the sampler's signal and SIGTERM with the program.
+//! - `host` has the tools for working inside another program's process without disturbing it.
 
-mod abi;
-mod arguments;
-mod background;
-mod calibration;
-mod calls;
-mod context;
-mod fault;
-mod files;
-mod filter;
-mod functions;
+mod adapters;
 mod host;
-mod launcher;
-mod library;
-mod life;
-mod link;
-mod marks;
-mod measurement;
-mod process;
-mod roll_call;
-mod route;
-mod saver;
-mod setup;
+mod lifecycle;
 mod signals;
-mod table;
-mod termination;
-mod traffic;
-mod words;
-mod world;
 
-/// Not `malloc`: the program may have put its own in its place, or may be inside it when it calls popmeter or gets SIGTERM.
+/// popmeter does not use `malloc`: the program may have replaced it, or may be inside it when it calls popmeter or gets
+/// SIGTERM.
 #[global_allocator]
 static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;

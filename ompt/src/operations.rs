@@ -1,5 +1,8 @@
 //! The constructs, under Score-P's names. Their place in the source is added when the profile is written.
 
+use popmeter_metrics::CallClass;
+use popmeter_recording::Operation;
+
 macro_rules! operations {
     ($($static:ident $class:ident $name:literal,)*) => {
         $(pub static $static: Operation = Operation { name: $name, class: CallClass::$class };)*
@@ -28,9 +31,6 @@ operations! {
     UNSET_LOCK Lock "omp_unset_lock",
     UNSET_NEST_LOCK Lock "omp_unset_nest_lock",
 }
-
-use popmeter_metrics::CallClass;
-use popmeter_recording::Operation;
 
 /// Equal to [`CREATE_TASK`] in a profile. Its address tells the OMPT tool that the task is the tool's to follow.
 pub static CREATE_LLVM_TASK: Operation = Operation { name: "!$omp create task", class: CallClass::TaskCreation };

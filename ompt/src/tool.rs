@@ -1,56 +1,46 @@
 //! The OMPT tool (OpenMP 5.2, chapter 19). Numbers are those of the standard; unknown ones are ignored.
 
-use std::ffi::{CStr, c_char, c_int, c_uint};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::ffi::{c_char, c_int, c_uint};
+use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering;
 
+use coverage::{disable, names_other_tools};
 use popmeter_callpath::linking::{Next, Scope, is_own};
 use popmeter_metrics::CallClass;
 use popmeter_primitives::keeping_errno;
-use popmeter_profile::entry::{Call, Export, call, call_for_word};
-use popmeter_profile::{STOPPED, Site, Team, enter, enter_and, entry_point, leave, with_known_thread, with_thread};
+use popmeter_profile::entry::{Export, InterceptedCall, call_for_word};
+use popmeter_profile::paradigms::openmp::OmpTeam;
+use popmeter_profile::paradigms::user;
+use popmeter_profile::{EventSite, enter, enter_and, entry_point, leave, with_known_thread, with_thread};
 use popmeter_recording::Operation;
 
-use crate::blind_spots::{OTHER_TOOL, go_blind, names_other_tools};
-use crate::{gomp, operations};
+use crate::coverage::OTHER_TOOL;
+use crate::events::{CODE_WORD, FORKED_THROUGH_OMPT, KIND_WORD};
+use crate::omp_tools::{ompt_data_t, ompt_start_tool_result_t};
+use crate::{coverage, events, omp_tools as ompt, operations};
 
-const BEGIN: u32 = 1;
-const INITIAL_TASK: c_int = 1;
-const IMPLICIT_TASK: c_int = 2;
-const EXPLICIT_TASK: c_int = 4;
-const LEAGUE: u32 = 0x4000_0000;
-const SOMETIMES: c_int = 3;
-/// As the first word of a team's payload: it was forked through this tool, from the address in the second.
-const REPORTED: usize = 2;
-
-static ACTIVE: AtomicBool = AtomicBool::new(false);
-
-/// Whether the runtime has taken this tool.
-pub fn is_active() -> bool {
-    ACTIVE.load(Ordering::Relaxed)
-}
-
-#[repr(C)]
-struct StartResult {
-    initialize: unsafe extern "C" fn(LookUp, c_int, *mut usize) -> c_int,
-    finalize: extern "C" fn(*mut usize),
-    data: AtomicUsize,
-}
-
-type LookUp = unsafe extern "C" fn(*const c_char) -> usize;
+/// `ompt_work_loop_static`, `_dynamic`, `_guided` and `_other`. OpenMP 5.2 has added them, so the header that `omp_tools`
+/// is generated from lacks them.
+const WORK_LOOPS_BY_SCHEDULE: RangeInclusive<ompt::ompt_work_t> = 10..=13;
 
 /// A runtime takes one tool only. Any other that the user has set up comes first.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> usize {
-    extern "C" fn finalize(_: *mut usize) {}
-    static RESULT: StartResult = StartResult { initialize, finalize, data: AtomicUsize::new(0) };
+unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *mut ompt_start_tool_result_t {
+    extern "C" fn finalize(_: *mut ompt_data_t) {}
+    // Only the runtime accesses this, and it may write `tool_data`.
+    static mut RESULT: ompt_start_tool_result_t = ompt_start_tool_result_t {
+        initialize: Some(initialize),
+        finalize: Some(finalize),
+        tool_data: ompt_data_t { value: 0 },
+    };
     let next = keeping_errno(|| Scope::NEXT.symbol(c"ompt_start_tool"));
     // SAFETY: the next definition has this same signature.
     let other = next.map_or(0, |next| unsafe { call_for_word(next, [version as usize, runtime as usize]) });
     if other != 0 || names_other_tools() {
-        go_blind(OTHER_TOOL);
-        return other;
+        disable(OTHER_TOOL);
+        return other as *mut ompt_start_tool_result_t;
     }
-    &raw const RESULT as usize
+    &raw mut RESULT
 }
 
 /// Makes a callback that needs the stack pass through the entry code, as an interposed call does.
@@ -65,115 +55,135 @@ macro_rules! with_origin {
     }};
 }
 
-unsafe extern "C" fn initialize(look_up: LookUp, _: c_int, _: *mut usize) -> c_int {
-    const SET_CALLBACK: &CStr = c"ompt_set_callback";
+unsafe extern "C" fn initialize(look_up: ompt::ompt_function_lookup_t, _: c_int, _: *mut ompt_data_t) -> c_int {
     let callbacks = [
-        (3, with_origin!(parallel_begin)),
-        (4, parallel_end as *const ()),
-        (5, task_create as *const ()),
-        (6, task_schedule as *const ()),
-        (7, implicit_task as *const ()),
-        (11, with_origin!(control_tool)),
+        (ompt::ompt_callback_parallel_begin, with_origin!(parallel_begin)),
+        (ompt::ompt_callback_parallel_end, parallel_end as *const ()),
+        (ompt::ompt_callback_task_create, task_create as *const ()),
+        (ompt::ompt_callback_task_schedule, task_schedule as *const ()),
+        (ompt::ompt_callback_implicit_task, implicit_task as *const ()),
+        (ompt::ompt_callback_control_tool, with_origin!(control_tool)),
         // The wait, since the region of a taskgroup includes its body.
-        (16, with_origin!(sync_region_wait)),
-        (17, mutex_released as *const ()),
-        (20, with_origin!(work)),
-        (26, with_origin!(mutex_acquire)),
-        (27, mutex_acquired as *const ()),
+        (ompt::ompt_callback_sync_region_wait, with_origin!(sync_region_wait)),
+        (ompt::ompt_callback_mutex_released, mutex_released as *const ()),
+        (ompt::ompt_callback_work, with_origin!(work)),
+        (ompt::ompt_callback_mutex_acquire, with_origin!(mutex_acquire)),
+        (ompt::ompt_callback_mutex_acquired, mutex_acquired as *const ()),
     ];
-    // SAFETY: the runtime's function takes an event and a callback with that event's signature.
+    // SAFETY: the runtime's look-up function takes a name, and what it gives for this one has this type. The runtime calls
+    // each callback with the arguments of its event, whatever the type under which it is passed.
     let all_set = unsafe {
-        let set = look_up(SET_CALLBACK.as_ptr());
-        set != 0 && callbacks.iter().all(|&(event, callback)| call(set, [event, callback as usize]) >= SOMETIMES)
+        let found = look_up.and_then(|look_up| look_up(c"ompt_set_callback".as_ptr()));
+        std::mem::transmute::<ompt::ompt_interface_fn_t, ompt::ompt_set_callback_t>(found).is_some_and(|set_callback| {
+            callbacks.iter().all(|&(event, callback)| {
+                let callback = std::mem::transmute::<*const (), ompt::ompt_callback_t>(callback);
+                set_callback(event, callback) >= ompt::ompt_set_sometimes
+            })
+        })
     };
-    ACTIVE.store(all_set, Ordering::Relaxed);
+    coverage::IS_TOOL_ACTIVE.store(all_set, Ordering::Relaxed);
     if !all_set {
-        go_blind("its runtime lacks some of the OMPT events that are needed");
+        disable("its runtime lacks some of the OMPT events that are needed");
     }
     all_set.into()
 }
 
 /// # Safety
 /// `data` must be null or the runtime's data word for a region.
-unsafe fn team_of(data: *const usize) -> Option<&'static Team> {
+unsafe fn team_of(data: *const ompt_data_t) -> Option<&'static OmpTeam> {
     // SAFETY: the word is 0 or set by `parallel_begin`, and teams are never freed.
-    unsafe { (*data.as_ref()? as *const Team).as_ref() }
+    unsafe { data.as_ref()?.ptr.cast::<OmpTeam>().as_ref() }
 }
 
 /// # Safety
 /// `call` must be a callback.
-unsafe fn arguments(call: Call) -> [usize; 6] {
+unsafe fn arguments(call: InterceptedCall) -> [usize; 6] {
     // SAFETY: the first six are in registers, whether the callback has that many or not.
     std::array::from_fn(|index| unsafe { call.argument(index) })
 }
 
-unsafe extern "C-unwind" fn parallel_begin(call: Call) -> usize {
+unsafe extern "C-unwind" fn parallel_begin(call: InterceptedCall) -> usize {
     // SAFETY: this is a callback, and its third argument is the region's data word.
     unsafe {
         let [_, _, data, _, flags, caller] = arguments(call);
-        let site = Site::callback(&operations::PARALLEL, call.origin(), caller);
-        let team = (flags as u32 & LEAGUE == 0).then(|| crate::fork(site)).flatten();
+        let site = EventSite::callback(&operations::PARALLEL, call.origin(), caller);
+        let is_league = flags as c_uint & ompt::ompt_parallel_league != 0;
+        let team = if is_league { None } else { events::fork(site) };
         if let Some(team) = team {
-            team.set_payload([REPORTED, caller, 0]);
+            team.set_payload([FORKED_THROUGH_OMPT, caller, 0]);
         } else {
             with_known_thread(|thread| {
-                thread.skip_fork();
+                thread.openmp.skip_fork();
                 Ok(())
             });
         }
-        *(data as *mut usize) = team.map_or(0, |team| std::ptr::from_ref(team) as usize);
+        (*(data as *mut ompt_data_t)).value = team.map_or(0, |team| std::ptr::from_ref(team) as u64);
     }
     0
 }
 
 /// The region's data word is of no use here: LLVM's runtime may have given it to another thread's region already.
 extern "C" fn parallel_end() {
-    with_known_thread(|thread| thread.join_innermost());
+    with_known_thread(|thread| thread.openmp.join_innermost(&mut thread.core));
 }
 
 /// A worker's end comes only with the next region, or never, so it is not used.
 unsafe extern "C" fn implicit_task(
-    endpoint: u32,
-    data: *const usize,
-    _: *mut usize,
+    endpoint: ompt::ompt_scope_endpoint_t,
+    data: *const ompt_data_t,
+    _task: *mut ompt_data_t,
     size: c_uint,
     index: c_uint,
     flags: c_int,
 ) {
-    if endpoint == BEGIN && flags & INITIAL_TASK != 0 && index > 0 {
-        with_thread(|thread| thread.leave_last_team());
-    } else if endpoint == BEGIN && flags & IMPLICIT_TASK != 0 {
+    if endpoint == ompt::ompt_scope_begin && flags as c_uint & ompt::ompt_task_initial != 0 && index > 0 {
+        with_thread(|thread| thread.openmp.leave_last_team(&mut thread.core));
+    } else if endpoint == ompt::ompt_scope_begin && flags as c_uint & ompt::ompt_task_implicit != 0 {
         // SAFETY: the runtime passes the region's data word.
-        unsafe { team_of(data) }.and_then(|team| with_thread(|thread| thread.begin(team, index, size)));
+        if let Some(team) = unsafe { team_of(data) } {
+            with_thread(|thread| thread.openmp.begin(&mut thread.core, team, index, size));
+        }
     }
 }
 
 /// Takes the thread to the closing barrier if that is where it is. Older runtimes have one kind for all implicit
 /// barriers, and give the closing one the region's own address, or none.
 #[inline(never)]
-fn closes_region(kind: u32, caller: usize) -> bool {
-    let closes = |team: &Team| team.payload(0) == REPORTED && (kind == 9 || caller == 0 || caller == team.payload(1));
+fn closes_region(kind: ompt::ompt_sync_region_t, caller: usize) -> bool {
+    let closes = |team: &OmpTeam| {
+        team.payload(KIND_WORD) == FORKED_THROUGH_OMPT
+            && (kind == ompt::ompt_sync_region_barrier_implicit_parallel
+                || caller == 0
+                || caller == team.payload(CODE_WORD))
+    };
     let arrived = with_thread(|thread| {
-        let team = thread.team().filter(|(team, _)| closes(team));
-        team.map(|(team, _)| thread.arrive(team)).transpose()
+        let team = thread.openmp.team().filter(|(team, _)| closes(team));
+        team.map(|(team, _)| thread.openmp.arrive(&mut thread.core, team)).transpose()
     });
     arrived.flatten().is_some()
 }
 
 /// It only chooses, so that the many reports which are of no use cost little.
-unsafe extern "C-unwind" fn sync_region_wait(call: Call) -> usize {
+unsafe extern "C-unwind" fn sync_region_wait(call: InterceptedCall) -> usize {
     // SAFETY: this is a callback.
     let [kind, endpoint, region, _, caller, _] = unsafe { arguments(call) };
-    let operation = match kind as u32 {
-        3 => &operations::BARRIER,
-        1 | 2 | 4 | 8 | 9 => &operations::IMPLICIT_BARRIER,
-        5 => &operations::TASKWAIT,
-        6 => &operations::TASKGROUP,
+    let kind = kind as ompt::ompt_sync_region_t;
+    let operation = match kind {
+        ompt::ompt_sync_region_barrier_explicit => &operations::BARRIER,
+        ompt::ompt_sync_region_barrier
+        | ompt::ompt_sync_region_barrier_implicit
+        | ompt::ompt_sync_region_barrier_implementation
+        | ompt::ompt_sync_region_barrier_implicit_workshare
+        | ompt::ompt_sync_region_barrier_implicit_parallel => &operations::IMPLICIT_BARRIER,
+        ompt::ompt_sync_region_taskwait => &operations::TASKWAIT,
+        ompt::ompt_sync_region_taskgroup => &operations::TASKGROUP,
         _ => return 0,
     };
-    match (endpoint as u32, matches!(kind as u32, 2 | 9)) {
-        (BEGIN, true) if closes_region(kind as u32, caller) => {}
-        (BEGIN, _) => begin_wait(call, operation),
+    let may_close_region =
+        matches!(kind, ompt::ompt_sync_region_barrier_implicit | ompt::ompt_sync_region_barrier_implicit_parallel);
+    match (endpoint as ompt::ompt_scope_endpoint_t, may_close_region) {
+        (ompt::ompt_scope_begin, true) if closes_region(kind, caller) => {}
+        (ompt::ompt_scope_begin, _) => begin_wait(call, operation),
         // Only the end of a closing barrier comes without its region. It is late, and delays the start of the next.
         (_, true) if region == 0 => {}
         _ => end_wait(operation.class),
@@ -182,15 +192,15 @@ unsafe extern "C-unwind" fn sync_region_wait(call: Call) -> usize {
 }
 
 #[inline(never)]
-fn begin_wait(call: Call, operation: &'static Operation) {
+fn begin_wait(call: InterceptedCall, operation: &'static Operation) {
     // SAFETY: this is the callback's fifth argument.
-    let site = move || Site::callback(operation, call.origin(), unsafe { call.argument(4) });
+    let site = move || EventSite::callback(operation, call.origin(), unsafe { call.argument(4) });
     enter_and(
         site,
         #[inline(always)]
         move |thread| {
             if operation.class != CallClass::Taskwait {
-                thread.arrive_at_barrier();
+                thread.openmp.arrive_at_barrier(&thread.core);
             }
         },
     );
@@ -201,82 +211,97 @@ fn end_wait(class: CallClass) {
     with_known_thread(
         #[inline(always)]
         move |thread| match thread.open_callback(class) {
-            Some(visit) if class != CallClass::Taskwait => thread.leave_barrier(visit),
-            visit => {
-                visit.inspect(|&visit| thread.leave(visit));
+            Some(visit) if class != CallClass::Taskwait => thread.openmp.leave_barrier(&mut thread.core, visit),
+            Some(visit) => {
+                thread.leave(visit);
                 Ok(())
             }
+            None => Ok(()),
         },
     );
 }
 
 /// `omp_control_tool`. Returns 0 if it has acted, and 1 if not.
-unsafe extern "C-unwind" fn control_tool(call: Call) -> usize {
-    const START: usize = 1;
-    const PAUSE: usize = 2;
-    const END: usize = 4;
+unsafe extern "C-unwind" fn control_tool(call: InterceptedCall) -> usize {
     // SAFETY: this is a callback.
     let [command, ..] = unsafe { arguments(call) };
-    crate::ensure_recorder();
-    let acted = match command {
-        START => with_thread(|thread| thread.end_region(&STOPPED, Site::NO_STACK)),
-        PAUSE | END => with_thread(|thread| thread.stop_measuring(Site::NO_STACK)),
+    events::ensure_recorder();
+    let acted = match ompt::omp_control_tool_t::try_from(command) {
+        Ok(ompt::omp_control_tool_start) => with_thread(|thread| user::resume_measuring(thread, EventSite::NO_STACK)),
+        Ok(ompt::omp_control_tool_pause | ompt::omp_control_tool_end) => {
+            with_thread(|thread| user::stop_measuring(thread, EventSite::NO_STACK))
+        }
         _ => None,
     };
-    acted.is_none().into()
+    let result = if acted.is_some() { ompt::omp_control_tool_success } else { ompt::omp_control_tool_ignored };
+    result as usize
 }
 
 /// Only the start is of use: the end is not always reported.
-unsafe extern "C-unwind" fn work(call: Call) -> usize {
+unsafe extern "C-unwind" fn work(call: InterceptedCall) -> usize {
     // SAFETY: this is a callback.
     let [kind, endpoint, _, _, _, caller] = unsafe { arguments(call) };
-    let operation = match (endpoint as u32, kind as u32) {
-        (BEGIN, 1 | 10..=13) => &operations::LOOP,
-        (BEGIN, 2) => &operations::SECTIONS,
-        (BEGIN, 3 | 4) => &operations::SINGLE,
+    if endpoint as ompt::ompt_scope_endpoint_t != ompt::ompt_scope_begin {
+        return 0;
+    }
+    let operation = match kind as ompt::ompt_work_t {
+        kind if kind == ompt::ompt_work_loop || WORK_LOOPS_BY_SCHEDULE.contains(&kind) => &operations::LOOP,
+        ompt::ompt_work_sections => &operations::SECTIONS,
+        ompt::ompt_work_single_executor | ompt::ompt_work_single_other => &operations::SINGLE,
         _ => return 0,
     };
     // A combined construct of GCC's is reported on its workers too, before they have reached the body.
-    if with_thread(|thread| Ok(thread.team().is_some())) == Some(true) {
-        enter(|| Site::callback(operation, call.origin(), caller)).inspect(|&visit| leave(visit));
+    if with_thread(|thread| Ok(thread.openmp.team().is_some())) == Some(true)
+        && let Some(visit) = enter(|| EventSite::callback(operation, call.origin(), caller))
+    {
+        leave(visit);
     }
     0
 }
 
 /// The lock routines are interposed instead: some runtimes report a failed test as a wait that never ends.
-fn exclusion(kind: u32) -> Option<&'static Operation> {
+fn mutex_operation(kind: ompt::ompt_mutex_t) -> Option<&'static Operation> {
     match kind {
-        5 => Some(&operations::CRITICAL),
-        6 => Some(&operations::ATOMIC),
-        7 => Some(&operations::ORDERED),
+        ompt::ompt_mutex_critical => Some(&operations::CRITICAL),
+        ompt::ompt_mutex_atomic => Some(&operations::ATOMIC),
+        ompt::ompt_mutex_ordered => Some(&operations::ORDERED),
         _ => None,
     }
 }
 
-unsafe extern "C-unwind" fn mutex_acquire(call: Call) -> usize {
+unsafe extern "C-unwind" fn mutex_acquire(call: InterceptedCall) -> usize {
     // SAFETY: this is a callback.
     let [kind, _, _, _, caller, _] = unsafe { arguments(call) };
-    exclusion(kind as u32).and_then(|operation| enter(|| Site::callback(operation, call.origin(), caller)));
+    if let Some(operation) = mutex_operation(kind as ompt::ompt_mutex_t) {
+        enter(|| EventSite::callback(operation, call.origin(), caller));
+    }
     0
 }
 
-extern "C" fn mutex_acquired(kind: u32, lock: u64) {
-    let Some(class) = exclusion(kind).map(|operation| operation.class) else { return };
+extern "C" fn mutex_acquired(kind: ompt::ompt_mutex_t, lock: ompt::ompt_wait_id_t) {
+    let Some(class) = mutex_operation(kind).map(|operation| operation.class) else { return };
     match with_thread(|thread| Ok(thread.open_callback(class))).flatten() {
-        Some(visit) if class == CallClass::Critical => gomp::acquired(visit, lock),
+        Some(visit) if class == CallClass::Critical => events::acquired(visit, lock),
         Some(visit) => leave(visit),
         None => {}
     }
 }
 
-extern "C" fn mutex_released(kind: u32, lock: u64) {
-    if exclusion(kind).is_some_and(|operation| operation.class == CallClass::Critical) {
-        gomp::released(lock);
+extern "C" fn mutex_released(kind: ompt::ompt_mutex_t, lock: ompt::ompt_wait_id_t) {
+    if mutex_operation(kind).is_some_and(|operation| operation.class == CallClass::Critical) {
+        events::released(lock);
     }
 }
 
 /// Marks a task with the code that it is to be named after, unless it is one of GCC's, which measure themselves.
-unsafe extern "C" fn task_create(_: usize, _: usize, task: &mut usize, flags: c_int, _: c_int, caller: usize) {
+unsafe extern "C" fn task_create(
+    _parent: *mut ompt_data_t,
+    _parent_frame: usize,
+    task: &mut ompt_data_t,
+    flags: c_int,
+    _has_dependences: c_int,
+    caller: usize,
+) {
     let creator = with_thread(|thread| {
         Ok(match thread.open_call() {
             Some((operation, creator)) => creator.filter(|_| std::ptr::eq(operation, &operations::CREATE_LLVM_TASK)),
@@ -284,17 +309,24 @@ unsafe extern "C" fn task_create(_: usize, _: usize, task: &mut usize, flags: c_
         })
     });
     // Even a task whose creator is not known must not be left at 0.
-    *task = creator.flatten().filter(|_| flags & EXPLICIT_TASK != 0).map_or(0, |creator| creator.max(2) - 1);
+    task.value = creator
+        .flatten()
+        .filter(|_| flags as c_uint & ompt::ompt_task_explicit != 0)
+        .map_or(0, |creator| creator.max(2) as u64 - 1);
 }
 
-unsafe extern "C" fn task_schedule(prior: *const usize, status: u32, next: Option<&usize>) {
-    const YIELD: u32 = 2;
-    const SWITCH: u32 = 7;
+unsafe extern "C" fn task_schedule(
+    prior: *const ompt_data_t,
+    status: ompt::ompt_task_status_t,
+    next: Option<&ompt_data_t>,
+) {
     let Some(next) = next else { return };
     with_thread(|thread| {
-        let resumed = thread.end_task(std::ptr::from_ref(next) as usize)?;
-        if !resumed && matches!(status, YIELD | SWITCH) && *next != 0 {
-            thread.begin_task(*next, prior as usize)?;
+        let resumed = thread.openmp.end_task(&mut thread.core, std::ptr::from_ref(next) as usize)?;
+        // SAFETY: a task's data is a number that the runtime has set to 0, or that `task_create` has set.
+        let code = unsafe { next.value } as usize;
+        if !resumed && matches!(status, ompt::ompt_task_yield | ompt::ompt_task_switch) && code != 0 {
+            thread.openmp.begin_task(&mut thread.core, code, prior as usize)?;
         }
         Ok(())
     });

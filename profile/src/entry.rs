@@ -3,10 +3,11 @@
 use std::ffi::c_int;
 
 use popmeter_arch::REGISTER_ARGUMENTS;
-pub use popmeter_arch::VectorArguments;
 use popmeter_callpath::Origin;
 use popmeter_callpath::linking::{Next, Target};
 use popmeter_recording::Operation;
+
+pub use popmeter_arch::VectorArguments;
 
 /// One exported symbol.
 pub struct Export {
@@ -15,14 +16,14 @@ pub struct Export {
     pub arity: usize,
 }
 
-type Frame = popmeter_arch::Frame<Export>;
+type EntryFrame = popmeter_arch::Frame<Export>;
 
 /// A call in progress. It exists only inside the handler that it was made for.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Call(*mut Frame);
+pub struct InterceptedCall(*mut EntryFrame);
 
-impl Call {
+impl InterceptedCall {
     #[inline(always)]
     pub fn export(self) -> &'static Export {
         // SAFETY: the frame lives as long as the call.
@@ -33,7 +34,7 @@ impl Call {
     pub fn origin(self) -> Origin {
         // SAFETY: as above.
         let return_address = unsafe { (*self.0).return_address };
-        Origin { return_address, stack_pointer: self.0 as usize + size_of::<Frame>(), registers: self.0 as usize }
+        Origin { return_address, stack_pointer: self.0 as usize + size_of::<EntryFrame>(), registers: self.0 as usize }
     }
 
     /// # Safety
@@ -41,7 +42,7 @@ impl Call {
     #[inline(always)]
     pub unsafe fn argument(self, index: usize) -> usize {
         // SAFETY: the caller vouches for the index.
-        unsafe { *Frame::argument(self.0, index) }
+        unsafe { *EntryFrame::argument(self.0, index) }
     }
 
     /// # Safety
@@ -49,7 +50,7 @@ impl Call {
     #[inline(always)]
     pub unsafe fn replace(self, index: usize, value: usize) {
         // SAFETY: arguments on the stack belong to the callee.
-        unsafe { *Frame::argument(self.0, index) = value }
+        unsafe { *EntryFrame::argument(self.0, index) = value }
     }
 
     /// Makes the last argument a `va_list` of all from that place on, and runs `action` while that is valid.
@@ -61,7 +62,7 @@ impl Call {
         let fixed = self.export().arity - 1;
         // SAFETY: the frame lives as long as the call, and the caller vouches for the function.
         unsafe {
-            Frame::with_list(self.0, fixed, vectors, |list| {
+            EntryFrame::with_list(self.0, fixed, vectors, |list| {
                 self.replace(fixed, list);
                 action()
             })
@@ -73,10 +74,13 @@ impl Call {
         self.export().next.target(self.origin().return_address)
     }
 
-    /// `function` must be the target of this call.
+    /// Calls the function at the address `function` with this call's arguments, and returns its result.
+    ///
+    /// # Safety
+    /// `function` must have the signature of the export, as the definition that [`Self::target`] finds does.
     #[inline(always)]
-    pub fn forward_to(self, function: usize) -> usize {
-        // SAFETY: this is the export's own arity.
+    pub unsafe fn forward_to(self, function: usize) -> usize {
+        // SAFETY: the caller vouches for the function, and this is the export's own arity.
         unsafe { self.forward_with(function, self.export().arity) }
     }
 

@@ -1,36 +1,38 @@
-//! The recorder: what each thread did, by call path.
+//! The recorder: what each thread of one process did, by call path.
 //!
 //! At any instant a thread is either inside one measured call or computing between two. The hot path stores clock
-//! ticks and counts in the thread's own memory; names and units wait for the end, when a [`popmeter_recording::Recording`] is taken.
+//! ticks and counts in the thread's own memory. Names and units wait for the end, when a
+//! [`popmeter_recording::Recording`] is taken.
+//!
+//! Each module uses only those that are listed after it:
+//!
+//! - `thread_local` is the way in. It lends a wrapper the calling thread's [`Thread`], and contains faults.
+//! - [`paradigms`] has the state and the events that are particular to MPI, OpenMP, file I/O and user regions.
+//! - `thread` has what all paradigms share: entering and leaving a call, finding its call path, and logging it.
+//! - `recorder` has what the threads of a process share, and reads them all into a recording.
+//! - `sampler` takes one thread's stack samples, and `event_log` holds the pages of the event log.
+//! - `accounting` adds up one thread's times and counts for each call path.
+//! - [`entry`] gives a wrapper the arguments of an intercepted call, and forwards the call.
 
-mod account;
-mod closing;
-mod contention;
+mod accounting;
 pub mod entry;
-mod files;
-mod functions;
-mod ledger;
-mod locator;
-mod log;
-mod meter;
-mod observation;
+mod event_log;
+mod exclusive_cell;
+mod location;
+pub mod paradigms;
 mod recorder;
-mod regions;
-mod shared;
-mod slices;
-mod team;
-#[cfg(test)]
-mod team_tests;
+mod sampler;
+mod single_writer;
 mod thread;
-mod tls;
-mod tree;
+mod thread_local;
 
-pub use account::Tally;
-pub use contention::{note_acquisition, note_release};
-pub use locator::Site;
+pub use accounting::totals::NodeMetrics;
+pub use paradigms::Thread;
 pub use popmeter_arch::entry_point;
-pub use recorder::{Options, Recorder};
-pub use regions::{Opened, STOPPED};
-pub use team::Team;
-pub use thread::{Thread, Visit};
-pub use tls::{enter, enter_and, enter_call, hold_samples, leave, leave_and, sample, with_known_thread, with_thread};
+pub use recorder::process::{Recorder, RecorderOptions};
+pub use thread::region_stack::RegionKey;
+pub use thread::site::EventSite;
+pub use thread::state::{ThreadCore, Visit};
+pub use thread_local::{
+    LeaveOnUnwind, enter, enter_and, enter_call, hold_samples, leave, leave_and, sample, with_known_thread, with_thread,
+};

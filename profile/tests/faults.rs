@@ -2,7 +2,7 @@
 
 use popmeter_counters::Clock;
 use popmeter_primitives::OutOfMemory;
-use popmeter_profile::{Options, Recorder, with_thread};
+use popmeter_profile::{Recorder, RecorderOptions, with_thread};
 
 /// One test, since a process has one running recorder.
 #[test]
@@ -12,7 +12,7 @@ fn a_panic_or_a_lack_of_memory_stops_the_recorder_and_keeps_errno() {
         [(|| panic!("planted"), "internal error: planted"), (|| OutOfMemory, "memory ran out")];
     for (fault, reason) in faults {
         let recorder = Recorder::run(
-            Options {
+            RecorderOptions {
                 clock: Clock::best(),
                 path_memory: 1 << 20,
                 check_paths: false,

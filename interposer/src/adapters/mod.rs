@@ -1,0 +1,28 @@
+//! One module for each paradigm or other source of measurements.
+//!
+//! An adapter has the functions that it exports, which report to the recorder, and its state for the whole process. It
+//! takes part in the life cycle by implementing [`Adapter`]. Its state for each thread, if it has any, is in
+//! `profile/src/paradigms/`.
+
+mod gpu;
+mod mpi;
+mod openmp;
+mod posix_io;
+mod sampling;
+mod user;
+
+use crate::lifecycle::adapter::Adapter;
+
+/// The one list of adapters. Their hooks are called in this order, which is also that of their notes in a report.
+///
+/// `lifecycle::adapter::all_adapters` finds the list by the name of its section, which must hold nothing else.
+#[used]
+#[unsafe(link_section = "popmeter_adapters")]
+static ADAPTERS: &[&dyn Adapter] = &[
+    &openmp::OpenMpAdapter,
+    &sampling::SamplingAdapter,
+    &posix_io::PosixIoAdapter,
+    &user::UserAdapter,
+    &gpu::GpuAdapter,
+    &mpi::MpiAdapter,
+];

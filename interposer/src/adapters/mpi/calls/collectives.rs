@@ -1,0 +1,182 @@
+//! The bytes of collective operations (MPI 5.0, chapter 6 and section 8.6).
+//!
+//! They count as in Score-P: as if each block were one direct message, a rank's block for itself included unless the
+//! call is in place. Only arguments that are significant on this rank are touched; the others may be anything.
+
+use popmeter_eventlog::Pattern;
+use popmeter_primitives::OutOfMemory;
+
+use crate::adapters::mpi::library::arguments::{Buffer, CountArray, Handles};
+use crate::adapters::mpi::library::handle::{Data, Handle};
+use crate::adapters::mpi::library::instance::MpiLibrary;
+use crate::adapters::mpi::objects::communicators::{CommShape, neighbourhood, shape};
+use crate::adapters::mpi::traffic::counts::Traffic;
+
+/// One block for or from each peer.
+#[derive(Clone, Copy)]
+pub enum Blocks {
+    Equal(i64, Handle),
+    Counted(CountArray, Handle),
+    Typed(CountArray, Handles),
+}
+
+impl Blocks {
+    /// The blocks must be significant, and `peer` one of the peers.
+    #[inline(always)]
+    fn one(self, mpi: &MpiLibrary, peer: usize) -> u64 {
+        // SAFETY: the call has succeeded, so significant arrays have an element for each peer.
+        mpi.bytes(unsafe {
+            match self {
+                Self::Equal(count, datatype) => Data(count, datatype),
+                Self::Counted(counts, datatype) => Data(counts.get(peer), datatype),
+                Self::Typed(counts, datatypes) => Data(counts.get(peer), datatypes.get(peer)),
+            }
+        })
+    }
+
+    /// The sum over `peers` blocks, less that of the rank `except`.
+    #[inline(always)]
+    fn all(self, mpi: &MpiLibrary, peers: usize, except: Option<usize>) -> u64 {
+        match self {
+            Self::Equal(count, datatype) => {
+                mpi.bytes(Data(count * (peers - usize::from(except.is_some())) as i64, datatype))
+            }
+            _ => self.sum(mpi, (0..peers).filter(|&peer| Some(peer) != except)),
+        }
+    }
+
+    fn sum(self, mpi: &MpiLibrary, peers: impl Iterator<Item = usize>) -> u64 {
+        match self {
+            Self::Counted(counts, datatype) => {
+                // SAFETY: as in `one`.
+                mpi.bytes(Data(peers.map(|peer| unsafe { counts.get(peer) }).sum(), datatype))
+            }
+            _ => peers.map(|peer| self.one(mpi, peer)).sum(),
+        }
+    }
+}
+
+/// This rank, if its block for itself is not to be counted.
+#[inline(always)]
+fn left_in_place(buffer: Buffer, shape: CommShape) -> Option<usize> {
+    (buffer.in_place && !shape.is_inter).then_some(shape.rank)
+}
+
+/// One rank's bytes in a collective operation that has a root.
+struct RootedBytes {
+    is_root: bool,
+    /// The blocks for or from all ranks. This is 0 except on the root.
+    all: u64,
+    /// The block that this rank gets from the root or gives to it.
+    own: u64,
+}
+
+/// Whether this rank is the root; the bytes that it handles as such, and as one of those that the root deals with.
+fn rooted(
+    mpi: &MpiLibrary,
+    blocks: Blocks,
+    buffer: Buffer,
+    own: Data,
+    root: i64,
+    comm: Handle,
+) -> Result<RootedBytes, OutOfMemory> {
+    let shape = shape(mpi, comm)?;
+    let is_root = root == if shape.is_inter { mpi.abi.root.into() } else { shape.rank as i64 };
+    let in_place = left_in_place(buffer, shape).filter(|_| is_root);
+    // In an inter-communicator, the root's own group gives a negative root and has no blocks.
+    let has_block = root >= 0 && in_place.is_none();
+    let all = if is_root { blocks.all(mpi, shape.peers, in_place) } else { 0 };
+    Ok(RootedBytes { is_root, all, own: if has_block { mpi.bytes(own) } else { 0 } })
+}
+
+pub fn broadcast(mpi: &MpiLibrary, data: Data, root: i64, comm: Handle) -> Result<Traffic, OutOfMemory> {
+    scatter(mpi, Blocks::Equal(data.0, data.1), Buffer { in_place: false }, data, root, comm)
+}
+
+pub fn scatter(
+    mpi: &MpiLibrary,
+    blocks: Blocks,
+    buffer: Buffer,
+    own: Data,
+    root: i64,
+    comm: Handle,
+) -> Result<Traffic, OutOfMemory> {
+    rooted(mpi, blocks, buffer, own, root, comm)
+        .map(|RootedBytes { is_root, all, own }| Traffic::rooted(comm, Pattern::OneToAll, is_root, all, own))
+}
+
+pub fn gather(
+    mpi: &MpiLibrary,
+    buffer: Buffer,
+    own: Data,
+    blocks: Blocks,
+    root: i64,
+    comm: Handle,
+) -> Result<Traffic, OutOfMemory> {
+    rooted(mpi, blocks, buffer, own, root, comm)
+        .map(|RootedBytes { is_root, all, own }| Traffic::rooted(comm, Pattern::AllToOne, is_root, own, all))
+}
+
+#[inline(always)]
+pub fn all_to_all(
+    mpi: &MpiLibrary,
+    buffer: Buffer,
+    outgoing: Blocks,
+    incoming: Blocks,
+    comm: Handle,
+) -> Result<Traffic, OutOfMemory> {
+    let shape = shape(mpi, comm)?;
+    let in_place = left_in_place(buffer, shape);
+    let received = incoming.all(mpi, shape.peers, in_place);
+    let sent = if in_place.is_some() { received } else { outgoing.all(mpi, shape.peers, None) };
+    let pattern = if matches!(incoming, Blocks::Equal(..)) { Pattern::AllToAll } else { Pattern::Irregular };
+    Ok(Traffic::collective(comm, pattern, sent, received))
+}
+
+pub fn all_gather(
+    mpi: &MpiLibrary,
+    buffer: Buffer,
+    own: Data,
+    incoming: Blocks,
+    comm: Handle,
+) -> Result<Traffic, OutOfMemory> {
+    let shape = shape(mpi, comm)?;
+    let in_place = left_in_place(buffer, shape);
+    let sent = match in_place {
+        Some(rank) => incoming.one(mpi, rank) * (shape.peers as u64 - 1),
+        None => mpi.bytes(own) * shape.peers as u64,
+    };
+    Ok(Traffic::collective(comm, Pattern::AllToAll, sent, incoming.all(mpi, shape.peers, in_place)))
+}
+
+/// Here the blocks are those of the local group, also in an inter-communicator.
+pub fn reduce_scatter(mpi: &MpiLibrary, buffer: Buffer, blocks: Blocks, comm: Handle) -> Result<Traffic, OutOfMemory> {
+    let shape = shape(mpi, comm)?;
+    let in_place = left_in_place(buffer, shape);
+    let contributors = shape.peers as u64 - u64::from(in_place.is_some());
+    Ok(Traffic::collective(
+        comm,
+        Pattern::AllToAll,
+        blocks.all(mpi, shape.size, in_place),
+        blocks.one(mpi, shape.rank) * contributors,
+    ))
+}
+
+/// An exclusive scan has no block for itself, and so passes no buffer.
+pub fn scan(mpi: &MpiLibrary, buffer: Option<Buffer>, data: Data, comm: Handle) -> Result<Traffic, OutOfMemory> {
+    let CommShape { rank, size, .. } = shape(mpi, comm)?;
+    let own = usize::from(buffer.is_some_and(|buffer| !buffer.in_place));
+    let block = mpi.bytes(data);
+    Ok(Traffic::collective(comm, Pattern::Scan, block * (size - rank - 1 + own) as u64, block * (rank + own) as u64))
+}
+
+pub fn neighbours(mpi: &MpiLibrary, outgoing: Blocks, incoming: Blocks, comm: Handle) -> Result<Traffic, OutOfMemory> {
+    let around = neighbourhood(mpi, comm)?;
+    let total = |blocks: Blocks, count| blocks.sum(mpi, (0..count).filter(|&neighbour| around.exists(neighbour)));
+    Ok(Traffic::collective(
+        comm,
+        Pattern::Neighbours,
+        total(outgoing, around.destinations),
+        total(incoming, around.sources),
+    ))
+}

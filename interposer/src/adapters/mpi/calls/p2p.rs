@@ -1,0 +1,105 @@
+//! Point-to-point traffic (MPI 5.0, chapters 3 and 4). Nothing is counted or logged to or from `MPI_PROC_NULL`.
+//!
+//! That is judged from the arguments: MPICH 4.0 reports source 0 for a non-blocking receive from it.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use popmeter_eventlog::{Event, SendMode};
+use popmeter_primitives::StableMap;
+
+use crate::adapters::mpi::library::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument};
+use crate::adapters::mpi::library::handle::{Data, Handle};
+use crate::adapters::mpi::library::instance::MpiLibrary;
+use crate::adapters::mpi::objects::atomic_words::AtomicWords;
+use crate::adapters::mpi::objects::comm_ids;
+use crate::adapters::mpi::traffic::counts::{AtCompletion, AtStart, Traffic};
+use crate::adapters::mpi::traffic::partners::{MessageEnvelope, Outgoing, Partners};
+use crate::adapters::mpi::wrapper::CallContext;
+
+/// Set once a receive has been counted at its posted size.
+pub static POSTED_SIZE_USED: AtomicBool = AtomicBool::new(false);
+
+/// For each message that a probe has taken: its number in the log, or 0.
+static MESSAGES: StableMap<AtomicWords<1>> = StableMap::new();
+
+#[inline(always)]
+pub fn send(mpi: &MpiLibrary, data: Data, to: i64, tag: i64, comm: Handle, mode: SendMode) -> Traffic {
+    if to == i64::from(mpi.abi.proc_null) {
+        std::hint::cold_path();
+        return Traffic::NONE;
+    }
+    let outgoing = Outgoing { envelope: MessageEnvelope { comm, peer: to, tag }, bytes: mpi.bytes(data), mode };
+    Traffic::starting(AtStart::Send(outgoing.bytes)).with_partners(Partners::Messages(Some(outgoing), None))
+}
+
+#[inline(always)]
+pub fn receive(mpi: &MpiLibrary, from: i64, tag: i64, comm: Handle) -> Traffic {
+    if from == i64::from(mpi.abi.proc_null) {
+        std::hint::cold_path();
+        return Traffic::NONE;
+    }
+    Traffic::finishing(AtCompletion::Receive)
+        .with_partners(Partners::Messages(None, Some(MessageEnvelope { comm, peer: from, tag })))
+}
+
+pub fn receive_partitions(mpi: &MpiLibrary, from: i64, tag: i64, comm: Handle) -> Traffic {
+    let traffic = receive(mpi, from, tag, comm);
+    if let Partners::Messages(_, Some(envelope)) = traffic.partners {
+        traffic.with_partners(Partners::PartitionsFrom(envelope))
+    } else {
+        traffic
+    }
+}
+
+/// To be asked before the call, which overwrites the handle.
+pub fn receive_matched(mpi: &MpiLibrary, message: Handles) -> Traffic {
+    let Some(message) = message.input().filter(|&message| message != mpi.message_no_proc) else { return Traffic::NONE };
+    let request = MESSAGES.get([message.0]).map(|request| request.get()[0]).filter(|&request| request != 0);
+    Traffic::finishing(AtCompletion::Receive).with_partners(request.map_or(Partners::None, Partners::Matched))
+}
+
+/// `MPI_Isendrecv`, from the traffic of its two halves.
+pub fn exchange(mpi: &MpiLibrary, outgoing: Traffic, incoming: Traffic, posted: Data) -> Traffic {
+    let mut traffic = outgoing.and(incoming);
+    if !mpi.abi.reports_isendrecv && matches!(traffic.finish, AtCompletion::Receive) {
+        POSTED_SIZE_USED.store(true, Ordering::Relaxed);
+        traffic.finish = AtCompletion::ReceiveOf(mpi.bytes(posted));
+    }
+    traffic
+}
+
+/// A probe that blocks unless it has `found`, and that takes the message if it has `message`.
+pub fn probe(
+    cx: CallContext,
+    from: i64,
+    comm: Handle,
+    found: Option<Ints>,
+    message: Option<Handles>,
+    status: StatusArgument,
+) -> c_int {
+    let mut room = [0; STATUS_WORDS];
+    // SAFETY: the call has one status, and `room` outlives it.
+    let status = unsafe { status.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr()) };
+    cx.polls_and(found, &move |thread, _| {
+        if from == i64::from(cx.mpi.abi.proc_null) {
+            return Ok(());
+        }
+        // SAFETY: the call has found a message, and so has set its results.
+        let (status, message) = unsafe { (status.get(0), message.map(|message| message.get(0))) };
+        let Some(comm_number) = comm_ids::find(comm).map(|known_comm| known_comm.number()) else {
+            if let Some(number) = message.and_then(|message| MESSAGES.get([message.0])) {
+                number.set([0]);
+            }
+            thread.log_rare(Event::Foreign);
+            return Ok(());
+        };
+        let (source, tag) = (status.source as u32, status.tag as u64);
+        let number = thread.new_request();
+        if let Some(message) = message {
+            MESSAGES.get_or_insert_with([message.0], AtomicWords::default)?.set([number]);
+        }
+        thread.log(Event::Probe { circle: comm_number, source, tag, message: message.map(|_| number) });
+        Ok(())
+    })
+}

@@ -1,0 +1,162 @@
+//! One-sided communication (MPI 5.0, chapter 12). Operations and bytes count at the origin.
+
+use std::ffi::c_int;
+
+use popmeter_eventlog::{Collective, Event, Pattern, Rma};
+use popmeter_metrics::Count;
+use popmeter_primitives::OutOfMemory;
+use popmeter_profile::NodeMetrics;
+
+use crate::adapters::mpi::library::arguments::{Handles, Ints};
+use crate::adapters::mpi::library::handle::{Data, Handle, SUCCESS};
+use crate::adapters::mpi::library::instance::MpiLibrary;
+use crate::adapters::mpi::objects::atomic_words::AtomicWords;
+use crate::adapters::mpi::objects::comm_ids;
+use crate::adapters::mpi::objects::communicators::shape;
+use crate::adapters::mpi::objects::handle_map::HandleMap;
+use crate::adapters::mpi::traffic::counts::{AtStart, Traffic};
+use crate::adapters::mpi::traffic::partners::Partners;
+use crate::adapters::mpi::wrapper::{CallContext, forward};
+
+/// The size of a window's group, and the number of partners in each kind of epoch that is open on it.
+#[derive(Default)]
+struct WindowState {
+    size: AtomicWords<1>,
+    fenced: AtomicWords<1>,
+    sides: [AtomicWords<1>; 2],
+}
+
+static WINDOWS: HandleMap<WindowState> = HandleMap::new();
+
+#[derive(Clone, Copy)]
+pub enum EpochSide {
+    Origin,
+    Target,
+}
+
+fn window(win: Handle) -> Result<&'static WindowState, OutOfMemory> {
+    WINDOWS.get(win).map_or_else(|| add(win, 0), Ok)
+}
+
+fn add(win: Handle, size: usize) -> Result<&'static WindowState, OutOfMemory> {
+    WINDOWS.insert(win, |window, _| {
+        window.size.set([size as u64]);
+        for partners in window.sides.iter().chain([&window.fenced]) {
+            partners.set([0]);
+        }
+    })
+}
+
+pub fn create(cx: CallContext, comm: Handle, made: Handles) -> c_int {
+    cx.counts(|thread, _| {
+        // SAFETY: the call has succeeded, and so has set the handle.
+        let made = unsafe { made.get(0) };
+        add(made, shape(cx.mpi, comm)?.size)?;
+        comm_ids::note_copy(thread, cx.mpi, comm, made, Pattern::NewWindow)?;
+        Traffic::without_data(comm, Pattern::NewWindow).partners.log(thread, cx.mpi, None)
+    })
+}
+
+pub fn free(cx: CallContext, win: Handles) -> c_int {
+    let Some(win) = win.input() else { return cx.timed() };
+    let token = WINDOWS.token(win);
+    let number = comm_ids::find(win).map(|known_comm| known_comm.number());
+    let result = comm_ids::free(win, || {
+        cx.counts(|thread, _| {
+            let what = Collective::without_data(Pattern::FreeWindow);
+            thread.log(number.map_or(Event::Foreign, |number| Event::Collective {
+                request: None,
+                circle: number,
+                what,
+            }));
+            Ok(())
+        })
+    });
+    WINDOWS.remove(token.filter(|_| result == SUCCESS));
+    result
+}
+
+fn count_synchronisation(metrics: &NodeMetrics, [partners]: [u64; 1]) {
+    metrics.add(Count::RmaActiveSyncs, 1);
+    metrics.add(Count::RmaPairSyncs, partners);
+}
+
+pub fn fence(cx: CallContext, assertions: i64, win: Handle) -> c_int {
+    cx.counts(|thread, metrics| {
+        let window = window(win)?;
+        let unless = |mode: c_int, partners| if assertions as c_int & mode == 0 { partners } else { [0] };
+        let partners = unless(cx.mpi.abi.mode_noprecede, window.fenced.get());
+        count_synchronisation(metrics, partners);
+        window.fenced.set(unless(cx.mpi.abi.mode_nosucceed, window.size.get()));
+        let what = Collective { receives: partners != [0], ..Collective::without_data(Pattern::Fence) };
+        let fence =
+            |known_comm: comm_ids::KnownComm| Event::Collective { request: None, circle: known_comm.number(), what };
+        thread.log(comm_ids::find(win).map_or(Event::Foreign, fence));
+        Ok(())
+    })
+}
+
+pub fn open_epoch(cx: CallContext, side: EpochSide, group: Handle, win: Handle) -> c_int {
+    cx.counts(|thread, metrics| {
+        count_synchronisation(metrics, [0]);
+        // SAFETY: the call has accepted the group.
+        window(win)?.sides[side as usize].set([unsafe { cx.mpi.ask(cx.mpi.functions.group_size, group) } as u64]);
+        if let Some(known_comm) = comm_ids::find(win).filter(|_| thread.is_logging()) {
+            let action = match side {
+                EpochSide::Origin => Rma::Start,
+                EpochSide::Target => Rma::Post,
+            };
+            for peer in cx.mpi.members(group).ok_or(OutOfMemory)? {
+                thread.log(Event::Rma { circle: known_comm.number(), action, peer: peer.try_into().ok() });
+            }
+        }
+        Ok(())
+    })
+}
+
+pub fn close_epoch(cx: CallContext, side: EpochSide, win: Handle, closed: Option<Ints>) -> c_int {
+    let Some(visit) = cx.enter() else { return forward(cx.call) };
+    let result = cx.run(visit);
+    // SAFETY: the call has succeeded, and so has set the flag.
+    let is_open = result == SUCCESS && closed.is_some_and(|flag| unsafe { flag.get(0) } == 0);
+    popmeter_profile::leave_and(visit, is_open, |thread| {
+        if result != SUCCESS {
+            return Ok(());
+        }
+        count_synchronisation(visit.metrics(), if is_open { [0] } else { window(win)?.sides[side as usize].get() });
+        let action = match side {
+            EpochSide::Origin => Rma::Complete,
+            EpochSide::Target => Rma::Wait,
+        };
+        if is_open { Ok(()) } else { Partners::Rma(win, action, None).log(thread, cx.mpi, None) }
+    });
+    result
+}
+
+/// A call that synchronises a passive-target epoch with one target, or with all.
+pub fn passive(mpi: &MpiLibrary, action: Rma, target: Option<i64>, win: Handle) -> Traffic {
+    let is_null = target == Some(mpi.abi.proc_null.into());
+    Traffic::event(Count::RmaPassiveSyncs).with_partners(if is_null {
+        Partners::None
+    } else {
+        Partners::Rma(win, action, target)
+    })
+}
+
+pub fn lock(mpi: &MpiLibrary, kind: i64, target: i64, win: Handle) -> Traffic {
+    let is_exclusive = kind == i64::from(mpi.abi.lock_exclusive);
+    passive(mpi, if is_exclusive { Rma::LockExclusive } else { Rma::LockShared }, Some(target), win)
+}
+
+pub fn access(mpi: &MpiLibrary, kind: Count, put: Data, got: Data, target: i64, win: Handle) -> Traffic {
+    if target == i64::from(mpi.abi.proc_null) {
+        return Traffic::NONE;
+    }
+    let partners = Partners::Rma(win, Rma::Access, Some(target));
+    Traffic::starting(AtStart::Rma { kind, put: mpi.bytes(put), got: mpi.bytes(got) }).with_partners(partners)
+}
+
+/// With `MPI_NO_OP`, the origin's data is not significant.
+pub fn fetch(mpi: &MpiLibrary, op: Handle, put: Data, got: Data, target: i64, win: Handle) -> Traffic {
+    access(mpi, Count::Atomics, if op == mpi.no_op { Data::NONE } else { put }, got, target, win)
+}

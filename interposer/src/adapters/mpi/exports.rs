@@ -1,0 +1,88 @@
+//! The exported MPI functions. `build.rs` makes the rows from `api/`; this says what a row turns into.
+
+use std::ffi::c_int;
+
+use popmeter_callpath::linking::Next;
+use popmeter_eventlog::{Pattern, Rma, SendMode};
+use popmeter_metrics::{CallClass, Count};
+use popmeter_profile::entry::{Export, InterceptedCall};
+use popmeter_profile::entry_point;
+use popmeter_recording::Operation;
+
+use super::calls::collectives::Blocks;
+use super::calls::completion::{CompletionArguments, CompletionKind};
+use super::calls::files::FileAccessKind;
+use super::calls::rma::EpochSide;
+use super::calls::{collectives, communicators, completion, files, grids, p2p, pcontrol, persistent, requests, rma};
+use super::job::init;
+use super::library::arguments;
+use super::library::arguments::Parameter;
+use super::library::handle::Data;
+use super::traffic::counts::Traffic;
+use super::traffic::requests::Persistence;
+use super::wrapper::{CallContext, HotPath, forward};
+use crate::adapters::mpi::library::instance::PROBE_SYMBOL;
+
+macro_rules! with_arguments {
+    ($cx:ident, [$($parameter:ident: $type:ident = $index:literal),*], $body:expr) => {{
+        // SAFETY: places and types are those of the standard's signature.
+        $(let $parameter = unsafe { <arguments::$type as Parameter>::read($cx.call, $cx.mpi, $index) };)*
+        $body
+    }};
+}
+
+macro_rules! handle {
+    ($call:ident, bare $name:ident, [], $body:expr) => {{
+        let $name = $call;
+        $body
+    }};
+    ($call:ident, measured $cx:ident, [$($parameter:ident: $type:ident = $index:literal),*], $body:expr) => {{
+        // SAFETY: `ARITY` comes from the same row as the arity of the exports that lead to this handler.
+        let Some($cx) = (unsafe { CallContext::with_arity($call, ARITY) }) else { return forward($call) };
+        with_arguments!($cx, [$($parameter: $type = $index),*], $body)
+    }};
+}
+
+macro_rules! export {
+    ($static:ident, $symbol:expr, $name:literal, $arity:literal) => {
+        pub static $static: Export =
+            Export { next: Next::new($name, PROBE_SYMBOL), operation: &OPERATION, arity: $arity };
+        const _: () = {
+            #[unsafe(naked)]
+            #[unsafe(export_name = $symbol)]
+            unsafe extern "C-unwind" fn symbol() {
+                entry_point!($static, handler)
+            }
+        };
+    };
+}
+
+macro_rules! calls {
+    ($($function:ident $name:literal $profiling_name:literal $class:ident $arity:literal
+        |$kind:ident $context:ident, $($parameter:ident: $type:ident = $index:literal),*| $body:expr;)*) => {
+        $(#[allow(non_snake_case)]
+        mod $function {
+            use super::*;
+
+            #[allow(dead_code)]
+            const ARITY: usize = $arity;
+            static OPERATION: Operation = Operation { name: stringify!($function), class: CallClass::$class };
+
+            unsafe extern "C-unwind" fn handler(call: InterceptedCall) -> usize {
+                handle(call) as usize
+            }
+
+            #[inline(always)]
+            fn handle(call: InterceptedCall) -> c_int {
+                handle!(call, $kind $context, [$($parameter: $type = $index),*], $body)
+            }
+
+            export!(PLAIN, stringify!($function), $name, $arity);
+            export!(PROFILING, concat!("P", stringify!($function)), $profiling_name, $arity);
+        })*
+
+        pub static EXPORTS: &[&Export] = &[$(&$function::PLAIN, &$function::PROFILING,)*];
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/calls.rs"));

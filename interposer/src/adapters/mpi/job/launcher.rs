@@ -1,0 +1,208 @@
+//! What the launcher can tell with no MPI message: which job this is, and which of its ranks have the preload.
+//!
+//! Each rank puts a key into the launcher's store before the barrier that `MPI_Init` makes there. That works with
+//! MPICH's Hydra, and with Open MPI where that uses PMIx as a shared library.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use popmeter_callpath::linking::{Next, Scope};
+use popmeter_metrics::CallClass;
+use popmeter_profile::entry::{Export, InterceptedCall, call};
+use popmeter_profile::entry_point;
+use popmeter_recording::Operation;
+
+use crate::adapters::mpi::library::handle::out;
+use crate::host::guard::guarded;
+use crate::host::identity::host_name;
+
+const KEY: &CStr = c"popmeter.present";
+
+enum LauncherStore {
+    Hydra(Hydra),
+    /// The address of `PMIx_Get`.
+    Pmix(usize),
+}
+
+static STORE: OnceLock<LauncherStore> = OnceLock::new();
+static WANTS_PMIX: AtomicBool = AtomicBool::new(false);
+
+/// The line protocol of PMI 1, on the socket that Hydra gives each rank. MPI does not use that while popmeter does.
+struct Hydra {
+    socket: c_int,
+    space: String,
+}
+
+fn ask(socket: c_int, request: &str) -> Option<String> {
+    let request = format!("{request}\n");
+    let mut reply = Vec::new();
+    let again = || std::io::Error::last_os_error().kind() == std::io::ErrorKind::Interrupted;
+    // SAFETY: each length is that of its buffer.
+    unsafe {
+        if libc::send(socket, request.as_ptr().cast(), request.len(), libc::MSG_NOSIGNAL) != request.len() as isize {
+            return None;
+        }
+        while reply.last() != Some(&b'\n') {
+            let mut bytes = [0u8; 512];
+            match libc::recv(socket, bytes.as_mut_ptr().cast(), bytes.len(), 0) {
+                length @ 1.. => reply.extend(&bytes[..length as usize]),
+                -1 if again() => {}
+                _ => return None,
+            }
+        }
+    }
+    String::from_utf8(reply).ok()
+}
+
+fn field<'a>(reply: &'a str, name: &str) -> Option<&'a str> {
+    reply.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
+}
+
+fn number(variable: &str) -> Option<u32> {
+    std::env::var(variable).ok()?.parse().ok()
+}
+
+impl Hydra {
+    /// Slurm and Intel MPI have such a socket too, but other servers behind it.
+    fn find() -> Option<Self> {
+        let is_intel = std::env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"I_MPI_"));
+        let socket = number("MPI_LOCALNRANKS").and(number("PMI_FD")).filter(|_| !is_intel)? as c_int;
+        // The first of these on a host discards all keys that were put before it.
+        ask(socket, "cmd=init pmi_version=1 pmi_subversion=1")?;
+        Some(Self { socket, space: field(&ask(socket, "cmd=get_my_kvsname")?, "kvsname")?.to_owned() })
+    }
+
+    fn succeeds(&self, command: &str, rank: u32, rest: &str) -> Option<bool> {
+        let reply = ask(self.socket, &format!("cmd={command} kvsname={} key=popmeter-{rank}{rest}", self.space))?;
+        Some(field(&reply, "rc")? == "0")
+    }
+}
+
+/// `pmix_value_t` and `pmix_info_t`, as PMIx has had them since its version 2.
+#[repr(C)]
+struct PmixValue {
+    kind: u16,
+    data: [u64; 3],
+}
+
+#[repr(C)]
+struct PmixInfo {
+    key: [u8; 512],
+    flags: u32,
+    value: PmixValue,
+}
+
+const BOOL: u16 = 1;
+
+fn padded<const N: usize>(text: &[u8]) -> [u8; N] {
+    std::array::from_fn(|index| text.get(index).copied().filter(|_| index + 1 < N).unwrap_or(0))
+}
+
+/// To be called just before `MPI_Init`.
+pub fn before_init(is_announced: bool) {
+    match Hydra::find() {
+        Some(hydra) => {
+            if is_announced && let Some(rank) = number("PMI_RANK") {
+                hydra.succeeds("put", rank, " value=1");
+            }
+            STORE.set(LauncherStore::Hydra(hydra)).ok();
+        }
+        None => WANTS_PMIX.store(is_announced, Ordering::Relaxed),
+    }
+}
+
+/// Only then does a missing key prove anything. Open MPI can be told to fetch keys late, from ranks that may be later.
+fn will_exchange_all_keys(caller: usize) -> bool {
+    let flag = |name| {
+        let address = Scope::GLOBAL.symbol(name).or_else(|| Scope::around(caller)?.symbol(name))?;
+        // SAFETY: Open MPI has both as a `bool`.
+        Some(unsafe { *(address as *const u8) } != 0)
+    };
+    [c"opal_pmix_collect_all_data", c"opal_pmix_base_async_modex"].map(flag) == [Some(true), Some(false)]
+}
+
+/// MPI is about to publish its own keys, so ours goes with them.
+unsafe extern "C-unwind" fn commit(commit: InterceptedCall) -> usize {
+    const GLOBAL: usize = 3;
+    const NOT_SUPPORTED: c_int = -47;
+    let Some(target) = commit.target() else { return NOT_SUPPORTED as usize };
+    let announce = || {
+        let library =
+            Scope::around(target.address).filter(|_| will_exchange_all_keys(commit.origin().return_address))?;
+        let (put, get) = (library.symbol(c"PMIx_Put")?, library.symbol(c"PMIx_Get")?);
+        // SAFETY: these are the arguments of `PMIx_Put`, which copies the value.
+        let is_put =
+            unsafe { call(put, [GLOBAL, KEY.as_ptr() as usize, out(&mut PmixValue { kind: BOOL, data: [1, 0, 0] })]) }
+                == 0;
+        if is_put {
+            STORE.set(LauncherStore::Pmix(get)).ok();
+        }
+        Some(())
+    };
+    if WANTS_PMIX.swap(false, Ordering::Relaxed) {
+        guarded(announce);
+    }
+    // SAFETY: the target is the next definition of `PMIx_Commit`.
+    unsafe { commit.forward_to(target.address) }
+}
+
+static COMMIT: Export = Export {
+    next: Next::new(c"PMIx_Commit", c"PMIx_Get"),
+    operation: &Operation { name: "PMIx_Commit", class: CallClass::OtherMpi },
+    arity: 0,
+};
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn PMIx_Commit() {
+    entry_point!(COMMIT, commit)
+}
+
+unsafe fn has_key_in_pmix(get: usize, rank: u32) -> Option<bool> {
+    const NOT_FOUND: c_int = -46;
+    #[repr(C)]
+    struct PmixProcess([u8; 256], u32);
+    let mut process = PmixProcess(padded(std::env::var_os("PMIX_NAMESPACE")?.as_encoded_bytes()), rank);
+    let mut info =
+        PmixInfo { key: padded(b"pmix.immediate"), flags: 0, value: PmixValue { kind: BOOL, data: [1, 0, 0] } };
+    let mut value: *mut c_char = std::ptr::null_mut();
+    // SAFETY: these are the arguments of `PMIx_Get`. A flag that it returns owns nothing further.
+    unsafe {
+        let status = call(get, [out(&mut process), KEY.as_ptr() as usize, out(&mut info), 1, out(&mut value)]);
+        libc::free(value.cast());
+        [0, NOT_FOUND].contains(&status).then_some(status == 0)
+    }
+}
+
+/// After `MPI_Init`: whether a rank of the world has announced itself. `None` if the launcher does not tell.
+pub fn is_announced(rank: u32) -> Option<bool> {
+    match STORE.get()? {
+        LauncherStore::Hydra(hydra) => hydra.succeeds("get", rank, ""),
+        // SAFETY: `commit` has stored the address of `PMIx_Get`.
+        LauncherStore::Pmix(get) => unsafe { has_key_in_pmix(*get, rank) },
+    }
+}
+
+/// The same for all ranks of this world, and different for others.
+pub fn job() -> u64 {
+    const NAMES: [&str; 8] = [
+        "I_MPI_HYDRA_UUID",
+        "PMIX_NAMESPACE",
+        "OMPI_MCA_orte_precondition_transports",
+        "SLURM_JOB_ID",
+        "SLURM_STEP_ID",
+        "PALS_APID",
+        "ALPS_APP_ID",
+        "FLUX_JOB_ID",
+    ];
+    let mut parts: Vec<_> = NAMES.iter().filter_map(|name| std::env::var(name).ok()).collect();
+    if let Some(LauncherStore::Hydra(hydra)) = STORE.get() {
+        // Hydra may run several times in one step of a batch job, whose daemons are a step of their own.
+        parts = vec![hydra.space.clone()];
+    }
+    if parts.is_empty() {
+        parts = vec![host_name(), std::os::unix::process::parent_id().to_string()];
+    }
+    popmeter_replay::mix(parts.join(" ").bytes().map(u64::from))
+}

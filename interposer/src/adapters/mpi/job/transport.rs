@@ -1,0 +1,300 @@
+//! The transport over MPI, on a communicator of popmeter's own.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ffi::c_int;
+use std::future::poll_fn;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use popmeter_profile::entry::call;
+use popmeter_transport::{Failure, Mailbox, Outcome, Transport};
+
+use crate::adapters::mpi::library::arguments::{STATUS_WORDS, StatusPointer};
+use crate::adapters::mpi::library::handle::{Handle, SUCCESS, out};
+use crate::adapters::mpi::library::instance::MpiLibrary;
+use crate::host::fault;
+
+/// Open MPI sends the messages of `MPI_Comm_create_group` with this tag on the parent. Any MPI allows up to 32767.
+const CREATION_TAG: usize = 32_609;
+const ORDERED_TAG: usize = 0;
+const BATCH_TAG: usize = 1;
+/// The news that some rank can no longer take part.
+const FAILURE_TAG: usize = 2;
+/// Ordered messages after the link has settled, and over the world.
+const AFTER_DRAIN_TAG: usize = 3;
+const HANDSHAKE_TAG: usize = CREATION_TAG + 1;
+const POLLS_PER_FAILURE_CHECK: u32 = 64;
+const SILENCE_LIMIT: Duration = Duration::from_secs(1);
+/// Longer messages go in pieces, as counts are `int`s.
+const CHUNK_BYTES: usize = 1 << 30;
+
+enum SendKind {
+    Standard,
+    /// The send completes only when the receiver has taken the message.
+    Synchronous,
+}
+
+pub struct MpiTransport {
+    pub mpi: &'static MpiLibrary,
+    comm: Handle,
+    rank: u32,
+    size: u32,
+    /// That of ordered messages.
+    tag: Cell<usize>,
+    /// Once this is set, all messages fail.
+    failure: RefCell<Option<Failure>>,
+    polls: Cell<u32>,
+    /// Letters that MPI may still be reading, with their requests.
+    open_sends: RefCell<VecDeque<(usize, Vec<u8>)>>,
+}
+
+impl MpiTransport {
+    /// A collective call on the world, such as `MPI_Comm_dup`, would match the first one of a rank that lacks the
+    /// preload, and give it a wrong result. This way such a job only waits.
+    pub fn open(mpi: &'static MpiLibrary) -> Option<Self> {
+        let functions = &mpi.functions;
+        // SAFETY: MPI is initialised, and each function gets the arguments of its signature.
+        unsafe {
+            let create =
+                |all: Handle| mpi.make(functions.comm_create_group, [mpi.comm_world.0, all.0, CREATION_TAG, 0]);
+            let comm = mpi.with_group(mpi.comm_world, create)??;
+            call(functions.comm_set_errhandler, [comm.0, mpi.errors_return.0]);
+            Some(Self::new(mpi, comm, ORDERED_TAG))
+        }
+    }
+
+    /// For ordered messages only, and only to ranks that expect them.
+    pub fn over_the_world(mpi: &'static MpiLibrary) -> Self {
+        Self::new(mpi, mpi.comm_world, HANDSHAKE_TAG)
+    }
+
+    fn new(mpi: &'static MpiLibrary, comm: Handle, tag: usize) -> Self {
+        // SAFETY: the communicator is valid, and both functions give an `int`.
+        let [rank, size] =
+            [mpi.functions.comm_rank, mpi.functions.comm_size].map(|ask| unsafe { mpi.ask(ask, comm) } as u32);
+        Self {
+            mpi,
+            comm,
+            rank,
+            size,
+            tag: tag.into(),
+            failure: RefCell::default(),
+            polls: Cell::new(0),
+            open_sends: RefCell::default(),
+        }
+    }
+
+    /// For a rank that has lost its place in the protocol. All ranks' messages then fail, so that none waits for it.
+    pub fn give_up(&self, failure: &Failure) {
+        if self.failure.replace(Some(failure.clone())).is_none() {
+            for to in (0..self.size).filter(|&to| to != self.rank) {
+                self.start_sending(SendKind::Synchronous, to, FAILURE_TAG, failure.reason.clone().into_bytes()).ok();
+            }
+        }
+    }
+
+    async fn check_for_failure(&self) -> Outcome<()> {
+        if self.tag.get() == ORDERED_TAG
+            && self.polls.replace(self.polls.get().wrapping_add(1)).is_multiple_of(POLLS_PER_FAILURE_CHECK)
+            && let Some((rank, reason)) = self.take_any(FAILURE_TAG).await?
+        {
+            self.failure.borrow_mut().get_or_insert(Failure { rank, reason: String::from_utf8_lossy(&reason).into() });
+        }
+        self.failure.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    /// Waits for all ranks, and discards what a failure has left under way. Ordered messages work again afterwards.
+    pub async fn drain(&self) -> Outcome<()> {
+        let mut barrier = None;
+        loop {
+            for tag in [ORDERED_TAG, BATCH_TAG, FAILURE_TAG] {
+                while self.take_any(tag).await?.is_some() {}
+            }
+            self.release_completed_sends()?;
+            if barrier.is_none() && self.open_sends.borrow().is_empty() {
+                // SAFETY: these are the arguments of `MPI_Ibarrier`.
+                self.check(unsafe { call(self.mpi.functions.ibarrier, [self.comm.0, out(barrier.insert(0))]) })?;
+            }
+            if let Some(request) = &mut barrier
+                && self.is_complete(request)?
+            {
+                break;
+            }
+            pause().await;
+        }
+        self.tag.set(AFTER_DRAIN_TAG);
+        self.failure.take();
+        Ok(())
+    }
+
+    pub fn close(mut self) {
+        // MPI may still be reading the buffers of sends that have not completed.
+        for send in self.open_sends.take() {
+            std::mem::forget(send);
+        }
+        // SAFETY: the communicator is ours, and is not used again.
+        unsafe { call(self.mpi.functions.comm_free, [out(&mut self.comm.0)]) };
+    }
+
+    fn check(&self, code: c_int) -> Outcome<()> {
+        if code == SUCCESS { Ok(()) } else { Err(Failure { rank: self.rank, reason: format!("MPI error {code}") }) }
+    }
+
+    fn is_complete(&self, request: &mut usize) -> Outcome<bool> {
+        let mut done: c_int = 0;
+        // SAFETY: the request is ours.
+        self.check(unsafe {
+            call(self.mpi.functions.test, [out(request), out(&mut done), self.mpi.abi.status_ignore])
+        })?;
+        Ok(done != 0)
+    }
+
+    fn release_completed_sends(&self) -> Outcome<()> {
+        let mut open_sends = self.open_sends.borrow_mut();
+        while let Some((request, _)) = open_sends.front_mut()
+            && self.is_complete(request)?
+        {
+            open_sends.pop_front();
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `function` must start a send or a receive, and `bytes` must stay where they are until that is complete.
+    unsafe fn start(&self, function: usize, bytes: &mut [u8], peer: u32, tag: usize) -> Outcome<usize> {
+        let mut request = 0usize;
+        let too_long = |_| Failure { rank: self.rank, reason: "a message is too long".into() };
+        let length = c_int::try_from(bytes.len()).map_err(too_long)? as usize;
+        let arguments =
+            [bytes.as_mut_ptr() as usize, length, self.mpi.byte.0, peer as usize, tag, self.comm.0, out(&mut request)];
+        // SAFETY: the caller vouches for it.
+        self.check(unsafe { call(function, arguments) }).map(|()| request)
+    }
+
+    fn start_sending(&self, kind: SendKind, to: u32, tag: usize, mut bytes: Vec<u8>) -> Outcome<()> {
+        let function = match kind {
+            SendKind::Standard => self.mpi.functions.isend,
+            SendKind::Synchronous => self.mpi.functions.issend,
+        };
+        // SAFETY: the bytes are kept until their request is complete.
+        let request = unsafe { self.start(function, &mut bytes, to, tag) }?;
+        self.open_sends.borrow_mut().push_back((request, bytes));
+        Ok(())
+    }
+
+    /// Appends a message to `bytes` if one has arrived, and returns its sender.
+    async fn take(&self, from: c_int, tag: usize, bytes: &mut Vec<u8>) -> Outcome<Option<u32>> {
+        let mpi = self.mpi;
+        let mut status = [0; STATUS_WORDS];
+        let mut found: c_int = 0;
+        // SAFETY: the probe fills in the status if it sets the flag, and the executor never drops a future.
+        unsafe {
+            self.check(call(
+                mpi.functions.iprobe,
+                [from as usize, tag, self.comm.0, out(&mut found), out(&mut status)],
+            ))?;
+            if found == 0 {
+                return Ok(None);
+            }
+            let status = StatusPointer::at(&status, &mpi.abi).get(0);
+            let start = bytes.len();
+            bytes.resize(start + status.bytes as usize, 0);
+            let mut request = self.start(mpi.functions.irecv, &mut bytes[start..], status.source as u32, tag)?;
+            while !self.is_complete(&mut request)? {
+                pause().await;
+            }
+            note_progress().await;
+            Ok(Some(status.source as u32))
+        }
+    }
+
+    async fn take_any(&self, tag: usize) -> Outcome<Option<(u32, Vec<u8>)>> {
+        let mut bytes = Vec::new();
+        Ok(self.take(self.mpi.abi.any_source, tag, &mut bytes).await?.map(|from| (from, bytes)))
+    }
+}
+
+/// Gives the executor a turn.
+async fn pause() {
+    let mut has_paused = false;
+    poll_fn(|_| if std::mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending }).await
+}
+
+async fn note_progress() {
+    poll_fn(|context| {
+        context.waker().wake_by_ref();
+        Poll::Ready(())
+    })
+    .await
+}
+
+impl Mailbox for MpiTransport {
+    fn post(&self, to: u32, batch: Vec<u8>) -> Outcome<()> {
+        fault::may_panic("letter");
+        self.failure.borrow().clone().map_or(Ok(()), Err)?;
+        self.start_sending(SendKind::Standard, to, BATCH_TAG, batch)?;
+        self.release_completed_sends()
+    }
+
+    async fn collect(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+        self.check_for_failure().await?;
+        self.take_any(BATCH_TAG).await
+    }
+
+    async fn await_post(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+        let start = Instant::now();
+        loop {
+            match self.collect().await? {
+                None if start.elapsed() <= SILENCE_LIMIT => pause().await,
+                batch => return Ok(batch),
+            }
+        }
+    }
+}
+
+impl Transport for MpiTransport {
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    fn size(&self) -> u32 {
+        self.size
+    }
+
+    async fn send(&self, to: u32, mut message: Vec<u8>) -> Outcome<()> {
+        self.check_for_failure().await?;
+        // The last piece is the one that is not full, so it may be empty.
+        for start in (0..=message.len()).step_by(CHUNK_BYTES) {
+            let end = message.len().min(start + CHUNK_BYTES);
+            // SAFETY: the message is kept until the request is complete, as the executor never drops a future.
+            let mut request =
+                unsafe { self.start(self.mpi.functions.issend, &mut message[start..end], to, self.tag.get()) }?;
+            while !self.is_complete(&mut request)? {
+                if let Err(failure) = self.check_for_failure().await {
+                    self.open_sends.borrow_mut().push_back((request, message));
+                    return Err(failure);
+                }
+                pause().await;
+            }
+        }
+        note_progress().await;
+        Ok(())
+    }
+
+    async fn receive(&self, from: u32) -> Outcome<Vec<u8>> {
+        if self.tag.get() == ORDERED_TAG {
+            fault::may_panic("message");
+        }
+        let mut message = Vec::new();
+        loop {
+            self.check_for_failure().await?;
+            let start = message.len();
+            match self.take(from as c_int, self.tag.get(), &mut message).await? {
+                Some(_) if message.len() - start < CHUNK_BYTES => return Ok(message),
+                Some(_) => {}
+                None => pause().await,
+            }
+        }
+    }
+}

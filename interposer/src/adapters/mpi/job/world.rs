@@ -1,0 +1,265 @@
+//! A measurement of all ranks of `MPI_COMM_WORLD`. Between its start and its end, popmeter sends nothing.
+
+use std::collections::BTreeSet;
+use std::ffi::c_int;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use popmeter_counters::monotonic_nanos;
+use popmeter_profile::entry::{InterceptedCall, call};
+use popmeter_reduce::pieces::Shelf;
+use popmeter_reduce::{Process, Scope};
+use popmeter_replay::{Offset, measure_offset};
+use popmeter_settings::Settings;
+use popmeter_transport::{Failure, Outcome, Transport, Tree, attempt, block_on};
+
+use crate::adapters::mpi::job::handshake::all_ranks_have_preload;
+use crate::adapters::mpi::job::launcher;
+use crate::adapters::mpi::job::transport::MpiTransport;
+use crate::adapters::mpi::library::handle::{SUCCESS, out};
+use crate::adapters::mpi::library::instance::MpiLibrary;
+use crate::host::background::{BackgroundThread, FutexWord};
+use crate::host::guard::{guarded, on_large_stack, without_write_signals};
+use crate::host::identity::{clock_domain, is_forked_child};
+use crate::host::stderr::{keep_stderr, say};
+use crate::lifecycle::adapter::InitCall;
+use crate::lifecycle::measurement::{ActiveMeasurement, check_destination, no_profile, stop_recording};
+use crate::lifecycle::setup::MeasurementSetup;
+use crate::lifecycle::snapshots;
+
+struct WorldMeasurement {
+    mpi: &'static MpiLibrary,
+    /// `None` if the ranks do not communicate.
+    transport: Option<MpiTransport>,
+    measurement: Outcome<&'static ActiveMeasurement>,
+    snapshot_path: Shelf,
+    /// Whether MPI will call [`conclude`] from inside `MPI_Finalize`.
+    hooked: bool,
+    /// Set on entry into `MPI_Finalize`.
+    is_closed: bool,
+    result: Option<Process>,
+}
+
+static WORLD: Mutex<Option<WorldMeasurement>> = Mutex::new(None);
+
+pub fn is_running() -> bool {
+    WORLD.lock().is_some()
+}
+
+pub fn start(mpi: &'static MpiLibrary, init_call: InitCall, sessions_open: bool) {
+    let (mut setup, messages) = MeasurementSetup::read();
+    mpi.concurrent.store(mpi.provides_thread_multiple() || sessions_open, Ordering::Relaxed);
+    let world = MpiTransport::over_the_world(mpi);
+    let Settings { communicate, start_warning, .. } = setup.settings;
+    let (rank, size) = (world.rank(), world.size());
+    if rank == 0 {
+        keep_stderr();
+    }
+    let contact =
+        || if communicate && all_ranks_have_preload(mpi) != Some(false) { MpiTransport::open(mpi) } else { None };
+    let transport = with_warning(start_warning, rank, contact);
+    // Ranks may have different environments. Each message is to appear once, and rank 0 chooses the directory.
+    let own = (BTreeSet::from_iter(messages), setup.own_directory().into_os_string());
+    let (messages, directory) = match &transport {
+        Some(transport) => {
+            let agree =
+                || block_on(Tree::new(transport).agree(own.clone(), |(all, _), (others, _)| all.extend(others)));
+            failing_together(transport, agree).flatten().unwrap_or(own)
+        }
+        None => {
+            setup.settings.replay = false;
+            setup
+                .notes
+                .push("The ranks did not communicate, so each one's window starts as it leaves MPI_Init.".into());
+            let (messages, _) = own;
+            (messages, setup.destination.for_pieces(None, launcher::job()).into())
+        }
+    };
+    if rank == 0 {
+        for message in &messages {
+            say(message);
+        }
+        check_destination(&setup.destination);
+    }
+    if sessions_open {
+        setup.notes.push("MPI calls made in sessions before MPI_Init count as computation in start-up.".into());
+    }
+    let hooked = transport.is_some() && hook_finalize(mpi);
+    let snapshot_path = Shelf { directory: directory.into(), rank, size, scope: Scope::World }.unused();
+    let start = || {
+        ActiveMeasurement::start(setup, snapshot_path.clone(), Some(init_call), || {
+            transport.as_ref().map(synchronise).unwrap_or_default()
+        })
+    };
+    let measurement = attempt(rank, start).inspect_err(|failure| {
+        stop_recording();
+        if let Some(transport) = &transport {
+            transport.give_up(failure);
+        }
+    });
+    *WORLD.lock() =
+        Some(WorldMeasurement { mpi, transport, measurement, snapshot_path, hooked, is_closed: false, result: None });
+}
+
+/// Runs a part of the protocol. If that panics, no other rank is left waiting.
+fn failing_together<T>(transport: &MpiTransport, part: impl FnOnce() -> T) -> Outcome<T> {
+    attempt(transport.rank(), part).inspect_err(|failure| transport.give_up(failure))
+}
+
+fn synchronise(transport: &MpiTransport) -> Offset {
+    let offset = block_on(measure_offset(transport, clock_domain(), monotonic_nanos));
+    // The first pass may wait long, and then naps. The second finds all ranks awake, and releases them together.
+    barrier(transport);
+    barrier(transport);
+    offset.unwrap_or_default()
+}
+
+fn barrier(transport: &MpiTransport) {
+    block_on(Tree::new(transport).agree((), |(), ()| ())).ok();
+}
+
+/// Runs `wait`, and says what is probably wrong if it takes too long.
+fn with_warning<T>(timeout: Option<Duration>, rank: u32, wait: impl FnOnce() -> T) -> T {
+    // There is no telling which ranks are here. Higher ones wait longer, so that the first message comes alone.
+    let Some(timeout) = timeout.map(|timeout| timeout.saturating_add(timeout / 4 * (rank + 1).ilog2())) else {
+        return wait();
+    };
+    static IS_OVER: FutexWord = FutexWord::new(0);
+    let watch = move || {
+        if IS_OVER.wait_while(Some(timeout), |is_over| is_over == 0) == 0 {
+            say(&format!(
+                "rank {rank} has waited {timeout:?} for the other ranks in MPI_Init. If some lack the preload, the job \
+                 cannot go on. Start every rank with popmeter run, or forward LD_PRELOAD to all hosts (with Open MPI: \
+                 mpirun -x LD_PRELOAD). To measure only some ranks, set POPMETER_COMMUNICATE=off."
+            ));
+        }
+    };
+    let watcher = BackgroundThread::spawn(watch);
+    let result = wait();
+    IS_OVER.update(|_| 1);
+    if let Some(watcher) = watcher {
+        watcher.join();
+    }
+    result
+}
+
+/// Attributes of `MPI_COMM_SELF` are deleted first thing in `MPI_Finalize`, the oldest last. Waiting for the other
+/// ranks any earlier could deadlock a program whose own delete callbacks still send what those ranks wait for.
+fn hook_finalize(mpi: &MpiLibrary) -> bool {
+    extern "C" fn copy(_: usize, _: c_int, _: usize, _: usize, _: usize, copied: &mut c_int) -> c_int {
+        *copied = 0;
+        SUCCESS
+    }
+    extern "C" fn delete() -> c_int {
+        guarded(conclude);
+        SUCCESS
+    }
+    let functions = &mpi.functions;
+    let mut key: c_int = 0;
+    // SAFETY: each function gets the arguments of its signature. The key lives on until its attribute is deleted.
+    unsafe {
+        let (copy, delete) = (copy as *const () as usize, delete as *const () as usize);
+        if call(functions.comm_create_keyval, [copy, delete, out(&mut key), 0]) != SUCCESS {
+            return false;
+        }
+        let is_set = call(functions.comm_set_attr, [mpi.comm_self.0, key as usize, 0]) == SUCCESS;
+        call(functions.comm_free_keyval, [out(&mut key)]);
+        is_set
+    }
+}
+
+/// Ends the window as `call`, which is `MPI_Finalize`, is entered.
+pub fn close_window(call: InterceptedCall) {
+    let mut guard = WORLD.lock();
+    let Some(world) = guard.as_mut().filter(|world| !world.is_closed) else { return };
+    // A plugin's serial stand-in for MPI has a function of this name too.
+    if call.target().and_then(|target| target.library).is_some_and(|library| library != world.mpi.probe_address) {
+        return;
+    }
+    let close = |measurement: &ActiveMeasurement| {
+        attempt(world.snapshot_path.rank, || measurement.close_window(call).0)
+            .unwrap_or_else(|failure| measurement.process(Err(failure.reason)))
+    };
+    world.result = world.measurement.clone().ok().map(close);
+    world.is_closed = true;
+    if let Some(result) = &world.result {
+        snapshots::set_final_results(result);
+    }
+    stop_recording();
+    let hooked = world.hooked;
+    drop(guard);
+    if !hooked {
+        conclude();
+    }
+}
+
+fn conclude() {
+    if is_forked_child() {
+        return;
+    }
+    let Some(WorldMeasurement { transport, measurement, snapshot_path, result, .. }) = WORLD.lock().take() else {
+        return;
+    };
+    stop_recording();
+    let unseen =
+        |measurement: &ActiveMeasurement| measurement.process(Err("MPI_Finalize did not pass through popmeter".into()));
+    let own = measurement.map(|measurement| (measurement, result.unwrap_or_else(|| unseen(measurement))));
+    on_large_stack(|| {
+        without_write_signals(|| match transport {
+            Some(transport) => conclude_together(transport, own, &snapshot_path),
+            None => save_final_snapshot(own.map(|(_, process)| process), &snapshot_path),
+        })
+    });
+}
+
+fn save_final_snapshot(process: Outcome<Process>, snapshot_path: &Shelf) {
+    snapshots::stop();
+    let failure = |error| Failure {
+        rank: snapshot_path.rank,
+        reason: format!("no piece was saved in {:?}: {error}", snapshot_path.directory),
+    };
+    match process.and_then(|process| snapshot_path.save(&process).map_err(failure)) {
+        Ok(()) if snapshot_path.is_first_to_ask() => say(&format!(
+            "the ranks do not communicate, as some lack the preload or have POPMETER_COMMUNICATE=off. {}",
+            snapshots::how_to_report(snapshot_path)
+        )),
+        Err(failure) if snapshot_path.rank == 0 => {
+            say(&format!("the profile will be incomplete, because of {failure}."))
+        }
+        _ => {}
+    }
+}
+
+/// If that gives no profile, the ranks save their pieces.
+fn conclude_together(transport: MpiTransport, own: Outcome<(&ActiveMeasurement, Process)>, snapshot_path: &Shelf) {
+    let reduce = |(measurement, process): &(&ActiveMeasurement, Process)| {
+        failing_together(&transport, || block_on(measurement.conclude(&transport, process.clone())))
+    };
+    let outcome = own.as_ref().map_err(Failure::clone).and_then(reduce).and_then(Option::transpose);
+    let tree = Tree::new(&transport);
+    let is_written = outcome == Ok(Some(true));
+    // This also keeps a rank from going on and exiting with an error, for which the launcher would kill rank 0.
+    let is_written =
+        block_on(transport.drain()).and_then(|()| block_on(tree.agree(is_written, |any, other| *any |= other)));
+    if is_written == Ok(true) {
+        if let Ok((measurement, _)) = &own {
+            measurement.discard_snapshot();
+        }
+    } else {
+        snapshots::stop();
+        let is_saved = own.is_ok_and(|(_, process)| snapshot_path.save(&process).is_ok());
+        let has_snapshots = block_on(tree.agree(is_saved, |any, other| *any |= other)) == Ok(true);
+        let mut parts = Vec::new();
+        if let Err(failure) = outcome {
+            parts.push(no_profile(&failure));
+        }
+        if has_snapshots {
+            parts.push(snapshots::how_to_report(snapshot_path));
+        }
+        if snapshot_path.rank == 0 && !parts.is_empty() {
+            say(&parts.join(" "));
+        }
+    }
+    transport.close();
+}

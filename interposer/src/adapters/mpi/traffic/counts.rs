@@ -1,0 +1,143 @@
+//! What an operation moves, and where that is counted: what goes out when it starts, what comes in when it completes.
+
+use popmeter_eventlog::{Collective, Pattern};
+use popmeter_metrics::Count;
+use popmeter_profile::NodeMetrics;
+
+use crate::adapters::mpi::library::arguments::StatusFields;
+use crate::adapters::mpi::library::handle::Handle;
+use crate::adapters::mpi::traffic::partners::Partners;
+
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    pub start: AtStart,
+    pub finish: AtCompletion,
+    pub partners: Partners,
+}
+
+/// Amounts are in bytes.
+#[derive(Clone, Copy)]
+pub enum AtStart {
+    Nothing,
+    Send(u64),
+    Collective { sent: u64, received: u64 },
+    Rma { kind: Count, put: u64, got: u64 },
+    Event(Count),
+    FileWrite { kind: Count, unit: Count, bytes: u64 },
+}
+
+#[derive(Clone, Copy)]
+pub enum AtCompletion {
+    Nothing,
+    Receive,
+    /// A receive whose status will not tell its size.
+    ReceiveOf(u64),
+    IndividualRead,
+    CollectiveRead,
+}
+
+impl Traffic {
+    pub const NONE: Self = Self::starting(AtStart::Nothing);
+
+    pub const fn starting(start: AtStart) -> Self {
+        Self { start, finish: AtCompletion::Nothing, partners: Partners::None }
+    }
+
+    pub const fn finishing(finish: AtCompletion) -> Self {
+        Self { start: AtStart::Nothing, finish, partners: Partners::None }
+    }
+
+    pub const fn event(count: Count) -> Self {
+        Self::starting(AtStart::Event(count))
+    }
+
+    /// A collective operation on `comm` that is logged but not counted as a transfer, such as making a window.
+    pub fn without_data(comm: Handle, pattern: Pattern) -> Self {
+        Self::NONE.with_partners(Partners::Collective(comm, Collective::without_data(pattern)))
+    }
+
+    #[inline(always)]
+    pub fn collective(comm: Handle, pattern: Pattern, sent: u64, received: u64) -> Self {
+        Self::rooted(comm, pattern, false, sent, received)
+    }
+
+    #[inline(always)]
+    pub fn rooted(comm: Handle, pattern: Pattern, is_root: bool, sent: u64, received: u64) -> Self {
+        let what = Collective { pattern, is_root, sends: sent > 0, receives: received > 0 };
+        Self::starting(AtStart::Collective { sent, received }).with_partners(Partners::Collective(comm, what))
+    }
+
+    #[inline(always)]
+    pub const fn with_partners(self, partners: Partners) -> Self {
+        Self { partners, ..self }
+    }
+
+    /// This send with the other's receive.
+    #[inline(always)]
+    pub const fn and(self, other: Self) -> Self {
+        let partners = match (self.partners, other.partners) {
+            (Partners::Messages(outgoing, _), Partners::Messages(_, incoming)) => {
+                Partners::Messages(outgoing, incoming)
+            }
+            (Partners::None, partners) | (partners, _) => partners,
+        };
+        Self { start: self.start, finish: other.finish, partners }
+    }
+}
+
+/// Adds `times` messages. A cancelled send is taken back with minus one.
+#[inline(always)]
+pub fn count_sends(metrics: &NodeMetrics, bytes: u64, times: i64) {
+    metrics.add(if bytes == 0 { Count::EmptySends } else { Count::Sends }, times as u64);
+    metrics.add(Count::BytesSent, bytes.wrapping_mul(times as u64));
+}
+
+impl AtStart {
+    #[inline(always)]
+    pub fn count(self, metrics: &NodeMetrics) {
+        match self {
+            Self::Nothing => {}
+            Self::Send(bytes) => count_sends(metrics, bytes, 1),
+            Self::Collective { sent, received } => {
+                let kind = match (sent, received) {
+                    (0, 0) => Count::EmptyCollectives,
+                    (_, 0) => Count::CollectivesAsSource,
+                    (0, _) => Count::CollectivesAsDestination,
+                    _ => Count::CollectiveExchanges,
+                };
+                metrics.add(kind, 1);
+                metrics.add(Count::CollectiveBytesOut, sent);
+                metrics.add(Count::CollectiveBytesIn, received);
+            }
+            Self::Rma { kind, put, got } => {
+                metrics.add(kind, 1);
+                metrics.add(Count::BytesPut, put);
+                metrics.add(Count::BytesGot, got);
+            }
+            Self::Event(kind) => metrics.add(kind, 1),
+            Self::FileWrite { kind, unit, bytes } => {
+                metrics.add(kind, 1);
+                metrics.add(unit, bytes);
+            }
+        }
+    }
+}
+
+impl AtCompletion {
+    #[inline(always)]
+    pub fn count(self, metrics: &NodeMetrics, status: StatusFields) {
+        let receive = |bytes| {
+            metrics.add(if bytes == 0 { Count::EmptyReceives } else { Count::Receives }, 1);
+            metrics.add(Count::BytesReceived, bytes);
+        };
+        match self {
+            Self::Nothing => {}
+            Self::Receive if status.cancelled => {}
+            Self::Receive => receive(status.bytes),
+            Self::ReceiveOf(bytes) => receive(bytes),
+            // Both MPI families leave a file status's other fields unset.
+            Self::IndividualRead => metrics.add(Count::IndividualBytesRead, status.bytes),
+            Self::CollectiveRead => metrics.add(Count::CollectiveBytesRead, status.bytes),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Requests that are made once and started many times.
+
+use popmeter_eventlog::{Codec, Event, MAX_EVENT_BYTES};
+use popmeter_primitives::{OutOfMemory, StableMap};
+use popmeter_profile::Thread;
+
+use crate::adapters::mpi::library::handle::Handle;
+use crate::adapters::mpi::library::instance::MpiLibrary;
+use crate::adapters::mpi::objects::atomic_words::AtomicWords;
+use crate::adapters::mpi::objects::comm_ids;
+use crate::adapters::mpi::traffic::partners::Partners;
+
+/// Room for the event that each start logs.
+pub const EVENT_WORDS: usize = 4;
+pub static START_EVENTS: StableMap<AtomicWords<EVENT_WORDS>> = StableMap::new();
+
+/// Keeps the one event that each start of a persistent request logs. All zeros is none.
+#[inline(never)]
+pub(super) fn prepare(
+    thread: &mut Thread,
+    mpi: &MpiLibrary,
+    handle: Handle,
+    partners: Partners,
+) -> Result<(), OutOfMemory> {
+    let mut start = None;
+    let mut bytes = [0; MAX_EVENT_BYTES];
+    partners.events(thread, mpi, |_, event| start = Some(event))?;
+    if let (Some(Event::Collective { circle: comm_number, what, .. }), Partners::Collective(comm, _)) =
+        (&mut start, partners)
+    {
+        *comm_number = comm_ids::for_persistent(thread, mpi, comm, handle, what.pattern)?;
+    }
+    if let Some(event) = start {
+        Codec::default().encode(event, &mut bytes);
+    }
+    let words = std::array::from_fn(|word| u64::from_le_bytes(bytes.as_chunks().0[word]));
+    START_EVENTS.get_or_insert_with([handle.0], AtomicWords::default)?.set(words);
+    Ok(())
+}
+
+#[inline(never)]
+pub fn unpack_event(words: [u64; EVENT_WORDS]) -> Option<Event> {
+    if words[0] == 0 {
+        return None;
+    }
+    Codec::default().decode(&mut words.map(u64::to_le_bytes).as_flattened())
+}

@@ -1,0 +1,372 @@
+//! What is remembered about a request, from the call that makes it to the one that completes it.
+//!
+//! Sends are counted when they start, so it does no harm that both MPI families give finished sends one shared handle.
+
+use std::ffi::c_int;
+
+use popmeter_eventlog::{Event, RequestId, SendMode};
+use popmeter_metrics::Count;
+use popmeter_primitives::{OutOfMemory, StableMap};
+use popmeter_profile::{NodeMetrics, Thread};
+
+use crate::adapters::mpi::library::arguments::StatusFields;
+use crate::adapters::mpi::library::handle::{Handle, SUCCESS};
+use crate::adapters::mpi::library::instance::MpiLibrary;
+use crate::adapters::mpi::objects::atomic_words::AtomicWords;
+use crate::adapters::mpi::objects::handle_map::HandleMap;
+use crate::adapters::mpi::traffic::counts::{AtCompletion, AtStart, Traffic, count_sends};
+use crate::adapters::mpi::traffic::persistent;
+
+pub const REQUEST_WORDS: usize = 5;
+pub type RequestSlot = AtomicWords<REQUEST_WORDS>;
+
+/// For handles from MPI's pools.
+pub static REQUESTS: StableMap<RequestSlot> = StableMap::new();
+static FILE_REQUESTS: HandleMap<RequestSlot> = HandleMap::new();
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Persistence {
+    Once,
+    Persistent,
+}
+
+const ACTIVE: u64 = 1;
+const PERSISTENT: u64 = 1 << 1;
+const SENDS: u64 = 1 << 2;
+const COLLECTIVE: u64 = 1 << 3;
+/// The log has a start under the request's id, and a receive under the next.
+const LOGGED: u64 = 1 << 4;
+const LOGGED_RECEIVE: u64 = 1 << 5;
+const WILDCARD: u64 = 1 << 6;
+const FILE: u64 = 1 << 7;
+const CANCEL_ASKED: u64 = 1 << 8;
+/// What the program has seen of its end. For a receive, `sent` then holds the source and tag, and `received` the size.
+const SEEN_COMPLETE: u64 = 1 << 9;
+const SEEN_CANCELLED: u64 = 1 << 10;
+/// The bits from here up say what to count at completion. They are 0 for nothing, or one of the four values below.
+const FINISH_SHIFT: u32 = 11;
+const FINISH_RECEIVE: u64 = 1;
+const FINISH_RECEIVE_OF: u64 = 2;
+const FINISH_INDIVIDUAL_READ: u64 = 3;
+const FINISH_COLLECTIVE_READ: u64 = 4;
+
+/// A request in the form in which it is stored. All zeros is one with nothing to count.
+#[derive(Clone, Copy)]
+pub struct RequestState {
+    pub flags: u64,
+    sent: u64,
+    received: u64,
+    /// The address of the tally that counted its start, or 0.
+    started_at: u64,
+    pub id: RequestId,
+}
+
+impl From<[u64; REQUEST_WORDS]> for RequestState {
+    #[inline(always)]
+    fn from([flags, sent, received, started_at, id]: [u64; REQUEST_WORDS]) -> Self {
+        Self { flags, sent, received, started_at, id }
+    }
+}
+
+impl RequestState {
+    #[inline(always)]
+    fn new(persistence: Persistence, Traffic { start, finish, .. }: Traffic) -> Self {
+        let (kind, sent, received) = match start {
+            AtStart::Send(bytes) => (SENDS, bytes, 0),
+            AtStart::Collective { sent, received } => (COLLECTIVE, sent, received),
+            AtStart::FileWrite { .. } | AtStart::Event(Count::IndividualReads | Count::CollectiveReads) => (FILE, 0, 0),
+            _ => (0, 0, 0),
+        };
+        let (finish, received) = match finish {
+            AtCompletion::Nothing => (0, received),
+            AtCompletion::Receive => (FINISH_RECEIVE, 0),
+            AtCompletion::ReceiveOf(bytes) => (FINISH_RECEIVE_OF, bytes),
+            AtCompletion::IndividualRead => (FINISH_INDIVIDUAL_READ, 0),
+            AtCompletion::CollectiveRead => (FINISH_COLLECTIVE_READ, 0),
+        };
+        let persistence = if persistence == Persistence::Persistent { PERSISTENT } else { 0 };
+        Self { flags: persistence | kind | finish << FINISH_SHIFT, sent, received, started_at: 0, id: 0 }
+    }
+
+    #[inline(always)]
+    fn traffic(self) -> Traffic {
+        let start = match self.flags & (SENDS | COLLECTIVE) {
+            SENDS => AtStart::Send(self.sent),
+            COLLECTIVE => AtStart::Collective { sent: self.sent, received: self.received },
+            _ => AtStart::Nothing,
+        };
+        let finish = match self.flags >> FINISH_SHIFT {
+            FINISH_RECEIVE => AtCompletion::Receive,
+            FINISH_RECEIVE_OF => AtCompletion::ReceiveOf(self.received),
+            FINISH_INDIVIDUAL_READ => AtCompletion::IndividualRead,
+            FINISH_COLLECTIVE_READ => AtCompletion::CollectiveRead,
+            _ => AtCompletion::Nothing,
+        };
+        Traffic { start, ..Traffic::finishing(finish) }
+    }
+
+    #[inline(always)]
+    fn started(self, metrics: &'static NodeMetrics) -> Self {
+        let flags = self.flags & !(CANCEL_ASKED | SEEN_COMPLETE | SEEN_CANCELLED) | ACTIVE;
+        Self { flags, started_at: std::ptr::from_ref(metrics) as u64, ..self }
+    }
+
+    #[inline(always)]
+    pub fn words(self) -> [u64; REQUEST_WORDS] {
+        [self.flags, self.sent, self.received, self.started_at, self.id]
+    }
+
+    /// Logs the start of one of its parts.
+    #[inline(always)]
+    fn log_start(&mut self, thread: &mut Thread, mut event: Event) {
+        match &mut event {
+            Event::Send { request, .. } | Event::Collective { request, .. } | Event::Claim { request, .. } => {
+                *request = Some(self.id);
+                self.flags |= LOGGED;
+            }
+            Event::Receive { request, source, tag, .. } => {
+                let wildcard = if source.is_none() || tag.is_none() { WILDCARD } else { 0 };
+                *request = Some(self.id + 1);
+                self.flags |= LOGGED_RECEIVE | wildcard;
+            }
+            _ => {}
+        }
+        // Partitions go out only when they are ready.
+        if !matches!(event, Event::Send { mode: SendMode::Partitions, .. }) {
+            thread.log(event);
+        }
+    }
+
+    fn log_completion(self, thread: &mut Thread, status: StatusFields) {
+        let has_status = !matches!(self.traffic().finish, AtCompletion::ReceiveOf(_)) && self.flags & COLLECTIVE == 0;
+        for (flag, request) in
+            [(LOGGED, self.id), (LOGGED_RECEIVE, self.id + 1)].into_iter().filter(|(flag, _)| self.flags & flag != 0)
+        {
+            thread.log_rare(if has_status && status.cancelled {
+                Event::Cancelled { request }
+            } else if has_status && flag == LOGGED_RECEIVE && self.flags & WILDCARD != 0 {
+                Event::Arrived { request, source: status.source as u32, tag: u64::from(status.tag as u32) }
+            } else {
+                Event::Completed { request }
+            });
+        }
+        if self.flags & FILE != 0 {
+            thread.log_rare(Event::FileAccess);
+        }
+    }
+
+    /// Counts and logs a start of this persistent request, and returns the request as it is afterwards. `event` gives what
+    /// [`persistent::prepare`] has kept for it.
+    #[inline(always)]
+    pub fn restart(
+        self,
+        thread: &mut Thread,
+        metrics: &'static NodeMetrics,
+        event: impl FnOnce() -> Option<Event>,
+    ) -> Self {
+        self.traffic().start.count(metrics);
+        let mut request = Self { id: thread.new_request(), ..self.started(metrics) };
+        if let Some(event) = event()
+            && request.is_persistent()
+        {
+            request.log_start(thread, event);
+        }
+        request
+    }
+
+    /// Whether the request is receiving or reading, and the program has not seen its status.
+    pub fn awaits_data(self) -> bool {
+        self.flags & (ACTIVE | SEEN_COMPLETE) == ACTIVE && !matches!(self.traffic().finish, AtCompletion::Nothing)
+    }
+
+    /// Counts and logs what is known of the end of a request that the program has freed instead of waiting for it.
+    pub fn count_free(self, thread: &mut Thread, metrics: &NodeMetrics) {
+        const CANCELLED_RECEIVE: u64 = ACTIVE | CANCEL_ASKED | LOGGED_RECEIVE;
+        if self.flags & SEEN_COMPLETE != 0 {
+            let (source, tag) = ((self.sent >> 32) as c_int, self.sent as c_int);
+            let cancelled = self.flags & SEEN_CANCELLED != 0;
+            let status = StatusFields { source, tag, error: SUCCESS, cancelled, bytes: self.received };
+            self.count_completion(thread, metrics, status);
+        } else if self.flags & CANCELLED_RECEIVE == CANCELLED_RECEIVE {
+            // If the receive has got a message after all, the replay finds that its channel lacks a receive.
+            thread.log(Event::Cancelled { request: self.id + 1 });
+        }
+    }
+
+    pub fn is_persistent(self) -> bool {
+        self.flags & PERSISTENT != 0
+    }
+
+    /// Empties `slot`, or makes it inactive if the request is persistent.
+    #[inline(always)]
+    pub fn retire(self, slot: &RequestSlot) {
+        slot.set_first(retired(self.flags));
+    }
+
+    /// To be called once MPI has freed it. Its handle may be another request's by then.
+    #[inline(always)]
+    pub fn release(self, handle: Handle) {
+        if self.flags & FILE != 0 {
+            FILE_REQUESTS.remove_if(handle, |slot| Self::from(slot.get()).id == self.id);
+        }
+    }
+
+    /// Counts and logs the completion of this request, if it was active.
+    #[inline(always)]
+    pub fn count_completion(self, thread: &mut Thread, metrics: &NodeMetrics, status: StatusFields) {
+        if status.cancelled || !count_if_plain(self.flags, self.id, thread, metrics, || status) {
+            self.count_any_completion(thread, metrics, status);
+        }
+    }
+
+    #[inline(never)]
+    fn count_any_completion(self, thread: &mut Thread, metrics: &NodeMetrics, status: StatusFields) {
+        if self.flags & ACTIVE == 0 {
+            return;
+        }
+        self.log_completion(thread, status);
+        match self.traffic() {
+            Traffic { start: AtStart::Send(bytes), finish: AtCompletion::Nothing, .. } if status.cancelled => {
+                self.uncount_cancelled_send(thread, bytes)
+            }
+            traffic => traffic.finish.count(metrics, status),
+        }
+    }
+
+    #[cold]
+    fn uncount_cancelled_send(self, thread: &Thread, bytes: u64) {
+        // SAFETY: the word is zero or set by `started`, and tallies are never freed.
+        let started_at = unsafe { (self.started_at as *const NodeMetrics).as_ref() };
+        // Only its own thread may write to a tally.
+        if let Some(metrics) = started_at.filter(|metrics| thread.owns(metrics)) {
+            count_sends(metrics, bytes, -1);
+        }
+    }
+}
+
+/// Counts and logs the completion of a send, or of a receive from a known source. Returns whether it was one.
+/// Neither may have been cancelled.
+#[inline(always)]
+fn count_if_plain(
+    flags: u64,
+    id: RequestId,
+    thread: &mut Thread,
+    metrics: &NodeMetrics,
+    status: impl FnOnce() -> StatusFields,
+) -> bool {
+    const SEND: u64 = ACTIVE | SENDS | LOGGED;
+    const RECEIVE: u64 = ACTIVE | FINISH_RECEIVE << FINISH_SHIFT | LOGGED_RECEIVE;
+    let request = match flags & !PERSISTENT {
+        SEND => id,
+        RECEIVE => {
+            AtCompletion::Receive.count(metrics, StatusFields { cancelled: false, ..status() });
+            id + 1
+        }
+        _ => return false,
+    };
+    thread.log(Event::Completed { request });
+    true
+}
+
+/// Like `retire` and `count_completion` for the usual request, of which it reads only two words. Returns whether it was
+/// one. It is not for threads that call MPI at once: only without them does the slot tell of a cancellation.
+#[inline(always)]
+pub fn complete_if_plain(
+    handle: Handle,
+    thread: &mut Thread,
+    metrics: &NodeMetrics,
+    status: impl FnOnce() -> StatusFields,
+) -> bool {
+    let Some(slot) = REQUESTS.get([handle.0]) else { return false };
+    let flags = slot.word(0);
+    if flags == 0 {
+        return true;
+    }
+    let is_plain = count_if_plain(flags, slot.word(REQUEST_WORDS - 1), thread, metrics, status);
+    if is_plain {
+        slot.set_first(retired(flags));
+    }
+    is_plain
+}
+
+#[inline(always)]
+fn retired(flags: u64) -> u64 {
+    if flags & PERSISTENT != 0 { flags & !ACTIVE } else { 0 }
+}
+
+#[inline(always)]
+pub fn slot(handle: Handle) -> Option<&'static RequestSlot> {
+    REQUESTS.get([handle.0]).or_else(|| FILE_REQUESTS.get(handle))
+}
+
+/// Notes a new request. Even one with nothing to count replaces whatever had its handle.
+#[inline(always)]
+pub fn add(
+    thread: &mut Thread,
+    mpi: &MpiLibrary,
+    handle: Handle,
+    persistence: Persistence,
+    traffic: Traffic,
+    metrics: &'static NodeMetrics,
+) -> Result<(), OutOfMemory> {
+    let mut request = RequestState::new(persistence, traffic);
+    if persistence == Persistence::Once {
+        traffic.start.count(metrics);
+        request = RequestState { id: thread.new_request(), ..request.started(metrics) };
+        traffic.partners.events(
+            thread,
+            mpi,
+            #[inline(always)]
+            |thread, event| request.log_start(thread, event),
+        )?;
+    } else {
+        persistent::prepare(thread, mpi, handle, traffic.partners)?;
+    }
+    match REQUESTS.get([handle.0]) {
+        // Its completion would tell nothing, and threads would fight over the slot.
+        Some(_)
+            if matches!(traffic, Traffic { start: AtStart::Send(_), finish: AtCompletion::Nothing, .. })
+                && mpi.completed_send_handles.contains(&handle.0) => {}
+        Some(slot) => slot.set(request.words()),
+        None => add_under_new_handle(handle, request)?,
+    }
+    Ok(())
+}
+
+/// Generalised, one-sided and file requests can come from the heap, with ever new handles.
+#[cold]
+#[inline(never)]
+fn add_under_new_handle(handle: Handle, request: RequestState) -> Result<(), OutOfMemory> {
+    match request.flags {
+        ACTIVE => FILE_REQUESTS.clear(handle),
+        flags if flags & FILE != 0 => _ = FILE_REQUESTS.insert(handle, |slot, _| slot.set(request.words()))?,
+        _ => REQUESTS.get_or_insert_with([handle.0], RequestSlot::default)?.set(request.words()),
+    }
+    Ok(())
+}
+
+/// Notes in a request's slot that the program has asked to cancel it.
+pub fn note_cancel(slot: &RequestSlot) {
+    slot.set_first(slot.get()[0] | CANCEL_ASKED);
+}
+
+/// Keeps the status of a complete request, in case that is freed and not waited for.
+pub fn note_status(handle: Handle, status: StatusFields) {
+    let Some(slot) = slot(handle) else { return };
+    let mut request = RequestState::from(slot.get());
+    match request.traffic() {
+        _ if request.flags & ACTIVE == 0 => return,
+        Traffic {
+            finish: AtCompletion::Receive | AtCompletion::IndividualRead | AtCompletion::CollectiveRead, ..
+        } => {
+            request.sent = u64::from(status.source as u32) << 32 | u64::from(status.tag as u32);
+            request.received = status.bytes;
+        }
+        Traffic { finish: AtCompletion::ReceiveOf(_), .. } => {}
+        // Finished sends share their handle.
+        Traffic { start: AtStart::Send(_), .. } if status.cancelled => {}
+        _ => return,
+    }
+    request.flags |= SEEN_COMPLETE | if status.cancelled { SEEN_CANCELLED } else { 0 };
+    slot.set(request.words());
+}

@@ -1,0 +1,65 @@
+//! Which descriptors are files. Asking the kernel at each call would load a parallel file system's servers.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::os::unix::fs::MetadataExt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use crate::host::identity::is_forked_child;
+
+const UNKNOWN: u8 = 0;
+const FILE: u8 = 1;
+const OTHER: u8 = 2;
+
+/// Only the pages that are used take memory.
+static KINDS: [AtomicU8; 1 << 16] = [const { AtomicU8::new(UNKNOWN) }; 1 << 16];
+/// Their entries call themselves regular files.
+static PSEUDO_DEVICES: OnceLock<[Option<u64>; 3]> = OnceLock::new();
+
+pub fn note_pseudo_file_systems() {
+    PSEUDO_DEVICES.get_or_init(|| {
+        ["/proc/self", "/sys/kernel", "/sys/fs/cgroup"].map(|path| Some(std::fs::metadata(path).ok()?.dev()))
+    });
+}
+
+/// It may change `errno`.
+#[inline]
+pub fn is_file(descriptor: c_int) -> bool {
+    match KINDS.get(descriptor as usize).map(|kind| kind.load(Ordering::Relaxed)) {
+        Some(UNKNOWN) | None => descriptor >= 0 && ask(descriptor),
+        Some(kind) => kind == FILE,
+    }
+}
+
+#[cold]
+fn ask(descriptor: c_int) -> bool {
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: the status is read only if it was filled in.
+    let status = unsafe { (libc::fstat(descriptor, status.as_mut_ptr()) == 0).then(|| status.assume_init()) };
+    let Some(status) = status else { return false };
+    let is_file = [libc::S_IFREG, libc::S_IFBLK].contains(&(status.st_mode & libc::S_IFMT))
+        && !PSEUDO_DEVICES.get().is_some_and(|devices| devices.contains(&Some(status.st_dev)));
+    // A directory is closed unseen, and the child of a `vfork` has descriptors of its own.
+    let lasts = status.st_mode & libc::S_IFMT != libc::S_IFDIR && !is_forked_child();
+    if lasts && let Some(kind) = KINDS.get(descriptor as usize) {
+        kind.store(if is_file { FILE } else { OTHER }, Ordering::Relaxed);
+    }
+    is_file
+}
+
+/// The number now means something else, or nothing.
+pub fn forget(descriptor: c_int) {
+    if let Some(kind) = KINDS.get(descriptor as usize) {
+        kind.store(UNKNOWN, Ordering::Relaxed);
+    }
+}
+
+/// For calls that close many.
+pub fn forget_all() {
+    for kind in &KINDS {
+        if kind.load(Ordering::Relaxed) != UNKNOWN {
+            kind.store(UNKNOWN, Ordering::Relaxed);
+        }
+    }
+}

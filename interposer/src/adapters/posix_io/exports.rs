@@ -1,0 +1,161 @@
+//! The exports. Each forwards to the next definition of its name; a variadic one to the form that takes a list.
+
+use std::ffi::{CStr, c_int};
+
+use popmeter_callpath::linking::{Next, Scope};
+use popmeter_callpath::probes;
+use popmeter_metrics::CallClass;
+use popmeter_profile::entry::{Export, InterceptedCall, VectorArguments, call};
+use popmeter_profile::entry_point;
+use popmeter_recording::Operation;
+
+use super::call_shape::BytesMoved::{Character, Closes, Int, Items, Line, Nothing, Scanned, Size, Text};
+use super::call_shape::FileOperand::{
+    Descriptor, NewDescriptor, NewStream, StandardInput, StandardOutput, Stream, StreamIfStandard,
+};
+use super::wrapper;
+use super::wrapper::measure_file_call;
+use crate::adapters::posix_io::descriptors;
+use crate::host::c_library::real_function;
+
+const fn c_name(with_zero: &'static str) -> &'static CStr {
+    match CStr::from_bytes_with_nul(with_zero.as_bytes()) {
+        Ok(name) => name,
+        Err(_) => panic!("a symbol has no zero inside"),
+    }
+}
+
+macro_rules! export {
+    ($symbol:ident $target:ident $arity:literal, $handler:ident $($variadic:ident)?) => {{
+        static EXPORT: Export =
+            Export { next: Next::new(c_name(concat!(stringify!($target), "\0")), c""), operation: &OPERATION, arity: $arity };
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $symbol() {
+            entry_point!($($variadic)? EXPORT, $handler)
+        }
+        &EXPORT
+    }};
+}
+
+/// A row has the name in the profile, the class, what is acted on and moved, and the symbols. A variadic symbol is
+/// followed by its target, and the number of arguments that this takes.
+macro_rules! exports {
+    ($($name:literal $class:ident $operand:expr, $bytes_moved:expr => $($symbol:ident)*, $($variadic:ident $target:ident $arity:literal)*;)*) => {
+        static EXPORTS: &[&[&Export]] = &[$({
+            unsafe extern "C-unwind" fn fixed(call: InterceptedCall) -> usize {
+                // SAFETY: by its row.
+                unsafe { measure_file_call(call, $operand, $bytes_moved) }
+            }
+            #[allow(dead_code)]
+            unsafe extern "C-unwind" fn listed(call: InterceptedCall, vectors: &VectorArguments) -> usize {
+                // SAFETY: by its row.
+                unsafe { call.with_list(vectors, || fixed(call)) }
+            }
+            static OPERATION: Operation = Operation { name: $name, class: CallClass::$class };
+            &[$(export!($symbol $symbol 6, fixed),)* $(export!($variadic $target $arity, listed variadic),)*]
+        },)*];
+    };
+}
+
+exports! {
+    "open" FileMetadata NewDescriptor, Nothing => open open64 __open_2 __open64_2 creat creat64,;
+    "openat" FileMetadata NewDescriptor, Nothing => openat openat64 __openat_2 __openat64_2,;
+    "close" FileMetadata Descriptor, Closes => close,;
+    "lseek" FileMetadata Descriptor, Nothing => lseek lseek64,;
+    "ftruncate" FileMetadata Descriptor, Nothing => ftruncate ftruncate64,;
+    "fsync" FileMetadata Descriptor, Nothing => fsync,;
+    "fdatasync" FileMetadata Descriptor, Nothing => fdatasync,;
+    "read" FileRead Descriptor, Size => read __read_chk,;
+    "pread" FileRead Descriptor, Size => pread pread64 __pread_chk __pread64_chk,;
+    "readv" FileRead Descriptor, Size => readv,;
+    "preadv" FileRead Descriptor, Size => preadv preadv64 preadv2 preadv64v2,;
+    "write" FileWrite Descriptor, Size => write,;
+    "pwrite" FileWrite Descriptor, Size => pwrite pwrite64,;
+    "writev" FileWrite Descriptor, Size => writev,;
+    "pwritev" FileWrite Descriptor, Size => pwritev pwritev64 pwritev2 pwritev64v2,;
+
+    "fopen" FileMetadata NewStream, Nothing => fopen fopen64,;
+    "freopen" FileMetadata NewStream, Nothing => freopen freopen64,;
+    "fclose" FileMetadata Stream(0), Closes => fclose pclose,;
+    "fseek" FileMetadata Stream(0), Nothing => fseek fseeko fseeko64 rewind,;
+    "fflush" FileMetadata Stream(0), Nothing => fflush fflush_unlocked,;
+    "fread" FileRead Stream(3), Items(1) => fread fread_unlocked,;
+    "fread" FileRead Stream(4), Items(2) => __fread_chk __fread_unlocked_chk,;
+    "fgets" FileRead Stream(2), Line => fgets fgets_unlocked,;
+    "fgets" FileRead Stream(3), Line => __fgets_chk __fgets_unlocked_chk,;
+    "getline" FileRead StreamIfStandard(2), Size => getline,;
+    "getline" FileRead StreamIfStandard(3), Size => getdelim __getdelim,;
+    "fgetc" FileRead Stream(0), Character => fgetc getc _IO_getc,;
+    "fscanf" FileRead Stream(0), Scanned => vfscanf __isoc99_vfscanf,
+        fscanf vfscanf 3  __isoc99_fscanf __isoc99_vfscanf 3  __isoc23_fscanf __isoc23_vfscanf 3;
+    "getchar" FileRead StandardInput, Character => getchar,;
+    "scanf" FileRead StandardInput, Scanned => vscanf __isoc99_vscanf,
+        scanf vscanf 2  __isoc99_scanf __isoc99_vscanf 2  __isoc23_scanf __isoc23_vscanf 2;
+    "fwrite" FileWrite Stream(3), Items(1) => fwrite fwrite_unlocked,;
+    "fputs" FileWrite Stream(1), Text(0) => fputs fputs_unlocked,;
+    "puts" FileWrite StandardOutput, Text(1) => puts,;
+    "fputc" FileWrite Stream(1), Character => fputc putc _IO_putc,;
+    "putchar" FileWrite StandardOutput, Character => putchar,;
+    "fprintf" FileWrite Stream(0), Int => vfprintf __vfprintf_chk, fprintf vfprintf 3  __fprintf_chk __vfprintf_chk 4;
+    "printf" FileWrite StandardOutput, Int => vprintf __vprintf_chk, printf vprintf 2  __printf_chk __vprintf_chk 3;
+}
+
+static DUP2: Next = Next::new(c"dup2", c"");
+static CLOSE_RANGE: Next = Next::new(c"close_range", c"");
+static CLOSE_FROM: Next = Next::new(c"closefrom", c"");
+static DUP3: Next = Next::new(c"dup3", c"");
+
+/// These functions may be called in a signal handler, where the loader may not.
+pub fn prepare() {
+    EXPORTS
+        .iter()
+        .copied()
+        .flatten()
+        .map(|export| &export.next)
+        .chain([&DUP2, &DUP3, &CLOSE_RANGE, &CLOSE_FROM])
+        .for_each(Next::prepare);
+    let missing = [&CLOSE_RANGE, &CLOSE_FROM].into_iter().filter(|function| function.global().is_none());
+    if missing.clone().next().is_some() {
+        probes::withdraw_exports(missing.map(|function| function.name), &Scope::NEXT);
+    }
+    wrapper::is_standard(0);
+}
+
+/// Forwards a call that makes `new` a copy of the descriptor `old`.
+///
+/// # Safety
+/// `function` must be `dup2`, which ignores `flags`, or `dup3`.
+unsafe fn duplicate(function: &Next, old: c_int, new: c_int, flags: c_int) -> c_int {
+    // SAFETY: the arguments are the program's.
+    let result = unsafe { call(real_function(function), [old as usize, new as usize, flags as usize]) };
+    descriptors::forget(new);
+    result
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dup2(old: c_int, new: c_int) -> c_int {
+    // SAFETY: the function is one of the two that `duplicate` takes.
+    unsafe { duplicate(&DUP2, old, new, 0) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn dup3(old: c_int, new: c_int, flags: c_int) -> c_int {
+    // SAFETY: the function is one of the two that `duplicate` takes.
+    unsafe { duplicate(&DUP3, old, new, flags) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn close_range(first: c_int, last: c_int, flags: c_int) -> c_int {
+    // SAFETY: the arguments are the program's.
+    let result = unsafe { call(real_function(&CLOSE_RANGE), [first as usize, last as usize, flags as usize]) };
+    descriptors::forget_all();
+    result
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn closefrom(first: c_int) {
+    // SAFETY: the argument is the program's.
+    unsafe { call(real_function(&CLOSE_FROM), [first as usize]) };
+    descriptors::forget_all();
+}

@@ -1,0 +1,34 @@
+//! Stack samples. The recorder runs the timers and takes the samples; this adapter installs the signal's handler.
+
+use popmeter_callpath::refresh_code_table;
+use popmeter_counters::timers_never_interrupt;
+use popmeter_settings::{Rate, Settings};
+
+use crate::lifecycle::adapter::Adapter;
+use crate::lifecycle::setup::sample_period;
+use crate::signals::sample_signal;
+
+pub struct SamplingAdapter;
+
+impl Adapter for SamplingAdapter {
+    fn begin(&self, settings: &Settings) {
+        if sample_period(settings).is_some() {
+            refresh_code_table();
+            sample_signal::share_with_program();
+        }
+    }
+
+    fn add_notes(&self, settings: &Settings, notes: &mut Vec<String>) {
+        if settings.sample == Rate::Auto && !timers_never_interrupt() {
+            notes.push(
+                "There are no samples: before Linux 5.10 they can interrupt system calls. POPMETER_SAMPLE=100 takes them \
+                 anyway."
+                    .into(),
+            );
+        }
+    }
+
+    fn after_fork_in_child(&self) {
+        sample_signal::restore_program_action();
+    }
+}

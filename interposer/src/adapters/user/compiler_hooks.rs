@@ -1,0 +1,101 @@
+//! The hooks that `-finstrument-functions` calls. The C library has empty ones, so such a program needs no stub.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use popmeter_callpath::{Origin, is_in_signal_handler};
+use popmeter_primitives::{OutOfMemory, StableMap};
+use popmeter_profile::entry::InterceptedCall;
+use popmeter_profile::paradigms::user;
+use popmeter_profile::{Thread, with_known_thread};
+use popmeter_recording::Address;
+
+use crate::adapters::user::{filter, regions};
+
+/// What is known of the address that the hooks get for a function.
+#[derive(Default)]
+struct InstrumentedFunction {
+    /// One more than [`UNLOADS`] when this was last checked.
+    checked: AtomicU64,
+    address: Mutex<Option<Address>>,
+    /// Where it really starts.
+    code: AtomicUsize,
+    /// Filtered out, or muted.
+    is_left_out: AtomicBool,
+}
+
+static FUNCTIONS: StableMap<InstrumentedFunction> = StableMap::new();
+/// Counts the calls after which an address may be another function's.
+pub static UNLOADS: AtomicU64 = AtomicU64::new(0);
+/// It outlasts a measurement that gives way to another, as the muting does.
+pub static MUTED: Mutex<Vec<Address>> = Mutex::new(Vec::new());
+pub static MUTES: AtomicBool = AtomicBool::new(true);
+
+#[cold]
+fn look_up_function(
+    thread: &mut Thread,
+    given: usize,
+    origin: Origin,
+) -> Result<Option<&'static InstrumentedFunction>, OutOfMemory> {
+    if is_in_signal_handler() {
+        return Ok(None);
+    }
+    let unloads = UNLOADS.load(Relaxed);
+    let function = FUNCTIONS.get_or_insert_with([given], InstrumentedFunction::default)?;
+    // A program that is not position-independent can make its own stub the address of a library's function.
+    let is_stub = thread.address_of(given)?.is_some_and(|address| address.offset != address.function);
+    let hook = origin.return_address - 1;
+    let code =
+        thread.address_of(hook)?.filter(|_| is_stub).map_or(given, |at| hook - (at.offset - at.function) as usize);
+    let address = thread.address_of(code)?;
+    let mut known = function.address.lock();
+    if std::mem::replace(&mut *known, address) != address {
+        let is_excluded = |address| filter::is_loaded() && thread.as_overhead(|| filter::excludes_function(address));
+        function.is_left_out.store(address.is_some_and(is_excluded), Relaxed);
+    }
+    function.code.store(code, Relaxed);
+    function.checked.store(unloads + 1, Ordering::Release);
+    Ok(Some(function))
+}
+
+pub unsafe extern "C-unwind" fn enter(call: InterceptedCall) -> usize {
+    // SAFETY: both hooks get the function and its return address.
+    let (given, caller) = unsafe { (call.argument(0), call.argument(1)) };
+    let known =
+        FUNCTIONS.get([given]).filter(|function| function.checked.load(Ordering::Acquire) > UNLOADS.load(Relaxed));
+    if known.is_some_and(|function| function.is_left_out.load(Relaxed)) {
+        return 0;
+    }
+    let enter = |thread: &mut Thread| match known
+        .map_or_else(|| look_up_function(thread, given, call.origin()), |known| Ok(Some(known)))?
+    {
+        Some(function) if !function.is_left_out.load(Relaxed) => {
+            user::enter_function(thread, call.origin(), function.code.load(Relaxed), caller)
+        }
+        _ => Ok(()),
+    };
+    if with_known_thread(enter).is_none() && regions::may_record() && !is_in_signal_handler() {
+        regions::with_started_thread(enter);
+    }
+    0
+}
+
+pub unsafe extern "C-unwind" fn exit(call: InterceptedCall) -> usize {
+    // SAFETY: as above.
+    let Some(function) = FUNCTIONS.get([unsafe { call.argument(0) }]) else { return 0 };
+    let code = function.code.load(Relaxed);
+    with_known_thread(|thread| {
+        if function.is_left_out.load(Relaxed) {
+            return user::leave_muted_function(thread, call.origin(), code);
+        }
+        let is_tiny = user::leave_function(thread, call.origin(), code)? && MUTES.load(Relaxed);
+        if is_tiny && !function.is_left_out.swap(true, Relaxed) {
+            let mut muted = MUTED.lock();
+            muted.try_reserve(1)?;
+            muted.extend(*function.address.lock());
+        }
+        Ok(())
+    });
+    0
+}

@@ -1,0 +1,33 @@
+//! The exported functions of `popmeter.h`, and the compiler's hooks. None of them forwards to another definition.
+
+use popmeter_callpath::linking::Next;
+use popmeter_profile::entry::Export;
+use popmeter_profile::entry_point;
+
+use crate::adapters::user::regions::OTHER_REGIONS;
+use crate::adapters::user::{compiler_hooks, regions};
+
+/// A row has the symbol, its number of arguments and its handler.
+macro_rules! exports {
+    ($($function:ident $arity:literal $handler:path,)*) => {$(
+        const _: () = {
+            static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &OTHER_REGIONS, arity: $arity };
+            #[unsafe(naked)]
+            #[unsafe(no_mangle)]
+            unsafe extern "C-unwind" fn $function() {
+                entry_point!(EXPORT, $handler)
+            }
+        };
+    )*};
+}
+
+exports! {
+    popmeter_region_begin 1 regions::begin,
+    popmeter_region_end 1 regions::end,
+    popmeter_region_begin_sized 2 regions::begin,
+    popmeter_region_end_sized 2 regions::end,
+    popmeter_start 0 regions::start,
+    popmeter_stop 0 regions::stop,
+    __cyg_profile_func_enter 2 compiler_hooks::enter,
+    __cyg_profile_func_exit 2 compiler_hooks::exit,
+}

@@ -1,0 +1,56 @@
+//! Applies the user's filter to instrumented functions and to marked regions, as each is first seen.
+
+use std::ffi::CString;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use popmeter_recording::Address;
+use popmeter_settings::{Filter, Subject};
+use popmeter_symbols::FunctionNamer;
+
+use crate::host::guard::{guarded, on_large_stack};
+
+static FILTER: OnceLock<Result<Filter, String>> = OnceLock::new();
+
+/// Returns a message if the file cannot be used.
+pub fn load(path: &Path) -> Option<String> {
+    FILTER.get_or_init(|| Filter::load(path)).as_ref().err().map(|error| format!("{error} Nothing is filtered."))
+}
+
+pub fn is_loaded() -> bool {
+    matches!(FILTER.get(), Some(Ok(_)))
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    let (Ok(pattern), Ok(text)) = (CString::new(pattern), CString::new(text)) else { return false };
+    // SAFETY: both are strings.
+    unsafe { libc::fnmatch(pattern.as_ptr(), text.as_ptr(), 0) == 0 }
+}
+
+pub fn excludes_region(name: &str) -> bool {
+    let Some(Ok(filter)) = FILTER.get() else { return false };
+    filter.excludes(|subject, pattern| subject != Subject::File && matches(pattern, name))
+}
+
+/// `address` is the function's start.
+pub fn excludes_function(address: Address) -> bool {
+    static NAMER: Mutex<Option<FunctionNamer>> = Mutex::new(None);
+    let Some(Ok(filter)) = FILTER.get() else { return false };
+    let name = || {
+        NAMER.lock().get_or_insert_default().name(
+            &popmeter_callpath::module(address.module),
+            address,
+            filter.looks_at_files(),
+        )
+    };
+    let Some(function) = guarded(|| on_large_stack(name)) else { return false };
+    filter.excludes(|subject, pattern| match subject {
+        Subject::File => function.start.iter().chain(&function.at).any(|line| matches(pattern, &line.file)),
+        Subject::MangledName => matches(pattern, &function.symbol),
+        // Score-P knows a C++ function with its parameters, and a Fortran one by its symbol.
+        Subject::Name => [&function.name, function.signature.as_ref().unwrap_or(&function.symbol)]
+            .iter()
+            .any(|name| matches(pattern, name)),
+    })
+}

@@ -1,0 +1,90 @@
+//! Threads of popmeter's own. Those of the standard library take the loader's lock as they start, which the thread that
+//! waits for them may be holding.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::host::guard::guarded;
+use crate::host::signal_mask::blocking_signals;
+
+const STACK: usize = 512 << 10;
+
+type BackgroundWork = Box<dyn FnOnce() + Send>;
+
+pub struct BackgroundThread(libc::pthread_t);
+
+impl BackgroundThread {
+    /// The thread takes none of the program's signals.
+    pub fn spawn(work: impl FnOnce() + Send + 'static) -> Option<Self> {
+        extern "C" fn run(work: *mut c_void) -> *mut c_void {
+            // SAFETY: this is the box that `spawn` has made.
+            guarded(unsafe { *Box::from_raw(work.cast::<BackgroundWork>()) });
+            std::ptr::null_mut()
+        }
+        let work = Box::into_raw(Box::new(Box::new(work) as BackgroundWork));
+        let mut thread = 0;
+        let mut attributes = MaybeUninit::uninit();
+        // SAFETY: the attributes are initialised before their use, and the box goes to the thread.
+        let create = |stack: Option<usize>| unsafe {
+            libc::pthread_attr_init(attributes.as_mut_ptr());
+            if let Some(size) = stack {
+                libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), size);
+            }
+            let result = libc::pthread_create(&mut thread, attributes.as_ptr(), run, work.cast());
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+            result == 0
+        };
+        // The program's thread-local data is taken from the stack, and may not fit into a small one.
+        blocking_signals(None, || [Some(STACK), None].into_iter().any(create)).then_some(Self(thread))
+    }
+
+    pub fn join(self) {
+        // SAFETY: the thread is ours, and is joined once.
+        unsafe { libc::pthread_join(self.0, std::ptr::null_mut()) };
+    }
+}
+
+/// A word that threads can wait on. All of this is safe in a signal handler, but may change `errno`.
+pub struct FutexWord(AtomicU32);
+
+impl FutexWord {
+    pub const fn new(value: u32) -> Self {
+        Self(AtomicU32::new(value))
+    }
+
+    /// Returns the value before.
+    pub fn update(&self, change: impl Fn(u32) -> u32) -> u32 {
+        let before = self.0.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |value| Some(change(value)));
+        // SAFETY: the word lives as long as this.
+        unsafe {
+            libc::syscall(libc::SYS_futex, self.0.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, i32::MAX)
+        };
+        before.unwrap_or_else(|value| value)
+    }
+
+    /// Returns the value once `waits` no longer holds for it, or `limit` has passed.
+    pub fn wait_while(&self, limit: Option<Duration>, waits: impl Fn(u32) -> bool) -> u32 {
+        const LONGEST: Duration = Duration::from_secs(1 << 20);
+        let start = Instant::now();
+        loop {
+            let value = self.0.load(Ordering::SeqCst);
+            let left = limit.map_or(LONGEST, |limit| limit.saturating_sub(start.elapsed()));
+            if left.is_zero() || !waits(value) {
+                return value;
+            }
+            let left = libc::timespec { tv_sec: left.min(LONGEST).as_secs() as _, tv_nsec: left.subsec_nanos().into() };
+            // SAFETY: as above, and the time is initialised.
+            unsafe {
+                libc::syscall(
+                    libc::SYS_futex,
+                    self.0.as_ptr(),
+                    libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG,
+                    value,
+                    &left,
+                )
+            };
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What measuring one call costs on this machine.
+
+use std::ffi::c_int;
+
+use popmeter_callpath::linking::Next;
+use popmeter_counters::monotonic_nanos;
+use popmeter_eventlog::{Budget, Event, SendMode};
+use popmeter_metrics::{CallClass, Count};
+use popmeter_profile::entry::{Export, InterceptedCall};
+use popmeter_profile::{Recorder, RecorderOptions, enter_call, entry_point, leave_and};
+use popmeter_recording::Operation;
+
+use crate::host::identity::process_start_on;
+
+/// Measures an empty function as if it were a send, on a recorder that is then thrown away.
+pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<u64> {
+    const CALLS: u64 = 200;
+    static OPERATION: Operation = Operation { name: "", class: CallClass::OtherMpi };
+    static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &OPERATION, arity: 0 };
+    extern "C" fn nothing() -> c_int {
+        0
+    }
+    unsafe extern "C-unwind" fn handler(call: InterceptedCall) -> usize {
+        let function = std::hint::black_box(nothing as *const () as usize);
+        let Some(visit) = enter_call(call) else { return 0 };
+        // SAFETY: like the export, the function takes no arguments.
+        let result = unsafe { call.forward_with(function, 0) } as c_int;
+        leave_and(
+            visit,
+            false,
+            #[inline(always)]
+            |thread| {
+                if result != 0 {
+                    return Ok(());
+                }
+                let request = thread.new_request();
+                let bytes = std::hint::black_box(8);
+                visit.metrics().add(if bytes == 0 { Count::EmptySends } else { Count::Sends }, 1);
+                visit.metrics().add(Count::BytesSent, bytes);
+                thread.log(Event::Send {
+                    request: Some(request),
+                    circle: 0,
+                    peer: 0,
+                    tag: 0,
+                    bytes,
+                    mode: SendMode::Standard,
+                });
+                thread.log(Event::Completed { request });
+                Ok(())
+            },
+        );
+        result as usize
+    }
+    #[unsafe(naked)]
+    unsafe extern "C-unwind" fn measured() -> c_int {
+        entry_point!(EXPORT, handler)
+    }
+
+    // Time slices need an origin. Without one, no call would take the fast path.
+    let origin = Some(process_start_on(options.clock));
+    let options = RecorderOptions { origin, sample_period: None, counters: None, ..options };
+    let recorder = Recorder::run(options, logs.then(Budget::default));
+    let batch = |_| {
+        let start = monotonic_nanos();
+        for _ in 0..CALLS {
+            // SAFETY: the handler takes no arguments.
+            unsafe { measured() };
+        }
+        (monotonic_nanos() - start) / CALLS
+    };
+    (0..5).map(batch).min().filter(|_| recorder.fault().is_none())
+}

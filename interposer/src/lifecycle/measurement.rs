@@ -1,0 +1,322 @@
+//! One measurement, from the call that opens its window to the files and the summary.
+
+use parking_lot::Mutex;
+use popmeter_callpath::module_at;
+use popmeter_counters::{Clock, monotonic_nanos};
+use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
+use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
+use popmeter_primitives::OutOfMemory;
+use popmeter_profile::entry::InterceptedCall;
+use popmeter_profile::paradigms::user::STOPPED;
+use popmeter_profile::{EventSite, Recorder, RecorderOptions, RegionKey, Visit, with_thread};
+use popmeter_recording::{NodeId, Recording};
+use popmeter_reduce::pieces::Shelf;
+use popmeter_reduce::{Destination, Ending, Finished, Process, Progress, Scope, StartUp, Trace, reduce};
+use popmeter_replay::{Offset, Timebase, measure_offset};
+use popmeter_settings::Settings;
+use popmeter_symbols::name_addresses;
+use popmeter_transport::{Failure, Mailbox, Outcome, Transport};
+
+use crate::host::fault;
+use crate::host::guard::has_memory_to_spare;
+use crate::host::identity::{
+    become_measured_process, clock_domain, host_name, process_start_nanos, process_start_on, program_name,
+};
+use crate::host::stderr::{drop_spare_stderr, note_stderr, print, say, stderr_takes_colour};
+use crate::lifecycle::adapter::{InitCall, all_adapters};
+use crate::lifecycle::calibration::cost_of_a_call;
+use crate::lifecycle::setup::{MeasurementSetup, sample_period};
+use crate::lifecycle::snapshots;
+use crate::lifecycle::snapshots::SnapshotSource;
+use crate::signals::termination;
+
+pub struct ActiveMeasurement {
+    settings: Settings,
+    pub snapshot_path: Shelf,
+    notes: Vec<String>,
+    /// Those of the notes that were printed at the start.
+    printed_notes: Vec<String>,
+    destination: Destination,
+    recorder: &'static Recorder,
+    /// Without MPI there is none: the window starts with the process.
+    start_up: Option<StartUp>,
+    /// How long the process had run when the recorder started.
+    age: u64,
+    /// Code of popmeter, of MPI and of any other tool that is called after this one.
+    runtime_code: Vec<usize>,
+    nanos_per_call: Option<u64>,
+    /// The entry into the opening call and the return from it, and this host's offset then.
+    init_times: [u64; 2],
+    offset: Offset,
+    last_polls: Mutex<(NodeId, u64)>,
+}
+
+/// The regions that were open when a measurement gave way to another.
+static INHERITED_REGIONS: Mutex<Option<Vec<RegionKey>>> = Mutex::new(None);
+
+impl ActiveMeasurement {
+    /// Does all that is slow. Then `synchronise` runs, and the window opens as it returns this host's offset.
+    pub fn start(
+        setup: MeasurementSetup,
+        snapshot_path: Shelf,
+        init: Option<InitCall>,
+        synchronise: impl FnOnce() -> Offset,
+    ) -> &'static Self {
+        fault::may_panic("start");
+        let MeasurementSetup { settings, destination, counters, notes, printed_notes } = setup;
+        for adapter in all_adapters() {
+            adapter.begin(&settings);
+        }
+        let clock = if settings.portable { Clock::Nanos(monotonic_nanos) } else { Clock::best() };
+        let options = RecorderOptions {
+            counters,
+            clock,
+            origin: init.is_none().then(|| process_start_on(clock)),
+            is_portable: settings.portable,
+            path_memory: settings.path_memory,
+            check_paths: settings.check_paths,
+            sample_period: sample_period(&settings),
+        };
+        let nanos_per_call = cost_of_a_call(options, settings.replay);
+        let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
+        let budget = Budget { memory: settings.memory, disk: settings.disk / LOG_SHARE_OF_DISK, directory };
+        let recorder = Recorder::run(options, settings.replay.then_some(budget));
+        let mut runtime_code = vec![check_destination as *const () as usize];
+        let mut visit = None;
+        if let Some(InitCall { runtime, call, .. }) = init {
+            runtime_code.extend([runtime.code_address(), call.target().map_or(0, |target| target.address)]);
+            visit =
+                with_thread(|thread| thread.prepare_start(&EventSite::call(call.export().operation, call.origin())));
+        }
+        let offset = synchronise();
+        recorder.start();
+        let now = monotonic_nanos();
+        if let Some((visit, init)) = visit.zip(init) {
+            with_thread(|thread| {
+                thread.start_after(visit);
+                thread.restart_usage();
+                if thread.is_logging() { init.runtime.log_predefined(thread) } else { Ok(()) }
+            });
+        }
+        let inherited = INHERITED_REGIONS.lock().take();
+        let initial = || if settings.start { Vec::new() } else { vec![RegionKey::region(&STOPPED)] };
+        for region in inherited.unwrap_or_else(initial) {
+            with_thread(|thread| thread.reopen(region, 1));
+        }
+        if let Some(init) = init {
+            init.runtime.start_measuring();
+        }
+        let start_up = init.map(|InitCall { call, entered, returned, .. }| StartUp {
+            computation: entered.saturating_sub(process_start_nanos()),
+            call: call.export().operation,
+            in_call: returned - entered,
+            overhead: now - returned,
+        });
+        let age = now.saturating_sub(process_start_nanos());
+        let init_times = init.map_or([0; 2], |init| [init.entered, init.returned].map(|time| offset.apply(time)));
+        let last_polls = Mutex::default();
+        let measurement = Box::leak(Box::new(Self {
+            settings,
+            snapshot_path,
+            notes,
+            printed_notes,
+            destination,
+            recorder,
+            start_up,
+            age,
+            runtime_code,
+            nanos_per_call,
+            init_times,
+            offset,
+            last_polls,
+        }));
+        snapshots::start(measurement, measurement.settings.snapshot);
+        measurement
+    }
+
+    /// Ends the snapshots, and removes the last.
+    pub fn discard_snapshot(&self) {
+        if snapshots::stop() {
+            self.snapshot_path.clear();
+        }
+    }
+
+    pub fn abandon(&self) {
+        self.discard_snapshot();
+        *INHERITED_REGIONS.lock() = with_thread(|thread| {
+            thread.close_counters();
+            Ok(thread.open_regions())
+        });
+        Recorder::stop();
+        self.recorder.stop_sampling();
+        self.recorder.take_log();
+    }
+
+    fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>, ending: Option<Ending>) -> Process {
+        let measurement = recording.map(|recording| {
+            let mut results = popmeter_reduce::Measurement {
+                recording,
+                start_up: self.start_up,
+                closing_call,
+                ending,
+                plumbing: self.runtime_code.iter().copied().filter_map(module_at).collect(),
+                nanos_per_call: self.nanos_per_call,
+                // The adapters fill in the rest.
+                unmeasured_threads: None,
+                has_io: false,
+                grids: Vec::new(),
+            };
+            for adapter in all_adapters() {
+                adapter.add_results(&self.settings, &mut results);
+            }
+            results
+        });
+        let fault = || self.recorder.fault().unwrap_or_else(|| "the run was ended from inside another call".to_owned());
+        self.process(measurement.ok_or_else(fault))
+    }
+
+    /// All that has been done up to now, read from any thread. Without MPI, the time before the first region was computation.
+    pub fn results_so_far(&self, ending: impl Into<Option<Ending>>) -> Process {
+        if !has_memory_to_spare() {
+            return self.process(Err("memory ran out".into()));
+        }
+        let mut recording = if self.recorder.fault().is_none() { self.recorder.recording() } else { None };
+        if let Some(recording) = &mut recording
+            && self.start_up.is_none()
+        {
+            recording.begin_earlier(self.age);
+        }
+        self.result(recording, None, ending.into())
+    }
+
+    /// Enters `call`, and takes all that was recorded up to that moment.
+    pub fn close_window(&self, call: InterceptedCall) -> (Process, Option<Visit>) {
+        let closed = with_thread(|thread| {
+            // An error handler may end the run from inside another call.
+            thread.abandon_open_call();
+            thread.flush()?;
+            *self.last_polls.lock() = thread.unlogged_polls();
+            fault::may_panic("recorder");
+            if fault::is_due("memory") || !has_memory_to_spare() {
+                return Err(OutOfMemory);
+            }
+            Ok(thread
+                .enter(&EventSite::call(call.export().operation, call.origin()))?
+                .map(|visit| (visit, thread.recording())))
+        });
+        let (visit, recording) = closed.flatten().unzip();
+        (self.result(recording, visit.map(Visit::node), None), visit)
+    }
+
+    pub fn process(&self, measurement: Result<popmeter_reduce::Measurement, String>) -> Process {
+        let mut notes = self.notes.clone();
+        for adapter in all_adapters() {
+            adapter.add_notes(&self.settings, &mut notes);
+        }
+        Process { host: host_name(), program: program_name(), measurement, notes }
+    }
+
+    async fn trace(&self, transport: &impl Transport) -> Option<Trace> {
+        self.recorder.stop_sampling();
+        let log = self.recorder.take_log();
+        let offset = measure_offset(transport, clock_domain(), monotonic_nanos).await.ok()?;
+        let (first, last) = (self.recorder.start_stamp(), self.recorder.clock().stamp());
+        Some(Trace {
+            log: log?,
+            timebase: Timebase::through(
+                [first.ticks, self.offset.apply(first.nanos)],
+                [last.ticks, offset.apply(last.nanos)],
+            ),
+            clock_uncertainty: self.offset.uncertainty.max(offset.uncertainty),
+            lead: if self.start_up.is_some() { 0 } else { self.age },
+            opening: self.init_times,
+            last_polls: *self.last_polls.lock(),
+            rendezvous: self.settings.rendezvous,
+            time_limit: self.settings.replay_time,
+        })
+    }
+
+    /// Takes part in the reduction and the replay. Rank 0 writes the files, prints the summary, and tells whether
+    /// there is a profile.
+    pub async fn conclude(&self, transport: &impl Mailbox, process: Process) -> Option<Outcome<bool>> {
+        let trace = self.trace(transport).await;
+        let scope = self.snapshot_path.scope;
+        let observer = || Progress::new(transport.rank() == 0 && self.settings.summary, say);
+        let result =
+            reduce(transport, process, trace.map(|trace| (trace, observer)), scope, name_addresses, &self.destination)
+                .await?;
+        Some(result.map(|finished| {
+            let is_written = finished.files.is_ok();
+            // Every process of such a job gets here, and one summary is enough.
+            if scope != Scope::Fragment || !is_written || popmeter_settings::is_first_rank() {
+                self.announce(finished);
+            }
+            is_written
+        }))
+    }
+
+    fn announce(&self, Finished { mut report, files }: Finished) {
+        report.notes.retain(|note| !self.printed_notes.contains(note));
+        let mut text = String::new();
+        // Without the files, the summary is all that is left of the run.
+        if self.settings.summary || files.is_err() {
+            text = format!("\n{}", report.text(report.usual_model(), stderr_takes_colour()));
+        }
+        match files {
+            Ok(_) if !self.settings.summary => {}
+            Ok(directory) => text += &format!("  Wrote {PROFILE_FILE} and {SUMMARY_FILE} to {directory:?}\n"),
+            Err(error) => text += &format!("  No files were written to {:?}: {error}.\n", self.destination.directory()),
+        }
+        print(&text);
+    }
+}
+
+impl SnapshotSource for ActiveMeasurement {
+    fn snapshot_path(&self) -> &Shelf {
+        &self.snapshot_path
+    }
+
+    fn read_snapshot(&self, ending: Ending) -> Process {
+        self.results_so_far(ending)
+    }
+}
+
+/// To be called before a measurement starts.
+pub fn claim_process() {
+    extern "C" fn in_child() {
+        stop_recording();
+        drop_spare_stderr();
+        for adapter in all_adapters() {
+            adapter.after_fork_in_child();
+        }
+        termination::unwatch();
+    }
+    if become_measured_process() {
+        note_stderr();
+        // SAFETY: the handlers do only what is allowed around a fork, and are registered once.
+        unsafe { libc::pthread_atfork(Some(snapshots::before_fork), Some(snapshots::after_fork), Some(in_child)) };
+    }
+}
+
+/// Stops the wrappers of all adapters, and the recorder. Safe in the child of a `fork`.
+pub fn stop_recording() {
+    for adapter in all_adapters() {
+        adapter.end();
+    }
+    Recorder::stop();
+}
+
+pub fn no_profile(failure: &Failure) -> String {
+    format!("there is no profile, because of {failure}. The program is not affected.")
+}
+
+/// Says now, rather than after a week, that the result cannot be written.
+pub fn check_destination(destination: &Destination) {
+    if let Err(error) = destination.check() {
+        say(&format!(
+            "cannot write to {:?}: {error}. Unless that changes before the run ends, there will be a summary but no \
+             profile. Set POPMETER_OUTPUT to a directory that can be written.",
+            destination.directory()
+        ));
+    }
+}

@@ -1,0 +1,53 @@
+//! What the user has asked for, and what of that can be had.
+
+use std::path::PathBuf;
+
+use popmeter_counters::{Plan, timers_never_interrupt};
+use popmeter_reduce::Destination;
+use popmeter_settings::{Rate, Settings};
+
+use crate::host::identity::{host_name, program_name};
+use crate::lifecycle::adapter::all_adapters;
+
+pub struct MeasurementSetup {
+    pub settings: Settings,
+    pub destination: Destination,
+    pub counters: Option<&'static Plan>,
+    /// For the profile; and those of them that are said at the start.
+    pub notes: Vec<String>,
+    pub printed_notes: Vec<String>,
+}
+
+impl MeasurementSetup {
+    /// Also gives what should be said at once, rather than after a week.
+    pub fn read() -> (Self, Vec<String>) {
+        let (settings, problems) = Settings::read(std::env::vars_os());
+        let unusable = problems.iter().map(|problem| format!("{problem} {}", problem.fallback()));
+        let mut messages: Vec<_> =
+            unusable.chain(all_adapters().iter().filter_map(|adapter| adapter.check_settings(&settings))).collect();
+        let (plan, notes) = Plan::new(&settings.counters);
+        // Who has named no events need not hear at once that the machine has none.
+        let printed_notes = if settings.counters == Settings::default().counters { Vec::new() } else { notes.clone() };
+        messages.extend_from_slice(&printed_notes);
+        let destination = Destination::new(settings.output.as_deref());
+        let counters = (!plan.counters.is_empty()).then(|| &*Box::leak(plan.into()));
+        (Self { settings, destination, counters, notes, printed_notes }, messages)
+    }
+
+    /// The place for the pieces of a run that this process leads.
+    pub fn own_directory(&self) -> PathBuf {
+        let identity = format!("{} {}", host_name(), std::process::id());
+        self.destination.for_pieces(Some(&program_name()), popmeter_replay::mix(identity.bytes().map(u64::from)))
+    }
+}
+
+pub fn sample_period(settings: &Settings) -> Option<u64> {
+    let hertz = match settings.sample {
+        // The portable unwinder may not run in a signal handler.
+        _ if settings.portable => return None,
+        Rate::Auto if timers_never_interrupt() => Rate::USUAL,
+        Rate::Auto | Rate::Off => return None,
+        Rate::Hertz(hertz) => hertz,
+    };
+    Some(1_000_000_000 / u64::from(hertz))
+}

@@ -1,0 +1,185 @@
+//! Saves the rank's piece from time to time, and when the process is about to end.
+//!
+//! A thread of its own does that, since the one that asks may be in a signal handler, and may hold any lock.
+
+use std::ffi::c_uint;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use popmeter_reduce::pieces::Shelf;
+use popmeter_reduce::{Ending, Process};
+
+use crate::host::background::{BackgroundThread, FutexWord};
+use crate::host::fault;
+use crate::host::guard::guarded;
+use crate::host::identity::is_forked_child;
+use crate::host::stderr::{say, say_once_per_job};
+use crate::signals::termination;
+
+/// The measurement of which snapshots are taken.
+pub trait SnapshotSource: Sync {
+    fn snapshot_path(&self) -> &Shelf;
+
+    /// Returns the results up to now. It is called on a thread of popmeter's own, while the program runs on.
+    fn read_snapshot(&self, ending: Ending) -> Process;
+}
+
+/// A file system that hangs must not keep a dying job alive.
+const SAVE_TIMEOUT: Duration = Duration::from_secs(10);
+const ENDINGS: [Ending; 3] = [Ending::Abort, Ending::Exit, Ending::Terminated];
+
+/// A place in [`ENDINGS`] while that is being saved, or one of these.
+static STATE: FutexWord = FutexWord::new(STOPPED);
+const RUNNING: u32 = u32::MAX - 1;
+const STOPPED: u32 = u32::MAX;
+/// The number of forks under way, and this while the recording is being read.
+static FORKS: FutexWord = FutexWord::new(0);
+const READING: u32 = 1 << 31;
+static HAS_SAVED: AtomicBool = AtomicBool::new(false);
+static IS_MAIN_THREAD_GONE: AtomicBool = AtomicBool::new(false);
+static THREAD: Mutex<Option<BackgroundThread>> = Mutex::new(None);
+/// All that was measured, once the window is closed.
+static FINAL_RESULTS: OnceLock<Process> = OnceLock::new();
+
+/// A period of `None` leaves only the saving at an early end.
+pub fn start(source: &'static dyn SnapshotSource, period: Option<Duration>) {
+    if IS_MAIN_THREAD_GONE.load(Ordering::SeqCst) {
+        return;
+    }
+    STATE.update(|_| RUNNING);
+    let Some(thread) = BackgroundThread::spawn(move || run_snapshot_thread(source, period)) else {
+        STATE.update(|_| STOPPED);
+        return say_once_per_job("no thread can be started, so a run that ends early will leave nothing.");
+    };
+    if let Ok(mut place) = THREAD.lock() {
+        *place = Some(thread);
+    }
+    termination::watch(|| save_before(Ending::Terminated));
+}
+
+/// From now on, this is what is saved.
+pub fn set_final_results(result: &Process) {
+    FINAL_RESULTS.get_or_init(|| result.clone());
+}
+
+/// Ends the thread, and returns whether it may have left a piece.
+pub fn stop() -> bool {
+    if is_forked_child() {
+        return false;
+    }
+    termination::unwatch();
+    STATE.update(|state| if state == RUNNING { STOPPED } else { state });
+    let thread = THREAD.lock().ok().and_then(|mut thread| thread.take());
+    if let Some(thread) = thread {
+        thread.join();
+    }
+    HAS_SAVED.load(Ordering::SeqCst)
+}
+
+/// To be called on the main thread. If that exits, the program ends with its last thread, and ours must not be that.
+pub fn stop_with_this_thread() {
+    extern "C" fn on_exit(_: *mut std::ffi::c_void) {
+        IS_MAIN_THREAD_GONE.store(true, Ordering::SeqCst);
+        guarded(stop);
+    }
+    let mut key = 0;
+    // SAFETY: the key is used only if it was made, and its destructor does not follow the value.
+    unsafe {
+        if libc::pthread_key_create(&mut key, Some(on_exit)) == 0 {
+            libc::pthread_setspecific(key, std::ptr::dangling::<u8>().cast());
+        }
+    }
+}
+
+/// Returns when the piece is saved, or cannot be. Safe in a signal handler, but it may change `errno`.
+pub fn save_before(ending: Ending) {
+    let request = ENDINGS.iter().position(|&known| known == ending).map_or(STOPPED, |place| place as u32);
+    if !is_forked_child() {
+        STATE.update(|state| if state == RUNNING { request } else { state });
+        STATE.wait_while(Some(SAVE_TIMEOUT), |state| state != STOPPED);
+    }
+}
+
+/// Reading takes locks of the loader's, which a child would inherit for good. The thread that forks may hold one too,
+/// so it does not wait long.
+pub extern "C" fn before_fork() {
+    popmeter_primitives::keeping_errno(|| {
+        FORKS.update(|forks| forks + 1);
+        FORKS.wait_while(Some(Duration::from_secs(2)), |forks| forks & READING != 0);
+    });
+}
+
+pub extern "C" fn after_fork() {
+    popmeter_primitives::keeping_errno(|| FORKS.update(|forks| forks - 1));
+}
+
+fn read(source: &dyn SnapshotSource, ending: Ending) -> Option<Process> {
+    while FORKS.update(|forks| if forks == 0 { READING } else { forks }) != 0 {
+        FORKS.wait_while(None, |forks| forks != 0);
+    }
+    let process = guarded(|| {
+        fault::may_panic("snapshot");
+        source.read_snapshot(ending)
+    });
+    FORKS.update(|forks| forks & !READING);
+    process
+}
+
+/// The program runs on meanwhile, and may count on the next free descriptor, or take it with `dup2`. So each piece is
+/// saved by a thread that has a table of descriptors to itself, where the kernel allows.
+fn save(source: &'static dyn SnapshotSource, ending: Ending) -> Result<(), String> {
+    let save = move || {
+        // SAFETY: this closes only the thread's own copies.
+        unsafe {
+            if libc::syscall(libc::SYS_close_range, 0, c_uint::MAX, libc::CLOSE_RANGE_UNSHARE) != 0 {
+                libc::unshare(libc::CLONE_FILES);
+            }
+        }
+        let process = FINAL_RESULTS.get().cloned().or_else(|| read(source, ending)).ok_or("internal error")?;
+        HAS_SAVED.store(true, Ordering::SeqCst);
+        source.snapshot_path().save(&process).map_err(|error| error.to_string())
+    };
+    let result = Arc::new(OnceLock::new());
+    let place = Arc::clone(&result);
+    BackgroundThread::spawn(move || _ = place.set(save())).ok_or("no thread can be started")?.join();
+    result.get().cloned().unwrap_or(Err("internal error".into()))
+}
+
+fn run_snapshot_thread(source: &'static dyn SnapshotSource, period: Option<Duration>) {
+    let Shelf { directory, rank, size, .. } = source.snapshot_path();
+    // The ranks take their turns over half a period, so as not to storm the file system.
+    let mut pause = period.map(|period| period - period / 2 / *size * *rank);
+    let mut may_warn = *rank == 0;
+    let request = loop {
+        match STATE.wait_while(std::mem::replace(&mut pause, period), |state| state == RUNNING) {
+            RUNNING => {
+                if let Err(why) = save(source, Ending::Snapshot)
+                    && may_warn
+                {
+                    may_warn = false;
+                    say(&format!("cannot save a snapshot in {directory:?}: {why}. The run goes on."));
+                }
+            }
+            request => break request,
+        }
+    };
+    let Some(&ending) = ENDINGS.get(request as usize) else { return };
+    let how = match ending {
+        Ending::Abort => "called MPI_Abort",
+        Ending::Exit => "ended without MPI_Finalize",
+        Ending::Terminated | Ending::Snapshot => "got SIGTERM",
+    };
+    match save(source, ending) {
+        Ok(()) if source.snapshot_path().is_first_to_ask() => {
+            say(&format!("rank {rank} {how}. {}", how_to_report(source.snapshot_path())))
+        }
+        Err(why) if *rank == 0 => say(&format!("rank 0 {how}, and cannot save its piece in {directory:?}: {why}.")),
+        _ => {}
+    }
+    STATE.update(|_| STOPPED);
+}
+
+pub fn how_to_report(snapshot_path: &Shelf) -> String {
+    format!("To see what was measured: popmeter report {:?}", snapshot_path.directory)
+}

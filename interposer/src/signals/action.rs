@@ -1,0 +1,23 @@
+//! Reads and sets the action that the kernel really has for a signal.
+
+use std::ffi::c_int;
+
+use popmeter_callpath::linking::Next;
+use popmeter_profile::entry::call;
+
+use crate::host::c_library::real_function;
+
+pub static SIGACTION: Next = Next::new(c"sigaction", c"");
+
+/// `sigaction` for popmeter itself. Returns the action before.
+pub fn real_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
+    // SAFETY: all zeros is the default action, and each pointer is null or valid.
+    unsafe {
+        let mut before = std::mem::zeroed();
+        call(
+            real_function(&SIGACTION),
+            [signal as usize, new.map_or(0, |new| std::ptr::from_ref(new) as usize), &raw mut before as usize],
+        );
+        before
+    }
+}

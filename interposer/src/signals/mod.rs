@@ -1,0 +1,10 @@
+//! The two signals that popmeter handles, without the program being able to tell.
+//!
+//! `sample_signal` owns the handler of the sampler's signal, and passes on to the program what is not a sample.
+//! `termination` catches SIGTERM while the program leaves it at its default. `exports` interposes the C library's
+//! functions for actions and masks, so that the program sees only its own actions. `action` sets the real ones.
+
+mod action;
+pub mod exports;
+pub mod sample_signal;
+pub mod termination;

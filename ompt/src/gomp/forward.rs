@@ -1,0 +1,40 @@
+//! Enters an interposed call, and passes it on to the OpenMP runtime.
+
+use std::ffi::CStr;
+
+use popmeter_callpath::linking::is_own;
+use popmeter_profile::entry::InterceptedCall;
+use popmeter_profile::{EventSite, Visit, with_thread};
+
+use crate::coverage;
+use crate::events::CODE_WORD;
+
+/// A function that every OpenMP runtime has and popmeter does not export. Its address tells copies of a runtime apart.
+pub const PROBE_SYMBOL: &CStr = c"omp_get_thread_num";
+
+/// Makes the real call, in the copy of the runtime that the code at `caller` uses. Python wheels each bring their own.
+#[inline(always)]
+pub fn forward_for(call: InterceptedCall, caller: impl FnOnce() -> usize) -> usize {
+    let next = &call.export().next;
+    let target = next.global().or_else(|| next.target(caller()).map(|target| target.address));
+    // SAFETY: the target is the next definition of the export's own name.
+    target.map_or(0, |target| unsafe { call.forward_to(target) })
+}
+
+#[inline(always)]
+pub fn forward(call: InterceptedCall) -> usize {
+    // After a tail call from a body, the return address is in popmeter.
+    let of_team = || with_thread(|thread| Ok(thread.openmp.team().map(|(team, _)| team.payload(CODE_WORD)))).flatten();
+    let direct = call.origin().return_address;
+    forward_for(call, || if is_own(direct) { of_team().unwrap_or(direct) } else { direct })
+}
+
+#[inline(always)]
+pub fn site_of(call: InterceptedCall) -> EventSite {
+    EventSite::call(call.export().operation, call.origin())
+}
+
+#[inline(always)]
+pub fn enter_call(call: InterceptedCall) -> Option<Visit> {
+    if coverage::is_disabled() { None } else { popmeter_profile::enter_call(call) }
+}

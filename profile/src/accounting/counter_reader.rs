@@ -1,0 +1,382 @@
+//! Reads a thread's counters at the two ends of its computations, as far as that is cheap.
+//!
+//! Where the computations after a call path are too short to read all, a random part of them is read. Short and long
+//! ones are scaled up apart, and the first few, which hold the warm-up, stand only for themselves.
+
+use std::cell::Cell;
+
+use popmeter_counters::{Clock, Counters, Reading, TickRate};
+use popmeter_recording::{Counted, MAX_EVENTS, NodeId, Rate};
+
+use crate::single_writer::RelaxedU64;
+
+/// Two readings in this many times the cost of one take 1%.
+const QUANTUM_IN_READINGS: u64 = 200;
+/// So many computations after each call path are read in any case.
+const ALWAYS_READ: u64 = 16;
+
+/// For each event: its count, and the ticks in which that came about.
+pub(crate) type EventRates = [[u64; 2]; MAX_EVENTS];
+
+/// Computations of one kind after one call path.
+#[derive(Debug, Default)]
+struct Stratum {
+    /// All of them: their number and their ticks.
+    visits: RelaxedU64,
+    total: RelaxedU64,
+    /// The same for what was read from end to end, and its ticks without the readings themselves.
+    visits_read: RelaxedU64,
+    covered: RelaxedU64,
+    span: RelaxedU64,
+    rates: [[RelaxedU64; 2]; MAX_EVENTS],
+}
+
+impl Stratum {
+    fn rate(&self, event: usize) -> Rate {
+        let [count, ticks] = &self.rates[event];
+        Rate { count: count.get(), nanos: ticks.get() }
+    }
+
+    /// The time for which counters would have run, had all been read.
+    fn by_time(&self) -> u64 {
+        self.span.get() + self.total.get().saturating_sub(self.covered.get())
+    }
+
+    /// The same by their number, since a reading slows a short computation.
+    fn by_visits(&self) -> u64 {
+        Rate { count: self.span.get(), nanos: self.visits_read.get() }.over(self.visits.get()).unwrap_or(self.by_time())
+    }
+}
+
+/// What has been counted after one call path.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+pub(crate) struct CounterTotals {
+    first: Stratum,
+    short: Stratum,
+    long: Stratum,
+}
+
+impl CounterTotals {
+    pub fn read(&self, after: NodeId, events: usize, rate: TickRate) -> Option<Counted> {
+        let Self { first, short, long } = self;
+        let strata = [(first, first.by_time()), (short, short.by_visits()), (long, long.by_time())];
+        let sum = |of: &dyn Fn(&Stratum) -> u64| rate.nanos(strata.iter().map(|(stratum, _)| of(stratum)).sum());
+        let estimate = |event| {
+            let mut pooled = Rate::default();
+            for (stratum, _) in strata {
+                pooled.add(stratum.rate(event));
+            }
+            strata.iter().map(|&(stratum, ticks)| stratum.rate(event).over(ticks).or(pooled.over(ticks))).sum()
+        };
+        let counts: Vec<Option<u64>> = (0..events).map(estimate).collect();
+        let read = |stratum: &Stratum| {
+            let running = (0..events).map(|event| stratum.rate(event).nanos).fold(stratum.span.get(), u64::min);
+            Rate { count: stratum.covered.get(), nanos: stratum.span.get() }.over(running).unwrap_or(0)
+        };
+        let nanos = sum(&|stratum| stratum.total.get().max(stratum.covered.get()));
+        counts.iter().any(Option::is_some).then(|| Counted { after, nanos, read: sum(&read), counts })
+    }
+}
+
+/// A call path's part in this.
+pub(crate) struct PathCounters {
+    counter_totals: &'static CounterTotals,
+    /// How many computations to leave out before the next is read.
+    to_skip: Cell<u64>,
+}
+
+impl PathCounters {
+    pub fn new(counter_totals: &'static CounterTotals) -> Self {
+        Self { counter_totals, to_skip: Cell::new(0) }
+    }
+
+    /// Like [`Meter::begin`] after a call, if that takes no reading. Otherwise it changes nothing.
+    #[inline(always)]
+    pub fn try_skip(&self) -> Option<()> {
+        self.to_skip.set(self.to_skip.get().checked_sub(1)?);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn count(&self, is_long: bool, length: u64) -> &'static Stratum {
+        let stratum = self.stratum(is_long);
+        stratum.visits.add(1);
+        stratum.total.add(length);
+        stratum
+    }
+
+    #[inline(always)]
+    fn stratum(&self, is_long: bool) -> &'static Stratum {
+        match self.counter_totals {
+            CounterTotals { first, .. } if first.visits.get() < ALWAYS_READ => first,
+            CounterTotals { long, .. } if is_long => long,
+            CounterTotals { short, .. } => short,
+        }
+    }
+}
+
+#[repr(align(128))]
+pub(crate) struct CounterReader {
+    counters: Box<dyn Counters>,
+    events: usize,
+    clock: Clock,
+    /// The ticks of computation that pay for a turn.
+    quantum: u64,
+    random: fastrand::Rng,
+    /// The latest reading, and when it ended.
+    last: [Reading; MAX_EVENTS],
+    read_at: Option<u64>,
+    /// If that reading lies in the present computation: the moment that it stands for.
+    covered_from: Option<u64>,
+}
+
+impl CounterReader {
+    pub fn new(mut counters: Box<dyn Counters>, events: usize, clock: Clock) -> Self {
+        let mut last = Default::default();
+        let cost = |_| {
+            let start = clock.now();
+            counters.read(&mut last);
+            clock.now().saturating_sub(start)
+        };
+        let quantum = QUANTUM_IN_READINGS * (0..4).map(cost).min().unwrap_or(0);
+        Self {
+            counters,
+            events,
+            clock,
+            quantum,
+            random: fastrand::Rng::with_seed(clock.now()),
+            last,
+            read_at: None,
+            covered_from: None,
+        }
+    }
+
+    /// Returns the ticks since the reading before, and what has been counted in them.
+    #[inline(never)]
+    fn read(&mut self) -> Option<(u64, EventRates)> {
+        let before = self.last;
+        let earlier = self.read_at.take();
+        let now = self.clock.now();
+        popmeter_primitives::keeping_errno(|| self.counters.read(&mut self.last))?;
+        self.read_at = Some(self.clock.now());
+        let ticks = now.saturating_sub(earlier?);
+        let mut rates = EventRates::default();
+        for ((rate, last), before) in rates.iter_mut().zip(self.last).zip(before).take(self.events) {
+            let enabled = last.enabled.wrapping_sub(before.enabled);
+            let running = last.running.wrapping_sub(before.running);
+            let share = if running >= enabled {
+                ticks
+            } else {
+                (u128::from(ticks) * u128::from(running) / u128::from(enabled)) as u64
+            };
+            *rate = [last.count.saturating_sub(before.count), share];
+        }
+        Some((ticks, rates))
+    }
+
+    /// Reads, and gives all since the reading before to `stratum`.
+    #[cold]
+    fn charge(&mut self, stratum: &Stratum, now: u64) -> Option<EventRates> {
+        let from = self.covered_from.take();
+        let (ticks, rates) = self.read()?;
+        if let Some(from) = from {
+            stratum.visits_read.add(1);
+            stratum.covered.add(now.saturating_sub(from));
+            stratum.span.add(ticks);
+        }
+        for (sum, &amount) in stratum.rates.as_flattened().iter().zip(rates.as_flattened()) {
+            sum.add(amount);
+        }
+        Some(rates)
+    }
+
+    /// The computation after `gauge` ends at `now`. None of this allocates or panics.
+    #[inline(always)]
+    pub fn end(&mut self, path_counters: &PathCounters, length: u64, now: u64) {
+        let stratum = path_counters.count(length >= self.quantum, length);
+        // One that is long against all since the last reading tells its rate, even if it has come unforeseen.
+        let is_telling = || self.read_at.is_some_and(|at| now.saturating_sub(at) <= length.saturating_add(length / 8));
+        if self.covered_from.is_some() || (length >= self.quantum && is_telling()) {
+            self.charge(stratum, now);
+        }
+    }
+
+    /// Computation begins at `now`, or with `None` a call.
+    #[inline(always)]
+    pub fn begin(&mut self, path_counters: Option<&PathCounters>, now: u64) {
+        self.covered_from = None;
+        let Some(path_counters) = path_counters else { return };
+        let to_skip = path_counters.to_skip.get();
+        path_counters.to_skip.set(to_skip.wrapping_sub(1));
+        if to_skip == 0 {
+            self.start_reading(path_counters, now);
+        }
+    }
+
+    /// Like `end` and then `begin` of a call, if that takes no reading. Otherwise it changes nothing.
+    #[inline(always)]
+    pub fn try_end(&self, path_counters: &PathCounters, length: u64) -> Option<()> {
+        if self.covered_from.is_some() || length >= self.quantum {
+            return None;
+        }
+        path_counters.count(false, length);
+        Some(())
+    }
+
+    /// The number to skip is random, as a fixed one could fall into step with the program's loops.
+    #[cold]
+    fn start_reading(&mut self, path_counters: &PathCounters, now: u64) {
+        let CounterTotals { short, long, .. } = path_counters.counter_totals;
+        let so_far =
+            Rate { count: short.visits.get() + long.visits.get(), nanos: short.total.get() + long.total.get() };
+        let in_a_quantum = so_far.over(self.quantum).unwrap_or(0);
+        path_counters.to_skip.set(self.random.u64(..=in_a_quantum.saturating_mul(2)));
+        self.read();
+        self.covered_from = self.read_at.map(|_| now);
+    }
+
+    /// In a signal handler, in a computation after `gauge` that began at `since`. A long one is read from here on.
+    pub fn sample(&mut self, path_counters: &PathCounters, since: u64) -> Option<EventRates> {
+        if !self.counters.is_safe_in_handlers() {
+            return None;
+        }
+        let now = self.clock.now();
+        if now.saturating_sub(since) < self.quantum {
+            return None;
+        }
+        let rates = if self.covered_from.is_some() {
+            self.charge(path_counters.stratum(true), now)
+        } else {
+            self.read().and(None)
+        };
+        self.covered_from = self.read_at.map(|_| now);
+        rates
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use popmeter_counters::Stamp;
+
+    use super::*;
+
+    const COST: u64 = 10;
+
+    thread_local! {
+        static NOW: Cell<u64> = const { Cell::new(0) };
+        static EVENT: Cell<Reading> = Cell::default();
+        static READINGS: Cell<u64> = const { Cell::new(0) };
+    }
+
+    struct FakeCounters;
+
+    impl Counters for FakeCounters {
+        fn read(&mut self, readings: &mut [Reading; MAX_EVENTS]) -> Option<()> {
+            NOW.set(NOW.get() + COST);
+            READINGS.set(READINGS.get() + 1);
+            readings[0] = EVENT.get();
+            Some(())
+        }
+
+        fn is_safe_in_handlers(&self) -> bool {
+            true
+        }
+    }
+
+    /// The event has a counter for `running` of the ticks, and counts `rate` in each of those.
+    fn continue_at(ticks: u64, running: u64, rate: u64) {
+        let before = EVENT.get();
+        NOW.set(NOW.get() + ticks);
+        EVENT.set(Reading {
+            count: before.count + running * rate,
+            enabled: before.enabled + ticks,
+            running: before.running + running,
+        });
+    }
+
+    /// Plays each computation after a call that spins, and returns their length with what was counted.
+    fn play(computations: impl Iterator<Item = impl FnOnce(&mut CounterReader, &PathCounters)>) -> (u64, Counted) {
+        let mut counter_reader = CounterReader::new(Box::new(FakeCounters), 1, Clock::Nanos(|| NOW.get()));
+        let path_counters = PathCounters::new(Box::leak(Box::default()));
+        let mut total = 0;
+        for compute in computations {
+            continue_at(5, 5, 1000);
+            let start = NOW.get();
+            counter_reader.begin(Some(&path_counters), start);
+            compute(&mut counter_reader, &path_counters);
+            let end = NOW.get();
+            counter_reader.end(&path_counters, end - start, end);
+            counter_reader.begin(None, end);
+            total += end - start;
+        }
+        (
+            total,
+            path_counters
+                .counter_totals
+                .read(0, 1, TickRate::between(Stamp { ticks: 0, nanos: 0 }, Stamp { ticks: 1, nanos: 1 }))
+                .unwrap(),
+        )
+    }
+
+    /// Of these lengths and rates, with a counter all the time.
+    fn steady(computations: impl Iterator<Item = (u64, u64)>) -> (u64, Counted) {
+        play(
+            computations
+                .map(|(ticks, rate)| move |_: &mut CounterReader, _: &PathCounters| continue_at(ticks, ticks, rate)),
+        )
+    }
+
+    #[test]
+    fn long_computations_are_all_read_and_spinning_in_calls_is_left_out() {
+        let (total, counted) = steady([(2000, 3); 100].into_iter());
+        assert_eq!((counted.nanos, counted.read, counted.counts[0]), (total, total, Some(600_000)));
+    }
+
+    #[test]
+    fn dense_calls_bound_the_cost_and_the_estimate_leaves_out_the_time_of_reading() {
+        let (total, counted) = steady(std::iter::repeat_n((4, 3), 1_000_000));
+        assert!(READINGS.get() * COST <= total / 90 && counted.read < total / 50);
+        assert_eq!(counted.counts[0], Some(12_000_000));
+    }
+
+    #[test]
+    fn the_warm_up_is_not_scaled_up() {
+        let (_, counted) = steady([(4, 4)].into_iter().chain(std::iter::repeat_n((4, 0), 200_000)));
+        assert_eq!(counted.counts[0], Some(16));
+    }
+
+    #[test]
+    fn the_readings_do_not_fall_into_step_with_a_loop() {
+        let (_, counted) = steady([(400, 1), (4, 0), (4, 0), (4, 0)].into_iter().cycle().take(1_000_000));
+        assert!(counted.counts[0].unwrap().abs_diff(100_000_000) < 3_000_000, "{counted:?}");
+    }
+
+    #[test]
+    fn a_multiplexed_event_is_scaled_to_the_whole_time() {
+        let (total, counted) =
+            play((0..3).map(|_| |_: &mut CounterReader, _: &PathCounters| continue_at(4000, 1000, 2)));
+        assert_eq!((counted.read, counted.counts[0]), (total / 4, Some(24_000)));
+    }
+
+    #[test]
+    fn a_long_computation_after_a_burst_is_not_judged_by_the_burst() {
+        let (total, counted) = steady((0..10).flat_map(|_| [(1, 0); 1000].into_iter().chain([(100_000, 700)])));
+        assert!(
+            counted.counts[0].unwrap().abs_diff(700_000_000) < 20_000_000 && counted.read < total / 2,
+            "{counted:?}"
+        );
+    }
+
+    #[test]
+    fn a_sample_gets_what_was_counted_since_the_reading_before() {
+        let compute = |counter_reader: &mut CounterReader, path_counters: &PathCounters| {
+            for (ticks, rate) in [(5000, 1), (300, 4)] {
+                continue_at(ticks, ticks, rate);
+                assert_eq!(counter_reader.sample(path_counters, 0).unwrap()[0], [ticks * rate, ticks]);
+            }
+            continue_at(100, 100, 2);
+        };
+        assert_eq!(play([compute].into_iter()).1.counts[0], Some(6400));
+    }
+}

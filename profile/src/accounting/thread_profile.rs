@@ -1,0 +1,344 @@
+//! One thread's bookkeeping. It knows no clock and no stack: ticks and call paths are passed in.
+
+use std::collections::hash_map::Entry;
+
+use popmeter_metrics::{Count, TimeClass};
+use popmeter_primitives::{FastMap, OutOfMemory, try_leak};
+use popmeter_recording::NodeId;
+
+use crate::accounting::counter_reader::{CounterReader, CounterTotals, EventRates};
+use crate::accounting::path_node::{NOWHERE, PathNode};
+use crate::accounting::slices::ThreadSlices;
+use crate::accounting::totals::{AfterAndInside, ComputeInterval, NodeMetrics, PublishedTotals};
+use crate::location::LocationId;
+use crate::single_writer::{ListTail, RelaxedU64};
+
+/// Calls that follow each other in ever new orders could make the square of the call paths.
+const MAX_COMPUTE_INTERVALS: usize = 1 << 16;
+
+/// What a ledger must ask, on its slow paths.
+pub(crate) trait RecorderContext {
+    /// The tick at which the window starts, once it has.
+    fn origin(&self) -> Option<u64>;
+    /// As [`popmeter_recording::time_classes`].
+    fn classes(&self, node: NodeId) -> AfterAndInside<TimeClass>;
+    /// How many are counted.
+    fn events(&self) -> usize;
+}
+
+pub(crate) struct ThreadProfile {
+    pub totals: &'static PublishedTotals,
+    pub since: u64,
+    /// The call that the thread is in, or last left.
+    pub last: &'static PathNode,
+    pub inside: bool,
+    /// All computation so far.
+    pub computed: u64,
+    /// Time inside this point is not this thread's to count. A ledger starts there.
+    pause: &'static PathNode,
+    paths: FastMap<(NodeId, LocationId), &'static PathNode>,
+    computations: FastMap<(NodeId, NodeId, LocationId), &'static ComputeInterval>,
+    metrics_tail: ListTail<NodeMetrics>,
+    computation_tail: ListTail<ComputeInterval>,
+    slices_by_location: FastMap<LocationId, &'static ThreadSlices>,
+    slices_tail: ListTail<ThreadSlices>,
+    context: &'static dyn RecorderContext,
+    pub counter_reader: Option<Box<CounterReader>>,
+}
+
+/// The time in a call that has just ended, or since the last task that ran inside it.
+#[derive(Clone, Copy)]
+pub(crate) struct CallInterval {
+    pub node: NodeId,
+    pub enter: u64,
+    pub leave: u64,
+}
+
+/// A call, or the computation after one.
+#[derive(Clone, Copy)]
+struct EndedInterval {
+    end: u64,
+    ticks: u64,
+    after: &'static PathNode,
+    was_inside: bool,
+}
+
+impl ThreadProfile {
+    pub fn new(totals: &'static PublishedTotals, context: &'static dyn RecorderContext) -> Result<Self, OutOfMemory> {
+        let nowhere = NodeMetrics::new(
+            NOWHERE,
+            0,
+            AfterAndInside { after: TimeClass::Stopped, inside: TimeClass::Stopped },
+            None,
+        );
+        let pause = PathNode::new(try_leak(nowhere)?, try_leak(ThreadSlices::new(0))?)?;
+        Ok(Self {
+            totals,
+            since: 0,
+            last: pause,
+            inside: true,
+            computed: 0,
+            pause,
+            paths: FastMap::default(),
+            computations: FastMap::default(),
+            metrics_tail: ListTail(&totals.node_metrics),
+            computation_tail: ListTail(&totals.computations),
+            slices_by_location: FastMap::default(),
+            slices_tail: ListTail(&totals.slices),
+            context,
+            counter_reader: None,
+        })
+    }
+
+    #[inline]
+    pub fn path(&mut self, node: NodeId, location: LocationId) -> Result<&'static PathNode, OutOfMemory> {
+        self.paths.get(&(node, location)).copied().map_or_else(|| self.add_path(node, location), Ok)
+    }
+
+    #[cold]
+    fn add_path(&mut self, node: NodeId, location: LocationId) -> Result<&'static PathNode, OutOfMemory> {
+        self.paths.try_reserve(1)?;
+        self.slices_by_location.try_reserve(1)?;
+        let slices = match self.slices_by_location.entry(location) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => place.insert(self.slices_tail.push(ThreadSlices::new(location))?),
+        };
+        let counter_totals = (self.context.events() > 0).then(|| try_leak(CounterTotals::default())).transpose()?;
+        let metrics = NodeMetrics::new(
+            node,
+            location,
+            self.context.classes(node),
+            counter_totals.map(|counter_totals| &*counter_totals),
+        );
+        let path = PathNode::new(self.metrics_tail.push(metrics)?, slices)?;
+        Ok(self.paths.entry((node, location)).or_insert(path))
+    }
+
+    pub fn owns(&self, metrics: &NodeMetrics) -> bool {
+        self.paths.get(&(metrics.node, metrics.location)).is_some_and(|path| std::ptr::eq(path.metrics, metrics))
+    }
+
+    pub fn pause_path(&self) -> &'static PathNode {
+        self.pause
+    }
+
+    #[inline(always)]
+    pub fn is_paused(&self) -> bool {
+        std::ptr::eq(self.last, self.pause)
+    }
+
+    /// Starts the account at `now`, as if a call at `point` had just ended.
+    pub fn open(&mut self, now: u64, path: &'static PathNode) {
+        self.totals.first.get_or_init(|| (now, path.node));
+        self.resume(now, path, false);
+    }
+
+    /// Time never runs backwards, whatever the clock says.
+    #[inline(always)]
+    fn interval_up_to(&self, mut now: u64) -> EndedInterval {
+        // A branch, not a maximum: what follows need not wait for a comparison that never fails.
+        if now < self.since {
+            std::hint::cold_path();
+            now = std::hint::black_box(self.since);
+        }
+        EndedInterval { end: now, ticks: now - self.since, after: self.last, was_inside: self.inside }
+    }
+
+    /// Ends the present interval, and charges it to nothing.
+    #[inline(always)]
+    pub fn resume(&mut self, now: u64, path: &'static PathNode, inside: bool) {
+        self.start_next_interval(self.interval_up_to(now), path, inside);
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, now: u64, path: &'static PathNode, inside: bool) {
+        let totals = self.totals;
+        self.since = now;
+        self.last = path;
+        self.inside = inside;
+        totals.since.set(now);
+        totals.state.set(path.states.select(inside));
+    }
+
+    #[inline(always)]
+    fn start_next_interval(
+        &mut self,
+        EndedInterval { end: now, ticks, after, was_inside }: EndedInterval,
+        path: &'static PathNode,
+        inside: bool,
+    ) {
+        self.publish(now, path, inside);
+        if let Some(counter_reader) = &mut self.counter_reader {
+            if let Some(path_counters) = after.path_counters.as_ref().filter(|_| !was_inside) {
+                counter_reader.end(path_counters, ticks, now);
+            }
+            counter_reader.begin(path.path_counters.as_ref().filter(|_| !inside), now);
+        }
+    }
+
+    pub fn close_counters(&mut self, now: u64) {
+        if let Some((mut counter_reader, path_counters)) =
+            self.counter_reader.take().zip(self.last.path_counters.as_ref().filter(|_| !self.inside))
+        {
+            counter_reader.end(path_counters, now.saturating_sub(self.since), now);
+        }
+    }
+
+    /// For a signal handler that has found the thread computing.
+    pub fn count_at_sample(&mut self) -> Option<EventRates> {
+        self.counter_reader.as_mut()?.sample(self.last.path_counters.as_ref()?, self.since)
+    }
+
+    #[inline(always)]
+    fn add_to_slices(&self, EndedInterval { end, ticks, after, was_inside }: EndedInterval) {
+        after.slices.add_latest(after.classes.select(was_inside), ticks, end, || self.context.origin());
+    }
+
+    /// Charges time to a call that the thread was not seen to be in.
+    #[inline(always)]
+    pub fn charge(&self, path: &PathNode, from: u64, to: u64) {
+        path.metrics.ticks.add(to.saturating_sub(from));
+        path.slices.add(path.classes.inside, from, to.max(from), || self.context.origin());
+    }
+
+    #[inline(always)]
+    fn end_computation(&mut self, computation: &ComputeInterval, now: u64, path: &'static PathNode, inside: bool) {
+        let interval = EndedInterval { was_inside: false, ..self.interval_up_to(now) };
+        computation.ticks.add(interval.ticks);
+        self.computed = self.computed.wrapping_add(interval.ticks);
+        self.start_next_interval(interval, path, inside);
+        self.add_to_slices(interval);
+    }
+
+    #[inline(always)]
+    fn end_call(&mut self, now: u64, path: &'static PathNode, inside: bool) -> EndedInterval {
+        let interval = EndedInterval { was_inside: true, ..self.interval_up_to(now) };
+        interval.after.metrics.ticks.add(interval.ticks);
+        self.start_next_interval(interval, path, inside);
+        self.add_to_slices(interval);
+        interval
+    }
+
+    #[inline(always)]
+    pub fn pause(&mut self) {
+        self.resume(self.since, self.pause, true);
+    }
+
+    /// Like [`Self::enter`] for a thread that is computing, if there is only adding to do: it has come this way before,
+    /// its slice goes on, and no counter is due. Otherwise it changes nothing. It calls nothing, so it needs no frame.
+    #[inline(always)]
+    pub fn try_enter(&mut self, now: u64, path: &'static PathNode) -> Option<()> {
+        let last = self.last;
+        let computation = last.computation_up_to(path)?;
+        let ticks = now.checked_sub(self.since)?;
+        let slices = last.slices;
+        if !slices.is_current(now) {
+            return None;
+        }
+        if let Some(counter_reader) = &self.counter_reader {
+            counter_reader.try_end(last.path_counters.as_ref()?, ticks)?;
+        }
+        computation.ticks.add(ticks);
+        slices.add_recent(last.classes.after, ticks);
+        self.computed = self.computed.wrapping_add(ticks);
+        path.metrics.add(Count::Visits, 1);
+        self.publish(now, path, true);
+        Some(())
+    }
+
+    /// The same for [`Self::leave`].
+    #[inline(always)]
+    pub fn try_leave(&mut self, now: u64) -> Option<CallInterval> {
+        let call = self.last;
+        let enter = self.since;
+        let ticks = now.checked_sub(enter)?;
+        let PathNode { slices, metrics, .. } = *call;
+        let class = call.classes.inside;
+        if !slices.is_current(now) {
+            return None;
+        }
+        if self.counter_reader.is_some() {
+            call.path_counters.as_ref()?.try_skip()?;
+        }
+        self.publish(now, call, false);
+        metrics.ticks.add(ticks);
+        slices.add_recent(class, ticks);
+        Some(CallInterval { node: call.node, enter, leave: now })
+    }
+
+    /// Charges the present interval to the call that the thread is in, or to the gap up to `point`.
+    #[inline(always)]
+    pub fn switch(&mut self, now: u64, path: &'static PathNode, inside: bool) -> Result<(), OutOfMemory> {
+        self.switch_through(now, path, path, inside)
+    }
+
+    /// The same for a gap that ends at `end`, from where the thread goes on at `point` at once.
+    #[inline(always)]
+    pub fn switch_through(
+        &mut self,
+        now: u64,
+        end: &'static PathNode,
+        path: &'static PathNode,
+        inside: bool,
+    ) -> Result<(), OutOfMemory> {
+        if self.inside {
+            self.end_call(now, path, inside);
+        } else {
+            let computation = self.last.computation_up_to(end).map_or_else(|| self.find_computation(end), Ok)?;
+            self.end_computation(computation, now, path, inside);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn enter(&mut self, now: u64, path: &'static PathNode) -> Result<(), OutOfMemory> {
+        if self.is_paused() {
+            self.open(now, path);
+        }
+        path.metrics.add(Count::Visits, 1);
+        self.switch(now, path, true)
+    }
+
+    #[inline(always)]
+    pub fn leave(&mut self, now: u64) -> CallInterval {
+        let EndedInterval { end, ticks, after, .. } = self.end_call(now, self.last, false);
+        CallInterval { node: after.node, enter: end - ticks, leave: end }
+    }
+
+    /// Takes `ticks` of popmeter's own work out of the computation that is going on.
+    pub fn charge_overhead(&mut self, ticks: u64) {
+        if !self.inside {
+            self.last.metrics.add(Count::Overhead, ticks);
+            let is_stopped = self.last.classes.after == TimeClass::Stopped;
+            let class = if is_stopped { TimeClass::Stopped } else { TimeClass::Overhead };
+            self.last.slices.add(class, self.since, self.since + ticks, || self.context.origin());
+            // As after a call, so that counters leave that work out.
+            self.inside = true;
+            self.resume(self.since + ticks, self.last, false);
+        }
+    }
+
+    #[cold]
+    fn find_computation(&mut self, path: &'static PathNode) -> Result<&'static ComputeInterval, OutOfMemory> {
+        let (to, location) = (path.node, path.location);
+        let mut from = self.last.node;
+        if self.computations.len() >= MAX_COMPUTE_INTERVALS && !self.computations.contains_key(&(from, to, location)) {
+            from = to;
+        }
+        let computation = match self.computations.get(&(from, to, location)) {
+            Some(computation) => computation,
+            None => {
+                self.computations.try_reserve(1)?;
+                let computation =
+                    self.computation_tail.push(ComputeInterval { from, to, location, ticks: RelaxedU64::default() })?;
+                *self.computations.entry((from, to, location)).or_insert(computation)
+            }
+        };
+        self.last.computation.set((path, computation));
+        Ok(computation)
+    }
+}
+
+#[cfg(test)]
+#[path = "thread_profile_tests.rs"]
+mod tests;

@@ -1,0 +1,202 @@
+//! The totals that a thread's ledger writes, and how any thread reads them.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use popmeter_counters::TickRate;
+use popmeter_metrics::{Count, TimeClass};
+use popmeter_recording::{CallTotals, Computation, LastSeen, NodeId, ROOT, Span, ThreadRecording};
+
+use crate::accounting::counter_reader::CounterTotals;
+use crate::accounting::slices::ThreadSlices;
+use crate::location::LocationId;
+use crate::single_writer::{AppendList, RelaxedU64};
+
+/// One value for the computation that follows a call, and one for the time inside the call.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(crate) struct AfterAndInside<T> {
+    pub after: T,
+    pub inside: T,
+}
+
+impl<T: Copy> AfterAndInside<T> {
+    #[inline(always)]
+    pub fn select(&self, is_inside: bool) -> T {
+        if is_inside { self.inside } else { self.after }
+    }
+}
+
+/// One thread's totals for one call path and slot.
+#[derive(Debug)]
+#[repr(C, align(64))]
+pub struct NodeMetrics {
+    pub(crate) ticks: RelaxedU64,
+    pub(crate) node: NodeId,
+    pub(crate) location: LocationId,
+    counts: [RelaxedU64; Count::COUNT],
+    pub(crate) classes: AfterAndInside<TimeClass>,
+    pub(crate) counter_totals: Option<&'static CounterTotals>,
+}
+
+impl NodeMetrics {
+    pub(crate) fn new(
+        node: NodeId,
+        location: LocationId,
+        classes: AfterAndInside<TimeClass>,
+        counter_totals: Option<&'static CounterTotals>,
+    ) -> Self {
+        Self {
+            node,
+            location,
+            ticks: RelaxedU64::default(),
+            counts: std::array::from_fn(|_| RelaxedU64::default()),
+            classes,
+            counter_totals,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, count: Count) -> u64 {
+        self.counts[count as usize].get()
+    }
+
+    /// Only the thread that this was lent to may add.
+    #[inline(always)]
+    pub fn add(&self, count: Count, amount: u64) {
+        self.counts[count as usize].add(amount);
+    }
+}
+
+/// The computation between the end of one call and the start of the next.
+pub(crate) struct ComputeInterval {
+    pub(crate) from: NodeId,
+    pub(crate) to: NodeId,
+    pub(crate) location: LocationId,
+    pub(crate) ticks: RelaxedU64,
+}
+
+/// The part of a ledger that other threads may read.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct PublishedTotals {
+    /// When the present interval began. A reader that comes between the stores of this and of `state` misplaces that
+    /// one interval.
+    pub(crate) since: RelaxedU64,
+    /// The node and slot that the thread is in or has last left, with [`INSIDE`].
+    pub(crate) state: RelaxedU64,
+    pub(crate) node_metrics: AppendList<NodeMetrics>,
+    pub(crate) computations: AppendList<ComputeInterval>,
+    pub(crate) slices: AppendList<ThreadSlices>,
+    /// When and where the thread was first seen.
+    pub(crate) first: OnceLock<(u64, NodeId)>,
+    /// Those that the thread has forked and not yet joined.
+    pub open_parallel_regions: RelaxedU64,
+    pub checked_paths: RelaxedU64,
+    pub wrong_paths: RelaxedU64,
+    pub abandoned_calls: RelaxedU64,
+    pub repaired_regions: RelaxedU64,
+}
+
+pub(crate) const INSIDE: u64 = 1 << 63;
+
+pub(crate) fn state_of(metrics: &NodeMetrics) -> u64 {
+    u64::from(metrics.node) | u64::from(metrics.location) << 32
+}
+
+/// What is read, and how.
+#[derive(Clone, Copy)]
+pub(crate) struct ReadWindow {
+    /// Of the slices.
+    pub origin: u64,
+    pub start: u64,
+    pub end: u64,
+    pub rate: TickRate,
+    pub events: usize,
+}
+
+/// The node and the slot of what [`Account::computing_after`] gives.
+pub(crate) fn node_and_location(state: u64) -> (NodeId, LocationId) {
+    (state as NodeId, (state >> 32) as LocationId)
+}
+
+impl PublishedTotals {
+    /// If the thread is computing, the call that it has left last. Safe in a signal handler.
+    pub fn computing_after(&self) -> Option<u64> {
+        Some(self.state.get()).filter(|state| state & INSIDE == 0 && self.since.get() > 0)
+    }
+
+    /// Adds the totals up to `end` to their slots. `own` is the thread's slot. A thread that is known to have lived
+    /// through the whole window has computed before its first call and after its last.
+    pub fn read(
+        &self,
+        own: LocationId,
+        is_whole: bool,
+        ReadWindow { origin, start, end, rate, events }: ReadWindow,
+        locations: &mut BTreeMap<LocationId, ThreadRecording>,
+    ) {
+        let state = self.state.get();
+        let since = self.since.get();
+        let open_ticks = end.saturating_sub(since);
+        let (node, location) = node_and_location(state);
+        // A thread that is in a team is alive, and its computation belongs to the region.
+        let in_team = location != own || self.open_parallel_regions.get() > 0;
+        let is_computing = state & INSIDE == 0 && since > 0 && (in_team || is_whole);
+        let span = |class, from: u64, to: u64| {
+            Span::whole(class, rate.nanos(from.saturating_sub(origin)), rate.nanos(to.saturating_sub(origin)))
+        };
+        for metrics in self.node_metrics.iter() {
+            let is_open = state == state_of(metrics) | INSIDE;
+            let nanos = rate.nanos(metrics.ticks.get() + if is_open { open_ticks } else { 0 });
+            let mut counts = metrics.counts.each_ref().map(RelaxedU64::get);
+            for time in Count::TIMES {
+                counts[time as usize] = rate.nanos(counts[time as usize]);
+            }
+            if nanos > 0 || counts != [0; Count::COUNT] {
+                locations.entry(metrics.location).or_default().calls.push(CallTotals {
+                    node: metrics.node,
+                    nanos,
+                    counts,
+                });
+            }
+            if open_ticks > 0 && (is_open || (is_computing && state == state_of(metrics))) {
+                let thread = locations.entry(metrics.location).or_default();
+                thread.spans.push(span(metrics.classes.select(is_open), since, end));
+                thread.last_seen =
+                    Some(LastSeen { node, is_inside: is_open, nanos: rate.nanos(open_ticks), sample: None });
+            }
+            if let Some(counted) =
+                metrics.counter_totals.and_then(|counter_totals| counter_totals.read(metrics.node, events, rate))
+            {
+                locations.entry(metrics.location).or_default().counted.push(counted);
+            }
+        }
+        let first = self.first.get().filter(|_| is_whole);
+        let mut add_computation = |from, to, location, ticks: u64| {
+            if ticks > 0 {
+                locations.entry(location).or_default().computation.push(Computation {
+                    from,
+                    to,
+                    nanos: rate.nanos(ticks),
+                });
+            }
+        };
+        if let Some(&(first_tick, first_node)) = first {
+            add_computation(ROOT, first_node, own, first_tick.saturating_sub(start));
+        }
+        for computation in self.computations.iter() {
+            add_computation(computation.from, computation.to, computation.location, computation.ticks.get());
+        }
+        if is_computing {
+            add_computation(node, if in_team { node } else { ROOT }, location, open_ticks);
+        }
+        for slices in self.slices.iter() {
+            let lead_in =
+                first.filter(|_| slices.location == own).map(|&(first, _)| span(TimeClass::Useful, start, first));
+            let spans = slices.spans(end, rate).chain(lead_in).filter(|span| span.nanos > 0);
+            for span in spans {
+                locations.entry(slices.location).or_default().spans.push(span);
+            }
+        }
+    }
+}

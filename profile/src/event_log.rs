@@ -1,0 +1,206 @@
+//! The pages of the event log. Each thread fills a page of its own through a [`LogWriter`], and takes a lock only to hand
+//! a full page to the [`SharedLog`], whose store keeps it in memory or spills it to disk.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use popmeter_eventlog::{Block, Budget, Codec, Event, Full, Log, MAX_EVENT_BYTES, Place, RequestId, Store, ThreadLog};
+use popmeter_recording::NodeId;
+
+use crate::location::LocationId;
+
+/// The replay numbers a block's events with 16 bits, and an event has at least one byte.
+const PAGE_BYTES: usize = 60 << 10;
+/// A thread that is computing turns its page this early, so that it need not while others count its time.
+const MARGIN_BYTES: usize = 512;
+#[repr(align(128))]
+struct LogPage {
+    bytes: &'static [UnsafeCell<u8>],
+    /// The bytes up to here are whole events. They change only under the lock of the [`Logs`].
+    length: AtomicUsize,
+}
+
+// SAFETY: only its thread writes, and only past `length`. Others read up to there, under the lock.
+unsafe impl Sync for LogPage {}
+
+impl LogPage {
+    fn new() -> Option<&'static Self> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(PAGE_BYTES + MAX_EVENT_BYTES).ok()?;
+        bytes.resize_with(PAGE_BYTES + MAX_EVENT_BYTES, UnsafeCell::default);
+        popmeter_primitives::try_leak(Self { bytes: bytes.leak(), length: AtomicUsize::new(0) }).ok().map(|page| &*page)
+    }
+
+    /// Only under the lock.
+    fn written(&self) -> &[u8] {
+        // SAFETY: see `Page`.
+        unsafe { std::slice::from_raw_parts(self.bytes.as_ptr().cast(), self.length.load(Ordering::Acquire)) }
+    }
+}
+
+/// What all threads have handed over.
+pub(crate) struct SharedLog {
+    log: Log,
+    /// By thread: the page that it is filling, and the state at the start of that.
+    pages: Vec<(&'static LogPage, Codec)>,
+}
+
+impl SharedLog {
+    pub fn new(budget: Budget) -> Self {
+        Self { log: Log { store: Store::new(budget), threads: Vec::new(), stopped: None }, pages: Vec::new() }
+    }
+
+    fn add_thread(&mut self, location: LocationId) -> Result<(&'static LogPage, usize), Full> {
+        let Log { store, threads, .. } = &mut self.log;
+        let has_room = threads.try_reserve(1).and(self.pages.try_reserve(1)).is_ok();
+        let page = has_room.then(LogPage::new).flatten().ok_or(Full::Failed(std::io::ErrorKind::OutOfMemory))?;
+        store.in_memory += PAGE_BYTES as u64;
+        threads.push(ThreadLog { slot: location, blocks: Vec::new() });
+        self.pages.push((page, Codec::default()));
+        Ok((page, threads.len() - 1))
+    }
+
+    fn store_page(&mut self, thread: usize, next: Codec) -> Result<(), Full> {
+        let Log { store, threads, .. } = &mut self.log;
+        let (page, codec) = &mut self.pages[thread];
+        let blocks = &mut threads[thread].blocks;
+        blocks.try_reserve(1).map_err(|_| Full::Failed(std::io::ErrorKind::OutOfMemory))?;
+        blocks.push(Block { place: store.put(page.written())?, codec: std::mem::replace(codec, next) });
+        page.length.store(0, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Takes the open pages as they are. Their threads may be alive.
+    pub fn close(self) -> Log {
+        let Self { mut log, pages } = self;
+        for (thread, (page, codec)) in log.threads.iter_mut().zip(pages) {
+            let place = Place::Memory(page.written().to_vec());
+            log.store.in_memory = log.store.in_memory - PAGE_BYTES as u64 + place.size();
+            thread.blocks.push(Block { place, codec });
+        }
+        log
+    }
+}
+
+/// Tests and probes that have found nothing. They are not logged one by one, since a program may spin on them.
+#[derive(Clone, Copy, Default)]
+pub struct EmptyPolls {
+    /// The call path of the last of them.
+    pub node: NodeId,
+    /// The time in all of them.
+    pub ticks: u64,
+}
+
+pub(crate) struct LogWriter {
+    /// Too high for any page while there is none.
+    length: usize,
+    page: &'static LogPage,
+    /// Those of the page, one load nearer.
+    bytes: *mut u8,
+    codec: Codec,
+    pub is_on: bool,
+    /// Its number among the [`Logs`].
+    index: usize,
+    /// The last of the empty polls since the last logged call, and the ticks of all.
+    pub polls: EmptyPolls,
+    pub last_request: RequestId,
+}
+
+impl LogWriter {
+    pub fn new(is_on: bool, location: LocationId) -> Self {
+        static NO_PAGE: LogPage = LogPage { bytes: &[], length: AtomicUsize::new(0) };
+        Self {
+            length: usize::MAX,
+            page: &NO_PAGE,
+            bytes: std::ptr::null_mut(),
+            codec: Codec::default(),
+            is_on,
+            index: 0,
+            polls: EmptyPolls::default(),
+            // Each location counts from a start of its own, so that threads need not share a counter.
+            last_request: u64::from(location % (1 << 18)) << 40,
+        }
+    }
+
+    pub fn has_page(&self) -> bool {
+        !self.bytes.is_null()
+    }
+
+    /// Whether the page has room for one more event.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.length < PAGE_BYTES
+    }
+
+    /// Whether the page has room beyond the margin that is kept for events inside a call.
+    #[inline(always)]
+    pub fn has_ample_room(&self) -> bool {
+        self.length < PAGE_BYTES - MARGIN_BYTES
+    }
+
+    /// Gets the first page, or hands the full one to `shared`. If that fails, it returns `None` and marks the process's
+    /// log as incomplete from the tick `missing_from` on. [`Self::restart`] must follow in either case.
+    pub fn turn_page(&mut self, shared: &mut SharedLog, location: LocationId, missing_from: u64) -> Option<()> {
+        let turned = match shared.log.stopped {
+            Some((_, full)) => Err(full),
+            None if self.has_page() => shared.store_page(self.index, self.codec),
+            None => self.take_first_page(shared, location),
+        };
+        if let Err(full) = turned {
+            let earliest = shared.log.stopped.map_or(missing_from, |(ticks, _)| ticks.min(missing_from));
+            shared.log.stopped = Some((earliest, full));
+        }
+        turned.ok()
+    }
+
+    fn take_first_page(&mut self, shared: &mut SharedLog, location: LocationId) -> Result<(), Full> {
+        (self.page, self.index) = shared.add_thread(location)?;
+        self.bytes = UnsafeCell::raw_get(self.page.bytes.as_ptr());
+        Ok(())
+    }
+
+    /// Goes on at the start of the page if turning it has succeeded, and otherwise stops logging for good.
+    pub fn restart(&mut self, is_turned: bool) {
+        self.is_on = is_turned;
+        self.length = if is_turned { 0 } else { usize::MAX };
+    }
+
+    /// Appends any event. It is dropped if the page has no room.
+    pub fn append_any(&mut self, event: Event) {
+        self.append(|codec, room| Some(codec.encode(event, room)));
+    }
+
+    /// The tick at which the last logged call was entered.
+    pub fn latest_entry(&self) -> u64 {
+        self.codec.enter
+    }
+
+    #[inline(always)]
+    fn append(&mut self, encode: impl FnOnce(&mut Codec, &mut [u8; MAX_EVENT_BYTES]) -> Option<usize>) -> Option<()> {
+        let length = Some(self.length).filter(|&length| length < PAGE_BYTES)?;
+        // SAFETY: the room lies in the page, and no other thread reads it yet.
+        let grown = length + encode(&mut self.codec, unsafe { &mut *self.bytes.add(length).cast() })?;
+        self.length = grown;
+        self.page.length.store(grown, Ordering::Release);
+        Some(())
+    }
+
+    /// If the event has a short form, and the page is far from full.
+    #[inline(always)]
+    pub fn try_append(&mut self, event: Event) -> Option<()> {
+        if self.has_ample_room() {
+            self.append(
+                #[inline(always)]
+                |codec, room| codec.encode_short(event, room),
+            )
+        } else {
+            None
+        }
+    }
+
+    /// The end of the last logged call.
+    #[inline(always)]
+    pub fn latest_exit(&self) -> u64 {
+        self.codec.leave
+    }
+}

@@ -1,0 +1,47 @@
+//! Lock contention: the time from asking for a lock until its holder releases it.
+//!
+//! Holders leave the time of their release in a table of fixed size, since a program may have millions of locks.
+//! If two locks that are in use at once share a cell, some of their waiting goes unseen.
+
+use popmeter_metrics::Count;
+
+use crate::single_writer::RelaxedU64;
+use crate::thread::state::{ThreadCore, Visit};
+
+/// In place of a time while the lock is held. A runtime may report a release only after the next thread has the lock.
+const HELD: u64 = u64::MAX;
+
+#[repr(align(64))]
+struct LockRecord {
+    lock: RelaxedU64,
+    holder: RelaxedU64,
+    released: RelaxedU64,
+}
+
+static LOCK_RECORDS: [LockRecord; 1024] =
+    [const { LockRecord { lock: RelaxedU64::ZERO, holder: RelaxedU64::ZERO, released: RelaxedU64::ZERO } }; 1024];
+
+fn record(lock: u64) -> &'static LockRecord {
+    &LOCK_RECORDS[(lock.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize]
+}
+
+/// Leaves `visit`, in which the thread has got `lock`.
+pub fn note_acquisition(thread: &mut ThreadCore, visit: Visit, lock: u64) {
+    let record = record(lock);
+    let asked = thread.entered();
+    let holder = u64::from(thread.location);
+    thread.leave(visit);
+    if record.lock.get() == lock && record.holder.get() != holder {
+        visit.metrics().add(Count::Waiting, record.released.get().min(thread.entered()).saturating_sub(asked));
+    }
+    record.lock.set(lock);
+    record.holder.set(holder);
+    record.released.set(HELD);
+}
+
+pub fn note_release(thread: &ThreadCore, lock: u64) {
+    let record = record(lock);
+    if record.lock.get() == lock && record.holder.get() == u64::from(thread.location) {
+        record.released.set(thread.now());
+    }
+}

@@ -1,0 +1,107 @@
+//! Explicit tasks. A task interrupts whatever its thread was doing, such as waiting in a barrier, and is computation.
+
+use popmeter_metrics::{CallClass, Count, Paradigm};
+use popmeter_primitives::OutOfMemory;
+use popmeter_recording::{NodeId, Operation, ROOT};
+
+use crate::accounting::thread_profile::ThreadProfile;
+use crate::paradigms::openmp::state::{OpenMpState, RunningTask, TeamMembership};
+use crate::paradigms::openmp::team::BATCH;
+use crate::thread::logging::LONG_TICKS;
+use crate::thread::region_stack::RegionStack;
+use crate::thread::site::EventSite;
+use crate::thread::state::ThreadCore;
+
+static TASK: Operation = Operation { name: "!$omp task", class: CallClass::Task };
+
+/// Whether a task that starts inside a call of this class is measured. An OpenMP construct lends its thread to tasks.
+/// Any other call owns all time until it returns, even if it uses OpenMP inside, as an MPI callback may.
+#[inline(always)]
+fn may_be_interrupted_by_task(class: CallClass) -> bool {
+    class.paradigm() == Paradigm::OpenMp
+}
+
+impl OpenMpState {
+    /// The thread starts a task that is to be named after the address `code`. `interrupted` is the runtime's identifier
+    /// for the task that the thread leaves. Returns whether the new task is measured.
+    ///
+    /// Tasks hang directly below their parallel region, so that tasks which create tasks do not make deep call paths.
+    #[inline]
+    pub fn begin_task(
+        &mut self,
+        thread: &mut ThreadCore,
+        code: usize,
+        interrupted: usize,
+    ) -> Result<bool, OutOfMemory> {
+        if thread.open_call().is_some_and(|(operation, _)| !may_be_interrupted_by_task(operation.class)) {
+            return Ok(false);
+        }
+        let region = match self.teams.last() {
+            Some(membership) => membership.body,
+            None if thread.profile.is_paused() => return Ok(false),
+            None => thread.profile.path(ROOT, thread.location)?,
+        };
+        let now = thread.clock.now();
+        // The task's path is remembered as the successor of the pause path, because the interrupted call needs its own
+        // successor for the call that follows it.
+        let site = EventSite::direct(&TASK).with_code(code);
+        let task = thread.locator.locate_after(
+            thread.profile.pause_path(),
+            &site,
+            region,
+            RegionStack::EMPTY,
+            &mut thread.profile,
+        )?;
+        let ThreadCore { base, open, .. } = *thread;
+        let ThreadProfile { last, inside, since, .. } = thread.profile;
+        if inside && !thread.profile.is_paused() && now.saturating_sub(since) >= LONG_TICKS {
+            thread.log_long(last.node, since, now);
+        }
+        self.tasks.try_reserve(1)?;
+        self.tasks.push(RunningTask { interrupted, started: now, base, last, inside, open });
+        thread.nesting_level += 1;
+        task.metrics.add(Count::Visits, 1);
+        thread.base = task;
+        thread.profile.switch(now, task, false)?;
+        Ok(true)
+    }
+
+    /// The thread goes back to the task with the identifier `resumed`, which ends the tasks that it has begun since.
+    /// Returns `false`, and does nothing, if it has not interrupted that task in its present team.
+    #[inline]
+    pub fn end_task(&mut self, thread: &mut ThreadCore, resumed: usize) -> Result<bool, OutOfMemory> {
+        let outer = self.teams.last().map_or(0, |membership| membership.outer_tasks);
+        let Some(depth) = self.tasks[outer..].iter().rposition(|task| task.interrupted == resumed) else {
+            return Ok(false);
+        };
+        let now = thread.clock.now();
+        self.tasks.truncate(outer + depth + 1);
+        let task = self.tasks.pop().expect("just found");
+        thread.profile.switch_through(now, thread.base, task.last, task.inside)?;
+        let node = thread.base.node;
+        thread.base = task.base;
+        thread.open = task.open;
+        // Only the outermost task counts as time in tasks, since it includes those that have interrupted it.
+        let length = if depth == 0 { now.saturating_sub(task.started) } else { 0 };
+        self.in_tasks += length;
+        // A task in the closing barrier changes the times that the thread has left for its master.
+        if let Some(&TeamMembership { times: Some(times), team, record, computed_before, .. }) = self.teams.last() {
+            if length > 0 {
+                let barrier = thread.profile.path(team.barrier.get() as NodeId, record.location)?;
+                thread.profile.charge(barrier, record.counted_until(record.latest_instance()), task.started);
+                record.last_task_ends[record.latest_instance() % BATCH].set(now);
+                times.in_tasks.add(length);
+            }
+            times.computed.set(thread.profile.computed.wrapping_sub(computed_before));
+        }
+        thread.nesting_level = self.nesting_level();
+        thread.drop_regions_above(thread.nesting_level);
+        // Short tasks are logged together, under the call path of the last of them.
+        self.unlogged_tasks += now.saturating_sub(task.started);
+        if self.unlogged_tasks >= LONG_TICKS {
+            let ticks = std::mem::take(&mut self.unlogged_tasks);
+            thread.log_long(node, now.saturating_sub(ticks), now);
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,209 @@
+//! The life cycle of a measurement, and what its threads share.
+
+use std::any::Any;
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
+
+use parking_lot::Mutex;
+use popmeter_callpath::forget_hits;
+use popmeter_counters::{Clock, Plan, Stamp, process_cpu_nanos};
+use popmeter_eventlog::{Budget, Log};
+use popmeter_metrics::TimeClass;
+use popmeter_primitives::{OutOfMemory, try_leak};
+use popmeter_recording::NodeId;
+
+use crate::accounting::thread_profile::RecorderContext;
+use crate::accounting::totals::{AfterAndInside, PublishedTotals};
+use crate::event_log::SharedLog;
+use crate::location::{LocationId, LocationTable, TeamPosition};
+use crate::recorder::call_tree::SharedCallTree;
+use crate::sampler::ThreadSampler;
+
+#[derive(Clone, Copy, Debug)]
+pub struct RecorderOptions {
+    pub clock: Clock,
+    pub path_memory: u64,
+    pub check_paths: bool,
+    /// The tick at which the slices start, if that is before the recorder does.
+    pub origin: Option<u64>,
+    /// Whether to unwind with the C runtime's unwinder.
+    pub is_portable: bool,
+    /// In nanoseconds of CPU time. The signal must have a handler that calls [`crate::sample`].
+    pub sample_period: Option<u64>,
+    pub counters: Option<&'static Plan>,
+}
+
+/// Where the recorder finds one thread's results, even after the thread has exited.
+#[derive(Clone, Copy)]
+pub(crate) struct RegisteredThread {
+    pub totals: &'static PublishedTotals,
+    /// The thread's own location, which it has outside any team.
+    pub location: LocationId,
+    pub sampler: &'static ThreadSampler,
+}
+
+/// Why a recorder has stopped by itself.
+pub(crate) enum RecorderFault {
+    OutOfMemory,
+    Panic(Box<dyn Any + Send>),
+}
+
+pub struct Recorder {
+    pub(crate) options: RecorderOptions,
+    pub(crate) tree: Mutex<SharedCallTree>,
+    /// Each with its thread's own slot.
+    pub(super) threads: Mutex<Vec<RegisteredThread>>,
+    pub(super) locations: Mutex<LocationTable>,
+    team_numbers: AtomicU32,
+    pub(crate) logs: Mutex<Option<SharedLog>>,
+    pub(crate) nested_teams: AtomicBool,
+    pub(crate) deep_regions: AtomicBool,
+    /// The slot of the thread that has started MPI.
+    pub(crate) init_caller: OnceLock<LocationId>,
+    /// And of the first to fork a team.
+    pub(crate) first_to_fork: OnceLock<LocationId>,
+    /// And of the first to mark a region.
+    pub(crate) first_to_mark: OnceLock<LocationId>,
+    /// With the process's CPU time.
+    start: OnceLock<(Stamp, u64)>,
+    /// The panic that stopped it, or `None` if memory ran out.
+    fault: Mutex<Option<RecorderFault>>,
+}
+
+impl RecorderContext for Recorder {
+    fn origin(&self) -> Option<u64> {
+        self.options.origin.or(self.start.get().map(|(stamp, _)| stamp.ticks))
+    }
+
+    fn classes(&self, node: NodeId) -> AfterAndInside<TimeClass> {
+        let [after, inside] = popmeter_recording::time_classes(&self.tree.lock().nodes, node);
+        AfterAndInside { after, inside }
+    }
+
+    fn events(&self) -> usize {
+        self.options.counters.map_or(0, |plan| plan.counters.len())
+    }
+}
+
+static RUNNING: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
+
+impl Recorder {
+    /// Makes a recorder and runs it in place of any other. With a budget, it keeps an event log.
+    pub fn run(options: RecorderOptions, log: Option<Budget>) -> &'static Self {
+        let recorder = Box::leak(Box::new(Self {
+            options,
+            tree: Mutex::new(SharedCallTree::new(options.path_memory)),
+            threads: Mutex::default(),
+            locations: Mutex::default(),
+            team_numbers: AtomicU32::new(0),
+            logs: Mutex::new(log.map(SharedLog::new)),
+            nested_teams: AtomicBool::new(false),
+            deep_regions: AtomicBool::new(false),
+            init_caller: OnceLock::new(),
+            first_to_fork: OnceLock::new(),
+            first_to_mark: OnceLock::new(),
+            start: OnceLock::new(),
+            fault: Mutex::default(),
+        }));
+        RUNNING.store(recorder, Ordering::SeqCst);
+        forget_hits();
+        recorder
+    }
+
+    /// Safe to call in a signal handler, and in the child of a `fork`.
+    pub fn stop() {
+        RUNNING.store(ptr::null_mut(), Ordering::SeqCst);
+        forget_hits();
+    }
+
+    #[inline(always)]
+    pub fn running() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or comes from `run`, and recorders are never freed.
+        unsafe { RUNNING.load(Ordering::Acquire).as_ref() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_running(&self) -> bool {
+        ptr::eq(RUNNING.load(Ordering::SeqCst), self)
+    }
+
+    #[cold]
+    pub(crate) fn fail(&self, fault: RecorderFault) {
+        Self::stop();
+        self.fault.lock().get_or_insert(fault);
+    }
+
+    /// Why the recorder stopped by itself, if it did.
+    pub fn fault(&self) -> Option<String> {
+        let fault = self.fault.lock();
+        let panic = match fault.as_ref()? {
+            RecorderFault::OutOfMemory => return Some("memory ran out".to_owned()),
+            RecorderFault::Panic(panic) => panic,
+        };
+        let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
+        Some(format!("internal error: {}", text.unwrap_or("no description")))
+    }
+
+    /// The tick at which the measured window starts: that of the first call to this.
+    pub fn start(&self) -> u64 {
+        self.start_stamp().ticks
+    }
+
+    pub fn start_stamp(&self) -> Stamp {
+        let (stamp, _) = self.beginning();
+        stamp
+    }
+
+    pub(super) fn beginning(&self) -> (Stamp, u64) {
+        *self.start.get_or_init(|| {
+            let cpu_nanos = process_cpu_nanos();
+            (self.options.clock.stamp(), cpu_nanos)
+        })
+    }
+
+    pub(crate) fn register_thread(&self) -> Result<RegisteredThread, OutOfMemory> {
+        let totals = &*try_leak(PublishedTotals::default())?;
+        let location = self.locations.lock().add_thread()?;
+        let thread = RegisteredThread { totals, location, sampler: try_leak(ThreadSampler::new(totals, location))? };
+        let mut threads = self.threads.lock();
+        threads.try_reserve(1)?;
+        threads.push(thread);
+        Ok(thread)
+    }
+
+    pub(crate) fn worker_location(&self, position: TeamPosition) -> Result<LocationId, OutOfMemory> {
+        self.locations.lock().worker(position)
+    }
+
+    /// Returns a new number by which the event log can tell a team from all others.
+    pub(crate) fn new_team_number(&self) -> u32 {
+        self.team_numbers.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(crate) fn master(&self) -> Option<LocationId> {
+        self.init_caller.get().or(self.first_to_fork.get()).or(self.first_to_mark.get()).copied()
+    }
+
+    /// Ends the event log, if there is one.
+    pub fn take_log(&self) -> Option<Log> {
+        self.logs.lock().take().map(SharedLog::close)
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.options.clock
+    }
+
+    /// For good. It is not for a forked child, which has other timers under the same numbers.
+    pub fn stop_sampling(&self) {
+        for thread in self.threads.lock().iter() {
+            thread.sampler.stop_sampling();
+        }
+    }
+
+    pub(crate) fn note_deep_regions(&self) {
+        if !self.deep_regions.load(Ordering::Relaxed) {
+            self.deep_regions.store(true, Ordering::Relaxed);
+        }
+    }
+}

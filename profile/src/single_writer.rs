@@ -1,0 +1,65 @@
+//! Storage that one thread writes and any may read, with no lock and no read-modify-write instruction.
+//! Nothing here is ever freed: the end of the run reads threads that are still alive, and those long gone.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use popmeter_primitives::{OutOfMemory, try_leak};
+
+/// A sum with a single writer.
+#[derive(Debug, Default)]
+pub struct RelaxedU64(AtomicU64);
+
+impl RelaxedU64 {
+    #[expect(clippy::declare_interior_mutable_const, reason = "each use is a new sum")]
+    pub const ZERO: Self = Self(AtomicU64::new(0));
+
+    #[inline(always)]
+    pub fn add(&self, amount: u64) {
+        self.0.store(self.get().wrapping_add(amount), Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// An append-only list.
+pub struct AppendList<T: 'static>(OnceLock<&'static ListNode<T>>);
+
+/// Like all that a thread keeps writing, it shares no cache line with what another has allocated next to it.
+#[repr(align(64))]
+struct ListNode<T: 'static> {
+    value: T,
+    rest: AppendList<T>,
+}
+
+impl<T> Default for AppendList<T> {
+    fn default() -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+impl<T> AppendList<T> {
+    pub fn iter(&self) -> impl Iterator<Item = &'static T> + use<T> {
+        std::iter::successors(self.0.get().copied(), |node| node.rest.0.get().copied()).map(|node| &node.value)
+    }
+}
+
+/// The writer's end of a [`List`].
+pub struct ListTail<T: 'static>(pub &'static AppendList<T>);
+
+impl<T> ListTail<T> {
+    pub fn push(&mut self, value: T) -> Result<&'static T, OutOfMemory> {
+        let node: &'static ListNode<T> = try_leak(ListNode { value, rest: AppendList::default() })?;
+        assert!(self.0.0.set(node).is_ok(), "a list has one writer");
+        self.0 = &node.rest;
+        Ok(&node.value)
+    }
+}

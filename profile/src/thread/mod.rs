@@ -1,0 +1,15 @@
+//! The part of a thread's measurement that is the same for all paradigms.
+//!
+//! `state` defines `ThreadCore`, and how a thread enters and leaves a measured call. A wrapper describes the call with
+//! an `EventSite` (`site`), for which `locator` finds the call path. `logging` writes the thread's events to the log.
+//!
+//! A call path starts at the thread's *base*: the root of the call tree, or the innermost open construct that contains
+//! the program's own code. Every paradigm's paths can hang under a user region or an instrumented function, so the
+//! stack of those is kept here too: `region_stack` has the data, and `regions` opens and closes them.
+
+pub(crate) mod locator;
+pub(crate) mod logging;
+pub(crate) mod region_stack;
+pub(crate) mod regions;
+pub(crate) mod site;
+pub(crate) mod state;

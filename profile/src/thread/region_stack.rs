@@ -1,0 +1,80 @@
+//! The user regions and instrumented functions that one thread has begun and not yet ended.
+
+use popmeter_recording::Operation;
+
+use crate::accounting::path_node::PathNode;
+
+/// One visit of an instrumented function.
+#[derive(Clone, Copy)]
+pub(crate) struct FunctionActivation {
+    pub code: usize,
+    /// The return addresses of its frame and of its hook.
+    pub caller: usize,
+    pub hook: usize,
+    pub stack_pointer: usize,
+    pub since: u64,
+}
+
+/// What has begun.
+#[derive(Clone, Copy)]
+pub struct RegionKey {
+    pub(crate) operation: &'static Operation,
+    pub(crate) function: Option<FunctionActivation>,
+}
+
+impl RegionKey {
+    pub fn region(operation: &'static Operation) -> Self {
+        Self { operation, function: None }
+    }
+
+    pub(crate) fn code(&self) -> usize {
+        self.function.map_or(0, |function| function.code)
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self.operation, other.operation) && self.code() == other.code()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct OpenRegion {
+    pub key: RegionKey,
+    /// Its own node. One that is too deep has that of the region around it.
+    pub path: &'static PathNode,
+    pub outer: &'static PathNode,
+    /// How many teams and tasks the thread was in.
+    pub level: usize,
+    /// How often it has begun again inside itself without getting a node.
+    pub folded: u64,
+    pub ceiling: usize,
+}
+
+/// One thread's open regions, the outermost first.
+#[derive(Default)]
+pub(crate) struct RegionStack {
+    pub open: Vec<OpenRegion>,
+}
+
+impl RegionStack {
+    /// For call paths that hang directly under their base, and so need no stack walk.
+    pub const EMPTY: &Self = &Self { open: Vec::new() };
+
+    /// The stack address at which a walk below `base` stops. The frames from there up are on the path to `base` already,
+    /// apart from the frame of the innermost instrumented function.
+    pub fn ceiling(&self, base: &PathNode) -> usize {
+        self.open.iter().rfind(|region| std::ptr::eq(region.path, base)).map_or(usize::MAX, |region| region.ceiling)
+    }
+
+    /// The index of the innermost region that satisfies `is_wanted`, unless that was begun at another nesting level.
+    #[inline(always)]
+    pub fn innermost(&self, level: usize, is_wanted: impl Fn(&RegionKey) -> bool) -> Option<usize> {
+        let found = self.open.iter().rposition(|region| is_wanted(&region.key));
+        found.filter(|&index| self.open[index].level == level)
+    }
+
+    /// The innermost instrumented function that was begun at the nesting level `level`, with its index.
+    pub fn innermost_function(&self, level: usize) -> Option<(usize, FunctionActivation)> {
+        let mut own = self.open.iter().enumerate().rev().take_while(|(_, region)| region.level == level);
+        own.find_map(|(index, region)| Some((index, region.key.function?)))
+    }
+}

@@ -1,0 +1,307 @@
+//! The one way into measurement, and the one thread-local pointer behind it.
+//!
+//! A thread's state outlives it, so calls made while it exits still work.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use popmeter_callpath::Interruption;
+use popmeter_metrics::Count;
+use popmeter_primitives::{OutOfMemory, try_leak};
+
+use crate::accounting::thread_profile::RecorderContext;
+use crate::entry::InterceptedCall;
+use crate::exclusive_cell::{ExclusiveBorrow, ExclusiveCell};
+use crate::paradigms::Thread;
+use crate::recorder::process::{Recorder, RecorderFault};
+use crate::sampler::ThreadSampler;
+use crate::thread::site::EventSite;
+use crate::thread::state::{ThreadCore, Visit};
+
+#[repr(align(128))]
+struct ThreadLocalState {
+    recorder: &'static Recorder,
+    sampler: &'static ThreadSampler,
+    errno: Cell<*mut c_int>,
+    /// Borrowed while popmeter's own code runs, which keeps out a signal handler that makes a measured call.
+    thread: ExclusiveCell<Thread>,
+}
+
+#[inline(always)]
+fn local() -> Option<&'static ThreadLocalState> {
+    // SAFETY: the word is null, or set by `set_local` to a leaked value.
+    unsafe { popmeter_arch::thread_word().cast::<ThreadLocalState>().as_ref() }
+}
+
+fn set_local(local: *const ThreadLocalState) {
+    // SAFETY: only this module uses the word.
+    unsafe { popmeter_arch::set_thread_word(local.cast()) }
+}
+
+/// Runs `action` so that the program notices nothing: `errno` is kept, and a fault only stops the recorder.
+#[inline(always)]
+fn contained<T>(recorder: &Recorder, errno: *mut c_int, action: impl FnOnce() -> Result<T, OutOfMemory>) -> Option<T> {
+    // SAFETY: `errno` is this thread's.
+    let saved = unsafe { *errno };
+    let result = match catch_unwind(AssertUnwindSafe(action)) {
+        Ok(Ok(value)) => Some(value),
+        Ok(Err(OutOfMemory)) => {
+            recorder.fail(RecorderFault::OutOfMemory);
+            None
+        }
+        Err(panic) => {
+            recorder.fail(RecorderFault::Panic(panic));
+            None
+        }
+    };
+    // SAFETY: as above.
+    unsafe { *errno = saved };
+    result
+}
+
+/// So many helpers that have exited keep a location to themselves.
+const OWN_LOCATIONS: usize = 64;
+
+/// The state of a thread that has exited. libgomp starts new threads for every nested team, and a program may start
+/// helpers without end too.
+struct ExitedThread(&'static ThreadLocalState);
+
+// SAFETY: its thread is gone, so whoever takes it has it alone.
+unsafe impl Send for ExitedThread {}
+
+static EXITED_THREADS: Mutex<Vec<ExitedThread>> = Mutex::new(Vec::new());
+
+fn close_counters(local: &ThreadLocalState) {
+    if let Some(mut thread) = local.thread.try_borrow_mut() {
+        thread.close_counters();
+    }
+}
+
+unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
+    let Some(local) = attached() else { return };
+    static HELPERS: AtomicUsize = AtomicUsize::new(0);
+    let is_reusable = |thread: &Thread| {
+        thread.openmp.is_idle_worker(thread)
+            || (thread.is_helper_between_calls()
+                && !thread.openmp.is_in_team()
+                && HELPERS.fetch_add(1, Ordering::Relaxed) >= OWN_LOCATIONS)
+    };
+    let will_be_reused = local.thread.try_borrow_mut().is_some_and(|thread| is_reusable(&thread));
+    local.sampler.end(will_be_reused);
+    close_counters(local);
+    if !will_be_reused {
+        return;
+    }
+    let mut exited = EXITED_THREADS.lock();
+    if exited.try_reserve(1).is_ok() {
+        set_local(std::ptr::null());
+        exited.push(ExitedThread(local));
+    }
+}
+
+fn watch_for_exit(local: &'static ThreadLocalState) {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    let mut key = 0;
+    // SAFETY: the key is used only if it was made, and its destructor does not follow the value.
+    unsafe {
+        if let Some(key) =
+            KEY.get_or_init(|| (libc::pthread_key_create(&mut key, Some(on_thread_exit)) == 0).then_some(key))
+        {
+            libc::pthread_setspecific(*key, std::ptr::from_ref(local).cast());
+        }
+    }
+}
+
+#[cold]
+fn attach(recorder: &'static Recorder) -> Option<&'static ThreadLocalState> {
+    // The C library calls the program's `malloc` meanwhile, which may be instrumented and so come here again.
+    thread_local!(static IS_ATTACHING: Cell<bool> = const { Cell::new(false) });
+    if IS_ATTACHING.replace(true) {
+        return None;
+    }
+    // SAFETY: always returns the calling thread's `errno`.
+    let errno = unsafe { libc::__errno_location() };
+    let local = contained(recorder, errno, || {
+        if let Some(of_earlier_recorder) = local() {
+            close_counters(of_earlier_recorder);
+        }
+        let exited = EXITED_THREADS.lock().pop().filter(|exited| std::ptr::eq(exited.0.recorder, recorder));
+        let local = match exited {
+            Some(ExitedThread(local)) => {
+                local.thread.try_borrow_mut().expect("no call is under way").move_to_this_thread()?;
+                local
+            }
+            None => {
+                let thread = Thread::new(recorder)?;
+                try_leak(ThreadLocalState {
+                    recorder,
+                    sampler: thread.sampler,
+                    errno: errno.into(),
+                    thread: ExclusiveCell::new(thread),
+                })?
+            }
+        };
+        local.errno.set(errno);
+        set_local(local);
+        watch_for_exit(local);
+        // Borrowed meanwhile, so that the files which these open are not taken for the program's.
+        let mut thread = local.thread.try_borrow_mut().expect("no call is under way");
+        local.sampler.begin(recorder.options.sample_period, recorder.events())?;
+        thread.open_counters();
+        Ok(local)
+    });
+    IS_ATTACHING.set(false);
+    local
+}
+
+#[inline(always)]
+fn attached() -> Option<&'static ThreadLocalState> {
+    local().filter(|local| local.recorder.is_running())
+}
+
+/// Lends the calling thread's state, making it if need be. Does nothing unless a recorder is running.
+#[inline(always)]
+pub fn with_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
+    lend(attached().or_else(|| Recorder::running().and_then(attach))?, action)
+}
+
+/// The same, but only for a thread that has its state already.
+#[inline(always)]
+pub fn with_known_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
+    lend(attached()?, action)
+}
+
+#[inline(always)]
+fn lend<T>(local: &ThreadLocalState, action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
+    let mut thread = local.thread.try_borrow_mut()?;
+    let thread = &mut *thread;
+    contained(
+        local.recorder,
+        local.errno.get(),
+        #[inline(always)]
+        move || action(thread),
+    )
+}
+
+/// Enters a call. `None` if it is not measured, as when it is made inside another.
+/// The site comes from a closure so that the fast path need not lay it out in memory.
+#[inline(always)]
+pub fn enter(site: impl Fn() -> EventSite) -> Option<Visit> {
+    enter_and(site, |_| ())
+}
+
+/// The same, and then `entered`, which must neither allocate nor panic.
+#[inline(always)]
+pub fn enter_and(site: impl Fn() -> EventSite, entered: impl Fn(&mut Thread)) -> Option<Visit> {
+    #[cold]
+    #[inline(never)]
+    fn in_full(site: impl Fn() -> EventSite, entered: impl Fn(&mut Thread)) -> Option<Visit> {
+        with_thread(|thread| {
+            let visit = thread.enter(&site())?;
+            if visit.is_some() {
+                entered(thread);
+            }
+            Ok(visit)
+        })?
+    }
+    // The expected call needs no containing, and none is expected unless the recorder is running.
+    if let Some(mut thread) = borrowed()
+        && let Some(visit) = thread.try_enter(&site())
+    {
+        entered(&mut thread);
+        return Some(visit);
+    }
+    in_full(site, entered)
+}
+
+/// All interposed calls share this copy, so that a loop over several stays in the processor's cache of decoded code.
+#[inline(never)]
+pub fn enter_call(call: InterceptedCall) -> Option<Visit> {
+    enter(
+        #[inline(always)]
+        move || EventSite::call(call.export().operation, call.origin()),
+    )
+}
+
+/// For `action` that keeps `errno` itself.
+#[inline(always)]
+fn catching(action: impl FnOnce() -> Result<(), OutOfMemory>) {
+    #[cold]
+    fn fail(fault: RecorderFault) {
+        if let Some(local) = local() {
+            local.recorder.fail(fault);
+        }
+    }
+    match catch_unwind(AssertUnwindSafe(action)) {
+        Ok(Ok(())) => {}
+        Ok(Err(OutOfMemory)) => fail(RecorderFault::OutOfMemory),
+        Err(panic) => fail(RecorderFault::Panic(panic)),
+    }
+}
+
+#[inline(never)]
+fn leave_and_log<const IS_EMPTY_POLL: bool>(thread: &mut ThreadCore, visit: Visit) {
+    thread.leave_and_log::<IS_EMPTY_POLL>(visit);
+}
+
+#[inline(always)]
+fn borrowed() -> Option<ExclusiveBorrow<'static, Thread>> {
+    local()?.thread.try_borrow_mut()
+}
+
+/// Leaves an MPI call, logs it and runs `count`, which must keep `errno` itself wherever it allocates or calls out.
+#[inline(always)]
+pub fn leave_and(visit: Visit, is_empty_poll: bool, count: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) {
+    let Some(mut thread) = borrowed() else { return };
+    let thread = &mut *thread;
+    catching(
+        #[inline(always)]
+        move || {
+            if is_empty_poll {
+                leave_and_log::<true>(thread, visit);
+                visit.metrics().add(Count::EmptyPolls, 1);
+            } else {
+                leave_and_log::<false>(thread, visit);
+            }
+            count(thread)
+        },
+    );
+}
+
+#[inline(never)]
+pub fn leave(visit: Visit) {
+    if let Some(mut thread) = borrowed() {
+        thread.leave(visit);
+    }
+}
+
+/// Leaves a call if an exception, or the end of the thread, unwinds through it. Forget this once the call has returned.
+pub struct LeaveOnUnwind(pub Visit);
+
+impl Drop for LeaveOnUnwind {
+    #[cold]
+    fn drop(&mut self) {
+        leave(self.0);
+    }
+}
+
+/// For the handler of the sampler's signal. It may change `errno`.
+pub fn sample(at: &Interruption) {
+    if let Some(local) = attached() {
+        let mut borrow = local.thread.try_borrow_mut();
+        let interrupted = borrow.as_deref_mut().map(|thread| {
+            let ceiling = thread.regions.ceiling(thread.base);
+            (&mut thread.core.profile, ceiling)
+        });
+        local.sampler.sample(at, interrupted);
+    }
+}
+
+/// Stops this thread's samples or lets them go on, and returns whether that has changed anything. It may change `errno`.
+pub fn hold_samples(is_held: bool) -> bool {
+    local().is_some_and(|local| local.sampler.hold(is_held))
+}
