@@ -1,4 +1,5 @@
-//! Joins `api/signatures.txt` and `api/meanings.txt` into one `call!` per measured MPI function (see `src/table.rs`).
+//! Joins `api/signatures.txt` and `api/meanings.txt` into one row for each measured MPI function. The macro `calls!` in
+//! `src/adapters/mpi/exports.rs` turns those rows into entry points.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -6,16 +7,18 @@ use std::fmt::Write;
 const SIGNATURES: &str = include_str!("api/signatures.txt");
 const MEANINGS: &str = include_str!("api/meanings.txt");
 
-/// The rows that "move" something and get their own copy of the hot path.
+/// The calls of "transfers" rows that are short and frequent enough to get their own copy of the hot path.
 const HOT: [&str; 6] = ["Send", "Isend", "Irecv", "Barrier", "Allreduce", "Bcast"];
 
-/// Type and name.
+/// A parameter's type, as `signatures.txt` spells it, and its name.
 type CParameter<'a> = (&'a str, &'a str);
 
+/// The lines of a file that are neither empty nor comments.
 fn content(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
+/// The parameters of each procedure of the standard, by its name without the prefix.
 fn signatures() -> BTreeMap<&'static str, Vec<CParameter<'static>>> {
     let parse = |line: &'static str| {
         let (name, parameters) = line.trim_end_matches(')').split_once('(').expect("a signature has parameters");
@@ -32,12 +35,13 @@ fn variants_of(name: &str) -> Vec<String> {
     }
 }
 
+/// Whether a pattern under `[NotWrapped]` covers the call `name`, which may be a large-count form.
 fn matches(pattern: &str, name: &str) -> bool {
     let name = name.strip_suffix("_c").unwrap_or(name);
     pattern.split_once('*').map_or(pattern == name, |(start, end)| name.starts_with(start) && name.ends_with(end))
 }
 
-/// The Rust type that a parameter is read as.
+/// The type in `library/arguments.rs` that a parameter is read as.
 fn rust_type((c_type, name): CParameter<'_>) -> &'static str {
     match c_type {
         "int" => "Int",
@@ -55,9 +59,11 @@ fn rust_type((c_type, name): CParameter<'_>) -> &'static str {
     }
 }
 
+/// Writes the row of `calls!` for one function. `meaning` is the text after the colon in `meanings.txt`.
 fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], meaning: &str) -> String {
     let (verb, expression) = meaning.split_once(' ').unwrap_or(("transfers", "Traffic::NONE"));
     let makes_request = parameters.last() == Some(&("Request*", "request")) && name != "Cancel";
+    // Lists the parameters that a piece of code mentions, each with its type and its index.
     let reads = |code: &str| {
         let words: Vec<_> = code.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let used = parameters.iter().enumerate().filter(|(_, (_, name))| words.contains(name));
@@ -66,7 +72,7 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], mea
     };
     let mpi = if expression.contains("mpi") { "mpi" } else { "_" };
     let traffic = expression.strip_suffix('?').map_or(format!("Ok({expression})"), str::to_owned);
-    // Arguments that are read only after the call need no register during it.
+    // Wraps code in a closure that reads its arguments after the real call, so that they need no register during it.
     let late = |input: &str, code: &str| {
         format!("#[inline(always)] move |{input}| with_arguments!(cx, [{}], {code})", reads(code))
     };
@@ -125,8 +131,8 @@ fn main() {
     let directory = std::env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     std::fs::write(format!("{directory}/calls.rs"), table + "}\n").expect("OUT_DIR is writable");
     println!("cargo::rerun-if-changed=api");
-    // Exit handlers and a thread's state point into the library.
+    // The library must never be unloaded, since exit handlers and each thread's state point into it.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    // By this name a preloaded copy stands in for one that the program is linked with, wherever each lies.
+    // With this soname, a preloaded copy replaces one that the program is linked with, wherever each lies.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpopmeter.so");
 }

@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use popmeter_callpath::linking::{Scope, is_own};
 use popmeter_callpath::loader::find_object;
 
+/// The reason and the cure, for a runtime that has taken another OMPT tool.
 pub const OTHER_TOOL: &str = "another OMPT tool has the runtime's only place for one; run without that tool";
 
-/// Set if the runtime will not report regions. Then the interposed functions measure nothing either, as a part of the
-/// picture would mislead.
+/// The reason, with its cure, why the runtime will not report parallel regions. Once this is set, the interposed
+/// functions measure nothing either, since a part of the picture would mislead.
 static WHY_DISABLED: OnceLock<&'static str> = OnceLock::new();
 
 #[inline(always)]
@@ -17,6 +18,7 @@ pub fn is_disabled() -> bool {
     WHY_DISABLED.get().is_some()
 }
 
+/// Stops measuring OpenMP for good. The first reason is kept.
 pub fn disable(why: &'static str) {
     WHY_DISABLED.get_or_init(|| why);
 }
@@ -24,11 +26,12 @@ pub fn disable(why: &'static str) {
 /// Whether a runtime has taken popmeter's OMPT tool, and reports all events that the tool needs.
 pub static IS_TOOL_ACTIVE: AtomicBool = AtomicBool::new(false);
 
+/// Whether the environment asks the runtime to load an OMPT tool.
 pub fn names_other_tools() -> bool {
     std::env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|libraries| !libraries.is_empty())
 }
 
-/// Finds out whether a loaded runtime with OMPT is going to pass this tool over.
+/// Disables the measurement of OpenMP if a loaded runtime has OMPT, but is not going to take popmeter's tool.
 pub fn check_ompt_availability() {
     let has_ompt = find_object(|object| {
         let name = object.name().to_bytes().rsplit(|&byte| byte == b'/').next()?;
@@ -46,9 +49,10 @@ pub fn check_ompt_availability() {
     }
 }
 
-/// Why the threads of this process may have been missed, and the cure.
+/// Returns why the OpenMP threads of this process may have been missed, and the cure. `saw_regions` says whether any
+/// parallel region was recorded.
 pub fn why_threads_are_unmeasured(saw_regions: bool) -> Option<&'static str> {
-    // The runtime may have come with `dlopen`.
+    // The runtime may have been loaded with `dlopen` since the last check.
     check_ompt_availability();
     let is_static = || {
         (!saw_regions && has_static_libgomp())
@@ -57,11 +61,12 @@ pub fn why_threads_are_unmeasured(saw_regions: bool) -> Option<&'static str> {
     WHY_DISABLED.get().copied().or_else(is_static)
 }
 
-/// Symbols may be stripped, but the prefix of the library's error messages stays.
+/// Whether libgomp is linked into the executable. Its symbols may be stripped, but the prefix of its error messages
+/// stays.
 fn has_static_libgomp() -> bool {
     let of_program = find_object(|object| {
         let readable = object.segments(libc::PT_LOAD).filter(|(_, flags)| flags & libc::PF_W == 0);
-        // The constants follow the code, which need not be read.
+        // Constants lie in the last read-only segment, after the code, which need not be searched.
         let constants = readable.last().and_then(|(range, _)| object.bytes_from(range.start));
         Some(constants.is_some_and(|bytes| memchr::memmem::find(bytes, b"\nlibgomp: \0").is_some()))
     });

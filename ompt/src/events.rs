@@ -10,8 +10,9 @@ use crate::coverage;
 // A team has three words of payload, in which the thread that forks it leaves what the members need. These are their
 // indexes.
 
-/// Tells how the team was started: [`ENDS_SEPARATELY`], [`FORKED_THROUGH_OMPT`], or 0. For `GOMP_parallel_reductions` it
-/// is a copy of the first word of the program's data instead, since the runtime reads that through the team's address.
+/// Tells how the team was started: [`ENDS_SEPARATELY`], [`FORKED_THROUGH_OMPT`], or 0. For `GOMP_parallel_reductions`
+/// it is a copy of the first word of the program's data instead, since the runtime reads that through the team's
+/// address.
 pub const KIND_WORD: usize = 0;
 /// The address of the outlined body. With OMPT, it is the return address of the call that has forked the team.
 pub const CODE_WORD: usize = 1;

@@ -1,8 +1,10 @@
-//! The constructs, under Score-P's names. Their place in the source is added when the profile is written.
+//! The OpenMP constructs and routines that are measured, under Score-P's names. Their place in the source is added when
+//! the profile is written.
 
 use popmeter_metrics::CallClass;
 use popmeter_recording::Operation;
 
+/// A row has the name of the static, its class and its name in a profile.
 macro_rules! operations {
     ($($static:ident $class:ident $name:literal,)*) => {
         $(pub static $static: Operation = Operation { name: $name, class: CallClass::$class };)*
@@ -32,5 +34,6 @@ operations! {
     UNSET_NEST_LOCK Lock "omp_unset_nest_lock",
 }
 
-/// Equal to [`CREATE_TASK`] in a profile. Its address tells the OMPT tool that the task is the tool's to follow.
+/// The creation of a task by code from LLVM's compilers. In a profile it equals [`CREATE_TASK`]. Its address tells the
+/// OMPT tool that it has to measure the task, whereas GCC's tasks are measured by their trampolines.
 pub static CREATE_LLVM_TASK: Operation = Operation { name: "!$omp create task", class: CallClass::TaskCreation };

@@ -1,4 +1,5 @@
-//! The OMPT tool (OpenMP 5.2, chapter 19). Numbers are those of the standard; unknown ones are ignored.
+//! The OMPT tool (OpenMP 5.2, chapter 19). Each callback is named after its event. Kinds of event that are not known
+//! here are ignored.
 
 use std::ffi::{c_char, c_int, c_uint};
 use std::ops::RangeInclusive;
@@ -19,11 +20,11 @@ use crate::events::{CODE_WORD, FORKED_THROUGH_OMPT, KIND_WORD};
 use crate::omp_tools::{ompt_data_t, ompt_start_tool_result_t};
 use crate::{coverage, events, omp_tools as ompt, operations};
 
-/// `ompt_work_loop_static`, `_dynamic`, `_guided` and `_other`. OpenMP 5.2 has added them, so the header that `omp_tools`
-/// is generated from lacks them.
+/// `ompt_work_loop_static`, `_dynamic`, `_guided` and `_other`. OpenMP 5.2 has added them, so the header that
+/// `omp_tools` is generated from lacks them.
 const WORK_LOOPS_BY_SCHEDULE: RangeInclusive<ompt::ompt_work_t> = 10..=13;
 
-/// A runtime takes one tool only. Any other that the user has set up comes first.
+/// The runtime calls this to find a tool. It takes only one, so any other that the user has set up comes first.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) -> *mut ompt_start_tool_result_t {
     extern "C" fn finalize(_: *mut ompt_data_t) {}
@@ -43,7 +44,8 @@ unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) ->
     &raw mut RESULT
 }
 
-/// Makes a callback that needs the stack pass through the entry code, as an interposed call does.
+/// Makes a callback that passes through an entry point, as an interposed call does, so that its handler can walk the
+/// stack. The export's name and operation are not used.
 macro_rules! with_origin {
     ($handler:ident) => {{
         static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &operations::PARALLEL, arity: 6 };
@@ -55,6 +57,7 @@ macro_rules! with_origin {
     }};
 }
 
+/// Registers the callbacks. Returns 0, which makes the runtime drop the tool, if it cannot report one of the events.
 unsafe extern "C" fn initialize(look_up: ompt::ompt_function_lookup_t, _: c_int, _: *mut ompt_data_t) -> c_int {
     let callbacks = [
         (ompt::ompt_callback_parallel_begin, with_origin!(parallel_begin)),
@@ -63,15 +66,15 @@ unsafe extern "C" fn initialize(look_up: ompt::ompt_function_lookup_t, _: c_int,
         (ompt::ompt_callback_task_schedule, task_schedule as *const ()),
         (ompt::ompt_callback_implicit_task, implicit_task as *const ()),
         (ompt::ompt_callback_control_tool, with_origin!(control_tool)),
-        // The wait, since the region of a taskgroup includes its body.
+        // The wait is measured and not the whole sync region, since that of a taskgroup includes its body.
         (ompt::ompt_callback_sync_region_wait, with_origin!(sync_region_wait)),
         (ompt::ompt_callback_mutex_released, mutex_released as *const ()),
         (ompt::ompt_callback_work, with_origin!(work)),
         (ompt::ompt_callback_mutex_acquire, with_origin!(mutex_acquire)),
         (ompt::ompt_callback_mutex_acquired, mutex_acquired as *const ()),
     ];
-    // SAFETY: the runtime's look-up function takes a name, and what it gives for this one has this type. The runtime calls
-    // each callback with the arguments of its event, whatever the type under which it is passed.
+    // SAFETY: the runtime's look-up function takes a name, and what it gives for this one has this type. The runtime
+    // calls each callback with the arguments of its event, whatever the type under which it is passed.
     let all_set = unsafe {
         let found = look_up.and_then(|look_up| look_up(c"ompt_set_callback".as_ptr()));
         std::mem::transmute::<ompt::ompt_interface_fn_t, ompt::ompt_set_callback_t>(found).is_some_and(|set_callback| {
@@ -88,22 +91,27 @@ unsafe extern "C" fn initialize(look_up: ompt::ompt_function_lookup_t, _: c_int,
     all_set.into()
 }
 
+/// The team of a parallel region, if it is measured.
+///
 /// # Safety
-/// `data` must be null or the runtime's data word for a region.
+/// `data` must be null, or point to the runtime's data word for a region.
 unsafe fn team_of(data: *const ompt_data_t) -> Option<&'static OmpTeam> {
     // SAFETY: the word is 0 or set by `parallel_begin`, and teams are never freed.
     unsafe { data.as_ref()?.ptr.cast::<OmpTeam>().as_ref() }
 }
 
+/// The first six arguments of a callback. Those that it does not have are arbitrary.
+///
 /// # Safety
-/// `call` must be a callback.
+/// `call` must come from an entry point that `with_origin!` has made.
 unsafe fn arguments(call: InterceptedCall) -> [usize; 6] {
     // SAFETY: the first six are in registers, whether the callback has that many or not.
     std::array::from_fn(|index| unsafe { call.argument(index) })
 }
 
 unsafe extern "C-unwind" fn parallel_begin(call: InterceptedCall) -> usize {
-    // SAFETY: this is a callback, and its third argument is the region's data word.
+    // SAFETY: the runtime calls this as `ompt_callback_parallel_begin`, whose third argument points to the region's
+    // data word.
     unsafe {
         let [_, _, data, _, flags, caller] = arguments(call);
         let site = EventSite::callback(&operations::PARALLEL, call.origin(), caller);
@@ -122,12 +130,14 @@ unsafe extern "C-unwind" fn parallel_begin(call: InterceptedCall) -> usize {
     0
 }
 
-/// The region's data word is of no use here: LLVM's runtime may have given it to another thread's region already.
+/// Ends the innermost region. Its data word is of no use here, since LLVM's runtime may already have given that to
+/// another thread's region.
 extern "C" fn parallel_end() {
     with_known_thread(|thread| thread.openmp.join_innermost(&mut thread.core));
 }
 
-/// A worker's end comes only with the next region, or never, so it is not used.
+/// Reports that a thread starts on a region's body, or on an initial task of a league. The end of an implicit task is
+/// not used: for a worker it is reported only with the next region, or never.
 unsafe extern "C" fn implicit_task(
     endpoint: ompt::ompt_scope_endpoint_t,
     data: *const ompt_data_t,
@@ -146,8 +156,9 @@ unsafe extern "C" fn implicit_task(
     }
 }
 
-/// Takes the thread to the closing barrier if that is where it is. Older runtimes have one kind for all implicit
-/// barriers, and give the closing one the region's own address, or none.
+/// If the implicit barrier that begins is the closing one of the thread's region, reports the arrival there and returns
+/// `true`. Older runtimes have one kind for all implicit barriers, and give the closing one the region's own return
+/// address, or none.
 #[inline(never)]
 fn closes_region(kind: ompt::ompt_sync_region_t, caller: usize) -> bool {
     let closes = |team: &OmpTeam| {
@@ -163,9 +174,10 @@ fn closes_region(kind: ompt::ompt_sync_region_t, caller: usize) -> bool {
     arrived.flatten().is_some()
 }
 
-/// It only chooses, so that the many reports which are of no use cost little.
+/// Reports the start or the end of a wait in a barrier, a `taskwait` or a `taskgroup`. It only dispatches, so that the
+/// many reports which are of no use cost little.
 unsafe extern "C-unwind" fn sync_region_wait(call: InterceptedCall) -> usize {
-    // SAFETY: this is a callback.
+    // SAFETY: the runtime calls this through the entry point that `initialize` has registered.
     let [kind, endpoint, region, _, caller, _] = unsafe { arguments(call) };
     let kind = kind as ompt::ompt_sync_region_t;
     let operation = match kind {
@@ -184,7 +196,8 @@ unsafe extern "C-unwind" fn sync_region_wait(call: InterceptedCall) -> usize {
     match (endpoint as ompt::ompt_scope_endpoint_t, may_close_region) {
         (ompt::ompt_scope_begin, true) if closes_region(kind, caller) => {}
         (ompt::ompt_scope_begin, _) => begin_wait(call, operation),
-        // Only the end of a closing barrier comes without its region. It is late, and delays the start of the next.
+        // Only the end of a closing barrier comes without its region. It is reported late, when the next region starts,
+        // so any work here would delay that.
         (_, true) if region == 0 => {}
         _ => end_wait(operation.class),
     }
@@ -193,7 +206,7 @@ unsafe extern "C-unwind" fn sync_region_wait(call: InterceptedCall) -> usize {
 
 #[inline(never)]
 fn begin_wait(call: InterceptedCall, operation: &'static Operation) {
-    // SAFETY: this is the callback's fifth argument.
+    // SAFETY: the fifth argument of `ompt_callback_sync_region_wait` is the program's return address.
     let site = move || EventSite::callback(operation, call.origin(), unsafe { call.argument(4) });
     enter_and(
         site,
@@ -221,9 +234,9 @@ fn end_wait(class: CallClass) {
     );
 }
 
-/// `omp_control_tool`. Returns 0 if it has acted, and 1 if not.
+/// Handles `omp_control_tool`, with which a program stops and starts the measurement.
 unsafe extern "C-unwind" fn control_tool(call: InterceptedCall) -> usize {
-    // SAFETY: this is a callback.
+    // SAFETY: the runtime calls this through the entry point that `initialize` has registered.
     let [command, ..] = unsafe { arguments(call) };
     events::ensure_recorder();
     let acted = match ompt::omp_control_tool_t::try_from(command) {
@@ -237,9 +250,9 @@ unsafe extern "C-unwind" fn control_tool(call: InterceptedCall) -> usize {
     result as usize
 }
 
-/// Only the start is of use: the end is not always reported.
+/// Counts a visit to a worksharing construct. Only its start is used, since the end is not always reported.
 unsafe extern "C-unwind" fn work(call: InterceptedCall) -> usize {
-    // SAFETY: this is a callback.
+    // SAFETY: the runtime calls this through the entry point that `initialize` has registered.
     let [kind, endpoint, _, _, _, caller] = unsafe { arguments(call) };
     if endpoint as ompt::ompt_scope_endpoint_t != ompt::ompt_scope_begin {
         return 0;
@@ -250,7 +263,8 @@ unsafe extern "C-unwind" fn work(call: InterceptedCall) -> usize {
         ompt::ompt_work_single_executor | ompt::ompt_work_single_other => &operations::SINGLE,
         _ => return 0,
     };
-    // A combined construct of GCC's is reported on its workers too, before they have reached the body.
+    // The thread must be in a team: a combined construct of GCC's is also reported on workers that have not reached the
+    // region's body yet.
     if with_thread(|thread| Ok(thread.openmp.team().is_some())) == Some(true)
         && let Some(visit) = enter(|| EventSite::callback(operation, call.origin(), caller))
     {
@@ -259,7 +273,8 @@ unsafe extern "C-unwind" fn work(call: InterceptedCall) -> usize {
     0
 }
 
-/// The lock routines are interposed instead: some runtimes report a failed test as a wait that never ends.
+/// The operation for a kind of mutex that the tool measures. The lock routines are interposed instead, since some
+/// runtimes report a failed test as a wait that never ends.
 fn mutex_operation(kind: ompt::ompt_mutex_t) -> Option<&'static Operation> {
     match kind {
         ompt::ompt_mutex_critical => Some(&operations::CRITICAL),
@@ -270,7 +285,7 @@ fn mutex_operation(kind: ompt::ompt_mutex_t) -> Option<&'static Operation> {
 }
 
 unsafe extern "C-unwind" fn mutex_acquire(call: InterceptedCall) -> usize {
-    // SAFETY: this is a callback.
+    // SAFETY: the runtime calls this through the entry point that `initialize` has registered.
     let [kind, _, _, _, caller, _] = unsafe { arguments(call) };
     if let Some(operation) = mutex_operation(kind as ompt::ompt_mutex_t) {
         enter(|| EventSite::callback(operation, call.origin(), caller));
@@ -293,7 +308,8 @@ extern "C" fn mutex_released(kind: ompt::ompt_mutex_t, lock: ompt::ompt_wait_id_
     }
 }
 
-/// Marks a task with the code that it is to be named after, unless it is one of GCC's, which measure themselves.
+/// Stores in a new task's data word the address that the task is to be named after. It stores 0 for a task that the
+/// tool does not measure, such as one of GCC's, which its trampoline measures.
 unsafe extern "C" fn task_create(
     _parent: *mut ompt_data_t,
     _parent_frame: usize,
@@ -308,13 +324,16 @@ unsafe extern "C" fn task_create(
             None => Some(caller).filter(|&caller| !is_own(caller)),
         })
     });
-    // Even a task whose creator is not known must not be left at 0.
+    // The address before the return address lies inside the creating call. A measured task whose creator is not known
+    // gets 1, since 0 would leave it out.
     task.value = creator
         .flatten()
         .filter(|_| flags as c_uint & ompt::ompt_task_explicit != 0)
         .map_or(0, |creator| creator.max(2) as u64 - 1);
 }
 
+/// Reports that the thread switches from the task `prior` to the task `next`. A task is identified by the address of
+/// its data word.
 unsafe extern "C" fn task_schedule(
     prior: *const ompt_data_t,
     status: ompt::ompt_task_status_t,

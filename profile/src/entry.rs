@@ -1,4 +1,8 @@
-//! From an exported symbol to its handler, and on to the real function.
+//! The way from an exported symbol to its handler, and on to the real function.
+//!
+//! An exported symbol is a few instructions (`entry_point!`) that save the argument registers in a frame on the stack,
+//! and pass that frame to a handler as an [`InterceptedCall`]. So one handler can serve functions of any signature
+//! whose arguments are integers or pointers.
 
 use std::ffi::c_int;
 
@@ -9,19 +13,23 @@ use popmeter_recording::Operation;
 
 pub use popmeter_arch::VectorArguments;
 
-/// One exported symbol.
+/// Describes one exported symbol.
 pub struct Export {
+    /// Finds the definition that the program would have called without popmeter.
     pub next: Next,
+    /// What the call is in a profile.
     pub operation: &'static Operation,
+    /// The number of arguments.
     pub arity: usize,
 }
 
-type EntryFrame = popmeter_arch::Frame<Export>;
+type ExportFrame = popmeter_arch::Frame<Export>;
 
-/// A call in progress. It exists only inside the handler that it was made for.
+/// A call of an exported symbol, in progress. It points into the entry point's stack frame, so it must not outlive the
+/// handler that has got it.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct InterceptedCall(*mut EntryFrame);
+pub struct InterceptedCall(*mut ExportFrame);
 
 impl InterceptedCall {
     #[inline(always)]
@@ -30,30 +38,36 @@ impl InterceptedCall {
         unsafe { (*self.0).export }
     }
 
+    /// Where the program has made the call, which is where a walk up its stack starts.
     #[inline(always)]
     pub fn origin(self) -> Origin {
-        // SAFETY: as above.
+        // SAFETY: the frame lives as long as the call.
         let return_address = unsafe { (*self.0).return_address };
-        Origin { return_address, stack_pointer: self.0 as usize + size_of::<EntryFrame>(), registers: self.0 as usize }
+        Origin { return_address, stack_pointer: self.0 as usize + size_of::<ExportFrame>(), registers: self.0 as usize }
     }
 
+    /// Returns the argument at `index`, counted from 0, as a machine word.
+    ///
     /// # Safety
-    /// The function must have that many arguments.
+    /// The function must have an argument at that index, or the index must be that of an argument register.
     #[inline(always)]
     pub unsafe fn argument(self, index: usize) -> usize {
         // SAFETY: the caller vouches for the index.
-        unsafe { *EntryFrame::argument(self.0, index) }
+        unsafe { *ExportFrame::argument(self.0, index) }
     }
 
+    /// Changes the argument at `index` for the real function.
+    ///
     /// # Safety
-    /// The function must have that many arguments, and take `value` for this one.
+    /// The function must have an argument at that index, and `value` must be valid for it.
     #[inline(always)]
     pub unsafe fn replace(self, index: usize, value: usize) {
-        // SAFETY: arguments on the stack belong to the callee.
-        unsafe { *EntryFrame::argument(self.0, index) = value }
+        // SAFETY: the caller vouches for the index. By the ABI, a callee may overwrite its arguments on the stack.
+        unsafe { *ExportFrame::argument(self.0, index) = value }
     }
 
-    /// Makes the last argument a `va_list` of all from that place on, and runs `action` while that is valid.
+    /// Replaces the first variadic argument with a `va_list` of all of them, and runs `action` while that list is
+    /// valid. So a call of `fprintf` can be forwarded to `vfprintf`.
     ///
     /// # Safety
     /// The entry point must be a variadic one, and its export that of the function which takes the list.
@@ -62,13 +76,14 @@ impl InterceptedCall {
         let fixed = self.export().arity - 1;
         // SAFETY: the frame lives as long as the call, and the caller vouches for the function.
         unsafe {
-            EntryFrame::with_list(self.0, fixed, vectors, |list| {
+            ExportFrame::with_list(self.0, fixed, vectors, |list| {
                 self.replace(fixed, list);
                 action()
             })
         }
     }
 
+    /// The definition that this call would have reached without popmeter. `None` if no loaded library has one.
     #[inline(always)]
     pub fn target(self) -> Option<Target> {
         self.export().next.target(self.origin().return_address)
@@ -84,8 +99,10 @@ impl InterceptedCall {
         unsafe { self.forward_with(function, self.export().arity) }
     }
 
+    /// Like [`Self::forward_to`], for a caller that knows the number of arguments as a constant.
+    ///
     /// # Safety
-    /// `arity` must be that of the export.
+    /// `function` must have the signature of the export, and `arity` must be the export's.
     #[inline(always)]
     pub unsafe fn forward_with(self, function: usize, arity: usize) -> usize {
         // SAFETY: these are the program's own arguments, and none is read past the last.
@@ -102,7 +119,7 @@ impl InterceptedCall {
     }
 }
 
-/// That of `MPI_Rget_accumulate`.
+/// The most arguments that any exported function has, which `MPI_Rget_accumulate` does.
 const MAX_ARITY: usize = 13;
 
 /// Calls a function that returns an `int`.
@@ -111,14 +128,15 @@ const MAX_ARITY: usize = 13;
 /// As for [`call_for_word`].
 #[inline(always)]
 pub unsafe fn call<const N: usize>(function: usize, arguments: [usize; N]) -> c_int {
-    // SAFETY: the caller vouches for it.
+    // SAFETY: the caller vouches for the function and its arguments.
     unsafe { call_for_word(function, arguments) as c_int }
 }
 
-/// Calls a function of MPI or OpenMP. All their arguments are integers or pointers, and the caller clears the stack.
+/// Calls the function at the address `function`, and returns the word in its result register. Zeros may be passed as
+/// further arguments, which does no harm since the caller clears the stack.
 ///
 /// # Safety
-/// `function` must be fit to take these arguments.
+/// `function` must be a C function whose arguments are all integers or pointers, and these values must be valid for it.
 #[inline(always)]
 pub unsafe fn call_for_word<const N: usize>(function: usize, arguments: [usize; N]) -> usize {
     macro_rules! with {

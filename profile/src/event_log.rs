@@ -1,5 +1,5 @@
-//! The pages of the event log. Each thread fills a page of its own through a [`LogWriter`], and takes a lock only to hand
-//! a full page to the [`SharedLog`], whose store keeps it in memory or spills it to disk.
+//! The pages of the event log. Each thread fills a page of its own through a [`LogWriter`], and takes a lock only to
+//! hand a full page to the [`SharedLog`], whose store keeps it in memory or spills it to disk.
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,18 +9,24 @@ use popmeter_recording::NodeId;
 
 use crate::location::LocationId;
 
-/// The replay numbers a block's events with 16 bits, and an event has at least one byte.
+/// The size of a page. The replay numbers a block's events with 16 bits, and an event has at least one byte.
 const PAGE_BYTES: usize = 60 << 10;
-/// A thread that is computing turns its page this early, so that it need not while others count its time.
+/// A thread that is computing turns its page when less than this is left. The rest is for events logged inside a call,
+/// where the time of turning the page would count as the call's.
 const MARGIN_BYTES: usize = 512;
+/// The length in ticks from which something counts as long. Shorter OpenMP calls and tasks are not logged one by one.
+pub(crate) const LONG_TICKS: u64 = 1 << 14;
+/// The page that one thread is filling. It has room for one more event beyond [`PAGE_BYTES`].
 #[repr(align(128))]
 struct LogPage {
     bytes: &'static [UnsafeCell<u8>],
-    /// The bytes up to here are whole events. They change only under the lock of the [`Logs`].
+    /// The bytes before this offset are whole events. They are overwritten only after the page has been turned, which
+    /// happens under the lock of the [`SharedLog`].
     length: AtomicUsize,
 }
 
-// SAFETY: only its thread writes, and only past `length`. Others read up to there, under the lock.
+// SAFETY: only the page's own thread writes to it, and only past `length`. Other threads read only up to `length`,
+// under the lock of the `SharedLog`.
 unsafe impl Sync for LogPage {}
 
 impl LogPage {
@@ -31,17 +37,17 @@ impl LogPage {
         popmeter_primitives::try_leak(Self { bytes: bytes.leak(), length: AtomicUsize::new(0) }).ok().map(|page| &*page)
     }
 
-    /// Only under the lock.
+    /// The events so far. To be called only under the lock of the [`SharedLog`].
     fn written(&self) -> &[u8] {
-        // SAFETY: see `Page`.
+        // SAFETY: the bytes before `length` are initialised, and do not change while the caller holds the lock.
         unsafe { std::slice::from_raw_parts(self.bytes.as_ptr().cast(), self.length.load(Ordering::Acquire)) }
     }
 }
 
-/// What all threads have handed over.
+/// The event log of the whole process. The recorder keeps it behind a lock.
 pub(crate) struct SharedLog {
     log: Log,
-    /// By thread: the page that it is filling, and the state at the start of that.
+    /// For each thread: the page that it is filling, and the state of its encoder at the start of that page.
     pages: Vec<(&'static LogPage, Codec)>,
 }
 
@@ -50,6 +56,7 @@ impl SharedLog {
         Self { log: Log { store: Store::new(budget), threads: Vec::new(), stopped: None }, pages: Vec::new() }
     }
 
+    /// Returns the first page of a new thread, and the thread's index.
     fn add_thread(&mut self, location: LocationId) -> Result<(&'static LogPage, usize), Full> {
         let Log { store, threads, .. } = &mut self.log;
         let has_room = threads.try_reserve(1).and(self.pages.try_reserve(1)).is_ok();
@@ -60,6 +67,7 @@ impl SharedLog {
         Ok((page, threads.len() - 1))
     }
 
+    /// Copies a thread's page to the store, and empties it. `next` is the state of the encoder after the page.
     fn store_page(&mut self, thread: usize, next: Codec) -> Result<(), Full> {
         let Log { store, threads, .. } = &mut self.log;
         let (page, codec) = &mut self.pages[thread];
@@ -70,7 +78,7 @@ impl SharedLog {
         Ok(())
     }
 
-    /// Takes the open pages as they are. Their threads may be alive.
+    /// Ends the log, with a copy of what each open page holds now. The threads may still be running.
     pub fn close(self) -> Log {
         let Self { mut log, pages } = self;
         for (thread, (page, codec)) in log.threads.iter_mut().zip(pages) {
@@ -84,25 +92,29 @@ impl SharedLog {
 
 /// Tests and probes that have found nothing. They are not logged one by one, since a program may spin on them.
 #[derive(Clone, Copy, Default)]
-pub struct EmptyPolls {
+pub(crate) struct EmptyPolls {
     /// The call path of the last of them.
     pub node: NodeId,
     /// The time in all of them.
     pub ticks: u64,
 }
 
+/// One thread's end of the event log.
 pub(crate) struct LogWriter {
-    /// Too high for any page while there is none.
+    /// The number of bytes in the page. While the thread has no page, or does not log, it is `usize::MAX`. So one
+    /// comparison tells the hot path whether it may append.
     length: usize,
     page: &'static LogPage,
-    /// Those of the page, one load nearer.
+    /// The start of the page's bytes, kept here to save a load.
     bytes: *mut u8,
     codec: Codec,
+    /// Whether the thread logs. It stops for good when the store is full.
     pub is_on: bool,
-    /// Its number among the [`Logs`].
+    /// This thread's index in the [`SharedLog`].
     index: usize,
-    /// The last of the empty polls since the last logged call, and the ticks of all.
+    /// The empty polls since the last logged call.
     pub polls: EmptyPolls,
+    /// The id that the thread has last given to a request.
     pub last_request: RequestId,
 }
 
@@ -175,17 +187,20 @@ impl LogWriter {
         self.codec.enter
     }
 
+    /// Lets `encode` write one event, and publishes it. `None` if the page is full, or if `encode` declines.
     #[inline(always)]
     fn append(&mut self, encode: impl FnOnce(&mut Codec, &mut [u8; MAX_EVENT_BYTES]) -> Option<usize>) -> Option<()> {
         let length = Some(self.length).filter(|&length| length < PAGE_BYTES)?;
-        // SAFETY: the room lies in the page, and no other thread reads it yet.
+        // SAFETY: the page has `MAX_EVENT_BYTES` of room after any length below `PAGE_BYTES`, and no other thread reads
+        // past the published length.
         let grown = length + encode(&mut self.codec, unsafe { &mut *self.bytes.add(length).cast() })?;
         self.length = grown;
         self.page.length.store(grown, Ordering::Release);
         Some(())
     }
 
-    /// If the event has a short form, and the page is far from full.
+    /// The fast path: appends the event if it has a short form and the page is far from full. Otherwise it returns
+    /// `None`.
     #[inline(always)]
     pub fn try_append(&mut self, event: Event) -> Option<()> {
         if self.has_ample_room() {
@@ -198,7 +213,7 @@ impl LogWriter {
         }
     }
 
-    /// The end of the last logged call.
+    /// The tick at which the last logged call was left.
     #[inline(always)]
     pub fn latest_exit(&self) -> u64 {
         self.codec.leave

@@ -1,4 +1,5 @@
-//! What is learnt about a thread from outside its calls: its sampled stacks, and the operating system's counts.
+//! What is learnt about a thread from outside its calls: samples of its stack, and the operating system's counts of its
+//! use of the machine.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -14,15 +15,18 @@ use crate::accounting::totals::PublishedTotals;
 use crate::location::LocationId;
 use crate::single_writer::RelaxedU64;
 
-/// libgomp starts threads for each nested region. For one that runs less than this, reading `/proc` would cost too much.
+/// libgomp starts new threads for each nested region. For a thread that has used less CPU time than this, reading
+/// `/proc` would cost too much.
 const BRIEF_NANOS: u64 = 10_000_000;
 
+/// What the signal handler works on.
 struct SamplingState {
     samples: Samples,
     /// The thread's CPU time at the last signal.
     cpu_nanos: u64,
+    /// The CPU time between two samples, in nanoseconds.
     period: u64,
-    /// While the thread blocks the signal: the time that the timer had left, and the thread's CPU time then.
+    /// Set while the thread blocks the signal, and its timer therefore stands still.
     held: Option<HeldTimer>,
 }
 
@@ -35,26 +39,31 @@ struct HeldTimer {
     since: u64,
 }
 
-// SAFETY: the pointers in it are to memory that is never freed, and only the thread that it samples runs on its stack.
+// SAFETY: the pointers in `samples` are to memory that is never freed, and only the sampled thread runs on the stack
+// that it holds for unwinding.
 unsafe impl Send for SamplingState {}
 
+/// The operating system's counts for the system threads that have used one thread state, one after another.
 #[derive(Default)]
 struct OsUsage {
-    /// The system thread that has this now, and its counts when it began.
+    /// The id of the present system thread, and its counts when it began.
     current: Option<(i32, Usage)>,
-    /// Of the threads that have had it, by the slot that each was in last.
+    /// The counts of the threads that have exited, by the location that each was in last.
     past: BTreeMap<LocationId, Usage>,
 }
 
+/// One thread's samples and use of the machine. Any thread may read them.
 pub(crate) struct ThreadSampler {
     totals: &'static PublishedTotals,
-    /// The slot of the team that the thread was in last, or its own.
+    /// The location that the thread had in its latest team, or else its own.
     pub location: RelaxedU64,
-    /// The standard library's lock can be tried and released in a signal handler.
+    /// `None` if the thread is not sampled. This is the standard library's mutex, which a signal handler may try and
+    /// release.
     state: Mutex<Option<SamplingState>>,
     timer: CpuTimer,
+    /// Set if the thread should have been sampled, but has got no timer.
     pub is_unsampled: AtomicBool,
-    /// The CPU time that taking samples has cost.
+    /// The CPU time that taking samples has cost, in nanoseconds.
     pub sampling_nanos: RelaxedU64,
     os_usage: parking_lot::Mutex<OsUsage>,
 }
@@ -74,9 +83,11 @@ impl ThreadSampler {
         new
     }
 
-    /// Starts on the calling thread, with a sample in each `period` of its CPU time.
+    /// Starts to observe the calling thread. With `period`, a sample is taken each time that the thread has used so
+    /// many nanoseconds of CPU time. Each sample has counts for `events` hardware events.
     pub fn begin(&self, period: Option<u64>, events: usize) -> Result<(), OutOfMemory> {
-        // Reading the counts is slow, and a thread that takes over from another has begun inside the window.
+        // Reading the counts is slow. A thread that takes over the state of another has started inside the window, so
+        // all its counts belong to the measurement.
         let is_first = self.os_usage.lock().past.is_empty();
         if is_first {
             self.restart_usage();
@@ -91,11 +102,13 @@ impl ThreadSampler {
         Ok(())
     }
 
+    /// Counts the calling thread's use of the machine from now on.
     pub fn restart_usage(&self) {
         self.os_usage.lock().current = thread_usage(thread_id()).map(|usage| (thread_id(), usage));
     }
 
-    /// The thread is about to exit. If another takes this over, that needs no new memory.
+    /// To be called when the thread is about to exit. If its state will be reused, the memory for sampling is kept for
+    /// the next thread.
     pub fn end(&self, will_be_reused: bool) {
         self.stop_sampling();
         if let Some(state) = self.state.lock().ok().as_deref_mut().and_then(Option::as_mut).filter(|_| !will_be_reused)
@@ -114,6 +127,7 @@ impl ThreadSampler {
         self.timer.stop();
     }
 
+    /// The use of the machine up to now, for each location.
     pub fn usage(&self) -> BTreeMap<LocationId, Usage> {
         let os_usage = self.os_usage.lock();
         let mut usage = os_usage.past.clone();
@@ -125,13 +139,17 @@ impl ThreadSampler {
         usage
     }
 
-    /// For the signal handler. Only computation is sampled, and only while popmeter's own code is not running.
+    /// Takes a sample, in the signal handler. Only computation is sampled.
+    ///
+    /// `thread` is the thread's profile, with the stack address at which the walk stops. It is `None` if the signal has
+    /// interrupted popmeter's own code, and then no sample is taken.
     pub fn sample(&self, at: &Interruption, thread: Option<(&mut ThreadProfile, usize)>) {
         let Ok(mut state) = self.state.try_lock() else { return };
         let Some(SamplingState { samples, cpu_nanos, .. }) = &mut *state else { return };
         let now = thread_cpu_nanos();
         let nanos = now.saturating_sub(std::mem::replace(cpu_nanos, now));
         if let Some((occasion, (profile, ceiling))) = self.totals.computing_after().zip(thread) {
+            // A sample stands for its CPU time, and for a count and its ticks for each hardware event.
             let mut amounts = [nanos; 1 + 2 * MAX_EVENTS];
             amounts[1..].copy_from_slice(profile.count_at_sample().unwrap_or_default().as_flattened());
             samples.take(at, ceiling, occasion, &amounts);
@@ -139,11 +157,12 @@ impl ThreadSampler {
         self.sampling_nanos.add(thread_cpu_nanos().saturating_sub(now));
     }
 
-    /// Stops the timer or lets it go on, and returns whether that has changed anything. Safe in a signal handler.
+    /// Stops the timer if `is_held`, and otherwise lets it go on. Returns whether that has changed anything. Safe in a
+    /// signal handler.
     pub fn hold(&self, is_held: bool) -> bool {
         let Ok(mut state) = self.state.try_lock() else { return false };
         let Some(state) = state.as_mut().filter(|state| state.held.is_some() != is_held) else { return false };
-        // This fails in the child of a `vfork`, which must leave its parent's state alone.
+        // Setting the timer fails in the child of a `vfork`, which must leave its parent's state alone.
         let Some(left) = self.timer.set(state.held.map_or(0, |held| held.left.max(1)), state.period) else {
             return false;
         };

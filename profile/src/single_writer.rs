@@ -1,19 +1,22 @@
-//! Storage that one thread writes and any may read, with no lock and no read-modify-write instruction.
-//! Nothing here is ever freed: the end of the run reads threads that are still alive, and those long gone.
+//! Storage that one thread writes and any thread may read, with no lock and no read-modify-write instruction.
+//!
+//! Nothing here is ever freed, because the end of the run reads both threads that are still alive and threads that are
+//! long gone.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use popmeter_primitives::{OutOfMemory, try_leak};
 
-/// A sum with a single writer.
+/// A word that only one thread at a time writes. Its accesses are atomic but unordered, so they compile to plain moves.
 #[derive(Debug, Default)]
 pub struct RelaxedU64(AtomicU64);
 
 impl RelaxedU64 {
-    #[expect(clippy::declare_interior_mutable_const, reason = "each use is a new sum")]
+    #[expect(clippy::declare_interior_mutable_const, reason = "each use is meant to be a new word")]
     pub const ZERO: Self = Self(AtomicU64::new(0));
 
+    /// Adds with wrapping, as a load and a store. With two writers at once, an addition could be lost.
     #[inline(always)]
     pub fn add(&self, amount: u64) {
         self.0.store(self.get().wrapping_add(amount), Ordering::Relaxed);
@@ -30,10 +33,11 @@ impl RelaxedU64 {
     }
 }
 
-/// An append-only list.
+/// A linked list that only grows. One thread appends through a [`ListTail`], while any may iterate.
 pub struct AppendList<T: 'static>(OnceLock<&'static ListNode<T>>);
 
-/// Like all that a thread keeps writing, it shares no cache line with what another has allocated next to it.
+/// A node has its cache lines to itself. Its thread keeps writing to the value, and must not slow down another thread
+/// whose memory was allocated next to it.
 #[repr(align(64))]
 struct ListNode<T: 'static> {
     value: T,
@@ -52,7 +56,7 @@ impl<T> AppendList<T> {
     }
 }
 
-/// The writer's end of a [`List`].
+/// The writer's end of an [`AppendList`].
 pub struct ListTail<T: 'static>(pub &'static AppendList<T>);
 
 impl<T> ListTail<T> {

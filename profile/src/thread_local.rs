@@ -1,6 +1,8 @@
-//! The one way into measurement, and the one thread-local pointer behind it.
+//! The one way into the recorder for a wrapper, and the one thread-local pointer behind it.
 //!
-//! A thread's state outlives it, so calls made while it exits still work.
+//! These functions lend out the calling thread's state. They keep out a signal handler that interrupts popmeter's own
+//! code, keep `errno`, and turn a panic or a lack of memory into a stop of the recorder. A thread's state is never
+//! freed, so calls that the thread makes while it exits still work.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -22,18 +24,20 @@ use crate::sampler::ThreadSampler;
 use crate::thread::site::EventSite;
 use crate::thread::state::{ThreadCore, Visit};
 
+/// What the thread-local pointer points to.
 #[repr(align(128))]
 struct ThreadLocalState {
     recorder: &'static Recorder,
     sampler: &'static ThreadSampler,
+    /// The address of the thread's `errno`, which saves a call to the C library.
     errno: Cell<*mut c_int>,
-    /// Borrowed while popmeter's own code runs, which keeps out a signal handler that makes a measured call.
+    /// This is borrowed while popmeter's own code runs, which keeps out a signal handler that makes a measured call.
     thread: ExclusiveCell<Thread>,
 }
 
 #[inline(always)]
 fn local() -> Option<&'static ThreadLocalState> {
-    // SAFETY: the word is null, or set by `set_local` to a leaked value.
+    // SAFETY: the word is null, or `set_local` has set it to a leaked value that only this thread uses.
     unsafe { popmeter_arch::thread_word().cast::<ThreadLocalState>().as_ref() }
 }
 
@@ -45,7 +49,7 @@ fn set_local(local: *const ThreadLocalState) {
 /// Runs `action` so that the program notices nothing: `errno` is kept, and a fault only stops the recorder.
 #[inline(always)]
 fn contained<T>(recorder: &Recorder, errno: *mut c_int, action: impl FnOnce() -> Result<T, OutOfMemory>) -> Option<T> {
-    // SAFETY: `errno` is this thread's.
+    // SAFETY: the pointer is to the calling thread's `errno`.
     let saved = unsafe { *errno };
     let result = match catch_unwind(AssertUnwindSafe(action)) {
         Ok(Ok(value)) => Some(value),
@@ -58,16 +62,17 @@ fn contained<T>(recorder: &Recorder, errno: *mut c_int, action: impl FnOnce() ->
             None
         }
     };
-    // SAFETY: as above.
+    // SAFETY: the pointer is to the calling thread's `errno`.
     unsafe { *errno = saved };
     result
 }
 
-/// So many helpers that have exited keep a location to themselves.
+/// The first 64 helper threads to exit keep a location of their own. The state and the location of each later one are
+/// reused by a new thread.
 const OWN_LOCATIONS: usize = 64;
 
-/// The state of a thread that has exited. libgomp starts new threads for every nested team, and a program may start
-/// helpers without end too.
+/// The state of a thread that has exited, for a new thread to reuse. Without that, memory would grow without bound:
+/// libgomp starts new threads for every nested team, and a program may keep starting helper threads too.
 struct ExitedThread(&'static ThreadLocalState);
 
 // SAFETY: its thread is gone, so whoever takes it has it alone.
@@ -103,10 +108,11 @@ unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
     }
 }
 
+/// Has [`on_thread_exit`] called when the calling thread exits.
 fn watch_for_exit(local: &'static ThreadLocalState) {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     let mut key = 0;
-    // SAFETY: the key is used only if it was made, and its destructor does not follow the value.
+    // SAFETY: the key is used only if it was made, and its destructor does not dereference the value.
     unsafe {
         if let Some(key) =
             KEY.get_or_init(|| (libc::pthread_key_create(&mut key, Some(on_thread_exit)) == 0).then_some(key))
@@ -116,14 +122,15 @@ fn watch_for_exit(local: &'static ThreadLocalState) {
     }
 }
 
+/// Gives the calling thread its state for `recorder`: that of a thread which has exited, or a new one.
 #[cold]
 fn attach(recorder: &'static Recorder) -> Option<&'static ThreadLocalState> {
-    // The C library calls the program's `malloc` meanwhile, which may be instrumented and so come here again.
+    // The C library calls the program's `malloc` meanwhile, which may be instrumented and so lead here again.
     thread_local!(static IS_ATTACHING: Cell<bool> = const { Cell::new(false) });
     if IS_ATTACHING.replace(true) {
         return None;
     }
-    // SAFETY: always returns the calling thread's `errno`.
+    // SAFETY: the function takes no arguments, and always returns the address of the calling thread's `errno`.
     let errno = unsafe { libc::__errno_location() };
     let local = contained(recorder, errno, || {
         if let Some(of_earlier_recorder) = local() {
@@ -148,7 +155,8 @@ fn attach(recorder: &'static Recorder) -> Option<&'static ThreadLocalState> {
         local.errno.set(errno);
         set_local(local);
         watch_for_exit(local);
-        // Borrowed meanwhile, so that the files which these open are not taken for the program's.
+        // The state is borrowed during the next two steps, so that the files which they open are not measured as the
+        // program's.
         let mut thread = local.thread.try_borrow_mut().expect("no call is under way");
         local.sampler.begin(recorder.options.sample_period, recorder.events())?;
         thread.open_counters();
@@ -158,18 +166,20 @@ fn attach(recorder: &'static Recorder) -> Option<&'static ThreadLocalState> {
     local
 }
 
+/// The calling thread's state, if it has one for the running recorder.
 #[inline(always)]
 fn attached() -> Option<&'static ThreadLocalState> {
     local().filter(|local| local.recorder.is_running())
 }
 
-/// Lends the calling thread's state, making it if need be. Does nothing unless a recorder is running.
+/// Runs `action` on the calling thread's state, which is made at its first use. Returns `None` if no recorder is
+/// running, if the state is already lent, or if `action` fails.
 #[inline(always)]
 pub fn with_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
     lend(attached().or_else(|| Recorder::running().and_then(attach))?, action)
 }
 
-/// The same, but only for a thread that has its state already.
+/// Like [`with_thread`], but does nothing on a thread that has no state yet.
 #[inline(always)]
 pub fn with_known_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
     lend(attached()?, action)
@@ -187,14 +197,14 @@ fn lend<T>(local: &ThreadLocalState, action: impl FnOnce(&mut Thread) -> Result<
     )
 }
 
-/// Enters a call. `None` if it is not measured, as when it is made inside another.
-/// The site comes from a closure so that the fast path need not lay it out in memory.
+/// Enters a call. Returns `None` if it is not measured, as when it is made inside another. The site comes from a
+/// closure, so that the fast path need not lay it out in memory.
 #[inline(always)]
 pub fn enter(site: impl Fn() -> EventSite) -> Option<Visit> {
     enter_and(site, |_| ())
 }
 
-/// The same, and then `entered`, which must neither allocate nor panic.
+/// Like [`enter`], and runs `entered` if the call is measured. That must neither allocate nor panic.
 #[inline(always)]
 pub fn enter_and(site: impl Fn() -> EventSite, entered: impl Fn(&mut Thread)) -> Option<Visit> {
     #[cold]
@@ -208,7 +218,8 @@ pub fn enter_and(site: impl Fn() -> EventSite, entered: impl Fn(&mut Thread)) ->
             Ok(visit)
         })?
     }
-    // The expected call needs no containing, and none is expected unless the recorder is running.
+    // The fast path cannot fail, so it needs no guard. Nor need it check that the recorder is running, since stopping
+    // that voids all expected call paths.
     if let Some(mut thread) = borrowed()
         && let Some(visit) = thread.try_enter(&site())
     {
@@ -218,7 +229,8 @@ pub fn enter_and(site: impl Fn() -> EventSite, entered: impl Fn(&mut Thread)) ->
     in_full(site, entered)
 }
 
-/// All interposed calls share this copy, so that a loop over several stays in the processor's cache of decoded code.
+/// Enters an intercepted call. All wrappers share this one copy of the code, so that a loop over several calls stays in
+/// the processor's cache of decoded instructions.
 #[inline(never)]
 pub fn enter_call(call: InterceptedCall) -> Option<Visit> {
     enter(
@@ -227,7 +239,7 @@ pub fn enter_call(call: InterceptedCall) -> Option<Visit> {
     )
 }
 
-/// For `action` that keeps `errno` itself.
+/// Like [`contained`], for an `action` that keeps `errno` itself.
 #[inline(always)]
 fn catching(action: impl FnOnce() -> Result<(), OutOfMemory>) {
     #[cold]
@@ -253,7 +265,8 @@ fn borrowed() -> Option<ExclusiveBorrow<'static, Thread>> {
     local()?.thread.try_borrow_mut()
 }
 
-/// Leaves an MPI call, logs it and runs `count`, which must keep `errno` itself wherever it allocates or calls out.
+/// Leaves a call that is always logged, as MPI's are, and then runs `count`. That must keep `errno` itself wherever it
+/// allocates or calls a library. `is_empty_poll` marks a test or a probe that has found nothing.
 #[inline(always)]
 pub fn leave_and(visit: Visit, is_empty_poll: bool, count: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) {
     let Some(mut thread) = borrowed() else { return };
@@ -272,6 +285,7 @@ pub fn leave_and(visit: Visit, is_empty_poll: bool, count: impl FnOnce(&mut Thre
     );
 }
 
+/// Leaves a call, and logs it only if it was long.
 #[inline(never)]
 pub fn leave(visit: Visit) {
     if let Some(mut thread) = borrowed() {
@@ -289,7 +303,7 @@ impl Drop for LeaveOnUnwind {
     }
 }
 
-/// For the handler of the sampler's signal. It may change `errno`.
+/// Takes a sample of the calling thread. To be called by the handler of the sampler's signal. It may change `errno`.
 pub fn sample(at: &Interruption) {
     if let Some(local) = attached() {
         let mut borrow = local.thread.try_borrow_mut();
@@ -301,7 +315,8 @@ pub fn sample(at: &Interruption) {
     }
 }
 
-/// Stops this thread's samples or lets them go on, and returns whether that has changed anything. It may change `errno`.
+/// Stops the calling thread's sampling timer if `is_held`, and otherwise lets it go on. Returns whether that has
+/// changed anything. It may change `errno`.
 pub fn hold_samples(is_held: bool) -> bool {
     local().is_some_and(|local| local.sampler.hold(is_held))
 }

@@ -4,7 +4,7 @@ use popmeter_counters::Clock;
 use popmeter_primitives::OutOfMemory;
 use popmeter_profile::{Recorder, RecorderOptions, with_thread};
 
-/// One test, since a process has one running recorder.
+/// Both faults are in one test, since a process has only one running recorder.
 #[test]
 fn a_panic_or_a_lack_of_memory_stops_the_recorder_and_keeps_errno() {
     type Fault = fn() -> OutOfMemory;

@@ -10,14 +10,14 @@ impl Adapter for GpuAdapter {
     fn add_notes(&self, _: &Settings, notes: &mut Vec<String>) {
         if let Some(name) = gpu_runtime() {
             notes.push(format!(
-                "A GPU runtime is loaded ({name}). Work on a GPU is not in the efficiencies, and waiting for it counts as \
-                 useful."
+                "A GPU runtime is loaded ({name}). Work on a GPU is not in the efficiencies, and waiting for it counts \
+                 as useful."
             ));
         }
     }
 }
 
-/// Not the drivers, which MPI libraries load just to look for a GPU.
+/// The name of a loaded GPU runtime. Drivers do not count, since MPI libraries load those just to look for a GPU.
 fn gpu_runtime() -> Option<&'static str> {
     const LIBRARIES: [&str; 4] = ["libcudart", "libamdhip64", "libsycl", "libomptarget"];
     popmeter_callpath::loader::find_object(|object| {

@@ -21,8 +21,8 @@ impl Adapter for SamplingAdapter {
     fn add_notes(&self, settings: &Settings, notes: &mut Vec<String>) {
         if settings.sample == Rate::Auto && !timers_never_interrupt() {
             notes.push(
-                "There are no samples: before Linux 5.10 they can interrupt system calls. POPMETER_SAMPLE=100 takes them \
-                 anyway."
+                "There are no samples: before Linux 5.10 they can interrupt system calls. POPMETER_SAMPLE=100 takes \
+                 them anyway."
                     .into(),
             );
         }

@@ -1,5 +1,7 @@
-//! Threads of popmeter's own. Those of the standard library take the loader's lock as they start, which the thread that
-//! waits for them may be holding.
+//! Threads of popmeter's own, and a word for them to wait on.
+//!
+//! The standard library's threads would not do. They take the loader's lock as they start, and the thread that waits
+//! for them may be holding it.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -9,6 +11,7 @@ use std::time::{Duration, Instant};
 use crate::host::guard::guarded;
 use crate::host::signal_mask::blocking_signals;
 
+/// The stack size to try first, in bytes.
 const STACK: usize = 512 << 10;
 
 type BackgroundWork = Box<dyn FnOnce() + Send>;
@@ -16,7 +19,8 @@ type BackgroundWork = Box<dyn FnOnce() + Send>;
 pub struct BackgroundThread(libc::pthread_t);
 
 impl BackgroundThread {
-    /// The thread takes none of the program's signals.
+    /// Runs `work` on a new thread, which has all signals blocked and so takes none of the program's. `None` if no
+    /// thread can be started.
     pub fn spawn(work: impl FnOnce() + Send + 'static) -> Option<Self> {
         extern "C" fn run(work: *mut c_void) -> *mut c_void {
             // SAFETY: this is the box that `spawn` has made.
@@ -36,17 +40,18 @@ impl BackgroundThread {
             libc::pthread_attr_destroy(attributes.as_mut_ptr());
             result == 0
         };
-        // The program's thread-local data is taken from the stack, and may not fit into a small one.
+        // The program's thread-local data is taken from a thread's stack, and may not fit into a small one. The default
+        // size is tried then.
         blocking_signals(None, || [Some(STACK), None].into_iter().any(create)).then_some(Self(thread))
     }
 
     pub fn join(self) {
-        // SAFETY: the thread is ours, and is joined once.
+        // SAFETY: `spawn` has made the thread, and this consumes its only handle.
         unsafe { libc::pthread_join(self.0, std::ptr::null_mut()) };
     }
 }
 
-/// A word that threads can wait on. All of this is safe in a signal handler, but may change `errno`.
+/// A word that threads can wait on. All methods are safe in a signal handler, but may change `errno`.
 pub struct FutexWord(AtomicU32);
 
 impl FutexWord {
@@ -54,10 +59,10 @@ impl FutexWord {
         Self(AtomicU32::new(value))
     }
 
-    /// Returns the value before.
+    /// Applies `change` atomically, wakes all waiting threads, and returns the previous value.
     pub fn update(&self, change: impl Fn(u32) -> u32) -> u32 {
         let before = self.0.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |value| Some(change(value)));
-        // SAFETY: the word lives as long as this.
+        // SAFETY: the futex is a word of `self`, which outlives the system call.
         unsafe {
             libc::syscall(libc::SYS_futex, self.0.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, i32::MAX)
         };
@@ -75,7 +80,7 @@ impl FutexWord {
                 return value;
             }
             let left = libc::timespec { tv_sec: left.min(LONGEST).as_secs() as _, tv_nsec: left.subsec_nanos().into() };
-            // SAFETY: as above, and the time is initialised.
+            // SAFETY: the futex is a word of `self`, which outlives the system call, and the timeout is initialised.
             unsafe {
                 libc::syscall(
                     libc::SYS_futex,

@@ -3,7 +3,7 @@
 use popmeter_callpath::linking::Next;
 use popmeter_primitives::keeping_errno;
 
-/// For a function of the C library, which may be called before popmeter's constructor has run.
+/// Returns the address of the real function. It is looked up now if popmeter's constructor has not run yet.
 #[inline]
 pub fn real_function(function: &Next) -> usize {
     function.global().unwrap_or_else(|| {

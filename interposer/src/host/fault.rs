@@ -1,15 +1,18 @@
-//! Faults for the tests to plant, through a variable that is no setting. All of these places are cold.
+//! Faults that the tests can plant, through the variable `_POPMETER_FAULT`, which is not a setting for users. No place
+//! that checks for one is on the hot path.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// `place`, or `place:N` for the Nth time that it is reached.
+/// The name of the place that is to fail, and a countdown. The variable holds `place`, or `place:N` to fail when the
+/// place is reached for the Nth time.
 static PLANTED: LazyLock<Option<(String, AtomicU64)>> = LazyLock::new(|| {
     let text = std::env::var("_POPMETER_FAULT").ok()?;
     let (place, occurrence) = text.split_once(':').unwrap_or((&text, "1"));
     Some((place.to_owned(), occurrence.parse::<u64>().ok()?.into()))
 });
 
+/// Whether the fault is planted at `place`, and is to happen this time.
 pub fn is_due(place: &str) -> bool {
     PLANTED
         .as_ref()

@@ -1,4 +1,4 @@
-//! Manners towards the host program, for work outside the hot path.
+//! Runs popmeter's own work, outside the hot path, so that it does not disturb the program.
 
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,21 +11,23 @@ use popmeter_primitives::keeping_errno;
 
 use crate::host::signal_mask::{blocking_signals, signal_set};
 
-/// Reading debug information is recursive, and the calling thread's stack may be tiny.
+/// The size of a large stack, in bytes. Reading debug information is recursive, and the calling thread's own stack may
+/// be tiny.
 const LARGE_STACK: usize = 16 << 20;
 
-/// Runs `work` so that the program cannot tell: `errno` and the floating-point state are kept, floating-point traps
-/// are off meanwhile, and a panic ends only `work`.
+/// Runs `work` so that the program cannot tell. `errno` and the floating-point state are kept, and floating-point traps
+/// and thread cancellation are off meanwhile. A panic ends only `work`, and gives `None`.
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
     static QUIET_PANICS: Once = Once::new();
     keeping_errno(|| {
-        // The library has its own copy of the standard library, so this is not a Rust program's hook.
+        // This library has its own copy of the standard library, so the panic hook of a Rust program is not affected.
         QUIET_PANICS.call_once(|| std::panic::set_hook(Box::new(|_| ())));
         without_cancellation(|| with_default_floating_point(|| catch_unwind(AssertUnwindSafe(work)))).ok()
     })
 }
 
-/// Reading a recording allocates freely, and a failed allocation would abort the program.
+/// Whether 64 MiB can be mapped. This is checked before a recording is read, since that allocates freely and a failed
+/// allocation would abort the program.
 pub fn has_memory_to_spare() -> bool {
     const NEEDED: usize = 64 << 20;
     // SAFETY: the mapping is new, and is removed untouched.
@@ -36,6 +38,7 @@ pub fn has_memory_to_spare() -> bool {
     }
 }
 
+/// Runs `work` on a large stack of its own, or on the present one if there is no memory for that.
 pub fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
     match DefaultStack::new(LARGE_STACK) {
         Ok(stack) => corosensei::on_stack(stack, work),
@@ -43,7 +46,8 @@ pub fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Runs `work`, which writes, without the signals that a closed pipe or a limit on file sizes would raise.
+/// Runs `work`, which writes to files, and discards the signals that a closed pipe or a limit on file sizes raises
+/// meanwhile. They would kill the program.
 pub fn without_write_signals<T>(work: impl FnOnce() -> T) -> T {
     const SIGNALS: [c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
     let is_pending = |signal| {
@@ -56,7 +60,8 @@ pub fn without_write_signals<T>(work: impl FnOnce() -> T) -> T {
         let result = work();
         for signal in ours.into_iter().filter(|&signal| is_pending(signal)) {
             let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-            // SAFETY: takes the signal that `work` raised off the queue.
+            // SAFETY: the set and the timeout are initialised. The call takes the signal that `work` has raised off the
+            // queue.
             unsafe { libc::sigtimedwait(&signal_set(Some(&[signal])), std::ptr::null_mut(), &at_once) };
         }
         result

@@ -17,30 +17,34 @@ pub fn has_measured_process() -> bool {
     MEASURED_PROCESS.get().is_some()
 }
 
-/// When the process began, as far as can be seen. Another library's constructor may call MPI before ours has run.
+/// When the process began, as far as can be seen, in nanoseconds of the monotonic clock. It is the time of the first
+/// call to this: usually popmeter's constructor makes that, but another library's may call MPI earlier.
 pub fn process_start_nanos() -> u64 {
     process_start_on(Clock::Nanos(monotonic_nanos))
 }
 
+/// Like [`process_start_nanos`], in the ticks of `clock`.
 pub fn process_start_on(clock: Clock) -> u64 {
     static START: OnceLock<[u64; 2]> = OnceLock::new();
     let [nanos, cycles] = *START.get_or_init(|| [monotonic_nanos(), Clock::Cycles.now()]);
     if matches!(clock, Clock::Cycles) { cycles } else { nanos }
 }
 
-/// A child inherits the measurement, but must neither go on with it nor write it.
+/// Whether this process was forked from the measured one. It then has a copy of the measurement, but must neither go on
+/// with it nor write it.
 pub fn is_forked_child() -> bool {
     MEASURED_PROCESS.get().is_some_and(|&id| id != std::process::id())
 }
 
 pub fn host_name() -> String {
     let mut name = [0u8; 256];
-    // SAFETY: the last byte is left to end the text.
+    // SAFETY: the length is within the buffer, and leaves its last byte zero to end the text.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// The same for processes that read the same monotonic clock.
+/// Returns a hash that is equal for processes which read the same monotonic clock: those on one host, since one boot,
+/// in one time namespace.
 pub fn clock_domain() -> u64 {
     let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let namespace = std::fs::read_link("/proc/self/ns/time").unwrap_or_default();

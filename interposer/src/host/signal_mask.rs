@@ -9,7 +9,8 @@ use crate::host::c_library::real_function;
 
 pub static PTHREAD_SIGMASK: Next = Next::new(c"pthread_sigmask", c"");
 
-/// `pthread_sigmask` for popmeter itself, which leaves the timer alone. Returns the mask before.
+/// Calls the real `pthread_sigmask`, and returns the previous mask. Unlike the exported function, this leaves the
+/// sampling timer alone.
 pub fn set_own_mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
     let mut before = *set;
     // SAFETY: both sets are initialised.
@@ -22,7 +23,7 @@ pub fn set_own_mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
     before
 }
 
-/// Runs `work` with some signals blocked on this thread, or all of them.
+/// Runs `work` with `signals` blocked on this thread. `None` stands for all signals.
 pub fn blocking_signals<T>(signals: Option<&[c_int]>, work: impl FnOnce() -> T) -> T {
     struct Restore(libc::sigset_t);
     impl Drop for Restore {
@@ -34,6 +35,7 @@ pub fn blocking_signals<T>(signals: Option<&[c_int]>, work: impl FnOnce() -> T) 
     work()
 }
 
+/// Makes a set of `signals`. `None` stands for all signals.
 pub fn signal_set(signals: Option<&[c_int]>) -> libc::sigset_t {
     // SAFETY: a set of all zeros is the empty one.
     unsafe {

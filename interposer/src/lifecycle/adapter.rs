@@ -78,6 +78,9 @@ pub fn all_adapters() -> &'static [&'static dyn Adapter] {
     unsafe { LIST }
 }
 
+// Without this, LLD would export the symbol from the library.
+std::arch::global_asm!(".hidden __start_popmeter_adapters");
+
 /// A runtime whose init call, such as `MPI_Init`, opens the window of a measurement.
 pub trait InitialisedRuntime: Sync {
     /// An address in the runtime's code. The frames of that module are left out of call paths.

@@ -1,4 +1,4 @@
-//! What measuring one call costs on this machine.
+//! Finds out what measuring one call costs on this machine, so that the report can estimate popmeter's overhead.
 
 use std::ffi::c_int;
 
@@ -12,7 +12,8 @@ use popmeter_recording::Operation;
 
 use crate::host::identity::process_start_on;
 
-/// Measures an empty function as if it were a send, on a recorder that is then thrown away.
+/// Returns the nanoseconds that measuring one call adds. It measures an empty function with the steps that a
+/// nonblocking send takes, on a recorder that is then thrown away. `logs` says whether the run keeps an event log.
 pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<u64> {
     const CALLS: u64 = 200;
     static OPERATION: Operation = Operation { name: "", class: CallClass::OtherMpi };

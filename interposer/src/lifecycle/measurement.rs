@@ -1,4 +1,4 @@
-//! One measurement, from the call that opens its window to the files and the summary.
+//! One measurement of one process, from the opening of its window to the profile and the summary.
 
 use parking_lot::Mutex;
 use popmeter_callpath::module_at;
@@ -30,32 +30,40 @@ use crate::lifecycle::snapshots;
 use crate::lifecycle::snapshots::SnapshotSource;
 use crate::signals::termination;
 
+/// A measurement that has been started. It is never freed, since the snapshot thread refers to it.
 pub struct ActiveMeasurement {
     settings: Settings,
     pub snapshot_path: Shelf,
+    /// Notes for the report that were known at the start.
     notes: Vec<String>,
-    /// Those of the notes that were printed at the start.
+    /// Those of the notes that were printed at the start, and that the summary does not repeat.
     printed_notes: Vec<String>,
     destination: Destination,
     recorder: &'static Recorder,
-    /// Without MPI there is none: the window starts with the process.
+    /// The times up to the end of the init call. `None` if there was no such call, and the window then starts with the
+    /// process.
     start_up: Option<StartUp>,
-    /// How long the process had run when the recorder started.
+    /// The nanoseconds that the process had run when the window opened.
     age: u64,
-    /// Code of popmeter, of MPI and of any other tool that is called after this one.
+    /// Addresses in popmeter, in the initialised runtime, and in any other tool that is called after this one. The
+    /// frames of those modules are left out of call paths.
     runtime_code: Vec<usize>,
+    /// What measuring one call costs.
     nanos_per_call: Option<u64>,
-    /// The entry into the opening call and the return from it, and this host's offset then.
+    /// The entry into the init call and the return from it, in nanoseconds of the job's common clock.
     init_times: [u64; 2],
+    /// The offset from this host's clock to the job's common clock, when the window opened.
     offset: Offset,
+    /// The empty polls that were not logged when the window closed: the call path of the last, and the ticks of all.
     last_polls: Mutex<(NodeId, u64)>,
 }
 
-/// The regions that were open when a measurement gave way to another.
+/// The regions that were open when a measurement was abandoned. The next measurement opens them again.
 static INHERITED_REGIONS: Mutex<Option<Vec<RegionKey>>> = Mutex::new(None);
 
 impl ActiveMeasurement {
-    /// Does all that is slow. Then `synchronise` runs, and the window opens as it returns this host's offset.
+    /// Starts a measurement. All slow preparation comes first. Then `synchronise` runs, which may wait for other ranks
+    /// and returns this host's clock offset, and the window opens at once after it.
     pub fn start(
         setup: MeasurementSetup,
         snapshot_path: Shelf,
@@ -134,13 +142,14 @@ impl ActiveMeasurement {
         measurement
     }
 
-    /// Ends the snapshots, and removes the last.
+    /// Stops taking snapshots, and removes the last one.
     pub fn discard_snapshot(&self) {
         if snapshots::stop() {
             self.snapshot_path.clear();
         }
     }
 
+    /// Throws this measurement away, since another is about to replace it.
     pub fn abandon(&self) {
         self.discard_snapshot();
         *INHERITED_REGIONS.lock() = with_thread(|thread| {
@@ -152,6 +161,8 @@ impl ActiveMeasurement {
         self.recorder.take_log();
     }
 
+    /// Completes a recording to this process's results. `closing_call` is the node of the call that has closed the
+    /// window, and `ending` says why there is none.
     fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>, ending: Option<Ending>) -> Process {
         let measurement = recording.map(|recording| {
             let mut results = popmeter_reduce::Measurement {
@@ -175,7 +186,8 @@ impl ActiveMeasurement {
         self.process(measurement.ok_or_else(fault))
     }
 
-    /// All that has been done up to now, read from any thread. Without MPI, the time before the first region was computation.
+    /// The results up to now, read from any thread. Without an init call, the time before the window opened counts as
+    /// computation.
     pub fn results_so_far(&self, ending: impl Into<Option<Ending>>) -> Process {
         if !has_memory_to_spare() {
             return self.process(Err("memory ran out".into()));
@@ -189,7 +201,8 @@ impl ActiveMeasurement {
         self.result(recording, None, ending.into())
     }
 
-    /// Enters `call`, and takes all that was recorded up to that moment.
+    /// Enters `call`, which closes the window, and returns the results up to that moment. It also returns the visit, if
+    /// the call could be entered.
     pub fn close_window(&self, call: InterceptedCall) -> (Process, Option<Visit>) {
         let closed = with_thread(|thread| {
             // An error handler may end the run from inside another call.
@@ -208,6 +221,7 @@ impl ActiveMeasurement {
         (self.result(recording, visit.map(Visit::node), None), visit)
     }
 
+    /// Adds the names and the notes of this process to its results, or to the reason why it has none.
     pub fn process(&self, measurement: Result<popmeter_reduce::Measurement, String>) -> Process {
         let mut notes = self.notes.clone();
         for adapter in all_adapters() {
@@ -216,6 +230,8 @@ impl ActiveMeasurement {
         Process { host: host_name(), program: program_name(), measurement, notes }
     }
 
+    /// Ends the event log, and returns it with what the replay needs to put it on the job's common clock. All ranks
+    /// must call this, since it measures the clock offsets again.
     async fn trace(&self, transport: &impl Transport) -> Option<Trace> {
         self.recorder.stop_sampling();
         let log = self.recorder.take_log();
@@ -236,8 +252,8 @@ impl ActiveMeasurement {
         })
     }
 
-    /// Takes part in the reduction and the replay. Rank 0 writes the files, prints the summary, and tells whether
-    /// there is a profile.
+    /// Takes part in the reduction and the replay. Rank 0 writes the files, prints the summary, and returns whether the
+    /// profile was written. The other ranks return `None`.
     pub async fn conclude(&self, transport: &impl Mailbox, process: Process) -> Option<Outcome<bool>> {
         let trace = self.trace(transport).await;
         let scope = self.snapshot_path.scope;
@@ -247,7 +263,7 @@ impl ActiveMeasurement {
                 .await?;
         Some(result.map(|finished| {
             let is_written = finished.files.is_ok();
-            // Every process of such a job gets here, and one summary is enough.
+            // In a job whose processes each measure alone, all of them get here, and one summary is enough.
             if scope != Scope::Fragment || !is_written || popmeter_settings::is_first_rank() {
                 self.announce(finished);
             }
@@ -255,6 +271,7 @@ impl ActiveMeasurement {
         }))
     }
 
+    /// Prints the summary, and where the files are.
     fn announce(&self, Finished { mut report, files }: Finished) {
         report.notes.retain(|note| !self.printed_notes.contains(note));
         let mut text = String::new();
@@ -281,7 +298,8 @@ impl SnapshotSource for ActiveMeasurement {
     }
 }
 
-/// To be called before a measurement starts.
+/// Makes this process the measured one, and registers the handlers for `fork`. To be called before a measurement
+/// starts.
 pub fn claim_process() {
     extern "C" fn in_child() {
         stop_recording();
@@ -306,11 +324,12 @@ pub fn stop_recording() {
     Recorder::stop();
 }
 
+/// The message for a run that has failed to give a profile.
 pub fn no_profile(failure: &Failure) -> String {
     format!("there is no profile, because of {failure}. The program is not affected.")
 }
 
-/// Says now, rather than after a week, that the result cannot be written.
+/// Warns if the results cannot be written, so that the user hears of it at the start of a long run and not at its end.
 pub fn check_destination(destination: &Destination) {
     if let Err(error) = destination.check() {
         say(&format!(

@@ -5,8 +5,8 @@
 //! region does (`standalone`).
 //!
 //! `adapter` defines the hooks through which each paradigm takes part, and `process` calls those for loading, forks and
-//! the exit. `measurement` leads one measurement from the settings (`setup`) to the profile on disk. `calibration` finds
-//! the cost of measuring a call. `snapshots` saves the results so far, in case the run ends early.
+//! the exit. `measurement` leads one measurement from the settings (`setup`) to the profile on disk. `calibration`
+//! finds the cost of measuring a call. `snapshots` saves the results so far, in case the run ends early.
 
 pub mod adapter;
 mod calibration;

@@ -1,4 +1,4 @@
-//! The library's part in the life of a process: loading, unloading of others, forks and the exit.
+//! The library's part in the life of a process: its loading, the unloading of other libraries, and the exit.
 //!
 //! The preload also lands in launchers and shells. In those, nothing here opens a file, starts a thread or prints.
 
@@ -38,14 +38,16 @@ extern "C" fn on_load() {
             adapter.resolve_c_library();
         }
         snapshots::stop_with_this_thread();
-        // SAFETY: this is its only call. Coming early, its lock is taken after the program's own handlers have run.
+        // SAFETY: this is the function's only call. It registers handlers for `fork`, and since it does so early, the
+        // allocator's lock is taken only after the program's own handlers have run.
         unsafe { dlmalloc::enable_alloc_after_fork() };
         probes::clear_weak_references(&Scope::NEXT, |_| true);
         for adapter in all_adapters() {
             adapter.on_load();
         }
-        // SAFETY: the library is never unloaded. Tied to no module and registered before `main`, the handler runs
-        // after all destructors, which may still call MPI_Finalize.
+        // The handler is tied to no module and registered before `main`. So it runs after all destructors, which may
+        // still call `MPI_Finalize`.
+        // SAFETY: the library is never unloaded, so the handler stays valid.
         unsafe { __cxa_atexit(after_destructors, std::ptr::null_mut(), std::ptr::null_mut()) };
     });
 }
@@ -81,10 +83,11 @@ fn end_measurement() {
     }
 }
 
-/// Code addresses mean something else after a module has gone, and there is no other way to learn of that in time.
+/// Interposes `dlclose`. Code addresses may mean something else after a library has gone, and there is no other way to
+/// learn of that in time.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
-    // Not a `OnceLock`: a thread that waited on one here might be holding the loader's lock.
+    // This is not a `OnceLock`, because a thread that waited on one here might be holding the loader's lock.
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     if NEXT.load(Ordering::Relaxed) == 0 {
         NEXT.store(Scope::NEXT.symbol(c"dlclose").unwrap_or(0), Ordering::Relaxed);

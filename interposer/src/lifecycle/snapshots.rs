@@ -1,6 +1,8 @@
-//! Saves the rank's piece from time to time, and when the process is about to end.
+//! Saves a snapshot of this rank's results from time to time, and when the process is about to end early. Messages and
+//! the manual call such a file a *piece*.
 //!
-//! A thread of its own does that, since the one that asks may be in a signal handler, and may hold any lock.
+//! A thread of popmeter's own does the saving, because the thread that asks for it may be in a signal handler, and may
+//! hold any lock.
 
 use std::ffi::c_uint;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,24 +27,27 @@ pub trait SnapshotSource: Sync {
     fn read_snapshot(&self, ending: Ending) -> Process;
 }
 
-/// A file system that hangs must not keep a dying job alive.
+/// How long a process that is ending waits for its snapshot. A file system that hangs must not keep a dying job alive.
 const SAVE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The early ends for which a last snapshot can be asked for.
 const ENDINGS: [Ending; 3] = [Ending::Abort, Ending::Exit, Ending::Terminated];
 
-/// A place in [`ENDINGS`] while that is being saved, or one of these.
+/// What the snapshot thread is doing: [`RUNNING`], [`STOPPED`], or an index in [`ENDINGS`] while it saves the last
+/// snapshot.
 static STATE: FutexWord = FutexWord::new(STOPPED);
 const RUNNING: u32 = u32::MAX - 1;
 const STOPPED: u32 = u32::MAX;
-/// The number of forks under way, and this while the recording is being read.
+/// The number of forks under way, with [`READING`] set while the recorder is being read. The two exclude each other.
 static FORKS: FutexWord = FutexWord::new(0);
 const READING: u32 = 1 << 31;
+/// Whether a snapshot may be on disk.
 static HAS_SAVED: AtomicBool = AtomicBool::new(false);
 static IS_MAIN_THREAD_GONE: AtomicBool = AtomicBool::new(false);
 static THREAD: Mutex<Option<BackgroundThread>> = Mutex::new(None);
-/// All that was measured, once the window is closed.
+/// The results of the whole window, once that is closed.
 static FINAL_RESULTS: OnceLock<Process> = OnceLock::new();
 
-/// A period of `None` leaves only the saving at an early end.
+/// Starts the snapshot thread, which saves once in each `period`. With `None`, it saves only at an early end.
 pub fn start(source: &'static dyn SnapshotSource, period: Option<Duration>) {
     if IS_MAIN_THREAD_GONE.load(Ordering::SeqCst) {
         return;
@@ -58,12 +63,12 @@ pub fn start(source: &'static dyn SnapshotSource, period: Option<Duration>) {
     termination::watch(|| save_before(Ending::Terminated));
 }
 
-/// From now on, this is what is saved.
+/// Makes every later snapshot save `result`, instead of reading the recorder.
 pub fn set_final_results(result: &Process) {
     FINAL_RESULTS.get_or_init(|| result.clone());
 }
 
-/// Ends the thread, and returns whether it may have left a piece.
+/// Ends the snapshot thread, and returns whether it may have left a snapshot on disk.
 pub fn stop() -> bool {
     if is_forked_child() {
         return false;
@@ -77,14 +82,15 @@ pub fn stop() -> bool {
     HAS_SAVED.load(Ordering::SeqCst)
 }
 
-/// To be called on the main thread. If that exits, the program ends with its last thread, and ours must not be that.
+/// Makes the snapshot thread end when the calling thread, which must be the main one, exits. After `pthread_exit`
+/// there, the program ends with its last thread, and popmeter's must not keep it alive.
 pub fn stop_with_this_thread() {
     extern "C" fn on_exit(_: *mut std::ffi::c_void) {
         IS_MAIN_THREAD_GONE.store(true, Ordering::SeqCst);
         guarded(stop);
     }
     let mut key = 0;
-    // SAFETY: the key is used only if it was made, and its destructor does not follow the value.
+    // SAFETY: the key is used only if it was made, and its destructor does not dereference the value.
     unsafe {
         if libc::pthread_key_create(&mut key, Some(on_exit)) == 0 {
             libc::pthread_setspecific(key, std::ptr::dangling::<u8>().cast());
@@ -92,7 +98,8 @@ pub fn stop_with_this_thread() {
     }
 }
 
-/// Returns when the piece is saved, or cannot be. Safe in a signal handler, but it may change `errno`.
+/// Asks for a last snapshot, and returns when that is saved or cannot be. Safe in a signal handler, but it may change
+/// `errno`.
 pub fn save_before(ending: Ending) {
     let request = ENDINGS.iter().position(|&known| known == ending).map_or(STOPPED, |place| place as u32);
     if !is_forked_child() {
@@ -101,8 +108,8 @@ pub fn save_before(ending: Ending) {
     }
 }
 
-/// Reading takes locks of the loader's, which a child would inherit for good. The thread that forks may hold one too,
-/// so it does not wait long.
+/// Holds a `fork` back while the recorder is being read. Reading takes locks of the loader's, which a child would
+/// inherit as locked for good. The forking thread may hold one of them itself, so it waits for two seconds at most.
 pub extern "C" fn before_fork() {
     popmeter_primitives::keeping_errno(|| {
         FORKS.update(|forks| forks + 1);
@@ -114,6 +121,7 @@ pub extern "C" fn after_fork() {
     popmeter_primitives::keeping_errno(|| FORKS.update(|forks| forks - 1));
 }
 
+/// Reads the results at a moment when no `fork` is under way. `None` if that panics.
 fn read(source: &dyn SnapshotSource, ending: Ending) -> Option<Process> {
     while FORKS.update(|forks| if forks == 0 { READING } else { forks }) != 0 {
         FORKS.wait_while(None, |forks| forks != 0);
@@ -126,11 +134,12 @@ fn read(source: &dyn SnapshotSource, ending: Ending) -> Option<Process> {
     process
 }
 
-/// The program runs on meanwhile, and may count on the next free descriptor, or take it with `dup2`. So each piece is
-/// saved by a thread that has a table of descriptors to itself, where the kernel allows.
+/// Saves one snapshot. The program runs on meanwhile, and may count on getting the next free descriptor, or take that
+/// with `dup2`. So each snapshot is saved by a new thread that has a table of descriptors to itself, where the kernel
+/// allows.
 fn save(source: &'static dyn SnapshotSource, ending: Ending) -> Result<(), String> {
     let save = move || {
-        // SAFETY: this closes only the thread's own copies.
+        // SAFETY: the calls take no pointer, and close only this thread's own copies of the descriptors.
         unsafe {
             if libc::syscall(libc::SYS_close_range, 0, c_uint::MAX, libc::CLOSE_RANGE_UNSHARE) != 0 {
                 libc::unshare(libc::CLONE_FILES);
@@ -148,7 +157,7 @@ fn save(source: &'static dyn SnapshotSource, ending: Ending) -> Result<(), Strin
 
 fn run_snapshot_thread(source: &'static dyn SnapshotSource, period: Option<Duration>) {
     let Shelf { directory, rank, size, .. } = source.snapshot_path();
-    // The ranks take their turns over half a period, so as not to storm the file system.
+    // The ranks' first snapshots are spread over half a period, so that they do not all load the file system at once.
     let mut pause = period.map(|period| period - period / 2 / *size * *rank);
     let mut may_warn = *rank == 0;
     let request = loop {

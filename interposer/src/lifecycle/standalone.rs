@@ -23,8 +23,8 @@ static IMPLICIT: Mutex<Option<&ActiveMeasurement>> = Mutex::new(None);
 /// Set once an implicit measurement has been started, or an init call has been seen.
 static IS_IMPLICIT_RULED_OUT: AtomicBool = AtomicBool::new(false);
 
-/// Starts a measurement of this process alone. With `init`, the process is part of a job whose other processes cannot be
-/// reached, as with MPI sessions.
+/// Starts a measurement of this process alone. With `init`, the process is part of a job whose other processes cannot
+/// be reached, as with MPI sessions.
 pub fn start(init: Option<InitCall>) -> &'static ActiveMeasurement {
     let (mut setup, messages) = MeasurementSetup::read();
     // The replay needs the logs of all processes.

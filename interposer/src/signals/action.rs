@@ -9,7 +9,7 @@ use crate::host::c_library::real_function;
 
 pub static SIGACTION: Next = Next::new(c"sigaction", c"");
 
-/// `sigaction` for popmeter itself. Returns the action before.
+/// Calls the real `sigaction`, and returns the previous action. With `None`, the action is only read.
 pub fn real_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {
     // SAFETY: all zeros is the default action, and each pointer is null or valid.
     unsafe {

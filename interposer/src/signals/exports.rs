@@ -18,11 +18,16 @@ static SIGNAL: Next = Next::new(c"signal", c"");
 static SYSV_SIGNAL: Next = Next::new(c"__sysv_signal", c"");
 static SIGPROCMASK: Next = Next::new(c"sigprocmask", c"");
 
-/// These functions may be called in a signal handler, where the loader may not.
+/// Looks up the real functions ahead of time. The program may call them in a signal handler, where the loader must not
+/// be called.
 pub fn prepare() {
-    [&SIGACTION, &SIGNAL, &SYSV_SIGNAL, &PTHREAD_SIGMASK, &SIGPROCMASK].into_iter().for_each(Next::prepare);
+    for function in [&SIGACTION, &SIGNAL, &SYSV_SIGNAL, &PTHREAD_SIGMASK, &SIGPROCMASK] {
+        function.prepare();
+    }
 }
 
+/// Notes that the program has a handler which runs with its own signal unblocked. The signal mask then no longer tells
+/// whether a thread is in a handler.
 fn note_flags(flags: c_int) {
     if flags & libc::SA_NODEFER != 0 {
         popmeter_callpath::note_unmasked_handler();
@@ -49,6 +54,10 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
     0
 }
 
+/// Does the work of `signal`. `flags` are those with which the real `function` installs a handler.
+///
+/// # Safety
+/// `function` must have the signature of `signal`, and `handler` must be valid for it.
 unsafe fn set_handler(function: &Next, flags: c_int, signal: c_int, handler: usize) -> usize {
     note_flags(flags);
     // SAFETY: the arguments are the program's, and all zeros is an empty mask.
@@ -68,17 +77,18 @@ unsafe extern "C" fn signal(signal: c_int, handler: usize) -> usize {
     unsafe { set_handler(&SIGNAL, libc::SA_RESTART, signal, handler) }
 }
 
-/// What `signal` is in strict ISO C.
+/// glibc's headers turn `signal` into this function in strict ISO C.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __sysv_signal(signal: c_int, handler: usize) -> usize {
     // SAFETY: the real function has this same signature, and the handler is the program's.
     unsafe { set_handler(&SYSV_SIGNAL, libc::SA_RESETHAND | libc::SA_NODEFER, signal, handler) }
 }
 
-/// The timer stands still while the signal is blocked. Left pending, it would end a `sigwait`, `ppoll` or `sigsuspend`.
+/// Changes the signal mask for the program, and stops the sampling timer while the sampler's signal is blocked. A
+/// sample that was left pending would end a `sigwait`, `ppoll` or `sigsuspend` early.
 ///
 /// # Safety
-/// Each pointer must be null or valid.
+/// `function` must have the signature of `sigprocmask`, and each pointer must be null or valid.
 unsafe fn set_mask(function: &Next, how: c_int, set: *const libc::sigset_t, old: *mut libc::sigset_t) -> c_int {
     // SAFETY: the caller vouches for the pointers, and all zeros is an empty set.
     unsafe {
@@ -96,7 +106,8 @@ unsafe fn set_mask(function: &Next, how: c_int, set: *const libc::sigset_t, old:
         let mut own = std::mem::zeroed();
         let old = if old.is_null() { &raw mut own } else { old };
         let result = forward(old);
-        // If it was blocked already, this is a handler, whose return unblocks it unseen.
+        // If the signal was already blocked while the timer ran, this call is in a handler. Returning from that
+        // unblocks the signal unseen, so the timer must go on.
         if !blocks || (has_held && (result != 0 || libc::sigismember(old, SAMPLE_SIGNAL) == 1)) {
             keeping_errno(|| hold_samples(false));
         }

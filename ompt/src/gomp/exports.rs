@@ -1,6 +1,7 @@
-//! The interposed functions, as rows: the handler, what the time counts as, and each name with its number of arguments.
+//! The interposed functions, as a table. A row has the handler, the operation that the time counts as, and each
+//! function's name with its number of arguments.
 //!
-//! The calls that fetch a loop's next chunk are left alone: they can be as dense as the loop's iterations.
+//! The calls that fetch a loop's next chunk are left alone, since they can be as frequent as the loop's iterations.
 
 use std::ffi::CStr;
 
@@ -39,11 +40,13 @@ macro_rules! exports {
             }
         })*)*
 
-        static $list: &[(&Export, unsafe extern "C-unwind" fn())] = &[$($((&$function::EXPORT, $function::$function),)*)*];
+        static $list: &[(&Export, unsafe extern "C-unwind" fn())] =
+            &[$($((&$function::EXPORT, $function::$function),)*)*];
     };
 }
 
-// These are not exported, but reached by `Next::redirect`.
+// The lock routines are not exported, because runtimes have them in several versions with different locks. `prepare`
+// redirects the program's pointers to them instead.
 exports! {
     LOCK_ROUTINES, doc(hidden);
     handlers::acquire, SET_LOCK: omp_set_lock 1 omp_set_lock_ 1;
@@ -93,7 +96,7 @@ exports! {
     handlers::timed, SECTIONS: GOMP_sections_start 1 GOMP_sections2_start 3;
     handlers::timed, SINGLE: GOMP_single_start 0;
 
-    // The next chunk of an ordered loop is handed out only in turn.
+    // The next chunk of an ordered loop is handed out only in order, so fetching it may wait.
     handlers::timed, ORDERED:
         GOMP_ordered_start 0 GOMP_loop_ordered_static_next 2 GOMP_loop_ordered_dynamic_next 2
         GOMP_loop_ordered_guided_next 2 GOMP_loop_ordered_runtime_next 2 GOMP_loop_ull_ordered_static_next 2
@@ -109,7 +112,8 @@ exports! {
     handlers::timed, TASKWAIT: GOMP_taskwait 0 GOMP_taskwait_depend 1;
     handlers::timed, TASKGROUP: GOMP_taskgroup_end 0;
     handlers::timed, TASKYIELD: GOMP_taskyield 0;
-    // OMPT reports that a task was created, but not how long that took.
+    // LLVM's own entry points for tasks are interposed too. OMPT reports that a task was created, but not how long that
+    // took.
     handlers::timed, CREATE_LLVM_TASK: __kmpc_omp_task 3 __kmpc_omp_task_with_deps 7;
 }
 
@@ -134,7 +138,8 @@ unsafe extern "C-unwind" fn whole_region(call: InterceptedCall) -> usize {
 }
 
 unsafe extern "C-unwind" fn whole_region_with_reductions(call: InterceptedCall) -> usize {
-    // SAFETY: `GOMP_parallel_reductions` takes a body and its data first. The data starts with a pointer to the reductions.
+    // SAFETY: `GOMP_parallel_reductions` takes a body and its data first. The data starts with a pointer to the
+    // reductions.
     unsafe { parallel::run_region(call, *(call.argument(1) as *const usize), runtime_functions) }
 }
 

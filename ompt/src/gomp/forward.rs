@@ -12,7 +12,8 @@ use crate::events::CODE_WORD;
 /// A function that every OpenMP runtime has and popmeter does not export. Its address tells copies of a runtime apart.
 pub const PROBE_SYMBOL: &CStr = c"omp_get_thread_num";
 
-/// Makes the real call, in the copy of the runtime that the code at `caller` uses. Python wheels each bring their own.
+/// Makes the real call, in the copy of the runtime that the code at the address `caller` uses. A process may have
+/// several copies, since Python wheels each bring their own. Returns 0 if there is none.
 #[inline(always)]
 pub fn forward_for(call: InterceptedCall, caller: impl FnOnce() -> usize) -> usize {
     let next = &call.export().next;
@@ -21,9 +22,11 @@ pub fn forward_for(call: InterceptedCall, caller: impl FnOnce() -> usize) -> usi
     target.map_or(0, |target| unsafe { call.forward_to(target) })
 }
 
+/// Makes the real call, in the copy of the runtime that its caller uses.
 #[inline(always)]
 pub fn forward(call: InterceptedCall) -> usize {
-    // After a tail call from a body, the return address is in popmeter.
+    // After a tail call from a region's body, the return address lies in popmeter. The body's own address then tells
+    // the runtime.
     let of_team = || with_thread(|thread| Ok(thread.openmp.team().map(|(team, _)| team.payload(CODE_WORD)))).flatten();
     let direct = call.origin().return_address;
     forward_for(call, || if is_own(direct) { of_team().unwrap_or(direct) } else { direct })
@@ -34,6 +37,7 @@ pub fn site_of(call: InterceptedCall) -> EventSite {
     EventSite::call(call.export().operation, call.origin())
 }
 
+/// Enters the call. `None` if it is not measured.
 #[inline(always)]
 pub fn enter_call(call: InterceptedCall) -> Option<Visit> {
     if coverage::is_disabled() { None } else { popmeter_profile::enter_call(call) }

@@ -1,6 +1,7 @@
-//! What the interposed functions do. Their signatures are those of libgomp's ABI, which LLVM's runtime also offers.
+//! The handlers of the interposed functions for barriers, worksharing and locks. Their signatures are those of
+//! libgomp's ABI.
 //!
-//! Each handler is safe to call only through the export whose row names it.
+//! Each handler is safe to call only through an export whose row names it.
 
 use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::{Visit, enter_and, leave, with_thread};
@@ -9,6 +10,8 @@ use crate::coverage;
 use crate::events::{acquired, released};
 use crate::gomp::forward::{enter_call, forward, site_of};
 
+/// Enters and forwards a call. If it is measured, `before` runs ahead of the real call, and `after` gets its result and
+/// must leave it.
 #[inline(always)]
 fn measured(call: InterceptedCall, before: impl FnOnce(), after: impl FnOnce(Visit, usize)) -> usize {
     let Some(visit) = enter_call(call) else { return forward(call) };
@@ -18,10 +21,12 @@ fn measured(call: InterceptedCall, before: impl FnOnce(), after: impl FnOnce(Vis
     result
 }
 
+/// Handles a call of which only the time and the visits are counted.
 pub unsafe extern "C-unwind" fn timed(call: InterceptedCall) -> usize {
     measured(call, || (), |visit, _| leave(visit))
 }
 
+/// Measures a call that may be a barrier. `is_barrier` tells from its result whether it was one for this thread.
 #[inline(always)]
 fn at_barrier(call: InterceptedCall, is_barrier: impl FnOnce(usize) -> bool) -> usize {
     let enter = || {
@@ -46,14 +51,16 @@ pub unsafe extern "C-unwind" fn barrier(call: InterceptedCall) -> usize {
     at_barrier(call, |_| true)
 }
 
-/// This is a barrier except for the thread that is to run the `single`, which gets null and has its barrier later.
+/// `GOMP_single_copy_start` is a barrier for all threads but the one that is to run the `single`. That one gets null,
+/// and has its barrier in `GOMP_single_copy_end`.
 pub unsafe extern "C-unwind" fn single_copy_start(call: InterceptedCall) -> usize {
     at_barrier(call, |data| data != 0)
 }
 
-/// A lock is known by its address. The unnamed critical section and the lock for atomics are known by their kind.
+/// The identifier of the lock that a call acts on, which is its address. The unnamed critical section and the lock for
+/// atomics have none, so the address of their operation serves.
 fn lock_of(call: InterceptedCall) -> u64 {
-    // SAFETY: the call has an argument.
+    // SAFETY: the closure runs only if the call has an argument.
     let address = (call.export().arity > 0).then(|| unsafe { call.argument(0) });
     address.unwrap_or(std::ptr::from_ref(call.export().operation) as usize) as u64
 }
@@ -62,6 +69,7 @@ pub unsafe extern "C-unwind" fn acquire(call: InterceptedCall) -> usize {
     measured(call, || (), |visit, _| acquired(visit, lock_of(call)))
 }
 
+/// Handles `omp_test_lock` and its variants, which return 0 if they have not got the lock.
 pub unsafe extern "C-unwind" fn try_acquire(call: InterceptedCall) -> usize {
     measured(call, || (), |visit, got| if got as u32 == 0 { leave(visit) } else { acquired(visit, lock_of(call)) })
 }
@@ -70,6 +78,7 @@ pub unsafe extern "C-unwind" fn unset_lock(call: InterceptedCall) -> usize {
     measured(call, || released(lock_of(call)), |visit, _| leave(visit))
 }
 
+/// Handles the end of a critical or an atomic section. The release is noted, but the call is not timed.
 pub unsafe extern "C-unwind" fn end_section(call: InterceptedCall) -> usize {
     released(lock_of(call));
     forward(call)

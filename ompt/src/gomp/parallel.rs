@@ -15,6 +15,7 @@ use crate::gomp::forward::{PROBE_SYMBOL, forward, forward_for, site_of};
 pub static THREAD_NUMBER: Next = Next::new(PROBE_SYMBOL, PROBE_SYMBOL);
 pub static TEAM_SIZE: Next = Next::new(c"omp_get_num_threads", PROBE_SYMBOL);
 
+/// Reports that the calling thread starts on the body of the team's region.
 fn begin(team: &'static OmpTeam) {
     let ask = |query: &Next| {
         let target = query.target(team.payload(CODE_WORD))?;
@@ -34,7 +35,14 @@ unsafe extern "C-unwind" fn run_body(team: &'static OmpTeam) {
     with_thread(|thread| thread.openmp.arrive(&mut thread.core, team));
 }
 
-/// Makes a call whose first arguments are a body and its data, with [`run_body`] in their place.
+/// Forks a team, and makes the real call with [`run_body`] and the team in place of the program's body and data.
+/// Returns the team if the region is measured, and the call's result.
+///
+/// `functions` lists the runtime's functions. They are looked up now for the body's module, so that workers need not
+/// call the loader.
+///
+/// # Safety
+/// The call's first two arguments must be an outlined body and its data.
 unsafe fn start_team<I: Iterator<Item = &'static Next>>(
     call: InterceptedCall,
     kind_word: usize,
@@ -54,12 +62,16 @@ unsafe fn start_team<I: Iterator<Item = &'static Next>>(
     }
 }
 
+/// Makes a call that runs a whole parallel region, and joins its team.
+///
+/// # Safety
+/// As for [`start_team`].
 pub unsafe fn run_region<I: Iterator<Item = &'static Next>>(
     call: InterceptedCall,
     kind_word: usize,
     functions: impl Fn() -> I,
 ) -> usize {
-    // SAFETY: the caller's row is that of a call which starts a team.
+    // SAFETY: the caller vouches for the call.
     let (team, result) = unsafe { start_team(call, kind_word, functions) };
     if let Some(team) = team {
         with_thread(|thread| thread.openmp.join(&mut thread.core, team));

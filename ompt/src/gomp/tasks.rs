@@ -1,7 +1,8 @@
-//! Tasks of code from GCC.
+//! Explicit tasks of code from GCC.
 //!
-//! A task's data cannot carry anything of ours: the runtime copies it, and for `taskloop` and `detach` writes into it.
-//! So each task function gets a small stand-in of its own, which knows it by a number.
+//! A task's data cannot carry anything of popmeter's: the runtime copies it, and for `taskloop` and `detach` writes
+//! into it. So the runtime gets a trampoline in place of each task function. A trampoline is a few instructions that
+//! call [`run_task`] with their own number, by which that finds the function.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -12,19 +13,26 @@ use popmeter_profile::{leave, with_thread};
 
 use crate::gomp::forward::{enter_call, forward_for};
 
+/// The number of trampolines. Tasks of any further function run unmeasured.
 const TRAMPOLINES: usize = 4096;
 
+/// The address of the task function behind each trampoline.
 static FUNCTIONS: [AtomicUsize; TRAMPOLINES] = [const { AtomicUsize::new(0) }; TRAMPOLINES];
+/// The number of task functions so far, including those that have got no trampoline.
 static FUNCTIONS_SEEN: AtomicUsize = AtomicUsize::new(0);
+/// The address of each task function's trampoline, if it has one.
 static BY_FUNCTION: StableMap<Option<usize>> = StableMap::new();
 
+/// The code of all trampolines, one after another.
 #[unsafe(naked)]
 unsafe extern "C-unwind" fn trampolines() {
     popmeter_arch::stand_ins!(TRAMPOLINES, run_task)
 }
 
+/// Runs and measures the task function behind the trampoline `number`.
 unsafe extern "C-unwind" fn run_task(data: usize, number: u32) {
     let function = FUNCTIONS[number as usize].load(Ordering::Acquire);
+    // An address in this frame identifies the interrupted task, as no other running task has the same.
     let frame = &raw const function as usize;
     let began = with_thread(|thread| thread.openmp.begin_task(&mut thread.core, function, frame));
     // SAFETY: this is the function that the program gave, with the argument that the runtime has for it.
@@ -44,13 +52,13 @@ fn assign_trampoline(function: usize) -> Option<usize> {
     *BY_FUNCTION.get_or_insert_with([function], assign).ok()?
 }
 
-/// `GOMP_task` and `GOMP_taskloop`, whose first argument is the task's function.
+/// Handles `GOMP_task` and `GOMP_taskloop`, whose first argument is the task's function.
 pub unsafe extern "C-unwind" fn create(call: InterceptedCall) -> usize {
     // SAFETY: the call has this argument.
     let function = unsafe { call.argument(0) };
     let Some(visit) = enter_call(call) else { return forward_for(call, || function) };
     if let Some(trampoline) = BY_FUNCTION.get([function]).copied().unwrap_or_else(|| assign_trampoline(function)) {
-        // SAFETY: the stand-in takes the same argument, and calls the function with it.
+        // SAFETY: the trampoline takes the same argument as the function, and calls the function with it.
         unsafe { call.replace(0, trampoline) };
     }
     let result = forward_for(call, || function);
@@ -58,7 +66,7 @@ pub unsafe extern "C-unwind" fn create(call: InterceptedCall) -> usize {
     result
 }
 
-/// A note for a program with more kinds of task than there are stand-ins.
+/// Returns a note for the report if the program has more task functions than there are trampolines.
 pub fn note_on_unmeasured_tasks() -> Option<String> {
     (FUNCTIONS_SEEN.load(Ordering::Relaxed) > TRAMPOLINES).then(|| {
         format!("The program has over {} task constructs; the rest count as time in the runtime.", TRAMPOLINES)

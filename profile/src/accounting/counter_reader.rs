@@ -1,7 +1,8 @@
-//! Reads a thread's counters at the two ends of its computations, as far as that is cheap.
+//! Reads a thread's hardware counters at the start and the end of its computations, as far as that is cheap.
 //!
-//! Where the computations after a call path are too short to read all, a random part of them is read. Short and long
-//! ones are scaled up apart, and the first few, which hold the warm-up, stand only for themselves.
+//! Where the computations after a call path are too short to read them all, a random part of them is read, and the
+//! counts are scaled up. That is stratified sampling: short and long computations are scaled separately, and the first
+//! few, which include the warm-up, stand only for themselves.
 
 use std::cell::Cell;
 
@@ -10,45 +11,52 @@ use popmeter_recording::{Counted, MAX_EVENTS, NodeId, Rate};
 
 use crate::single_writer::RelaxedU64;
 
-/// Two readings in this many times the cost of one take 1%.
+/// The length of computation that pays for reading it, as a multiple of the cost of one reading. The two readings then
+/// take 1% of the time.
 const QUANTUM_IN_READINGS: u64 = 200;
-/// So many computations after each call path are read in any case.
+/// This many computations after each call path are read however short they are.
 const ALWAYS_READ: u64 = 16;
 
-/// For each event: its count, and the ticks in which that came about.
+/// For each hardware event: its count, and the ticks for which its counter ran meanwhile.
 pub(crate) type EventRates = [[u64; 2]; MAX_EVENTS];
 
-/// Computations of one kind after one call path.
+/// The first, the short or the long computations after one call path.
 #[derive(Debug, Default)]
 struct Stratum {
-    /// All of them: their number and their ticks.
+    /// The number of all these computations, read or not.
     visits: RelaxedU64,
+    /// The ticks of all of them.
     total: RelaxedU64,
-    /// The same for what was read from end to end, and its ticks without the readings themselves.
+    /// The number of those that were read at both ends.
     visits_read: RelaxedU64,
+    /// The ticks of those that were read.
     covered: RelaxedU64,
+    /// The ticks between their readings. Unlike `covered`, this leaves out the time of the readings themselves.
     span: RelaxedU64,
+    /// The sums of the [`EventRates`] of all readings.
     rates: [[RelaxedU64; 2]; MAX_EVENTS],
 }
 
 impl Stratum {
+    /// The count of an event, with the time for which it was counted in ticks, not nanoseconds.
     fn rate(&self, event: usize) -> Rate {
         let [count, ticks] = &self.rates[event];
         Rate { count: count.get(), nanos: ticks.get() }
     }
 
-    /// The time for which counters would have run, had all been read.
+    /// Estimates the ticks for which counters would have run if every computation had been read, from the time of the
+    /// unread ones.
     fn by_time(&self) -> u64 {
         self.span.get() + self.total.get().saturating_sub(self.covered.get())
     }
 
-    /// The same by their number, since a reading slows a short computation.
+    /// Estimates the same from the number of computations. That suits short ones, whose time a reading distorts.
     fn by_visits(&self) -> u64 {
         Rate { count: self.span.get(), nanos: self.visits_read.get() }.over(self.visits.get()).unwrap_or(self.by_time())
     }
 }
 
-/// What has been counted after one call path.
+/// The hardware counts of the computation that follows one call path. Any thread may read them.
 #[derive(Debug, Default)]
 #[repr(align(64))]
 pub(crate) struct CounterTotals {
@@ -58,6 +66,7 @@ pub(crate) struct CounterTotals {
 }
 
 impl CounterTotals {
+    /// Scales the counts up to all computation after the call path `after`. `None` if no event was ever counted there.
     pub fn read(&self, after: NodeId, events: usize, rate: TickRate) -> Option<Counted> {
         let Self { first, short, long } = self;
         let strata = [(first, first.by_time()), (short, short.by_visits()), (long, long.by_time())];
@@ -79,7 +88,7 @@ impl CounterTotals {
     }
 }
 
-/// A call path's part in this.
+/// What the owning thread keeps for one call path in order to read counters after it.
 pub(crate) struct PathCounters {
     counter_totals: &'static CounterTotals,
     /// How many computations to leave out before the next is read.
@@ -91,13 +100,15 @@ impl PathCounters {
         Self { counter_totals, to_skip: Cell::new(0) }
     }
 
-    /// Like [`Meter::begin`] after a call, if that takes no reading. Otherwise it changes nothing.
+    /// The fast path of [`CounterReader::begin`] for the computation after a call. If a reading is due, it returns
+    /// `None` and changes nothing.
     #[inline(always)]
     pub fn try_skip(&self) -> Option<()> {
         self.to_skip.set(self.to_skip.get().checked_sub(1)?);
         Some(())
     }
 
+    /// Adds a computation of `length` ticks to its stratum, and returns that stratum.
     #[inline(always)]
     fn count(&self, is_long: bool, length: u64) -> &'static Stratum {
         let stratum = self.stratum(is_long);
@@ -116,22 +127,25 @@ impl PathCounters {
     }
 }
 
+/// One thread's open hardware counters, and the state of reading them.
 #[repr(align(128))]
 pub(crate) struct CounterReader {
     counters: Box<dyn Counters>,
     events: usize,
     clock: Clock,
-    /// The ticks of computation that pay for a turn.
+    /// The ticks of computation that pay for one pair of readings. A computation of at least this length is a long one.
     quantum: u64,
     random: fastrand::Rng,
-    /// The latest reading, and when it ended.
+    /// The latest reading of each event.
     last: [Reading; MAX_EVENTS],
+    /// The tick at which that reading ended. `None` if it failed, or if there was none.
     read_at: Option<u64>,
-    /// If that reading lies in the present computation: the moment that it stands for.
+    /// If the latest reading was taken in the present computation, the tick from which that computation counts as read.
     covered_from: Option<u64>,
 }
 
 impl CounterReader {
+    /// Measures what a reading costs, which decides how many computations are read.
     pub fn new(mut counters: Box<dyn Counters>, events: usize, clock: Clock) -> Self {
         let mut last = Default::default();
         let cost = |_| {
@@ -152,7 +166,7 @@ impl CounterReader {
         }
     }
 
-    /// Returns the ticks since the reading before, and what has been counted in them.
+    /// Takes a reading. Returns the ticks since the reading before, and what has been counted in them.
     #[inline(never)]
     fn read(&mut self) -> Option<(u64, EventRates)> {
         let before = self.last;
@@ -165,6 +179,8 @@ impl CounterReader {
         for ((rate, last), before) in rates.iter_mut().zip(self.last).zip(before).take(self.events) {
             let enabled = last.enabled.wrapping_sub(before.enabled);
             let running = last.running.wrapping_sub(before.running);
+            // The kernel multiplexes events if there are too few counters, so an event may have run for a part of the
+            // time only.
             let share = if running >= enabled {
                 ticks
             } else {
@@ -175,7 +191,7 @@ impl CounterReader {
         Some((ticks, rates))
     }
 
-    /// Reads, and gives all since the reading before to `stratum`.
+    /// Takes a reading, and adds all that was counted since the reading before to `stratum`.
     #[cold]
     fn charge(&mut self, stratum: &Stratum, now: u64) -> Option<EventRates> {
         let from = self.covered_from.take();
@@ -191,18 +207,20 @@ impl CounterReader {
         Some(rates)
     }
 
-    /// The computation after `gauge` ends at `now`. None of this allocates or panics.
+    /// A computation of `length` ticks, which followed the call path of `path_counters`, ends at `now`. This neither
+    /// allocates nor panics.
     #[inline(always)]
     pub fn end(&mut self, path_counters: &PathCounters, length: u64, now: u64) {
         let stratum = path_counters.count(length >= self.quantum, length);
-        // One that is long against all since the last reading tells its rate, even if it has come unforeseen.
+        // A long computation that was not chosen for reading still tells its rate, if it makes up nearly all the time
+        // since the last reading.
         let is_telling = || self.read_at.is_some_and(|at| now.saturating_sub(at) <= length.saturating_add(length / 8));
         if self.covered_from.is_some() || (length >= self.quantum && is_telling()) {
             self.charge(stratum, now);
         }
     }
 
-    /// Computation begins at `now`, or with `None` a call.
+    /// An interval begins at `now`: the computation after the call path of `path_counters`, or with `None` a call.
     #[inline(always)]
     pub fn begin(&mut self, path_counters: Option<&PathCounters>, now: u64) {
         self.covered_from = None;
@@ -214,7 +232,8 @@ impl CounterReader {
         }
     }
 
-    /// Like `end` and then `begin` of a call, if that takes no reading. Otherwise it changes nothing.
+    /// The fast path of [`Self::end`] followed by [`Self::begin`] for a call. If a reading may be due, it returns
+    /// `None` and changes nothing.
     #[inline(always)]
     pub fn try_end(&self, path_counters: &PathCounters, length: u64) -> Option<()> {
         if self.covered_from.is_some() || length >= self.quantum {
@@ -224,7 +243,8 @@ impl CounterReader {
         Some(())
     }
 
-    /// The number to skip is random, as a fixed one could fall into step with the program's loops.
+    /// Takes the reading at the start of a computation, and chooses how many to skip after it. That number is random,
+    /// because a fixed one could fall into step with the program's loops.
     #[cold]
     fn start_reading(&mut self, path_counters: &PathCounters, now: u64) {
         let CounterTotals { short, long, .. } = path_counters.counter_totals;
@@ -236,7 +256,9 @@ impl CounterReader {
         self.covered_from = self.read_at.map(|_| now);
     }
 
-    /// In a signal handler, in a computation after `gauge` that began at `since`. A long one is read from here on.
+    /// For the sampler's signal handler, which has interrupted a computation that began at the tick `since`. If that is
+    /// a long one, it is read from here on. Returns what was counted since the previous reading in this computation, if
+    /// there was one.
     pub fn sample(&mut self, path_counters: &PathCounters, since: u64) -> Option<EventRates> {
         if !self.counters.is_safe_in_handlers() {
             return None;
@@ -261,6 +283,7 @@ mod tests {
 
     use super::*;
 
+    /// The ticks that one reading of the fake counters takes.
     const COST: u64 = 10;
 
     thread_local! {
@@ -284,8 +307,8 @@ mod tests {
         }
     }
 
-    /// The event has a counter for `running` of the ticks, and counts `rate` in each of those.
-    fn continue_at(ticks: u64, running: u64, rate: u64) {
+    /// Lets `ticks` pass. The event has a counter for `running` of them, and counts `rate` in each of those.
+    fn advance(ticks: u64, running: u64, rate: u64) {
         let before = EVENT.get();
         NOW.set(NOW.get() + ticks);
         EVENT.set(Reading {
@@ -295,13 +318,14 @@ mod tests {
         });
     }
 
-    /// Plays each computation after a call that spins, and returns their length with what was counted.
+    /// Runs each computation after a call in which the event counts fast, as it does in busy waiting. Returns the ticks
+    /// of all computations, and what was counted for them.
     fn play(computations: impl Iterator<Item = impl FnOnce(&mut CounterReader, &PathCounters)>) -> (u64, Counted) {
         let mut counter_reader = CounterReader::new(Box::new(FakeCounters), 1, Clock::Nanos(|| NOW.get()));
         let path_counters = PathCounters::new(Box::leak(Box::default()));
         let mut total = 0;
         for compute in computations {
-            continue_at(5, 5, 1000);
+            advance(5, 5, 1000);
             let start = NOW.get();
             counter_reader.begin(Some(&path_counters), start);
             compute(&mut counter_reader, &path_counters);
@@ -319,11 +343,11 @@ mod tests {
         )
     }
 
-    /// Of these lengths and rates, with a counter all the time.
+    /// Plays computations with the given ticks and counts per tick. The event has a counter all the time.
     fn steady(computations: impl Iterator<Item = (u64, u64)>) -> (u64, Counted) {
         play(
             computations
-                .map(|(ticks, rate)| move |_: &mut CounterReader, _: &PathCounters| continue_at(ticks, ticks, rate)),
+                .map(|(ticks, rate)| move |_: &mut CounterReader, _: &PathCounters| advance(ticks, ticks, rate)),
         )
     }
 
@@ -354,8 +378,7 @@ mod tests {
 
     #[test]
     fn a_multiplexed_event_is_scaled_to_the_whole_time() {
-        let (total, counted) =
-            play((0..3).map(|_| |_: &mut CounterReader, _: &PathCounters| continue_at(4000, 1000, 2)));
+        let (total, counted) = play((0..3).map(|_| |_: &mut CounterReader, _: &PathCounters| advance(4000, 1000, 2)));
         assert_eq!((counted.read, counted.counts[0]), (total / 4, Some(24_000)));
     }
 
@@ -372,10 +395,10 @@ mod tests {
     fn a_sample_gets_what_was_counted_since_the_reading_before() {
         let compute = |counter_reader: &mut CounterReader, path_counters: &PathCounters| {
             for (ticks, rate) in [(5000, 1), (300, 4)] {
-                continue_at(ticks, ticks, rate);
+                advance(ticks, ticks, rate);
                 assert_eq!(counter_reader.sample(path_counters, 0).unwrap()[0], [ticks * rate, ticks]);
             }
-            continue_at(100, 100, 2);
+            advance(100, 100, 2);
         };
         assert_eq!(play([compute].into_iter()).1.counts[0], Some(6400));
     }

@@ -13,29 +13,34 @@ use crate::accounting::totals::{AfterAndInside, ComputeInterval, INSIDE, NodeMet
 use crate::location::LocationId;
 use crate::single_writer::RelaxedU64;
 
-/// A call path as its thread holds it.
+/// One call path in one location, as the thread that records it holds it. It has all that the hot path needs, and
+/// caches that only this thread uses. It is never freed.
 #[repr(align(64))]
 pub(crate) struct PathNode {
     pub metrics: &'static NodeMetrics,
     pub node: NodeId,
     pub location: LocationId,
-    /// For the account: after it and inside it.
+    /// The values to publish in `PublishedTotals::state` while the thread computes after this call, and while it is
+    /// inside it.
     pub(super) states: AfterAndInside<u64>,
-    /// Of the computation after it and of the time inside it.
+    /// The time classes of the computation after this call, and of the time inside it.
     pub(super) classes: AfterAndInside<TimeClass>,
     pub(super) slices: &'static ThreadSlices,
-    /// Where the computation after it last led, and its gap. In a loop that is the next one too.
+    /// The call path that the computation after this call last led to, and the total between the two. In a loop, the
+    /// next computation leads there too.
     pub(super) computation: Cell<(*const PathNode, &'static ComputeInterval)>,
-    /// The call that last followed this one, for the same reason.
+    /// The cache entry of the call that last followed this one. Trying it first saves a loop the search in the cache.
     pub successor: Cell<Option<(Key, Hit<&'static PathNode>)>>,
-    /// For a parallel region, once known: its body and its closing barrier.
+    /// For a parallel construct, once they are known: the call paths of its body and of its closing barrier.
     pub parts: Cell<Option<ParallelParts>>,
-    /// For an instrumented function: the length of all its visits.
+    /// For an instrumented function: the ticks of all its visits, including what it has called.
     pub inclusive: Cell<u64>,
     pub(super) path_counters: Option<PathCounters>,
 }
 
+/// A node id that is in no call tree.
 pub(super) const NOWHERE: NodeId = NodeId::MAX;
+/// Fills [`PathNode::computation`] until a computation has followed the call. Nothing is ever added to it.
 static NO_COMPUTATION: ComputeInterval =
     ComputeInterval { from: NOWHERE, to: NOWHERE, location: 0, ticks: RelaxedU64::ZERO };
 
@@ -66,6 +71,7 @@ impl PathNode {
         })?)
     }
 
+    /// The total of the computation from this call to `next`, if that is the one that is cached.
     #[inline(always)]
     pub(super) fn computation_up_to(&self, next: &Self) -> Option<&'static ComputeInterval> {
         let (known, computation) = self.computation.get();

@@ -1,4 +1,5 @@
-//! A thread's time per class over the run, in a fixed number of slices that double in width when they run out.
+//! A thread's time in each time class over the course of the run. The run is cut into a fixed number of slices, whose
+//! width doubles whenever the run outgrows them.
 
 use popmeter_counters::TickRate;
 use popmeter_metrics::TimeClass;
@@ -7,24 +8,32 @@ use popmeter_recording::{SLICES, Span};
 use crate::location::LocationId;
 use crate::single_writer::RelaxedU64;
 
+/// Slices are at least 2 to this power ticks wide.
 const FIRST_SHIFT: u64 = 10;
-/// No time lies near this, so the first one takes the slow way.
+/// Stands for the origin until that is known. No real tick lies near it, so the first interval takes the slow path,
+/// which asks for the origin.
 const NO_ORIGIN: u64 = 1 << 63;
 
-/// The width in ticks of the slices of a thread that has run for `length`.
+/// The width, in ticks, of the slices of a thread that has run for `length` ticks.
 pub(crate) fn width(length: u64) -> u64 {
     (length / SLICES as u64 + 1).next_power_of_two().max(1 << FIRST_SHIFT)
 }
 
+/// The time slices that one thread records for one location. Any thread may read them.
 pub(crate) struct ThreadSlices {
     pub location: LocationId,
+    /// The tick at which slice 0 starts.
     origin: RelaxedU64,
+    /// A slice is 2 to this power ticks wide.
     shift: RelaxedU64,
-    /// The slice in which the latest interval has ended, and the tick at which that is over.
+    /// The index of the slice in which the latest interval has ended.
     current: RelaxedU64,
+    /// The tick at which that slice ends.
     current_end: RelaxedU64,
-    /// What belongs in that slice, and is not there yet.
+    /// Ticks that belong in the current slice, and are not in `ticks` yet. They have a fixed address, so the hot path
+    /// need not compute an index.
     recent: [RelaxedU64; TimeClass::COUNT],
+    /// Indexed by slice, and then by time class.
     ticks: [[RelaxedU64; TimeClass::COUNT]; SLICES],
 }
 
@@ -43,7 +52,8 @@ impl ThreadSlices {
         slices
     }
 
-    /// Like `add`, for an interval that follows all others given to this. It takes one comparison.
+    /// Like [`Self::add`], for an interval of `ticks` that ends at `to` and comes after all others that were given to
+    /// this method. Usually that takes one comparison and one addition.
     #[inline(always)]
     pub fn add_latest(&self, class: TimeClass, ticks: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
         if self.is_current(to) {
@@ -53,17 +63,19 @@ impl ThreadSlices {
         }
     }
 
-    /// Whether an interval that follows all others and ends at `to` lies in the same slice as the last.
+    /// Whether an interval that comes after all others, and ends at the tick `to`, still lies in the current slice.
     #[inline(always)]
     pub fn is_current(&self, to: u64) -> bool {
         to < self.current_end.get()
     }
 
+    /// Adds to the current slice. To be called only if [`Self::is_current`] holds for the interval.
     #[inline(always)]
     pub fn add_recent(&self, class: TimeClass, ticks: u64) {
         self.recent[class as usize].add(ticks);
     }
 
+    /// Adds an interval that ends outside the current slice, and makes the slice of its end the current one.
     #[cold]
     #[inline(never)]
     fn add_and_advance(&self, class: TimeClass, from: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
@@ -75,7 +87,8 @@ impl ThreadSlices {
         }
     }
 
-    /// `origin` tells when the window starts, if it has. This cannot panic.
+    /// Adds the interval between the ticks `from` and `to`. `origin` gives the tick at which slice 0 starts, or `None`
+    /// if the window has not opened, and then the interval is dropped. This cannot panic.
     #[inline(always)]
     pub fn add(&self, class: TimeClass, from: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
         let [first, last] =
@@ -86,6 +99,7 @@ impl ThreadSlices {
         }
     }
 
+    /// Divides an interval among the slices that it overlaps, after widening them if it lies beyond the last.
     #[cold]
     #[inline(never)]
     fn spread(&self, class: TimeClass, from: u64, to: u64, origin: impl FnOnce() -> Option<u64>) {
@@ -109,6 +123,7 @@ impl ThreadSlices {
         }
     }
 
+    /// Doubles the width of the slices by merging neighbours.
     fn widen(&self) {
         self.flush_recent();
         self.shift.add(1);
@@ -121,7 +136,8 @@ impl ThreadSlices {
         }
     }
 
-    /// A reader that comes while the slices move on or widen misplaces some of that thread's time.
+    /// Reads the slices that have any time, up to the tick `end`. If the owner advances or widens the slices meanwhile,
+    /// some of its time is misplaced.
     pub fn spans(&self, end: u64, rate: TickRate) -> impl Iterator<Item = Span> {
         let shift = self.shift.get();
         let end = end.saturating_sub(self.origin.get());

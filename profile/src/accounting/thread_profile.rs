@@ -1,4 +1,5 @@
-//! One thread's bookkeeping. It knows no clock and no stack: ticks and call paths are passed in.
+//! Adds each interval of one thread's time to the right total. It reads no clock and no stack: ticks and call paths are
+//! passed in.
 
 use std::collections::hash_map::Entry;
 
@@ -13,40 +14,48 @@ use crate::accounting::totals::{AfterAndInside, ComputeInterval, NodeMetrics, Pu
 use crate::location::LocationId;
 use crate::single_writer::{ListTail, RelaxedU64};
 
-/// Calls that follow each other in ever new orders could make the square of the call paths.
+/// The limit on a thread's [`ComputeInterval`]s. Calls that follow each other in ever new orders would otherwise make
+/// as many as the square of the number of call paths.
 const MAX_COMPUTE_INTERVALS: usize = 1 << 16;
 
-/// What a ledger must ask, on its slow paths.
+/// What a thread's profile asks the recorder on its slow paths. Tests implement it without a recorder.
 pub(crate) trait RecorderContext {
-    /// The tick at which the window starts, once it has.
+    /// The tick at which time slice 0 starts. `None` until the measured window has opened.
     fn origin(&self) -> Option<u64>;
-    /// As [`popmeter_recording::time_classes`].
+    /// The time classes of a call path, as [`popmeter_recording::time_classes`] gives them.
     fn classes(&self, node: NodeId) -> AfterAndInside<TimeClass>;
-    /// How many are counted.
+    /// The number of hardware counters that are read on each thread.
     fn events(&self) -> usize;
 }
 
+/// The writing side of one thread's totals. It knows which interval the thread is in, and since when.
 pub(crate) struct ThreadProfile {
     pub totals: &'static PublishedTotals,
+    /// The tick at which the present interval began.
     pub since: u64,
     /// The call that the thread is in, or last left.
     pub last: &'static PathNode,
+    /// Whether the thread is inside the call `last`. Otherwise it is computing after it.
     pub inside: bool,
-    /// All computation so far.
+    /// The ticks of all computation so far.
     pub computed: u64,
-    /// Time inside this point is not this thread's to count. A ledger starts there.
+    /// A call path that is in no recording. While the thread is inside it, the profile is *paused*: its time is not
+    /// this thread's to count, as for an idle OpenMP worker. A new profile starts paused.
     pause: &'static PathNode,
     paths: FastMap<(NodeId, LocationId), &'static PathNode>,
+    /// Keyed by the call paths before and after the computation, and its location.
     computations: FastMap<(NodeId, NodeId, LocationId), &'static ComputeInterval>,
     metrics_tail: ListTail<NodeMetrics>,
     computation_tail: ListTail<ComputeInterval>,
     slices_by_location: FastMap<LocationId, &'static ThreadSlices>,
     slices_tail: ListTail<ThreadSlices>,
     context: &'static dyn RecorderContext,
+    /// `None` if no hardware counters are read on this thread.
     pub counter_reader: Option<Box<CounterReader>>,
 }
 
-/// The time in a call that has just ended, or since the last task that ran inside it.
+/// The time in a call that has just ended, from the tick `enter` to the tick `leave`. If tasks ran inside the call,
+/// this is only the part after the last of them.
 #[derive(Clone, Copy)]
 pub(crate) struct CallInterval {
     pub node: NodeId,
@@ -54,11 +63,14 @@ pub(crate) struct CallInterval {
     pub leave: u64,
 }
 
-/// A call, or the computation after one.
+/// An interval that has just ended: the time inside a call, or the computation after one.
 #[derive(Clone, Copy)]
 struct EndedInterval {
+    /// The tick at which the interval ended.
     end: u64,
+    /// The interval's length.
     ticks: u64,
+    /// The call that the thread was in, or had last left.
     after: &'static PathNode,
     was_inside: bool,
 }
@@ -90,6 +102,7 @@ impl ThreadProfile {
         })
     }
 
+    /// Returns this thread's handle for a node of the call tree in a location. It is made at its first use.
     #[inline]
     pub fn path(&mut self, node: NodeId, location: LocationId) -> Result<&'static PathNode, OutOfMemory> {
         self.paths.get(&(node, location)).copied().map_or_else(|| self.add_path(node, location), Ok)
@@ -114,6 +127,7 @@ impl ThreadProfile {
         Ok(self.paths.entry((node, location)).or_insert(path))
     }
 
+    /// Whether `metrics` belong to this thread, which may then add to them.
     pub fn owns(&self, metrics: &NodeMetrics) -> bool {
         self.paths.get(&(metrics.node, metrics.location)).is_some_and(|path| std::ptr::eq(path.metrics, metrics))
     }
@@ -127,16 +141,17 @@ impl ThreadProfile {
         std::ptr::eq(self.last, self.pause)
     }
 
-    /// Starts the account at `now`, as if a call at `point` had just ended.
+    /// Starts to count the thread's time at `now`, as if the call at `path` had just ended.
     pub fn open(&mut self, now: u64, path: &'static PathNode) {
         self.totals.first.get_or_init(|| (now, path.node));
         self.resume(now, path, false);
     }
 
-    /// Time never runs backwards, whatever the clock says.
+    /// The present interval, if it ended at `now`. Time never runs backwards here, whatever the clock says.
     #[inline(always)]
     fn interval_up_to(&self, mut now: u64) -> EndedInterval {
-        // A branch, not a maximum: what follows need not wait for a comparison that never fails.
+        // This is a branch and not a maximum, so that the code below need not wait for a comparison that almost never
+        // fails.
         if now < self.since {
             std::hint::cold_path();
             now = std::hint::black_box(self.since);
@@ -144,12 +159,13 @@ impl ThreadProfile {
         EndedInterval { end: now, ticks: now - self.since, after: self.last, was_inside: self.inside }
     }
 
-    /// Ends the present interval, and charges it to nothing.
+    /// Drops the present interval without counting it, and starts one inside or after `path`.
     #[inline(always)]
     pub fn resume(&mut self, now: u64, path: &'static PathNode, inside: bool) {
         self.start_next_interval(self.interval_up_to(now), path, inside);
     }
 
+    /// Starts an interval, and makes that visible to other threads.
     #[inline(always)]
     fn publish(&mut self, now: u64, path: &'static PathNode, inside: bool) {
         let totals = self.totals;
@@ -160,6 +176,7 @@ impl ThreadProfile {
         totals.state.set(path.states.select(inside));
     }
 
+    /// Starts the interval that follows the given one, and tells the counter reader of the change.
     #[inline(always)]
     fn start_next_interval(
         &mut self,
@@ -176,6 +193,7 @@ impl ThreadProfile {
         }
     }
 
+    /// Takes a last reading of the hardware counters if one is due, and closes them.
     pub fn close_counters(&mut self, now: u64) {
         if let Some((mut counter_reader, path_counters)) =
             self.counter_reader.take().zip(self.last.path_counters.as_ref().filter(|_| !self.inside))
@@ -184,7 +202,7 @@ impl ThreadProfile {
         }
     }
 
-    /// For a signal handler that has found the thread computing.
+    /// Reads the hardware counters for a sample that has interrupted computation. It is called in the signal handler.
     pub fn count_at_sample(&mut self) -> Option<EventRates> {
         self.counter_reader.as_mut()?.sample(self.last.path_counters.as_ref()?, self.since)
     }
@@ -194,7 +212,8 @@ impl ThreadProfile {
         after.slices.add_latest(after.classes.select(was_inside), ticks, end, || self.context.origin());
     }
 
-    /// Charges time to a call that the thread was not seen to be in.
+    /// Adds the time between the ticks `from` and `to` to a call that this thread was not seen to enter and leave, such
+    /// as another thread's closing barrier.
     #[inline(always)]
     pub fn charge(&self, path: &PathNode, from: u64, to: u64) {
         path.metrics.ticks.add(to.saturating_sub(from));
@@ -219,13 +238,15 @@ impl ThreadProfile {
         interval
     }
 
+    /// Stops counting the thread's time. The present interval is dropped.
     #[inline(always)]
     pub fn pause(&mut self) {
         self.resume(self.since, self.pause, true);
     }
 
-    /// Like [`Self::enter`] for a thread that is computing, if there is only adding to do: it has come this way before,
-    /// its slice goes on, and no counter is due. Otherwise it changes nothing. It calls nothing, so it needs no frame.
+    /// The fast path of [`Self::enter`], for a thread that is computing. It applies if the last computation after this
+    /// call also led to `path`, the time slice has not ended, and no counter reading is due. Otherwise it returns
+    /// `None` and changes nothing. It calls no function, so it needs no stack frame.
     #[inline(always)]
     pub fn try_enter(&mut self, now: u64, path: &'static PathNode) -> Option<()> {
         let last = self.last;
@@ -246,7 +267,8 @@ impl ThreadProfile {
         Some(())
     }
 
-    /// The same for [`Self::leave`].
+    /// The fast path of [`Self::leave`]. If a new time slice or a counter reading is due, it returns `None` and changes
+    /// nothing.
     #[inline(always)]
     pub fn try_leave(&mut self, now: u64) -> Option<CallInterval> {
         let call = self.last;
@@ -266,13 +288,15 @@ impl ThreadProfile {
         Some(CallInterval { node: call.node, enter, leave: now })
     }
 
-    /// Charges the present interval to the call that the thread is in, or to the gap up to `point`.
+    /// Ends the present interval, and starts one inside or after `path`. The time goes to the call that the thread was
+    /// in, or else to the computation that leads to `path`.
     #[inline(always)]
     pub fn switch(&mut self, now: u64, path: &'static PathNode, inside: bool) -> Result<(), OutOfMemory> {
         self.switch_through(now, path, path, inside)
     }
 
-    /// The same for a gap that ends at `end`, from where the thread goes on at `point` at once.
+    /// Like [`Self::switch`], except that computation counts as leading to `end`, from where the thread goes on at
+    /// `path` at once.
     #[inline(always)]
     pub fn switch_through(
         &mut self,
@@ -290,6 +314,7 @@ impl ThreadProfile {
         Ok(())
     }
 
+    /// Counts a visit to the call at `path`, which the thread enters at `now`.
     #[inline(always)]
     pub fn enter(&mut self, now: u64, path: &'static PathNode) -> Result<(), OutOfMemory> {
         if self.is_paused() {
@@ -299,25 +324,29 @@ impl ThreadProfile {
         self.switch(now, path, true)
     }
 
+    /// Ends the call that the thread is in, and starts the computation after it.
     #[inline(always)]
     pub fn leave(&mut self, now: u64) -> CallInterval {
         let EndedInterval { end, ticks, after, .. } = self.end_call(now, self.last, false);
         CallInterval { node: after.node, enter: end - ticks, leave: end }
     }
 
-    /// Takes `ticks` of popmeter's own work out of the computation that is going on.
+    /// Moves `ticks` of popmeter's own work out of the present computation, and counts them as overhead. Inside a call
+    /// this does nothing.
     pub fn charge_overhead(&mut self, ticks: u64) {
         if !self.inside {
             self.last.metrics.add(Count::Overhead, ticks);
             let is_stopped = self.last.classes.after == TimeClass::Stopped;
             let class = if is_stopped { TimeClass::Stopped } else { TimeClass::Overhead };
             self.last.slices.add(class, self.since, self.since + ticks, || self.context.origin());
-            // As after a call, so that counters leave that work out.
+            // The thread goes on as if it had been in a call, so that the hardware counts leave that work out.
             self.inside = true;
             self.resume(self.since + ticks, self.last, false);
         }
     }
 
+    /// Finds or makes the total of the computation from the last call to `path`, and caches it. Past the limit, new
+    /// pairs of call paths share one total for each `path`.
     #[cold]
     fn find_computation(&mut self, path: &'static PathNode) -> Result<&'static ComputeInterval, OutOfMemory> {
         let (to, location) = (path.node, path.location);

@@ -8,6 +8,7 @@ use popmeter_recording::{ROOT, ThreadRecording};
 use super::*;
 use crate::accounting::totals::ReadWindow;
 
+/// Makes every call an MPI call, and starts the time slices at tick 20.
 struct MpiOnlyContext;
 
 impl RecorderContext for MpiOnlyContext {
@@ -24,12 +25,13 @@ impl RecorderContext for MpiOnlyContext {
     }
 }
 
-/// Plays calls of (node, entry, exit) at two ticks to the nanosecond.
+/// Records `calls`, each a node with its times of entry and exit, up to the time `end`. With `start`, the thread has
+/// lived since that time. All times are nanoseconds, on a clock with two ticks to the nanosecond.
 fn play(calls: &[(NodeId, u64, Option<u64>)], start: Option<u64>, end: u64) -> ThreadRecording {
     play_with(calls, start, end, None)
 }
 
-/// With `fast`, it tries the fast paths first, and counts how often they serve.
+/// Like [`play`]. With `fast`, it tries the fast paths first, and counts there how often they apply.
 fn play_with(
     calls: &[(NodeId, u64, Option<u64>)],
     start: Option<u64>,
@@ -59,10 +61,12 @@ fn play_with(
     locations.remove(&0).unwrap()
 }
 
+/// The node, the nanoseconds and the visits of each call path.
 fn calls(thread: &ThreadRecording) -> Vec<(NodeId, u64, u64)> {
     thread.calls.iter().map(|call| (call.node, call.nanos, call.counts[Count::Visits as usize])).collect()
 }
 
+/// The nodes before and after each computation, and its nanoseconds.
 fn computations(thread: &ThreadRecording) -> Vec<(NodeId, NodeId, u64)> {
     thread.computation.iter().map(|computation| (computation.from, computation.to, computation.nanos)).collect()
 }

@@ -1,4 +1,5 @@
-//! The totals that a thread's ledger writes, and how any thread reads them.
+//! A thread's totals. Only that thread writes them, through its `ThreadProfile`, but any thread may read them at any
+//! time.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -27,15 +28,17 @@ impl<T: Copy> AfterAndInside<T> {
     }
 }
 
-/// One thread's totals for one call path and slot.
+/// The time and the counts that one thread has added up for one call path in one location.
 #[derive(Debug)]
 #[repr(C, align(64))]
 pub struct NodeMetrics {
+    /// The time inside the call.
     pub(crate) ticks: RelaxedU64,
     pub(crate) node: NodeId,
     pub(crate) location: LocationId,
     counts: [RelaxedU64; Count::COUNT],
     pub(crate) classes: AfterAndInside<TimeClass>,
+    /// The hardware counts of the computation that follows the call. `None` if no counters are read.
     pub(crate) counter_totals: Option<&'static CounterTotals>,
 }
 
@@ -61,14 +64,14 @@ impl NodeMetrics {
         self.counts[count as usize].get()
     }
 
-    /// Only the thread that this was lent to may add.
+    /// Adds to a count. Only the thread that owns these metrics may do that, or additions could be lost.
     #[inline(always)]
     pub fn add(&self, count: Count, amount: u64) {
         self.counts[count as usize].add(amount);
     }
 }
 
-/// The computation between the end of one call and the start of the next.
+/// All computation between leaving the call path `from` and entering the call path `to`, in one location.
 pub(crate) struct ComputeInterval {
     pub(crate) from: NodeId,
     pub(crate) to: NodeId,
@@ -76,58 +79,69 @@ pub(crate) struct ComputeInterval {
     pub(crate) ticks: RelaxedU64,
 }
 
-/// The part of a ledger that other threads may read.
+/// The part of a thread's profile that other threads may read. It outlives the thread.
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct PublishedTotals {
-    /// When the present interval began. A reader that comes between the stores of this and of `state` misplaces that
-    /// one interval.
+    /// The tick at which the present interval began, or 0 before the first. A reader that comes between the stores of
+    /// this and of `state` misplaces that one interval.
     pub(crate) since: RelaxedU64,
-    /// The node and slot that the thread is in or has last left, with [`INSIDE`].
+    /// The call that the thread is in or has last left, as packed by [`state_of`]. [`INSIDE`] is set while it is in the
+    /// call.
     pub(crate) state: RelaxedU64,
     pub(crate) node_metrics: AppendList<NodeMetrics>,
     pub(crate) computations: AppendList<ComputeInterval>,
     pub(crate) slices: AppendList<ThreadSlices>,
-    /// When and where the thread was first seen.
+    /// The tick and the call path at which the thread was first seen.
     pub(crate) first: OnceLock<(u64, NodeId)>,
-    /// Those that the thread has forked and not yet joined.
+    /// The number of parallel regions that the thread has forked and not yet joined.
     pub open_parallel_regions: RelaxedU64,
+    /// This and the counts below are the thread's shares of the `QualityFlags` of the same names.
     pub checked_paths: RelaxedU64,
     pub wrong_paths: RelaxedU64,
     pub abandoned_calls: RelaxedU64,
     pub repaired_regions: RelaxedU64,
 }
 
+/// The bit of [`PublishedTotals::state`] that is set while the thread is inside a call.
 pub(crate) const INSIDE: u64 = 1 << 63;
 
+/// Packs a call path and its location into one word, so that one store publishes both.
 pub(crate) fn state_of(metrics: &NodeMetrics) -> u64 {
     u64::from(metrics.node) | u64::from(metrics.location) << 32
 }
 
-/// What is read, and how.
+/// The part of the run that a recording covers, and what is needed to convert its totals.
 #[derive(Clone, Copy)]
 pub(crate) struct ReadWindow {
-    /// Of the slices.
+    /// The tick at which time slice 0 starts.
     pub origin: u64,
+    /// The tick at which the measured window starts.
     pub start: u64,
+    /// The tick up to which the totals are read.
     pub end: u64,
     pub rate: TickRate,
+    /// The number of hardware counters that are read on each thread.
     pub events: usize,
 }
 
-/// The node and the slot of what [`Account::computing_after`] gives.
+/// Unpacks a word that [`state_of`] has made.
 pub(crate) fn node_and_location(state: u64) -> (NodeId, LocationId) {
     (state as NodeId, (state >> 32) as LocationId)
 }
 
 impl PublishedTotals {
-    /// If the thread is computing, the call that it has left last. Safe in a signal handler.
+    /// If the thread is computing, returns the call that it has last left, as packed by [`state_of`]. Safe in a signal
+    /// handler.
     pub fn computing_after(&self) -> Option<u64> {
         Some(self.state.get()).filter(|state| state & INSIDE == 0 && self.since.get() > 0)
     }
 
-    /// Adds the totals up to `end` to their slots. `own` is the thread's slot. A thread that is known to have lived
-    /// through the whole window has computed before its first call and after its last.
+    /// Adds this thread's totals up to the end of the window to `locations`, in nanoseconds. `own` is the thread's
+    /// location outside any team.
+    ///
+    /// `is_whole` says that the thread is known to have lived through the whole window. It has then also computed
+    /// before its first call and after its last.
     pub fn read(
         &self,
         own: LocationId,
@@ -139,7 +153,7 @@ impl PublishedTotals {
         let since = self.since.get();
         let open_ticks = end.saturating_sub(since);
         let (node, location) = node_and_location(state);
-        // A thread that is in a team is alive, and its computation belongs to the region.
+        // A thread that is in a team is known to be alive, and its present computation belongs to the parallel region.
         let in_team = location != own || self.open_parallel_regions.get() > 0;
         let is_computing = state & INSIDE == 0 && since > 0 && (in_team || is_whole);
         let span = |class, from: u64, to: u64| {

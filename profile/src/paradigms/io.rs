@@ -1,4 +1,5 @@
-//! Calls on files. A program may make them anywhere: inside MPI, in a signal handler, on threads of no interest.
+//! POSIX and stdio calls on files. A program may make them anywhere, even in a signal handler, where unwinding is not
+//! safe.
 
 use popmeter_callpath::is_in_signal_handler;
 use popmeter_metrics::Count;
@@ -9,6 +10,8 @@ use crate::accounting::totals::NodeMetrics;
 use crate::thread::site::EventSite;
 use crate::thread::state::{ThreadCore, Visit};
 
+/// Finds the call path of a call on a file, trying the successor of `last` first. `None` if the call is not to be
+/// measured.
 #[inline(always)]
 fn locate_file_call(
     thread: &mut ThreadCore,
@@ -24,7 +27,8 @@ fn locate_file_call(
     }
 }
 
-/// For a thread that is computing. `None` in a signal handler, and for the OpenMP runtime's own calls.
+/// Enters a call on a file. The thread must be computing. Returns `None` in a signal handler, and for the OpenMP
+/// runtime's own calls.
 #[inline]
 pub fn enter_file_call(thread: &mut ThreadCore, site: &EventSite) -> Result<Option<Visit>, OutOfMemory> {
     let now = thread.clock.now();
@@ -34,14 +38,16 @@ pub fn enter_file_call(thread: &mut ThreadCore, site: &EventSite) -> Result<Opti
     Ok(Some(thread.note_open_call(site, path)))
 }
 
-/// The same for a call that is too short to time, and stays part of the computation.
+/// Like [`enter_file_call`], for a call that is too short to time. Its time stays a part of the computation, and the
+/// caller only adds its counts to the result.
 #[inline]
 pub fn find_file_call(thread: &mut ThreadCore, site: &EventSite) -> Result<Option<&'static NodeMetrics>, OutOfMemory> {
     let last = thread.profile.pause_path();
     Ok(locate_file_call(thread, last, site)?.map(|path| path.metrics))
 }
 
-/// The call has turned out to be on no file, so it was computation all along.
+/// Takes back a call that has turned out not to be on a file, such as the opening of a device. Its time counts as
+/// computation.
 pub fn retract_file_call(thread: &mut ThreadCore, visit: Visit) {
     if thread.is_in(visit) {
         visit.metrics().add(Count::Visits, 1u64.wrapping_neg());

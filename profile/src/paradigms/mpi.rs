@@ -9,7 +9,8 @@ pub struct MpiState {
     /// Room for the copies of handles and the statuses that a wrapper needs during a call. A wrapper takes the vector
     /// out while the real call runs, since a callback may make another MPI call.
     pub scratch: Vec<u64>,
-    /// Caches ranks in `MPI_COMM_WORLD`, by a communicator's id and a rank in it. `None` for a process of another world.
+    /// Caches ranks in `MPI_COMM_WORLD`, by a communicator's id and a rank in it. `None` for a process of another
+    /// world.
     pub world_ranks: FastMap<(u64, u32), Option<u32>>,
 }
 

@@ -5,32 +5,39 @@ use popmeter_metrics::Paradigm;
 use popmeter_primitives::{FastMap, OutOfMemory};
 use popmeter_recording::{Address, Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT};
 
+/// A path that is too long loses its middle, and keeps this many of its innermost frames.
 const INNER_FRAMES_KEPT: usize = 32;
-/// What a node costs with its index entry and its share of a thread's totals.
+/// An estimate of the bytes that a node takes, with its index entry and its share of a thread's totals.
 const BYTES_PER_NODE: u64 = 256;
 
 pub(crate) struct SharedCallTree {
     pub nodes: Vec<Node>,
+    /// Set once a recursion was too deep to be kept in full.
     pub folded_recursion: bool,
     index: FastMap<Node, NodeId>,
+    /// The number of nodes that fit in the memory for call paths.
     capacity: usize,
+    /// Room for the path that is being inserted.
     path: Vec<Frame>,
 }
 
 impl SharedCallTree {
+    /// Makes a tree that may grow to about `memory` bytes.
     pub fn new(memory: u64) -> Self {
         let nodes = vec![Node { parent: ROOT, frame: Frame::Root }];
         let capacity = (memory / BYTES_PER_NODE).min(1 << 30) as usize;
         Self { nodes, folded_recursion: false, index: FastMap::default(), capacity, path: Vec::new() }
     }
 
-    /// The node for `leaf` called from `base` through `frames`, which are innermost first.
+    /// Returns the node of `leaf`, called from `base` through `frames`, which are innermost first. `end` says how the
+    /// stack walk has ended. Missing nodes are added.
     pub fn insert(&mut self, base: NodeId, frames: &[Address], end: End, leaf: Frame) -> Result<NodeId, OutOfMemory> {
         self.shorten(frames, end)?;
         let mut parent = base;
         for depth in 0..self.path.len() {
             let node = Node { parent, frame: self.path[depth] };
-            // The last quarter is kept for pools below the known part of a path. After that there is one, at the base.
+            // Once the tree is three quarters full, the unknown rest of a new path is replaced by one marker for pooled
+            // paths.
             if self.nodes.len() >= self.capacity / 4 * 3 && !self.index.contains_key(&node) {
                 return self.pool(base, parent, leaf);
             }
@@ -39,7 +46,8 @@ impl SharedCallTree {
         self.child(Node { parent, frame: leaf })
     }
 
-    /// What paths hang under while a thread is at `node`, and whether that is inside an OpenMP construct.
+    /// Returns the node that call paths hang under while a thread computes after `node`, and whether that lies inside
+    /// an OpenMP construct.
     pub fn base_of(&self, node: NodeId) -> (NodeId, bool) {
         let ancestry =
             std::iter::successors(Some(node), |&node| (node != ROOT).then(|| self.nodes[node as usize].parent));
@@ -53,6 +61,8 @@ impl SharedCallTree {
         (base, containers.any(|(_, class)| class.paradigm() == Paradigm::OpenMp))
     }
 
+    /// Places `leaf` under a marker for pooled paths. The marker is a child of `parent`, the known part of the path, or
+    /// of `base` once the tree is completely full.
     fn pool(&mut self, base: NodeId, parent: NodeId, leaf: Frame) -> Result<NodeId, OutOfMemory> {
         let pool = Node { parent, frame: Frame::Marker(Marker::Pooled) };
         let known = self.index.get(&pool).is_some_and(|&parent| self.index.contains_key(&Node { parent, frame: leaf }));
@@ -73,7 +83,8 @@ impl SharedCallTree {
         Ok(id)
     }
 
-    /// Sets `path` to the frames to keep, outermost first.
+    /// Sets `self.path` to the frames to keep, outermost first. Deep recursion is folded, and a long path loses its
+    /// middle.
     fn shorten(&mut self, frames: &[Address], end: End) -> Result<(), OutOfMemory> {
         let path = &mut self.path;
         path.clear();

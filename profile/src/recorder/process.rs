@@ -1,4 +1,4 @@
-//! The life cycle of a measurement, and what its threads share.
+//! The recorder of a process: how it starts and stops, and what its threads share.
 
 use std::any::Any;
 use std::ptr;
@@ -20,17 +20,22 @@ use crate::location::{LocationId, LocationTable, TeamPosition};
 use crate::recorder::call_tree::SharedCallTree;
 use crate::sampler::ThreadSampler;
 
+/// How a [`Recorder`] measures.
 #[derive(Clone, Copy, Debug)]
 pub struct RecorderOptions {
     pub clock: Clock,
+    /// The bytes that the call tree may take. New call paths beyond that are pooled.
     pub path_memory: u64,
+    /// Whether to compare each cached call path with a fresh unwind.
     pub check_paths: bool,
-    /// The tick at which the slices start, if that is before the recorder does.
+    /// The tick at which time slice 0 starts, if that is before the window opens.
     pub origin: Option<u64>,
-    /// Whether to unwind with the C runtime's unwinder.
+    /// Whether to unwind with the C runtime's unwinder instead of popmeter's own.
     pub is_portable: bool,
-    /// In nanoseconds of CPU time. The signal must have a handler that calls [`crate::sample`].
+    /// The CPU time between two samples, in nanoseconds, or `None` for no samples. The timers' signal must have a
+    /// handler that calls [`crate::sample`].
     pub sample_period: Option<u64>,
+    /// The hardware events to count on each thread.
     pub counters: Option<&'static Plan>,
 }
 
@@ -49,25 +54,30 @@ pub(crate) enum RecorderFault {
     Panic(Box<dyn Any + Send>),
 }
 
+/// The state that all threads of one measurement share. It is never freed, since threads keep pointing to it after it
+/// has stopped.
 pub struct Recorder {
     pub(crate) options: RecorderOptions,
     pub(crate) tree: Mutex<SharedCallTree>,
-    /// Each with its thread's own slot.
+    /// Every thread that has ever recorded.
     pub(super) threads: Mutex<Vec<RegisteredThread>>,
     pub(super) locations: Mutex<LocationTable>,
     team_numbers: AtomicU32,
+    /// `None` if there is no event log, or if it has been taken.
     pub(crate) logs: Mutex<Option<SharedLog>>,
+    /// Set once a team of several threads has been forked inside another team.
     pub(crate) nested_teams: AtomicBool,
+    /// Set once a region was nested too deeply to get a call path of its own.
     pub(crate) deep_regions: AtomicBool,
-    /// The slot of the thread that has started MPI.
+    /// The location of the thread whose init call, such as `MPI_Init`, has opened the window.
     pub(crate) init_caller: OnceLock<LocationId>,
-    /// And of the first to fork a team.
+    /// The location of the first thread to fork a team.
     pub(crate) first_to_fork: OnceLock<LocationId>,
-    /// And of the first to mark a region.
+    /// The location of the first thread to begin a user region or an instrumented function before any measured call.
     pub(crate) first_to_mark: OnceLock<LocationId>,
-    /// With the process's CPU time.
+    /// When the window opened, and the nanoseconds of CPU time that the process had used by then.
     start: OnceLock<(Stamp, u64)>,
-    /// The panic that stopped it, or `None` if memory ran out.
+    /// The first fault, which has stopped the recorder.
     fault: Mutex<Option<RecorderFault>>,
 }
 
@@ -86,10 +96,11 @@ impl RecorderContext for Recorder {
     }
 }
 
+/// The recorder that threads report to, or null.
 static RUNNING: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
 
 impl Recorder {
-    /// Makes a recorder and runs it in place of any other. With a budget, it keeps an event log.
+    /// Makes a recorder, and runs it in place of any other. With a budget in `log`, it keeps an event log.
     pub fn run(options: RecorderOptions, log: Option<Budget>) -> &'static Self {
         let recorder = Box::leak(Box::new(Self {
             options,
@@ -107,11 +118,13 @@ impl Recorder {
             fault: Mutex::default(),
         }));
         RUNNING.store(recorder, Ordering::SeqCst);
+        // The fast path does not ask which recorder is running, so the cached call paths that it relies on are voided.
         forget_hits();
         recorder
     }
 
-    /// Safe to call in a signal handler, and in the child of a `fork`.
+    /// Stops the running recorder, whose totals can still be read. Safe in a signal handler, and in the child of a
+    /// `fork`.
     pub fn stop() {
         RUNNING.store(ptr::null_mut(), Ordering::SeqCst);
         forget_hits();
@@ -128,6 +141,7 @@ impl Recorder {
         ptr::eq(RUNNING.load(Ordering::SeqCst), self)
     }
 
+    /// Stops recording because of a fault. The program goes on.
     #[cold]
     pub(crate) fn fail(&self, fault: RecorderFault) {
         Self::stop();
@@ -145,11 +159,12 @@ impl Recorder {
         Some(format!("internal error: {}", text.unwrap_or("no description")))
     }
 
-    /// The tick at which the measured window starts: that of the first call to this.
+    /// Opens the measured window if it is not open yet, and returns the tick at which it opened.
     pub fn start(&self) -> u64 {
         self.start_stamp().ticks
     }
 
+    /// Like [`Self::start`], with the time on the monotonic clock too.
     pub fn start_stamp(&self) -> Stamp {
         let (stamp, _) = self.beginning();
         stamp
@@ -181,11 +196,13 @@ impl Recorder {
         self.team_numbers.fetch_add(1, Ordering::Relaxed)
     }
 
+    /// The location of the master thread: the one that made the init call, or else the first to fork a team, or else
+    /// the first to mark a region.
     pub(crate) fn master(&self) -> Option<LocationId> {
         self.init_caller.get().or(self.first_to_fork.get()).or(self.first_to_mark.get()).copied()
     }
 
-    /// Ends the event log, if there is one.
+    /// Ends the event log and returns it, if there is one.
     pub fn take_log(&self) -> Option<Log> {
         self.logs.lock().take().map(SharedLog::close)
     }
@@ -194,7 +211,8 @@ impl Recorder {
         self.options.clock
     }
 
-    /// For good. It is not for a forked child, which has other timers under the same numbers.
+    /// Stops the sampling timers of all threads for good. A forked child must not call this, since the timers' ids mean
+    /// other timers there.
     pub fn stop_sampling(&self) {
         for thread in self.threads.lock().iter() {
             thread.sampler.stop_sampling();

@@ -82,8 +82,8 @@ impl Recorder {
             let popmeter_callpath::Sample { occasion, frames, end, count, has_latest, sums } = sample;
             let (after, location) = node_and_location(occasion);
             let (base, in_openmp) = self.tree.lock().base_of(after);
-            // Inside an OpenMP construct, the frames that matter end at the runtime that has called the construct's body.
-            // The innermost frames may lie in the runtime too, and are skipped.
+            // Inside an OpenMP construct, the frames that matter end at the runtime that has called the construct's
+            // body. The innermost frames may lie in the runtime too, and are skipped.
             let mut is_in_runtime = |address: &Address| {
                 in_openmp && *is_runtime_module.entry(address.module).or_insert_with(|| is_runtime(address.module))
             };

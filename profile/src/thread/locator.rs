@@ -10,11 +10,15 @@ use crate::recorder::process::Recorder;
 use crate::thread::region_stack::RegionStack;
 use crate::thread::site::{EventSite, cache_key, stack_word};
 
+/// One thread's stack walker, and its caches of what walks have found.
 pub(crate) struct PathLocator {
     recorder: &'static Recorder,
+    /// Whether each cached call path is compared with a fresh unwind.
     checking: bool,
     walker: Walker,
+    /// The call path of each site, with the stack words that it depends on.
     paths: PathCache<&'static PathNode>,
+    /// The answers of [`Self::is_inside`], with the stack words that they depend on.
     nestings: PathCache<bool>,
 }
 
@@ -29,6 +33,7 @@ impl PathLocator {
         }
     }
 
+    /// Empties the caches if a library has been unloaded, since its addresses may now mean other code.
     #[inline(always)]
     fn forget_unloaded(&mut self) {
         if self.walker.forget_unloaded() {
@@ -37,12 +42,13 @@ impl PathLocator {
         }
     }
 
-    /// Like [`Site::expected`], unless paths are being checked.
+    /// Like [`EventSite::expected`], but `None` while paths are being checked.
     #[inline(always)]
     fn expected(&self, site: &EventSite, base: &PathNode, last: &PathNode) -> Option<&'static PathNode> {
         if self.checking { None } else { site.expected(base, last) }
     }
 
+    /// Returns the call path of `site` under `base`. A new path is added to the call tree and to `profile`.
     #[inline(always)]
     pub fn locate(
         &mut self,
@@ -54,7 +60,8 @@ impl PathLocator {
         self.locate_after(profile.last, site, base, regions, profile)
     }
 
-    /// `last` is where to look for the answer of the time before, and to leave this one.
+    /// Like [`Self::locate`]. The successor of `last` is tried first, and a path that the cache has becomes its new
+    /// successor.
     #[inline(always)]
     pub fn locate_after(
         &mut self,
@@ -70,8 +77,10 @@ impl PathLocator {
         }
     }
 
-    /// The path, if that takes neither unwinding nor memory. A site that a signal handler may come to is located in
-    /// full only outside handlers, so a known path proves that there is none.
+    /// Returns the call path of `site` if it is cached, without unwinding or allocating.
+    ///
+    /// A site that a signal handler may come to is located in full only outside handlers. So a cached path proves that
+    /// the thread is not in one.
     #[inline(always)]
     pub fn known(&mut self, last: &PathNode, site: &EventSite, base: &PathNode) -> Option<&'static PathNode> {
         let is_trusted = !self.checking && self.walker.is_current();
@@ -81,28 +90,32 @@ impl PathLocator {
         }
     }
 
-    /// Whether an OpenMP runtime or popmeter has made the call.
+    /// Whether the call at `origin` was made by an OpenMP runtime or by popmeter, and not by the program.
     pub fn is_from_runtime(&mut self, origin: Origin) -> Result<bool, OutOfMemory> {
         self.forget_unloaded();
         Ok(self.walker.walk(origin, Limit::Runtime, origin.stack_pointer + 1)?.end == End::Runtime)
     }
 
-    /// Whether the last frame below `ceiling` returns to `caller`. A walk that gets lost proves nothing.
+    /// Whether the outermost frame below the stack address `ceiling` may return to `caller`. A walk that gets lost
+    /// proves nothing, so it gives `true`.
     pub fn may_return_to(&mut self, origin: Origin, ceiling: usize, caller: usize) -> Result<bool, OutOfMemory> {
         self.forget_unloaded();
         let end = self.walker.walk(origin, Limit::None, ceiling)?.end;
         Ok(!matches!(end, End::Ceiling { return_address, .. } if return_address != caller))
     }
 
+    /// Looks `key` up in the cache, and makes a hit the successor of `last`.
     #[inline(never)]
     fn cached(&mut self, key: Key, last: &PathNode) -> Option<&'static PathNode> {
         let hit = self.paths.get(&key, stack_word);
-        // Asked only now: whatever changes these later also voids the hit, so the fast path need not ask.
+        // These conditions are checked after the look-up. Whatever changes them later also voids the hit, so the fast
+        // path need not check them.
         let may_keep = self.walker.is_current() && self.recorder.is_running();
         last.successor.set(hit.filter(|_| may_keep).map(|hit| (key, hit)));
         hit.map(|hit| hit.value)
     }
 
+    /// Turns an address in this process into a module and an offset.
     pub fn address_of(&mut self, code: usize) -> Result<Option<Address>, OutOfMemory> {
         self.forget_unloaded();
         self.walker.address_of(code)
@@ -119,7 +132,7 @@ impl PathLocator {
     ) -> Result<&'static PathNode, OutOfMemory> {
         self.forget_unloaded();
         let key = site.key(base);
-        // The checking mode checks what the fast path would have answered.
+        // While paths are checked, the answer of the fast path is the one to check.
         let expected = if self.checking { site.expected(base, last) } else { None };
         let cached = expected.or_else(|| self.cached(key, last));
         match cached {
@@ -128,6 +141,8 @@ impl PathLocator {
         }
     }
 
+    /// Walks the stack, and enters the path into the call tree. If a `cached` answer is given, it is compared with the
+    /// result. Otherwise the result is cached.
     #[cold]
     fn unwind(
         &mut self,
@@ -159,21 +174,23 @@ impl PathLocator {
         Ok(path)
     }
 
-    /// Makes this fit for another thread, whose stack is elsewhere.
+    /// Prepares for use by the calling thread, whose stack lies elsewhere than that of the previous owner.
     pub fn move_to_this_thread(&mut self) {
         self.walker.move_to_this_thread();
         self.paths.clear();
         self.nestings.clear();
     }
 
-    /// Whether the call from `outer` is still on the stack above `origin`. A `longjmp` may have left it unseen.
+    /// Whether the call that was made at `outer` is still on the stack above `origin`. The program may have left it
+    /// unseen, by `longjmp`.
     pub fn is_inside(&mut self, origin: Origin, outer: Origin) -> Result<bool, OutOfMemory> {
         let Origin { return_address, stack_pointer, .. } = outer;
         if origin.stack_pointer >= stack_pointer {
             return Ok(false);
         }
         let key = cache_key(origin, [return_address, stack_pointer, 0]);
-        // A handler has interrupted the open call, or else what follows one that was left unseen. Neither is measured.
+        // A signal handler must not unwind. It has interrupted either the open call, or the code after a call that was
+        // left unseen. Its own calls are not measured in either case.
         if (!self.walker.is_current() || self.nestings.get(&key, stack_word).is_none()) && is_in_signal_handler() {
             return Ok(true);
         }
@@ -182,7 +199,7 @@ impl PathLocator {
             Some(hit) => hit.value,
             None => {
                 let stack = self.walker.walk(origin, Limit::None, stack_pointer)?;
-                // A walk that gets lost proves nothing.
+                // A walk that gets lost does not prove that the outer call has ended.
                 let on_path = matches!(stack.end, End::Lost | End::TooDeep)
                     || stack.end == End::Ceiling { return_address, stack_pointer };
                 if let Some(words) = stack.dependencies() {
@@ -191,6 +208,7 @@ impl PathLocator {
                 on_path
             }
         };
+        // If the outer call is still under way, its return address lies in the word below its caller's stack pointer.
         Ok(on_path && self.walker.peek(stack_pointer - 8).is_none_or(|word| word == return_address))
     }
 }

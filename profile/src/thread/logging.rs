@@ -1,4 +1,4 @@
-//! Writing the event log. Each thread fills a page of its own, and takes a lock only to hand over a full one.
+//! How a thread writes its calls and their events to the event log.
 
 use popmeter_counters::without_cancellation;
 use popmeter_eventlog::{Event, RequestId};
@@ -10,39 +10,37 @@ use crate::event_log::EmptyPolls;
 use crate::recorder::process::Recorder;
 use crate::thread::state::ThreadCore;
 
-/// In ticks. OpenMP calls and tasks that are shorter are not logged one by one.
-pub(crate) const LONG_TICKS: u64 = 1 << 14;
-
 impl ThreadCore {
     #[inline(always)]
     pub fn is_logging(&self) -> bool {
         self.log.is_on
     }
 
-    /// Gets the first page, which the first event would otherwise wait for.
+    /// Gets the thread's first page ahead of time, which the first event would otherwise have to wait for.
     pub(crate) fn prepare_log(&mut self) {
         if self.log.is_on && !self.log.has_page() {
             self.make_room(None);
         }
     }
 
-    /// The first of two numbers that no other request has.
+    /// Returns an id for a new request. The next higher id is reserved too, for the receive of a request that both
+    /// sends and receives.
     #[inline(always)]
     pub fn new_request(&mut self) -> RequestId {
         self.log.last_request += 2;
         self.log.last_request
     }
 
-    /// Adds to what the last logged call did. It keeps `errno`.
+    /// Logs an event, as something that the last logged call did. It keeps `errno`.
     #[inline(always)]
     pub fn log(&mut self, event: Event) {
         if self.log.try_append(event).is_none() && self.log.is_on {
-            // A copy, so that only this branch lays the event out in memory.
+            // The event is copied, so that the compiler lays it out in memory only on this branch.
             self.log_any(&mut { event });
         }
     }
 
-    /// Like `log`, without a copy of the code.
+    /// Like [`Self::log`], for rare events. It has no inlined fast path, which keeps the caller small.
     #[inline(always)]
     pub fn log_rare(&mut self, mut event: Event) {
         self.log_any(&mut event);
@@ -57,7 +55,7 @@ impl ThreadCore {
         }
     }
 
-    /// Logs the call that the thread has just left.
+    /// Logs the call that the thread has just left. `interval` is `None` if that call had no time of its own.
     #[inline(always)]
     pub(crate) fn log_call(&mut self, interval: Option<CallInterval>) {
         match interval {
@@ -66,6 +64,7 @@ impl ThreadCore {
         }
     }
 
+    /// Logs a call that was made from a callback inside another call.
     #[cold]
     fn log_untimed(&mut self) {
         let node = if self.profile.is_paused() { self.base.node } else { self.profile.last.node };
@@ -73,7 +72,8 @@ impl ThreadCore {
         self.log(Event::Untimed);
     }
 
-    /// The call that the thread has just left was a poll that found nothing. Only its time is kept.
+    /// Notes that the call which the thread has just left was a poll that found nothing. Its time is added to a sum,
+    /// which is logged with the next call.
     #[inline(always)]
     pub(crate) fn log_empty_poll(&mut self, interval: Option<CallInterval>) {
         if let Some(CallInterval { node, enter, leave }) = interval {
@@ -81,6 +81,7 @@ impl ThreadCore {
         }
     }
 
+    /// Logs that the thread was in the call at `node` from the tick `enter` to the tick `leave`.
     #[inline(always)]
     pub(crate) fn log_span(&mut self, node: NodeId, enter: u64, leave: u64) {
         if self.log.polls.ticks > 0 || self.log.try_append(Event::Call { node, enter, leave }).is_none() {
@@ -98,13 +99,16 @@ impl ThreadCore {
         }
     }
 
-    /// Logs the part of an OpenMP call or of a task that has come after the last logged call.
+    /// Logs a long call or task. Only its part after the last logged call is logged, since the calls in a thread's log
+    /// must not overlap.
     #[cold]
     pub(crate) fn log_long(&mut self, node: NodeId, enter: u64, leave: u64) {
         self.log_span(node, enter.max(self.log.latest_exit()).min(leave), leave);
     }
 
-    /// Returns whether there is room now. If not, the log ends with the entry into the call that is to be logged.
+    /// Turns the page if that is needed, and returns whether there is room now. If there is none, the log counts as
+    /// complete up to `entered`, the entry into the call that was to be logged, or else up to the entry into the last
+    /// logged call.
     #[cold]
     #[inline(never)]
     fn make_room(&mut self, entered: Option<u64>) -> bool {
@@ -120,7 +124,7 @@ impl ThreadCore {
     }
 
     fn turn_page(&mut self, missing_from: u64) -> Option<()> {
-        // A forked child must not touch its parent's file.
+        // A forked child has no running recorder, and must not touch its parent's spill file.
         Recorder::running()?;
         self.log.turn_page(self.recorder.logs.lock().as_mut()?, self.location, missing_from)
     }

@@ -7,18 +7,24 @@ use crate::accounting::path_node::PathNode;
 /// One visit of an instrumented function.
 #[derive(Clone, Copy)]
 pub(crate) struct FunctionActivation {
+    /// The address at which the function starts.
     pub code: usize,
-    /// The return addresses of its frame and of its hook.
+    /// The address that the function returns to.
     pub caller: usize,
+    /// The return address of the function's call of the entry hook.
     pub hook: usize,
+    /// The function's stack pointer at that call.
     pub stack_pointer: usize,
+    /// The tick at which the function was entered.
     pub since: u64,
 }
 
-/// What has begun.
+/// Says which region or instrumented function has begun, apart from its place in the call tree. So it can be begun
+/// again elsewhere.
 #[derive(Clone, Copy)]
 pub struct RegionKey {
     pub(crate) operation: &'static Operation,
+    /// `None` for a region that is not a function.
     pub(crate) function: Option<FunctionActivation>,
 }
 
@@ -31,21 +37,25 @@ impl RegionKey {
         self.function.map_or(0, |function| function.code)
     }
 
+    /// Whether both are the same region, or visits of the same function.
     pub(crate) fn is(&self, other: &Self) -> bool {
         std::ptr::eq(self.operation, other.operation) && self.code() == other.code()
     }
 }
 
+/// A region or an instrumented function that a thread is in.
 #[derive(Clone, Copy)]
 pub(crate) struct OpenRegion {
     pub key: RegionKey,
-    /// Its own node. One that is too deep has that of the region around it.
+    /// The region's call path. A region that is nested too deeply has that of the region around it.
     pub path: &'static PathNode,
+    /// The thread's base before the region began.
     pub outer: &'static PathNode,
-    /// How many teams and tasks the thread was in.
+    /// The thread's nesting level when the region began: how many teams and tasks it was in.
     pub level: usize,
-    /// How often it has begun again inside itself without getting a node.
+    /// How many recursive visits of the region are open that have got no call path of their own.
     pub folded: u64,
+    /// The stack address at which walks inside this region stop.
     pub ceiling: usize,
 }
 
@@ -59,8 +69,8 @@ impl RegionStack {
     /// For call paths that hang directly under their base, and so need no stack walk.
     pub const EMPTY: &Self = &Self { open: Vec::new() };
 
-    /// The stack address at which a walk below `base` stops. The frames from there up are on the path to `base` already,
-    /// apart from the frame of the innermost instrumented function.
+    /// The stack address at which a walk below `base` stops. The frames from there up are on the path to `base`
+    /// already, apart from the frame of the innermost instrumented function.
     pub fn ceiling(&self, base: &PathNode) -> usize {
         self.open.iter().rfind(|region| std::ptr::eq(region.path, base)).map_or(usize::MAX, |region| region.ceiling)
     }

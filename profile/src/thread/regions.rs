@@ -1,7 +1,7 @@
-//! Regions that the program marks itself. Each is a node that later paths hang under.
+//! Opens and closes regions and instrumented functions on a thread's stack of them.
 //!
-//! Stopping the measurement is a region too, which reports leave out. So the log goes on, and ranks that stop at
-//! different times still match.
+//! While one is open, it is the thread's base, under which all call paths hang. Any paradigm's call may find that a
+//! function has been left unseen, and then closes it here.
 
 use popmeter_callpath::Origin;
 use popmeter_metrics::Count;
@@ -9,23 +9,26 @@ use popmeter_primitives::OutOfMemory;
 use popmeter_recording::MAX_REPEATS;
 
 use crate::accounting::path_node::PathNode;
-use crate::thread::logging::LONG_TICKS;
+use crate::event_log::LONG_TICKS;
 use crate::thread::region_stack::{OpenRegion, RegionKey};
 use crate::thread::site::EventSite;
 use crate::thread::state::ThreadCore;
 
-/// Deeper regions are folded into the last.
+/// Regions that are nested deeper than this get no call path of their own, and count as part of the region around them.
 const MAX_OPEN: usize = 128;
 
-/// In ticks. For the replay, functions that are shorter on average are part of their caller.
+/// For the replay, a function that takes fewer ticks than this on average is a part of its caller.
 const WORTH_LOGGING_TICKS: u64 = 16 * LONG_TICKS;
 
+/// Whether the earlier visits of a function were long enough, on average, for the event log to show it.
 pub(crate) fn is_worth_logging(function: &PathNode) -> bool {
     function.inclusive.get()
         >= function.metrics.get(Count::Visits).saturating_sub(1).saturating_mul(WORTH_LOGGING_TICKS)
 }
 
 impl ThreadCore {
+    /// Returns whether a region may begin or end now, which it may not inside a measured call. If the thread's time is
+    /// not being counted yet, that starts here.
     #[inline(always)]
     pub(crate) fn prepare_for_region(&mut self, site: &EventSite) -> Result<bool, OutOfMemory> {
         if self.is_busy(site)? {
@@ -38,7 +41,7 @@ impl ThreadCore {
         Ok(true)
     }
 
-    /// Begins what was open elsewhere, directly below the present region.
+    /// Begins a region that was open elsewhere, directly under the thread's base, and adds `visits` to its count.
     pub fn reopen(&mut self, mut key: RegionKey, visits: u64) -> Result<(), OutOfMemory> {
         if let Some(function) = &mut key.function {
             function.since = self.clock.now();
@@ -56,7 +59,8 @@ impl ThreadCore {
         self.continue_at(now, self.base)
     }
 
-    /// Returns whether this is a recursion that gets no node of its own.
+    /// Returns whether this is a recursion so deep that it gets no call path of its own. It has then been counted with
+    /// the last visit that has one.
     #[inline(always)]
     pub(crate) fn fold_into_open(&mut self, key: RegionKey, visits: u64) -> bool {
         let last = self.regions.open.iter_mut().filter(|region| region.key.is(&key)).nth(MAX_REPEATS - 1);
@@ -67,6 +71,8 @@ impl ThreadCore {
         true
     }
 
+    /// Puts a region with the call path `own` on the stack, and makes that the thread's base unless the stack is too
+    /// deep.
     #[inline(always)]
     pub(crate) fn push_region(
         &mut self,
@@ -90,14 +96,14 @@ impl ThreadCore {
         Ok(())
     }
 
-    /// Ends the present stretch of computation at `point`.
+    /// Ends the present computation at `path`, starts another after it, and logs that.
     pub(crate) fn continue_at(&mut self, now: u64, path: &'static PathNode) -> Result<(), OutOfMemory> {
         self.profile.switch(now, path, false)?;
         self.log_span(path.node, self.profile.since, self.profile.since);
         Ok(())
     }
 
-    /// The thread goes on outside the region at `index`. Returns what was open inside it.
+    /// Closes the region at `index` of the stack, and all inside it. Returns those inner ones, the outermost first.
     #[inline(always)]
     pub(crate) fn close_regions_from(&mut self, index: usize, now: u64) -> Result<Vec<RegionKey>, OutOfMemory> {
         let end = std::mem::replace(&mut self.base, self.regions.open[index].outer);
@@ -108,10 +114,12 @@ impl ThreadCore {
         Ok(inner)
     }
 
-    /// Ends those whose frames are no longer above `origin`, as after `longjmp` or one of Clang's exceptions.
+    /// Ends the instrumented functions whose frames are no longer on the stack above `origin`. Their exit hooks were
+    /// never called, as happens after `longjmp`, and after an exception in code from Clang.
     #[cold]
     pub(crate) fn leave_dead_functions(&mut self, origin: Origin, now: u64) -> Result<(), OutOfMemory> {
         while let Some((index, function)) = self.regions.innermost_function(self.nesting_level) {
+            // A function that calls the same hook with the same stack pointer has been entered anew.
             let is_again = (function.hook, function.stack_pointer) == (origin.return_address, origin.stack_pointer);
             if !is_again && self.locator.may_return_to(origin, function.stack_pointer + 1, function.caller)? {
                 break;
@@ -121,6 +129,7 @@ impl ThreadCore {
         Ok(())
     }
 
+    /// Ends the instrumented function at `index` of the stack, and all functions inside it.
     pub(crate) fn leave_functions_from(&mut self, index: usize, now: u64) -> Result<(), OutOfMemory> {
         let OpenRegion { path, outer, key, .. } = self.regions.open[index];
         let length = now.saturating_sub(key.function.map_or(now, |function| function.since));
@@ -131,7 +140,7 @@ impl ThreadCore {
             self.log_span(path.node, self.profile.since, self.profile.since);
             self.log_span(outer.node, self.profile.since, self.profile.since);
         }
-        // A region may begin in one function and end in another.
+        // A user region may begin in one function and end in another, so those that were open inside go on.
         for inner in inner {
             if inner.function.is_none() {
                 self.reopen(inner, 0)?;
@@ -140,7 +149,8 @@ impl ThreadCore {
         Ok(())
     }
 
-    /// Forgets the regions of a body or a task that has ended. `level` is the one that the thread goes on at.
+    /// Forgets the regions that a parallel region's body or a task has left open at its end. `level` is the nesting
+    /// level at which the thread goes on.
     #[inline(always)]
     pub(crate) fn drop_regions_above(&mut self, level: usize) {
         while let Some(region) = self.regions.open.pop_if(|region| region.level > level) {
@@ -148,7 +158,7 @@ impl ThreadCore {
         }
     }
 
-    /// The outermost first, for a measurement that takes over from this one.
+    /// The open regions, the outermost first, for a measurement that takes over from this one.
     pub fn open_regions(&self) -> Vec<RegionKey> {
         self.regions.open.iter().map(|region| region.key).collect()
     }

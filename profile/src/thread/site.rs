@@ -5,19 +5,21 @@ use popmeter_recording::Operation;
 
 use crate::accounting::path_node::PathNode;
 
-/// What a thread has come to, and how to learn the path to it.
+/// A call or a construct that a thread has come to, with what is needed to find its call path.
 #[derive(Clone, Copy)]
 pub struct EventSite {
     operation: &'static Operation,
-    /// With a stack pointer of 0 if the stack does not matter.
+    /// Where the walk up the stack starts. Its stack pointer is 0 if no walk is needed.
     pub(crate) origin: Origin,
-    /// The construct's own code, or 0.
+    /// The address of the code that the construct is named after, or 0. For a callback, it is the program's return
+    /// address.
     pub(super) code: usize,
-    /// Whether `origin` is in a runtime, and `code` the program's return address.
+    /// Whether a runtime's callback reports the event, so that `origin` lies in that runtime and not in the program.
     is_callback: bool,
 }
 
 impl EventSite {
+    /// The origin of an event whose call path needs no stack walk.
     pub const NO_STACK: Origin = Origin { return_address: 0, stack_pointer: 0, registers: 0 };
 
     /// A call that the program has made itself.
@@ -32,13 +34,14 @@ impl EventSite {
         Self { operation, origin, code: caller, is_callback: true }
     }
 
-    /// Something that belongs directly below the enclosing region.
+    /// An event whose call path hangs directly under the enclosing region, whatever is on the stack.
     #[inline(always)]
     pub fn direct(operation: &'static Operation) -> Self {
         Self::call(operation, Self::NO_STACK)
     }
 
-    /// Names the construct after `code`, which a tail call cannot hide.
+    /// Names the construct after the code at the address `code`. Unlike a frame on the stack, a tail call cannot hide
+    /// that.
     #[inline(always)]
     pub fn with_code(self, code: usize) -> Self {
         Self { code, ..self }
@@ -52,7 +55,8 @@ impl EventSite {
         self.is_callback
     }
 
-    /// The path below `base`, if it is the one that followed `last` the time before. It cannot panic.
+    /// Returns this site's call path under `base`, if it is the one that followed the call `last` the time before and
+    /// the stack still matches. This cannot panic.
     #[inline(always)]
     pub(crate) fn expected(&self, base: &PathNode, last: &PathNode) -> Option<&'static PathNode> {
         let (expected, hit) = last.successor.get()?;
@@ -63,6 +67,7 @@ impl EventSite {
         (is_same && a == x && b == y && c == z && hit.is_confirmed(stack_word)).then_some(hit.value)
     }
 
+    /// The key of this site's call path under `base`, in the thread's cache of paths.
     #[inline(always)]
     pub(super) fn key(&self, base: &PathNode) -> Key {
         cache_key(
@@ -72,10 +77,11 @@ impl EventSite {
     }
 }
 
-/// Reads a word for a cache.
+/// Reads a word of the stack, to check a cached call path. `address` must come from one of this thread's caches.
 #[inline(always)]
 pub(super) fn stack_word(address: usize) -> usize {
-    // SAFETY: the caches hold only `Stack::dependencies`: aligned words of this thread's stack, which stay mapped.
+    // SAFETY: the caches hold only the addresses that a stack walk has depended on. Those are aligned words of this
+    // thread's stack, which stay mapped.
     unsafe { (address as *const usize).read_volatile() }
 }
 

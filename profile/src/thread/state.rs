@@ -10,45 +10,49 @@ use crate::accounting::counter_reader::CounterReader;
 use crate::accounting::path_node::PathNode;
 use crate::accounting::thread_profile::{CallInterval, ThreadProfile};
 use crate::accounting::totals::NodeMetrics;
+use crate::event_log::LONG_TICKS;
 use crate::event_log::LogWriter;
 use crate::location::LocationId;
 use crate::recorder::process::{Recorder, RegisteredThread};
 use crate::sampler::ThreadSampler;
 use crate::thread::locator::PathLocator;
-use crate::thread::logging::LONG_TICKS;
 use crate::thread::region_stack::RegionStack;
 use crate::thread::site::EventSite;
 
-/// A thread's own state, lent by [`crate::with_thread`].
+/// The state of a thread's measurement that all paradigms share.
 pub struct ThreadCore {
     pub(crate) recorder: &'static Recorder,
     pub(crate) clock: Clock,
-    /// It needs the processor's own clock, and paths that are trusted.
+    /// Whether the fast path may be used. It needs the processor's cycle counter as the clock, and call paths that are
+    /// not being checked.
     has_fast_path: bool,
     pub(crate) profile: ThreadProfile,
     pub(crate) locator: PathLocator,
-    /// What paths hang under: the root, or the body of the innermost OpenMP region or task.
+    /// The call path that new ones hang under: the root, or the innermost open region, instrumented function, task or
+    /// body of a parallel region.
     pub(crate) base: &'static PathNode,
-    /// The outermost call in progress, while the ledger is inside one. It owns the time: calls made inside it are not
-    /// measured.
+    /// The outermost call in progress. It is valid only while the profile is inside a call. That call owns the time, so
+    /// calls made inside it are not measured.
     pub(crate) open: OpenCall,
     pub(crate) log: LogWriter,
-    /// When the call was entered whose callback is in a call that is logged.
+    /// Set while a callback of the open call is making a call that is logged. It holds the tick at which the open call
+    /// was entered.
     in_callback: Option<u64>,
-    /// How many teams and tasks the thread is in. The threading model keeps this up to date. A region can be ended only at
-    /// the level at which it was begun.
+    /// How many teams and tasks the thread is in. The threading model keeps this up to date. A region can be ended only
+    /// at the level at which it was begun.
     pub(crate) nesting_level: usize,
-    /// Those that the program has begun and not yet ended.
     pub(crate) regions: RegionStack,
     pub(crate) sampler: &'static ThreadSampler,
-    /// The thread's slot outside any team.
+    /// The thread's own location, which it has outside any team.
     pub(crate) location: LocationId,
 }
 
+/// What is needed to tell whether a call is still on the stack.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct OpenCall {
     return_address: usize,
-    /// 0 if the call is known only from a runtime's callback, and so has no frame of popmeter's.
+    /// The caller's stack pointer. It is 0 if the call is known only from a runtime's callback, and so has no frame of
+    /// popmeter's.
     stack_pointer: usize,
     operation: Option<&'static Operation>,
 }
@@ -61,7 +65,7 @@ impl OpenCall {
     }
 }
 
-/// A call that was entered.
+/// A call that the thread has entered. The wrapper keeps this during the real call, and leaves the call with it.
 #[derive(Clone, Copy)]
 pub struct Visit {
     path: &'static PathNode,
@@ -69,6 +73,7 @@ pub struct Visit {
 }
 
 impl Visit {
+    /// The totals of the call's path, to which the wrapper adds its counts.
     #[inline(always)]
     pub fn metrics(self) -> &'static NodeMetrics {
         self.path.metrics
@@ -121,14 +126,14 @@ impl ThreadCore {
         Ok(())
     }
 
-    /// To be called on the thread that is to be counted.
+    /// Opens the hardware counters. To be called on the thread that they are to count.
     pub(crate) fn open_counters(&mut self) {
         let plan = self.recorder.options.counters;
         self.profile.counter_reader =
             plan.and_then(|plan| Some(Box::new(CounterReader::new(plan.open()?, plan.counters.len(), self.clock))));
     }
 
-    /// Takes their last reading, and gives them back to the system.
+    /// Takes a last reading of the hardware counters, and gives them back to the system.
     pub fn close_counters(&mut self) {
         self.profile.close_counters(self.clock.now());
     }
@@ -138,7 +143,8 @@ impl ThreadCore {
         self.clock.now()
     }
 
-    /// When the thread entered the call that it is in.
+    /// The tick at which the thread entered the call that it is in. While it computes, this is the tick at which it
+    /// left the last one.
     pub fn entered(&self) -> u64 {
         self.profile.since
     }
@@ -149,11 +155,12 @@ impl ThreadCore {
         !self.profile.inside
     }
 
+    /// Turns an address in this process into a module and an offset.
     pub fn address_of(&mut self, code: usize) -> Result<Option<Address>, OutOfMemory> {
         self.locator.address_of(code)
     }
 
-    /// Takes the time of `work`, which is popmeter's own, out of the computation.
+    /// Runs `work`, which is popmeter's own, and counts its time as overhead instead of computation.
     pub fn as_overhead<T>(&mut self, work: impl FnOnce() -> T) -> T {
         let began = self.clock.now();
         let result = work();
@@ -161,7 +168,8 @@ impl ThreadCore {
         result
     }
 
-    /// Finds the path of the call that will start the window. This is slow the first time, so it is done ahead.
+    /// Finds the call path of the init call that will open the window, for [`Self::start_after`]. The first stack walk
+    /// is slow, so it is done before the window opens.
     pub fn prepare_start(&mut self, site: &EventSite) -> Result<Visit, OutOfMemory> {
         self.prepare_log();
         Ok(Visit { path: self.locator.locate(site, self.base, &self.regions, &mut self.profile)?, stack_pointer: 0 })
@@ -172,7 +180,7 @@ impl ThreadCore {
         self.sampler.restart_usage();
     }
 
-    /// Starts the measured window now, and the log with the end of that call.
+    /// Opens the measured window now, as if the init call `call` had just ended. The calling thread becomes the master.
     pub fn start_after(&mut self, call: Visit) {
         self.recorder.init_caller.get_or_init(|| self.location);
         self.profile.open(self.recorder.start(), call.path);
@@ -185,19 +193,20 @@ impl ThreadCore {
         Visit { path, stack_pointer: self.open.stack_pointer }
     }
 
-    /// The fast path. It neither allocates nor panics, and changes nothing if it returns `None`.
+    /// The fast path of [`Self::enter`], for a call that follows the same call as the last time. It neither allocates
+    /// nor panics, and changes nothing if it returns `None`.
     #[inline(always)]
     pub(crate) fn try_enter(&mut self, site: &EventSite) -> Option<Visit> {
         if self.profile.inside || !self.has_fast_path {
             return None;
         }
         let path = site.expected(self.base, self.profile.last)?;
-        // In this order, the look-up's loads go on while the clock is read.
+        // The clock is read after the look-up, so that the processor overlaps the two.
         self.profile.try_enter(Clock::Cycles.now(), path)?;
         Some(self.note_open_call(site, path))
     }
 
-    /// The same for leaving.
+    /// The fast path of leaving a call. It neither allocates nor panics, and changes nothing if it returns `None`.
     #[inline(always)]
     pub(crate) fn try_leave(&mut self, visit: Visit) -> Option<CallInterval> {
         if !self.has_fast_path {
@@ -207,7 +216,7 @@ impl ThreadCore {
         if self.is_in(visit) { self.profile.try_leave(now) } else { None }
     }
 
-    /// `None` for a call made inside another.
+    /// Enters a call. Returns `None` if it is not measured, because the thread's time belongs to something else.
     pub fn enter(&mut self, site: &EventSite) -> Result<Option<Visit>, OutOfMemory> {
         if self.is_busy(site)? {
             return Ok(None);
@@ -224,7 +233,8 @@ impl ThreadCore {
         Ok(Some(self.note_open_call(site, path)))
     }
 
-    /// Whether the thread's time already belongs to something else. Closes the open call if that is over unseen.
+    /// Whether the thread's time already belongs to an outer call, or to a closing barrier that its team's master
+    /// counts. If the program has left the outer call unseen, as by `longjmp`, that call is closed here.
     #[inline(always)]
     pub(crate) fn is_busy(&mut self, site: &EventSite) -> Result<bool, OutOfMemory> {
         if !self.profile.inside {
@@ -244,8 +254,8 @@ impl ThreadCore {
         Ok(nested)
     }
 
-    /// Enters a call that a callback of the open call makes. It is logged, but neither timed nor counted.
-    /// `None` if it is inside another such call.
+    /// Enters a call that is made by a callback of the open call. It is logged, but neither timed nor counted. Returns
+    /// `None` if it is made inside another such call.
     pub fn enter_from_callback(&mut self) -> Option<Visit> {
         let is_nested = self.in_callback.replace(self.profile.since) == Some(self.profile.since);
         (!is_nested).then_some(Visit { path: self.profile.pause_path(), stack_pointer: 0 })
@@ -259,7 +269,8 @@ impl ThreadCore {
         }
     }
 
-    /// The call in progress: what it is, and its return address if the program has made it through popmeter.
+    /// The operation of the call in progress, with its return address unless it is known only from a runtime's
+    /// callback.
     #[inline]
     pub fn open_call(&self) -> Option<(&'static Operation, Option<usize>)> {
         let operation = self.open.operation.filter(|_| self.profile.inside && !self.profile.is_paused())?;
@@ -273,15 +284,16 @@ impl ThreadCore {
             .then_some(Visit { path: self.profile.last, stack_pointer: 0 })
     }
 
+    /// Whether `visit` is still the call in progress.
     #[inline(always)]
     pub(crate) fn is_in(&self, visit: Visit) -> bool {
-        // A coroutine can come back to a call that was given up for lost.
+        // A coroutine can return from a call that was abandoned when the thread switched to another stack.
         self.profile.inside
             && std::ptr::eq(self.profile.last, visit.path)
             && self.open.stack_pointer == visit.stack_pointer
     }
 
-    /// Leaves a call that is worth logging only if it was long. It does not panic.
+    /// Leaves a call, and logs it only if it was long. This does not panic.
     #[inline(always)]
     pub fn leave(&mut self, visit: Visit) {
         if let Some(CallInterval { node, enter, leave }) = self.end(visit)
@@ -291,7 +303,8 @@ impl ThreadCore {
         }
     }
 
-    /// `None` if the call had no time of its own.
+    /// Leaves a call without logging it. Returns `None` if it had no time of its own, because it was abandoned or made
+    /// from a callback.
     #[inline(always)]
     pub(crate) fn end(&mut self, visit: Visit) -> Option<CallInterval> {
         self.try_leave(visit).or_else(|| self.end_in_full(visit))
@@ -307,7 +320,7 @@ impl ThreadCore {
         Some(self.profile.leave(self.clock.now()))
     }
 
-    /// Leaves an MPI call, and logs it. Of a poll that has found nothing, only the time is kept.
+    /// Leaves a call that is always logged, as MPI's are. Of a poll that has found nothing, only the time is kept.
     #[inline(always)]
     pub(crate) fn leave_and_log<const IS_EMPTY_POLL: bool>(&mut self, visit: Visit) {
         #[cold]
@@ -323,17 +336,18 @@ impl ThreadCore {
         }
     }
 
-    /// The last of the empty polls since the last logged call, and the ticks of all.
+    /// The empty polls that are not in the log yet: the call path of the last, and the ticks of all.
     pub fn unlogged_polls(&self) -> (NodeId, u64) {
         (self.log.polls.node, self.log.polls.ticks)
     }
 
-    /// Whether this thread is the one that `tally` was lent to.
+    /// Whether `metrics` belong to this thread, which may then add to them.
     pub fn owns(&self, metrics: &NodeMetrics) -> bool {
         self.profile.owns(metrics)
     }
 
-    /// All threads' totals up to the entry into the call that this thread is in. This thread counts as the master.
+    /// Reads the totals of all threads, up to the entry into the call that this thread is in. This thread counts as the
+    /// master.
     pub fn recording(&self) -> Recording {
         self.recorder.read(self.location, self.profile.since)
     }

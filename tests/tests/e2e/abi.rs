@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use popmeter_tests::{Case, Mpi, release, root};
 
 #[allow(dead_code)]
-#[path = "../../../interposer/src/abi.rs"]
+#[path = "../../../interposer/src/adapters/mpi/library/abi.rs"]
 mod described;
 
 use described::{Abi, Arrival, Constant};

@@ -1,4 +1,7 @@
-//! The exported MPI functions. `build.rs` makes the rows from `api/`; this says what a row turns into.
+//! The exported MPI functions. `build.rs` makes one row for each from the files in `api/`, and the macros here say what
+//! a row turns into: a module with a handler, and the two entry points `MPI_X` and `PMPI_X`.
+//!
+//! The expressions of `api/meanings.txt` are compiled in this module, so it imports all that they name.
 
 use std::ffi::c_int;
 
@@ -23,14 +26,17 @@ use super::traffic::requests::Persistence;
 use super::wrapper::{CallContext, HotPath, forward};
 use crate::adapters::mpi::library::instance::PROBE_SYMBOL;
 
+/// Binds the listed arguments of the call to their names, and evaluates `$body`.
 macro_rules! with_arguments {
     ($cx:ident, [$($parameter:ident: $type:ident = $index:literal),*], $body:expr) => {{
-        // SAFETY: places and types are those of the standard's signature.
+        // SAFETY: `build.rs` has taken the indexes and the types from the standard's signature.
         $(let $parameter = unsafe { <arguments::$type as Parameter>::read($cx.call, $cx.mpi, $index) };)*
         $body
     }};
 }
 
+/// The body of a handler. A `bare` one always runs `$body`. A `measured` one only forwards a call that does not go to
+/// the measured library.
 macro_rules! handle {
     ($call:ident, bare $name:ident, [], $body:expr) => {{
         let $name = $call;
@@ -43,6 +49,7 @@ macro_rules! handle {
     }};
 }
 
+/// Defines one exported symbol, which leads to the `handler` of the enclosing module.
 macro_rules! export {
     ($static:ident, $symbol:expr, $name:literal, $arity:literal) => {
         pub static $static: Export =

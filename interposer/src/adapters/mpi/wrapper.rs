@@ -1,6 +1,7 @@
-//! The frame around every measured call: enter, make the real call, count, leave.
+//! The frame around every measured MPI call: enter, make the real call, count, leave.
 //!
-//! Nothing of popmeter's is borrowed or locked while the real call runs, since MPI may call back, jump away or throw.
+//! Nothing of popmeter's is borrowed or locked while the real call runs, since MPI may call back into the program,
+//! which may jump away or throw.
 
 use std::ffi::c_int;
 
@@ -18,18 +19,21 @@ use crate::adapters::mpi::traffic::requests::Persistence;
 use crate::host::guard::guarded;
 use crate::host::stderr::say_once_per_job;
 
-/// A call to the library that is being measured.
+/// A call to the library that is being measured. Its methods make the real call, and return MPI's result.
 #[derive(Clone, Copy)]
 pub struct CallContext {
     pub call: InterceptedCall,
     pub mpi: &'static MpiLibrary,
+    /// The address of the real function.
     function: usize,
-    /// A constant in each handler, so the compiler keeps only the code that it chooses.
+    /// The number of arguments. It is a constant in each handler, so the compiler keeps only the code for that number.
     arity: usize,
 }
 
+/// Works out a call's traffic from its arguments, after it has succeeded.
 type DescribeTraffic<'a> = &'a dyn Fn(&MpiLibrary) -> Result<Traffic, OutOfMemory>;
 
+/// Counts and logs an operation that has both started and completed in this call.
 #[inline(always)]
 fn note_blocking(
     thread: &mut Thread,
@@ -50,8 +54,10 @@ fn enter(call: InterceptedCall) -> Option<Visit> {
     popmeter_profile::enter_call(call).or_else(|| enter_from_callback(call))
 }
 
-/// Making and freeing communicators and windows runs the callbacks of their attributes, and what those send must be
-/// in the log. Other calls inside calls are MPI's own, or another tool passes the outer call on.
+/// Enters a call that is made inside another, if it may come from a callback of the program's. Making and freeing
+/// communicators and windows runs the callbacks of their attributes, and what those send must be in the log.
+///
+/// Any other call inside a call is MPI's own, or is the outer call as another tool passes it on to `PMPI_X`.
 #[cold]
 fn enter_from_callback(call: InterceptedCall) -> Option<Visit> {
     let export = call.export();
@@ -75,10 +81,10 @@ pub fn forward(call: InterceptedCall) -> c_int {
     }
 }
 
-/// The answer to a call that has no real function behind it.
+/// Reports a call that has no real function behind it, and returns an error code for it.
 #[cold]
 fn missing_function(name: &str) -> c_int {
-    /// `MPI_ERR_OTHER` in one family and `MPI_ERR_INTERN` in the other.
+    /// This is `MPI_ERR_OTHER` in Open MPI, and `MPI_ERR_INTERN` in MPICH.
     const ERROR: c_int = 16;
     guarded(|| {
         say_once_per_job(&format!(
@@ -112,13 +118,13 @@ impl CallContext {
         })
     }
 
-    /// For a cold call, which would otherwise have the hot path lay this out in memory.
+    /// A copy to pass to a cold function. Passing the original would make the hot path lay it out in memory.
     #[inline(always)]
     pub fn copy(self) -> Self {
         Self { call: self.call, mpi: self.mpi, function: self.function, arity: self.call.export().arity }
     }
 
-    /// `None` if this call is not measured, as when it is made inside another.
+    /// Enters the call. Returns `None` if it is not measured, as when it is made inside another.
     #[inline(always)]
     pub fn enter(self) -> Option<Visit> {
         enter(self.call)
@@ -134,6 +140,8 @@ impl CallContext {
         result
     }
 
+    /// Enters the call, makes it, leaves it, and runs `count` if it has succeeded. If the call has set the flag `found`
+    /// to zero, it counts as an empty poll instead.
     #[inline(always)]
     fn measure(
         self,
@@ -142,7 +150,7 @@ impl CallContext {
     ) -> c_int {
         let Some(visit) = self.enter() else { return forward(self.call) };
         let result = self.run(visit);
-        // SAFETY: the call has succeeded, and so has set it.
+        // SAFETY: the call has succeeded, and so has set the flag.
         let is_empty = result == SUCCESS && found.is_some_and(|found| unsafe { found.get(0) } == 0);
         leave_and(
             visit,
@@ -153,12 +161,14 @@ impl CallContext {
         result
     }
 
+    /// Makes and leaves a call that has been entered, and counts nothing but its time.
     pub fn run_timed(self, visit: Visit) -> c_int {
         let result = self.run(visit);
         leave_and(visit, false, |_| Ok(()));
         result
     }
 
+    /// Measures a call of which only the time and the visit are counted.
     pub fn timed(self) -> c_int {
         self.counts(|_, _| Ok(()))
     }
@@ -169,7 +179,7 @@ impl CallContext {
         self.polls_and(None, &count)
     }
 
-    /// Like `counts`, for a call that may set `found` to zero if there is nothing yet.
+    /// Like [`Self::counts`], for a test or a probe that sets the flag `found` to zero if there is nothing yet.
     #[inline(never)]
     pub fn polls_and(
         self,
@@ -179,12 +189,13 @@ impl CallContext {
         self.measure(found, |thread, metrics| keeping_errno(|| count(thread, metrics)))
     }
 
+    /// Measures a blocking call that has no status.
     #[inline(never)]
     pub fn blocks(self, traffic: DescribeTraffic<'_>) -> c_int {
         self.counts(|thread, metrics| note_blocking(thread, self.mpi, metrics, traffic(self.mpi)?, None))
     }
 
-    /// A blocking call whose status tells what came in.
+    /// Measures a blocking call whose status tells what has come in.
     #[inline(never)]
     pub fn with_status(self, status: StatusArgument, traffic: &dyn Fn(&MpiLibrary) -> Traffic) -> c_int {
         let mut room = [0; STATUS_WORDS];
@@ -197,6 +208,7 @@ impl CallContext {
         }
     }
 
+    /// Measures a call that makes a request.
     #[inline(never)]
     pub fn makes(self, request: Handles, persistence: Persistence, traffic: DescribeTraffic<'_>) -> c_int {
         self.counts(|thread, metrics| {
@@ -206,7 +218,8 @@ impl CallContext {
     }
 }
 
-/// The same for a call so short and so dense that it deserves its own copy of the counting. Each copy is slow to build.
+/// Has the methods of [`CallContext`], but inlines all counting and logging into the handler. It is only for the
+/// shortest and most frequent calls, since each copy of that code is slow to compile.
 #[derive(Clone, Copy)]
 pub struct HotPath(pub CallContext);
 
@@ -220,6 +233,7 @@ impl HotPath {
         self.0.measure(found, count)
     }
 
+    /// Measures a probe that counts nothing, and sets the flag `found` to zero if there is no message.
     #[inline(always)]
     pub fn polls(self, found: Ints) -> c_int {
         self.counts(Some(found), |_, _| Ok(()))
@@ -238,7 +252,7 @@ impl HotPath {
     pub fn with_status(self, status: StatusArgument, traffic: impl Fn(&MpiLibrary) -> Traffic) -> c_int {
         let mpi = self.0.mpi;
         let mut room = [0; STATUS_WORDS];
-        // SAFETY: as for a `Context`.
+        // SAFETY: the call has one status, `room` outlives it, and it is read only after success.
         unsafe {
             let status = status.observe(self.0.call, &self.0.mpi.abi, room.as_mut_ptr());
             self.counts(
@@ -257,11 +271,11 @@ impl HotPath {
         traffic: impl Fn(&MpiLibrary) -> Result<Traffic, OutOfMemory>,
     ) -> c_int {
         let mpi = self.0.mpi;
-        // SAFETY: as for a `Context`.
         self.counts(
             None,
             #[inline(always)]
             move |thread, metrics| {
+                // SAFETY: the call has succeeded, and so has made a request.
                 requests::add(thread, mpi, unsafe { request().get(0) }, persistence, traffic(mpi)?, metrics)
             },
         )

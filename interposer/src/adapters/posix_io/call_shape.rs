@@ -4,52 +4,58 @@ use std::ffi::{CStr, c_int};
 
 use popmeter_profile::entry::InterceptedCall;
 
-/// What a call acts on. The numbers are those of arguments.
+/// The file that a call acts on. A number is the index of the argument that names it.
 #[derive(Clone, Copy)]
 pub enum FileOperand {
+    /// The descriptor in the first argument.
     Descriptor,
     Stream(usize),
-    /// For a name that ISO C leaves to programs, so that a library may have a function of its own by it.
+    /// A stream, but only if the real function is the C library's. ISO C leaves some names, such as `getline`, to
+    /// programs, so a library may have an unrelated function of that name.
     StreamIfStandard(usize),
     StandardInput,
     StandardOutput,
-    /// What it opens, and returns.
+    /// The file that the call opens, and whose descriptor it returns.
     NewDescriptor,
+    /// The file that the call opens, and whose stream it returns.
     NewStream,
 }
 
-/// How many bytes a call moves.
+/// How to tell the number of bytes that a call reads or writes.
 #[derive(Clone, Copy)]
 pub enum BytesMoved {
     Nothing,
-    /// Nothing, and the descriptor's number is free afterwards.
+    /// No bytes, and the descriptor's number is free afterwards.
     Closes,
-    /// As many as it returns, as a `ssize_t` or an `int`.
+    /// As many as the call returns, as a `ssize_t`.
     Size,
+    /// As many as the call returns, as an `int`.
     Int,
-    /// Items whose size and number are this argument and the next.
+    /// Items, as for `fread`. Their size is the argument at this index, and their number is the next.
     Items(usize),
     Character,
-    /// Its first argument, a string, and so many more.
+    /// The length of the string in the first argument, plus this many bytes.
     Text(usize),
-    /// The string that it returns.
+    /// The length of the string that the call returns.
     Line,
-    /// What it takes from the stream's buffer.
+    /// As many as the call takes from the stream's buffer.
     Scanned,
 }
 
 /// # Safety
 /// `text` must be null or a string.
 unsafe fn length(text: usize) -> usize {
-    // SAFETY: the caller vouches for it.
+    // SAFETY: the caller vouches that a pointer which is not null is to a C string.
     if text == 0 { 0 } else { unsafe { CStr::from_ptr(text as _) }.count_bytes() }
 }
 
 impl BytesMoved {
+    /// The bytes that the call asks for, where its arguments tell that in advance.
+    ///
     /// # Safety
-    /// This must describe the call.
+    /// `self` must describe the call.
     pub unsafe fn wanted(self, call: InterceptedCall) -> Option<usize> {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: the caller vouches that the call has the arguments which `self` names.
         unsafe {
             match self {
                 Self::Items(size) => call.argument(size).checked_mul(call.argument(size + 1)),
@@ -60,10 +66,12 @@ impl BytesMoved {
         }
     }
 
+    /// The bytes that the call has read or written. For `Scanned` the stream tells that instead, and this gives 0.
+    ///
     /// # Safety
-    /// This must describe the call, which has returned `result`.
+    /// `self` must describe the call, which has returned `result`.
     pub unsafe fn done(self, call: InterceptedCall, result: usize) -> usize {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: the caller vouches that the call has the arguments and the kind of result which `self` names.
         unsafe {
             match self {
                 Self::Nothing | Self::Closes | Self::Scanned => 0,

@@ -1,4 +1,5 @@
-//! Which descriptors are files. Asking the kernel at each call would load a parallel file system's servers.
+//! Caches which descriptors are files, as opposed to pipes, sockets and terminals. Asking the kernel at each call would
+//! load a parallel file system's servers.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -12,9 +13,9 @@ const UNKNOWN: u8 = 0;
 const FILE: u8 = 1;
 const OTHER: u8 = 2;
 
-/// Only the pages that are used take memory.
+/// The kind of each descriptor. Only the pages of this array that are used take memory.
 static KINDS: [AtomicU8; 1 << 16] = [const { AtomicU8::new(UNKNOWN) }; 1 << 16];
-/// Their entries call themselves regular files.
+/// The devices of the kernel's pseudo file systems. Their entries claim to be regular files, but are not measured.
 static PSEUDO_DEVICES: OnceLock<[Option<u64>; 3]> = OnceLock::new();
 
 pub fn note_pseudo_file_systems() {
@@ -23,7 +24,7 @@ pub fn note_pseudo_file_systems() {
     });
 }
 
-/// It may change `errno`.
+/// Whether the descriptor is a regular file or a block device. This may change `errno`.
 #[inline]
 pub fn is_file(descriptor: c_int) -> bool {
     match KINDS.get(descriptor as usize).map(|kind| kind.load(Ordering::Relaxed)) {
@@ -40,7 +41,8 @@ fn ask(descriptor: c_int) -> bool {
     let Some(status) = status else { return false };
     let is_file = [libc::S_IFREG, libc::S_IFBLK].contains(&(status.st_mode & libc::S_IFMT))
         && !PSEUDO_DEVICES.get().is_some_and(|devices| devices.contains(&Some(status.st_dev)));
-    // A directory is closed unseen, and the child of a `vfork` has descriptors of its own.
+    // The answer is not cached for a directory, which `closedir` closes unseen. Nor is it in the child of a `vfork`,
+    // which shares this table but has descriptors of its own.
     let lasts = status.st_mode & libc::S_IFMT != libc::S_IFDIR && !is_forked_child();
     if lasts && let Some(kind) = KINDS.get(descriptor as usize) {
         kind.store(if is_file { FILE } else { OTHER }, Ordering::Relaxed);
@@ -48,14 +50,14 @@ fn ask(descriptor: c_int) -> bool {
     is_file
 }
 
-/// The number now means something else, or nothing.
+/// Forgets the kind of a descriptor that has been opened, closed or replaced.
 pub fn forget(descriptor: c_int) {
     if let Some(kind) = KINDS.get(descriptor as usize) {
         kind.store(UNKNOWN, Ordering::Relaxed);
     }
 }
 
-/// For calls that close many.
+/// Forgets all kinds, after a call that closes many descriptors.
 pub fn forget_all() {
     for kind in &KINDS {
         if kind.load(Ordering::Relaxed) != UNKNOWN {

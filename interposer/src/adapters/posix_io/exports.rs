@@ -1,4 +1,5 @@
-//! The exports. Each forwards to the next definition of its name; a variadic one to the form that takes a list.
+//! The interposed functions on files. Each forwards to the next definition of its name, and a variadic one to the form
+//! that takes a `va_list`.
 
 use std::ffi::{CStr, c_int};
 
@@ -27,8 +28,11 @@ const fn c_name(with_zero: &'static str) -> &'static CStr {
 
 macro_rules! export {
     ($symbol:ident $target:ident $arity:literal, $handler:ident $($variadic:ident)?) => {{
-        static EXPORT: Export =
-            Export { next: Next::new(c_name(concat!(stringify!($target), "\0")), c""), operation: &OPERATION, arity: $arity };
+        static EXPORT: Export = Export {
+            next: Next::new(c_name(concat!(stringify!($target), "\0")), c""),
+            operation: &OPERATION,
+            arity: $arity,
+        };
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $symbol() {
@@ -38,18 +42,20 @@ macro_rules! export {
     }};
 }
 
-/// A row has the name in the profile, the class, what is acted on and moved, and the symbols. A variadic symbol is
-/// followed by its target, and the number of arguments that this takes.
+/// A row has the name in the profile, the class, the [`FileOperand`] and the [`BytesMoved`]. After the arrow come the
+/// symbols with fixed arguments, a comma, and the variadic symbols. Each of those is followed by the function that it
+/// forwards to, and that function's number of arguments.
 macro_rules! exports {
-    ($($name:literal $class:ident $operand:expr, $bytes_moved:expr => $($symbol:ident)*, $($variadic:ident $target:ident $arity:literal)*;)*) => {
+    ($($name:literal $class:ident $operand:expr, $bytes_moved:expr
+        => $($symbol:ident)*, $($variadic:ident $target:ident $arity:literal)*;)*) => {
         static EXPORTS: &[&[&Export]] = &[$({
             unsafe extern "C-unwind" fn fixed(call: InterceptedCall) -> usize {
-                // SAFETY: by its row.
+                // SAFETY: the row describes every function that leads to this handler.
                 unsafe { measure_file_call(call, $operand, $bytes_moved) }
             }
             #[allow(dead_code)]
             unsafe extern "C-unwind" fn listed(call: InterceptedCall, vectors: &VectorArguments) -> usize {
-                // SAFETY: by its row.
+                // SAFETY: only the row's variadic entry points lead here, and their exports take a list.
                 unsafe { call.with_list(vectors, || fixed(call)) }
             }
             static OPERATION: Operation = Operation { name: $name, class: CallClass::$class };
@@ -101,12 +107,14 @@ exports! {
     "printf" FileWrite StandardOutput, Int => vprintf __vprintf_chk, printf vprintf 2  __printf_chk __vprintf_chk 3;
 }
 
+/// The functions below are not measured. They are interposed because they change what a descriptor means.
 static DUP2: Next = Next::new(c"dup2", c"");
 static CLOSE_RANGE: Next = Next::new(c"close_range", c"");
 static CLOSE_FROM: Next = Next::new(c"closefrom", c"");
 static DUP3: Next = Next::new(c"dup3", c"");
 
-/// These functions may be called in a signal handler, where the loader may not.
+/// Looks up the real functions ahead of time. The program may call them in a signal handler, where the loader must not
+/// be called.
 pub fn prepare() {
     EXPORTS
         .iter()
@@ -115,10 +123,12 @@ pub fn prepare() {
         .map(|export| &export.next)
         .chain([&DUP2, &DUP3, &CLOSE_RANGE, &CLOSE_FROM])
         .for_each(Next::prepare);
+    // An older C library lacks these two, and a program that probes for them must not find popmeter's.
     let missing = [&CLOSE_RANGE, &CLOSE_FROM].into_iter().filter(|function| function.global().is_none());
     if missing.clone().next().is_some() {
         probes::withdraw_exports(missing.map(|function| function.name), &Scope::NEXT);
     }
+    // The first call asks the loader where the C library is.
     wrapper::is_standard(0);
 }
 

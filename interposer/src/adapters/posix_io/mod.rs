@@ -1,11 +1,11 @@
 //! POSIX and stdio calls on files.
 //!
-//! They are measured only on a thread that the recorder knows and that is computing. That leaves out the calls of MPI, of
-//! the OpenMP runtime and of popmeter itself.
+//! They are measured only on a thread that the recorder knows and that is computing. That leaves out the calls of MPI,
+//! of the OpenMP runtime and of popmeter itself.
 //!
 //! `exports` lists the interposed functions, each with what it acts on and how many bytes it moves (`call_shape`).
-//! `wrapper` measures any of them by that description. `descriptors` knows which descriptors are files, and `stream` looks
-//! into a `FILE`.
+//! `wrapper` measures any of them by that description. `descriptors` knows which descriptors are files, and `stream`
+//! looks into a `FILE`.
 
 mod call_shape;
 mod descriptors;

@@ -20,6 +20,7 @@ use crate::host::c_library::real_function;
 /// Whether the settings ask for calls on files to be measured.
 pub static IS_ON: AtomicBool = AtomicBool::new(false);
 
+/// Counts one call of a class, and the bytes that it has moved.
 fn count(metrics: &NodeMetrics, class: CallClass, bytes: usize) {
     let (operations, moved) = match class {
         CallClass::FileRead => (Count::FileReads, Some(Count::FileBytesRead)),
@@ -37,7 +38,7 @@ unsafe extern "C" {
     static mut stdout: usize;
 }
 
-/// Whether a function is the C library's.
+/// Whether the function at this address is the C library's.
 pub fn is_standard(function: usize) -> bool {
     static CODE: OnceLock<Option<(Range<usize>, u32)>> = OnceLock::new();
     let code =
@@ -45,13 +46,14 @@ pub fn is_standard(function: usize) -> bool {
     code.as_ref().is_some_and(|(code, _)| code.contains(&function))
 }
 
-/// The stream that a call acts on, if any, and the descriptor, if it has one yet.
+/// The stream that a call acts on, if any, and its descriptor. That is `None` for a call that has yet to open its file.
 ///
 /// # Safety
-/// `on` must describe the call.
+/// `operand` must describe the call.
 #[inline(always)]
 unsafe fn resolve_operand(call: InterceptedCall, operand: FileOperand) -> (Option<StdioStream>, Option<c_int>) {
-    // SAFETY: the caller vouches for it.
+    // SAFETY: the caller vouches that the call has the argument which `operand` names. The program keeps a stream open
+    // during a call on it.
     let stream = unsafe {
         match operand {
             FileOperand::Descriptor => return (None, Some(call.argument(0) as c_int)),
@@ -71,14 +73,18 @@ unsafe fn resolve_operand(call: InterceptedCall, operand: FileOperand) -> (Optio
     (stream, Some(stream.map_or(-1, StdioStream::descriptor)))
 }
 
+/// How a call on a file is being measured.
 enum EnteredFileCall {
     Timed(Visit),
-    /// The stream's buffer serves it, in less time than two readings of the clock take.
+    /// The call is counted but not timed. The stream's buffer serves it, in less time than two readings of the clock
+    /// take.
     Counted(&'static NodeMetrics),
 }
 
+/// Forwards a call, and measures it if it is the program's own and acts on a file.
+///
 /// # Safety
-/// `on` and `moves` must describe the call.
+/// `operand` and `bytes_moved` must describe the call.
 #[inline(never)]
 pub unsafe fn measure_file_call(call: InterceptedCall, operand: FileOperand, bytes_moved: BytesMoved) -> usize {
     let function = real_function(&call.export().next);
@@ -87,7 +93,7 @@ pub unsafe fn measure_file_call(call: InterceptedCall, operand: FileOperand, byt
         // SAFETY: the function is the next definition of the export's own name.
         return unsafe { call.forward_to(function) };
     }
-    // SAFETY: the caller vouches for it.
+    // SAFETY: the caller vouches that `operand` describes the call.
     let (stream, descriptor) = unsafe { resolve_operand(call, operand) };
     let entered = with_known_thread(|thread| {
         if !thread.is_computing()
@@ -97,7 +103,7 @@ pub unsafe fn measure_file_call(call: InterceptedCall, operand: FileOperand, byt
             return Ok(None);
         }
         let site = EventSite::call(operation, call.origin());
-        // SAFETY: as above.
+        // SAFETY: the caller vouches that `bytes_moved` describes the call.
         match stream.and_then(|stream| Some(unsafe { bytes_moved.wanted(call) }? <= stream.room(operation.class))) {
             Some(true) => Ok(io::find_file_call(thread, &site)?.map(EnteredFileCall::Counted)),
             _ => Ok(io::enter_file_call(thread, &site)?.map(EnteredFileCall::Timed)),
@@ -124,7 +130,7 @@ pub unsafe fn measure_file_call(call: InterceptedCall, operand: FileOperand, byt
     let Some(entered) = entered else { return result };
     let bytes = match stream.zip(unread) {
         Some((stream, before)) => stream.taken_since(before),
-        // SAFETY: as above.
+        // SAFETY: the caller vouches that `bytes_moved` describes the call, which has returned `result`.
         None => unsafe { bytes_moved.done(call, result) },
     };
     with_known_thread(|thread| {

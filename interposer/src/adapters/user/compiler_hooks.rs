@@ -1,4 +1,5 @@
-//! The hooks that `-finstrument-functions` calls. The C library has empty ones, so such a program needs no stub.
+//! The hooks that `-finstrument-functions` calls at each function's entry and exit. The C library has empty ones, so
+//! such a program also runs without popmeter and needs no stub.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -13,25 +14,29 @@ use popmeter_recording::Address;
 
 use crate::adapters::user::{filter, regions};
 
-/// What is known of the address that the hooks get for a function.
+/// What is known about a function, which is found by the address that the hooks get for it.
 #[derive(Default)]
 struct InstrumentedFunction {
-    /// One more than [`UNLOADS`] when this was last checked.
+    /// One more than the value of [`UNLOADS`] when the other fields were last checked, or 0 if they never were.
     checked: AtomicU64,
+    /// The module and the offset of the function's start.
     address: Mutex<Option<Address>>,
-    /// Where it really starts.
+    /// The address at which the function really starts. The hooks may get that of a PLT stub instead.
     code: AtomicUsize,
-    /// Filtered out, or muted.
+    /// Whether the function is filtered out, or muted for being too short and too frequent.
     is_left_out: AtomicBool,
 }
 
 static FUNCTIONS: StableMap<InstrumentedFunction> = StableMap::new();
-/// Counts the calls after which an address may be another function's.
+/// Counts the calls of `dlclose`, after each of which an address may be another function's.
 pub static UNLOADS: AtomicU64 = AtomicU64::new(0);
-/// It outlasts a measurement that gives way to another, as the muting does.
+/// The functions that have been muted. Like the muting itself, this list outlasts a measurement that another replaces.
 pub static MUTED: Mutex<Vec<Address>> = Mutex::new(Vec::new());
+/// Whether the settings allow muting.
 pub static MUTES: AtomicBool = AtomicBool::new(true);
 
+/// Finds out which function the address `given` stands for, and applies the filter if it is a new one. `origin` is the
+/// function's call of the hook. `None` in a signal handler, where that is not safe.
 #[cold]
 fn look_up_function(
     thread: &mut Thread,
@@ -43,7 +48,8 @@ fn look_up_function(
     }
     let unloads = UNLOADS.load(Relaxed);
     let function = FUNCTIONS.get_or_insert_with([given], InstrumentedFunction::default)?;
-    // A program that is not position-independent can make its own stub the address of a library's function.
+    // In a program that is not position-independent, the address of a library's function can be that of the program's
+    // own PLT stub. The real start is then found from the place of the hook's call.
     let is_stub = thread.address_of(given)?.is_some_and(|address| address.offset != address.function);
     let hook = origin.return_address - 1;
     let code =
@@ -59,6 +65,7 @@ fn look_up_function(
     Ok(Some(function))
 }
 
+/// Handles `__cyg_profile_func_enter`.
 pub unsafe extern "C-unwind" fn enter(call: InterceptedCall) -> usize {
     // SAFETY: both hooks get the function and its return address.
     let (given, caller) = unsafe { (call.argument(0), call.argument(1)) };
@@ -81,8 +88,9 @@ pub unsafe extern "C-unwind" fn enter(call: InterceptedCall) -> usize {
     0
 }
 
+/// Handles `__cyg_profile_func_exit`.
 pub unsafe extern "C-unwind" fn exit(call: InterceptedCall) -> usize {
-    // SAFETY: as above.
+    // SAFETY: the hook's first argument is the function.
     let Some(function) = FUNCTIONS.get([unsafe { call.argument(0) }]) else { return 0 };
     let code = function.code.load(Relaxed);
     with_known_thread(|thread| {

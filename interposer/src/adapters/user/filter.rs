@@ -13,7 +13,7 @@ use crate::host::guard::{guarded, on_large_stack};
 
 static FILTER: OnceLock<Result<Filter, String>> = OnceLock::new();
 
-/// Returns a message if the file cannot be used.
+/// Reads the filter file, at the first call only. Returns a message if it cannot be used.
 pub fn load(path: &Path) -> Option<String> {
     FILTER.get_or_init(|| Filter::load(path)).as_ref().err().map(|error| format!("{error} Nothing is filtered."))
 }
@@ -22,9 +22,10 @@ pub fn is_loaded() -> bool {
     matches!(FILTER.get(), Some(Ok(_)))
 }
 
+/// Whether `text` matches a pattern with the shell's wildcards.
 fn matches(pattern: &str, text: &str) -> bool {
     let (Ok(pattern), Ok(text)) = (CString::new(pattern), CString::new(text)) else { return false };
-    // SAFETY: both are strings.
+    // SAFETY: both pointers are to C strings that outlive the call.
     unsafe { libc::fnmatch(pattern.as_ptr(), text.as_ptr(), 0) == 0 }
 }
 
@@ -33,7 +34,7 @@ pub fn excludes_region(name: &str) -> bool {
     filter.excludes(|subject, pattern| subject != Subject::File && matches(pattern, name))
 }
 
-/// `address` is the function's start.
+/// Whether the filter excludes the function that starts at `address`. This reads the module's symbols, and so is slow.
 pub fn excludes_function(address: Address) -> bool {
     static NAMER: Mutex<Option<FunctionNamer>> = Mutex::new(None);
     let Some(Ok(filter)) = FILTER.get() else { return false };
@@ -48,7 +49,7 @@ pub fn excludes_function(address: Address) -> bool {
     filter.excludes(|subject, pattern| match subject {
         Subject::File => function.start.iter().chain(&function.at).any(|line| matches(pattern, &line.file)),
         Subject::MangledName => matches(pattern, &function.symbol),
-        // Score-P knows a C++ function with its parameters, and a Fortran one by its symbol.
+        // Filter files are Score-P's, which names a C++ function with its parameters, and a Fortran one by its symbol.
         Subject::Name => [&function.name, function.signature.as_ref().unwrap_or(&function.symbol)]
             .iter()
             .any(|name| matches(pattern, name)),

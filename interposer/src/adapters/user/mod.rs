@@ -1,7 +1,7 @@
 //! What the program itself marks: regions, the stopping and starting of the measurement, and instrumented functions.
 //!
-//! `regions` has the functions of `popmeter.h`, and `compiler_hooks` those that `-finstrument-functions` calls. `exports`
-//! makes entry points of both. `filter` applies the user's filter file to the names.
+//! `regions` has the functions of `popmeter.h`, and `compiler_hooks` those that `-finstrument-functions` calls.
+//! `exports` makes entry points of both. `filter` applies the user's filter file to the names.
 
 mod compiler_hooks;
 mod exports;

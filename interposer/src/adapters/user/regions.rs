@@ -1,4 +1,4 @@
-//! The functions of `popmeter.h`, and the standards' ways to stop and start a tool.
+//! The functions of `popmeter.h`: named regions, and stopping and starting the measurement.
 
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,13 +14,16 @@ use popmeter_replay::mix;
 use crate::adapters::user::filter;
 use crate::lifecycle::standalone;
 
-/// A program may put a step's number into each name.
+/// The limit on the number of region names, since a program may put a step's number into each name.
 const MAX_NAMES: usize = 10_000;
+/// Longer names are cut.
 const MAX_NAME_BYTES: usize = 1000;
 
+/// Stands for all regions whose names come after the limit.
 pub static OTHER_REGIONS: Operation = Operation { name: "[other regions]", class: CallClass::Region };
 
-/// `None` if the filter excludes it.
+/// Returns the operation of the region with this name, which is made at its first use. `None` if the filter excludes
+/// it.
 fn region(name: &[u8]) -> Result<Option<&'static Operation>, OutOfMemory> {
     static BY_HASH: StableMap<Option<&Operation>> = StableMap::new();
     static NAMES: AtomicUsize = AtomicUsize::new(0);
@@ -30,7 +33,7 @@ fn region(name: &[u8]) -> Result<Option<&'static Operation>, OutOfMemory> {
         Some(&region) => Ok(region),
         None if NAMES.fetch_add(1, Ordering::Relaxed) >= MAX_NAMES => Ok(Some(&OTHER_REGIONS)),
         None => {
-            // Bytes that are no text are spelt out, so that different names stay different.
+            // Bytes that are not UTF-8 are escaped, so that different names stay different.
             let chunks = name.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()));
             let text = Some(chunks.collect::<String>()).filter(|text| !text.is_empty());
             let region =
@@ -42,12 +45,13 @@ fn region(name: &[u8]) -> Result<Option<&'static Operation>, OutOfMemory> {
     }
 }
 
-/// Whether [`mark`] may do anything.
+/// Whether a measurement is running, or [`with_started_thread`] could start one.
 pub fn may_record() -> bool {
     Recorder::running().is_some() || standalone::may_start_implicitly()
 }
 
-/// A mark that comes before any MPI call or team starts the measurement.
+/// Runs `action` on the calling thread's state. If no init call or parallel region has started a measurement, this
+/// starts one. Returns 0, as the result of a handler.
 pub fn with_started_thread(action: impl FnOnce(&mut Thread) -> Result<(), OutOfMemory>) -> usize {
     if Recorder::running().is_none() {
         keeping_errno(standalone::start_implicitly);
@@ -56,10 +60,12 @@ pub fn with_started_thread(action: impl FnOnce(&mut Thread) -> Result<(), OutOfM
     0
 }
 
+/// The name that a call gives to its region. A null pointer counts as an empty name.
+///
 /// # Safety
-/// The call's arguments must be a string, or bytes and their number.
+/// The call's arguments must be a C string, or a pointer to bytes and their number.
 unsafe fn name<'a>(call: InterceptedCall) -> &'a [u8] {
-    // SAFETY: the caller vouches for it.
+    // SAFETY: the caller vouches for the two forms of arguments, and the arity tells which this is.
     unsafe {
         match (call.argument(0), call.export().arity) {
             (0, _) => &[],
@@ -70,7 +76,7 @@ unsafe fn name<'a>(call: InterceptedCall) -> &'a [u8] {
 }
 
 pub unsafe extern "C-unwind" fn begin(call: InterceptedCall) -> usize {
-    // SAFETY: by its rows.
+    // SAFETY: the exports with this handler take a string, or bytes and their number.
     let name = unsafe { name(call) };
     with_started_thread(|thread| {
         region(name)?.map_or(Ok(()), |region| user::begin_region(thread, &EventSite::call(region, call.origin())))
@@ -78,11 +84,12 @@ pub unsafe extern "C-unwind" fn begin(call: InterceptedCall) -> usize {
 }
 
 pub unsafe extern "C-unwind" fn end(call: InterceptedCall) -> usize {
-    // SAFETY: by its rows.
+    // SAFETY: the exports with this handler take a string, or bytes and their number.
     let name = unsafe { name(call) };
     with_started_thread(|thread| region(name)?.map_or(Ok(()), |region| user::end_region(thread, region, call.origin())))
 }
 
+/// Starts or stops the measurement on the calling thread.
 pub fn set_measuring(call: InterceptedCall, is_on: bool) -> usize {
     with_started_thread(|thread| {
         if is_on { user::resume_measuring(thread, call.origin()) } else { user::stop_measuring(thread, call.origin()) }

@@ -1,20 +1,25 @@
 //! Lock contention: the time from asking for a lock until its holder releases it.
 //!
-//! Holders leave the time of their release in a table of fixed size, since a program may have millions of locks.
-//! If two locks that are in use at once share a cell, some of their waiting goes unseen.
+//! Holders leave the time of their release in a hash table of fixed size, since a program may have millions of locks.
+//! If two locks that are in use at once share a record, some of their waiting goes unseen.
 
 use popmeter_metrics::Count;
 
 use crate::single_writer::RelaxedU64;
 use crate::thread::state::{ThreadCore, Visit};
 
-/// In place of a time while the lock is held. A runtime may report a release only after the next thread has the lock.
+/// Stands for the time of release while the lock is held. A runtime may report a release only after the next thread has
+/// got the lock, and then all of that thread's wait counts as contention.
 const HELD: u64 = u64::MAX;
 
+/// The latest acquisition of any lock that hashes to this record.
 #[repr(align(64))]
 struct LockRecord {
+    /// The lock's identifier, which is usually its address.
     lock: RelaxedU64,
+    /// The own location of the thread that has acquired it.
     holder: RelaxedU64,
+    /// The tick of its release, or [`HELD`].
     released: RelaxedU64,
 }
 
@@ -22,10 +27,12 @@ static LOCK_RECORDS: [LockRecord; 1024] =
     [const { LockRecord { lock: RelaxedU64::ZERO, holder: RelaxedU64::ZERO, released: RelaxedU64::ZERO } }; 1024];
 
 fn record(lock: u64) -> &'static LockRecord {
+    // This is Fibonacci hashing. The top 10 bits of the product are the index.
     &LOCK_RECORDS[(lock.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize]
 }
 
-/// Leaves `visit`, in which the thread has got `lock`.
+/// Leaves `visit`, in which the thread has acquired `lock`, and counts how long it waited for another thread to release
+/// that.
 pub fn note_acquisition(thread: &mut ThreadCore, visit: Visit, lock: u64) {
     let record = record(lock);
     let asked = thread.entered();
@@ -39,6 +46,7 @@ pub fn note_acquisition(thread: &mut ThreadCore, visit: Visit, lock: u64) {
     record.released.set(HELD);
 }
 
+/// Notes that the thread releases `lock` now.
 pub fn note_release(thread: &ThreadCore, lock: u64) {
     let record = record(lock);
     if record.lock.get() == lock && record.holder.get() == u64::from(thread.location) {

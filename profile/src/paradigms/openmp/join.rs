@@ -10,9 +10,9 @@ use popmeter_metrics::Count;
 use popmeter_primitives::OutOfMemory;
 
 use crate::accounting::path_node::PathNode;
+use crate::event_log::LONG_TICKS;
 use crate::paradigms::openmp::state::{OpenMpState, RegionInstance};
 use crate::paradigms::openmp::team::{BATCH, MemberRecord, MemberTimes};
-use crate::thread::logging::LONG_TICKS;
 use crate::thread::state::ThreadCore;
 
 impl OpenMpState {

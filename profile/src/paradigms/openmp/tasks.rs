@@ -5,9 +5,9 @@ use popmeter_primitives::OutOfMemory;
 use popmeter_recording::{NodeId, Operation, ROOT};
 
 use crate::accounting::thread_profile::ThreadProfile;
+use crate::event_log::LONG_TICKS;
 use crate::paradigms::openmp::state::{OpenMpState, RunningTask, TeamMembership};
 use crate::paradigms::openmp::team::BATCH;
-use crate::thread::logging::LONG_TICKS;
 use crate::thread::region_stack::RegionStack;
 use crate::thread::site::EventSite;
 use crate::thread::state::ThreadCore;

@@ -8,7 +8,8 @@ use crate::location::{LocationId, TeamPosition};
 use crate::recorder::process::Recorder;
 use crate::single_writer::RelaxedU64;
 
-/// Members read each other's arrivals after this many barriers or regions, as cache lines are slow to move one at a time.
+/// Members read each other's times only after this many barriers or regions, since cache lines are slow to move between
+/// cores one at a time.
 pub(crate) const BATCH: usize = 64;
 
 /// One member's part in one instance of a parallel region. All are clock ticks.
@@ -32,24 +33,29 @@ impl MemberTimes {
     }
 }
 
-/// What one member tells the others. Times are ticks.
+/// The times that one thread number of a team leaves for the other members to read. All times are ticks.
 #[repr(C, align(128))]
 pub(crate) struct MemberRecord {
     pub location: LocationId,
-    /// The master's own.
+    /// The number of this member's region instances that the master has counted. Only the master writes this.
     pub instances_counted: RelaxedU64,
-    /// The line that all read ends here, and those that the member writes begin.
+    /// Fills the first 128 bytes, which all members read, so that the fields which this member writes are in other
+    /// cache lines.
     _padding: [u64; 14],
+    /// The number of region instances in which this member has arrived at the closing barrier.
     pub instances_done: RelaxedU64,
+    /// A ring of the times of the latest instances.
     pub instances: [MemberTimes; BATCH],
-    /// Two batches, since a member can be one barrier ahead of the slowest reader.
+    /// A ring of the arrivals at barriers inside the region. It holds two batches, since a member can be one barrier
+    /// ahead of the slowest reader.
     pub(super) arrivals: [RelaxedU64; 2 * BATCH],
-    /// For each turn with tasks in its closing barrier. Kept apart, so that other turns fill fewer cache lines.
+    /// For each instance with tasks in its closing barrier, the end of the last of them. This is kept apart from
+    /// `instances`, so that instances without such tasks fill fewer cache lines.
     pub(super) last_task_ends: [RelaxedU64; BATCH],
 }
 
 impl MemberRecord {
-    /// Up to when the member has counted its own time in the turn of this number.
+    /// The tick up to which the member has counted its own time in its instance with this ordinal number.
     #[inline(always)]
     pub fn counted_until(&self, number: usize) -> u64 {
         let times = &self.instances[number % BATCH];
@@ -62,20 +68,25 @@ impl MemberRecord {
     }
 }
 
-/// The teams that one slot forks at one level of nesting. Each execution reuses it.
+/// The team that one location forks at one level of nesting. Every parallel region that it forks there reuses this.
 #[repr(C, align(128))]
 pub struct OmpTeam {
-    /// For the runtime's adapter. These come first, and share a cache line with what else workers read.
+    /// Words that the runtime's adapter passes from the master to the members. They come first, since libgomp may read
+    /// the first through the team's address, and they share a cache line with the other fields that workers read.
     payload: [RelaxedU64; 3],
+    /// The node of the present region's body in the call tree.
     pub(super) body: RelaxedU64,
+    /// The node of its closing barrier.
     pub(super) barrier: RelaxedU64,
     pub(super) recorder: &'static Recorder,
+    /// The master's location.
     pub(super) location: LocationId,
     /// How many teams of several threads the master already leads.
     depth: u32,
-    /// What the log knows it by.
+    /// The team's number in the event log.
     pub(super) number: u32,
-    /// Part `k` has 2^k seats.
+    /// The records of the thread numbers, in parts that never move. Part `k` has 2^k records, and is made at its first
+    /// use.
     members: [OnceLock<Vec<MemberRecord>>; 24],
 }
 
@@ -93,7 +104,8 @@ impl OmpTeam {
         }
     }
 
-    /// The team that `slot` forks when it leads `depth` teams of several threads, and is in `level` teams in all.
+    /// Returns the team that `location` forks while it leads `depth` teams of several threads, and is in `level` teams
+    /// in all.
     pub(super) fn find(
         recorder: &'static Recorder,
         location: LocationId,
@@ -118,6 +130,7 @@ impl OmpTeam {
         }
     }
 
+    /// Returns the record of the thread number `index`.
     #[inline(always)]
     pub(crate) fn member(&self, index: u32) -> Result<&MemberRecord, OutOfMemory> {
         let part = (index + 1).ilog2();
@@ -153,7 +166,7 @@ impl OmpTeam {
     }
 }
 
-/// Leaves the line in the workers' caches when a region runs again.
+/// Skips a store of the same value, which leaves the cache line in the workers' caches when a region runs again.
 #[inline(always)]
 pub(super) fn set_if_changed(place: &RelaxedU64, value: u64) {
     if place.get() != value {

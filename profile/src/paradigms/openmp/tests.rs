@@ -1,4 +1,4 @@
-//! The model of teams on a fake clock. One system thread plays all members.
+//! The model of teams, on a fake clock. One system thread plays all members.
 
 use std::cell::Cell;
 
@@ -21,6 +21,7 @@ thread_local! {
     static NOW: Cell<u64> = const { Cell::new(0) };
 }
 
+/// A recorder with a master (thread 0) and a worker (thread 1).
 struct TwoThreadRank {
     recorder: &'static Recorder,
     threads: [Thread; 2],
@@ -45,6 +46,7 @@ impl TwoThreadRank {
         Self { recorder, threads: [(); 2].map(|()| Thread::new(recorder).unwrap()) }
     }
 
+    /// Sets the clock to `time`, and returns a thread.
     fn at(&mut self, time: u64, thread: usize) -> &mut Thread {
         NOW.set(time);
         &mut self.threads[thread]
@@ -66,6 +68,7 @@ impl TwoThreadRank {
         self.recorder.recording().unwrap()
     }
 
+    /// Forks a team at `time`, whose two members start on the body at the times `starts`.
     fn fork(&mut self, time: u64, starts: [u64; 2]) -> &'static OmpTeam {
         let team = self.event(time, 0, |omp, core| omp.fork(core, &EventSite::direct(&REGION))).unwrap();
         for (thread, start) in starts.into_iter().enumerate() {
@@ -74,7 +77,8 @@ impl TwoThreadRank {
         team
     }
 
-    /// A region in which each thread computes from the start, and then sits in the closing barrier.
+    /// Plays a region from `start` to `end`. Each thread computes for its ticks in `computing`, and then sits in the
+    /// closing barrier.
     fn region(&mut self, start: u64, computing: [u64; 2], end: u64) {
         let team = self.fork(start, [start; 2]);
         for (thread, ticks) in computing.into_iter().enumerate() {
@@ -84,7 +88,7 @@ impl TwoThreadRank {
     }
 }
 
-/// By thread, the time in constructs of a class, or one of their counts.
+/// For each thread, the time in the constructs of a class, or with `count` that count of theirs.
 fn total_of(recording: &Recording, class: CallClass, count: Option<Count>) -> Vec<u64> {
     let is_wanted =
         |node: u32| matches!(recording.nodes[node as usize].frame, Frame::Call(operation) if operation.class == class);

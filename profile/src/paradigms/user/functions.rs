@@ -1,24 +1,27 @@
 //! Functions that the compiler has instrumented. They are regions that begin and end with a frame on the stack.
 //!
-//! The stack below one is unwound only up to that frame, so each frame is in the call tree once.
+//! Inside such a function, the stack is unwound only up to its frame. So each frame is in the call tree once.
 
 use popmeter_callpath::{Origin, is_in_signal_handler};
 use popmeter_metrics::{CallClass, Count};
 use popmeter_primitives::OutOfMemory;
 use popmeter_recording::Operation;
 
-use crate::thread::logging::LONG_TICKS;
+use crate::event_log::LONG_TICKS;
 use crate::thread::region_stack::{FunctionActivation, OpenRegion, RegionKey};
 use crate::thread::regions::is_worth_logging;
 use crate::thread::site::EventSite;
 use crate::thread::state::ThreadCore;
 
+/// The operation of all instrumented functions. Each is named after its code when the profile is written.
 static FUNCTION: Operation = Operation { name: "", class: CallClass::Function };
 
-/// A function is muted if one call path has so many visits on a thread, and they take under `TINY` ticks each.
+/// A function may be muted, which ends its measurement, once one of its call paths has this many visits on a thread.
 const FREQUENT_VISITS: u64 = 5000;
+/// A function is muted only if its visits take fewer ticks than this on average.
 const TINY_TICKS: u64 = LONG_TICKS / 4;
-/// `origin` is the hook's call in the function at `code`, which returns to `caller`.
+/// Enters the function that starts at the address `code` and will return to `caller`. `origin` is its call of the entry
+/// hook.
 #[inline]
 pub fn enter_function(thread: &mut ThreadCore, origin: Origin, code: usize, caller: usize) -> Result<(), OutOfMemory> {
     let site = EventSite::call(&FUNCTION, origin).with_code(code);
@@ -53,7 +56,8 @@ pub fn enter_function(thread: &mut ThreadCore, origin: Origin, code: usize, call
     Ok(())
 }
 
-/// Returns whether the function has turned out tiny and very frequent.
+/// Leaves the function that starts at `code`. Returns whether it has turned out so short and so frequent that it should
+/// be muted.
 #[inline]
 pub fn leave_function(thread: &mut ThreadCore, origin: Origin, code: usize) -> Result<bool, OutOfMemory> {
     let is_it = |key: &RegionKey| key.function.is_some_and(|function| function.code == code);
@@ -66,7 +70,8 @@ pub fn leave_function(thread: &mut ThreadCore, origin: Origin, code: usize) -> R
         thread.regions.open[index].folded -= 1;
         return Ok(false);
     }
-    // While a function above it is alive, this ends a visit whose start was not seen, as in a signal handler.
+    // If a function that was entered later still has its frame further up the stack, this exit belongs to a visit whose
+    // entry was not seen, as in a signal handler.
     let mut above = thread.regions.open[index + 1..].iter().filter_map(|region| region.key.function);
     if above.any(|function| function.stack_pointer > origin.stack_pointer) {
         return Ok(false);
@@ -77,7 +82,7 @@ pub fn leave_function(thread: &mut ThreadCore, origin: Origin, code: usize) -> R
     Ok(visits >= FREQUENT_VISITS && path.inclusive.get() < visits * TINY_TICKS && !std::ptr::eq(path, outer))
 }
 
-/// Like `leave_function`, for one that may have been muted before it was entered.
+/// Like [`leave_function`], for a muted function. Its entry was recorded only if that came before the muting.
 #[inline]
 pub fn leave_muted_function(thread: &mut ThreadCore, origin: Origin, code: usize) -> Result<(), OutOfMemory> {
     let last = thread.regions.open.last().and_then(|region| region.key.function);

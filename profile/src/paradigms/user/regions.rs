@@ -12,21 +12,24 @@ use crate::thread::region_stack::RegionKey;
 use crate::thread::site::EventSite;
 use crate::thread::state::ThreadCore;
 
+/// The region that a thread is in while the program has the measurement stopped.
 pub static STOPPED: Operation = Operation { name: "[measurement off]", class: CallClass::Stopped };
+/// Marks the place in the program at which a region has ended, so that the computation after it has a call path.
 static AFTER_REGION: Operation = Operation { name: "", class: CallClass::Mark };
 
-/// Does nothing inside a measured call.
+/// Begins the region that is the operation of `site`. Inside a measured call this does nothing.
 pub fn begin_region(thread: &mut ThreadCore, site: &EventSite) -> Result<(), OutOfMemory> {
     thread.begin_at(site, RegionKey::region(site.operation()), 1)
 }
 
-/// Also ends the regions that have begun inside it and are still open.
+/// Ends the innermost open region of `operation`, and the user regions that have begun inside it and are still open.
+/// Those, and an end without a beginning, are counted as the program's mistakes.
 pub fn end_region(thread: &mut ThreadCore, operation: &'static Operation, origin: Origin) -> Result<(), OutOfMemory> {
     if !thread.prepare_for_region(&EventSite::call(operation, origin))? {
         return Ok(());
     }
     let Some(index) = innermost(thread, operation) else {
-        // Starting what runs already is no mistake.
+        // To start a measurement that is already running is no mistake.
         let is_stopped = thread.regions.open.iter().any(|region| region.key.operation.class == CallClass::Stopped);
         thread.profile.totals.repaired_regions.add((operation.class != CallClass::Stopped || is_stopped).into());
         return Ok(());
@@ -46,7 +49,8 @@ pub fn end_region(thread: &mut ThreadCore, operation: &'static Operation, origin
         &mut thread.profile,
     )?;
     thread.continue_at(now, after)?;
-    // Neither functions nor stopping and starting need nest with regions.
+    // Only user regions must nest with each other. Functions, and the stopping and starting of the measurement, may
+    // overlap them, so what was open inside goes on.
     for inner in inner {
         if operation.class == CallClass::Region && inner.operation.class == CallClass::Region {
             thread.profile.totals.repaired_regions.add(1);
@@ -57,6 +61,7 @@ pub fn end_region(thread: &mut ThreadCore, operation: &'static Operation, origin
     Ok(())
 }
 
+/// Begins the stopped region, unless the thread is in it already.
 pub fn stop_measuring(thread: &mut ThreadCore, origin: Origin) -> Result<(), OutOfMemory> {
     if innermost(thread, &STOPPED).is_some() {
         Ok(())

@@ -1,7 +1,7 @@
 //! The bytes of collective operations (MPI 5.0, chapter 6 and section 8.6).
 //!
-//! They count as in Score-P: as if each block were one direct message, a rank's block for itself included unless the
-//! call is in place. Only arguments that are significant on this rank are touched; the others may be anything.
+//! They count as in Score-P: as if each block were one direct message, including a rank's block for itself unless the
+//! call is in place. Only arguments that are significant on this rank are touched, since the others may be anything.
 
 use popmeter_eventlog::Pattern;
 use popmeter_primitives::OutOfMemory;
@@ -12,16 +12,19 @@ use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::objects::communicators::{CommShape, neighbourhood, shape};
 use crate::adapters::mpi::traffic::counts::Traffic;
 
-/// One block for or from each peer.
+/// The blocks of a collective operation's buffer, one for or from each peer.
 #[derive(Clone, Copy)]
 pub enum Blocks {
+    /// All blocks have this count and this datatype.
     Equal(i64, Handle),
+    /// Each block has its own count, as in `MPI_Gatherv`.
     Counted(CountArray, Handle),
+    /// Each block has its own count and datatype, as in `MPI_Alltoallw`.
     Typed(CountArray, Handles),
 }
 
 impl Blocks {
-    /// The blocks must be significant, and `peer` one of the peers.
+    /// The bytes of one peer's block. The blocks must be significant on this rank, and `peer` must be one of the peers.
     #[inline(always)]
     fn one(self, mpi: &MpiLibrary, peer: usize) -> u64 {
         // SAFETY: the call has succeeded, so significant arrays have an element for each peer.
@@ -34,7 +37,7 @@ impl Blocks {
         })
     }
 
-    /// The sum over `peers` blocks, less that of the rank `except`.
+    /// The bytes of the blocks of all `peers`, without that of the rank `except`.
     #[inline(always)]
     fn all(self, mpi: &MpiLibrary, peers: usize, except: Option<usize>) -> u64 {
         match self {
@@ -48,7 +51,7 @@ impl Blocks {
     fn sum(self, mpi: &MpiLibrary, peers: impl Iterator<Item = usize>) -> u64 {
         match self {
             Self::Counted(counts, datatype) => {
-                // SAFETY: as in `one`.
+                // SAFETY: the call has succeeded, so a significant array has an element for each peer.
                 mpi.bytes(Data(peers.map(|peer| unsafe { counts.get(peer) }).sum(), datatype))
             }
             _ => peers.map(|peer| self.one(mpi, peer)).sum(),
@@ -56,7 +59,7 @@ impl Blocks {
     }
 }
 
-/// This rank, if its block for itself is not to be counted.
+/// Returns this process's rank if the call is in place, so that its block for itself is not to be counted.
 #[inline(always)]
 fn left_in_place(buffer: Buffer, shape: CommShape) -> Option<usize> {
     (buffer.in_place && !shape.is_inter).then_some(shape.rank)
@@ -71,7 +74,8 @@ struct RootedBytes {
     own: u64,
 }
 
-/// Whether this rank is the root; the bytes that it handles as such, and as one of those that the root deals with.
+/// Works out the bytes of a gather or a scatter. `blocks` describes the root's buffer, and `own` the block of any one
+/// rank. `buffer` is the argument for which the root may give `MPI_IN_PLACE`.
 fn rooted(
     mpi: &MpiLibrary,
     blocks: Blocks,
@@ -149,7 +153,7 @@ pub fn all_gather(
     Ok(Traffic::collective(comm, Pattern::AllToAll, sent, incoming.all(mpi, shape.peers, in_place)))
 }
 
-/// Here the blocks are those of the local group, also in an inter-communicator.
+/// In `MPI_Reduce_scatter` the blocks are those of the local group, even in an inter-communicator.
 pub fn reduce_scatter(mpi: &MpiLibrary, buffer: Buffer, blocks: Blocks, comm: Handle) -> Result<Traffic, OutOfMemory> {
     let shape = shape(mpi, comm)?;
     let in_place = left_in_place(buffer, shape);
@@ -162,7 +166,8 @@ pub fn reduce_scatter(mpi: &MpiLibrary, buffer: Buffer, blocks: Blocks, comm: Ha
     ))
 }
 
-/// An exclusive scan has no block for itself, and so passes no buffer.
+/// A rank sends its block to each higher rank, and gets one from each lower rank. An exclusive scan has no block for
+/// the rank itself, and so passes no `buffer`.
 pub fn scan(mpi: &MpiLibrary, buffer: Option<Buffer>, data: Data, comm: Handle) -> Result<Traffic, OutOfMemory> {
     let CommShape { rank, size, .. } = shape(mpi, comm)?;
     let own = usize::from(buffer.is_some_and(|buffer| !buffer.in_place));

@@ -12,9 +12,11 @@ use crate::adapters::mpi::traffic::requests;
 use crate::adapters::mpi::traffic::requests::Persistence;
 use crate::adapters::mpi::wrapper::CallContext;
 
+/// `MPI_Comm_dup` and its variants. A nonblocking one has a `request`.
 pub fn duplicate(cx: CallContext, parent: Handle, made: Handles, request: Option<Handles>) -> c_int {
     cx.counts(|thread, metrics| {
-        // SAFETY: the call has succeeded, and so has set its results. Both families set the handle at once.
+        // SAFETY: the call has succeeded, and so has set its results. Open MPI and MPICH set the new handle at once,
+        // even in a nonblocking call.
         let (made, request) = unsafe { (made.get(0), request.map(|request| request.get(0))) };
         comm_ids::note_copy(thread, cx.mpi, parent, made, Pattern::NewCommunicator)?;
         let traffic = Traffic::without_data(parent, Pattern::NewCommunicator);
@@ -25,14 +27,16 @@ pub fn duplicate(cx: CallContext, parent: Handle, made: Handles, request: Option
     })
 }
 
+/// A call such as `MPI_Comm_split`, which all members of `parent` make.
 pub fn derive(cx: CallContext, parent: Handle, made: Handles) -> c_int {
     // SAFETY: the call has succeeded, and so has set the handle.
     cx.counts(|thread, _| comm_ids::note_derived(thread, cx.mpi, parent, unsafe { made.get(0) }))
 }
 
-/// Only the members of `made` have taken part. `tag` must be the same on all, and is read only after success.
+/// A call such as `MPI_Comm_create_group`, in which only the members of `made` take part. `tag` must give the same
+/// value on all of them, and is called only after success.
 pub fn create_among_members(cx: CallContext, tag: impl Fn() -> u64, made: Handles) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: the call has succeeded, and so has set the handle.
     cx.counts(|thread, _| comm_ids::note_created_by_members(thread, cx.mpi, tag(), unsafe { made.get(0) }))
 }
 

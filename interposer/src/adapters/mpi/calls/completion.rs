@@ -1,7 +1,8 @@
 //! Waiting for and testing requests (MPI 5.0, sections 3.7.3 and 3.7.5).
 //!
-//! Completion overwrites a request's handle, so the handles are copied first. Where threads call MPI at once, the
-//! handle may even be reused before the call returns; there, what is known of each request is taken out first too.
+//! Completion overwrites a request's handle, so the handles are copied before the call. Where threads call MPI at once,
+//! another thread may even get the handle for a new request before the call returns. There, the state of each request
+//! is also taken out of its slot before the call, and put back if the request has not completed.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -15,15 +16,19 @@ use crate::adapters::mpi::traffic::requests;
 use crate::adapters::mpi::traffic::requests::{REQUEST_WORDS, RequestState};
 use crate::adapters::mpi::wrapper::{CallContext, forward};
 
-/// For so many requests, the stack has room.
+/// The most requests for which the fast path has room on the stack.
 const FEW: usize = 8;
 
 /// How a call tells which requests it has completed.
 #[derive(Clone, Copy)]
 pub enum CompletionKind {
+    /// All of them, as in `MPI_Waitall`.
     All,
+    /// All of them if the flag is set, as in `MPI_Testall`.
     AllIf { flag: Ints },
+    /// The one at `index`, as in `MPI_Waitany`. A test also has a flag.
     One { index: Ints, flag: Option<Ints> },
+    /// Those in `indices`, as in `MPI_Waitsome`.
     Some { count: Ints, indices: Ints },
 }
 
@@ -34,7 +39,8 @@ impl CompletionKind {
     /// The call must have set its results.
     #[inline(always)]
     unsafe fn completed(self, requests: usize) -> Option<usize> {
-        // SAFETY: the caller vouches for it. A negative index or count means that no request was active.
+        // A negative index or count means that no request was active.
+        // SAFETY: the caller vouches that the call has set its results.
         unsafe {
             match self {
                 Self::All => Some(requests),
@@ -48,21 +54,23 @@ impl CompletionKind {
         }
     }
 
-    /// The request that status number `nth` belongs to.
+    /// The index of the request that status number `nth` belongs to.
     ///
     /// # Safety
-    /// `nth` must be less than `completed`.
+    /// `nth` must be less than the result of [`Self::completed`].
     #[inline(always)]
     unsafe fn request(self, nth: usize) -> usize {
         match self {
             Self::All | Self::AllIf { .. } => nth,
-            // SAFETY: the caller vouches for it.
+            // SAFETY: the call has set an index for each of its statuses, and the caller vouches that `nth` is one of
+            // those.
             Self::One { index: indices, .. } | Self::Some { indices, .. } => unsafe { indices.get(nth) as usize },
         }
     }
 }
 
-/// Takes the thread's scratch space, with at least this many words. It goes back into `Thread::scratch`.
+/// Takes the thread's scratch space, grown to at least `words`. The caller puts it back into `MpiState::scratch` after
+/// the real call.
 #[inline(always)]
 pub fn scratch(words: usize) -> Option<Vec<u64>> {
     with_thread(|thread| {
@@ -78,7 +86,7 @@ pub fn scratch(words: usize) -> Option<Vec<u64>> {
 /// The requests of one call, as they were before it.
 struct PendingRequests<'a> {
     handles: &'a [u64],
-    /// Empty unless threads call MPI at once.
+    /// The state of each request, if it was taken out of its slot. This is empty unless threads may call MPI at once.
     taken: &'a mut [[u64; REQUEST_WORDS]],
 }
 
@@ -88,12 +96,14 @@ impl PendingRequests<'_> {
         requests::slot(Handle(self.handles[index] as usize))
     }
 
+    /// Copies the state of each request to `taken`, and empties the slots of those whose handles MPI may give to
+    /// another.
     #[inline(always)]
     fn take_out(&mut self) {
         for index in 0..self.taken.len() {
             let slot = self.slot(index);
             self.taken[index] = slot.map(requests::RequestSlot::get).unwrap_or_default();
-            // The handle of a persistent request stays its own.
+            // A persistent request keeps its handle when it completes, so its state stays in the slot.
             let is_taken = self.taken[index][0] != 0 && !RequestState::from(self.taken[index]).is_persistent();
             if is_taken && let Some(slot) = slot {
                 slot.set_first(0);
@@ -118,6 +128,9 @@ impl PendingRequests<'_> {
         Some(request)
     }
 
+    /// Retires the request at `index`, and counts its completion.
+    ///
+    /// # Safety
     /// The call must have filled in status number `nth`.
     #[inline(never)]
     unsafe fn complete(
@@ -129,11 +142,12 @@ impl PendingRequests<'_> {
         nth: usize,
     ) {
         if let Some(request) = self.retire(index) {
-            // SAFETY: the caller vouches for it.
+            // SAFETY: the caller vouches that the call has filled in this status.
             request.count_completion(thread, metrics, unsafe { statuses.get(nth) });
         }
     }
 
+    /// Puts the state of the requests that have not completed back into their slots.
     #[inline(always)]
     fn put_back(&self) {
         for (index, &words) in self.taken.iter().enumerate().filter(|(_, words)| words[0] != 0) {
@@ -160,7 +174,8 @@ impl CompletionArguments {
     }
 }
 
-/// Each call gets a copy of this that is made for it. Its arguments are read again after it, which spares registers.
+/// Measures a wait or a test. Each handler gets its own inlined copy of this. `arguments` reads the call's arguments,
+/// and is called again after the real call, so that they need no registers during it.
 #[inline(always)]
 pub fn complete(cx: CallContext, arguments: impl Fn(CallContext) -> CompletionArguments + Copy) -> c_int {
     let Some(visit) = cx.enter() else { return forward(cx.call) };
@@ -182,6 +197,7 @@ pub fn complete(cx: CallContext, arguments: impl Fn(CallContext) -> CompletionAr
 
 type ReadArguments<'a> = &'a dyn Fn(CallContext) -> CompletionArguments;
 
+/// The general case of [`complete`]: many requests, a null array, or threads that may call MPI at once.
 #[inline(never)]
 fn complete_many(cx: CallContext, visit: Visit, arguments: ReadArguments<'_>) -> c_int {
     let CompletionArguments { count, requests, statuses, which } = arguments(cx);
@@ -216,7 +232,7 @@ fn complete_many(cx: CallContext, visit: Visit, arguments: ReadArguments<'_>) ->
     result
 }
 
-/// Makes the call, whose statuses are observed, and leaves it.
+/// Makes the real call, leaves it, and counts the requests that it has completed. Its statuses must have been observed.
 #[inline(always)]
 fn run(
     cx: CallContext,
@@ -262,6 +278,7 @@ fn run(
     result
 }
 
+/// Leaves a call that has returned `error`. With `MPI_ERR_IN_STATUS`, some of its requests may still have completed.
 #[cold]
 fn count_failure(
     cx: CallContext,
@@ -273,7 +290,7 @@ fn count_failure(
     let CompletionArguments { requests, statuses, which, .. } = arguments(cx);
     let mpi = cx.mpi;
     let statuses = statuses.observed(&mpi.abi);
-    // SAFETY: the function takes an error code. With this class, the call has set its results.
+    // SAFETY: `MPI_Error_class` takes an error code. With the class `MPI_ERR_IN_STATUS`, the call has set its results.
     let completed = unsafe {
         let class = mpi.ask(mpi.functions.error_class, Handle(error as usize));
         if class == mpi.abi.err_in_status { which.completed(pending.handles.len()) } else { Some(0) }
@@ -287,7 +304,8 @@ fn count_failure(
                 unsafe { pending.complete(index, thread, visit.metrics(), statuses, nth) };
             }
         }
-        // A request that failed is gone too, though it moved nothing that can be counted.
+        // A request that has failed is freed too, which shows in its changed handle. It has moved nothing that can be
+        // counted.
         for index in 0..pending.handles.len() {
             // SAFETY: the program has passed that many requests.
             if unsafe { requests.get(index) }.0 as u64 != pending.handles[index] {
@@ -300,8 +318,8 @@ fn count_failure(
     error
 }
 
-/// `MPI_Request_get_status` and its kin. The program may free what they find complete, without waiting for it.
-/// `request` gives the handle at an index below `count`.
+/// `MPI_Request_get_status` and its variants. The program may free a request that they find complete, without waiting
+/// for it, so its status is kept. `request` gives the handle at an index below `count`.
 pub fn get_status(
     cx: CallContext,
     count: i64,
@@ -314,7 +332,8 @@ pub fn get_status(
         return cx.polls_and(Some(found), &|_, _| Ok(()));
     }
     let mut room = [0; STATUS_WORDS];
-    // SAFETY: `room` stands in for one status only, and outlives the call.
+    // SAFETY: an ignored array of statuses was handled above, so `room` replaces one status at most. It outlives the
+    // call.
     let statuses = unsafe { statuses.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr()) };
     cx.polls_and(Some(found), &|_, _| {
         // SAFETY: the call has succeeded, and so has filled in this many indices and statuses.

@@ -6,6 +6,7 @@ use crate::adapters::mpi::library::handle::Data;
 use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::traffic::counts::{AtCompletion, AtStart, Traffic};
 
+/// Whether a file is accessed by one process, or by all that have opened it together.
 #[derive(Clone, Copy)]
 pub enum FileAccessKind {
     Individual,
@@ -25,6 +26,8 @@ pub fn read(access: FileAccessKind) -> Traffic {
     }
 }
 
+/// The end of a split collective read, such as `MPI_File_read_all_end`. Its beginning has counted the operation, and
+/// this counts the bytes.
 pub fn end_of_split_read() -> Traffic {
     Traffic::finishing(AtCompletion::CollectiveRead)
 }

@@ -13,9 +13,10 @@ use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::objects::comm_ids;
 use crate::adapters::mpi::wrapper::CallContext;
 
-/// A program may make new grids in every step.
+/// The most grids that are kept, since a program may make new ones in every step.
 const MAX_GRIDS: usize = 16;
 
+/// The distinct grids that this process is in.
 pub static GRIDS: Mutex<Vec<Grid>> = Mutex::new(Vec::new());
 
 /// `MPI_Cart_create` and `MPI_Cart_sub`.
@@ -39,6 +40,7 @@ pub fn make_grid(cx: CallContext, parent: Handle, made: Handles) -> c_int {
     })
 }
 
+/// The layout of a Cartesian communicator, and this process's place in it. `None` if it has no dimensions.
 fn describe_grid(mpi: &MpiLibrary, comm: Handle) -> Option<Grid> {
     let functions = &mpi.functions;
     // SAFETY: `comm` is a Cartesian communicator, and each array has the length that is passed with it.
@@ -47,7 +49,7 @@ fn describe_grid(mpi: &MpiLibrary, comm: Handle) -> Option<Grid> {
         let mut columns: [Vec<c_int>; 3] = std::array::from_fn(|_| vec![0; count]);
         let [sizes, periodic, position] = columns.each_mut().map(|column| column.as_mut_ptr() as usize);
         call(functions.cart_get, [comm.0, count, sizes, periodic, position]);
-        // Translating all members takes quadratic time in Open MPI.
+        // Four members are enough to tell grids apart. Translating all would take quadratic time in Open MPI.
         let last = mpi.ask(functions.comm_size, comm) - 1;
         let mut members = [0, last.min(1), last / 2, last];
         mpi.with_group(comm, |group| mpi.translate(group, &mut members))??;

@@ -1,4 +1,5 @@
-//! What each kind of MPI call counts and logs, written once per kind. The rows of `api/meanings.txt` call these functions.
+//! What each kind of MPI call counts and logs, written once per kind. The rows of `api/meanings.txt` call these
+//! functions.
 //!
 //! A function either returns the `Traffic` of a call that has succeeded, or takes the `CallContext` and makes the call
 //! itself, where it has to do something before it.

@@ -1,6 +1,7 @@
-//! Point-to-point traffic (MPI 5.0, chapters 3 and 4). Nothing is counted or logged to or from `MPI_PROC_NULL`.
+//! Point-to-point traffic (MPI 5.0, chapters 3 and 4).
 //!
-//! That is judged from the arguments: MPICH 4.0 reports source 0 for a non-blocking receive from it.
+//! Nothing is counted or logged for a message to or from `MPI_PROC_NULL`. That is judged from the arguments and not
+//! from the status, since MPICH 4.0 reports source 0 for a nonblocking receive from it.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,10 +18,10 @@ use crate::adapters::mpi::traffic::counts::{AtCompletion, AtStart, Traffic};
 use crate::adapters::mpi::traffic::partners::{MessageEnvelope, Outgoing, Partners};
 use crate::adapters::mpi::wrapper::CallContext;
 
-/// Set once a receive has been counted at its posted size.
+/// Set once a receive has been counted at the size that was posted, because its status does not tell the real one.
 pub static POSTED_SIZE_USED: AtomicBool = AtomicBool::new(false);
 
-/// For each message that a probe has taken: its number in the log, or 0.
+/// For each `MPI_Message` that a matching probe has returned: its id in the event log, or 0 if it is not logged.
 static MESSAGES: StableMap<AtomicWords<1>> = StableMap::new();
 
 #[inline(always)]
@@ -52,14 +53,15 @@ pub fn receive_partitions(mpi: &MpiLibrary, from: i64, tag: i64, comm: Handle) -
     }
 }
 
-/// To be asked before the call, which overwrites the handle.
+/// The traffic of `MPI_Mrecv` or `MPI_Imrecv`. To be called before the real call, which overwrites the message's
+/// handle.
 pub fn receive_matched(mpi: &MpiLibrary, message: Handles) -> Traffic {
     let Some(message) = message.input().filter(|&message| message != mpi.message_no_proc) else { return Traffic::NONE };
     let request = MESSAGES.get([message.0]).map(|request| request.get()[0]).filter(|&request| request != 0);
     Traffic::finishing(AtCompletion::Receive).with_partners(request.map_or(Partners::None, Partners::Matched))
 }
 
-/// `MPI_Isendrecv`, from the traffic of its two halves.
+/// Combines the two halves of `MPI_Isendrecv`. `posted` describes its receive buffer.
 pub fn exchange(mpi: &MpiLibrary, outgoing: Traffic, incoming: Traffic, posted: Data) -> Traffic {
     let mut traffic = outgoing.and(incoming);
     if !mpi.abi.reports_isendrecv && matches!(traffic.finish, AtCompletion::Receive) {
@@ -69,7 +71,7 @@ pub fn exchange(mpi: &MpiLibrary, outgoing: Traffic, incoming: Traffic, posted: 
     traffic
 }
 
-/// A probe that blocks unless it has `found`, and that takes the message if it has `message`.
+/// Measures a probe. A nonblocking one has the flag `found`, and a matching one has `message`.
 pub fn probe(
     cx: CallContext,
     from: i64,

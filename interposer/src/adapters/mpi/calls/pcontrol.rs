@@ -7,7 +7,7 @@ use popmeter_profile::entry::InterceptedCall;
 use crate::adapters::mpi::wrapper::forward;
 use crate::adapters::user::regions;
 
-/// `MPI_Pcontrol`. Tools disagree on all levels but these two.
+/// Level 0 stops the measurement, and level 1 starts it. Tools disagree on all other levels, so those are ignored.
 pub fn control(call: InterceptedCall) -> c_int {
     // SAFETY: the first argument is the level.
     if let level @ (0 | 1) = unsafe { call.argument(0) } as c_int {

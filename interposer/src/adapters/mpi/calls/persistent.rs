@@ -43,7 +43,7 @@ pub fn start(cx: CallContext, count: i64, requests: Handles) -> c_int {
             if result == SUCCESS {
                 request = request.restart(thread, visit.metrics(), || unpack_event(event));
             }
-            // SAFETY: as above.
+            // SAFETY: the program has passed `count` requests.
             let handle = unsafe { requests.get(index) };
             START_EVENTS.get_or_insert_with([handle.0], AtomicWords::default)?.set(event);
             REQUESTS.get_or_insert_with([handle.0], RequestSlot::default)?.set(request.words());
@@ -54,9 +54,9 @@ pub fn start(cx: CallContext, count: i64, requests: Handles) -> c_int {
     result
 }
 
-/// `MPI_Pready` and its kin.
+/// `MPI_Pready` and its variants. Each logs the send again, and the replay takes the last as the start of the message.
 pub fn ready(cx: CallContext, handle: Handle) -> c_int {
-    // Another thread may complete the request as soon as the last partition is ready.
+    // The request is read before the call, since another thread may complete it as soon as the last partition is ready.
     let id = requests::slot(handle).map(|slot| RequestState::from(slot.get()).id);
     let words = START_EVENTS.get([handle.0]).map(AtomicWords::get);
     cx.counts(|thread, _| {

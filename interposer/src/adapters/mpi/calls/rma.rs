@@ -18,22 +18,29 @@ use crate::adapters::mpi::traffic::counts::{AtStart, Traffic};
 use crate::adapters::mpi::traffic::partners::Partners;
 use crate::adapters::mpi::wrapper::{CallContext, forward};
 
-/// The size of a window's group, and the number of partners in each kind of epoch that is open on it.
+/// What is needed to count the pairs of processes that synchronise on a window.
 #[derive(Default)]
 struct WindowState {
+    /// The size of the window's group.
     size: AtomicWords<1>,
+    /// The number of partners in the epoch that the last fence has opened, or 0 if it has opened none.
     fenced: AtomicWords<1>,
+    /// For each [`EpochSide`], the size of the group that `MPI_Win_start` or `MPI_Win_post` was last given.
     sides: [AtomicWords<1>; 2],
 }
 
 static WINDOWS: HandleMap<WindowState> = HandleMap::new();
 
+/// This process's part in an epoch of general active target synchronisation.
 #[derive(Clone, Copy)]
 pub enum EpochSide {
+    /// An access epoch, from `MPI_Win_start` to `MPI_Win_complete`.
     Origin,
+    /// An exposure epoch, from `MPI_Win_post` to `MPI_Win_wait`.
     Target,
 }
 
+/// Returns the state of a window. One that was not seen to be made gets the size 0.
 fn window(win: Handle) -> Result<&'static WindowState, OutOfMemory> {
     WINDOWS.get(win).map_or_else(|| add(win, 0), Ok)
 }
@@ -76,6 +83,7 @@ pub fn free(cx: CallContext, win: Handles) -> c_int {
     result
 }
 
+/// Counts one call of active target synchronisation, which closes an epoch with so many partners.
 fn count_synchronisation(metrics: &NodeMetrics, [partners]: [u64; 1]) {
     metrics.add(Count::RmaActiveSyncs, 1);
     metrics.add(Count::RmaPairSyncs, partners);
@@ -96,6 +104,7 @@ pub fn fence(cx: CallContext, assertions: i64, win: Handle) -> c_int {
     })
 }
 
+/// `MPI_Win_start` and `MPI_Win_post`.
 pub fn open_epoch(cx: CallContext, side: EpochSide, group: Handle, win: Handle) -> c_int {
     cx.counts(|thread, metrics| {
         count_synchronisation(metrics, [0]);
@@ -114,6 +123,7 @@ pub fn open_epoch(cx: CallContext, side: EpochSide, group: Handle, win: Handle) 
     })
 }
 
+/// `MPI_Win_complete`, `MPI_Win_wait` and `MPI_Win_test`. The last has the flag `closed`.
 pub fn close_epoch(cx: CallContext, side: EpochSide, win: Handle, closed: Option<Ints>) -> c_int {
     let Some(visit) = cx.enter() else { return forward(cx.call) };
     let result = cx.run(visit);
@@ -148,6 +158,7 @@ pub fn lock(mpi: &MpiLibrary, kind: i64, target: i64, win: Handle) -> Traffic {
     passive(mpi, if is_exclusive { Rma::LockExclusive } else { Rma::LockShared }, Some(target), win)
 }
 
+/// A put, a get or an atomic operation, which adds one to the count `kind`.
 pub fn access(mpi: &MpiLibrary, kind: Count, put: Data, got: Data, target: i64, win: Handle) -> Traffic {
     if target == i64::from(mpi.abi.proc_null) {
         return Traffic::NONE;
@@ -156,7 +167,7 @@ pub fn access(mpi: &MpiLibrary, kind: Count, put: Data, got: Data, target: i64, 
     Traffic::starting(AtStart::Rma { kind, put: mpi.bytes(put), got: mpi.bytes(got) }).with_partners(partners)
 }
 
-/// With `MPI_NO_OP`, the origin's data is not significant.
+/// An atomic operation that fetches data. With `MPI_NO_OP`, the origin's data is not significant.
 pub fn fetch(mpi: &MpiLibrary, op: Handle, put: Data, got: Data, target: i64, win: Handle) -> Traffic {
     access(mpi, Count::Atomics, if op == mpi.no_op { Data::NONE } else { put }, got, target, win)
 }

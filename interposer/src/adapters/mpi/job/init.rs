@@ -1,8 +1,8 @@
-//! The life cycle: which calls start and end a measurement.
+//! The MPI calls that start and end a measurement.
 //!
-//! `MPI_Init` starts one for the whole job. A program with sessions only has no communicator that is sure to reach
-//! all its processes, so each of those measures alone. So does a program that forks OpenMP teams before any MPI call;
-//! if `MPI_Init` comes after all, that measurement gives way.
+//! `MPI_Init` starts one for the whole job. A program that uses only sessions has no communicator that is sure to reach
+//! all its processes, so each of those measures alone. If `MPI_Init` comes later after all, it replaces any such
+//! measurement.
 
 use std::ffi::c_int;
 use std::sync::Once;
@@ -31,21 +31,26 @@ use crate::lifecycle::measurement::{ActiveMeasurement, claim_process};
 use crate::lifecycle::{snapshots, standalone};
 use crate::signals::termination;
 
-/// Set while `MPI_Init` runs, and for good once it has been measured. Another tool may pass the call back to us.
+/// Set while `MPI_Init` runs, and for good once that has started a measurement. It keeps the call from being handled
+/// twice when another tool passes it on to `PMPI_Init`.
 static WORLD_CLAIMED: AtomicBool = AtomicBool::new(false);
+/// The same as [`WORLD_CLAIMED`], for the first `MPI_Session_init`.
 static SESSIONS_CLAIMED: AtomicBool = AtomicBool::new(false);
 static SESSIONS: Mutex<Option<SessionMeasurement>> = Mutex::new(None);
 
 /// Set once `MPI_Init` or `MPI_Session_init` has passed through popmeter.
 static SAW_INIT_CALL: AtomicBool = AtomicBool::new(false);
 
+/// The measurement of a process that has used only sessions so far.
 struct SessionMeasurement {
     measurement: &'static ActiveMeasurement,
-    /// As of the latest `MPI_Session_finalize`. More sessions may follow, so it is written at exit.
+    /// The results as of the latest `MPI_Session_finalize`. More sessions may follow, so they are written only at the
+    /// exit.
     result: Option<Process>,
 }
 
-/// Makes a call that starts MPI, and then runs `start` if the library can be measured.
+/// Makes a call that starts MPI, and then runs `start` if the library can be measured. `start` returns whether it has
+/// started a measurement. `exports` are all of popmeter's MPI functions.
 fn initialise(
     call: InterceptedCall,
     exports: &[&Export],
@@ -60,12 +65,14 @@ fn initialise(
         claim_process();
         SAW_INIT_CALL.store(true, Ordering::Relaxed);
         standalone::rule_out_implicit();
-        // MPI may have been loaded with `dlopen` after popmeter was, and so after the weak references were first cleared.
+        // MPI may have been loaded with `dlopen` after popmeter was, and so after the weak references were first
+        // cleared.
         if let Some(scope) = Scope::providing(PROBE_SYMBOL, caller) {
             probes::clear_weak_references(&scope, |name| name.to_string_lossy().contains("MPI"));
         }
         standalone::abandon_implicit();
-        // A session may make the barrier that the launcher's store waits for.
+        // The rank announces itself before the first call that starts MPI. Even a session may make the launcher's
+        // barrier, after which the keys are exchanged.
         static ANNOUNCED: Once = Once::new();
         ANNOUNCED.call_once(|| launcher::before_init(Settings::read(std::env::vars_os()).0.communicate));
     });
@@ -95,9 +102,10 @@ fn explain_unsupported(reason: String) {
     ));
 }
 
+/// `MPI_Init` and `MPI_Init_thread`.
 pub fn init(call: InterceptedCall, exports: &[&Export]) -> c_int {
     initialise(call, exports, &WORLD_CLAIMED, |mpi, init_call| {
-        // The call may have gone to a serial stand-in for MPI, beside a real library that is not in use yet.
+        // The call may have gone to a serial stub of MPI, beside a real library that is not in use yet.
         if !mpi.is_initialised() {
             return false;
         }
@@ -122,10 +130,11 @@ pub fn finalize(call: InterceptedCall) -> c_int {
     forward(call)
 }
 
+/// `MPI_Abort`. A last snapshot is saved before the real call.
 pub fn abort(call: InterceptedCall) -> c_int {
-    // A plugin's serial stand-in for MPI may return from it.
+    // A call that goes to another library is only forwarded, since a plugin's serial stub of MPI may return from it.
     if let Some(cx) = CallContext::of(call) {
-        // Not on the slow path in a signal handler, which is where programs often give up.
+        // Programs often abort from a signal handler, where finding a new call path is not safe.
         if !is_in_signal_handler() {
             cx.enter();
         }
@@ -134,13 +143,14 @@ pub fn abort(call: InterceptedCall) -> c_int {
     forward(call)
 }
 
+/// Measures only the time of a call, if it goes to the measured library.
 fn timed(call: InterceptedCall) -> c_int {
     CallContext::of(call).map_or_else(|| forward(call), CallContext::timed)
 }
 
 pub fn session_init(call: InterceptedCall, exports: &[&Export]) -> c_int {
     if WORLD_CLAIMED.load(Ordering::Acquire) || SESSIONS_CLAIMED.load(Ordering::Acquire) {
-        // Each session has its own level of thread support.
+        // Each session has its own level of thread support, so threads may call MPI at once from now on.
         if let Some(mpi) = MpiLibrary::measured() {
             mpi.concurrent.store(true, Ordering::Relaxed);
         }
@@ -152,7 +162,9 @@ pub fn session_init(call: InterceptedCall, exports: &[&Export]) -> c_int {
     })
 }
 
+/// `MPI_Session_finalize`. In a program with only sessions, each such call closes the window anew.
 pub fn session_finalize(call: InterceptedCall) -> c_int {
+    // This keeps the call from being handled twice when another tool passes it on.
     static INSIDE: AtomicBool = AtomicBool::new(false);
     let Some(cx) = CallContext::of(call) else { return forward(call) };
     if INSIDE.swap(true, Ordering::AcqRel) {
@@ -179,7 +191,11 @@ pub fn write_session_results() -> bool {
     true
 }
 
-/// Not for an unknown MPI in a local scope: that may be one plugin's serial stand-in, with the real one yet to come.
+/// Hides those of popmeter's `exports` that the MPI library in `scope` lacks, so that a program which probes for a
+/// function does not find it. Only the first call has an effect.
+///
+/// This must not be called for an unknown MPI in a local scope. That may be one plugin's serial stub, with the real
+/// library yet to come.
 pub fn withdraw_missing_functions(exports: &[&Export], scope: &Scope) {
     static DONE: Once = Once::new();
     let functions = || exports.iter().map(|export| &export.next);
@@ -191,7 +207,7 @@ pub fn withdraw_missing_functions(exports: &[&Export], scope: &Scope) {
     });
 }
 
-/// Explains a run in which MPI was used behind popmeter's back.
+/// At the exit, tells the user if MPI was initialised without passing through popmeter.
 pub fn explain_unseen_init() {
     let has_mpi_name = |object: &loader::Object<'_>| {
         let name = object.name().to_string_lossy();
@@ -207,7 +223,7 @@ pub fn explain_unseen_init() {
     let scope = loader::find_object(has_mpi_name).and_then(Scope::around).unwrap_or(Scope::GLOBAL);
     let Some(initialized) = scope.symbol(c"PMPI_Initialized") else { return };
     let mut flag: c_int = 0;
-    // SAFETY: this may be called at any time, and takes a place for an `int`.
+    // SAFETY: `MPI_Initialized` may be called at any time, and takes a place for an `int`.
     unsafe { call(initialized, [out(&mut flag)]) };
     if flag != 0 {
         say_once_per_job(

@@ -1,7 +1,7 @@
-//! What the launcher can tell with no MPI message: which job this is, and which of its ranks have the preload.
+//! What the launcher can tell without any MPI message: which job this is, and which of its ranks have the preload.
 //!
-//! Each rank puts a key into the launcher's store before the barrier that `MPI_Init` makes there. That works with
-//! MPICH's Hydra, and with Open MPI where that uses PMIx as a shared library.
+//! Each rank puts a key into the launcher's key-value store, before the barrier that `MPI_Init` makes there. That works
+//! with MPICH's Hydra, and with Open MPI where it uses PMIx as a shared library.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
@@ -17,6 +17,7 @@ use crate::adapters::mpi::library::handle::out;
 use crate::host::guard::guarded;
 use crate::host::identity::host_name;
 
+/// The key with which a rank announces itself through PMIx.
 const KEY: &CStr = c"popmeter.present";
 
 enum LauncherStore {
@@ -26,14 +27,18 @@ enum LauncherStore {
 }
 
 static STORE: OnceLock<LauncherStore> = OnceLock::new();
+/// Set while the rank has yet to announce itself in MPI's next call of `PMIx_Commit`.
 static WANTS_PMIX: AtomicBool = AtomicBool::new(false);
 
-/// The line protocol of PMI 1, on the socket that Hydra gives each rank. MPI does not use that while popmeter does.
+/// A connection to Hydra, in the line protocol of PMI 1, on the socket that Hydra gives each rank. MPI does not use
+/// that socket while popmeter does.
 struct Hydra {
     socket: c_int,
+    /// The name of the job's key-value space.
     space: String,
 }
 
+/// Sends one line of PMI, and returns the line that answers it.
 fn ask(socket: c_int, request: &str) -> Option<String> {
     let request = format!("{request}\n");
     let mut reply = Vec::new();
@@ -55,6 +60,7 @@ fn ask(socket: c_int, request: &str) -> Option<String> {
     String::from_utf8(reply).ok()
 }
 
+/// The value of `name=value` in a line of PMI.
 fn field<'a>(reply: &'a str, name: &str) -> Option<&'a str> {
     reply.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
 }
@@ -64,28 +70,33 @@ fn number(variable: &str) -> Option<u32> {
 }
 
 impl Hydra {
-    /// Slurm and Intel MPI have such a socket too, but other servers behind it.
+    /// Connects to Hydra, if that is the launcher. Slurm and Intel MPI provide such a socket too, but have other
+    /// servers behind it.
     fn find() -> Option<Self> {
         let is_intel = std::env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"I_MPI_"));
         let socket = number("MPI_LOCALNRANKS").and(number("PMI_FD")).filter(|_| !is_intel)? as c_int;
-        // The first of these on a host discards all keys that were put before it.
+        // The first `init` command on a host discards all keys that were put before it, so this must come before the
+        // `put`.
         ask(socket, "cmd=init pmi_version=1 pmi_subversion=1")?;
         Some(Self { socket, space: field(&ask(socket, "cmd=get_my_kvsname")?, "kvsname")?.to_owned() })
     }
 
+    /// Runs `put` or `get` on the key of `rank`, and returns whether it has succeeded. `rest` is appended to the
+    /// command.
     fn succeeds(&self, command: &str, rank: u32, rest: &str) -> Option<bool> {
         let reply = ask(self.socket, &format!("cmd={command} kvsname={} key=popmeter-{rank}{rest}", self.space))?;
         Some(field(&reply, "rc")? == "0")
     }
 }
 
-/// `pmix_value_t` and `pmix_info_t`, as PMIx has had them since its version 2.
+/// `pmix_value_t`, as PMIx has had it since its version 2.
 #[repr(C)]
 struct PmixValue {
     kind: u16,
     data: [u64; 3],
 }
 
+/// `pmix_info_t`, as PMIx has had it since its version 2.
 #[repr(C)]
 struct PmixInfo {
     key: [u8; 512],
@@ -93,13 +104,16 @@ struct PmixInfo {
     value: PmixValue,
 }
 
+/// `PMIX_BOOL`, a kind of value.
 const BOOL: u16 = 1;
 
+/// Copies `text` into a C array of characters, cut so that it ends in a zero.
 fn padded<const N: usize>(text: &[u8]) -> [u8; N] {
     std::array::from_fn(|index| text.get(index).copied().filter(|_| index + 1 < N).unwrap_or(0))
 }
 
-/// To be called just before `MPI_Init`.
+/// Finds the launcher's store, and announces this rank there if `is_announced`. To be called just before the real
+/// `MPI_Init`.
 pub fn before_init(is_announced: bool) {
     match Hydra::find() {
         Some(hydra) => {
@@ -112,17 +126,18 @@ pub fn before_init(is_announced: bool) {
     }
 }
 
-/// Only then does a missing key prove anything. Open MPI can be told to fetch keys late, from ranks that may be later.
+/// Whether Open MPI will give every rank all keys inside `MPI_Init`. Only then does a missing key prove anything: Open
+/// MPI can also be told to fetch keys on demand, from ranks that may not have put them yet.
 fn will_exchange_all_keys(caller: usize) -> bool {
     let flag = |name| {
         let address = Scope::GLOBAL.symbol(name).or_else(|| Scope::around(caller)?.symbol(name))?;
-        // SAFETY: Open MPI has both as a `bool`.
+        // SAFETY: Open MPI defines both variables as a `bool`.
         Some(unsafe { *(address as *const u8) } != 0)
     };
     [c"opal_pmix_collect_all_data", c"opal_pmix_base_async_modex"].map(flag) == [Some(true), Some(false)]
 }
 
-/// MPI is about to publish its own keys, so ours goes with them.
+/// Handles `PMIx_Commit`. MPI is about to publish its own keys, so popmeter's is put now and goes with them.
 unsafe extern "C-unwind" fn commit(commit: InterceptedCall) -> usize {
     const GLOBAL: usize = 3;
     const NOT_SUPPORTED: c_int = -47;
@@ -159,6 +174,10 @@ unsafe extern "C-unwind" fn PMIx_Commit() {
     entry_point!(COMMIT, commit)
 }
 
+/// Whether `rank` has announced itself through PMIx. `None` if PMIx cannot tell.
+///
+/// # Safety
+/// `get` must be the address of `PMIx_Get`.
 unsafe fn has_key_in_pmix(get: usize, rank: u32) -> Option<bool> {
     const NOT_FOUND: c_int = -46;
     #[repr(C)]
@@ -167,7 +186,8 @@ unsafe fn has_key_in_pmix(get: usize, rank: u32) -> Option<bool> {
     let mut info =
         PmixInfo { key: padded(b"pmix.immediate"), flags: 0, value: PmixValue { kind: BOOL, data: [1, 0, 0] } };
     let mut value: *mut c_char = std::ptr::null_mut();
-    // SAFETY: these are the arguments of `PMIx_Get`. A flag that it returns owns nothing further.
+    // SAFETY: these are the arguments of `PMIx_Get`. The value that it allocates is a flag, which owns no further
+    // memory.
     unsafe {
         let status = call(get, [out(&mut process), KEY.as_ptr() as usize, out(&mut info), 1, out(&mut value)]);
         libc::free(value.cast());
@@ -175,7 +195,8 @@ unsafe fn has_key_in_pmix(get: usize, rank: u32) -> Option<bool> {
     }
 }
 
-/// After `MPI_Init`: whether a rank of the world has announced itself. `None` if the launcher does not tell.
+/// Whether a rank of `MPI_COMM_WORLD` has announced itself, or `None` if the launcher does not tell. To be called after
+/// the real `MPI_Init`.
 pub fn is_announced(rank: u32) -> Option<bool> {
     match STORE.get()? {
         LauncherStore::Hydra(hydra) => hydra.succeeds("get", rank, ""),
@@ -184,7 +205,7 @@ pub fn is_announced(rank: u32) -> Option<bool> {
     }
 }
 
-/// The same for all ranks of this world, and different for others.
+/// Returns a hash that is the same on all ranks of this `MPI_COMM_WORLD`, and differs between jobs.
 pub fn job() -> u64 {
     const NAMES: [&str; 8] = [
         "I_MPI_HYDRA_UUID",
@@ -198,7 +219,8 @@ pub fn job() -> u64 {
     ];
     let mut parts: Vec<_> = NAMES.iter().filter_map(|name| std::env::var(name).ok()).collect();
     if let Some(LauncherStore::Hydra(hydra)) = STORE.get() {
-        // Hydra may run several times in one step of a batch job, whose daemons are a step of their own.
+        // The batch system's variables do not identify a job under Hydra. It may run several times in one step of a
+        // batch job, and its daemons are a step of their own.
         parts = vec![hydra.space.clone()];
     }
     if parts.is_empty() {

@@ -1,4 +1,8 @@
-//! The transport over MPI, on a communicator of popmeter's own.
+//! popmeter's own messages between ranks, over MPI and on a communicator of its own.
+//!
+//! There are two kinds. *Ordered* messages are sent to a rank that expects them from that sender. *Batches*, which the
+//! replay exchanges, may come from any rank at any time. All waiting is done by polling, so that a rank also hears when
+//! another has failed.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -15,18 +19,21 @@ use crate::adapters::mpi::library::handle::{Handle, SUCCESS, out};
 use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::host::fault;
 
-/// Open MPI sends the messages of `MPI_Comm_create_group` with this tag on the parent. Any MPI allows up to 32767.
+/// The tag for `MPI_Comm_create_group`. Open MPI sends that call's messages with this tag on the parent communicator,
+/// so it is one that programs are unlikely to use. Any MPI allows tags up to 32767.
 const CREATION_TAG: usize = 32_609;
 const ORDERED_TAG: usize = 0;
 const BATCH_TAG: usize = 1;
-/// The news that some rank can no longer take part.
+/// The tag of the news that some rank can no longer take part.
 const FAILURE_TAG: usize = 2;
-/// Ordered messages after the link has settled, and over the world.
+/// The tag of ordered messages after [`MpiTransport::drain`].
 const AFTER_DRAIN_TAG: usize = 3;
+/// The tag of the preload handshake, whose messages go over `MPI_COMM_WORLD`.
 const HANDSHAKE_TAG: usize = CREATION_TAG + 1;
 const POLLS_PER_FAILURE_CHECK: u32 = 64;
+/// How long a rank waits for a batch before it reports that none has come.
 const SILENCE_LIMIT: Duration = Duration::from_secs(1);
-/// Longer messages go in pieces, as counts are `int`s.
+/// Longer messages are sent in chunks of this size, since MPI's counts are `int`s.
 const CHUNK_BYTES: usize = 1 << 30;
 
 enum SendKind {
@@ -40,18 +47,19 @@ pub struct MpiTransport {
     comm: Handle,
     rank: u32,
     size: u32,
-    /// That of ordered messages.
+    /// The tag that ordered messages have at present.
     tag: Cell<usize>,
-    /// Once this is set, all messages fail.
+    /// The failure of this rank or of another. Once it is set, all sending and receiving fails.
     failure: RefCell<Option<Failure>>,
     polls: Cell<u32>,
-    /// Letters that MPI may still be reading, with their requests.
+    /// The requests of sends that may not have completed, each with its buffer, the oldest first.
     open_sends: RefCell<VecDeque<(usize, Vec<u8>)>>,
 }
 
 impl MpiTransport {
-    /// A collective call on the world, such as `MPI_Comm_dup`, would match the first one of a rank that lacks the
-    /// preload, and give it a wrong result. This way such a job only waits.
+    /// Makes popmeter's communicator, with `MPI_Comm_create_group`. A collective call on `MPI_COMM_WORLD`, such as
+    /// `MPI_Comm_dup`, would match the first one of a rank that lacks the preload, and give that a wrong result. This
+    /// way such a job only waits.
     pub fn open(mpi: &'static MpiLibrary) -> Option<Self> {
         let functions = &mpi.functions;
         // SAFETY: MPI is initialised, and each function gets the arguments of its signature.
@@ -64,7 +72,7 @@ impl MpiTransport {
         }
     }
 
-    /// For ordered messages only, and only to ranks that expect them.
+    /// A transport on `MPI_COMM_WORLD` itself. It may carry only ordered messages, and only to ranks that expect them.
     pub fn over_the_world(mpi: &'static MpiLibrary) -> Self {
         Self::new(mpi, mpi.comm_world, HANDSHAKE_TAG)
     }
@@ -85,7 +93,8 @@ impl MpiTransport {
         }
     }
 
-    /// For a rank that has lost its place in the protocol. All ranks' messages then fail, so that none waits for it.
+    /// Tells all ranks that this one cannot go on with the protocol. Their messages then fail, so that none waits for
+    /// this rank.
     pub fn give_up(&self, failure: &Failure) {
         if self.failure.replace(Some(failure.clone())).is_none() {
             for to in (0..self.size).filter(|&to| to != self.rank) {
@@ -94,6 +103,7 @@ impl MpiTransport {
         }
     }
 
+    /// Fails if any rank is known to have given up. Every so many calls, it looks for such news.
     async fn check_for_failure(&self) -> Outcome<()> {
         if self.tag.get() == ORDERED_TAG
             && self.polls.replace(self.polls.get().wrapping_add(1)).is_multiple_of(POLLS_PER_FAILURE_CHECK)
@@ -104,7 +114,8 @@ impl MpiTransport {
         self.failure.borrow().clone().map_or(Ok(()), Err)
     }
 
-    /// Waits for all ranks, and discards what a failure has left under way. Ordered messages work again afterwards.
+    /// Waits for all ranks, and discards the messages that a failure has left under way. Ordered messages work again
+    /// afterwards.
     pub async fn drain(&self) -> Outcome<()> {
         let mut barrier = None;
         loop {
@@ -133,7 +144,7 @@ impl MpiTransport {
         for send in self.open_sends.take() {
             std::mem::forget(send);
         }
-        // SAFETY: the communicator is ours, and is not used again.
+        // SAFETY: `open` has made the communicator, and it is not used again.
         unsafe { call(self.mpi.functions.comm_free, [out(&mut self.comm.0)]) };
     }
 
@@ -143,13 +154,14 @@ impl MpiTransport {
 
     fn is_complete(&self, request: &mut usize) -> Outcome<bool> {
         let mut done: c_int = 0;
-        // SAFETY: the request is ours.
+        // SAFETY: these are the arguments of `MPI_Test`, and this transport has started the request.
         self.check(unsafe {
             call(self.mpi.functions.test, [out(request), out(&mut done), self.mpi.abi.status_ignore])
         })?;
         Ok(done != 0)
     }
 
+    /// Frees the buffers of the oldest sends, as far as they have completed.
     fn release_completed_sends(&self) -> Outcome<()> {
         let mut open_sends = self.open_sends.borrow_mut();
         while let Some((request, _)) = open_sends.front_mut()
@@ -160,15 +172,18 @@ impl MpiTransport {
         Ok(())
     }
 
+    /// Starts a nonblocking send or receive, and returns its request.
+    ///
     /// # Safety
-    /// `function` must start a send or a receive, and `bytes` must stay where they are until that is complete.
+    /// `function` must have the signature of `MPI_Isend` or `MPI_Irecv`. `bytes` must stay where they are until the
+    /// request is complete.
     unsafe fn start(&self, function: usize, bytes: &mut [u8], peer: u32, tag: usize) -> Outcome<usize> {
         let mut request = 0usize;
         let too_long = |_| Failure { rank: self.rank, reason: "a message is too long".into() };
         let length = c_int::try_from(bytes.len()).map_err(too_long)? as usize;
         let arguments =
             [bytes.as_mut_ptr() as usize, length, self.mpi.byte.0, peer as usize, tag, self.comm.0, out(&mut request)];
-        // SAFETY: the caller vouches for it.
+        // SAFETY: these are the arguments of `MPI_Isend` and `MPI_Irecv`, and the caller keeps the buffer alive.
         self.check(unsafe { call(function, arguments) }).map(|()| request)
     }
 
@@ -215,12 +230,13 @@ impl MpiTransport {
     }
 }
 
-/// Gives the executor a turn.
+/// Yields to the executor once.
 async fn pause() {
     let mut has_paused = false;
     poll_fn(|_| if std::mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending }).await
 }
 
+/// Tells the executor that something has happened, so that it does not start to sleep between polls.
 async fn note_progress() {
     poll_fn(|context| {
         context.waker().wake_by_ref();
@@ -264,7 +280,7 @@ impl Transport for MpiTransport {
 
     async fn send(&self, to: u32, mut message: Vec<u8>) -> Outcome<()> {
         self.check_for_failure().await?;
-        // The last piece is the one that is not full, so it may be empty.
+        // The receiver knows the last chunk by its not being full, so that one may be empty.
         for start in (0..=message.len()).step_by(CHUNK_BYTES) {
             let end = message.len().min(start + CHUNK_BYTES);
             // SAFETY: the message is kept until the request is complete, as the executor never drops a future.

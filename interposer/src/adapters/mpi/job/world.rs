@@ -1,4 +1,5 @@
-//! A measurement of all ranks of `MPI_COMM_WORLD`. Between its start and its end, popmeter sends nothing.
+//! A measurement of all ranks of `MPI_COMM_WORLD`. The ranks communicate inside `MPI_Init` and `MPI_Finalize`, and
+//! popmeter sends nothing in between.
 
 use std::collections::BTreeSet;
 use std::ffi::c_int;
@@ -32,12 +33,14 @@ struct WorldMeasurement {
     mpi: &'static MpiLibrary,
     /// `None` if the ranks do not communicate.
     transport: Option<MpiTransport>,
+    /// The failure, if the measurement could not be started on this rank.
     measurement: Outcome<&'static ActiveMeasurement>,
     snapshot_path: Shelf,
     /// Whether MPI will call [`conclude`] from inside `MPI_Finalize`.
     hooked: bool,
-    /// Set on entry into `MPI_Finalize`.
+    /// Whether the window has been closed, which happens on entry into `MPI_Finalize`.
     is_closed: bool,
+    /// The results of the closed window.
     result: Option<Process>,
 }
 
@@ -47,6 +50,8 @@ pub fn is_running() -> bool {
     WORLD.lock().is_some()
 }
 
+/// Starts the measurement, inside `MPI_Init` and after the real call. `sessions_open` says whether the program has used
+/// sessions before.
 pub fn start(mpi: &'static MpiLibrary, init_call: InitCall, sessions_open: bool) {
     let (mut setup, messages) = MeasurementSetup::read();
     mpi.concurrent.store(mpi.provides_thread_multiple() || sessions_open, Ordering::Relaxed);
@@ -102,14 +107,17 @@ pub fn start(mpi: &'static MpiLibrary, init_call: InitCall, sessions_open: bool)
         Some(WorldMeasurement { mpi, transport, measurement, snapshot_path, hooked, is_closed: false, result: None });
 }
 
-/// Runs a part of the protocol. If that panics, no other rank is left waiting.
+/// Runs a part of the protocol between the ranks. If that panics, the other ranks are told, so that none is left
+/// waiting.
 fn failing_together<T>(transport: &MpiTransport, part: impl FnOnce() -> T) -> Outcome<T> {
     attempt(transport.rank(), part).inspect_err(|failure| transport.give_up(failure))
 }
 
+/// Measures this host's clock offset, and then lets all ranks go on at the same moment.
 fn synchronise(transport: &MpiTransport) -> Offset {
     let offset = block_on(measure_offset(transport, clock_domain(), monotonic_nanos));
-    // The first pass may wait long, and then naps. The second finds all ranks awake, and releases them together.
+    // A rank that waits long in the first barrier starts to sleep between its polls. The second finds all ranks awake,
+    // and releases them together.
     barrier(transport);
     barrier(transport);
     offset.unwrap_or_default()
@@ -119,9 +127,10 @@ fn barrier(transport: &MpiTransport) {
     block_on(Tree::new(transport).agree((), |(), ()| ())).ok();
 }
 
-/// Runs `wait`, and says what is probably wrong if it takes too long.
+/// Runs `wait`, and says what is probably wrong if that takes longer than `timeout`.
 fn with_warning<T>(timeout: Option<Duration>, rank: u32, wait: impl FnOnce() -> T) -> T {
-    // There is no telling which ranks are here. Higher ones wait longer, so that the first message comes alone.
+    // It is not known which ranks have the preload, so any may have to warn. Higher ranks wait longer, so that the
+    // first message comes alone.
     let Some(timeout) = timeout.map(|timeout| timeout.saturating_add(timeout / 4 * (rank + 1).ilog2())) else {
         return wait();
     };
@@ -144,8 +153,11 @@ fn with_warning<T>(timeout: Option<Duration>, rank: u32, wait: impl FnOnce() -> 
     result
 }
 
-/// Attributes of `MPI_COMM_SELF` are deleted first thing in `MPI_Finalize`, the oldest last. Waiting for the other
-/// ranks any earlier could deadlock a program whose own delete callbacks still send what those ranks wait for.
+/// Has MPI call [`conclude`] from inside `MPI_Finalize`, and returns whether that has worked.
+///
+/// The attributes of `MPI_COMM_SELF` are deleted first thing in `MPI_Finalize`, the oldest last, and this sets the
+/// oldest. Waiting for the other ranks any earlier could deadlock a program whose own delete callbacks still send what
+/// those ranks wait for.
 fn hook_finalize(mpi: &MpiLibrary) -> bool {
     extern "C" fn copy(_: usize, _: c_int, _: usize, _: usize, _: usize, copied: &mut c_int) -> c_int {
         *copied = 0;
@@ -169,11 +181,11 @@ fn hook_finalize(mpi: &MpiLibrary) -> bool {
     }
 }
 
-/// Ends the window as `call`, which is `MPI_Finalize`, is entered.
+/// Closes the window as `call`, which is `MPI_Finalize`, is entered.
 pub fn close_window(call: InterceptedCall) {
     let mut guard = WORLD.lock();
     let Some(world) = guard.as_mut().filter(|world| !world.is_closed) else { return };
-    // A plugin's serial stand-in for MPI has a function of this name too.
+    // A call that goes to another library, such as a plugin's serial stub of MPI, does not close the window.
     if call.target().and_then(|target| target.library).is_some_and(|library| library != world.mpi.probe_address) {
         return;
     }
@@ -194,6 +206,7 @@ pub fn close_window(call: InterceptedCall) {
     }
 }
 
+/// Writes the profile together with the other ranks, or else saves this rank's results as a snapshot.
 fn conclude() {
     if is_forked_child() {
         return;
@@ -213,6 +226,7 @@ fn conclude() {
     });
 }
 
+/// Saves the results of a rank that does not communicate, for `popmeter report` to merge.
 fn save_final_snapshot(process: Outcome<Process>, snapshot_path: &Shelf) {
     snapshots::stop();
     let failure = |error| Failure {
@@ -231,7 +245,8 @@ fn save_final_snapshot(process: Outcome<Process>, snapshot_path: &Shelf) {
     }
 }
 
-/// If that gives no profile, the ranks save their pieces.
+/// Runs the reduction and the replay with all ranks. If that gives no profile, each rank saves its results as a
+/// snapshot.
 fn conclude_together(transport: MpiTransport, own: Outcome<(&ActiveMeasurement, Process)>, snapshot_path: &Shelf) {
     let reduce = |(measurement, process): &(&ActiveMeasurement, Process)| {
         failing_together(&transport, || block_on(measurement.conclude(&transport, process.clone())))
@@ -239,7 +254,8 @@ fn conclude_together(transport: MpiTransport, own: Outcome<(&ActiveMeasurement, 
     let outcome = own.as_ref().map_err(Failure::clone).and_then(reduce).and_then(Option::transpose);
     let tree = Tree::new(&transport);
     let is_written = outcome == Ok(Some(true));
-    // This also keeps a rank from going on and exiting with an error, for which the launcher would kill rank 0.
+    // All ranks learn whether the profile was written. Waiting for that also keeps a rank from going on and exiting
+    // with an error, for which the launcher would kill rank 0 while it writes.
     let is_written =
         block_on(transport.drain()).and_then(|()| block_on(tree.agree(is_written, |any, other| *any |= other)));
     if is_written == Ok(true) {

@@ -1,6 +1,8 @@
-//! The binary interfaces of the two MPI families and of the standard: what their `mpi.h` would have told a compiler.
+//! The binary interfaces of Open MPI, of the MPICH family and of the standard: what their `mpi.h` would have told a
+//! compiler.
 //!
-//! The tests check these values against the installed headers, so this file depends on no other.
+//! The end-to-end tests include this file and check its values against the installed headers, so it depends on no
+//! other.
 
 use std::ffi::{CStr, c_int};
 use std::ops::Range;
@@ -9,27 +11,32 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug)]
 pub enum Constant {
     Value(usize),
+    /// The handle is the address of the global variable with this name.
     AddressOf(&'static CStr),
 }
 
-/// Where a status keeps what arrived. Offsets are in bytes.
+/// Where a status keeps the size of a message, and whether it was cancelled. Offsets are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub enum Arrival {
-    /// An `int` flag and a `size_t`.
+    /// The flag is an `int`, and the size a `size_t`.
     Separate { cancelled: usize, bytes: usize },
-    /// The count's low 32 bits, then its high bits above the flag.
+    /// One `int` has the size's low 32 bits. Another has its high bits, above the flag in bit 0.
     Packed { low: usize, high_and_cancelled: usize },
-    /// The library keeps that to itself. These are the addresses of `MPI_Test_cancelled` and `MPI_Get_count_c`.
+    /// The layout is the library's own, so it has to be asked. These are the addresses of `MPI_Test_cancelled` and
+    /// `MPI_Get_count_c`.
     Private { test_cancelled: usize, get_count: usize },
 }
 
+/// One ABI. A field without a comment is the value of the constant of that name, such as `MPI_ANY_SOURCE`.
 #[derive(Clone, Copy, Debug)]
 pub struct Abi {
-    /// In bytes: handles are pointers or `int`s.
+    /// The size of a handle in bytes. Handles are pointers or `int`s.
     pub handle_size: usize,
+    /// The size of an `MPI_Status` in bytes.
     pub status_size: usize,
-    /// The tag follows the source.
+    /// The offset of `MPI_SOURCE` in a status. `MPI_TAG` is the `int` after it.
     pub status_source: usize,
+    /// The offset of `MPI_ERROR` in a status.
     pub status_error: usize,
     pub status_arrival: Arrival,
     pub status_ignore: usize,
@@ -55,7 +62,7 @@ pub struct Abi {
     pub reports_isendrecv: bool,
 }
 
-/// In both families.
+/// `MPI_THREAD_MULTIPLE`, in Open MPI and in the MPICH family.
 pub const THREAD_MULTIPLE: c_int = 3;
 
 pub static OPEN_MPI: Abi = Abi {
@@ -86,7 +93,7 @@ pub static OPEN_MPI: Abi = Abi {
     reports_isendrecv: true,
 };
 
-/// Also that of Intel MPI, MVAPICH and Cray MPICH.
+/// MPICH's ABI, which Intel MPI, MVAPICH and Cray MPICH share.
 pub static MPICH: Abi = Abi {
     handle_size: 4,
     status_size: 20,
@@ -148,12 +155,13 @@ pub const fn standard(status_arrival: Arrival, errors_return: usize) -> Abi {
 
 pub const STANDARD_BYTE: usize = 0x247;
 pub const STANDARD_FILE_NULL: usize = 0x118;
-/// All predefined datatypes lie here, and no others.
+/// In the standard ABI, the handles of all predefined datatypes lie in this range, and no others do.
 pub const STANDARD_DATATYPES: Range<usize> = 0x200..0x300;
-/// MPICH has the first for `MPI_ERRORS_RETURN`. Intel MPI 2021.18 swaps it with `MPI_ERRORS_ABORT`.
+/// The values that `MPI_ERRORS_RETURN` has in libraries with the standard ABI. MPICH has the first. Intel MPI 2021.18
+/// swaps it with `MPI_ERRORS_ABORT`, and so has the second.
 pub const STANDARD_ERRORS_RETURN: [usize; 2] = [0x143, 0x142];
 
-/// The top two bits of a handle say where its object is kept.
+/// The handles of MPICH's built-in objects. The top two bits of a handle say where its object is kept.
 pub const MPICH_BUILT_IN: Range<usize> = 1 << 30..2 << 30;
 
 /// Whether the text of `MPI_Get_library_version` starts like that of MPICH or one of its descendants.

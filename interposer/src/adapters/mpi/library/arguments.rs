@@ -1,6 +1,6 @@
-//! The arguments of a call, typed.
+//! The arguments of an MPI call, with types.
 //!
-//! A pointer among them may be followed only where the standard says that it is significant, and mostly only after
+//! A pointer among them may be dereferenced only where the standard says that it is significant, and mostly only after
 //! the call has succeeded. The types leave that judgement to the code for each kind of call.
 
 use std::ffi::{CStr, c_char, c_int};
@@ -13,7 +13,7 @@ use crate::adapters::mpi::library::instance::MpiLibrary;
 
 pub use super::handle::Handle;
 
-/// How one parameter of a signature is read.
+/// How one kind of parameter is read from its machine word. `build.rs` chooses the type for each parameter.
 pub trait Parameter {
     type Value;
     /// # Safety
@@ -21,6 +21,8 @@ pub trait Parameter {
     unsafe fn read(call: InterceptedCall, mpi: &MpiLibrary, index: usize) -> Self::Value;
 }
 
+/// A row has the kind of parameter, the type of its value, and how that is made from the word, the library and the
+/// index.
 macro_rules! parameters {
     ($($type:ident -> $value:ty = |$word:tt, $mpi:tt, $index:tt| $read:expr;)*) => {$(
         impl Parameter for $type {
@@ -35,9 +37,13 @@ macro_rules! parameters {
     )*};
 }
 
+/// An `int`. Like the other empty enums here, this only names a kind of parameter.
 pub enum Int {}
+/// An `MPI_Count`.
 pub enum Long {}
+/// An array of counts of type `int`.
 pub enum IntCounts {}
+/// An array of counts of type `MPI_Count`.
 pub enum LongCounts {}
 pub enum OneStatus {}
 pub enum ManyStatuses {}
@@ -56,6 +62,7 @@ parameters! {
     ManyStatuses -> StatusArgument = |word, _, index| StatusArgument { index, address: word, many: true };
 }
 
+/// A buffer argument. All that matters about it is whether it is `MPI_IN_PLACE`.
 #[derive(Clone, Copy)]
 pub struct Buffer {
     pub in_place: bool,
@@ -65,7 +72,7 @@ pub struct Buffer {
 pub struct StringArgument(*const c_char);
 
 impl StringArgument {
-    /// To be called only after the call has succeeded.
+    /// Hashes the string. To be called only after the call has succeeded.
     pub fn hash(self) -> u64 {
         // SAFETY: MPI has accepted it as a string.
         let bytes = if self.0.is_null() { &[] } else { unsafe { CStr::from_ptr(self.0) }.to_bytes() };
@@ -73,6 +80,7 @@ impl StringArgument {
     }
 }
 
+/// An array of `int`s, or a pointer to one such as a flag.
 #[derive(Clone, Copy)]
 pub struct Ints(*const c_int);
 
@@ -81,11 +89,12 @@ impl Ints {
     /// The array must have such an element.
     #[inline(always)]
     pub unsafe fn get(self, index: usize) -> c_int {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: the caller vouches that the array has this element.
         unsafe { self.0.add(index).read_unaligned() }
     }
 }
 
+/// An array of counts, of the ordinary or of the large-count form of a call.
 #[derive(Clone, Copy)]
 pub enum CountArray {
     Int(*const c_int),
@@ -97,7 +106,7 @@ impl CountArray {
     /// The array must have such an element.
     #[inline(always)]
     pub unsafe fn get(self, index: usize) -> i64 {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: the caller vouches that the array has this element.
         unsafe {
             match self {
                 Self::Int(counts) => counts.add(index).read_unaligned().into(),
@@ -111,6 +120,7 @@ impl CountArray {
 #[derive(Clone, Copy)]
 pub struct Handles {
     address: usize,
+    /// The size of one handle in bytes.
     size: usize,
 }
 
@@ -123,7 +133,7 @@ impl Handles {
     /// The array must have such an element.
     #[inline(always)]
     pub unsafe fn get(self, index: usize) -> Handle {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: the caller vouches that the array has this element.
         Handle(unsafe {
             match self.size {
                 4 => (self.address as *const u32).add(index).read_unaligned() as usize,
@@ -132,21 +142,22 @@ impl Handles {
         })
     }
 
-    /// Shows `visit` the first `count`.
+    /// Calls `visit` with the index and the value of each of the first `count` handles.
     ///
     /// # Safety
-    /// The array must have so many.
+    /// The array must have that many elements.
     #[inline(always)]
     pub unsafe fn each(self, count: usize, mut visit: impl FnMut(usize, Handle)) {
         for index in 0..count {
-            // SAFETY: the caller vouches for it.
+            // SAFETY: the caller vouches that the array has this element.
             visit(index, unsafe { self.get(index) });
-            // Keeps this a plain loop. For a few handles, unrolling or `memcpy` would be slower.
+            // This keeps the loop a plain one. For a few handles, unrolling or `memcpy` would be slower.
             std::hint::black_box(());
         }
     }
 
-    /// The handle behind a pointer that the call will read. MPI itself deals with a null one.
+    /// The handle behind a pointer that the call is going to read. `None` for a null pointer, which is left to MPI to
+    /// report.
     #[inline(always)]
     pub fn input(self) -> Option<Handle> {
         // SAFETY: the program has passed this as a handle to be read.
@@ -157,12 +168,14 @@ impl Handles {
 /// Where a call is to put its status or statuses.
 #[derive(Clone, Copy)]
 pub struct StatusArgument {
+    /// The index of the argument.
     index: usize,
     address: usize,
+    /// Whether the argument is an array of statuses.
     pub many: bool,
 }
 
-/// Room for a status of any ABI.
+/// The number of 64-bit words that holds a status of any ABI.
 pub const STATUS_WORDS: usize = 4;
 
 impl StatusArgument {
@@ -170,16 +183,17 @@ impl StatusArgument {
         self.address == abi.status_ignore
     }
 
-    /// For an argument that is read after `observe` and the call.
+    /// Where the statuses are, if this argument was read again after [`Self::observe`] and the call.
     #[inline(always)]
     pub fn observed(self, abi: &'static Abi) -> StatusPointer {
         StatusPointer { address: self.address, abi }
     }
 
-    /// Where the statuses will be. If the program ignores them, the call gets `room` in their place.
+    /// Returns where the statuses will be. If the program ignores them, the call gets `room` in place of
+    /// `MPI_STATUS_IGNORE`.
     ///
     /// # Safety
-    /// `room` must fit all statuses of the call, and outlive it.
+    /// This must be an argument of `call`. `room` must fit all statuses of the call, and outlive it.
     #[inline(always)]
     pub unsafe fn observe(self, call: InterceptedCall, abi: &'static Abi, room: *mut u64) -> StatusPointer {
         if self.address != abi.status_ignore {
@@ -191,13 +205,14 @@ impl StatusArgument {
     }
 }
 
+/// The address of a status, or of an array of them.
 #[derive(Clone, Copy)]
 pub struct StatusPointer {
     address: usize,
     abi: &'static Abi,
 }
 
-/// What a status says.
+/// The fields of one status, whatever the ABI.
 #[derive(Clone, Copy)]
 pub struct StatusFields {
     pub source: c_int,
@@ -236,12 +251,14 @@ impl StatusPointer {
     }
 }
 
+/// Asks the library whether a status is that of a cancelled operation, and for its size in bytes.
+///
 /// # Safety
-/// `status` must be the address of one, and the functions those of [`Arrival::Private`].
+/// `status` must be the address of a status, and the functions those of [`Arrival::Private`].
 #[cold]
 unsafe fn ask_arrival(status: usize, test_cancelled: usize, get_count: usize) -> (u32, u64) {
     let (mut cancelled, mut bytes) = (0u32, 0i64);
-    // SAFETY: each gets the arguments of its signature.
+    // SAFETY: the caller vouches for the status and the functions, and each gets the arguments of its signature.
     unsafe {
         call(test_cancelled, [status, out(&mut cancelled)]);
         call(get_count, [status, STANDARD_BYTE, out(&mut bytes)]);

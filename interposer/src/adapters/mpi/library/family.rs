@@ -1,4 +1,4 @@
-//! Tells which ABI a library has, before any handle is passed to it.
+//! Finds out which ABI an MPI library has, before any handle is passed to it.
 
 use std::ffi::{CStr, c_int};
 use std::ops::Range;
@@ -11,22 +11,24 @@ use crate::adapters::mpi::library::abi;
 use crate::adapters::mpi::library::abi::{Abi, Arrival};
 use crate::adapters::mpi::library::handle::out;
 
+/// A library's ABI, and what follows from it about the values of handles.
 pub struct AbiFamily {
     pub abi: &'static Abi,
-    /// Where the handles of predefined datatypes lie. `MPI_Type_get_envelope` would tell which those are, but it is an
-    /// error for a type made with large counts.
+    /// The ranges in which the handles of predefined datatypes lie. `MPI_Type_get_envelope` would tell which those are,
+    /// but calling it is an error for a type that was made with large counts.
     pub predefined: Vec<Range<usize>>,
-    /// The handles that all requests share which are complete from the start.
+    /// The range of the shared handles that the library gives to requests which are complete from the start.
     pub completed_send_handles: Range<usize>,
 }
 
 impl AbiFamily {
-    /// `landmark` is an address in the library.
+    /// Identifies `library`, or says why it cannot be measured. `probe_address` is any address in it.
     pub fn of(library: &Scope, probe_address: usize) -> Result<Self, String> {
-        // A library with the standard ABI may be built from either family's code, and report that one's name.
-        // SAFETY: this function takes the two places for a version.
+        // The standard ABI is checked first. A library that has it may be built from Open MPI's or MPICH's code, and
+        // report that name.
+        // SAFETY: `MPI_Abi_get_version` takes places for a major and a minor version.
         let abi_version = unsafe { major_version(library, c"PMPI_Abi_get_version") }.filter(|&major| major > 0);
-        // SAFETY: this function takes them too.
+        // SAFETY: `MPI_Get_version` takes places for a major and a minor version.
         let is_final = || unsafe { major_version(library, c"PMPI_Get_version") }.is_some_and(|major| major >= 5);
         match abi_version {
             Some(1) if is_final() => return standard(library),
@@ -35,7 +37,8 @@ impl AbiFamily {
             _ => return Err("it uses a draft of the standard ABI".to_owned()),
         }
         if let Some(world) = library.symbol(c"ompi_mpi_comm_world") {
-            // The executable has its own copies of the variables that it uses.
+            // In Open MPI, predefined handles are the addresses of variables. The executable has its own copies of
+            // those that it uses.
             let homes = [world, Scope::GLOBAL.symbol(c"ompi_mpi_byte").unwrap_or(world)];
             let mut predefined = program_data();
             predefined.extend(homes.iter().filter_map(|&home| find_object(|object| Some(object.segment_at(home)?.0))));
@@ -54,6 +57,7 @@ impl AbiFamily {
     }
 }
 
+/// Describes a library with the standard ABI.
 fn standard(library: &Scope) -> Result<AbiFamily, String> {
     let find = |name: &CStr| library.symbol(name).ok_or_else(|| format!("it lacks {name:?}"));
     let arrival =
@@ -61,8 +65,8 @@ fn standard(library: &Scope) -> Result<AbiFamily, String> {
     let mut is_initialised: c_int = 0;
     // SAFETY: the function takes a place for an `int`, and may be called at any time.
     unsafe { call(find(c"PMPI_Initialized")?, [out(&mut is_initialised)]) };
-    // Libraries disagree on the value of `MPI_ERRORS_RETURN`, but it is the handler that files start with.
-    // Asking a library that has not been started would end the program.
+    // Libraries disagree on the value of `MPI_ERRORS_RETURN`. It is the default error handler of files, so asking for
+    // that tells the value. A library that is not initialised must not be asked, since that would end the program.
     let mut of_files = 0usize;
     if let Some(get_handler) = library.symbol(c"PMPI_File_get_errhandler").filter(|_| is_initialised != 0) {
         // SAFETY: the function takes a file, which may be the null one, and a place for a handle.
@@ -74,7 +78,10 @@ fn standard(library: &Scope) -> Result<AbiFamily, String> {
     Ok(AbiFamily { abi, predefined: vec![abi::STANDARD_DATATYPES], completed_send_handles: 0..0 })
 }
 
-/// `name` is that of a function which gives a major and a minor version.
+/// The major version that the function `name` gives, if the library has that function.
+///
+/// # Safety
+/// The function must take two pointers to `int`, for a major and a minor version.
 unsafe fn major_version(library: &Scope, name: &CStr) -> Option<c_int> {
     let (mut major, mut minor): (c_int, c_int) = (-1, -1);
     // SAFETY: the function takes two places for an `int`.
@@ -84,12 +91,13 @@ unsafe fn major_version(library: &Scope, name: &CStr) -> Option<c_int> {
 
 fn version_text(library: &Scope) -> Option<String> {
     let (mut text, mut length) = (vec![0u8; 1 << 16], 0 as c_int);
-    // SAFETY: no ABI allows a longer text.
+    // SAFETY: the function takes a buffer and a place for the length, and no ABI allows a text longer than this buffer.
     unsafe { call(library.symbol(c"PMPI_Get_library_version")?, [text.as_mut_ptr() as usize, out(&mut length)]) };
     Some(CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned())
 }
 
-/// The first drafts have no function that tells.
+/// Whether the library that holds the address has the file name of the standard ABI. The first drafts of that ABI have
+/// no function that tells.
 fn has_standard_name(probe_address: usize) -> bool {
     let is_standard = |object: &Object<'_>| {
         object.segment_at(probe_address)?;
@@ -98,7 +106,7 @@ fn has_standard_name(probe_address: usize) -> bool {
     find_object(is_standard) == Some(true)
 }
 
-/// The loader lists the executable first.
+/// The writable segments of the executable, which is the first object that the loader lists.
 fn program_data() -> Vec<Range<usize>> {
     let is_writable = |(range, flags): (Range<usize>, u32)| (flags & libc::PF_W != 0).then_some(range);
     find_object(|program| Some(program.segments(libc::PT_LOAD).filter_map(is_writable).collect())).unwrap_or_default()

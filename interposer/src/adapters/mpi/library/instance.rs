@@ -13,12 +13,13 @@ use crate::adapters::mpi::library::abi::{Abi, Constant};
 use crate::adapters::mpi::library::family::AbiFamily;
 use crate::adapters::mpi::library::handle::{Data, Handle, out};
 
-/// A function that every MPI library has and popmeter does not export.
+/// A function that every MPI library has and popmeter does not export. Its address tells one copy of a library from
+/// another.
 pub const PROBE_SYMBOL: &CStr = c"PMPI_Comm_rank";
 
 macro_rules! functions {
     ($($field:ident = $name:literal,)*) => {
-        /// The addresses of the real functions. Calls to them pass neither popmeter nor any other tool.
+        /// The addresses of the real functions. Calls to them pass through neither popmeter nor any other tool.
         pub struct PmpiFunctions {
             $(pub $field: usize,)*
         }
@@ -78,13 +79,14 @@ pub enum GroupOf {
     Window,
 }
 
+/// An MPI library whose ABI is known, with the values of its predefined handles. It is never freed.
 pub struct MpiLibrary {
-    /// A copy, as that is one load nearer.
+    /// A copy and not a reference, which saves a load on the hot path.
     pub abi: Abi,
-    /// The upper half of a register that holds an `int` is arbitrary.
+    /// The bits of an argument that make up a handle. The upper half of a register that holds an `int` is arbitrary.
     pub handle_mask: usize,
     pub functions: PmpiFunctions,
-    /// The address of [`LANDMARK`] in this library.
+    /// The address of [`PROBE_SYMBOL`] in this library.
     pub probe_address: usize,
     pub comm_world: Handle,
     pub comm_self: Handle,
@@ -93,21 +95,24 @@ pub struct MpiLibrary {
     pub no_op: Handle,
     pub errors_return: Handle,
     pub message_no_proc: Handle,
-    /// Where the handles of predefined datatypes lie.
+    /// The ranges in which the handles of predefined datatypes lie.
     predefined: Vec<Range<usize>>,
-    /// As in [`Family`].
+    /// The range of the shared handles that the library gives to requests which are complete from the start.
     pub completed_send_handles: Range<usize>,
     /// Whether threads may be in MPI at the same time.
     pub concurrent: AtomicBool,
 }
 
+/// The library whose calls are being measured, or null.
 static MEASURED: AtomicPtr<MpiLibrary> = AtomicPtr::new(ptr::null_mut());
 
-/// The sizes of predefined datatypes. The handle of any other can be freed and reused.
+/// Caches the sizes of predefined datatypes in bytes. Other datatypes are not cached, since their handles can be freed
+/// and reused.
 static FIXED_SIZES: StableMap<u64> = StableMap::new();
 
 impl MpiLibrary {
-    /// Recognises the initialised library that `caller` uses, or says why it cannot be measured.
+    /// Identifies the initialised library that the code at the address `caller` uses, or says why it cannot be
+    /// measured.
     pub fn identify(caller: usize) -> Result<&'static Self, String> {
         let probe_address = Scope::providing(PROBE_SYMBOL, caller).and_then(|scope| scope.symbol(PROBE_SYMBOL));
         let probe_address = pin(probe_address.ok_or("it has no profiling interface")?);
@@ -145,19 +150,20 @@ impl MpiLibrary {
         unsafe { MEASURED.load(Ordering::Acquire).as_ref() }
     }
 
+    /// Makes the wrappers measure the calls to `mpi`. With `None`, they only forward.
     pub fn set_measured(mpi: Option<&'static Self>) {
         MEASURED.store(mpi.map_or(ptr::null_mut(), |mpi| ptr::from_ref(mpi).cast_mut()), Ordering::Release);
     }
 
-    /// Whether the world model has been started in this library.
+    /// Whether `MPI_Init` has been called in this library. Sessions do not count.
     pub fn is_initialised(&self) -> bool {
         let mut flag: c_int = 0;
-        // SAFETY: this may be called at any time, and takes a place for an `int`.
+        // SAFETY: `MPI_Initialized` may be called at any time, and takes a place for an `int`.
         unsafe { call(self.functions.initialized, [out(&mut flag)]) };
         flag != 0
     }
 
-    /// Whether the world model has been started with `MPI_THREAD_MULTIPLE`.
+    /// Whether `MPI_Init` has been called in this library, and has provided `MPI_THREAD_MULTIPLE`.
     pub fn provides_thread_multiple(&self) -> bool {
         let mut level: c_int = 0;
         // SAFETY: MPI is initialised, and the function takes a place for an `int`.
@@ -172,28 +178,30 @@ impl MpiLibrary {
     /// `function` must be of that form, and `subject` valid for it.
     pub unsafe fn ask(&self, function: usize, subject: Handle) -> c_int {
         let mut answer: c_int = 0;
-        // SAFETY: the caller vouches for it.
+        // SAFETY: the caller vouches for the function's signature and for `subject`.
         keeping_errno(|| unsafe { call(function, [subject.0, out(&mut answer)]) });
         answer
     }
 
-    /// Like `ask`, for a function whose last argument takes a new handle. `None` if it fails.
+    /// Calls a function whose last argument takes a new handle, and returns that handle. `None` if the call fails.
     ///
     /// # Safety
-    /// `function` must take these arguments. The last is a placeholder.
+    /// `function` must take these arguments. The last one is only a placeholder.
     pub unsafe fn make<const N: usize>(&self, function: usize, mut arguments: [usize; N]) -> Option<Handle> {
         let mut handle = 0usize;
         arguments[N - 1] = out(&mut handle);
-        // SAFETY: the caller vouches for it. An `int` handle lands in the low half of the word.
+        // SAFETY: the caller vouches for the function and its other arguments. An `int` handle lands in the low half of
+        // the word.
         (unsafe { call(function, arguments) } == 0).then_some(Handle(handle))
     }
 
-    /// Lends the group of a valid communicator.
+    /// Runs `action` on the group of a valid communicator, and frees the group.
     pub fn with_group<T>(&self, comm: Handle, action: impl FnOnce(Handle) -> T) -> Option<T> {
         self.with_group_from(GroupOf::Comm, comm, action)
     }
 
-    /// `group_of` must be one of the functions that give a group, and `subject` valid for it.
+    /// Runs `action` on a group of `subject`, which must be a valid handle of the kind that `group_of` names. `None` if
+    /// MPI gives no group.
     pub fn with_group_from<T>(
         &self,
         group_of: GroupOf,
@@ -214,7 +222,7 @@ impl MpiLibrary {
         }
     }
 
-    /// Replaces ranks in a valid group with those in the world, which are negative for processes outside it.
+    /// Replaces ranks in a valid group with those in `MPI_COMM_WORLD`, which are negative for processes outside it.
     pub fn translate(&self, group: Handle, ranks: &mut [c_int]) -> Option<()> {
         let mut given = Vec::new();
         given.try_reserve_exact(ranks.len()).ok()?;
@@ -237,7 +245,8 @@ impl MpiLibrary {
         (ranks.is_empty() || self.translate(group, &mut ranks).is_some()).then_some(ranks)
     }
 
-    /// The size of data that a call has just accepted. Without elements, the datatype may be anything.
+    /// The size in bytes of data that a call has just accepted. Without elements, the datatype may be anything, and is
+    /// not looked at.
     #[inline(always)]
     pub fn bytes(&self, Data(count, datatype): Data) -> u64 {
         if count <= 0 {

@@ -1,11 +1,12 @@
-//! What is kept about an MPI object.
+//! The storage for what is kept about an MPI object.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// A few words, of which the first says whether the others are valid.
+/// A few words that any thread may read or write. Where the first says whether the others are valid, a reader that
+/// finds it set also sees the others.
 ///
-/// MPI's rules keep threads from changing one object at the same time, but not from sharing a handle for finished
-/// sends, nor from filling in the same facts at once. Atomic words make those harmless, at the price of plain moves.
+/// MPI's rules keep threads from changing one object at the same time. But threads may share the handle of completed
+/// sends, and may fill in the same cached facts at once. Atomic words make that harmless, and compile to plain moves.
 pub struct AtomicWords<const N: usize>([AtomicU64; N]);
 
 impl<const N: usize> Default for AtomicWords<N> {
@@ -25,6 +26,7 @@ impl<const N: usize> AtomicWords<N> {
         self.0[index].load(Ordering::Acquire)
     }
 
+    /// Writes all words, the first one last.
     #[inline(always)]
     pub fn set(&self, words: [u64; N]) {
         for index in (0..N).rev() {

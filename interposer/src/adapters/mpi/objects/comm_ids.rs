@@ -1,7 +1,10 @@
-//! Gives each communicator and window an id that is the same on all its members, without sending anything.
+//! Gives each communicator and window an id that is the same on all its members, without sending a message.
 //!
-//! The id is a hash of the parent's id, of how many others that parent has had, and of who leads the new one. Without
-//! a common parent it is one of the members, the tag, and how often those have come together before.
+//! The replay matches operations by these ids. An id is a hash of the parent's id, of how many children that parent has
+//! had before, and of the world rank that leads the new group. Without a common parent, it is a hash of the members,
+//! the tag, and how often those have come together before.
+//!
+//! Within one process, events name a communicator or a window by a small *number*, which one event ties to its id.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -19,27 +22,34 @@ use crate::adapters::mpi::objects::communicators;
 use crate::adapters::mpi::objects::communicators::shape;
 use crate::adapters::mpi::objects::handle_map::HandleMap;
 
-/// Translated ranks, and ordinals, are forgotten when there are this many.
+/// The cache of translated ranks, and the table of ordinals, are each emptied when they reach this size.
 const MAX_REMEMBERED: usize = 1 << 16;
 
+/// Flag: each rank equals that in `MPI_COMM_WORLD`, so none needs translating.
 const IN_WORLD_ORDER: u64 = 1;
+/// Flag: this process is the only member.
 const ALONE: u64 = 1 << 1;
+/// Flag: the handle is that of a window.
 const WINDOW: u64 = 1 << 2;
+/// Flag: the neighbours in the topology are in the event log.
 const NEIGHBOURS_LOGGED: u64 = 1 << 3;
-/// Above the flags is the side of an inter-communicator.
+/// The bits from here up hold the side of an inter-communicator, which is 1 or 2. They are 0 for anything else.
 const SIDE_SHIFT: u32 = 4;
 
 #[derive(Default)]
 struct CommRecord {
-    /// It passes only to a later circle with the same handle: until MPI gives that out again, a request may use it.
+    /// The number in the event log. Only a later object with the same handle may reuse it: until MPI gives that handle
+    /// out again, a pending request may still refer to the number.
     number: AtomicU32,
     flags: AtomicWords<1>,
     id: AtomicWords<1>,
+    /// How many communicators and windows have been made from this one.
     children: AtomicWords<1>,
 }
 
 static RECORDS: HandleMap<CommRecord> = HandleMap::new();
 
+/// A communicator or a window that has an id.
 #[derive(Clone, Copy)]
 pub struct KnownComm {
     handle: Handle,
@@ -47,13 +57,15 @@ pub struct KnownComm {
     record: &'static CommRecord,
 }
 
-/// `None` if it was not seen to be made, or reaches into another world.
+/// Returns `None` for a communicator or a window that was not seen to be made, or that has members in another
+/// `MPI_COMM_WORLD`.
 #[inline(always)]
 pub fn find(handle: Handle) -> Option<KnownComm> {
     RECORDS.get(handle).map(|record| KnownComm { handle, flags: record.flags.get()[0], record })
 }
 
-/// Forgets it only after `free` has succeeded: the callbacks of its attributes may still use it.
+/// Runs `free`, which frees `handle`. The object is forgotten only after that has succeeded, since the delete callbacks
+/// of its attributes may still use it.
 pub fn free(handle: Handle, free: impl FnOnce() -> c_int) -> c_int {
     let token = RECORDS.token(handle);
     let result = free();
@@ -61,18 +73,20 @@ pub fn free(handle: Handle, free: impl FnOnce() -> c_int) -> c_int {
     result
 }
 
-/// Drops what is known of an earlier object with this new handle, whose free may not have returned yet.
+/// Drops what is known of an earlier object that had this new handle. The call that frees that one may not have
+/// returned yet on another thread.
 fn forget_predecessor(made: Handle) {
     RECORDS.clear(made);
     communicators::forget_shape(made);
 }
 
-/// How often `key` has come before.
+/// Returns how often this function has been called with `key` before.
 pub fn ordinal(key: u64) -> Result<u64, OutOfMemory> {
     static SEEN: Mutex<Option<FastMap<u64, u64>>> = Mutex::new(None);
     let mut seen = SEEN.lock();
     let seen = seen.get_or_insert_default();
-    // If ranks then count differently, the replay finds that and leaves the operations out.
+    // Ranks may count differently after the table is emptied. The replay then finds operations that do not match, and
+    // leaves them out.
     if seen.len() >= MAX_REMEMBERED {
         seen.clear();
     }
@@ -95,7 +109,8 @@ impl KnownComm {
         self.flags & ALONE != 0
     }
 
-    /// The peer's rank in the world. Ranks are translated as they are used: all at once takes quadratic time in Open MPI.
+    /// Translates a peer's rank to that in `MPI_COMM_WORLD`, or `None` if it has none. Ranks are translated as they are
+    /// used, since translating a whole group takes quadratic time in Open MPI.
     #[inline(always)]
     pub fn peer(self, thread: &mut Thread, mpi: &MpiLibrary, rank: u32) -> Option<u32> {
         if self.flags & IN_WORLD_ORDER != 0 { Some(rank) } else { self.translate(thread, mpi, rank) }
@@ -123,7 +138,7 @@ impl KnownComm {
         })
     }
 
-    /// Logs who the neighbours are, the first time. The circle must have a topology.
+    /// Logs the neighbours in the communicator's topology, which it must have, unless that has been done.
     #[cold]
     pub fn introduce_neighbours(self, thread: &mut Thread, mpi: &MpiLibrary) -> Result<(), OutOfMemory> {
         if self.flags & NEIGHBOURS_LOGGED == 0 {
@@ -142,7 +157,7 @@ impl KnownComm {
         Ok(())
     }
 
-    /// The id of the next circle that is made from this one.
+    /// Counts one more child of this communicator, and returns the hash that its id is based on.
     fn next_child(self) -> u64 {
         let [children] = self.record.children.get();
         self.record.children.set([children + 1]);
@@ -150,14 +165,15 @@ impl KnownComm {
     }
 }
 
-/// `group_of` is the function that gives the group of `handle`.
+/// Translates `rank`, in a group of `handle`, to the rank in `MPI_COMM_WORLD`.
 fn world_rank(mpi: &MpiLibrary, group_of: GroupOf, handle: Handle, rank: u32) -> Option<u32> {
     let mut ranks = [rank as c_int];
     mpi.with_group_from(group_of, handle, |group| mpi.translate(group, &mut ranks))??;
     ranks[0].try_into().ok()
 }
 
-/// `like` is a communicator with the same members in the same order.
+/// Enters `handle` with its id, and logs that. `like` is a communicator with the same members in the same order, which
+/// is asked for the rank and the size.
 fn define(
     thread: &mut Thread,
     mpi: &MpiLibrary,
@@ -188,7 +204,7 @@ fn define(
     Ok(())
 }
 
-/// Logs the communicators that are there from the start.
+/// Gives `MPI_COMM_WORLD` and `MPI_COMM_SELF` their ids.
 pub fn define_predefined(thread: &mut Thread, mpi: &MpiLibrary) -> Result<(), OutOfMemory> {
     define(thread, mpi, mpi.comm_world, mpi.comm_world, mix([0]), IN_WORLD_ORDER)?;
     define(thread, mpi, mpi.comm_self, mpi.comm_self, mix([1, shape(mpi, mpi.comm_world)?.rank as u64]), 0)
@@ -208,7 +224,8 @@ fn log_creation(thread: &mut Thread, comm: Handle) {
     }
 }
 
-/// `made` has the members of `parent` in the same order: it is a duplicate, or a window.
+/// Gives an id to `made`, which has the members of `parent` in the same order. It is a window if `pattern` is
+/// `NewWindow`, and otherwise a duplicate. The caller logs the collective operation.
 pub fn note_copy(
     thread: &mut Thread,
     mpi: &MpiLibrary,
@@ -224,8 +241,8 @@ pub fn note_copy(
     Ok(())
 }
 
-/// Persistent collective operations match in the order in which they were made, whenever they are started. So each is
-/// a circle of its own, whose number this returns. `comm` must be known.
+/// Gives a persistent collective operation an id as if it were a communicator of its own, and returns its number. Such
+/// operations match in the order in which they were made, whenever they are started. `comm` must have an id.
 pub fn for_persistent(
     thread: &mut Thread,
     mpi: &MpiLibrary,
@@ -243,14 +260,16 @@ pub fn for_persistent(
     Ok(number)
 }
 
-/// From values that stand for its own group and for the remote one: a hash that both agree on, and the side.
+/// Takes values that stand for the local group and, in an inter-communicator, for the remote one. Returns a hash on
+/// which both groups agree, and the local group's side as flags.
 fn symmetric_hash(own: u64, remote: Option<u64>) -> (u64, u64) {
     remote.map_or((own, 0), |remote| {
         (mix([own.min(remote), own.max(remote)]), (1 + u64::from(own > remote)) << SIDE_SHIFT)
     })
 }
 
-/// All members of `parent` have made `made`, or other communicators beside it, or none.
+/// Notes a call that all members of `parent` have made, such as `MPI_Comm_split`. This process has got `made`, which
+/// may be `MPI_COMM_NULL`, and others may have got other communicators.
 pub fn note_derived(thread: &mut Thread, mpi: &MpiLibrary, parent: Handle, made: Handle) -> Result<(), OutOfMemory> {
     forget_predecessor(made);
     let Some(child_id) = find(parent).map(KnownComm::next_child) else {
@@ -266,6 +285,8 @@ pub fn note_derived(thread: &mut Thread, mpi: &MpiLibrary, parent: Handle, made:
     define(thread, mpi, made, made, mix([child_id, leaders]), side)
 }
 
+/// Gives an id to a communicator that has no common parent, from its members and `tag`. One with a member outside
+/// `MPI_COMM_WORLD` gets none.
 pub fn note_created_by_members(
     thread: &mut Thread,
     mpi: &MpiLibrary,

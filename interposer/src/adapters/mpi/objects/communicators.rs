@@ -1,4 +1,5 @@
-//! What is known of each communicator: asked once, on first use, and dropped when it is freed.
+//! Caches the answers to queries about each communicator. They are asked at their first use, and dropped when it is
+//! freed.
 
 use std::ffi::c_int;
 
@@ -10,14 +11,18 @@ use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::objects::atomic_words::AtomicWords;
 use crate::adapters::mpi::objects::handle_map::HandleMap;
 
+/// In each field, a first word of 0 means that MPI has not been asked yet.
 #[derive(Default)]
 struct CachedQueries {
+    /// The words of [`ask_shape`].
     shape: AtomicWords<4>,
+    /// The words of [`ask_neighbourhood`].
     neighbourhood: AtomicWords<4>,
 }
 
 static COMMUNICATORS: HandleMap<CachedQueries> = HandleMap::new();
 
+/// A communicator's size, and this process's rank in it. In an inter-communicator, both are of the local group.
 #[derive(Clone, Copy)]
 pub struct CommShape {
     pub is_inter: bool,
@@ -27,11 +32,12 @@ pub struct CommShape {
     pub peers: usize,
 }
 
+/// How many neighbours this process has in a communicator's topology.
 #[derive(Clone, Copy)]
 pub struct Neighbourhood {
     pub sources: usize,
     pub destinations: usize,
-    /// One bit for each neighbour that lies beyond the edge of a grid.
+    /// One bit for each of the first 64 neighbours, which is set if it lies beyond the edge of a Cartesian grid.
     absent: u64,
 }
 
@@ -50,6 +56,7 @@ fn known(comm: Handle) -> Result<&'static CachedQueries, OutOfMemory> {
     COMMUNICATORS.get(comm).map_or_else(|| COMMUNICATORS.insert(comm, reset), Ok)
 }
 
+/// Returns the words, after filling them in from `ask` if the first is 0.
 #[inline(always)]
 fn cached(words: &AtomicWords<4>, ask: impl FnOnce() -> [u64; 4]) -> [u64; 4] {
     Some(words.get()).filter(|known| known[0] != 0).unwrap_or_else(|| {
@@ -59,7 +66,7 @@ fn cached(words: &AtomicWords<4>, ask: impl FnOnce() -> [u64; 4]) -> [u64; 4] {
     })
 }
 
-/// `comm` must be valid, as after a successful call on it.
+/// Returns the shape of `comm`, which must be valid, as it is after a successful call on it.
 #[inline(always)]
 pub fn shape(mpi: &MpiLibrary, comm: Handle) -> Result<CommShape, OutOfMemory> {
     let known = known(comm)?;
@@ -67,6 +74,7 @@ pub fn shape(mpi: &MpiLibrary, comm: Handle) -> Result<CommShape, OutOfMemory> {
     Ok(CommShape { is_inter: kind == 2, rank: rank as usize, size: size as usize, peers: peers as usize })
 }
 
+/// Returns 1 for an intra-communicator or 2 for an inter-communicator, then the rank, the size and the number of peers.
 #[cold]
 fn ask_shape(mpi: &MpiLibrary, comm: Handle) -> [u64; 4] {
     let functions = &mpi.functions;
@@ -77,13 +85,14 @@ fn ask_shape(mpi: &MpiLibrary, comm: Handle) -> [u64; 4] {
     [1 + u64::from(is_inter), ask(functions.comm_rank), ask(functions.comm_size), peers]
 }
 
-/// `comm` must be valid and have a topology.
+/// Returns the numbers of neighbours. `comm` must be valid and have a topology.
 pub fn neighbourhood(mpi: &MpiLibrary, comm: Handle) -> Result<Neighbourhood, OutOfMemory> {
     let known = known(comm)?;
     let [_, sources, destinations, absent] = cached(&known.neighbourhood, || ask_neighbourhood(mpi, comm));
     Ok(Neighbourhood { sources: sources as usize, destinations: destinations as usize, absent })
 }
 
+/// Returns 1, then the fields of a [`Neighbourhood`] in their order.
 #[cold]
 fn ask_neighbourhood(mpi: &MpiLibrary, comm: Handle) -> [u64; 4] {
     let functions = &mpi.functions;
@@ -118,7 +127,8 @@ pub fn neighbours(mpi: &MpiLibrary, comm: Handle) -> Result<Vec<(u32, bool)>, Ou
     let functions = &mpi.functions;
     let Neighbourhood { sources, destinations, .. } = neighbourhood(mpi, comm)?;
     let count = sources + destinations;
-    // The last word keeps all pointers valid where there are no neighbours.
+    // The array has the ranks and then their weights. One more element keeps all pointers valid where there are no
+    // neighbours.
     let mut words = Vec::<c_int>::new();
     words.try_reserve_exact(2 * count + 1)?;
     words.resize(2 * count + 1, -1);
@@ -159,6 +169,7 @@ pub fn free(comm: Handle, free: impl FnOnce() -> c_int) -> c_int {
     result
 }
 
+/// Drops what is cached for an earlier communicator that had this new one's handle.
 pub fn forget_shape(comm: Handle) {
     COMMUNICATORS.clear(comm);
 }

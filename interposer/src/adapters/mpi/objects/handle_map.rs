@@ -1,7 +1,8 @@
-//! A map from the handles of live objects that all threads read without a lock.
+//! A map from the handles of live MPI objects, which all threads read without a lock.
 //!
-//! Handles can be addresses on the heap, so a program that makes and frees objects without end need never repeat
-//! one. Entries are therefore used again. They stay in their bucket, where a reader may be passing through them.
+//! Handles can be addresses on the heap, so a program that keeps making and freeing objects need never repeat one. To
+//! bound the memory, the entries of freed objects are reused. They stay in their bucket, since a reader may be passing
+//! through them.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
@@ -11,27 +12,30 @@ use popmeter_primitives::{OutOfMemory, keeping_errno, try_leak};
 use crate::adapters::mpi::library::handle::Handle;
 
 const BUCKET_BITS: u32 = 9;
-/// No handle of a live object.
+/// The key of an entry that is free. No live object has this handle.
 const VACANT: usize = 0;
 
 type EntryLink<V> = popmeter_primitives::OnceRef<HandleEntry<V>>;
 
 #[derive(Default)]
 struct HandleEntry<V: 'static> {
+    /// The handle of the live object, or [`VACANT`].
     key: AtomicUsize,
     value: V,
     next: EntryLink<V>,
-    /// These two change only under the lock.
+    /// The handle of the last object that had this entry, even if that is freed. It changes only under the lock.
     latest_key: AtomicUsize,
+    /// Counts the objects that have had this entry. It changes only under the lock.
     generation: AtomicU64,
 }
 
 pub struct HandleMap<V: 'static> {
     buckets: [EntryLink<V>; 1 << BUCKET_BITS],
+    /// Taken to insert or to remove, but not to read.
     lock: Mutex<()>,
 }
 
-/// Stands for one object, even if its handle is another's by now.
+/// Identifies one object by its entry and generation, even if another object has its handle by now.
 pub struct ObjectToken<V: 'static>(&'static HandleEntry<V>, u64);
 
 impl<V: Default> HandleMap<V> {
@@ -58,14 +62,14 @@ impl<V: Default> HandleMap<V> {
         Some(entry)
     }
 
-    /// The value is the object's own only as long as that lives.
+    /// Returns the value of a live object. Once that is freed, the value may pass to another.
     #[inline(always)]
     pub fn get(&self, handle: Handle) -> Option<&'static V> {
         self.entry(handle).map(|entry| &entry.value)
     }
 
-    /// Enters a new object, in place of any that had its handle. `reset` gets a value that may have been another
-    /// object's, and whether that one had the same handle.
+    /// Enters a new object, in place of any that had its handle. `reset` must initialise the value, which may have been
+    /// another object's. It is also told whether that object had the same handle.
     #[cold]
     pub fn insert(&self, handle: Handle, reset: impl FnOnce(&V, bool)) -> Result<&'static V, OutOfMemory> {
         keeping_errno(|| {
@@ -87,18 +91,21 @@ impl<V: Default> HandleMap<V> {
         })
     }
 
-    /// To be taken while the object lives: once it is freed, another thread may get its handle.
+    /// Returns a token with which to remove the object after it is freed. It must be taken while the object lives,
+    /// since another thread may get the handle afterwards.
     pub fn token(&self, handle: Handle) -> Option<ObjectToken<V>> {
         self.entry(handle).map(|entry| ObjectToken(entry, entry.generation.load(Ordering::Relaxed)))
     }
 
+    /// Removes the object of `token`, unless another object has got its entry meanwhile.
     pub fn remove(&self, token: Option<ObjectToken<V>>) {
         if let Some(ObjectToken(entry, generation)) = token {
             self.vacate(entry, || entry.generation.load(Ordering::Relaxed) == generation);
         }
     }
 
-    /// For values that tell which object they are of.
+    /// Removes the entry of `handle` if `is_meant` holds for its value. This is for values that tell which object they
+    /// belong to.
     pub fn remove_if(&self, handle: Handle, is_meant: impl FnOnce(&V) -> bool) {
         if let Some(entry) = self.entry(handle) {
             self.vacate(entry, || is_meant(&entry.value));
@@ -114,7 +121,7 @@ impl<V: Default> HandleMap<V> {
         });
     }
 
-    /// For the handle of a new object.
+    /// Removes whatever has `handle`, which MPI has just given to a new object.
     pub fn clear(&self, handle: Handle) {
         if let Some(entry) = self.entry(handle) {
             self.vacate(entry, || entry.key.load(Ordering::Relaxed) == handle.0);

@@ -1,8 +1,8 @@
 //! What popmeter keeps about communicators and windows.
 //!
 //! `communicators` caches the answers to queries, such as a communicator's size. `comm_ids` gives each communicator and
-//! window an id that all its members agree on, for the replay. Both are found by handle in a `HandleMap` (`handle_map`),
-//! which any thread may read without a lock, and hold their data in `atomic_words`.
+//! window an id that all its members agree on, for the replay. Both are found by handle in a `HandleMap`
+//! (`handle_map`), which any thread may read without a lock, and hold their data in `atomic_words`.
 
 pub mod atomic_words;
 pub mod comm_ids;

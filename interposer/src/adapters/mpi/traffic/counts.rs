@@ -1,4 +1,5 @@
-//! What an operation moves, and where that is counted: what goes out when it starts, what comes in when it completes.
+//! What an operation transfers, and when that is counted: what goes out when the operation starts, and what comes in
+//! when it completes.
 
 use popmeter_eventlog::{Collective, Pattern};
 use popmeter_metrics::Count;
@@ -8,6 +9,7 @@ use crate::adapters::mpi::library::arguments::StatusFields;
 use crate::adapters::mpi::library::handle::Handle;
 use crate::adapters::mpi::traffic::partners::Partners;
 
+/// All that is counted and logged for one MPI operation.
 #[derive(Clone, Copy)]
 pub struct Traffic {
     pub start: AtStart,
@@ -15,22 +17,37 @@ pub struct Traffic {
     pub partners: Partners,
 }
 
-/// Amounts are in bytes.
+/// What to count when an operation starts. Amounts are in bytes.
 #[derive(Clone, Copy)]
 pub enum AtStart {
     Nothing,
     Send(u64),
-    Collective { sent: u64, received: u64 },
-    Rma { kind: Count, put: u64, got: u64 },
+    Collective {
+        sent: u64,
+        received: u64,
+    },
+    /// A one-sided operation, which adds one to the count `kind`.
+    Rma {
+        kind: Count,
+        put: u64,
+        got: u64,
+    },
+    /// Adds one to this count.
     Event(Count),
-    FileWrite { kind: Count, unit: Count, bytes: u64 },
+    /// Adds one to the count `kind`, and the bytes to the count `unit`.
+    FileWrite {
+        kind: Count,
+        unit: Count,
+        bytes: u64,
+    },
 }
 
+/// What to count when an operation completes. The bytes come from its status.
 #[derive(Clone, Copy)]
 pub enum AtCompletion {
     Nothing,
     Receive,
-    /// A receive whose status will not tell its size.
+    /// A receive whose status will not tell its size, with the bytes that were posted.
     ReceiveOf(u64),
     IndividualRead,
     CollectiveRead,
@@ -47,6 +64,7 @@ impl Traffic {
         Self { start: AtStart::Nothing, finish, partners: Partners::None }
     }
 
+    /// An operation that only adds one to `count`.
     pub const fn event(count: Count) -> Self {
         Self::starting(AtStart::Event(count))
     }
@@ -61,6 +79,7 @@ impl Traffic {
         Self::rooted(comm, pattern, false, sent, received)
     }
 
+    /// A collective operation in which this rank sends and receives so many bytes, and may be the root.
     #[inline(always)]
     pub fn rooted(comm: Handle, pattern: Pattern, is_root: bool, sent: u64, received: u64) -> Self {
         let what = Collective { pattern, is_root, sends: sent > 0, receives: received > 0 };
@@ -72,7 +91,7 @@ impl Traffic {
         Self { partners, ..self }
     }
 
-    /// This send with the other's receive.
+    /// Combines this send with the receive `other`, as for `MPI_Sendrecv`.
     #[inline(always)]
     pub const fn and(self, other: Self) -> Self {
         let partners = match (self.partners, other.partners) {
@@ -85,7 +104,7 @@ impl Traffic {
     }
 }
 
-/// Adds `times` messages. A cancelled send is taken back with minus one.
+/// Counts `times` messages of `bytes` each. With -1, it takes back a send that was cancelled.
 #[inline(always)]
 pub fn count_sends(metrics: &NodeMetrics, bytes: u64, times: i64) {
     metrics.add(if bytes == 0 { Count::EmptySends } else { Count::Sends }, times as u64);
@@ -135,7 +154,7 @@ impl AtCompletion {
             Self::Receive if status.cancelled => {}
             Self::Receive => receive(status.bytes),
             Self::ReceiveOf(bytes) => receive(bytes),
-            // Both MPI families leave a file status's other fields unset.
+            // Open MPI and MPICH leave the other fields of a file operation's status unset, so only the size is read.
             Self::IndividualRead => metrics.add(Count::IndividualBytesRead, status.bytes),
             Self::CollectiveRead => metrics.add(Count::CollectiveBytesRead, status.bytes),
         }

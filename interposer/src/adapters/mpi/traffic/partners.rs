@@ -1,4 +1,4 @@
-//! Whom an operation is with, and how that is logged.
+//! Which processes an operation communicates with, and the events that tell the replay so.
 
 use popmeter_eventlog::{Collective, Event, Pattern, RequestId, Rma, SendMode};
 use popmeter_primitives::OutOfMemory;
@@ -11,7 +11,8 @@ use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::objects::comm_ids;
 use crate::adapters::mpi::objects::comm_ids::KnownComm;
 
-/// As the program gives it. A negative peer or tag is a wildcard.
+/// The envelope of a message, as the program gives it. `peer` is a rank in `comm`. A negative peer or tag is a
+/// wildcard.
 #[derive(Clone, Copy)]
 pub struct MessageEnvelope {
     pub comm: Handle,
@@ -19,6 +20,7 @@ pub struct MessageEnvelope {
     pub tag: i64,
 }
 
+/// A message that is sent.
 #[derive(Clone, Copy)]
 pub struct Outgoing {
     pub envelope: MessageEnvelope,
@@ -26,19 +28,24 @@ pub struct Outgoing {
     pub mode: SendMode,
 }
 
+/// The other side of an operation.
 #[derive(Clone, Copy)]
 pub enum Partners {
+    /// Nothing is logged, as for `MPI_PROC_NULL`.
     None,
+    /// A send, a receive, or both.
     Messages(Option<Outgoing>, Option<MessageEnvelope>),
+    /// A partitioned receive.
     PartitionsFrom(MessageEnvelope),
-    /// A probe has taken the message, and given it this number.
+    /// The receive of a message that a matching probe has taken, and has logged under this id.
     Matched(RequestId),
     Collective(Handle, Collective),
-    /// With the window, and the target in it unless all are meant.
+    /// A one-sided operation, with its window and its target's rank there. The target is `None` if all are meant.
     Rma(Handle, Rma, Option<i64>),
 }
 
-/// Partitioned operations match in the order in which they were made, whenever they are started.
+/// The tag under which a partitioned operation is logged. Such operations match in the order in which they were made,
+/// whenever they are started, so the tag includes that ordinal. Bit 48 keeps it apart from all ordinary tags.
 #[cold]
 fn partitioned_tag(
     known_comm: KnownComm,
@@ -49,6 +56,7 @@ fn partitioned_tag(
     Ok(mix([tag as u64, ordinal]) >> 16 | 1 << 48)
 }
 
+/// The event of a one-sided operation. `None` if the window has no id, or the target is outside `MPI_COMM_WORLD`.
 fn one_sided(thread: &mut Thread, mpi: &MpiLibrary, window: Handle, action: Rma, target: Option<i64>) -> Option<Event> {
     let known_comm = comm_ids::find(window)?;
     let peer = match target {
@@ -59,8 +67,11 @@ fn one_sided(thread: &mut Thread, mpi: &MpiLibrary, window: Handle, action: Rma,
 }
 
 impl Partners {
-    /// Gives `take` the events that start the operation, without their request. Each is made where it is taken, so
-    /// that the compiler knows its kind. To be called after the call has succeeded and has been logged.
+    /// Passes to `take` the events that start the operation, with no request filled in. To be called after the call has
+    /// succeeded and has been logged.
+    ///
+    /// Each event is built at its own call of `take`, so that the compiler knows its kind there and can inline its
+    /// encoding.
     #[inline(always)]
     pub fn events(
         self,
@@ -133,7 +144,7 @@ impl Partners {
         Ok(())
     }
 
-    /// Logs a blocking operation. `status` tells what a receive has got.
+    /// Logs a blocking operation. For a receive, `status` supplies the real source and tag.
     #[inline(always)]
     pub fn log(
         mut self,

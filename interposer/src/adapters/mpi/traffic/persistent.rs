@@ -1,4 +1,5 @@
-//! Requests that are made once and started many times.
+//! The event that each start of a persistent request logs. It is worked out once, from the arguments of the call that
+//! makes the request.
 
 use popmeter_eventlog::{Codec, Event, MAX_EVENT_BYTES};
 use popmeter_primitives::{OutOfMemory, StableMap};
@@ -10,11 +11,12 @@ use crate::adapters::mpi::objects::atomic_words::AtomicWords;
 use crate::adapters::mpi::objects::comm_ids;
 use crate::adapters::mpi::traffic::partners::Partners;
 
-/// Room for the event that each start logs.
+/// The number of words that hold one encoded event.
 pub const EVENT_WORDS: usize = 4;
+/// The encoded event of each persistent request, by its handle. All zeros means that there is none.
 pub static START_EVENTS: StableMap<AtomicWords<EVENT_WORDS>> = StableMap::new();
 
-/// Keeps the one event that each start of a persistent request logs. All zeros is none.
+/// Works out and keeps the event for a new persistent request.
 #[inline(never)]
 pub(super) fn prepare(
     thread: &mut Thread,
@@ -38,6 +40,7 @@ pub(super) fn prepare(
     Ok(())
 }
 
+/// Decodes an entry of [`START_EVENTS`].
 #[inline(never)]
 pub fn unpack_event(words: [u64; EVENT_WORDS]) -> Option<Event> {
     if words[0] == 0 {

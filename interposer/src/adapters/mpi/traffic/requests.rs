@@ -1,6 +1,7 @@
 //! What is remembered about a request, from the call that makes it to the one that completes it.
 //!
-//! Sends are counted when they start, so it does no harm that both MPI families give finished sends one shared handle.
+//! Open MPI and MPICH give all sends that are complete at once one shared handle. That does no harm, since sends are
+//! counted when they start.
 
 use std::ffi::c_int;
 
@@ -18,30 +19,40 @@ use crate::adapters::mpi::traffic::counts::{AtCompletion, AtStart, Traffic, coun
 use crate::adapters::mpi::traffic::persistent;
 
 pub const REQUEST_WORDS: usize = 5;
+/// Where the [`RequestState`] of a handle is stored. A first word of 0 means that there is none.
 pub type RequestSlot = AtomicWords<REQUEST_WORDS>;
 
-/// For handles from MPI's pools.
+/// The requests whose handles come from MPI's pools. Those handles recur, so entries need never be removed.
 pub static REQUESTS: StableMap<RequestSlot> = StableMap::new();
+/// The requests of file operations. Their handles can come from the heap and be new each time, so their entries are
+/// removed.
 static FILE_REQUESTS: HandleMap<RequestSlot> = HandleMap::new();
 
+/// Whether a request is used once, or can be started many times.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Persistence {
     Once,
     Persistent,
 }
 
+/// Flag: the request has been started, and has not completed.
 const ACTIVE: u64 = 1;
 const PERSISTENT: u64 = 1 << 1;
 const SENDS: u64 = 1 << 2;
 const COLLECTIVE: u64 = 1 << 3;
-/// The log has a start under the request's id, and a receive under the next.
+/// Flag: the event log has the start of a send, of a collective operation or of a matched receive under the request's
+/// id.
 const LOGGED: u64 = 1 << 4;
+/// Flag: the event log has a posted receive under the id after the request's.
 const LOGGED_RECEIVE: u64 = 1 << 5;
+/// Flag: the receive was posted with `MPI_ANY_SOURCE` or `MPI_ANY_TAG`.
 const WILDCARD: u64 = 1 << 6;
 const FILE: u64 = 1 << 7;
 const CANCEL_ASKED: u64 = 1 << 8;
-/// What the program has seen of its end. For a receive, `sent` then holds the source and tag, and `received` the size.
+/// Flag: the program has seen the request complete, through `MPI_Request_get_status`. For a receive, `sent` then holds
+/// the source and the tag, and `received` the size.
 const SEEN_COMPLETE: u64 = 1 << 9;
+/// Flag: the status that the program has seen says that the request was cancelled.
 const SEEN_CANCELLED: u64 = 1 << 10;
 /// The bits from here up say what to count at completion. They are 0 for nothing, or one of the four values below.
 const FINISH_SHIFT: u32 = 11;
@@ -50,14 +61,17 @@ const FINISH_RECEIVE_OF: u64 = 2;
 const FINISH_INDIVIDUAL_READ: u64 = 3;
 const FINISH_COLLECTIVE_READ: u64 = 4;
 
-/// A request in the form in which it is stored. All zeros is one with nothing to count.
+/// A request, in the form in which a slot stores it. All zeros is a request with nothing to count.
 #[derive(Clone, Copy)]
 pub struct RequestState {
     pub flags: u64,
+    /// The bytes that each start sends.
     sent: u64,
+    /// The bytes that a collective operation receives, or that were posted for a receive whose status will not tell.
     received: u64,
-    /// The address of the tally that counted its start, or 0.
+    /// The address of the `NodeMetrics` that have counted the request's start, or 0.
     started_at: u64,
+    /// The id in the event log of the latest start.
     pub id: RequestId,
 }
 
@@ -88,6 +102,7 @@ impl RequestState {
         Self { flags: persistence | kind | finish << FINISH_SHIFT, sent, received, started_at: 0, id: 0 }
     }
 
+    /// The counts that are stored in the request. Its partners are not.
     #[inline(always)]
     fn traffic(self) -> Traffic {
         let start = match self.flags & (SENDS | COLLECTIVE) {
@@ -105,6 +120,7 @@ impl RequestState {
         Traffic { start, ..Traffic::finishing(finish) }
     }
 
+    /// The request after a start that `metrics` have counted.
     #[inline(always)]
     fn started(self, metrics: &'static NodeMetrics) -> Self {
         let flags = self.flags & !(CANCEL_ASKED | SEEN_COMPLETE | SEEN_CANCELLED) | ACTIVE;
@@ -116,7 +132,7 @@ impl RequestState {
         [self.flags, self.sent, self.received, self.started_at, self.id]
     }
 
-    /// Logs the start of one of its parts.
+    /// Logs an event that starts this request, under its id, and notes that in the flags.
     #[inline(always)]
     fn log_start(&mut self, thread: &mut Thread, mut event: Event) {
         match &mut event {
@@ -131,7 +147,7 @@ impl RequestState {
             }
             _ => {}
         }
-        // Partitions go out only when they are ready.
+        // A partitioned send is logged later, when its partitions are marked as ready.
         if !matches!(event, Event::Send { mode: SendMode::Partitions, .. }) {
             thread.log(event);
         }
@@ -155,8 +171,8 @@ impl RequestState {
         }
     }
 
-    /// Counts and logs a start of this persistent request, and returns the request as it is afterwards. `event` gives what
-    /// [`persistent::prepare`] has kept for it.
+    /// Counts and logs a start of this persistent request, and returns the request as it is afterwards. `event` gives
+    /// what [`persistent::prepare`] has kept for it.
     #[inline(always)]
     pub fn restart(
         self,
@@ -203,7 +219,8 @@ impl RequestState {
         slot.set_first(retired(self.flags));
     }
 
-    /// To be called once MPI has freed it. Its handle may be another request's by then.
+    /// Removes the entry of a file request, once MPI has freed it. Another request may have its handle by then, and is
+    /// left alone.
     #[inline(always)]
     pub fn release(self, handle: Handle) {
         if self.flags & FILE != 0 {
@@ -233,19 +250,20 @@ impl RequestState {
         }
     }
 
+    /// Takes a cancelled send out of the counts of the call that has started it.
     #[cold]
     fn uncount_cancelled_send(self, thread: &Thread, bytes: u64) {
-        // SAFETY: the word is zero or set by `started`, and tallies are never freed.
+        // SAFETY: the word is zero or was set by `started`, and metrics are never freed.
         let started_at = unsafe { (self.started_at as *const NodeMetrics).as_ref() };
-        // Only its own thread may write to a tally.
+        // Only their own thread may write to metrics, so a send that another thread has started stays counted.
         if let Some(metrics) = started_at.filter(|metrics| thread.owns(metrics)) {
             count_sends(metrics, bytes, -1);
         }
     }
 }
 
-/// Counts and logs the completion of a send, or of a receive from a known source. Returns whether it was one.
-/// Neither may have been cancelled.
+/// The fast path of a completion. If the request is a logged send, or a logged receive without wildcards, it counts and
+/// logs the completion and returns `true`. The request must not have been cancelled.
 #[inline(always)]
 fn count_if_plain(
     flags: u64,
@@ -268,8 +286,10 @@ fn count_if_plain(
     true
 }
 
-/// Like `retire` and `count_completion` for the usual request, of which it reads only two words. Returns whether it was
-/// one. It is not for threads that call MPI at once: only without them does the slot tell of a cancellation.
+/// Does the work of [`RequestState::retire`] and [`RequestState::count_completion`] for a plain send or receive, of
+/// whose slot it reads only two words. Returns `false`, and changes nothing, for any other request.
+///
+/// It must not be used while threads may call MPI at once, since the slot then does not tell of a cancellation.
 #[inline(always)]
 pub fn complete_if_plain(
     handle: Handle,
@@ -289,6 +309,7 @@ pub fn complete_if_plain(
     is_plain
 }
 
+/// The flags of a request after its completion.
 #[inline(always)]
 fn retired(flags: u64) -> u64 {
     if flags & PERSISTENT != 0 { flags & !ACTIVE } else { 0 }
@@ -299,7 +320,8 @@ pub fn slot(handle: Handle) -> Option<&'static RequestSlot> {
     REQUESTS.get([handle.0]).or_else(|| FILE_REQUESTS.get(handle))
 }
 
-/// Notes a new request. Even one with nothing to count replaces whatever had its handle.
+/// Notes a new request, and counts and logs its start unless it is persistent. Even a request with nothing to count
+/// replaces whatever had its handle.
 #[inline(always)]
 pub fn add(
     thread: &mut Thread,
@@ -323,7 +345,8 @@ pub fn add(
         persistent::prepare(thread, mpi, handle, traffic.partners)?;
     }
     match REQUESTS.get([handle.0]) {
-        // Its completion would tell nothing, and threads would fight over the slot.
+        // A send with the shared handle of completed requests is not stored. Its completion would tell nothing, and
+        // threads would compete for the slot.
         Some(_)
             if matches!(traffic, Traffic { start: AtStart::Send(_), finish: AtCompletion::Nothing, .. })
                 && mpi.completed_send_handles.contains(&handle.0) => {}
@@ -333,7 +356,8 @@ pub fn add(
     Ok(())
 }
 
-/// Generalised, one-sided and file requests can come from the heap, with ever new handles.
+/// Stores a request whose handle has no permanent slot. Generalised, one-sided and file requests can come from the heap
+/// with ever new handles, so they must not each get one.
 #[cold]
 #[inline(never)]
 fn add_under_new_handle(handle: Handle, request: RequestState) -> Result<(), OutOfMemory> {
@@ -350,7 +374,7 @@ pub fn note_cancel(slot: &RequestSlot) {
     slot.set_first(slot.get()[0] | CANCEL_ASKED);
 }
 
-/// Keeps the status of a complete request, in case that is freed and not waited for.
+/// Keeps the status of a complete request, in case the program frees it instead of waiting for it.
 pub fn note_status(handle: Handle, status: StatusFields) {
     let Some(slot) = slot(handle) else { return };
     let mut request = RequestState::from(slot.get());
@@ -363,7 +387,7 @@ pub fn note_status(handle: Handle, status: StatusFields) {
             request.received = status.bytes;
         }
         Traffic { finish: AtCompletion::ReceiveOf(_), .. } => {}
-        // Finished sends share their handle.
+        // A send is noted only if it was cancelled, since completed sends may share their handle.
         Traffic { start: AtStart::Send(_), .. } if status.cancelled => {}
         _ => return,
     }
