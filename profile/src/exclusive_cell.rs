@@ -3,19 +3,22 @@
 //! `RefCell` would not do. The compiler knows nothing of signals, so it may move accesses to the value across the
 //! changes of `RefCell`'s flag, or leave the flag unset if no function is called in between.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
+use std::sync::atomic::{Ordering, compiler_fence};
 
 /// A value that one thread and its signal handlers may borrow, one at a time.
+#[repr(C)]
 pub(crate) struct ExclusiveCell<T> {
-    is_borrowed: AtomicBool,
+    /// It comes first, so that it shares a cache line with the start of the value. It is a `Cell` and not an atomic,
+    /// which would cost an instruction more: only one thread uses it, and the fences order its accesses.
+    is_borrowed: Cell<bool>,
     value: UnsafeCell<T>,
 }
 
 impl<T> ExclusiveCell<T> {
     pub fn new(value: T) -> Self {
-        Self { is_borrowed: AtomicBool::new(false), value: UnsafeCell::new(value) }
+        Self { is_borrowed: Cell::new(false), value: UnsafeCell::new(value) }
     }
 
     /// `None` if the value is borrowed already.
@@ -23,10 +26,10 @@ impl<T> ExclusiveCell<T> {
     pub fn try_borrow_mut(&self) -> Option<ExclusiveBorrow<'_, T>> {
         // No read-modify-write is needed: a handler that comes between the load and the store has given the value back
         // before this thread goes on.
-        if self.is_borrowed.load(Ordering::Relaxed) {
+        if self.is_borrowed.get() {
             return None;
         }
-        self.is_borrowed.store(true, Ordering::Relaxed);
+        self.is_borrowed.set(true);
         compiler_fence(Ordering::SeqCst);
         Some(ExclusiveBorrow(self))
     }
@@ -55,7 +58,7 @@ impl<T> DerefMut for ExclusiveBorrow<'_, T> {
 impl<T> Drop for ExclusiveBorrow<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        compiler_fence(Ordering::Release);
-        self.0.is_borrowed.store(false, Ordering::Relaxed);
+        compiler_fence(Ordering::SeqCst);
+        self.0.is_borrowed.set(false);
     }
 }

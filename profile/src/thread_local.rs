@@ -297,6 +297,8 @@ pub fn leave(visit: Visit) {
 pub struct LeaveOnUnwind(pub Visit);
 
 impl Drop for LeaveOnUnwind {
+    // Inlined, so that a wrapper need not keep the guard in memory during the real call.
+    #[inline]
     #[cold]
     fn drop(&mut self) {
         leave(self.0);

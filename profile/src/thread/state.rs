@@ -10,8 +10,7 @@ use crate::accounting::counter_reader::CounterReader;
 use crate::accounting::path_node::PathNode;
 use crate::accounting::thread_profile::{CallInterval, ThreadProfile};
 use crate::accounting::totals::NodeMetrics;
-use crate::event_log::LONG_TICKS;
-use crate::event_log::LogWriter;
+use crate::event_log::{LONG_TICKS, LogWriter};
 use crate::location::LocationId;
 use crate::recorder::process::{Recorder, RegisteredThread};
 use crate::sampler::ThreadSampler;
@@ -269,11 +268,17 @@ impl ThreadCore {
         }
     }
 
+    /// The operation of the call in progress, if there is one.
+    #[inline(always)]
+    pub(crate) fn open_operation(&self) -> Option<&'static Operation> {
+        self.open.operation.filter(|_| self.profile.inside && !self.profile.is_paused())
+    }
+
     /// The operation of the call in progress, with its return address unless it is known only from a runtime's
     /// callback.
     #[inline]
     pub fn open_call(&self) -> Option<(&'static Operation, Option<usize>)> {
-        let operation = self.open.operation.filter(|_| self.profile.inside && !self.profile.is_paused())?;
+        let operation = self.open_operation()?;
         Some((operation, (self.open.stack_pointer != 0).then_some(self.open.return_address)))
     }
 

@@ -6,8 +6,7 @@ use popmeter_callpath::linking::Scope;
 use popmeter_reduce::Measurement as RankResults;
 use popmeter_settings::Settings;
 
-use crate::adapters::mpi::library::instance::MpiLibrary;
-use crate::adapters::mpi::library::instance::PROBE_SYMBOL;
+use crate::adapters::mpi::library::instance::{MpiLibrary, PROBE_SYMBOL};
 use crate::adapters::mpi::{calls, exports, job};
 use crate::lifecycle::adapter::Adapter;
 

@@ -33,7 +33,7 @@ impl OpenMpState {
         code: usize,
         interrupted: usize,
     ) -> Result<bool, OutOfMemory> {
-        if thread.open_call().is_some_and(|(operation, _)| !may_be_interrupted_by_task(operation.class)) {
+        if thread.open_operation().is_some_and(|operation| !may_be_interrupted_by_task(operation.class)) {
             return Ok(false);
         }
         let region = match self.teams.last() {
@@ -52,12 +52,12 @@ impl OpenMpState {
             RegionStack::EMPTY,
             &mut thread.profile,
         )?;
-        let ThreadCore { base, open, .. } = *thread;
-        let ThreadProfile { last, inside, since, .. } = thread.profile;
-        if inside && !thread.profile.is_paused() && now.saturating_sub(since) >= LONG_TICKS {
-            thread.log_long(last.node, since, now);
+        let ThreadProfile { last, inside, .. } = thread.profile;
+        if inside && !thread.profile.is_paused() && now.saturating_sub(thread.profile.since) >= LONG_TICKS {
+            thread.log_long(last.node, thread.profile.since, now);
         }
         self.tasks.try_reserve(1)?;
+        let ThreadCore { base, open, .. } = *thread;
         self.tasks.push(RunningTask { interrupted, started: now, base, last, inside, open });
         thread.nesting_level += 1;
         task.metrics.add(Count::Visits, 1);
