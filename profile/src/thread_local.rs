@@ -24,15 +24,16 @@ use crate::sampler::ThreadSampler;
 use crate::thread::site::EventSite;
 use crate::thread::state::{ThreadCore, Visit};
 
-/// What the thread-local pointer points to.
-#[repr(align(128))]
+/// What the thread-local pointer points to. The thread's core lies at its start, so that the hot path needs one
+/// register for both.
+#[repr(C, align(128))]
 struct ThreadLocalState {
+    /// This is borrowed while popmeter's own code runs, which keeps out a signal handler that makes a measured call.
+    thread: ExclusiveCell<Thread>,
     recorder: &'static Recorder,
     sampler: &'static ThreadSampler,
     /// The address of the thread's `errno`, which saves a call to the C library.
     errno: Cell<*mut c_int>,
-    /// This is borrowed while popmeter's own code runs, which keeps out a signal handler that makes a measured call.
-    thread: ExclusiveCell<Thread>,
 }
 
 #[inline(always)]

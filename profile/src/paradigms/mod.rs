@@ -20,7 +20,9 @@ use crate::recorder::process::Recorder;
 use crate::thread::state::ThreadCore;
 
 /// One thread's whole state, which [`crate::with_thread`] lends. It dereferences to its core.
+#[repr(C)]
 pub struct Thread {
+    /// The core comes first, so that its address is that of the thread-local state.
     pub core: ThreadCore,
     pub mpi: MpiState,
     pub openmp: OpenMpState,
