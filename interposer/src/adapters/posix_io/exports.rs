@@ -42,7 +42,7 @@ macro_rules! export {
     }};
 }
 
-/// A row has the name in the profile, the class, the [`FileOperand`] and the [`BytesMoved`]. After the arrow come the
+/// A row has the name in the profile, the class, the `FileOperand` and the `BytesMoved`. After the arrow come the
 /// symbols with fixed arguments, a comma, and the variadic symbols. Each of those is followed by the function that it
 /// forwards to, and that function's number of arguments.
 macro_rules! exports {

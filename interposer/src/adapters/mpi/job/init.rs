@@ -228,8 +228,8 @@ pub fn explain_unseen_init() {
     if flag != 0 {
         say_once_per_job(
             "the program started MPI without passing through popmeter, so nothing was measured. That happens with \
-                 a static MPI, with dlsym on MPI's own handle, and with RTLD_DEEPBIND. Link MPI as a shared library \
-                 and call it by name.",
+             a static MPI, with dlsym on MPI's own handle, and with RTLD_DEEPBIND. Link MPI as a shared library \
+             and call it by name.",
         );
     }
 }
