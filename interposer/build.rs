@@ -1,4 +1,5 @@
-//! Joins `api/signatures.txt` and `api/meanings.txt` into one `call!` per measured MPI function (see `src/table.rs`).
+//! Joins `api/signatures.txt` and `api/meanings.txt` into one row for each measured MPI function. The macro `calls!` in
+//! `src/adapters/mpi/exports.rs` turns those rows into entry points.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -6,17 +7,19 @@ use std::fmt::Write;
 const SIGNATURES: &str = include_str!("api/signatures.txt");
 const MEANINGS: &str = include_str!("api/meanings.txt");
 
-/// The rows that "move" something and get their own copy of the hot path.
+/// The calls of "transfers" rows that are short and frequent enough to get their own copy of the hot path.
 const HOT: [&str; 6] = ["Send", "Isend", "Irecv", "Barrier", "Allreduce", "Bcast"];
 
-/// Type and name.
-type Parameter<'a> = (&'a str, &'a str);
+/// A parameter's type, as `signatures.txt` spells it, and its name.
+type CParameter<'a> = (&'a str, &'a str);
 
+/// The lines of a file that are neither empty nor comments.
 fn content(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-fn signatures() -> BTreeMap<&'static str, Vec<Parameter<'static>>> {
+/// The parameters of each procedure of the standard, by its name without the prefix.
+fn signatures() -> BTreeMap<&'static str, Vec<CParameter<'static>>> {
     let parse = |line: &'static str| {
         let (name, parameters) = line.trim_end_matches(')').split_once('(').expect("a signature has parameters");
         (name, parameters.split(", ").filter_map(|parameter| parameter.rsplit_once(' ')).collect())
@@ -25,20 +28,21 @@ fn signatures() -> BTreeMap<&'static str, Vec<Parameter<'static>>> {
 }
 
 /// The calls that a name in a row stands for, without their large-count forms.
-fn family(name: &str) -> Vec<String> {
+fn variants_of(name: &str) -> Vec<String> {
     match name.strip_prefix('*') {
         Some(name) => vec![name.to_owned(), format!("I{}", name.to_lowercase()), format!("{name}_init")],
         None => vec![name.to_owned()],
     }
 }
 
+/// Whether a pattern under `[NotWrapped]` covers the call `name`, which may be a large-count form.
 fn matches(pattern: &str, name: &str) -> bool {
     let name = name.strip_suffix("_c").unwrap_or(name);
     pattern.split_once('*').map_or(pattern == name, |(start, end)| name.starts_with(start) && name.ends_with(end))
 }
 
-/// The Rust type that a parameter is read as.
-fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
+/// The type in `library/arguments.rs` that a parameter is read as.
+fn rust_type((c_type, name): CParameter<'_>) -> &'static str {
     match c_type {
         "int" => "Int",
         "Count" => "Long",
@@ -46,7 +50,7 @@ fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
         "Count*" => "LongCounts",
         "int*" => "Ints",
         "void*" => "Buffer",
-        "char*" => "Text",
+        "char*" => "StringArgument",
         "Status*" if name == "status" => "OneStatus",
         "Status*" => "ManyStatuses",
         "Comm" | "Datatype" | "Group" | "Op" | "Request" | "Win" => "Handle",
@@ -55,9 +59,11 @@ fn rust_type((c_type, name): Parameter<'_>) -> &'static str {
     }
 }
 
-fn row(prefix: &str, class: &str, name: &str, parameters: &[Parameter<'_>], meaning: &str) -> String {
-    let (verb, expression) = meaning.split_once(' ').unwrap_or(("moves", "Traffic::NONE"));
+/// Writes the row of `calls!` for one function. `meaning` is the text after the colon in `meanings.txt`.
+fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], meaning: &str) -> String {
+    let (verb, expression) = meaning.split_once(' ').unwrap_or(("transfers", "Traffic::NONE"));
     let makes_request = parameters.last() == Some(&("Request*", "request")) && name != "Cancel";
+    // Lists the parameters that a piece of code mentions, each with its type and its index.
     let reads = |code: &str| {
         let words: Vec<_> = code.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let used = parameters.iter().enumerate().filter(|(_, (_, name))| words.contains(name));
@@ -66,24 +72,27 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[Parameter<'_>], mean
     };
     let mpi = if expression.contains("mpi") { "mpi" } else { "_" };
     let traffic = expression.strip_suffix('?').map_or(format!("Ok({expression})"), str::to_owned);
-    // Arguments that are read only after the call need no register during it.
+    // Wraps code in a closure that reads its arguments after the real call, so that they need no register during it.
     let late = |input: &str, code: &str| {
         format!("#[inline(always)] move |{input}| with_arguments!(cx, [{}], {code})", reads(code))
     };
-    let is_hot = verb == "moves" && HOT.contains(&name);
+    let is_hot = verb == "transfers" && HOT.contains(&name);
     let (context, body) = match verb {
-        "moves" if is_hot && !makes_request => ("measured cx", format!("Hot(cx).blocks({})", late(mpi, &traffic))),
-        "moves" if is_hot => {
-            ("measured cx", format!("Hot(cx).makes({}, Life::Once, {})", late("", "request"), late(mpi, &traffic)))
+        "transfers" if is_hot && !makes_request => {
+            ("measured cx", format!("HotPath(cx).blocks({})", late(mpi, &traffic)))
         }
-        "moves" if !makes_request => ("measured cx", format!("cx.blocks(&move |{mpi}| {traffic})")),
-        "moves" => {
-            let life = if name.contains("_init") { "Persistent" } else { "Once" };
-            ("measured cx", format!("cx.makes(request, Life::{life}, &move |{mpi}| {traffic})"))
+        "transfers" if is_hot => (
+            "measured cx",
+            format!("HotPath(cx).makes({}, Persistence::Once, {})", late("", "request"), late(mpi, &traffic)),
+        ),
+        "transfers" if !makes_request => ("measured cx", format!("cx.blocks(&move |{mpi}| {traffic})")),
+        "transfers" => {
+            let persistence = if name.contains("_init") { "Persistent" } else { "Once" };
+            ("measured cx", format!("cx.makes(request, Persistence::{persistence}, &move |{mpi}| {traffic})"))
         }
         "completes" => ("measured cx", format!("completion::complete(cx, {})", late("cx", expression))),
-        "does" => ("measured cx", expression.to_owned()),
-        "steers" => ("bare call", expression.to_owned()),
+        "custom" => ("measured cx", expression.to_owned()),
+        "always" => ("bare call", expression.to_owned()),
         _ => panic!("{name}: a meaning cannot start with {verb}"),
     };
     let used = if is_hot || verb == "completes" { String::new() } else { reads(&body) };
@@ -104,7 +113,7 @@ fn main() {
             unclaimed.retain(|name, _| !line.split(' ').any(|pattern| matches(pattern, name)));
         } else {
             let (names, meaning) = line.split_once(": ").unwrap_or((line, ""));
-            for name in names.split(' ').flat_map(family) {
+            for name in names.split(' ').flat_map(variants_of) {
                 let plain =
                     unclaimed.remove_entry(&*name).unwrap_or_else(|| panic!("{name} is unknown or listed twice"));
                 for (name, parameters) in [plain].into_iter().chain(unclaimed.remove_entry(&*format!("{name}_c"))) {
@@ -122,8 +131,8 @@ fn main() {
     let directory = std::env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     std::fs::write(format!("{directory}/calls.rs"), table + "}\n").expect("OUT_DIR is writable");
     println!("cargo::rerun-if-changed=api");
-    // Exit handlers and a thread's state point into the library.
+    // The library must never be unloaded, since exit handlers and each thread's state point into it.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    // By this name a preloaded copy stands in for one that the program is linked with, wherever each lies.
+    // With this soname, a preloaded copy replaces one that the program is linked with, wherever each lies.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpopmeter.so");
 }

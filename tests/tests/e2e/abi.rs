@@ -3,7 +3,7 @@
 use popmeter_tests::{Case, MpiFamily, build_output, in_repository, python_tool};
 
 #[allow(dead_code)]
-#[path = "../../../interposer/src/abi.rs"]
+#[path = "../../../interposer/src/adapters/mpi/library/abi.rs"]
 mod described;
 
 use described::{Abi, Arrival, Constant};

@@ -1,0 +1,359 @@
+//! Waiting for and testing requests (MPI 5.0, sections 3.7.3 and 3.7.5).
+//!
+//! Completion overwrites a request's handle, so the handles are copied before the call. Where threads call MPI at once,
+//! another thread may even get the handle for a new request before the call returns. There, the state of each request
+//! is also taken out of its slot before the call, and put back if the request has not completed.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering;
+
+use popmeter_profile::{NodeMetrics, Thread, Visit, leave_and, with_thread};
+
+use crate::adapters::mpi::library::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument, StatusPointer};
+use crate::adapters::mpi::library::handle::{Handle, SUCCESS};
+use crate::adapters::mpi::traffic::requests;
+use crate::adapters::mpi::traffic::requests::{REQUEST_WORDS, RequestState};
+use crate::adapters::mpi::wrapper::{CallContext, forward};
+
+/// The most requests for which the fast path has room on the stack.
+const FEW: usize = 8;
+
+/// How a call tells which requests it has completed.
+#[derive(Clone, Copy)]
+pub enum CompletionKind {
+    /// All of them, as in `MPI_Waitall`.
+    All,
+    /// All of them if the flag is set, as in `MPI_Testall`.
+    AllIf { flag: Ints },
+    /// The one at `index`, as in `MPI_Waitany`. A test also has a flag.
+    One { index: Ints, flag: Option<Ints> },
+    /// Those in `indices`, as in `MPI_Waitsome`.
+    Some { count: Ints, indices: Ints },
+}
+
+impl CompletionKind {
+    /// How many statuses the call has filled in, or `None` if it was a test that found nothing.
+    ///
+    /// # Safety
+    /// The call must have set its results.
+    #[inline(always)]
+    unsafe fn completed(self, requests: usize) -> Option<usize> {
+        // A negative index or count means that no request was active.
+        // SAFETY: the caller vouches that the call has set its results.
+        unsafe {
+            match self {
+                Self::All => Some(requests),
+                Self::AllIf { flag } => (flag.get(0) != 0).then_some(requests),
+                Self::One { flag: Some(flag), .. } if flag.get(0) == 0 => None,
+                Self::One { index, .. } => Some((index.get(0) >= 0).into()),
+                Self::Some { count, .. } => {
+                    Some(count.get(0)).filter(|&count| count != 0).map(|count| count.max(0) as usize)
+                }
+            }
+        }
+    }
+
+    /// The index of the request that status number `nth` belongs to.
+    ///
+    /// # Safety
+    /// `nth` must be less than the result of [`Self::completed`].
+    #[inline(always)]
+    unsafe fn request(self, nth: usize) -> usize {
+        match self {
+            Self::All | Self::AllIf { .. } => nth,
+            // SAFETY: the call has set an index for each of its statuses, and the caller vouches that `nth` is one of
+            // those.
+            Self::One { index: indices, .. } | Self::Some { indices, .. } => unsafe { indices.get(nth) as usize },
+        }
+    }
+}
+
+/// Takes the thread's scratch space, grown to at least `words`. The caller puts it back into `MpiState::scratch` after
+/// the real call.
+#[inline(always)]
+pub fn scratch(words: usize) -> Option<Vec<u64>> {
+    with_thread(|thread| {
+        let mut scratch = std::mem::take(&mut thread.mpi.scratch);
+        if scratch.len() < words {
+            scratch.try_reserve(words - scratch.len())?;
+            scratch.resize(words, 0);
+        }
+        Ok(scratch)
+    })
+}
+
+/// The requests of one call, as they were before it.
+struct PendingRequests<'a> {
+    handles: &'a [u64],
+    /// The state of each request, if it was taken out of its slot. This is empty unless threads may call MPI at once.
+    taken: &'a mut [[u64; REQUEST_WORDS]],
+}
+
+impl PendingRequests<'_> {
+    #[inline(always)]
+    fn slot(&self, index: usize) -> Option<&'static requests::RequestSlot> {
+        requests::slot(Handle(self.handles[index] as usize))
+    }
+
+    /// Copies the state of each request to `taken`, and empties the slots of those whose handles MPI may give to
+    /// another.
+    #[inline(always)]
+    fn take_out(&mut self) {
+        for index in 0..self.taken.len() {
+            let slot = self.slot(index);
+            self.taken[index] = slot.map(requests::RequestSlot::get).unwrap_or_default();
+            // A persistent request keeps its handle when it completes, so its state stays in the slot.
+            let is_taken = self.taken[index][0] != 0 && !RequestState::from(self.taken[index]).is_persistent();
+            if is_taken && let Some(slot) = slot {
+                slot.set_first(0);
+            }
+        }
+    }
+
+    /// Marks a request as completed, and returns it as it was.
+    #[inline(always)]
+    fn retire(&mut self, index: usize) -> Option<RequestState> {
+        let taken = self.taken.get_mut(index).map(|words| RequestState::from(std::mem::take(words)));
+        let request = match taken.filter(|request| !request.is_persistent()) {
+            Some(request) => request,
+            None => {
+                let slot = self.slot(index)?;
+                let request = RequestState::from(slot.get());
+                request.retire(slot);
+                request
+            }
+        };
+        request.release(Handle(self.handles[index] as usize));
+        Some(request)
+    }
+
+    /// Retires the request at `index`, and counts its completion.
+    ///
+    /// # Safety
+    /// The call must have filled in status number `nth`.
+    #[inline(never)]
+    unsafe fn complete(
+        &mut self,
+        index: usize,
+        thread: &mut Thread,
+        metrics: &NodeMetrics,
+        statuses: StatusPointer,
+        nth: usize,
+    ) {
+        if let Some(request) = self.retire(index) {
+            // SAFETY: the caller vouches that the call has filled in this status.
+            request.count_completion(thread, metrics, unsafe { statuses.get(nth) });
+        }
+    }
+
+    /// Puts the state of the requests that have not completed back into their slots.
+    #[inline(always)]
+    fn put_back(&self) {
+        for (index, &words) in self.taken.iter().enumerate().filter(|(_, words)| words[0] != 0) {
+            if let Some(slot) = self.slot(index) {
+                slot.set(words);
+            }
+        }
+    }
+}
+
+/// The arguments of a call that completes requests.
+#[derive(Clone, Copy)]
+pub struct CompletionArguments {
+    count: i64,
+    requests: Handles,
+    statuses: StatusArgument,
+    which: CompletionKind,
+}
+
+impl CompletionArguments {
+    #[inline(always)]
+    pub fn new(count: i64, requests: Handles, statuses: StatusArgument, which: CompletionKind) -> Self {
+        Self { count, requests, statuses, which }
+    }
+}
+
+/// Measures a wait or a test. Each handler gets its own inlined copy of this. `arguments` reads the call's arguments,
+/// and is called again after the real call, so that they need no registers during it.
+#[inline(always)]
+pub fn complete(cx: CallContext, arguments: impl Fn(CallContext) -> CompletionArguments + Copy) -> c_int {
+    let Some(visit) = cx.enter() else { return forward(cx.call) };
+    let CompletionArguments { count, requests, statuses, .. } = arguments(cx);
+    if count as usize > FEW || requests.is_null() || cx.mpi.concurrent.load(Ordering::Relaxed) {
+        return complete_many(cx.copy(), visit, &arguments);
+    }
+    let mut room = MaybeUninit::<[u64; FEW * STATUS_WORDS]>::uninit();
+    let mut handles = [MaybeUninit::uninit(); FEW];
+    let handles = &mut handles[..count as usize];
+    // SAFETY: the program has passed `count` requests, so each handle is set. `room` fits their statuses.
+    let handles = unsafe {
+        requests.each(handles.len(), |index, handle| _ = handles[index].write(handle.0 as u64));
+        statuses.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr().cast());
+        handles.assume_init_ref()
+    };
+    run(cx, visit, arguments, handles, &mut [])
+}
+
+type ReadArguments<'a> = &'a dyn Fn(CallContext) -> CompletionArguments;
+
+/// The general case of [`complete`]: many requests, a null array, or threads that may call MPI at once.
+#[inline(never)]
+fn complete_many(cx: CallContext, visit: Visit, arguments: ReadArguments<'_>) -> c_int {
+    let CompletionArguments { count, requests, statuses, which } = arguments(cx);
+    let count = if requests.is_null() { 0 } else { count.max(0) as usize };
+    let status_words = STATUS_WORDS * if statuses.many { count.max(1) } else { 1 };
+    let taken_words = if cx.mpi.concurrent.load(Ordering::Relaxed) { REQUEST_WORDS * count } else { 0 };
+    let words = status_words + count + taken_words;
+    let mut few = [0; 32];
+    let mut many = None;
+    let scratch = match few.get_mut(..words) {
+        Some(few) => few,
+        None => {
+            let Some(scratch) = scratch(words) else { return cx.run_timed(visit) };
+            &mut many.insert(scratch)[..]
+        }
+    };
+    let (room, rest) = scratch.split_at_mut(status_words);
+    let (handles, rest) = rest.split_at_mut(count);
+    // SAFETY: the program has passed `count` requests. `room` fits their statuses, and outlives the call.
+    let statuses = unsafe {
+        requests.each(count, |index, handle| handles[index] = handle.0 as u64);
+        statuses.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr());
+        arguments(cx).statuses
+    };
+    let taken = rest[..taken_words].as_chunks_mut().0;
+    PendingRequests { handles, taken }.take_out();
+    let known = CompletionArguments::new(count as i64, requests, statuses, which);
+    let result = run(cx, visit, move |_| known, handles, taken);
+    if let Some(scratch) = many {
+        with_thread(|thread| Ok(std::mem::replace(&mut thread.mpi.scratch, scratch)));
+    }
+    result
+}
+
+/// Makes the real call, leaves it, and counts the requests that it has completed. Its statuses must have been observed.
+#[inline(always)]
+fn run(
+    cx: CallContext,
+    visit: Visit,
+    arguments: impl Fn(CallContext) -> CompletionArguments + Copy,
+    handles: &[u64],
+    taken: &mut [[u64; REQUEST_WORDS]],
+) -> c_int {
+    let result = cx.run(visit);
+    if result != SUCCESS {
+        return count_failure(cx.copy(), visit, &arguments, PendingRequests { handles, taken }, result);
+    }
+    // SAFETY: the call has set its results.
+    let completed = unsafe { arguments(cx).which.completed(handles.len()) };
+    leave_and(
+        visit,
+        completed.is_none(),
+        #[inline(always)]
+        move |thread| {
+            for nth in 0..completed.unwrap_or(0) {
+                let CompletionArguments { statuses, which, .. } = arguments(cx);
+                let statuses = statuses.observed(&cx.mpi.abi);
+                // SAFETY: the call has filled in this many indices and statuses.
+                let (index, status) = unsafe {
+                    (
+                        which.request(nth),
+                        #[inline(always)]
+                        move || statuses.get(nth),
+                    )
+                };
+                let handle = Handle(handles[index] as usize);
+                if !(taken.is_empty() && requests::complete_if_plain(handle, thread, visit.metrics(), status)) {
+                    // SAFETY: `nth` is below the number of statuses that the call has filled in.
+                    unsafe {
+                        PendingRequests { handles, taken }.complete(index, thread, visit.metrics(), statuses, nth)
+                    };
+                }
+            }
+            PendingRequests { handles, taken }.put_back();
+            Ok(())
+        },
+    );
+    result
+}
+
+/// Leaves a call that has returned `error`. With `MPI_ERR_IN_STATUS`, some of its requests may still have completed.
+#[cold]
+fn count_failure(
+    cx: CallContext,
+    visit: Visit,
+    arguments: ReadArguments<'_>,
+    mut pending: PendingRequests<'_>,
+    error: c_int,
+) -> c_int {
+    let CompletionArguments { requests, statuses, which, .. } = arguments(cx);
+    let mpi = cx.mpi;
+    let statuses = statuses.observed(&mpi.abi);
+    // SAFETY: `MPI_Error_class` takes an error code. With the class `MPI_ERR_IN_STATUS`, the call has set its results.
+    let completed = unsafe {
+        let class = mpi.ask(mpi.functions.error_class, Handle(error as usize));
+        if class == mpi.abi.err_in_status { which.completed(pending.handles.len()) } else { Some(0) }
+    };
+    leave_and(visit, completed.is_none(), |thread| {
+        for nth in 0..completed.unwrap_or(0) {
+            // SAFETY: the call has filled in this many indices and statuses.
+            let (index, status) = unsafe { (which.request(nth), statuses.get(nth)) };
+            if status.error == SUCCESS {
+                // SAFETY: `nth` is below the number of statuses that the call has filled in.
+                unsafe { pending.complete(index, thread, visit.metrics(), statuses, nth) };
+            }
+        }
+        // A request that has failed is freed too, which shows in its changed handle. It has moved nothing that can be
+        // counted.
+        for index in 0..pending.handles.len() {
+            // SAFETY: the program has passed that many requests.
+            if unsafe { requests.get(index) }.0 as u64 != pending.handles[index] {
+                pending.retire(index);
+            }
+        }
+        pending.put_back();
+        Ok(())
+    });
+    error
+}
+
+/// `MPI_Request_get_status` and its variants. The program may free a request that they find complete, without waiting
+/// for it, so its status is kept. `request` gives the handle at an index below `count`.
+pub fn get_status(
+    cx: CallContext,
+    count: i64,
+    request: &dyn Fn(usize) -> Handle,
+    statuses: StatusArgument,
+    found: Ints,
+    which: CompletionKind,
+) -> c_int {
+    if statuses.many && statuses.is_ignored(&cx.mpi.abi) {
+        return cx.polls_and(Some(found), &|_, _| Ok(()));
+    }
+    let mut room = [0; STATUS_WORDS];
+    // SAFETY: an ignored array of statuses was handled above, so `room` replaces one status at most. It outlives the
+    // call.
+    let statuses = unsafe { statuses.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr()) };
+    cx.polls_and(Some(found), &|_, _| {
+        // SAFETY: the call has succeeded, and so has filled in this many indices and statuses.
+        unsafe {
+            for nth in 0..which.completed(count.max(0) as usize).unwrap_or(0) {
+                requests::note_status(request(which.request(nth)), statuses.get(nth));
+            }
+        }
+        Ok(())
+    })
+}
+
+pub fn get_status_of_many(
+    cx: CallContext,
+    count: i64,
+    requests: Handles,
+    statuses: StatusArgument,
+    found: Ints,
+    which: CompletionKind,
+) -> c_int {
+    // SAFETY: the program has passed `count` requests.
+    get_status(cx, count, &|index| unsafe { requests.get(index) }, statuses, found, which)
+}

@@ -1,0 +1,282 @@
+//! Reads a thread's hardware counters at the start and the end of its computations, as far as that is cheap.
+//!
+//! Where the computations after a call path are too short to read them all, a random part of them is read, and the
+//! counts are scaled up. That is stratified sampling: short and long computations are scaled separately, and the first
+//! few, which include the warm-up, stand only for themselves.
+
+use std::cell::Cell;
+
+use popmeter_counters::{Clock, Counters, Reading, TickRate};
+use popmeter_recording::{Counted, MAX_EVENTS, NodeId, Rate};
+
+use crate::single_writer::RelaxedU64;
+
+/// The length of computation that pays for reading it, as a multiple of the cost of one reading. The two readings then
+/// take 1% of the time.
+const QUANTUM_IN_READINGS: u64 = 200;
+/// This many computations after each call path are read however short they are.
+const ALWAYS_READ: u64 = 16;
+
+/// For each hardware event: its count, and the ticks for which its counter ran meanwhile.
+pub(crate) type EventRates = [[u64; 2]; MAX_EVENTS];
+
+/// The first, the short or the long computations after one call path.
+#[derive(Debug, Default)]
+struct Stratum {
+    /// The number of all these computations, read or not.
+    visits: RelaxedU64,
+    /// The ticks of all of them.
+    total: RelaxedU64,
+    /// The number of those that were read at both ends.
+    visits_read: RelaxedU64,
+    /// The ticks of those that were read.
+    covered: RelaxedU64,
+    /// The ticks between their readings. Unlike `covered`, this leaves out the time of the readings themselves.
+    span: RelaxedU64,
+    /// The sums of the [`EventRates`] of all readings.
+    rates: [[RelaxedU64; 2]; MAX_EVENTS],
+}
+
+impl Stratum {
+    /// The count of an event, with the time for which it was counted in ticks, not nanoseconds.
+    fn rate(&self, event: usize) -> Rate {
+        let [count, ticks] = &self.rates[event];
+        Rate { count: count.get(), nanos: ticks.get() }
+    }
+
+    /// Estimates the ticks for which counters would have run if every computation had been read, from the time of the
+    /// unread ones.
+    fn by_time(&self) -> u64 {
+        self.span.get() + self.total.get().saturating_sub(self.covered.get())
+    }
+
+    /// Estimates the same from the number of computations. That suits short ones, whose time a reading distorts.
+    fn by_visits(&self) -> u64 {
+        Rate { count: self.span.get(), nanos: self.visits_read.get() }.over(self.visits.get()).unwrap_or(self.by_time())
+    }
+}
+
+/// The hardware counts of the computation that follows one call path. Any thread may read them.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+pub(crate) struct CounterTotals {
+    first: Stratum,
+    short: Stratum,
+    long: Stratum,
+}
+
+impl CounterTotals {
+    /// Scales the counts up to all computation after the call path `after`. `None` if no event was ever counted there.
+    pub fn read(&self, after: NodeId, events: usize, rate: TickRate) -> Option<Counted> {
+        let Self { first, short, long } = self;
+        let strata = [(first, first.by_time()), (short, short.by_visits()), (long, long.by_time())];
+        let sum = |of: &dyn Fn(&Stratum) -> u64| rate.nanos(strata.iter().map(|(stratum, _)| of(stratum)).sum());
+        let estimate = |event| {
+            let mut pooled = Rate::default();
+            for (stratum, _) in strata {
+                pooled.add(stratum.rate(event));
+            }
+            strata.iter().map(|&(stratum, ticks)| stratum.rate(event).over(ticks).or(pooled.over(ticks))).sum()
+        };
+        let counts: Vec<Option<u64>> = (0..events).map(estimate).collect();
+        let read = |stratum: &Stratum| {
+            let running = (0..events).map(|event| stratum.rate(event).nanos).fold(stratum.span.get(), u64::min);
+            Rate { count: stratum.covered.get(), nanos: stratum.span.get() }.over(running).unwrap_or(0)
+        };
+        let nanos = sum(&|stratum| stratum.total.get().max(stratum.covered.get()));
+        counts.iter().any(Option::is_some).then(|| Counted { after, nanos, read: sum(&read), counts })
+    }
+}
+
+/// What the owning thread keeps for one call path in order to read counters after it.
+pub(crate) struct PathCounters {
+    counter_totals: &'static CounterTotals,
+    /// How many computations to leave out before the next is read.
+    to_skip: Cell<u64>,
+}
+
+impl PathCounters {
+    pub fn new(counter_totals: &'static CounterTotals) -> Self {
+        Self { counter_totals, to_skip: Cell::new(0) }
+    }
+
+    /// The fast path of [`CounterReader::begin`] for the computation after a call. If a reading is due, it returns
+    /// `None` and changes nothing.
+    #[inline(always)]
+    pub fn try_skip(&self) -> Option<()> {
+        self.to_skip.set(self.to_skip.get().checked_sub(1)?);
+        Some(())
+    }
+
+    /// Adds a computation of `length` ticks to its stratum, and returns that stratum.
+    #[inline(always)]
+    fn count(&self, is_long: bool, length: u64) -> &'static Stratum {
+        let stratum = self.stratum(is_long);
+        stratum.visits.add(1);
+        stratum.total.add(length);
+        stratum
+    }
+
+    #[inline(always)]
+    fn stratum(&self, is_long: bool) -> &'static Stratum {
+        match self.counter_totals {
+            CounterTotals { first, .. } if first.visits.get() < ALWAYS_READ => first,
+            CounterTotals { long, .. } if is_long => long,
+            CounterTotals { short, .. } => short,
+        }
+    }
+}
+
+/// One thread's open hardware counters, and the state of reading them.
+#[repr(align(128))]
+pub(crate) struct CounterReader {
+    counters: Box<dyn Counters>,
+    events: usize,
+    clock: Clock,
+    /// The ticks of computation that pay for one pair of readings. A computation of at least this length is a long one.
+    quantum: u64,
+    random: fastrand::Rng,
+    /// The latest reading of each event.
+    last: [Reading; MAX_EVENTS],
+    /// The tick at which that reading ended. `None` if it failed, or if there was none.
+    read_at: Option<u64>,
+    /// If the latest reading was taken in the present computation, the tick from which that computation counts as read.
+    covered_from: Option<u64>,
+}
+
+impl CounterReader {
+    /// Measures what a reading costs, which decides how many computations are read.
+    pub fn new(mut counters: Box<dyn Counters>, events: usize, clock: Clock) -> Self {
+        let mut last = Default::default();
+        let cost = |_| {
+            let start = clock.now();
+            counters.read(&mut last);
+            clock.now().saturating_sub(start)
+        };
+        let quantum = QUANTUM_IN_READINGS * (0..4).map(cost).min().unwrap_or(0);
+        Self {
+            counters,
+            events,
+            clock,
+            quantum,
+            random: fastrand::Rng::with_seed(clock.now()),
+            last,
+            read_at: None,
+            covered_from: None,
+        }
+    }
+
+    /// Takes a reading. Returns the ticks since the reading before, and what has been counted in them.
+    #[inline(never)]
+    fn read(&mut self) -> Option<(u64, EventRates)> {
+        let before = self.last;
+        let earlier = self.read_at.take();
+        let now = self.clock.now();
+        popmeter_primitives::keeping_errno(|| self.counters.read(&mut self.last))?;
+        self.read_at = Some(self.clock.now());
+        let ticks = now.saturating_sub(earlier?);
+        let mut rates = EventRates::default();
+        for ((rate, last), before) in rates.iter_mut().zip(self.last).zip(before).take(self.events) {
+            let enabled = last.enabled.wrapping_sub(before.enabled);
+            let running = last.running.wrapping_sub(before.running);
+            // The kernel multiplexes events if there are too few counters, so an event may have run for a part of the
+            // time only.
+            let share = if running >= enabled {
+                ticks
+            } else {
+                (u128::from(ticks) * u128::from(running) / u128::from(enabled)) as u64
+            };
+            *rate = [last.count.saturating_sub(before.count), share];
+        }
+        Some((ticks, rates))
+    }
+
+    /// Takes a reading, and adds all that was counted since the reading before to `stratum`.
+    #[cold]
+    fn charge(&mut self, stratum: &Stratum, now: u64) -> Option<EventRates> {
+        let from = self.covered_from.take();
+        let (ticks, rates) = self.read()?;
+        if let Some(from) = from {
+            stratum.visits_read.add(1);
+            stratum.covered.add(now.saturating_sub(from));
+            stratum.span.add(ticks);
+        }
+        for (sum, &amount) in stratum.rates.as_flattened().iter().zip(rates.as_flattened()) {
+            sum.add(amount);
+        }
+        Some(rates)
+    }
+
+    /// A computation of `length` ticks, which followed the call path of `path_counters`, ends at `now`. This neither
+    /// allocates nor panics.
+    #[inline(always)]
+    pub fn end(&mut self, path_counters: &PathCounters, length: u64, now: u64) {
+        let stratum = path_counters.count(length >= self.quantum, length);
+        // A long computation that was not chosen for reading still tells its rate, if it makes up nearly all the time
+        // since the last reading.
+        let is_telling = || self.read_at.is_some_and(|at| now.saturating_sub(at) <= length.saturating_add(length / 8));
+        if self.covered_from.is_some() || (length >= self.quantum && is_telling()) {
+            self.charge(stratum, now);
+        }
+    }
+
+    /// An interval begins at `now`: the computation after the call path of `path_counters`, or with `None` a call.
+    #[inline(always)]
+    pub fn begin(&mut self, path_counters: Option<&PathCounters>, now: u64) {
+        self.covered_from = None;
+        let Some(path_counters) = path_counters else { return };
+        let to_skip = path_counters.to_skip.get();
+        path_counters.to_skip.set(to_skip.wrapping_sub(1));
+        if to_skip == 0 {
+            self.start_reading(path_counters, now);
+        }
+    }
+
+    /// The fast path of [`Self::end`] followed by [`Self::begin`] for a call. If a reading may be due, it returns
+    /// `None` and changes nothing.
+    #[inline(always)]
+    pub fn try_end(&self, path_counters: &PathCounters, length: u64) -> Option<()> {
+        if self.covered_from.is_some() || length >= self.quantum {
+            return None;
+        }
+        path_counters.count(false, length);
+        Some(())
+    }
+
+    /// Takes the reading at the start of a computation, and chooses how many to skip after it. That number is random,
+    /// because a fixed one could fall into step with the program's loops.
+    #[cold]
+    fn start_reading(&mut self, path_counters: &PathCounters, now: u64) {
+        let CounterTotals { short, long, .. } = path_counters.counter_totals;
+        let so_far =
+            Rate { count: short.visits.get() + long.visits.get(), nanos: short.total.get() + long.total.get() };
+        let in_a_quantum = so_far.over(self.quantum).unwrap_or(0);
+        path_counters.to_skip.set(self.random.u64(..=in_a_quantum.saturating_mul(2)));
+        self.read();
+        self.covered_from = self.read_at.map(|_| now);
+    }
+
+    /// For the sampler's signal handler, which has interrupted a computation that began at the tick `since`. If that is
+    /// a long one, it is read from here on. Returns what was counted since the previous reading in this computation, if
+    /// there was one.
+    pub fn sample(&mut self, path_counters: &PathCounters, since: u64) -> Option<EventRates> {
+        if !self.counters.is_safe_in_handlers() {
+            return None;
+        }
+        let now = self.clock.now();
+        if now.saturating_sub(since) < self.quantum {
+            return None;
+        }
+        let rates = if self.covered_from.is_some() {
+            self.charge(path_counters.stratum(true), now)
+        } else {
+            self.read().and(None)
+        };
+        self.covered_from = self.read_at.map(|_| now);
+        rates
+    }
+}
+
+#[cfg(test)]
+#[path = "counter_reader_tests.rs"]
+mod tests;
