@@ -15,6 +15,6 @@ pub(crate) static GENERATION: Generation = Generation(AtomicU64::new(0));
 
 /// Invalidates every [`CacheHit`](crate::CacheHit) found so far, on all threads. The caches keep their paths. This
 /// function is async-signal-safe.
-pub fn forget_hits() {
+pub fn invalidate_hits() {
     GENERATION.0.fetch_add(1, Ordering::SeqCst);
 }

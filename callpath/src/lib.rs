@@ -19,7 +19,7 @@ pub mod linking;
 pub mod loader;
 mod unwind;
 
-pub use generation::forget_hits;
+pub use generation::invalidate_hits;
 pub use loader::code_table::refresh as refresh_code_table;
 pub use loader::modules::{is_runtime, module, module_at};
 pub use popmeter_arch::{Interruption, SAVED_REGISTERS};
@@ -28,8 +28,3 @@ pub use unwind::samples::{SampleTree, SampledStack};
 pub use unwind::signal_handlers::{is_in_signal_handler, note_unmasked_handler};
 pub use unwind::step::{MAX_FRAMES, Origin, StackWord, WalkEnd};
 pub use unwind::walker::{UnwoundStack, WalkLimit, Walker};
-
-// Former names, which other crates still use.
-pub use linking::feature_probes as probes;
-pub use {CacheHit as Hit, PathKey as Key, SampleTree as Samples, SampledStack as Sample};
-pub use {WalkEnd as End, WalkLimit as Limit};

@@ -23,6 +23,3 @@ pub use plan::{CounterPlan, ThreadCounters, diagnose};
 pub use reading::CounterReading;
 pub use timer::{CpuTimer, SAMPLE_SIGNAL, is_sample, timers_never_interrupt};
 pub use usage::{brief_usage, peak_memory, thread_id, thread_usage, without_cancellation};
-
-// Former names, which other crates still use.
-pub use {CounterPlan as Plan, CounterReading as Reading, ThreadCounters as Counters};

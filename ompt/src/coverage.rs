@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use popmeter_callpath::linking::{Scope, is_own};
+use popmeter_callpath::linking::{SymbolScope, is_own};
 use popmeter_callpath::loader::find_object;
 
 /// The reason and the cure, for a runtime that has taken another OMPT tool.
@@ -43,7 +43,7 @@ pub fn check_ompt_availability() {
     if std::env::var("OMP_TOOL").is_ok_and(|value| value.trim().eq_ignore_ascii_case("disabled")) {
         disable("OMP_TOOL is set to disabled; unset it");
     } else if !IS_TOOL_ACTIVE.load(Ordering::Relaxed)
-        && (names_other_tools() || Scope::GLOBAL.symbol(c"ompt_start_tool").is_some_and(|tool| !is_own(tool)))
+        && (names_other_tools() || SymbolScope::GLOBAL.symbol(c"ompt_start_tool").is_some_and(|tool| !is_own(tool)))
     {
         disable(OTHER_TOOL);
     }

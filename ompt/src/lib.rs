@@ -14,7 +14,7 @@ mod omp_tools;
 mod operations;
 mod tool;
 
-use popmeter_callpath::linking::Scope;
+use popmeter_callpath::linking::SymbolScope;
 
 pub use coverage::why_threads_are_unmeasured;
 pub use gomp::tasks::note_on_unmeasured_tasks;
@@ -23,7 +23,7 @@ pub use gomp::tasks::note_on_unmeasured_tasks;
 /// recorder is running.
 pub fn prepare(start_measurement: fn()) {
     events::set_measurement_starter(start_measurement);
-    if Scope::NEXT.symbol(gomp::forward::PROBE_SYMBOL).is_some() {
+    if SymbolScope::NEXT.symbol(gomp::forward::PROBE_SYMBOL).is_some() {
         coverage::check_ompt_availability();
         gomp::exports::prepare();
     }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering;
 
 use coverage::{disable, names_other_tools};
-use popmeter_callpath::linking::{Next, Scope, is_own};
+use popmeter_callpath::linking::{NextDefinition, SymbolScope, is_own};
 use popmeter_metrics::CallClass;
 use popmeter_primitives::keeping_errno;
 use popmeter_profile::entry::{Export, InterceptedCall, call_for_word};
@@ -34,7 +34,7 @@ unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) ->
         finalize: Some(finalize),
         tool_data: ompt_data_t { value: 0 },
     };
-    let next = keeping_errno(|| Scope::NEXT.symbol(c"ompt_start_tool"));
+    let next = keeping_errno(|| SymbolScope::NEXT.symbol(c"ompt_start_tool"));
     // SAFETY: the next definition has this same signature.
     let other = next.map_or(0, |next| unsafe { call_for_word(next, [version as usize, runtime as usize]) });
     if other != 0 || names_other_tools() {
@@ -48,7 +48,8 @@ unsafe extern "C" fn ompt_start_tool(version: c_uint, runtime: *const c_char) ->
 /// stack. The export's name and operation are not used.
 macro_rules! with_origin {
     ($handler:ident) => {{
-        static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &operations::PARALLEL, arity: 6 };
+        static EXPORT: Export =
+            Export { next: NextDefinition::new(c"", c""), operation: &operations::PARALLEL, arity: 6 };
         #[unsafe(naked)]
         unsafe extern "C-unwind" fn callback() {
             entry_point!(EXPORT, $handler)

@@ -8,7 +8,7 @@ use std::ffi::c_int;
 
 use popmeter_arch::REGISTER_ARGUMENTS;
 use popmeter_callpath::Origin;
-use popmeter_callpath::linking::{Next, Target};
+use popmeter_callpath::linking::{NextDefinition, ResolvedFunction};
 use popmeter_recording::Operation;
 
 pub use popmeter_arch::VectorArguments;
@@ -16,14 +16,14 @@ pub use popmeter_arch::VectorArguments;
 /// Describes one exported symbol.
 pub struct Export {
     /// Finds the definition that the program would have called without popmeter.
-    pub next: Next,
+    pub next: NextDefinition,
     /// What the call is in a profile.
     pub operation: &'static Operation,
     /// The number of arguments.
     pub arity: usize,
 }
 
-type ExportFrame = popmeter_arch::Frame<Export>;
+type ExportFrame = popmeter_arch::EntryFrame<Export>;
 
 /// A call of an exported symbol, in progress. It points into the entry point's stack frame, so it must not outlive the
 /// handler that has got it.
@@ -85,7 +85,7 @@ impl InterceptedCall {
 
     /// The definition that this call would have reached without popmeter. `None` if no loaded library has one.
     #[inline(always)]
-    pub fn target(self) -> Option<Target> {
+    pub fn target(self) -> Option<ResolvedFunction> {
         self.export().next.target(self.origin().return_address)
     }
 

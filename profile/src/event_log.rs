@@ -4,7 +4,9 @@
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use popmeter_eventlog::{Block, Budget, Codec, Event, Full, Log, MAX_EVENT_BYTES, Place, RequestId, Store, ThreadLog};
+use popmeter_eventlog::{
+    Block, BlockStore, Budget, Codec, Event, Log, MAX_EVENT_BYTES, RequestId, StoreFull, StoredBytes, ThreadLog,
+};
 use popmeter_recording::NodeId;
 
 use crate::location::LocationId;
@@ -53,26 +55,26 @@ pub(crate) struct SharedLog {
 
 impl SharedLog {
     pub fn new(budget: Budget) -> Self {
-        Self { log: Log { store: Store::new(budget), threads: Vec::new(), stopped: None }, pages: Vec::new() }
+        Self { log: Log { store: BlockStore::new(budget), threads: Vec::new(), stopped: None }, pages: Vec::new() }
     }
 
     /// Returns the first page of a new thread, and the thread's index.
-    fn add_thread(&mut self, location: LocationId) -> Result<(&'static LogPage, usize), Full> {
+    fn add_thread(&mut self, location: LocationId) -> Result<(&'static LogPage, usize), StoreFull> {
         let Log { store, threads, .. } = &mut self.log;
         let has_room = threads.try_reserve(1).and(self.pages.try_reserve(1)).is_ok();
-        let page = has_room.then(LogPage::new).flatten().ok_or(Full::Failed(std::io::ErrorKind::OutOfMemory))?;
+        let page = has_room.then(LogPage::new).flatten().ok_or(StoreFull::Failed(std::io::ErrorKind::OutOfMemory))?;
         store.in_memory += PAGE_BYTES as u64;
-        threads.push(ThreadLog { slot: location, blocks: Vec::new() });
+        threads.push(ThreadLog { location_id: location, blocks: Vec::new() });
         self.pages.push((page, Codec::default()));
         Ok((page, threads.len() - 1))
     }
 
     /// Copies a thread's page to the store, and empties it. `next` is the state of the encoder after the page.
-    fn store_page(&mut self, thread: usize, next: Codec) -> Result<(), Full> {
+    fn store_page(&mut self, thread: usize, next: Codec) -> Result<(), StoreFull> {
         let Log { store, threads, .. } = &mut self.log;
         let (page, codec) = &mut self.pages[thread];
         let blocks = &mut threads[thread].blocks;
-        blocks.try_reserve(1).map_err(|_| Full::Failed(std::io::ErrorKind::OutOfMemory))?;
+        blocks.try_reserve(1).map_err(|_| StoreFull::Failed(std::io::ErrorKind::OutOfMemory))?;
         blocks.push(Block { place: store.put(page.written())?, codec: std::mem::replace(codec, next) });
         page.length.store(0, Ordering::Relaxed);
         Ok(())
@@ -82,7 +84,7 @@ impl SharedLog {
     pub fn close(self) -> Log {
         let Self { mut log, pages } = self;
         for (thread, (page, codec)) in log.threads.iter_mut().zip(pages) {
-            let place = Place::Memory(page.written().to_vec());
+            let place = StoredBytes::Memory(page.written().to_vec());
             log.store.in_memory = log.store.in_memory - PAGE_BYTES as u64 + place.size();
             thread.blocks.push(Block { place, codec });
         }
@@ -165,7 +167,7 @@ impl LogWriter {
         turned.ok()
     }
 
-    fn take_first_page(&mut self, shared: &mut SharedLog, location: LocationId) -> Result<(), Full> {
+    fn take_first_page(&mut self, shared: &mut SharedLog, location: LocationId) -> Result<(), StoreFull> {
         (self.page, self.index) = shared.add_thread(location)?;
         self.bytes = UnsafeCell::raw_get(self.page.bytes.as_ptr());
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use popmeter_callpath::{Interruption, Samples};
+use popmeter_callpath::{Interruption, SampleTree};
 use popmeter_counters::{CpuTimer, brief_usage, thread_cpu_nanos, thread_id, thread_usage};
 use popmeter_primitives::OutOfMemory;
 use popmeter_recording::{MAX_EVENTS, Usage};
@@ -21,7 +21,7 @@ const BRIEF_NANOS: u64 = 10_000_000;
 
 /// What the signal handler works on.
 struct SamplingState {
-    samples: Samples,
+    samples: SampleTree,
     /// The thread's CPU time at the last signal.
     cpu_nanos: u64,
     /// The CPU time between two samples, in nanoseconds.
@@ -148,11 +148,11 @@ impl ThreadSampler {
         let Some(SamplingState { samples, cpu_nanos, .. }) = &mut *state else { return };
         let now = thread_cpu_nanos();
         let nanos = now.saturating_sub(std::mem::replace(cpu_nanos, now));
-        if let Some((occasion, (profile, ceiling))) = self.totals.computing_after().zip(thread) {
+        if let Some((tag, (profile, ceiling))) = self.totals.computing_after().zip(thread) {
             // A sample stands for its CPU time, and for a count and its ticks for each hardware event.
             let mut amounts = [nanos; 1 + 2 * MAX_EVENTS];
             amounts[1..].copy_from_slice(profile.count_at_sample().unwrap_or_default().as_flattened());
-            samples.take(at, ceiling, occasion, &amounts);
+            samples.take(at, ceiling, tag, &amounts);
         }
         self.sampling_nanos.add(thread_cpu_nanos().saturating_sub(now));
     }
@@ -173,7 +173,7 @@ impl ThreadSampler {
         true
     }
 
-    pub fn samples(&self) -> Vec<popmeter_callpath::Sample> {
+    pub fn samples(&self) -> Vec<popmeter_callpath::SampledStack> {
         self.state.lock().iter().flat_map(|state| state.iter().flat_map(|state| state.samples.read())).collect()
     }
 }

@@ -5,13 +5,13 @@
 
 use std::time::{Duration, Instant};
 
-use popmeter_eventlog::{Budget, Collective, Event, Log, Pattern, SendMode, Store, ThreadLog};
+use popmeter_eventlog::{BlockStore, Budget, Collective, CollectivePattern, Event, Log, SendMode, ThreadLog};
 use popmeter_metrics::{CallClass, Count};
 use popmeter_recording::{
     Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
 };
 use popmeter_reduce::{Destination, ProcessInput, ProcessMeasurement, ReductionScope, Trace, reduce};
-use popmeter_replay::{Observer, Timebase};
+use popmeter_replay::{ProgressObserver, Timebase};
 use popmeter_symbols::NamedFunction;
 use popmeter_transport::{Transport, simulate};
 
@@ -33,7 +33,7 @@ const FIRST_NODE: u32 = 2;
 /// An observer for which the replay takes no time, so that it never reaches its time limit.
 struct SilentObserver;
 
-impl Observer for SilentObserver {
+impl ProgressObserver for SilentObserver {
     fn elapsed(&self) -> Duration {
         Duration::ZERO
     }
@@ -48,11 +48,11 @@ fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
     // The times within a step at which the three calls begin, and at which the last one ends.
     let edges = [computes, computes + STEP / 100, STEP / 2, STEP];
     let (peer, source) = ((rank + 1) % size, Some((rank + size - 1) % size));
-    let what = Collective { sends: true, receives: true, ..Collective::without_data(Pattern::AllToAll) };
+    let what = Collective { sends: true, receives: true, ..Collective::without_data(CollectivePattern::AllToAll) };
     let operations = [
-        Event::Send { request: None, circle: 0, peer, tag: 0, bytes: 800, mode: SendMode::Standard },
-        Event::Receive { request: None, circle: 0, source, tag: Some(0) },
-        Event::Collective { request: None, circle: 0, what },
+        Event::Send { request: None, comm: 0, peer, tag: 0, bytes: 800, mode: SendMode::Standard },
+        Event::Receive { request: None, comm: 0, source, tag: Some(0) },
+        Event::Collective { request: None, comm: 0, what },
     ];
     let step = |start: u64| {
         let call = move |index: usize| Event::Call {
@@ -64,9 +64,9 @@ fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
     };
     let opening = [
         Event::Call { node: FIRST_NODE + 2, enter: 0, leave: 0 },
-        Event::Circle { circle: 0, id: 1, rank, size, side: 0 },
+        Event::Communicator { comm: 0, id: 1, rank, size, side: 0 },
     ];
-    let mut store = Store::new(Budget { memory: 1 << 20, ..Budget::default() });
+    let mut store = BlockStore::new(Budget { memory: 1 << 20, ..Budget::default() });
     let events = opening.into_iter().chain((0..STEPS).flat_map(|number| step(number * STEP)));
     let threads = vec![ThreadLog::of(0, events, 60 << 10, &mut store).expect("the budget is ample")];
 

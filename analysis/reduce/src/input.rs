@@ -38,7 +38,7 @@ pub struct ProcessMeasurement {
     pub unmeasured_threads: Option<String>,
     /// The modules that are known to belong to MPI or to popmeter. Their frames are left out of call paths.
     #[serde(rename = "plumbing")]
-    pub plumbing: Vec<ModuleId>,
+    pub runtime_modules: Vec<ModuleId>,
     pub grids: Vec<Grid>,
     /// What measuring one call costs, as calibrated at the start of the run.
     pub nanos_per_call: Option<u64>,

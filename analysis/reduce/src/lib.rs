@@ -39,5 +39,3 @@ pub use output::writer::Finished;
 pub use popmeter_symbols::name_addresses;
 pub use reduction::reduce;
 pub use replay::progress::Progress;
-
-pub use input::{ProcessInput as Process, ProcessMeasurement as Measurement, ReductionScope as Scope};

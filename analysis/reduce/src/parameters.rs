@@ -1,7 +1,7 @@
 //! Step 1 of the reduction: the few figures that all ranks must have alike before each can work on its own recording.
 
 use popmeter_recording::{Counter, Recording, SLICES};
-use popmeter_transport::{Outcome, Transport, Tree};
+use popmeter_transport::{BinomialTree, Outcome, Transport};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -15,9 +15,9 @@ pub struct JobParameters {
 
 impl JobParameters {
     /// Gives every rank the same parameters. `recording` is `None` on a rank without a measurement.
-    pub async fn agree(tree: &Tree<'_, impl Transport>, recording: Option<&Recording>) -> Outcome<Self> {
+    pub async fn agree(tree: &BinomialTree<'_, impl Transport>, recording: Option<&Recording>) -> Outcome<Self> {
         let own = recording.and_then(|own| Some([own.threads.first()?.nanos(), own.slice_nanos])).unwrap_or_default();
-        let largest = tree.agree(own, |all, other| *all = [all[0].max(other[0]), all[1].max(other[1])]).await;
+        let largest = tree.allreduce(own, |all, other| *all = [all[0].max(other[0]), all[1].max(other[1])]).await;
         // A failure of the first exchange is returned only after the second, in which all ranks must take part.
         let events = JobEvents::agree(tree, recording).await?;
         let [window_nanos, widest_slice] = largest?;
@@ -41,13 +41,13 @@ pub struct JobEvents {
 }
 
 impl JobEvents {
-    async fn agree(tree: &Tree<'_, impl Transport>, recording: Option<&Recording>) -> Outcome<Self> {
+    async fn agree(tree: &BinomialTree<'_, impl Transport>, recording: Option<&Recording>) -> Outcome<Self> {
         // A rank without a measurement contributes `None`, which takes no event away from the others.
         let merge = |all: &mut Option<Self>, other: Option<Self>| match (all, other) {
             (Some(all), Some(other)) => all.merge(other),
             (all, other) => *all = all.take().or(other),
         };
-        Ok(tree.agree(recording.map(Self::of_rank), merge).await?.unwrap_or_default())
+        Ok(tree.allreduce(recording.map(Self::of_rank), merge).await?.unwrap_or_default())
     }
 
     fn of_rank(recording: &Recording) -> Self {

@@ -11,8 +11,8 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use popmeter_replay::Observer;
-use popmeter_transport::{Failure, Mailbox, Outcome, Transport, Tree, attempt};
+use popmeter_replay::ProgressObserver;
+use popmeter_transport::{BinomialTree, Failure, NonblockingTransport, Outcome, Transport, attempt};
 
 use crate::attribution::{Attribution, slices};
 use crate::definitions::job::Definitions;
@@ -31,15 +31,15 @@ use crate::{replay, stream};
 ///
 /// Only rank 0 uses `destination`. The logs are replayed if all ranks have a `trace`. The function that comes with it
 /// is called as the replay begins, and gives the observer that times the replay and reports its progress.
-pub async fn reduce<O: Observer>(
-    link: &impl Mailbox,
+pub async fn reduce<O: ProgressObserver>(
+    link: &impl NonblockingTransport,
     process: ProcessInput,
     trace: Option<(Trace, impl FnOnce() -> O)>,
     scope: ReductionScope,
     namer: Namer,
     destination: &Destination,
 ) -> Option<Outcome<Finished>> {
-    let reduction = Reduction { tree: Tree::new(link), process: &process, scope, destination };
+    let reduction = Reduction { tree: BinomialTree::new(link), process: &process, scope, destination };
 
     // Step 1. It also waits for the last rank to arrive, which does not count as time of the reduction.
     let recording = process.measurement.as_ref().ok().map(|measurement| &measurement.recording);
@@ -61,7 +61,7 @@ pub async fn reduce<O: Observer>(
     let is_ready = trace.is_some()
         && local.as_ref().is_ok_and(|local| local.attribution.is_ok())
         && !matches!(first, Some(Err(_)));
-    let are_all_ready = reduction.tree.agree(is_ready, |all, other| *all &= other).await;
+    let are_all_ready = reduction.tree.allreduce(is_ready, |all, other| *all &= other).await;
     let (Ok(true), Some((trace, make_observer)), Ok(own)) = (are_all_ready, trace, &mut local) else { return first };
     own.replay(link, trace, &mut make_observer()).await;
     let replay_time = own.replay.as_ref().map_or(Duration::ZERO, |replay| Duration::from_secs_f64(replay.seconds));
@@ -79,7 +79,7 @@ pub async fn reduce<O: Observer>(
 
 /// What all steps have in common on one rank.
 struct Reduction<'a, T> {
-    tree: Tree<'a, T>,
+    tree: BinomialTree<'a, T>,
     process: &'a ProcessInput,
     scope: ReductionScope,
     destination: &'a Destination,
@@ -185,7 +185,7 @@ impl<'a, T: Transport> Reduction<'a, T> {
 
 impl LocalResults<'_> {
     /// Step 6: replays the logs and adds the findings. If the replay fails, it adds only a note that says so.
-    async fn replay(&mut self, link: &impl Mailbox, trace: Trace, observer: &mut dyn Observer) {
+    async fn replay(&mut self, link: &impl NonblockingTransport, trace: Trace, observer: &mut dyn ProgressObserver) {
         let Ok(attribution) = &mut self.attribution else { return };
         match replay::run(link, trace, attribution, observer).await {
             Ok(results) => {

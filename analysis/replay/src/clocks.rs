@@ -36,7 +36,7 @@ impl ClockOffset {
 /// rank that has another clock than its parent measures the difference by ping-pong messages.
 pub async fn measure_offset(transport: &impl Transport, domain: u64, now: impl Fn() -> u64) -> Outcome<ClockOffset> {
     let tree = BinomialTree::new(transport);
-    let common = tree.agree(Some(domain), |all, other| *all = all.filter(|&all| Some(all) == other)).await?;
+    let common = tree.allreduce(Some(domain), |all, other| *all = all.filter(|&all| Some(all) == other)).await?;
     if common.is_some() {
         return Ok(ClockOffset::default());
     }
@@ -63,7 +63,7 @@ pub async fn measure_offset(transport: &impl Transport, domain: u64, now: impl F
             all.entry(domain).and_modify(|best| *best = offset.min(*best)).or_insert(offset);
         }
     };
-    Ok(tree.agree(BTreeMap::from([(domain, own)]), keep_best).await?[&domain])
+    Ok(tree.allreduce(BTreeMap::from([(domain, own)]), keep_best).await?[&domain])
 }
 
 /// Reads the parent's clock repeatedly, and takes each reading to be from the middle of its round trip.

@@ -76,17 +76,3 @@ pub use model::input::{ReplayInput, Tuning};
 pub use model::per_network::PerNetwork;
 pub use passes::replay;
 pub use time_limit::ProgressObserver;
-
-// Former names, which other crates still use.
-pub use self::{
-    ClockOffset as Offset, DelayKind as Delay, PartnerTotals as Pair, ProgressObserver as Observer,
-    ReplayInput as Input, ReplaySummary as Summary, Severity as Value, WaitInstance as Instance, stable_hash as mix,
-};
-
-impl<T> std::ops::Index<usize> for PerNetwork<T> {
-    type Output = T;
-
-    fn index(&self, index: usize) -> &T {
-        &self[popmeter_metrics::IdealNetwork::ALL[index]]
-    }
-}

@@ -93,8 +93,8 @@ async fn run_passes(
         last_node: input.last_node,
         last_polls: FailedPolls { node: input.last_polls.0, nanos: input.last_polls.1 },
         kinds: input.kinds,
-        locations_by_id: input.slots.iter().copied().zip(0..).collect(),
-        locations: input.slots.len(),
+        locations_by_id: input.location_ids.iter().copied().zip(0..).collect(),
+        locations: input.location_ids.len(),
         workers: input.workers,
         rendezvous: input.rendezvous,
         tuning: input.tuning,
@@ -198,7 +198,7 @@ async fn run_forward_pass(
         let lacking = union_of_all_ranks(exchange, lacking).await?;
         if lacking.is_empty() {
             let mut results = pass.finish(exchange, reached);
-            results.summary.doubts.unmatched = unmatched;
+            results.summary.quality.unmatched = unmatched;
             return Ok(results);
         }
         drop(pass);

@@ -101,13 +101,13 @@ impl ReverseReader<'_> {
                 self.events.push(match event {
                     Event::Send { request: Some(request), .. }
                     | Event::Receive { request: Some(request), .. }
-                    | Event::Claim { request: Some(request), .. }
+                    | Event::MatchedReceive { request: Some(request), .. }
                     | Event::Collective { request: Some(request), .. } => {
                         RequestEvent { tick: codec.enter, request, change: RequestChange::Start { event: index } }
                     }
                     Event::Completed { request } => end(request, None),
                     Event::Cancelled { request } => end(request, Some(RequestOutcome::Cancelled)),
-                    Event::Arrived { request, source, tag } => {
+                    Event::WildcardCompleted { request, source, tag } => {
                         end(request, Some(RequestOutcome::Matched { source, tag }))
                     }
                     _ => continue,

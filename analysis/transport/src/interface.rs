@@ -32,11 +32,11 @@ pub trait Transport {
 #[expect(async_fn_in_trait, reason = "futures stay on the thread that made them")]
 pub trait NonblockingTransport: Transport {
     /// Starts a send and returns at once, like `MPI_Isend`. The protocol must bound how much is in flight.
-    fn post(&self, to: u32, message: Vec<u8>) -> Outcome<()>;
+    fn start_send(&self, to: u32, message: Vec<u8>) -> Outcome<()>;
     /// Returns the sender and the content of a message that has arrived, or `None` at once if there is none.
-    async fn collect(&self) -> Outcome<Option<(u32, Vec<u8>)>>;
+    async fn try_receive_any(&self) -> Outcome<Option<(u32, Vec<u8>)>>;
     /// Waits for a message from any rank. Returns `None` after a timeout that is long for a network, such as a second.
-    async fn await_post(&self) -> Outcome<Option<(u32, Vec<u8>)>>;
+    async fn receive_any_or_time_out(&self) -> Outcome<Option<(u32, Vec<u8>)>>;
 }
 
 /// Runs a local step of a protocol on `rank`. A panic becomes a failure, so that the rank can go on

@@ -18,6 +18,3 @@ pub use executor::block_on;
 pub use interface::{Failure, NonblockingTransport, Outcome, Transport, attempt};
 pub use simulator::{SimulatedTransport, Simulation, simulate};
 pub use tree::BinomialTree;
-
-// Former names, which other crates still use.
-pub use self::{BinomialTree as Tree, NonblockingTransport as Mailbox, SimulatedTransport as Simulated};

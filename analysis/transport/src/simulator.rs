@@ -101,7 +101,7 @@ impl Transport for SimulatedTransport {
 }
 
 impl NonblockingTransport for SimulatedTransport {
-    fn post(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
+    fn start_send(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
         let network = &mut *self.network.borrow_mut();
         let queue = &mut network.queues[to as usize];
         queue.messages.push_back((self.rank, message));
@@ -111,11 +111,11 @@ impl NonblockingTransport for SimulatedTransport {
         Ok(())
     }
 
-    async fn collect(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+    async fn try_receive_any(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
         Ok(self.network.borrow_mut().queues[self.rank as usize].messages.pop_front())
     }
 
-    async fn await_post(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+    async fn receive_any_or_time_out(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
         poll_fn(|_| {
             let queue = &mut self.network.borrow_mut().queues[self.rank as usize];
             let message = queue.messages.pop_front();

@@ -131,7 +131,7 @@ impl<'a, T: Transport> BinomialTree<'a, T> {
     }
 
     /// Like `MPI_Allreduce`: gives every rank the merged value of all. No rank returns before the last has entered.
-    pub async fn agree<M>(&self, own: M, merge: impl FnMut(&mut M, M)) -> Outcome<M>
+    pub async fn allreduce<M>(&self, own: M, merge: impl FnMut(&mut M, M)) -> Outcome<M>
     where
         M: Clone + Serialize + DeserializeOwned,
     {
@@ -149,7 +149,7 @@ mod tests {
     fn gathering_keeps_rank_order_at_every_size() {
         for size in 1..40 {
             let run = simulate(size, size.into(), async |transport| {
-                BinomialTree::new(&transport).agree(vec![transport.rank()], |all, part| all.extend(part)).await
+                BinomialTree::new(&transport).allreduce(vec![transport.rank()], |all, part| all.extend(part)).await
             });
             assert!(run.results.iter().all(|result| *result == Some(Ok((0..size).collect()))), "{size} ranks");
         }
@@ -157,8 +157,9 @@ mod tests {
 
     #[test]
     fn rounds_grow_with_the_logarithm() {
-        let run =
-            simulate(1024, 1, async |transport| BinomialTree::new(&transport).agree(1, |sum, part| *sum += part).await);
+        let run = simulate(1024, 1, async |transport| {
+            BinomialTree::new(&transport).allreduce(1, |sum, part| *sum += part).await
+        });
         assert_eq!(run.results[1023], Some(Ok(1024)));
         assert_eq!(run.rounds, 20);
     }
@@ -166,7 +167,7 @@ mod tests {
     #[test]
     fn a_panic_while_merging_reaches_every_rank() {
         let run = simulate(100, 2, async |transport| {
-            BinomialTree::new(&transport).agree((), |(), ()| assert!(transport.rank() != 48, "planted")).await
+            BinomialTree::new(&transport).allreduce((), |(), ()| assert!(transport.rank() != 48, "planted")).await
         });
         let failure = Failure { rank: 48, reason: "internal error: planted".into() };
         assert!(run.results.iter().all(|result| *result == Some(Err(failure.clone()))));

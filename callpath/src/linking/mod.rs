@@ -16,6 +16,3 @@ mod scope;
 pub use crate::loader::object::is_own;
 pub use next::{NextDefinition, ResolvedFunction};
 pub use scope::{SymbolScope, pin};
-
-// Former names, which other crates still use.
-pub use {NextDefinition as Next, ResolvedFunction as Target, SymbolScope as Scope};

@@ -50,13 +50,15 @@ impl NextDefinition {
     }
 
     /// Interposes on a function without exporting it, by pointing the import slots of the loaded objects at `entry`.
-    /// `entry` must be the address of a function with the same signature.
     ///
     /// This is for functions that libraries define in several symbol versions with different data layouts, such as
     /// OpenMP's lock routines, where one export would capture the callers of all versions. The first importing object
     /// that needs one of `versions` decides which definition is forwarded to. Objects that would reach another
     /// definition are left alone, and so are objects that are loaded later.
-    pub fn redirect(&self, versions: &[&CStr], entry: usize) {
+    ///
+    /// # Safety
+    /// `entry` must be the address of a function with the same signature as this one.
+    pub unsafe fn redirect(&self, versions: &[&CStr], entry: usize) {
         let mut slots = Vec::new();
         find_object(|object| {
             for import in object.imports().filter(|import| import.symbol == self.name) {

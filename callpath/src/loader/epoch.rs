@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::generation::forget_hits;
+use crate::generation::invalidate_hits;
 
 /// Increases at the start and at the end of each `dlclose`, and whenever a sample falls into unknown code.
 pub(super) static EPOCH: AtomicU64 = AtomicU64::new(0);
@@ -17,5 +17,5 @@ pub(crate) fn is_unloading() -> bool {
 /// function is async-signal-safe.
 pub(super) fn advance() {
     EPOCH.fetch_add(1, Ordering::SeqCst);
-    forget_hits();
+    invalidate_hits();
 }

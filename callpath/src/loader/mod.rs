@@ -20,6 +20,3 @@ pub(crate) mod unloading;
 
 pub use object::{LoadedObject, find_object};
 pub use unloading::while_unloading;
-
-// The former name, which other crates still use.
-pub use LoadedObject as Object;

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering;
 
 use popmeter_primitives::{FastMap, OutOfMemory};
 
-use crate::generation::{GENERATION, forget_hits};
+use crate::generation::{GENERATION, invalidate_hits};
 use crate::unwind::step::StackWord;
 
 /// The cache is emptied when it holds more words or more paths than these limits. Without them it could grow without
@@ -93,7 +93,7 @@ impl<V> CacheHit<V> {
 
 impl<V> Drop for PathCache<V> {
     fn drop(&mut self) {
-        forget_hits();
+        invalidate_hits();
     }
 }
 
@@ -148,7 +148,7 @@ impl<V: Copy> PathCache<V> {
         }
         if self.words.capacity() - self.words.len() <= words.len() {
             // Growing moves the words, into which the kept hits point.
-            forget_hits();
+            invalidate_hits();
             self.words.try_reserve(words.len() + 1)?;
         }
         self.roots.try_reserve(1)?;
@@ -168,7 +168,7 @@ impl<V: Copy> PathCache<V> {
         self.words.clear();
         self.roots.clear();
         self.branches.clear();
-        forget_hits();
+        invalidate_hits();
     }
 }
 

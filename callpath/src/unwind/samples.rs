@@ -67,7 +67,7 @@ struct SampleNode {
 /// All samples of a thread that have the same stack and the same tag.
 pub struct SampledStack {
     /// The tag that was given to [`SampleTree::take`].
-    pub occasion: u64,
+    pub tag: u64,
     /// The code address of each frame, innermost first.
     pub frames: Vec<Address>,
     /// `Outermost` if the stack is complete up to the ceiling, and otherwise `Lost`.
@@ -243,14 +243,7 @@ impl SampleTree {
                         let end = if is_lost { WalkEnd::Lost } else { WalkEnd::Outermost };
                         let sums = self.sums[leaf.sums as usize..][..self.width].to_vec();
                         let has_latest = std::ptr::eq(leaf, &self.nodes[self.latest as usize]);
-                        return Some(SampledStack {
-                            occasion: tag,
-                            frames,
-                            end,
-                            count: leaf.count.into(),
-                            has_latest,
-                            sums,
-                        });
+                        return Some(SampledStack { tag, frames, end, count: leaf.count.into(), has_latest, sums });
                     }
                 }
             }

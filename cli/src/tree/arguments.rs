@@ -36,7 +36,8 @@ pub struct TreeArgs {
     /// Show each value without what is below it
     #[arg(short, long, conflicts_with = "inclusive")]
     pub exclusive: bool,
-    /// Fold what has less than this share of the total into its parent [default: 1 for call paths and regions in text, else 0]
+    /// Fold what has less than this share of the total into its parent [default: 1 for call paths and regions in text,
+    /// else 0]
     #[arg(short, long, value_name = "PERCENT", value_parser = percentage, conflicts_with = "metrics")]
     pub threshold: Option<f64>,
     /// Fold what lies more levels than this below the root

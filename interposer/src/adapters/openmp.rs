@@ -1,7 +1,7 @@
 //! OpenMP. Its entry points and its OMPT tool are in the crate `popmeter-ompt`, which this ties into the life cycle.
 
-use popmeter_callpath::linking::Scope;
-use popmeter_reduce::Measurement as RankResults;
+use popmeter_callpath::linking::SymbolScope;
+use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
 use crate::host::stderr::say_once_per_job;
@@ -15,8 +15,8 @@ impl Adapter for OpenMpAdapter {
         popmeter_ompt::prepare(standalone::start_implicitly);
     }
 
-    fn add_results(&self, _: &Settings, results: &mut RankResults) {
-        let why = popmeter_ompt::why_threads_are_unmeasured(results.recording.has_regions());
+    fn add_results(&self, _: &Settings, results: &mut ProcessMeasurement) {
+        let why = popmeter_ompt::why_threads_are_unmeasured(results.recording.has_parallel_regions());
         results.unmeasured_threads = why.map(str::to_owned);
     }
 
@@ -26,7 +26,7 @@ impl Adapter for OpenMpAdapter {
 
     /// Explains the lack of a profile for a program without MPI, whose threads were all that there was to measure.
     fn on_exit_without_measurement(&self) {
-        let single_threaded = Scope::GLOBAL.symbol(c"__libc_single_threaded");
+        let single_threaded = SymbolScope::GLOBAL.symbol(c"__libc_single_threaded");
         // SAFETY: where the C library has this variable, it is a flag of one byte.
         let had_threads = single_threaded.is_some_and(|flag| unsafe { *(flag as *const u8) } == 0);
         if had_threads && let Some(why) = popmeter_ompt::why_threads_are_unmeasured(false) {

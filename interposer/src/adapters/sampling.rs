@@ -2,7 +2,7 @@
 
 use popmeter_callpath::refresh_code_table;
 use popmeter_counters::timers_never_interrupt;
-use popmeter_settings::{Rate, Settings};
+use popmeter_settings::{SampleRate, Settings};
 
 use crate::lifecycle::adapter::Adapter;
 use crate::lifecycle::setup::sample_period;
@@ -19,7 +19,7 @@ impl Adapter for SamplingAdapter {
     }
 
     fn add_notes(&self, settings: &Settings, notes: &mut Vec<String>) {
-        if settings.sample == Rate::Auto && !timers_never_interrupt() {
+        if settings.sample == SampleRate::Auto && !timers_never_interrupt() {
             notes.push(
                 "There are no samples: before Linux 5.10 they can interrupt system calls. POPMETER_SAMPLE=100 takes \
                  them anyway."

@@ -49,7 +49,7 @@ pub fn clock_domain() -> u64 {
     let boot = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let namespace = std::fs::read_link("/proc/self/ns/time").unwrap_or_default();
     let parts = [host_name().into_bytes(), boot, namespace.into_os_string().into_encoded_bytes()];
-    popmeter_replay::mix(parts.concat().into_iter().map(u64::from))
+    popmeter_replay::stable_hash(parts.concat().into_iter().map(u64::from))
 }
 
 pub fn program_name() -> String {

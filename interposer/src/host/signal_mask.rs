@@ -2,12 +2,12 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::linking::Next;
+use popmeter_callpath::linking::NextDefinition;
 use popmeter_profile::entry::call;
 
 use crate::host::c_library::real_function;
 
-pub static PTHREAD_SIGMASK: Next = Next::new(c"pthread_sigmask", c"");
+pub static PTHREAD_SIGMASK: NextDefinition = NextDefinition::new(c"pthread_sigmask", c"");
 
 /// Calls the real `pthread_sigmask`, and returns the previous mask. Unlike the exported function, this leaves the
 /// sampling timer alone.

@@ -6,7 +6,7 @@
 use popmeter_primitives::OutOfMemory;
 use popmeter_profile::Thread;
 use popmeter_profile::entry::InterceptedCall;
-use popmeter_reduce::Measurement as RankResults;
+use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
 /// One paradigm's part in the life of the process. Every hook does nothing by default. They are declared in the order
@@ -38,7 +38,7 @@ pub trait Adapter: Sync {
     fn after_dlclose(&self) {}
 
     /// Adds the adapter's own state to the results of a snapshot or of the whole run. It may be called on any thread.
-    fn add_results(&self, _settings: &Settings, _results: &mut RankResults) {}
+    fn add_results(&self, _settings: &Settings, _results: &mut ProcessMeasurement) {}
 
     /// Adds sentences that tell the reader of the report what was not measured. It may be called on any thread.
     fn add_notes(&self, _settings: &Settings, _notes: &mut Vec<String>) {}

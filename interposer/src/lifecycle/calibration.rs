@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::linking::Next;
+use popmeter_callpath::linking::NextDefinition;
 use popmeter_counters::monotonic_nanos;
 use popmeter_eventlog::{Budget, Event, SendMode};
 use popmeter_metrics::{CallClass, Count};
@@ -17,7 +17,7 @@ use crate::host::identity::process_start_on;
 pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<u64> {
     const CALLS: u64 = 200;
     static OPERATION: Operation = Operation { name: "", class: CallClass::OtherMpi };
-    static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &OPERATION, arity: 0 };
+    static EXPORT: Export = Export { next: NextDefinition::new(c"", c""), operation: &OPERATION, arity: 0 };
     extern "C" fn nothing() -> c_int {
         0
     }
@@ -40,7 +40,7 @@ pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<u64> {
                 visit.metrics().add(Count::BytesSent, bytes);
                 thread.log(Event::Send {
                     request: Some(request),
-                    circle: 0,
+                    comm: 0,
                     peer: 0,
                     tag: 0,
                     bytes,

@@ -10,12 +10,12 @@ use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::paradigms::user::STOPPED;
 use popmeter_profile::{EventSite, Recorder, RecorderOptions, RegionKey, Visit, with_thread};
 use popmeter_recording::{NodeId, Recording};
-use popmeter_reduce::pieces::Shelf;
-use popmeter_reduce::{Destination, Ending, Finished, Process, Progress, Scope, StartUp, Trace, reduce};
-use popmeter_replay::{Offset, Timebase, measure_offset};
+use popmeter_reduce::pieces::PiecePath;
+use popmeter_reduce::{Destination, Ending, Finished, ProcessInput, Progress, ReductionScope, StartUp, Trace, reduce};
+use popmeter_replay::{ClockOffset, Timebase, measure_offset};
 use popmeter_settings::Settings;
 use popmeter_symbols::name_addresses;
-use popmeter_transport::{Failure, Mailbox, Outcome, Transport};
+use popmeter_transport::{Failure, NonblockingTransport, Outcome, Transport};
 
 use crate::host::fault;
 use crate::host::guard::has_memory_to_spare;
@@ -33,7 +33,7 @@ use crate::signals::termination;
 /// A measurement that has been started. It is never freed, since the snapshot thread refers to it.
 pub struct ActiveMeasurement {
     settings: Settings,
-    pub snapshot_path: Shelf,
+    pub snapshot_path: PiecePath,
     /// Notes for the report that were known at the start.
     notes: Vec<String>,
     /// Those of the notes that were printed at the start, and that the summary does not repeat.
@@ -53,7 +53,7 @@ pub struct ActiveMeasurement {
     /// The entry into the init call and the return from it, in nanoseconds of the job's common clock.
     init_times: [u64; 2],
     /// The offset from this host's clock to the job's common clock, when the window opened.
-    offset: Offset,
+    offset: ClockOffset,
     /// The empty polls that were not logged when the window closed: the call path of the last, and the ticks of all.
     last_polls: Mutex<(NodeId, u64)>,
 }
@@ -66,9 +66,9 @@ impl ActiveMeasurement {
     /// and returns this host's clock offset, and the window opens at once after it.
     pub fn start(
         setup: MeasurementSetup,
-        snapshot_path: Shelf,
+        snapshot_path: PiecePath,
         init: Option<InitCall>,
-        synchronise: impl FnOnce() -> Offset,
+        synchronise: impl FnOnce() -> ClockOffset,
     ) -> &'static Self {
         fault::may_panic("start");
         let MeasurementSetup { settings, destination, counters, notes, printed_notes } = setup;
@@ -163,14 +163,19 @@ impl ActiveMeasurement {
 
     /// Completes a recording to this process's results. `closing_call` is the node of the call that has closed the
     /// window, and `ending` says why there is none.
-    fn result(&self, recording: Option<Recording>, closing_call: Option<NodeId>, ending: Option<Ending>) -> Process {
+    fn result(
+        &self,
+        recording: Option<Recording>,
+        closing_call: Option<NodeId>,
+        ending: Option<Ending>,
+    ) -> ProcessInput {
         let measurement = recording.map(|recording| {
-            let mut results = popmeter_reduce::Measurement {
+            let mut results = popmeter_reduce::ProcessMeasurement {
                 recording,
                 start_up: self.start_up,
                 closing_call,
                 ending,
-                plumbing: self.runtime_code.iter().copied().filter_map(module_at).collect(),
+                runtime_modules: self.runtime_code.iter().copied().filter_map(module_at).collect(),
                 nanos_per_call: self.nanos_per_call,
                 // The adapters fill in the rest.
                 unmeasured_threads: None,
@@ -188,7 +193,7 @@ impl ActiveMeasurement {
 
     /// The results up to now, read from any thread. Without an init call, the time before the window opened counts as
     /// computation.
-    pub fn results_so_far(&self, ending: impl Into<Option<Ending>>) -> Process {
+    pub fn results_so_far(&self, ending: impl Into<Option<Ending>>) -> ProcessInput {
         if !has_memory_to_spare() {
             return self.process(Err("memory ran out".into()));
         }
@@ -203,7 +208,7 @@ impl ActiveMeasurement {
 
     /// Enters `call`, which closes the window, and returns the results up to that moment. It also returns the visit, if
     /// the call could be entered.
-    pub fn close_window(&self, call: InterceptedCall) -> (Process, Option<Visit>) {
+    pub fn close_window(&self, call: InterceptedCall) -> (ProcessInput, Option<Visit>) {
         let closed = with_thread(|thread| {
             // An error handler may end the run from inside another call.
             thread.abandon_open_call();
@@ -222,12 +227,12 @@ impl ActiveMeasurement {
     }
 
     /// Adds the names and the notes of this process to its results, or to the reason why it has none.
-    pub fn process(&self, measurement: Result<popmeter_reduce::Measurement, String>) -> Process {
+    pub fn process(&self, measurement: Result<popmeter_reduce::ProcessMeasurement, String>) -> ProcessInput {
         let mut notes = self.notes.clone();
         for adapter in all_adapters() {
             adapter.add_notes(&self.settings, &mut notes);
         }
-        Process { host: host_name(), program: program_name(), measurement, notes }
+        ProcessInput { host: host_name(), program: program_name(), measurement, notes }
     }
 
     /// Ends the event log, and returns it with what the replay needs to put it on the job's common clock. All ranks
@@ -254,7 +259,11 @@ impl ActiveMeasurement {
 
     /// Takes part in the reduction and the replay. Rank 0 writes the files, prints the summary, and returns whether the
     /// profile was written. The other ranks return `None`.
-    pub async fn conclude(&self, transport: &impl Mailbox, process: Process) -> Option<Outcome<bool>> {
+    pub async fn conclude(
+        &self,
+        transport: &impl NonblockingTransport,
+        process: ProcessInput,
+    ) -> Option<Outcome<bool>> {
         let trace = self.trace(transport).await;
         let scope = self.snapshot_path.scope;
         let observer = || Progress::new(transport.rank() == 0 && self.settings.summary, say);
@@ -264,7 +273,7 @@ impl ActiveMeasurement {
         Some(result.map(|finished| {
             let is_written = finished.files.is_ok();
             // In a job whose processes each measure alone, all of them get here, and one summary is enough.
-            if scope != Scope::Fragment || !is_written || popmeter_settings::is_first_rank() {
+            if scope != ReductionScope::Fragment || !is_written || popmeter_settings::is_first_rank() {
                 self.announce(finished);
             }
             is_written
@@ -289,11 +298,11 @@ impl ActiveMeasurement {
 }
 
 impl SnapshotSource for ActiveMeasurement {
-    fn snapshot_path(&self) -> &Shelf {
+    fn snapshot_path(&self) -> &PiecePath {
         &self.snapshot_path
     }
 
-    fn read_snapshot(&self, ending: Ending) -> Process {
+    fn read_snapshot(&self, ending: Ending) -> ProcessInput {
         self.results_so_far(ending)
     }
 }

@@ -5,8 +5,8 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use popmeter_callpath::linking::Scope;
-use popmeter_callpath::{loader, probes};
+use popmeter_callpath::linking::SymbolScope;
+use popmeter_callpath::{linking::feature_probes, loader};
 use popmeter_profile::entry::call;
 use popmeter_reduce::Ending;
 
@@ -41,7 +41,7 @@ extern "C" fn on_load() {
         // SAFETY: this is the function's only call. It registers handlers for `fork`, and since it does so early, the
         // allocator's lock is taken only after the program's own handlers have run.
         unsafe { dlmalloc::enable_alloc_after_fork() };
-        probes::clear_weak_references(&Scope::NEXT, |_| true);
+        feature_probes::clear_weak_references(&SymbolScope::NEXT, |_| true);
         for adapter in all_adapters() {
             adapter.on_load();
         }
@@ -90,7 +90,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     // This is not a `OnceLock`, because a thread that waited on one here might be holding the loader's lock.
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     if NEXT.load(Ordering::Relaxed) == 0 {
-        NEXT.store(Scope::NEXT.symbol(c"dlclose").unwrap_or(0), Ordering::Relaxed);
+        NEXT.store(SymbolScope::NEXT.symbol(c"dlclose").unwrap_or(0), Ordering::Relaxed);
     }
     let next = NEXT.load(Ordering::Relaxed);
     // SAFETY: the C library always has the function, and the argument is the program's.

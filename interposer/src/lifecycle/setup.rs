@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use popmeter_counters::{Plan, timers_never_interrupt};
+use popmeter_counters::{CounterPlan, timers_never_interrupt};
 use popmeter_reduce::Destination;
-use popmeter_settings::{Rate, Settings};
+use popmeter_settings::{SampleRate, Settings};
 
 use crate::host::identity::{host_name, program_name};
 use crate::lifecycle::adapter::all_adapters;
@@ -13,7 +13,7 @@ pub struct MeasurementSetup {
     pub settings: Settings,
     pub destination: Destination,
     /// The hardware events to count. `None` if there are none.
-    pub counters: Option<&'static Plan>,
+    pub counters: Option<&'static CounterPlan>,
     /// Notes for the report.
     pub notes: Vec<String>,
     /// Those of the notes that are also printed at the start.
@@ -28,7 +28,7 @@ impl MeasurementSetup {
         let unusable = problems.iter().map(|problem| format!("{problem} {}", problem.fallback()));
         let mut messages: Vec<_> =
             unusable.chain(all_adapters().iter().filter_map(|adapter| adapter.check_settings(&settings))).collect();
-        let (plan, notes) = Plan::new(&settings.counters);
+        let (plan, notes) = CounterPlan::new(&settings.counters);
         // A user who has not asked for particular events need not hear at once that the machine has none.
         let printed_notes = if settings.counters == Settings::default().counters { Vec::new() } else { notes.clone() };
         messages.extend_from_slice(&printed_notes);
@@ -40,7 +40,8 @@ impl MeasurementSetup {
     /// The directory for the snapshots of a run whose first rank is this process.
     pub fn own_directory(&self) -> PathBuf {
         let identity = format!("{} {}", host_name(), std::process::id());
-        self.destination.for_pieces(Some(&program_name()), popmeter_replay::mix(identity.bytes().map(u64::from)))
+        self.destination
+            .for_pieces(Some(&program_name()), popmeter_replay::stable_hash(identity.bytes().map(u64::from)))
     }
 }
 
@@ -49,9 +50,9 @@ pub fn sample_period(settings: &Settings) -> Option<u64> {
     let hertz = match settings.sample {
         // The portable unwinder may not run in a signal handler.
         _ if settings.portable => return None,
-        Rate::Auto if timers_never_interrupt() => Rate::USUAL,
-        Rate::Auto | Rate::Off => return None,
-        Rate::Hertz(hertz) => hertz,
+        SampleRate::Auto if timers_never_interrupt() => SampleRate::USUAL,
+        SampleRate::Auto | SampleRate::Off => return None,
+        SampleRate::Hertz(hertz) => hertz,
     };
     Some(1_000_000_000 / u64::from(hertz))
 }

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use popmeter_reduce::pieces::Shelf;
-use popmeter_reduce::{Ending, Process};
+use popmeter_reduce::pieces::PiecePath;
+use popmeter_reduce::{Ending, ProcessInput};
 
 use crate::host::background::{BackgroundThread, FutexWord};
 use crate::host::fault;
@@ -21,10 +21,10 @@ use crate::signals::termination;
 
 /// The measurement of which snapshots are taken.
 pub trait SnapshotSource: Sync {
-    fn snapshot_path(&self) -> &Shelf;
+    fn snapshot_path(&self) -> &PiecePath;
 
     /// Returns the results up to now. It is called on a thread of popmeter's own, while the program runs on.
-    fn read_snapshot(&self, ending: Ending) -> Process;
+    fn read_snapshot(&self, ending: Ending) -> ProcessInput;
 }
 
 /// How long a process that is ending waits for its snapshot. A file system that hangs must not keep a dying job alive.
@@ -45,7 +45,7 @@ static HAS_SAVED: AtomicBool = AtomicBool::new(false);
 static IS_MAIN_THREAD_GONE: AtomicBool = AtomicBool::new(false);
 static THREAD: Mutex<Option<BackgroundThread>> = Mutex::new(None);
 /// The results of the whole window, once that is closed.
-static FINAL_RESULTS: OnceLock<Process> = OnceLock::new();
+static FINAL_RESULTS: OnceLock<ProcessInput> = OnceLock::new();
 
 /// Starts the snapshot thread, which saves once in each `period`. With `None`, it saves only at an early end.
 pub fn start(source: &'static dyn SnapshotSource, period: Option<Duration>) {
@@ -64,7 +64,7 @@ pub fn start(source: &'static dyn SnapshotSource, period: Option<Duration>) {
 }
 
 /// Makes every later snapshot save `result`, instead of reading the recorder.
-pub fn set_final_results(result: &Process) {
+pub fn set_final_results(result: &ProcessInput) {
     FINAL_RESULTS.get_or_init(|| result.clone());
 }
 
@@ -122,7 +122,7 @@ pub extern "C" fn after_fork() {
 }
 
 /// Reads the results at a moment when no `fork` is under way. `None` if that panics.
-fn read(source: &dyn SnapshotSource, ending: Ending) -> Option<Process> {
+fn read(source: &dyn SnapshotSource, ending: Ending) -> Option<ProcessInput> {
     while FORKS.update(|forks| if forks == 0 { READING } else { forks }) != 0 {
         FORKS.wait_while(None, |forks| forks != 0);
     }
@@ -156,7 +156,7 @@ fn save(source: &'static dyn SnapshotSource, ending: Ending) -> Result<(), Strin
 }
 
 fn run_snapshot_thread(source: &'static dyn SnapshotSource, period: Option<Duration>) {
-    let Shelf { directory, rank, size, .. } = source.snapshot_path();
+    let PiecePath { directory, rank, size, .. } = source.snapshot_path();
     // The ranks' first snapshots are spread over half a period, so that they do not all load the file system at once.
     let mut pause = period.map(|period| period - period / 2 / *size * *rank);
     let mut may_warn = *rank == 0;
@@ -189,6 +189,6 @@ fn run_snapshot_thread(source: &'static dyn SnapshotSource, period: Option<Durat
     STATE.update(|_| STOPPED);
 }
 
-pub fn how_to_report(snapshot_path: &Shelf) -> String {
+pub fn how_to_report(snapshot_path: &PiecePath) -> String {
     format!("To see what was measured: popmeter report {:?}", snapshot_path.directory)
 }

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use popmeter_profile::{Recorder, with_thread};
-use popmeter_reduce::pieces::Shelf;
-use popmeter_reduce::{Process, Scope};
-use popmeter_replay::Offset;
+use popmeter_reduce::pieces::PiecePath;
+use popmeter_reduce::{ProcessInput, ReductionScope};
+use popmeter_replay::ClockOffset;
 use popmeter_transport::simulate;
 
 use crate::host::guard::{guarded, on_large_stack, without_write_signals};
@@ -35,9 +35,9 @@ pub fn start(init: Option<InitCall>) -> &'static ActiveMeasurement {
         }
         check_destination(&setup.destination);
     }
-    let scope = if init.is_some() { Scope::Fragment } else { Scope::Alone };
-    let snapshot_path = Shelf { directory: setup.own_directory(), rank: 0, size: 1, scope };
-    ActiveMeasurement::start(setup, snapshot_path, init, Offset::default)
+    let scope = if init.is_some() { ReductionScope::Fragment } else { ReductionScope::Alone };
+    let snapshot_path = PiecePath { directory: setup.own_directory(), rank: 0, size: 1, scope };
+    ActiveMeasurement::start(setup, snapshot_path, init, ClockOffset::default)
 }
 
 pub fn may_start_implicitly() -> bool {
@@ -80,7 +80,7 @@ pub fn write_results_at_exit() -> bool {
 }
 
 /// Turns the results of a standalone measurement into a profile, by running the reduction as a job of one rank.
-pub fn conclude(measurement: &ActiveMeasurement, result: Process) {
+pub fn conclude(measurement: &ActiveMeasurement, result: ProcessInput) {
     snapshots::set_final_results(&result);
     let result = Mutex::new(Some(result));
     let reduction = async |transport| {

@@ -2,12 +2,12 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::linking::Next;
+use popmeter_callpath::linking::NextDefinition;
 use popmeter_profile::entry::call;
 
 use crate::host::c_library::real_function;
 
-pub static SIGACTION: Next = Next::new(c"sigaction", c"");
+pub static SIGACTION: NextDefinition = NextDefinition::new(c"sigaction", c"");
 
 /// Calls the real `sigaction`, and returns the previous action. With `None`, the action is only read.
 pub fn real_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigaction {

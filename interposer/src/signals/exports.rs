@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::linking::Next;
+use popmeter_callpath::linking::NextDefinition;
 use popmeter_counters::SAMPLE_SIGNAL;
 use popmeter_primitives::keeping_errno;
 use popmeter_profile::entry::{call, call_for_word};
@@ -14,9 +14,9 @@ use crate::signals::action::SIGACTION;
 use crate::signals::sample_signal::{exchange_program_action, is_shared};
 use crate::signals::termination;
 
-static SIGNAL: Next = Next::new(c"signal", c"");
-static SYSV_SIGNAL: Next = Next::new(c"__sysv_signal", c"");
-static SIGPROCMASK: Next = Next::new(c"sigprocmask", c"");
+static SIGNAL: NextDefinition = NextDefinition::new(c"signal", c"");
+static SYSV_SIGNAL: NextDefinition = NextDefinition::new(c"__sysv_signal", c"");
+static SIGPROCMASK: NextDefinition = NextDefinition::new(c"sigprocmask", c"");
 
 /// Looks up the real functions ahead of time. The program may call them in a signal handler, where the loader must not
 /// be called.
@@ -58,7 +58,7 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
 ///
 /// # Safety
 /// `function` must have the signature of `signal`, and `handler` must be valid for it.
-unsafe fn set_handler(function: &Next, flags: c_int, signal: c_int, handler: usize) -> usize {
+unsafe fn set_handler(function: &NextDefinition, flags: c_int, signal: c_int, handler: usize) -> usize {
     note_flags(flags);
     // SAFETY: the arguments are the program's, and all zeros is an empty mask.
     unsafe {
@@ -89,7 +89,12 @@ unsafe extern "C" fn __sysv_signal(signal: c_int, handler: usize) -> usize {
 ///
 /// # Safety
 /// `function` must have the signature of `sigprocmask`, and each pointer must be null or valid.
-unsafe fn set_mask(function: &Next, how: c_int, set: *const libc::sigset_t, old: *mut libc::sigset_t) -> c_int {
+unsafe fn set_mask(
+    function: &NextDefinition,
+    how: c_int,
+    set: *const libc::sigset_t,
+    old: *mut libc::sigset_t,
+) -> c_int {
     // SAFETY: the caller vouches for the pointers, and all zeros is an empty set.
     unsafe {
         let forward =

@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 
-use popmeter_callpath::linking::Next;
+use popmeter_callpath::linking::NextDefinition;
 use popmeter_profile::entry::{Export, InterceptedCall};
 use popmeter_profile::entry_point;
 
@@ -28,7 +28,7 @@ macro_rules! exports {
             use super::*;
 
             pub static EXPORT: Export = Export {
-                next: Next::new(c_name(concat!(stringify!($function), "\0")), PROBE_SYMBOL),
+                next: NextDefinition::new(c_name(concat!(stringify!($function), "\0")), PROBE_SYMBOL),
                 operation: &operations::$operation,
                 arity: $arity,
             };
@@ -118,17 +118,19 @@ exports! {
 }
 
 /// The runtime's functions that popmeter calls or forwards to, apart from the lock routines.
-fn runtime_functions() -> impl Iterator<Item = &'static Next> {
+fn runtime_functions() -> impl Iterator<Item = &'static NextDefinition> {
     EXPORTS.iter().map(|(export, _)| &export.next).chain([&parallel::THREAD_NUMBER, &parallel::TEAM_SIZE])
 }
 
 /// Looks up the functions of a runtime in the global scope, and redirects the program's calls of its lock routines.
 pub fn prepare() {
-    runtime_functions().for_each(Next::prepare);
+    runtime_functions().for_each(NextDefinition::prepare);
     // LLVM's runtime gives all its symbols the first version, and libgomp gives its current lock routines the second.
     let versions = [c"VERSION", c"OMP_3.0"];
     for &(export, entry) in LOCK_ROUTINES {
-        export.next.redirect(&versions, entry as usize);
+        // SAFETY: the table pairs each routine with the entry point that was generated for it, which takes the
+        // routine's arguments and returns its result.
+        unsafe { export.next.redirect(&versions, entry as usize) };
     }
 }
 

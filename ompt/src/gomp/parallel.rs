@@ -3,7 +3,7 @@
 //! The program passes the runtime an outlined body and its argument. popmeter keeps both in the team's payload, and
 //! passes [`run_body`] and the team in their place. So it sees each member start on the body and finish it.
 
-use popmeter_callpath::linking::Next;
+use popmeter_callpath::linking::NextDefinition;
 use popmeter_profile::entry::{InterceptedCall, call as call_for_int, call_for_word};
 use popmeter_profile::paradigms::openmp::OmpTeam;
 use popmeter_profile::with_thread;
@@ -12,12 +12,12 @@ use crate::events;
 use crate::events::{CODE_WORD, DATA_WORD, ENDS_SEPARATELY, KIND_WORD};
 use crate::gomp::forward::{PROBE_SYMBOL, forward, forward_for, site_of};
 
-pub static THREAD_NUMBER: Next = Next::new(PROBE_SYMBOL, PROBE_SYMBOL);
-pub static TEAM_SIZE: Next = Next::new(c"omp_get_num_threads", PROBE_SYMBOL);
+pub static THREAD_NUMBER: NextDefinition = NextDefinition::new(PROBE_SYMBOL, PROBE_SYMBOL);
+pub static TEAM_SIZE: NextDefinition = NextDefinition::new(c"omp_get_num_threads", PROBE_SYMBOL);
 
 /// Reports that the calling thread starts on the body of the team's region.
 fn begin(team: &'static OmpTeam) {
-    let ask = |query: &Next| {
+    let ask = |query: &NextDefinition| {
         let target = query.target(team.payload(CODE_WORD))?;
         // SAFETY: both queries take nothing and return an `int`.
         Some(unsafe { call_for_int(target.address, []) } as u32)
@@ -43,7 +43,7 @@ unsafe extern "C-unwind" fn run_body(team: &'static OmpTeam) {
 ///
 /// # Safety
 /// The call's first two arguments must be an outlined body and its data.
-unsafe fn start_team<I: Iterator<Item = &'static Next>>(
+unsafe fn start_team<I: Iterator<Item = &'static NextDefinition>>(
     call: InterceptedCall,
     kind_word: usize,
     functions: impl Fn() -> I,
@@ -66,7 +66,7 @@ unsafe fn start_team<I: Iterator<Item = &'static Next>>(
 ///
 /// # Safety
 /// As for [`start_team`].
-pub unsafe fn run_region<I: Iterator<Item = &'static Next>>(
+pub unsafe fn run_region<I: Iterator<Item = &'static NextDefinition>>(
     call: InterceptedCall,
     kind_word: usize,
     functions: impl Fn() -> I,
@@ -84,7 +84,7 @@ pub unsafe fn run_region<I: Iterator<Item = &'static Next>>(
 /// # Safety
 /// As for [`start_team`].
 #[inline(always)]
-pub unsafe fn start_region<I: Iterator<Item = &'static Next>>(
+pub unsafe fn start_region<I: Iterator<Item = &'static NextDefinition>>(
     call: InterceptedCall,
     functions: impl Fn() -> I,
 ) -> usize {

@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use popmeter_arch::STAND_IN_SIZE;
+use popmeter_arch::TRAMPOLINE_SIZE;
 use popmeter_primitives::StableMap;
 use popmeter_profile::entry::{InterceptedCall, call_for_word};
 use popmeter_profile::{leave, with_thread};
@@ -26,7 +26,7 @@ static BY_FUNCTION: StableMap<Option<usize>> = StableMap::new();
 /// The code of all trampolines, one after another.
 #[unsafe(naked)]
 unsafe extern "C-unwind" fn trampolines() {
-    popmeter_arch::stand_ins!(TRAMPOLINES, run_task)
+    popmeter_arch::trampolines!(TRAMPOLINES, run_task)
 }
 
 /// Runs and measures the task function behind the trampoline `number`.
@@ -47,7 +47,7 @@ fn assign_trampoline(function: usize) -> Option<usize> {
     let assign = || {
         let number = FUNCTIONS_SEEN.fetch_add(1, Ordering::Relaxed);
         FUNCTIONS.get(number)?.store(function, Ordering::Release);
-        Some(trampolines as *const () as usize + number * STAND_IN_SIZE)
+        Some(trampolines as *const () as usize + number * TRAMPOLINE_SIZE)
     };
     *BY_FUNCTION.get_or_insert_with([function], assign).ok()?
 }

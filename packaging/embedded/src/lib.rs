@@ -12,6 +12,3 @@ pub struct EmbeddedLibrary<'a> {
 
 /// The embedded library. It is `None` in a build of the whole workspace, which puts the library beside the command.
 pub static LIBRARY: Option<EmbeddedLibrary<'static>> = include!(concat!(env!("OUT_DIR"), "/library.rs"));
-
-// The former name, which the command still uses.
-pub use EmbeddedLibrary as Library;

@@ -6,8 +6,8 @@
 
 use std::cell::Cell;
 
-use popmeter_counters::{Clock, Counters, Reading, TickRate};
-use popmeter_recording::{Counted, MAX_EVENTS, NodeId, Rate};
+use popmeter_counters::{Clock, CounterReading, ThreadCounters, TickRate};
+use popmeter_recording::{EventRate, IntervalCounts, MAX_EVENTS, NodeId};
 
 use crate::single_writer::RelaxedU64;
 
@@ -39,9 +39,9 @@ struct Stratum {
 
 impl Stratum {
     /// The count of an event, with the time for which it was counted in ticks, not nanoseconds.
-    fn rate(&self, event: usize) -> Rate {
+    fn rate(&self, event: usize) -> EventRate {
         let [count, ticks] = &self.rates[event];
-        Rate { count: count.get(), nanos: ticks.get() }
+        EventRate { count: count.get(), nanos: ticks.get() }
     }
 
     /// Estimates the ticks for which counters would have run if every computation had been read, from the time of the
@@ -52,7 +52,9 @@ impl Stratum {
 
     /// Estimates the same from the number of computations. That suits short ones, whose time a reading distorts.
     fn by_visits(&self) -> u64 {
-        Rate { count: self.span.get(), nanos: self.visits_read.get() }.over(self.visits.get()).unwrap_or(self.by_time())
+        EventRate { count: self.span.get(), nanos: self.visits_read.get() }
+            .over(self.visits.get())
+            .unwrap_or(self.by_time())
     }
 }
 
@@ -67,12 +69,12 @@ pub(crate) struct CounterTotals {
 
 impl CounterTotals {
     /// Scales the counts up to all computation after the call path `after`. `None` if no event was ever counted there.
-    pub fn read(&self, after: NodeId, events: usize, rate: TickRate) -> Option<Counted> {
+    pub fn read(&self, after: NodeId, events: usize, rate: TickRate) -> Option<IntervalCounts> {
         let Self { first, short, long } = self;
         let strata = [(first, first.by_time()), (short, short.by_visits()), (long, long.by_time())];
         let sum = |of: &dyn Fn(&Stratum) -> u64| rate.nanos(strata.iter().map(|(stratum, _)| of(stratum)).sum());
         let estimate = |event| {
-            let mut pooled = Rate::default();
+            let mut pooled = EventRate::default();
             for (stratum, _) in strata {
                 pooled.add(stratum.rate(event));
             }
@@ -81,10 +83,10 @@ impl CounterTotals {
         let counts: Vec<Option<u64>> = (0..events).map(estimate).collect();
         let read = |stratum: &Stratum| {
             let running = (0..events).map(|event| stratum.rate(event).nanos).fold(stratum.span.get(), u64::min);
-            Rate { count: stratum.covered.get(), nanos: stratum.span.get() }.over(running).unwrap_or(0)
+            EventRate { count: stratum.covered.get(), nanos: stratum.span.get() }.over(running).unwrap_or(0)
         };
         let nanos = sum(&|stratum| stratum.total.get().max(stratum.covered.get()));
-        counts.iter().any(Option::is_some).then(|| Counted { after, nanos, read: sum(&read), counts })
+        counts.iter().any(Option::is_some).then(|| IntervalCounts { after, nanos, read: sum(&read), counts })
     }
 }
 
@@ -130,14 +132,14 @@ impl PathCounters {
 /// One thread's open hardware counters, and the state of reading them.
 #[repr(align(128))]
 pub(crate) struct CounterReader {
-    counters: Box<dyn Counters>,
+    counters: Box<dyn ThreadCounters>,
     events: usize,
     clock: Clock,
     /// The ticks of computation that pay for one pair of readings. A computation of at least this length is a long one.
     quantum: u64,
     random: fastrand::Rng,
     /// The latest reading of each event.
-    last: [Reading; MAX_EVENTS],
+    last: [CounterReading; MAX_EVENTS],
     /// The tick at which that reading ended. `None` if it failed, or if there was none.
     read_at: Option<u64>,
     /// If the latest reading was taken in the present computation, the tick from which that computation counts as read.
@@ -146,7 +148,7 @@ pub(crate) struct CounterReader {
 
 impl CounterReader {
     /// Measures what a reading costs, which decides how many computations are read.
-    pub fn new(mut counters: Box<dyn Counters>, events: usize, clock: Clock) -> Self {
+    pub fn new(mut counters: Box<dyn ThreadCounters>, events: usize, clock: Clock) -> Self {
         let mut last = Default::default();
         let cost = |_| {
             let start = clock.now();
@@ -249,7 +251,7 @@ impl CounterReader {
     fn start_reading(&mut self, path_counters: &PathCounters, now: u64) {
         let CounterTotals { short, long, .. } = path_counters.counter_totals;
         let so_far =
-            Rate { count: short.visits.get() + long.visits.get(), nanos: short.total.get() + long.total.get() };
+            EventRate { count: short.visits.get() + long.visits.get(), nanos: short.total.get() + long.total.get() };
         let in_a_quantum = so_far.over(self.quantum).unwrap_or(0);
         path_counters.to_skip.set(self.random.u64(..=in_a_quantum.saturating_mul(2)));
         self.read();

@@ -9,14 +9,14 @@ const COST: u64 = 10;
 
 thread_local! {
     static NOW: Cell<u64> = const { Cell::new(0) };
-    static EVENT: Cell<Reading> = Cell::default();
+    static EVENT: Cell<CounterReading> = Cell::default();
     static READINGS: Cell<u64> = const { Cell::new(0) };
 }
 
 struct FakeCounters;
 
-impl Counters for FakeCounters {
-    fn read(&mut self, readings: &mut [Reading; MAX_EVENTS]) -> Option<()> {
+impl ThreadCounters for FakeCounters {
+    fn read(&mut self, readings: &mut [CounterReading; MAX_EVENTS]) -> Option<()> {
         NOW.set(NOW.get() + COST);
         READINGS.set(READINGS.get() + 1);
         readings[0] = EVENT.get();
@@ -32,7 +32,7 @@ impl Counters for FakeCounters {
 fn advance(ticks: u64, running: u64, rate: u64) {
     let before = EVENT.get();
     NOW.set(NOW.get() + ticks);
-    EVENT.set(Reading {
+    EVENT.set(CounterReading {
         count: before.count + running * rate,
         enabled: before.enabled + ticks,
         running: before.running + running,
@@ -41,7 +41,7 @@ fn advance(ticks: u64, running: u64, rate: u64) {
 
 /// Runs each computation after a call in which the event counts fast, as it does in busy waiting. Returns the ticks
 /// of all computations, and what was counted for them.
-fn play(computations: impl Iterator<Item = impl FnOnce(&mut CounterReader, &PathCounters)>) -> (u64, Counted) {
+fn play(computations: impl Iterator<Item = impl FnOnce(&mut CounterReader, &PathCounters)>) -> (u64, IntervalCounts) {
     let mut counter_reader = CounterReader::new(Box::new(FakeCounters), 1, Clock::Nanos(|| NOW.get()));
     let path_counters = PathCounters::new(Box::leak(Box::default()));
     let mut total = 0;
@@ -65,7 +65,7 @@ fn play(computations: impl Iterator<Item = impl FnOnce(&mut CounterReader, &Path
 }
 
 /// Plays computations with the given ticks and counts per tick. The event has a counter all the time.
-fn steady(computations: impl Iterator<Item = (u64, u64)>) -> (u64, Counted) {
+fn steady(computations: impl Iterator<Item = (u64, u64)>) -> (u64, IntervalCounts) {
     play(computations.map(|(ticks, rate)| move |_: &mut CounterReader, _: &PathCounters| advance(ticks, ticks, rate)))
 }
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use popmeter_callpath::{Hit, Key};
+use popmeter_callpath::{CacheHit, PathKey};
 use popmeter_metrics::TimeClass;
 use popmeter_primitives::{OutOfMemory, try_leak};
 use popmeter_recording::NodeId;
@@ -30,7 +30,7 @@ pub(crate) struct PathNode {
     /// next computation leads there too.
     pub(super) computation: Cell<(*const PathNode, &'static ComputeInterval)>,
     /// The cache entry of the call that last followed this one. Trying it first saves a loop the search in the cache.
-    pub successor: Cell<Option<(Key, Hit<&'static PathNode>)>>,
+    pub successor: Cell<Option<(PathKey, CacheHit<&'static PathNode>)>>,
     /// For a parallel construct, once they are known: the call paths of its body and of its closing barrier.
     pub parts: Cell<Option<ParallelParts>>,
     /// For an instrumented function: the ticks of all its visits, including what it has called.

@@ -3,7 +3,7 @@
 
 use popmeter_counters::TickRate;
 use popmeter_metrics::TimeClass;
-use popmeter_recording::{SLICES, Span};
+use popmeter_recording::{SLICES, SliceTime};
 
 use crate::location::LocationId;
 use crate::single_writer::RelaxedU64;
@@ -138,13 +138,13 @@ impl ThreadSlices {
 
     /// Reads the slices that have any time, up to the tick `end`. If the owner advances or widens the slices meanwhile,
     /// some of its time is misplaced.
-    pub fn spans(&self, end: u64, rate: TickRate) -> impl Iterator<Item = Span> {
+    pub fn spans(&self, end: u64, rate: TickRate) -> impl Iterator<Item = SliceTime> {
         let shift = self.shift.get();
         let end = end.saturating_sub(self.origin.get());
         let spans = self.ticks.iter().zip(0u64..).flat_map(move |(slice, index)| {
             let [start, end] = [index, index + 1].map(|edge| rate.nanos((edge << shift).min(end)));
             let recent = |class| if index == self.current.get() { self.recent[class as usize].get() } else { 0 };
-            TimeClass::ALL.map(|class| Span {
+            TimeClass::ALL.map(|class| SliceTime {
                 class,
                 start,
                 end,

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use popmeter_counters::TickRate;
 use popmeter_metrics::{Count, TimeClass};
-use popmeter_recording::{CallTotals, Computation, LastSeen, NodeId, ROOT, Span, ThreadRecording};
+use popmeter_recording::{CallTotals, Computation, LastSeen, NodeId, ROOT, SliceTime, ThreadRecording};
 
 use crate::accounting::counter_reader::CounterTotals;
 use crate::accounting::slices::ThreadSlices;
@@ -157,7 +157,7 @@ impl PublishedTotals {
         let in_team = location != own || self.open_parallel_regions.get() > 0;
         let is_computing = state & INSIDE == 0 && since > 0 && (in_team || is_whole);
         let span = |class, from: u64, to: u64| {
-            Span::whole(class, rate.nanos(from.saturating_sub(origin)), rate.nanos(to.saturating_sub(origin)))
+            SliceTime::whole(class, rate.nanos(from.saturating_sub(origin)), rate.nanos(to.saturating_sub(origin)))
         };
         for metrics in self.node_metrics.iter() {
             let is_open = state == state_of(metrics) | INSIDE;

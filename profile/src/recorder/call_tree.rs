@@ -1,6 +1,6 @@
 //! The process's call tree. Threads share it, and come here only with a path that their cache does not know.
 
-use popmeter_callpath::End;
+use popmeter_callpath::WalkEnd;
 use popmeter_metrics::Paradigm;
 use popmeter_primitives::{FastMap, OutOfMemory};
 use popmeter_recording::{Address, Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT};
@@ -31,7 +31,13 @@ impl SharedCallTree {
 
     /// Returns the node of `leaf`, called from `base` through `frames`, which are innermost first. `end` says how the
     /// stack walk has ended. Missing nodes are added.
-    pub fn insert(&mut self, base: NodeId, frames: &[Address], end: End, leaf: Frame) -> Result<NodeId, OutOfMemory> {
+    pub fn insert(
+        &mut self,
+        base: NodeId,
+        frames: &[Address],
+        end: WalkEnd,
+        leaf: Frame,
+    ) -> Result<NodeId, OutOfMemory> {
         self.shorten(frames, end)?;
         let mut parent = base;
         for depth in 0..self.path.len() {
@@ -85,11 +91,11 @@ impl SharedCallTree {
 
     /// Sets `self.path` to the frames to keep, outermost first. Deep recursion is folded, and a long path loses its
     /// middle.
-    fn shorten(&mut self, frames: &[Address], end: End) -> Result<(), OutOfMemory> {
+    fn shorten(&mut self, frames: &[Address], end: WalkEnd) -> Result<(), OutOfMemory> {
         let path = &mut self.path;
         path.clear();
         path.try_reserve(frames.len() + 1)?;
-        if matches!(end, End::Lost | End::TooDeep) {
+        if matches!(end, WalkEnd::Lost | WalkEnd::TooDeep) {
             path.push(Frame::Marker(Marker::UnknownCallers));
         }
         for &address in frames.iter().rev() {
@@ -122,7 +128,7 @@ mod tests {
     }
 
     /// Inserts a path given outermost first, and returns what was kept of it.
-    fn insert(tree: &mut SharedCallTree, functions: impl DoubleEndedIterator<Item = u64>, end: End) -> Vec<Frame> {
+    fn insert(tree: &mut SharedCallTree, functions: impl DoubleEndedIterator<Item = u64>, end: WalkEnd) -> Vec<Frame> {
         let leaf = tree.insert(ROOT, &functions.rev().map(code).collect::<Vec<_>>(), end, SEND).unwrap();
         let ancestors = std::iter::successors(Some(leaf), |&id| Some(tree.nodes[id as usize].parent));
         let mut path: Vec<_> = ancestors.take_while(|&id| id != ROOT).map(|id| tree.nodes[id as usize].frame).collect();
@@ -134,15 +140,15 @@ mod tests {
     fn mutual_recursion_is_folded_and_keeps_the_innermost_call() {
         let mut tree = SharedCallTree::new(1 << 20);
         let path = |depth| [1].into_iter().chain([2, 3].repeat(depth)).chain([4]);
-        let shallow = insert(&mut tree, path(MAX_REPEATS), End::Outermost);
+        let shallow = insert(&mut tree, path(MAX_REPEATS), WalkEnd::Outermost);
         assert!(!tree.folded_recursion);
-        assert_eq!(insert(&mut tree, path(300), End::Outermost), shallow);
+        assert_eq!(insert(&mut tree, path(300), WalkEnd::Outermost), shallow);
         assert!(tree.folded_recursion);
     }
 
     #[test]
     fn a_long_path_loses_its_middle() {
-        let path = insert(&mut SharedCallTree::new(1 << 20), 0..500, End::Outermost);
+        let path = insert(&mut SharedCallTree::new(1 << 20), 0..500, WalkEnd::Outermost);
         assert_eq!(path.len(), MAX_DEPTH + 1);
         assert_eq!(
             path[126..129],
@@ -152,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_path_without_its_start_is_marked() {
-        let path = insert(&mut SharedCallTree::new(1 << 20), 7..8, End::Lost);
+        let path = insert(&mut SharedCallTree::new(1 << 20), 7..8, WalkEnd::Lost);
         assert_eq!(path, [Frame::Marker(Marker::UnknownCallers), Frame::Code(code(7)), SEND]);
     }
 
@@ -161,7 +167,7 @@ mod tests {
         let mut tree = SharedCallTree::new(100 * BYTES_PER_NODE);
         let mut round = || -> Vec<_> {
             (0..2000)
-                .map(|path| insert(&mut tree, [1, 100 + path % 20, 1000 + path].into_iter(), End::Outermost))
+                .map(|path| insert(&mut tree, [1, 100 + path % 20, 1000 + path].into_iter(), WalkEnd::Outermost))
                 .collect()
         };
         let (first, second) = (round(), round());

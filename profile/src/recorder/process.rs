@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::forget_hits;
-use popmeter_counters::{Clock, Plan, Stamp, process_cpu_nanos};
+use popmeter_callpath::invalidate_hits;
+use popmeter_counters::{Clock, CounterPlan, Stamp, process_cpu_nanos};
 use popmeter_eventlog::{Budget, Log};
 use popmeter_metrics::TimeClass;
 use popmeter_primitives::{OutOfMemory, try_leak};
@@ -36,7 +36,7 @@ pub struct RecorderOptions {
     /// handler that calls [`crate::sample`].
     pub sample_period: Option<u64>,
     /// The hardware events to count on each thread.
-    pub counters: Option<&'static Plan>,
+    pub counters: Option<&'static CounterPlan>,
 }
 
 /// Where the recorder finds one thread's results, even after the thread has exited.
@@ -119,7 +119,7 @@ impl Recorder {
         }));
         RUNNING.store(recorder, Ordering::SeqCst);
         // The fast path does not ask which recorder is running, so the cached call paths that it relies on are voided.
-        forget_hits();
+        invalidate_hits();
         recorder
     }
 
@@ -127,7 +127,7 @@ impl Recorder {
     /// `fork`.
     pub fn stop() {
         RUNNING.store(ptr::null_mut(), Ordering::SeqCst);
-        forget_hits();
+        invalidate_hits();
     }
 
     #[inline(always)]

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use popmeter_callpath::{End, is_runtime};
-use popmeter_counters::{Plan, TickRate, peak_memory, process_cpu_nanos};
+use popmeter_callpath::{WalkEnd, is_runtime};
+use popmeter_counters::{CounterPlan, TickRate, peak_memory, process_cpu_nanos};
 use popmeter_primitives::FastMap;
-use popmeter_recording::{Address, Frame, QualityFlags, Rate, Recording, Sample, ThreadRecording};
+use popmeter_recording::{Address, EventRate, Frame, QualityFlags, Recording, Sample, ThreadRecording};
 
 use crate::accounting::slices;
 use crate::accounting::thread_profile::RecorderContext;
@@ -64,7 +64,7 @@ impl Recorder {
             cpu_nanos,
             peak_memory: peak_memory(),
             counters: self.options.counters.map(|plan| plan.counters.clone()).unwrap_or_default(),
-            has_counts_at_samples: self.options.counters.is_some_and(Plan::is_safe_in_handlers),
+            has_counts_at_samples: self.options.counters.is_some_and(CounterPlan::is_safe_in_handlers),
             slice_nanos: rate.nanos(slices::width(end.saturating_sub(origin))),
             muted: Vec::new(),
         }
@@ -79,8 +79,8 @@ impl Recorder {
     ) {
         let mut is_runtime_module = FastMap::default();
         for sample in registered.iter().flat_map(|thread| thread.sampler.samples()) {
-            let popmeter_callpath::Sample { occasion, frames, end, count, has_latest, sums } = sample;
-            let (after, location) = node_and_location(occasion);
+            let popmeter_callpath::SampledStack { tag, frames, end, count, has_latest, sums } = sample;
+            let (after, location) = node_and_location(tag);
             let (base, in_openmp) = self.tree.lock().base_of(after);
             // Inside an OpenMP construct, the frames that matter end at the runtime that has called the construct's
             // body. The innermost frames may lie in the runtime too, and are skipped.
@@ -88,8 +88,10 @@ impl Recorder {
                 in_openmp && *is_runtime_module.entry(address.module).or_insert_with(|| is_runtime(address.module))
             };
             let frames = &frames[frames.iter().take_while(|address| is_in_runtime(address)).count()..];
-            let (frames, end) =
-                frames.iter().position(is_in_runtime).map_or((frames, end), |start| (&frames[..start], End::Runtime));
+            let (frames, end) = frames
+                .iter()
+                .position(is_in_runtime)
+                .map_or((frames, end), |start| (&frames[..start], WalkEnd::Runtime));
             let Some(thread) = by_location.get_mut(&location) else { continue };
             let Ok(node) = self.tree.lock().insert(base, frames, end, Frame::Sample) else { continue };
             // The sums are laid out as in `ThreadSampler::sample`: the CPU time, and then a count and ticks per event.
@@ -104,7 +106,8 @@ impl Recorder {
             {
                 seen.sample = Some(node);
             }
-            let rates = event_sums.as_chunks().0.iter().map(|&[count, ticks]| Rate { count, nanos: rate.nanos(ticks) });
+            let rates =
+                event_sums.as_chunks().0.iter().map(|&[count, ticks]| EventRate { count, nanos: rate.nanos(ticks) });
             thread.samples.push(Sample { after, node, count, nanos, rates: rates.collect() });
         }
     }

@@ -1,6 +1,6 @@
 //! Finds the call path that a thread is on: from its cache if the stack still matches, else by unwinding.
 
-use popmeter_callpath::{End, Key, Limit, Origin, PathCache, Walker, is_in_signal_handler};
+use popmeter_callpath::{Origin, PathCache, PathKey, WalkEnd, WalkLimit, Walker, is_in_signal_handler};
 use popmeter_primitives::OutOfMemory;
 use popmeter_recording::{Address, Frame, ROOT};
 
@@ -93,20 +93,20 @@ impl PathLocator {
     /// Whether the call at `origin` was made by an OpenMP runtime or by popmeter, and not by the program.
     pub fn is_from_runtime(&mut self, origin: Origin) -> Result<bool, OutOfMemory> {
         self.forget_unloaded();
-        Ok(self.walker.walk(origin, Limit::Runtime, origin.stack_pointer + 1)?.end == End::Runtime)
+        Ok(self.walker.walk(origin, WalkLimit::Runtime, origin.stack_pointer + 1)?.end == WalkEnd::Runtime)
     }
 
     /// Whether the outermost frame below the stack address `ceiling` may return to `caller`. A walk that gets lost
     /// proves nothing, so it gives `true`.
     pub fn may_return_to(&mut self, origin: Origin, ceiling: usize, caller: usize) -> Result<bool, OutOfMemory> {
         self.forget_unloaded();
-        let end = self.walker.walk(origin, Limit::None, ceiling)?.end;
-        Ok(!matches!(end, End::Ceiling { return_address, .. } if return_address != caller))
+        let end = self.walker.walk(origin, WalkLimit::None, ceiling)?.end;
+        Ok(!matches!(end, WalkEnd::Ceiling { return_address, .. } if return_address != caller))
     }
 
     /// Looks `key` up in the cache, and makes a hit the successor of `last`.
     #[inline(never)]
-    fn cached(&mut self, key: Key, last: &PathNode) -> Option<&'static PathNode> {
+    fn cached(&mut self, key: PathKey, last: &PathNode) -> Option<&'static PathNode> {
         let hit = self.paths.get(&key, stack_word);
         // These conditions are checked after the look-up. Whatever changes them later also voids the hit, so the fast
         // path need not check them.
@@ -155,11 +155,11 @@ impl PathLocator {
         let code = if site.code == 0 || site.is_callback() { None } else { self.walker.address_of(site.code)? };
         let leaf = code.map_or(Frame::Call(site.operation()), |code| Frame::Construct(site.operation(), code));
         let limit = if base.node == ROOT {
-            Limit::None
+            WalkLimit::None
         } else if site.is_callback() {
-            Limit::RuntimeAfter(site.code)
+            WalkLimit::RuntimeAfter(site.code)
         } else {
-            Limit::Runtime
+            WalkLimit::Runtime
         };
         let ceiling = if site.origin.stack_pointer == 0 { 0 } else { regions.ceiling(base) };
         let stack = self.walker.walk(site.origin, limit, ceiling)?;
@@ -198,10 +198,10 @@ impl PathLocator {
         let on_path = match self.nestings.get(&key, stack_word) {
             Some(hit) => hit.value,
             None => {
-                let stack = self.walker.walk(origin, Limit::None, stack_pointer)?;
+                let stack = self.walker.walk(origin, WalkLimit::None, stack_pointer)?;
                 // A walk that gets lost does not prove that the outer call has ended.
-                let on_path = matches!(stack.end, End::Lost | End::TooDeep)
-                    || stack.end == End::Ceiling { return_address, stack_pointer };
+                let on_path = matches!(stack.end, WalkEnd::Lost | WalkEnd::TooDeep)
+                    || stack.end == WalkEnd::Ceiling { return_address, stack_pointer };
                 if let Some(words) = stack.dependencies() {
                     self.nestings.insert(key, words, on_path)?;
                 }

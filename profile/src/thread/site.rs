@@ -1,6 +1,6 @@
 //! Describes the call or construct that a thread has come to, in the terms that its call path is looked up by.
 
-use popmeter_callpath::{Key, Origin};
+use popmeter_callpath::{Origin, PathKey};
 use popmeter_recording::Operation;
 
 use crate::accounting::path_node::PathNode;
@@ -69,7 +69,7 @@ impl EventSite {
 
     /// The key of this site's call path under `base`, in the thread's cache of paths.
     #[inline(always)]
-    pub(super) fn key(&self, base: &PathNode) -> Key {
+    pub(super) fn key(&self, base: &PathNode) -> PathKey {
         cache_key(
             self.origin,
             [std::ptr::from_ref(self.operation) as usize, self.code, std::ptr::from_ref(base) as usize],
@@ -86,6 +86,6 @@ pub(super) fn stack_word(address: usize) -> usize {
 }
 
 #[inline(always)]
-pub(super) fn cache_key(origin: Origin, context: [usize; 3]) -> Key {
-    Key { return_address: origin.return_address, stack_pointer: origin.stack_pointer, context }
+pub(super) fn cache_key(origin: Origin, context: [usize; 3]) -> PathKey {
+    PathKey { return_address: origin.return_address, stack_pointer: origin.stack_pointer, context }
 }

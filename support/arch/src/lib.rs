@@ -12,6 +12,3 @@ pub use x86_64::{calls::*, processor::*, thread_word::*};
 
 #[cfg(not(target_arch = "x86_64"))]
 compile_error!("popmeter has no module for this processor in support/arch/src");
-
-// Former names, which other crates still use.
-pub use {EntryFrame as Frame, TRAMPOLINE_SIZE as STAND_IN_SIZE, trampolines as stand_ins};

@@ -3,8 +3,8 @@
 //! An [`Event::Call`] comes first, and the events up to the next `Call` say what that call did. These fields recur:
 //!
 //! - `node` is a node of the recorder's call tree, which stands for one call path.
-//! - `circle` is the small number by which this process knows a communicator or a window. An [`Event::Circle`] defines
-//!   it, and may later define it anew.
+//! - `comm` is the small number by which this process knows a communicator or a window. An [`Event::Communicator`]
+//!   defines it, and may later define it anew.
 //! - `peer` is a rank in `MPI_COMM_WORLD`, whereas `source` is a rank in the communicator, as in an `MPI_Status`.
 //! - `request` is `None` for a blocking call.
 
@@ -40,30 +40,30 @@ pub enum Event {
     Polled { node: u32, ticks: u64 },
     /// The call created a communicator or a window, in which this process has `rank`. `id` is the same on all members.
     /// In an inter-communicator, `size` counts both groups and `side` is 1 or 2 by group. Otherwise `side` is 0.
-    Circle { circle: u32, id: u64, rank: u32, size: u32, side: u8 },
+    Communicator { comm: u32, id: u64, rank: u32, size: u32, side: u8 },
     /// Adds a source or a destination to this process's neighbours in the communicator's virtual topology.
-    Neighbour { circle: u32, peer: u32, is_source: bool },
+    Neighbour { comm: u32, peer: u32, is_source: bool },
     /// The call started a send.
-    Send { request: Option<RequestId>, circle: u32, peer: u32, tag: u64, bytes: u64, mode: SendMode },
+    Send { request: Option<RequestId>, comm: u32, peer: u32, tag: u64, bytes: u64, mode: SendMode },
     /// The call posted a receive. `None` stands for `MPI_ANY_SOURCE` or `MPI_ANY_TAG`.
-    Receive { request: Option<RequestId>, circle: u32, source: Option<u32>, tag: Option<u64> },
+    Receive { request: Option<RequestId>, comm: u32, source: Option<u32>, tag: Option<u64> },
     /// A probe found a message. A matching probe (`MPI_Mprobe`) also takes the message, and names it `message`.
-    Probe { circle: u32, source: u32, tag: u64, message: Option<RequestId> },
+    Probe { comm: u32, source: u32, tag: u64, message: Option<RequestId> },
     /// The call (`MPI_Mrecv` or `MPI_Imrecv`) started to receive the message that a matching probe has taken.
-    Claim { request: Option<RequestId>, message: RequestId },
+    MatchedReceive { request: Option<RequestId>, message: RequestId },
     /// The call started a collective operation.
-    Collective { request: Option<RequestId>, circle: u32, what: Collective },
+    Collective { request: Option<RequestId>, comm: u32, what: Collective },
     /// The call completed a request.
     Completed { request: RequestId },
     /// The call completed a receive that was posted with a wildcard, and this is the envelope of its message.
-    Arrived { request: RequestId, source: u32, tag: u64 },
+    WildcardCompleted { request: RequestId, source: u32, tag: u64 },
     /// The request was cancelled, so it has sent or received nothing.
     Cancelled { request: RequestId },
     /// The call completed a non-blocking MPI-IO request.
     FileAccess,
     /// The call was a one-sided call on a window. `peer` is `None` if it names no single process, as
     /// `MPI_Win_lock_all`.
-    Rma { circle: u32, action: Rma, peer: Option<u32> },
+    Rma { comm: u32, action: Rma, peer: Option<u32> },
     /// The call started an operation that the replay cannot follow: its partner is outside `MPI_COMM_WORLD`, or the
     /// creation of its communicator was not seen.
     Foreign,
@@ -143,14 +143,14 @@ enum_with_list! {
 pub enum TeamEvent {
     /// The thread forks a team. `barrier` is the node of the implicit barrier that closes the region.
     Fork { team: u32, barrier: u32 },
-    /// The thread starts on the region's body, and its time now counts in the location that has the id `slot`.
-    Begin { team: u32, slot: u32 },
+    /// The thread starts on the region's body, and its time now counts in the location that has the id `location_id`.
+    Begin { team: u32, location_id: u32 },
     /// The call was a barrier inside the region.
     Barrier,
     /// The thread has reached the closing barrier.
     Arrive,
     /// The thread that forked the team has left the region.
     Join,
-    /// The thread goes on outside any team, and its time counts in the location that has the id `slot` again.
-    Leave { slot: u32 },
+    /// The thread goes on outside any team, and its time counts in the location that has the id `location_id` again.
+    Leave { location_id: u32 },
 }

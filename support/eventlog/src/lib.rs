@@ -20,8 +20,3 @@ pub use codec::{Codec, MAX_EVENT_BYTES};
 pub use event::{Collective, CollectivePattern, Event, RequestId, Rma, SendMode, TeamEvent};
 pub use log::{Block, LOG_SHARE_OF_DISK, Log, ThreadLog};
 pub use store::{BlockStore, Budget, StoreFull, StoredBytes};
-
-// Former names, which other crates still use.
-pub use self::{
-    BlockStore as Store, CollectivePattern as Pattern, StoreFull as Full, StoredBytes as Place, TeamEvent as Team,
-};

@@ -17,14 +17,14 @@ pub struct Block {
 /// All blocks of one thread, in the order of time.
 pub struct ThreadLog {
     /// The recorder's id of the location that gets the thread's time while the thread is in no OpenMP team.
-    pub slot: u32,
+    pub location_id: u32,
     pub blocks: Vec<Block>,
 }
 
 impl ThreadLog {
     /// Encodes `events` into blocks of about `block_size` bytes. Tests and benchmarks make up logs with this.
     pub fn of(
-        slot: u32,
+        location_id: u32,
         events: impl IntoIterator<Item = Event>,
         block_size: usize,
         store: &mut BlockStore,
@@ -42,7 +42,7 @@ impl ThreadLog {
             }
             blocks.push(Block { place: store.put(&bytes)?, codec: start });
         }
-        Ok(Self { slot, blocks })
+        Ok(Self { location_id, blocks })
     }
 }
 

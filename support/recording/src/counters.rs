@@ -18,13 +18,13 @@ pub struct Counter {
 
 /// A number of events, and the time in which they were counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rate {
+pub struct EventRate {
     pub count: u64,
     /// The time in nanoseconds. Inside the recorder it is still in clock ticks.
     pub nanos: u64,
 }
 
-impl Rate {
+impl EventRate {
     /// The count that this rate gives in a time of `nanos`. Returns `None` if the rate has no time, or on overflow.
     pub fn over(self, nanos: u64) -> Option<u64> {
         (u128::from(self.count) * u128::from(nanos)).checked_div(self.nanos.into())?.try_into().ok()
@@ -41,7 +41,7 @@ impl Rate {
 /// Reading the counters around every short interval would cost too much. So the recorder reads them for a random part
 /// of the intervals, and scales the counts up.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Counted {
+pub struct IntervalCounts {
     /// The call path that the thread had left last.
     pub after: NodeId,
     /// The nanoseconds of computation that `counts` stand for.

@@ -18,8 +18,8 @@ mod usage;
 
 pub use call_tree::{Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT, time_classes};
 pub use code::{Address, FINGERPRINTED_SEGMENTS, Module, ModuleId, fingerprint};
-pub use counters::{Counted, Counter, MAX_EVENTS, Rate};
+pub use counters::{Counter, EventRate, IntervalCounts, MAX_EVENTS};
 pub use operation::Operation;
 pub use recording::{CallTotals, Computation, LastSeen, QualityFlags, Recording, Sample, ThreadRecording};
-pub use slices::{SLICES, Span};
+pub use slices::{SLICES, SliceTime};
 pub use usage::Usage;

@@ -5,7 +5,7 @@
 use popmeter_metrics::{CallClass, Count, Counts, LocationKind, TimeClass};
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Counted, Counter, Frame, Module, Node, NodeId, ROOT, Rate, Span, Usage};
+use crate::{Address, Counter, EventRate, Frame, IntervalCounts, Module, Node, NodeId, ROOT, SliceTime, Usage};
 
 /// All that one process has measured. The measured window is the part of the run that it covers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub struct Recording {
     pub cpu_nanos: u64,
     /// The largest resident set that the process has had since it started, in bytes.
     pub peak_memory: Option<u64>,
-    /// The events that were counted, in the order of [`Counted::counts`] and [`Sample::rates`].
+    /// The events that were counted, in the order of [`IntervalCounts::counts`] and [`Sample::rates`].
     pub counters: Vec<Counter>,
     /// Whether the counters were also read at samples, so that [`Sample::rates`] has values. A signal handler cannot
     /// read the events that PAPI counts.
@@ -61,9 +61,9 @@ pub struct ThreadRecording {
     /// What the operating system has counted, if that could be read.
     pub usage: Option<Usage>,
     /// The hardware and software events in the computation, by the call path that it followed.
-    pub counted: Vec<Counted>,
+    pub counted: Vec<IntervalCounts>,
     /// When in the run the location spent its time, by time class.
-    pub spans: Vec<Span>,
+    pub spans: Vec<SliceTime>,
     /// Where the thread was when the recording was taken, if it was in a call or known to be computing.
     pub last_seen: Option<LastSeen>,
 }
@@ -93,7 +93,7 @@ pub struct Sample {
     /// The CPU time that the samples stand for, in nanoseconds.
     pub nanos: u64,
     /// For each of [`Recording::counters`], the sum of what was counted between each sample and the reading before it.
-    pub rates: Vec<Rate>,
+    pub rates: Vec<EventRate>,
 }
 
 /// One thread's totals over all its visits of one call path.
@@ -151,7 +151,7 @@ impl Recording {
     pub fn begin_earlier(&mut self, nanos: u64) {
         if let Some(master) = self.threads.first_mut() {
             master.computation.push(Computation { from: ROOT, to: ROOT, nanos });
-            master.spans.push(Span::whole(TimeClass::Useful, 0, nanos));
+            master.spans.push(SliceTime::whole(TimeClass::Useful, 0, nanos));
         }
     }
 
@@ -179,7 +179,7 @@ impl Recording {
     }
 
     /// Whether any OpenMP parallel region was seen.
-    pub fn has_regions(&self) -> bool {
+    pub fn has_parallel_regions(&self) -> bool {
         self.nodes.iter().any(|node| matches!(node.frame, Frame::Call(operation) if operation.class == CallClass::Body))
     }
 }

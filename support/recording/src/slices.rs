@@ -8,7 +8,7 @@ pub const SLICES: usize = 64;
 
 /// An amount of time of one class that a thread spent somewhere within an interval, which is usually one time slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span {
+pub struct SliceTime {
     pub class: TimeClass,
     /// The start of the interval, in nanoseconds from the start of the measured window.
     pub start: u64,
@@ -18,7 +18,7 @@ pub struct Span {
     pub nanos: u64,
 }
 
-impl Span {
+impl SliceTime {
     /// A span whose interval belongs to `class` entirely.
     pub fn whole(class: TimeClass, start: u64, end: u64) -> Self {
         Self { class, start, end, nanos: end.saturating_sub(start) }

@@ -18,9 +18,6 @@ use std::time::Duration;
 pub use filter::{Filter, FilterSubject};
 pub use value::SampleRate;
 
-// Former names, which other crates still use.
-pub use {FilterSubject as Subject, SampleRate as Rate, SettingProblem as Problem};
-
 /// The prefix of all of popmeter's environment variables.
 pub const PREFIX: &str = "POPMETER_";
 

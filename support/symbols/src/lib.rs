@@ -11,6 +11,3 @@ mod tables;
 
 pub use function::{NamedFunction, SourceLine};
 pub use namer::{FunctionNamer, name_addresses};
-
-// The former name, which other crates still use.
-pub use NamedFunction as Function;

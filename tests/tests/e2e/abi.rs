@@ -96,7 +96,7 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
         "__cyg_profile_func_",
     ];
     let signals = ["sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask", "PMIx_Commit"];
-    let table = std::fs::read_to_string(in_repository("interposer/src/files/table.rs")).unwrap();
+    let table = std::fs::read_to_string(in_repository("interposer/src/adapters/posix_io/exports.rs")).unwrap();
     let c_library = case.exports("/usr/lib/x86_64-linux-gnu/libc.so.6");
     let is_file_call =
         |name: &str| table.contains(&format!(" {name}")) && c_library.contains(&name.replace("isoc23", "isoc99"));

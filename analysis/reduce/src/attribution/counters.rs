@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use popmeter_metrics::Metric;
-use popmeter_recording::{Counted, Counter, NodeId, Rate, Recording, ThreadRecording};
+use popmeter_recording::{Counter, EventRate, IntervalCounts, NodeId, Recording, ThreadRecording};
 
 use super::profile::RankProfile;
 use super::split::split;
@@ -19,13 +19,13 @@ use crate::paths::tree::PathId;
 pub struct ComputationPart {
     pub nanos: u64,
     /// For each event of the rank, the rate at this path's samples. `None` if the path has no samples.
-    sampled_rates: Option<Vec<Rate>>,
+    sampled_rates: Option<Vec<EventRate>>,
 }
 
 impl ComputationPart {
-    pub fn add_sampled_rates(&mut self, rates: &[Rate]) {
+    pub fn add_sampled_rates(&mut self, rates: &[EventRate]) {
         let sums = self.sampled_rates.get_or_insert_default();
-        sums.resize(rates.len(), Rate::default());
+        sums.resize(rates.len(), EventRate::default());
         for (sum, &rate) in sums.iter_mut().zip(rates) {
             sum.add(rate);
         }
@@ -37,13 +37,13 @@ struct ThreadEvent {
     /// The event's index in the rank's own lists, which may differ from that in the job's.
     index: usize,
     /// The rate over all of the thread's computation. It stands in where the event was not counted.
-    mean_rate: Rate,
+    mean_rate: EventRate,
 }
 
 /// One thread's counts of the events that all ranks have.
 pub struct ThreadEventCounts<'a> {
     /// The counts, by the call path that precedes their computation.
-    by_call: BTreeMap<NodeId, Vec<&'a Counted>>,
+    by_call: BTreeMap<NodeId, Vec<&'a IntervalCounts>>,
     /// The job's events, in their order. This is empty if the thread lacks a count of any one of them.
     events: Vec<ThreadEvent>,
 }
@@ -56,10 +56,10 @@ impl<'a> ThreadEventCounts<'a> {
         }
         let find = |event: &Counter| {
             let index = recording.counters.iter().position(|counter| counter.metric == event.metric)?;
-            let mut mean_rate = Rate::default();
+            let mut mean_rate = EventRate::default();
             for counted in &recorded.counted {
                 if let Some(count) = counted.counts[index] {
-                    mean_rate.add(Rate { count, nanos: counted.nanos });
+                    mean_rate.add(EventRate { count, nanos: counted.nanos });
                 }
             }
             (mean_rate.nanos > 0).then_some(ThreadEvent { index, mean_rate })
@@ -94,7 +94,7 @@ impl<'a> ThreadEventCounts<'a> {
             // A part without samples may be a sleep, in which nothing is counted, so it has no expected count.
             let expected_count = |part: &ComputationPart| {
                 let at_sampled_rate = part.sampled_rates.as_ref()?.get(index).and_then(|rate| rate.over(part.nanos));
-                at_sampled_rate.or(Rate { count, nanos: counted_nanos }.over(part.nanos))
+                at_sampled_rate.or(EventRate { count, nanos: counted_nanos }.over(part.nanos))
             };
             let expected: Vec<_> = parts.values().map(|part| expected_count(part).unwrap_or(0)).collect();
             let weights = if expected.iter().any(|&count| count > 0) { &expected } else { &times };

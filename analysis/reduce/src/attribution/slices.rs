@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_recording::{SLICES, Span, time_classes};
+use popmeter_recording::{SLICES, SliceTime, time_classes};
 
 use super::profile::MASTER;
 use super::split::split;
@@ -20,7 +20,7 @@ pub fn cells(measurement: &ProcessMeasurement, rank: u32, parameters: &JobParame
         // A rank that reaches MPI_Finalize before the last one spends the rest of the window in it.
         let wait_at_end = measurement.closing_call.filter(|_| thread == MASTER).map(|node| {
             let [_, class_in_call] = time_classes(&recording.nodes, node);
-            Span::whole(class_in_call, recorded.nanos(), parameters.window_nanos)
+            SliceTime::whole(class_in_call, recorded.nanos(), parameters.window_nanos)
         });
         for span in recorded.spans.iter().copied().chain(wait_at_end) {
             for (slice, nanos) in parts(span, parameters.slice_nanos).filter(|&(_, nanos)| nanos > 0) {
@@ -35,7 +35,7 @@ pub fn cells(measurement: &ProcessMeasurement, rank: u32, parameters: &JobParame
 ///
 /// A span that crosses the edge of a slice, as on a host whose clock ticks at another rate, is divided in proportion to
 /// its overlap with each slice.
-fn parts(span: Span, slice_nanos: u64) -> impl Iterator<Item = (u8, u64)> {
+fn parts(span: SliceTime, slice_nanos: u64) -> impl Iterator<Item = (u8, u64)> {
     let (start, end) = (span.start, span.end.max(span.start + 1));
     let slices = start / slice_nanos..=(end - 1) / slice_nanos;
     let overlaps = slices.clone().map(move |slice| end.min((slice + 1) * slice_nanos) - start.max(slice * slice_nanos));
@@ -50,7 +50,7 @@ mod tests {
 
     #[test]
     fn a_span_is_divided_by_its_overlap_with_each_slice() {
-        let span = Span { class: TimeClass::Mpi, start: 90, end: 210, nanos: 60 };
+        let span = SliceTime { class: TimeClass::Mpi, start: 90, end: 210, nanos: 60 };
         assert_eq!(Vec::from_iter(parts(span, 100)), [(0, 5), (1, 50), (2, 5)]);
     }
 }

@@ -145,7 +145,7 @@ fn about_the_replay(ReplayOverview { summary, clock_uncertainty, .. }: &ReplayOv
             notes.push(format!("{} {what}", count(operations, "operation")));
         }
     };
-    let doubts = summary.doubts;
+    let doubts = summary.quality;
     if doubts.unmatched > 0 {
         let what = format!(
             "had no counterpart on the other side, so the replay leaves out their channels or communicators, with {} \

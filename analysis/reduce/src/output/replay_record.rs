@@ -12,7 +12,7 @@ pub fn of(overview: &ReplayOverview, cnode_of: &[CnodeId]) -> ReplayRecord {
     let ratio = |part: u64, whole: u64| (whole > 0).then(|| (part as f64 / whole as f64).min(1.0));
     let summary = &overview.summary;
     let is_whole_run = summary.cut.is_none();
-    let ideal_nanos = summary.ideal[IdealNetwork::Rendezvous as usize].min(summary.covered);
+    let ideal_nanos = summary.ideal[IdealNetwork::Rendezvous].min(summary.covered);
     let replay = ReplayStatistics {
         coverage: if is_whole_run { 1.0 } else { ratio(summary.covered, summary.span).unwrap_or(0.0) },
         seconds: overview.seconds,
@@ -21,11 +21,11 @@ pub fn of(overview: &ReplayOverview, cnode_of: &[CnodeId]) -> ReplayRecord {
         serialisation: ratio(summary.most_outside_mpi, ideal_nanos),
         transfer: ratio(ideal_nanos, summary.covered),
         // Only the end of a run shows that an operation has no counterpart.
-        unmatched: is_whole_run.then_some(summary.doubts.unmatched),
-        left_out: summary.doubts.left_out,
-        foreign: summary.doubts.foreign,
-        ambiguous: summary.doubts.ambiguous,
-        clock_violations: summary.doubts.violations,
+        unmatched: is_whole_run.then_some(summary.quality.unmatched),
+        left_out: summary.quality.left_out,
+        foreign: summary.quality.foreign,
+        ambiguous: summary.quality.ambiguous,
+        clock_violations: summary.quality.violations,
         clock_uncertainty: seconds(overview.clock_uncertainty),
     };
     let instance = |&LongWait { nanos, start, rank, thread, partner, path }: &LongWait| {

@@ -71,7 +71,7 @@ impl<'a> ProgramCode<'a> {
             let is_runtime = !module.is_program
                 && (is_mpi_library(stem)
                     || module.is_openmp_runtime()
-                    || measurement.plumbing.contains(&address.module));
+                    || measurement.runtime_modules.contains(&address.module));
             positions.push(StackPosition { is_in_partial_stack, is_before_program: is_start_code });
             addresses.push((!is_start_code && !is_runtime).then_some(address));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use popmeter_transport::{Simulated, Transport, simulate};
+use popmeter_transport::{SimulatedTransport, Transport, simulate};
 
 use super::format::{self, FILE_SUFFIX};
 use crate::input::{Namer, ProcessInput};
@@ -62,7 +62,7 @@ pub fn merge(directory: &Path, namer: Namer, destination: &Destination) -> Resul
         ProcessInput { host: String::new(), program: program.clone(), measurement: Err(why), notes: Vec::new() }
     };
     let pieces_by_rank = RefCell::new(pieces_by_rank);
-    let run_rank = async |link: Simulated| {
+    let run_rank = async |link: SimulatedTransport| {
         let piece = pieces_by_rank.borrow_mut().remove(&link.rank());
         let process = piece.map_or_else(|| without_piece(link.rank()), |piece| piece.process);
         let no_trace = None::<(_, fn() -> Progress)>;

@@ -12,5 +12,3 @@ mod saving;
 
 pub use merging::{find, merge};
 pub use saving::PiecePath;
-
-pub use saving::PiecePath as Shelf;

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_transport::{Outcome, Transport, Tree};
+use popmeter_transport::{BinomialTree, Outcome, Transport};
 use serde::{Deserialize, Serialize};
 
 use crate::attribution::profile::RankProfile;
@@ -37,7 +37,7 @@ struct PartTimes {
 
 impl JobComputation {
     /// Gives every rank the sums of all ranks.
-    pub async fn agree(tree: &Tree<'_, impl Transport>, profile: &RankProfile) -> Outcome<Self> {
+    pub async fn agree(tree: &BinomialTree<'_, impl Transport>, profile: &RankProfile) -> Outcome<Self> {
         let mut own = Self::default();
         for (&(_, interval), parts) in &profile.computation_parts {
             let parts = parts.iter().map(|(&part, &nanos)| (profile.tree.path_hash(part), nanos)).collect();
@@ -48,7 +48,7 @@ impl JobComputation {
                 all.add(interval, totals);
             }
         };
-        tree.agree(own, merge).await
+        tree.allreduce(own, merge).await
     }
 
     fn add(&mut self, interval: u64, added: IntervalTotals) {

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use popmeter_metrics::{IdealNetwork, LocationKind, Metric};
 use popmeter_recording::Recording;
-use popmeter_replay::{Activity, Findings, Instance, Measure, Observer, Pair, Summary, Value};
-use popmeter_transport::{Outcome, Transport, Tree};
+use popmeter_replay::{
+    Activity, Findings, Measure, PartnerTotals, ProgressObserver, ReplaySummary, Severity, WaitInstance,
+};
+use popmeter_transport::{BinomialTree, Outcome, Transport};
 
 use super::delays::{JobComputation, divide_by_time};
 use super::ideal_time::add_unchanged_time;
@@ -70,9 +72,9 @@ pub struct InitTimes {
 
 impl InitTimes {
     /// Takes this rank's entry into `MPI_Init` and its exit, in nanoseconds on the job's common clock.
-    pub async fn agree(tree: &Tree<'_, impl Transport>, [entry, exit]: [u64; 2]) -> Outcome<Self> {
+    pub async fn agree(tree: &BinomialTree<'_, impl Transport>, [entry, exit]: [u64; 2]) -> Outcome<Self> {
         let [last_entry, first_exit] =
-            tree.agree([entry, exit], |all, other| *all = [all[0].max(other[0]), all[1].min(other[1])]).await?;
+            tree.allreduce([entry, exit], |all, other| *all = [all[0].max(other[0]), all[1].min(other[1])]).await?;
         Ok(Self {
             wait_for_last_rank: last_entry.min(exit).saturating_sub(entry),
             completion: exit.saturating_sub(last_entry.max(first_exit)),
@@ -97,13 +99,13 @@ impl FindingsContext<'_> {
         mut self,
         findings: Findings,
         profile: &mut RankProfile,
-        observer: &dyn Observer,
+        observer: &dyn ProgressObserver,
     ) -> RankReplay {
         let Findings { values, pairs, worst, summary } = findings;
         self.add_values(values, &summary, profile);
         let mut longest_waits = BTreeMap::new();
         for (state, instances) in worst {
-            let locate = |Instance { length, start, location, partner, activity }| {
+            let locate = |WaitInstance { length, start, location, partner, activity }| {
                 let path = self.activities.path(activity, &mut profile.tree);
                 LongWait { nanos: length, start, rank: self.rank, thread: location, partner, path }
             };
@@ -116,7 +118,7 @@ impl FindingsContext<'_> {
         }
     }
 
-    fn add_values(&mut self, values: Vec<Value>, summary: &Summary, profile: &mut RankProfile) {
+    fn add_values(&mut self, values: Vec<Severity>, summary: &ReplaySummary, profile: &mut RankProfile) {
         // The time on an ideal network is given only if the replay has covered the whole run.
         let has_ideal_time = summary.cut.is_none();
         let has_critical_path = summary.no_path.is_none();
@@ -136,7 +138,7 @@ impl FindingsContext<'_> {
             }
         }
 
-        for Value { measure, activity, location: thread, value } in values {
+        for Severity { measure, activity, location: thread, value } in values {
             // The log may hold events of a thread that has no location in the recording.
             if thread as usize >= self.recording.threads.len() {
                 continue;
@@ -172,7 +174,7 @@ impl FindingsContext<'_> {
     }
 }
 
-fn pair_cells(rank: u32, partner: u32, pair: Pair) -> [ProfileCell; 3] {
+fn pair_cells(rank: u32, partner: u32, pair: PartnerTotals) -> [ProfileCell; 3] {
     let cell = |field, value| ProfileCell { position: CellPosition::Pair { rank, partner, field }, value };
     [
         cell(PairField::MessagesSent, pair.messages_sent),

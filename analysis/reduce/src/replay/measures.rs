@@ -1,7 +1,7 @@
 //! The metric for each quantity that the replay computes.
 
 use popmeter_metrics::Metric;
-use popmeter_replay::{Delay, Measure};
+use popmeter_replay::{DelayKind, Measure};
 
 /// The metric that shows `measure`. Work has no metric of its own, and only goes into the critical path's imbalance.
 pub fn metric_of(measure: Measure) -> Metric {
@@ -28,17 +28,17 @@ struct DelayCostMetrics {
     long_term: Metric,
 }
 
-fn cost_metrics(delay: Delay) -> DelayCostMetrics {
+fn cost_metrics(delay: DelayKind) -> DelayCostMetrics {
     let (short_term, long_term) = match delay {
-        Delay::LateSender => (Metric::DelayLateSenderShortTerm, Metric::DelayLateSenderLongTerm),
-        Delay::LateReceiver => (Metric::DelayLateReceiverShortTerm, Metric::DelayLateReceiverLongTerm),
-        Delay::Barrier => (Metric::DelayBarrierShortTerm, Metric::DelayBarrierLongTerm),
-        Delay::AllToAll => (Metric::DelayNxNShortTerm, Metric::DelayNxNLongTerm),
-        Delay::OneToAll => (Metric::DelayLateBroadcastShortTerm, Metric::DelayLateBroadcastLongTerm),
-        Delay::AllToOne => (Metric::DelayEarlyReduceShortTerm, Metric::DelayEarlyReduceLongTerm),
-        Delay::OtherMpi => (Metric::DelayOtherShortTerm, Metric::DelayOtherLongTerm),
-        Delay::TeamBarrier => (Metric::DelayOmpBarrierShortTerm, Metric::DelayOmpBarrierLongTerm),
-        Delay::IdleThreads => (Metric::DelayOmpIdleThreadsShortTerm, Metric::DelayOmpIdleThreadsLongTerm),
+        DelayKind::LateSender => (Metric::DelayLateSenderShortTerm, Metric::DelayLateSenderLongTerm),
+        DelayKind::LateReceiver => (Metric::DelayLateReceiverShortTerm, Metric::DelayLateReceiverLongTerm),
+        DelayKind::Barrier => (Metric::DelayBarrierShortTerm, Metric::DelayBarrierLongTerm),
+        DelayKind::AllToAll => (Metric::DelayNxNShortTerm, Metric::DelayNxNLongTerm),
+        DelayKind::OneToAll => (Metric::DelayLateBroadcastShortTerm, Metric::DelayLateBroadcastLongTerm),
+        DelayKind::AllToOne => (Metric::DelayEarlyReduceShortTerm, Metric::DelayEarlyReduceLongTerm),
+        DelayKind::OtherMpi => (Metric::DelayOtherShortTerm, Metric::DelayOtherLongTerm),
+        DelayKind::TeamBarrier => (Metric::DelayOmpBarrierShortTerm, Metric::DelayOmpBarrierLongTerm),
+        DelayKind::IdleThreads => (Metric::DelayOmpIdleThreadsShortTerm, Metric::DelayOmpIdleThreadsLongTerm),
     };
     DelayCostMetrics { short_term, long_term }
 }

@@ -24,8 +24,8 @@ mod sub_metrics;
 
 use popmeter_metrics::LocationKind;
 use popmeter_recording::{NodeId, ROOT};
-use popmeter_replay::{Input, Observer, Tuning};
-use popmeter_transport::{Mailbox, Outcome, Tree};
+use popmeter_replay::{ProgressObserver, ReplayInput, Tuning};
+use popmeter_transport::{BinomialTree, NonblockingTransport, Outcome};
 
 use self::delays::JobComputation;
 use self::findings::{ActivityPaths, FindingsContext, InitTimes, RankReplay};
@@ -36,15 +36,15 @@ use crate::input::Trace;
 ///
 /// If it fails on any rank, it fails on all, and every profile stays as it was.
 pub async fn run(
-    link: &impl Mailbox,
+    link: &impl NonblockingTransport,
     trace: Trace,
     attribution: &mut Attribution<'_>,
-    observer: &mut dyn Observer,
+    observer: &mut dyn ProgressObserver,
 ) -> Outcome<RankReplay> {
     let Trace { log, timebase, clock_uncertainty, lead, opening, last_polls, rendezvous, time_limit } = trace;
     let Attribution { measurement, paths, profile } = attribution;
     let recording = &measurement.recording;
-    let tree = Tree::new(link);
+    let tree = BinomialTree::new(link);
     let init = InitTimes::agree(&tree, opening).await?;
 
     // The replay also asks about activities that turn out to take no time. Those must not get a path in the profile, so
@@ -54,7 +54,7 @@ pub async fn run(
     let [start, end] = recording.window.map(|ticks| timebase.time(ticks));
     let (last_poll_node, poll_ticks) = last_polls;
     let nodes = 0..recording.nodes.len() as NodeId;
-    let input = Input {
+    let input = ReplayInput {
         log,
         timebase,
         start: start.saturating_sub(lead),
@@ -63,7 +63,7 @@ pub async fn run(
         last_polls: (last_poll_node, timebase.length(poll_ticks)),
         kinds: nodes.map(|node| call_kinds::of(paths.nodes.operation(node))).collect(),
         identify: &mut |activity| activities.identify(activity, &mut scratch_tree),
-        slots: recording.threads.iter().map(|thread| thread.location_id).collect(),
+        location_ids: recording.threads.iter().map(|thread| thread.location_id).collect(),
         workers: recording.count(LocationKind::Worker),
         rendezvous,
         time_limit,
@@ -78,7 +78,7 @@ pub async fn run(
         FindingsContext { rank: tree.rank(), recording, activities, init, job_computation, clock_uncertainty };
     let result = tree.step(Ok(context), |context| context.add_findings(findings, &mut extended, observer));
     let own_failure = result.as_ref().err().cloned();
-    if let Some(failure) = tree.agree(own_failure, |first, other| *first = first.take().or(other)).await? {
+    if let Some(failure) = tree.allreduce(own_failure, |first, other| *first = first.take().or(other)).await? {
         return Err(failure);
     }
     *profile = extended;

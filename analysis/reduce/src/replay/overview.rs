@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use popmeter_metrics::WaitState;
-use popmeter_replay::{Summary, WORST_KEPT};
+use popmeter_replay::{ReplaySummary, WORST_KEPT};
 use serde::{Deserialize, Serialize};
 
 use crate::paths::tree::PathId;
@@ -12,7 +12,7 @@ use crate::paths::tree::PathId;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ReplayOverview {
     /// The figures of the whole job, which all ranks have alike.
-    pub summary: Summary,
+    pub summary: ReplaySummary,
     /// How long the replay has taken. After merging, this is the time on the lowest rank.
     pub seconds: f64,
     /// By how many nanoseconds the clock of any of the merged ranks may differ from rank 0's.

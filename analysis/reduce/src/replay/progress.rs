@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use popmeter_pop::units::seconds;
-use popmeter_replay::Observer;
+use popmeter_replay::ProgressObserver;
 
 /// A replay that is shorter than this prints nothing.
 const FIRST_MESSAGE: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ impl Progress {
     }
 }
 
-impl Observer for Progress {
+impl ProgressObserver for Progress {
     fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }

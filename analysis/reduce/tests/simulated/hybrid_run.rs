@@ -4,7 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_eventlog::{Budget, Collective, Event, Log, Pattern, SendMode, Store, Team, ThreadLog};
+use popmeter_eventlog::{
+    BlockStore, Budget, Collective, CollectivePattern, Event, Log, SendMode, TeamEvent, ThreadLog,
+};
 use popmeter_metrics::{CallClass, Count, LocationKind, TimeClass};
 use popmeter_pop::{IdealRuntime, Report, Selection};
 use popmeter_recording::{
@@ -49,7 +51,7 @@ impl RankScript {
             .map(|(kind, location_id)| ThreadRecording { kind, location_id, ..Default::default() });
         let mut script =
             Self { nodes: vec![Node { parent: 0, frame: Frame::Root }], threads, events: Default::default(), now: 0 };
-        script.call(MAIN, &MARK, 0, Event::Circle { circle: 0, id: 1, rank, size: 2, side: 0 }, &[]);
+        script.call(MAIN, &MARK, 0, Event::Communicator { comm: 0, id: 1, rank, size: 2, side: 0 }, &[]);
         script
     }
 
@@ -110,45 +112,45 @@ impl RankScript {
     fn region(&mut self, function: u64, computing: [u64; 2], until: u64) {
         let (region, start, longest) = (self.node(function, &REGION), self.now, computing[0].max(computing[1]));
         let (body, barrier) = (self.child(region, Frame::Call(&BODY)), self.child(region, Frame::Call(&BARRIER)));
-        self.log(0, region, [start; 2], Event::Team(Team::Fork { team: 0, barrier }));
+        self.log(0, region, [start; 2], Event::Team(TeamEvent::Fork { team: 0, barrier }));
         self.total(0, region, 0, &[(Count::LongestComputation, longest * SECOND)]);
         for (thread, seconds) in computing.into_iter().enumerate() {
-            self.log(thread, body, [start; 2], Event::Team(Team::Begin { team: 0, slot: thread as u32 }));
-            self.log(thread, body, [start + seconds; 2], Event::Team(Team::Arrive));
+            self.log(thread, body, [start; 2], Event::Team(TeamEvent::Begin { team: 0, location_id: thread as u32 }));
+            self.log(thread, body, [start + seconds; 2], Event::Team(TeamEvent::Arrive));
             self.threads[thread].computation.push(Computation { from: body, to: body, nanos: seconds * SECOND });
             self.total(thread, barrier, until - start - seconds, &[(Count::Waiting, (longest - seconds) * SECOND)]);
         }
-        self.log(0, region, [until; 2], Event::Team(Team::Join));
+        self.log(0, region, [until; 2], Event::Team(TeamEvent::Join));
         self.now = until;
     }
 
     fn send(&mut self, function: u64, bytes: u64, until: u64) {
-        let event = Event::Send { request: None, circle: 0, peer: 1, tag: 0, bytes, mode: SendMode::Standard };
+        let event = Event::Send { request: None, comm: 0, peer: 1, tag: 0, bytes, mode: SendMode::Standard };
         self.call(function, &SEND, until, event, &[(Count::Sends, 1), (Count::BytesSent, bytes)]);
     }
 
     fn receive(&mut self, function: u64, bytes: u64, until: u64) {
-        let event = Event::Receive { request: None, circle: 0, source: Some(0), tag: Some(0) };
+        let event = Event::Receive { request: None, comm: 0, source: Some(0), tag: Some(0) };
         self.call(function, &RECV, until, event, &[(Count::Receives, 1), (Count::BytesReceived, bytes)]);
     }
 
     /// Ends the run with an `MPI_Allreduce` that returns at 25 s, and `MPI_Finalize`.
     fn end(mut self) -> (ProcessInput, Trace) {
-        let what = Collective { sends: true, receives: true, ..Collective::without_data(Pattern::AllToAll) };
+        let what = Collective { sends: true, receives: true, ..Collective::without_data(CollectivePattern::AllToAll) };
         self.call(
             MAIN,
             &ALLREDUCE,
             25,
-            Event::Collective { request: None, circle: 0, what },
+            Event::Collective { request: None, comm: 0, what },
             &[(Count::CollectiveExchanges, 1)],
         );
         let closing_call = Some(self.node(MAIN, &FINALIZE));
-        let mut store = Store::new(Budget { memory: 1 << 20, ..Budget::default() });
+        let mut store = BlockStore::new(Budget { memory: 1 << 20, ..Budget::default() });
         let threads = self
             .events
             .into_iter()
             .zip(0..)
-            .map(|(events, slot)| ThreadLog::of(slot, events, 100, &mut store).unwrap())
+            .map(|(events, location_id)| ThreadLog::of(location_id, events, 100, &mut store).unwrap())
             .collect();
         let trace = Trace {
             log: Log { store, threads, stopped: None },
@@ -373,7 +375,7 @@ fn initialisation_completes_from_when_the_first_rank_has_left_it() {
 #[test]
 fn a_log_that_stops_leaves_the_efficiencies_that_need_all_of_it_out() {
     let run = run(|rank, trace| {
-        trace.log.stopped = (rank == 1).then_some((15 * SECOND + 1, popmeter_eventlog::Full::Budget))
+        trace.log.stopped = (rank == 1).then_some((15 * SECOND + 1, popmeter_eventlog::StoreFull::Budget))
     });
     let report = &run.finished().report;
     let replay = report.replay.unwrap();
@@ -392,7 +394,7 @@ fn a_log_that_stops_leaves_the_efficiencies_that_need_all_of_it_out() {
 fn a_replay_that_fails_leaves_the_profile_and_says_why() {
     let run = run(|rank, trace| {
         if rank == 1 {
-            trace.log.threads[1].blocks[0].place = popmeter_eventlog::Place::Memory(vec![0]);
+            trace.log.threads[1].blocks[0].place = popmeter_eventlog::StoredBytes::Memory(vec![0]);
         }
     });
     let report = &run.finished().report;

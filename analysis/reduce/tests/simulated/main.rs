@@ -13,7 +13,7 @@ use popmeter_recording::{
 };
 use popmeter_reduce::{Destination, Finished, ProcessInput, ProcessMeasurement, ReductionScope, StartUp, reduce};
 use popmeter_symbols::NamedFunction;
-use popmeter_transport::{Failure, Mailbox, Outcome, Simulated, Simulation, Transport, simulate};
+use popmeter_transport::{Failure, NonblockingTransport, Outcome, SimulatedTransport, Simulation, Transport, simulate};
 
 mod hybrid_run;
 
@@ -26,7 +26,7 @@ static FINALIZE: Operation = Operation { name: "MPI_Finalize", class: CallClass:
 /// An observer for which the replay takes no time, so that it never reaches its time limit.
 struct Unobserved;
 
-impl popmeter_replay::Observer for Unobserved {
+impl popmeter_replay::ProgressObserver for Unobserved {
     fn elapsed(&self) -> std::time::Duration {
         std::time::Duration::ZERO
     }
@@ -109,10 +109,10 @@ struct SimulatedRun {
 
 /// Reduces `size` ranks without a replay. `seed` selects the order in which the simulator runs them, and `wrap` can put
 /// a faulty transport around each rank's own.
-fn run_over<T: Mailbox>(
+fn run_over<T: NonblockingTransport>(
     size: u32,
     seed: u64,
-    wrap: impl Fn(Simulated) -> T,
+    wrap: impl Fn(SimulatedTransport) -> T,
     process: impl Fn(u32) -> ProcessInput,
 ) -> SimulatedRun {
     let scratch = tempfile::tempdir().unwrap();
@@ -236,7 +236,7 @@ fn a_rank_that_panics_on_its_own_recording_is_left_out() {
 
 /// A transport that garbles one of the messages that rank 4 receives.
 struct GarblingLink {
-    link: Simulated,
+    link: SimulatedTransport,
     /// How many messages rank 4 still receives intact before that one.
     countdown: std::cell::Cell<i32>,
 }
@@ -261,17 +261,17 @@ impl Transport for GarblingLink {
     }
 }
 
-impl Mailbox for GarblingLink {
-    fn post(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
-        self.link.post(to, message)
+impl NonblockingTransport for GarblingLink {
+    fn start_send(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
+        self.link.start_send(to, message)
     }
 
-    async fn collect(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
-        self.link.collect().await
+    async fn try_receive_any(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+        self.link.try_receive_any().await
     }
 
-    async fn await_post(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
-        self.link.await_post().await
+    async fn receive_any_or_time_out(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+        self.link.receive_any_or_time_out().await
     }
 }
 

@@ -89,7 +89,7 @@ impl<'a, T: NonblockingTransport> Exchange<'a, T> {
                 self.received.0.push((to, batch));
             } else if to >= self.transport.size() {
                 self.failure.get_or_insert(Failure { rank, reason: format!("its log names rank {to}") });
-            } else if let Err(failure) = self.transport.post(to, batch) {
+            } else if let Err(failure) = self.transport.start_send(to, batch) {
                 self.failure.get_or_insert(failure);
             } else {
                 self.balance += 1;
@@ -115,7 +115,7 @@ impl<'a, T: NonblockingTransport> Exchange<'a, T> {
             (Ok(_), failure) => *all = failure,
             (Err(_), _) => {}
         };
-        self.tree.agree(self.failure.clone().map_or(Ok(own), Err), merge).await?
+        self.tree.allreduce(self.failure.clone().map_or(Ok(own), Err), merge).await?
     }
 
     /// Waits for all ranks. If any has failed, all get the same failure.
@@ -135,8 +135,8 @@ impl<'a, T: NonblockingTransport> Exchange<'a, T> {
             *failure = failure.take().or(other_failure);
         };
         loop {
-            while self.accept(self.transport.collect().await) {}
-            let (in_flight, failure) = self.tree.agree((self.balance, self.failure.clone()), merge).await?;
+            while self.accept(self.transport.try_receive_any().await) {}
+            let (in_flight, failure) = self.tree.allreduce((self.balance, self.failure.clone()), merge).await?;
             if in_flight == 0 {
                 self.received.0.sort_by_key(|&(from, _)| from);
                 return failure.map_or(Ok(()), Err);
@@ -162,8 +162,8 @@ impl<'a, T: NonblockingTransport> Exchange<'a, T> {
             if is_done != Some(false) {
                 return;
             }
-            if !self.received.0.is_empty() || self.accept(self.transport.await_post().await) {
-                while self.accept(self.transport.collect().await) {}
+            if !self.received.0.is_empty() || self.accept(self.transport.receive_any_or_time_out().await) {
+                while self.accept(self.transport.try_receive_any().await) {}
                 timeouts = 0;
             } else {
                 timeouts += 1;

@@ -99,7 +99,7 @@ impl<'a> Dispatcher<'a> {
         let world = CommState { rank: self.context.rank, size: self.context.ranks, ..CommState::default() };
         self.threads[thread].created.push((CLOSING_COMM, Rc::new(world)));
         let what = Collective::without_data(CollectivePattern::Finalize);
-        self.start(Event::Collective { request: None, circle: CLOSING_COMM, what }, matcher, totals, outgoing);
+        self.start(Event::Collective { request: None, comm: CLOSING_COMM, what }, matcher, totals, outgoing);
     }
 
     pub fn leave_closing_call(&mut self, matcher: &mut Matcher, outgoing: &mut SendBuffers) {
@@ -123,8 +123,8 @@ impl<'a> Dispatcher<'a> {
 
     fn enter(&mut self, thread: usize, call: LoggedCall, matcher: &mut Matcher) {
         let open = &mut self.threads[thread];
-        if let Some(TeamEvent::Begin { slot, .. } | TeamEvent::Leave { slot }) = call.team {
-            open.location = self.context.location(slot);
+        if let Some(TeamEvent::Begin { location_id, .. } | TeamEvent::Leave { location_id }) = call.team {
+            open.location = self.context.location(location_id);
         }
         open.call = call;
         self.current = thread;
@@ -147,8 +147,8 @@ impl<'a> Dispatcher<'a> {
         let open = &mut threads[*current];
         let entry = CallEntry { time: open.call.enter, rank: context.rank, location: open.location };
         let earlier_channels = open.channels.len();
-        if let Event::Circle { circle, id, rank, size, side } = event {
-            open.created.push((circle, Rc::new(CommState { id, rank, size, side, ..CommState::default() })));
+        if let Event::Communicator { comm, id, rank, size, side } = event {
+            open.created.push((comm, Rc::new(CommState { id, rank, size, side, ..CommState::default() })));
             return;
         }
         // The list is moved out for a moment, so that it can be searched while the starter borrows the open call.
@@ -159,14 +159,14 @@ impl<'a> Dispatcher<'a> {
         let mut starter =
             OperationStarter { entry, open, matcher, outgoing, context, excluded, requests, analysis_steps, totals };
         if starter.start(event, find_comm).is_none() {
-            totals.doubts.foreign += 1;
+            totals.quality.foreign += 1;
         }
         threads[*current].created = created;
         if self.threads_in_mpi > 1
             && let Some(channel) = threads[*current].channels.get(earlier_channels)
         {
             let users = threads.iter().filter(|open| open.channels.contains(channel));
-            totals.doubts.ambiguous += u64::from(users.count() > 1);
+            totals.quality.ambiguous += u64::from(users.count() > 1);
         }
     }
 

@@ -79,7 +79,7 @@ impl<'a> ForwardPass<'a> {
             context,
             steps: exchange.local(|_, _| StepReader::new(store, threads, outcomes, context.timebase)),
             store,
-            dispatcher: Dispatcher::new(context, excluded, threads.iter().map(|thread| thread.slot)),
+            dispatcher: Dispatcher::new(context, excluded, threads.iter().map(|thread| thread.location_id)),
             matcher: Matcher::new(context.rank),
             analyzer: WaitAnalyzer::new(context),
             delays: DelayAnalyzer::default(),
@@ -245,7 +245,7 @@ impl<'a> ForwardPass<'a> {
         let Self { context, analyzer, totals, .. } = self;
         analyzer.history.charge_work(totals);
         analyzer.retimer.charge_ideal_time(totals);
-        totals.doubts.ignored = analyzer.retimer.ignored_dependencies;
+        totals.quality.ignored = analyzer.retimer.ignored_dependencies;
         // An MPI call that the master has not left yet is not analysed, so the figures end at its entry.
         let last_outside_mpi = analyzer.master_in_mpi_since.unwrap_or(time);
         ReplaySummary {
@@ -253,7 +253,7 @@ impl<'a> ForwardPass<'a> {
             most_outside_mpi: last_outside_mpi.saturating_sub(context.start + analyzer.master_mpi_nanos),
             events: totals.events,
             instances: totals.instance_counts(),
-            doubts: totals.doubts,
+            quality: totals.quality,
             ..ReplaySummary::default()
         }
     }

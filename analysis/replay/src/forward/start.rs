@@ -43,36 +43,36 @@ impl OperationStarter<'_> {
     pub fn start<'c>(&mut self, event: Event, find_comm: impl Fn(u32) -> Option<&'c Rc<CommState>>) -> Option<()> {
         let own = self.entry.rank;
         match event {
-            Event::Neighbour { circle, peer, is_source } => {
-                find_comm(circle)?.neighbours.borrow_mut().push((peer, is_source))
+            Event::Neighbour { comm, peer, is_source } => {
+                find_comm(comm)?.neighbours.borrow_mut().push((peer, is_source))
             }
-            Event::Send { request, circle, peer, tag, bytes, mode } => {
-                let communicator = find_comm(circle)?;
+            Event::Send { request, comm, peer, tag, bytes, mode } => {
+                let communicator = find_comm(comm)?;
                 self.start_send(request, channel_key(communicator.id, communicator.rank, peer, tag), peer, bytes, mode);
             }
-            Event::Receive { request, circle, source: Some(source), tag: Some(tag) } => {
-                let communicator = find_comm(circle)?;
+            Event::Receive { request, comm, source: Some(source), tag: Some(tag) } => {
+                let communicator = find_comm(comm)?;
                 let channel = channel_key(communicator.id, source, own, tag);
                 self.start_receive(request, channel, communicator.has_unresolved_wildcard(source, tag));
             }
             // The pre-pass has resolved all wildcards but those that were not seen to complete.
-            Event::Receive { circle, source, tag, .. } => {
-                find_comm(circle)?.unresolved_wildcards.borrow_mut().insert((source, tag));
+            Event::Receive { comm, source, tag, .. } => {
+                find_comm(comm)?.unresolved_wildcards.borrow_mut().insert((source, tag));
             }
-            Event::Claim { request, message } => {
+            Event::MatchedReceive { request, message } => {
                 if !self.matcher.left_out_messages.remove(&message) {
                     self.start_receive(request, channel_key(message, own, own, MATCHED_PROBE_TAG), false);
                 }
             }
-            Event::Probe { circle, source, tag, message } => self.probe(find_comm(circle)?, source, tag, message),
-            Event::Completed { request } | Event::Arrived { request, .. } => {
+            Event::Probe { comm, source, tag, message } => self.probe(find_comm(comm)?, source, tag, message),
+            Event::Completed { request } | Event::WildcardCompleted { request, .. } => {
                 self.open.finishing.push(Finishing::Request(request));
             }
-            Event::Collective { request, circle, what } if what.pattern == CollectivePattern::Neighbours => {
-                self.start_neighbourhood_collective(request, find_comm(circle)?);
+            Event::Collective { request, comm, what } if what.pattern == CollectivePattern::Neighbours => {
+                self.start_neighbourhood_collective(request, find_comm(comm)?);
             }
-            Event::Collective { request, circle, what } => self.start_collective(request, find_comm(circle)?, what),
-            Event::Rma { circle, action, peer } => self.start_one_sided(find_comm(circle)?, action, peer),
+            Event::Collective { request, comm, what } => self.start_collective(request, find_comm(comm)?, what),
+            Event::Rma { comm, action, peer } => self.start_one_sided(find_comm(comm)?, action, peer),
             Event::FileAccess => {
                 self.finish_in_this_call(
                     Some(PendingOperation::new(OperationKind::FileAccess)),
@@ -85,7 +85,7 @@ impl OperationStarter<'_> {
             | Event::Untimed
             | Event::Polled { .. }
             | Event::Team(_)
-            | Event::Circle { .. }
+            | Event::Communicator { .. }
             | Event::Cancelled { .. } => {}
         }
         Some(())
@@ -110,7 +110,7 @@ impl OperationStarter<'_> {
     /// Returns whether the channel or communicator `key` is excluded, and then counts one operation as left out.
     fn skip_if_excluded(&mut self, key: MatchKey) -> bool {
         let is_excluded = self.excluded.contains(&key);
-        self.totals.doubts.left_out += u64::from(is_excluded);
+        self.totals.quality.left_out += u64::from(is_excluded);
         is_excluded
     }
 
@@ -142,7 +142,7 @@ impl OperationStarter<'_> {
         self.matcher
             .channels
             .add_receive(channel, PostedReceive { entry: self.entry, operation: Rc::clone(operation), mode });
-        self.totals.doubts.left_out += u64::from(mode == ReceiveMode::Uncertain);
+        self.totals.quality.left_out += u64::from(mode == ReceiveMode::Uncertain);
         // The complement keeps a receive apart from a send to this same rank, which does not make its order ambiguous.
         self.open.channels.push(!channel);
         true

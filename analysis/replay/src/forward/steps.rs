@@ -72,7 +72,7 @@ fn with_outcome(mut event: Event, outcome: RequestOutcome) -> Option<Event> {
         (
             Event::Send { request, .. }
             | Event::Receive { request, .. }
-            | Event::Claim { request, .. }
+            | Event::MatchedReceive { request, .. }
             | Event::Collective { request, .. },
             RequestOutcome::NeverCompleted,
         ) => {

@@ -188,7 +188,7 @@ pub struct ReplaySummary {
     pub log_bytes: u64,
     /// The number of instances of each wait state.
     pub instances: BTreeMap<WaitState, u64>,
-    pub doubts: QualityCounts,
+    pub quality: QualityCounts,
 }
 
 impl ReplaySummary {
@@ -201,7 +201,7 @@ impl ReplaySummary {
         for (state, count) in other.instances {
             *self.instances.entry(state).or_default() += count;
         }
-        self.doubts.add(other.doubts);
+        self.quality.add(other.quality);
     }
 }
 

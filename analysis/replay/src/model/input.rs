@@ -45,7 +45,7 @@ pub struct ReplayInput<'a> {
     /// Returns an activity's identity: a number that is the same on all ranks for activities that count as one.
     pub identify: &'a mut dyn FnMut(Activity) -> u64,
     /// The recorder's id of each location, as the log has it: the master first, then its workers, then any others.
-    pub slots: Vec<u32>,
+    pub location_ids: Vec<u32>,
     /// How many of the locations are the master's OpenMP workers.
     pub workers: u32,
     /// From this many bytes on, a standard send waits for its receive on the ideal network.

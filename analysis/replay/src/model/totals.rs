@@ -27,7 +27,7 @@ pub struct RankTotals {
     /// The key is the other rank.
     pub pairs: ReplayMap<u32, PartnerTotals>,
     instances: BTreeMap<WaitState, WaitInstances>,
-    pub doubts: QualityCounts,
+    pub quality: QualityCounts,
     /// The number of calls that have been replayed.
     pub events: u64,
 }

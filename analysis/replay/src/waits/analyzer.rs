@@ -219,7 +219,7 @@ impl<'a> WaitAnalyzer<'a> {
                 self.causes.add(&operation, mode, call, kind, output.matcher);
             }
         }
-        output.totals.doubts.violations += std::mem::take(&mut self.causes.clock_violations);
+        output.totals.quality.violations += std::mem::take(&mut self.causes.clock_violations);
         if self.causes.unneeded_synchronisations > 0 {
             output.totals.add(Measure::UnneededSynchronisations, site, self.causes.unneeded_synchronisations as f64);
         }

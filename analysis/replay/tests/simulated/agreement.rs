@@ -35,7 +35,7 @@ fn assert_agreement(size: usize, actions: usize, chunk_steps: usize, seed: u64) 
     let findings = run(program.ranks(), options(seed, chunk_steps));
     let summary = &findings[0].summary;
     let mut found = values(&findings);
-    assert_eq!((summary.doubts, &summary.cut, &summary.no_path), (QualityCounts::default(), &None, &None));
+    assert_eq!((summary.quality, &summary.cut, &summary.no_path), (QualityCounts::default(), &None, &None));
     assert_eq!(summary.ideal, reference.ideal);
     assert!(runtimes_are_in_order(summary, summary.span));
     // The reference does not compute work.
@@ -82,7 +82,7 @@ proptest! {
         let part = run(ranks, options(seed, 20));
         let whole = Reference::new(&program);
         let summary = &part[0].summary;
-        prop_assert_eq!((summary.covered, summary.doubts), (cut - 1, QualityCounts::default()));
+        prop_assert_eq!((summary.covered, summary.quality), (cut - 1, QualityCounts::default()));
         prop_assert!(summary.cut.as_ref().unwrap().contains("the log of rank 0 stopped"));
         prop_assert!(runtimes_are_in_order(summary, summary.covered));
         let waits = values(&part).into_iter().filter(|((_, measure, _), _)| *measure == Measure::Waits);

@@ -27,20 +27,20 @@ const LATE_SENDER: Measure = Measure::Wait(WaitState::LateSender);
 #[test]
 fn a_channel_that_lacks_a_receive_and_a_communicator_that_lacks_a_call_are_left_out() {
     let barrier =
-        Event::Collective { request: None, circle: WORLD, what: Collective::without_data(CollectivePattern::Barrier) };
+        Event::Collective { request: None, comm: WORLD, what: Collective::without_data(CollectivePattern::Barrier) };
     let ranks = pair([
         &[(10, 11, send(1, 5)), (50, 51, send(1, 5)), (90, 91, send(1, 6)), (100, 200, barrier), (300, 301, barrier)],
         &[(5, 52, receive(0, 5)), (60, 92, receive(0, 6)), (199, 200, barrier)],
     ]);
     let findings = run(ranks, ReplayOptions::default());
-    assert_eq!(findings[1].summary.doubts, QualityCounts { unmatched: 2, left_out: 6, ..QualityCounts::default() });
+    assert_eq!(findings[1].summary.quality, QualityCounts { unmatched: 2, left_out: 6, ..QualityCounts::default() });
     assert_eq!((total(&findings[1], LATE_SENDER), total(&findings[0], Measure::Wait(WaitState::Barrier))), (30, 0));
     assert_eq!(findings[0].pairs[&1].messages_sent, 3);
 }
 
 #[test]
 fn a_wildcard_that_is_open_where_the_log_stops_has_the_receives_behind_it_left_out() {
-    let wildcard = Event::Receive { request: Some(1), circle: WORLD, source: None, tag: Some(5) };
+    let wildcard = Event::Receive { request: Some(1), comm: WORLD, source: None, tag: Some(5) };
     let mut ranks = pair([
         &[(10, 11, send(1, 5)), (50, 51, send(1, 5)), (90, 91, send(1, 6))],
         &[(1, 2, wildcard), (5, 52, receive(0, 5)), (60, 92, receive(0, 6))],
@@ -48,7 +48,7 @@ fn a_wildcard_that_is_open_where_the_log_stops_has_the_receives_behind_it_left_o
     ranks[1].log.stopped = Some((500, StoreFull::Budget));
     let findings = run(ranks, ReplayOptions::default());
     assert_eq!(
-        (findings[1].summary.doubts, total(&findings[1], LATE_SENDER)),
+        (findings[1].summary.quality, total(&findings[1], LATE_SENDER)),
         (QualityCounts { left_out: 1, ..QualityCounts::default() }, 30)
     );
 }
@@ -56,10 +56,10 @@ fn a_wildcard_that_is_open_where_the_log_stops_has_the_receives_behind_it_left_o
 #[test]
 fn a_message_that_a_probe_has_taken_keeps_its_place_and_its_sender_waits_for_the_receive() {
     let (probe, matched_receive) = (
-        Event::Probe { circle: WORLD, source: 0, tag: 0, message: Some(9) },
-        Event::Claim { request: None, message: 9 },
+        Event::Probe { comm: WORLD, source: 0, tag: 0, message: Some(9) },
+        Event::MatchedReceive { request: None, message: 9 },
     );
-    let start = Event::Send { request: Some(1), circle: WORLD, peer: 1, tag: 0, bytes: 8, mode: SendMode::Synchronous };
+    let start = Event::Send { request: Some(1), comm: WORLD, peer: 1, tag: 0, bytes: 8, mode: SendMode::Synchronous };
     let ranks = pair([
         &[(10, 11, start), (50, 51, send(1, 0)), (60, 305, Event::Completed { request: 1 })],
         &[(3, 12, probe), (20, 52, receive(0, 0)), (300, 301, matched_receive)],
@@ -73,10 +73,10 @@ fn a_message_that_a_probe_has_taken_keeps_its_place_and_its_sender_waits_for_the
 fn a_root_does_not_wait_for_a_rank_that_sends_nothing() {
     let gather = |is_root: bool| {
         let what = Collective { is_root, sends: is_root, receives: is_root, pattern: CollectivePattern::AllToOne };
-        Event::Collective { request: None, circle: WORLD, what }
+        Event::Collective { request: None, comm: WORLD, what }
     };
     let findings = run(pair([&[(10, 90, gather(true))], &[(50, 51, gather(false))]]), ReplayOptions::default());
-    assert_eq!((total(&findings[0], Measure::Waits), findings[0].summary.doubts), (0, QualityCounts::default()));
+    assert_eq!((total(&findings[0], Measure::Waits), findings[0].summary.quality), (0, QualityCounts::default()));
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_prepass_without_room_drops_the_end_of_the_log() {
 #[test]
 fn a_receive_that_ends_before_its_send_is_clamped_and_counted_and_still_depends_on_it() {
     let findings = run(pair([&[(500, 510, send(1, 0))], &[(100, 490, receive(0, 0))]]), ReplayOptions::default());
-    assert_eq!(findings[0].summary.doubts, QualityCounts { violations: 1, ..QualityCounts::default() });
+    assert_eq!(findings[0].summary.quality, QualityCounts { violations: 1, ..QualityCounts::default() });
     assert_eq!(
         (total(&findings[1], LATE_SENDER), findings[0].summary.ideal[IdealNetwork::Rendezvous]),
         (390, 500 + 510)
@@ -112,8 +112,8 @@ fn messages_that_form_a_cycle_hang_nothing() {
         ),
         ReplayOptions::default(),
     );
-    let doubts = findings[0].summary.doubts;
-    assert!(doubts.violations == 2 && doubts.ignored > 0, "{doubts:?}");
+    let quality = findings[0].summary.quality;
+    assert!(quality.violations == 2 && quality.ignored > 0, "{quality:?}");
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn sends_of_two_threads_that_overlap_on_one_channel_are_counted_as_ambiguous() {
     let events = call(4, 15, 25, [send(1, 0)]).chain(call(4, 30, 35, [send(1, 0)]));
     log.threads.push(ThreadLog::of(1, events, 50, &mut log.store).unwrap());
     assert_eq!(
-        run(ranks, ReplayOptions::default())[0].summary.doubts,
+        run(ranks, ReplayOptions::default())[0].summary.quality,
         QualityCounts { ambiguous: 1, ..QualityCounts::default() }
     );
 }

@@ -32,11 +32,11 @@ pub fn call(node: u32, enter: u64, leave: u64, does: impl IntoIterator<Item = Ev
 }
 
 pub fn send(peer: u32, tag: u64) -> Event {
-    Event::Send { request: None, circle: WORLD, peer, tag, bytes: 8, mode: SendMode::Standard }
+    Event::Send { request: None, comm: WORLD, peer, tag, bytes: 8, mode: SendMode::Standard }
 }
 
 pub fn receive(source: u32, tag: u64) -> Event {
-    Event::Receive { request: None, circle: WORLD, source: Some(source), tag: Some(tag) }
+    Event::Receive { request: None, comm: WORLD, source: Some(source), tag: Some(tag) }
 }
 
 /// One rank's input to a replay.
@@ -60,7 +60,7 @@ impl RankLog {
         end: u64,
         events: impl IntoIterator<Item = Event>,
     ) -> Self {
-        let start = call(FINALIZE, 0, 0, [Event::Circle { circle: WORLD, id: 77, rank, size, side: 0 }]);
+        let start = call(FINALIZE, 0, 0, [Event::Communicator { comm: WORLD, id: 77, rank, size, side: 0 }]);
         let mut store = BlockStore::new(budget);
         let threads = vec![ThreadLog::of(0, start.chain(events), block_size, &mut store).unwrap()];
         Self { log: Log { store, threads, stopped: None }, end }
@@ -105,7 +105,7 @@ pub fn attempt(
         kinds[TEST as usize] = CallKind::Test;
         kinds[TRANSFER as usize] = CallKind::Transfer;
         let input = ReplayInput {
-            slots: log.threads.iter().map(|thread| thread.slot).collect(),
+            location_ids: log.threads.iter().map(|thread| thread.location_id).collect(),
             log,
             timebase: Timebase::through([0, 0], [1, 1]),
             start: 0,

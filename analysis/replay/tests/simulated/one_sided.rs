@@ -9,13 +9,13 @@ use crate::faults::total;
 use crate::harness::{RankLog, ReplayOptions, TRANSFER, WORLD, call, run};
 
 fn rma(action: Rma, peer: impl Into<Option<u32>>) -> Event {
-    Event::Rma { circle: WORLD, action, peer: peer.into() }
+    Event::Rma { comm: WORLD, action, peer: peer.into() }
 }
 
 fn fence(closes: bool) -> Event {
     Event::Collective {
         request: None,
-        circle: WORLD,
+        comm: WORLD,
         what: Collective { receives: closes, ..Collective::without_data(CollectivePattern::Fence) },
     }
 }

@@ -190,10 +190,10 @@ impl RandomRun {
         let mut members: Vec<_> = (0..self.calls.len()).collect();
         self.random.shuffle(&mut members);
         members.truncate(self.random.usize(2..=members.len()));
-        let (circle, id, size) = (self.comms.len() as u32, self.random.u64(..), members.len() as u32);
+        let (comm, id, size) = (self.comms.len() as u32, self.random.u64(..), members.len() as u32);
         for (&member, rank) in members.iter().zip(0..) {
             let at = self.enter(member);
-            self.start(at, Event::Circle { circle, id, rank, size, side: 0 }, None, None, 0);
+            self.start(at, Event::Communicator { comm, id, rank, size, side: 0 }, None, None, 0);
         }
         self.comms.push(members);
     }
@@ -203,21 +203,16 @@ impl RandomRun {
         self.last_request += 1;
         let (at, request) = (self.enter(rank), self.last_request);
         let event = match self.random.bool() {
-            true => Event::Receive { request: Some(request), circle: WORLD, source: Some(0), tag: Some(0) },
-            false => Event::Send {
-                request: Some(request),
-                circle: WORLD,
-                peer: 0,
-                tag: 0,
-                bytes: 1,
-                mode: SendMode::Standard,
-            },
+            true => Event::Receive { request: Some(request), comm: WORLD, source: Some(0), tag: Some(0) },
+            false => {
+                Event::Send { request: Some(request), comm: WORLD, peer: 0, tag: 0, bytes: 1, mode: SendMode::Standard }
+            }
         };
         self.start(at, event, Some(Event::Cancelled { request }), None, 0);
     }
 
     fn message(&mut self) {
-        let (circle, members) = self.comm();
+        let (comm, members) = self.comm();
         let source = self.random.usize(..members.len());
         let peer = members[(source + self.random.usize(1..members.len())) % members.len()];
         let (tag, bytes) = (self.random.u64(..2), self.random.choice([0, 8, RENDEZVOUS]).unwrap());
@@ -231,7 +226,7 @@ impl RandomRun {
             let at = self.enter(peer);
             self.start(
                 at,
-                Event::Probe { circle, source, tag, message: None },
+                Event::Probe { comm, source, tag, message: None },
                 None,
                 Some(FinishedOperation::Probe { send }),
                 sent,
@@ -241,18 +236,19 @@ impl RandomRun {
         let is_wild = request.is_some() && self.random.bool();
         let event = Event::Receive {
             request,
-            circle,
+            comm,
             source: Some(source).filter(|_| !is_wild),
             tag: Some(tag).filter(|_| !is_wild),
         };
-        let completion =
-            |request| if is_wild { Event::Arrived { request, source, tag } } else { Event::Completed { request } };
+        let completion = |request| {
+            if is_wild { Event::WildcardCompleted { request, source, tag } } else { Event::Completed { request } }
+        };
         self.start(post, event, request.map(completion), Some(FinishedOperation::Receive { send, bytes }), sent);
 
         let waits = mode == SendMode::Synchronous || (mode == SendMode::Standard && self.random.bool());
         let (request, ready) = (self.request(), if waits { self.at(post).enter } else { 0 });
         let (event, finish) = (
-            Event::Send { request, circle, peer: peer as u32, tag, bytes, mode },
+            Event::Send { request, comm, peer: peer as u32, tag, bytes, mode },
             FinishedOperation::Send { post, start: send, bytes, mode },
         );
         // Some sends are freed while they are active.
@@ -282,8 +278,7 @@ impl RandomRun {
             let (is_root, has_data) = (own == root, pattern != Barrier);
             let (sends, receives) =
                 (has_data && (pattern != OneToAll || is_root), has_data && (pattern != AllToOne || is_root));
-            let event =
-                Event::Collective { request, circle: comm, what: Collective { pattern, is_root, sends, receives } };
+            let event = Event::Collective { request, comm, what: Collective { pattern, is_root, sends, receives } };
             let finish = FinishedOperation::Collective { comm, pattern, root, own, starts: starts.clone(), blocks };
             self.start(at, event, request.map(|request| Event::Completed { request }), Some(finish), ready);
         }

@@ -25,12 +25,10 @@ pub fn stream(rank: u32, _: u32, step: u64, steps: u64) -> Vec<Event> {
     let time = (step + 1) * STEP;
     match (rank, step) {
         (0, _) => call(4, time, time + 50, [send(1, step)]).collect(),
-        (_, 0) => {
-            call(5, time, time + 50, [Event::Receive { request: Some(1), circle: WORLD, source: None, tag: None }])
-                .collect()
-        }
+        (_, 0) => call(5, time, time + 50, [Event::Receive { request: Some(1), comm: WORLD, source: None, tag: None }])
+            .collect(),
         _ => {
-            let last = (step == steps - 1).then_some(Event::Arrived { request: 1, source: 0, tag: 0 });
+            let last = (step == steps - 1).then_some(Event::WildcardCompleted { request: 1, source: 0, tag: 0 });
             call(6, time - 100, time + 100, [receive(0, step)].into_iter().chain(last)).collect()
         }
     }
@@ -57,13 +55,13 @@ pub fn halo(rank: u32, size: u32, step: u64, _: u64) -> Vec<Event> {
     for (part, request) in (0..4).zip(4 * step..) {
         let (request, peer, enter) = (Some(request), peers[part as usize % 2], start + 100 * part);
         let event = match part {
-            0 | 1 => Event::Receive { request, circle: WORLD, source: Some(peer), tag: Some(0) },
-            _ => Event::Send { request, circle: WORLD, peer, tag: 0, bytes: 800, mode: SendMode::Standard },
+            0 | 1 => Event::Receive { request, comm: WORLD, source: Some(peer), tag: Some(0) },
+            _ => Event::Send { request, comm: WORLD, peer, tag: 0, bytes: 800, mode: SendMode::Standard },
         };
         events.extend(call(4 + part as u32 / 2, enter, enter + 60, [event]));
     }
     events.extend(call(6, start + 400, time + 4000, (4 * step..).take(4).map(|request| Event::Completed { request })));
     let what = Collective { sends: true, receives: true, ..Collective::without_data(CollectivePattern::AllToAll) };
-    events.extend(call(7, start + 4000, time + 8000, [Event::Collective { request: None, circle: WORLD, what }]));
+    events.extend(call(7, start + 4000, time + 8000, [Event::Collective { request: None, comm: WORLD, what }]));
     events
 }

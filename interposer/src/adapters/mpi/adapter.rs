@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use popmeter_callpath::linking::Scope;
-use popmeter_reduce::Measurement as RankResults;
+use popmeter_callpath::linking::SymbolScope;
+use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
 use crate::adapters::mpi::library::instance::{MpiLibrary, PROBE_SYMBOL};
@@ -15,15 +15,15 @@ pub struct MpiAdapter;
 impl Adapter for MpiAdapter {
     fn on_load(&self) {
         if self.expects_init_call() {
-            job::init::withdraw_missing_functions(exports::EXPORTS, &Scope::NEXT);
+            job::init::withdraw_missing_functions(exports::EXPORTS, &SymbolScope::NEXT);
         }
     }
 
     fn expects_init_call(&self) -> bool {
-        Scope::NEXT.symbol(PROBE_SYMBOL).is_some()
+        SymbolScope::NEXT.symbol(PROBE_SYMBOL).is_some()
     }
 
-    fn add_results(&self, _: &Settings, results: &mut RankResults) {
+    fn add_results(&self, _: &Settings, results: &mut ProcessMeasurement) {
         results.grids = calls::grids::GRIDS.lock().clone();
     }
 

@@ -5,8 +5,8 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::linking::Next;
-use popmeter_eventlog::{Pattern, Rma, SendMode};
+use popmeter_callpath::linking::NextDefinition;
+use popmeter_eventlog::{CollectivePattern, Rma, SendMode};
 use popmeter_metrics::{CallClass, Count};
 use popmeter_profile::entry::{Export, InterceptedCall};
 use popmeter_profile::entry_point;
@@ -53,7 +53,7 @@ macro_rules! handle {
 macro_rules! export {
     ($static:ident, $symbol:expr, $name:literal, $arity:literal) => {
         pub static $static: Export =
-            Export { next: Next::new($name, PROBE_SYMBOL), operation: &OPERATION, arity: $arity };
+            Export { next: NextDefinition::new($name, PROBE_SYMBOL), operation: &OPERATION, arity: $arity };
         const _: () = {
             #[unsafe(naked)]
             #[unsafe(export_name = $symbol)]

@@ -3,8 +3,8 @@
 
 use std::ffi::{CStr, c_int};
 
-use popmeter_callpath::linking::{Next, Scope};
-use popmeter_callpath::probes;
+use popmeter_callpath::linking::feature_probes;
+use popmeter_callpath::linking::{NextDefinition, SymbolScope};
 use popmeter_metrics::CallClass;
 use popmeter_profile::entry::{Export, InterceptedCall, VectorArguments, call};
 use popmeter_profile::entry_point;
@@ -29,7 +29,7 @@ const fn c_name(with_zero: &'static str) -> &'static CStr {
 macro_rules! export {
     ($symbol:ident $target:ident $arity:literal, $handler:ident $($variadic:ident)?) => {{
         static EXPORT: Export = Export {
-            next: Next::new(c_name(concat!(stringify!($target), "\0")), c""),
+            next: NextDefinition::new(c_name(concat!(stringify!($target), "\0")), c""),
             operation: &OPERATION,
             arity: $arity,
         };
@@ -108,10 +108,10 @@ exports! {
 }
 
 /// The functions below are not measured. They are interposed because they change what a descriptor means.
-static DUP2: Next = Next::new(c"dup2", c"");
-static CLOSE_RANGE: Next = Next::new(c"close_range", c"");
-static CLOSE_FROM: Next = Next::new(c"closefrom", c"");
-static DUP3: Next = Next::new(c"dup3", c"");
+static DUP2: NextDefinition = NextDefinition::new(c"dup2", c"");
+static CLOSE_RANGE: NextDefinition = NextDefinition::new(c"close_range", c"");
+static CLOSE_FROM: NextDefinition = NextDefinition::new(c"closefrom", c"");
+static DUP3: NextDefinition = NextDefinition::new(c"dup3", c"");
 
 /// Looks up the real functions ahead of time. The program may call them in a signal handler, where the loader must not
 /// be called.
@@ -122,11 +122,11 @@ pub fn prepare() {
         .flatten()
         .map(|export| &export.next)
         .chain([&DUP2, &DUP3, &CLOSE_RANGE, &CLOSE_FROM])
-        .for_each(Next::prepare);
+        .for_each(NextDefinition::prepare);
     // An older C library lacks these two, and a program that probes for them must not find popmeter's.
     let missing = [&CLOSE_RANGE, &CLOSE_FROM].into_iter().filter(|function| function.global().is_none());
     if missing.clone().next().is_some() {
-        probes::withdraw_exports(missing.map(|function| function.name), &Scope::NEXT);
+        feature_probes::withdraw_exports(missing.map(|function| function.name), &SymbolScope::NEXT);
     }
     // The first call asks the loader where the C library is.
     wrapper::is_standard(0);
@@ -136,7 +136,7 @@ pub fn prepare() {
 ///
 /// # Safety
 /// `function` must be `dup2`, which ignores `flags`, or `dup3`.
-unsafe fn duplicate(function: &Next, old: c_int, new: c_int, flags: c_int) -> c_int {
+unsafe fn duplicate(function: &NextDefinition, old: c_int, new: c_int, flags: c_int) -> c_int {
     // SAFETY: the arguments are the program's.
     let result = unsafe { call(real_function(function), [old as usize, new as usize, flags as usize]) };
     descriptors::forget(new);

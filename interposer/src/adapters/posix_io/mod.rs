@@ -15,7 +15,7 @@ mod wrapper;
 
 use std::sync::atomic::Ordering;
 
-use popmeter_reduce::Measurement as RankResults;
+use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
 use crate::lifecycle::adapter::Adapter;
@@ -32,7 +32,7 @@ impl Adapter for PosixIoAdapter {
         wrapper::IS_ON.store(settings.io, Ordering::Relaxed);
     }
 
-    fn add_results(&self, settings: &Settings, results: &mut RankResults) {
+    fn add_results(&self, settings: &Settings, results: &mut ProcessMeasurement) {
         results.has_io = settings.io;
     }
 }

@@ -1,6 +1,6 @@
 //! The exported functions of `popmeter.h`, and the compiler's hooks. None of them forwards to another definition.
 
-use popmeter_callpath::linking::Next;
+use popmeter_callpath::linking::NextDefinition;
 use popmeter_profile::entry::Export;
 use popmeter_profile::entry_point;
 
@@ -11,7 +11,7 @@ use crate::adapters::user::{compiler_hooks, regions};
 macro_rules! exports {
     ($($function:ident $arity:literal $handler:path,)*) => {$(
         const _: () = {
-            static EXPORT: Export = Export { next: Next::new(c"", c""), operation: &OTHER_REGIONS, arity: $arity };
+            static EXPORT: Export = Export { next: NextDefinition::new(c"", c""), operation: &OTHER_REGIONS, arity: $arity };
             #[unsafe(naked)]
             #[unsafe(no_mangle)]
             unsafe extern "C-unwind" fn $function() {

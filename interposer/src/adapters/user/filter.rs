@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use popmeter_recording::Address;
-use popmeter_settings::{Filter, Subject};
+use popmeter_settings::{Filter, FilterSubject};
 use popmeter_symbols::FunctionNamer;
 
 use crate::host::guard::{guarded, on_large_stack};
@@ -31,7 +31,7 @@ fn matches(pattern: &str, text: &str) -> bool {
 
 pub fn excludes_region(name: &str) -> bool {
     let Some(Ok(filter)) = FILTER.get() else { return false };
-    filter.excludes(|subject, pattern| subject != Subject::File && matches(pattern, name))
+    filter.excludes(|subject, pattern| subject != FilterSubject::File && matches(pattern, name))
 }
 
 /// Whether the filter excludes the function that starts at `address`. This reads the module's symbols, and so is slow.
@@ -47,10 +47,10 @@ pub fn excludes_function(address: Address) -> bool {
     };
     let Some(function) = guarded(|| on_large_stack(name)) else { return false };
     filter.excludes(|subject, pattern| match subject {
-        Subject::File => function.start.iter().chain(&function.at).any(|line| matches(pattern, &line.file)),
-        Subject::MangledName => matches(pattern, &function.symbol),
+        FilterSubject::File => function.start.iter().chain(&function.at).any(|line| matches(pattern, &line.file)),
+        FilterSubject::MangledName => matches(pattern, &function.symbol),
         // Filter files are Score-P's, which names a C++ function with its parameters, and a Fortran one by its symbol.
-        Subject::Name => [&function.name, function.signature.as_ref().unwrap_or(&function.symbol)]
+        FilterSubject::Name => [&function.name, function.signature.as_ref().unwrap_or(&function.symbol)]
             .iter()
             .any(|name| matches(pattern, name)),
     })

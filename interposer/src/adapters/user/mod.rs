@@ -10,7 +10,7 @@ pub mod regions;
 
 use std::sync::atomic::Ordering;
 
-use popmeter_reduce::Measurement as RankResults;
+use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
 use crate::lifecycle::adapter::Adapter;
@@ -30,7 +30,7 @@ impl Adapter for UserAdapter {
         compiler_hooks::UNLOADS.fetch_add(1, Ordering::Relaxed);
     }
 
-    fn add_results(&self, _: &Settings, results: &mut RankResults) {
+    fn add_results(&self, _: &Settings, results: &mut ProcessMeasurement) {
         results.recording.muted = compiler_hooks::MUTED.lock().clone();
     }
 }

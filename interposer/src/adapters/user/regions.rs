@@ -9,7 +9,7 @@ use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::paradigms::user;
 use popmeter_profile::{EventSite, Recorder, Thread, with_thread};
 use popmeter_recording::Operation;
-use popmeter_replay::mix;
+use popmeter_replay::stable_hash;
 
 use crate::adapters::user::filter;
 use crate::lifecycle::standalone;
@@ -28,7 +28,7 @@ fn region(name: &[u8]) -> Result<Option<&'static Operation>, OutOfMemory> {
     static BY_HASH: StableMap<Option<&Operation>> = StableMap::new();
     static NAMES: AtomicUsize = AtomicUsize::new(0);
     let name = &name[..name.len().min(MAX_NAME_BYTES)];
-    let key = [mix(name.iter().map(|&byte| byte.into())) as usize];
+    let key = [stable_hash(name.iter().map(|&byte| byte.into())) as usize];
     match BY_HASH.get(key) {
         Some(&region) => Ok(region),
         None if NAMES.fetch_add(1, Ordering::Relaxed) >= MAX_NAMES => Ok(Some(&OTHER_REGIONS)),

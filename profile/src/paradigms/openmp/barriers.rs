@@ -3,7 +3,7 @@
 //! A thread waits from its own arrival until the last member's. Each member notes its arrivals in its `MemberRecord`,
 //! and reads those of the others once per batch of barriers and at the end of the region.
 
-use popmeter_eventlog::{Event, Team as TeamEvent};
+use popmeter_eventlog::{Event, TeamEvent};
 use popmeter_metrics::Count;
 use popmeter_primitives::OutOfMemory;
 

@@ -1,6 +1,6 @@
 //! The events of a parallel region. The master calls `fork`, every member `begin` and `arrive`, and the master `join`.
 
-use popmeter_eventlog::{Event, Team as TeamEvent};
+use popmeter_eventlog::{Event, TeamEvent};
 use popmeter_metrics::{CallClass, Count};
 use popmeter_primitives::OutOfMemory;
 use popmeter_recording::{MAX_REPEATS, NodeId, Operation, ROOT};
@@ -46,7 +46,7 @@ impl OpenMpState {
             thread.base = thread.profile.path(ROOT, thread.location)?;
             let own = thread.location;
             let now = thread.clock.now();
-            log_team_event(thread, ROOT, now, TeamEvent::Leave { slot: own });
+            log_team_event(thread, ROOT, now, TeamEvent::Leave { location_id: own });
         }
         Ok(())
     }
@@ -181,7 +181,7 @@ impl OpenMpState {
         }
         thread.base = body;
         thread.profile.resume(now, body, false);
-        log_team_event(thread, body.node, now, TeamEvent::Begin { team: team.number, slot: body.location });
+        log_team_event(thread, body.node, now, TeamEvent::Begin { team: team.number, location_id: body.location });
         Ok(())
     }
 

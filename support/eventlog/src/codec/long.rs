@@ -72,38 +72,38 @@ impl Codec {
                 out.number(leave.wrapping_sub(enter));
                 (self.enter, self.leave) = (enter, leave);
             }
-            Event::Send { request, circle, peer, tag, bytes, mode } => {
-                out.first(SEND, circle);
+            Event::Send { request, comm, peer, tag, bytes, mode } => {
+                out.first(SEND, comm);
                 out.number(request.map_or(0, |request| self.step_to(request) + 1) << 2 | mode as u64);
                 out.number(peer.into());
                 out.number(tag);
                 out.number(bytes);
             }
-            Event::Receive { request, circle, source, tag } => {
-                out.first(RECEIVE, circle);
+            Event::Receive { request, comm, source, tag } => {
+                out.first(RECEIVE, comm);
                 out.optional(request.map(|request| self.step_to(request)));
                 out.optional(source);
                 out.optional(tag);
             }
-            Event::Collective { request, circle, what } => {
-                out.first(COLLECTIVE, circle);
+            Event::Collective { request, comm, what } => {
+                out.first(COLLECTIVE, comm);
                 out.optional(request.map(|request| self.step_to(request)));
                 out.number(what.bits().into());
             }
             Event::Completed { request } => out.first(COMPLETED, self.distance_to(request)),
-            Event::Arrived { request, source, tag } => {
+            Event::WildcardCompleted { request, source, tag } => {
                 out.first(ARRIVED, self.distance_to(request));
                 out.number(source.into());
                 out.number(tag);
             }
             Event::Cancelled { request } => out.first(CANCELLED, self.distance_to(request)),
-            Event::Probe { circle, source, tag, message } => {
-                out.first(PROBE, circle);
+            Event::Probe { comm, source, tag, message } => {
+                out.first(PROBE, comm);
                 out.optional(message.map(|message| self.step_to(message)));
                 out.number(source.into());
                 out.number(tag);
             }
-            Event::Claim { request, message } => {
+            Event::MatchedReceive { request, message } => {
                 out.first(CLAIM, self.step_to(message));
                 out.optional(request.map(|request| self.step_to(request)));
             }
@@ -111,18 +111,18 @@ impl Codec {
                 out.first(POLLED, node);
                 out.number(ticks);
             }
-            Event::Circle { circle, id, rank, size, side } => {
-                out.first(COMMUNICATOR, circle);
+            Event::Communicator { comm, id, rank, size, side } => {
+                out.first(COMMUNICATOR, comm);
                 for number in [id, rank.into(), size.into(), side.into()] {
                     out.number(number);
                 }
             }
-            Event::Neighbour { circle, peer, is_source } => {
-                out.first(NEIGHBOUR, circle);
+            Event::Neighbour { comm, peer, is_source } => {
+                out.first(NEIGHBOUR, comm);
                 out.number(u64::from(peer) << 1 | u64::from(is_source));
             }
-            Event::Rma { circle, action, peer } => {
-                out.first(RMA, circle);
+            Event::Rma { comm, action, peer } => {
+                out.first(RMA, comm);
                 out.number(action as u64);
                 out.optional(peer);
             }
@@ -131,17 +131,17 @@ impl Codec {
                 out.number(team.into());
                 out.number(barrier.into());
             }
-            Event::Team(TeamEvent::Begin { team, slot }) => {
+            Event::Team(TeamEvent::Begin { team, location_id }) => {
                 out.first(TEAM, 1u32);
                 out.number(team.into());
-                out.number(slot.into());
+                out.number(location_id.into());
             }
             Event::Team(TeamEvent::Barrier) => out.first(TEAM, 2u32),
             Event::Team(TeamEvent::Arrive) => out.first(TEAM, 3u32),
             Event::Team(TeamEvent::Join) => out.first(TEAM, 4u32),
-            Event::Team(TeamEvent::Leave { slot }) => {
+            Event::Team(TeamEvent::Leave { location_id }) => {
                 out.first(TEAM, 5u32);
-                out.number(slot.into());
+                out.number(location_id.into());
             }
             Event::Untimed => out.first(MARK, 0u32),
             Event::FileAccess => out.first(MARK, 1u32),
@@ -160,7 +160,7 @@ impl Codec {
         let mut input = VarintReader(bytes);
         let number = input.number()?;
         // What the first number means depends on the kind.
-        let (node, circle) = (number as u32, number as u32);
+        let (node, comm) = (number as u32, number as u32);
         Some(match kind {
             CALL => {
                 self.enter = self.leave.wrapping_add(input.number()?);
@@ -171,44 +171,39 @@ impl Codec {
                 let both = input.number()?;
                 let request = (both >> 2).checked_sub(1).map(|step| self.step_by(step));
                 let mode = SendMode::ALL[both as usize % 4];
-                Event::Send {
-                    request,
-                    circle,
-                    peer: input.narrow()?,
-                    tag: input.number()?,
-                    bytes: input.number()?,
-                    mode,
-                }
+                Event::Send { request, comm, peer: input.narrow()?, tag: input.number()?, bytes: input.number()?, mode }
             }
             RECEIVE => Event::Receive {
                 request: input.optional()?.map(|step| self.step_by(step)),
-                circle,
+                comm,
                 source: input.optional()?.map(|source| source as u32),
                 tag: input.optional()?,
             },
             COLLECTIVE => Event::Collective {
                 request: input.optional()?.map(|step| self.step_by(step)),
-                circle,
+                comm,
                 what: Collective::from_bits(input.number()? as u8)?,
             },
             COMPLETED => Event::Completed { request: self.at_distance(number) },
-            ARRIVED => {
-                Event::Arrived { request: self.at_distance(number), source: input.narrow()?, tag: input.number()? }
-            }
-            CANCELLED => Event::Cancelled { request: self.at_distance(number) },
-            PROBE => Event::Probe {
-                message: input.optional()?.map(|step| self.step_by(step)),
-                circle,
+            ARRIVED => Event::WildcardCompleted {
+                request: self.at_distance(number),
                 source: input.narrow()?,
                 tag: input.number()?,
             },
-            CLAIM => Event::Claim {
+            CANCELLED => Event::Cancelled { request: self.at_distance(number) },
+            PROBE => Event::Probe {
+                message: input.optional()?.map(|step| self.step_by(step)),
+                comm,
+                source: input.narrow()?,
+                tag: input.number()?,
+            },
+            CLAIM => Event::MatchedReceive {
                 message: self.step_by(number),
                 request: input.optional()?.map(|step| self.step_by(step)),
             },
             POLLED => Event::Polled { node, ticks: input.number()? },
-            COMMUNICATOR => Event::Circle {
-                circle,
+            COMMUNICATOR => Event::Communicator {
+                comm,
                 id: input.number()?,
                 rank: input.narrow()?,
                 size: input.narrow()?,
@@ -216,20 +211,20 @@ impl Codec {
             },
             NEIGHBOUR => {
                 let both = input.number()?;
-                Event::Neighbour { circle, peer: (both >> 1) as u32, is_source: both & 1 != 0 }
+                Event::Neighbour { comm, peer: (both >> 1) as u32, is_source: both & 1 != 0 }
             }
             RMA => Event::Rma {
-                circle,
+                comm,
                 action: *Rma::ALL.get(input.number()? as usize)?,
                 peer: input.optional()?.map(|peer| peer as u32),
             },
             TEAM => Event::Team(match number {
                 0 => TeamEvent::Fork { team: input.narrow()?, barrier: input.narrow()? },
-                1 => TeamEvent::Begin { team: input.narrow()?, slot: input.narrow()? },
+                1 => TeamEvent::Begin { team: input.narrow()?, location_id: input.narrow()? },
                 2 => TeamEvent::Barrier,
                 3 => TeamEvent::Arrive,
                 4 => TeamEvent::Join,
-                5 => TeamEvent::Leave { slot: input.narrow()? },
+                5 => TeamEvent::Leave { location_id: input.narrow()? },
                 _ => return None,
             }),
             MARK => *MARKS.get(number as usize)?,

@@ -80,32 +80,30 @@ impl Codec {
                 (self.enter, self.leave) = (enter, leave);
                 Some(length)
             }
-            Event::Send { request, circle, peer, tag, bytes, mode } => self.starting(
+            Event::Send { request, comm, peer, tag, bytes, mode } => self.starting(
                 request,
                 #[inline(always)]
                 |step| {
-                    write(room, [SEND + mode as u8 * STEPS + step, circle.try_into().ok()?], [peer.into(), tag, bytes])
+                    write(room, [SEND + mode as u8 * STEPS + step, comm.try_into().ok()?], [peer.into(), tag, bytes])
                 },
             ),
-            Event::Receive { request, circle, source, tag } => self.starting(
+            Event::Receive { request, comm, source, tag } => self.starting(
                 request,
                 #[inline(always)]
                 |step| {
-                    write(
-                        room,
-                        [RECEIVE + step, circle.try_into().ok()?],
-                        [or_zero(source.map(u64::from)), or_zero(tag)],
-                    )
+                    write(room, [RECEIVE + step, comm.try_into().ok()?], [or_zero(source.map(u64::from)), or_zero(tag)])
                 },
             ),
-            Event::Collective { request, circle, what } => self.starting(
+            Event::Collective { request, comm, what } => self.starting(
                 request,
                 #[inline(always)]
-                |step| write(room, [COLLECTIVE + step, what.bits()], [circle.into()]),
+                |step| write(room, [COLLECTIVE + step, what.bits()], [comm.into()]),
             ),
             Event::Completed { request } => write(room, [COMPLETED], [self.request.wrapping_sub(request)]),
             Event::Team(TeamEvent::Fork { team, barrier }) => write(room, [FORK], [team.into(), barrier.into()]),
-            Event::Team(TeamEvent::Begin { team, slot }) => write(room, [BEGIN], [team.into(), slot.into()]),
+            Event::Team(TeamEvent::Begin { team, location_id }) => {
+                write(room, [BEGIN], [team.into(), location_id.into()])
+            }
             Event::Team(TeamEvent::Barrier) => write(room, [BARRIER], []),
             Event::Team(TeamEvent::Arrive) => write(room, [ARRIVE], []),
             Event::Team(TeamEvent::Join) => write(room, [JOIN], []),
@@ -125,25 +123,26 @@ impl Codec {
             COMPLETED => Event::Completed { request: self.request.wrapping_sub(read::<1>(bytes)?[0].into()) },
             FORK => read(bytes)
                 .map(|[team, node]| Event::Team(TeamEvent::Fork { team: team.into(), barrier: node.into() }))?,
-            BEGIN => read(bytes)
-                .map(|[team, slot]| Event::Team(TeamEvent::Begin { team: team.into(), slot: slot.into() }))?,
+            BEGIN => read(bytes).map(|[team, location_id]| {
+                Event::Team(TeamEvent::Begin { team: team.into(), location_id: location_id.into() })
+            })?,
             BARRIER => Event::Team(TeamEvent::Barrier),
             ARRIVE => Event::Team(TeamEvent::Arrive),
             JOIN => Event::Team(TeamEvent::Join),
             COLLECTIVE..RECEIVE => {
-                let (what, [circle]) = (Collective::from_bits(*bytes.split_off_first()?)?, read(bytes)?);
-                Event::Collective { request: self.started(kind), circle: circle.into(), what }
+                let (what, [comm]) = (Collective::from_bits(*bytes.split_off_first()?)?, read(bytes)?);
+                Event::Collective { request: self.started(kind), comm: comm.into(), what }
             }
             RECEIVE..SEND => {
-                let (&circle, [source, tag]) = (bytes.split_off_first()?, read(bytes)?);
+                let (&comm, [source, tag]) = (bytes.split_off_first()?, read(bytes)?);
                 let (source, tag) = (u32::from(source).checked_sub(1), u64::from(tag).checked_sub(1));
-                Event::Receive { request: self.started(kind), circle: circle.into(), source, tag }
+                Event::Receive { request: self.started(kind), comm: comm.into(), source, tag }
             }
             SEND.. => {
                 let mode = *SendMode::ALL.get(usize::from((kind - SEND) / STEPS))?;
-                let (&circle, [peer, tag, size]) = (bytes.split_off_first()?, read(bytes)?);
-                let (request, circle) = (self.started(kind), circle.into());
-                Event::Send { request, circle, peer: peer.into(), tag: tag.into(), bytes: size.into(), mode }
+                let (&comm, [peer, tag, size]) = (bytes.split_off_first()?, read(bytes)?);
+                let (request, comm) = (self.started(kind), comm.into());
+                Event::Send { request, comm, peer: peer.into(), tag: tag.into(), bytes: size.into(), mode }
             }
             _ => return None,
         })

@@ -8,34 +8,35 @@ use crate::event::{Collective, CollectivePattern, Event, Rma, SendMode, TeamEven
 
 /// Makes events of every kind, with fields that are derived from three numbers.
 fn every_kind([a, b, c]: [u64; 3]) -> Vec<Event> {
-    let (node, circle, peer, tag, request) = (a as u32, b as u32, c as u32, b >> 1, c >> 6);
+    let (node, comm, peer, tag, request) = (a as u32, b as u32, c as u32, b >> 1, c >> 6);
     let [is_root, sends, receives] = [a, b, c].map(|number| number % 2 == 1);
     let mut events = vec![
         Event::Call { node, enter: b, leave: c },
         Event::Call { node, enter: c.wrapping_add(a), leave: c.wrapping_add(a).wrapping_add(b) },
         Event::Polled { node, ticks: b },
-        Event::Circle { circle, id: a, rank: peer, size: node, side: 2 },
-        Event::Neighbour { circle, peer, is_source: sends },
-        Event::Receive { request: Some(request), circle, source: None, tag: Some(tag) },
-        Event::Receive { request: None, circle, source: Some(peer), tag: None },
-        Event::Probe { circle, source: peer, tag, message: sends.then_some(request) },
-        Event::Claim { request: receives.then_some(request), message: a >> 6 },
+        Event::Communicator { comm, id: a, rank: peer, size: node, side: 2 },
+        Event::Neighbour { comm, peer, is_source: sends },
+        Event::Receive { request: Some(request), comm, source: None, tag: Some(tag) },
+        Event::Receive { request: None, comm, source: Some(peer), tag: None },
+        Event::Probe { comm, source: peer, tag, message: sends.then_some(request) },
+        Event::MatchedReceive { request: receives.then_some(request), message: a >> 6 },
         Event::Completed { request },
-        Event::Arrived { request: b >> 6, source: peer, tag },
+        Event::WildcardCompleted { request: b >> 6, source: peer, tag },
         Event::Cancelled { request },
     ];
     let request = is_root.then_some(a >> 6);
-    events.extend(SendMode::ALL.iter().map(|&mode| Event::Send { request, circle, peer, tag, bytes: a, mode }));
+    events.extend(SendMode::ALL.iter().map(|&mode| Event::Send { request, comm, peer, tag, bytes: a, mode }));
     let what = |pattern| Collective { pattern, is_root, sends, receives };
     events.extend(CollectivePattern::ALL.iter().map(|&pattern| Event::Collective {
         request,
-        circle,
+        comm,
         what: what(pattern),
     }));
-    events.extend(Rma::ALL.iter().map(|&action| Event::Rma { circle, action, peer: sends.then_some(peer) }));
-    let (fork, begin) = (TeamEvent::Fork { team: peer, barrier: node }, TeamEvent::Begin { team: node, slot: peer });
+    events.extend(Rma::ALL.iter().map(|&action| Event::Rma { comm, action, peer: sends.then_some(peer) }));
+    let (fork, begin) =
+        (TeamEvent::Fork { team: peer, barrier: node }, TeamEvent::Begin { team: node, location_id: peer });
     events.extend(
-        [fork, begin, TeamEvent::Barrier, TeamEvent::Arrive, TeamEvent::Join, TeamEvent::Leave { slot: node }]
+        [fork, begin, TeamEvent::Barrier, TeamEvent::Arrive, TeamEvent::Join, TeamEvent::Leave { location_id: node }]
             .map(Event::Team),
     );
     events.extend(MARKS);
@@ -67,7 +68,7 @@ fn events_come_back_on_both_sides_of_each_limit_of_the_short_forms() {
     for numbers in edges.into_iter().flat_map(|a| edges.into_iter().flat_map(move |b| edges.map(|c| [a, b, c]))) {
         assert_round_trip(every_kind(numbers));
     }
-    let start = |request| Event::Receive { request: Some(request), circle: 0, source: Some(1), tag: None };
+    let start = |request| Event::Receive { request: Some(request), comm: 0, source: Some(1), tag: None };
     let size =
         |second, ended| assert_round_trip(vec![start(1 << 20), start(second), Event::Completed { request: ended }]);
     for (step, back) in (0..6).flat_map(|step| [-1, 0, 0xffff, 0x1_0000].map(|back| (step, back))) {

@@ -2,7 +2,7 @@
 //! message must give the cause.
 //!
 //! The variable `_POPMETER_FAULT` plants the faults. It names a place in the library, or with `place:N` the Nth time
-//! that the place is reached. `message` is a message of the reduction, and `letter` a batch of messages of the replay.
+//! that the place is reached. `message` is a message of the reduction, and `batch` a batch of messages of the replay.
 
 use popmeter_tests::{Case, JobOutput, MpiFamily, TestJob, build_output};
 
@@ -52,10 +52,10 @@ fn a_panic_anywhere_in_the_protocol_leaves_a_profile_or_pieces() {
                 (0, "message:14"),
                 (1, "message:9"),
                 (1, "message:14"),
-                (2, "letter"),
+                (2, "batch"),
             ][..],
         ),
-        (MpiFamily::OpenMpi, &[(1, "message:8"), (0, "letter:2")]),
+        (MpiFamily::OpenMpi, &[(1, "message:8"), (0, "batch:2")]),
     ];
     for (mpi, faults) in stages {
         let case = Case::new(mpi);

@@ -3,7 +3,7 @@
 //! They count as in Score-P: as if each block were one direct message, including a rank's block for itself unless the
 //! call is in place. Only arguments that are significant on this rank are touched, since the others may be anything.
 
-use popmeter_eventlog::Pattern;
+use popmeter_eventlog::CollectivePattern;
 use popmeter_primitives::OutOfMemory;
 
 use crate::adapters::mpi::library::arguments::{Buffer, CountArray, Handles};
@@ -106,7 +106,7 @@ pub fn scatter(
     comm: Handle,
 ) -> Result<Traffic, OutOfMemory> {
     rooted(mpi, blocks, buffer, own, root, comm)
-        .map(|RootedBytes { is_root, all, own }| Traffic::rooted(comm, Pattern::OneToAll, is_root, all, own))
+        .map(|RootedBytes { is_root, all, own }| Traffic::rooted(comm, CollectivePattern::OneToAll, is_root, all, own))
 }
 
 pub fn gather(
@@ -118,7 +118,7 @@ pub fn gather(
     comm: Handle,
 ) -> Result<Traffic, OutOfMemory> {
     rooted(mpi, blocks, buffer, own, root, comm)
-        .map(|RootedBytes { is_root, all, own }| Traffic::rooted(comm, Pattern::AllToOne, is_root, own, all))
+        .map(|RootedBytes { is_root, all, own }| Traffic::rooted(comm, CollectivePattern::AllToOne, is_root, own, all))
 }
 
 #[inline(always)]
@@ -133,7 +133,8 @@ pub fn all_to_all(
     let in_place = left_in_place(buffer, shape);
     let received = incoming.all(mpi, shape.peers, in_place);
     let sent = if in_place.is_some() { received } else { outgoing.all(mpi, shape.peers, None) };
-    let pattern = if matches!(incoming, Blocks::Equal(..)) { Pattern::AllToAll } else { Pattern::Irregular };
+    let pattern =
+        if matches!(incoming, Blocks::Equal(..)) { CollectivePattern::AllToAll } else { CollectivePattern::Irregular };
     Ok(Traffic::collective(comm, pattern, sent, received))
 }
 
@@ -150,7 +151,7 @@ pub fn all_gather(
         Some(rank) => incoming.one(mpi, rank) * (shape.peers as u64 - 1),
         None => mpi.bytes(own) * shape.peers as u64,
     };
-    Ok(Traffic::collective(comm, Pattern::AllToAll, sent, incoming.all(mpi, shape.peers, in_place)))
+    Ok(Traffic::collective(comm, CollectivePattern::AllToAll, sent, incoming.all(mpi, shape.peers, in_place)))
 }
 
 /// In `MPI_Reduce_scatter` the blocks are those of the local group, even in an inter-communicator.
@@ -160,7 +161,7 @@ pub fn reduce_scatter(mpi: &MpiLibrary, buffer: Buffer, blocks: Blocks, comm: Ha
     let contributors = shape.peers as u64 - u64::from(in_place.is_some());
     Ok(Traffic::collective(
         comm,
-        Pattern::AllToAll,
+        CollectivePattern::AllToAll,
         blocks.all(mpi, shape.size, in_place),
         blocks.one(mpi, shape.rank) * contributors,
     ))
@@ -172,7 +173,12 @@ pub fn scan(mpi: &MpiLibrary, buffer: Option<Buffer>, data: Data, comm: Handle) 
     let CommShape { rank, size, .. } = shape(mpi, comm)?;
     let own = usize::from(buffer.is_some_and(|buffer| !buffer.in_place));
     let block = mpi.bytes(data);
-    Ok(Traffic::collective(comm, Pattern::Scan, block * (size - rank - 1 + own) as u64, block * (rank + own) as u64))
+    Ok(Traffic::collective(
+        comm,
+        CollectivePattern::Scan,
+        block * (size - rank - 1 + own) as u64,
+        block * (rank + own) as u64,
+    ))
 }
 
 pub fn neighbours(mpi: &MpiLibrary, outgoing: Blocks, incoming: Blocks, comm: Handle) -> Result<Traffic, OutOfMemory> {
@@ -180,7 +186,7 @@ pub fn neighbours(mpi: &MpiLibrary, outgoing: Blocks, incoming: Blocks, comm: Ha
     let total = |blocks: Blocks, count| blocks.sum(mpi, (0..count).filter(|&neighbour| around.exists(neighbour)));
     Ok(Traffic::collective(
         comm,
-        Pattern::Neighbours,
+        CollectivePattern::Neighbours,
         total(outgoing, around.destinations),
         total(incoming, around.sources),
     ))

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use popmeter_eventlog::Pattern;
+use popmeter_eventlog::CollectivePattern;
 
 use crate::adapters::mpi::library::arguments::Handles;
 use crate::adapters::mpi::library::handle::Handle;
@@ -18,8 +18,8 @@ pub fn duplicate(cx: CallContext, parent: Handle, made: Handles, request: Option
         // SAFETY: the call has succeeded, and so has set its results. Open MPI and MPICH set the new handle at once,
         // even in a nonblocking call.
         let (made, request) = unsafe { (made.get(0), request.map(|request| request.get(0))) };
-        comm_ids::note_copy(thread, cx.mpi, parent, made, Pattern::NewCommunicator)?;
-        let traffic = Traffic::without_data(parent, Pattern::NewCommunicator);
+        comm_ids::note_copy(thread, cx.mpi, parent, made, CollectivePattern::NewCommunicator)?;
+        let traffic = Traffic::without_data(parent, CollectivePattern::NewCommunicator);
         match request {
             Some(request) => requests::add(thread, cx.mpi, request, Persistence::Once, traffic, metrics),
             None => traffic.partners.log(thread, cx.mpi, None),

@@ -101,7 +101,7 @@ pub fn probe(
         if let Some(message) = message {
             MESSAGES.get_or_insert_with([message.0], AtomicWords::default)?.set([number]);
         }
-        thread.log(Event::Probe { circle: comm_number, source, tag, message: message.map(|_| number) });
+        thread.log(Event::Probe { comm: comm_number, source, tag, message: message.map(|_| number) });
         Ok(())
     })
 }

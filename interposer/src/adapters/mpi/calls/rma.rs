@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use popmeter_eventlog::{Collective, Event, Pattern, Rma};
+use popmeter_eventlog::{Collective, CollectivePattern, Event, Rma};
 use popmeter_metrics::Count;
 use popmeter_primitives::OutOfMemory;
 use popmeter_profile::NodeMetrics;
@@ -59,8 +59,8 @@ pub fn create(cx: CallContext, comm: Handle, made: Handles) -> c_int {
         // SAFETY: the call has succeeded, and so has set the handle.
         let made = unsafe { made.get(0) };
         add(made, shape(cx.mpi, comm)?.size)?;
-        comm_ids::note_copy(thread, cx.mpi, comm, made, Pattern::NewWindow)?;
-        Traffic::without_data(comm, Pattern::NewWindow).partners.log(thread, cx.mpi, None)
+        comm_ids::note_copy(thread, cx.mpi, comm, made, CollectivePattern::NewWindow)?;
+        Traffic::without_data(comm, CollectivePattern::NewWindow).partners.log(thread, cx.mpi, None)
     })
 }
 
@@ -70,12 +70,8 @@ pub fn free(cx: CallContext, win: Handles) -> c_int {
     let number = comm_ids::find(win).map(|known_comm| known_comm.number());
     let result = comm_ids::free(win, || {
         cx.counts(|thread, _| {
-            let what = Collective::without_data(Pattern::FreeWindow);
-            thread.log(number.map_or(Event::Foreign, |number| Event::Collective {
-                request: None,
-                circle: number,
-                what,
-            }));
+            let what = Collective::without_data(CollectivePattern::FreeWindow);
+            thread.log(number.map_or(Event::Foreign, |number| Event::Collective { request: None, comm: number, what }));
             Ok(())
         })
     });
@@ -96,9 +92,9 @@ pub fn fence(cx: CallContext, assertions: i64, win: Handle) -> c_int {
         let partners = unless(cx.mpi.abi.mode_noprecede, window.fenced.get());
         count_synchronisation(metrics, partners);
         window.fenced.set(unless(cx.mpi.abi.mode_nosucceed, window.size.get()));
-        let what = Collective { receives: partners != [0], ..Collective::without_data(Pattern::Fence) };
+        let what = Collective { receives: partners != [0], ..Collective::without_data(CollectivePattern::Fence) };
         let fence =
-            |known_comm: comm_ids::KnownComm| Event::Collective { request: None, circle: known_comm.number(), what };
+            |known_comm: comm_ids::KnownComm| Event::Collective { request: None, comm: known_comm.number(), what };
         thread.log(comm_ids::find(win).map_or(Event::Foreign, fence));
         Ok(())
     })
@@ -116,7 +112,7 @@ pub fn open_epoch(cx: CallContext, side: EpochSide, group: Handle, win: Handle) 
                 EpochSide::Target => Rma::Post,
             };
             for peer in cx.mpi.members(group).ok_or(OutOfMemory)? {
-                thread.log(Event::Rma { circle: known_comm.number(), action, peer: peer.try_into().ok() });
+                thread.log(Event::Rma { comm: known_comm.number(), action, peer: peer.try_into().ok() });
             }
         }
         Ok(())

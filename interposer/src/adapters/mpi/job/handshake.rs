@@ -1,7 +1,7 @@
 //! The preload handshake: finds out whether all ranks have popmeter and are ready to communicate, without sending a
 //! message to one that is not.
 
-use popmeter_transport::{Transport, Tree, block_on};
+use popmeter_transport::{BinomialTree, Transport, block_on};
 
 use crate::adapters::mpi::job::launcher::is_announced;
 use crate::adapters::mpi::job::transport::MpiTransport;
@@ -13,7 +13,7 @@ use crate::adapters::mpi::library::instance::MpiLibrary;
 /// The messages go over `MPI_COMM_WORLD`, but only between ranks that are both still inside `MPI_Init`.
 pub fn all_ranks_have_preload(mpi: &'static MpiLibrary) -> Option<bool> {
     let transport = MpiTransport::over_the_world(mpi);
-    let tree = Tree::new(&transport);
+    let tree = BinomialTree::new(&transport);
     let is_here = |rank: &u32| is_announced(*rank) != Some(false);
     // Hydra shows a key only after a barrier, so finding this rank's own key also proves that MPI has made one.
     if !is_announced(transport.rank())? {

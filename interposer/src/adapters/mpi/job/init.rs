@@ -9,13 +9,13 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_callpath::linking::{Next, Scope};
-use popmeter_callpath::{is_in_signal_handler, loader, probes};
+use popmeter_callpath::linking::{NextDefinition, SymbolScope};
+use popmeter_callpath::{is_in_signal_handler, linking::feature_probes, loader};
 use popmeter_counters::monotonic_nanos;
 use popmeter_primitives::OutOfMemory;
 use popmeter_profile::entry::{Export, InterceptedCall, call};
 use popmeter_profile::{Recorder, Thread};
-use popmeter_reduce::{Ending, Process};
+use popmeter_reduce::{Ending, ProcessInput};
 use popmeter_settings::Settings;
 
 use crate::adapters::mpi::job::{launcher, world};
@@ -46,7 +46,7 @@ struct SessionMeasurement {
     measurement: &'static ActiveMeasurement,
     /// The results as of the latest `MPI_Session_finalize`. More sessions may follow, so they are written only at the
     /// exit.
-    result: Option<Process>,
+    result: Option<ProcessInput>,
 }
 
 /// Makes a call that starts MPI, and then runs `start` if the library can be measured. `start` returns whether it has
@@ -67,8 +67,8 @@ fn initialise(
         standalone::rule_out_implicit();
         // MPI may have been loaded with `dlopen` after popmeter was, and so after the weak references were first
         // cleared.
-        if let Some(scope) = Scope::providing(PROBE_SYMBOL, caller) {
-            probes::clear_weak_references(&scope, |name| name.to_string_lossy().contains("MPI"));
+        if let Some(scope) = SymbolScope::providing(PROBE_SYMBOL, caller) {
+            feature_probes::clear_weak_references(&scope, |name| name.to_string_lossy().contains("MPI"));
         }
         standalone::abandon_implicit();
         // The rank announces itself before the first call that starts MPI. Even a session may make the launcher's
@@ -83,7 +83,7 @@ fn initialise(
     let try_start = || {
         let Ok(mpi) = MpiLibrary::identify(caller).map_err(explain_unsupported) else { return false };
         let started = start(mpi, InitCall { runtime: mpi, call, entered, returned });
-        if let Some(scope) = Scope::providing(PROBE_SYMBOL, caller)
+        if let Some(scope) = SymbolScope::providing(PROBE_SYMBOL, caller)
             && started
         {
             withdraw_missing_functions(exports, &scope);
@@ -196,20 +196,23 @@ pub fn write_session_results() -> bool {
 ///
 /// This must not be called for an unknown MPI in a local scope. That may be one plugin's serial stub, with the real
 /// library yet to come.
-pub fn withdraw_missing_functions(exports: &[&Export], scope: &Scope) {
+pub fn withdraw_missing_functions(exports: &[&Export], scope: &SymbolScope) {
     static DONE: Once = Once::new();
     let functions = || exports.iter().map(|export| &export.next);
     DONE.call_once(|| {
         if !scope.is_local() {
-            functions().for_each(Next::prepare);
+            functions().for_each(NextDefinition::prepare);
         }
-        probes::withdraw_exports(functions().filter(|next| next.global().is_none()).map(|next| next.name), scope);
+        feature_probes::withdraw_exports(
+            functions().filter(|next| next.global().is_none()).map(|next| next.name),
+            scope,
+        );
     });
 }
 
 /// At the exit, tells the user if MPI was initialised without passing through popmeter.
 pub fn explain_unseen_init() {
-    let has_mpi_name = |object: &loader::Object<'_>| {
+    let has_mpi_name = |object: &loader::LoadedObject<'_>| {
         let name = object.name().to_string_lossy();
         let is_mpi = name.rsplit('/').next()?.starts_with("libmpi");
         if !is_mpi {
@@ -220,7 +223,7 @@ pub fn explain_unseen_init() {
     if SAW_INIT_CALL.load(Ordering::Relaxed) || is_forked_child() {
         return;
     }
-    let scope = loader::find_object(has_mpi_name).and_then(Scope::around).unwrap_or(Scope::GLOBAL);
+    let scope = loader::find_object(has_mpi_name).and_then(SymbolScope::around).unwrap_or(SymbolScope::GLOBAL);
     let Some(initialized) = scope.symbol(c"PMPI_Initialized") else { return };
     let mut flag: c_int = 0;
     // SAFETY: `MPI_Initialized` may be called at any time, and takes a place for an `int`.

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use popmeter_callpath::linking::{Next, Scope};
+use popmeter_callpath::linking::{NextDefinition, SymbolScope};
 use popmeter_metrics::CallClass;
 use popmeter_profile::entry::{Export, InterceptedCall, call};
 use popmeter_profile::entry_point;
@@ -130,7 +130,7 @@ pub fn before_init(is_announced: bool) {
 /// MPI can also be told to fetch keys on demand, from ranks that may not have put them yet.
 fn will_exchange_all_keys(caller: usize) -> bool {
     let flag = |name| {
-        let address = Scope::GLOBAL.symbol(name).or_else(|| Scope::around(caller)?.symbol(name))?;
+        let address = SymbolScope::GLOBAL.symbol(name).or_else(|| SymbolScope::around(caller)?.symbol(name))?;
         // SAFETY: Open MPI defines both variables as a `bool`.
         Some(unsafe { *(address as *const u8) } != 0)
     };
@@ -144,7 +144,7 @@ unsafe extern "C-unwind" fn commit(commit: InterceptedCall) -> usize {
     let Some(target) = commit.target() else { return NOT_SUPPORTED as usize };
     let announce = || {
         let library =
-            Scope::around(target.address).filter(|_| will_exchange_all_keys(commit.origin().return_address))?;
+            SymbolScope::around(target.address).filter(|_| will_exchange_all_keys(commit.origin().return_address))?;
         let (put, get) = (library.symbol(c"PMIx_Put")?, library.symbol(c"PMIx_Get")?);
         // SAFETY: these are the arguments of `PMIx_Put`, which copies the value.
         let is_put =
@@ -163,7 +163,7 @@ unsafe extern "C-unwind" fn commit(commit: InterceptedCall) -> usize {
 }
 
 static COMMIT: Export = Export {
-    next: Next::new(c"PMIx_Commit", c"PMIx_Get"),
+    next: NextDefinition::new(c"PMIx_Commit", c"PMIx_Get"),
     operation: &Operation { name: "PMIx_Commit", class: CallClass::OtherMpi },
     arity: 0,
 };
@@ -226,5 +226,5 @@ pub fn job() -> u64 {
     if parts.is_empty() {
         parts = vec![host_name(), std::os::unix::process::parent_id().to_string()];
     }
-    popmeter_replay::mix(parts.join(" ").bytes().map(u64::from))
+    popmeter_replay::stable_hash(parts.join(" ").bytes().map(u64::from))
 }

@@ -12,7 +12,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use popmeter_profile::entry::call;
-use popmeter_transport::{Failure, Mailbox, Outcome, Transport};
+use popmeter_transport::{Failure, NonblockingTransport, Outcome, Transport};
 
 use crate::adapters::mpi::library::arguments::{STATUS_WORDS, StatusPointer};
 use crate::adapters::mpi::library::handle::{Handle, SUCCESS, out};
@@ -245,23 +245,23 @@ async fn note_progress() {
     .await
 }
 
-impl Mailbox for MpiTransport {
-    fn post(&self, to: u32, batch: Vec<u8>) -> Outcome<()> {
-        fault::may_panic("letter");
+impl NonblockingTransport for MpiTransport {
+    fn start_send(&self, to: u32, batch: Vec<u8>) -> Outcome<()> {
+        fault::may_panic("batch");
         self.failure.borrow().clone().map_or(Ok(()), Err)?;
         self.start_sending(SendKind::Standard, to, BATCH_TAG, batch)?;
         self.release_completed_sends()
     }
 
-    async fn collect(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+    async fn try_receive_any(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
         self.check_for_failure().await?;
         self.take_any(BATCH_TAG).await
     }
 
-    async fn await_post(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
+    async fn receive_any_or_time_out(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
         let start = Instant::now();
         loop {
-            match self.collect().await? {
+            match self.try_receive_any().await? {
                 None if start.elapsed() <= SILENCE_LIMIT => pause().await,
                 batch => return Ok(batch),
             }

@@ -9,11 +9,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use popmeter_counters::monotonic_nanos;
 use popmeter_profile::entry::{InterceptedCall, call};
-use popmeter_reduce::pieces::Shelf;
-use popmeter_reduce::{Process, Scope};
-use popmeter_replay::{Offset, measure_offset};
+use popmeter_reduce::pieces::PiecePath;
+use popmeter_reduce::{ProcessInput, ReductionScope};
+use popmeter_replay::{ClockOffset, measure_offset};
 use popmeter_settings::Settings;
-use popmeter_transport::{Failure, Outcome, Transport, Tree, attempt, block_on};
+use popmeter_transport::{BinomialTree, Failure, Outcome, Transport, attempt, block_on};
 
 use crate::adapters::mpi::job::handshake::all_ranks_have_preload;
 use crate::adapters::mpi::job::launcher;
@@ -35,13 +35,13 @@ struct WorldMeasurement {
     transport: Option<MpiTransport>,
     /// The failure, if the measurement could not be started on this rank.
     measurement: Outcome<&'static ActiveMeasurement>,
-    snapshot_path: Shelf,
+    snapshot_path: PiecePath,
     /// Whether MPI will call [`conclude`] from inside `MPI_Finalize`.
     hooked: bool,
     /// Whether the window has been closed, which happens on entry into `MPI_Finalize`.
     is_closed: bool,
     /// The results of the closed window.
-    result: Option<Process>,
+    result: Option<ProcessInput>,
 }
 
 static WORLD: Mutex<Option<WorldMeasurement>> = Mutex::new(None);
@@ -68,8 +68,11 @@ pub fn start(mpi: &'static MpiLibrary, init_call: InitCall, sessions_open: bool)
     let own = (BTreeSet::from_iter(messages), setup.own_directory().into_os_string());
     let (messages, directory) = match &transport {
         Some(transport) => {
-            let agree =
-                || block_on(Tree::new(transport).agree(own.clone(), |(all, _), (others, _)| all.extend(others)));
+            let agree = || {
+                block_on(
+                    BinomialTree::new(transport).allreduce(own.clone(), |(all, _), (others, _)| all.extend(others)),
+                )
+            };
             failing_together(transport, agree).flatten().unwrap_or(own)
         }
         None => {
@@ -91,7 +94,7 @@ pub fn start(mpi: &'static MpiLibrary, init_call: InitCall, sessions_open: bool)
         setup.notes.push("MPI calls made in sessions before MPI_Init count as computation in start-up.".into());
     }
     let hooked = transport.is_some() && hook_finalize(mpi);
-    let snapshot_path = Shelf { directory: directory.into(), rank, size, scope: Scope::World }.unused();
+    let snapshot_path = PiecePath { directory: directory.into(), rank, size, scope: ReductionScope::World }.unused();
     let start = || {
         ActiveMeasurement::start(setup, snapshot_path.clone(), Some(init_call), || {
             transport.as_ref().map(synchronise).unwrap_or_default()
@@ -114,7 +117,7 @@ fn failing_together<T>(transport: &MpiTransport, part: impl FnOnce() -> T) -> Ou
 }
 
 /// Measures this host's clock offset, and then lets all ranks go on at the same moment.
-fn synchronise(transport: &MpiTransport) -> Offset {
+fn synchronise(transport: &MpiTransport) -> ClockOffset {
     let offset = block_on(measure_offset(transport, clock_domain(), monotonic_nanos));
     // A rank that waits long in the first barrier starts to sleep between its polls. The second finds all ranks awake,
     // and releases them together.
@@ -124,7 +127,7 @@ fn synchronise(transport: &MpiTransport) -> Offset {
 }
 
 fn barrier(transport: &MpiTransport) {
-    block_on(Tree::new(transport).agree((), |(), ()| ())).ok();
+    block_on(BinomialTree::new(transport).allreduce((), |(), ()| ())).ok();
 }
 
 /// Runs `wait`, and says what is probably wrong if that takes longer than `timeout`.
@@ -227,7 +230,7 @@ fn conclude() {
 }
 
 /// Saves the results of a rank that does not communicate, for `popmeter report` to merge.
-fn save_final_snapshot(process: Outcome<Process>, snapshot_path: &Shelf) {
+fn save_final_snapshot(process: Outcome<ProcessInput>, snapshot_path: &PiecePath) {
     snapshots::stop();
     let failure = |error| Failure {
         rank: snapshot_path.rank,
@@ -247,17 +250,21 @@ fn save_final_snapshot(process: Outcome<Process>, snapshot_path: &Shelf) {
 
 /// Runs the reduction and the replay with all ranks. If that gives no profile, each rank saves its results as a
 /// snapshot.
-fn conclude_together(transport: MpiTransport, own: Outcome<(&ActiveMeasurement, Process)>, snapshot_path: &Shelf) {
-    let reduce = |(measurement, process): &(&ActiveMeasurement, Process)| {
+fn conclude_together(
+    transport: MpiTransport,
+    own: Outcome<(&ActiveMeasurement, ProcessInput)>,
+    snapshot_path: &PiecePath,
+) {
+    let reduce = |(measurement, process): &(&ActiveMeasurement, ProcessInput)| {
         failing_together(&transport, || block_on(measurement.conclude(&transport, process.clone())))
     };
     let outcome = own.as_ref().map_err(Failure::clone).and_then(reduce).and_then(Option::transpose);
-    let tree = Tree::new(&transport);
+    let tree = BinomialTree::new(&transport);
     let is_written = outcome == Ok(Some(true));
     // All ranks learn whether the profile was written. Waiting for that also keeps a rank from going on and exiting
     // with an error, for which the launcher would kill rank 0 while it writes.
     let is_written =
-        block_on(transport.drain()).and_then(|()| block_on(tree.agree(is_written, |any, other| *any |= other)));
+        block_on(transport.drain()).and_then(|()| block_on(tree.allreduce(is_written, |any, other| *any |= other)));
     if is_written == Ok(true) {
         if let Ok((measurement, _)) = &own {
             measurement.discard_snapshot();
@@ -265,7 +272,7 @@ fn conclude_together(transport: MpiTransport, own: Outcome<(&ActiveMeasurement, 
     } else {
         snapshots::stop();
         let is_saved = own.is_ok_and(|(_, process)| snapshot_path.save(&process).is_ok());
-        let has_snapshots = block_on(tree.agree(is_saved, |any, other| *any |= other)) == Ok(true);
+        let has_snapshots = block_on(tree.allreduce(is_saved, |any, other| *any |= other)) == Ok(true);
         let mut parts = Vec::new();
         if let Err(failure) = outcome {
             parts.push(no_profile(&failure));

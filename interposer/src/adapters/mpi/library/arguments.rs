@@ -76,7 +76,7 @@ impl StringArgument {
     pub fn hash(self) -> u64 {
         // SAFETY: MPI has accepted it as a string.
         let bytes = if self.0.is_null() { &[] } else { unsafe { CStr::from_ptr(self.0) }.to_bytes() };
-        popmeter_replay::mix(bytes.iter().map(|&byte| byte.into()))
+        popmeter_replay::stable_hash(bytes.iter().map(|&byte| byte.into()))
     }
 }
 

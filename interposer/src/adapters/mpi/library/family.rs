@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_int};
 use std::ops::Range;
 
-use popmeter_callpath::linking::Scope;
-use popmeter_callpath::loader::{Object, find_object};
+use popmeter_callpath::linking::SymbolScope;
+use popmeter_callpath::loader::{LoadedObject, find_object};
 use popmeter_profile::entry::call;
 
 use crate::adapters::mpi::library::abi;
@@ -23,7 +23,7 @@ pub struct AbiFamily {
 
 impl AbiFamily {
     /// Identifies `library`, or says why it cannot be measured. `probe_address` is any address in it.
-    pub fn of(library: &Scope, probe_address: usize) -> Result<Self, String> {
+    pub fn of(library: &SymbolScope, probe_address: usize) -> Result<Self, String> {
         // The standard ABI is checked first. A library that has it may be built from Open MPI's or MPICH's code, and
         // report that name.
         // SAFETY: `MPI_Abi_get_version` takes places for a major and a minor version.
@@ -39,7 +39,7 @@ impl AbiFamily {
         if let Some(world) = library.symbol(c"ompi_mpi_comm_world") {
             // In Open MPI, predefined handles are the addresses of variables. The executable has its own copies of
             // those that it uses.
-            let homes = [world, Scope::GLOBAL.symbol(c"ompi_mpi_byte").unwrap_or(world)];
+            let homes = [world, SymbolScope::GLOBAL.symbol(c"ompi_mpi_byte").unwrap_or(world)];
             let mut predefined = program_data();
             predefined.extend(homes.iter().filter_map(|&home| find_object(|object| Some(object.segment_at(home)?.0))));
             let completed_send_handles = library.symbol(c"ompi_request_empty").map_or(0..0, |empty| empty..empty + 1);
@@ -58,7 +58,7 @@ impl AbiFamily {
 }
 
 /// Describes a library with the standard ABI.
-fn standard(library: &Scope) -> Result<AbiFamily, String> {
+fn standard(library: &SymbolScope) -> Result<AbiFamily, String> {
     let find = |name: &CStr| library.symbol(name).ok_or_else(|| format!("it lacks {name:?}"));
     let arrival =
         Arrival::Private { test_cancelled: find(c"PMPI_Test_cancelled")?, get_count: find(c"PMPI_Get_count_c")? };
@@ -82,14 +82,14 @@ fn standard(library: &Scope) -> Result<AbiFamily, String> {
 ///
 /// # Safety
 /// The function must take two pointers to `int`, for a major and a minor version.
-unsafe fn major_version(library: &Scope, name: &CStr) -> Option<c_int> {
+unsafe fn major_version(library: &SymbolScope, name: &CStr) -> Option<c_int> {
     let (mut major, mut minor): (c_int, c_int) = (-1, -1);
     // SAFETY: the function takes two places for an `int`.
     unsafe { call(library.symbol(name)?, [out(&mut major), out(&mut minor)]) };
     Some(major)
 }
 
-fn version_text(library: &Scope) -> Option<String> {
+fn version_text(library: &SymbolScope) -> Option<String> {
     let (mut text, mut length) = (vec![0u8; 1 << 16], 0 as c_int);
     // SAFETY: the function takes a buffer and a place for the length, and no ABI allows a text longer than this buffer.
     unsafe { call(library.symbol(c"PMPI_Get_library_version")?, [text.as_mut_ptr() as usize, out(&mut length)]) };
@@ -99,7 +99,7 @@ fn version_text(library: &Scope) -> Option<String> {
 /// Whether the library that holds the address has the file name of the standard ABI. The first drafts of that ABI have
 /// no function that tells.
 fn has_standard_name(probe_address: usize) -> bool {
-    let is_standard = |object: &Object<'_>| {
+    let is_standard = |object: &LoadedObject<'_>| {
         object.segment_at(probe_address)?;
         Some(object.name().to_bytes().rsplit(|&byte| byte == b'/').next()?.starts_with(b"libmpi_abi."))
     };

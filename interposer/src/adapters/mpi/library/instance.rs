@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
-use popmeter_callpath::linking::{Scope, pin};
+use popmeter_callpath::linking::{SymbolScope, pin};
 use popmeter_primitives::{StableMap, keeping_errno};
 use popmeter_profile::entry::call;
 
@@ -25,7 +25,7 @@ macro_rules! functions {
         }
 
         impl PmpiFunctions {
-            fn find(scope: &Scope) -> Result<Self, String> {
+            fn find(scope: &SymbolScope) -> Result<Self, String> {
                 Ok(Self { $($field: scope.symbol($name).ok_or_else(|| format!("it lacks {:?}", $name))?,)* })
             }
         }
@@ -114,14 +114,14 @@ impl MpiLibrary {
     /// Identifies the initialised library that the code at the address `caller` uses, or says why it cannot be
     /// measured.
     pub fn identify(caller: usize) -> Result<&'static Self, String> {
-        let probe_address = Scope::providing(PROBE_SYMBOL, caller).and_then(|scope| scope.symbol(PROBE_SYMBOL));
+        let probe_address = SymbolScope::providing(PROBE_SYMBOL, caller).and_then(|scope| scope.symbol(PROBE_SYMBOL));
         let probe_address = pin(probe_address.ok_or("it has no profiling interface")?);
-        let library = Scope::around(probe_address).ok_or("it is not a shared library")?;
+        let library = SymbolScope::around(probe_address).ok_or("it is not a shared library")?;
         let AbiFamily { abi, predefined, completed_send_handles } = AbiFamily::of(&library, probe_address)?;
         let constant = |constant| match constant {
             Constant::Value(value) => Ok(Handle(value)),
             // The executable may have its own copy of the variable, and then that is the one in use.
-            Constant::AddressOf(name) => (Scope::GLOBAL.symbol(name).or_else(|| library.symbol(name)))
+            Constant::AddressOf(name) => (SymbolScope::GLOBAL.symbol(name).or_else(|| library.symbol(name)))
                 .map(Handle)
                 .ok_or_else(|| format!("it lacks {name:?}")),
         };

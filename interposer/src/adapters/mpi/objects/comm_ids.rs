@@ -10,10 +10,10 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_eventlog::{Collective, Event, Pattern};
+use popmeter_eventlog::{Collective, CollectivePattern, Event};
 use popmeter_primitives::{FastMap, OutOfMemory, keeping_errno};
 use popmeter_profile::Thread;
-use popmeter_replay::mix;
+use popmeter_replay::stable_hash;
 
 use crate::adapters::mpi::library::handle::{Handle, SUCCESS};
 use crate::adapters::mpi::library::instance::{GroupOf, MpiLibrary};
@@ -151,7 +151,7 @@ impl KnownComm {
     fn log_neighbours(self, thread: &mut Thread, mpi: &MpiLibrary, comm_number: u32) -> Result<(), OutOfMemory> {
         for (rank, is_source) in keeping_errno(|| communicators::neighbours(mpi, self.handle))? {
             if let Some(peer) = self.peer(thread, mpi, rank) {
-                thread.log(Event::Neighbour { circle: comm_number, peer, is_source });
+                thread.log(Event::Neighbour { comm: comm_number, peer, is_source });
             }
         }
         Ok(())
@@ -161,7 +161,7 @@ impl KnownComm {
     fn next_child(self) -> u64 {
         let [children] = self.record.children.get();
         self.record.children.set([children + 1]);
-        mix([self.id(), children])
+        stable_hash([self.id(), children])
     }
 }
 
@@ -194,8 +194,8 @@ fn define(
         record.children.set([0]);
         record.flags.set([flags & !NEIGHBOURS_LOGGED]);
     })?;
-    thread.log(Event::Circle {
-        circle: record.number.load(Ordering::Relaxed),
+    thread.log(Event::Communicator {
+        comm: record.number.load(Ordering::Relaxed),
         id,
         rank: shape.rank as u32,
         size,
@@ -206,8 +206,8 @@ fn define(
 
 /// Gives `MPI_COMM_WORLD` and `MPI_COMM_SELF` their ids.
 pub fn define_predefined(thread: &mut Thread, mpi: &MpiLibrary) -> Result<(), OutOfMemory> {
-    define(thread, mpi, mpi.comm_world, mpi.comm_world, mix([0]), IN_WORLD_ORDER)?;
-    define(thread, mpi, mpi.comm_self, mpi.comm_self, mix([1, shape(mpi, mpi.comm_world)?.rank as u64]), 0)
+    define(thread, mpi, mpi.comm_world, mpi.comm_world, stable_hash([0]), IN_WORLD_ORDER)?;
+    define(thread, mpi, mpi.comm_self, mpi.comm_self, stable_hash([1, shape(mpi, mpi.comm_world)?.rank as u64]), 0)
 }
 
 /// Logs that the members of `comm` have made a communicator together, which is a collective operation.
@@ -216,8 +216,8 @@ fn log_creation(thread: &mut Thread, comm: Handle) {
         match find(comm) {
             Some(known_comm) if known_comm.is_alone() => {}
             Some(known_comm) => {
-                let what = Collective::without_data(Pattern::NewCommunicator);
-                thread.log(Event::Collective { request: None, circle: known_comm.number(), what });
+                let what = Collective::without_data(CollectivePattern::NewCommunicator);
+                thread.log(Event::Collective { request: None, comm: known_comm.number(), what });
             }
             None => thread.log_rare(Event::Foreign),
         }
@@ -231,11 +231,11 @@ pub fn note_copy(
     mpi: &MpiLibrary,
     parent: Handle,
     made: Handle,
-    pattern: Pattern,
+    pattern: CollectivePattern,
 ) -> Result<(), OutOfMemory> {
     forget_predecessor(made);
     if let Some(known_comm) = find(parent) {
-        let window = if pattern == Pattern::NewWindow { WINDOW } else { 0 };
+        let window = if pattern == CollectivePattern::NewWindow { WINDOW } else { 0 };
         define(thread, mpi, made, parent, known_comm.next_child(), known_comm.flags | window)?;
     }
     Ok(())
@@ -248,13 +248,13 @@ pub fn for_persistent(
     mpi: &MpiLibrary,
     comm: Handle,
     request: Handle,
-    pattern: Pattern,
+    pattern: CollectivePattern,
 ) -> Result<u32, OutOfMemory> {
     let parent = find(comm).expect("it has just been found");
     define(thread, mpi, request, comm, parent.next_child(), parent.flags)?;
     let number = find(request).expect("it has just been defined").number();
     RECORDS.clear(request);
-    if pattern == Pattern::Neighbours {
+    if pattern == CollectivePattern::Neighbours {
         parent.log_neighbours(thread, mpi, number)?;
     }
     Ok(number)
@@ -264,7 +264,7 @@ pub fn for_persistent(
 /// which both groups agree, and the local group's side as flags.
 fn symmetric_hash(own: u64, remote: Option<u64>) -> (u64, u64) {
     remote.map_or((own, 0), |remote| {
-        (mix([own.min(remote), own.max(remote)]), (1 + u64::from(own > remote)) << SIDE_SHIFT)
+        (stable_hash([own.min(remote), own.max(remote)]), (1 + u64::from(own > remote)) << SIDE_SHIFT)
     })
 }
 
@@ -282,7 +282,7 @@ pub fn note_derived(thread: &mut Thread, mpi: &MpiLibrary, parent: Handle, made:
     let leader = |group_of| world_rank(mpi, group_of, made, 0).map_or(0, u64::from);
     let remote = shape(mpi, made)?.is_inter.then(|| leader(GroupOf::RemoteSide));
     let (leaders, side) = symmetric_hash(leader(GroupOf::Comm), remote);
-    define(thread, mpi, made, made, mix([child_id, leaders]), side)
+    define(thread, mpi, made, made, stable_hash([child_id, leaders]), side)
 }
 
 /// Gives an id to a communicator that has no common parent, from its members and `tag`. One with a member outside
@@ -299,13 +299,13 @@ pub fn note_created_by_members(
     }
     let members = |group_of| {
         let ranks = mpi.with_group_from(group_of, made, |group| mpi.members(group))??;
-        ranks.iter().all(|&rank| rank >= 0).then(|| mix(ranks.into_iter().map(|rank| rank as u64)))
+        ranks.iter().all(|&rank| rank >= 0).then(|| stable_hash(ranks.into_iter().map(|rank| rank as u64)))
     };
     let remote = shape(mpi, made)?.is_inter.then(|| members(GroupOf::RemoteSide));
     let Some(own) = members(GroupOf::Comm).filter(|_| remote != Some(None)) else { return Ok(()) };
     let (members, side) = symmetric_hash(own, remote.flatten());
-    let key = mix([members, tag]);
-    define(thread, mpi, made, made, mix([key, ordinal(key)?]), side)?;
+    let key = stable_hash([members, tag]);
+    define(thread, mpi, made, made, stable_hash([key, ordinal(key)?]), side)?;
     log_creation(thread, made);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What an operation transfers, and when that is counted: what goes out when the operation starts, and what comes in
 //! when it completes.
 
-use popmeter_eventlog::{Collective, Pattern};
+use popmeter_eventlog::{Collective, CollectivePattern};
 use popmeter_metrics::Count;
 use popmeter_profile::NodeMetrics;
 
@@ -70,18 +70,18 @@ impl Traffic {
     }
 
     /// A collective operation on `comm` that is logged but not counted as a transfer, such as making a window.
-    pub fn without_data(comm: Handle, pattern: Pattern) -> Self {
+    pub fn without_data(comm: Handle, pattern: CollectivePattern) -> Self {
         Self::NONE.with_partners(Partners::Collective(comm, Collective::without_data(pattern)))
     }
 
     #[inline(always)]
-    pub fn collective(comm: Handle, pattern: Pattern, sent: u64, received: u64) -> Self {
+    pub fn collective(comm: Handle, pattern: CollectivePattern, sent: u64, received: u64) -> Self {
         Self::rooted(comm, pattern, false, sent, received)
     }
 
     /// A collective operation in which this rank sends and receives so many bytes, and may be the root.
     #[inline(always)]
-    pub fn rooted(comm: Handle, pattern: Pattern, is_root: bool, sent: u64, received: u64) -> Self {
+    pub fn rooted(comm: Handle, pattern: CollectivePattern, is_root: bool, sent: u64, received: u64) -> Self {
         let what = Collective { pattern, is_root, sends: sent > 0, receives: received > 0 };
         Self::starting(AtStart::Collective { sent, received }).with_partners(Partners::Collective(comm, what))
     }

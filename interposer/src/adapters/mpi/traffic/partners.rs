@@ -1,9 +1,9 @@
 //! Which processes an operation communicates with, and the events that tell the replay so.
 
-use popmeter_eventlog::{Collective, Event, Pattern, RequestId, Rma, SendMode};
+use popmeter_eventlog::{Collective, CollectivePattern, Event, RequestId, Rma, SendMode};
 use popmeter_primitives::OutOfMemory;
 use popmeter_profile::Thread;
-use popmeter_replay::mix;
+use popmeter_replay::stable_hash;
 
 use crate::adapters::mpi::library::arguments::StatusFields;
 use crate::adapters::mpi::library::handle::Handle;
@@ -52,8 +52,8 @@ fn partitioned_tag(
     MessageEnvelope { peer, tag, .. }: MessageEnvelope,
     sends: bool,
 ) -> Result<u64, OutOfMemory> {
-    let ordinal = comm_ids::ordinal(mix([known_comm.id(), peer as u64, tag as u64, sends.into()]))?;
-    Ok(mix([tag as u64, ordinal]) >> 16 | 1 << 48)
+    let ordinal = comm_ids::ordinal(stable_hash([known_comm.id(), peer as u64, tag as u64, sends.into()]))?;
+    Ok(stable_hash([tag as u64, ordinal]) >> 16 | 1 << 48)
 }
 
 /// The event of a one-sided operation. `None` if the window has no id, or the target is outside `MPI_COMM_WORLD`.
@@ -63,7 +63,7 @@ fn one_sided(thread: &mut Thread, mpi: &MpiLibrary, window: Handle, action: Rma,
         Some(target) => Some(known_comm.peer(thread, mpi, target as u32)?),
         None => None,
     };
-    Some(Event::Rma { circle: known_comm.number(), action, peer })
+    Some(Event::Rma { comm: known_comm.number(), action, peer })
 }
 
 impl Partners {
@@ -93,10 +93,7 @@ impl Partners {
                         } else {
                             envelope.tag as u64
                         };
-                        take(
-                            thread,
-                            Event::Send { request: None, circle: known_comm.number(), peer, tag, bytes, mode },
-                        );
+                        take(thread, Event::Send { request: None, comm: known_comm.number(), peer, tag, bytes, mode });
                     } else {
                         thread.log_rare(Event::Foreign);
                     }
@@ -104,7 +101,7 @@ impl Partners {
                 if let Some(MessageEnvelope { comm, peer, tag }) = incoming {
                     let posted = |known_comm: KnownComm, source, tag| Event::Receive {
                         request: None,
-                        circle: known_comm.number(),
+                        comm: known_comm.number(),
                         source,
                         tag,
                     };
@@ -121,18 +118,18 @@ impl Partners {
                 Some(known_comm) => {
                     let (source, tag) =
                         (Some(envelope.peer as u32), Some(partitioned_tag(known_comm, envelope, false)?));
-                    take(thread, Event::Receive { request: None, circle: known_comm.number(), source, tag });
+                    take(thread, Event::Receive { request: None, comm: known_comm.number(), source, tag });
                 }
                 None => thread.log_rare(Event::Foreign),
             },
-            Self::Matched(message) => take(thread, Event::Claim { request: None, message }),
+            Self::Matched(message) => take(thread, Event::MatchedReceive { request: None, message }),
             Self::Collective(comm, what) => match comm_ids::find(comm) {
-                Some(known_comm) if known_comm.is_alone() && what.pattern != Pattern::Neighbours => {}
+                Some(known_comm) if known_comm.is_alone() && what.pattern != CollectivePattern::Neighbours => {}
                 Some(known_comm) => {
-                    if what.pattern == Pattern::Neighbours {
+                    if what.pattern == CollectivePattern::Neighbours {
                         known_comm.introduce_neighbours(thread, mpi)?;
                     }
-                    take(thread, Event::Collective { request: None, circle: known_comm.number(), what });
+                    take(thread, Event::Collective { request: None, comm: known_comm.number(), what });
                 }
                 None => thread.log_rare(Event::Foreign),
             },

@@ -27,7 +27,7 @@ pub(super) fn prepare(
     let mut start = None;
     let mut bytes = [0; MAX_EVENT_BYTES];
     partners.events(thread, mpi, |_, event| start = Some(event))?;
-    if let (Some(Event::Collective { circle: comm_number, what, .. }), Partners::Collective(comm, _)) =
+    if let (Some(Event::Collective { comm: comm_number, what, .. }), Partners::Collective(comm, _)) =
         (&mut start, partners)
     {
         *comm_number = comm_ids::for_persistent(thread, mpi, comm, handle, what.pattern)?;

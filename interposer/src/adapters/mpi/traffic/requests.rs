@@ -136,7 +136,7 @@ impl RequestState {
     #[inline(always)]
     fn log_start(&mut self, thread: &mut Thread, mut event: Event) {
         match &mut event {
-            Event::Send { request, .. } | Event::Collective { request, .. } | Event::Claim { request, .. } => {
+            Event::Send { request, .. } | Event::Collective { request, .. } | Event::MatchedReceive { request, .. } => {
                 *request = Some(self.id);
                 self.flags |= LOGGED;
             }
@@ -161,7 +161,7 @@ impl RequestState {
             thread.log_rare(if has_status && status.cancelled {
                 Event::Cancelled { request }
             } else if has_status && flag == LOGGED_RECEIVE && self.flags & WILDCARD != 0 {
-                Event::Arrived { request, source: status.source as u32, tag: u64::from(status.tag as u32) }
+                Event::WildcardCompleted { request, source: status.source as u32, tag: u64::from(status.tag as u32) }
             } else {
                 Event::Completed { request }
             });
