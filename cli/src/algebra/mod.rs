@@ -1,9 +1,9 @@
 //! The commands that make a new profile from others: `diff`, `mean`, `merge` and `cut`. Cube calls these its algebra.
 //!
-//! `popmeter_cube::algebra` matches the inputs' trees and computes the values; its `Plan` describes the result. This
-//! folder adds what only popmeter knows, so that the report on the result is true. `combine` drives the writing of any
-//! result, with `attributes` and `members` deciding which notes, flags and extra files carry over from the `inputs`.
-//! `changes` is the text that `diff` prints.
+//! `popmeter_cube::algebra` matches the inputs' trees and computes the values; its `AlgebraPlan` describes the result.
+//! This folder adds what only popmeter knows, so that the report on the result is true. `combine` drives the writing of
+//! any result, with `attributes` and `members` deciding which notes, flags and extra files carry over from the
+//! `inputs`. `changes` is the text that `diff` prints.
 
 mod attributes;
 mod changes;

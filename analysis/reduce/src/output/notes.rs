@@ -145,28 +145,28 @@ fn about_the_replay(ReplayOverview { summary, clock_uncertainty, .. }: &ReplayOv
             notes.push(format!("{} {what}", count(operations, "operation")));
         }
     };
-    let doubts = summary.quality;
-    if doubts.unmatched > 0 {
+    let quality = summary.quality;
+    if quality.unmatched > 0 {
         let what = format!(
             "had no counterpart on the other side, so the replay leaves out their channels or communicators, with {} \
              in all.",
-            count(doubts.left_out, "operation")
+            count(quality.left_out, "operation")
         );
-        about_operations(doubts.unmatched, &what);
+        about_operations(quality.unmatched, &what);
     } else {
         let what = "followed a wildcard receive whose end was not seen, and are left out of the replay.";
-        about_operations(doubts.left_out, what);
+        about_operations(quality.left_out, what);
     }
     about_operations(
-        doubts.foreign,
+        quality.foreign,
         "reached into another world, or used a communicator that was not seen to be made; the replay leaves those out.",
     );
     about_operations(
-        doubts.ambiguous,
+        quality.ambiguous,
         "overlapped another thread's with the same partner and tag, so their waits may be swapped.",
     );
     about_operations(
-        doubts.violations,
+        quality.violations,
         &format!(
             "ended, by the clocks, before their counterpart began; their waits are cut to the call. At the start and \
              the end, the clocks were known to within {}.",
@@ -174,7 +174,7 @@ fn about_the_replay(ReplayOverview { summary, clock_uncertainty, .. }: &ReplayOv
         ),
     );
     about_operations(
-        doubts.ignored,
+        quality.ignored,
         "were matched in a cycle that cannot have happened, and do not wait on the ideal network.",
     );
     notes

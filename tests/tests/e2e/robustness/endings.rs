@@ -1,5 +1,5 @@
 //! Checks runs that do not reach `MPI_Finalize`, or whose ranks do not communicate. Each rank then saves what it has
-//! measured as a *piece*, and the command merges those (see `docs/pieces.md`).
+//! measured as a *piece*, and the command merges those (see `docs/troubleshooting.md`).
 
 use std::path::Path;
 
