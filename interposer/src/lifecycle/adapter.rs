@@ -31,10 +31,12 @@ pub trait Adapter: Sync {
         None
     }
 
-    /// A measurement is about to start, and no recorder is running yet. It may replace an earlier measurement.
+    /// A measurement is about to start. If it replaces one that `MPI_Session_init` has started, the recorder of that
+    /// one is still running, and [`Self::end`] is not called for it.
     fn begin(&self, _settings: &Settings) {}
 
-    /// The program has called `dlclose`, so a code address may now belong to another function.
+    /// The program has called `dlclose`, so a code address may now belong to another function. This runs inside the
+    /// program's call without any guard, so it must not panic, take a lock or change `errno`.
     fn after_dlclose(&self) {}
 
     /// Adds the adapter's own state to the results of a snapshot or of the whole run. It may be called on any thread.
@@ -43,8 +45,8 @@ pub trait Adapter: Sync {
     /// Adds sentences that tell the reader of the report what was not measured. It may be called on any thread.
     fn add_notes(&self, _settings: &Settings, _notes: &mut Vec<String>) {}
 
-    /// The recorder is about to stop, at the close of the window or in the child of a `fork`. This must be
-    /// async-signal-safe.
+    /// The recorder is about to stop, because the measurement ends or is thrown away, or in the child of a `fork`. This
+    /// may be called more than once, and must be async-signal-safe.
     fn end(&self) {}
 
     /// Undoes the adapter's changes to the process in the child of a `fork`, after [`Self::end`]. This must be

@@ -156,7 +156,7 @@ impl ActiveMeasurement {
             thread.close_counters();
             Ok(thread.open_regions())
         });
-        Recorder::stop();
+        stop_recording();
         self.recorder.stop_sampling();
         self.recorder.take_log();
     }

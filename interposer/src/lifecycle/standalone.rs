@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use popmeter_profile::{Recorder, with_thread};
+use popmeter_profile::with_thread;
 use popmeter_reduce::pieces::PiecePath;
 use popmeter_reduce::{ProcessInput, ReductionScope};
 use popmeter_replay::ClockOffset;
@@ -15,7 +15,7 @@ use popmeter_transport::simulate;
 use crate::host::guard::{guarded, on_large_stack, without_write_signals};
 use crate::host::stderr::{say, say_once_per_job};
 use crate::lifecycle::adapter::{InitCall, all_adapters};
-use crate::lifecycle::measurement::{ActiveMeasurement, check_destination, claim_process, no_profile};
+use crate::lifecycle::measurement::{ActiveMeasurement, check_destination, claim_process, no_profile, stop_recording};
 use crate::lifecycle::setup::MeasurementSetup;
 use crate::lifecycle::snapshots;
 
@@ -74,7 +74,7 @@ pub fn write_results_at_exit() -> bool {
         thread.close_counters();
         thread.flush()
     });
-    Recorder::stop();
+    stop_recording();
     conclude(measurement, measurement.results_so_far(None));
     true
 }

@@ -13,8 +13,8 @@ use popmeter_callpath::linking::{NextDefinition, SymbolScope};
 use popmeter_callpath::{is_in_signal_handler, linking::feature_probes, loader};
 use popmeter_counters::monotonic_nanos;
 use popmeter_primitives::OutOfMemory;
+use popmeter_profile::Thread;
 use popmeter_profile::entry::{Export, InterceptedCall, call};
-use popmeter_profile::{Recorder, Thread};
 use popmeter_reduce::{Ending, ProcessInput};
 use popmeter_settings::Settings;
 
@@ -27,7 +27,7 @@ use crate::host::guard::guarded;
 use crate::host::identity::{is_forked_child, process_start_nanos};
 use crate::host::stderr::say_once_per_job;
 use crate::lifecycle::adapter::{InitCall, InitialisedRuntime};
-use crate::lifecycle::measurement::{ActiveMeasurement, claim_process};
+use crate::lifecycle::measurement::{ActiveMeasurement, claim_process, stop_recording};
 use crate::lifecycle::{snapshots, standalone};
 use crate::signals::termination;
 
@@ -186,7 +186,7 @@ pub fn session_finalize(call: InterceptedCall) -> c_int {
 pub fn write_session_results() -> bool {
     let sessions = SESSIONS.try_lock().and_then(|mut sessions| sessions.take());
     let Some(SessionMeasurement { measurement, result: Some(result) }) = sessions else { return false };
-    Recorder::stop();
+    stop_recording();
     standalone::conclude(measurement, result);
     true
 }
