@@ -216,8 +216,16 @@ impl MpiTransport {
             let start = bytes.len();
             bytes.resize(start + status.bytes as usize, 0);
             let mut request = self.start(mpi.functions.irecv, &mut bytes[start..], status.source as u32, tag)?;
-            while !self.is_complete(&mut request)? {
-                pause().await;
+            let completion = async {
+                while !self.is_complete(&mut request)? {
+                    pause().await;
+                }
+                Ok(())
+            };
+            if let Err(failure) = completion.await {
+                // MPI may still write to the buffer, so it must never be freed.
+                std::mem::forget(std::mem::take(bytes));
+                return Err(failure);
             }
             note_progress().await;
             Ok(Some(status.source as u32))
@@ -286,12 +294,17 @@ impl Transport for MpiTransport {
             // SAFETY: the message is kept until the request is complete, as the executor never drops a future.
             let mut request =
                 unsafe { self.start(self.mpi.functions.issend, &mut message[start..end], to, self.tag.get()) }?;
-            while !self.is_complete(&mut request)? {
-                if let Err(failure) = self.check_for_failure().await {
-                    self.open_sends.borrow_mut().push_back((request, message));
-                    return Err(failure);
+            let completion = async {
+                while !self.is_complete(&mut request)? {
+                    self.check_for_failure().await?;
+                    pause().await;
                 }
-                pause().await;
+                Ok(())
+            };
+            if let Err(failure) = completion.await {
+                // MPI may still read the message, so it is kept with the other sends that are not complete.
+                self.open_sends.borrow_mut().push_back((request, message));
+                return Err(failure);
             }
         }
         note_progress().await;
