@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use popmeter_tests::{build_output, in_repository};
+use serde_json::{Value, json};
 
 /// Returns the folder of each release.
 fn releases() -> Vec<PathBuf> {
@@ -25,21 +26,47 @@ fn output_of(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Compares today's `report --json` with the release's, line by line.
-fn assert_same_report(folder: &Path, expected_file: &str, arguments: &str) {
+/// Lists the places, as JSON pointers below `pointer`, at which `actual` lacks or changes a value of `released`. A
+/// later release may add keys to an object, so those are no difference.
+fn differences(pointer: &str, released: &Value, actual: Option<&Value>) -> Vec<String> {
+    match (released, actual) {
+        (Value::Object(released), Some(Value::Object(actual))) => released
+            .iter()
+            .flat_map(|(key, value)| differences(&format!("{pointer}/{key}"), value, actual.get(key)))
+            .collect(),
+        (Value::Array(released), Some(Value::Array(actual))) if released.len() == actual.len() => (0..released.len())
+            .flat_map(|index| differences(&format!("{pointer}/{index}"), &released[index], actual.get(index)))
+            .collect(),
+        _ if actual == Some(released) => Vec::new(),
+        _ => vec![pointer.to_owned()],
+    }
+}
+
+/// Compares today's `report --json` with the release's.
+fn assert_same_report(folder: &Path, released_file: &str, arguments: &str) {
     let mut report = Command::new(build_output("popmeter"));
     report.args(["report", "--json"]).args(arguments.split(' ')).current_dir(folder).env_clear();
-    let actual = output_of(&mut report);
-    let expected_file = folder.join(expected_file);
-    let expected = fs::read_to_string(&expected_file).unwrap();
-    // A report on pieces merges them first, and says how long that took.
-    let is_merge_time = |line: &str| arguments.ends_with(".pieces") && line.contains("\"reduction_seconds\":");
-    for (index, (actual, expected)) in actual.lines().zip(expected.lines()).enumerate() {
-        if !(is_merge_time(actual) && is_merge_time(expected)) {
-            assert_eq!(actual, expected, "at line {} of {expected_file:?}", index + 1);
-        }
+    let actual: Value = serde_json::from_str(&output_of(&mut report)).unwrap();
+    let released_file = folder.join(released_file);
+    let released: Value = serde_json::from_slice(&fs::read(&released_file).unwrap()).unwrap();
+    let mut changed = differences("", &released, Some(&actual));
+    if arguments.ends_with(".pieces") {
+        // A report on pieces merges them first, and says how long that took.
+        changed.retain(|pointer| pointer != "/measurement/reduction_seconds");
     }
-    assert_eq!(actual.lines().count(), expected.lines().count(), "the length of {expected_file:?}");
+    if let Some(first) = changed.first() {
+        let [before, now] = [&released, &actual].map(|report| report.pointer(first));
+        panic!("{released_file:?} differs at {changed:?}. The first was {before:?}, and is now {now:?}");
+    }
+}
+
+#[test]
+fn the_comparison_accepts_new_keys_and_nothing_else() {
+    let released = json!({"a": [{"b": 0.1}], "c": null, "d": [1], "e": {"f": 1}});
+    let extended = json!({"a": [{"b": 0.1, "new": 2}], "c": null, "d": [1], "e": {"f": 1}, "new": null});
+    assert_eq!(differences("", &released, Some(&extended)), [""; 0]);
+    let changed = json!({"a": [{"b": 0.10000000000000002}], "d": [1, 2], "e": {"f": 1.0}});
+    assert_eq!(differences("", &released, Some(&changed)), ["/a/0/b", "/c", "/d", "/e/f"]);
 }
 
 #[test]
