@@ -92,7 +92,7 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], mea
         }
         "completes" => ("measured cx", format!("completion::complete(cx, {})", late("cx", expression))),
         "custom" => ("measured cx", expression.to_owned()),
-        "always" => ("bare call", expression.to_owned()),
+        "always" => ("always call", expression.to_owned()),
         _ => panic!("{name}: a meaning cannot start with {verb}"),
     };
     let used = if is_hot || verb == "completes" { String::new() } else { reads(&body) };

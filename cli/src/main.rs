@@ -2,7 +2,8 @@
 //!
 //! Each command, or group of commands, has a folder with its options and its work:
 //!
-//! - `run` starts a program with the library preloaded. `library` and `settings` are there too.
+//! - `run` starts a program with the library preloaded. The commands `popmeter library` and `popmeter settings` are
+//!   in that folder too.
 //! - `report`, `tree` and `scaling` print what profiles hold, and `html` writes the explorer's page.
 //! - `algebra` makes new profiles from others: `diff`, `mean`, `merge` and `cut`.
 //! - `study` makes a series of runs, and uses `algebra` to average and merge them.

@@ -20,8 +20,8 @@ pub(crate) struct PathNode {
     pub metrics: &'static NodeMetrics,
     pub node: NodeId,
     pub location: LocationId,
-    /// The values to publish in `PublishedTotals::state` while the thread computes after this call, and while it is
-    /// inside it.
+    /// This call path and location packed into one word, which the thread publishes so that the sampler and snapshots
+    /// can tell where it is. There is one such word for computing after the call, and one for being inside it.
     pub(super) states: AfterAndInside<u64>,
     /// The time classes of the computation after this call, and of the time inside it.
     pub(super) classes: AfterAndInside<TimeClass>,

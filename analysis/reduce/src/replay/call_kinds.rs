@@ -19,7 +19,7 @@ fn of_mpi_call(operation: &Operation) -> CallKind {
     let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| operation.name.starts_with(prefix));
     match operation.class {
         CallClass::FileManagement | CallClass::FileIndividual | CallClass::FileCollective => CallKind::File,
-        CallClass::RmaTransfer | CallClass::RmaAtomic => CallKind::Transfer,
+        CallClass::RmaTransfer | CallClass::RmaAtomic => CallKind::RmaAccess,
         _ if starts_with(&["MPI_Test", "MPI_Improbe", "MPI_Win_test"]) => CallKind::Test,
         _ if starts_with(&["MPI_Sendrecv"]) => CallKind::Exchange,
         _ => CallKind::Mpi,

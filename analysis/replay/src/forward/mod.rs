@@ -2,11 +2,12 @@
 //!
 //! Scalasca replays each message with a blocking message of its own. Here the ranks instead agree on a time, the
 //! *horizon*, at which the busiest of them has taken a fixed number of steps, and replay all that happens up to there
-//! in a few batched rounds. That works because whatever a call has waited for began before the call ended. So all that
-//! is needed to analyse the calls that end in a chunk has been announced in that chunk or an earlier one.
+//! in a few batched rounds. (A typical call is three steps: entering it, starting an operation, and leaving it.) That
+//! works because whatever a call has waited for began before the call ended. So all that is needed to analyse the calls
+//! that end in a chunk has been announced in that chunk or an earlier one.
 //!
-//! `ForwardPass::replay_chunk` (`pass`) does the following for each chunk. Steps 1 to 4 each end with a delivery of all
-//! messages.
+//! `ForwardPass::replay_chunk` (`pass`) does the following for each chunk. Phases 1 to 4 each end with a delivery of
+//! all messages.
 //!
 //! 1. **Announce.** Read the log up to the horizon (`steps`), and follow each thread through its calls (`dispatch`).
 //!    Each operation that starts (`start`, `rma_origin`) is announced to the rank that can match it.

@@ -35,7 +35,8 @@ pub struct Matcher {
     pub fence_accesses: ReplayMap<MatchKey, FenceAccesses>,
     /// This rank's unfinished operations that may still get a reply, by their serial number.
     pub awaiting_reply: ReplayMap<u64, Rc<PendingOperation>>,
-    /// The messages that a matching probe has taken although the probe was left out. Their receives are left out too.
+    /// The messages that were taken by an `MPI_Mprobe` or `MPI_Improbe` which the replay does not analyse, because its
+    /// match is uncertain. The receives of these messages are not analysed either.
     pub left_out_messages: BTreeSet<RequestId>,
     last_serial: u64,
 }

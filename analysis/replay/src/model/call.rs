@@ -14,7 +14,7 @@ pub enum CallKind {
     /// `MPI_Sendrecv` and its like, which have no Late Receiver.
     Exchange,
     /// A one-sided put, get or atomic operation. Waiting in these has wait states of its own.
-    Transfer,
+    RmaAccess,
     /// An MPI-IO call, which keeps its length on an ideal network.
     File,
     /// A POSIX call, or an OpenMP construct that is neither `Management` nor `Body`.
@@ -28,7 +28,7 @@ pub enum CallKind {
 impl CallKind {
     pub(crate) fn is_mpi(self) -> bool {
         match self {
-            Self::Mpi | Self::Test | Self::Exchange | Self::Transfer | Self::File => true,
+            Self::Mpi | Self::Test | Self::Exchange | Self::RmaAccess | Self::File => true,
             Self::OutsideMpi | Self::Management | Self::Body => false,
         }
     }

@@ -1,6 +1,6 @@
 //! Finds the wait states in a chunk, once each operation knows its partner.
 //!
-//! All waits have one form. A call that was entered before its partner was has waited from its own entry until the
+//! All waits have one form. If a call is entered before its partner, it waits from its own entry until the
 //! partner's, but never beyond its own end. For Late Sender:
 //!
 //! ```text

@@ -127,7 +127,7 @@ impl WaitCauses {
         kind: CallKind,
         matcher: &mut Matcher,
     ) {
-        let in_transfer = kind == CallKind::Transfer;
+        let in_transfer = kind == CallKind::RmaAccess;
         match operation.kind {
             OperationKind::Receive if mode == FinishMode::Observing => self.add_probe(operation, call),
             OperationKind::Receive => self.add_receive(operation, call),

@@ -103,7 +103,7 @@ pub fn attempt(
         let RankLog { log, end } = ranks[transport.rank() as usize].take().unwrap();
         let mut kinds = vec![CallKind::Mpi; NODES as usize];
         kinds[TEST as usize] = CallKind::Test;
-        kinds[TRANSFER as usize] = CallKind::Transfer;
+        kinds[TRANSFER as usize] = CallKind::RmaAccess;
         let input = ReplayInput {
             location_ids: log.threads.iter().map(|thread| thread.location_id).collect(),
             log,

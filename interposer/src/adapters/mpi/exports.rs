@@ -35,10 +35,10 @@ macro_rules! with_arguments {
     }};
 }
 
-/// The body of a handler. A `bare` one always runs `$body`. A `measured` one only forwards a call that does not go to
-/// the measured library.
+/// The body of a handler. An `always` one runs `$body` in any case. A `measured` one only forwards a call that does not
+/// go to the measured library.
 macro_rules! handle {
-    ($call:ident, bare $name:ident, [], $body:expr) => {{
+    ($call:ident, always $name:ident, [], $body:expr) => {{
         let $name = $call;
         $body
     }};

@@ -89,7 +89,8 @@ impl RequestState {
             AtStart::Send(bytes) => (SENDS, bytes, 0),
             AtStart::Collective { sent, received } => (COLLECTIVE, sent, received),
             AtStart::FileWrite { .. } | AtStart::Event(Count::IndividualReads | Count::CollectiveReads) => (FILE, 0, 0),
-            _ => (0, 0, 0),
+            // These have no persistent form, so all that they add has been counted when the request was made.
+            AtStart::Nothing | AtStart::Rma { .. } | AtStart::Event(_) => (0, 0, 0),
         };
         let (finish, received) = match finish {
             AtCompletion::Nothing => (0, received),
