@@ -30,7 +30,7 @@ fn a_fault_in_the_recorder_costs_only_its_rank() {
     let case = Case::new(MpiFamily::Mpich);
     case.build("robustness/endings.c", &[]);
     for (fault, cause) in
-        [("recorder", "rank 1: internal error: a planted fault"), ("memory", "rank 1: memory output out")]
+        [("recorder", "rank 1: internal error: a planted fault"), ("memory", "rank 1: memory ran out")]
     {
         finishes(with_fault(&case, 1, fault, &["./app"]), cause);
         assert_eq!(case.profile().at("visits", "MPI_Barrier"), [3.0; 2]);
