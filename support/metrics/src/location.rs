@@ -6,7 +6,8 @@ declare_enum! {
     /// Pieces (the snapshots of a rank on disk) store the variants' names, so none may be renamed.
     #[derive(Default)]
     pub enum LocationKind {
-        /// The thread that started MPI. Without MPI, the first to fork an OpenMP team or to mark a region.
+        /// The thread that calls `MPI_Finalize`, or in a snapshot the one that started MPI. Without MPI, the first to
+        /// fork an OpenMP team or to mark a region.
         #[default]
         Master,
         /// A thread number in the master's OpenMP teams, whichever threads of the operating system have had it.
