@@ -1,8 +1,9 @@
 //! Joins `api/signatures.txt` and `api/meanings.txt` into one row for each measured MPI function. The macro `calls!` in
-//! `src/adapters/mpi/exports.rs` turns those rows into entry points.
+//! `src/adapters/mpi/exports.rs` turns those rows into entry points. This script also says how the library is linked.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::process::Command;
 
 const SIGNATURES: &str = include_str!("api/signatures.txt");
 const MEANINGS: &str = include_str!("api/meanings.txt");
@@ -135,4 +136,24 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // With this soname, a preloaded copy replaces one that the program is linked with, wherever each lies.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libpopmeter.so");
+    // Each shared library that this one needed would enter the program's search order ahead of the program's own
+    // choices. So the unwinder is linked statically, and `src/host/unwinding.rs` keeps it apart from the program's.
+    println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=rust_eh_personality");
+    link_allocation_error_hook(&directory);
+}
+
+/// Compiles `alloc_error_hook.rs` by itself, since it needs an unstable feature, and links it into the library.
+fn link_allocation_error_hook(directory: &str) {
+    const SOURCE: &str = "alloc_error_hook.rs";
+    let variable = |name| std::env::var(name).expect("cargo sets it");
+    let object = format!("{directory}/alloc_error_hook.o");
+    let status = Command::new(variable("RUSTC"))
+        .env("RUSTC_BOOTSTRAP", "alloc_error_hook")
+        .args([SOURCE, "--edition=2024", "--crate-type=lib", "--emit=obj", "-O", "--target", &variable("TARGET")])
+        .args(["--crate-name=alloc_error_hook", "-o", &object])
+        .status();
+    assert!(status.is_ok_and(|status| status.success()), "{SOURCE} could not be compiled");
+    println!("cargo::rustc-cdylib-link-arg={object}");
+    println!("cargo::rerun-if-changed={SOURCE}");
 }

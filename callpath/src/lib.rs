@@ -24,7 +24,7 @@ pub use loader::code_table::refresh as refresh_code_table;
 pub use loader::modules::{is_runtime, module, module_at};
 pub use popmeter_arch::{Interruption, SAVED_REGISTERS};
 pub use unwind::cache::{CacheHit, PathCache, PathKey};
-pub use unwind::samples::{SampleTree, SampledStack};
+pub use unwind::samples::{SampleTree, SampledStack, is_outside_c_library};
 pub use unwind::signal_handlers::{is_in_signal_handler, note_unmasked_handler};
 pub use unwind::step::{MAX_FRAMES, Origin, StackWord, WalkEnd};
 pub use unwind::walker::{UnwoundStack, WalkLimit, Walker};

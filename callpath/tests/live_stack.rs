@@ -90,7 +90,7 @@ fn a_walk_through_realigned_frames_equals_libgccs_and_has_names() {
 
 #[test]
 fn a_walk_through_a_signal_frame_equals_libgccs() {
-    static WALKS: parking_lot::Mutex<Option<Walks>> = parking_lot::Mutex::new(None);
+    static WALKS: popmeter_primitives::Mutex<Option<Walks>> = popmeter_primitives::Mutex::new(None);
     extern "C" fn handler(_: c_int) {
         realigned_recursion(1, WALKS.lock().insert(Walks::default()));
     }

@@ -1,8 +1,10 @@
 //! The timer that triggers stack samples. It runs on one thread's CPU time and sends its signal to that thread, so a
 //! sleeping thread is never disturbed. Neither `fork` nor `exec` passes such a timer on.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicI32, Ordering};
+
+use popmeter_primitives::signal_mask;
 
 use crate::usage::thread_id;
 
@@ -18,9 +20,19 @@ const NANOS_PER_SECOND: u64 = 1_000_000_000;
 /// Whether the kernel sends the signals of CPU timers only on its way back to user space, so that they never make one
 /// of the program's system calls fail with `EINTR`. That is so on x86-64 from Linux 5.10 on.
 pub fn timers_never_interrupt() -> bool {
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let numbers: Vec<u32> = release.split(['.', '-']).map_while(|number| number.trim().parse().ok()).collect();
+    // SAFETY: all zeros is a valid value, and the call fills the fields with C strings.
+    let release = unsafe {
+        let mut system: libc::utsname = std::mem::zeroed();
+        libc::uname(&mut system);
+        CStr::from_ptr(system.release.as_ptr()).to_string_lossy().into_owned()
+    };
+    let numbers: Vec<u32> = release.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok()).collect();
     numbers[..] >= [5, 10][..]
+}
+
+/// Whether the program has blocked the timers' signal on the calling thread.
+pub fn is_sample_signal_blocked() -> bool {
+    signal_mask::of_program() & signal_mask::only(SAMPLE_SIGNAL) != 0
 }
 
 /// Whether a signal comes from a [`CpuTimer`].
@@ -43,16 +55,14 @@ impl CpuTimer {
     /// refuses if the thread blocks the signal, because the program might then receive it through `sigwait`.
     pub fn start(&self, period: u64) -> bool {
         let mut id: c_int = NO_TIMER;
-        // SAFETY: all zeros is a valid value of both structures, and the raw system call takes an `int` for the id.
+        // SAFETY: all zeros is a valid value of the structure, and the raw system call takes an `int` for the id.
         unsafe {
             let mut event: libc::sigevent = std::mem::zeroed();
-            let mut blocked: libc::sigset_t = std::mem::zeroed();
-            libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked);
             event.sigev_notify = libc::SIGEV_THREAD_ID;
             event.sigev_notify_thread_id = thread_id();
             event.sigev_signo = SAMPLE_SIGNAL;
             event.sigev_value.sival_ptr = SIGNAL_VALUE as _;
-            if libc::sigismember(&blocked, SAMPLE_SIGNAL) != 0
+            if is_sample_signal_blocked()
                 || libc::syscall(libc::SYS_timer_create, libc::CLOCK_THREAD_CPUTIME_ID, &event, &mut id) != 0
             {
                 return false;

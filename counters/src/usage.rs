@@ -1,8 +1,6 @@
 //! What the operating system has counted for a thread or for the process, mostly read from `/proc`. A value that the
 //! system does not provide is `None`.
 
-use std::ffi::c_int;
-
 use popmeter_recording::Usage;
 
 use crate::clock::{self, thread_cpu_nanos};
@@ -18,25 +16,9 @@ fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
     status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next())
 }
 
-/// Runs `work` with POSIX thread cancellation disabled. Opening, reading and writing a file are cancellation points, so
-/// they would otherwise end a thread whose cancellation the program has left pending.
-pub fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
-    unsafe extern "C" {
-        fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
-    }
-    const DISABLED: c_int = 1;
-    let mut state = 0;
-    // SAFETY: the call only sets a flag of this thread.
-    unsafe { pthread_setcancelstate(DISABLED, &mut state) };
-    let result = work();
-    // SAFETY: this restores the flag that the first call saved.
-    unsafe { pthread_setcancelstate(state, &mut 0) };
-    result
-}
-
 /// The text of a file below `/proc/self`.
 fn read(file: &str) -> Option<String> {
-    let bytes = without_cancellation(|| std::fs::read(format!("/proc/self/{file}")));
+    let bytes = std::fs::read(format!("/proc/self/{file}"));
     // The text includes the thread's name, which need not be valid UTF-8.
     bytes.ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -14,8 +14,3 @@ mod adapters;
 mod host;
 mod lifecycle;
 mod signals;
-
-/// popmeter does not use `malloc`: the program may have replaced it, or may be inside it when it calls popmeter or gets
-/// SIGTERM.
-#[global_allocator]
-static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;

@@ -34,7 +34,7 @@ pub fn names_other_tools() -> bool {
 /// Disables the measurement of OpenMP if a loaded runtime has OMPT, but is not going to take popmeter's tool.
 pub fn check_ompt_availability() {
     let has_ompt = find_object(|object| {
-        let name = object.name().to_bytes().rsplit(|&byte| byte == b'/').next()?;
+        let name = object.file_name();
         (name.starts_with(b"libomp.") || name.starts_with(b"libomp-") || name.starts_with(b"libiomp5")).then_some(())
     });
     if has_ompt.is_none() {

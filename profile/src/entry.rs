@@ -4,14 +4,14 @@
 //! and pass that frame to a handler as an [`InterceptedCall`]. So one handler can serve functions of any signature
 //! whose arguments are integers or pointers.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 
 use popmeter_arch::REGISTER_ARGUMENTS;
 use popmeter_callpath::Origin;
 use popmeter_callpath::linking::{NextDefinition, ResolvedFunction};
 use popmeter_recording::Operation;
 
-pub use popmeter_arch::VectorArguments;
+pub use popmeter_arch::{Continuation, VectorArguments};
 
 /// Describes one exported symbol.
 pub struct Export {
@@ -21,6 +21,14 @@ pub struct Export {
     pub operation: &'static Operation,
     /// The number of arguments.
     pub arity: usize,
+}
+
+/// Makes a symbol's name from a text that ends in its only zero.
+pub const fn c_name(with_zero: &'static str) -> &'static CStr {
+    match CStr::from_bytes_with_nul(with_zero.as_bytes()) {
+        Ok(name) => name,
+        Err(_) => panic!("a name ends in its only zero"),
+    }
 }
 
 type ExportFrame = popmeter_arch::EntryFrame<Export>;
@@ -66,16 +74,22 @@ impl InterceptedCall {
         unsafe { *ExportFrame::argument(self.0, index) = value }
     }
 
-    /// Replaces the first variadic argument with a `va_list` of all of them, and runs `action` while that list is
-    /// valid. So a call of `fprintf` can be forwarded to `vfprintf`.
+    /// Replaces the first variadic argument with a `va_list` of all of them, makes this a call of `listed`, and runs
+    /// `action` while that list is valid. So a call of `fprintf` can be forwarded to `vfprintf`.
     ///
     /// # Safety
-    /// The entry point must be a variadic one, and its export that of the function which takes the list.
+    /// The entry point must be a variadic one, and `listed` the same function with a list as its last argument.
     #[inline(always)]
-    pub unsafe fn with_list<T>(self, vectors: &VectorArguments, action: impl FnOnce() -> T) -> T {
-        let fixed = self.export().arity - 1;
+    pub unsafe fn with_list<T>(
+        self,
+        listed: &'static Export,
+        vectors: &VectorArguments,
+        action: impl FnOnce() -> T,
+    ) -> T {
+        let fixed = listed.arity - 1;
         // SAFETY: the frame lives as long as the call, and the caller vouches for the function.
         unsafe {
+            (*self.0).export = listed;
             ExportFrame::with_list(self.0, fixed, vectors, |list| {
                 self.replace(fixed, list);
                 action()

@@ -34,5 +34,6 @@ pub use thread::region_stack::RegionKey;
 pub use thread::site::EventSite;
 pub use thread::state::{ThreadCore, Visit};
 pub use thread_local::{
-    LeaveOnUnwind, enter, enter_and, enter_call, hold_samples, leave, leave_and, sample, with_known_thread, with_thread,
+    enter, enter_and, enter_call, hold_samples, leave, leave_and, note_jump, reserve_thread_key, sample,
+    with_known_thread, with_thread,
 };

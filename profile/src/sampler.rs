@@ -2,12 +2,11 @@
 //! use of the machine.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::{Interruption, SampleTree};
 use popmeter_counters::{CpuTimer, brief_usage, thread_cpu_nanos, thread_id, thread_usage};
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{Mutex, OutOfMemory};
 use popmeter_recording::{MAX_EVENTS, Usage};
 
 use crate::accounting::thread_profile::ThreadProfile;
@@ -19,29 +18,29 @@ use crate::single_writer::RelaxedU64;
 /// `/proc` would cost too much.
 const BRIEF_NANOS: u64 = 10_000_000;
 
-/// What the signal handler works on.
-struct SamplingState {
-    samples: SampleTree,
-    /// The thread's CPU time at the last signal.
-    cpu_nanos: u64,
-    /// The CPU time between two samples, in nanoseconds.
-    period: u64,
-    /// Set while the thread blocks the signal, and its timer therefore stands still.
-    held: Option<HeldTimer>,
+/// A thread with a smaller stack is not sampled. The kernel can need 12 KiB of it to deliver a signal.
+const LEAST_STACK_BYTES: usize = 32 << 10;
+
+/// The state of a thread's timer. Only that thread and its signal handlers use it, so it needs no lock, for which they
+/// could not wait. Times are nanoseconds of the thread's CPU time.
+#[derive(Default)]
+struct TimerState {
+    /// The time between two samples.
+    period: RelaxedU64,
+    /// The time of the last signal.
+    last_signal: RelaxedU64,
+    /// While the thread blocks the signal, and its timer therefore stands still, what was left until the next sample.
+    /// Otherwise 0.
+    left_when_held: RelaxedU64,
+    held_since: RelaxedU64,
 }
 
-/// The state of a timer that stands still. Times are nanoseconds of the thread's CPU time.
-#[derive(Clone, Copy)]
-struct HeldTimer {
-    /// What was left until the next sample.
-    left: u64,
-    /// When it was stopped.
-    since: u64,
-}
+/// One thread's samples.
+#[derive(Default)]
+struct ThreadSamples(SampleTree);
 
-// SAFETY: the pointers in `samples` are to memory that is never freed, and only the sampled thread runs on the stack
-// that it holds for unwinding.
-unsafe impl Send for SamplingState {}
+// SAFETY: the pointers in the tree are to memory that is never freed.
+unsafe impl Send for ThreadSamples {}
 
 /// The operating system's counts for the system threads that have used one thread state, one after another.
 #[derive(Default)]
@@ -57,15 +56,14 @@ pub(crate) struct ThreadSampler {
     totals: &'static PublishedTotals,
     /// The location that the thread had in its latest team, or else its own.
     pub location: RelaxedU64,
-    /// `None` if the thread is not sampled. This is the standard library's mutex, which a signal handler may try and
-    /// release.
-    state: Mutex<Option<SamplingState>>,
+    samples: Mutex<ThreadSamples>,
+    timer_state: TimerState,
     timer: CpuTimer,
     /// Set if the thread should have been sampled, but has got no timer.
     pub is_unsampled: AtomicBool,
     /// The CPU time that taking samples has cost, in nanoseconds.
     pub sampling_nanos: RelaxedU64,
-    os_usage: parking_lot::Mutex<OsUsage>,
+    os_usage: Mutex<OsUsage>,
 }
 
 impl ThreadSampler {
@@ -73,19 +71,19 @@ impl ThreadSampler {
         let new = Self {
             totals,
             location: RelaxedU64::ZERO,
-            state: Mutex::default(),
+            samples: Mutex::default(),
+            timer_state: TimerState::default(),
             timer: CpuTimer::default(),
             is_unsampled: AtomicBool::new(false),
             sampling_nanos: RelaxedU64::ZERO,
-            os_usage: parking_lot::Mutex::default(),
+            os_usage: Mutex::default(),
         };
         new.location.set(location.into());
         new
     }
 
-    /// Starts to observe the calling thread. With `period`, a sample is taken each time that the thread has used so
-    /// many nanoseconds of CPU time. Each sample has counts for `events` hardware events.
-    pub fn begin(&self, period: Option<u64>, events: usize) -> Result<(), OutOfMemory> {
+    /// Starts to count the calling thread's use of the machine.
+    pub fn begin(&self) {
         // Reading the counts is slow. A thread that takes over the state of another has started inside the window, so
         // all its counts belong to the measurement.
         let is_first = self.os_usage.lock().past.is_empty();
@@ -94,12 +92,17 @@ impl ThreadSampler {
         } else {
             self.os_usage.lock().current = Some((thread_id(), Usage::default()));
         }
-        let (Some(period), Ok(mut state)) = (period, self.state.lock()) else { return Ok(()) };
-        let mut samples = state.take().map(|state| state.samples).unwrap_or_default();
-        samples.prepare(1 + 2 * events)?;
-        *state = Some(SamplingState { samples, cpu_nanos: thread_cpu_nanos(), period, held: None });
-        self.is_unsampled.fetch_or(!self.timer.start(period), Ordering::Relaxed);
-        Ok(())
+    }
+
+    /// Has a sample taken each time that the calling thread has used `period` nanoseconds of CPU time. Each sample has
+    /// counts for `events` hardware events.
+    pub fn start_sampling(&self, period: u64, events: usize, stack_bytes: usize) {
+        self.samples.lock().0.prepare(1 + 2 * events);
+        self.timer_state.period.set(period);
+        self.timer_state.last_signal.set(thread_cpu_nanos());
+        self.timer_state.left_when_held.set(0);
+        let is_started = stack_bytes >= LEAST_STACK_BYTES && self.timer.start(period);
+        self.is_unsampled.fetch_or(!is_started, Ordering::Relaxed);
     }
 
     /// Counts the calling thread's use of the machine from now on.
@@ -111,9 +114,8 @@ impl ThreadSampler {
     /// the next thread.
     pub fn end(&self, will_be_reused: bool) {
         self.stop_sampling();
-        if let Some(state) = self.state.lock().ok().as_deref_mut().and_then(Option::as_mut).filter(|_| !will_be_reused)
-        {
-            state.samples.release();
+        if !will_be_reused {
+            self.samples.lock().0.release();
         }
         let mut os_usage = self.os_usage.lock();
         let Some((thread, start)) = os_usage.current.take() else { return };
@@ -143,37 +145,60 @@ impl ThreadSampler {
     ///
     /// `thread` is the thread's profile, with the stack address at which the walk stops. It is `None` if the signal has
     /// interrupted popmeter's own code, and then no sample is taken.
-    pub fn sample(&self, at: &Interruption, thread: Option<(&mut ThreadProfile, usize)>) {
-        let Ok(mut state) = self.state.try_lock() else { return };
-        let Some(SamplingState { samples, cpu_nanos, .. }) = &mut *state else { return };
+    pub fn sample(&self, at: &Interruption, thread: Option<(&mut ThreadProfile, usize)>) -> Result<(), OutOfMemory> {
+        let Some(mut samples) = self.samples.try_lock() else { return Ok(()) };
         let now = thread_cpu_nanos();
-        let nanos = now.saturating_sub(std::mem::replace(cpu_nanos, now));
+        let nanos = now.saturating_sub(self.timer_state.last_signal.get());
+        self.timer_state.last_signal.set(now);
         if let Some((tag, (profile, ceiling))) = self.totals.computing_after().zip(thread) {
             // A sample stands for its CPU time, and for a count and its ticks for each hardware event.
             let mut amounts = [nanos; 1 + 2 * MAX_EVENTS];
             amounts[1..].copy_from_slice(profile.count_at_sample().unwrap_or_default().as_flattened());
-            samples.take(at, ceiling, tag, &amounts);
+            samples.0.take(at, ceiling, tag, &amounts)?;
         }
         self.sampling_nanos.add(thread_cpu_nanos().saturating_sub(now));
+        Ok(())
     }
 
-    /// Stops the timer if `is_held`, and otherwise lets it go on. Returns whether that has changed anything. Safe in a
-    /// signal handler.
+    /// Stops the calling thread's timer if `is_held`, and otherwise lets it go on. Returns whether that has changed
+    /// anything. Safe in a signal handler.
     pub fn hold(&self, is_held: bool) -> bool {
-        let Ok(mut state) = self.state.try_lock() else { return false };
-        let Some(state) = state.as_mut().filter(|state| state.held.is_some() != is_held) else { return false };
-        // Setting the timer fails in the child of a `vfork`, which must leave its parent's state alone.
-        let Some(left) = self.timer.set(state.held.map_or(0, |held| held.left.max(1)), state.period) else {
+        let TimerState { period, last_signal, left_when_held, held_since } = &self.timer_state;
+        if (left_when_held.get() > 0) == is_held {
             return false;
-        };
-        match state.held.take() {
-            Some(HeldTimer { since, .. }) => state.cpu_nanos += thread_cpu_nanos().saturating_sub(since),
-            None => state.held = Some(HeldTimer { left, since: thread_cpu_nanos() }),
         }
+        // Setting the timer fails in the child of a `vfork`, which must leave its parent's state alone.
+        let Some(left) = self.timer.set(left_when_held.get(), period.get()) else { return false };
+        if is_held {
+            held_since.set(thread_cpu_nanos());
+        } else {
+            last_signal.add(thread_cpu_nanos().saturating_sub(held_since.get()));
+        }
+        left_when_held.set(if is_held { left.max(1) } else { 0 });
         true
     }
 
     pub fn samples(&self) -> Vec<popmeter_callpath::SampledStack> {
-        self.state.lock().iter().flat_map(|state| state.iter().flat_map(|state| state.samples.read())).collect()
+        self.samples.lock().0.read().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timer_goes_on_even_if_it_is_released_while_a_snapshot_reads_the_samples() {
+        const HOUR: u64 = 3600 * 1_000_000_000;
+        let sampler = ThreadSampler::new(Box::leak(Box::default()), 0);
+        sampler.start_sampling(HOUR, 0, LEAST_STACK_BYTES);
+        // Setting the timer is the only way to read it, so the value that is read is put back.
+        let is_running =
+            || sampler.timer.set(0, HOUR).is_some_and(|left| sampler.timer.set(left, HOUR).is_some() && left > 0);
+        assert!(is_running() && sampler.hold(true) && !is_running());
+        let snapshot = sampler.samples.lock();
+        assert!(sampler.hold(false) && is_running());
+        drop(snapshot);
+        sampler.stop_sampling();
     }
 }

@@ -10,10 +10,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
 use popmeter_callpath::Interruption;
 use popmeter_metrics::Count;
-use popmeter_primitives::{OutOfMemory, try_leak};
+use popmeter_primitives::{Mutex, OutOfMemory, holds_lock, try_leak, try_on_own_stack, without_reentry};
 
 use crate::accounting::thread_profile::RecorderContext;
 use crate::entry::InterceptedCall;
@@ -88,7 +87,13 @@ fn close_counters(local: &ThreadLocalState) {
 }
 
 unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
-    let Some(local) = attached() else { return };
+    if let Some(local) = attached() {
+        contained(local.recorder, local.errno.get(), || try_on_own_stack(|| detach(local)));
+    }
+}
+
+/// Ends the observation of the calling thread, which is about to exit.
+fn detach(local: &'static ThreadLocalState) -> Result<(), OutOfMemory> {
     static HELPERS: AtomicUsize = AtomicUsize::new(0);
     let is_reusable = |thread: &Thread| {
         thread.openmp.is_idle_worker(thread)
@@ -99,72 +104,75 @@ unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
     let will_be_reused = local.thread.try_borrow_mut().is_some_and(|thread| is_reusable(&thread));
     local.sampler.end(will_be_reused);
     close_counters(local);
-    if !will_be_reused {
-        return;
-    }
-    let mut exited = EXITED_THREADS.lock();
-    if exited.try_reserve(1).is_ok() {
+    if will_be_reused {
+        let mut exited = EXITED_THREADS.lock();
+        exited.try_reserve(1)?;
         set_local(std::ptr::null());
         exited.push(ExitedThread(local));
     }
+    Ok(())
 }
 
-/// Has [`on_thread_exit`] called when the calling thread exits.
-fn watch_for_exit(local: &'static ThreadLocalState) {
+/// The key whose destructor is [`on_thread_exit`].
+fn exit_key() -> Option<libc::pthread_key_t> {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     let mut key = 0;
-    // SAFETY: the key is used only if it was made, and its destructor does not dereference the value.
-    unsafe {
-        if let Some(key) =
-            KEY.get_or_init(|| (libc::pthread_key_create(&mut key, Some(on_thread_exit)) == 0).then_some(key))
-        {
-            libc::pthread_setspecific(*key, std::ptr::from_ref(local).cast());
-        }
-    }
+    // SAFETY: the destructor does not dereference the value.
+    *KEY.get_or_init(|| (unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) } == 0).then_some(key))
 }
 
-/// Gives the calling thread its state for `recorder`: that of a thread which has exited, or a new one.
+/// Reserves the key by which the recorder learns that a thread exits. To be called early, since for any but the first
+/// 32 keys of a process, the C library calls `malloc` on each thread.
+pub fn reserve_thread_key() {
+    exit_key();
+}
+
+/// Gives the calling thread its state for `recorder`.
 #[cold]
+#[inline(never)]
 fn attach(recorder: &'static Recorder) -> Option<&'static ThreadLocalState> {
-    // The C library calls the program's `malloc` meanwhile, which may be instrumented and so lead here again.
-    thread_local!(static IS_ATTACHING: Cell<bool> = const { Cell::new(false) });
-    if IS_ATTACHING.replace(true) {
-        return None;
-    }
     // SAFETY: the function takes no arguments, and always returns the address of the calling thread's `errno`.
     let errno = unsafe { libc::__errno_location() };
-    let local = contained(recorder, errno, || {
-        if let Some(of_earlier_recorder) = local() {
-            close_counters(of_earlier_recorder);
+    // PAPI calls the program's `malloc` meanwhile, which may be instrumented and so lead here again.
+    without_reentry(|| contained(recorder, errno, || try_on_own_stack(|| make_local(recorder, errno))))?
+}
+
+/// Takes over the state of a thread that has exited, or makes a new one.
+fn make_local(recorder: &'static Recorder, errno: *mut c_int) -> Result<&'static ThreadLocalState, OutOfMemory> {
+    if let Some(of_earlier_recorder) = local() {
+        close_counters(of_earlier_recorder);
+    }
+    let exited = EXITED_THREADS.lock().pop().filter(|exited| std::ptr::eq(exited.0.recorder, recorder));
+    let local = match exited {
+        Some(ExitedThread(local)) => {
+            local.thread.try_borrow_mut().expect("no call is under way").move_to_this_thread()?;
+            local
         }
-        let exited = EXITED_THREADS.lock().pop().filter(|exited| std::ptr::eq(exited.0.recorder, recorder));
-        let local = match exited {
-            Some(ExitedThread(local)) => {
-                local.thread.try_borrow_mut().expect("no call is under way").move_to_this_thread()?;
-                local
-            }
-            None => {
-                let thread = Thread::new(recorder)?;
-                try_leak(ThreadLocalState {
-                    recorder,
-                    sampler: thread.sampler,
-                    errno: errno.into(),
-                    thread: ExclusiveCell::new(thread),
-                })?
-            }
-        };
-        local.errno.set(errno);
-        set_local(local);
-        watch_for_exit(local);
-        // The state is borrowed during the next two steps, so that the files which they open are not measured as the
-        // program's.
-        let mut thread = local.thread.try_borrow_mut().expect("no call is under way");
-        local.sampler.begin(recorder.options.sample_period, recorder.events())?;
-        thread.open_counters();
-        Ok(local)
-    });
-    IS_ATTACHING.set(false);
-    local
+        None => {
+            let thread = Thread::new(recorder)?;
+            try_leak(ThreadLocalState {
+                recorder,
+                sampler: thread.sampler,
+                errno: errno.into(),
+                thread: ExclusiveCell::new(thread),
+            })?
+        }
+    };
+    local.errno.set(errno);
+    set_local(local);
+    if let Some(key) = exit_key() {
+        // SAFETY: the key has been made, and the value is never dereferenced.
+        unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(local).cast()) };
+    }
+    // The state is borrowed during the next steps, so that the files which PAPI opens are not measured as the program's.
+    let mut thread = local.thread.try_borrow_mut().expect("no call is under way");
+    local.sampler.begin();
+    if let Some(period) = recorder.options.sample_period {
+        (recorder.options.before_sampling)();
+        local.sampler.start_sampling(period, recorder.events(), thread.locator.stack_size());
+    }
+    thread.open_counters();
+    Ok(local)
 }
 
 /// The calling thread's state, if it has one for the running recorder.
@@ -294,28 +302,29 @@ pub fn leave(visit: Visit) {
     }
 }
 
-/// Leaves a call if an exception, or the end of the thread, unwinds through it. Forget this once the call has returned.
-pub struct LeaveOnUnwind(pub Visit);
-
-impl Drop for LeaveOnUnwind {
-    // Inlined, so that a wrapper need not keep the guard in memory during the real call.
-    #[inline]
-    #[cold]
-    fn drop(&mut self) {
-        leave(self.0);
+/// Notes that the calling thread is about to jump up its stack, by `longjmp` or with an exception. That may end a
+/// measured call without its wrapper noticing. Safe in a signal handler.
+pub fn note_jump() {
+    if let Some(mut thread) = borrowed() {
+        thread.note_jump();
     }
 }
 
-/// Takes a sample of the calling thread. To be called by the handler of the sampler's signal. It may change `errno`.
+/// Takes a sample of the calling thread. To be called by the handler of the sampler's signal.
 pub fn sample(at: &Interruption) {
-    if let Some(local) = attached() {
-        let mut borrow = local.thread.try_borrow_mut();
-        let interrupted = borrow.as_deref_mut().map(|thread| {
-            let ceiling = thread.regions.ceiling(thread.base);
-            (&mut thread.core.profile, ceiling)
-        });
-        local.sampler.sample(at, interrupted);
-    }
+    // A sample may allocate, which it cannot if the interrupted code holds a lock.
+    let Some(local) = attached().filter(|_| !holds_lock()) else { return };
+    contained(local.recorder, local.errno.get(), || {
+        try_on_own_stack(|| {
+            let mut borrow = local.thread.try_borrow_mut();
+            let interrupted = borrow.as_deref_mut().map(|thread| {
+                thread.end_call_if_left(at.stack_pointer);
+                let ceiling = thread.regions.ceiling(thread.base);
+                (&mut thread.core.profile, ceiling)
+            });
+            local.sampler.sample(at, interrupted)
+        })
+    });
 }
 
 /// Stops the calling thread's sampling timer if `is_held`, and otherwise lets it go on. Returns whether that has

@@ -19,6 +19,7 @@ fn a_panic_or_a_lack_of_memory_stops_the_recorder_and_keeps_errno() {
                 origin: None,
                 is_portable: false,
                 sample_period: None,
+                before_sampling: || (),
                 counters: None,
             },
             None,

@@ -124,6 +124,22 @@ impl Case {
         self.bare(ranks, &[&build_output("popmeter"), "run", "--output", "out"]).args(words)
     }
 
+    /// Prepares a command that has the library in `LD_PRELOAD`, with no launcher. It removes any earlier result in `out`.
+    pub fn preloaded(&self, words: &[&str]) -> TestJob<'_> {
+        std::fs::remove_dir_all(self.path("out")).ok();
+        let preload = format!("LD_PRELOAD={}", build_output("libpopmeter.so"));
+        self.command(&["env", &preload, "POPMETER_OUTPUT=out"]).args(words)
+    }
+
+    /// Runs a command bare and then preloaded, requires the same status and standard output, and returns the second run.
+    #[track_caller]
+    pub fn same_as_bare(&self, words: &[&str]) -> JobOutput {
+        let (bare, preloaded) = (self.command(words).attempt(), self.preloaded(words).attempt());
+        assert_ne!(bare.status, Some(TIMED_OUT));
+        assert_eq!((preloaded.status, &preloaded.stdout), (bare.status, &bare.stdout), "{words:?}");
+        preloaded
+    }
+
     /// Runs one rank under the launcher, and returns how that process itself ended, as `exit 5` or `signal 15`.
     ///
     /// Use it for a rank that does not reach `MPI_Finalize`, since the launcher's status then varies from run to run.

@@ -124,7 +124,7 @@ fn run(size: u32, replays: bool) {
             let (process, trace) = rank_of(link.rank(), size);
             reduce(
                 &link,
-                process,
+                &process,
                 replays.then_some((trace, || SilentObserver)),
                 ReductionScope::World,
                 namer,

@@ -83,6 +83,10 @@ pub enum Ending {
     Terminated,
     /// The measurement is a periodic snapshot, and nothing is known of what came after it.
     Snapshot,
+    /// The process replaced itself with another program.
+    Exec,
+    /// popmeter got no more memory and stopped measuring, while the process went on.
+    OutOfMemory,
 }
 
 /// Which processes take part in a reduction.

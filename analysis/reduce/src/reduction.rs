@@ -33,13 +33,13 @@ use crate::{replay, stream};
 /// is called as the replay begins, and gives the observer that times the replay and reports its progress.
 pub async fn reduce<O: ProgressObserver>(
     link: &impl NonblockingTransport,
-    process: ProcessInput,
+    process: &ProcessInput,
     trace: Option<(Trace, impl FnOnce() -> O)>,
     scope: ReductionScope,
     namer: Namer,
     destination: &Destination,
 ) -> Option<Outcome<Finished>> {
-    let reduction = Reduction { tree: BinomialTree::new(link), process: &process, scope, destination };
+    let reduction = Reduction { tree: BinomialTree::new(link), process, scope, destination };
 
     // Step 1. It also waits for the last rank to arrive, which does not count as time of the reduction.
     let recording = process.measurement.as_ref().ok().map(|measurement| &measurement.recording);

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use popmeter_primitives::describe_panic;
 use serde::{Deserialize, Serialize};
 
 /// Why a rank could not do its part. Any message may carry a failure in place of its content.
@@ -42,8 +43,5 @@ pub trait NonblockingTransport: Transport {
 /// Runs a local step of a protocol on `rank`. A panic becomes a failure, so that the rank can go on
 /// relaying the messages of the others.
 pub fn attempt<T>(rank: u32, step: impl FnOnce() -> T) -> Outcome<T> {
-    catch_unwind(AssertUnwindSafe(step)).map_err(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
-        Failure { rank, reason: format!("internal error: {}", text.unwrap_or("no description")) }
-    })
+    catch_unwind(AssertUnwindSafe(step)).map_err(|panic| Failure { rank, reason: describe_panic(&*panic) })
 }

@@ -8,7 +8,7 @@
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use popmeter_primitives::{StableMap, keeping_errno};
+use popmeter_primitives::{StableMap, keeping_errno, on_own_stack};
 
 use crate::linking::patch::overwrite;
 use crate::linking::scope::{SymbolScope, pin};
@@ -93,6 +93,27 @@ impl NextDefinition {
         }
     }
 
+    /// Ends the process as the loader does when a program calls a function that no library defines. The caller has
+    /// reached popmeter's export of that name, and returning would pass work off as done.
+    #[cold]
+    pub fn fail_as_undefined(&self) -> ! {
+        const STATUS: usize = 127;
+        let parts: [&[u8]; 3] = [
+            b"popmeter: symbol lookup error: undefined symbol: ",
+            self.name.to_bytes(),
+            b". The program has called it, but no loaded library defines it, so the program ends. Link the caller \
+              with the library that has it.\n",
+        ];
+        let parts = parts.map(std::io::IoSlice::new);
+        loop {
+            // SAFETY: an `IoSlice` has the layout of an `iovec`.
+            unsafe {
+                libc::syscall(libc::SYS_writev, libc::STDERR_FILENO, parts.as_ptr(), parts.len());
+                libc::syscall(libc::SYS_exit_group, STATUS);
+            }
+        }
+    }
+
     fn key(&self, code_address: usize) -> [usize; 2] {
         [std::ptr::from_ref(self) as usize, code_address]
     }
@@ -100,7 +121,7 @@ impl NextDefinition {
     #[cold]
     #[inline(never)]
     fn local_target(&self, caller: usize) -> Option<ResolvedFunction> {
-        LOCAL_TARGETS.get(self.key(caller)).copied().or_else(|| keeping_errno(|| self.resolve(caller)))
+        LOCAL_TARGETS.get(self.key(caller)).copied().or_else(|| keeping_errno(|| on_own_stack(|| self.resolve(caller))))
     }
 
     /// Handles the first call from the return address `caller`.
@@ -149,17 +170,24 @@ impl NextDefinition {
     #[inline(always)]
     pub fn prepare_module<'a>(&self, caller: usize, others: impl Iterator<Item = &'a Self>) {
         if self.global().is_none() && LOCAL_TARGETS.get(self.key(caller)).is_none() {
-            keeping_errno(|| {
-                let module = module_start(caller);
-                if LOCAL_TARGETS.get(self.key(module)).is_none()
-                    && let Some(scope) = self.scope_for(caller)
-                {
-                    for other in others.filter(|other| LOCAL_TARGETS.get(other.key(module)).is_none()) {
-                        other.bind(module, &scope);
-                    }
-                }
-            });
+            self.bind_all(caller, others);
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn bind_all<'a>(&self, caller: usize, others: impl Iterator<Item = &'a Self>) {
+        let bind_all = || {
+            let module = module_start(caller);
+            if LOCAL_TARGETS.get(self.key(module)).is_none()
+                && let Some(scope) = self.scope_for(caller)
+            {
+                for other in others.filter(|other| LOCAL_TARGETS.get(other.key(module)).is_none()) {
+                    other.bind(module, &scope);
+                }
+            }
+        };
+        keeping_errno(|| on_own_stack(bind_all));
     }
 }
 

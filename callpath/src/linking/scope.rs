@@ -1,8 +1,9 @@
 //! Symbol look-up with `dlsym`, in the global scope or in one library, that leaves no trace in the program's `dlerror`.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, c_void};
+use std::mem::ManuallyDrop;
 
-use crate::loader::object::{find_object, is_own};
+use crate::loader::object::{LoadedObject, find_object, is_own};
 
 /// A set of objects in which symbols are looked up: a handle from `dlopen`, or one of `dlsym`'s two pseudo-handles.
 #[derive(Debug)]
@@ -28,7 +29,27 @@ impl SymbolScope {
 
     /// The library that holds `address`, together with the libraries that it depends on. The executable gives `None`.
     pub fn around(address: usize) -> Option<Self> {
-        Self::named(&find_object(|object| object.segment_at(address).map(|_| object.name().to_owned()))?)
+        Self::of_first(|object| object.segment_at(address).is_some())?
+    }
+
+    /// Finds the first object that `is_wanted`, and gives its scope if it has one. This needs no memory from the heap,
+    /// since a call must be forwarded even when that has run out.
+    fn of_first(mut is_wanted: impl FnMut(&LoadedObject<'_>) -> bool) -> Option<Option<Self>> {
+        // The name is copied, because `dlopen` must not be called while the loader's list is locked.
+        let mut path = [0; libc::PATH_MAX as usize];
+        find_object(|object| {
+            let name = Some(object.name().to_bytes_with_nul()).filter(|_| is_wanted(object))?;
+            path.get_mut(..name.len()).map(|room| room.copy_from_slice(name))
+        })?;
+        Some(CStr::from_bytes_until_nul(&path).ok().and_then(Self::named))
+    }
+
+    /// The scope of a handle that the program has got from `dlopen`. It stays the program's to close.
+    ///
+    /// # Safety
+    /// The handle must stay open while the scope is used.
+    pub unsafe fn borrowed(handle: *mut c_void) -> ManuallyDrop<Self> {
+        ManuallyDrop::new(Self(handle))
     }
 
     /// The address of the first definition of `name` in this scope.
@@ -60,13 +81,7 @@ impl SymbolScope {
         if let Some(scope) = Self::around(caller).filter(provides) {
             return Some(scope);
         }
-        // The names are copied first, because `dlopen` must not be called while the loader's list is locked.
-        let mut names = Vec::<CString>::new();
-        find_object(|object| {
-            names.push(object.name().to_owned());
-            None::<()>
-        });
-        names.iter().filter_map(|name| Self::named(name)).find(provides)
+        Self::of_first(|object| !object.is_own() && object.definitions().find(name).is_some())?.filter(provides)
     }
 
     /// Whether this is the scope of one library, and not the global scope.

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
+use popmeter_primitives::Mutex;
 
 use popmeter_primitives::try_leak;
 use popmeter_recording::ModuleId;
@@ -39,6 +39,8 @@ pub(crate) struct CodeSegment {
     /// The module's unwind information. It may be consulted only after `signature` has been checked against memory.
     pub table: Option<UnwindTable>,
     pub signature: ModuleSignature,
+    /// Whether the module is a part of the C library, or defines `calloc` in its place.
+    pub is_c_library: bool,
     pub is_unloaded: AtomicBool,
     /// Whether any sampled stack has had a frame in this segment.
     pub is_sampled: AtomicBool,
@@ -105,6 +107,7 @@ pub fn refresh() {
                 bias: object.bias(),
                 table,
                 signature,
+                is_c_library: object.is_c_library() || object.definitions().find(c"calloc").is_some(),
                 is_unloaded: AtomicBool::new(false),
                 is_sampled: AtomicBool::new(false),
                 module: OnceLock::new(),

@@ -11,11 +11,13 @@ use popmeter_arch::POINTER_RELOCATIONS;
 
 use crate::loader::object::LoadedObject;
 
-/// A pointer that the loader fills in with the address of a symbol which the object does not define.
+/// A pointer that the loader fills in with the address of a symbol.
 pub(crate) struct ImportSlot<'a> {
     pub symbol: &'a CStr,
     /// Whether the reference is weak, so that the loader leaves the pointer null if no object defines the symbol.
     pub is_weak: bool,
+    /// Whether the object defines the symbol itself. An earlier object in the search order can still take its place.
+    pub is_defined: bool,
     /// Where the pointer is stored.
     pub address: usize,
     /// The pointer itself. With lazy binding, it points into the importing object until the first call.
@@ -23,20 +25,20 @@ pub(crate) struct ImportSlot<'a> {
 }
 
 /// Views `bytes` as an array of ELF structures. An incomplete one at the end is ignored.
-fn entries<T: Pod>(bytes: &[u8]) -> &[T] {
+pub(super) fn entries<T: Pod>(bytes: &[u8]) -> &[T] {
     pod::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(entries, _)| entries)
 }
 
 impl<'a> LoadedObject<'a> {
     /// The value of the first entry of the dynamic section that has this tag.
-    fn dynamic(&self, tag: DynamicTag) -> Option<usize> {
+    pub(crate) fn dynamic(&self, tag: DynamicTag) -> Option<usize> {
         let section: &[Dyn64<NativeEndian>] = entries(self.contents(libc::PT_DYNAMIC).next()?);
         let entry = section.iter().find(|entry| entry.d_tag.get(NativeEndian) == tag)?;
         Some(entry.d_val.get(NativeEndian) as usize)
     }
 
     /// The bytes from the start of the table that `tag` points at to the end of its segment.
-    fn table(&self, tag: DynamicTag) -> Option<&'a [u8]> {
+    pub(super) fn table(&self, tag: DynamicTag) -> Option<&'a [u8]> {
         // In most objects the loader has already added the load bias to these entries. A value below the bias is still
         // the address that the file gives.
         let start = self.dynamic(tag)?;
@@ -44,7 +46,7 @@ impl<'a> LoadedObject<'a> {
     }
 
     /// The table that `tag` points at, whose length in bytes is under `size_tag`. It is empty if either is missing.
-    fn sized_table(&self, tag: DynamicTag, size_tag: DynamicTag) -> &'a [u8] {
+    pub(super) fn sized_table(&self, tag: DynamicTag, size_tag: DynamicTag) -> &'a [u8] {
         self.table(tag).and_then(|table| table.get(..self.dynamic(size_tag)?)).unwrap_or_default()
     }
 
@@ -54,7 +56,12 @@ impl<'a> LoadedObject<'a> {
         strings.split(|&byte| byte == 0).any(|string| string == name.to_bytes())
     }
 
+    /// The pointers to symbols that the object does not define.
     pub(crate) fn imports(&self) -> impl Iterator<Item = ImportSlot<'a>> {
+        self.symbol_pointers().filter(|slot| !slot.is_defined)
+    }
+
+    pub(crate) fn symbol_pointers(&self) -> impl Iterator<Item = ImportSlot<'a>> {
         let symbols: &[Sym64<NativeEndian>] = entries(self.table(elf::DT_SYMTAB).unwrap_or_default());
         let strings = self.sized_table(elf::DT_STRTAB, elf::DT_STRSZ);
         let relocations = |tag, size_tag| entries::<Rela64<NativeEndian>>(self.sized_table(tag, size_tag)).iter();
@@ -65,7 +72,7 @@ impl<'a> LoadedObject<'a> {
             let is_mips = false;
             let symbol = symbols.get(relocation.r_sym(NativeEndian, is_mips) as usize)?;
             let is_pointer = POINTER_RELOCATIONS.contains(&relocation.r_type(NativeEndian, is_mips).0);
-            if !is_pointer || symbol.st_shndx.get(NativeEndian) != elf::SHN_UNDEF {
+            if !is_pointer {
                 return None;
             }
             let name = strings.get(symbol.st_name.get(NativeEndian) as usize..)?;
@@ -73,6 +80,7 @@ impl<'a> LoadedObject<'a> {
             Some(ImportSlot {
                 symbol: CStr::from_bytes_until_nul(name).ok()?,
                 is_weak: symbol.st_bind() == elf::STB_WEAK,
+                is_defined: symbol.st_shndx.get(NativeEndian) != elf::SHN_UNDEF,
                 address,
                 value: usize::from_ne_bytes(*self.bytes_from(address)?.first_chunk()?),
             })

@@ -3,20 +3,22 @@
 //! There are three views of them, for different needs:
 //!
 //! - `object`: a [`LoadedObject`] is the loader's own record, valid only while [`find_object`] holds the loader's lock.
-//!   `imports` reads its dynamic symbols and relocations.
+//!   `definitions` reads the symbols that it defines, and `imports` its pointers to those of others.
 //! - `modules`: a module is the lasting identity of an object (its path and fingerprint), under a number that call
-//!   paths store. It outlives a `dlclose`.
+//!   paths store. It outlives a `dlclose`. Its path may come from the kernel's `memory_map`.
 //! - `code_table`: a copy of the address ranges of all code, which a signal handler can read without a lock.
 //!
 //! After a `dlclose`, another library may be loaded at the same addresses. `unloading` and `epoch` tell everything that
 //! caches code addresses about that.
 
 pub(crate) mod code_table;
+pub(crate) mod definitions;
 pub(crate) mod epoch;
-mod imports;
+pub(crate) mod imports;
+pub mod memory_map;
 pub(crate) mod modules;
 pub(crate) mod object;
 pub(crate) mod unloading;
 
-pub use object::{LoadedObject, find_object};
+pub use object::{LoadedObject, find_object, with_own_object};
 pub use unloading::while_unloading;

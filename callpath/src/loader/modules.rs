@@ -1,13 +1,14 @@
 //! Numbers the modules of this process (the executable and its libraries), and finds the one that holds an address.
 
+use std::ffi::CStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 
-use parking_lot::Mutex;
+use popmeter_primitives::Mutex;
 use popmeter_recording::{FINGERPRINTED_SEGMENTS, Module, ModuleId, fingerprint};
 
 use crate::eh_frame::UnwindTable;
+use crate::loader::memory_map::{mappings, read_memory_map};
 use crate::loader::object::{LoadedObject, find_object, is_own};
 
 /// Every module seen so far, indexed by its id. None is ever removed, since recorded call paths outlive a `dlclose`.
@@ -69,7 +70,7 @@ impl MappedModule {
             Some((mapping, object.name().to_bytes().to_vec(), fingerprint(segments)))
         })?;
         let is_program = name.is_empty();
-        let path = if name.starts_with(b"/") { name } else { mapped_file(pc).unwrap_or(name) };
+        let path = if name.starts_with(b"/") { name } else { mapped_file(pc).unwrap_or_else(|| started_file(name)) };
         let module = Module { path, fingerprint, is_program };
         mapping.is_runtime |= module.is_openmp_runtime();
         mapping.module = intern(module);
@@ -80,18 +81,15 @@ impl MappedModule {
 /// The absolute path of the file that is mapped at `address`. The loader has no name for the executable, and a relative
 /// name of a library is useless once the program changes directory.
 fn mapped_file(address: usize) -> Option<Vec<u8>> {
-    let Ok(maps) = popmeter_counters::without_cancellation(|| std::fs::read("/proc/self/maps")) else {
-        // Without /proc, the name by which the program was started is the best guess.
-        return std::env::args_os().next().map(OsStringExt::into_vec);
-    };
-    // A line reads "start-end permissions offset device inode path", with the addresses in hexadecimal.
-    maps.split(|&byte| byte == b'\n').find_map(|line| {
-        let (start, end) = str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
-        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        if !range.contains(&address) {
-            return None;
-        }
-        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-        Some(path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec())
-    })
+    let maps = read_memory_map()?;
+    let (_, path) = mappings(&maps).find(|(range, _)| range.contains(&address))?;
+    let path = path?;
+    Some(path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec())
+}
+
+/// The best guess for a module's path without `/proc`: its `name`, or for the executable the path that was started.
+fn started_file(name: Vec<u8>) -> Vec<u8> {
+    // SAFETY: the kernel passes every process this entry, which is the address of a C string.
+    let program = unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as _) };
+    if name.is_empty() { program.to_bytes().to_vec() } else { name }
 }

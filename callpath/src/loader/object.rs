@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::OnceLock;
 
 use crate::eh_frame::UnwindTable;
@@ -14,6 +15,22 @@ impl<'a> LoadedObject<'a> {
     pub fn name(&self) -> &'a CStr {
         // SAFETY: the loader gives every object a name.
         unsafe { CStr::from_ptr(self.0.dlpi_name) }
+    }
+
+    /// The last component of [`Self::name`].
+    pub fn file_name(&self) -> &'a [u8] {
+        self.name().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    /// Whether this is the object that popmeter is linked into.
+    pub fn is_own(&self) -> bool {
+        self.segment_at(own_address()).is_some()
+    }
+
+    /// Whether this is the dynamic loader, or one of the libraries into which glibc is or was split.
+    pub fn is_c_library(&self) -> bool {
+        let parts = ["libc.so.", "libpthread.so.", "libdl.so.", "librt.so.", "ld-linux"];
+        parts.iter().any(|start| self.file_name().starts_with(start.as_bytes()))
     }
 
     /// The load bias: what to add to an address in the file to get the address in memory.
@@ -49,6 +66,11 @@ impl<'a> LoadedObject<'a> {
         self.segments(kind).filter_map(|(range, _)| self.bytes_from(range.start)?.get(..range.len()))
     }
 
+    /// How many objects the loader has loaded into this process so far. All objects give the same number.
+    pub(crate) fn load_count(&self) -> u64 {
+        self.0.dlpi_adds
+    }
+
     /// How many objects the loader has unloaded from this process so far. All objects give the same number.
     pub(super) fn unload_count(&self) -> u64 {
         self.0.dlpi_subs
@@ -67,21 +89,28 @@ impl<'a> LoadedObject<'a> {
 }
 
 /// Calls `visit` for each loaded object, the executable first, until it returns `Some`. The loader's list is locked
-/// meanwhile, so `visit` must not call the loader, wait for another thread, or panic.
+/// meanwhile, so `visit` must not load or look up anything, or wait for another thread. It may call this function.
 pub fn find_object<T>(mut visit: impl FnMut(&LoadedObject<'_>) -> Option<T>) -> Option<T> {
     type ObjectVisitor<'a> = &'a mut dyn FnMut(&LoadedObject<'_>) -> bool;
     unsafe extern "C" fn callback(info: *mut libc::dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
         // SAFETY: `visitor` is the pointer passed below, and `info` is valid during the callback.
         unsafe { (*visitor.cast::<ObjectVisitor<'_>>())(&LoadedObject(&*info)).into() }
     }
-    let mut found = None;
+    let mut found = Ok(None);
+    // A panic must not unwind through the loader, which would stay locked.
     let mut visitor: ObjectVisitor<'_> = &mut |object| {
-        found = visit(object);
-        found.is_some()
+        found = catch_unwind(AssertUnwindSafe(|| visit(object)));
+        !matches!(found, Ok(None))
     };
     // SAFETY: `callback` gets back the pointer to `visitor`, which outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut visitor).cast()) };
-    found
+    found.unwrap_or_else(|panic| resume_unwind(panic))
+}
+
+/// Calls `visit` with the object that popmeter is linked into. The rules of [`find_object`] apply.
+pub fn with_own_object<T>(visit: impl FnOnce(&LoadedObject<'_>) -> T) -> Option<T> {
+    let mut visit = Some(visit);
+    find_object(|object| if object.is_own() { visit.take().map(|visit| visit(object)) } else { None })
 }
 
 fn own_address() -> usize {

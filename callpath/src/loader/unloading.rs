@@ -1,8 +1,9 @@
 //! What happens around a `dlclose`, and how a thread that caches code addresses learns of one.
 
+use std::panic::catch_unwind;
 use std::sync::atomic::Ordering;
 
-use popmeter_primitives::keeping_errno;
+use popmeter_primitives::{keeping_errno, on_own_stack, without_cancellation};
 
 use crate::loader::code_table;
 use crate::loader::epoch::{self, CLOSING, EPOCH};
@@ -13,7 +14,8 @@ use crate::loader::object::find_object;
 pub fn while_unloading<T>(unload: impl FnOnce() -> T) -> T {
     CLOSING.fetch_add(1, Ordering::SeqCst);
     epoch::advance();
-    keeping_errno(code_table::before_unloading);
+    // Without memory to identify a module, its samples are lost.
+    keeping_errno(|| without_cancellation(|| catch_unwind(code_table::before_unloading)).ok());
     let result = unload();
     keeping_errno(code_table::after_unloading);
     epoch::advance();
@@ -51,8 +53,10 @@ impl UnloadDetector {
         if CLOSING.load(Ordering::SeqCst) == 0 {
             self.epoch = epoch;
         }
-        code_table::refresh_if_stale();
-        let unloads = find_object(|object| Some(object.unload_count())).unwrap_or_default();
+        let unloads = on_own_stack(|| {
+            code_table::refresh_if_stale();
+            find_object(|object| Some(object.unload_count())).unwrap_or_default()
+        });
         std::mem::replace(&mut self.unloads, unloads) != unloads
     }
 }

@@ -1,18 +1,17 @@
 //! Takes the stack samples of one thread, and stores them as a tree.
 //!
-//! A sample is taken in a signal handler, so [`SampleTree::take`] neither allocates nor takes a lock: all memory is
-//! reserved beforehand, and modules come from the lock-free code table. Each sample carries a tag and a fixed number of
+//! A sample is taken in a signal handler, so modules come from the lock-free code table, and the only lock that is
+//! taken is that of popmeter's own allocator. Each sample carries a tag and a fixed number of
 //! amounts, whose meaning is up to the caller. (The recorder's tag names the call that preceded the sample, and its
 //! amounts are CPU time and counter values.) Samples with the same tag and stack share a node, where their amounts are
 //! summed.
 
 use std::sync::atomic::Ordering;
 
-use corosensei::stack::DefaultStack;
 use gimli::UnwindContext;
 
 use popmeter_arch::Interruption;
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{OutOfMemory, try_on_own_stack};
 use popmeter_recording::Address;
 
 use crate::eh_frame::UnwindRule;
@@ -21,14 +20,10 @@ use crate::loader::epoch;
 use crate::unwind::stack_memory::StackMemory;
 use crate::unwind::step::{FrameCursor, MAX_FRAMES, WalkEnd};
 
-/// The most nodes in a tree. All are reserved at the start, but only pages that are touched take memory. A sample that
-/// needs a new node in a full tree is dropped.
+/// The most nodes in a tree. A sample that needs a new node in a full tree is dropped.
 const MAX_NODES: usize = 1 << 16;
 /// The number of entries in each thread's direct-mapped cache of unwind rules.
 const CACHED_RULES: usize = 512;
-/// Samples are unwound on a separate stack of this size, because evaluating unwind information can need more stack than
-/// the program has left.
-const UNWINDER_STACK_BYTES: usize = 128 << 10;
 
 /// One frame of a sampled stack, with its addresses as they are in memory.
 #[derive(Clone, Copy)]
@@ -94,8 +89,8 @@ struct SampleUnwinder {
 /// The samples of one thread, or of several threads that have used it one after the other.
 #[derive(Default)]
 pub struct SampleTree {
-    /// The unwinder and the stack that it runs on. They exist between `prepare` and `release`.
-    unwinder: Option<(SampleUnwinder, DefaultStack)>,
+    /// This is made for the first sample, so a thread that hardly computes takes no memory.
+    unwinder: Option<SampleUnwinder>,
     /// Node 0 is the root.
     nodes: Vec<SampleNode>,
     /// The sums of the amounts: `width` of them for each node that has samples.
@@ -106,22 +101,12 @@ pub struct SampleTree {
     latest: u32,
 }
 
-fn try_with_capacity<T>(length: usize) -> Result<Vec<T>, OutOfMemory> {
-    let mut items = Vec::new();
-    items.try_reserve_exact(length)?;
-    Ok(items)
-}
-
-/// Moves `items` to an allocation of exactly their size. Shrinking the large reservation in place would keep it as a
-/// memory mapping of its own, and the kernel limits how many of those a process may have.
-fn move_to_exact_allocation<T>(items: &mut Vec<T>) {
-    if let Ok(mut tight) = try_with_capacity(items.len()) {
-        tight.append(items);
-        *items = tight;
-    }
-}
-
 impl SampleUnwinder {
+    fn for_this_thread() -> Self {
+        let memory = StackMemory::of_this_thread();
+        Self { memory, rules: vec![None; CACHED_RULES], context: Box::default(), frames: Vec::new() }
+    }
+
     /// The frame and the unwind rule at the code address `pc`, or `None` if that is in no known module.
     fn frame_at(&mut self, pc: usize) -> Option<(SampledFrame, Option<UnwindRule>)> {
         let index = (pc ^ pc >> 9) % CACHED_RULES;
@@ -170,60 +155,54 @@ impl SampleUnwinder {
 }
 
 impl SampleTree {
-    /// Reserves all memory for taking samples on the calling thread. Each sample will have `width` amounts.
-    pub fn prepare(&mut self, width: usize) -> Result<(), OutOfMemory> {
-        if let Some((unwinder, _)) = &mut self.unwinder {
+    /// Prepares for taking samples on the calling thread. Each sample will have `width` amounts.
+    pub fn prepare(&mut self, width: usize) {
+        if let Some(unwinder) = &mut self.unwinder {
             unwinder.memory = StackMemory::of_this_thread();
-            return Ok(());
         }
-        let mut rules = try_with_capacity(CACHED_RULES)?;
-        rules.resize(CACHED_RULES, None);
-        self.nodes.try_reserve_exact(MAX_NODES - self.nodes.len())?;
-        self.sums.try_reserve_exact(MAX_NODES * width - self.sums.len())?;
         self.width = width;
-        if self.nodes.is_empty() {
-            let label = SampleLabel::Start { tag: 0, is_lost: false };
-            self.nodes.push(SampleNode { label, parent: 0, first_child: 0, next_sibling: 0, count: 0, sums: 0 });
-        }
-        let memory = StackMemory::of_this_thread();
-        let frames = try_with_capacity(MAX_FRAMES)?;
-        let stack = DefaultStack::new(UNWINDER_STACK_BYTES).map_err(|_| OutOfMemory)?;
-        self.unwinder = Some((SampleUnwinder { memory, rules, context: Box::default(), frames }, stack));
-        Ok(())
     }
 
     /// Frees all memory but that of the samples taken so far. A program may start and end any number of threads, and
     /// each keeps its tree.
     pub fn release(&mut self) {
         self.unwinder = None;
-        move_to_exact_allocation(&mut self.nodes);
-        move_to_exact_allocation(&mut self.sums);
     }
 
-    /// Adds a sample of the interrupted stack, up to the stack address `ceiling`. All signals must be blocked during
-    /// the call, and it may change `errno`. No sample is taken while any thread is inside `dlclose`.
-    pub fn take(&mut self, at: &Interruption, ceiling: usize, tag: u64, amounts: &[u64]) {
-        if epoch::is_unloading() {
-            return;
+    /// Adds a sample of the interrupted stack, up to the stack address `ceiling`. The interrupted code must hold none
+    /// of popmeter's locks. No sample is taken while any thread is inside `dlclose`.
+    pub fn take(&mut self, at: &Interruption, ceiling: usize, tag: u64, amounts: &[u64]) -> Result<(), OutOfMemory> {
+        if epoch::is_unloading() { Ok(()) } else { try_on_own_stack(|| self.add(at, ceiling, tag, amounts)) }
+    }
+
+    fn add(&mut self, at: &Interruption, ceiling: usize, tag: u64, amounts: &[u64]) -> Result<(), OutOfMemory> {
+        let Self { unwinder, nodes, sums, width, latest } = self;
+        let unwinder = unwinder.get_or_insert_with(SampleUnwinder::for_this_thread);
+        let is_lost = unwinder.walk(at, ceiling) != WalkEnd::Outermost;
+        if unwinder.frames.is_empty() {
+            return Ok(());
         }
-        let Self { unwinder: Some((unwinder, stack)), nodes, sums, width, latest } = self else { return };
-        let is_lost = corosensei::on_stack(stack, || unwinder.walk(at, ceiling)) != WalkEnd::Outermost;
+        if nodes.is_empty() {
+            let label = SampleLabel::Start { tag: 0, is_lost: false };
+            nodes.push(SampleNode { label, parent: 0, first_child: 0, next_sibling: 0, count: 0, sums: 0 });
+        }
         let frames = unwinder.frames.iter().rev().map(|&frame| SampleLabel::Frame(frame));
         let mut labels = std::iter::once(SampleLabel::Start { tag, is_lost }).chain(frames);
-        let Some(leaf) = labels.try_fold(0, |parent, label| find_or_add_child(nodes, parent, label)) else { return };
-        if unwinder.frames.is_empty() {
-            return;
-        }
-        *latest = leaf;
-        let leaf = &mut nodes[leaf as usize];
+        let Some(index) = labels.try_fold(0, |parent, label| find_or_add_child(nodes, parent, label)) else {
+            return Ok(());
+        };
+        let leaf = &mut nodes[index as usize];
         if leaf.count == 0 {
+            sums.try_reserve(*width)?;
             leaf.sums = sums.len() as u32;
             sums.resize(sums.len() + *width, 0);
         }
+        *latest = index;
         leaf.count = leaf.count.saturating_add(1);
         for (sum, &amount) in sums[leaf.sums as usize..][..*width].iter_mut().zip(amounts) {
             *sum = sum.saturating_add(amount);
         }
+        Ok(())
     }
 
     /// All distinct samples so far. Those with a frame in a module that could not be identified before it was unloaded
@@ -249,6 +228,19 @@ impl SampleTree {
             }
         })
     }
+}
+
+/// Whether the interrupted code is known to be outside the C library and the program's allocator, so that the signal
+/// handler may call functions that take their locks. That is so if the whole stack can be unwound, and only its
+/// outermost frames, which have started the thread, lie in those modules. This must run on a stack of popmeter's.
+pub fn is_outside_c_library(at: &Interruption) -> bool {
+    /// `_start`, `__libc_start_main` and its helper, or `clone` and `start_thread`.
+    const STARTING_FRAMES: usize = 3;
+    let mut unwinder = SampleUnwinder::for_this_thread();
+    !epoch::is_unloading()
+        && unwinder.walk(at, usize::MAX) == WalkEnd::Outermost
+        && unwinder.frames.first().is_some_and(|innermost| !innermost.code.is_c_library)
+        && unwinder.frames.iter().rev().skip(STARTING_FRAMES).all(|frame| !frame.code.is_c_library)
 }
 
 /// The child of `parent` that has this label. It is added if it is new. Returns `None` if the tree is full.

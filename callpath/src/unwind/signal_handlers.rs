@@ -3,6 +3,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use popmeter_primitives::{signal_mask, try_on_own_stack};
+
 use crate::unwind::runtime_unwinder;
 
 /// Whether the program has installed a handler during which its signal stays unblocked.
@@ -13,23 +15,18 @@ pub fn note_unmasked_handler() {
     MAY_BE_UNMASKED.store(true, Ordering::Relaxed);
 }
 
-/// Whether a signal frame is on the calling thread's stack. This function allocates nothing.
+/// Whether a signal frame is on the calling thread's stack. If there is no memory to find that out, the answer is yes.
 ///
 /// The kernel normally blocks a signal while its handler runs, so an empty signal mask proves that no handler is
 /// running. Only otherwise is the stack searched, with the C runtime's slow unwinder.
 pub fn is_in_signal_handler() -> bool {
-    let mut blocked = 0u64;
-    // SAFETY: with a null new set the call only reads the mask, and the kernel's signal set has the 64 bits of
-    // `blocked`.
-    unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_BLOCK, 0usize, &raw mut blocked, size_of_val(&blocked))
-    };
-    let mut is_interrupted = false;
-    if blocked != 0 || MAY_BE_UNMASKED.load(Ordering::Relaxed) {
+    let search = || {
+        let mut is_interrupted = false;
         runtime_unwinder::walk(|caller| {
             is_interrupted = caller.is_interrupted;
             !is_interrupted
         });
-    }
-    is_interrupted
+        Ok(is_interrupted)
+    };
+    (signal_mask::of_program() != 0 || MAY_BE_UNMASKED.load(Ordering::Relaxed)) && try_on_own_stack(search) != Ok(false)
 }

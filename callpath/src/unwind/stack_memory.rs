@@ -1,14 +1,13 @@
 //! Reads stack words without ever faulting, even if wrong unwind information leads to an unmapped address.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 const PAGE: usize = 4096;
 
 /// What is known about which memory a walk on one thread may read. It must be used only on that thread.
 pub struct StackMemory {
-    /// The thread's stack according to `pthread_getattr_np`. For the main thread this is only the range into which the
-    /// stack may grow: its lower part is unmapped, or may be taken by the heap.
+    /// The thread's stack. For the main thread this is only the range into which the stack may grow: its lower part is
+    /// unmapped, or may be taken by the heap.
     reserved: Range<usize>,
     /// Every page from this address to the end of `reserved` is known to be mapped.
     mapped_from: usize,
@@ -17,19 +16,42 @@ pub struct StackMemory {
 }
 
 impl StackMemory {
+    /// This does not use `pthread_getattr_np`, which calls the program's `malloc`. The thread may be inside that, and
+    /// in a thread that never allocates, the first call reserves 64 MiB of address space.
     pub fn of_this_thread() -> Self {
-        let mut attributes = MaybeUninit::uninit();
-        let mut start = std::ptr::null_mut();
-        let mut size = 0;
-        // SAFETY: the attributes are used only once they are initialised, and then destroyed.
-        unsafe {
-            if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
-                libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut size);
-                libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        let mut memory = Self { reserved: 0..0, mapped_from: 0, probed_page: None };
+        memory.reserved = memory.block_of_pthread().unwrap_or_else(main_stack);
+        memory.mapped_from = memory.reserved.end;
+        memory
+    }
+
+    /// The memory that glibc has mapped or been given as the calling thread's stack. `None` on the main thread.
+    ///
+    /// glibc puts a thread's descriptor at the top of that block, and stores the block's address and size in two
+    /// adjacent words of the descriptor. Their offset differs between versions, so they are recognised by their values.
+    fn block_of_pthread(&mut self) -> Option<Range<usize>> {
+        /// More than the size of a descriptor.
+        const DESCRIPTOR_BYTES: usize = 4096;
+        /// The most that the descriptor and its alignment can take of the block.
+        const TOP_BYTES: usize = 2 * DESCRIPTOR_BYTES;
+        // SAFETY: the call takes nothing and cannot fail.
+        let descriptor = unsafe { libc::pthread_self() } as usize;
+        for address in (descriptor..descriptor + DESCRIPTOR_BYTES).step_by(8) {
+            let (start, size) = (self.read(address)?, self.read(address + 8)?);
+            let end = start.wrapping_add(size);
+            if size >= libc::PTHREAD_STACK_MIN
+                && (PAGE..descriptor).contains(&start)
+                && (address..descriptor + TOP_BYTES).contains(&end)
+            {
+                return Some(start..end);
             }
         }
-        let reserved = start as usize..start as usize + size;
-        Self { mapped_from: reserved.end, reserved, probed_page: None }
+        None
+    }
+
+    /// The size of the thread's stack in bytes.
+    pub fn size(&self) -> usize {
+        self.reserved.len()
     }
 
     /// Prepares for a walk whose lowest word is at the address `bottom`. If that is deeper in the thread's stack than
@@ -74,9 +96,58 @@ impl StackMemory {
     }
 }
 
+/// The addresses into which the main thread's stack may grow.
+fn main_stack() -> Range<usize> {
+    unsafe extern "C" {
+        /// The stack pointer with which the process has started. The loader defines it.
+        static __libc_stack_end: usize;
+    }
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the call only fills in `limit`, and the variable does not change once the process runs.
+    let end = unsafe {
+        libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+        (__libc_stack_end + 1).next_multiple_of(PAGE)
+    };
+    end.saturating_sub(limit.rlim_cur as usize)..end
+}
+
 #[cfg(test)]
 mod tests {
+    use std::ffi::c_void;
+    use std::mem::MaybeUninit;
+
     use super::*;
+
+    #[test]
+    fn a_threads_stack_is_the_one_that_the_c_library_reports() {
+        extern "C" fn compare(result: *mut c_void) -> *mut c_void {
+            let (mut attributes, mut start, mut size, mut guard) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0, 0);
+            // SAFETY: the attributes are initialised before they are read, and `result` points at two ranges.
+            unsafe {
+                libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr());
+                libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut size);
+                libc::pthread_attr_getguardsize(attributes.as_ptr(), &mut guard);
+                *result.cast() =
+                    [start as usize - guard..start as usize + size, StackMemory::of_this_thread().reserved];
+            }
+            result
+        }
+        let mut given = vec![0u8; 100_000];
+        for (size, is_given) in [(8 << 20, false), (64 << 10, false), (given.len(), true)] {
+            let (mut attributes, mut thread, mut ranges) = (MaybeUninit::uninit(), 0, [0..1usize, 0..2]);
+            // SAFETY: the attributes are initialised before their use, and the thread ends before its stack does.
+            unsafe {
+                libc::pthread_attr_init(attributes.as_mut_ptr());
+                libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), size);
+                if is_given {
+                    libc::pthread_attr_setstack(attributes.as_mut_ptr(), given.as_mut_ptr().cast(), size);
+                }
+                libc::pthread_create(&mut thread, attributes.as_ptr(), compare, (&raw mut ranges).cast());
+                libc::pthread_join(thread, std::ptr::null_mut());
+            }
+            assert_eq!(ranges[0], ranges[1], "{size}");
+        }
+    }
 
     #[test]
     fn only_readable_words_are_read() {

@@ -4,7 +4,7 @@
 use gimli::UnwindContext;
 
 use popmeter_arch::SAVED_REGISTERS;
-use popmeter_primitives::{FastMap, OutOfMemory};
+use popmeter_primitives::{FastMap, OutOfMemory, own_stack};
 use popmeter_recording::Address;
 
 use crate::eh_frame::UnwindRule;
@@ -118,6 +118,11 @@ impl Walker {
         if self.memory.is_on_thread_stack(address) { self.memory.read(address) } else { None }
     }
 
+    /// The size of the thread's stack in bytes.
+    pub fn stack_size(&self) -> usize {
+        self.memory.size()
+    }
+
     /// Whether [`Self::forget_unloaded`] has nothing to do.
     #[inline(always)]
     pub fn is_current(&self) -> bool {
@@ -173,7 +178,8 @@ impl Walker {
             stack.words.try_reserve(4 + SAVED_REGISTERS)?;
             let mut read = |address| {
                 let word = StackWord { address, value: memory.read(address)? };
-                stack.is_uncacheable |= !memory.is_on_thread_stack(address);
+                // The one measured call that is made on a stack of popmeter's is that which calibrates the cache's cost.
+                stack.is_uncacheable |= !memory.is_on_thread_stack(address) && !own_stack::current().contains(&address);
                 // The rules of one frame often read the same register several times. The cache needs it only once.
                 if !stack.words.iter().rev().take(2).any(|&earlier| earlier == word) {
                     stack.words.push(word);

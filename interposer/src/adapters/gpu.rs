@@ -21,7 +21,7 @@ impl Adapter for GpuAdapter {
 fn gpu_runtime() -> Option<&'static str> {
     const LIBRARIES: [&str; 4] = ["libcudart", "libamdhip64", "libsycl", "libomptarget"];
     popmeter_callpath::loader::find_object(|object| {
-        let name = object.name().to_bytes().rsplit(|&byte| byte == b'/').next()?;
+        let name = object.file_name();
         LIBRARIES
             .into_iter()
             .find(|library| name.strip_prefix(library.as_bytes()).is_some_and(|rest| rest.starts_with(b".so")))

@@ -4,8 +4,8 @@ use popmeter_callpath::linking::SymbolScope;
 use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
-use crate::host::stderr::say_once_per_job;
 use crate::lifecycle::adapter::Adapter;
+use crate::lifecycle::setup::say_unless_run_is_short;
 use crate::lifecycle::standalone;
 
 pub struct OpenMpAdapter;
@@ -30,7 +30,7 @@ impl Adapter for OpenMpAdapter {
         // SAFETY: where the C library has this variable, it is a flag of one byte.
         let had_threads = single_threaded.is_some_and(|flag| unsafe { *(flag as *const u8) } == 0);
         if had_threads && let Some(why) = popmeter_ompt::why_threads_are_unmeasured(false) {
-            say_once_per_job(&format!("OpenMP was not measured, so there is no profile: {why}."));
+            say_unless_run_is_short(format!("OpenMP was not measured, so there is no profile: {why}."));
         }
     }
 }

@@ -6,6 +6,7 @@ use popmeter_settings::{SampleRate, Settings};
 
 use crate::lifecycle::adapter::Adapter;
 use crate::lifecycle::setup::sample_period;
+use crate::lifecycle::snapshots;
 use crate::signals::sample_signal;
 
 pub struct SamplingAdapter;
@@ -14,7 +15,7 @@ impl Adapter for SamplingAdapter {
     fn begin(&self, settings: &Settings) {
         if sample_period(settings).is_some() {
             refresh_code_table();
-            sample_signal::share_with_program();
+            sample_signal::share_with_program(snapshots::start_thread_if_due);
         }
     }
 

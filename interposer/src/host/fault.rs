@@ -22,3 +22,9 @@ pub fn is_due(place: &str) -> bool {
 pub fn may_panic(place: &str) {
     assert!(!is_due(place), "a planted fault");
 }
+
+/// The occurrence at which the fault is to happen, if it is planted at `place`. This is for a place that must count by
+/// itself.
+pub fn occurrence(place: &str) -> Option<u64> {
+    PLANTED.as_ref().filter(|(planted, _)| planted == place).map(|(_, countdown)| countdown.load(Ordering::Relaxed))
+}

@@ -1,69 +1,85 @@
 //! Runs popmeter's own work, outside the hot path, so that it does not disturb the program.
 
-use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 
-use corosensei::stack::DefaultStack;
 use popmeter_arch::with_default_floating_point;
-use popmeter_counters::without_cancellation;
-use popmeter_primitives::keeping_errno;
+use popmeter_primitives::own_stack::{self, OwnStack};
+use popmeter_primitives::{address_space, keeping_errno, signal_mask, without_cancellation};
 
-use crate::host::signal_mask::{blocking_signals, signal_set};
+use crate::host::allocator::{panic_when_out_of_memory, run_out_of_memory};
 
-/// The size of a large stack, in bytes. Reading debug information is recursive, and the calling thread's own stack may
-/// be tiny.
+/// The size of a large stack, in bytes. Reading debug information is recursive, and MPI needs some stack too.
 const LARGE_STACK: usize = 16 << 20;
+/// The size of a large stack when the address space is nearly used up.
+const LEAST_LARGE_STACK: usize = 2 << 20;
 
 /// Runs `work` so that the program cannot tell. `errno` and the floating-point state are kept, and floating-point traps
-/// and thread cancellation are off meanwhile. A panic ends only `work`, and gives `None`.
+/// and thread cancellation are off meanwhile. A panic or a failed allocation ends only `work`, and gives `None`.
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
-    static QUIET_PANICS: Once = Once::new();
+    static HOOKS: Once = Once::new();
     keeping_errno(|| {
-        // This library has its own copy of the standard library, so the panic hook of a Rust program is not affected.
-        QUIET_PANICS.call_once(|| std::panic::set_hook(Box::new(|_| ())));
+        // This library has its own copy of the standard library, so the hooks of a Rust program are not affected.
+        HOOKS.call_once(|| {
+            std::panic::set_hook(Box::new(|_| ()));
+            panic_when_out_of_memory();
+        });
         without_cancellation(|| with_default_floating_point(|| catch_unwind(AssertUnwindSafe(work)))).ok()
     })
 }
 
-/// Whether 64 MiB can be mapped. This is checked before a recording is read, since that allocates freely and a failed
-/// allocation would abort the program.
-pub fn has_memory_to_spare() -> bool {
-    const NEEDED: usize = 64 << 20;
-    // SAFETY: the mapping is new, and is removed untouched.
-    unsafe {
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        let room = libc::mmap(std::ptr::null_mut(), NEEDED, access, kind, -1, 0);
-        room != libc::MAP_FAILED && libc::munmap(room, NEEDED) == 0
-    }
+/// Like [`guarded`], for a long step during which the program waits, such as the start or the end of a measurement. It
+/// runs on a large stack, and may take more than popmeter's share of memory. Signals are not blocked.
+///
+/// Without memory for the stack, `work` still runs, since other ranks may wait for it. It must therefore call
+/// [`require_large_stack`] before anything deep.
+#[inline]
+pub fn guarded_on_large_stack<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let (mut work, mut result) = (Some(work), None);
+    on_large_stack(&mut || result = work.take().and_then(guarded));
+    result
 }
 
-/// Runs `work` on a large stack of its own, or on the present one if there is no memory for that.
-pub fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
-    match DefaultStack::new(LARGE_STACK) {
-        Ok(stack) => corosensei::on_stack(stack, work),
-        Err(_) => work(),
+#[inline(never)]
+fn on_large_stack(work: &mut dyn FnMut()) {
+    if own_stack::current().len() >= LEAST_LARGE_STACK {
+        return work();
+    }
+    let is_ample = || address_space::share().is_none() || address_space::has_room_for(4 * LARGE_STACK);
+    keeping_errno(|| {
+        address_space::beyond_share(|| match OwnStack::new(if is_ample() { LARGE_STACK } else { LEAST_LARGE_STACK }) {
+            Ok(mut stack) => stack.run(work),
+            Err(_) => work(),
+        })
+    });
+}
+
+/// Fails as an allocation does, unless the thread is on a large stack.
+pub fn require_large_stack() {
+    if own_stack::current().len() < LEAST_LARGE_STACK {
+        run_out_of_memory();
     }
 }
 
 /// Runs `work`, which writes to files, and discards the signals that a closed pipe or a limit on file sizes raises
 /// meanwhile. They would kill the program.
 pub fn without_write_signals<T>(work: impl FnOnce() -> T) -> T {
-    const SIGNALS: [c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
-    let is_pending = |signal| {
-        let mut pending = signal_set(Some(&[]));
-        // SAFETY: the set is initialised.
-        unsafe { libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1 }
-    };
-    blocking_signals(Some(&SIGNALS), || {
-        let ours = SIGNALS.into_iter().filter(|&signal| !is_pending(signal)).collect::<Vec<_>>();
-        let result = work();
-        for signal in ours.into_iter().filter(|&signal| is_pending(signal)) {
+    const SIGNALS: u64 = signal_mask::only(libc::SIGPIPE) | signal_mask::only(libc::SIGXFSZ);
+    /// Takes these signals off the queue when it is dropped.
+    struct Discard(u64);
+    impl Drop for Discard {
+        fn drop(&mut self) {
             let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-            // SAFETY: the set and the timeout are initialised. The call takes the signal that `work` has raised off the
-            // queue.
-            unsafe { libc::sigtimedwait(&signal_set(Some(&[signal])), std::ptr::null_mut(), &at_once) };
+            // SAFETY: the set has the size that is passed, and the timeout is initialised.
+            while unsafe { libc::syscall(libc::SYS_rt_sigtimedwait, &self.0, 0usize, &at_once, size_of::<u64>()) } > 0 {
+            }
         }
-        result
+    }
+    signal_mask::blocking(SIGNALS, || {
+        let mut pending = 0u64;
+        // SAFETY: the set has the size that is passed.
+        unsafe { libc::syscall(libc::SYS_rt_sigpending, &mut pending, size_of::<u64>()) };
+        let _discard = Discard(SIGNALS & !pending);
+        work()
     })
 }

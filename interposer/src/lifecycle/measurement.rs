@@ -1,11 +1,13 @@
 //! One measurement of one process, from the opening of its window to the profile and the summary.
 
-use parking_lot::Mutex;
+use std::sync::Once;
+
+use popmeter_callpath::linking::bind_to_c_library;
 use popmeter_callpath::module_at;
-use popmeter_counters::{Clock, monotonic_nanos};
+use popmeter_counters::{Clock, is_sample_signal_blocked, monotonic_nanos};
 use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{Mutex, OutOfMemory, own_stack};
 use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::paradigms::user::STOPPED;
 use popmeter_profile::{EventSite, Recorder, RecorderOptions, RegionKey, Visit, with_thread};
@@ -17,18 +19,19 @@ use popmeter_settings::Settings;
 use popmeter_symbols::name_addresses;
 use popmeter_transport::{Failure, NonblockingTransport, Outcome, Transport};
 
-use crate::host::fault;
-use crate::host::guard::has_memory_to_spare;
+use crate::host::checkers::checking_tool;
+use crate::host::guard::require_large_stack;
 use crate::host::identity::{
     become_measured_process, clock_domain, host_name, process_start_nanos, process_start_on, program_name,
 };
 use crate::host::stderr::{drop_spare_stderr, note_stderr, print, say, stderr_takes_colour};
+use crate::host::{allocator, fault};
 use crate::lifecycle::adapter::{InitCall, all_adapters};
 use crate::lifecycle::calibration::cost_of_a_call;
-use crate::lifecycle::setup::{MeasurementSetup, sample_period};
+use crate::lifecycle::setup::{MeasurementSetup, has_run_for, sample_period, say_unless_run_is_short};
 use crate::lifecycle::snapshots;
 use crate::lifecycle::snapshots::SnapshotSource;
-use crate::signals::termination;
+use crate::signals::{signal_stacks, termination};
 
 /// A measurement that has been started. It is never freed, since the snapshot thread refers to it.
 pub struct ActiveMeasurement {
@@ -71,6 +74,7 @@ impl ActiveMeasurement {
         synchronise: impl FnOnce() -> ClockOffset,
     ) -> &'static Self {
         fault::may_panic("start");
+        require_large_stack();
         let MeasurementSetup { settings, destination, counters, notes, printed_notes } = setup;
         for adapter in all_adapters() {
             adapter.begin(&settings);
@@ -84,6 +88,7 @@ impl ActiveMeasurement {
             path_memory: settings.path_memory,
             check_paths: settings.check_paths,
             sample_period: sample_period(&settings),
+            before_sampling: signal_stacks::prepare_thread,
         };
         let nanos_per_call = cost_of_a_call(options, settings.replay);
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
@@ -138,7 +143,8 @@ impl ActiveMeasurement {
             offset,
             last_polls,
         }));
-        snapshots::start(measurement, measurement.settings.snapshot);
+        let is_sampled = options.sample_period.is_some() && !is_sample_signal_blocked();
+        snapshots::start(measurement, measurement.settings.snapshot, is_sampled);
         measurement
     }
 
@@ -191,19 +197,18 @@ impl ActiveMeasurement {
         self.process(measurement.ok_or_else(fault))
     }
 
-    /// The results up to now, read from any thread. Without an init call, the time before the window opened counts as
-    /// computation.
-    pub fn results_so_far(&self, ending: impl Into<Option<Ending>>) -> ProcessInput {
-        if !has_memory_to_spare() {
-            return self.process(Err("memory ran out".into()));
-        }
-        let mut recording = if self.recorder.fault().is_none() { self.recorder.recording() } else { None };
+    /// The results up to now, or up to when memory ran out, read from any thread. Without an init call, the time before
+    /// the window opened counts as computation.
+    pub fn results_so_far(&self, ending: Option<Ending>) -> ProcessInput {
+        // After any other fault there is no recording.
+        let ending = self.recorder.fault().map_or(ending, |_| Some(Ending::OutOfMemory));
+        let mut recording = self.recorder.recording();
         if let Some(recording) = &mut recording
             && self.start_up.is_none()
         {
             recording.begin_earlier(self.age);
         }
-        self.result(recording, None, ending.into())
+        self.result(recording, None, ending)
     }
 
     /// Enters `call`, which closes the window, and returns the results up to that moment. It also returns the visit, if
@@ -215,13 +220,16 @@ impl ActiveMeasurement {
             thread.flush()?;
             *self.last_polls.lock() = thread.unlogged_polls();
             fault::may_panic("recorder");
-            if fault::is_due("memory") || !has_memory_to_spare() {
+            if fault::is_due("memory") {
                 return Err(OutOfMemory);
             }
             Ok(thread
                 .enter(&EventSite::call(call.export().operation, call.origin()))?
                 .map(|visit| (visit, thread.recording())))
         });
+        if self.recorder.fault().is_some() {
+            return (self.results_so_far(None), None);
+        }
         let (visit, recording) = closed.flatten().unzip();
         (self.result(recording, visit.map(Visit::node), None), visit)
     }
@@ -243,7 +251,7 @@ impl ActiveMeasurement {
         let offset = measure_offset(transport, clock_domain(), monotonic_nanos).await.ok()?;
         let (first, last) = (self.recorder.start_stamp(), self.recorder.clock().stamp());
         Some(Trace {
-            log: log?,
+            log: log.filter(|_| self.recorder.fault().is_none())?,
             timebase: Timebase::through(
                 [first.ticks, self.offset.apply(first.nanos)],
                 [last.ticks, offset.apply(last.nanos)],
@@ -262,8 +270,9 @@ impl ActiveMeasurement {
     pub async fn conclude(
         &self,
         transport: &impl NonblockingTransport,
-        process: ProcessInput,
+        process: &ProcessInput,
     ) -> Option<Outcome<bool>> {
+        require_large_stack();
         let trace = self.trace(transport).await;
         let scope = self.snapshot_path.scope;
         let observer = || Progress::new(transport.rank() == 0 && self.settings.summary, say);
@@ -302,9 +311,29 @@ impl SnapshotSource for ActiveMeasurement {
         &self.snapshot_path
     }
 
-    fn read_snapshot(&self, ending: Ending) -> ProcessInput {
+    fn is_worth_saving(&self) -> bool {
+        has_run_for(self.settings.min_runtime)
+    }
+
+    fn read_snapshot(&self, ending: Option<Ending>) -> ProcessInput {
         self.results_so_far(ending)
     }
+}
+
+/// Whether the process must not be measured, since a checking tool is at work in it. The first call that finds one tells
+/// the user. To be called in place of starting a measurement, and before any switch of stacks.
+pub fn steps_aside() -> bool {
+    static TOLD: Once = Once::new();
+    bind_to_c_library();
+    let Some(tool) = checking_tool() else { return false };
+    own_stack::never_switch();
+    TOLD.call_once(|| {
+        say_unless_run_is_short(format!(
+            "the program runs under {tool}, so nothing is measured: measuring could change what that reports. For a \
+             profile, run the program without it."
+        ))
+    });
+    true
 }
 
 /// Makes this process the measured one, and registers the handlers for `fork`. To be called before a measurement
@@ -320,6 +349,8 @@ pub fn claim_process() {
     }
     if become_measured_process() {
         note_stderr();
+        signal_stacks::reserve_thread_key();
+        allocator::begin_measuring(fault::occurrence("allocation"));
         // SAFETY: the handlers do only what is allowed around a fork, and are registered once.
         unsafe { libc::pthread_atfork(Some(snapshots::before_fork), Some(snapshots::after_fork), Some(in_child)) };
     }
@@ -333,9 +364,14 @@ pub fn stop_recording() {
     Recorder::stop();
 }
 
-/// The message for a run that has failed to give a profile.
-pub fn no_profile(failure: &Failure) -> String {
-    format!("there is no profile, because of {failure}. The program is not affected.")
+/// Tells the user why there is no profile, if that is for a `failure`, and where the `pieces` are, if any were saved.
+pub fn explain_missing_profile(failure: Option<Failure>, pieces: Option<&PiecePath>) {
+    let cause =
+        failure.map(|failure| format!("there is no profile, because of {failure}. The program is not affected."));
+    let sentences = Vec::from_iter(cause.into_iter().chain(pieces.map(snapshots::how_to_report)));
+    if !sentences.is_empty() {
+        say(&sentences.join(" "));
+    }
 }
 
 /// Warns if the results cannot be written, so that the user hears of it at the start of a long run and not at its end.

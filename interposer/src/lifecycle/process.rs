@@ -1,21 +1,23 @@
-//! The library's part in the life of a process: its loading, the unloading of other libraries, and the exit.
+//! The library's part in the life of a process: its loading, and the exit.
 //!
 //! The preload also lands in launchers and shells. In those, nothing here opens a file, starts a thread or prints.
 
-use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ffi::{CStr, c_int, c_void};
 
-use popmeter_callpath::linking::SymbolScope;
-use popmeter_callpath::{linking::feature_probes, loader};
-use popmeter_profile::entry::call;
-use popmeter_reduce::Ending;
+use popmeter_callpath::linking::{SymbolScope, bind_to_c_library, loading, visibility};
+use popmeter_primitives::own_stack;
 
-use crate::host::guard::guarded;
-use crate::host::identity::{has_measured_process, is_forked_child, process_start_nanos};
+use crate::host::allocator;
+use crate::host::c_library::is_in_c_library;
+use crate::host::checkers::checking_tool;
+use crate::host::guard::{guarded, guarded_on_large_stack};
+use crate::host::identity::{has_measured_process, is_forked_child, note_process_start};
 use crate::host::stderr::note_stderr;
 use crate::lifecycle::adapter::all_adapters;
-use crate::lifecycle::{snapshots, standalone};
-use crate::signals::termination;
+use crate::lifecycle::setup::say_held_messages;
+use crate::lifecycle::snapshots::EarlyEnd;
+use crate::lifecycle::{exports, snapshots, standalone};
+use crate::signals::{signal_stacks, termination};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -27,29 +29,47 @@ static ON_UNLOAD: extern "C" fn() = on_unload;
 
 unsafe extern "C" {
     fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, module: *mut c_void) -> c_int;
+    fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void), module: *mut c_void) -> c_int;
 }
 
 extern "C" fn on_load() {
     guarded(|| {
-        process_start_nanos();
+        bind_to_c_library();
+        if checking_tool().is_some() {
+            own_stack::never_switch();
+        }
+        note_process_start();
         note_stderr();
         crate::signals::exports::prepare();
+        exports::prepare();
         for adapter in all_adapters() {
             adapter.resolve_c_library();
         }
         snapshots::stop_with_this_thread();
-        // SAFETY: this is the function's only call. It registers handlers for `fork`, and since it does so early, the
-        // allocator's lock is taken only after the program's own handlers have run.
-        unsafe { dlmalloc::enable_alloc_after_fork() };
-        feature_probes::clear_weak_references(&SymbolScope::NEXT, |_| true);
+        signal_stacks::reserve_thread_key();
+        popmeter_profile::reserve_thread_key();
+        allocator::lock_across_forks();
+        loading::clear_weak_references(&SymbolScope::NEXT, |_| true);
         for adapter in all_adapters() {
             adapter.on_load();
         }
-        // The handler is tied to no module and registered before `main`. So it runs after all destructors, which may
+        // Exports are shown again when a library is loaded, which popmeter sees only if it precedes the C library.
+        if SymbolScope::GLOBAL.symbol(c"dlopen").is_some_and(|dlopen| !is_in_c_library(dlopen)) {
+            visibility::hide_unprovided(stands_alone);
+        }
+        // The handlers are tied to no module and registered before `main`. So they run after all destructors, which may
         // still call `MPI_Finalize`.
-        // SAFETY: the library is never unloaded, so the handler stays valid.
-        unsafe { __cxa_atexit(after_destructors, std::ptr::null_mut(), std::ptr::null_mut()) };
+        // SAFETY: the library is never unloaded, so the handlers stay valid.
+        unsafe {
+            __cxa_atexit(after_destructors, std::ptr::null_mut(), std::ptr::null_mut());
+            __cxa_at_quick_exit(at_quick_exit, std::ptr::null_mut());
+        }
     });
+}
+
+/// Whether an export does its whole work by itself, and so needs no other definition to forward to.
+fn stands_alone(name: &CStr) -> bool {
+    name.to_bytes().starts_with(b"popmeter_") || name == c"ompt_start_tool"
 }
 
 extern "C" fn on_unload() {
@@ -66,37 +86,25 @@ extern "C" fn after_destructors(_: *mut c_void) {
             for adapter in all_adapters() {
                 adapter.on_exit_without_measurement();
             }
+            say_held_messages();
         });
     } else if !is_forked_child() {
-        guarded(end_measurement);
+        termination::die_if_terminated();
+        guarded_on_large_stack(end_measurement);
     }
 }
 
 /// Writes the results of a measurement that lasts until the exit, or else saves a snapshot of one that has ended early.
 fn end_measurement() {
-    termination::die_if_terminated();
+    say_held_messages();
     let is_written =
         standalone::write_results_at_exit() || all_adapters().iter().any(|adapter| adapter.write_results_at_exit());
     if !is_written {
         // If the window has been closed and its results written, as by `MPI_Finalize`, this does nothing.
-        snapshots::save_before(Ending::Exit);
+        snapshots::save_before(EarlyEnd::Exit);
     }
 }
 
-/// Interposes `dlclose`. Code addresses may mean something else after a library has gone, and there is no other way to
-/// learn of that in time.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
-    // This is not a `OnceLock`, because a thread that waited on one here might be holding the loader's lock.
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    if NEXT.load(Ordering::Relaxed) == 0 {
-        NEXT.store(SymbolScope::NEXT.symbol(c"dlclose").unwrap_or(0), Ordering::Relaxed);
-    }
-    let next = NEXT.load(Ordering::Relaxed);
-    // SAFETY: the C library always has the function, and the argument is the program's.
-    let result = loader::while_unloading(|| unsafe { call(next, [handle as usize]) });
-    for adapter in all_adapters() {
-        adapter.after_dlclose();
-    }
-    result
+extern "C" fn at_quick_exit(_: *mut c_void) {
+    exports::end_without_handlers(EarlyEnd::Exit);
 }

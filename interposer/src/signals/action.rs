@@ -21,3 +21,8 @@ pub fn real_action(signal: c_int, new: Option<&libc::sigaction>) -> libc::sigact
         before
     }
 }
+
+/// Whether the action is to call a function.
+pub fn is_handler(action: &libc::sigaction) -> bool {
+    ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+}

@@ -1,29 +1,32 @@
-//! The interposed functions that set a signal's action or a thread's signal mask.
+//! The interposed functions that set a signal's action, or a thread's signal mask or alternate stack.
 
 use std::ffi::c_int;
 
 use popmeter_callpath::linking::NextDefinition;
 use popmeter_counters::SAMPLE_SIGNAL;
-use popmeter_primitives::keeping_errno;
-use popmeter_profile::entry::{call, call_for_word};
+use popmeter_primitives::{keeping_errno, signal_mask};
+use popmeter_profile::entry::{Continuation, InterceptedCall, call};
 use popmeter_profile::hold_samples;
 
-use crate::host::c_library::real_function;
-use crate::host::signal_mask::PTHREAD_SIGMASK;
+use crate::host::c_library::{self, call_real, real_function, unmeasured_exports};
 use crate::signals::action::SIGACTION;
 use crate::signals::sample_signal::{exchange_program_action, is_shared};
-use crate::signals::termination;
+use crate::signals::{signal_stacks, termination};
 
-static SIGNAL: NextDefinition = NextDefinition::new(c"signal", c"");
-static SYSV_SIGNAL: NextDefinition = NextDefinition::new(c"__sysv_signal", c"");
+static PTHREAD_SIGMASK: NextDefinition = NextDefinition::new(c"pthread_sigmask", c"");
 static SIGPROCMASK: NextDefinition = NextDefinition::new(c"sigprocmask", c"");
+static SIGALTSTACK: NextDefinition = NextDefinition::new(c"sigaltstack", c"");
 
-/// Looks up the real functions ahead of time. The program may call them in a signal handler, where the loader must not
-/// be called.
+// In strict ISO C, glibc's headers turn `signal` into `__sysv_signal`.
+unmeasured_exports! {
+    SIGNAL_FUNCTIONS;
+    set_lasting_handler: signal bsd_signal ssignal;
+    set_handler_for_once: sysv_signal __sysv_signal;
+}
+
 pub fn prepare() {
-    for function in [&SIGACTION, &SIGNAL, &SYSV_SIGNAL, &PTHREAD_SIGMASK, &SIGPROCMASK] {
-        function.prepare();
-    }
+    let others = [&SIGACTION, &PTHREAD_SIGMASK, &SIGPROCMASK, &SIGALTSTACK];
+    c_library::prepare(SIGNAL_FUNCTIONS.iter().map(|export| &export.next).chain(others));
 }
 
 /// Notes that the program has a handler which runs with its own signal unblocked. The signal mask then no longer tells
@@ -40,9 +43,18 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
     unsafe {
         note_flags(new.as_ref().map_or(0, |new| new.sa_flags));
         if !is_shared(signal) {
-            let result = call(real_function(&SIGACTION), [signal as usize, new as usize, old as usize]);
+            let was_amended = signal_stacks::is_amended(signal);
+            let mut new = new.as_ref().copied();
+            if let Some(new) = &mut new {
+                signal_stacks::amend(signal, new);
+            }
+            let new = new.as_ref().map_or(0, |new| std::ptr::from_ref(new) as usize);
+            let result = call(real_function(&SIGACTION), [signal as usize, new, old as usize]);
             if result == 0 && termination::hides(signal, old.as_ref().map_or(libc::SIG_DFL, |old| old.sa_sigaction)) {
                 *old = std::mem::zeroed();
+            }
+            if let Some(old) = old.as_mut().filter(|_| result == 0 && was_amended) {
+                *signal_mask::bits(&mut old.sa_mask) &= !signal_mask::only(SAMPLE_SIGNAL);
             }
             return result;
         }
@@ -54,34 +66,44 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
     0
 }
 
-/// Does the work of `signal`. `flags` are those with which the real `function` installs a handler.
-///
-/// # Safety
-/// `function` must have the signature of `signal`, and `handler` must be valid for it.
-unsafe fn set_handler(function: &NextDefinition, flags: c_int, signal: c_int, handler: usize) -> usize {
+/// Does the work of `signal` and its variants. `flags` are those with which the real function installs a handler.
+fn set_handler(call: InterceptedCall, flags: c_int) -> Continuation {
     note_flags(flags);
-    // SAFETY: the arguments are the program's, and all zeros is an empty mask.
-    unsafe {
-        if !is_shared(signal) || handler == libc::SIG_ERR {
-            let before = call_for_word(real_function(function), [signal as usize, handler]);
-            return if termination::hides(signal, before) { libc::SIG_DFL } else { before };
-        }
-        exchange_program_action(Some(libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..std::mem::zeroed() }))
-            .sa_sigaction
+    // SAFETY: these functions take a signal and a handler, and all zeros is an empty mask.
+    let (signal, action) = unsafe {
+        (
+            call.argument(0) as c_int,
+            libc::sigaction { sa_sigaction: call.argument(1), sa_flags: flags, ..std::mem::zeroed() },
+        )
+    };
+    if is_shared(signal) && action.sa_sigaction != libc::SIG_ERR {
+        return Continuation::returning(exchange_program_action(Some(action)).sa_sigaction);
     }
+    let before = call_real(call);
+    Continuation::returning(if termination::hides(signal, before) { libc::SIG_DFL } else { before })
+}
+
+extern "C-unwind" fn set_lasting_handler(call: InterceptedCall) -> Continuation {
+    set_handler(call, libc::SA_RESTART)
+}
+
+extern "C-unwind" fn set_handler_for_once(call: InterceptedCall) -> Continuation {
+    set_handler(call, libc::SA_RESETHAND | libc::SA_NODEFER)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn signal(signal: c_int, handler: usize) -> usize {
-    // SAFETY: the real function has this same signature, and the handler is the program's.
-    unsafe { set_handler(&SIGNAL, libc::SA_RESTART, signal, handler) }
-}
-
-/// glibc's headers turn `signal` into this function in strict ISO C.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __sysv_signal(signal: c_int, handler: usize) -> usize {
-    // SAFETY: the real function has this same signature, and the handler is the program's.
-    unsafe { set_handler(&SYSV_SIGNAL, libc::SA_RESETHAND | libc::SA_NODEFER, signal, handler) }
+unsafe extern "C" fn sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
+    // SAFETY: the pointers are the program's, and each is null or valid.
+    unsafe {
+        if new.as_ref().is_some_and(|new| new.ss_flags & libc::SS_DISABLE == 0) {
+            keeping_errno(signal_stacks::note_program_stack);
+        }
+        let result = call(real_function(&SIGALTSTACK), [new as usize, old as usize]);
+        if let Some(old) = old.as_mut().filter(|_| result == 0) {
+            signal_stacks::hide_own(old);
+        }
+        result
+    }
 }
 
 /// Changes the signal mask for the program, and stops the sampling timer while the sampler's signal is blocked. A

@@ -3,22 +3,13 @@
 //!
 //! The calls that fetch a loop's next chunk are left alone, since they can be as frequent as the loop's iterations.
 
-use std::ffi::CStr;
-
 use popmeter_callpath::linking::NextDefinition;
-use popmeter_profile::entry::{Export, InterceptedCall};
+use popmeter_profile::entry::{Export, InterceptedCall, c_name};
 use popmeter_profile::entry_point;
 
 use crate::gomp::forward::PROBE_SYMBOL;
 use crate::gomp::{handlers, parallel, tasks};
 use crate::operations;
-
-const fn c_name(name: &'static str) -> &'static CStr {
-    match CStr::from_bytes_with_nul(name.as_bytes()) {
-        Ok(name) => name,
-        Err(_) => panic!("a name ends in its only zero"),
-    }
-}
 
 /// Defines the entry points of some rows, and the static `$list` of their exports and entry points.
 macro_rules! exports {

@@ -13,13 +13,13 @@ use crate::events::CODE_WORD;
 pub const PROBE_SYMBOL: &CStr = c"omp_get_thread_num";
 
 /// Makes the real call, in the copy of the runtime that the code at the address `caller` uses. A process may have
-/// several copies, since Python wheels each bring their own. Returns 0 if there is none.
+/// several copies, since Python wheels each bring their own.
 #[inline(always)]
 pub fn forward_for(call: InterceptedCall, caller: impl FnOnce() -> usize) -> usize {
     let next = &call.export().next;
     let target = next.global().or_else(|| next.target(caller()).map(|target| target.address));
     // SAFETY: the target is the next definition of the export's own name.
-    target.map_or(0, |target| unsafe { call.forward_to(target) })
+    unsafe { call.forward_to(target.unwrap_or_else(|| next.fail_as_undefined())) }
 }
 
 /// Makes the real call, in the copy of the runtime that its caller uses.

@@ -4,7 +4,7 @@
 use std::collections::hash_map::Entry;
 
 use popmeter_metrics::{Count, TimeClass};
-use popmeter_primitives::{FastMap, OutOfMemory, try_leak};
+use popmeter_primitives::{FastMap, OutOfMemory, try_leak, try_on_own_stack};
 use popmeter_recording::NodeId;
 
 use crate::accounting::counter_reader::{CounterReader, CounterTotals, EventRates};
@@ -105,10 +105,15 @@ impl ThreadProfile {
     /// Returns this thread's handle for a node of the call tree in a location. It is made at its first use.
     #[inline]
     pub fn path(&mut self, node: NodeId, location: LocationId) -> Result<&'static PathNode, OutOfMemory> {
-        self.paths.get(&(node, location)).copied().map_or_else(|| self.add_path(node, location), Ok)
+        self.paths.get(&(node, location)).copied().map_or_else(|| self.add_path_on_own_stack(node, location), Ok)
     }
 
     #[cold]
+    #[inline(never)]
+    fn add_path_on_own_stack(&mut self, node: NodeId, location: LocationId) -> Result<&'static PathNode, OutOfMemory> {
+        try_on_own_stack(|| self.add_path(node, location))
+    }
+
     fn add_path(&mut self, node: NodeId, location: LocationId) -> Result<&'static PathNode, OutOfMemory> {
         self.paths.try_reserve(1)?;
         self.slices_by_location.try_reserve(1)?;
@@ -355,13 +360,13 @@ impl ThreadProfile {
             from = to;
         }
         let computation = match self.computations.get(&(from, to, location)) {
-            Some(computation) => computation,
-            None => {
+            Some(&computation) => computation,
+            None => try_on_own_stack(|| {
                 self.computations.try_reserve(1)?;
                 let computation =
                     self.computation_tail.push(ComputeInterval { from, to, location, ticks: RelaxedU64::default() })?;
-                *self.computations.entry((from, to, location)).or_insert(computation)
-            }
+                Ok(*self.computations.entry((from, to, location)).or_insert(computation))
+            })?,
         };
         self.last.computation.set((path, computation));
         Ok(computation)

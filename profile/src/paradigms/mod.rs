@@ -42,6 +42,9 @@ impl Thread {
     /// Counts all that the paradigms have put off. To be called before this thread takes a recording.
     pub fn flush(&mut self) -> Result<(), OutOfMemory> {
         let (core, states) = self.parts();
+        if core.has_jumped() {
+            core.abandon_open_call();
+        }
         for state in states {
             state.flush(core)?;
         }

@@ -5,12 +5,11 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
-use parking_lot::Mutex;
 use popmeter_callpath::invalidate_hits;
 use popmeter_counters::{Clock, CounterPlan, Stamp, process_cpu_nanos};
 use popmeter_eventlog::{Budget, Log};
 use popmeter_metrics::TimeClass;
-use popmeter_primitives::{OutOfMemory, try_leak};
+use popmeter_primitives::{Mutex, OutOfMemory, describe_panic, keeping_errno, try_leak};
 use popmeter_recording::NodeId;
 
 use crate::accounting::thread_profile::RecorderContext;
@@ -35,6 +34,8 @@ pub struct RecorderOptions {
     /// The CPU time between two samples, in nanoseconds, or `None` for no samples. The timers' signal must have a
     /// handler that calls [`crate::sample`].
     pub sample_period: Option<u64>,
+    /// This is called on each thread before its timer starts.
+    pub before_sampling: fn(),
     /// The hardware events to count on each thread.
     pub counters: Option<&'static CounterPlan>,
 }
@@ -50,6 +51,7 @@ pub(crate) struct RegisteredThread {
 
 /// Why a recorder has stopped by itself.
 pub(crate) enum RecorderFault {
+    /// What was recorded before stays valid.
     OutOfMemory,
     Panic(Box<dyn Any + Send>),
 }
@@ -77,8 +79,8 @@ pub struct Recorder {
     pub(crate) first_to_mark: OnceLock<LocationId>,
     /// When the window opened, and the nanoseconds of CPU time that the process had used by then.
     start: OnceLock<(Stamp, u64)>,
-    /// The first fault, which has stopped the recorder.
-    fault: Mutex<Option<RecorderFault>>,
+    /// The first fault, which has stopped the recorder, and the tick at which it has come.
+    fault: Mutex<Option<(RecorderFault, u64)>>,
 }
 
 impl RecorderContext for Recorder {
@@ -143,20 +145,39 @@ impl Recorder {
 
     /// Stops recording because of a fault. The program goes on.
     #[cold]
+    #[inline(never)]
     pub(crate) fn fail(&self, fault: RecorderFault) {
+        // This is false in the child of a `fork`, which must leave the timers alone.
+        let was_running = self.is_running();
         Self::stop();
-        self.fault.lock().get_or_insert(fault);
+        let fault = match fault {
+            RecorderFault::Panic(panic) if panic.is::<OutOfMemory>() => RecorderFault::OutOfMemory,
+            fault => fault,
+        };
+        keeping_errno(|| {
+            self.fault.lock().get_or_insert((fault, self.options.clock.now()));
+            if was_running {
+                self.stop_sampling();
+            }
+        });
     }
 
     /// Why the recorder stopped by itself, if it did.
     pub fn fault(&self) -> Option<String> {
-        let fault = self.fault.lock();
-        let panic = match fault.as_ref()? {
-            RecorderFault::OutOfMemory => return Some("memory ran out".to_owned()),
-            RecorderFault::Panic(panic) => panic,
-        };
-        let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
-        Some(format!("internal error: {}", text.unwrap_or("no description")))
+        self.fault.lock().as_ref().map(|(fault, _)| match fault {
+            RecorderFault::OutOfMemory => OutOfMemory.to_string(),
+            RecorderFault::Panic(panic) => describe_panic(&**panic),
+        })
+    }
+
+    /// The tick up to which the totals are valid: the present, or the moment at which memory ran out. `None` after an
+    /// internal error.
+    pub(super) fn valid_until(&self) -> Option<u64> {
+        match *self.fault.lock() {
+            None => Some(self.options.clock.now()),
+            Some((RecorderFault::OutOfMemory, tick)) => Some(tick),
+            Some((RecorderFault::Panic(_), _)) => None,
+        }
     }
 
     /// Opens the measured window if it is not open yet, and returns the tick at which it opened.

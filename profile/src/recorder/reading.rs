@@ -15,9 +15,10 @@ use crate::location::LocationId;
 use crate::recorder::process::{Recorder, RegisteredThread};
 
 impl Recorder {
-    /// Reads all totals up to now, from any thread. `None` if no thread has become the master yet.
+    /// Reads all totals up to now, or up to when memory ran out, from any thread. `None` if no thread has become the
+    /// master yet, or after an internal error.
     pub fn recording(&self) -> Option<Recording> {
-        Some(self.read(self.master()?, self.options.clock.now()))
+        Some(self.read(self.master()?, self.valid_until()?))
     }
 
     /// Reads every thread, running or not, up to the tick `end`.

@@ -1,7 +1,7 @@
 //! Finds the call path that a thread is on: from its cache if the stack still matches, else by unwinding.
 
 use popmeter_callpath::{Origin, PathCache, PathKey, WalkEnd, WalkLimit, Walker, is_in_signal_handler};
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{OutOfMemory, try_on_own_stack};
 use popmeter_recording::{Address, Frame, ROOT};
 
 use crate::accounting::path_node::PathNode;
@@ -93,15 +93,25 @@ impl PathLocator {
     /// Whether the call at `origin` was made by an OpenMP runtime or by popmeter, and not by the program.
     pub fn is_from_runtime(&mut self, origin: Origin) -> Result<bool, OutOfMemory> {
         self.forget_unloaded();
-        Ok(self.walker.walk(origin, WalkLimit::Runtime, origin.stack_pointer + 1)?.end == WalkEnd::Runtime)
+        Ok(self.end_of_walk(origin, WalkLimit::Runtime, origin.stack_pointer + 1)? == WalkEnd::Runtime)
     }
 
     /// Whether the outermost frame below the stack address `ceiling` may return to `caller`. A walk that gets lost
     /// proves nothing, so it gives `true`.
     pub fn may_return_to(&mut self, origin: Origin, ceiling: usize, caller: usize) -> Result<bool, OutOfMemory> {
         self.forget_unloaded();
-        let end = self.walker.walk(origin, WalkLimit::None, ceiling)?.end;
+        let end = self.end_of_walk(origin, WalkLimit::None, ceiling)?;
         Ok(!matches!(end, WalkEnd::Ceiling { return_address, .. } if return_address != caller))
+    }
+
+    #[inline(never)]
+    fn end_of_walk(&mut self, origin: Origin, limit: WalkLimit, ceiling: usize) -> Result<WalkEnd, OutOfMemory> {
+        try_on_own_stack(|| Ok(self.walker.walk(origin, limit, ceiling)?.end))
+    }
+
+    /// The size of the thread's stack in bytes.
+    pub fn stack_size(&self) -> usize {
+        self.walker.stack_size()
     }
 
     /// Looks `key` up in the cache, and makes a hit the successor of `last`.
@@ -118,7 +128,7 @@ impl PathLocator {
     /// Turns an address in this process into a module and an offset.
     pub fn address_of(&mut self, code: usize) -> Result<Option<Address>, OutOfMemory> {
         self.forget_unloaded();
-        self.walker.address_of(code)
+        try_on_own_stack(|| self.walker.address_of(code))
     }
 
     #[inline(never)]
@@ -137,8 +147,21 @@ impl PathLocator {
         let cached = expected.or_else(|| self.cached(key, last));
         match cached {
             Some(path) if !self.checking => Ok(path),
-            _ => self.unwind(site, base, regions, cached, profile),
+            _ => self.unwind_on_own_stack(site, base, regions, cached, profile),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unwind_on_own_stack(
+        &mut self,
+        site: &EventSite,
+        base: &'static PathNode,
+        regions: &RegionStack,
+        cached: Option<&'static PathNode>,
+        profile: &mut ThreadProfile,
+    ) -> Result<&'static PathNode, OutOfMemory> {
+        try_on_own_stack(|| self.unwind(site, base, regions, cached, profile))
     }
 
     /// Walks the stack, and enters the path into the call tree. If a `cached` answer is given, it is compared with the
@@ -197,7 +220,7 @@ impl PathLocator {
         self.forget_unloaded();
         let on_path = match self.nestings.get(&key, stack_word) {
             Some(hit) => hit.value,
-            None => {
+            None => try_on_own_stack(|| {
                 let stack = self.walker.walk(origin, WalkLimit::None, stack_pointer)?;
                 // A walk that gets lost does not prove that the outer call has ended.
                 let on_path = matches!(stack.end, WalkEnd::Lost | WalkEnd::TooDeep)
@@ -205,10 +228,18 @@ impl PathLocator {
                 if let Some(words) = stack.dependencies() {
                     self.nestings.insert(key, words, on_path)?;
                 }
-                on_path
-            }
+                Ok(on_path)
+            })?,
         };
         // If the outer call is still under way, its return address lies in the word below its caller's stack pointer.
         Ok(on_path && self.walker.peek(stack_pointer - 8).is_none_or(|word| word == return_address))
+    }
+
+    /// Whether the call that was made at `outer` has certainly ended, given the thread's present `stack_pointer`.
+    /// Nothing is certain about a call on another stack than the thread's own.
+    pub fn has_left(&mut self, outer: Origin, stack_pointer: usize) -> bool {
+        let Some(word) = self.walker.peek(outer.stack_pointer.wrapping_sub(8)) else { return false };
+        word != outer.return_address
+            || (stack_pointer >= outer.stack_pointer && self.walker.peek(stack_pointer).is_some())
     }
 }

@@ -1,13 +1,12 @@
 //! How a thread writes its calls and their events to the event log.
 
-use popmeter_counters::without_cancellation;
 use popmeter_eventlog::{Event, RequestId};
-use popmeter_primitives::keeping_errno;
+use popmeter_primitives::{keeping_errno, try_on_own_stack};
 use popmeter_recording::NodeId;
 
 use crate::accounting::thread_profile::CallInterval;
 use crate::event_log::EmptyPolls;
-use crate::recorder::process::Recorder;
+use crate::recorder::process::{Recorder, RecorderFault};
 use crate::thread::state::ThreadCore;
 
 impl ThreadCore {
@@ -117,8 +116,11 @@ impl ThreadCore {
         }
         let began = self.clock.now();
         let missing_from = entered.unwrap_or(self.log.latest_entry());
-        let turned = keeping_errno(|| without_cancellation(|| self.turn_page(missing_from)));
-        self.log.restart(turned.is_some());
+        let turned = keeping_errno(|| try_on_own_stack(|| Ok(self.turn_page(missing_from))));
+        if turned.is_err() {
+            self.recorder.fail(RecorderFault::OutOfMemory);
+        }
+        self.log.restart(turned == Ok(Some(())));
         self.profile.charge_overhead(self.clock.now().saturating_sub(began));
         self.log.is_on
     }

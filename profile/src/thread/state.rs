@@ -2,7 +2,7 @@
 
 use popmeter_callpath::Origin;
 use popmeter_counters::Clock;
-use popmeter_metrics::CallClass;
+use popmeter_metrics::{CallClass, Paradigm};
 use popmeter_primitives::OutOfMemory;
 use popmeter_recording::{Address, NodeId, Operation, ROOT, Recording};
 
@@ -37,6 +37,8 @@ pub struct ThreadCore {
     /// Set while a callback of the open call is making a call that is logged. It holds the tick at which the open call
     /// was entered.
     in_callback: Option<u64>,
+    /// The tick at which the thread last began a jump up its stack, by `longjmp` or with an exception.
+    jumped_at: u64,
     /// How many teams and tasks the thread is in. The threading model keeps this up to date. A region can be ended only
     /// at the level at which it was begun.
     pub(crate) nesting_level: usize,
@@ -101,6 +103,7 @@ impl ThreadCore {
             open: OpenCall::default(),
             log: LogWriter::new(is_logging, location),
             in_callback: None,
+            jumped_at: 0,
             nesting_level: 0,
             regions: RegionStack::default(),
             sampler,
@@ -152,6 +155,15 @@ impl ThreadCore {
     #[inline(always)]
     pub fn is_computing(&self) -> bool {
         !self.profile.inside
+    }
+
+    /// Like [`Self::is_computing`], at a call with this `origin`. A call that a jump has left is ended first.
+    #[inline(always)]
+    pub fn is_computing_at(&mut self, origin: Origin) -> bool {
+        if !self.is_computing() && self.has_jumped() {
+            self.end_call_if_left(origin.stack_pointer);
+        }
+        self.is_computing()
     }
 
     /// Turns an address in this process into a module and an offset.
@@ -260,11 +272,39 @@ impl ThreadCore {
         (!is_nested).then_some(Visit { path: self.profile.pause_path(), stack_pointer: 0 })
     }
 
-    /// Ends the call in progress, if there is one, as it will not be seen to return.
+    /// Ends the call in progress, if there is one, as it will not be seen to return. If a jump out of it was seen, the
+    /// call ends there. Otherwise it ends now, and the report says that its end is uncertain.
     pub fn abandon_open_call(&mut self) {
         if self.profile.inside && !self.profile.is_paused() {
-            self.profile.totals.abandoned_calls.add(1);
-            self.profile.leave(self.clock.now());
+            let end = if self.has_jumped() { self.jumped_at } else { self.clock.now() };
+            self.profile.totals.abandoned_calls.add((!self.has_jumped()).into());
+            self.profile.leave(end);
+        }
+    }
+
+    pub(crate) fn note_jump(&mut self) {
+        if self.profile.inside {
+            self.jumped_at = self.clock.now();
+        }
+    }
+
+    /// Whether the thread has made a jump since it entered the call in progress, and so may have left that.
+    pub(crate) fn has_jumped(&self) -> bool {
+        self.jumped_at > self.profile.since
+    }
+
+    /// Ends the call in progress if the thread has left it unseen. `stack_pointer` is the thread's present one. This
+    /// does not unwind, so it is safe in a signal handler, but it misses some calls that [`Self::is_busy`] would find.
+    #[cold]
+    pub fn end_call_if_left(&mut self, stack_pointer: usize) {
+        // An OpenMP construct can stay open after the call that has begun it has returned.
+        let is_plain_call =
+            self.open_operation().is_some_and(|operation| operation.class.paradigm() != Paradigm::OpenMp);
+        let OpenCall { return_address, stack_pointer: outer, .. } = self.open;
+        if is_plain_call
+            && self.locator.has_left(Origin { return_address, stack_pointer: outer, registers: 0 }, stack_pointer)
+        {
+            self.abandon_open_call();
         }
     }
 

@@ -6,9 +6,11 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
-
-use crate::{OnceRef, OutOfMemory, try_leak};
+use crate::errno::keeping_errno;
+use crate::mutex::Mutex;
+use crate::once_ref::OnceRef;
+use crate::out_of_memory::{OutOfMemory, try_leak};
+use crate::own_stack::try_on_own_stack;
 
 /// The number of hash bits that index `StableMap::front`.
 const FRONT_BITS: u32 = 10;
@@ -110,7 +112,7 @@ impl<V, const N: usize> StableMap<V, N> {
     #[cold]
     #[inline(never)]
     fn make_and_insert(&self, key: [usize; N], make: impl FnOnce() -> V) -> Result<&'static V, OutOfMemory> {
-        crate::keeping_errno(|| self.insert(key, make()))
+        keeping_errno(|| try_on_own_stack(|| self.insert(key, make())))
     }
 
     #[cold]

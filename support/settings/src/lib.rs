@@ -72,6 +72,8 @@ settings! {
          after the program, ranks x threads and the time. If it already holds a result, such a directory inside it.");
     summary: bool = ("POPMETER_SUMMARY", SWITCH, "on",
         "Print the summary on rank 0's standard error.");
+    min_runtime: Option<Duration> = ("POPMETER_MIN_RUNTIME", PERIOD, "off",
+        "The shortest run that is worth a result. A shorter one leaves no files and prints no summary.");
     start: bool = ("POPMETER_START", SWITCH, "on",
         "If off, reports leave out all until the program calls popmeter_start, MPI_Pcontrol(1) or omp_control_tool.");
     sample: SampleRate = ("POPMETER_SAMPLE", RATE, "auto",

@@ -81,12 +81,13 @@ fn each_description_equals_its_header() {
 /// The preload also reaches launchers and shells, so it must pull in no MPI library. Any other symbol that it exported
 /// would override the program's own, and an exported query would fool a program that probes for it with `dlsym`.
 #[test]
-fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
+fn the_library_exports_only_measured_calls_and_needs_only_the_c_library() {
     let case = Case::new(MpiFamily::OpenMpi);
     let exports = case.exports(&build_output("libpopmeter.so"));
     let signatures = std::fs::read_to_string(in_repository("interposer/api/signatures.txt")).unwrap();
     let others = [
-        "dlclose",
+        "PMIx_Commit",
+        "__asan_default_options",
         "ompt_start_tool",
         "__kmpc_omp_task",
         "GOMP_",
@@ -95,13 +96,17 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
         "popmeter_",
         "__cyg_profile_func_",
     ];
-    let signals = ["sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask", "PMIx_Commit"];
+    let unmeasured = "sigaction signal bsd_signal ssignal sysv_signal __sysv_signal sigprocmask pthread_sigmask sigaltstack \
+        dlopen dlmopen dlclose _exit _Exit execve execveat fexecve execv execvp execvpe execl execlp execle \
+        longjmp _longjmp siglongjmp __longjmp_chk pthread_create unshare setns mlockall";
     let table = std::fs::read_to_string(in_repository("interposer/src/adapters/posix_io/exports.rs")).unwrap();
     let c_library = case.exports("/usr/lib/x86_64-linux-gnu/libc.so.6");
     let is_file_call =
         |name: &str| table.contains(&format!(" {name}")) && c_library.contains(&name.replace("isoc23", "isoc99"));
     let is_other = |name: &str| {
-        signals.contains(&name) || is_file_call(name) || others.iter().any(|start| name.starts_with(start))
+        unmeasured.split(' ').any(|known| known == name)
+            || is_file_call(name)
+            || others.iter().any(|start| name.starts_with(start))
     };
     for name in exports.iter().filter(|name| !is_other(name)) {
         let bare = name.trim_start_matches('P').strip_prefix("MPI_").unwrap_or_else(|| panic!("{name} is exported"));
@@ -115,7 +120,7 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
 
     let dynamic = case.command(&["readelf", "--dynamic", &build_output("libpopmeter.so")]).run().stdout;
     for line in dynamic.lines().filter(|line| line.contains("NEEDED")) {
-        assert!(["[libc.", "[libm.", "[libgcc_s.", "[ld-linux"].iter().any(|name| line.contains(name)), "{line}");
+        assert!(["[libc.", "[ld-linux"].iter().any(|name| line.contains(name)), "{line}");
     }
 }
 

@@ -25,7 +25,8 @@ const CERTAINTY: f64 = 2.0;
 /// times is expected about sqrt(2 ln n) standard deviations above their mean.
 fn noise(time: f64, period: f64, peers: usize) -> f64 {
     let peers = peers.max(2) as f64;
-    (CERTAINTY + (2.0 * peers.ln()).sqrt()) * (time * period * (1.0 - 1.0 / peers)).sqrt()
+    // `f64::ln` would make the preloaded library depend on the C maths library.
+    (CERTAINTY + (2.0 * libm::log(peers)).sqrt()) * (time * period * (1.0 - 1.0 / peers)).sqrt()
 }
 
 impl Advisor<'_> {

@@ -84,6 +84,8 @@ fn describe_ending(ending: Ending, ranks: EndedRanks) -> String {
         Ending::Exit => format!("{who} exited without finalising MPI"),
         Ending::Terminated => format!("{who} got SIGTERM"),
         Ending::Snapshot => format!("{who} left only a snapshot"),
+        Ending::Exec => format!("{who} started another program with exec"),
+        Ending::OutOfMemory => format!("{who} stopped measuring when popmeter's memory ran out (see ulimit -v and -d)"),
     }
 }
 
@@ -93,8 +95,8 @@ fn about_the_recording(job: &Definitions) -> Vec<String> {
     let mut notes = Vec::new();
     if limits.has_unsampled_threads {
         notes.push(
-            "Some threads were not sampled: they block SIGURG, or got no timer. Their computation is placed only \
-             roughly."
+            "Some threads were not sampled: they block SIGURG, have under 32 KiB of stack, or got no timer. Their \
+             computation is placed only roughly."
                 .into(),
         );
     }

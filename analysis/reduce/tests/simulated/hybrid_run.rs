@@ -220,7 +220,7 @@ fn run_altered(alter: impl Fn(u32, &mut ProcessInput, &mut Trace)) -> SimulatedR
             assert!(scratch.path().join("profile.cubex").exists());
             Unobserved
         };
-        reduce(&link, process, Some((trace, observer)), ReductionScope::World, namer, &destination).await
+        reduce(&link, &process, Some((trace, observer)), ReductionScope::World, namer, &destination).await
     });
     let result = simulation.results.into_iter().next().flatten().flatten().unwrap();
     // Only the profile and the summary remain, and no partial file.

@@ -119,7 +119,7 @@ fn run_over<T: NonblockingTransport>(
     let destination = Destination::new(Some(scratch.path()));
     let Simulation { results, rounds, largest_message } = simulate(size, seed, async |link| {
         let process = process(link.rank());
-        reduce(&wrap(link), process, None::<(_, fn() -> Unobserved)>, ReductionScope::World, namer, &destination).await
+        reduce(&wrap(link), &process, None::<(_, fn() -> Unobserved)>, ReductionScope::World, namer, &destination).await
     });
     assert!(results.iter().all(Option::is_some), "every rank finishes");
     SimulatedRun { scratch, result: results.into_iter().next().flatten().flatten().unwrap(), rounds, largest_message }

@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use popmeter_metrics::CallClass;
 use popmeter_primitives::{OutOfMemory, keeping_errno};
 use popmeter_profile::entry::InterceptedCall;
-use popmeter_profile::{LeaveOnUnwind, NodeMetrics, Thread, Visit, leave_and, with_thread};
+use popmeter_profile::{NodeMetrics, Thread, Visit, leave_and, with_thread};
 
 use crate::adapters::mpi::library::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument, StatusFields};
 use crate::adapters::mpi::library::handle::SUCCESS;
@@ -16,8 +16,6 @@ use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::traffic::counts::Traffic;
 use crate::adapters::mpi::traffic::requests;
 use crate::adapters::mpi::traffic::requests::Persistence;
-use crate::host::guard::guarded;
-use crate::host::stderr::say_once_per_job;
 
 /// A call to the library that is being measured. Its methods make the real call, and return MPI's result.
 #[derive(Clone, Copy)]
@@ -74,25 +72,9 @@ fn enter_from_callback(call: InterceptedCall) -> Option<Visit> {
 #[cold]
 #[inline(never)]
 pub fn forward(call: InterceptedCall) -> c_int {
-    match call.target() {
-        // SAFETY: the target is the next definition of the export's own name.
-        Some(target) => unsafe { call.forward_to(target.address) as c_int },
-        None => missing_function(call.export().operation.name),
-    }
-}
-
-/// Reports a call that has no real function behind it, and returns an error code for it.
-#[cold]
-fn missing_function(name: &str) -> c_int {
-    /// This is `MPI_ERR_OTHER` in Open MPI, and `MPI_ERR_INTERN` in MPICH.
-    const ERROR: c_int = 16;
-    guarded(|| {
-        say_once_per_job(&format!(
-            "the program called {name}, which no loaded library has, so the call fails. It probably found popmeter's \
-             own symbol with dlsym before loading MPI; load MPI first."
-        ));
-    });
-    ERROR
+    let target = call.target().unwrap_or_else(|| call.export().next.fail_as_undefined());
+    // SAFETY: the target is the next definition of the export's own name.
+    unsafe { call.forward_to(target.address) as c_int }
 }
 
 impl CallContext {
@@ -132,12 +114,9 @@ impl CallContext {
 
     /// Makes the real call. [`leave_and`] must follow.
     #[inline(always)]
-    pub fn run(self, visit: Visit) -> c_int {
-        let guard = LeaveOnUnwind(visit);
+    pub fn run(self) -> c_int {
         // SAFETY: `with_arity` has found the function as the call's target, and its caller has vouched for the arity.
-        let result = unsafe { self.call.forward_with(self.function, self.arity) } as c_int;
-        std::mem::forget(guard);
-        result
+        unsafe { self.call.forward_with(self.function, self.arity) as c_int }
     }
 
     /// Enters the call, makes it, leaves it, and runs `count` if it has succeeded. If the call has set the flag `found`
@@ -149,7 +128,7 @@ impl CallContext {
         count: impl Fn(&mut Thread, &'static NodeMetrics) -> Result<(), OutOfMemory>,
     ) -> c_int {
         let Some(visit) = self.enter() else { return forward(self.call) };
-        let result = self.run(visit);
+        let result = self.run();
         // SAFETY: the call has succeeded, and so has set the flag.
         let is_empty = result == SUCCESS && found.is_some_and(|found| unsafe { found.get(0) } == 0);
         leave_and(
@@ -163,7 +142,7 @@ impl CallContext {
 
     /// Makes and leaves a call that has been entered, and counts nothing but its time.
     pub fn run_timed(self, visit: Visit) -> c_int {
-        let result = self.run(visit);
+        let result = self.run();
         leave_and(visit, false, |_| Ok(()));
         result
     }

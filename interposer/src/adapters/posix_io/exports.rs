@@ -1,12 +1,13 @@
-//! The interposed functions on files. Each forwards to the next definition of its name, and a variadic one to the form
-//! that takes a `va_list`.
+//! The interposed functions on files. Each forwards to the next definition of its own name.
+//!
+//! A variadic function cannot be called with its caller's arguments, only jumped to. To be measured, it is therefore
+//! forwarded to the form that takes a `va_list`, but only if both forms are the C library's own.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 
-use popmeter_callpath::linking::feature_probes;
-use popmeter_callpath::linking::{NextDefinition, SymbolScope};
+use popmeter_callpath::linking::NextDefinition;
 use popmeter_metrics::CallClass;
-use popmeter_profile::entry::{Export, InterceptedCall, VectorArguments, call};
+use popmeter_profile::entry::{Continuation, Export, InterceptedCall, VectorArguments, c_name, call};
 use popmeter_profile::entry_point;
 use popmeter_recording::Operation;
 
@@ -15,51 +16,60 @@ use super::call_shape::FileOperand::{
     Descriptor, NewDescriptor, NewStream, StandardInput, StandardOutput, Stream, StreamIfStandard,
 };
 use super::wrapper;
-use super::wrapper::measure_file_call;
+use super::wrapper::{can_measure_as_list, is_on, measure_file_call};
 use crate::adapters::posix_io::descriptors;
-use crate::host::c_library::real_function;
+use crate::host::c_library::{self, pass_on, real_function};
 
-const fn c_name(with_zero: &'static str) -> &'static CStr {
-    match CStr::from_bytes_with_nul(with_zero.as_bytes()) {
-        Ok(name) => name,
-        Err(_) => panic!("a symbol has no zero inside"),
-    }
+/// Describes the function `$symbol` of the enclosing row.
+macro_rules! describe {
+    ($symbol:ident $arity:literal) => {
+        Export {
+            next: NextDefinition::new(c_name(concat!(stringify!($symbol), "\0")), c""),
+            operation: &OPERATION,
+            arity: $arity,
+        }
+    };
 }
 
 macro_rules! export {
-    ($symbol:ident $target:ident $arity:literal, $handler:ident $($variadic:ident)?) => {{
-        static EXPORT: Export = Export {
-            next: NextDefinition::new(c_name(concat!(stringify!($target), "\0")), c""),
-            operation: &OPERATION,
-            arity: $arity,
-        };
+    ($symbol:ident, $form:ident $handler:ident) => {{
+        static EXPORT: Export = describe!($symbol 6);
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $symbol() {
-            entry_point!($($variadic)? EXPORT, $handler)
+            entry_point!($form EXPORT, $handler)
         }
         &EXPORT
     }};
 }
 
 /// A row has the name in the profile, the class, the `FileOperand` and the `BytesMoved`. After the arrow come the
-/// symbols with fixed arguments, a comma, and the variadic symbols. Each of those is followed by the function that it
-/// forwards to, and that function's number of arguments.
+/// symbols with fixed arguments, a comma, and the variadic symbols. Each of those is followed by its form with a
+/// `va_list`, and that function's number of arguments.
 macro_rules! exports {
     ($($name:literal $class:ident $operand:expr, $bytes_moved:expr
-        => $($symbol:ident)*, $($variadic:ident $target:ident $arity:literal)*;)*) => {
-        static EXPORTS: &[&[&Export]] = &[$({
-            unsafe extern "C-unwind" fn fixed(call: InterceptedCall) -> usize {
-                // SAFETY: the row describes every function that leads to this handler.
-                unsafe { measure_file_call(call, $operand, $bytes_moved) }
-            }
-            #[allow(dead_code)]
-            unsafe extern "C-unwind" fn listed(call: InterceptedCall, vectors: &VectorArguments) -> usize {
-                // SAFETY: only the row's variadic entry points lead here, and their exports take a list.
-                unsafe { call.with_list(vectors, || fixed(call)) }
-            }
+        => $($symbol:ident)*, $($variadic:ident $listed:ident $arity:literal)*;)*) => {
+        static EXPORTS: &[&[&[&Export]]] = &[$({
             static OPERATION: Operation = Operation { name: $name, class: CallClass::$class };
-            &[$(export!($symbol $symbol 6, fixed),)* $(export!($variadic $target $arity, listed variadic),)*]
+            #[inline(always)]
+            fn measure(call: InterceptedCall) -> Continuation {
+                // SAFETY: the row describes every function that leads to this handler.
+                Continuation::returning(unsafe { measure_file_call(call, $operand, $bytes_moved) })
+            }
+            extern "C-unwind" fn fixed(call: InterceptedCall) -> Continuation {
+                if is_on() { measure(call) } else { pass_on(call) }
+            }
+            &[&[$(export!($symbol, diverting fixed),)*], $({
+                static LISTED: Export = describe!($listed $arity);
+                extern "C-unwind" fn variadic(call: InterceptedCall, vectors: &VectorArguments) -> Continuation {
+                    if !can_measure_as_list(call, &LISTED) {
+                        return pass_on(call);
+                    }
+                    // SAFETY: only a variadic entry point leads here, and the row names its form with a list.
+                    unsafe { call.with_list(&LISTED, vectors, || measure(call)) }
+                }
+                &[export!($variadic, variadic variadic), &LISTED]
+            },)*]
         },)*];
     };
 }
@@ -113,21 +123,9 @@ static CLOSE_RANGE: NextDefinition = NextDefinition::new(c"close_range", c"");
 static CLOSE_FROM: NextDefinition = NextDefinition::new(c"closefrom", c"");
 static DUP3: NextDefinition = NextDefinition::new(c"dup3", c"");
 
-/// Looks up the real functions ahead of time. The program may call them in a signal handler, where the loader must not
-/// be called.
 pub fn prepare() {
-    EXPORTS
-        .iter()
-        .copied()
-        .flatten()
-        .map(|export| &export.next)
-        .chain([&DUP2, &DUP3, &CLOSE_RANGE, &CLOSE_FROM])
-        .for_each(NextDefinition::prepare);
-    // An older C library lacks these two, and a program that probes for them must not find popmeter's.
-    let missing = [&CLOSE_RANGE, &CLOSE_FROM].into_iter().filter(|function| function.global().is_none());
-    if missing.clone().next().is_some() {
-        feature_probes::withdraw_exports(missing.map(|function| function.name), &SymbolScope::NEXT);
-    }
+    let measured = EXPORTS.iter().copied().flatten().copied().flatten().map(|export| &export.next);
+    c_library::prepare(measured.chain([&DUP2, &DUP3, &CLOSE_RANGE, &CLOSE_FROM]));
     // The first call asks the loader where the C library is.
     wrapper::is_standard(0);
 }

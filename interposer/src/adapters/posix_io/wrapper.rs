@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use popmeter_callpath::linking::is_own;
 use popmeter_callpath::loader::find_object;
 use popmeter_metrics::{CallClass, Count};
-use popmeter_profile::entry::InterceptedCall;
+use popmeter_profile::entry::{Export, InterceptedCall};
 use popmeter_profile::paradigms::io;
-use popmeter_profile::{EventSite, LeaveOnUnwind, NodeMetrics, Visit, with_known_thread};
+use popmeter_profile::{EventSite, NodeMetrics, Visit, with_known_thread};
 
 use crate::adapters::posix_io::call_shape::{BytesMoved, FileOperand};
 use crate::adapters::posix_io::descriptors;
@@ -19,6 +19,18 @@ use crate::host::c_library::real_function;
 
 /// Whether the settings ask for calls on files to be measured.
 pub static IS_ON: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+pub fn is_on() -> bool {
+    IS_ON.load(Ordering::Relaxed)
+}
+
+/// Whether a call of a variadic function is to be measured, as one of its form `listed`. That is the same to the program
+/// only if no library has replaced either.
+#[inline]
+pub fn can_measure_as_list(call: InterceptedCall, listed: &Export) -> bool {
+    is_on() && [call.export(), listed].iter().all(|export| export.next.global().is_some_and(is_standard))
+}
 
 /// Counts one call of a class, and the bytes that it has moved.
 fn count(metrics: &NodeMetrics, class: CallClass, bytes: usize) {
@@ -89,14 +101,10 @@ enum EnteredFileCall {
 pub unsafe fn measure_file_call(call: InterceptedCall, operand: FileOperand, bytes_moved: BytesMoved) -> usize {
     let function = real_function(&call.export().next);
     let operation = call.export().operation;
-    if !IS_ON.load(Ordering::Relaxed) {
-        // SAFETY: the function is the next definition of the export's own name.
-        return unsafe { call.forward_to(function) };
-    }
     // SAFETY: the caller vouches that `operand` describes the call.
     let (stream, descriptor) = unsafe { resolve_operand(call, operand) };
     let entered = with_known_thread(|thread| {
-        if !thread.is_computing()
+        if !thread.is_computing_at(call.origin())
             || !descriptor.is_none_or(descriptors::is_file)
             || is_own(call.origin().return_address)
         {
@@ -110,12 +118,10 @@ pub unsafe fn measure_file_call(call: InterceptedCall, operand: FileOperand, byt
         }
     });
     let entered = entered.flatten();
-    let guard = if let Some(EnteredFileCall::Timed(visit)) = entered { Some(LeaveOnUnwind(visit)) } else { None };
     let unread =
         stream.filter(|_| entered.is_some() && matches!(bytes_moved, BytesMoved::Scanned)).map(StdioStream::position);
     // SAFETY: the function is the next definition of the export's own name.
     let result = unsafe { call.forward_to(function) };
-    std::mem::forget(guard);
 
     let opened = match operand {
         FileOperand::NewDescriptor => Some(result as c_int),

@@ -1,18 +1,20 @@
 //! The hooks that `-finstrument-functions` calls at each function's entry and exit. The C library has empty ones, so
-//! such a program also runs without popmeter and needs no stub.
+//! such a program also runs without popmeter and needs no stub. If it has hooks of its own in a library, those are
+//! called too.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
 use popmeter_callpath::{Origin, is_in_signal_handler};
-use popmeter_primitives::{OutOfMemory, StableMap};
-use popmeter_profile::entry::InterceptedCall;
+use popmeter_primitives::Mutex;
+use popmeter_primitives::{OutOfMemory, StableMap, try_on_own_stack};
+use popmeter_profile::entry::{Continuation, InterceptedCall};
 use popmeter_profile::paradigms::user;
 use popmeter_profile::{Thread, with_known_thread};
 use popmeter_recording::Address;
 
 use crate::adapters::user::{filter, regions};
+use crate::host::c_library::pass_on;
 
 /// What is known about a function, which is found by the address that the hooks get for it.
 #[derive(Default)]
@@ -34,6 +36,16 @@ pub static UNLOADS: AtomicU64 = AtomicU64::new(0);
 pub static MUTED: Mutex<Vec<Address>> = Mutex::new(Vec::new());
 /// Whether the settings allow muting.
 pub static MUTES: AtomicBool = AtomicBool::new(true);
+
+#[cold]
+#[inline(never)]
+fn look_up_on_own_stack(
+    thread: &mut Thread,
+    given: usize,
+    origin: Origin,
+) -> Result<Option<&'static InstrumentedFunction>, OutOfMemory> {
+    try_on_own_stack(|| look_up_function(thread, given, origin))
+}
 
 /// Finds out which function the address `given` stands for, and applies the filter if it is a new one. `origin` is the
 /// function's call of the hook. `None` in a signal handler, where that is not safe.
@@ -66,16 +78,28 @@ fn look_up_function(
 }
 
 /// Handles `__cyg_profile_func_enter`.
-pub unsafe extern "C-unwind" fn enter(call: InterceptedCall) -> usize {
+pub extern "C-unwind" fn enter(call: InterceptedCall) -> Continuation {
+    enter_function(call);
+    pass_on(call)
+}
+
+/// Handles `__cyg_profile_func_exit`.
+pub extern "C-unwind" fn exit(call: InterceptedCall) -> Continuation {
+    leave_function(call);
+    pass_on(call)
+}
+
+#[inline(always)]
+fn enter_function(call: InterceptedCall) {
     // SAFETY: both hooks get the function and its return address.
     let (given, caller) = unsafe { (call.argument(0), call.argument(1)) };
     let known =
         FUNCTIONS.get([given]).filter(|function| function.checked.load(Ordering::Acquire) > UNLOADS.load(Relaxed));
     if known.is_some_and(|function| function.is_left_out.load(Relaxed)) {
-        return 0;
+        return;
     }
     let enter = |thread: &mut Thread| match known
-        .map_or_else(|| look_up_function(thread, given, call.origin()), |known| Ok(Some(known)))?
+        .map_or_else(|| look_up_on_own_stack(thread, given, call.origin()), |known| Ok(Some(known)))?
     {
         Some(function) if !function.is_left_out.load(Relaxed) => {
             user::enter_function(thread, call.origin(), function.code.load(Relaxed), caller)
@@ -85,13 +109,12 @@ pub unsafe extern "C-unwind" fn enter(call: InterceptedCall) -> usize {
     if with_known_thread(enter).is_none() && regions::may_record() && !is_in_signal_handler() {
         regions::with_started_thread(enter);
     }
-    0
 }
 
-/// Handles `__cyg_profile_func_exit`.
-pub unsafe extern "C-unwind" fn exit(call: InterceptedCall) -> usize {
+#[inline(always)]
+fn leave_function(call: InterceptedCall) {
     // SAFETY: the hook's first argument is the function.
-    let Some(function) = FUNCTIONS.get([unsafe { call.argument(0) }]) else { return 0 };
+    let Some(function) = FUNCTIONS.get([unsafe { call.argument(0) }]) else { return };
     let code = function.code.load(Relaxed);
     with_known_thread(|thread| {
         if function.is_left_out.load(Relaxed) {
@@ -105,5 +128,4 @@ pub unsafe extern "C-unwind" fn exit(call: InterceptedCall) -> usize {
         }
         Ok(())
     });
-    0
 }

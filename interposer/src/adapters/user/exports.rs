@@ -1,4 +1,4 @@
-//! The exported functions of `popmeter.h`, and the compiler's hooks. None of them forwards to another definition.
+//! The exported functions of `popmeter.h`, which forward to no other definition, and the compiler's hooks.
 
 use popmeter_callpath::linking::NextDefinition;
 use popmeter_profile::entry::Export;
@@ -6,6 +6,7 @@ use popmeter_profile::entry_point;
 
 use crate::adapters::user::regions::OTHER_REGIONS;
 use crate::adapters::user::{compiler_hooks, regions};
+use crate::host::c_library::unmeasured_exports;
 
 /// A row has the symbol, its number of arguments and its handler.
 macro_rules! exports {
@@ -28,6 +29,10 @@ exports! {
     popmeter_region_end_sized 2 regions::end,
     popmeter_start 0 regions::start,
     popmeter_stop 0 regions::stop,
-    __cyg_profile_func_enter 2 compiler_hooks::enter,
-    __cyg_profile_func_exit 2 compiler_hooks::exit,
+}
+
+unmeasured_exports! {
+    COMPILER_HOOKS;
+    compiler_hooks::enter: __cyg_profile_func_enter;
+    compiler_hooks::exit: __cyg_profile_func_exit;
 }

@@ -4,12 +4,12 @@ use std::ffi::CString;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use parking_lot::Mutex;
+use popmeter_primitives::Mutex;
 use popmeter_recording::Address;
 use popmeter_settings::{Filter, FilterSubject};
 use popmeter_symbols::FunctionNamer;
 
-use crate::host::guard::{guarded, on_large_stack};
+use crate::host::guard::{guarded_on_large_stack, require_large_stack};
 
 static FILTER: OnceLock<Result<Filter, String>> = OnceLock::new();
 
@@ -39,13 +39,14 @@ pub fn excludes_function(address: Address) -> bool {
     static NAMER: Mutex<Option<FunctionNamer>> = Mutex::new(None);
     let Some(Ok(filter)) = FILTER.get() else { return false };
     let name = || {
+        require_large_stack();
         NAMER.lock().get_or_insert_default().name(
             &popmeter_callpath::module(address.module),
             address,
             filter.looks_at_files(),
         )
     };
-    let Some(function) = guarded(|| on_large_stack(name)) else { return false };
+    let Some(function) = guarded_on_large_stack(name) else { return false };
     filter.excludes(|subject, pattern| match subject {
         FilterSubject::File => function.start.iter().chain(&function.at).any(|line| matches(pattern, &line.file)),
         FilterSubject::MangledName => matches(pattern, &function.symbol),

@@ -13,11 +13,16 @@ use std::sync::atomic::Ordering;
 use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
+use crate::host::c_library;
 use crate::lifecycle::adapter::Adapter;
 
 pub struct UserAdapter;
 
 impl Adapter for UserAdapter {
+    fn resolve_c_library(&self) {
+        c_library::prepare(exports::COMPILER_HOOKS.iter().map(|export| &export.next));
+    }
+
     fn check_settings(&self, settings: &Settings) -> Option<String> {
         filter::load(settings.filter.as_deref()?)
     }

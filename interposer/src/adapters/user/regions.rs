@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use popmeter_metrics::CallClass;
-use popmeter_primitives::{OutOfMemory, StableMap, keeping_errno, try_leak};
+use popmeter_primitives::{OutOfMemory, StableMap, keeping_errno, try_leak, try_on_own_stack};
 use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::paradigms::user;
 use popmeter_profile::{EventSite, Recorder, Thread, with_thread};
@@ -32,7 +32,7 @@ fn region(name: &[u8]) -> Result<Option<&'static Operation>, OutOfMemory> {
     match BY_HASH.get(key) {
         Some(&region) => Ok(region),
         None if NAMES.fetch_add(1, Ordering::Relaxed) >= MAX_NAMES => Ok(Some(&OTHER_REGIONS)),
-        None => {
+        None => try_on_own_stack(|| {
             // Bytes that are not UTF-8 are escaped, so that different names stay different.
             let chunks = name.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()));
             let text = Some(chunks.collect::<String>()).filter(|text| !text.is_empty());
@@ -41,7 +41,7 @@ fn region(name: &[u8]) -> Result<Option<&'static Operation>, OutOfMemory> {
             BY_HASH
                 .get_or_insert_with(key, || Some(&*region).filter(|region| !filter::excludes_region(region.name)))
                 .copied()
-        }
+        }),
     }
 }
 

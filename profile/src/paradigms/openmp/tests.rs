@@ -38,6 +38,7 @@ impl TwoThreadRank {
                 origin: None,
                 is_portable: false,
                 sample_period: None,
+                before_sampling: || (),
                 counters: None,
             },
             None,

@@ -33,27 +33,71 @@ pub struct EntryFrame<E: 'static> {
     stack_arguments: [usize; 0],
 }
 
+/// What the handler of a diverting entry point returns. It is passed in two registers.
+#[repr(C)]
+pub struct Continuation {
+    result: usize,
+    /// The address of the function to jump to, or 0 to return `result`.
+    function: usize,
+}
+
+impl Continuation {
+    /// The entry point returns `result` to its caller.
+    #[inline(always)]
+    pub fn returning(result: usize) -> Self {
+        Self { result, function: 0 }
+    }
+
+    /// The entry point removes its frame and jumps to `function`. That finds the arguments, the stack and the return
+    /// address as if the program had called it directly.
+    #[inline(always)]
+    pub fn jumping_to(function: usize) -> Self {
+        Self { result: 0, function }
+    }
+}
+
 /// Expands to the body of a naked function that builds an [`EntryFrame`] for the static `$export`, and passes the
 /// frame's address to `$handler`. That must be an `extern "C-unwind"` function, and the word that it returns goes to
 /// the caller. Each entry point has its own copy of this code, since a shared one would cost a jump and an indirect
 /// call.
+///
+/// After the word `diverting`, the handler returns a [`Continuation`] instead. After `variadic` it does so too, and also
+/// gets a pointer to the [`VectorArguments`].
 #[macro_export]
 macro_rules! entry_point {
-    // This form is for a variadic function. The handler also gets a pointer to the `VectorArguments`.
     (variadic $export:path, $handler:path) => {
         $crate::entry_point!(
-            $export,
+            @diverting $export,
             $handler,
             "mov rdi, rsp; sub rsp, 128; .cfi_adjust_cfa_offset 128; mov rsi, rsp
              movups [rsp], xmm0; movups [rsp+16], xmm1; movups [rsp+32], xmm2; movups [rsp+48], xmm3
              movups [rsp+64], xmm4; movups [rsp+80], xmm5; movups [rsp+96], xmm6; movups [rsp+112], xmm7",
-            "add rsp, 128; .cfi_adjust_cfa_offset -128"
+            "add rsp, 128; .cfi_adjust_cfa_offset -128",
+            // The saved registers now lie in the red zone, which signal handlers leave alone.
+            "movups xmm0, [rsp-128]; movups xmm1, [rsp-112]; movups xmm2, [rsp-96]; movups xmm3, [rsp-80]
+             movups xmm4, [rsp-64]; movups xmm5, [rsp-48]; movups xmm6, [rsp-32]; movups xmm7, [rsp-16]"
         )
     };
-    ($export:path, $handler:path) => {
-        $crate::entry_point!($export, $handler, "mov rdi, rsp", "")
+    (diverting $export:path, $handler:path) => {
+        $crate::entry_point!(@diverting $export, $handler, "mov rdi, rsp", "", "")
     };
-    ($export:path, $handler:path, $before:literal, $after:literal) => {
+    (@diverting $export:path, $handler:path, $before:literal, $after:literal, $restore:literal) => {
+        $crate::entry_point!(
+            @frame $export,
+            $handler,
+            $before,
+            [$after, "test rdx, rdx; jnz 2f"],
+            [
+                "2: .cfi_adjust_cfa_offset 72; mov r11, rdx",
+                $restore,
+                "mov rdi, [rsp+16]; mov rsi, [rsp+24]; mov rdx, [rsp+32]; mov rcx, [rsp+40]",
+                // A variadic function takes `al` as an upper bound on the vector registers that hold arguments.
+                "mov r8, [rsp+48]; mov r9, [rsp+56]; mov eax, 8",
+                "add rsp, 72; .cfi_adjust_cfa_offset -72; jmp r11"
+            ]
+        )
+    };
+    (@frame $export:path, $handler:path, $before:literal, [$($after:literal),*], [$($jump:literal),*]) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
             "lea r11, [rip + {export}]",
@@ -64,14 +108,31 @@ macro_rules! entry_point {
             "mov [rsp+64], r11",
             $before,
             "call {handler}",
-            $after,
+            $($after,)*
             "add rsp, 72",
             ".cfi_adjust_cfa_offset -72",
             "ret",
+            $($jump,)*
             ".cfi_endproc",
             export = sym $export,
             handler = sym $handler,
         )
+    };
+    ($export:path, $handler:path) => {
+        $crate::entry_point!(@frame $export, $handler, "mov rdi, rsp", [], [])
+    };
+}
+
+/// Defines the function `$name`, which jumps to `$target`. The linker sees the name, but the library does not export
+/// it, as it would a function with `#[no_mangle]`.
+#[macro_export]
+macro_rules! hidden_alias {
+    ($name:literal, $target:path) => {
+        std::arch::global_asm!(
+            concat!(".globl ", $name, "; .hidden ", $name, "; .type ", $name, ", @function"),
+            concat!($name, ": jmp {target}"),
+            target = sym $target,
+        );
     };
 }
 

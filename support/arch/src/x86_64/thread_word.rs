@@ -1,4 +1,4 @@
-//! One thread-local pointer, which the recorder uses to find the calling thread's state.
+//! Thread-local storage: one pointer, by which the recorder finds the calling thread's state, and a few further bytes.
 //!
 //! It is written in assembly to get the initial-exec TLS model, in which an access is two loads. In a shared library,
 //! Rust's `thread_local!` calls the loader's `__tls_get_addr`, which is slower and can allocate.
@@ -10,9 +10,30 @@ global_asm!(
     ".globl popmeter_thread",
     ".hidden popmeter_thread",
     ".p2align 3",
-    "popmeter_thread: .zero 8",
+    "popmeter_thread: .zero 8 + {bytes}",
     ".popsection",
+    bytes = const THREAD_AREA_BYTES,
 );
+
+/// The size of the memory that [`thread_area`] points at.
+pub const THREAD_AREA_BYTES: usize = 64;
+
+/// The address of [`THREAD_AREA_BYTES`] bytes that belong to the calling thread. They are aligned like a word, and are
+/// zero when the thread starts.
+#[inline(always)]
+pub fn thread_area() -> *mut u8 {
+    let word: *mut u8;
+    // SAFETY: by the ABI, `fs:0` holds the thread pointer, to which the variable's offset is added.
+    unsafe {
+        asm!(
+            "mov {0}, qword ptr fs:[0]",
+            "add {0}, qword ptr [rip + popmeter_thread@GOTTPOFF]",
+            out(reg) word,
+            options(nostack, readonly),
+        );
+    }
+    word.wrapping_add(size_of::<usize>())
+}
 
 /// The calling thread's pointer. It is null until [`set_thread_word`] has been called on this thread.
 #[inline(always)]

@@ -29,12 +29,11 @@ fn finishes(job: TestJob<'_>, cause: &str) -> JobOutput {
 fn a_fault_in_the_recorder_costs_only_its_rank() {
     let case = Case::new(MpiFamily::Mpich);
     case.build("robustness/endings.c", &[]);
-    for (fault, cause) in
-        [("recorder", "rank 1: internal error: a planted fault"), ("memory", "rank 1: memory ran out")]
-    {
-        finishes(with_fault(&case, 1, fault, &["./app"]), cause);
-        assert_eq!(case.profile().at("visits", "MPI_Barrier"), [3.0; 2]);
-    }
+    finishes(with_fault(&case, 1, "recorder", &["./app"]), "rank 1: internal error: a planted fault");
+    assert_eq!(case.profile().at("visits", "MPI_Barrier"), [3.0; 2]);
+    // What was recorded before memory ran out is still valid.
+    finishes(with_fault(&case, 1, "memory", &["./app"]), "rank 1 stopped measuring when popmeter's memory ran out");
+    assert_eq!(case.profile().at("visits", "MPI_Barrier"), [3.0; 3]);
     finishes(with_fault(&case, 0, "snapshot", &["--snapshot", "50ms", "./app", "lingers"]), "cannot save a snapshot");
     assert_eq!(case.profile().summary["complete"], true);
 }

@@ -241,7 +241,7 @@ fn run(
     handles: &[u64],
     taken: &mut [[u64; REQUEST_WORDS]],
 ) -> c_int {
-    let result = cx.run(visit);
+    let result = cx.run();
     if result != SUCCESS {
         return count_failure(cx.copy(), visit, &arguments, PendingRequests { handles, taken }, result);
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use parking_lot::Mutex;
+use popmeter_primitives::Mutex;
 use popmeter_profile::entry::call;
 use popmeter_reduce::Grid;
 

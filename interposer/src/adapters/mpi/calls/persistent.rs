@@ -34,7 +34,7 @@ pub fn start(cx: CallContext, count: i64, requests: Handles) -> c_int {
         }
         scratch
     });
-    let result = cx.run(visit);
+    let result = cx.run();
     leave_and(visit, false, |thread| {
         let Some(scratch) = taken else { return Ok(()) };
         for (index, words) in scratch.as_chunks::<WORDS>().0[..count].iter().enumerate() {

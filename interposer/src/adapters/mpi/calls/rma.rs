@@ -122,7 +122,7 @@ pub fn open_epoch(cx: CallContext, side: EpochSide, group: Handle, win: Handle) 
 /// `MPI_Win_complete`, `MPI_Win_wait` and `MPI_Win_test`. The last has the flag `closed`.
 pub fn close_epoch(cx: CallContext, side: EpochSide, win: Handle, closed: Option<Ints>) -> c_int {
     let Some(visit) = cx.enter() else { return forward(cx.call) };
-    let result = cx.run(visit);
+    let result = cx.run();
     // SAFETY: the call has succeeded, and so has set the flag.
     let is_open = result == SUCCESS && closed.is_some_and(|flag| unsafe { flag.get(0) } == 0);
     popmeter_profile::leave_and(visit, is_open, |thread| {

@@ -8,14 +8,14 @@ use std::ffi::c_int;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
-use popmeter_callpath::linking::{NextDefinition, SymbolScope};
-use popmeter_callpath::{is_in_signal_handler, linking::feature_probes, loader};
+use popmeter_callpath::linking::{NextDefinition, SymbolScope, loading, visibility};
+use popmeter_callpath::{is_in_signal_handler, loader};
 use popmeter_counters::monotonic_nanos;
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::Mutex;
+use popmeter_primitives::{OutOfMemory, address_space};
 use popmeter_profile::Thread;
 use popmeter_profile::entry::{Export, InterceptedCall, call};
-use popmeter_reduce::{Ending, ProcessInput};
+use popmeter_reduce::ProcessInput;
 use popmeter_settings::Settings;
 
 use crate::adapters::mpi::job::{launcher, world};
@@ -23,12 +23,13 @@ use crate::adapters::mpi::library::handle::{SUCCESS, out};
 use crate::adapters::mpi::library::instance::{MpiLibrary, PROBE_SYMBOL};
 use crate::adapters::mpi::objects::comm_ids;
 use crate::adapters::mpi::wrapper::{CallContext, forward};
-use crate::host::guard::guarded;
-use crate::host::identity::{is_forked_child, process_start_nanos};
+use crate::host::guard::{guarded, guarded_on_large_stack};
+use crate::host::identity::{has_measured_process, is_forked_child, process_start_nanos};
 use crate::host::stderr::say_once_per_job;
 use crate::lifecycle::adapter::{InitCall, InitialisedRuntime};
-use crate::lifecycle::measurement::{ActiveMeasurement, claim_process, stop_recording};
-use crate::lifecycle::{snapshots, standalone};
+use crate::lifecycle::measurement::{ActiveMeasurement, claim_process, steps_aside, stop_recording};
+use crate::lifecycle::snapshots::{self, EarlyEnd};
+use crate::lifecycle::standalone;
 use crate::signals::termination;
 
 /// Set while `MPI_Init` runs, and for good once that has started a measurement. It keeps the call from being handled
@@ -60,15 +61,18 @@ fn initialise(
     if is_forked_child() || claim.swap(true, Ordering::AcqRel) {
         return forward(call);
     }
+    SAW_INIT_CALL.store(true, Ordering::Relaxed);
+    standalone::rule_out_implicit();
+    if guarded(steps_aside) != Some(false) {
+        return forward(call);
+    }
     let caller = call.origin().return_address;
-    guarded(|| {
+    while_others_wait(|| {
         claim_process();
-        SAW_INIT_CALL.store(true, Ordering::Relaxed);
-        standalone::rule_out_implicit();
         // MPI may have been loaded with `dlopen` after popmeter was, and so after the weak references were first
         // cleared.
         if let Some(scope) = SymbolScope::providing(PROBE_SYMBOL, caller) {
-            feature_probes::clear_weak_references(&scope, |name| name.to_string_lossy().contains("MPI"));
+            loading::clear_weak_references(&scope, |name| name.to_string_lossy().contains("MPI"));
         }
         standalone::abandon_implicit();
         // The rank announces itself before the first call that starts MPI. Even a session may make the launcher's
@@ -90,9 +94,14 @@ fn initialise(
         }
         started
     };
-    let started = result == SUCCESS && guarded(try_start) == Some(true);
+    let started = result == SUCCESS && while_others_wait(try_start) == Some(true);
     claim.store(started, Ordering::Release);
     result
+}
+
+/// Runs a step that other ranks wait for, and that must therefore get any memory that there is.
+fn while_others_wait<T>(step: impl FnOnce() -> T) -> Option<T> {
+    guarded_on_large_stack(|| address_space::as_essential(step))
 }
 
 fn explain_unsupported(reason: String) {
@@ -122,11 +131,9 @@ pub fn init(call: InterceptedCall, exports: &[&Export]) -> c_int {
 
 pub fn finalize(call: InterceptedCall) -> c_int {
     termination::die_if_terminated();
-    guarded(|| {
-        if !is_forked_child() {
-            world::close_window(call);
-        }
-    });
+    if has_measured_process() && !is_forked_child() {
+        guarded_on_large_stack(|| world::close_window(call));
+    }
     forward(call)
 }
 
@@ -138,7 +145,7 @@ pub fn abort(call: InterceptedCall) -> c_int {
         if !is_in_signal_handler() {
             cx.enter();
         }
-        popmeter_primitives::keeping_errno(|| snapshots::save_before(Ending::Abort));
+        snapshots::save_before(EarlyEnd::Abort);
     }
     forward(call)
 }
@@ -170,7 +177,7 @@ pub fn session_finalize(call: InterceptedCall) -> c_int {
     if INSIDE.swap(true, Ordering::AcqRel) {
         return timed(call);
     }
-    let visit = guarded(|| {
+    let visit = guarded_on_large_stack(|| {
         let mut sessions = SESSIONS.lock();
         let sessions = sessions.as_mut()?;
         let (result, visit) = sessions.measurement.close_window(call);
@@ -203,10 +210,7 @@ pub fn withdraw_missing_functions(exports: &[&Export], scope: &SymbolScope) {
         if !scope.is_local() {
             functions().for_each(NextDefinition::prepare);
         }
-        feature_probes::withdraw_exports(
-            functions().filter(|next| next.global().is_none()).map(|next| next.name),
-            scope,
-        );
+        visibility::withdraw_exports(functions().filter(|next| next.global().is_none()).map(|next| next.name), scope);
     });
 }
 

@@ -140,8 +140,7 @@ fn will_exchange_all_keys(caller: usize) -> bool {
 /// Handles `PMIx_Commit`. MPI is about to publish its own keys, so popmeter's is put now and goes with them.
 unsafe extern "C-unwind" fn commit(commit: InterceptedCall) -> usize {
     const GLOBAL: usize = 3;
-    const NOT_SUPPORTED: c_int = -47;
-    let Some(target) = commit.target() else { return NOT_SUPPORTED as usize };
+    let target = commit.target().unwrap_or_else(|| commit.export().next.fail_as_undefined());
     let announce = || {
         let library =
             SymbolScope::around(target.address).filter(|_| will_exchange_all_keys(commit.origin().return_address))?;

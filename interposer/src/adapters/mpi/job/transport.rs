@@ -8,6 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::future::poll_fn;
+use std::mem::ManuallyDrop;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -120,7 +121,7 @@ impl MpiTransport {
         let mut barrier = None;
         loop {
             for tag in [ORDERED_TAG, BATCH_TAG, FAILURE_TAG] {
-                while self.take_any(tag).await?.is_some() {}
+                while self.discard_any(tag).await? {}
             }
             self.release_completed_sends()?;
             if barrier.is_none() && self.open_sends.borrow().is_empty() {
@@ -192,44 +193,59 @@ impl MpiTransport {
             SendKind::Standard => self.mpi.functions.isend,
             SendKind::Synchronous => self.mpi.functions.issend,
         };
+        // Nothing may fail once the send has started, since a panic would free its bytes.
+        self.open_sends.borrow_mut().reserve(1);
         // SAFETY: the bytes are kept until their request is complete.
         let request = unsafe { self.start(function, &mut bytes, to, tag) }?;
         self.open_sends.borrow_mut().push_back((request, bytes));
         Ok(())
     }
 
-    /// Appends a message to `bytes` if one has arrived, and returns its sender.
-    async fn take(&self, from: c_int, tag: usize, bytes: &mut Vec<u8>) -> Outcome<Option<u32>> {
-        let mpi = self.mpi;
+    /// The sender and the length of a message that has arrived, if one has.
+    fn probe(&self, from: c_int, tag: usize) -> Outcome<Option<(u32, usize)>> {
         let mut status = [0; STATUS_WORDS];
         let mut found: c_int = 0;
-        // SAFETY: the probe fills in the status if it sets the flag, and the executor never drops a future.
+        let arguments = [from as usize, tag, self.comm.0, out(&mut found), out(&mut status)];
+        // SAFETY: these are the arguments of `MPI_Iprobe`, which fills in the status if it sets the flag.
         unsafe {
-            self.check(call(
-                mpi.functions.iprobe,
-                [from as usize, tag, self.comm.0, out(&mut found), out(&mut status)],
-            ))?;
-            if found == 0 {
-                return Ok(None);
-            }
-            let status = StatusPointer::at(&status, &mpi.abi).get(0);
-            let start = bytes.len();
-            bytes.resize(start + status.bytes as usize, 0);
-            let mut request = self.start(mpi.functions.irecv, &mut bytes[start..], status.source as u32, tag)?;
-            let completion = async {
-                while !self.is_complete(&mut request)? {
-                    pause().await;
-                }
-                Ok(())
-            };
-            if let Err(failure) = completion.await {
-                // MPI may still write to the buffer, so it must never be freed.
-                std::mem::forget(std::mem::take(bytes));
-                return Err(failure);
-            }
-            note_progress().await;
-            Ok(Some(status.source as u32))
+            self.check(call(self.mpi.functions.iprobe, arguments))?;
+            let status = (found != 0).then(|| StatusPointer::at(&status, &self.mpi.abi).get(0));
+            Ok(status.map(|status| (status.source as u32, status.bytes as usize)))
         }
+    }
+
+    /// Receives a message that has arrived, and appends `length` bytes of it to `bytes`.
+    async fn receive_probed(&self, from: u32, tag: usize, length: usize, bytes: &mut Vec<u8>) -> Outcome<()> {
+        let start = bytes.len();
+        bytes.resize(start + length, 0);
+        // SAFETY: the bytes stay until the request is complete, as the executor never drops a future.
+        let mut request = unsafe { self.start(self.mpi.functions.irecv, &mut bytes[start..], from, tag) }?;
+        // If the test fails, MPI may still write to the buffer, so that must then never be freed.
+        let buffer = ManuallyDrop::new(std::mem::take(bytes));
+        while !self.is_complete(&mut request)? {
+            pause().await;
+        }
+        *bytes = ManuallyDrop::into_inner(buffer);
+        note_progress().await;
+        Ok(())
+    }
+
+    /// Appends a message to `bytes` if one has arrived, and returns its sender.
+    async fn take(&self, from: c_int, tag: usize, bytes: &mut Vec<u8>) -> Outcome<Option<u32>> {
+        let Some((from, length)) = self.probe(from, tag)? else { return Ok(None) };
+        self.receive_probed(from, tag, length, bytes).await.map(|()| Some(from))
+    }
+
+    /// Receives a message only to be rid of it, and returns whether there was one. Without memory for it, it is received
+    /// into no buffer, which MPI answers with an error that does not matter.
+    async fn discard_any(&self, tag: usize) -> Outcome<bool> {
+        let Some((from, length)) = self.probe(self.mpi.abi.any_source, tag)? else { return Ok(false) };
+        let mut bytes = Vec::new();
+        match bytes.try_reserve_exact(length) {
+            Ok(()) => self.receive_probed(from, tag, length, &mut bytes).await?,
+            Err(_) => _ = self.receive_probed(from, tag, 0, &mut bytes).await,
+        }
+        Ok(true)
     }
 
     async fn take_any(&self, tag: usize) -> Outcome<Option<(u32, Vec<u8>)>> {
@@ -291,21 +307,19 @@ impl Transport for MpiTransport {
         // The receiver knows the last chunk by its not being full, so that one may be empty.
         for start in (0..=message.len()).step_by(CHUNK_BYTES) {
             let end = message.len().min(start + CHUNK_BYTES);
-            // SAFETY: the message is kept until the request is complete, as the executor never drops a future.
-            let mut request =
+            self.open_sends.borrow_mut().reserve(1);
+            // SAFETY: the message is kept until the request is complete.
+            let request =
                 unsafe { self.start(self.mpi.functions.issend, &mut message[start..end], to, self.tag.get()) }?;
-            let completion = async {
-                while !self.is_complete(&mut request)? {
-                    self.check_for_failure().await?;
-                    pause().await;
-                }
-                Ok(())
-            };
-            if let Err(failure) = completion.await {
-                // MPI may still read the message, so it is kept with the other sends that are not complete.
-                self.open_sends.borrow_mut().push_back((request, message));
-                return Err(failure);
+            // After a failure or a panic, MPI may still read the message. So it waits among the open sends.
+            self.open_sends.borrow_mut().push_back((request, message));
+            let is_complete =
+                || self.open_sends.borrow_mut().back_mut().map_or(Ok(true), |(request, _)| self.is_complete(request));
+            while !is_complete()? {
+                self.check_for_failure().await?;
+                pause().await;
             }
+            message = self.open_sends.borrow_mut().pop_back().map(|(_, message)| message).unwrap_or_default();
         }
         note_progress().await;
         Ok(())

@@ -6,8 +6,9 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use popmeter_counters::monotonic_nanos;
+use popmeter_primitives::Mutex;
+use popmeter_primitives::address_space::as_essential;
 use popmeter_profile::entry::{InterceptedCall, call};
 use popmeter_reduce::pieces::PiecePath;
 use popmeter_reduce::{ProcessInput, ReductionScope};
@@ -21,12 +22,12 @@ use crate::adapters::mpi::job::transport::MpiTransport;
 use crate::adapters::mpi::library::handle::{SUCCESS, out};
 use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::host::background::{BackgroundThread, FutexWord};
-use crate::host::guard::{guarded, on_large_stack, without_write_signals};
+use crate::host::guard::{guarded_on_large_stack, without_write_signals};
 use crate::host::identity::{clock_domain, is_forked_child};
 use crate::host::stderr::{keep_stderr, say};
 use crate::lifecycle::adapter::InitCall;
-use crate::lifecycle::measurement::{ActiveMeasurement, check_destination, no_profile, stop_recording};
-use crate::lifecycle::setup::MeasurementSetup;
+use crate::lifecycle::measurement::{ActiveMeasurement, check_destination, explain_missing_profile, stop_recording};
+use crate::lifecycle::setup::{MeasurementSetup, has_run_for};
 use crate::lifecycle::snapshots;
 
 struct WorldMeasurement {
@@ -36,12 +37,14 @@ struct WorldMeasurement {
     /// The failure, if the measurement could not be started on this rank.
     measurement: Outcome<&'static ActiveMeasurement>,
     snapshot_path: PiecePath,
+    /// The shortest run that is worth a result. If the ranks communicate, all have rank 0's.
+    min_runtime: Option<Duration>,
     /// Whether MPI will call [`conclude`] from inside `MPI_Finalize`.
     hooked: bool,
     /// Whether the window has been closed, which happens on entry into `MPI_Finalize`.
     is_closed: bool,
     /// The results of the closed window.
-    result: Option<ProcessInput>,
+    result: Option<&'static ProcessInput>,
 }
 
 static WORLD: Mutex<Option<WorldMeasurement>> = Mutex::new(None);
@@ -64,9 +67,9 @@ pub fn start(mpi: &'static MpiLibrary, init_call: InitCall, sessions_open: bool)
     let contact =
         || if communicate && all_ranks_have_preload(mpi) != Some(false) { MpiTransport::open(mpi) } else { None };
     let transport = with_warning(start_warning, rank, contact);
-    // Ranks may have different environments. Each message is to appear once, and rank 0 chooses the directory.
-    let own = (BTreeSet::from_iter(messages), setup.own_directory().into_os_string());
-    let (messages, directory) = match &transport {
+    // Ranks may have different environments. Each message is to appear once, and rank 0 decides on the result.
+    let own = (BTreeSet::from_iter(messages), (setup.own_directory().into_os_string(), setup.settings.min_runtime));
+    let (messages, (directory, min_runtime)) = match &transport {
         Some(transport) => {
             let agree = || {
                 block_on(
@@ -81,9 +84,10 @@ pub fn start(mpi: &'static MpiLibrary, init_call: InitCall, sessions_open: bool)
                 .notes
                 .push("The ranks did not communicate, so each one's window starts as it leaves MPI_Init.".into());
             let (messages, _) = own;
-            (messages, setup.destination.for_pieces(None, launcher::job()).into())
+            (messages, (setup.destination.for_pieces(None, launcher::job()).into(), setup.settings.min_runtime))
         }
     };
+    setup.settings.min_runtime = min_runtime;
     if rank == 0 {
         for message in &messages {
             say(message);
@@ -106,14 +110,22 @@ pub fn start(mpi: &'static MpiLibrary, init_call: InitCall, sessions_open: bool)
             transport.give_up(failure);
         }
     });
-    *WORLD.lock() =
-        Some(WorldMeasurement { mpi, transport, measurement, snapshot_path, hooked, is_closed: false, result: None });
+    *WORLD.lock() = Some(WorldMeasurement {
+        mpi,
+        transport,
+        measurement,
+        snapshot_path,
+        min_runtime,
+        hooked,
+        is_closed: false,
+        result: None,
+    });
 }
 
 /// Runs a part of the protocol between the ranks. If that panics, the other ranks are told, so that none is left
 /// waiting.
 fn failing_together<T>(transport: &MpiTransport, part: impl FnOnce() -> T) -> Outcome<T> {
-    attempt(transport.rank(), part).inspect_err(|failure| transport.give_up(failure))
+    attempt(transport.rank(), part).inspect_err(|failure| as_essential(|| transport.give_up(failure)))
 }
 
 /// Measures this host's clock offset, and then lets all ranks go on at the same moment.
@@ -167,7 +179,7 @@ fn hook_finalize(mpi: &MpiLibrary) -> bool {
         SUCCESS
     }
     extern "C" fn delete() -> c_int {
-        guarded(conclude);
+        guarded_on_large_stack(conclude);
         SUCCESS
     }
     let functions = &mpi.functions;
@@ -194,13 +206,10 @@ pub fn close_window(call: InterceptedCall) {
     }
     let close = |measurement: &ActiveMeasurement| {
         attempt(world.snapshot_path.rank, || measurement.close_window(call).0)
-            .unwrap_or_else(|failure| measurement.process(Err(failure.reason)))
+            .unwrap_or_else(|failure| as_essential(|| measurement.process(Err(failure.reason))))
     };
-    world.result = world.measurement.clone().ok().map(close);
     world.is_closed = true;
-    if let Some(result) = &world.result {
-        snapshots::set_final_results(result);
-    }
+    world.result = world.measurement.as_ref().ok().copied().map(close).map(snapshots::set_final_results);
     stop_recording();
     let hooked = world.hooked;
     drop(guard);
@@ -214,29 +223,43 @@ fn conclude() {
     if is_forked_child() {
         return;
     }
-    let Some(WorldMeasurement { transport, measurement, snapshot_path, result, .. }) = WORLD.lock().take() else {
+    let Some(WorldMeasurement { transport, measurement, snapshot_path, min_runtime, result, .. }) = WORLD.lock().take()
+    else {
         return;
     };
     stop_recording();
-    let unseen =
-        |measurement: &ActiveMeasurement| measurement.process(Err("MPI_Finalize did not pass through popmeter".into()));
-    let own = measurement.map(|measurement| (measurement, result.unwrap_or_else(|| unseen(measurement))));
-    on_large_stack(|| {
-        without_write_signals(|| match transport {
-            Some(transport) => conclude_together(transport, own, &snapshot_path),
-            None => save_final_snapshot(own.map(|(_, process)| process), &snapshot_path),
-        })
+    let unseen = |measurement: &ActiveMeasurement| {
+        snapshots::set_final_results(measurement.process(Err("MPI_Finalize did not pass through popmeter".into())))
+    };
+    let own =
+        measurement.map(|measurement| (measurement, result.unwrap_or_else(|| as_essential(|| unseen(measurement)))));
+    without_write_signals(|| match transport {
+        Some(transport) => {
+            let any_has_run_long = || {
+                let any = BinomialTree::new(&transport);
+                block_on(any.allreduce(has_run_for(min_runtime), |any, other| *any |= other)) != Ok(false)
+            };
+            let is_worth_result = min_runtime.is_none() || failing_together(&transport, any_has_run_long) != Ok(false);
+            // A run that is too short ends as if its profile had been written, so that no pieces stay either.
+            let outcome = if is_worth_result { reduce(&transport, &own) } else { Ok(Some(true)) };
+            as_essential(|| finish_together(transport, own, outcome, &snapshot_path));
+        }
+        None if has_run_for(min_runtime) => save_final_snapshot(own.map(|(_, process)| process), &snapshot_path),
+        None => _ = snapshots::stop(),
     });
 }
 
+/// This rank's measurement and its results, or the failure that has kept it from starting.
+type OwnResults = Outcome<(&'static ActiveMeasurement, &'static ProcessInput)>;
+
 /// Saves the results of a rank that does not communicate, for `popmeter report` to merge.
-fn save_final_snapshot(process: Outcome<ProcessInput>, snapshot_path: &PiecePath) {
+fn save_final_snapshot(process: Outcome<&'static ProcessInput>, snapshot_path: &PiecePath) {
     snapshots::stop();
     let failure = |error| Failure {
         rank: snapshot_path.rank,
         reason: format!("no piece was saved in {:?}: {error}", snapshot_path.directory),
     };
-    match process.and_then(|process| snapshot_path.save(&process).map_err(failure)) {
+    match process.and_then(|process| snapshots::save_final(snapshot_path, process).map_err(failure)) {
         Ok(()) if snapshot_path.is_first_to_ask() => say(&format!(
             "the ranks do not communicate, as some lack the preload or have POPMETER_COMMUNICATE=off. {}",
             snapshots::how_to_report(snapshot_path)
@@ -248,17 +271,20 @@ fn save_final_snapshot(process: Outcome<ProcessInput>, snapshot_path: &PiecePath
     }
 }
 
-/// Runs the reduction and the replay with all ranks. If that gives no profile, each rank saves its results as a
-/// snapshot.
-fn conclude_together(
+/// Runs the reduction and the replay with all ranks. On rank 0, the result says whether the profile was written.
+fn reduce(transport: &MpiTransport, own: &OwnResults) -> Outcome<Option<bool>> {
+    let (measurement, process) = as_essential(|| own.clone())?;
+    failing_together(transport, || block_on(measurement.conclude(transport, process)))?.transpose()
+}
+
+/// Ends the protocol between the ranks, whatever the `outcome` of the reduction. If there is no profile, each rank saves
+/// its results as a snapshot.
+fn finish_together(
     transport: MpiTransport,
-    own: Outcome<(&ActiveMeasurement, ProcessInput)>,
+    own: OwnResults,
+    outcome: Outcome<Option<bool>>,
     snapshot_path: &PiecePath,
 ) {
-    let reduce = |(measurement, process): &(&ActiveMeasurement, ProcessInput)| {
-        failing_together(&transport, || block_on(measurement.conclude(&transport, process.clone())))
-    };
-    let outcome = own.as_ref().map_err(Failure::clone).and_then(reduce).and_then(Option::transpose);
     let tree = BinomialTree::new(&transport);
     let is_written = outcome == Ok(Some(true));
     // All ranks learn whether the profile was written. Waiting for that also keeps a rank from going on and exiting
@@ -271,17 +297,10 @@ fn conclude_together(
         }
     } else {
         snapshots::stop();
-        let is_saved = own.is_ok_and(|(_, process)| snapshot_path.save(&process).is_ok());
+        let is_saved = own.is_ok_and(|(_, process)| snapshots::save_final(snapshot_path, process).is_ok());
         let has_snapshots = block_on(tree.allreduce(is_saved, |any, other| *any |= other)) == Ok(true);
-        let mut parts = Vec::new();
-        if let Err(failure) = outcome {
-            parts.push(no_profile(&failure));
-        }
-        if has_snapshots {
-            parts.push(snapshots::how_to_report(snapshot_path));
-        }
-        if snapshot_path.rank == 0 && !parts.is_empty() {
-            say(&parts.join(" "));
+        if snapshot_path.rank == 0 {
+            explain_missing_profile(outcome.err(), has_snapshots.then_some(snapshot_path));
         }
     }
     transport.close();

@@ -9,8 +9,8 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use parking_lot::Mutex;
 use popmeter_eventlog::{Collective, CollectivePattern, Event};
+use popmeter_primitives::Mutex;
 use popmeter_primitives::{FastMap, OutOfMemory, keeping_errno};
 use popmeter_profile::Thread;
 use popmeter_replay::stable_hash;

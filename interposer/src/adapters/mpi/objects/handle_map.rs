@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
+use popmeter_primitives::Mutex;
 use popmeter_primitives::{OutOfMemory, keeping_errno, try_leak};
 
 use crate::adapters::mpi::library::handle::Handle;

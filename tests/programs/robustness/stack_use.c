@@ -1,0 +1,192 @@
+/* Prints how many bytes of stack each of several calls takes, both at its first use and later.
+ *
+ * The first argument says on which kind of stack the calls are made: thread, fiber or signal_stack. That stack is
+ * filled with a pattern before each call. With -DWITH_MPI, the calls are MPI's. */
+#define _GNU_SOURCE
+#ifdef WITH_MPI
+#include <mpi.h>
+#endif
+
+#include <fcntl.h>
+#include <omp.h>
+#include <pthread.h>
+#include <signal.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "../common/support.h"
+#include "popmeter.h"
+
+#define UNINSTRUMENTED __attribute__((no_instrument_function))
+
+enum { STACK_BYTES = 256 << 10, PATTERN = 0xa5 };
+static _Alignas(4096) volatile unsigned char stack[STACK_BYTES];
+
+/* Runs a step, and prints the depth that it has reached below this function's frame. */
+static FRAME UNINSTRUMENTED void measure(const char *name, void (*step)(void)) {
+    const long top = (volatile unsigned char *)__builtin_frame_address(0) - stack - 128;
+    for (long place = 0; place < top; place++) stack[place] = PATTERN;
+    step();
+    long lowest = 0;
+    while (lowest < top && stack[lowest] == PATTERN) lowest++;
+    printf("%s %ld\n", name, top - lowest);
+}
+
+#define MEASURE(step) measure(#step, step)
+
+static volatile long sink;
+static int descriptor;
+static FILE *stream;
+
+static FRAME void open_file(void) { descriptor = open("data", O_RDWR | O_CREAT, 0600); }
+static FRAME void write_file(void) { REQUIRE(write(descriptor, "x", 1) == 1); }
+static FRAME void close_file(void) { close(descriptor); }
+static FRAME void put_character(void) { REQUIRE(fputc('x', stream) == 'x'); }
+static FRAME void print_number(void) { REQUIRE(fprintf(stream, "%ld", sink) > 0); }
+static FRAME void begin_region(void) { popmeter_region_begin("step"); }
+static FRAME void end_region(void) { popmeter_region_end("step"); }
+static FRAME void plain_function(void) { sink++; }
+
+static FRAME void block_signals(void) {
+    static sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* Computes for long enough to be sampled many times. */
+static FRAME void compute(void) {
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
+        for (int i = 0; i < 100000; i++) sink++;
+}
+
+#ifdef WITH_MPI
+static int sent, received;
+static MPI_Comm copy;
+static MPI_Datatype pair;
+static MPI_Request requests[2];
+static MPI_Status statuses[2];
+
+static FRAME void barrier(void) { MPI_Barrier(MPI_COMM_SELF); }
+static FRAME void send_nowhere(void) { MPI_Send(&sent, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_SELF); }
+static FRAME void duplicate(void) { MPI_Comm_dup(MPI_COMM_WORLD, &copy); }
+static FRAME void probe(void) { MPI_Iprobe(0, 1, copy, &received, statuses); }
+static FRAME void start_receive(void) { MPI_Irecv(&received, 1, MPI_INT, 0, 0, copy, requests); }
+static FRAME void start_send(void) { MPI_Isend(&sent, 1, pair, 0, 0, copy, requests + 1); }
+static FRAME void wait_all(void) { MPI_Waitall(2, requests, statuses); }
+static FRAME void exchange(void) { MPI_Sendrecv(&sent, 1, MPI_INT, 0, 0, &received, 1, MPI_INT, 0, 0, copy, statuses); }
+static FRAME void reduce(void) { MPI_Allreduce(&sent, &received, 1, MPI_INT, MPI_SUM, copy); }
+static FRAME void gather(void) { MPI_Allgatherv(&sent, 1, MPI_INT, &received, (int[]){1}, (int[]){0}, MPI_INT, copy); }
+static FRAME void prepare_send(void) { MPI_Send_init(&sent, 1, MPI_INT, MPI_PROC_NULL, 0, copy, requests); }
+static FRAME void start_prepared(void) { MPI_Start(requests); }
+static FRAME void wait_one(void) { MPI_Wait(requests, statuses); }
+static FRAME void free_request(void) { MPI_Request_free(requests); }
+static FRAME void free_copy(void) { MPI_Comm_free(&copy); }
+
+/* Makes enough calls to fill pages of the event log. */
+static FRAME void many_calls(void) {
+    for (int i = 0; i < 50000; i++) send_nowhere();
+}
+
+static UNINSTRUMENTED void parallel_steps(void) {
+    MEASURE(barrier), MEASURE(send_nowhere), MEASURE(duplicate), MEASURE(probe), MEASURE(start_receive);
+    MEASURE(start_send), MEASURE(wait_all), MEASURE(exchange), MEASURE(reduce), MEASURE(gather), MEASURE(prepare_send);
+    MEASURE(start_prepared), MEASURE(wait_one), MEASURE(free_request), MEASURE(free_copy), MEASURE(many_calls);
+}
+#else
+static omp_lock_t lock;
+
+static FRAME void region(void) {
+#pragma omp parallel num_threads(1)
+    sink++;
+}
+
+static FRAME void barrier(void) {
+#pragma omp barrier
+}
+
+static FRAME void critical(void) {
+#pragma omp critical
+    sink++;
+}
+
+static FRAME void task(void) {
+#pragma omp task
+    sink++;
+#pragma omp taskwait
+}
+
+static FRAME void set_lock(void) { omp_set_lock(&lock), omp_unset_lock(&lock); }
+
+/* Makes enough regions to fill pages of the event log. */
+static FRAME void many_regions(void) {
+    for (int i = 0; i < 20000; i++) region();
+}
+
+static UNINSTRUMENTED void parallel_steps(void) {
+    MEASURE(region), MEASURE(many_regions);
+    omp_init_lock(&lock);
+#pragma omp parallel num_threads(1)
+    MEASURE(barrier), MEASURE(critical), MEASURE(task), MEASURE(set_lock);
+}
+#endif
+
+static UNINSTRUMENTED void all_steps(void) {
+    for (int round = 0; round < 2; round++) {
+        parallel_steps();
+        MEASURE(open_file), MEASURE(write_file), MEASURE(close_file), MEASURE(put_character), MEASURE(print_number);
+        MEASURE(begin_region), MEASURE(end_region), MEASURE(plain_function), MEASURE(block_signals), MEASURE(compute);
+    }
+}
+
+static UNINSTRUMENTED void *run_thread(void *unused) {
+    all_steps();
+    return unused;
+}
+
+static UNINSTRUMENTED void thread(void) {
+    pthread_attr_t attributes;
+    pthread_t id;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, (void *)stack, sizeof stack);
+    REQUIRE(pthread_create(&id, &attributes, run_thread, NULL) == 0 && pthread_join(id, NULL) == 0);
+}
+
+static UNINSTRUMENTED void fiber(void) {
+    static ucontext_t outer, inner;
+    getcontext(&inner);
+    inner.uc_stack = (stack_t){.ss_sp = (void *)stack, .ss_size = sizeof stack};
+    inner.uc_link = &outer;
+    makecontext(&inner, all_steps, 0);
+    REQUIRE(swapcontext(&outer, &inner) == 0);
+}
+
+static UNINSTRUMENTED void run_handler(int signal) { (void)signal, all_steps(); }
+
+/* Neither popmeter's alternate stack, nor a signal that it adds to a handler's mask, may be visible. */
+static UNINSTRUMENTED void signal_stack(void) {
+    struct sigaction action = {.sa_handler = run_handler, .sa_flags = SA_ONSTACK};
+    stack_t before;
+    REQUIRE(sigaction(SIGUSR1, &action, NULL) == 0);
+    REQUIRE(sigaltstack(&(stack_t){.ss_sp = (void *)stack, .ss_size = sizeof stack}, &before) == 0);
+    printf("had_signal_stack %d\n", before.ss_flags == SS_DISABLE ? 0 : STACK_BYTES);
+    REQUIRE(raise(SIGUSR1) == 0);
+    REQUIRE(sigaction(SIGUSR1, NULL, &action) == 0 && !sigismember(&action.sa_mask, SIGURG));
+}
+
+UNINSTRUMENTED int main(int argc, char **argv) {
+#ifdef WITH_MPI
+    int provided;
+    MPI_Init_thread(&argc, &argv, getenv("MULTIPLE") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, &provided);
+    MPI_Type_contiguous(1, MPI_INT, &pair), MPI_Type_commit(&pair);
+#endif
+    stream = fopen("text", "w");
+    REQUIRE(stream != NULL && fputs("The buffer exists from here on.", stream) >= 0);
+    SCENARIO(thread);
+    SCENARIO(fiber);
+    SCENARIO(signal_stack);
+#ifdef WITH_MPI
+    MPI_Finalize();
+#endif
+    return 0;
+}
