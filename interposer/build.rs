@@ -91,7 +91,10 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], mea
             let persistence = if name.contains("_init") { "Persistent" } else { "Once" };
             ("measured cx", format!("cx.makes(request, Persistence::{persistence}, &move |{mpi}| {traffic})"))
         }
-        "completes" => ("measured cx", format!("completion::complete(cx, {})", late("cx", expression))),
+        "completes" => {
+            let statuses = if expression.contains("array_of_statuses") { "{ completion::FEW }" } else { "1" };
+            ("measured cx", format!("completion::complete::<{statuses}>(cx, {})", late("cx", expression)))
+        }
         "custom" => ("measured cx", expression.to_owned()),
         "always" => ("always call", expression.to_owned()),
         _ => panic!("{name}: a meaning cannot start with {verb}"),

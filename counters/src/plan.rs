@@ -4,9 +4,10 @@
 //! settings and the other events. So a [`CounterPlan`] opens every event once, and keeps those that work.
 
 use std::collections::BTreeMap;
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::path::Path;
 
+use popmeter_primitives::try_on_own_stack;
 use popmeter_recording::{Counter, MAX_EVENTS};
 
 use crate::papi::{self, PapiEventSet, PapiLibrary};
@@ -70,7 +71,7 @@ impl ThreadCounters for OpenCounters {
     fn read(&mut self, readings: &mut [CounterReading; MAX_EVENTS]) -> Option<()> {
         self.groups.read(readings)?;
         if let Some(set) = &self.set {
-            set.read(readings)?;
+            try_on_own_stack(|| Ok(set.read(readings))).ok()??;
         }
         Some(())
     }
@@ -101,10 +102,10 @@ fn explain(event: PerfEvent, error: &std::io::Error) -> String {
 
 impl CounterPlan {
     /// Tries the events in `names`, which is the value of `POPMETER_COUNTERS`, on the calling thread. Returns the plan,
-    /// and one message for each cause that has left events out.
-    pub fn new(names: &[String]) -> (Self, Vec<String>) {
+    /// and one message for each cause that has left events out. `is_defined` tells whether the process has a symbol.
+    pub fn new(names: &[String], is_defined: fn(&CStr) -> bool) -> (Self, Vec<String>) {
         let is_default = names == ["auto"];
-        if let Some(library) = papi::used_by_program()
+        if let Some(library) = papi::used_by_program(is_defined)
             && is_default
         {
             let message = format!(
@@ -165,6 +166,6 @@ impl CounterPlan {
 /// Tries the events in `names`, for `popmeter doctor`. Returns the titles of those that can be counted, and messages
 /// that say why the others cannot and what to do about it.
 pub fn diagnose(names: &[String]) -> (Vec<String>, Vec<String>) {
-    let (plan, messages) = CounterPlan::new(names);
+    let (plan, messages) = CounterPlan::new(names, |_| false);
     (plan.counters.into_iter().map(|counter| counter.title).collect(), messages)
 }

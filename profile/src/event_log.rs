@@ -152,6 +152,12 @@ impl LogWriter {
         self.length < PAGE_BYTES - MARGIN_BYTES
     }
 
+    /// Whether the page would still have ample room after `events` more events.
+    #[inline(always)]
+    pub fn has_ample_room_for(&self, events: usize) -> bool {
+        self.length < PAGE_BYTES - MARGIN_BYTES - events * MAX_EVENT_BYTES
+    }
+
     /// Gets the first page, or hands the full one to `shared`. If that fails, it returns `None` and marks the process's
     /// log as incomplete from the tick `missing_from` on. [`Self::restart`] must follow in either case.
     pub fn turn_page(&mut self, shared: &mut SharedLog, location: LocationId, missing_from: u64) -> Option<()> {

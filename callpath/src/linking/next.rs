@@ -8,7 +8,7 @@
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use popmeter_primitives::{StableMap, keeping_errno, on_own_stack};
+use popmeter_primitives::{StableMap, on_own_stack};
 
 use crate::linking::patch::overwrite;
 use crate::linking::scope::{SymbolScope, pin};
@@ -121,7 +121,7 @@ impl NextDefinition {
     #[cold]
     #[inline(never)]
     fn local_target(&self, caller: usize) -> Option<ResolvedFunction> {
-        LOCAL_TARGETS.get(self.key(caller)).copied().or_else(|| keeping_errno(|| on_own_stack(|| self.resolve(caller))))
+        LOCAL_TARGETS.get(self.key(caller)).copied().or_else(|| on_own_stack(|| self.resolve(caller)))
     }
 
     /// Handles the first call from the return address `caller`.
@@ -187,7 +187,7 @@ impl NextDefinition {
                 }
             }
         };
-        keeping_errno(|| on_own_stack(bind_all));
+        on_own_stack(bind_all);
     }
 }
 

@@ -10,7 +10,7 @@ use object::elf::{self, Sym64};
 use object::{NativeEndian, U16, U32, U64};
 
 use crate::loader::imports::entries;
-use crate::loader::object::LoadedObject;
+use crate::loader::object::{LoadedObject, find_object};
 
 /// The bit of a symbol's version that marks it as an older one, which a look-up by name alone passes over.
 const OLD_VERSION: u16 = 0x8000;
@@ -116,6 +116,11 @@ impl<'a> Definitions<'a> {
             self.hash_table.as_ref().map_or(Some(0..self.count), |table| table.candidates(hash as usize))?;
         candidates.filter_map(|index| self.at(index)).find(|definition| is_meant(definition.name))
     }
+}
+
+/// Whether any loaded object defines `name`.
+pub fn is_defined(name: &CStr) -> bool {
+    find_object(|object| object.definitions().find(name).map(|_| ())).is_some()
 }
 
 #[cfg(test)]

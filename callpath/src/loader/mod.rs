@@ -20,5 +20,6 @@ pub(crate) mod modules;
 pub(crate) mod object;
 pub(crate) mod unloading;
 
+pub use definitions::is_defined;
 pub use object::{LoadedObject, find_object, with_own_object};
 pub use unloading::while_unloading;

@@ -64,13 +64,12 @@ unsafe fn function<T: Copy>(scope: *mut c_void, name: &CStr) -> Option<T> {
     }
 }
 
-/// The name of the counter library, PAPI or LIKWID, that the program itself is linked with, if any.
-pub fn used_by_program() -> Option<&'static str> {
-    // SAFETY: RTLD_DEFAULT is a pseudo-handle, and the addresses are only tested, never called.
-    let has = |name| unsafe { function::<usize>(libc::RTLD_DEFAULT, name) }.is_some();
+/// The name of the counter library, PAPI or LIKWID, that the program itself is linked with, if any. `is_defined` tells
+/// whether the process has a symbol.
+pub fn used_by_program(is_defined: fn(&CStr) -> bool) -> Option<&'static str> {
     [(c"PAPI_library_init", "PAPI"), (c"likwid_markerInit", "LIKWID")]
         .into_iter()
-        .find(|(name, _)| has(name))
+        .find(|(name, _)| is_defined(name))
         .map(|(_, name)| name)
 }
 
@@ -91,7 +90,9 @@ impl PapiLibrary {
             unsafe { libc::dlerror() };
             handle
         };
-        if used_by_program() == Some("PAPI") || open(libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_some() {
+        // SAFETY: RTLD_DEFAULT is a pseudo-handle, and the address is only tested, never called.
+        let is_global = |name: &CStr| unsafe { function::<usize>(libc::RTLD_DEFAULT, name) }.is_some();
+        if used_by_program(is_global) == Some("PAPI") || open(libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_some() {
             return Err("the program uses PAPI itself. Ask for perf's names or raw codes".into());
         }
         let handle = open(libc::RTLD_LAZY)

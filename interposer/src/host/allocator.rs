@@ -56,8 +56,8 @@ static IS_ON_OWN_STACKS: AtomicBool = AtomicBool::new(false);
 static PLANTED_FAILURE: AtomicU64 = AtomicU64::new(0);
 
 fn with_heap<T>(action: impl FnOnce(&mut Heap) -> T) -> T {
-    let locked = || keeping_errno(|| action(&mut HEAP.lock()));
-    if IS_ON_OWN_STACKS.load(Ordering::Relaxed) { on_own_stack(locked) } else { locked() }
+    let locked = || action(&mut HEAP.lock());
+    if IS_ON_OWN_STACKS.load(Ordering::Relaxed) { on_own_stack(locked) } else { keeping_errno(locked) }
 }
 
 fn allocate(allocate: impl FnOnce(&mut Heap) -> *mut u8) -> *mut u8 {

@@ -2,10 +2,11 @@
 //! leak, and its reading of the stack would be reported as an error. Nor would the times mean anything.
 
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
-use popmeter_callpath::linking::SymbolScope;
+use popmeter_callpath::linking::{SymbolScope, bind_to_c_library};
 use popmeter_callpath::loader::find_object;
+use popmeter_primitives::own_stack;
 use popmeter_profile::entry::call_for_word;
 
 /// A symbol that only one tool's runtime defines, and that tool's name. The first that is found counts.
@@ -38,6 +39,18 @@ pub fn checking_tool() -> Option<&'static str> {
     })
 }
 
+/// Keeps popmeter's own work away from the interceptors of checking tools and other preloaded libraries, and from
+/// stacks that those tools do not know. To be called before any such work. Only the first call does anything.
+pub fn keep_clear_of_tools() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if !IS_DONE.swap(true, Ordering::Relaxed) {
+        bind_to_c_library();
+        if checking_tool().is_some() {
+            own_stack::never_switch();
+        }
+    }
+}
+
 /// AddressSanitizer's shared runtime refuses to start unless it is the first library, since an earlier one might hide
 /// its interceptors. popmeter's exports all forward to those, so this adds an option that turns the check off.
 ///
@@ -45,13 +58,12 @@ pub fn checking_tool() -> Option<&'static str> {
 #[unsafe(no_mangle)]
 extern "C" fn __asan_default_options() -> *const c_char {
     static OPTIONS: [AtomicU8; 4096] = [const { AtomicU8::new(0) }; _];
-    // SAFETY: the next definition has this signature, and returns null or a C string, which is read up to its end.
-    let (next, bytes) = unsafe {
-        let next = SymbolScope::NEXT.symbol(c"__asan_default_options").map_or(0, |next| call_for_word(next, []));
-        let bytes = (next..)
-            .map_while(move |address| Some((address as *const u8).as_ref().copied()?).filter(|&byte| byte != 0));
-        (next, bytes)
-    };
+    // SAFETY: the next definition has this signature.
+    let next = SymbolScope::NEXT.symbol(c"__asan_default_options").map_or(0, |next| unsafe { call_for_word(next, []) });
+    // SAFETY: that has returned null or a C string, which is read up to its end. The reads are volatile, so that the
+    // compiler does not turn them into a call of `strlen`.
+    let read = |address: usize| unsafe { (address as *const u8).read_volatile() };
+    let bytes = (next..).take_while(|_| next != 0).map(read).take_while(|&byte| byte != 0);
     let mut options = b"verify_asan_link_order=0:".iter().copied().chain(bytes);
     for (place, byte) in OPTIONS[..OPTIONS.len() - 1].iter().zip(&mut options) {
         place.store(byte, Ordering::Relaxed);

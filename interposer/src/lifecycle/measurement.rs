@@ -2,12 +2,11 @@
 
 use std::sync::Once;
 
-use popmeter_callpath::linking::bind_to_c_library;
 use popmeter_callpath::module_at;
 use popmeter_counters::{Clock, is_sample_signal_blocked, monotonic_nanos};
 use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
-use popmeter_primitives::{Mutex, OutOfMemory, own_stack};
+use popmeter_primitives::{Mutex, OutOfMemory, on_own_stack};
 use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::paradigms::user::STOPPED;
 use popmeter_profile::{EventSite, Recorder, RecorderOptions, RegionKey, Visit, with_thread};
@@ -19,8 +18,8 @@ use popmeter_settings::Settings;
 use popmeter_symbols::name_addresses;
 use popmeter_transport::{Failure, NonblockingTransport, Outcome, Transport};
 
-use crate::host::checkers::checking_tool;
-use crate::host::guard::require_large_stack;
+use crate::host::checkers::{checking_tool, keep_clear_of_tools};
+use crate::host::guard::{guarded, require_large_stack};
 use crate::host::identity::{
     become_measured_process, clock_domain, host_name, process_start_nanos, process_start_on, program_name,
 };
@@ -160,7 +159,7 @@ impl ActiveMeasurement {
         self.discard_snapshot();
         *INHERITED_REGIONS.lock() = with_thread(|thread| {
             thread.close_counters();
-            Ok(thread.open_regions())
+            thread.open_regions()
         });
         stop_recording();
         self.recorder.stop_sampling();
@@ -324,16 +323,17 @@ impl SnapshotSource for ActiveMeasurement {
 /// the user. To be called in place of starting a measurement, and before any switch of stacks.
 pub fn steps_aside() -> bool {
     static TOLD: Once = Once::new();
-    bind_to_c_library();
-    let Some(tool) = checking_tool() else { return false };
-    own_stack::never_switch();
-    TOLD.call_once(|| {
-        say_unless_run_is_short(format!(
-            "the program runs under {tool}, so nothing is measured: measuring could change what that reports. For a \
-             profile, run the program without it."
-        ))
-    });
-    true
+    let tell = |tool| {
+        TOLD.call_once(|| {
+            say_unless_run_is_short(format!(
+                "the program runs under {tool}, so nothing is measured: measuring could change what that reports. For \
+                 a profile, run the program without it."
+            ))
+        })
+    };
+    // Another library's constructor may get here before popmeter's has run.
+    guarded(keep_clear_of_tools);
+    on_own_stack(|| guarded(|| checking_tool().map(tell))) != Some(None)
 }
 
 /// Makes this process the measured one, and registers the handlers for `fork`. To be called before a measurement

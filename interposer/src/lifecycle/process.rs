@@ -4,12 +4,11 @@
 
 use std::ffi::{CStr, c_int, c_void};
 
-use popmeter_callpath::linking::{SymbolScope, bind_to_c_library, loading, visibility};
-use popmeter_primitives::own_stack;
+use popmeter_callpath::linking::{SymbolScope, loading, visibility};
 
 use crate::host::allocator;
 use crate::host::c_library::is_in_c_library;
-use crate::host::checkers::checking_tool;
+use crate::host::checkers::keep_clear_of_tools;
 use crate::host::guard::{guarded, guarded_on_large_stack};
 use crate::host::identity::{has_measured_process, is_forked_child, note_process_start};
 use crate::host::stderr::note_stderr;
@@ -34,10 +33,7 @@ unsafe extern "C" {
 
 extern "C" fn on_load() {
     guarded(|| {
-        bind_to_c_library();
-        if checking_tool().is_some() {
-            own_stack::never_switch();
-        }
+        keep_clear_of_tools();
         note_process_start();
         note_stderr();
         crate::signals::exports::prepare();

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use popmeter_callpath::loader;
 use popmeter_counters::{CounterPlan, timers_never_interrupt};
 use popmeter_primitives::{Mutex, address_space};
 use popmeter_reduce::Destination;
@@ -32,7 +33,7 @@ impl MeasurementSetup {
         let unusable = problems.iter().map(|problem| format!("{problem} {}", problem.fallback()));
         let mut messages: Vec<_> =
             unusable.chain(all_adapters().iter().filter_map(|adapter| adapter.check_settings(&settings))).collect();
-        let (plan, notes) = CounterPlan::new(&settings.counters);
+        let (plan, notes) = CounterPlan::new(&settings.counters, loader::is_defined);
         // A user who has not asked for particular events need not hear at once that the machine has none.
         let printed_notes = if settings.counters == Settings::default().counters { Vec::new() } else { notes.clone() };
         messages.extend_from_slice(&printed_notes);

@@ -12,7 +12,7 @@ use popmeter_reduce::{ProcessInput, ReductionScope};
 use popmeter_replay::ClockOffset;
 use popmeter_transport::{attempt, simulate};
 
-use crate::host::guard::{guarded, guarded_on_large_stack, without_write_signals};
+use crate::host::guard::{guarded_on_large_stack, without_write_signals};
 use crate::lifecycle::adapter::{InitCall, all_adapters};
 use crate::lifecycle::measurement::{
     ActiveMeasurement, check_destination, claim_process, explain_missing_profile, steps_aside, stop_recording,
@@ -51,7 +51,7 @@ pub fn start_implicitly() {
     if !may_start_implicitly() || IS_IMPLICIT_RULED_OUT.swap(true, Ordering::Relaxed) {
         return;
     }
-    if guarded(steps_aside) != Some(false) {
+    if steps_aside() {
         return;
     }
     let try_start = || {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use popmeter_callpath::Interruption;
 use popmeter_counters::{SAMPLE_SIGNAL, is_sample};
-use popmeter_primitives::{Mutex, keeping_errno, signal_mask};
+use popmeter_primitives::{Mutex, keeping_errno, on_own_stack, signal_mask};
 use popmeter_profile::entry::call_for_word;
 
 use crate::signals::action::{is_handler, real_action};
@@ -40,7 +40,7 @@ fn install(program_action: &libc::sigaction) -> libc::sigaction {
 }
 
 fn with_program_action<T>(action: impl FnOnce(&mut Option<libc::sigaction>) -> T) -> T {
-    signal_mask::blocking(signal_mask::ASYNCHRONOUS, || action(&mut PROGRAM_ACTION.lock()))
+    on_own_stack(|| signal_mask::blocking(signal_mask::ASYNCHRONOUS, || action(&mut PROGRAM_ACTION.lock())))
 }
 
 /// Whether samples are taken on alternate signal stacks of popmeter's own.
@@ -110,7 +110,7 @@ unsafe fn deliver_to_program(signal: c_int, info: &libc::siginfo_t, context: &li
         }
         action
     };
-    let Some(mut action) = keeping_errno(|| with_program_action(take_for_delivery)).filter(is_handler) else { return };
+    let Some(mut action) = with_program_action(take_for_delivery).filter(is_handler) else { return };
     let own = if action.sa_flags & libc::SA_NODEFER == 0 { signal_mask::only(signal) } else { 0 };
     let interrupted = *signal_mask::bits(&mut { context.uc_sigmask });
     signal_mask::change(libc::SIG_SETMASK, interrupted | *signal_mask::bits(&mut action.sa_mask) | own);

@@ -140,7 +140,10 @@ pub(crate) struct CounterReader {
     random: fastrand::Rng,
     /// The latest reading of each event.
     last: [CounterReading; MAX_EVENTS],
-    /// The tick at which that reading ended. `None` if it failed, or if there was none.
+    /// The reading before that, and what was counted between the two. They are kept here, and not on the program's stack.
+    previous: [CounterReading; MAX_EVENTS],
+    rates: EventRates,
+    /// The tick at which the latest reading ended. `None` if it failed, or if there was none.
     read_at: Option<u64>,
     /// If the latest reading was taken in the present computation, the tick from which that computation counts as read.
     covered_from: Option<u64>,
@@ -163,22 +166,23 @@ impl CounterReader {
             quantum,
             random: fastrand::Rng::with_seed(clock.now()),
             last,
+            previous: last,
+            rates: EventRates::default(),
             read_at: None,
             covered_from: None,
         }
     }
 
-    /// Takes a reading. Returns the ticks since the reading before, and what has been counted in them.
+    /// Takes a reading. Returns the ticks since the reading before, and leaves what has been counted in them in `rates`.
     #[inline(never)]
-    fn read(&mut self) -> Option<(u64, EventRates)> {
-        let before = self.last;
+    fn read(&mut self) -> Option<u64> {
+        self.previous = self.last;
         let earlier = self.read_at.take();
         let now = self.clock.now();
         popmeter_primitives::keeping_errno(|| self.counters.read(&mut self.last))?;
         self.read_at = Some(self.clock.now());
         let ticks = now.saturating_sub(earlier?);
-        let mut rates = EventRates::default();
-        for ((rate, last), before) in rates.iter_mut().zip(self.last).zip(before).take(self.events) {
+        for ((rate, last), before) in self.rates.iter_mut().zip(&self.last).zip(&self.previous).take(self.events) {
             let enabled = last.enabled.wrapping_sub(before.enabled);
             let running = last.running.wrapping_sub(before.running);
             // The kernel multiplexes events if there are too few counters, so an event may have run for a part of the
@@ -190,23 +194,23 @@ impl CounterReader {
             };
             *rate = [last.count.saturating_sub(before.count), share];
         }
-        Some((ticks, rates))
+        Some(ticks)
     }
 
     /// Takes a reading, and adds all that was counted since the reading before to `stratum`.
     #[cold]
-    fn charge(&mut self, stratum: &Stratum, now: u64) -> Option<EventRates> {
+    fn charge(&mut self, stratum: &Stratum, now: u64) -> Option<()> {
         let from = self.covered_from.take();
-        let (ticks, rates) = self.read()?;
+        let ticks = self.read()?;
         if let Some(from) = from {
             stratum.visits_read.add(1);
             stratum.covered.add(now.saturating_sub(from));
             stratum.span.add(ticks);
         }
-        for (sum, &amount) in stratum.rates.as_flattened().iter().zip(rates.as_flattened()) {
+        for (sum, &amount) in stratum.rates.as_flattened().iter().zip(self.rates.as_flattened()) {
             sum.add(amount);
         }
-        Some(rates)
+        Some(())
     }
 
     /// A computation of `length` ticks, which followed the call path of `path_counters`, ends at `now`. This neither
@@ -270,7 +274,7 @@ impl CounterReader {
             return None;
         }
         let rates = if self.covered_from.is_some() {
-            self.charge(path_counters.stratum(true), now)
+            self.charge(path_counters.stratum(true), now).map(|()| self.rates)
         } else {
             self.read().and(None)
         };

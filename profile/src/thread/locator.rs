@@ -83,11 +83,12 @@ impl PathLocator {
     /// the thread is not in one.
     #[inline(always)]
     pub fn known(&mut self, last: &PathNode, site: &EventSite, base: &PathNode) -> Option<&'static PathNode> {
-        let is_trusted = !self.checking && self.walker.is_current();
-        match self.expected(site, base, last) {
-            None if is_trusted => self.cached(site.key(base), last),
-            expected => expected,
-        }
+        self.expected(site, base, last).or_else(|| self.known_by_key(last, site, base))
+    }
+
+    #[inline(never)]
+    fn known_by_key(&mut self, last: &PathNode, site: &EventSite, base: &PathNode) -> Option<&'static PathNode> {
+        if !self.checking && self.walker.is_current() { self.cached(site.key(base), last) } else { None }
     }
 
     /// Whether the call at `origin` was made by an OpenMP runtime or by popmeter, and not by the program.
@@ -115,7 +116,7 @@ impl PathLocator {
     }
 
     /// Looks `key` up in the cache, and makes a hit the successor of `last`.
-    #[inline(never)]
+    #[inline(always)]
     fn cached(&mut self, key: PathKey, last: &PathNode) -> Option<&'static PathNode> {
         let hit = self.paths.get(&key, stack_word);
         // These conditions are checked after the look-up. Whatever changes them later also voids the hit, so the fast
@@ -131,7 +132,7 @@ impl PathLocator {
         try_on_own_stack(|| self.walker.address_of(code))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn search(
         &mut self,
         last: &PathNode,
@@ -140,28 +141,31 @@ impl PathLocator {
         regions: &RegionStack,
         profile: &mut ThreadProfile,
     ) -> Result<&'static PathNode, OutOfMemory> {
-        self.forget_unloaded();
-        let key = site.key(base);
-        // While paths are checked, the answer of the fast path is the one to check.
-        let expected = if self.checking { site.expected(base, last) } else { None };
-        let cached = expected.or_else(|| self.cached(key, last));
-        match cached {
-            Some(path) if !self.checking => Ok(path),
-            _ => self.unwind_on_own_stack(site, base, regions, cached, profile),
+        match self.known_by_key(last, site, base) {
+            Some(path) => Ok(path),
+            None => self.search_on_own_stack(last, site, base, regions, profile),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn unwind_on_own_stack(
+    fn search_on_own_stack(
         &mut self,
+        last: &PathNode,
         site: &EventSite,
         base: &'static PathNode,
         regions: &RegionStack,
-        cached: Option<&'static PathNode>,
         profile: &mut ThreadProfile,
     ) -> Result<&'static PathNode, OutOfMemory> {
-        try_on_own_stack(|| self.unwind(site, base, regions, cached, profile))
+        try_on_own_stack(move || {
+            self.forget_unloaded();
+            // While paths are checked, the answer of the fast path is the one to check.
+            let expected = if self.checking { site.expected(base, last) } else { None };
+            match expected.or_else(|| self.cached(site.key(base), last)) {
+                Some(path) if !self.checking => Ok(path),
+                cached => self.unwind(site, base, regions, cached, profile),
+            }
+        })
     }
 
     /// Walks the stack, and enters the path into the call tree. If a `cached` answer is given, it is compared with the
@@ -206,33 +210,51 @@ impl PathLocator {
 
     /// Whether the call that was made at `outer` is still on the stack above `origin`. The program may have left it
     /// unseen, by `longjmp`.
+    #[inline(always)]
     pub fn is_inside(&mut self, origin: Origin, outer: Origin) -> Result<bool, OutOfMemory> {
         let Origin { return_address, stack_pointer, .. } = outer;
         if origin.stack_pointer >= stack_pointer {
             return Ok(false);
         }
-        let key = cache_key(origin, [return_address, stack_pointer, 0]);
-        // A signal handler must not unwind. It has interrupted either the open call, or the code after a call that was
-        // left unseen. Its own calls are not measured in either case.
-        if (!self.walker.is_current() || self.nestings.get(&key, stack_word).is_none()) && is_in_signal_handler() {
-            return Ok(true);
-        }
-        self.forget_unloaded();
-        let on_path = match self.nestings.get(&key, stack_word) {
-            Some(hit) => hit.value,
-            None => try_on_own_stack(|| {
-                let stack = self.walker.walk(origin, WalkLimit::None, stack_pointer)?;
-                // A walk that gets lost does not prove that the outer call has ended.
-                let on_path = matches!(stack.end, WalkEnd::Lost | WalkEnd::TooDeep)
-                    || stack.end == WalkEnd::Ceiling { return_address, stack_pointer };
-                if let Some(words) = stack.dependencies() {
-                    self.nestings.insert(key, words, on_path)?;
-                }
-                Ok(on_path)
-            })?,
+        let cached = self.walker.is_current().then(|| self.cached_nesting(origin, return_address, stack_pointer));
+        let on_path = match cached.flatten() {
+            Some(on_path) => on_path,
+            None => match self.find_nesting(origin, outer)? {
+                Some(on_path) => on_path,
+                None => return Ok(true),
+            },
         };
         // If the outer call is still under way, its return address lies in the word below its caller's stack pointer.
         Ok(on_path && self.walker.peek(stack_pointer - 8).is_none_or(|word| word == return_address))
+    }
+
+    #[inline(never)]
+    fn cached_nesting(&self, origin: Origin, return_address: usize, stack_pointer: usize) -> Option<bool> {
+        self.nestings.get(&cache_key(origin, [return_address, stack_pointer, 0]), stack_word).map(|hit| hit.value)
+    }
+
+    /// Unwinds to find out whether `outer` is on the path from `origin`, and caches the answer.
+    ///
+    /// A signal handler must not unwind, and gets `None`. It has interrupted either the open call, or the code after a
+    /// call that was left unseen. Its own calls are not measured in either case.
+    #[cold]
+    #[inline(never)]
+    fn find_nesting(&mut self, origin: Origin, outer: Origin) -> Result<Option<bool>, OutOfMemory> {
+        try_on_own_stack(|| {
+            if is_in_signal_handler() {
+                return Ok(None);
+            }
+            self.forget_unloaded();
+            let Origin { return_address, stack_pointer, .. } = outer;
+            let stack = self.walker.walk(origin, WalkLimit::None, stack_pointer)?;
+            // A walk that gets lost does not prove that the outer call has ended.
+            let on_path = matches!(stack.end, WalkEnd::Lost | WalkEnd::TooDeep)
+                || stack.end == WalkEnd::Ceiling { return_address, stack_pointer };
+            if let Some(words) = stack.dependencies() {
+                self.nestings.insert(cache_key(origin, [return_address, stack_pointer, 0]), words, on_path)?;
+            }
+            Ok(Some(on_path))
+        })
     }
 
     /// Whether the call that was made at `outer` has certainly ended, given the thread's present `stack_pointer`.

@@ -1,7 +1,7 @@
 //! How a thread writes its calls and their events to the event log.
 
 use popmeter_eventlog::{Event, RequestId};
-use popmeter_primitives::{keeping_errno, try_on_own_stack};
+use popmeter_primitives::try_on_own_stack;
 use popmeter_recording::NodeId;
 
 use crate::accounting::thread_profile::CallInterval;
@@ -18,6 +18,15 @@ impl ThreadCore {
     /// Gets the thread's first page ahead of time, which the first event would otherwise have to wait for.
     pub(crate) fn prepare_log(&mut self) {
         if self.log.is_on && !self.log.has_page() {
+            self.make_room(None);
+        }
+    }
+
+    /// Turns the page now if any of the next few `events` might have to. That needs some of the program's stack, which a
+    /// caller can so avoid adding to that of the functions which log them.
+    #[inline(always)]
+    pub fn reserve_log(&mut self, events: usize) {
+        if !self.log.has_ample_room_for(events) && self.log.is_on {
             self.make_room(None);
         }
     }
@@ -116,12 +125,16 @@ impl ThreadCore {
         }
         let began = self.clock.now();
         let missing_from = entered.unwrap_or(self.log.latest_entry());
-        let turned = keeping_errno(|| try_on_own_stack(|| Ok(self.turn_page(missing_from))));
-        if turned.is_err() {
+        let turn = || {
+            let turned = self.turn_page(missing_from);
+            self.log.restart(turned.is_some());
+            self.profile.charge_overhead(self.clock.now().saturating_sub(began));
+            Ok(())
+        };
+        if try_on_own_stack(turn).is_err() {
+            self.log.restart(false);
             self.recorder.fail(RecorderFault::OutOfMemory);
         }
-        self.log.restart(turned == Ok(Some(())));
-        self.profile.charge_overhead(self.clock.now().saturating_sub(began));
         self.log.is_on
     }
 

@@ -1,5 +1,6 @@
 //! The user regions and instrumented functions that one thread has begun and not yet ended.
 
+use popmeter_primitives::{OutOfMemory, try_on_own_stack};
 use popmeter_recording::Operation;
 
 use crate::accounting::path_node::PathNode;
@@ -73,6 +74,13 @@ impl RegionStack {
     /// already, apart from the frame of the innermost instrumented function.
     pub fn ceiling(&self, base: &PathNode) -> usize {
         self.open.iter().rfind(|region| std::ptr::eq(region.path, base)).map_or(usize::MAX, |region| region.ceiling)
+    }
+
+    /// The keys of the regions from `index` on, the outermost first.
+    #[cold]
+    #[inline(never)]
+    pub fn keys_from(&self, index: usize) -> Result<Vec<RegionKey>, OutOfMemory> {
+        try_on_own_stack(|| Ok(self.open[index..].iter().map(|region| region.key).collect()))
     }
 
     /// The index of the innermost region that satisfies `is_wanted`, unless that was begun at another nesting level.

@@ -5,7 +5,7 @@
 
 use popmeter_callpath::Origin;
 use popmeter_metrics::Count;
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{OutOfMemory, try_on_own_stack};
 use popmeter_recording::MAX_REPEATS;
 
 use crate::accounting::path_node::PathNode;
@@ -109,15 +109,25 @@ impl ThreadCore {
         let end = std::mem::replace(&mut self.base, self.regions.open[index].outer);
         self.profile.switch_through(now, end, self.base, false)?;
         let mut inner = Vec::new();
-        inner.try_reserve(self.regions.open.len() - index - 1)?;
-        inner.extend(self.regions.open.drain(index..).skip(1).map(|region| region.key));
+        if self.regions.open.len() > index + 1 {
+            inner = self.regions.keys_from(index + 1)?;
+        }
+        self.regions.open.truncate(index);
         Ok(inner)
     }
 
     /// Ends the instrumented functions whose frames are no longer on the stack above `origin`. Their exit hooks were
     /// never called, as happens after `longjmp`, and after an exception in code from Clang.
     #[cold]
+    #[inline(never)]
     pub(crate) fn leave_dead_functions(&mut self, origin: Origin, now: u64) -> Result<(), OutOfMemory> {
+        match self.regions.innermost_function(self.nesting_level) {
+            Some(_) => try_on_own_stack(|| self.unwind_to_live_function(origin, now)),
+            None => Ok(()),
+        }
+    }
+
+    fn unwind_to_live_function(&mut self, origin: Origin, now: u64) -> Result<(), OutOfMemory> {
         while let Some((index, function)) = self.regions.innermost_function(self.nesting_level) {
             // A function that calls the same hook with the same stack pointer has been entered anew.
             let is_again = (function.hook, function.stack_pointer) == (origin.return_address, origin.stack_pointer);
@@ -141,12 +151,26 @@ impl ThreadCore {
             self.log_span(outer.node, self.profile.since, self.profile.since);
         }
         // A user region may begin in one function and end in another, so those that were open inside go on.
-        for inner in inner {
-            if inner.function.is_none() {
-                self.reopen(inner, 0)?;
-            }
+        self.reopen_all(inner, |inner| inner.function.is_none())
+    }
+
+    /// Begins anew those of some regions that `should_go_on`. They were open inside one that has ended.
+    #[inline(always)]
+    pub(crate) fn reopen_all(
+        &mut self,
+        regions: Vec<RegionKey>,
+        should_go_on: impl Fn(&RegionKey) -> bool,
+    ) -> Result<(), OutOfMemory> {
+        #[cold]
+        #[inline(never)]
+        fn reopen(
+            thread: &mut ThreadCore,
+            regions: Vec<RegionKey>,
+            is_wanted: &dyn Fn(&RegionKey) -> bool,
+        ) -> Result<(), OutOfMemory> {
+            try_on_own_stack(|| regions.into_iter().filter(is_wanted).try_for_each(|region| thread.reopen(region, 0)))
         }
-        Ok(())
+        if regions.is_empty() { Ok(()) } else { reopen(self, regions, &should_go_on) }
     }
 
     /// Forgets the regions that a parallel region's body or a task has left open at its end. `level` is the nesting
@@ -159,7 +183,7 @@ impl ThreadCore {
     }
 
     /// The open regions, the outermost first, for a measurement that takes over from this one.
-    pub fn open_regions(&self) -> Vec<RegionKey> {
-        self.regions.open.iter().map(|region| region.key).collect()
+    pub fn open_regions(&self) -> Result<Vec<RegionKey>, OutOfMemory> {
+        self.regions.keys_from(0)
     }
 }

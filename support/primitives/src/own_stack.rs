@@ -58,10 +58,19 @@ impl OwnStack {
 
     /// Runs `work` on this stack, and leaves the signal mask as it is. A panic is passed on to the caller.
     pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        let outer = status().own_stack.replace([self.start, self.start + self.bytes]);
-        let result = corosensei::on_stack(self, || catch_unwind(AssertUnwindSafe(work)));
-        status().own_stack.set(outer);
-        result.unwrap_or_else(|panic| resume_unwind(panic))
+        self.run_uncaught(|| catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    /// Like [`Self::run`], for `work` that does not panic.
+    #[inline(always)]
+    fn run_uncaught<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let bounds = [self.start, self.start + self.bytes];
+        corosensei::on_stack(self, move || {
+            let outer = status().own_stack.replace(bounds);
+            let result = work();
+            status().own_stack.set(outer);
+            result
+        })
     }
 }
 
@@ -99,45 +108,57 @@ pub fn never_switch() {
     IS_SWITCHING_OFF.store(true, Ordering::Relaxed);
 }
 
-/// Runs `work`, which must not panic, on a stack from the pool. Does nothing if there is no memory for one.
+/// Runs `work` on a stack from the pool, and keeps `errno`. Returns `false` if there is no memory for a stack. A failed
+/// allocation ends `work`, and any other panic is passed on.
+///
+/// This function and its callers are the last to run on the program's stack, so their frames are kept small.
 #[inline(never)]
-fn switch(work: &mut dyn FnMut()) {
-    if !current().is_empty() || IS_SWITCHING_OFF.load(Ordering::Relaxed) {
-        return work();
+fn switch(work: &mut dyn FnMut()) -> bool {
+    #[inline(never)]
+    fn caught(work: &mut dyn FnMut()) -> Option<Box<dyn Any + Send>> {
+        catch_unwind(AssertUnwindSafe(work)).err().filter(|panic| !panic.is::<OutOfMemory>())
     }
-    let run = || OwnStack::pooled().map(|mut stack| stack.run(work)).ok();
-    keeping_errno(|| without_cancellation(|| signal_mask::blocking(signal_mask::ASYNCHRONOUS, run)));
-}
-
-/// Runs `work` on a stack of popmeter's, or returns it if there is no memory for one.
-#[inline(always)]
-fn attempt<T, W: FnOnce() -> T>(work: W) -> Result<Result<T, Box<dyn Any + Send>>, W> {
-    let (mut work, mut result) = (Some(work), None);
-    switch(&mut || result = work.take().map(|work| catch_unwind(AssertUnwindSafe(work))));
-    result.ok_or_else(|| work.expect("the work has not run"))
+    #[inline(never)]
+    fn caught_on(mut stack: OwnStack, work: &mut dyn FnMut()) -> Option<Box<dyn Any + Send>> {
+        stack.run_uncaught(|| caught(work))
+    }
+    let ended = keeping_errno(|| {
+        if !current().is_empty() || IS_SWITCHING_OFF.load(Ordering::Relaxed) {
+            return Ok(caught(work));
+        }
+        let on_pooled = || OwnStack::pooled().map(|stack| caught_on(stack, work));
+        without_cancellation(|| signal_mask::blocking(signal_mask::ASYNCHRONOUS, on_pooled))
+    });
+    match ended {
+        Ok(Some(panic)) => resume_unwind(panic),
+        Ok(None) => true,
+        Err(OutOfMemory) => false,
+    }
 }
 
 /// Runs `work` on a stack of popmeter's, with asynchronous signals blocked. It fails if there is no memory for a stack,
-/// or if any allocation in `work` fails. This function is async-signal-safe if `work` is.
+/// or if any allocation in `work` fails. This function keeps `errno`, and is async-signal-safe if `work` is.
 #[inline(always)]
 pub fn try_on_own_stack<T>(work: impl FnOnce() -> Result<T, OutOfMemory>) -> Result<T, OutOfMemory> {
-    match attempt(work) {
-        Ok(Ok(result)) => result,
-        Ok(Err(panic)) if !panic.is::<OutOfMemory>() => resume_unwind(panic),
-        _ => Err(OutOfMemory),
-    }
+    let (mut work, mut result) = (Some(work), Err(OutOfMemory));
+    switch(&mut || result = work.take().map_or(Err(OutOfMemory), |work| work()));
+    result
 }
 
-/// Like [`try_on_own_stack`], for work that cannot be left out. Without memory, that runs on the present stack.
+/// Like [`try_on_own_stack`], for work that cannot be left out. Without memory for a stack, that runs on the present
+/// one. A failed allocation in it stays a panic.
 #[inline(always)]
 pub fn on_own_stack<T>(work: impl FnOnce() -> T) -> T {
     /// This is not inlined, so that the frame of `work` does not become a part of the caller's.
-    #[cold]
     #[inline(never)]
-    fn in_place<T>(work: impl FnOnce() -> T) -> T {
-        work()
+    fn switch_or_stay(work: &mut dyn FnMut()) {
+        if !switch(work) {
+            keeping_errno(work);
+        }
     }
-    attempt(work).map_or_else(in_place, |result| result.unwrap_or_else(|panic| resume_unwind(panic)))
+    let (mut work, mut result) = (Some(work), None);
+    switch_or_stay(&mut || result = work.take().map(|work| work()));
+    result.unwrap_or_else(|| resume_unwind(Box::new(OutOfMemory)))
 }
 
 #[cfg(test)]

@@ -6,7 +6,6 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::errno::keeping_errno;
 use crate::mutex::Mutex;
 use crate::once_ref::OnceRef;
 use crate::out_of_memory::{OutOfMemory, try_leak};
@@ -112,7 +111,7 @@ impl<V, const N: usize> StableMap<V, N> {
     #[cold]
     #[inline(never)]
     fn make_and_insert(&self, key: [usize; N], make: impl FnOnce() -> V) -> Result<&'static V, OutOfMemory> {
-        keeping_errno(|| try_on_own_stack(|| self.insert(key, make())))
+        try_on_own_stack(|| self.insert(key, make()))
     }
 
     #[cold]

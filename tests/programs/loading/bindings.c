@@ -39,7 +39,8 @@ static FRAME void probes(void) {
 
 /* Only the library's own search path leads to this file. */
 static FRAME void loads_through_a_library(void) {
-    printf("%d %d\n", dlopen("libprivate.so", RTLD_NOW) != NULL, library_dlopen("libprivate.so") != NULL);
+    printf("%d\n", dlopen("libprivate.so", RTLD_NOW) != NULL);
+    printf("%d\n", library_dlopen("libprivate.so") != NULL);
     printf("%d\n", library_dlopen("$ORIGIN/private/libprivate.so") != NULL);
 }
 

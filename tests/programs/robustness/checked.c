@@ -4,6 +4,8 @@
 #include <mpi.h>
 #endif
 
+#include <omp.h>
+
 #include "../common/support.h"
 
 static int shared_count;
@@ -13,10 +15,10 @@ static FRAME void is_clean(void) {
     shared_count++;
 }
 
+/* The threads write one after the other, since ThreadSanitizer can miss two writes at the same instant. */
 static FRAME void races(void) {
 #pragma omp parallel num_threads(2)
-    shared_count++;
-    shared_count = 0;
+    work(50L * omp_get_thread_num()), shared_count = 1;
 }
 
 static FRAME void overflows(void) {

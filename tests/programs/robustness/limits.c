@@ -31,17 +31,23 @@ static FRAME void leaf(void) {
 #endif
 }
 
-/* Reaches the leaf through a call path that differs for each number. */
-static void descend(long number);
-static FRAME void left(long number) { descend(number); }
-static FRAME void right(long number) { descend(number); }
-static FRAME void descend(long number) {
-    if (number < 2) leaf();
-    else (number % 2 ? left : right)(number / 2);
-}
+/* Defines a function that calls `next` from one of two places, as the lowest bit of its number says. */
+#define BRANCH(name, next)                         \
+    static FRAME void name(long number) {          \
+        if (number % 2) next(number / 2), turns++; \
+        else next(number / 2);                     \
+    }
+#define FIVE_BRANCHES(name, next) BRANCH(name##4, next) BRANCH(name##3, name##4) BRANCH(name##2, name##3) BRANCH(name##1, name##2) BRANCH(name, name##1)
 
+static volatile long turns;
+static FRAME void bottom(long number) { (void)number, leaf(); }
+FIVE_BRANCHES(lower, bottom)
+FIVE_BRANCHES(middle, lower)
+FIVE_BRANCHES(upper, middle)
+
+/* Reaches the leaf through `count` different call paths. */
 static void visit_paths(long count) {
-    for (long number = 0; number < count; number++) descend(number);
+    for (long number = 0; number < count; number++) upper(number);
 }
 
 static FRAME void team(void) {

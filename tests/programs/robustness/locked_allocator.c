@@ -52,7 +52,7 @@ static UNINSTRUMENTED void *allocate(void *unused) {
     return malloc(1);
 }
 
-UNINSTRUMENTED int main(void) {
+int main(void) {
     pthread_t thread;
     is_counting = 1;
     free(allocate(NULL));

@@ -65,7 +65,7 @@ static int sent, received;
 static MPI_Comm copy;
 static MPI_Datatype pair;
 static MPI_Request requests[2];
-static MPI_Status statuses[2];
+static MPI_Status statuses[24];
 
 static FRAME void barrier(void) { MPI_Barrier(MPI_COMM_SELF); }
 static FRAME void send_nowhere(void) { MPI_Send(&sent, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_SELF); }
@@ -88,8 +88,22 @@ static FRAME void many_calls(void) {
     for (int i = 0; i < 50000; i++) send_nowhere();
 }
 
+/* Completes wildcard receives in each way, and often enough that a page of the log fills at every point of that. */
+static FRAME void many_completions(void) {
+    static MPI_Request many[24];
+    static int indices[24], count;
+    for (int round = 0; round < 30000; round++) {
+        const int pairs = round % 3 == 0 ? 12 : 1;
+        for (int i = 0; i < pairs; i++) MPI_Irecv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF, many + i);
+        for (int i = 0; i < pairs; i++) MPI_Isend(NULL, 0, MPI_INT, 0, round % 1000, MPI_COMM_SELF, many + pairs + i);
+        if (round % 5 == 0) MPI_Waitany(2 * pairs, many, &count, MPI_STATUS_IGNORE);
+        if (round % 7 == 0) MPI_Testsome(2 * pairs, many, &count, indices, statuses);
+        MPI_Waitall(2 * pairs, many, statuses);
+    }
+}
+
 static UNINSTRUMENTED void parallel_steps(void) {
-    MEASURE(barrier), MEASURE(send_nowhere), MEASURE(duplicate), MEASURE(probe), MEASURE(start_receive);
+    MEASURE(many_completions), MEASURE(barrier), MEASURE(send_nowhere), MEASURE(duplicate), MEASURE(probe), MEASURE(start_receive);
     MEASURE(start_send), MEASURE(wait_all), MEASURE(exchange), MEASURE(reduce), MEASURE(gather), MEASURE(prepare_send);
     MEASURE(start_prepared), MEASURE(wait_one), MEASURE(free_request), MEASURE(free_copy), MEASURE(many_calls);
 }

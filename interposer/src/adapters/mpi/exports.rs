@@ -75,12 +75,7 @@ macro_rules! calls {
             const ARITY: usize = $arity;
             static OPERATION: Operation = Operation { name: stringify!($function), class: CallClass::$class };
 
-            unsafe extern "C-unwind" fn handler(call: InterceptedCall) -> usize {
-                handle(call) as usize
-            }
-
-            #[inline(always)]
-            fn handle(call: InterceptedCall) -> c_int {
+            unsafe extern "C-unwind" fn handler(call: InterceptedCall) -> c_int {
                 handle!(call, $kind $context, [$($parameter: $type = $index),*], $body)
             }
 

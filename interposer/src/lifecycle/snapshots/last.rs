@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use popmeter_primitives::{address_space, holds_lock, keeping_errno, on_own_stack, signal_mask};
+use popmeter_primitives::{address_space, holds_lock, on_own_stack, signal_mask};
 use popmeter_reduce::pieces::PiecePath;
 use popmeter_reduce::{Ending, ReductionScope};
 
@@ -37,7 +37,7 @@ pub fn save_before(end: EarlyEnd) {
     // A thread holds a lock only if one of the program's signal handlers has interrupted popmeter.
     if has_measured_process() && !is_forked_child() && !holds_lock() {
         let save = || address_space::beyond_share(|| guarded(|| take_turn_and_save(end)));
-        keeping_errno(|| on_own_stack(|| signal_mask::blocking(signal_mask::ASYNCHRONOUS, save)));
+        on_own_stack(|| signal_mask::blocking(signal_mask::ASYNCHRONOUS, save));
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use popmeter_callpath::loader::find_object;
 use popmeter_callpath::{Interruption, is_outside_c_library};
 use popmeter_counters::monotonic_nanos;
-use popmeter_primitives::{Mutex, holds_lock, try_on_own_stack};
+use popmeter_primitives::{Mutex, holds_lock, on_own_stack, try_on_own_stack};
 use popmeter_reduce::pieces::PiecePath;
 use popmeter_reduce::{Ending, ReductionScope};
 
@@ -135,9 +135,9 @@ pub fn has_thread() -> bool {
 
 /// Runs a call of the program's that would fail if the thread were there.
 pub fn without_thread<T>(call: impl FnOnce() -> T) -> T {
-    guarded(stop_thread);
+    on_own_stack(|| guarded(stop_thread));
     let result = call();
-    guarded(resume);
+    on_own_stack(|| guarded(resume));
     result
 }
 

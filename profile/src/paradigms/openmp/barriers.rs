@@ -48,14 +48,15 @@ impl OpenMpState {
         };
         let barriers = pending.drain(membership.outer_barriers..);
         let first = (membership.barriers - barriers.len()) % (2 * BATCH);
-        let mut last_arrivals = [0; BATCH];
+        let last_arrivals = &mut self.scratch.last_arrivals;
+        last_arrivals.fill(0);
         for number in 0..membership.size {
             let arrivals = &membership.team.member(number)?.arrivals[first..first + barriers.len()];
             for (last, arrival) in last_arrivals.iter_mut().zip(arrivals) {
                 *last = arrival.get().max(*last);
             }
         }
-        for (barrier, last_arrival) in barriers.zip(last_arrivals) {
+        for (barrier, &last_arrival) in barriers.zip(&*last_arrivals) {
             barrier.metrics.add(Count::Waiting, last_arrival.min(barrier.left).saturating_sub(barrier.ready));
         }
         Ok(())

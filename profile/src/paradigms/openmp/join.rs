@@ -11,7 +11,7 @@ use popmeter_primitives::OutOfMemory;
 
 use crate::accounting::path_node::PathNode;
 use crate::event_log::LONG_TICKS;
-use crate::paradigms::openmp::state::{OpenMpState, RegionInstance};
+use crate::paradigms::openmp::state::{OpenMpState, RegionInstance, TeamMaxima};
 use crate::paradigms::openmp::team::{BATCH, MemberRecord, MemberTimes};
 use crate::thread::state::ThreadCore;
 
@@ -23,7 +23,7 @@ impl OpenMpState {
             if instance.size > 1 {
                 thread.recorder.nested_teams.store(true, Ordering::Relaxed);
             }
-            return count_instances(thread, &[instance], false);
+            return count_instances(thread, &[instance], false, &mut self.scratch.maxima);
         }
         self.joined.try_reserve(1)?;
         self.joined.push(instance);
@@ -35,18 +35,10 @@ impl OpenMpState {
 
     /// Counts all regions in the queue, and empties it.
     pub(super) fn count_joined_regions(&mut self, thread: &mut ThreadCore) -> Result<(), OutOfMemory> {
-        count_instances(thread, &self.joined, true)?;
+        count_instances(thread, &self.joined, true, &mut self.scratch.maxima)?;
         self.joined.clear();
         Ok(())
     }
-}
-
-/// The greatest values among the members of one region instance, in ticks.
-#[derive(Clone, Copy, Default)]
-struct TeamMaxima {
-    /// The last arrival at the closing barrier.
-    arrival: u64,
-    computation: u64,
 }
 
 /// One member's part in one of the instances that are being counted.
@@ -85,10 +77,11 @@ fn count_instances(
     thread: &mut ThreadCore,
     instances: &[RegionInstance],
     are_outermost: bool,
+    maxima: &mut [TeamMaxima; BATCH],
 ) -> Result<(), OutOfMemory> {
     let Some(team) = instances.first().map(|first| first.team) else { return Ok(()) };
     let largest_size = instances.iter().map(|instance| instance.size).max().unwrap_or(0);
-    let mut maxima = [TeamMaxima::default(); BATCH];
+    maxima[..instances.len()].fill(TeamMaxima::default());
     for number in 0..largest_size {
         for MemberPart { index, times, .. } in parts_of(team.member(number)?, number, instances) {
             let maxima = &mut maxima[index];

@@ -4,7 +4,7 @@ use popmeter_primitives::OutOfMemory;
 
 use crate::accounting::path_node::PathNode;
 use crate::accounting::totals::NodeMetrics;
-use crate::paradigms::openmp::team::{MemberRecord, MemberTimes, OmpTeam};
+use crate::paradigms::openmp::team::{BATCH, MemberRecord, MemberTimes, OmpTeam};
 use crate::paradigms::state::ParadigmState;
 use crate::thread::state::{OpenCall, ThreadCore};
 
@@ -23,6 +23,27 @@ pub struct OpenMpState {
     pub(super) last_forked: Option<&'static OmpTeam>,
     /// Outermost regions that this thread has joined, and whose workers' times it has not counted yet.
     pub(super) joined: Vec<RegionInstance>,
+    pub(super) scratch: BatchScratch,
+}
+
+/// Room for counting one batch of regions or barriers. It would be too large for the program's stack.
+pub(super) struct BatchScratch {
+    pub maxima: [TeamMaxima; BATCH],
+    pub last_arrivals: [u64; BATCH],
+}
+
+impl Default for BatchScratch {
+    fn default() -> Self {
+        Self { maxima: [TeamMaxima::default(); BATCH], last_arrivals: [0; BATCH] }
+    }
+}
+
+/// The greatest values among the members of one region instance, in ticks.
+#[derive(Clone, Copy, Default)]
+pub(super) struct TeamMaxima {
+    /// The last arrival at the closing barrier.
+    pub arrival: u64,
+    pub computation: u64,
 }
 
 /// A thread's part in a parallel region that it is in.

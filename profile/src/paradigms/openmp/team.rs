@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use popmeter_primitives::{OutOfMemory, StableMap};
+use popmeter_primitives::{OutOfMemory, StableMap, try_on_own_stack};
 
 use crate::location::{LocationId, TeamPosition};
 use crate::recorder::process::Recorder;
@@ -135,10 +135,15 @@ impl OmpTeam {
     pub(crate) fn member(&self, index: u32) -> Result<&MemberRecord, OutOfMemory> {
         let part = (index + 1).ilog2();
         let members = self.members.get(part as usize).ok_or(OutOfMemory)?.get();
-        Ok(&members.map_or_else(|| self.add_members(part), Ok)?[(index + 1 - (1 << part)) as usize])
+        Ok(&members.map_or_else(|| self.add_members_on_own_stack(part), Ok)?[(index + 1 - (1 << part)) as usize])
     }
 
     #[cold]
+    #[inline(never)]
+    fn add_members_on_own_stack(&self, part: u32) -> Result<&Vec<MemberRecord>, OutOfMemory> {
+        try_on_own_stack(|| self.add_members(part))
+    }
+
     fn add_members(&self, part: u32) -> Result<&Vec<MemberRecord>, OutOfMemory> {
         let mut members = Vec::new();
         members.try_reserve_exact(1 << part)?;

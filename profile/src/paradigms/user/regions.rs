@@ -51,14 +51,10 @@ pub fn end_region(thread: &mut ThreadCore, operation: &'static Operation, origin
     thread.continue_at(now, after)?;
     // Only user regions must nest with each other. Functions, and the stopping and starting of the measurement, may
     // overlap them, so what was open inside goes on.
-    for inner in inner {
-        if operation.class == CallClass::Region && inner.operation.class == CallClass::Region {
-            thread.profile.totals.repaired_regions.add(1);
-        } else {
-            thread.reopen(inner, 0)?;
-        }
-    }
-    Ok(())
+    let should_go_on =
+        |inner: &RegionKey| operation.class != CallClass::Region || inner.operation.class != CallClass::Region;
+    thread.profile.totals.repaired_regions.add(inner.iter().filter(|inner| !should_go_on(inner)).count() as u64);
+    thread.reopen_all(inner, should_go_on)
 }
 
 /// Begins the stopped region, unless the thread is in it already.

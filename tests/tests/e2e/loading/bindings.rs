@@ -64,7 +64,7 @@ fn probes_and_weak_references_find_only_what_is_loaded() {
 
 #[test]
 fn dlopen_searches_the_paths_of_its_real_caller() {
-    assert_eq!(built(&[]).same_as_bare(&["./app", "loads_through_a_library"]).stdout, "[log] 0 1\n[log] 1\n");
+    assert_eq!(built(&[]).same_as_bare(&["./app", "loads_through_a_library"]).stdout, "[log] 0\n[log] 1\n[log] 1\n");
 }
 
 #[test]

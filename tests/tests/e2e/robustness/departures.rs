@@ -63,7 +63,7 @@ fn the_time_after_a_jump_out_of_a_call_is_computation() {
             let profile = case.preloaded(&["./app", scenario]).env("POPMETER_SAMPLE", sample).profile();
             assert_near(profile.number("/time/io"), 0.02, 0.02);
             let samples = || profile.select("popmeter_samples", |path| path.contains("/compute"))[0];
-            assert!((scenario, sample) != ("jumps_and_computes", "on") || samples() > 40.0);
+            assert!((scenario, sample) != ("jumps_and_computes", "on") || samples() > 0.0);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Runs programs under limits on memory, threads, descriptors and the stack. Running out may stop the measurement, but
 //! never the job.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use popmeter_tests::{Case, JobOutput, MpiFamily, TestJob, assert_near, build_output};
 
@@ -32,7 +32,7 @@ impl Limited {
     fn job(&self, limit: &str, is_measured: bool, scenario: &str) -> TestJob<'_> {
         std::fs::remove_dir_all(self.case.path("out")).ok();
         // Limits on threads and locked memory do not bind root. The first counts all threads of a user in a namespace.
-        let is_root = self.case.command(&["id", "-u"]).run().stdout == "0\n";
+        let is_root = self.case.path("app").metadata().unwrap().uid() == 0;
         let as_user: &[&str] =
             if is_root { &["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups"] } else { &["unshare", "-c"] };
         let launcher = self.ranks.map(|ranks| [self.case.mpi.command("mpiexec"), "-n".into(), ranks.to_string()]);
@@ -170,7 +170,9 @@ fn a_program_that_has_used_all_descriptors_leaves_a_piece() {
     for ranks in [None, Some(1)] {
         let limited = Limited::new(MpiFamily::Mpich, ranks);
         assert_eq!(
-            limited.same_as_bare("--nofile=128", "uses_all_descriptors", &[]).count_in_stderr("popmeter report"),
+            limited
+                .same_as_bare("--nofile=128", "uses_all_descriptors", &[])
+                .count_in_stderr("To see what was measured"),
             1
         );
         assert_eq!(limited.case.report(&[])["complete"], true);

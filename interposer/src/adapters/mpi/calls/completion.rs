@@ -6,6 +6,7 @@
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use popmeter_profile::{NodeMetrics, Thread, Visit, leave_and, with_thread};
@@ -17,7 +18,7 @@ use crate::adapters::mpi::traffic::requests::{REQUEST_WORDS, RequestState};
 use crate::adapters::mpi::wrapper::{CallContext, forward};
 
 /// The most requests for which the fast path has room on the stack.
-const FEW: usize = 8;
+pub const FEW: usize = 8;
 
 /// How a call tells which requests it has completed.
 #[derive(Clone, Copy)]
@@ -141,6 +142,7 @@ impl PendingRequests<'_> {
         statuses: StatusPointer,
         nth: usize,
     ) {
+        thread.reserve_log(2);
         if let Some(request) = self.retire(index) {
             // SAFETY: the caller vouches that the call has filled in this status.
             request.count_completion(thread, metrics, unsafe { statuses.get(nth) });
@@ -174,16 +176,35 @@ impl CompletionArguments {
     }
 }
 
-/// Measures a wait or a test. Each handler gets its own inlined copy of this. `arguments` reads the call's arguments,
-/// and is called again after the real call, so that they need no registers during it.
+/// Measures a wait or a test. `arguments` reads the call's arguments, and is called again after the real call, so that
+/// they need no registers during it. `STATUSES` is [`FEW`] for a call with an array of statuses, and otherwise 1.
+///
+/// Both ways to go on have large frames, so they are separate functions, of which only one is on the program's stack.
 #[inline(always)]
-pub fn complete(cx: CallContext, arguments: impl Fn(CallContext) -> CompletionArguments + Copy) -> c_int {
+pub fn complete<const STATUSES: usize>(
+    cx: CallContext,
+    arguments: impl Fn(CallContext) -> CompletionArguments + Copy,
+) -> c_int {
+    let CompletionArguments { count, requests, .. } = arguments(cx);
+    if count as usize > FEW || requests.is_null() || cx.mpi.concurrent.load(Ordering::Relaxed) {
+        return cx.hand_over(move |cx| complete_many(cx, &arguments));
+    }
+    cx.hand_over(
+        #[inline(always)]
+        move |cx| complete_few::<STATUSES>(cx, arguments),
+    )
+}
+
+/// The fast path of [`complete`]. Each handler gets its own inlined copy of this.
+#[inline(always)]
+fn complete_few<const STATUSES: usize>(
+    cx: CallContext,
+    arguments: impl Fn(CallContext) -> CompletionArguments + Copy,
+) -> c_int {
     let Some(visit) = cx.enter() else { return forward(cx.call) };
     let CompletionArguments { count, requests, statuses, .. } = arguments(cx);
-    if count as usize > FEW || requests.is_null() || cx.mpi.concurrent.load(Ordering::Relaxed) {
-        return complete_many(cx.copy(), visit, &arguments);
-    }
-    let mut room = MaybeUninit::<[u64; FEW * STATUS_WORDS]>::uninit();
+    assert!(STATUSES == FEW || !statuses.many);
+    let mut room = MaybeUninit::<[[u64; STATUS_WORDS]; STATUSES]>::uninit();
     let mut handles = [MaybeUninit::uninit(); FEW];
     let handles = &mut handles[..count as usize];
     // SAFETY: the program has passed `count` requests, so each handle is set. `room` fits their statuses.
@@ -199,37 +220,52 @@ type ReadArguments<'a> = &'a dyn Fn(CallContext) -> CompletionArguments;
 
 /// The general case of [`complete`]: many requests, a null array, or threads that may call MPI at once.
 #[inline(never)]
-fn complete_many(cx: CallContext, visit: Visit, arguments: ReadArguments<'_>) -> c_int {
-    let CompletionArguments { count, requests, statuses, which } = arguments(cx);
+fn complete_many(cx: CallContext, arguments: ReadArguments<'_>) -> c_int {
+    let Some(visit) = cx.enter() else { return forward(cx.call) };
+    let Some(mut scratch) = copy_requests(cx, arguments) else { return cx.run_timed(visit) };
+    let (handles, taken) = scratch.parts();
+    let result = run(cx, visit, arguments, handles, taken);
+    scratch.give_back();
+    result
+}
+
+/// The thread's scratch memory during a call. It holds room for the statuses, then the handles, and then the states
+/// that have been taken out of the requests' slots.
+struct CopiedRequests {
+    words: Vec<u64>,
+    handles: Range<usize>,
+}
+
+impl CopiedRequests {
+    fn parts(&mut self) -> (&[u64], &mut [[u64; REQUEST_WORDS]]) {
+        let (handles, taken) = self.words[self.handles.start..].split_at_mut(self.handles.len());
+        (handles, taken.as_chunks_mut().0)
+    }
+
+    #[inline(never)]
+    fn give_back(self) {
+        with_thread(|thread| Ok(std::mem::replace(&mut thread.mpi.scratch, self.words)));
+    }
+}
+
+/// Copies the call's handles, and has its statuses observed. `None` if there is no memory for that.
+#[inline(never)]
+fn copy_requests(cx: CallContext, arguments: ReadArguments<'_>) -> Option<CopiedRequests> {
+    let CompletionArguments { count, requests, statuses, .. } = arguments(cx);
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
     let status_words = STATUS_WORDS * if statuses.many { count.max(1) } else { 1 };
     let taken_words = if cx.mpi.concurrent.load(Ordering::Relaxed) { REQUEST_WORDS * count } else { 0 };
-    let words = status_words + count + taken_words;
-    let mut few = [0; 32];
-    let mut many = None;
-    let scratch = match few.get_mut(..words) {
-        Some(few) => few,
-        None => {
-            let Some(scratch) = scratch(words) else { return cx.run_timed(visit) };
-            &mut many.insert(scratch)[..]
-        }
-    };
-    let (room, rest) = scratch.split_at_mut(status_words);
-    let (handles, rest) = rest.split_at_mut(count);
-    // SAFETY: the program has passed `count` requests. `room` fits their statuses, and outlives the call.
-    let statuses = unsafe {
-        requests.each(count, |index, handle| handles[index] = handle.0 as u64);
-        statuses.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr());
-        arguments(cx).statuses
-    };
-    let taken = rest[..taken_words].as_chunks_mut().0;
-    PendingRequests { handles, taken }.take_out();
-    let known = CompletionArguments::new(count as i64, requests, statuses, which);
-    let result = run(cx, visit, move |_| known, handles, taken);
-    if let Some(scratch) = many {
-        with_thread(|thread| Ok(std::mem::replace(&mut thread.mpi.scratch, scratch)));
+    let mut words = scratch(status_words + count + taken_words)?;
+    words.truncate(status_words + count + taken_words);
+    // SAFETY: the program has passed `count` requests. The first words fit their statuses, and outlive the call.
+    unsafe {
+        requests.each(count, |index, handle| words[status_words + index] = handle.0 as u64);
+        statuses.observe(cx.call, &cx.mpi.abi, words.as_mut_ptr());
     }
-    result
+    let mut copied = CopiedRequests { words, handles: status_words..status_words + count };
+    let (handles, taken) = copied.parts();
+    PendingRequests { handles, taken }.take_out();
+    Some(copied)
 }
 
 /// Makes the real call, leaves it, and counts the requests that it has completed. Its statuses must have been observed.

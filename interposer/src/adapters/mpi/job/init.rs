@@ -23,7 +23,7 @@ use crate::adapters::mpi::library::handle::{SUCCESS, out};
 use crate::adapters::mpi::library::instance::{MpiLibrary, PROBE_SYMBOL};
 use crate::adapters::mpi::objects::comm_ids;
 use crate::adapters::mpi::wrapper::{CallContext, forward};
-use crate::host::guard::{guarded, guarded_on_large_stack};
+use crate::host::guard::guarded_on_large_stack;
 use crate::host::identity::{has_measured_process, is_forked_child, process_start_nanos};
 use crate::host::stderr::say_once_per_job;
 use crate::lifecycle::adapter::{InitCall, InitialisedRuntime};
@@ -63,7 +63,7 @@ fn initialise(
     }
     SAW_INIT_CALL.store(true, Ordering::Relaxed);
     standalone::rule_out_implicit();
-    if guarded(steps_aside) != Some(false) {
+    if steps_aside() {
         return forward(call);
     }
     let caller = call.origin().return_address;
