@@ -92,8 +92,8 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], mea
             ("measured cx", format!("cx.makes(request, Persistence::{persistence}, &move |{mpi}| {traffic})"))
         }
         "completes" => {
-            let statuses = if expression.contains("array_of_statuses") { "{ completion::FEW }" } else { "1" };
-            ("measured cx", format!("completion::complete::<{statuses}>(cx, {})", late("cx", expression)))
+            let words = format!("completion::words_for({})", expression.contains("array_of_statuses"));
+            ("measured cx", format!("completion::complete::<{{ {words} }}>(cx, {})", late("cx", expression)))
         }
         "custom" => ("measured cx", expression.to_owned()),
         "always" => ("always call", expression.to_owned()),

@@ -146,6 +146,9 @@ impl Walker {
             collect_callers(origin, ceiling, callers)?;
         }
         self.memory.begin(origin.registers);
+        // The only measured calls from a stack of popmeter's are those that find out what a cached path costs. Their
+        // cache is not used once that stack has gone.
+        let is_calibration = own_stack::current().contains(&origin.stack_pointer);
         let mut cursor = FrameCursor::new(origin);
         self.stack.end = loop {
             let FrameCursor { return_address, stack_pointer, .. } = cursor;
@@ -178,8 +181,7 @@ impl Walker {
             stack.words.try_reserve(4 + SAVED_REGISTERS)?;
             let mut read = |address| {
                 let word = StackWord { address, value: memory.read(address)? };
-                // The one measured call that is made on a stack of popmeter's is that which calibrates the cache's cost.
-                stack.is_uncacheable |= !memory.is_on_thread_stack(address) && !own_stack::current().contains(&address);
+                stack.is_uncacheable |= !memory.is_on_thread_stack(address) && !is_calibration;
                 // The rules of one frame often read the same register several times. The cache needs it only once.
                 if !stack.words.iter().rev().take(2).any(|&earlier| earlier == word) {
                     stack.words.push(word);

@@ -181,6 +181,7 @@ static UNINSTRUMENTED void run_handler(int signal) { (void)signal, all_steps(); 
 static UNINSTRUMENTED void signal_stack(void) {
     struct sigaction action = {.sa_handler = run_handler, .sa_flags = SA_ONSTACK};
     stack_t before;
+    popmeter_start();
     REQUIRE(sigaction(SIGUSR1, &action, NULL) == 0);
     REQUIRE(sigaltstack(&(stack_t){.ss_sp = (void *)stack, .ss_size = sizeof stack}, &before) == 0);
     printf("had_signal_stack %d\n", before.ss_flags == SS_DISABLE ? 0 : STACK_BYTES);

@@ -106,23 +106,6 @@ impl CallContext {
         Self { call: self.call, mpi: self.mpi, function: self.function, arity: self.call.export().arity }
     }
 
-    /// Goes on with `rest` in a function of its own, and so in a frame of its own. The context is passed in registers,
-    /// which lets a handler jump there.
-    #[inline(always)]
-    pub fn hand_over(self, rest: impl FnOnce(Self) -> c_int) -> c_int {
-        #[inline(never)]
-        fn go_on(
-            call: InterceptedCall,
-            mpi: &'static MpiLibrary,
-            function: usize,
-            arity: usize,
-            rest: impl FnOnce(CallContext) -> c_int,
-        ) -> c_int {
-            rest(CallContext { call, mpi, function, arity })
-        }
-        go_on(self.call, self.mpi, self.function, self.arity, rest)
-    }
-
     /// Enters the call. Returns `None` if it is not measured, as when it is made inside another.
     #[inline(always)]
     pub fn enter(self) -> Option<Visit> {

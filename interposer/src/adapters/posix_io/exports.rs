@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 
-use popmeter_callpath::linking::NextDefinition;
+use popmeter_callpath::linking::{NextDefinition, SymbolScope};
 use popmeter_metrics::CallClass;
 use popmeter_profile::entry::{Continuation, Export, InterceptedCall, VectorArguments, c_name, call};
 use popmeter_profile::entry_point;
@@ -15,10 +15,16 @@ use super::call_shape::BytesMoved::{Character, Closes, Int, Items, Line, Nothing
 use super::call_shape::FileOperand::{
     Descriptor, NewDescriptor, NewStream, StandardInput, StandardOutput, Stream, StreamIfStandard,
 };
-use super::wrapper;
-use super::wrapper::{can_measure_as_list, is_on, measure_file_call};
+use super::wrapper::{is_on, is_standard, measure_file_call};
 use crate::adapters::posix_io::descriptors;
 use crate::host::c_library::{self, pass_on, real_function};
+
+/// The exports of one row of the table below.
+struct FileFunctions {
+    fixed: &'static [&'static Export],
+    /// Each variadic export, and its form with a `va_list`. That is looked up only if it may take the export's place.
+    variadic: &'static [(&'static Export, &'static Export)],
+}
 
 /// Describes the function `$symbol` of the enclosing row.
 macro_rules! describe {
@@ -49,7 +55,7 @@ macro_rules! export {
 macro_rules! exports {
     ($($name:literal $class:ident $operand:expr, $bytes_moved:expr
         => $($symbol:ident)*, $($variadic:ident $listed:ident $arity:literal)*;)*) => {
-        static EXPORTS: &[&[&[&Export]]] = &[$({
+        static ROWS: &[FileFunctions] = &[$({
             static OPERATION: Operation = Operation { name: $name, class: CallClass::$class };
             #[inline(always)]
             fn measure(call: InterceptedCall) -> Continuation {
@@ -59,17 +65,17 @@ macro_rules! exports {
             extern "C-unwind" fn fixed(call: InterceptedCall) -> Continuation {
                 if is_on() { measure(call) } else { pass_on(call) }
             }
-            &[&[$(export!($symbol, diverting fixed),)*], $({
+            FileFunctions { fixed: &[$(export!($symbol, diverting fixed),)*], variadic: &[$({
                 static LISTED: Export = describe!($listed $arity);
                 extern "C-unwind" fn variadic(call: InterceptedCall, vectors: &VectorArguments) -> Continuation {
-                    if !can_measure_as_list(call, &LISTED) {
+                    if !is_on() || LISTED.next.global().is_none() {
                         return pass_on(call);
                     }
                     // SAFETY: only a variadic entry point leads here, and the row names its form with a list.
                     unsafe { call.with_list(&LISTED, vectors, || measure(call)) }
                 }
-                &[export!($variadic, variadic variadic), &LISTED]
-            },)*]
+                (export!($variadic, variadic variadic), &LISTED)
+            },)*] }
         },)*];
     };
 }
@@ -124,10 +130,14 @@ static CLOSE_FROM: NextDefinition = NextDefinition::new(c"closefrom", c"");
 static DUP3: NextDefinition = NextDefinition::new(c"dup3", c"");
 
 pub fn prepare() {
-    let measured = EXPORTS.iter().copied().flatten().copied().flatten().map(|export| &export.next);
-    c_library::prepare(measured.chain([&DUP2, &DUP3, &CLOSE_RANGE, &CLOSE_FROM]));
-    // The first call asks the loader where the C library is.
-    wrapper::is_standard(0);
+    let variadic = || ROWS.iter().flat_map(|row| row.variadic);
+    let measured = ROWS.iter().flat_map(|row| row.fixed).chain(variadic().map(|(export, _)| export));
+    c_library::prepare(measured.map(|export| &export.next).chain([&DUP2, &DUP3, &CLOSE_RANGE, &CLOSE_FROM]));
+    for (_, listed) in variadic().filter(|(export, _)| export.next.global().is_some_and(is_standard)) {
+        if SymbolScope::NEXT.symbol(listed.next.name).is_some_and(is_standard) {
+            listed.next.prepare();
+        }
+    }
 }
 
 /// Forwards a call that makes `new` a copy of the descriptor `old`.

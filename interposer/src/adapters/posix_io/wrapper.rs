@@ -5,10 +5,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use popmeter_callpath::linking::is_own;
 use popmeter_callpath::loader::find_object;
 use popmeter_metrics::{CallClass, Count};
-use popmeter_profile::entry::{Export, InterceptedCall};
+use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::paradigms::io;
 use popmeter_profile::{EventSite, NodeMetrics, Visit, with_known_thread};
 
@@ -23,13 +22,6 @@ pub static IS_ON: AtomicBool = AtomicBool::new(false);
 #[inline(always)]
 pub fn is_on() -> bool {
     IS_ON.load(Ordering::Relaxed)
-}
-
-/// Whether a call of a variadic function is to be measured, as one of its form `listed`. That is the same to the program
-/// only if no library has replaced either.
-#[inline]
-pub fn can_measure_as_list(call: InterceptedCall, listed: &Export) -> bool {
-    is_on() && [call.export(), listed].iter().all(|export| export.next.global().is_some_and(is_standard))
 }
 
 /// Counts one call of a class, and the bytes that it has moved.
@@ -104,10 +96,7 @@ pub unsafe fn measure_file_call(call: InterceptedCall, operand: FileOperand, byt
     // SAFETY: the caller vouches that `operand` describes the call.
     let (stream, descriptor) = unsafe { resolve_operand(call, operand) };
     let entered = with_known_thread(|thread| {
-        if !thread.is_computing_at(call.origin())
-            || !descriptor.is_none_or(descriptors::is_file)
-            || is_own(call.origin().return_address)
-        {
+        if !thread.is_computing_at(call.origin()) || !descriptor.is_none_or(descriptors::is_file) {
             return Ok(None);
         }
         let site = EventSite::call(operation, call.origin());

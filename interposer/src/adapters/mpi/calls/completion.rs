@@ -6,7 +6,6 @@
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use popmeter_profile::{NodeMetrics, Thread, Visit, leave_and, with_thread};
@@ -18,7 +17,7 @@ use crate::adapters::mpi::traffic::requests::{REQUEST_WORDS, RequestState};
 use crate::adapters::mpi::wrapper::{CallContext, forward};
 
 /// The most requests for which the fast path has room on the stack.
-pub const FEW: usize = 8;
+const FEW: usize = 8;
 
 /// How a call tells which requests it has completed.
 #[derive(Clone, Copy)]
@@ -176,36 +175,33 @@ impl CompletionArguments {
     }
 }
 
-/// Measures a wait or a test. `arguments` reads the call's arguments, and is called again after the real call, so that
-/// they need no registers during it. `STATUSES` is [`FEW`] for a call with an array of statuses, and otherwise 1.
+/// Measures a wait or a test. Each handler gets its own inlined copy of this. `arguments` reads the call's arguments,
+/// and is called again after the real call, so that they need no registers during it.
 ///
-/// Both ways to go on have large frames, so they are separate functions, of which only one is on the program's stack.
+/// `WORDS` is the size of the room on the stack: [`words_for`] the number of statuses that [`FEW`] requests would have.
 #[inline(always)]
-pub fn complete<const STATUSES: usize>(
-    cx: CallContext,
-    arguments: impl Fn(CallContext) -> CompletionArguments + Copy,
-) -> c_int {
-    let CompletionArguments { count, requests, .. } = arguments(cx);
-    if count as usize > FEW || requests.is_null() || cx.mpi.concurrent.load(Ordering::Relaxed) {
-        return cx.hand_over(move |cx| complete_many(cx, &arguments));
-    }
-    cx.hand_over(
-        #[inline(always)]
-        move |cx| complete_few::<STATUSES>(cx, arguments),
-    )
-}
-
-/// The fast path of [`complete`]. Each handler gets its own inlined copy of this.
-#[inline(always)]
-fn complete_few<const STATUSES: usize>(
+pub fn complete<const WORDS: usize>(
     cx: CallContext,
     arguments: impl Fn(CallContext) -> CompletionArguments + Copy,
 ) -> c_int {
     let Some(visit) = cx.enter() else { return forward(cx.call) };
     let CompletionArguments { count, requests, statuses, .. } = arguments(cx);
-    assert!(STATUSES == FEW || !statuses.many);
-    let mut room = MaybeUninit::<[[u64; STATUS_WORDS]; STATUSES]>::uninit();
-    let mut handles = [MaybeUninit::uninit(); FEW];
+    assert!(WORDS >= words_for(statuses.many));
+    let mut room = [MaybeUninit::uninit(); WORDS];
+    if count as usize > FEW || requests.is_null() || cx.mpi.concurrent.load(Ordering::Relaxed) {
+        // This is the general case. It shares the frame and the room of the fast path, to spare the program's stack.
+        let mut scratch = Vec::new();
+        let Some(PendingRequests { handles, taken }) = copy_requests(cx.copy(), &arguments, &mut room, &mut scratch)
+        else {
+            return cx.copy().run_timed(visit);
+        };
+        let result = run(cx, visit, arguments, handles, taken);
+        if scratch.capacity() > 0 {
+            return_scratch(scratch);
+        }
+        return result;
+    }
+    let (handles, room) = room.split_at_mut(FEW);
     let handles = &mut handles[..count as usize];
     // SAFETY: the program has passed `count` requests, so each handle is set. `room` fits their statuses.
     let handles = unsafe {
@@ -216,56 +212,54 @@ fn complete_few<const STATUSES: usize>(
     run(cx, visit, arguments, handles, &mut [])
 }
 
+/// The words that the handles and the statuses of [`FEW`] requests take, if there is a status for each or only one.
+pub const fn words_for(has_many_statuses: bool) -> usize {
+    FEW + STATUS_WORDS * if has_many_statuses { FEW } else { 1 }
+}
+
 type ReadArguments<'a> = &'a dyn Fn(CallContext) -> CompletionArguments;
 
-/// The general case of [`complete`]: many requests, a null array, or threads that may call MPI at once.
+/// Copies the call's handles, takes out their states if threads may call MPI at once, and has its statuses observed. All
+/// that goes into `room`, or else into the thread's scratch space, which is then left in `borrowed`. `None` if there is
+/// no memory for that.
 #[inline(never)]
-fn complete_many(cx: CallContext, arguments: ReadArguments<'_>) -> c_int {
-    let Some(visit) = cx.enter() else { return forward(cx.call) };
-    let Some(mut scratch) = copy_requests(cx, arguments) else { return cx.run_timed(visit) };
-    let (handles, taken) = scratch.parts();
-    let result = run(cx, visit, arguments, handles, taken);
-    scratch.give_back();
-    result
-}
-
-/// The thread's scratch memory during a call. It holds room for the statuses, then the handles, and then the states
-/// that have been taken out of the requests' slots.
-struct CopiedRequests {
-    words: Vec<u64>,
-    handles: Range<usize>,
-}
-
-impl CopiedRequests {
-    fn parts(&mut self) -> (&[u64], &mut [[u64; REQUEST_WORDS]]) {
-        let (handles, taken) = self.words[self.handles.start..].split_at_mut(self.handles.len());
-        (handles, taken.as_chunks_mut().0)
-    }
-
-    #[inline(never)]
-    fn give_back(self) {
-        with_thread(|thread| Ok(std::mem::replace(&mut thread.mpi.scratch, self.words)));
-    }
-}
-
-/// Copies the call's handles, and has its statuses observed. `None` if there is no memory for that.
-#[inline(never)]
-fn copy_requests(cx: CallContext, arguments: ReadArguments<'_>) -> Option<CopiedRequests> {
+fn copy_requests<'a>(
+    cx: CallContext,
+    arguments: ReadArguments<'_>,
+    room: &'a mut [MaybeUninit<u64>],
+    borrowed: &'a mut Vec<u64>,
+) -> Option<PendingRequests<'a>> {
     let CompletionArguments { count, requests, statuses, .. } = arguments(cx);
     let count = if requests.is_null() { 0 } else { count.max(0) as usize };
     let status_words = STATUS_WORDS * if statuses.many { count.max(1) } else { 1 };
     let taken_words = if cx.mpi.concurrent.load(Ordering::Relaxed) { REQUEST_WORDS * count } else { 0 };
-    let mut words = scratch(status_words + count + taken_words)?;
-    words.truncate(status_words + count + taken_words);
-    // SAFETY: the program has passed `count` requests. The first words fit their statuses, and outlive the call.
+    let length = status_words + count + taken_words;
+    let words = match room.get_mut(..length) {
+        Some(room) => {
+            room.fill(MaybeUninit::new(0));
+            // SAFETY: all words have just been set.
+            unsafe { room.assume_init_mut() }
+        }
+        None => {
+            *borrowed = scratch(length)?;
+            &mut borrowed[..length]
+        }
+    };
+    let (room, rest) = words.split_at_mut(status_words);
+    let (handles, taken) = rest.split_at_mut(count);
+    // SAFETY: the program has passed `count` requests. `room` fits their statuses, and outlives the call.
     unsafe {
-        requests.each(count, |index, handle| words[status_words + index] = handle.0 as u64);
-        statuses.observe(cx.call, &cx.mpi.abi, words.as_mut_ptr());
+        requests.each(count, |index, handle| handles[index] = handle.0 as u64);
+        statuses.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr());
     }
-    let mut copied = CopiedRequests { words, handles: status_words..status_words + count };
-    let (handles, taken) = copied.parts();
-    PendingRequests { handles, taken }.take_out();
-    Some(copied)
+    let mut pending = PendingRequests { handles, taken: taken.as_chunks_mut().0 };
+    pending.take_out();
+    Some(pending)
+}
+
+#[inline(never)]
+fn return_scratch(scratch: Vec<u64>) {
+    with_thread(|thread| Ok(std::mem::replace(&mut thread.mpi.scratch, scratch)));
 }
 
 /// Makes the real call, leaves it, and counts the requests that it has completed. Its statuses must have been observed.
