@@ -57,6 +57,29 @@ fn the_openmp_runtime_is_identified() {
 }
 
 #[test]
+fn a_sanitizer_is_named_with_its_cure() {
+    let sandbox = CommandSandbox::new();
+    sandbox.write("source.c", MAIN);
+    for (compiler, kind, flag, name) in [
+        ("gcc", "address", "-g", "AddressSanitizer"),
+        ("gcc", "address", "-static-libasan", "AddressSanitizer"),
+        ("gcc", "thread", "-g", "ThreadSanitizer"),
+        ("gcc", "leak", "-static-liblsan", "LeakSanitizer"),
+        ("clang", "address", "-g", "AddressSanitizer"),
+        ("clang", "thread", "-g", "ThreadSanitizer"),
+        ("clang", "memory", "-g", "MemorySanitizer"),
+        ("clang", "leak", "-g", "LeakSanitizer"),
+    ] {
+        let build = ["-s", "source.c", "-o", "app", &format!("-fsanitize={kind}"), flag];
+        assert!(sandbox.command(compiler).args(build).status().unwrap().success());
+        let finding = format!("stop Checking It is built with {name}, so popmeter steps aside and measures nothing.");
+        sandbox.popmeter("doctor ./app").expect(1, &finding).expect(1, &format!("fsanitize={kind}."));
+    }
+    sandbox.compile("app", MAIN, &["-fsanitize=undefined"]);
+    sandbox.popmeter("doctor ./app").expect(0, "ok Linking");
+}
+
+#[test]
 fn other_files_and_a_broken_installation_are_named() {
     let sandbox = CommandSandbox::new();
     sandbox.write("script", "#!/bin/sh\n");

@@ -1,9 +1,11 @@
 //! Writes a file so that it appears whole or not at all: under a temporary name first, and then renamed.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+
+use crate::common::special_files;
 
 /// The mode of an ordinary new file, before the umask is applied.
 pub const DEFAULT_MODE: u32 = 0o666;
@@ -46,7 +48,7 @@ pub fn write<T, E>(
         Overwrite::Always => temporary.persist(path),
         Overwrite::UnlessItHolds(expected) => match temporary.persist_noclobber(path) {
             Ok(file) => Ok(file),
-            Err(refused) => match fs::read(path) {
+            Err(refused) => match special_files::read(path) {
                 Ok(bytes) if bytes == expected => return Ok(value),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(explain(error)),
                 _ => refused.file.persist(path),
@@ -58,6 +60,7 @@ pub fn write<T, E>(
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::io::Write;
 
     use super::*;

@@ -2,6 +2,7 @@
 //!
 //! - `error` and `terminal` are how a command fails and how it prints.
 //! - `atomic_file` is how it writes a result.
+//! - `special_files` keeps it from reading a FIFO or a device.
 //! - `input` finds and opens the profiles that the user names.
 //! - `launch` knows about MPI launchers, executables and the flags for popmeter's settings.
 //! - `study` is the directory of a study, which `popmeter study` writes and other commands read.
@@ -12,5 +13,6 @@ pub mod error;
 pub mod input;
 pub mod launch;
 pub mod scaling_table;
+pub mod special_files;
 pub mod study;
 pub mod terminal;

@@ -1,36 +1,23 @@
-//! The checks of a program: its linking, its MPI library, its OpenMP runtime and its symbols. They read the ELF files
-//! of the program and of its shared libraries, and run neither.
+//! The checks of a program: its linking, its MPI library, its OpenMP runtime, its sanitizer and its symbols. They
+//! read the ELF files of the program and of its shared libraries, and run neither.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use object::read::elf::ElfFile64;
-use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol, ReadCache};
+use object::{Architecture, Object, ObjectSection, ObjectSymbol};
 
 use super::diagnosis::{CheckStatus, Diagnosis};
 use super::machine::{MPICH, OPEN_MPI, launcher_family};
 use crate::common::error::CommandError;
-use crate::common::launch::program;
-
-type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<File>>;
+use crate::common::launch::program::{self, Elf, exports, with_elf};
 
 /// A shared library that the program needs, and where the loader finds it.
 struct NeededLibrary {
     name: String,
     file: Option<PathBuf>,
-}
-
-/// Calls `look` with the parsed file. Gives `None` if the file cannot be opened or is not 64-bit ELF.
-fn with_elf<T>(file: &Path, look: impl FnOnce(&Elf) -> T) -> Option<T> {
-    let cache = ReadCache::new(File::open(file).ok()?);
-    Some(look(&Elf::parse(&cache).ok()?))
-}
-
-fn exports(elf: &Elf, name: &str) -> bool {
-    elf.dynamic_symbols().any(|symbol| !symbol.is_undefined() && symbol.name() == Ok(name))
 }
 
 /// Whether `text` occurs in the file's read-only data, where string literals are.
@@ -62,9 +49,9 @@ fn libraries(program: &Path) -> Result<Vec<NeededLibrary>, String> {
 fn linking(file: &Path, libraries: &[NeededLibrary]) -> Diagnosis {
     let missing: Vec<_> =
         libraries.iter().filter(|library| library.file.is_none()).map(|library| &*library.name).collect();
-    let own = fs::metadata("/proc/self").ok();
-    let changes_user = file.metadata().ok().zip(own).is_some_and(|(file, own)| {
-        (file.mode() & 0o4000 != 0 && file.uid() != own.uid()) || (file.mode() & 0o2000 != 0 && file.gid() != own.gid())
+    let (user, group) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    let changes_user = file.metadata().is_ok_and(|file| {
+        (file.mode() & 0o4000 != 0 && file.uid() != user) || (file.mode() & 0o2000 != 0 && file.gid() != group)
     });
     let (status, fact) = if !missing.is_empty() {
         (
@@ -138,6 +125,53 @@ fn mpi(libraries: &[NeededLibrary]) -> Vec<Diagnosis> {
             [line(CheckStatus::Fine, format!("{name}, of {family}."))].into_iter().chain(mismatch).collect()
         }
     }
+}
+
+/// Says that OpenSHMEM is not measured, if the program has it. There is a profile only if it also starts MPI.
+fn openshmem(elf: &Elf, libraries: &[NeededLibrary]) -> Option<Diagnosis> {
+    let has = |library: &NeededLibrary, look: &dyn Fn(&Elf) -> bool| {
+        library.file.as_ref().and_then(|file| with_elf(file, look)) == Some(true)
+    };
+    let name = &libraries.iter().find(|library| has(library, &|elf| exports(elf, "shmem_init")))?.name;
+    // MPI's own libraries, such as those for Fortran, name the call whether or not the program makes it.
+    let is_other =
+        |library: &&NeededLibrary| !["libmpi", "libpopmeter"].iter().any(|start| library.name.starts_with(start));
+    let starts_mpi = |elf: &Elf| {
+        let is_init = |name: &str| name.to_ascii_lowercase().starts_with("mpi_init") && !name.contains("ialized");
+        elf.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name().is_ok_and(is_init))
+    };
+    let is_hybrid = starts_mpi(elf) || libraries.iter().filter(is_other).any(|library| has(library, &starts_mpi));
+    let (status, consequence) = match is_hybrid {
+        true => (CheckStatus::Gap, "Time in it counts as computation"),
+        false => (CheckStatus::Stop, "The program does not call MPI_Init, so the job gets no profile"),
+    };
+    let cure = "For OpenSHMEM, use another tool, such as Score-P.";
+    Some(Diagnosis::new("SHMEM", status, format!("{name} is OpenSHMEM, which is not measured. {consequence}. {cure}")))
+}
+
+/// The sanitizers beside which popmeter does not measure: the short name, the full name and the value of `-fsanitize`.
+/// AddressSanitizer contains LeakSanitizer, and so comes before it.
+const SANITIZERS: [(&str, &str, &str); 4] = [
+    ("asan", "AddressSanitizer", "address"),
+    ("tsan", "ThreadSanitizer", "thread"),
+    ("msan", "MemorySanitizer", "memory"),
+    ("lsan", "LeakSanitizer", "leak"),
+];
+
+/// Says that nothing is measured, if the program is built with a sanitizer.
+fn sanitizer(elf: &Elf, libraries: &[NeededLibrary]) -> Option<Diagnosis> {
+    let (_, name, flag) = SANITIZERS.into_iter().find(|(short, name, _)| {
+        let runtimes = [format!("lib{short}.so"), format!("libclang_rt.{short}")];
+        // GCC's static runtimes export nothing, but these two strings survive in a stripped program.
+        let strings = [format!("{name}\0"), format!("{}_OPTIONS\0", short.to_uppercase())];
+        libraries.iter().any(|library| runtimes.iter().any(|start| library.name.starts_with(start)))
+            || exports(elf, &format!("__{short}_init"))
+            || strings.iter().all(|text| has_constant(elf, text))
+    })?;
+    let fact = format!(
+        "It is built with {name}, so popmeter steps aside and measures nothing. Build it without -fsanitize={flag}."
+    );
+    Some(Diagnosis::new("Checking", CheckStatus::Stop, fact))
 }
 
 /// Checks that the OpenMP runtime is one whose threads popmeter can measure.
@@ -215,16 +249,25 @@ fn examine_elf(elf: &Elf, file: &Path) -> Vec<Diagnosis> {
             "It is not for x86-64, the only processor that popmeter knows.".into(),
         )];
     }
-    if let Some(obstacle) = program::obstacle(file) {
+    if program::is_loader(elf) {
+        let fact = "It is the dynamic loader. The program that it starts is measured; give that to see what it allows.";
+        return vec![Diagnosis::new("Linking", CheckStatus::Gap, fact.into())];
+    }
+    if let Some(obstacle) = program::obstacle(elf) {
         return vec![Diagnosis::new("Linking", CheckStatus::Stop, format!("It {obstacle}")), symbols(elf, file)];
     }
-    let mut lines = match libraries(file) {
-        Ok(found) => [linking(file, &found)].into_iter().chain(mpi(&found)).chain([openmp(elf, &found)]).collect(),
+    let found = libraries(file);
+    let mut lines = match &found {
+        Ok(found) => {
+            let mpi = mpi(found).into_iter().chain(openshmem(elf, found));
+            [linking(file, found)].into_iter().chain(mpi).chain([openmp(elf, found)]).collect()
+        }
         Err(why) => {
             let fact = format!("ldd has failed ({why}), so its MPI and OpenMP runtime are not known. A run will tell.");
             vec![Diagnosis::new("Linking", CheckStatus::Gap, fact)]
         }
     };
+    lines.extend(sanitizer(elf, &found.unwrap_or_default()));
     lines.push(symbols(elf, file));
     lines
 }

@@ -21,8 +21,7 @@ pub fn launcher_family(file: &Path) -> Option<&'static str> {
 /// Starts `popmeter run popmeter --version`, which tests that the settings are valid, that the library is found and
 /// that the loader accepts it.
 fn library() -> Diagnosis {
-    let tried =
-        std::env::current_exe().and_then(|own| Command::new(&own).arg("run").arg(&own).arg("--version").output());
+    let tried = program::own_file().and_then(|own| Command::new(&own).arg("run").arg(&own).arg("--version").output());
     let said = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().trim_start_matches("popmeter: ").replace('\n', " ");
     let cure = "Build and install popmeter on this machine.";
     let (status, fact) = match tried {

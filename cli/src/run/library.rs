@@ -12,6 +12,8 @@ use popmeter_embedded::EmbeddedLibrary;
 
 use crate::common::atomic_file::{self, Overwrite};
 use crate::common::error::CommandError;
+use crate::common::launch::program;
+use crate::common::special_files;
 use crate::common::terminal::say;
 
 pub const LIBRARY: &str = "libpopmeter.so";
@@ -34,8 +36,15 @@ pub enum LoadedOn {
 /// The path of the library. A file beside the command or in `../lib` is preferred, but if the command carries a copy,
 /// that file must be identical to it.
 pub fn find(loaded_on: LoadedOn) -> Result<PathBuf, CommandError> {
-    let command =
-        env::current_exe().map_err(|error| CommandError::new(1, format!("cannot find its own file: {error}.")))?;
+    let command = match (program::own_file(), popmeter_embedded::LIBRARY) {
+        (Ok(command), _) => command,
+        (Err(_), Some(library)) => return cached(library, loaded_on),
+        (Err(error), None) => {
+            let message =
+                format!("cannot find its own file ({error}), and so not {LIBRARY}. Start popmeter by its path.");
+            return Err(CommandError::new(1, message));
+        }
+    };
     let beside = command.with_file_name(LIBRARY);
     let installed = command.ancestors().nth(2).map(|prefix| prefix.join("lib").join(LIBRARY));
     let mut near = [beside.clone()].into_iter().chain(installed);
@@ -62,7 +71,7 @@ pub fn for_preloading() -> Result<String, CommandError> {
 
 /// Whether the file at `path` is an exact copy of `library`.
 fn holds(path: &Path, library: EmbeddedLibrary<'_>) -> bool {
-    fs::read(path).is_ok_and(|bytes| bytes == library.bytes)
+    special_files::read(path).is_ok_and(|bytes| bytes == library.bytes)
 }
 
 /// Unpacks the library into the user's cache directory, or failing that into a temporary directory.

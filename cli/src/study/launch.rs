@@ -19,6 +19,7 @@ use crate::common::error::CommandError;
 use crate::common::input::runs;
 use crate::common::launch::launcher::{self, EnvironmentVariables};
 use crate::common::launch::program;
+use crate::common::special_files;
 use crate::common::study::directory::{StudyDirectory, cannot_write};
 use crate::common::study::plan::{PlannedRun, StudyPlan};
 use crate::common::terminal::say;
@@ -74,7 +75,7 @@ pub fn check(study: &StudyDirectory) -> Result<(), String> {
     let can_start =
         |run: &PlannedRun| run.variables.contains_key("PATH") || locate(plan, run).is_some_and(|file| file.is_file());
     let is_running = |run: &&PlannedRun| {
-        let log = File::open(study.run_directory(run).join(LOG_FILE));
+        let log = special_files::open(&study.run_directory(run).join(LOG_FILE));
         log.is_ok_and(|log| matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock)))
     };
     if let Some(run) = missing.iter().find(is_running) {
@@ -96,7 +97,7 @@ pub fn check(study: &StudyDirectory) -> Result<(), String> {
 /// Makes one run with its output in `run_directory`, and waits for it.
 fn execute(plan: &StudyPlan, run: &PlannedRun, run_directory: &Path) -> io::Result<ExitStatus> {
     let (variables, words) = forwarded(plan, run);
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(program::own_file()?);
     // Inherited settings are dropped. The plan has them all, so a resumed study measures as it did at first.
     let inherited = std::env::vars_os().map(|(name, _)| name);
     let settings = inherited.filter(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()));
@@ -104,8 +105,9 @@ fn execute(plan: &StudyPlan, run: &PlannedRun, run_directory: &Path) -> io::Resu
         command.env_remove(name);
     }
     if let Some(filter) = run.variables.get("POPMETER_FILTER").filter(|file| !file.is_empty()) {
-        // The filter is kept for the record. If the file is missing, `popmeter run` says so.
-        fs::copy(plan.working_directory.join(filter), run_directory.join("filter")).ok();
+        // The filter is kept for the record. If the file cannot be read, `popmeter run` says so.
+        let filter = plan.working_directory.join(filter);
+        special_files::refuse(&filter).and_then(|()| fs::copy(filter, run_directory.join("filter"))).ok();
     }
     let log = File::create(run_directory.join(LOG_FILE))?;
     // The run inherits the lock and keeps it if the study is killed, which lets `check` find it. Some file systems have
@@ -118,7 +120,7 @@ fn execute(plan: &StudyPlan, run: &PlannedRun, run_directory: &Path) -> io::Resu
         .args(words)
         .envs(variables)
         .current_dir(&plan.working_directory);
-    let input = plan.input.as_ref().map_or(Ok(Stdio::null()), |input| File::open(input).map(Stdio::from))?;
+    let input = plan.input.as_ref().map_or(Ok(Stdio::null()), |input| special_files::open(input).map(Stdio::from))?;
     command.stdin(input).stdout(log.try_clone()?).stderr(log).status()
 }
 

@@ -26,6 +26,7 @@ use self::arguments::OUTPUT;
 pub use self::arguments::StudyArgs;
 use self::multi_run::MultiRun;
 use crate::common::error::CommandError;
+use crate::common::special_files;
 use crate::common::study::directory::StudyDirectory;
 use crate::common::terminal::{print, say};
 
@@ -37,7 +38,9 @@ fn usage(problem: String) -> CommandError {
 fn multi_run(arguments: &StudyArgs) -> Result<MultiRun, String> {
     let preset = arguments.preset.as_deref().map(presets::named).unwrap_or_default();
     let Some(path) = &arguments.config else { return Ok(preset) };
-    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {path:?}: {error}."))?;
+    let checked = if special_files::is_unnamed_pipe(path) { Ok(()) } else { special_files::refuse_unless_null(path) };
+    let bytes =
+        checked.and_then(|()| std::fs::read(path)).map_err(|error| format!("cannot read {path:?}: {error}."))?;
     preset.joined_with(MultiRun::parse(&format!("{path:?}"), &bytes)?)
 }
 

@@ -3,12 +3,15 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 
-use popmeter_settings::{Filter, PREFIX, Settings};
+use popmeter_settings::{PREFIX, Settings};
+use rustix::fs::FileType;
 
 use super::arguments::{OUTPUT, StudyArgs};
 use super::multi_run::{MultiRun, VariableAssignment};
 use super::scorep;
+use crate::common::launch::flags::check_filter;
 use crate::common::launch::launcher;
 use crate::common::study::plan::{RunConfiguration, StudyPlan};
 
@@ -53,7 +56,21 @@ fn problem(name: &str, value: &str) -> Option<String> {
         return Some("each run has its own directory. Name the study's with --output.".to_owned());
     }
     let (settings, problems) = Settings::read([(name.into(), value.into())]);
-    problems.first().map(ToString::to_string).or_else(|| Filter::load(&settings.filter?).err())
+    problems.first().map(ToString::to_string).or_else(|| check_filter(&settings.filter?).err())
+}
+
+/// The regular file that is this command's standard input, if it is one.
+fn input_file() -> Result<Option<PathBuf>, String> {
+    let is_file =
+        rustix::fs::fstat(std::io::stdin()).is_ok_and(|status| FileType::from_raw_mode(status.st_mode).is_file());
+    match std::fs::read_link("/proc/self/fd/0") {
+        Err(_) if is_file => {
+            Err("without /proc, the file that is standard input cannot be opened for each run. Redirect \
+                                  it in the command, as in sh -c \"./app < input\"."
+                .to_owned())
+        }
+        link => Ok(link.ok().filter(|input| input.is_file())),
+    }
 }
 
 /// Returns the plan, and notes for the user on what became of lines in the multi-run file.
@@ -73,7 +90,7 @@ pub fn new_plan(
     let mut plan = StudyPlan {
         command: arguments.command.clone(),
         working_directory: std::env::current_dir().map_err(|error| format!("no working directory: {error}."))?,
-        input: std::fs::read_link("/proc/self/fd/0").ok().filter(|input| input.is_file()),
+        input: input_file()?,
         ranks: numbers(&arguments.ranks),
         threads: numbers(&arguments.threads),
         repeats: arguments.repeat.map_or(1, u32::from),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::multi_run;
 use super::shell::shell_line;
 use crate::common::error::CommandError;
+use crate::common::special_files;
 use crate::common::study::directory::{PLAN_FILE, StudyDirectory, cannot_write};
 use crate::common::study::plan::StudyPlan;
 
@@ -40,7 +41,10 @@ pub fn directory_for(plan: StudyPlan, chosen: Option<PathBuf>) -> Result<StudyDi
 
 /// Creates the directory and writes the plan. No other study can use the directory while the returned file is open.
 pub fn save(study: &StudyDirectory) -> Result<File, CommandError> {
-    let lock = fs::create_dir_all(&study.directory).and_then(|()| File::create(study.directory.join(LOCK_FILE)));
+    let file = study.directory.join(LOCK_FILE);
+    special_files::refuse(&file)
+        .map_err(|error| CommandError::new(1, format!("cannot lock {file:?}: {error}. Remove it.")))?;
+    let lock = fs::create_dir_all(&study.directory).and_then(|()| File::create(file));
     let lock = lock.map_err(|error| {
         CommandError::new(1, format!("cannot write in {:?}: {error}. Nothing was started.", study.directory))
     })?;

@@ -12,6 +12,7 @@ use popmeter_reduce::{Destination, name_addresses, pieces};
 use tempfile::TempDir;
 
 use crate::common::error::CommandError;
+use crate::common::special_files;
 use crate::common::terminal::say;
 
 /// The directories of pieces that have been merged, each with the temporary directory that holds its profile. The
@@ -24,13 +25,17 @@ pub fn locate(path: &Path) -> Result<PathBuf, CommandError> {
     let file = Profile::locate(path);
     mention_other_results(path);
     let directory = match &(if file.is_file() { Vec::new() } else { pieces::find(path) })[..] {
-        [] => return Ok(file),
+        [] => return refuse_special(&file).map(|()| file),
         [directory] => directory.clone(),
         several @ [first, ..] => {
             let message = format!("{path:?} holds the pieces of {} runs. Name one, such as {first:?}.", several.len());
             return Err(CommandError::new(1, message));
         }
     };
+    let entries = std::fs::read_dir(&directory).into_iter().flatten().flatten().map(|entry| entry.path());
+    for piece in entries.filter(|entry| entry.extension().is_some_and(|extension| extension == "json")) {
+        refuse_special(&piece)?;
+    }
     let mut merged = MERGED.lock().expect("there is one thread");
     if let Some((_, known)) = merged.iter().find(|(known, _)| *known == directory) {
         return Ok(Profile::locate(known.path()));
@@ -46,6 +51,13 @@ pub fn locate(path: &Path) -> Result<PathBuf, CommandError> {
     let file = Profile::locate(scratch.path());
     merged.push((directory, scratch));
     Ok(file)
+}
+
+/// Fails if a profile or a piece is a FIFO, a device or a socket.
+pub fn refuse_special(file: &Path) -> Result<(), CommandError> {
+    special_files::refuse(file).map_err(|error| {
+        CommandError::new(1, format!("cannot read {file:?}: {error}. Put its content into a file, or remove it."))
+    })
 }
 
 /// Tells the user, once, if `path` holds further results besides its own profile. Later runs with the same output

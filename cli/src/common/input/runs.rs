@@ -27,6 +27,7 @@ pub fn analyse(path: &Path, analysis: &Analysis) -> Result<(Report, usize), Comm
         let cure = "If its ranks have all finished, \"popmeter merge\" makes a profile of them.";
         return Err(CommandError::new(1, format!("cannot use {path:?}: it holds only the pieces of a run. {cure}")));
     }
+    pieces::refuse_special(&file)?;
     let analyse = |profile: Profile| Ok((profile.analyse(analysis)?, profile.anchor().locations.len()));
     Profile::open(&file).and_then(analyse).map_err(|error| unusable(&file, &error))
 }

@@ -1,9 +1,12 @@
 //! A command-line flag for each of popmeter's settings, generated from their declarations in `popmeter_settings`.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
-use popmeter_settings::{DECLARATIONS, Declaration};
+use popmeter_settings::{DECLARATIONS, Declaration, Filter};
+
+use crate::common::special_files;
 
 /// The flags that were given, each as the name and the value of the environment variable that it stands for.
 pub struct SettingFlags(pub Vec<(OsString, OsString)>);
@@ -39,4 +42,11 @@ impl FromArgMatches for SettingFlags {
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         Self::from_arg_matches(matches).map(|flags| *self = flags)
     }
+}
+
+/// Checks that the ranks will be able to read the filter file. The error is a sentence for the user.
+pub fn check_filter(path: &Path) -> Result<(), String> {
+    special_files::refuse_unless_null(path)
+        .map_err(|error| format!("The filter file {path:?} cannot be used: {error}."))?;
+    Filter::load(path).map(drop)
 }

@@ -8,6 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::program;
+use crate::common::special_files;
 
 /// Environment variables, by name.
 pub type EnvironmentVariables = BTreeMap<OsString, OsString>;
@@ -37,7 +38,7 @@ fn configured_list(launcher: &Path) -> Option<OsString> {
     let prefix = launcher.canonicalize().ok().and_then(|file| Some(file.parent()?.parent()?.to_owned()));
     let site = prefix.map(|prefix| prefix.join(if prefix == Path::new("/usr") { "/etc/openmpi" } else { "etc" }));
     let files = user.into_iter().chain(site.map(|directory| directory.join("openmpi-mca-params.conf")));
-    files.filter_map(|file| std::fs::read_to_string(file).ok()).find_map(|text| {
+    files.filter_map(|file| String::from_utf8(special_files::read(&file).ok()?).ok()).find_map(|text| {
         let value =
             text.lines().filter_map(|line| line.split_once('=')).rfind(|(name, _)| name.trim() == LIST_PARAMETER);
         value.map(|(_, list)| list.trim().into())

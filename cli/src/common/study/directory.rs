@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use super::plan::{PlannedRun, StudyPlan};
 use crate::common::atomic_file::{self, DEFAULT_MODE, Overwrite};
 use crate::common::error::CommandError;
+use crate::common::special_files;
 
 pub const PLAN_FILE: &str = "study.json";
 /// An empty file that marks the directory of a run that has ended well.
@@ -30,7 +31,7 @@ impl StudyDirectory {
     /// Reads the study in `directory`. Gives `None` if there is none.
     pub fn open(directory: &Path) -> Result<Option<Self>, CommandError> {
         let file = directory.join(PLAN_FILE);
-        let plan = match fs::read(&file) {
+        let plan = match special_files::read(&file) {
             Err(error) if [ErrorKind::NotFound, ErrorKind::NotADirectory].contains(&error.kind()) => return Ok(None),
             Err(error) => Err(format!("{error}.")),
             Ok(bytes) => serde_json::from_slice::<StudyPlan>(&bytes).map_err(|error| format!("{error}.")),
