@@ -6,7 +6,7 @@ use popmeter_callpath::linking::SymbolScope;
 use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
-use crate::adapters::mpi::library::instance::{MpiLibrary, PROBE_SYMBOL};
+use crate::adapters::mpi::library::instance::{HAS_OPENSHMEM, MpiLibrary, PROBE_SYMBOL};
 use crate::adapters::mpi::{calls, exports, job};
 use crate::lifecycle::adapter::Adapter;
 
@@ -34,6 +34,11 @@ impl Adapter for MpiAdapter {
         if calls::p2p::POSTED_SIZE_USED.load(Ordering::Relaxed) {
             notes.push("This MPI does not tell what MPI_Isendrecv received, so that counts at its posted size.".into());
         }
+        if HAS_OPENSHMEM.load(Ordering::Relaxed) {
+            notes.push(
+                "The program is linked with OpenSHMEM, which is not measured. Time in it counts as computation.".into(),
+            );
+        }
     }
 
     fn end(&self) {
@@ -41,6 +46,7 @@ impl Adapter for MpiAdapter {
     }
 
     fn on_unload(&self) {
+        job::launcher::leave();
         job::init::explain_unseen_init();
     }
 

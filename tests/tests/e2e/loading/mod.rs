@@ -1,5 +1,6 @@
 //! Tests of the ways in which popmeter gets into a process, by preloading or by linking, and finds the MPI library
 //! there.
 
+mod launchers;
 mod linking;
 mod preload;

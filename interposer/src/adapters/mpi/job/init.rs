@@ -10,16 +10,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use popmeter_callpath::linking::{NextDefinition, SymbolScope};
-use popmeter_callpath::{is_in_signal_handler, linking::feature_probes, loader};
+use popmeter_callpath::{is_in_signal_handler, linking::feature_probes};
 use popmeter_counters::monotonic_nanos;
 use popmeter_primitives::OutOfMemory;
 use popmeter_profile::Thread;
-use popmeter_profile::entry::{Export, InterceptedCall, call};
+use popmeter_profile::entry::{Export, InterceptedCall};
 use popmeter_reduce::{Ending, ProcessInput};
 use popmeter_settings::Settings;
 
-use crate::adapters::mpi::job::{launcher, world};
-use crate::adapters::mpi::library::handle::{SUCCESS, out};
+use crate::adapters::mpi::job::{launcher, unseen_init, world};
+use crate::adapters::mpi::library::handle::SUCCESS;
 use crate::adapters::mpi::library::instance::{MpiLibrary, PROBE_SYMBOL};
 use crate::adapters::mpi::objects::comm_ids;
 use crate::adapters::mpi::wrapper::{CallContext, forward};
@@ -73,13 +73,13 @@ fn initialise(
         standalone::abandon_implicit();
         // The rank announces itself before the first call that starts MPI. Even a session may make the launcher's
         // barrier, after which the keys are exchanged.
-        static ANNOUNCED: Once = Once::new();
-        ANNOUNCED.call_once(|| launcher::before_init(Settings::read(std::env::vars_os()).0.communicate));
+        launcher::before_init(call, Settings::read(std::env::vars_os()).0.communicate);
     });
     process_start_nanos();
     let entered = monotonic_nanos();
     let result = forward(call);
     let returned = monotonic_nanos();
+    launcher::after_init();
     let try_start = || {
         let Ok(mpi) = MpiLibrary::identify(caller).map_err(explain_unsupported) else { return false };
         let started = start(mpi, InitCall { runtime: mpi, call, entered, returned });
@@ -212,28 +212,8 @@ pub fn withdraw_missing_functions(exports: &[&Export], scope: &SymbolScope) {
 
 /// At the exit, tells the user if MPI was initialised without passing through popmeter.
 pub fn explain_unseen_init() {
-    let has_mpi_name = |object: &loader::LoadedObject<'_>| {
-        let name = object.name().to_string_lossy();
-        let is_mpi = name.rsplit('/').next()?.starts_with("libmpi");
-        if !is_mpi {
-            return None;
-        }
-        object.segments(libc::PT_LOAD).next().map(|(range, _)| range.start)
-    };
-    if SAW_INIT_CALL.load(Ordering::Relaxed) || is_forked_child() {
-        return;
-    }
-    let scope = loader::find_object(has_mpi_name).and_then(SymbolScope::around).unwrap_or(SymbolScope::GLOBAL);
-    let Some(initialized) = scope.symbol(c"PMPI_Initialized") else { return };
-    let mut flag: c_int = 0;
-    // SAFETY: `MPI_Initialized` may be called at any time, and takes a place for an `int`.
-    unsafe { call(initialized, [out(&mut flag)]) };
-    if flag != 0 {
-        say_once_per_job(
-            "the program started MPI without passing through popmeter, so nothing was measured. That happens with \
-             a static MPI, with dlsym on MPI's own handle, and with RTLD_DEEPBIND. Link MPI as a shared library \
-             and call it by name.",
-        );
+    if !SAW_INIT_CALL.load(Ordering::Relaxed) && !is_forked_child() {
+        unseen_init::explain();
     }
 }
 

@@ -1,7 +1,8 @@
 //! What the launcher can tell without any MPI message: which job this is, and which of its ranks have the preload.
 //!
 //! Each rank puts a key into the launcher's key-value store, before the barrier that `MPI_Init` makes there. That works
-//! with MPICH's Hydra, and with Open MPI where it uses PMIx as a shared library.
+//! with MPICH's Hydra (`hydra`), and with Open MPI where it uses PMIx as a shared library. popmeter never connects to a
+//! PMIx server itself: its key goes with MPI's own, over MPI's connection.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
@@ -13,9 +14,10 @@ use popmeter_profile::entry::{Export, InterceptedCall, call};
 use popmeter_profile::entry_point;
 use popmeter_recording::Operation;
 
+use crate::adapters::mpi::job::hydra::Hydra;
 use crate::adapters::mpi::library::handle::out;
 use crate::host::guard::guarded;
-use crate::host::identity::host_name;
+use crate::host::identity::{host_name, is_forked_child};
 
 /// The key with which a rank announces itself through PMIx.
 const KEY: &CStr = c"popmeter.present";
@@ -29,65 +31,6 @@ enum LauncherStore {
 static STORE: OnceLock<LauncherStore> = OnceLock::new();
 /// Set while the rank has yet to announce itself in MPI's next call of `PMIx_Commit`.
 static WANTS_PMIX: AtomicBool = AtomicBool::new(false);
-
-/// A connection to Hydra, in the line protocol of PMI 1, on the socket that Hydra gives each rank. MPI does not use
-/// that socket while popmeter does.
-struct Hydra {
-    socket: c_int,
-    /// The name of the job's key-value space.
-    space: String,
-}
-
-/// Sends one line of PMI, and returns the line that answers it.
-fn ask(socket: c_int, request: &str) -> Option<String> {
-    let request = format!("{request}\n");
-    let mut reply = Vec::new();
-    let again = || std::io::Error::last_os_error().kind() == std::io::ErrorKind::Interrupted;
-    // SAFETY: each length is that of its buffer.
-    unsafe {
-        if libc::send(socket, request.as_ptr().cast(), request.len(), libc::MSG_NOSIGNAL) != request.len() as isize {
-            return None;
-        }
-        while reply.last() != Some(&b'\n') {
-            let mut bytes = [0u8; 512];
-            match libc::recv(socket, bytes.as_mut_ptr().cast(), bytes.len(), 0) {
-                length @ 1.. => reply.extend(&bytes[..length as usize]),
-                -1 if again() => {}
-                _ => return None,
-            }
-        }
-    }
-    String::from_utf8(reply).ok()
-}
-
-/// The value of `name=value` in a line of PMI.
-fn field<'a>(reply: &'a str, name: &str) -> Option<&'a str> {
-    reply.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
-}
-
-fn number(variable: &str) -> Option<u32> {
-    std::env::var(variable).ok()?.parse().ok()
-}
-
-impl Hydra {
-    /// Connects to Hydra, if that is the launcher. Slurm and Intel MPI provide such a socket too, but have other
-    /// servers behind it.
-    fn find() -> Option<Self> {
-        let is_intel = std::env::vars_os().any(|(name, _)| name.as_encoded_bytes().starts_with(b"I_MPI_"));
-        let socket = number("MPI_LOCALNRANKS").and(number("PMI_FD")).filter(|_| !is_intel)? as c_int;
-        // The first `init` command on a host discards all keys that were put before it, so this must come before the
-        // `put`.
-        ask(socket, "cmd=init pmi_version=1 pmi_subversion=1")?;
-        Some(Self { socket, space: field(&ask(socket, "cmd=get_my_kvsname")?, "kvsname")?.to_owned() })
-    }
-
-    /// Runs `put` or `get` on the key of `rank`, and returns whether it has succeeded. `rest` is appended to the
-    /// command.
-    fn succeeds(&self, command: &str, rank: u32, rest: &str) -> Option<bool> {
-        let reply = ask(self.socket, &format!("cmd={command} kvsname={} key=popmeter-{rank}{rest}", self.space))?;
-        Some(field(&reply, "rc")? == "0")
-    }
-}
 
 /// `pmix_value_t`, as PMIx has had it since its version 2.
 #[repr(C)]
@@ -112,17 +55,33 @@ fn padded<const N: usize>(text: &[u8]) -> [u8; N] {
     std::array::from_fn(|index| text.get(index).copied().filter(|_| index + 1 < N).unwrap_or(0))
 }
 
-/// Finds the launcher's store, and announces this rank there if `is_announced`. To be called just before the real
-/// `MPI_Init`.
-pub fn before_init(is_announced: bool) {
-    match Hydra::find() {
-        Some(hydra) => {
-            if is_announced && let Some(rank) = number("PMI_RANK") {
-                hydra.succeeds("put", rank, " value=1");
-            }
-            STORE.set(LauncherStore::Hydra(hydra)).ok();
-        }
+/// Finds the launcher's store, and announces this rank there if `is_announced`. To be called just before `init`, which
+/// starts MPI. Once the store is found this does nothing, but an earlier call may have gone to a serial stub.
+pub fn before_init(init: InterceptedCall, is_announced: bool) {
+    if STORE.get().is_some() {
+        return;
+    }
+    match Hydra::connect(init, is_announced) {
+        Some(hydra) => _ = STORE.set(LauncherStore::Hydra(hydra)),
         None => WANTS_PMIX.store(is_announced, Ordering::Relaxed),
+    }
+}
+
+/// To be called after a call that starts MPI, whatever its result. What the program itself publishes through PMIx later
+/// gets no key of popmeter's.
+pub fn after_init() {
+    WANTS_PMIX.store(false, Ordering::Relaxed);
+    if let Some(LauncherStore::Hydra(hydra)) = STORE.get() {
+        popmeter_primitives::keeping_errno(|| hydra.hand_over());
+    }
+}
+
+/// To be called at the exit.
+pub fn leave() {
+    if let Some(LauncherStore::Hydra(hydra)) = STORE.get()
+        && !is_forked_child()
+    {
+        hydra.leave();
     }
 }
 
@@ -199,7 +158,7 @@ unsafe fn has_key_in_pmix(get: usize, rank: u32) -> Option<bool> {
 /// the real `MPI_Init`.
 pub fn is_announced(rank: u32) -> Option<bool> {
     match STORE.get()? {
-        LauncherStore::Hydra(hydra) => hydra.succeeds("get", rank, ""),
+        LauncherStore::Hydra(hydra) => hydra.has_key(rank),
         // SAFETY: `commit` has stored the address of `PMIx_Get`.
         LauncherStore::Pmix(get) => unsafe { has_key_in_pmix(*get, rank) },
     }
@@ -207,21 +166,19 @@ pub fn is_announced(rank: u32) -> Option<bool> {
 
 /// Returns a hash that is the same on all ranks of this `MPI_COMM_WORLD`, and differs between jobs.
 pub fn job() -> u64 {
-    const NAMES: [&str; 8] = [
-        "I_MPI_HYDRA_UUID",
-        "PMIX_NAMESPACE",
-        "OMPI_MCA_orte_precondition_transports",
-        "SLURM_JOB_ID",
-        "SLURM_STEP_ID",
-        "PALS_APID",
-        "ALPS_APP_ID",
-        "FLUX_JOB_ID",
-    ];
-    let mut parts: Vec<_> = NAMES.iter().filter_map(|name| std::env::var(name).ok()).collect();
-    if let Some(LauncherStore::Hydra(hydra)) = STORE.get() {
-        // The batch system's variables do not identify a job under Hydra. It may run several times in one step of a
-        // batch job, and its daemons are a step of their own.
-        parts = vec![hydra.space.clone()];
+    const OF_OPEN_MPI: [&str; 2] = ["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"];
+    const OF_BATCH_SYSTEMS: [&str; 5] = ["SLURM_JOB_ID", "SLURM_STEP_ID", "PALS_APID", "ALPS_APP_ID", "FLUX_JOB_ID"];
+    let values = |names: &[&str]| Vec::from_iter(names.iter().filter_map(|name| std::env::var(name).ok()));
+    // The batch system's variables do not identify the job of a launcher that comes with MPI. That may run several
+    // times in one step of a batch job, and may start its daemons as a step of their own, but only on other hosts.
+    let mut parts = match STORE.get() {
+        Some(LauncherStore::Hydra(hydra)) => vec![hydra.space.clone()],
+        // Only Open MPI's own launcher sets this variable.
+        _ if std::env::var_os("OMPI_COMM_WORLD_SIZE").is_some() => values(&OF_OPEN_MPI),
+        _ => values(&["I_MPI_HYDRA_UUID"]),
+    };
+    if parts.is_empty() {
+        parts = [values(&OF_OPEN_MPI), values(&OF_BATCH_SYSTEMS)].concat();
     }
     if parts.is_empty() {
         parts = vec![host_name(), std::os::unix::process::parent_id().to_string()];

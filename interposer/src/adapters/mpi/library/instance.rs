@@ -16,6 +16,8 @@ use crate::adapters::mpi::library::handle::{Data, Handle, out};
 /// A function that every MPI library has and popmeter does not export. Its address tells one copy of a library from
 /// another.
 pub const PROBE_SYMBOL: &CStr = c"PMPI_Comm_rank";
+/// A function that every OpenSHMEM library has.
+pub const OPENSHMEM_SYMBOL: &CStr = c"shmem_init";
 
 macro_rules! functions {
     ($($field:ident = $name:literal,)*) => {
@@ -110,6 +112,9 @@ static MEASURED: AtomicPtr<MpiLibrary> = AtomicPtr::new(ptr::null_mut());
 /// and reused.
 static FIXED_SIZES: StableMap<u64> = StableMap::new();
 
+/// Set if the program had an OpenSHMEM library when it started MPI.
+pub static HAS_OPENSHMEM: AtomicBool = AtomicBool::new(false);
+
 impl MpiLibrary {
     /// Identifies the initialised library that the code at the address `caller` uses, or says why it cannot be
     /// measured.
@@ -125,6 +130,7 @@ impl MpiLibrary {
                 .map(Handle)
                 .ok_or_else(|| format!("it lacks {name:?}")),
         };
+        HAS_OPENSHMEM.store(SymbolScope::GLOBAL.symbol(OPENSHMEM_SYMBOL).is_some(), Ordering::Relaxed);
         Ok(Box::leak(Box::new(Self {
             abi: *abi,
             handle_mask: usize::MAX >> (usize::BITS as usize - 8 * abi.handle_size),
