@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 const SIGNATURES: &str = include_str!("api/signatures.txt");
+const ERRATA: &str = include_str!("api/errata.txt");
 const MEANINGS: &str = include_str!("api/meanings.txt");
 
 /// The calls of "transfers" rows that are short and frequent enough to get their own copy of the hot path.
@@ -24,7 +25,7 @@ fn signatures() -> BTreeMap<&'static str, Vec<CParameter<'static>>> {
         let (name, parameters) = line.trim_end_matches(')').split_once('(').expect("a signature has parameters");
         (name, parameters.split(", ").filter_map(|parameter| parameter.rsplit_once(' ')).collect())
     };
-    content(SIGNATURES).map(parse).collect()
+    content(SIGNATURES).chain(content(ERRATA)).map(parse).collect()
 }
 
 /// The calls that a name in a row stands for, without their large-count forms.
@@ -46,6 +47,7 @@ fn rust_type((c_type, name): CParameter<'_>) -> &'static str {
     match c_type {
         "int" => "Int",
         "Count" => "Long",
+        "IntOrCount" => "IntOrLong",
         "int*" if name.ends_with("counts") => "IntCounts",
         "Count*" => "LongCounts",
         "int*" => "Ints",
@@ -63,28 +65,34 @@ fn rust_type((c_type, name): CParameter<'_>) -> &'static str {
 fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], meaning: &str) -> String {
     let (verb, expression) = meaning.split_once(' ').unwrap_or(("transfers", "Traffic::NONE"));
     let makes_request = parameters.last() == Some(&("Request*", "request")) && name != "Cancel";
-    // Lists the parameters that a piece of code mentions, each with its type and its index.
-    let reads = |code: &str| {
+    let mentioned = |code: &str| {
         let words: Vec<_> = code.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-        let used = parameters.iter().enumerate().filter(|(_, (_, name))| words.contains(name));
-        Vec::from_iter(used.map(|(index, &parameter)| format!("{}: {} = {index}", parameter.1, rust_type(parameter))))
-            .join(", ")
+        Vec::from_iter(parameters.iter().copied().enumerate().filter(|(_, (_, name))| words.contains(name)))
     };
+    let list = |used: Vec<(usize, CParameter<'_>)>| {
+        let describe = |(index, parameter): (usize, CParameter<'_>)| {
+            format!("{}: {} = {index}", parameter.1, rust_type(parameter))
+        };
+        Vec::from_iter(used.into_iter().map(describe)).join(", ")
+    };
+    // Lists the parameters that a piece of code mentions, each with its type and its index.
+    let reads = |code: &str| list(mentioned(code));
+    // Lists the names of the expression's parameters of one type.
+    let of_type = |wanted: &str| {
+        let used = mentioned(expression).into_iter().filter(|(_, (c_type, _))| *c_type == wanted);
+        Vec::from_iter(used.map(|(_, (_, name))| name)).join(", ")
+    };
+    let (datatypes, datatype_arrays) = (of_type("Datatype"), of_type("Datatype*"));
     let mpi = if expression.contains("mpi") { "mpi" } else { "_" };
     let traffic = expression.strip_suffix('?').map_or(format!("Ok({expression})"), str::to_owned);
     // Wraps code in a closure that reads its arguments after the real call, so that they need no register during it.
+    // Datatypes are looked up before the call.
     let late = |input: &str, code: &str| {
-        format!("#[inline(always)] move |{input}| with_arguments!(cx, [{}], {code})", reads(code))
+        let mut used = mentioned(code);
+        used.retain(|(_, (c_type, _))| *c_type != "Datatype");
+        format!("#[inline(always)] move |{input}| with_arguments!(cx, [{}], {code})", list(used))
     };
-    let is_hot = verb == "transfers" && HOT.contains(&name);
-    let (context, body) = match verb {
-        "transfers" if is_hot && !makes_request => {
-            ("measured cx", format!("HotPath(cx).blocks({})", late(mpi, &traffic)))
-        }
-        "transfers" if is_hot => (
-            "measured cx",
-            format!("HotPath(cx).makes({}, Persistence::Once, {})", late("", "request"), late(mpi, &traffic)),
-        ),
+    let (context, mut body) = match verb {
         "transfers" if !makes_request => ("measured cx", format!("cx.blocks(&move |{mpi}| {traffic})")),
         "transfers" => {
             let persistence = if name.contains("_init") { "Persistent" } else { "Once" };
@@ -95,7 +103,32 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], mea
         "always" => ("always call", expression.to_owned()),
         _ => panic!("{name}: a meaning cannot start with {verb}"),
     };
-    let used = if is_hot || verb == "completes" { String::new() } else { reads(&body) };
+    // The expression gets what is known of each datatype in place of its handle.
+    if !datatypes.is_empty() {
+        body = format!("datatypes::with(cx.mpi, [{datatypes}], #[inline(always)] move |[{datatypes}]| {body})");
+    } else if !datatype_arrays.is_empty() {
+        let blocks = if name.contains("eighbor") { "Neighbours" } else { "Peers(sendbuf)" };
+        body = format!(
+            "collectives::with_datatype_arrays(cx.mpi, comm, BlocksFor::{blocks}, [{datatype_arrays}], \
+             move |[{datatype_arrays}]| {body})"
+        );
+    }
+    let mut used = if verb == "completes" { String::new() } else { reads(&body) };
+    if verb == "transfers" && HOT.contains(&name) {
+        let hot = match makes_request {
+            false => format!("HotPath(cx).blocks({})", late(mpi, &traffic)),
+            true => format!("HotPath(cx).makes({}, Persistence::Once, {})", late("", "request"), late(mpi, &traffic)),
+        };
+        // A datatype that must be watched takes the general path. No hot call has more than one.
+        body = match &*datatypes {
+            "" => hot,
+            datatype => format!(
+                "match Datatype::unless_at_risk(cx.mpi, {datatype}) {{ Some({datatype}) => {hot}, \
+                 None => rarely(cx.call, |cx| with_arguments!(cx, [{used}], {body})) }}"
+            ),
+        };
+        used = reads(&datatypes);
+    }
     let arity = parameters.len();
     assert!(arity <= 13, "{name} has more arguments than entry.rs forwards");
     format!("{prefix}_{name} c\"{prefix}_{name}\" c\"P{prefix}_{name}\" {class} {arity} |{context}, {used}| {body};")

@@ -54,6 +54,7 @@ int main(void) {
     HANDLE("comm_self", MPI_COMM_SELF);
     HANDLE("comm_null", MPI_COMM_NULL);
     HANDLE("byte", MPI_BYTE);
+    HANDLE("datatype_null", MPI_DATATYPE_NULL);
     HANDLE("no_op", MPI_NO_OP);
     HANDLE("errors_return", MPI_ERRORS_RETURN);
     HANDLE("message_no_proc", MPI_MESSAGE_NO_PROC);

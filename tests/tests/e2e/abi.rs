@@ -29,7 +29,7 @@ fn describe(abi: &Abi) -> String {
         format!("mode_noprecede {}\nmode_nosucceed {}", abi.mode_noprecede, abi.mode_nosucceed),
         format!("thread_multiple {}\ncomm_world {}", abi.thread_multiple, handle(abi.comm_world)),
         format!("comm_self {}\ncomm_null {}", handle(abi.comm_self), handle(abi.comm_null)),
-        format!("byte {}\nno_op {}", handle(abi.byte), handle(abi.no_op)),
+        format!("byte {}\ndatatype_null {}\nno_op {}", handle(abi.byte), handle(abi.datatype_null), handle(abi.no_op)),
         format!("errors_return {}\nmessage_no_proc {}\n", handle(abi.errors_return), handle(abi.message_no_proc)),
     ];
     lines.join("\n")
@@ -84,7 +84,8 @@ fn each_description_equals_its_header() {
 fn the_library_exports_only_measured_calls_and_needs_only_the_c_runtime() {
     let case = Case::new(MpiFamily::OpenMpi);
     let exports = case.exports(&build_output("libpopmeter.so"));
-    let signatures = std::fs::read_to_string(in_repository("interposer/api/signatures.txt")).unwrap();
+    let read = |name| std::fs::read_to_string(in_repository(&format!("interposer/api/{name}.txt"))).unwrap();
+    let signatures = read("signatures") + &read("errata");
     let others = [
         "dlclose",
         "ompt_start_tool",

@@ -12,15 +12,17 @@ use popmeter_profile::entry::{Export, InterceptedCall};
 use popmeter_profile::entry_point;
 use popmeter_recording::Operation;
 
-use super::calls::collectives::Blocks;
+use super::calls::collectives::{Blocks, BlocksFor};
 use super::calls::completion::{CompletionArguments, CompletionKind};
 use super::calls::files::FileAccessKind;
 use super::calls::rma::EpochSide;
-use super::calls::{collectives, communicators, completion, files, grids, p2p, pcontrol, persistent, requests, rma};
+use super::calls::{
+    collectives, communicators, completion, files, frees, grids, p2p, pcontrol, persistent, requests, rma,
+};
 use super::job::init;
 use super::library::arguments;
 use super::library::arguments::Parameter;
-use super::library::handle::Data;
+use super::library::datatypes::{self, Data, Datatype};
 use super::traffic::counts::Traffic;
 use super::traffic::requests::Persistence;
 use super::wrapper::{CallContext, HotPath, forward};
@@ -33,6 +35,13 @@ macro_rules! with_arguments {
         $(let $parameter = unsafe { <arguments::$type as Parameter>::read($cx.call, $cx.mpi, $index) };)*
         $body
     }};
+}
+
+/// Runs the rare case of a hot call out of line, so that the usual one needs no room for it.
+#[cold]
+#[inline(never)]
+fn rarely(call: InterceptedCall, measure: impl FnOnce(CallContext) -> c_int) -> c_int {
+    CallContext::of(call).map_or_else(|| forward(call), measure)
 }
 
 /// The body of a handler. An `always` one runs `$body` in any case. A `measured` one only forwards a call that does not

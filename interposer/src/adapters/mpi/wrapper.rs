@@ -189,10 +189,21 @@ impl CallContext {
         self.measure(found, |thread, metrics| keeping_errno(|| count(thread, metrics)))
     }
 
+    /// Like [`Self::counts`], for the few callers that are shared by many calls and so can afford a copy of its code.
+    #[inline(always)]
+    fn counts_inline(self, count: impl Fn(&mut Thread, &'static NodeMetrics) -> Result<(), OutOfMemory>) -> c_int {
+        // Counting has a frame of its own, which then takes no stack during the real call.
+        self.measure(
+            None,
+            #[inline(never)]
+            |thread, metrics| keeping_errno(|| count(thread, metrics)),
+        )
+    }
+
     /// Measures a blocking call that has no status.
     #[inline(never)]
     pub fn blocks(self, traffic: DescribeTraffic<'_>) -> c_int {
-        self.counts(|thread, metrics| note_blocking(thread, self.mpi, metrics, traffic(self.mpi)?, None))
+        self.counts_inline(|thread, metrics| note_blocking(thread, self.mpi, metrics, traffic(self.mpi)?, None))
     }
 
     /// Measures a blocking call whose status tells what has come in.
@@ -202,7 +213,7 @@ impl CallContext {
         // SAFETY: the call has one status, `room` outlives it, and it is read only after success.
         unsafe {
             let status = status.observe(self.call, &self.mpi.abi, room.as_mut_ptr());
-            self.counts(|thread, metrics| {
+            self.counts_inline(|thread, metrics| {
                 note_blocking(thread, self.mpi, metrics, traffic(self.mpi), Some(status.get(0)))
             })
         }
@@ -211,7 +222,7 @@ impl CallContext {
     /// Measures a call that makes a request.
     #[inline(never)]
     pub fn makes(self, request: Handles, persistence: Persistence, traffic: DescribeTraffic<'_>) -> c_int {
-        self.counts(|thread, metrics| {
+        self.counts_inline(|thread, metrics| {
             // SAFETY: the call has succeeded, and so has made a request.
             requests::add(thread, self.mpi, unsafe { request.get(0) }, persistence, traffic(self.mpi)?, metrics)
         })

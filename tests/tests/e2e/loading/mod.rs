@@ -2,5 +2,6 @@
 //! there.
 
 mod launchers;
+mod libraries;
 mod linking;
 mod preload;

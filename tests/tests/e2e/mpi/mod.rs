@@ -5,6 +5,7 @@
 
 mod corners;
 mod counts;
+mod freed_handles;
 mod other_tools;
 mod random_programs;
 mod tally;

@@ -15,6 +15,8 @@ fn build_tool(case: &Case, program: &str, flags: &[&str]) {
     let theirs: String = libraries.map(defined).collect();
     let ours = defined(&build_output("libpopmeter.so"));
     let calls = ours.lines().filter(|name| name.starts_with("MPI") && theirs.contains(&format!("\nP{name}\n")));
+    // popmeter exports these two only to see them coming, and does not count them.
+    let calls = calls.filter(|name| !["MPI_Type_free", "MPI_Group_free"].contains(name));
     let calls: Vec<_> = calls.map(|name| format!("X({name})")).collect();
     assert!(calls.len() > 180, "{calls:?}");
     let calls = format!("-DCALLS={}", calls.join(" "));

@@ -3,38 +3,101 @@
 //! They count as in Score-P: as if each block were one direct message, including a rank's block for itself unless the
 //! call is in place. Only arguments that are significant on this rank are touched, since the others may be anything.
 
+use std::ffi::c_int;
+use std::sync::atomic::Ordering;
+
 use popmeter_eventlog::CollectivePattern;
 use popmeter_primitives::OutOfMemory;
 
 use crate::adapters::mpi::library::arguments::{Buffer, CountArray, Handles};
-use crate::adapters::mpi::library::handle::{Data, Handle};
+use crate::adapters::mpi::library::datatypes::{Data, Datatype, HeldDatatypes};
+use crate::adapters::mpi::library::handle::Handle;
 use crate::adapters::mpi::library::instance::MpiLibrary;
-use crate::adapters::mpi::objects::communicators::{CommShape, neighbourhood, shape};
+use crate::adapters::mpi::objects::communicators::{CommShape, known_neighbourhood, known_shape, neighbourhood, shape};
 use crate::adapters::mpi::traffic::counts::Traffic;
 
 /// The blocks of a collective operation's buffer, one for or from each peer.
 #[derive(Clone, Copy)]
-pub enum Blocks {
+pub enum Blocks<'a> {
     /// All blocks have this count and this datatype.
-    Equal(i64, Handle),
+    Equal(i64, Datatype),
     /// Each block has its own count, as in `MPI_Gatherv`.
-    Counted(CountArray, Handle),
+    Counted(CountArray, Datatype),
     /// Each block has its own count and datatype, as in `MPI_Alltoallw`.
-    Typed(CountArray, Handles),
+    Typed(CountArray, &'a DatatypeArray<'a>),
 }
 
-impl Blocks {
+/// An array with one datatype for each block.
+pub struct DatatypeArray<'a> {
+    handles: Handles,
+    /// What was known of them before the call. It is empty unless another thread may free one.
+    held: &'a [Datatype],
+}
+
+/// Whom the blocks of a call are for.
+#[derive(Clone, Copy)]
+pub enum BlocksFor {
+    /// All peers. With `MPI_IN_PLACE` in this send buffer, the datatypes for sending are not significant.
+    Peers(Buffer),
+    Neighbours,
+}
+
+/// Runs `measure`, which makes a call like `MPI_Alltoallw` and counts it, with its datatypes for sending and receiving.
+#[inline(always)]
+pub fn with_datatype_arrays(
+    mpi: &MpiLibrary,
+    comm: Handle,
+    blocks: BlocksFor,
+    arrays: [Handles; 2],
+    measure: impl Fn([&DatatypeArray<'_>; 2]) -> c_int,
+) -> c_int {
+    if mpi.concurrent.load(Ordering::Relaxed) {
+        return holding_datatype_arrays(mpi, comm, blocks, arrays, &measure);
+    }
+    measure(arrays.map(|handles| DatatypeArray { handles, held: &[] }).each_ref())
+}
+
+#[inline(never)]
+fn holding_datatype_arrays(
+    mpi: &MpiLibrary,
+    comm: Handle,
+    blocks: BlocksFor,
+    arrays: [Handles; 2],
+    measure: &dyn Fn([&DatatypeArray<'_>; 2]) -> c_int,
+) -> c_int {
+    // The communicator may be invalid, so MPI must not be asked for the lengths.
+    let lengths = match blocks {
+        BlocksFor::Peers(buffer) => {
+            known_shape(comm).map(|shape| [if buffer.in_place { 0 } else { shape.peers }, shape.peers])
+        }
+        BlocksFor::Neighbours => known_neighbourhood(comm).map(|around| [around.destinations, around.sources]),
+    };
+    let held = [0, 1].map(|side| {
+        let length = lengths.filter(|_| !arrays[side].is_null())?[side];
+        // SAFETY: the program has passed an array with an element for each block, which MPI is about to read.
+        HeldDatatypes::of(mpi, (0..length).map(|index| unsafe { arrays[side].get(index) }))
+    });
+    let array =
+        |side: usize| DatatypeArray { handles: arrays[side], held: held[side].as_ref().map_or(&[], |held| held.get()) };
+    measure([&array(0), &array(1)])
+}
+
+impl Blocks<'_> {
     /// The bytes of one peer's block. The blocks must be significant on this rank, and `peer` must be one of the peers.
     #[inline(always)]
     fn one(self, mpi: &MpiLibrary, peer: usize) -> u64 {
         // SAFETY: the call has succeeded, so significant arrays have an element for each peer.
-        mpi.bytes(unsafe {
+        let data = unsafe {
             match self {
                 Self::Equal(count, datatype) => Data(count, datatype),
                 Self::Counted(counts, datatype) => Data(counts.get(peer), datatype),
-                Self::Typed(counts, datatypes) => Data(counts.get(peer), datatypes.get(peer)),
+                Self::Typed(counts, DatatypeArray { handles, held }) => {
+                    let datatype = held.get(peer).copied().unwrap_or_else(|| Datatype::unwatched(handles.get(peer)));
+                    Data(counts.get(peer), datatype)
+                }
             }
-        })
+        };
+        data.bytes(mpi)
     }
 
     /// The bytes of the blocks of all `peers`, without that of the rank `except`.
@@ -42,7 +105,7 @@ impl Blocks {
     fn all(self, mpi: &MpiLibrary, peers: usize, except: Option<usize>) -> u64 {
         match self {
             Self::Equal(count, datatype) => {
-                mpi.bytes(Data(count * (peers - usize::from(except.is_some())) as i64, datatype))
+                Data(count * (peers - usize::from(except.is_some())) as i64, datatype).bytes(mpi)
             }
             _ => self.sum(mpi, (0..peers).filter(|&peer| Some(peer) != except)),
         }
@@ -52,7 +115,7 @@ impl Blocks {
         match self {
             Self::Counted(counts, datatype) => {
                 // SAFETY: the call has succeeded, so a significant array has an element for each peer.
-                mpi.bytes(Data(peers.map(|peer| unsafe { counts.get(peer) }).sum(), datatype))
+                Data(peers.map(|peer| unsafe { counts.get(peer) }).sum(), datatype).bytes(mpi)
             }
             _ => peers.map(|peer| self.one(mpi, peer)).sum(),
         }
@@ -90,7 +153,7 @@ fn rooted(
     // In an inter-communicator, the root's own group gives a negative root and has no blocks.
     let has_block = root >= 0 && in_place.is_none();
     let all = if is_root { blocks.all(mpi, shape.peers, in_place) } else { 0 };
-    Ok(RootedBytes { is_root, all, own: if has_block { mpi.bytes(own) } else { 0 } })
+    Ok(RootedBytes { is_root, all, own: if has_block { own.bytes(mpi) } else { 0 } })
 }
 
 pub fn broadcast(mpi: &MpiLibrary, data: Data, root: i64, comm: Handle) -> Result<Traffic, OutOfMemory> {
@@ -149,7 +212,7 @@ pub fn all_gather(
     let in_place = left_in_place(buffer, shape);
     let sent = match in_place {
         Some(rank) => incoming.one(mpi, rank) * (shape.peers as u64 - 1),
-        None => mpi.bytes(own) * shape.peers as u64,
+        None => own.bytes(mpi) * shape.peers as u64,
     };
     Ok(Traffic::collective(comm, CollectivePattern::AllToAll, sent, incoming.all(mpi, shape.peers, in_place)))
 }
@@ -172,7 +235,7 @@ pub fn reduce_scatter(mpi: &MpiLibrary, buffer: Buffer, blocks: Blocks, comm: Ha
 pub fn scan(mpi: &MpiLibrary, buffer: Option<Buffer>, data: Data, comm: Handle) -> Result<Traffic, OutOfMemory> {
     let CommShape { rank, size, .. } = shape(mpi, comm)?;
     let own = usize::from(buffer.is_some_and(|buffer| !buffer.in_place));
-    let block = mpi.bytes(data);
+    let block = data.bytes(mpi);
     Ok(Traffic::collective(
         comm,
         CollectivePattern::Scan,

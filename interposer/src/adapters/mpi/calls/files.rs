@@ -2,7 +2,7 @@
 
 use popmeter_metrics::Count;
 
-use crate::adapters::mpi::library::handle::Data;
+use crate::adapters::mpi::library::datatypes::Data;
 use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::traffic::counts::{AtCompletion, AtStart, Traffic};
 
@@ -37,5 +37,5 @@ pub fn write(mpi: &MpiLibrary, access: FileAccessKind, data: Data) -> Traffic {
         FileAccessKind::Individual => (Count::IndividualWrites, Count::IndividualBytesWritten),
         FileAccessKind::Collective => (Count::CollectiveWrites, Count::CollectiveBytesWritten),
     };
-    Traffic::starting(AtStart::FileWrite { kind, unit, bytes: mpi.bytes(data) })
+    Traffic::starting(AtStart::FileWrite { kind, unit, bytes: data.bytes(mpi) })
 }

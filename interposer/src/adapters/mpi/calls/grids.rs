@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use popmeter_profile::entry::call;
 use popmeter_reduce::Grid;
 
+use crate::adapters::mpi::calls::communicators;
 use crate::adapters::mpi::job::world;
 use crate::adapters::mpi::library::arguments::Handles;
 use crate::adapters::mpi::library::handle::Handle;
@@ -21,9 +22,7 @@ pub static GRIDS: Mutex<Vec<Grid>> = Mutex::new(Vec::new());
 
 /// `MPI_Cart_create` and `MPI_Cart_sub`.
 pub fn make_grid(cx: CallContext, parent: Handle, made: Handles) -> c_int {
-    cx.counts(|thread, _| {
-        // SAFETY: the call has succeeded, and so has set the handle.
-        let comm = unsafe { made.get(0) };
+    communicators::create(cx, made, &|thread, _, comm| {
         let has_world = world::is_running();
         if has_world
             && comm != cx.mpi.comm_null

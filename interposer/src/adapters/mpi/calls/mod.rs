@@ -8,6 +8,7 @@ pub mod collectives;
 pub mod communicators;
 pub mod completion;
 pub mod files;
+pub mod frees;
 pub mod grids;
 pub mod p2p;
 pub mod pcontrol;

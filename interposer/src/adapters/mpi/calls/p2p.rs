@@ -10,7 +10,8 @@ use popmeter_eventlog::{Event, SendMode};
 use popmeter_primitives::StableMap;
 
 use crate::adapters::mpi::library::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument};
-use crate::adapters::mpi::library::handle::{Data, Handle};
+use crate::adapters::mpi::library::datatypes::Data;
+use crate::adapters::mpi::library::handle::Handle;
 use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::objects::atomic_words::AtomicWords;
 use crate::adapters::mpi::objects::comm_ids;
@@ -30,7 +31,7 @@ pub fn send(mpi: &MpiLibrary, data: Data, to: i64, tag: i64, comm: Handle, mode:
         std::hint::cold_path();
         return Traffic::NONE;
     }
-    let outgoing = Outgoing { envelope: MessageEnvelope { comm, peer: to, tag }, bytes: mpi.bytes(data), mode };
+    let outgoing = Outgoing { envelope: MessageEnvelope { comm, peer: to, tag }, bytes: data.bytes(mpi), mode };
     Traffic::starting(AtStart::Send(outgoing.bytes)).with_partners(Partners::Messages(Some(outgoing), None))
 }
 
@@ -66,7 +67,7 @@ pub fn exchange(mpi: &MpiLibrary, outgoing: Traffic, incoming: Traffic, posted: 
     let mut traffic = outgoing.and(incoming);
     if !mpi.abi.reports_isendrecv && matches!(traffic.finish, AtCompletion::Receive) {
         POSTED_SIZE_USED.store(true, Ordering::Relaxed);
-        traffic.finish = AtCompletion::ReceiveOf(mpi.bytes(posted));
+        traffic.finish = AtCompletion::ReceiveOf(posted.bytes(mpi));
     }
     traffic
 }

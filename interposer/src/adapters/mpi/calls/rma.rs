@@ -1,18 +1,23 @@
 //! One-sided communication (MPI 5.0, chapter 12). Operations and bytes count at the origin.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering;
 
 use popmeter_eventlog::{Collective, CollectivePattern, Event, Rma};
 use popmeter_metrics::Count;
 use popmeter_primitives::OutOfMemory;
 use popmeter_profile::NodeMetrics;
 
+use crate::adapters::mpi::calls::communicators;
 use crate::adapters::mpi::library::arguments::{Handles, Ints};
-use crate::adapters::mpi::library::handle::{Data, Handle, SUCCESS};
+use crate::adapters::mpi::library::datatypes::Data;
+use crate::adapters::mpi::library::handle::{Handle, SUCCESS};
 use crate::adapters::mpi::library::instance::MpiLibrary;
+use crate::adapters::mpi::library::watch::{Watch, Watches};
 use crate::adapters::mpi::objects::atomic_words::AtomicWords;
 use crate::adapters::mpi::objects::comm_ids;
 use crate::adapters::mpi::objects::communicators::shape;
+use crate::adapters::mpi::objects::freed::RecentlyFreed;
 use crate::adapters::mpi::objects::handle_map::HandleMap;
 use crate::adapters::mpi::traffic::counts::{AtStart, Traffic};
 use crate::adapters::mpi::traffic::partners::Partners;
@@ -30,6 +35,13 @@ struct WindowState {
 }
 
 static WINDOWS: HandleMap<WindowState> = HandleMap::new();
+static FREED_WINDOWS: RecentlyFreed<WindowState> = RecentlyFreed::new();
+
+/// The ranks in the world of a group's members, or `None` if there was no memory for them.
+type GroupMembers = Option<Vec<c_int>>;
+
+/// The groups of the calls that are opening an epoch.
+static GROUPS: Watches<GroupMembers> = Watches::new();
 
 /// This process's part in an epoch of general active target synchronisation.
 #[derive(Clone, Copy)]
@@ -55,9 +67,7 @@ fn add(win: Handle, size: usize) -> Result<&'static WindowState, OutOfMemory> {
 }
 
 pub fn create(cx: CallContext, comm: Handle, made: Handles) -> c_int {
-    cx.counts(|thread, _| {
-        // SAFETY: the call has succeeded, and so has set the handle.
-        let made = unsafe { made.get(0) };
+    communicators::create(cx, made, &|thread, _, made| {
         add(made, shape(cx.mpi, comm)?.size)?;
         comm_ids::note_copy(thread, cx.mpi, comm, made, CollectivePattern::NewWindow)?;
         Traffic::without_data(comm, CollectivePattern::NewWindow).partners.log(thread, cx.mpi, None)
@@ -68,14 +78,14 @@ pub fn free(cx: CallContext, win: Handles) -> c_int {
     let Some(win) = win.input() else { return cx.timed() };
     let token = WINDOWS.token(win);
     let number = comm_ids::find(win).map(|known_comm| known_comm.number());
-    let result = comm_ids::free(win, || {
+    let result = comm_ids::free(cx.mpi, win, || {
         cx.counts(|thread, _| {
             let what = Collective::without_data(CollectivePattern::FreeWindow);
             thread.log(number.map_or(Event::Foreign, |number| Event::Collective { request: None, comm: number, what }));
             Ok(())
         })
     });
-    WINDOWS.remove(token.filter(|_| result == SUCCESS));
+    FREED_WINDOWS.retire(cx.mpi, &WINDOWS, token.filter(|_| result == SUCCESS));
     result
 }
 
@@ -100,18 +110,40 @@ pub fn fence(cx: CallContext, assertions: i64, win: Handle) -> c_int {
     })
 }
 
+/// To be called before a group is freed.
+pub fn before_group_free(mpi: &MpiLibrary, group: Handle) {
+    GROUPS.before_free(group, |group| mpi.members(group));
+}
+
+/// A watch that ends with the call, also if an exception unwinds through it.
+struct WatchedGroup(&'static Watch<GroupMembers>);
+
+impl Drop for WatchedGroup {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
 /// `MPI_Win_start` and `MPI_Win_post`.
 pub fn open_epoch(cx: CallContext, side: EpochSide, group: Handle, win: Handle) -> c_int {
+    let watched = cx.mpi.concurrent.load(Ordering::Relaxed).then(|| GROUPS.begin(group)).flatten().map(WatchedGroup);
     cx.counts(|thread, metrics| {
         count_synchronisation(metrics, [0]);
-        // SAFETY: the call has accepted the group.
-        window(win)?.sides[side as usize].set([unsafe { cx.mpi.ask(cx.mpi.functions.group_size, group) } as u64]);
-        if let Some(known_comm) = comm_ids::find(win).filter(|_| thread.is_logging()) {
+        let known_comm = comm_ids::find(win).filter(|_| thread.is_logging());
+        let members = match &watched {
+            Some(WatchedGroup(watch)) => Some(watch.answer(|group| cx.mpi.members(group), Option::take)),
+            None => known_comm.map(|_| cx.mpi.members(group)),
+        };
+        let members = members.map(|members| members.ok_or(OutOfMemory)).transpose()?;
+        // SAFETY: the call has accepted the group, and no other thread can have freed it if it is not watched.
+        let ask_size = || unsafe { cx.mpi.ask(cx.mpi.functions.group_size, group) } as usize;
+        window(win)?.sides[side as usize].set([members.as_ref().map_or_else(ask_size, Vec::len) as u64]);
+        if let Some((known_comm, members)) = known_comm.zip(members) {
             let action = match side {
                 EpochSide::Origin => Rma::Start,
                 EpochSide::Target => Rma::Post,
             };
-            for peer in cx.mpi.members(group).ok_or(OutOfMemory)? {
+            for peer in members {
                 thread.log(Event::Rma { comm: known_comm.number(), action, peer: peer.try_into().ok() });
             }
         }
@@ -160,7 +192,7 @@ pub fn access(mpi: &MpiLibrary, kind: Count, put: Data, got: Data, target: i64, 
         return Traffic::NONE;
     }
     let partners = Partners::Rma(win, Rma::Access, Some(target));
-    Traffic::starting(AtStart::Rma { kind, put: mpi.bytes(put), got: mpi.bytes(got) }).with_partners(partners)
+    Traffic::starting(AtStart::Rma { kind, put: put.bytes(mpi), got: got.bytes(mpi) }).with_partners(partners)
 }
 
 /// An atomic operation that fetches data. With `MPI_NO_OP`, the origin's data is not significant.

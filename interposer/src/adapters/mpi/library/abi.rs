@@ -55,6 +55,7 @@ pub struct Abi {
     pub comm_self: Constant,
     pub comm_null: Constant,
     pub byte: Constant,
+    pub datatype_null: Constant,
     pub no_op: Constant,
     pub errors_return: Constant,
     pub message_no_proc: Constant,
@@ -87,13 +88,14 @@ pub static OPEN_MPI: Abi = Abi {
     comm_self: Constant::AddressOf(c"ompi_mpi_comm_self"),
     comm_null: Constant::AddressOf(c"ompi_mpi_comm_null"),
     byte: Constant::AddressOf(c"ompi_mpi_byte"),
+    datatype_null: Constant::AddressOf(c"ompi_mpi_datatype_null"),
     no_op: Constant::AddressOf(c"ompi_mpi_op_no_op"),
     errors_return: Constant::AddressOf(c"ompi_mpi_errors_return"),
     message_no_proc: Constant::AddressOf(c"ompi_message_no_proc"),
     reports_isendrecv: true,
 };
 
-/// MPICH's ABI, which Intel MPI, MVAPICH and Cray MPICH share.
+/// MPICH's ABI, which Intel MPI, MVAPICH, Cray MPICH and ParaStation MPI share.
 pub static MPICH: Abi = Abi {
     handle_size: 4,
     status_size: 20,
@@ -116,6 +118,7 @@ pub static MPICH: Abi = Abi {
     comm_self: Constant::Value(0x4400_0001),
     comm_null: Constant::Value(0x0400_0000),
     byte: Constant::Value(0x4c00_010d),
+    datatype_null: Constant::Value(0x0c00_0000),
     no_op: Constant::Value(0x5800_000e),
     errors_return: Constant::Value(0x5400_0001),
     message_no_proc: Constant::Value(0x6c00_0000),
@@ -146,6 +149,7 @@ pub const fn standard(status_arrival: Arrival, errors_return: usize) -> Abi {
         comm_self: Constant::Value(0x102),
         comm_null: Constant::Value(0x100),
         byte: Constant::Value(STANDARD_BYTE),
+        datatype_null: Constant::Value(0x200),
         no_op: Constant::Value(0x3d),
         errors_return: Constant::Value(errors_return),
         message_no_proc: Constant::Value(0x129),
@@ -164,9 +168,11 @@ pub const STANDARD_ERRORS_RETURN: [usize; 2] = [0x143, 0x142];
 /// The handles of MPICH's built-in objects. The top two bits of a handle say where its object is kept.
 pub const MPICH_BUILT_IN: Range<usize> = 1 << 30..2 << 30;
 
-/// Whether the text of `MPI_Get_library_version` starts like that of MPICH or one of its descendants.
+/// Whether the text of `MPI_Get_library_version` is like that of MPICH or one of its descendants. MPICH's lines do
+/// not count after any other first line: a layer with an ABI of its own may quote the text of the library under it.
 pub fn is_mpich_family(version: &str) -> bool {
     let first_line = version.lines().next().unwrap_or_default();
     ["MPICH", "MVAPICH", "Intel(R) MPI"].iter().any(|name| first_line.starts_with(name))
         || first_line.contains("CRAY MPICH")
+        || (first_line.starts_with("=== ParaStation MPI") && version.contains("\nMPICH Version:"))
 }

@@ -41,6 +41,8 @@ macro_rules! parameters {
 pub enum Int {}
 /// An `MPI_Count`.
 pub enum Long {}
+/// A count on whose type libraries disagree, as `api/errata.txt` explains.
+pub enum IntOrLong {}
 /// An array of counts of type `int`.
 pub enum IntCounts {}
 /// An array of counts of type `MPI_Count`.
@@ -51,6 +53,7 @@ pub enum ManyStatuses {}
 parameters! {
     Int -> i64 = |word, _, _| (word as c_int).into();
     Long -> i64 = |word, _, _| word as i64;
+    IntOrLong -> i64 = |word, mpi, _| if mpi.has_large_partitions { (word as c_int).into() } else { word as i64 };
     Ints -> Ints = |word, _, _| Ints(word as *const c_int);
     IntCounts -> CountArray = |word, _, _| CountArray::Int(word as *const c_int);
     LongCounts -> CountArray = |word, _, _| CountArray::Long(word as *const i64);

@@ -10,13 +10,12 @@ pub const SUCCESS: c_int = 0;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Handle(pub usize);
 
-/// A count of elements, and their datatype.
-#[derive(Clone, Copy)]
-pub struct Data(pub i64, pub Handle);
-
-impl Data {
-    /// No data. Without elements, the datatype is never looked at.
-    pub const NONE: Self = Self(0, Handle(0));
+impl Handle {
+    /// A hash of so many bits. The factor is 2^64 divided by the golden ratio.
+    #[inline(always)]
+    pub fn hash(self, bits: u32) -> usize {
+        self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - bits)
+    }
 }
 
 /// Turns a variable into the argument through which a C function sets it.

@@ -6,12 +6,12 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use popmeter_callpath::linking::{SymbolScope, pin};
-use popmeter_primitives::{StableMap, keeping_errno};
+use popmeter_primitives::keeping_errno;
 use popmeter_profile::entry::call;
 
 use crate::adapters::mpi::library::abi::{Abi, Constant};
 use crate::adapters::mpi::library::family::AbiFamily;
-use crate::adapters::mpi::library::handle::{Data, Handle, out};
+use crate::adapters::mpi::library::handle::{Handle, out};
 
 /// A function that every MPI library has and popmeter does not export. Its address tells one copy of a library from
 /// another.
@@ -94,6 +94,7 @@ pub struct MpiLibrary {
     pub comm_self: Handle,
     pub comm_null: Handle,
     pub byte: Handle,
+    pub datatype_null: Handle,
     pub no_op: Handle,
     pub errors_return: Handle,
     pub message_no_proc: Handle,
@@ -101,16 +102,14 @@ pub struct MpiLibrary {
     predefined: Vec<Range<usize>>,
     /// The range of the shared handles that the library gives to requests which are complete from the start.
     pub completed_send_handles: Range<usize>,
+    /// Whether `MPI_Psend_init` and `MPI_Precv_init` have large-count forms, and so take an `int` themselves.
+    pub has_large_partitions: bool,
     /// Whether threads may be in MPI at the same time.
     pub concurrent: AtomicBool,
 }
 
 /// The library whose calls are being measured, or null.
 static MEASURED: AtomicPtr<MpiLibrary> = AtomicPtr::new(ptr::null_mut());
-
-/// Caches the sizes of predefined datatypes in bytes. Other datatypes are not cached, since their handles can be freed
-/// and reused.
-static FIXED_SIZES: StableMap<u64> = StableMap::new();
 
 /// Set if the program had an OpenSHMEM library when it started MPI.
 pub static HAS_OPENSHMEM: AtomicBool = AtomicBool::new(false);
@@ -140,11 +139,13 @@ impl MpiLibrary {
             comm_self: constant(abi.comm_self)?,
             comm_null: constant(abi.comm_null)?,
             byte: constant(abi.byte)?,
+            datatype_null: constant(abi.datatype_null)?,
             no_op: constant(abi.no_op)?,
             errors_return: constant(abi.errors_return)?,
             message_no_proc: constant(abi.message_no_proc)?,
             predefined,
             completed_send_handles,
+            has_large_partitions: library.foreign_symbol(c"PMPI_Psend_init_c").is_some(),
             concurrent: AtomicBool::new(true),
         })))
     }
@@ -251,27 +252,8 @@ impl MpiLibrary {
         (ranks.is_empty() || self.translate(group, &mut ranks).is_some()).then_some(ranks)
     }
 
-    /// The size in bytes of data that a call has just accepted. Without elements, the datatype may be anything, and is
-    /// not looked at.
-    #[inline(always)]
-    pub fn bytes(&self, Data(count, datatype): Data) -> u64 {
-        if count <= 0 {
-            return 0;
-        }
-        let fixed = FIXED_SIZES.get([datatype.0]).copied();
-        fixed.unwrap_or_else(|| self.uncached_size(datatype)).wrapping_mul(count as u64)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn uncached_size(&self, datatype: Handle) -> u64 {
-        let mut size = 0i64;
-        // SAFETY: the datatype is valid, as a call has just accepted it.
-        keeping_errno(|| unsafe { call(self.functions.type_size, [datatype.0, out(&mut size)]) });
-        let size = size.max(0) as u64;
-        if self.predefined.iter().any(|handles| handles.contains(&datatype.0)) {
-            FIXED_SIZES.get_or_insert_with([datatype.0], || size).ok();
-        }
-        size
+    /// Whether a handle lies where those of predefined datatypes do.
+    pub fn is_predefined(&self, datatype: Handle) -> bool {
+        self.predefined.iter().any(|handles| handles.contains(&datatype.0))
     }
 }

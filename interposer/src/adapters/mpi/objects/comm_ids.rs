@@ -20,6 +20,7 @@ use crate::adapters::mpi::library::instance::{GroupOf, MpiLibrary};
 use crate::adapters::mpi::objects::atomic_words::AtomicWords;
 use crate::adapters::mpi::objects::communicators;
 use crate::adapters::mpi::objects::communicators::shape;
+use crate::adapters::mpi::objects::freed::{Lifetime, RecentlyFreed};
 use crate::adapters::mpi::objects::handle_map::HandleMap;
 
 /// The cache of translated ranks, and the table of ordinals, are each emptied when they reach this size.
@@ -45,9 +46,11 @@ struct CommRecord {
     id: AtomicWords<1>,
     /// How many communicators and windows have been made from this one.
     children: AtomicWords<1>,
+    lifetime: Lifetime,
 }
 
 static RECORDS: HandleMap<CommRecord> = HandleMap::new();
+static FREED: RecentlyFreed<CommRecord> = RecentlyFreed::new();
 
 /// A communicator or a window that has an id.
 #[derive(Clone, Copy)]
@@ -66,16 +69,20 @@ pub fn find(handle: Handle) -> Option<KnownComm> {
 
 /// Runs `free`, which frees `handle`. The object is forgotten only after that has succeeded, since the delete callbacks
 /// of its attributes may still use it.
-pub fn free(handle: Handle, free: impl FnOnce() -> c_int) -> c_int {
-    let token = RECORDS.token(handle);
-    let result = free();
-    RECORDS.remove(token.filter(|_| result == SUCCESS));
+pub fn free(mpi: &MpiLibrary, handle: Handle, free: impl FnOnce() -> c_int) -> c_int {
+    let (token, Some(record)) = (RECORDS.token(handle), RECORDS.get(handle)) else { return free() };
+    let mut result = SUCCESS;
+    record.lifetime.end(|| {
+        result = free();
+        result == SUCCESS
+    });
+    FREED.retire(mpi, &RECORDS, token.filter(|_| result == SUCCESS));
     result
 }
 
 /// Drops what is known of an earlier object that had this new handle. The call that frees that one may not have
 /// returned yet on another thread.
-fn forget_predecessor(made: Handle) {
+pub fn forget_predecessor(made: Handle) {
     RECORDS.clear(made);
     communicators::forget_shape(made);
 }
@@ -109,8 +116,8 @@ impl KnownComm {
         self.flags & ALONE != 0
     }
 
-    /// Translates a peer's rank to that in `MPI_COMM_WORLD`, or `None` if it has none. Ranks are translated as they are
-    /// used, since translating a whole group takes quadratic time in Open MPI.
+    /// Translates a peer's rank to that in `MPI_COMM_WORLD`, or `None` if it has none or another thread has freed the
+    /// object. Ranks are translated as they are used, since translating a whole group takes quadratic time in Open MPI.
     #[inline(always)]
     pub fn peer(self, thread: &mut Thread, mpi: &MpiLibrary, rank: u32) -> Option<u32> {
         if self.flags & IN_WORLD_ORDER != 0 { Some(rank) } else { self.translate(thread, mpi, rank) }
@@ -126,7 +133,7 @@ impl KnownComm {
                     flags if flags >> SIDE_SHIFT != 0 => GroupOf::RemoteSide,
                     _ => GroupOf::Comm,
                 };
-                let peer = world_rank(mpi, group, self.handle, rank);
+                let peer = self.record.lifetime.while_it_lasts(|| world_rank(mpi, group, self.handle, rank))?;
                 if known.len() >= MAX_REMEMBERED {
                     known.clear();
                 }
@@ -138,23 +145,28 @@ impl KnownComm {
         })
     }
 
-    /// Logs the neighbours in the communicator's topology, which it must have, unless that has been done.
+    /// Logs the neighbours in the communicator's topology, which it must have, unless that has been done. Returns
+    /// `false` if they are not known, because another thread has freed the communicator.
     #[cold]
-    pub fn introduce_neighbours(self, thread: &mut Thread, mpi: &MpiLibrary) -> Result<(), OutOfMemory> {
+    pub fn introduce_neighbours(self, thread: &mut Thread, mpi: &MpiLibrary) -> Result<bool, OutOfMemory> {
         if self.flags & NEIGHBOURS_LOGGED == 0 {
+            if !self.log_neighbours(thread, mpi, self.number())? {
+                return Ok(false);
+            }
             self.record.flags.set([self.flags | NEIGHBOURS_LOGGED]);
-            self.log_neighbours(thread, mpi, self.number())?;
         }
-        Ok(())
+        Ok(true)
     }
 
-    fn log_neighbours(self, thread: &mut Thread, mpi: &MpiLibrary, comm_number: u32) -> Result<(), OutOfMemory> {
-        for (rank, is_source) in keeping_errno(|| communicators::neighbours(mpi, self.handle))? {
-            if let Some(peer) = self.peer(thread, mpi, rank) {
-                thread.log(Event::Neighbour { comm: comm_number, peer, is_source });
-            }
+    /// Returns whether all neighbours have been logged.
+    fn log_neighbours(self, thread: &mut Thread, mpi: &MpiLibrary, comm_number: u32) -> Result<bool, OutOfMemory> {
+        let ask = || keeping_errno(|| communicators::neighbours(mpi, self.handle));
+        let Some(neighbours) = self.record.lifetime.while_it_lasts(ask) else { return Ok(false) };
+        for (rank, is_source) in neighbours? {
+            let Some(peer) = self.peer(thread, mpi, rank) else { return Ok(false) };
+            thread.log(Event::Neighbour { comm: comm_number, peer, is_source });
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Counts one more child of this communicator, and returns the hash that its id is based on.
@@ -168,7 +180,13 @@ impl KnownComm {
 /// Translates `rank`, in a group of `handle`, to the rank in `MPI_COMM_WORLD`.
 fn world_rank(mpi: &MpiLibrary, group_of: GroupOf, handle: Handle, rank: u32) -> Option<u32> {
     let mut ranks = [rank as c_int];
-    mpi.with_group_from(group_of, handle, |group| mpi.translate(group, &mut ranks))??;
+    mpi.with_group_from(group_of, handle, |group| {
+        // Another thread may have freed the object and got its handle for a smaller one. A rank outside that would be
+        // an error, and end the program.
+        // SAFETY: the function takes a group and gives an `int`.
+        let size = unsafe { mpi.ask(mpi.functions.group_size, group) };
+        (0..size).contains(&ranks[0]).then(|| mpi.translate(group, &mut ranks))?
+    })??;
     ranks[0].try_into().ok()
 }
 
@@ -192,6 +210,7 @@ fn define(
         }
         record.id.set([id]);
         record.children.set([0]);
+        record.lifetime.begin();
         record.flags.set([flags & !NEIGHBOURS_LOGGED]);
     })?;
     thread.log(Event::Communicator {
@@ -233,7 +252,6 @@ pub fn note_copy(
     made: Handle,
     pattern: CollectivePattern,
 ) -> Result<(), OutOfMemory> {
-    forget_predecessor(made);
     if let Some(known_comm) = find(parent) {
         let window = if pattern == CollectivePattern::NewWindow { WINDOW } else { 0 };
         define(thread, mpi, made, parent, known_comm.next_child(), known_comm.flags | window)?;
@@ -242,22 +260,21 @@ pub fn note_copy(
 }
 
 /// Gives a persistent collective operation an id as if it were a communicator of its own, and returns its number. Such
-/// operations match in the order in which they were made, whenever they are started. `comm` must have an id.
+/// operations match in the order in which they were made, whenever they are started. `None` if another thread has
+/// freed `comm`, and too little is known of it.
 pub fn for_persistent(
     thread: &mut Thread,
     mpi: &MpiLibrary,
     comm: Handle,
     request: Handle,
     pattern: CollectivePattern,
-) -> Result<u32, OutOfMemory> {
-    let parent = find(comm).expect("it has just been found");
+) -> Result<Option<u32>, OutOfMemory> {
+    let Some(parent) = find(comm) else { return Ok(None) };
     define(thread, mpi, request, comm, parent.next_child(), parent.flags)?;
     let number = find(request).expect("it has just been defined").number();
     RECORDS.clear(request);
-    if pattern == CollectivePattern::Neighbours {
-        parent.log_neighbours(thread, mpi, number)?;
-    }
-    Ok(number)
+    let is_complete = pattern != CollectivePattern::Neighbours || parent.log_neighbours(thread, mpi, number)?;
+    Ok(is_complete.then_some(number))
 }
 
 /// Takes values that stand for the local group and, in an inter-communicator, for the remote one. Returns a hash on
@@ -271,7 +288,7 @@ fn symmetric_hash(own: u64, remote: Option<u64>) -> (u64, u64) {
 /// Notes a call that all members of `parent` have made, such as `MPI_Comm_split`. This process has got `made`, which
 /// may be `MPI_COMM_NULL`, and others may have got other communicators.
 pub fn note_derived(thread: &mut Thread, mpi: &MpiLibrary, parent: Handle, made: Handle) -> Result<(), OutOfMemory> {
-    forget_predecessor(made);
+    communicators::learn(mpi, made, made)?;
     let Some(child_id) = find(parent).map(KnownComm::next_child) else {
         return note_created_by_members(thread, mpi, 0, made);
     };
@@ -293,7 +310,7 @@ pub fn note_created_by_members(
     tag: u64,
     made: Handle,
 ) -> Result<(), OutOfMemory> {
-    forget_predecessor(made);
+    communicators::learn(mpi, made, made)?;
     if made == mpi.comm_null || !thread.is_logging() {
         return Ok(());
     }

@@ -1,5 +1,5 @@
-//! Caches the answers to queries about each communicator. They are asked at their first use, and dropped when it is
-//! freed.
+//! Caches the answers to queries about each communicator. They are asked when it is made, since another thread may free
+//! it during its first use. One that was not seen to be made is asked about at that use.
 
 use std::ffi::c_int;
 
@@ -9,6 +9,7 @@ use popmeter_profile::entry::call;
 use crate::adapters::mpi::library::handle::{Handle, SUCCESS, out};
 use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::objects::atomic_words::AtomicWords;
+use crate::adapters::mpi::objects::freed::RecentlyFreed;
 use crate::adapters::mpi::objects::handle_map::HandleMap;
 
 /// In each field, a first word of 0 means that MPI has not been asked yet.
@@ -21,6 +22,7 @@ struct CachedQueries {
 }
 
 static COMMUNICATORS: HandleMap<CachedQueries> = HandleMap::new();
+static FREED: RecentlyFreed<CachedQueries> = RecentlyFreed::new();
 
 /// A communicator's size, and this process's rank in it. In an inter-communicator, both are of the local group.
 #[derive(Clone, Copy)]
@@ -70,13 +72,50 @@ fn cached(words: &AtomicWords<4>, ask: impl FnOnce() -> [u64; 4]) -> [u64; 4] {
 #[inline(always)]
 pub fn shape(mpi: &MpiLibrary, comm: Handle) -> Result<CommShape, OutOfMemory> {
     let known = known(comm)?;
-    let [kind, rank, size, peers] = cached(&known.shape, || ask_shape(mpi, comm));
-    Ok(CommShape { is_inter: kind == 2, rank: rank as usize, size: size as usize, peers: peers as usize })
+    Ok(cached(&known.shape, || ask_shape(mpi, comm)).into())
+}
+
+impl From<[u64; 4]> for CommShape {
+    #[inline(always)]
+    fn from([kind, rank, size, peers]: [u64; 4]) -> Self {
+        Self { is_inter: kind == 2, rank: rank as usize, size: size as usize, peers: peers as usize }
+    }
+}
+
+impl From<[u64; 4]> for Neighbourhood {
+    fn from([_, sources, destinations, absent]: [u64; 4]) -> Self {
+        Self { sources: sources as usize, destinations: destinations as usize, absent }
+    }
+}
+
+/// The shape of `comm`, if that is known without asking MPI.
+pub fn known_shape(comm: Handle) -> Option<CommShape> {
+    Some(COMMUNICATORS.get(comm)?.shape.get()).filter(|words| words[0] != 0).map(Into::into)
+}
+
+/// The numbers of neighbours in `comm`, if those are known without asking MPI.
+pub fn known_neighbourhood(comm: Handle) -> Option<Neighbourhood> {
+    Some(COMMUNICATORS.get(comm)?.neighbourhood.get()).filter(|words| words[0] != 0).map(Into::into)
+}
+
+/// Caches all answers about the new communicator `made`, which may be `MPI_COMM_NULL`. They are those of `like`, which
+/// is either `made` itself or the communicator that it is a duplicate of.
+pub fn learn(mpi: &MpiLibrary, made: Handle, like: Handle) -> Result<(), OutOfMemory> {
+    if made != mpi.comm_null {
+        let (new, old) = (known(made)?, known(like)?);
+        new.shape.set(cached(&old.shape, || ask_shape(mpi, like)));
+        new.neighbourhood.set(cached(&old.neighbourhood, || ask_neighbourhood(mpi, like)));
+    }
+    Ok(())
 }
 
 /// Returns 1 for an intra-communicator or 2 for an inter-communicator, then the rank, the size and the number of peers.
 #[cold]
 fn ask_shape(mpi: &MpiLibrary, comm: Handle) -> [u64; 4] {
+    // MPICH 5 returns success from a failed call once an error handler of the program's has returned.
+    if comm == mpi.comm_null {
+        return [1, 0, 1, 1];
+    }
     let functions = &mpi.functions;
     // SAFETY: each of these takes a communicator and gives an `int`.
     let ask = |function| unsafe { mpi.ask(function, comm) } as u64;
@@ -88,13 +127,15 @@ fn ask_shape(mpi: &MpiLibrary, comm: Handle) -> [u64; 4] {
 /// Returns the numbers of neighbours. `comm` must be valid and have a topology.
 pub fn neighbourhood(mpi: &MpiLibrary, comm: Handle) -> Result<Neighbourhood, OutOfMemory> {
     let known = known(comm)?;
-    let [_, sources, destinations, absent] = cached(&known.neighbourhood, || ask_neighbourhood(mpi, comm));
-    Ok(Neighbourhood { sources: sources as usize, destinations: destinations as usize, absent })
+    Ok(cached(&known.neighbourhood, || ask_neighbourhood(mpi, comm)).into())
 }
 
-/// Returns 1, then the fields of a [`Neighbourhood`] in their order.
+/// Returns 1, then the fields of a [`Neighbourhood`] in their order. Without a topology, there are no neighbours.
 #[cold]
 fn ask_neighbourhood(mpi: &MpiLibrary, comm: Handle) -> [u64; 4] {
+    if comm == mpi.comm_null {
+        return [1, 0, 0, 0];
+    }
     let functions = &mpi.functions;
     let [mut sources, mut destinations, mut weighted]: [c_int; 3] = [0; 3];
     let mut absent = 0;
@@ -114,7 +155,8 @@ fn ask_neighbourhood(mpi: &MpiLibrary, comm: Handle) -> [u64; 4] {
             let rank = mpi.ask(functions.comm_rank, comm) as usize;
             call(functions.graph_neighbors_count, [comm.0, rank, out(&mut sources)]);
             destinations = sources;
-        } else {
+        } else if topology > 0 {
+            // `MPI_UNDEFINED` is negative in every ABI, so this is a distributed graph.
             let count = functions.dist_graph_neighbors_count;
             call(count, [comm.0, out(&mut sources), out(&mut destinations), out(&mut weighted)]);
         }
@@ -162,10 +204,10 @@ pub fn neighbours(mpi: &MpiLibrary, comm: Handle) -> Result<Vec<(u32, bool)>, Ou
 }
 
 /// Runs `free`, which frees `comm`, and forgets the communicator if that succeeds.
-pub fn free(comm: Handle, free: impl FnOnce() -> c_int) -> c_int {
+pub fn free(mpi: &MpiLibrary, comm: Handle, free: impl FnOnce() -> c_int) -> c_int {
     let token = COMMUNICATORS.token(comm);
     let result = free();
-    COMMUNICATORS.remove(token.filter(|_| result == SUCCESS));
+    FREED.retire(mpi, &COMMUNICATORS, token.filter(|_| result == SUCCESS));
     result
 }
 

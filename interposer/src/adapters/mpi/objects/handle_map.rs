@@ -45,7 +45,7 @@ impl<V: Default> HandleMap<V> {
 
     #[inline(always)]
     fn bucket(&self, handle: Handle) -> &EntryLink<V> {
-        &self.buckets[handle.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BUCKET_BITS)]
+        &self.buckets[handle.hash(BUCKET_BITS)]
     }
 
     #[inline(always)]

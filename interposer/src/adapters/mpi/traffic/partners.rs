@@ -126,10 +126,11 @@ impl Partners {
             Self::Collective(comm, what) => match comm_ids::find(comm) {
                 Some(known_comm) if known_comm.is_alone() && what.pattern != CollectivePattern::Neighbours => {}
                 Some(known_comm) => {
-                    if what.pattern == CollectivePattern::Neighbours {
-                        known_comm.introduce_neighbours(thread, mpi)?;
+                    if what.pattern != CollectivePattern::Neighbours || known_comm.introduce_neighbours(thread, mpi)? {
+                        take(thread, Event::Collective { request: None, comm: known_comm.number(), what });
+                    } else {
+                        thread.log_rare(Event::Foreign);
                     }
-                    take(thread, Event::Collective { request: None, comm: known_comm.number(), what });
                 }
                 None => thread.log_rare(Event::Foreign),
             },

@@ -30,7 +30,10 @@ pub(super) fn prepare(
     if let (Some(Event::Collective { comm: comm_number, what, .. }), Partners::Collective(comm, _)) =
         (&mut start, partners)
     {
-        *comm_number = comm_ids::for_persistent(thread, mpi, comm, handle, what.pattern)?;
+        match comm_ids::for_persistent(thread, mpi, comm, handle, what.pattern)? {
+            Some(number) => *comm_number = number,
+            None => start = Some(Event::Foreign),
+        }
     }
     if let Some(event) = start {
         Codec::default().encode(event, &mut bytes);
