@@ -8,9 +8,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use popmeter_primitives::Mutex;
-
-use popmeter_primitives::try_leak;
+use popmeter_primitives::{Mutex, try_leak};
 use popmeter_recording::ModuleId;
 
 use crate::eh_frame::UnwindTable;

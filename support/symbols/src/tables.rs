@@ -21,7 +21,8 @@ fn loaded_file(module: &Module) -> Option<PathBuf> {
 
 /// Computes from a file the [`fingerprint`] that the recorder has computed from memory.
 fn file_fingerprint(path: &Path) -> Option<u64> {
-    let file = ReadCache::new(File::open(path).ok()?);
+    // Opening a FIFO that has taken the module's place would wait for ever.
+    let file = ReadCache::new(File::open(Some(path).filter(|path| path.is_file())?).ok()?);
     let header = elf::FileHeader64::<Endianness>::parse(&file).ok()?;
     let endian = header.endian().ok()?;
     let segments = header.program_headers(endian, &file).ok()?;

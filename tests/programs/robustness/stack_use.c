@@ -62,7 +62,10 @@ static FRAME void compute(void) {
 
 #ifdef WITH_MPI
 static int sent, received;
-static MPI_Comm copy;
+static const int zero[] = {0}, one[] = {1};
+static MPI_Comm copy, ring;
+static MPI_Win window;
+static void *window_memory;
 static MPI_Datatype pair;
 static MPI_Request requests[2];
 static MPI_Status statuses[24];
@@ -76,12 +79,23 @@ static FRAME void start_send(void) { MPI_Isend(&sent, 1, pair, 0, 0, copy, reque
 static FRAME void wait_all(void) { MPI_Waitall(2, requests, statuses); }
 static FRAME void exchange(void) { MPI_Sendrecv(&sent, 1, MPI_INT, 0, 0, &received, 1, MPI_INT, 0, 0, copy, statuses); }
 static FRAME void reduce(void) { MPI_Allreduce(&sent, &received, 1, MPI_INT, MPI_SUM, copy); }
-static FRAME void gather(void) { MPI_Allgatherv(&sent, 1, MPI_INT, &received, (int[]){1}, (int[]){0}, MPI_INT, copy); }
+static FRAME void gather(void) { MPI_Allgatherv(&sent, 1, MPI_INT, &received, one, zero, MPI_INT, copy); }
 static FRAME void prepare_send(void) { MPI_Send_init(&sent, 1, MPI_INT, MPI_PROC_NULL, 0, copy, requests); }
 static FRAME void start_prepared(void) { MPI_Start(requests); }
 static FRAME void wait_one(void) { MPI_Wait(requests, statuses); }
 static FRAME void free_request(void) { MPI_Request_free(requests); }
 static FRAME void free_copy(void) { MPI_Comm_free(&copy); }
+
+static FRAME void all_to_all(void) { MPI_Alltoallw(&sent, one, zero, &pair, &received, one, zero, &pair, copy); }
+static FRAME void exchange_pair(void) { MPI_Sendrecv(&sent, 1, pair, 0, 0, &received, 1, pair, 0, 0, copy, statuses); }
+static FRAME void broadcast(void) { MPI_Bcast(&sent, 1, pair, 0, MPI_COMM_WORLD); }
+static FRAME void make_ring(void) { MPI_Cart_create(copy, 1, one, one, 0, &ring); }
+static FRAME void with_neighbours(void) { MPI_Neighbor_allgather(&sent, 0, MPI_INT, &received, 0, MPI_INT, ring); }
+static FRAME void make_window(void) { MPI_Win_allocate(4, 1, MPI_INFO_NULL, copy, &window_memory, &window); }
+static FRAME void lock_window(void) { MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window); }
+static FRAME void put(void) { MPI_Put(&sent, 1, pair, 0, 0, 1, MPI_INT, window); }
+static FRAME void unlock_window(void) { MPI_Win_unlock(0, window); }
+static FRAME void free_window(void) { MPI_Win_free(&window); }
 
 /* Makes enough calls to fill pages of the event log. */
 static FRAME void many_calls(void) {
@@ -105,7 +119,9 @@ static FRAME void many_completions(void) {
 static UNINSTRUMENTED void parallel_steps(void) {
     MEASURE(many_completions), MEASURE(barrier), MEASURE(send_nowhere), MEASURE(duplicate), MEASURE(probe), MEASURE(start_receive);
     MEASURE(start_send), MEASURE(wait_all), MEASURE(exchange), MEASURE(reduce), MEASURE(gather), MEASURE(prepare_send);
-    MEASURE(start_prepared), MEASURE(wait_one), MEASURE(free_request), MEASURE(free_copy), MEASURE(many_calls);
+    MEASURE(start_prepared), MEASURE(wait_one), MEASURE(free_request), MEASURE(all_to_all);
+    MEASURE(exchange_pair), MEASURE(broadcast), MEASURE(make_ring), MEASURE(with_neighbours), MEASURE(make_window);
+    MEASURE(lock_window), MEASURE(put), MEASURE(unlock_window), MEASURE(free_window), MEASURE(free_copy), MEASURE(many_calls);
 }
 #else
 static omp_lock_t lock;

@@ -161,7 +161,8 @@ fn about_the_replay(ReplayOverview { summary, clock_uncertainty, .. }: &ReplayOv
     }
     about_operations(
         quality.foreign,
-        "reached into another world, or used a communicator that was not seen to be made; the replay leaves those out.",
+        "reached into another world, or used a communicator that was not seen to be made or that another thread freed \
+         meanwhile; the replay leaves those out.",
     );
     about_operations(
         quality.ambiguous,

@@ -6,8 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use popmeter_callpath::{Origin, is_in_signal_handler};
-use popmeter_primitives::Mutex;
-use popmeter_primitives::{OutOfMemory, StableMap, try_on_own_stack};
+use popmeter_primitives::{Mutex, OutOfMemory, StableMap, try_on_own_stack};
 use popmeter_profile::entry::{Continuation, InterceptedCall};
 use popmeter_profile::paradigms::user;
 use popmeter_profile::{Thread, with_known_thread};

@@ -2,5 +2,7 @@
 //! there.
 
 mod bindings;
+mod launchers;
+mod libraries;
 mod linking;
 mod preload;

@@ -6,8 +6,7 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use popmeter_primitives::Mutex;
-use popmeter_primitives::{OutOfMemory, keeping_errno, try_leak};
+use popmeter_primitives::{Mutex, OutOfMemory, keeping_errno, try_leak, try_on_own_stack};
 
 use crate::adapters::mpi::library::handle::Handle;
 
@@ -45,7 +44,7 @@ impl<V: Default> HandleMap<V> {
 
     #[inline(always)]
     fn bucket(&self, handle: Handle) -> &EntryLink<V> {
-        &self.buckets[handle.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BUCKET_BITS)]
+        &self.buckets[handle.hash(BUCKET_BITS)]
     }
 
     #[inline(always)]
@@ -72,7 +71,7 @@ impl<V: Default> HandleMap<V> {
     /// another object's. It is also told whether that object had the same handle.
     #[cold]
     pub fn insert(&self, handle: Handle, reset: impl FnOnce(&V, bool)) -> Result<&'static V, OutOfMemory> {
-        keeping_errno(|| {
+        try_on_own_stack(|| {
             let _guard = self.lock.lock();
             let had_it = |entry: &&HandleEntry<V>| entry.latest_key.load(Ordering::Relaxed) == handle.0;
             let is_vacant = |entry: &&HandleEntry<V>| entry.key.load(Ordering::Relaxed) == VACANT;
