@@ -51,6 +51,10 @@ impl<'a> HashTable<'a> {
         Some(first..first + 1 + chain.iter().position(|hash| hash.get(NativeEndian) & 1 == 1)?)
     }
 
+    fn has_hash(&self, index: usize, hash: u32) -> bool {
+        self.chain[index - self.first_symbol].get(NativeEndian) | 1 == hash | 1
+    }
+
     /// The indexes of the symbols that can have this hash.
     fn candidates(&self, hash: usize) -> Option<Range<usize>> {
         self.bloom_filter
@@ -114,7 +118,8 @@ impl<'a> Definitions<'a> {
     pub(crate) fn find_hashed(&self, hash: u32, is_meant: impl Fn(&CStr) -> bool) -> Option<Definition<'a>> {
         let candidates =
             self.hash_table.as_ref().map_or(Some(0..self.count), |table| table.candidates(hash as usize))?;
-        candidates.filter_map(|index| self.at(index)).find(|definition| is_meant(definition.name))
+        let has_hash = |&index: &usize| self.hash_table.as_ref().is_none_or(|table| table.has_hash(index, hash));
+        candidates.filter(has_hash).filter_map(|index| self.at(index)).find(|definition| is_meant(definition.name))
     }
 }
 

@@ -8,7 +8,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering;
 
-use popmeter_primitives::{FastMap, OutOfMemory};
+use popmeter_primitives::{FastMap, OutOfMemory, address_space};
 
 use crate::generation::{GENERATION, invalidate_hits};
 use crate::unwind::step::StackWord;
@@ -17,6 +17,8 @@ use crate::unwind::step::StackWord;
 /// end: frames of variable size (`alloca`) give a new stack pointer, and so a new key, for each size.
 const MAX_WORDS: usize = 1 << 17;
 const MAX_KEYS: usize = 1 << 14;
+/// Under a limit on the address space, the cache may be emptied sooner, but not before it holds this many words.
+const LEAST_WORDS: usize = 1 << 10;
 
 /// Everything that a cached value depends on, apart from stack words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,7 +136,10 @@ impl<V: Copy> PathCache<V> {
 
     /// Adds a path, unless it is there already. `words` must be in the order in which the walk read them.
     pub fn insert(&mut self, key: PathKey, words: &[StackWord], value: V) -> Result<(), OutOfMemory> {
-        if self.words.len() > MAX_WORDS || self.roots.len() + self.branches.len() > MAX_KEYS {
+        let must_grow = self.words.capacity() - self.words.len() <= words.len()
+            || [self.roots.capacity() - self.roots.len(), self.branches.capacity() - self.branches.len()].contains(&0);
+        let is_full = self.words.len() > MAX_WORDS || self.roots.len() + self.branches.len() > MAX_KEYS;
+        if is_full || (must_grow && self.words.len() > LEAST_WORDS && address_space::is_scarce()) {
             self.clear();
         }
         // Follows the trie to the place where the new path branches off.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_primitives::{signal_mask, try_on_own_stack};
 
+use crate::loader::object::is_own;
 use crate::unwind::runtime_unwinder;
 
 /// Whether the program has installed a handler during which its signal stays unblocked.
@@ -21,9 +22,11 @@ pub fn note_unmasked_handler() {
 /// running. Only otherwise is the stack searched, with the C runtime's slow unwinder.
 pub fn is_in_signal_handler() -> bool {
     let search = || {
-        let mut is_interrupted = false;
+        // The frame that switches to one of popmeter's stacks is marked like the kernel's frame for a signal.
+        let (mut is_interrupted, mut is_callee_own) = (false, true);
         runtime_unwinder::walk(|caller| {
-            is_interrupted = caller.is_interrupted;
+            is_interrupted = caller.is_interrupted && !is_callee_own;
+            is_callee_own = is_own(caller.return_address);
             !is_interrupted
         });
         Ok(is_interrupted)

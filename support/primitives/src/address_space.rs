@@ -47,6 +47,11 @@ pub fn share() -> Option<usize> {
     limit().map(|limit| (limit / SHARE_DIVISOR).max(LEAST_SHARE))
 }
 
+/// Whether popmeter has used half of its share. Caches should then stop growing, and leave the rest to the recording.
+pub fn is_scarce() -> bool {
+    share().is_some_and(|share| MAPPED.load(Relaxed) > share.saturating_add(GRANTED.load(Relaxed)) / 2)
+}
+
 /// Lets popmeter map `bytes` more than its share, because the user has asked for that much memory.
 pub fn grant(bytes: usize) {
     GRANTED.store(bytes, Relaxed);

@@ -109,10 +109,11 @@ static FRAME void many_completions(void) {
     for (int round = 0; round < 30000; round++) {
         const int pairs = round % 3 == 0 ? 12 : 1;
         for (int i = 0; i < pairs; i++) MPI_Irecv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_SELF, many + i);
-        for (int i = 0; i < pairs; i++) MPI_Isend(NULL, 0, MPI_INT, 0, round % 1000, MPI_COMM_SELF, many + pairs + i);
+        for (int i = 0; i < pairs; i++) MPI_Isend(NULL, 0, round % 2 ? pair : MPI_INT, 0, round % 1000, MPI_COMM_SELF, many + pairs + i);
         if (round % 5 == 0) MPI_Waitany(2 * pairs, many, &count, MPI_STATUS_IGNORE);
         if (round % 7 == 0) MPI_Testsome(2 * pairs, many, &count, indices, statuses);
         MPI_Waitall(2 * pairs, many, statuses);
+        MPI_Sendrecv(&sent, 1, pair, 0, 0, &received, 1, pair, MPI_ANY_SOURCE, 0, MPI_COMM_SELF, statuses);
     }
 }
 

@@ -96,7 +96,15 @@ static FRAME void probes(void) {
 
 static jmp_buf back;
 
-static void jumping_handler(MPI_Comm *comm, int *code, ...) { (void)comm, (void)code, longjmp(back, 1); }
+static void *unseen_back[5];
+static int jumps_made;
+
+/* The first jump goes through the C library, where popmeter sees it. The second is only a few instructions. */
+static void jumping_handler(MPI_Comm *comm, int *code, ...) {
+    (void)comm, (void)code;
+    if (jumps_made++ == 0) longjmp(back, 1);
+    __builtin_longjmp(unseen_back, 1);
+}
 
 /* Calls MPI from deeper in the stack than the call that was left by longjmp. The buffer lies over that call's dead
  * frames and leaves them as they were, so they could pass for a call that is still running. */
@@ -114,7 +122,7 @@ static FRAME void jumps(void) {
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     if (!setjmp(back)) MPI_Send(&back, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
     MPI_Barrier(MPI_COMM_SELF);
-    if (!setjmp(back)) MPI_Send(&back, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
+    if (!__builtin_setjmp(unseen_back)) MPI_Send(&back, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
     deeper(), deeper();
     MPI_Finalize();
 }

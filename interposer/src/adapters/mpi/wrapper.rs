@@ -172,11 +172,14 @@ impl CallContext {
     #[inline(always)]
     fn counts_inline(self, count: impl Fn(&mut Thread, &'static NodeMetrics) -> Result<(), OutOfMemory>) -> c_int {
         // Counting has a frame of its own, which then takes no stack during the real call.
-        self.measure(
-            None,
-            #[inline(never)]
-            |thread, metrics| keeping_errno(|| count(thread, metrics)),
-        )
+        #[inline(never)]
+        fn apart<T>(count: impl FnOnce() -> T) -> T {
+            keeping_errno(count)
+        }
+        self.measure(None, |thread, metrics| {
+            thread.reserve_log(2);
+            apart(|| count(thread, metrics))
+        })
     }
 
     /// Measures a blocking call that has no status.

@@ -168,7 +168,8 @@ fn locked_memory_is_the_programs_alone() {
 #[test]
 fn a_program_that_has_used_all_descriptors_leaves_a_piece() {
     for ranks in [None, Some(1)] {
-        let limited = Limited::new(MpiFamily::Mpich, ranks);
+        // MPICH's UCX would print errors with the time in them.
+        let limited = Limited::new(MpiFamily::OpenMpi, ranks);
         assert_eq!(
             limited
                 .same_as_bare("--nofile=128", "uses_all_descriptors", &[])

@@ -25,7 +25,7 @@ fn measuring_goes_on_after_a_jump_out_of_mpi() {
         let visits = ["jumps/MPI_Send", "jumps/MPI_Barrier", "deeper/barrier/MPI_Barrier"]
             .map(|path| profile.at("visits", path)[0]);
         assert_eq!(visits, [2.0, 1.0, 2.0]);
-        assert!(profile.has_note("2 calls ended in a jump"));
+        assert!(profile.has_note("1 call ended in a jump"));
     });
 }
 

@@ -195,7 +195,7 @@ pub fn complete<const WORDS: usize>(
         else {
             return cx.copy().run_timed(visit);
         };
-        let result = run(cx, visit, arguments, handles, taken);
+        let result = run::<false>(cx, visit, arguments, handles, taken);
         if scratch.capacity() > 0 {
             return_scratch(scratch);
         }
@@ -209,7 +209,7 @@ pub fn complete<const WORDS: usize>(
         statuses.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr().cast());
         handles.assume_init_ref()
     };
-    run(cx, visit, arguments, handles, &mut [])
+    run::<true>(cx, visit, arguments, handles, &mut [])
 }
 
 /// The words that the handles and the statuses of [`FEW`] requests take, if there is a status for each or only one.
@@ -263,8 +263,10 @@ fn return_scratch(scratch: Vec<u64>) {
 }
 
 /// Makes the real call, leaves it, and counts the requests that it has completed. Its statuses must have been observed.
+///
+/// `IS_FAST` makes the fast path's copy a function of its own to the compiler, which otherwise does not inline all of it.
 #[inline(always)]
-fn run(
+fn run<const IS_FAST: bool>(
     cx: CallContext,
     visit: Visit,
     arguments: impl Fn(CallContext) -> CompletionArguments + Copy,
@@ -294,7 +296,8 @@ fn run(
                     )
                 };
                 let handle = Handle(handles[index] as usize);
-                if !(taken.is_empty() && requests::complete_if_plain(handle, thread, visit.metrics(), status)) {
+                let is_in_slot = IS_FAST || taken.is_empty();
+                if !(is_in_slot && requests::complete_if_plain(handle, thread, visit.metrics(), status)) {
                     // SAFETY: `nth` is below the number of statuses that the call has filled in.
                     unsafe {
                         PendingRequests { handles, taken }.complete(index, thread, visit.metrics(), statuses, nth)

@@ -124,7 +124,7 @@ fn ask_size(mpi: &MpiLibrary, datatype: Handle) -> u64 {
     size.max(0) as u64
 }
 
-/// The datatypes of a call in progress. Their watches end with this, also if an exception unwinds through the call.
+/// The datatypes of a call in progress. Their watches end with this.
 pub struct HeldDatatypes<T: AsRef<[Datatype]>>(T);
 
 impl<T: AsRef<[Datatype]>> HeldDatatypes<T> {

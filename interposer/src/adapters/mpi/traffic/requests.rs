@@ -7,7 +7,7 @@ use std::ffi::c_int;
 
 use popmeter_eventlog::{Event, RequestId, SendMode};
 use popmeter_metrics::Count;
-use popmeter_primitives::{OutOfMemory, StableMap, try_on_own_stack};
+use popmeter_primitives::{OutOfMemory, StableMap};
 use popmeter_profile::{NodeMetrics, Thread};
 
 use crate::adapters::mpi::library::arguments::StatusFields;
@@ -343,7 +343,7 @@ pub fn add(
             |thread, event| request.log_start(thread, event),
         )?;
     } else {
-        try_on_own_stack(|| persistent::prepare(thread, mpi, handle, traffic.partners))?;
+        persistent::prepare(thread, mpi, handle, &traffic.partners)?;
     }
     match REQUESTS.get([handle.0]) {
         // A send with the shared handle of completed requests is not stored. Its completion would tell nothing, and
