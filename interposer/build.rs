@@ -123,12 +123,12 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], mea
             false => format!("HotPath(cx).blocks({})", late(mpi, &traffic)),
             true => format!("HotPath(cx).makes({}, Persistence::Once, {})", late("", "request"), late(mpi, &traffic)),
         };
-        // A datatype that must be watched takes the general path. No hot call has more than one.
+        // A datatype that must be watched takes a second copy of the code. No hot call has more than one.
         body = match &*datatypes {
             "" => hot,
             datatype => format!(
                 "match Datatype::unless_at_risk(cx.mpi, {datatype}) {{ Some({datatype}) => {hot}, \
-                 None => rarely(cx.call, |cx| with_arguments!(cx, [{used}], {body})) }}"
+                 None => rarely(cx.call, {datatype}, #[inline(always)] |cx, {datatype}| {hot}) }}"
             ),
         };
         used = reads(&datatypes);

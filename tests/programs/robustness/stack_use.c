@@ -81,6 +81,8 @@ static FRAME void exchange(void) { MPI_Sendrecv(&sent, 1, MPI_INT, 0, 0, &receiv
 static FRAME void reduce(void) { MPI_Allreduce(&sent, &received, 1, MPI_INT, MPI_SUM, copy); }
 static FRAME void gather(void) { MPI_Allgatherv(&sent, 1, MPI_INT, &received, one, zero, MPI_INT, copy); }
 static FRAME void prepare_send(void) { MPI_Send_init(&sent, 1, MPI_INT, MPI_PROC_NULL, 0, copy, requests); }
+static FRAME void start_synchronous(void) { MPI_Issend(&sent, 1, MPI_INT, MPI_PROC_NULL, 0, copy, requests); }
+static FRAME void start_barrier(void) { MPI_Ibarrier(copy, requests); }
 static FRAME void start_prepared(void) { MPI_Start(requests); }
 static FRAME void wait_one(void) { MPI_Wait(requests, statuses); }
 static FRAME void free_request(void) { MPI_Request_free(requests); }
@@ -121,6 +123,7 @@ static UNINSTRUMENTED void parallel_steps(void) {
     MEASURE(many_completions), MEASURE(barrier), MEASURE(send_nowhere), MEASURE(duplicate), MEASURE(probe), MEASURE(start_receive);
     MEASURE(start_send), MEASURE(wait_all), MEASURE(exchange), MEASURE(reduce), MEASURE(gather), MEASURE(prepare_send);
     MEASURE(start_prepared), MEASURE(wait_one), MEASURE(free_request), MEASURE(all_to_all);
+    MEASURE(start_synchronous), MEASURE(wait_one), MEASURE(start_barrier), MEASURE(wait_one);
     MEASURE(exchange_pair), MEASURE(broadcast), MEASURE(make_ring), MEASURE(with_neighbours), MEASURE(make_window);
     MEASURE(lock_window), MEASURE(put), MEASURE(unlock_window), MEASURE(free_window), MEASURE(free_copy), MEASURE(many_calls);
 }

@@ -22,7 +22,8 @@ use super::calls::{
 use super::job::init;
 use super::library::arguments;
 use super::library::arguments::Parameter;
-use super::library::datatypes::{self, Data, Datatype};
+use super::library::datatypes::{self, Data, Datatype, HeldDatatypes};
+use super::library::handle::Handle;
 use super::traffic::counts::Traffic;
 use super::traffic::requests::Persistence;
 use super::wrapper::{CallContext, HotPath, forward};
@@ -37,11 +38,13 @@ macro_rules! with_arguments {
     }};
 }
 
-/// Runs the rare case of a hot call out of line, so that the usual one needs no room for it.
+/// Measures a hot call whose datatype must be watched. It is out of line, so that the usual case needs no room for it.
 #[cold]
 #[inline(never)]
-fn rarely(call: InterceptedCall, measure: impl FnOnce(CallContext) -> c_int) -> c_int {
-    CallContext::of(call).map_or_else(|| forward(call), measure)
+fn rarely(call: InterceptedCall, datatype: Handle, measure: impl FnOnce(CallContext, Datatype) -> c_int) -> c_int {
+    let Some(cx) = CallContext::of(call) else { return forward(call) };
+    let held = HeldDatatypes::one(cx.mpi, datatype);
+    measure(cx, held.get()[0])
 }
 
 /// The body of a handler. An `always` one runs `$body` in any case. A `measured` one only forwards a call that does not

@@ -6,7 +6,7 @@
 use std::ffi::c_int;
 
 use popmeter_metrics::CallClass;
-use popmeter_primitives::{OutOfMemory, keeping_errno};
+use popmeter_primitives::{OutOfMemory, keeping_errno, try_on_own_stack};
 use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::{NodeMetrics, Thread, Visit, leave_and, with_thread};
 
@@ -45,6 +45,12 @@ fn note_blocking(
         traffic.finish.count(metrics, status);
     }
     traffic.partners.log(thread, mpi, status)
+}
+
+/// Gives counting a stack frame of its own, which then takes no room during the real call. It keeps `errno`.
+#[inline(never)]
+fn apart<T>(count: impl FnOnce() -> T) -> T {
+    keeping_errno(count)
 }
 
 #[inline(always)]
@@ -171,11 +177,6 @@ impl CallContext {
     /// Like [`Self::counts`], for the few callers that are shared by many calls and so can afford a copy of its code.
     #[inline(always)]
     fn counts_inline(self, count: impl Fn(&mut Thread, &'static NodeMetrics) -> Result<(), OutOfMemory>) -> c_int {
-        // Counting has a frame of its own, which then takes no stack during the real call.
-        #[inline(never)]
-        fn apart<T>(count: impl FnOnce() -> T) -> T {
-            keeping_errno(count)
-        }
         self.measure(None, |thread, metrics| {
             thread.reserve_log(2);
             apart(|| count(thread, metrics))
@@ -204,9 +205,23 @@ impl CallContext {
     /// Measures a call that makes a request.
     #[inline(never)]
     pub fn makes(self, request: Handles, persistence: Persistence, traffic: DescribeTraffic<'_>) -> c_int {
-        self.counts_inline(|thread, metrics| {
+        if persistence == Persistence::Persistent {
+            return self.prepares(request, traffic);
+        }
+        self.measure(None, |thread, metrics| {
+            thread.reserve_log(2);
+            let started = apart(|| requests::start(thread, self.mpi, traffic(self.mpi)?, metrics))?;
             // SAFETY: the call has succeeded, and so has made a request.
-            requests::add(thread, self.mpi, unsafe { request.get(0) }, persistence, traffic(self.mpi)?, metrics)
+            requests::store(self.mpi, unsafe { request.get(0) }, started)
+        })
+    }
+
+    /// Measures a call that makes a persistent request. Such calls are rare, so all the work is done on popmeter's stack.
+    #[inline(always)]
+    fn prepares(self, request: Handles, traffic: DescribeTraffic<'_>) -> c_int {
+        self.counts(|thread, _| {
+            // SAFETY: the call has succeeded, and so has made a request.
+            try_on_own_stack(|| requests::prepare(thread, self.mpi, unsafe { request.get(0) }, traffic(self.mpi)?))
         })
     }
 }
@@ -263,13 +278,16 @@ impl HotPath {
         persistence: Persistence,
         traffic: impl Fn(&MpiLibrary) -> Result<Traffic, OutOfMemory>,
     ) -> c_int {
+        if persistence == Persistence::Persistent {
+            return self.0.prepares(request(), &traffic);
+        }
         let mpi = self.0.mpi;
         self.counts(
             None,
             #[inline(always)]
             move |thread, metrics| {
                 // SAFETY: the call has succeeded, and so has made a request.
-                requests::add(thread, mpi, unsafe { request().get(0) }, persistence, traffic(mpi)?, metrics)
+                requests::add(thread, mpi, unsafe { request().get(0) }, traffic(mpi)?, metrics)
             },
         )
     }

@@ -12,7 +12,6 @@ use crate::adapters::mpi::library::handle::{Handle, SUCCESS};
 use crate::adapters::mpi::objects::{comm_ids, communicators};
 use crate::adapters::mpi::traffic::counts::Traffic;
 use crate::adapters::mpi::traffic::requests;
-use crate::adapters::mpi::traffic::requests::Persistence;
 use crate::adapters::mpi::wrapper::CallContext;
 
 /// Measures a call that sets `made` to a new communicator or window, and passes that handle to `note`. What is known of
@@ -46,7 +45,7 @@ pub fn duplicate(cx: CallContext, parent: Handle, made: Handles, request: Option
         let traffic = Traffic::without_data(parent, CollectivePattern::NewCommunicator);
         // SAFETY: the call has succeeded, and so has made its request.
         match request.map(|request| unsafe { request.get(0) }) {
-            Some(request) => requests::add(thread, cx.mpi, request, Persistence::Once, traffic, metrics),
+            Some(request) => requests::add(thread, cx.mpi, request, traffic, metrics),
             None => traffic.partners.log(thread, cx.mpi, None),
         }
     })

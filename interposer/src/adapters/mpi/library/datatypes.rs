@@ -133,6 +133,12 @@ impl<T: AsRef<[Datatype]>> HeldDatatypes<T> {
     }
 }
 
+impl HeldDatatypes<[Datatype; 1]> {
+    pub fn one(mpi: &MpiLibrary, handle: Handle) -> Self {
+        Self([Datatype::held(mpi, handle)])
+    }
+}
+
 impl HeldDatatypes<Vec<Datatype>> {
     /// `None` if there is no memory.
     pub fn of(mpi: &MpiLibrary, handles: impl ExactSizeIterator<Item = Handle>) -> Option<Self> {

@@ -2,7 +2,7 @@
 //! makes the request.
 
 use popmeter_eventlog::{Codec, Event, MAX_EVENT_BYTES};
-use popmeter_primitives::{OutOfMemory, StableMap, try_on_own_stack};
+use popmeter_primitives::{OutOfMemory, StableMap};
 use popmeter_profile::Thread;
 
 use crate::adapters::mpi::library::handle::Handle;
@@ -17,17 +17,7 @@ pub const EVENT_WORDS: usize = 4;
 pub static START_EVENTS: StableMap<AtomicWords<EVENT_WORDS>> = StableMap::new();
 
 /// Works out and keeps the event for a new persistent request.
-#[inline(never)]
 pub(super) fn prepare(
-    thread: &mut Thread,
-    mpi: &MpiLibrary,
-    handle: Handle,
-    partners: &Partners,
-) -> Result<(), OutOfMemory> {
-    try_on_own_stack(move || encode_and_keep(thread, mpi, handle, *partners))
-}
-
-fn encode_and_keep(
     thread: &mut Thread,
     mpi: &MpiLibrary,
     handle: Handle,

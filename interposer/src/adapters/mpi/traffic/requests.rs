@@ -321,43 +321,60 @@ pub fn slot(handle: Handle) -> Option<&'static RequestSlot> {
     REQUESTS.get([handle.0]).or_else(|| FILE_REQUESTS.get(handle))
 }
 
-/// Notes a new request, and counts and logs its start unless it is persistent. Even a request with nothing to count
+/// Notes a new persistent request. Nothing is counted or logged until it is started.
+pub fn prepare(thread: &mut Thread, mpi: &MpiLibrary, handle: Handle, traffic: Traffic) -> Result<(), OutOfMemory> {
+    persistent::prepare(thread, mpi, handle, traffic.partners)?;
+    add_under_new_handle(handle, RequestState::new(Persistence::Persistent, traffic))
+}
+
+/// Notes a new request that is not persistent, and counts and logs its start. Even a request with nothing to count
 /// replaces whatever had its handle.
 #[inline(always)]
 pub fn add(
     thread: &mut Thread,
     mpi: &MpiLibrary,
     handle: Handle,
-    persistence: Persistence,
     traffic: Traffic,
     metrics: &'static NodeMetrics,
 ) -> Result<(), OutOfMemory> {
-    let mut request = RequestState::new(persistence, traffic);
-    if persistence == Persistence::Once {
-        traffic.start.count(metrics);
-        request = RequestState { id: thread.new_request(), ..request.started(metrics) };
-        traffic.partners.events(
-            thread,
-            mpi,
-            #[inline(always)]
-            |thread, event| request.log_start(thread, event),
-        )?;
-    } else {
-        persistent::prepare(thread, mpi, handle, &traffic.partners)?;
-    }
+    store(mpi, handle, start(thread, mpi, traffic, metrics)?)
+}
+
+/// The first half of [`add`], which counts and logs.
+#[inline(always)]
+pub fn start(
+    thread: &mut Thread,
+    mpi: &MpiLibrary,
+    traffic: Traffic,
+    metrics: &'static NodeMetrics,
+) -> Result<RequestState, OutOfMemory> {
+    traffic.start.count(metrics);
+    let mut request =
+        RequestState { id: thread.new_request(), ..RequestState::new(Persistence::Once, traffic).started(metrics) };
+    traffic.partners.events(
+        thread,
+        mpi,
+        #[inline(always)]
+        |thread, event| request.log_start(thread, event),
+    )?;
+    Ok(request)
+}
+
+/// The second half of [`add`], which puts the request into the slot of its handle.
+#[inline(always)]
+pub fn store(mpi: &MpiLibrary, handle: Handle, request: RequestState) -> Result<(), OutOfMemory> {
+    let only_sends = request.flags & SENDS != 0 && request.flags >> FINISH_SHIFT == 0;
     match REQUESTS.get([handle.0]) {
         // A send with the shared handle of completed requests is not stored. Its completion would tell nothing, and
         // threads would compete for the slot.
-        Some(_)
-            if matches!(traffic, Traffic { start: AtStart::Send(_), finish: AtCompletion::Nothing, .. })
-                && mpi.completed_send_handles.contains(&handle.0) => {}
+        Some(_) if only_sends && mpi.completed_send_handles.contains(&handle.0) => {}
         Some(slot) => slot.set(request.words()),
         None => add_under_new_handle(handle, request)?,
     }
     Ok(())
 }
 
-/// Stores a request whose handle has no permanent slot. Generalised, one-sided and file requests can come from the heap
+/// Stores a request whose handle may have no permanent slot. Generalised, one-sided and file requests can come from the heap
 /// with ever new handles, so they must not each get one.
 #[cold]
 #[inline(never)]
