@@ -46,6 +46,8 @@ impl Limited {
             ("OMP_NUM_THREADS", "4"),
             ("OMP_STACKSIZE", "256K"),
             ("OMP_WAIT_POLICY", "passive"),
+            // Under a tight limit, it is chance whether glibc gets the 64 MiB for a thread's arena, also in a bare run.
+            ("MALLOC_ARENA_MAX", "1"),
         ])
     }
 
