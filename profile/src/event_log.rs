@@ -1,15 +1,15 @@
 //! The pages of the event log. Each thread fills a page of its own through a [`LogWriter`], and takes a lock only to
-//! hand a full page to the [`SharedLog`], whose store keeps it in memory or spills it to disk.
+//! hand a full page to the [`SharedLog`], which keeps as much of the log as its budget allows.
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use popmeter_eventlog::{
-    Block, BlockStore, Budget, Codec, Event, Log, MAX_EVENT_BYTES, RequestId, StoreFull, StoredBytes, ThreadLog,
-};
-use popmeter_recording::NodeId;
+use popmeter_counters::Clock;
+use popmeter_eventlog::{BoundedLog, Budget, ClockReading, Codec, Event, MAX_EVENT_BYTES, RecordedLog, RequestId};
+use popmeter_primitives::OutOfMemory;
 
 use crate::location::LocationId;
+use crate::polls::EmptyPolls;
 
 /// The size of a page. The replay numbers a block's events with 16 bits, and an event has at least one byte.
 const PAGE_BYTES: usize = 60 << 10;
@@ -48,57 +48,68 @@ impl LogPage {
 
 /// The event log of the whole process. The recorder keeps it behind a lock.
 pub(crate) struct SharedLog {
-    log: Log,
-    /// For each thread: the page that it is filling, and the state of its encoder at the start of that page.
-    pages: Vec<(&'static LogPage, Codec)>,
+    log: BoundedLog,
+    /// For each thread: the page that it is filling, and how many bytes of that the log has taken already.
+    pages: Vec<(&'static LogPage, usize)>,
+    clock: Clock,
+    /// What to add to this host's monotonic clock to get that of rank 0's host, as it was at the start.
+    clock_offset: i64,
 }
 
 impl SharedLog {
-    pub fn new(budget: Budget) -> Self {
-        Self { log: Log { store: BlockStore::new(budget), threads: Vec::new(), stopped: None }, pages: Vec::new() }
+    pub fn new(budget: Budget, clock: Clock) -> Self {
+        Self { log: BoundedLog::new(budget), pages: Vec::new(), clock, clock_offset: 0 }
+    }
+
+    /// Marks the start of the run. The ranks choose the windows that they keep by their clocks plus this offset.
+    pub fn start(&mut self, clock_offset: i64) {
+        self.clock_offset = clock_offset;
+        self.note_clocks();
+    }
+
+    fn note_clocks(&mut self) {
+        let now = self.clock.stamp();
+        self.log
+            .note_clocks(ClockReading { ticks: now.ticks, nanos: now.nanos.saturating_add_signed(self.clock_offset) });
     }
 
     /// Returns the first page of a new thread, and the thread's index.
-    fn add_thread(&mut self, location: LocationId) -> Result<(&'static LogPage, usize), StoreFull> {
-        let Log { store, threads, .. } = &mut self.log;
-        let has_room = threads.try_reserve(1).and(self.pages.try_reserve(1)).is_ok();
-        let page = has_room.then(LogPage::new).flatten().ok_or(StoreFull::Failed(std::io::ErrorKind::OutOfMemory))?;
-        store.in_memory += PAGE_BYTES as u64;
-        threads.push(ThreadLog { location_id: location, blocks: Vec::new() });
-        self.pages.push((page, Codec::default()));
-        Ok((page, threads.len() - 1))
+    fn add_thread(&mut self, location: LocationId) -> Result<(&'static LogPage, usize), OutOfMemory> {
+        let page = LogPage::new().ok_or(OutOfMemory)?;
+        self.pages.push((page, 0));
+        Ok((page, self.log.add_thread(location, PAGE_BYTES as u64)))
     }
 
-    /// Copies a thread's page to the store, and empties it. `next` is the state of the encoder after the page.
-    fn store_page(&mut self, thread: usize, next: Codec) -> Result<(), StoreFull> {
-        let Log { store, threads, .. } = &mut self.log;
-        let (page, codec) = &mut self.pages[thread];
-        let blocks = &mut threads[thread].blocks;
-        blocks.try_reserve(1).map_err(|_| StoreFull::Failed(std::io::ErrorKind::OutOfMemory))?;
-        blocks.push(Block { place: store.put(page.written())?, codec: std::mem::replace(codec, next) });
-        page.length.store(0, Ordering::Relaxed);
-        Ok(())
+    /// Copies to the log what is new in a thread's page. The thread may still be running.
+    fn take_events(&mut self, thread: usize) {
+        let (page, taken) = &mut self.pages[thread];
+        let written = page.written();
+        self.log.append(thread, &written[std::mem::replace(taken, written.len())..]);
     }
 
-    /// Ends the log, with a copy of what each open page holds now. The threads may still be running.
-    pub fn close(self) -> Log {
-        let Self { mut log, pages } = self;
-        for (thread, (page, codec)) in log.threads.iter_mut().zip(pages) {
-            let place = StoredBytes::Memory(page.written().to_vec());
-            log.store.in_memory = log.store.in_memory - PAGE_BYTES as u64 + place.size();
-            thread.blocks.push(Block { place, codec });
+    fn take_all_events(&mut self) {
+        (0..self.pages.len()).for_each(|thread| self.take_events(thread));
+    }
+
+    /// Copies a thread's page to the log, and empties it.
+    fn store_page(&mut self, thread: usize) {
+        self.take_events(thread);
+        self.pages[thread].0.length.store(0, Ordering::Relaxed);
+        self.pages[thread].1 = 0;
+        if self.log.has_work() {
+            self.take_all_events();
         }
-        log
+        self.note_clocks();
+        // The log works off more than a page each time, so that it catches up with what it had left unread.
+        self.log.work(3 * PAGE_BYTES);
     }
-}
 
-/// Tests and probes that have found nothing. They are not logged one by one, since a program may spin on them.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct EmptyPolls {
-    /// The call path of the last of them.
-    pub node: NodeId,
-    /// The time in all of them.
-    pub ticks: u64,
+    /// Ends the log, with what each open page holds now.
+    pub fn close(mut self) -> RecordedLog {
+        self.take_all_events();
+        self.note_clocks();
+        self.log.close()
+    }
 }
 
 /// One thread's end of the event log.
@@ -110,7 +121,7 @@ pub(crate) struct LogWriter {
     /// The start of the page's bytes, kept here to save a load.
     bytes: *mut u8,
     codec: Codec,
-    /// Whether the thread logs. It stops for good when the store is full.
+    /// Whether the thread logs. It stops for good when the recorder does.
     pub is_on: bool,
     /// This thread's index in the [`SharedLog`].
     index: usize,
@@ -158,24 +169,14 @@ impl LogWriter {
         self.length < PAGE_BYTES - MARGIN_BYTES - events * MAX_EVENT_BYTES
     }
 
-    /// Gets the first page, or hands the full one to `shared`. If that fails, it returns `None` and marks the process's
-    /// log as incomplete from the tick `missing_from` on. [`Self::restart`] must follow in either case.
-    pub fn turn_page(&mut self, shared: &mut SharedLog, location: LocationId, missing_from: u64) -> Option<()> {
-        let turned = match shared.log.stopped {
-            Some((_, full)) => Err(full),
-            None if self.has_page() => shared.store_page(self.index, self.codec),
-            None => self.take_first_page(shared, location),
-        };
-        if let Err(full) = turned {
-            let earliest = shared.log.stopped.map_or(missing_from, |(ticks, _)| ticks.min(missing_from));
-            shared.log.stopped = Some((earliest, full));
+    /// Gets the first page, or hands the full one to `shared`. [`Self::restart`] must follow, also after a failure.
+    pub fn turn_page(&mut self, shared: &mut SharedLog, location: LocationId) -> Result<(), OutOfMemory> {
+        if self.has_page() {
+            shared.store_page(self.index);
+        } else {
+            (self.page, self.index) = shared.add_thread(location)?;
+            self.bytes = UnsafeCell::raw_get(self.page.bytes.as_ptr());
         }
-        turned.ok()
-    }
-
-    fn take_first_page(&mut self, shared: &mut SharedLog, location: LocationId) -> Result<(), StoreFull> {
-        (self.page, self.index) = shared.add_thread(location)?;
-        self.bytes = UnsafeCell::raw_get(self.page.bytes.as_ptr());
         Ok(())
     }
 
@@ -188,11 +189,6 @@ impl LogWriter {
     /// Appends any event. It is dropped if the page has no room.
     pub fn append_any(&mut self, event: Event) {
         self.append(|codec, room| Some(codec.encode(event, room)));
-    }
-
-    /// The tick at which the last logged call was entered.
-    pub fn latest_entry(&self) -> u64 {
-        self.codec.enter
     }
 
     /// Lets `encode` write one event, and publishes it. `None` if the page is full, or if `encode` declines.

@@ -20,6 +20,7 @@ mod event_log;
 mod exclusive_cell;
 mod location;
 pub mod paradigms;
+mod polls;
 mod recorder;
 mod sampler;
 mod single_writer;

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use popmeter_eventlog::{BlockStore, Budget, Collective, CollectivePattern, Event, Log, SendMode, ThreadLog};
+use popmeter_eventlog::{Budget, Collective, CollectivePattern, Event, MadeUpLog, SendMode};
 use popmeter_metrics::{CallClass, Count};
 use popmeter_recording::{
     Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
@@ -66,9 +66,9 @@ fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
         Event::Call { node: FIRST_NODE + 2, enter: 0, leave: 0 },
         Event::Communicator { comm: 0, id: 1, rank, size, side: 0 },
     ];
-    let mut store = BlockStore::new(Budget { memory: 1 << 20, ..Budget::default() });
+    let mut log = MadeUpLog::new(Budget { memory: 1 << 20, ..Budget::default() }, 0, |ticks| ticks);
     let events = opening.into_iter().chain((0..STEPS).flat_map(|number| step(number * STEP)));
-    let threads = vec![ThreadLog::of(0, events, 60 << 10, &mut store).expect("the budget is ample")];
+    log.add(0, events);
 
     let totals = |index: usize| {
         let mut counts = [0; Count::COUNT];
@@ -92,7 +92,8 @@ fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
     let measurement =
         Ok(ProcessMeasurement { recording, closing_call: Some(FIRST_NODE + 3), ..ProcessMeasurement::default() });
     let trace = Trace {
-        log: Log { store, threads, stopped: None },
+        log: log.close(STEPS * STEP),
+        clock_domain: 0,
         timebase: Timebase::through([0, 0], [1, 1]),
         clock_uncertainty: 0,
         lead: 0,

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use popmeter_eventlog::Log;
+use popmeter_eventlog::RecordedLog;
 use popmeter_recording::{Address, Module, ModuleId, NodeId, Operation, Recording};
 use popmeter_replay::Timebase;
 use popmeter_symbols::NamedFunction;
@@ -107,7 +107,9 @@ pub type Namer = fn(&Module, &[Address]) -> Vec<Vec<NamedFunction>>;
 
 /// A process's event log, with what the replay needs to interpret it. Pieces do not store this.
 pub struct Trace {
-    pub log: Log,
+    pub log: RecordedLog,
+    /// A number that is the same for the processes that read the same clock.
+    pub clock_domain: u64,
     /// Converts the log's clock ticks to the job's time, which is nanoseconds on rank 0's clock.
     pub timebase: Timebase,
     /// By how many nanoseconds this process's idea of the job's time may be off.

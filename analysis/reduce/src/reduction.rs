@@ -63,7 +63,8 @@ pub async fn reduce<O: ProgressObserver>(
         && !matches!(first, Some(Err(_)));
     let are_all_ready = reduction.tree.allreduce(is_ready, |all, other| *all &= other).await;
     let (Ok(true), Some((trace, make_observer)), Ok(own)) = (are_all_ready, trace, &mut local) else { return first };
-    own.replay(link, trace, &mut make_observer()).await;
+    // Writing the profile again will take about as long as all work so far.
+    own.replay(link, trace, 2 * started.elapsed(), &mut make_observer()).await;
     let replay_time = own.replay.as_ref().map_or(Duration::ZERO, |replay| Duration::from_secs_f64(replay.seconds));
 
     // Steps 4 and 5 again. The new profile replaces the first. It states the replay's time apart from the reduction's.
@@ -185,9 +186,15 @@ impl<'a, T: Transport> Reduction<'a, T> {
 
 impl LocalResults<'_> {
     /// Step 6: replays the logs and adds the findings. If the replay fails, it adds only a note that says so.
-    async fn replay(&mut self, link: &impl NonblockingTransport, trace: Trace, observer: &mut dyn ProgressObserver) {
+    async fn replay(
+        &mut self,
+        link: &impl NonblockingTransport,
+        trace: Trace,
+        time_for_other_work: Duration,
+        observer: &mut dyn ProgressObserver,
+    ) {
         let Ok(attribution) = &mut self.attribution else { return };
-        match replay::run(link, trace, attribution, observer).await {
+        match replay::run(link, trace, attribution, time_for_other_work, observer).await {
             Ok(results) => {
                 self.replay = Some(results.overview);
                 self.table_cells.extend(results.pair_cells);

@@ -25,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use crate::exchange::batches::{ReceivedBatches, SendBuffers};
 use crate::messages::ForwardMessage;
 use crate::model::activity::{Activities, ActivityId, ActivitySite};
+use crate::model::context::counted_share;
 use crate::model::findings::{DelayKind, Measure};
 use crate::model::hash::ReplayMap;
 use crate::model::totals::RankTotals;
@@ -53,6 +54,8 @@ pub struct CausedWait {
     /// The cost of each nanosecond of the causer's excesses and own waiting: the wait's length over their sum, at most
     /// 1.
     pub share: f64,
+    /// The share of the wait that lies in the time that goes into the results. Only that has a cost.
+    pub counted_share: f32,
     /// The range of [`CausedWaits::excesses`] that belongs to this wait.
     pub excesses: Range<u32>,
 }
@@ -175,6 +178,7 @@ impl DelayAnalyzer {
                 end,
                 interval_length,
                 share: length as f64,
+                counted_share: counted_share(&history.counted, end - length, end) as f32,
                 excesses: spent.len() as u32..spent.len() as u32,
             }),
             WaitReport::Spent { identity, nanos } => {
@@ -201,7 +205,8 @@ impl DelayAnalyzer {
                 self.find_excesses(wait, &spent, &mut excesses);
                 for &(activity, nanos) in &excesses[wait.excesses.start as usize..] {
                     let site = ActivitySite { activity, location };
-                    totals.add(Measure::ShortTermCost(wait.delay), site, nanos as f64 * wait.share);
+                    let cost = nanos as f64 * wait.share * f64::from(wait.counted_share);
+                    totals.add(Measure::ShortTermCost(wait.delay), site, cost);
                 }
             }
             self.own_profile.clear();

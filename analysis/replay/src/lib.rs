@@ -21,6 +21,11 @@
 //!    networks.
 //! 3. The backward pass (`backward/`) visits the chunks in reverse, for long-term costs and the critical path.
 //!
+//! # Long runs
+//!
+//! If a log has outgrown its memory, or the passes would outgrow their time, `run.rs` has them run on *windows* that are
+//! spread over the run (`windows/`). The results for the whole run are then estimated from those (`estimation/`).
+//!
 //! # Where to look
 //!
 //! | For | See |
@@ -34,7 +39,7 @@
 //! | What each thread did at what time | `timeline/` |
 //! | The input, the results, and the types that all passes use | `model/` |
 //! | What ranks send in the forward pass, and how messages travel | `messages.rs`, `exchange/` |
-//! | One clock for all hosts | `clocks.rs` |
+//! | One clock for all hosts | `clocks/` |
 //! | Stopping in time | `time_limit.rs` |
 //!
 //! `tests/simulated/reference.rs` computes the main results sequentially in one file, and is a good thing to read
@@ -53,6 +58,7 @@
 mod backward;
 mod clocks;
 mod delay;
+mod estimation;
 mod exchange;
 mod forward;
 mod ideal;
@@ -61,18 +67,22 @@ mod messages;
 mod model;
 mod passes;
 mod prepass;
+mod run;
 mod time_limit;
 mod timeline;
 mod waits;
+mod windows;
 
-pub use clocks::{ClockOffset, Timebase, measure_offset};
+pub use clocks::offset::{ClockOffset, measure_offset};
 pub use model::activity::Activity;
 pub use model::call::CallKind;
 pub use model::findings::{
-    DelayKind, Findings, Measure, PartnerTotals, QualityCounts, ReplaySummary, Severity, WORST_KEPT, WaitInstance,
+    DelayKind, Findings, Measure, PartnerTotals, QualityCounts, ReplaySummary, SampleSummary, Severity, WORST_KEPT,
+    WaitInstance,
 };
 pub use model::hash::stable_hash;
-pub use model::input::{ReplayInput, Tuning};
+pub use model::input::{CallTime, ReplayInput, Tuning};
 pub use model::per_network::PerNetwork;
-pub use passes::replay;
+pub use model::timebase::Timebase;
+pub use run::replay;
 pub use time_limit::ProgressObserver;

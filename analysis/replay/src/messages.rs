@@ -107,6 +107,8 @@ pub struct CollectiveLeave {
     pub time: u64,
     /// Whether MPI's semantics rule out that this member leaves before the binding contributions have been made.
     pub is_binding: bool,
+    /// Whether it depends on all other members, and not only on a root or on the lower ranks.
+    pub needs_all: bool,
     /// The member's clock that is to get the latest ideal time of the contributions that it depends on.
     pub clock: ClockId,
 }
@@ -118,6 +120,8 @@ pub struct CollectiveOverlap {
     pub all_inside_for: Option<u64>,
     /// Whether this member, by the clocks, left before a contribution that it must have waited for.
     pub is_violated: bool,
+    /// Whether a member that this one must wait for has not entered yet.
+    pub lacks_contribution: bool,
 }
 
 /// An origin's call in a passive-target epoch: a lock, an access, a flush or an unlock.

@@ -15,11 +15,6 @@ use popmeter_eventlog::{Block, BlockStore, Event, Log, RequestId, StoredBytes};
 use serde::{Deserialize, Serialize};
 
 use crate::model::hash::ReplayMap;
-use crate::time_limit::TimeLimit;
-
-/// No machine replays a byte of the log in fewer nanoseconds. The part of a log that could not be reached within the
-/// time limit even at this speed is dropped unread.
-const LEAST_NANOS_PER_BYTE: u128 = 20;
 
 /// The end of a request that did not simply complete as it was started.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -42,10 +37,7 @@ pub type BlockOutcomes = Vec<(u16, RequestOutcome)>;
 pub type RequestOutcomes = Vec<Vec<Option<StoredBytes>>>;
 
 /// Is called before each block is read. It returns the reason if the pre-pass must stop.
-type StopCheck<'a> = dyn FnMut() -> Result<(), String> + 'a;
-
-/// The tick from which the pre-pass has dropped the log, and the reason.
-type Truncation = (u64, String);
+pub type StopCheck<'a> = dyn FnMut() -> Result<(), String> + 'a;
 
 /// An event that starts or ends a request.
 struct RequestEvent {
@@ -86,7 +78,7 @@ impl ReverseReader<'_> {
             if !self.found.is_empty() {
                 let place = store.put(&postcard::to_stdvec(&self.found)?);
                 self.stored[self.unread.len()] =
-                    Some(place.map_err(|full| format!("its working data had no room, as {full}"))?);
+                    Some(place.map_err(|full| format!("the replay's working data had no room, as {full}"))?);
                 self.found.clear();
             }
             let Some(block) = self.unread.split_off_last() else { return Ok(None) };
@@ -118,8 +110,8 @@ impl ReverseReader<'_> {
     }
 }
 
-/// Makes one attempt at the whole log. The threads are merged by time, as one may complete what another has started.
-fn read_backwards(log: &mut Log, check: &mut StopCheck<'_>) -> Result<RequestOutcomes, Box<dyn Error>> {
+/// Runs the pre-pass. The threads are merged by time, as one may complete what another has started.
+pub fn find_request_outcomes(log: &mut Log, check: &mut StopCheck<'_>) -> Result<RequestOutcomes, Box<dyn Error>> {
     let Log { store, threads, .. } = log;
     let reader_of = |blocks| ReverseReader {
         unread: blocks,
@@ -152,45 +144,4 @@ fn read_backwards(log: &mut Log, check: &mut StopCheck<'_>) -> Result<RequestOut
         }
     }
     Ok(readers.into_iter().map(|reader| reader.stored).collect())
-}
-
-/// Runs the pre-pass. If it runs out of time or room, or the disk fails, it drops the later half of the log and tries
-/// again.
-pub fn find_request_outcomes(
-    log: &mut Log,
-    time_limit: &mut TimeLimit<'_>,
-) -> Result<(RequestOutcomes, Option<Truncation>), Box<dyn Error>> {
-    let reachable = (time_limit.limit.as_nanos() / LEAST_NANOS_PER_BYTE).try_into().unwrap_or(u64::MAX);
-    let mut truncation = truncate(log, reachable).map(|tick| (tick, time_limit.out_of_time()));
-    loop {
-        let size = log.recount();
-        let deadline = time_limit.prepass_deadline();
-        match read_backwards(log, &mut || time_limit.check_prepass(deadline)) {
-            Ok(outcomes) => return Ok((outcomes, truncation)),
-            Err(error) => match truncate(log, size / 2) {
-                Some(tick) => truncation = Some((tick, error.to_string())),
-                // The log cannot get shorter. What is left takes no time, so the last attempt has no deadline, and any
-                // other error ends the replay.
-                None => return Ok((read_backwards(log, &mut || Ok(()))?, truncation)),
-            },
-        }
-    }
-}
-
-/// Keeps the earliest blocks of all threads, about `bytes` in all. If that drops any, it returns the tick from which
-/// events are missing.
-fn truncate(log: &mut Log, bytes: u64) -> Option<u64> {
-    let mut blocks: Vec<_> = log.threads.iter().flat_map(|thread| &thread.blocks).collect();
-    blocks.sort_by_key(|block| block.codec.enter);
-    let mut size = 0;
-    let is_past = |block: &&Block| {
-        size += block.place.size();
-        size > bytes && block.codec.enter > 0
-    };
-    let cut = blocks.into_iter().find(is_past)?.codec.enter;
-    for thread in &mut log.threads {
-        thread.blocks.retain(|block| block.codec.enter < cut);
-    }
-    log.recount();
-    Some(cut)
 }

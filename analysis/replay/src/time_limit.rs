@@ -1,15 +1,21 @@
 //! Keeps a replay within its time limit, and reports its progress.
 //!
-//! The pre-pass and the forward pass may use the first 70% of the limit, and the pre-pass at most half of that. A
-//! replay that runs out of time there covers only the start of the run. One that runs out in the backward pass loses
-//! the critical path and the long-term costs.
+//! An exact replay is given up as soon as its speed shows that it will not finish in time, so that most of the time is
+//! left for windows. If it runs out of time only in the backward pass, it loses the critical path and the long-term costs.
 
-use std::ops::Range;
 use std::time::Duration;
 
-/// The share of the limit after which the forward pass stops. The backward pass is faster, so the rest is enough for
-/// it.
-const FORWARD_SHARE: f64 = 0.7;
+/// The end of a run may take this share of the run's length, but within these bounds.
+const SHARE_OF_RUN: f64 = 0.01;
+const ALWAYS_ALLOWED: Duration = Duration::from_secs(2);
+const NEVER_EXCEEDED: Duration = Duration::from_secs(20);
+/// The share of that time which is planned with. The rest is for the work that cannot be cut short.
+const PLANNED_SHARE: f64 = 0.9;
+
+/// The share of an exact replay's time that the forward pass is expected to take, at the most.
+const FORWARD_SHARE: f64 = 0.75;
+/// The share of the limit that must pass before the forward pass's speed is trusted.
+const TRIAL_SHARE: f64 = 0.1;
 
 /// Gives the replay a clock, and is told of its progress. Tests fake both.
 pub trait ProgressObserver {
@@ -19,46 +25,77 @@ pub trait ProgressObserver {
     fn progress(&mut self, share: f64);
 }
 
-/// Tells each pass when it must stop.
-pub struct TimeLimit<'a> {
-    pub observer: &'a mut dyn ProgressObserver,
-    pub limit: Duration,
-    /// The part of the run that is to be replayed, in nanoseconds on the job's clock.
-    pub goal: Range<u64>,
+/// The replay's time limit if the user has set none. `other_work` is what the rest of the analysis takes.
+pub fn default_limit(run: Duration, other_work: Duration) -> Duration {
+    let planned = run.mul_f64(SHARE_OF_RUN).clamp(ALWAYS_ALLOWED, NEVER_EXCEEDED).mul_f64(PLANNED_SHARE);
+    planned.saturating_sub(other_work).max(planned / 10)
 }
 
-impl TimeLimit<'_> {
+/// Tells each pass when it must stop.
+pub struct TimeLimit<'a> {
+    observer: &'a mut dyn ProgressObserver,
+    limit: Duration,
+    /// Whether the passes are run on windows. Those are short, so the time is checked only between them.
+    pub is_in_windows: bool,
+    /// The share of the limit that had gone when the forward pass began.
+    forward_start: f64,
+}
+
+impl<'a> TimeLimit<'a> {
+    pub fn new(observer: &'a mut dyn ProgressObserver, limit: Duration) -> Self {
+        Self { observer, limit, is_in_windows: false, forward_start: 0.0 }
+    }
+
     /// The reason for stopping, as the user reads it.
     pub fn out_of_time(&self) -> String {
         format!("the replay's time limit of {:.3?} did not allow more; raise POPMETER_REPLAY_TIME", self.limit)
     }
 
-    /// The elapsed time by which an attempt at the pre-pass must end, if it starts now. Each attempt gets half of the
-    /// time that the pre-pass has left.
-    pub fn prepass_deadline(&self) -> Duration {
-        let elapsed = self.observer.elapsed();
-        elapsed + self.limit.mul_f64(FORWARD_SHARE / 2.0).saturating_sub(elapsed) / 2
+    pub fn elapsed(&self) -> Duration {
+        self.observer.elapsed()
     }
 
-    /// Reports progress, and fails if the pre-pass is past `deadline`.
-    pub fn check_prepass(&mut self, deadline: Duration) -> Result<(), String> {
-        let elapsed = self.observer.elapsed();
-        self.observer.progress(elapsed.div_duration_f64(self.limit).min(1.0));
-        if elapsed > deadline { Err(self.out_of_time()) } else { Ok(()) }
+    /// Reports that the share `done` of the work is done, and returns the share of the limit that has gone.
+    pub fn spent(&mut self, done: f64) -> f64 {
+        let spent = self.observer.elapsed().div_duration_f64(self.limit.max(Duration::from_nanos(1)));
+        self.observer.progress(done.max(spent).min(1.0));
+        spent
     }
 
-    /// Reports that the forward pass has replayed the run up to `time`. Returns the reason if it must stop there.
-    pub fn check_forward(&mut self, time: u64) -> Option<String> {
-        let done =
-            time.saturating_sub(self.goal.start) as f64 / self.goal.end.saturating_sub(self.goal.start).max(1) as f64;
-        let spent = self.observer.elapsed().div_duration_f64(self.limit);
-        self.observer.progress((done * FORWARD_SHARE).max(spent).min(1.0));
-        (spent >= FORWARD_SHARE).then(|| self.out_of_time())
+    /// Returns the reason if the pre-pass must stop. It is far faster than the other passes, so those would not finish.
+    pub fn check_prepass(&mut self) -> Result<(), String> {
+        if !self.is_in_windows && self.spent(0.0) > FORWARD_SHARE / 2.0 { Err(self.out_of_time()) } else { Ok(()) }
+    }
+
+    /// Reports that the forward pass has done the share `done` of its work. Returns the reason if it must stop there.
+    pub fn check_forward(&mut self, done: f64) -> Option<String> {
+        if self.is_in_windows {
+            return None;
+        }
+        let spent = self.spent(done * FORWARD_SHARE);
+        let taken = spent - self.forward_start;
+        if done == 0.0 {
+            self.forward_start = spent;
+        }
+        let expected = if done > 0.0 && taken > TRIAL_SHARE { self.forward_start + taken / done } else { spent };
+        (expected > FORWARD_SHARE).then(|| self.out_of_time())
     }
 
     /// Reports that the backward pass has done the share `done` of its work. Returns the reason if it must stop there.
     pub fn check_backward(&mut self, done: f64) -> Option<String> {
-        self.observer.progress(FORWARD_SHARE + done * (1.0 - FORWARD_SHARE));
-        (self.observer.elapsed() >= self.limit).then(|| self.out_of_time())
+        (!self.is_in_windows && self.spent(FORWARD_SHARE + done * (1.0 - FORWARD_SHARE)) >= 1.0)
+            .then(|| self.out_of_time())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_a_run_gets_a_hundredth_of_it_but_between_two_and_twenty_seconds() {
+        let limit = |run, other| default_limit(Duration::from_secs(run), Duration::from_millis(other)).as_millis();
+        assert_eq!([limit(1, 0), limit(1000, 0), limit(604_800, 0)], [1800, 9000, 18_000]);
+        assert_eq!([limit(1, 300), limit(1, 5000)], [1500, 180]);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Once;
 
 use popmeter_callpath::module_at;
 use popmeter_counters::{Clock, is_sample_signal_blocked, monotonic_nanos};
-use popmeter_eventlog::{Budget, LOG_SHARE_OF_DISK};
+use popmeter_eventlog::Budget;
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
 use popmeter_primitives::{Mutex, OutOfMemory, on_own_stack};
 use popmeter_profile::entry::InterceptedCall;
@@ -91,7 +91,7 @@ impl ActiveMeasurement {
         };
         let nanos_per_call = cost_of_a_call(options, settings.replay);
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
-        let budget = Budget { memory: settings.memory, disk: settings.disk / LOG_SHARE_OF_DISK, directory };
+        let budget = Budget { memory: settings.memory, disk: settings.disk, directory };
         let recorder = Recorder::run(options, settings.replay.then_some(budget));
         let mut runtime_code = vec![check_destination as *const () as usize];
         let mut visit = None;
@@ -101,6 +101,7 @@ impl ActiveMeasurement {
                 with_thread(|thread| thread.prepare_start(&EventSite::call(call.export().operation, call.origin())));
         }
         let offset = synchronise();
+        recorder.start_log(offset.nanos);
         recorder.start();
         let now = monotonic_nanos();
         if let Some((visit, init)) = visit.zip(init) {
@@ -250,7 +251,8 @@ impl ActiveMeasurement {
         let offset = measure_offset(transport, clock_domain(), monotonic_nanos).await.ok()?;
         let (first, last) = (self.recorder.start_stamp(), self.recorder.clock().stamp());
         Some(Trace {
-            log: log.filter(|_| self.recorder.fault().is_none())?,
+            log: log?,
+            clock_domain: clock_domain(),
             timebase: Timebase::through(
                 [first.ticks, self.offset.apply(first.nanos)],
                 [last.ticks, offset.apply(last.nanos)],

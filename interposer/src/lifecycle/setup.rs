@@ -63,7 +63,7 @@ pub fn sample_period(settings: &Settings) -> Option<u64> {
 }
 
 /// Under a limit on the address space, lowers the default sizes of the event log and of the call tree, so that they
-/// spill and pool before memory runs out. A size that the user has chosen stays, and adds to popmeter's share.
+/// thin out and pool before memory runs out. A size that the user has chosen stays, and adds to popmeter's share.
 fn fit_into_address_space(settings: &mut Settings) {
     let (defaults, share) = (Settings::default(), address_space::share().map_or(u64::MAX, |share| share as u64));
     let mut chosen = 0u64;

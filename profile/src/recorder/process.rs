@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use popmeter_callpath::invalidate_hits;
 use popmeter_counters::{Clock, CounterPlan, Stamp, process_cpu_nanos};
-use popmeter_eventlog::{Budget, Log};
+use popmeter_eventlog::{Budget, RecordedLog};
 use popmeter_metrics::TimeClass;
-use popmeter_primitives::{Mutex, OutOfMemory, describe_panic, keeping_errno, try_leak};
+use popmeter_primitives::{Mutex, OutOfMemory, describe_panic, keeping_errno, try_leak, try_on_own_stack};
 use popmeter_recording::NodeId;
 
 use crate::accounting::thread_profile::RecorderContext;
@@ -110,7 +110,7 @@ impl Recorder {
             threads: Mutex::default(),
             locations: Mutex::default(),
             team_numbers: AtomicU32::new(0),
-            logs: Mutex::new(log.map(SharedLog::new)),
+            logs: Mutex::new(log.map(|budget| SharedLog::new(budget, options.clock))),
             nested_teams: AtomicBool::new(false),
             deep_regions: AtomicBool::new(false),
             init_caller: OnceLock::new(),
@@ -223,9 +223,17 @@ impl Recorder {
         self.init_caller.get().or(self.first_to_fork.get()).or(self.first_to_mark.get()).copied()
     }
 
-    /// Ends the event log and returns it, if there is one.
-    pub fn take_log(&self) -> Option<Log> {
-        self.logs.lock().take().map(SharedLog::close)
+    /// Marks the start of the event log. `clock_offset` is what to add to this host's monotonic clock to get rank 0's.
+    pub fn start_log(&self, clock_offset: i64) {
+        if let Some(log) = self.logs.lock().as_mut() {
+            log.start(clock_offset);
+        }
+    }
+
+    /// Ends the event log and returns it, if there is one and no fault has left it incomplete.
+    pub fn take_log(&self) -> Option<RecordedLog> {
+        let log = self.logs.lock().take().filter(|_| self.fault().is_none())?;
+        try_on_own_stack(|| Ok(log.close())).ok()
     }
 
     pub fn clock(&self) -> Clock {

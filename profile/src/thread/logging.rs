@@ -1,11 +1,11 @@
 //! How a thread writes its calls and their events to the event log.
 
 use popmeter_eventlog::{Event, RequestId};
-use popmeter_primitives::try_on_own_stack;
+use popmeter_primitives::{OutOfMemory, try_on_own_stack};
 use popmeter_recording::NodeId;
 
 use crate::accounting::thread_profile::CallInterval;
-use crate::event_log::EmptyPolls;
+use crate::polls::EmptyPolls;
 use crate::recorder::process::{Recorder, RecorderFault};
 use crate::thread::state::ThreadCore;
 
@@ -18,7 +18,7 @@ impl ThreadCore {
     /// Gets the thread's first page ahead of time, which the first event would otherwise have to wait for.
     pub(crate) fn prepare_log(&mut self) {
         if self.log.is_on && !self.log.has_page() {
-            self.make_room(None);
+            self.make_room();
         }
     }
 
@@ -27,7 +27,7 @@ impl ThreadCore {
     #[inline(always)]
     pub fn reserve_log(&mut self, events: usize) {
         if !self.log.has_ample_room_for(events) && self.log.is_on {
-            self.make_room(None);
+            self.make_room();
         }
     }
 
@@ -57,8 +57,7 @@ impl ThreadCore {
     #[cold]
     #[inline(never)]
     fn log_any(&mut self, &mut event: &mut Event) {
-        let entered = if let Event::Call { enter, .. } = event { Some(enter) } else { None };
-        if self.log.has_ample_room() || (self.log.is_on && self.make_room(entered)) {
+        if self.log.has_ample_room() || (self.log.is_on && self.make_room()) {
             self.log.append_any(event);
         }
     }
@@ -114,20 +113,17 @@ impl ThreadCore {
         self.log_span(node, enter.max(self.log.latest_exit()).min(leave), leave);
     }
 
-    /// Turns the page if that is needed, and returns whether there is room now. If there is none, the log counts as
-    /// complete up to `entered`, the entry into the call that was to be logged, or else up to the entry into the last
-    /// logged call.
+    /// Turns the page if that is needed, and returns whether there is room now.
     #[cold]
     #[inline(never)]
-    fn make_room(&mut self, entered: Option<u64>) -> bool {
+    fn make_room(&mut self) -> bool {
         if self.profile.inside && self.log.has_room() {
             return true;
         }
         let began = self.clock.now();
-        let missing_from = entered.unwrap_or(self.log.latest_entry());
         let turn = || {
-            let turned = self.turn_page(missing_from);
-            self.log.restart(turned.is_some());
+            let is_turned = self.turn_page()?;
+            self.log.restart(is_turned);
             self.profile.charge_overhead(self.clock.now().saturating_sub(began));
             Ok(())
         };
@@ -138,9 +134,13 @@ impl ThreadCore {
         self.log.is_on
     }
 
-    fn turn_page(&mut self, missing_from: u64) -> Option<()> {
+    /// Returns `false` if the log has ended.
+    fn turn_page(&mut self) -> Result<bool, OutOfMemory> {
         // A forked child has no running recorder, and must not touch its parent's spill file.
-        Recorder::running()?;
-        self.log.turn_page(self.recorder.logs.lock().as_mut()?, self.location, missing_from)
+        if Recorder::running().is_none() {
+            return Ok(false);
+        }
+        let mut shared = self.recorder.logs.lock();
+        shared.as_mut().map_or(Ok(false), |shared| self.log.turn_page(shared, self.location).map(|()| true))
     }
 }

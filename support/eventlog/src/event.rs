@@ -8,12 +8,14 @@
 //! - `peer` is a rank in `MPI_COMM_WORLD`, whereas `source` is a rank in the communicator, as in an `MPI_Status`.
 //! - `request` is `None` for a blocking call.
 
+use serde::{Deserialize, Serialize};
+
 /// Declares an enum without fields, together with `ALL`, so that the list by which the codec decodes it cannot miss a
 /// variant.
 macro_rules! enum_with_list {
     ($(#[$attribute:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident,)* }) => {
         $(#[$attribute])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         pub enum $name {
             $($(#[$doc])* $variant,)*
         }
@@ -29,7 +31,7 @@ macro_rules! enum_with_list {
 pub type RequestId = u64;
 
 /// One record of a thread's log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
     /// The thread was in a call from `enter` to `leave`, in ticks. The calls of one thread never overlap.
     Call { node: u32, enter: u64, leave: u64 },
@@ -38,9 +40,15 @@ pub enum Event {
     /// Between the previous logged call and this one, the thread spent `ticks` in tests and probes that found nothing.
     /// `node` is the last of those.
     Polled { node: u32, ticks: u64 },
+    /// The call was a test or a probe that ended a loop which did nothing but poll. Its `enter` is that of the loop's
+    /// first poll, so it stands for the whole loop.
+    PollingLoop,
     /// The call created a communicator or a window, in which this process has `rank`. `id` is the same on all members.
     /// In an inter-communicator, `size` counts both groups and `side` is 1 or 2 by group. Otherwise `side` is 0.
     Communicator { comm: u32, id: u64, rank: u32, size: u32, side: u8 },
+    /// So many collective operations had been started on the communicator before this log begins. Only the log of a
+    /// window has this event.
+    EarlierCollectives { comm: u32, blocking: u64, nonblocking: u64 },
     /// Adds a source or a destination to this process's neighbours in the communicator's virtual topology.
     Neighbour { comm: u32, peer: u32, is_source: bool },
     /// The call started a send.
@@ -83,7 +91,7 @@ enum_with_list! {
 }
 
 /// One rank's part in a collective operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Collective {
     pub pattern: CollectivePattern,
     pub is_root: bool,
@@ -139,7 +147,7 @@ enum_with_list! {
 }
 
 /// A step in the execution of an OpenMP parallel region. A `team` number is used again only after its region has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TeamEvent {
     /// The thread forks a team. `barrier` is the node of the implicit barrier that closes the region.
     Fork { team: u32, barrier: u32 },

@@ -1,17 +1,16 @@
-//! The finished logs of one process, as the recorder hands them to the replay.
+//! The logs of one process, in the form in which the replay reads them.
 
 use crate::codec::{Codec, MAX_EVENT_BYTES};
 use crate::event::Event;
-use crate::store::{BlockStore, StoreFull, StoredBytes};
+use crate::store::{BlockStore, Budget, StoredBytes};
 
-/// The log may use the user's disk budget divided by this number. The rest is for the replay's working data.
-pub const LOG_SHARE_OF_DISK: u64 = 4;
-
-/// A run of consecutive encoded events of one thread.
+/// A run of consecutive encoded events of one thread. It has fewer than 2^16 of them.
 pub struct Block {
     pub place: StoredBytes,
     /// The codec's state before the block's first event, from which decoding starts.
     pub codec: Codec,
+    /// The number of the section that the block belongs to (see `sampling`).
+    pub section: u64,
 }
 
 /// All blocks of one thread, in the order of time.
@@ -22,13 +21,9 @@ pub struct ThreadLog {
 }
 
 impl ThreadLog {
-    /// Encodes `events` into blocks of about `block_size` bytes. Tests and benchmarks make up logs with this.
-    pub fn of(
-        location_id: u32,
-        events: impl IntoIterator<Item = Event>,
-        block_size: usize,
-        store: &mut BlockStore,
-    ) -> Result<Self, StoreFull> {
+    /// Encodes `events` into blocks in memory.
+    pub(crate) fn of(location_id: u32, events: impl IntoIterator<Item = Event>) -> Self {
+        const BLOCK_BYTES: usize = 16 << 10;
         let mut events = events.into_iter().peekable();
         let mut codec = Codec::default();
         let mut blocks = Vec::new();
@@ -36,13 +31,13 @@ impl ThreadLog {
             let start = codec;
             let mut bytes = Vec::new();
             let mut room = [0; MAX_EVENT_BYTES];
-            while let Some(event) = events.next_if(|_| bytes.len() < block_size) {
+            while let Some(event) = events.next_if(|_| bytes.len() < BLOCK_BYTES) {
                 let length = codec.encode(event, &mut room);
                 bytes.extend(&room[..length]);
             }
-            blocks.push(Block { place: store.put(&bytes)?, codec: start });
+            blocks.push(Block { place: StoredBytes::Memory(bytes), codec: start, section: 0 });
         }
-        Ok(Self { location_id, blocks })
+        Self { location_id, blocks }
     }
 }
 
@@ -50,24 +45,11 @@ impl ThreadLog {
 pub struct Log {
     pub store: BlockStore,
     pub threads: Vec<ThreadLog>,
-    /// If logging stopped early: the tick from which events are missing, and why.
-    pub stopped: Option<(u64, StoreFull)>,
 }
 
-impl Log {
-    /// Resets the store's usage to what the log's blocks occupy, so that the room of anything else that was put there
-    /// can be used again. Returns the total size of the blocks in bytes.
-    pub fn recount(&mut self) -> u64 {
-        let store = &mut self.store;
-        let mut size = 0;
-        (store.in_memory, store.on_disk) = (0, 0);
-        for block in self.threads.iter().flat_map(|thread| &thread.blocks) {
-            size += block.place.size();
-            match block.place {
-                StoredBytes::Memory(_) => store.in_memory += block.place.size(),
-                StoredBytes::Disk { offset, length } => store.on_disk = store.on_disk.max(offset + length as u64),
-            }
-        }
-        size
+impl Default for Log {
+    /// An empty log, whose store keeps any amount in memory.
+    fn default() -> Self {
+        Self { store: BlockStore::new(Budget { memory: u64::MAX / 2, ..Budget::default() }), threads: Vec::new() }
     }
 }

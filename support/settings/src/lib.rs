@@ -89,14 +89,14 @@ settings! {
         "Stop timing instrumented functions that turn out to be tiny and very frequent.");
     replay: bool = ("POPMETER_REPLAY", SWITCH, "on",
         "Log events, and replay them at the end to find wait states, their causes, Serialisation and Transfer.");
-    memory: u64 = ("POPMETER_MEMORY", SIZE, "64MiB",
-        "Memory for each rank's event log. What does not fit is spilled to disk.");
-    disk: u64 = ("POPMETER_DISK", SIZE, "4GiB",
-        "Disk space for each rank: a quarter for its log, and the rest for the replay. A log that needs more stops.");
+    memory: u64 = ("POPMETER_MEMORY", SIZE, "32MiB",
+        "Memory for each rank's event log. A log that needs more keeps windows of the run, for estimates.");
+    disk: u64 = ("POPMETER_DISK", SIZE, "0",
+        "Disk space for each rank: a quarter for its log once that outgrows its memory, and the rest for the replay.");
     spill: Option<PathBuf> = ("POPMETER_SPILL", DIRECTORY, "",
         "Where to spill. If unset, the first of TMPDIR, /tmp and /var/tmp that is on a local disk.");
     replay_time: Option<Duration> = ("POPMETER_REPLAY_TIME", LIMIT, "auto",
-        "How long the replay may take; auto is the larger of 10 s and 2% of the run. It then covers the run's start.");
+        "How long the replay may take; auto lets the end of a run take 1% of it, but 2 s at least and 20 s at most.");
     rendezvous: u64 = ("POPMETER_RENDEZVOUS", SIZE, "32KiB",
         "The size from which a standard send waits for its receive on the ideal network.");
     path_memory: u64 = ("POPMETER_PATH_MEMORY", SIZE, "16MiB",

@@ -12,6 +12,9 @@ pub struct ReplayRecord {
     pub replay: ReplayStatistics,
     /// How often each wait state has occurred, by the name of its metric.
     pub instances: BTreeMap<String, u64>,
+    /// If the wait states are estimates: one standard deviation of each one's seconds, by the name of its metric.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub errors: BTreeMap<String, f64>,
     /// The longest instances of each wait state, by the name of its metric.
     pub worst: BTreeMap<String, Vec<RecordedWait<usize>>>,
 }
@@ -26,20 +29,26 @@ impl ReplayRecord {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReplayStatistics {
-    /// The share of the run, from its start, that was replayed.
+    /// The share of the run that was replayed. If that is less than 1 and the run was not `sampled`, the profile is from
+    /// release 0.1.0, and its wait states cover only the start of the run.
     pub coverage: f64,
+    /// Whether the replay's figures are estimates for the whole run from windows, and from how many.
+    pub sampled: bool,
+    pub windows: u64,
+    /// One standard deviation of Transfer. It is 0 for an exact replay.
+    pub error: f64,
     /// How long the replay took.
     pub seconds: f64,
     /// The number of events that were replayed.
     pub events: u64,
     /// The size of all ranks' event logs.
     pub log_bytes: u64,
-    /// MPI's Serialisation in the part of the run that was replayed.
+    /// MPI's Serialisation, for the same part of the run as the wait states.
     pub serialisation: Option<f64>,
-    /// MPI's Transfer in the part of the run that was replayed.
+    /// MPI's Transfer, likewise.
     pub transfer: Option<f64>,
-    /// The sends, receives and collective calls that lack their counterpart. `None` unless the replay has reached the
-    /// end of the run, since the counterpart might have come later.
+    /// The sends, receives and collective calls that lack their counterpart. `None` if only the start of the run was
+    /// replayed, since the counterpart might have come later.
     pub unmatched: Option<u64>,
     /// The operations that were not analysed: the unmatched ones, all others of their channels or communicators, and
     /// receives that a wildcard receive may have got ahead of.

@@ -200,7 +200,7 @@ impl Definitions {
             Requirement::CutShort => !self.endings.is_empty(),
             Requirement::Counters => !self.parameters.events.shared.is_empty(),
             Requirement::Replay => replay.is_some(),
-            Requirement::ReplayOfWholeRun => replay.is_some_and(|replay| replay.cut.is_none()),
+            Requirement::SampledReplay => replay.is_some_and(|replay| replay.sample.is_some()),
             Requirement::BackwardPass => replay.is_some_and(|replay| replay.no_path.is_none()),
             Requirement::OtherTool => false,
         }

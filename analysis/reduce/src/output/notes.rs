@@ -9,6 +9,7 @@ use popmeter_recording::{MAX_DEPTH, MAX_REPEATS};
 use crate::definitions::job::{Definitions, EndedRanks};
 use crate::input::{Ending, ReductionScope};
 use crate::replay::overview::ReplayOverview;
+use popmeter_replay::SampleSummary;
 
 /// The warnings, which are about what distorts the figures.
 pub fn warnings(job: &Definitions) -> Vec<String> {
@@ -132,10 +133,11 @@ fn about_the_recording(job: &Definitions) -> Vec<String> {
 /// The notes on what the replay could not cover, or could not match.
 fn about_the_replay(ReplayOverview { summary, clock_uncertainty, .. }: &ReplayOverview) -> Vec<String> {
     let mut notes = Vec::new();
-    if let Some(why) = &summary.cut {
-        let share = percent(summary.covered as f64 / summary.span.max(1) as f64);
+    if let Some(SampleSummary { reason, windows, covered, .. }) = &summary.sample {
+        let share = percent((*covered as f64 / summary.span.max(1) as f64).min(1.0));
         notes.push(format!(
-            "Wait states, their causes and the critical path cover only the first {share} of the run: {why}."
+            "Wait states, their causes, the critical path, Serialisation and Transfer are estimates from {windows} windows \
+             that are spread over the run and cover {share} of it: {reason}."
         ));
     }
     if let Some(why) = &summary.no_path {

@@ -11,17 +11,19 @@ pub fn of(overview: &ReplayOverview, cnode_of: &[CnodeId]) -> ReplayRecord {
     let seconds = |nanos: u64| nanos as f64 / 1e9;
     let ratio = |part: u64, whole: u64| (whole > 0).then(|| (part as f64 / whole as f64).min(1.0));
     let summary = &overview.summary;
-    let is_whole_run = summary.cut.is_none();
-    let ideal_nanos = summary.ideal[IdealNetwork::Rendezvous].min(summary.covered);
+    let sample = summary.sample.as_ref();
+    let ideal_nanos = summary.ideal[IdealNetwork::Rendezvous].min(summary.span);
     let replay = ReplayStatistics {
-        coverage: if is_whole_run { 1.0 } else { ratio(summary.covered, summary.span).unwrap_or(0.0) },
+        coverage: sample.and_then(|sample| ratio(sample.covered, summary.span)).unwrap_or(1.0),
+        sampled: sample.is_some(),
+        windows: sample.map_or(0, |sample| sample.windows as u64),
+        error: sample.and_then(|sample| ratio(sample.ideal_error, summary.span)).unwrap_or(0.0),
         seconds: overview.seconds,
         events: summary.events,
         log_bytes: summary.log_bytes,
         serialisation: ratio(summary.most_outside_mpi, ideal_nanos),
-        transfer: ratio(ideal_nanos, summary.covered),
-        // Only the end of a run shows that an operation has no counterpart.
-        unmatched: is_whole_run.then_some(summary.quality.unmatched),
+        transfer: ratio(ideal_nanos, summary.span),
+        unmatched: Some(summary.quality.unmatched),
         left_out: summary.quality.left_out,
         foreign: summary.quality.foreign,
         ambiguous: summary.quality.ambiguous,
@@ -38,6 +40,11 @@ pub fn of(overview: &ReplayOverview, cnode_of: &[CnodeId]) -> ReplayRecord {
     ReplayRecord {
         replay,
         instances: summary.instances.iter().map(|(state, &count)| (key(state), count)).collect(),
+        errors: sample
+            .iter()
+            .flat_map(|sample| &sample.wait_errors)
+            .map(|(state, &error)| (key(state), seconds(error)))
+            .collect(),
         worst: longest_waits.map(|(state, waits)| (key(state), waits.iter().map(instance).collect())).collect(),
     }
 }

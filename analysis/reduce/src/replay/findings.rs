@@ -119,22 +119,16 @@ impl FindingsContext<'_> {
     }
 
     fn add_values(&mut self, values: Vec<Severity>, summary: &ReplaySummary, profile: &mut RankProfile) {
-        // The time on an ideal network is given only if the replay has covered the whole run.
-        let has_ideal_time = summary.cut.is_none();
         let has_critical_path = summary.no_path.is_none();
         let workers = self.recording.count(LocationKind::Worker);
         let sample_period = self.recording.sample_period.unwrap_or(0);
 
-        if has_ideal_time {
-            add_unchanged_time(profile);
-        }
+        add_unchanged_time(profile);
         let splitter = SubMetricSplitter::new(profile);
         if let Some(path) = profile.init_call {
             splitter.split_off(profile, Metric::InitCompletion, path, MASTER, self.init.completion);
-            if has_ideal_time {
-                for network in IdealNetwork::ALL {
-                    profile.add(network.metric(), path, MASTER, self.init.wait_for_last_rank);
-                }
+            for network in IdealNetwork::ALL {
+                profile.add(network.metric(), path, MASTER, self.init.wait_for_last_rank);
             }
         }
 
@@ -150,8 +144,9 @@ impl FindingsContext<'_> {
                 | Measure::LateSenders { .. }
                 | Measure::LateReceivers { .. }
                 | Measure::UnneededSynchronisations => splitter.split_off(profile, metric, path, thread, value),
-                Measure::Waits => profile.add(metric, path, thread, value),
-                Measure::Ideal(_) if has_ideal_time => profile.add(metric, path, thread, value),
+                Measure::Waits | Measure::Ideal(_) | Measure::WaitError | Measure::IdealError => {
+                    profile.add(metric, path, thread, value)
+                }
                 Measure::CriticalPath => {
                     for (part, nanos) in divide_by_time(profile, thread, path, value) {
                         profile.add(metric, part, thread, nanos);
@@ -168,7 +163,7 @@ impl FindingsContext<'_> {
                         profile.add(metric, part, thread, nanos);
                     }
                 }
-                Measure::Ideal(_) | Measure::Work => {}
+                Measure::Work => {}
             }
         }
     }

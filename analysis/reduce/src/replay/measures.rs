@@ -16,6 +16,8 @@ pub fn metric_of(measure: Measure) -> Metric {
         Measure::Waits => Metric::MpiWaits,
         Measure::UnneededSynchronisations => Metric::UnneededRmaPairSyncs,
         Measure::Ideal(network) => network.metric(),
+        Measure::WaitError => Metric::WaitError,
+        Measure::IdealError => Metric::IdealTimeError,
         Measure::CriticalPath => Metric::CriticalPath,
         Measure::Work => Metric::CriticalPathImbalance,
         Measure::ShortTermCost(delay) => cost_metrics(delay).short_term,

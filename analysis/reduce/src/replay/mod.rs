@@ -3,7 +3,7 @@
 //! The analysis itself (wait states, delay costs, the critical path, the ideal networks) is in the crate
 //! `popmeter-replay`, which knows neither names nor the metric tree. This folder translates in both directions:
 //!
-//! - `call_kinds` tells the replay how to treat each recorded call;
+//! - `call_kinds` tells the replay how to treat each recorded call, and `call_times` how long those have taken;
 //! - `findings` turns its results into values of the profile, and `measures` says which metric each belongs to;
 //! - `sub_metrics` moves waiting time out of the call time that the recorder has measured;
 //! - `delays` divides what is charged to computation among the sampled functions;
@@ -14,6 +14,7 @@
 //! hash of its named call path, which is the same on all ranks.
 
 mod call_kinds;
+mod call_times;
 mod delays;
 mod findings;
 mod ideal_time;
@@ -21,6 +22,8 @@ mod measures;
 pub mod overview;
 pub mod progress;
 mod sub_metrics;
+
+use std::time::Duration;
 
 use popmeter_metrics::LocationKind;
 use popmeter_recording::{NodeId, ROOT};
@@ -39,9 +42,11 @@ pub async fn run(
     link: &impl NonblockingTransport,
     trace: Trace,
     attribution: &mut Attribution<'_>,
+    time_for_other_work: Duration,
     observer: &mut dyn ProgressObserver,
 ) -> Outcome<RankReplay> {
-    let Trace { log, timebase, clock_uncertainty, lead, opening, last_polls, rendezvous, time_limit } = trace;
+    let Trace { log, timebase, clock_domain, clock_uncertainty, lead, opening, last_polls, rendezvous, time_limit } =
+        trace;
     let Attribution { measurement, paths, profile } = attribution;
     let recording = &measurement.recording;
     let tree = BinomialTree::new(link);
@@ -56,7 +61,9 @@ pub async fn run(
     let nodes = 0..recording.nodes.len() as NodeId;
     let input = ReplayInput {
         log,
-        timebase,
+        clock_domain,
+        clock_uncertainty,
+        call_times: call_times::of(recording, paths, &mut scratch_tree),
         start: start.saturating_sub(lead),
         end,
         last_node: measurement.closing_call.unwrap_or(ROOT),
@@ -66,7 +73,9 @@ pub async fn run(
         location_ids: recording.threads.iter().map(|thread| thread.location_id).collect(),
         workers: recording.count(LocationKind::Worker),
         rendezvous,
+        timebase,
         time_limit,
+        time_for_other_work,
         tuning: Tuning::default(),
     };
     let findings = popmeter_replay::replay(link, input, observer).await?;

@@ -4,9 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_eventlog::{
-    BlockStore, Budget, Collective, CollectivePattern, Event, Log, SendMode, TeamEvent, ThreadLog,
-};
+use popmeter_eventlog::{Budget, Collective, CollectivePattern, Event, MadeUpLog, SendMode, TeamEvent};
 use popmeter_metrics::{CallClass, Count, LocationKind, TimeClass};
 use popmeter_pop::{IdealRuntime, Report, Selection};
 use popmeter_recording::{
@@ -145,15 +143,13 @@ impl RankScript {
             &[(Count::CollectiveExchanges, 1)],
         );
         let closing_call = Some(self.node(MAIN, &FINALIZE));
-        let mut store = BlockStore::new(Budget { memory: 1 << 20, ..Budget::default() });
-        let threads = self
-            .events
-            .into_iter()
-            .zip(0..)
-            .map(|(events, location_id)| ThreadLog::of(location_id, events, 100, &mut store).unwrap())
-            .collect();
+        let mut log = MadeUpLog::new(Budget { memory: 1 << 20, ..Budget::default() }, 0, |ticks| ticks);
+        for (thread, events) in self.events.into_iter().enumerate() {
+            log.add(thread, events);
+        }
         let trace = Trace {
-            log: Log { store, threads, stopped: None },
+            log: log.close(25 * SECOND),
+            clock_domain: 0,
             timebase: Timebase::through([0, 0], [1, 1]),
             clock_uncertainty: 0,
             lead: 0,
@@ -373,28 +369,10 @@ fn initialisation_completes_from_when_the_first_rank_has_left_it() {
 }
 
 #[test]
-fn a_log_that_stops_leaves_the_efficiencies_that_need_all_of_it_out() {
-    let run = run(|rank, trace| {
-        trace.log.stopped = (rank == 1).then_some((15 * SECOND + 1, popmeter_eventlog::StoreFull::Budget))
-    });
-    let report = &run.finished().report;
-    let replay = report.replay.unwrap();
-    assert_eq!((report.standard.parallel, report.standard.transfer, replay.coverage), (Some(0.42), None, 0.6));
-    assert_eq!((replay.serialisation, replay.transfer), (Some(1.0), Some(13.0 / 15.0)));
-    assert!(
-        report.notes[0].contains("only the first 60.0% of the run: the log of rank 1 stopped there"),
-        "{:?}",
-        report.notes
-    );
-    assert_rows(&run, "mpi_latereceiver", &[("f_5 MPI_Send", [2.0, 0.0, 0.0, 0.0])]);
-    assert_rows(&run, "mpi_latesender", &[]);
-}
-
-#[test]
 fn a_replay_that_fails_leaves_the_profile_and_says_why() {
     let run = run(|rank, trace| {
         if rank == 1 {
-            trace.log.threads[1].blocks[0].place = popmeter_eventlog::StoredBytes::Memory(vec![0]);
+            trace.log.log.threads[1].blocks[0].place = popmeter_eventlog::StoredBytes::Memory(vec![0]);
         }
     });
     let report = &run.finished().report;

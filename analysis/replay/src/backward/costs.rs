@@ -139,7 +139,8 @@ impl<'a> ChunkCosts<'a> {
                 totals.add(Measure::LongTermCost(caused.delay), site, nanos as f64 * caused.share * factor);
             }
         }
-        let mut cost = PropagatedCost { location, interval: caused.interval(), rate: caused.share * (1.0 + factor) };
+        let rate = caused.share * (f64::from(caused.counted_share) + factor);
+        let mut cost = PropagatedCost { location, interval: caused.interval(), rate };
         let waits = &mut self.waits[location as usize];
         for index in ending_inside(waits, &cost.interval) {
             cost.apply(&mut waits[index]);

@@ -3,11 +3,14 @@
 //! The path is on one location of one rank at a time. No rank can tell by itself whether the path will still come to it
 //! in this chunk. So the rank on which it reaches the start of the chunk tells all others, along the binomial tree.
 
+use std::ops::Range;
+
 use super::costs::OwnWait;
 use super::messages::BackwardMessage;
 use crate::exchange::batches::SendBuffers;
 use crate::model::activity::ActivitySite;
 use crate::model::call::CallEntry;
+use crate::model::context::counted_nanos;
 use crate::model::findings::Measure;
 use crate::model::totals::RankTotals;
 use crate::timeline::segments::ChunkSegments;
@@ -19,6 +22,8 @@ pub struct CriticalPath {
     pub tree_neighbours: Vec<u32>,
     /// The point that the path has been followed back to, if that is on this rank.
     pub position: Option<CallEntry>,
+    /// The time that goes into the results.
+    pub counted: Range<u64>,
 }
 
 /// Whether the path has reached the start of the chunk, as far as this rank knows.
@@ -118,7 +123,8 @@ impl<'a> ChunkPath<'a> {
             } else if end > start
                 && let Some(activity) = state.activity()
             {
-                totals.add(Measure::CriticalPath, ActivitySite { activity, location }, (end - start) as f64);
+                let nanos = counted_nanos(&self.path.counted, start, end);
+                totals.add(Measure::CriticalPath, ActivitySite { activity, location }, nanos as f64);
             }
         }
         None

@@ -39,7 +39,9 @@ pub struct LoggedChunk {
 pub struct BackwardLog {
     /// The encoded chunks that no later chunk points to, the latest last.
     chunks: Vec<StoredBytes>,
-    /// Why a chunk found no room, if one did not. The log is then empty, and there can be no backward pass.
+    /// The number of chunks that have been saved, which is the same on all ranks.
+    pub chunk_count: usize,
+    /// Why a chunk found no room, if one did not. There can then be no backward pass.
     pub overflow: Option<StoreFull>,
 }
 
@@ -57,12 +59,9 @@ impl BackwardLog {
             cause_location: wait.cause.location,
             is_reported: wait.delay.is_some(),
         };
-        // The forward pass relies on these two being taken even if they can no longer be saved.
         let timelines = history.timelines.iter_mut().map(|timeline| timeline.export_chunk()).collect();
         let waits = history.waits.drain(..).map(logged).collect();
-        if self.overflow.is_some() {
-            return Ok(());
-        }
+        self.chunk_count += 1;
         let mut chunk = LoggedChunk { timelines, waits, caused, previous_on_disk: None };
         if let Some(&StoredBytes::Disk { offset, length }) = self.chunks.last() {
             chunk.previous_on_disk = Some((offset, length));
@@ -70,16 +69,13 @@ impl BackwardLog {
         }
         match store.put(&postcard::to_stdvec(&chunk)?) {
             Ok(stored) => self.chunks.push(stored),
-            Err(full) => *self = Self { chunks: Vec::new(), overflow: Some(full) },
+            Err(full) => self.overflow = Some(full),
         }
         Ok(())
     }
 
     /// Takes the latest chunk off the log.
     pub fn pop_chunk(&mut self, store: &BlockStore) -> Result<LoggedChunk, Box<dyn Error>> {
-        if let Some(full) = self.overflow {
-            return Err(full.to_string().into());
-        }
         let mut bytes = Vec::new();
         store.read(&self.chunks.pop().ok_or("its backward-pass log is too short")?, &mut bytes)?;
         let chunk: LoggedChunk = postcard::from_bytes(&bytes)?;

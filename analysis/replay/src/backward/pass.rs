@@ -1,5 +1,7 @@
 //! Drives the backward pass: takes all ranks through the saved chunks together, the latest first.
 
+use std::ops::Range;
+
 use popmeter_eventlog::BlockStore;
 use popmeter_transport::{NonblockingTransport, Outcome};
 
@@ -14,13 +16,12 @@ use crate::model::call::CallEntry;
 use crate::model::totals::RankTotals;
 use crate::time_limit::TimeLimit;
 
-/// Adds the long-term costs and the critical path, which ends at `path_end`, to `totals`. `log` holds `chunks` chunks.
+/// Adds the long-term costs and the critical path, which ends at `path_end`, to `totals`.
 ///
-/// If any rank runs out of time, or had no room for its log, all ranks return the reason. What they have added to
-/// `totals` is then incomplete.
+/// If any rank runs out of time, all ranks return the reason. What they have added to `totals` is then incomplete.
 pub async fn run_backward_pass(
     exchange: &mut Exchange<'_, impl NonblockingTransport>,
-    chunks: usize,
+    counted: Range<u64>,
     path_end: CallEntry,
     log: &mut BackwardLog,
     store: &BlockStore,
@@ -33,11 +34,12 @@ pub async fn run_backward_pass(
         rank,
         tree_neighbours: tree.parent().into_iter().chain(tree.children().iter().map(|ranks| ranks.start)).collect(),
         position: (path_end.rank == rank).then_some(path_end),
+        counted,
     };
     let mut costs_reaching_back = Vec::new();
-    let no_room = log.overflow.map(|full| format!("the replay's working data on rank {rank} had no room, as {full}"));
+    let chunks = log.chunk_count;
     for done in 0..chunks {
-        let stop = no_room.clone().or_else(|| time_limit.check_backward(done as f64 / chunks as f64));
+        let stop = time_limit.check_backward(done as f64 / chunks as f64);
         // This also keeps the messages of one chunk apart from those of the next.
         if let Some(reason) = exchange.allreduce(stop, |all, other| *all = all.take().or(other)).await? {
             return Ok(Some(reason));

@@ -19,8 +19,8 @@ use crate::matching::operation::{CommState, FinishMode, OperationKind, PendingOp
 use crate::matching::rma_target::OutsideMpi;
 use crate::messages::{CollectiveLeave, ForwardMessage};
 use crate::model::call::{CallEntry, LoggedCall};
+use crate::model::context::ReplayContext;
 use crate::model::hash::{MatchKey, ReplayMap};
-use crate::model::input::ReplayContext;
 use crate::model::totals::RankTotals;
 use crate::waits::analyzer::AnalysisStep;
 
@@ -182,6 +182,7 @@ impl<'a> Dispatcher<'a> {
                     None => continue,
                 },
             };
+            operation.completed_at.set(open.call.leave);
             if let OperationKind::Collective { instance, coordinator, pattern, ref communicator, receives, serial } =
                 operation.kind
             {
@@ -193,6 +194,7 @@ impl<'a> Dispatcher<'a> {
                     comm_rank: communicator.rank,
                     time: open.call.leave,
                     is_binding: is_binding(pattern, receives) && !open.call.is_untimed,
+                    needs_all: !matches!(pattern, CollectivePattern::OneToAll | CollectivePattern::Scan),
                     clock,
                 };
                 outgoing.send(coordinator, ForwardMessage::CollectiveLeft(left));

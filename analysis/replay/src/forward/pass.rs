@@ -5,6 +5,7 @@ use std::error::Error;
 
 use popmeter_eventlog::{BlockStore, Log};
 use popmeter_transport::{NonblockingTransport, Outcome};
+use serde::{Deserialize, Serialize};
 
 use super::dispatch::Dispatcher;
 use super::steps::StepReader;
@@ -17,9 +18,9 @@ use crate::matching::matcher::Matcher;
 use crate::messages::ForwardMessage;
 use crate::model::activity::Activities;
 use crate::model::call::LoggedCall;
-use crate::model::findings::ReplaySummary;
+use crate::model::context::ReplayContext;
 use crate::model::hash::MatchKey;
-use crate::model::input::ReplayContext;
+use crate::model::per_network::IdealTimes;
 use crate::model::totals::RankTotals;
 use crate::prepass::RequestOutcomes;
 use crate::time_limit::TimeLimit;
@@ -44,24 +45,33 @@ pub struct ForwardPass<'a> {
     has_entered_closing_call: bool,
 }
 
-/// How far the forward pass has come.
-pub struct Reached {
-    /// The horizon of the last chunk that was replayed.
-    pub time: u64,
-    /// The number of chunks, which is the same on all ranks.
-    pub chunks: usize,
-    /// Why the pass stopped short of its goal, if it did.
-    pub stop: Option<String>,
+/// What the ranks agree on before each chunk.
+#[derive(Clone, Serialize, Deserialize)]
+struct NextChunk {
+    horizon: u64,
+    /// Why the pass must stop here, if it must.
+    stop: Option<String>,
+    /// The blocks of all ranks' logs that have not been read, which tells how much of the work is left.
+    blocks_left: usize,
+}
+
+impl NextChunk {
+    fn merge(&mut self, other: Self) {
+        self.horizon = self.horizon.min(other.horizon);
+        self.stop = self.stop.take().or(other.stop);
+        self.blocks_left += other.blocks_left;
+    }
 }
 
 /// What the forward pass leaves on one rank.
 pub struct ForwardResults {
-    pub reached: Reached,
-    /// This rank's part of the summary, as far as the forward pass knows it.
-    pub summary: ReplaySummary,
     pub totals: RankTotals,
     pub backward_log: BackwardLog,
-    /// The time up to which the master's timeline is known.
+    /// How long the master has taken on each ideal network.
+    pub ideal: IdealTimes,
+    /// The time that the master has spent outside MPI.
+    pub outside_mpi: u64,
+    /// The latest time at which the critical path can be on the master. It is 0 if the master is still waiting then.
     pub master_end: u64,
 }
 
@@ -77,10 +87,10 @@ impl<'a> ForwardPass<'a> {
         let Log { store, threads, .. } = log;
         Self {
             context,
-            steps: exchange.local(|_, _| StepReader::new(store, threads, outcomes, context.timebase)),
+            steps: exchange.local(|_, _| StepReader::new(store, threads, outcomes, &context.timebase)),
             store,
             dispatcher: Dispatcher::new(context, excluded, threads.iter().map(|thread| thread.location_id)),
-            matcher: Matcher::new(context.rank),
+            matcher: Matcher::new(context),
             analyzer: WaitAnalyzer::new(context),
             delays: DelayAnalyzer::default(),
             totals: RankTotals::default(),
@@ -89,42 +99,62 @@ impl<'a> ForwardPass<'a> {
         }
     }
 
-    /// Replays chunks up to the end of `time_limit.goal`, or until any rank has a reason to stop.
+    /// Replays chunk after chunk. If any rank has a reason to stop before the end, all return that reason.
     pub async fn run(
         &mut self,
         exchange: &mut Exchange<'_, impl NonblockingTransport>,
         activities: &mut Activities<'_>,
         time_limit: &mut TimeLimit<'_>,
-    ) -> Outcome<Reached> {
-        let goal = time_limit.goal.end;
-        let mut reached = Reached { time: self.context.start, chunks: 0, stop: None };
+    ) -> Outcome<Option<String>> {
+        let goal = self.context.job_end;
+        let (mut is_done, mut share_done, mut all_blocks) = (false, 0.0, None);
         loop {
             let own_horizon = exchange.local(|_, _| {
                 self.steps.as_mut().ok_or("it has no steps")?.horizon(self.store, self.context.tuning.chunk_steps)
             });
-            let own_horizon = own_horizon.flatten().unwrap_or(goal).min(goal);
-            let own_stop = time_limit.check_forward(reached.time).or_else(|| self.check_unmatched());
-            let merge = |(horizon, stop): &mut (u64, Option<String>), (other_horizon, other_stop): (u64, _)| {
-                *horizon = other_horizon.min(*horizon);
-                *stop = stop.take().or(other_stop);
+            let own = NextChunk {
+                horizon: own_horizon.flatten().unwrap_or(goal).min(goal),
+                stop: self.check_memory().or_else(|| time_limit.check_forward(share_done).filter(|_| !is_done)),
+                blocks_left: self.steps.as_ref().map_or(0, StepReader::blocks_left),
             };
-            let (horizon, stop) = exchange.allreduce((own_horizon, own_stop), merge).await?;
-            if stop.is_some() {
-                return Ok(Reached { stop, ..reached });
+            let NextChunk { horizon, stop, blocks_left } = exchange.allreduce(own, NextChunk::merge).await?;
+            if stop.is_some() || is_done {
+                return Ok(stop);
             }
             self.replay_chunk(exchange, horizon, activities).await?;
-            reached.time = horizon;
-            reached.chunks += 1;
-            if horizon == goal {
-                exchange.barrier().await?;
-                return Ok(reached);
-            }
+            is_done = horizon == goal;
+            share_done = 1.0 - blocks_left as f64 / (*all_blocks.get_or_insert(blocks_left)).max(1) as f64;
         }
     }
 
-    /// Returns the reason to stop, if too many operations await their counterpart on this rank.
-    fn check_unmatched(&self) -> Option<String> {
+    /// Does only the first round, for the whole log at once, which works however wrong the clocks are. `note` gets
+    /// pairs of ranks, and the nanoseconds from a call's entry on the first until it has let one on the second return.
+    pub async fn measure_transit_times(
+        mut self,
+        exchange: &mut Exchange<'_, impl NonblockingTransport>,
+        mut note: impl FnMut(u32, u32, i64),
+    ) -> Outcome<()> {
+        // The calls that end with the log have been cut short, so they are not left.
+        exchange.local(|_, outgoing| self.announce(self.context.job_end.saturating_sub(1), outgoing));
+        exchange.deliver_all().await?;
+        exchange.local(|received, _| {
+            let mut unsent = SendBuffers::default();
+            received.read(|from, message| self.matcher.receive(from, message, &mut unsent))?;
+            for (sender, nanos) in self.matcher.channels.transit_times() {
+                note(sender, self.context.rank, nanos);
+            }
+            self.matcher.coordinator.transit_times(note);
+            Ok(())
+        });
+        Ok(())
+    }
+
+    /// Returns the reason to stop, if this rank has no room for what it must keep.
+    fn check_memory(&self) -> Option<String> {
         let ReplayContext { rank, ranks, .. } = *self.context;
+        if let Some(full) = self.backward_log.overflow {
+            return Some(format!("the replay's working data on rank {rank} had no room, as {full}"));
+        }
         (self.matcher.queued() > MAX_UNMATCHED.max(ranks as usize))
             .then(|| format!("over {MAX_UNMATCHED} operations were under way to rank {rank} at once"))
     }
@@ -218,7 +248,7 @@ impl<'a> ForwardPass<'a> {
         for step in steps.take_until(self.store, horizon)? {
             dispatcher.dispatch(step, matcher, totals, outgoing);
         }
-        if horizon == context.job_end {
+        if horizon == context.job_end && self.has_entered_closing_call {
             dispatcher.leave_closing_call(matcher, outgoing);
         }
         Ok(())
@@ -230,31 +260,18 @@ impl<'a> ForwardPass<'a> {
         self.matcher.unmatched()
     }
 
-    pub fn finish(
-        mut self,
-        exchange: &mut Exchange<'_, impl NonblockingTransport>,
-        reached: Reached,
-    ) -> ForwardResults {
-        let summary = exchange.local(|_, _| Ok(self.summarise(reached.time))).unwrap_or_default();
-        let master_end = self.analyzer.history.end(0);
-        ForwardResults { reached, summary, totals: self.totals, backward_log: self.backward_log, master_end }
-    }
-
-    /// Completes the totals, and returns this rank's figures for a pass that has ended at `time`.
-    fn summarise(&mut self, time: u64) -> ReplaySummary {
-        let Self { context, analyzer, totals, .. } = self;
-        analyzer.history.charge_work(totals);
-        analyzer.retimer.charge_ideal_time(totals);
+    /// Completes the totals of a pass that has reached its end.
+    pub fn finish(self) -> ForwardResults {
+        let Self { context, analyzer, mut totals, backward_log, .. } = self;
+        analyzer.history.charge_work(&mut totals);
+        analyzer.retimer.charge_ideal_time(&mut totals);
         totals.quality.ignored = analyzer.retimer.ignored_dependencies;
-        // An MPI call that the master has not left yet is not analysed, so the figures end at its entry.
-        let last_outside_mpi = analyzer.master_in_mpi_since.unwrap_or(time);
-        ReplaySummary {
-            ideal: analyzer.retimer.ideal_times_at(last_outside_mpi),
-            most_outside_mpi: last_outside_mpi.saturating_sub(context.start + analyzer.master_mpi_nanos),
-            events: totals.events,
-            instances: totals.instance_counts(),
-            quality: totals.quality,
-            ..ReplaySummary::default()
+        ForwardResults {
+            totals,
+            backward_log,
+            ideal: analyzer.retimer.ideal_times_at(context.job_end),
+            outside_mpi: context.job_end.saturating_sub(context.start + analyzer.master_mpi_nanos),
+            master_end: if analyzer.master_waits_beyond_end { 0 } else { analyzer.history.end(0) },
         }
     }
 }

@@ -6,12 +6,12 @@
 //! - In a passive-target epoch, only the target can tell what a call has waited for, so it is asked
 //!   (`matching/rma_target.rs`).
 
-use popmeter_eventlog::Rma;
+use popmeter_eventlog::{Rma, WIN_COMPLETE_TAG, WIN_POST_TAG};
 
 use super::open_call::Finishing;
 use super::start::OperationStarter;
 use crate::matching::operation::{CommState, FinishMode, OperationKind, PendingOperation, WindowEpochs};
-use crate::matching::p2p::{ReceiveMode, WIN_COMPLETE_TAG, WIN_POST_TAG, channel_key};
+use crate::matching::p2p::{ReceiveMode, channel_key};
 use crate::messages::{ForwardMessage, LockRelease, PassiveCall};
 use crate::model::hash::MatchKey;
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use popmeter_eventlog::{Collective, CollectivePattern, Event, RequestId, SendMode};
+use popmeter_eventlog::{Collective, CollectivePattern, Event, NEIGHBOUR_TAG, RequestId, SendMode, tag_group};
 
 use super::open_call::{Finishing, ThreadInCall};
 use super::steps::NEVER_COMPLETED;
@@ -14,11 +14,11 @@ use crate::exchange::batches::SendBuffers;
 use crate::matching::collectives::{coordinator, is_binding};
 use crate::matching::matcher::Matcher;
 use crate::matching::operation::{CommState, FinishMode, OperationKind, PendingOperation};
-use crate::matching::p2p::{MATCHED_PROBE_TAG, NEIGHBOUR_TAG, PostedReceive, ReceiveMode, channel_key};
+use crate::matching::p2p::{MATCHED_PROBE_TAG, PostedReceive, ReceiveMode, channel_key};
 use crate::messages::{ClockId, CollectiveEnter, Contribution, ForwardMessage, ReplyRequest};
 use crate::model::call::CallEntry;
+use crate::model::context::ReplayContext;
 use crate::model::hash::{MatchKey, ReplayMap, stable_hash};
-use crate::model::input::ReplayContext;
 use crate::model::totals::RankTotals;
 use crate::waits::analyzer::AnalysisStep;
 
@@ -46,6 +46,11 @@ impl OperationStarter<'_> {
             Event::Neighbour { comm, peer, is_source } => {
                 find_comm(comm)?.neighbours.borrow_mut().push((peer, is_source))
             }
+            Event::EarlierCollectives { comm, blocking, nonblocking } => {
+                let communicator = find_comm(comm)?;
+                communicator.blocking_collectives.set(blocking);
+                communicator.nonblocking_collectives.set(nonblocking);
+            }
             Event::Send { request, comm, peer, tag, bytes, mode } => {
                 let communicator = find_comm(comm)?;
                 self.start_send(request, channel_key(communicator.id, communicator.rank, peer, tag), peer, bytes, mode);
@@ -53,6 +58,12 @@ impl OperationStarter<'_> {
             Event::Receive { request, comm, source: Some(source), tag: Some(tag) } => {
                 let communicator = find_comm(comm)?;
                 let channel = channel_key(communicator.id, source, own, tag);
+                let unknown_groups = &self.context.under_way.unknown_groups;
+                if !unknown_groups.is_empty()
+                    && unknown_groups.contains_key(&channel_key(communicator.id, source, own, tag_group(tag)))
+                {
+                    self.matcher.channels.match_by_time(channel);
+                }
                 self.start_receive(request, channel, communicator.has_unresolved_wildcard(source, tag));
             }
             // The pre-pass has resolved all wildcards but those that were not seen to complete.
@@ -83,6 +94,7 @@ impl OperationStarter<'_> {
             // The step reader and the dispatcher have dealt with these, and a cancelled request was never started.
             Event::Call { .. }
             | Event::Untimed
+            | Event::PollingLoop
             | Event::Polled { .. }
             | Event::Team(_)
             | Event::Communicator { .. }
@@ -133,10 +145,10 @@ impl OperationStarter<'_> {
         true
     }
 
-    /// Queues `operation` for the next message on `channel`. Returns false, and does nothing, if the channel is
-    /// excluded.
+    /// Queues `operation` for the next message on `channel`. Returns false instead if the channel is excluded, or if
+    /// that message was sent before the window began.
     pub fn post_receive(&mut self, channel: MatchKey, operation: &Rc<PendingOperation>, mode: ReceiveMode) -> bool {
-        if self.skip_if_excluded(channel) {
+        if self.skip_if_excluded(channel) || self.matcher.channels.takes_earlier_message(channel, mode) {
             return false;
         }
         self.matcher
@@ -183,9 +195,6 @@ impl OperationStarter<'_> {
     }
 
     fn start_send(&mut self, request: Option<RequestId>, channel: MatchKey, peer: u32, bytes: u64, mode: SendMode) {
-        let partner = self.totals.pairs.entry(peer).or_default();
-        partner.messages_sent += 1;
-        partner.bytes_sent += bytes;
         if mode == SendMode::Buffered || request == Some(NEVER_COMPLETED) {
             // No call can have waited for this send's receiver, so it needs no reply.
             self.announce_send(channel, peer, bytes, None);

@@ -9,8 +9,8 @@ use std::error::Error;
 
 use popmeter_eventlog::{Block, BlockStore, Codec, Event, RequestId, SendMode, StoredBytes, ThreadLog};
 
-use crate::clocks::Timebase;
 use crate::model::call::{FailedPolls, LoggedCall};
+use crate::model::timebase::Timebase;
 use crate::prepass::{BlockOutcomes, RequestOutcome, RequestOutcomes};
 
 /// Replaces the id of a request that no logged call completes, so that nothing is kept for its completion.
@@ -104,7 +104,7 @@ impl ThreadReader<'_> {
     fn read_events(
         &mut self,
         store: &BlockStore,
-        timebase: Timebase,
+        timebase: &Timebase,
         steps: &mut VecDeque<LogStep>,
     ) -> Result<(), Box<dyn Error>> {
         while self.position < self.bytes.len() || self.next_block(store)? {
@@ -123,6 +123,7 @@ impl ThreadReader<'_> {
                 }
                 Event::Polled { node, ticks } => self.call.polls = FailedPolls { node, nanos: timebase.length(ticks) },
                 Event::Team(team) => self.call.team = Some(team),
+                Event::PollingLoop => self.call.is_polling_loop = true,
                 Event::Untimed => self.call.is_untimed = true,
                 _ => match self.outcomes.pop_if(|(event, _)| *event == index) {
                     Some((_, outcome)) => steps.extend(with_outcome(event, outcome).map(LogStep::Event)),
@@ -144,7 +145,7 @@ struct NextStep {
 
 /// Yields the steps of all threads of a rank in the order of time.
 pub struct StepReader<'a> {
-    timebase: Timebase,
+    timebase: &'a Timebase,
     readers: Vec<ThreadReader<'a>>,
     /// The next step of each thread that has one, the earliest on top.
     next: BinaryHeap<Reverse<NextStep>>,
@@ -157,7 +158,7 @@ impl<'a> StepReader<'a> {
         store: &BlockStore,
         threads: &'a [ThreadLog],
         outcomes: &'a RequestOutcomes,
-        timebase: Timebase,
+        timebase: &'a Timebase,
     ) -> Result<Self, Box<dyn Error>> {
         let mut steps = Self { timebase, readers: Vec::new(), next: BinaryHeap::new(), ready: VecDeque::new() };
         for ((log, outcomes), thread) in threads.iter().zip(outcomes).zip(0..) {
@@ -204,6 +205,11 @@ impl<'a> StepReader<'a> {
             *next = Reverse(NextStep { time: reader.call.leave, is_leave: true, thread });
         }
         Ok(())
+    }
+
+    /// The number of blocks that have not been read yet.
+    pub fn blocks_left(&self) -> usize {
+        self.readers.iter().map(|reader| reader.blocks.len()).sum()
     }
 
     /// Returns the time up to which this rank has about `count` more steps, or `None` if its log ends before that.

@@ -19,5 +19,5 @@
 //! There are several ideal networks, and every ideal time has a value for each. `networks` says how they differ.
 
 pub mod graph;
-mod networks;
+pub mod networks;
 pub mod retiming;

@@ -38,6 +38,8 @@ pub struct IdealDependency {
     pub clock: ClockId,
     /// The real time at which the call was entered.
     pub entered: u64,
+    /// The share of the call that lies in the time that goes into the results.
+    pub counted_share: f32,
     /// The call's activity, which is charged with any waiting.
     pub activity: ActivityId,
     /// Whether this is a send's dependency on its receive, which does not hold on all ideal networks.
@@ -135,7 +137,8 @@ impl Retimer {
             if holds && until[network] > now[network] {
                 let waited = until[network] - now[network];
                 self.lag[network] -= waited as i64;
-                self.mpi_nanos_of(dependency.activity)[network] += waited;
+                self.mpi_nanos_of(dependency.activity)[network] +=
+                    (waited as f64 * f64::from(dependency.counted_share)) as u64;
             }
         }
     }

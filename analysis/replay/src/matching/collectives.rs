@@ -153,6 +153,25 @@ impl Coordinator {
         }
     }
 
+    /// Passes to `note` pairs of a contributor and a member that cannot have left before that one entered, with the
+    /// nanoseconds between those two moments. Each member is paired with the lowest rank, in both directions.
+    pub fn transit_times(&self, mut note: impl FnMut(u32, u32, i64)) {
+        for CollectiveInstance { contributors, leaving, .. } in self.open.values() {
+            let is_usable = |contribution: Contribution| contribution.is_binding && contribution.scan_rank.is_none();
+            let entries = contributors.iter().filter(|other| is_usable(other.contribution)).map(|other| other.entry);
+            let leaves = leaving.iter().filter(|(_, left)| left.is_binding).map(|(rank, left)| (*rank, left.time));
+            let (Some(lowest_entry), Some(lowest_leave)) =
+                (entries.clone().min_by_key(|entry| entry.rank), leaves.clone().min())
+            else {
+                continue;
+            };
+            let pairs = entries.map(|entry| (entry, lowest_leave)).chain(leaves.map(|leave| (lowest_entry, leave)));
+            for (entry, (rank, left)) in pairs {
+                note(entry.rank, rank, left as i64 - entry.time as i64);
+            }
+        }
+    }
+
     /// For each instance that some member has not entered: its communicator's id, and how many members have entered.
     pub fn unmatched(&self) -> impl Iterator<Item = (MatchKey, usize)> {
         self.open
@@ -198,7 +217,8 @@ impl CollectiveInstance {
             let is_violated = is_binding && of_all.is_some_and(|entry| entry.time > left.time);
             // A contributor without data is taken to have held the others up only if none of them left before it came.
             let latest = if all_inside_for.is_some() { of_all } else { of_senders };
-            let overlap = CollectiveOverlap { all_inside_for, is_violated };
+            let lacks_contribution = is_binding && self.entered < self.size && (left.needs_all || count == 0);
+            let overlap = CollectiveOverlap { all_inside_for, is_violated, lacks_contribution };
             outgoing.send(rank, ForwardMessage::CollectiveResolved { serial: left.serial, latest, overlap });
             if count > 0 {
                 dependents

@@ -13,6 +13,7 @@ use crate::exchange::batches::SendBuffers;
 use crate::ideal::graph::ClockGraph;
 use crate::messages::{ClockAddress, ForwardMessage};
 use crate::model::call::CallEntry;
+use crate::model::context::ReplayContext;
 use crate::model::hash::{MatchKey, ReplayMap};
 
 /// The one-sided accesses to this rank in the epoch that one fence closes.
@@ -29,7 +30,7 @@ pub struct FenceAccesses {
 pub struct Matcher {
     pub graph: ClockGraph,
     pub channels: Channels,
-    coordinator: Coordinator,
+    pub coordinator: Coordinator,
     pub target: PassiveTarget,
     /// The key is the collective instance of the fence.
     pub fence_accesses: ReplayMap<MatchKey, FenceAccesses>,
@@ -42,8 +43,9 @@ pub struct Matcher {
 }
 
 impl Matcher {
-    pub fn new(rank: u32) -> Self {
-        Self { graph: ClockGraph::new(rank), ..Self::default() }
+    pub fn new(context: &ReplayContext) -> Self {
+        let channels = Channels::new(context.under_way.by_channel.clone());
+        Self { graph: ClockGraph::new(context.rank), channels, ..Self::default() }
     }
 
     pub fn next_serial(&mut self) -> u64 {

@@ -64,6 +64,8 @@ pub struct PendingOperation {
     /// For a receive, the size of its message in bytes. For a `WinComplete`, the time at which that origin's last
     /// access ended, or 0 if it made none.
     pub detail: Cell<u64>,
+    /// When the call that has completed the operation was left, or `u64::MAX` until then.
+    pub completed_at: Cell<u64>,
     /// For a collective operation, what its coordinator has replied.
     pub overlap: Cell<CollectiveOverlap>,
     /// The ideal time before which this operation cannot complete.
@@ -85,6 +87,7 @@ impl PendingOperation {
             kind,
             partner: Cell::default(),
             detail: Cell::default(),
+            completed_at: Cell::new(u64::MAX),
             overlap: Cell::default(),
             awaited_clock: Cell::default(),
             posted_clock: Cell::default(),

@@ -4,7 +4,7 @@
 //! overtake each other, and the pre-pass has resolved the wildcards. So the n-th send on a channel matches the n-th
 //! receive, and matching only takes two queues for each channel.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use super::operation::PendingOperation;
@@ -19,17 +19,9 @@ pub fn channel_key(comm_id: MatchKey, source: u32, destination: u32, tag: u64) -
     stable_hash([comm_id, u64::from(source) << 32 | u64::from(destination), tag])
 }
 
-// Some other operations are replayed as messages, with these tags that no program can use. In their channels, the
-// source too is a rank in `MPI_COMM_WORLD`.
-
-/// From a member of a neighbourhood collective to each of its destinations.
-pub const NEIGHBOUR_TAG: u64 = u64::MAX;
-/// From a target's `MPI_Win_post` to each origin.
-pub const WIN_POST_TAG: u64 = u64::MAX - 1;
-/// From an origin's `MPI_Win_complete` to each target.
-pub const WIN_COMPLETE_TAG: u64 = u64::MAX - 2;
-/// From a matching probe to the call that receives its message. The message's id takes the place of the communicator's.
-pub const MATCHED_PROBE_TAG: u64 = u64::MAX - 3;
+/// The tag of the made-up message from a matching probe to the call that receives what it has taken. The message's id
+/// takes the place of the communicator's.
+pub const MATCHED_PROBE_TAG: u64 = u64::MAX;
 
 /// Empty queues are kept for reuse only up to this capacity. Otherwise all would grow to the longest in time.
 const MAX_SPARE_CAPACITY: usize = 4;
@@ -80,9 +72,33 @@ pub struct Channels {
     open: ReplayMap<MatchKey, ChannelQueues>,
     /// Empty queues that still have their memory, which saves allocating for each new channel.
     spare: Vec<ChannelQueues>,
+    /// The operations whose counterparts came before the window. A positive number is of receives, a negative of sends.
+    earlier: ReplayMap<MatchKey, i64>,
+    /// The channels for which that number is not known.
+    matched_by_time: BTreeSet<MatchKey>,
 }
 
 impl Channels {
+    /// `earlier` is [`crate::model::context::MessagesUnderWay::by_channel`].
+    pub fn new(earlier: ReplayMap<MatchKey, i64>) -> Self {
+        Self { earlier, ..Self::default() }
+    }
+
+    /// Whether the next receive on `channel` gets a message that was sent before the window began. Unless that receive
+    /// is only a probe, the message is then used up.
+    #[inline]
+    pub fn takes_earlier_message(&mut self, channel: MatchKey, mode: ReceiveMode) -> bool {
+        let Some(messages) = self.earlier.get_mut(&channel).filter(|messages| **messages > 0) else { return false };
+        *messages -= i64::from(mode != ReceiveMode::Probe);
+        true
+    }
+
+    /// Notes that an unknown number of messages were under way on `channel` when the window began. A receive that has
+    /// completed before the next send starts is then taken to have got one of those.
+    pub fn match_by_time(&mut self, channel: MatchKey) {
+        self.matched_by_time.insert(channel);
+    }
+
     fn queues(&mut self, channel: MatchKey) -> &mut ChannelQueues {
         self.open.entry(channel).or_insert_with(|| self.spare.pop().unwrap_or_default())
     }
@@ -101,7 +117,10 @@ impl Channels {
     }
 
     pub fn add_send(&mut self, channel: MatchKey, send: AnnouncedSend) {
-        self.queues(channel).sends.push_back(send);
+        match self.earlier.get_mut(&channel) {
+            Some(messages) if *messages < 0 => *messages += 1,
+            _ => self.queues(channel).sends.push_back(send),
+        }
     }
 
     pub fn add_receive(&mut self, channel: MatchKey, receive: PostedReceive) {
@@ -112,10 +131,13 @@ impl Channels {
     /// have waited for their receive.
     pub fn match_all(&mut self, graph: &mut ClockGraph, outgoing: &mut SendBuffers) {
         let mut probed = Vec::new();
-        self.open.retain(|_, queues| {
+        self.open.retain(|channel, queues| {
             while let Some(send) = queues.sends.front()
                 && let Some(receive) = queues.receives.pop_front()
             {
+                if receive.operation.completed_at.get() < send.entry.time && self.matched_by_time.contains(channel) {
+                    continue;
+                }
                 receive.operation.partner.set(Some(send.entry));
                 receive.operation.detail.set(send.detail);
                 receive.operation.awaited_clock.set(Some(send.clock));
@@ -141,6 +163,18 @@ impl Channels {
             }
             self.match_all(graph, outgoing);
         }
+    }
+
+    /// For each queued send whose receive has completed: its rank, and the nanoseconds from its start until then.
+    pub fn transit_times(&self) -> impl Iterator<Item = (u32, i64)> {
+        let certain = self.open.iter().filter(|(channel, _)| !self.matched_by_time.contains(channel));
+        certain.flat_map(|(_, queues)| {
+            let receives = queues.receives.iter().filter(|receive| receive.mode != ReceiveMode::Probe);
+            queues.sends.iter().zip(receives).filter_map(|(send, receive)| {
+                let completed = i64::try_from(receive.operation.completed_at.get()).ok()?;
+                (receive.mode == ReceiveMode::Normal).then_some((send.entry.rank, completed - send.entry.time as i64))
+            })
+        })
     }
 
     /// The number of sends and receives in all queues.

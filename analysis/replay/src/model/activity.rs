@@ -26,7 +26,7 @@ pub enum Activity {
 pub type ActivityId = u32;
 
 /// An activity on one location of this rank, which is what results are charged to.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ActivitySite {
     pub activity: ActivityId,
     pub location: u32,

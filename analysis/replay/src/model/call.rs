@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub enum CallKind {
     /// An MPI call that needs no special treatment.
     Mpi,
-    /// `MPI_Test` and its like, which never count as waiting, even when they complete a request.
+    /// `MPI_Test` and its like, which count as waiting only at the end of a polling loop.
     Test,
     /// `MPI_Sendrecv` and its like, which have no Late Receiver.
     Exchange,
@@ -54,6 +54,8 @@ pub struct LoggedCall {
     pub team: Option<TeamEvent>,
     /// Whether it was made from a callback inside another call, so that it has no time in which it could wait.
     pub is_untimed: bool,
+    /// Whether it stands for a whole loop that did nothing but poll.
+    pub is_polling_loop: bool,
 }
 
 /// A point in time on one thread of the job, which is nearly always the entry into a call: what another call waits for.

@@ -36,6 +36,7 @@ impl DelayKind {
             WaitState::LateBroadcast => Self::OneToAll,
             WaitState::EarlyReduce => Self::AllToOne,
             WaitState::Probe
+            | WaitState::Polling
             | WaitState::EarlyScan
             | WaitState::Irregular
             | WaitState::Neighbours
@@ -101,6 +102,10 @@ pub enum Measure {
     ShortTermCost(DelayKind),
     /// The further waiting that those direct waits have caused in turn. The kind is that of the direct wait.
     LongTermCost(DelayKind),
+    /// For an estimate from windows: the sum of the standard deviations of the wait states' times.
+    WaitError,
+    /// For an estimate from windows: the standard deviation of the time on the usual ideal network.
+    IdealError,
 }
 
 /// The value of one measure for one activity on one location. "Severity" is Cube's word for such a value.
@@ -129,7 +134,7 @@ pub const WORST_KEPT: usize = 5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WaitInstance {
     pub length: u64,
-    /// When the wait began, counted from the start of the measurement window.
+    /// When the wait began. In the findings, that is counted from the start of the measurement window.
     pub start: u64,
     pub location: u32,
     /// The rank that was waited for.
@@ -141,7 +146,7 @@ pub struct WaitInstance {
 /// Counts the operations that could not be replayed exactly. The report has a note for each kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QualityCounts {
-    /// Sends, receives and collective calls that lack their counterpart. Only a replay of the whole run can tell that.
+    /// Sends and receives that lack their counterpart, and in an exact replay also such collective calls.
     pub unmatched: u64,
     /// Operations that the replay has skipped: all on a channel or communicator that has an unmatched one, and receives
     /// whose message may have gone to an earlier wildcard receive that was not seen to complete.
@@ -167,20 +172,32 @@ impl QualityCounts {
     }
 }
 
+/// What the estimates of a replay rest on, and how good they are. Errors are one standard deviation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SampleSummary {
+    /// Why the whole run was not replayed, and what would help.
+    pub reason: String,
+    pub windows: usize,
+    /// The time that has been counted in all of them.
+    pub covered: u64,
+    /// The error of the runtime on the usual ideal network.
+    pub ideal_error: u64,
+    /// The error of each wait state's time on all ranks together, which includes the states that are a part of it.
+    pub wait_errors: BTreeMap<WaitState, u64>,
+}
+
 /// The figures of the whole job. All ranks get the same.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ReplaySummary {
     /// The length of the measurement window.
     pub span: u64,
-    /// The length of the part that was replayed, which begins at the start of the window.
-    pub covered: u64,
-    /// Why the replay has not covered the whole window, if it has not.
-    pub cut: Option<String>,
+    /// `None` if the whole run was replayed. Otherwise all results but the pairs' messages and bytes are estimates.
+    pub sample: Option<SampleSummary>,
     /// Why there are no critical path and no long-term costs, if there are none.
     pub no_path: Option<String>,
-    /// How long the covered part would take on each ideal network.
+    /// How long the run would take on each ideal network.
     pub ideal: PerNetwork<u64>,
-    /// The most time that any master spent outside MPI in the covered part.
+    /// The most time that any master spent outside MPI.
     pub most_outside_mpi: u64,
     /// The number of logged calls and OpenMP constructs that were replayed.
     pub events: u64,
@@ -192,7 +209,7 @@ pub struct ReplaySummary {
 }
 
 impl ReplaySummary {
-    /// Adds another rank's figures. The first four fields are the same on all ranks already.
+    /// Adds another rank's figures. The first three fields are the same on all ranks already.
     pub(crate) fn merge(&mut self, other: Self) {
         self.ideal = PerNetwork::from_fn(|network| self.ideal[network].max(other.ideal[network]));
         self.most_outside_mpi = self.most_outside_mpi.max(other.most_outside_mpi);

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use popmeter_eventlog::Log;
+use popmeter_eventlog::RecordedLog;
 
 use super::activity::Activity;
-use super::call::{CallKind, FailedPolls};
-use super::hash::ReplayMap;
-use crate::clocks::Timebase;
+use super::call::CallKind;
+use super::timebase::Timebase;
 
 /// Trades memory against speed and exactness. Only tests and benchmarks depart from the default.
 #[derive(Clone, Copy, Debug)]
@@ -27,11 +26,26 @@ impl Default for Tuning {
     }
 }
 
+/// All the time that one location has spent in the MPI call at one node.
+#[derive(Clone, Copy, Debug)]
+pub struct CallTime {
+    pub node: u32,
+    pub location: u32,
+    pub nanos: u64,
+    /// A number that is the same for all calls of one MPI function.
+    pub function: u64,
+    pub is_in_parallel_region: bool,
+}
+
 /// One rank's log, and what it takes to interpret that. Times are nanoseconds on the job's clock.
 pub struct ReplayInput<'a> {
-    pub log: Log,
+    pub log: RecordedLog,
     /// Converts the log's ticks to the job's clock.
     pub timebase: Timebase,
+    /// A number that is the same for the ranks that read the same clock.
+    pub clock_domain: u64,
+    /// The most nanoseconds by which that conversion was wrong at the start and at the end of the run.
+    pub clock_uncertainty: u64,
     /// The start of the measurement window.
     pub start: u64,
     /// When the master entered the closing call, normally `MPI_Finalize`. That call is not in the log.
@@ -42,6 +56,8 @@ pub struct ReplayInput<'a> {
     pub last_polls: (u32, u64),
     /// The kind of each node of the call tree.
     pub kinds: Vec<CallKind>,
+    /// The time in each MPI call path, as the recorder has measured it. Estimates are shares of these.
+    pub call_times: Vec<CallTime>,
     /// Returns an activity's identity: a number that is the same on all ranks for activities that count as one.
     pub identify: &'a mut dyn FnMut(Activity) -> u64,
     /// The recorder's id of each location, as the log has it: the master first, then its workers, then any others.
@@ -50,41 +66,9 @@ pub struct ReplayInput<'a> {
     pub workers: u32,
     /// From this many bytes on, a standard send waits for its receive on the ideal network.
     pub rendezvous: u64,
-    /// How long the replay may take. `None` means 10 s or 2% of the run, whichever is longer.
+    /// How long the replay may take. With `None`, it gets what is left of the time for the end of a run.
     pub time_limit: Option<Duration>,
+    /// How much of that time the rest of the analysis takes.
+    pub time_for_other_work: Duration,
     pub tuning: Tuning,
-}
-
-/// What stays the same throughout a replay on one rank. Fields without a comment are those of [`ReplayInput`].
-pub(crate) struct ReplayContext {
-    /// This rank, and the number of ranks in the job.
-    pub rank: u32,
-    pub ranks: u32,
-    pub timebase: Timebase,
-    pub start: u64,
-    pub end: u64,
-    /// The latest `end` of any rank.
-    pub job_end: u64,
-    pub last_node: u32,
-    pub last_polls: FailedPolls,
-    pub kinds: Vec<CallKind>,
-    /// Maps the recorder's id of a location to its index, which is what the replay calls a location.
-    pub locations_by_id: ReplayMap<u32, u32>,
-    /// The number of this rank's locations.
-    pub locations: usize,
-    pub workers: u32,
-    pub rendezvous: u64,
-    pub tuning: Tuning,
-}
-
-impl ReplayContext {
-    #[inline]
-    pub fn kind(&self, node: u32) -> CallKind {
-        self.kinds[node as usize]
-    }
-
-    /// Returns the location that has the recorder's id `id`. All unknown ids share one extra location after the last.
-    pub fn location(&self, id: u32) -> u32 {
-        self.locations_by_id.get(&id).copied().unwrap_or(self.locations as u32)
-    }
 }

@@ -8,13 +8,15 @@
 //!   their *node* in the recorder's call tree.
 //! - The thread is a *location*, an index within its rank. Location 0 is the master, and its OpenMP workers follow.
 //!
-//! All times are nanoseconds on the clock of rank 0 (see `clocks.rs`), unless they are called ticks. The *measurement
-//! window* is the part of the run that is replayed. It ends with the *closing call*, normally `MPI_Finalize`.
+//! All times are nanoseconds on the clock of rank 0 (see `clocks/`), unless they are called ticks. The *measurement
+//! window* is the part of the run that is measured. It ends with the *closing call*, normally `MPI_Finalize`.
 
 pub mod activity;
 pub mod call;
+pub mod context;
 pub mod findings;
 pub mod hash;
 pub mod input;
 pub mod per_network;
+pub mod timebase;
 pub mod totals;

@@ -5,28 +5,39 @@ use std::collections::BTreeMap;
 use popmeter_metrics::WaitState;
 
 use super::activity::ActivitySite;
-use super::findings::{
-    Findings, Measure, PartnerTotals, QualityCounts, ReplaySummary, Severity, WORST_KEPT, WaitInstance,
-};
+use super::findings::{Measure, QualityCounts, WORST_KEPT, WaitInstance};
 use super::hash::ReplayMap;
 
 /// The instances of one wait state.
 #[derive(Default)]
-struct WaitInstances {
-    count: u64,
+pub struct WaitInstances {
+    /// An instance at the edge of a window counts in part.
+    pub count: f64,
     /// At most [`WORST_KEPT`] instances, the longest first.
-    worst: Vec<WaitInstance>,
+    pub worst: Vec<WaitInstance>,
 }
 
-/// The sums from which a rank's [`Findings`] are made.
+impl WaitInstances {
+    /// Keeps `instance` if it is among the longest.
+    #[inline]
+    pub fn offer(&mut self, instance: WaitInstance) {
+        let worst = &mut self.worst;
+        if worst.get(WORST_KEPT - 1).is_none_or(|least| least.length < instance.length) {
+            worst.insert(worst.partition_point(|other| other.length >= instance.length), instance);
+            worst.truncate(WORST_KEPT);
+        }
+    }
+}
+
+/// One rank's results for a whole run, or for the counted time of one window.
 #[derive(Default)]
 pub struct RankTotals {
     /// The few measures that each site has. The key is the activity in the upper half and the location in the lower.
     /// Sums are `f64` because costs are fractions. Whole nanoseconds stay exact in that for 100 days.
     values: ReplayMap<u64, Vec<(Measure, f64)>>,
-    /// The key is the other rank.
-    pub pairs: ReplayMap<u32, PartnerTotals>,
-    instances: BTreeMap<WaitState, WaitInstances>,
+    /// For each other rank, the nanoseconds in all wait states whose cause was there.
+    pub waited_for: ReplayMap<u32, f64>,
+    pub instances: BTreeMap<WaitState, WaitInstances>,
     pub quality: QualityCounts,
     /// The number of calls that have been replayed.
     pub events: u64,
@@ -49,33 +60,11 @@ impl RankTotals {
         }
     }
 
-    /// Counts an instance of a wait state, and keeps it if it is among the longest.
-    #[inline]
-    pub fn add_instance(&mut self, state: WaitState, instance: WaitInstance) {
-        let WaitInstances { count, worst } = self.instances.entry(state).or_default();
-        *count += 1;
-        if worst.get(WORST_KEPT - 1).is_none_or(|least| least.length < instance.length) {
-            worst.insert(worst.partition_point(|other| other.length >= instance.length), instance);
-            worst.truncate(WORST_KEPT);
-        }
-    }
-
-    pub fn instance_counts(&self) -> BTreeMap<WaitState, u64> {
-        self.instances.iter().map(|(&state, instances)| (state, instances.count)).collect()
-    }
-
-    /// Rounds the sums, and replaces each activity's id by its entry in `identities`.
-    pub fn into_findings(self, identities: &[u64], summary: ReplaySummary) -> Findings {
-        let mut values = Vec::new();
-        for (site, sums) in self.values {
-            let (activity, location) = (identities[(site >> 32) as usize], site as u32);
-            for (measure, sum) in sums {
-                values.push(Severity { measure, activity, location, value: sum.round() as u64 });
-            }
-        }
-        values.retain(|value| value.value > 0);
-        values.sort_by_key(|value| (value.measure, value.activity, value.location));
-        let worst = self.instances.into_iter().map(|(state, instances)| (state, instances.worst)).collect();
-        Findings { values, pairs: self.pairs.into_iter().collect(), worst, summary }
+    /// All sums, in no particular order. A sum can be zero.
+    pub fn values(&self) -> impl Iterator<Item = (ActivitySite, Measure, f64)> {
+        self.values.iter().flat_map(|(&site, sums)| {
+            let site = ActivitySite { activity: (site >> 32) as u32, location: site as u32 };
+            sums.iter().map(move |&(measure, sum)| (site, measure, sum))
+        })
     }
 }

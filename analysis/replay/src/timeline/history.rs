@@ -2,10 +2,13 @@
 //!
 //! Each `add_*` method appends a segment from the present end of a location's timeline until the given time.
 
+use std::ops::Range;
+
 use super::profile::SegmentState;
 use super::segments::Timeline;
 use crate::model::activity::{ActivityId, ActivitySite};
 use crate::model::call::CallEntry;
+use crate::model::context::counted_nanos;
 use crate::model::findings::{DelayKind, Measure};
 use crate::model::totals::RankTotals;
 
@@ -32,12 +35,14 @@ pub struct RankHistory {
     pub waits: Vec<WaitInterval>,
     /// The nanoseconds of work in the run so far, by location and then by activity.
     work: Vec<Vec<u64>>,
+    /// The time that goes into the results.
+    pub counted: Range<u64>,
 }
 
 impl RankHistory {
-    pub fn new(locations: usize, start: u64) -> Self {
+    pub fn new(locations: usize, start: u64, counted: Range<u64>) -> Self {
         let timelines = (0..locations).map(|_| Timeline::starting_at(start)).collect();
-        Self { timelines, waits: Vec::new(), work: vec![Vec::new(); locations] }
+        Self { timelines, waits: Vec::new(), work: vec![Vec::new(); locations], counted }
     }
 
     /// The time up to which the timeline of `location` is known.
@@ -60,7 +65,7 @@ impl RankHistory {
         if work.len() <= activity as usize {
             work.resize(activity as usize + 1, 0);
         }
-        work[activity as usize] += length;
+        work[activity as usize] += counted_nanos(&self.counted, end - length, end);
     }
 
     /// Appends a wait and returns it. Returns `None` if the timeline reaches `end` already, so that there was no

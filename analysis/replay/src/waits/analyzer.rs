@@ -9,7 +9,7 @@ use std::rc::Rc;
 use popmeter_eventlog::TeamEvent;
 use popmeter_metrics::WaitState;
 
-use super::rules::{AwaitedClock, WaitCause, WaitCauses};
+use super::rules::{AwaitedClock, UNKNOWN_RANK, WaitCause, WaitCauses};
 use super::teams::TeamAnalyzer;
 use super::wrong_order::{LateSenderInstance, RecentLateSenders};
 use crate::ideal::graph::{ClockGraph, ClockRef};
@@ -19,8 +19,8 @@ use crate::matching::operation::{FinishMode, PendingOperation};
 use crate::messages::ClockId;
 use crate::model::activity::{Activities, ActivitySite};
 use crate::model::call::{CallEntry, CallKind, LoggedCall};
+use crate::model::context::{ReplayContext, counted_nanos, counted_share};
 use crate::model::findings::{DelayKind, Measure, WaitInstance};
-use crate::model::input::ReplayContext;
 use crate::model::totals::RankTotals;
 use crate::timeline::history::RankHistory;
 use crate::timeline::profile::SegmentState;
@@ -71,8 +71,8 @@ pub struct WaitAnalyzer<'a> {
     job_last_synchronised: u64,
     /// The master's time in the MPI calls that it has left, and in failed polls.
     pub master_mpi_nanos: u64,
-    /// When the master entered the MPI call that it is in, if it is in one.
-    pub master_in_mpi_since: Option<u64>,
+    /// Whether the master waits, at the end of a window, for a partner that comes only later.
+    pub master_waits_beyond_end: bool,
 }
 
 /// The parts of the forward pass that the analyzer writes to, but does not own.
@@ -88,16 +88,16 @@ impl<'a> WaitAnalyzer<'a> {
         let locations = context.locations + 1;
         Self {
             context,
-            history: RankHistory::new(locations, context.start),
+            history: RankHistory::new(locations, context.start, context.counted.clone()),
             retimer: Retimer::starting_at(context.start),
             teams: TeamAnalyzer::new(context.rank, locations, context.workers),
             locations: (0..locations).map(|_| LocationState::default()).collect(),
             last_entry: CallEntry::default(),
             finished: Vec::new(),
-            causes: WaitCauses::default(),
+            causes: WaitCauses::new(context.start > context.run_start),
             job_last_synchronised: 0,
             master_mpi_nanos: 0,
-            master_in_mpi_since: None,
+            master_waits_beyond_end: false,
         }
     }
 
@@ -157,7 +157,6 @@ impl<'a> WaitAnalyzer<'a> {
         }
         if location == 0 {
             self.master_mpi_nanos += polled;
-            self.master_in_mpi_since = self.context.kind(call.node).is_mpi().then_some(call.enter);
             if polled > 0 {
                 self.retimer.remove_mpi_time(polled);
             }
@@ -211,6 +210,8 @@ impl<'a> WaitAnalyzer<'a> {
         site: ActivitySite,
         output: &mut AnalyzerOutput<'_, '_>,
     ) {
+        let counted = &self.context.counted;
+        self.causes.is_cut = self.context.is_cut && call.leave == self.context.job_end;
         for (operation, mode) in self.finished.drain(..) {
             if let Some(serial) = operation.serial() {
                 output.matcher.awaiting_reply.remove(&serial);
@@ -219,9 +220,13 @@ impl<'a> WaitAnalyzer<'a> {
                 self.causes.add(&operation, mode, call, kind, output.matcher);
             }
         }
-        output.totals.quality.violations += std::mem::take(&mut self.causes.clock_violations);
+        let violations = std::mem::take(&mut self.causes.clock_violations);
+        if violations > 0 && counted.contains(&call.leave) {
+            output.totals.quality.violations += violations;
+        }
         if self.causes.unneeded_synchronisations > 0 {
-            output.totals.add(Measure::UnneededSynchronisations, site, self.causes.unneeded_synchronisations as f64);
+            let count = self.causes.unneeded_synchronisations as f64 * counted_share(counted, call.enter, call.leave);
+            output.totals.add(Measure::UnneededSynchronisations, site, count);
         }
         // This comes before the call's own Late Sender is recorded, which its own messages must not put in the wrong
         // order.
@@ -230,12 +235,17 @@ impl<'a> WaitAnalyzer<'a> {
         }
         let mut sub_state = self.causes.sub_state.take();
         let causes = self.causes.take_causes();
-        if kind != CallKind::Test {
+        if call.is_polling_loop {
+            for cause in causes.into_iter().flatten() {
+                self.charge_wait(WaitCause { state: WaitState::Polling, ..cause }, None, call, site, output);
+            }
+        } else if kind != CallKind::Test {
             for cause in causes.into_iter().flatten() {
                 self.charge_wait(cause, sub_state.take(), call, site, output);
             }
         }
         if let Some((state, nanos)) = self.causes.completion.take() {
+            let nanos = counted_nanos(counted, call.leave - nanos, call.leave);
             output.totals.add(Measure::Wait(state), site, nanos as f64);
         }
         if let Some(synchronisation) = self.causes.synchronisation.take()
@@ -262,37 +272,53 @@ impl<'a> WaitAnalyzer<'a> {
         let end = partner.time.min(call.leave);
         let last_synchronised = cause.last_synchronised.max(self.job_last_synchronised);
         let waiting = SegmentState::waiting(site.activity);
-        let delay = Some(DelayKind::of(state));
-        let Some(wait) = self.history.add_wait(site.location, waiting, end, partner, delay, last_synchronised) else {
+        let is_partner_known = partner.rank != UNKNOWN_RANK;
+        let delay = is_partner_known.then(|| DelayKind::of(state));
+        // Without a partner to go on to, the critical path stays on this location.
+        let own = CallEntry { time: end, rank: self.context.rank, location: site.location };
+        let causer = if is_partner_known { partner } else { own };
+        let Some(wait) = self.history.add_wait(site.location, waiting, end, causer, delay, last_synchronised) else {
             return;
         };
+        self.master_waits_beyond_end |= !is_partner_known && site.location == 0;
         let length = wait.end - wait.start;
+        let share = counted_share(&self.context.counted, wait.start, wait.end);
+        if share == 0.0 {
+            return;
+        }
         let totals = &mut *output.totals;
         let mut rest = length;
         if let Some((sub_state, nanos)) = sub_state {
             let nanos = nanos.min(length);
-            totals.add(Measure::Wait(sub_state), site, nanos as f64);
+            totals.add(Measure::Wait(sub_state), site, nanos as f64 * share);
             rest -= nanos;
         }
-        totals.add(Measure::Wait(state), site, rest as f64);
-        totals.add(Measure::Waits, site, 1.0);
-        totals.pairs.entry(partner.rank).or_default().waited_for += length;
+        let nanos = length as f64 * share;
+        totals.add(Measure::Wait(state), site, rest as f64 * share);
+        totals.add(Measure::Waits, site, share);
+        if is_partner_known {
+            *totals.waited_for.entry(partner.rank).or_default() += nanos;
+        }
         let instance = WaitInstance {
             length,
-            start: wait.start.saturating_sub(self.context.start),
+            start: wait.start,
             location: site.location,
             partner: partner.rank,
             activity: output.activities.identities[site.activity as usize],
         };
-        totals.add_instance(state, instance);
+        let instances = totals.instances.entry(state).or_default();
+        instances.count += share;
+        if is_partner_known {
+            instances.offer(instance);
+        }
         if state == WaitState::LateSender {
-            totals.add(Measure::LateSenders { is_empty, wrong_order: false }, site, 1.0);
-            let late = LateSenderInstance { sender: partner, site, length, is_empty };
+            totals.add(Measure::LateSenders { is_empty, wrong_order: false }, site, share);
+            let late = LateSenderInstance { sender: partner, site, nanos, instances: share, is_empty };
             self.locations[site.location as usize].late_senders.push(late);
         } else if state == WaitState::LateReceiver {
             let send =
                 ActivitySite { activity: output.activities.call(cause.send_node), location: cause.send_location };
-            totals.add(Measure::LateReceivers { is_empty }, send, 1.0);
+            totals.add(Measure::LateReceivers { is_empty }, send, share);
         }
     }
 
@@ -306,14 +332,14 @@ impl<'a> WaitAnalyzer<'a> {
         }
         let length = call.leave - call.enter;
         self.master_mpi_nanos += length;
-        self.master_in_mpi_since = None;
         if keeps_length {
-            self.retimer.keep_length(site.activity, length);
+            self.retimer.keep_length(site.activity, counted_nanos(&self.context.counted, call.enter, call.leave));
         } else if kind != CallKind::File {
             for AwaitedClock { clock, is_rendezvous, is_unconfirmed } in awaited_clocks {
                 self.retimer.depend_on(IdealDependency {
                     clock: graph.clock_in_chunk(clock),
                     entered: call.enter,
+                    counted_share: counted_share(&self.context.counted, call.enter, call.leave) as f32,
                     activity: site.activity,
                     is_rendezvous,
                     is_unconfirmed,

@@ -85,6 +85,19 @@ pub struct WaitCauses {
     pub clock_violations: u64,
     /// Whether the call completes an MPI-IO request, and so keeps its length on an ideal network.
     pub keeps_length: bool,
+    /// Whether the call goes on beyond the end of the window. An operation whose partner has not come by then has
+    /// waited all along.
+    pub is_cut: bool,
+    /// Whether the replay has begun in the middle of the run, so that a partner may have come before it.
+    lacks_start: bool,
+}
+
+/// The rank of a partner that comes only after the window has ended.
+pub const UNKNOWN_RANK: u32 = u32::MAX;
+
+/// Stands for a partner that has not come by the time at which `call` is cut short.
+fn partner_after(call: &LoggedCall) -> CallEntry {
+    CallEntry { time: call.leave, rank: UNKNOWN_RANK, location: 0 }
 }
 
 /// Returns the operation's partner, unless that came only after the call had ended.
@@ -93,6 +106,10 @@ fn partner_before_leave(operation: &PendingOperation, call: &LoggedCall) -> Opti
 }
 
 impl WaitCauses {
+    pub fn new(lacks_start: bool) -> Self {
+        Self { lacks_start, ..Self::default() }
+    }
+
     /// Takes the call's causes, in the order in which they explain its time.
     pub fn take_causes(&mut self) -> [Option<WaitCause>; 2] {
         let late_receiver = self.late_receiver.0.take();
@@ -113,7 +130,8 @@ impl WaitCauses {
     /// Like `depend_on`, for an operation that MPI cannot complete before its partner has begun. If the times say
     /// otherwise, that is a clock violation.
     fn require_partner(&mut self, operation: &PendingOperation, call: &LoggedCall) {
-        self.clock_violations += u64::from(partner_before_leave(operation, call).is_none());
+        let is_violated = operation.partner.get().map_or(!self.lacks_start, |partner| partner.time > call.leave);
+        self.clock_violations += u64::from(is_violated && !self.is_cut);
         self.depend_on(operation, call);
     }
 
@@ -128,6 +146,15 @@ impl WaitCauses {
         matcher: &mut Matcher,
     ) {
         let in_transfer = kind == CallKind::RmaAccess;
+        if self.is_cut && operation.partner.get().is_none() {
+            match operation.kind {
+                OperationKind::Receive => operation.partner.set(Some(partner_after(call))),
+                OperationKind::Send { is_synchronous, .. } if is_synchronous || mode == FinishMode::Blocking => {
+                    operation.partner.set(Some(partner_after(call)))
+                }
+                _ => {}
+            }
+        }
         match operation.kind {
             OperationKind::Receive if mode == FinishMode::Observing => self.add_probe(operation, call),
             OperationKind::Receive => self.add_receive(operation, call),
@@ -170,7 +197,7 @@ impl WaitCauses {
         } else if receiver.time <= call.leave {
             self.depend_on(operation, call);
         }
-        if receiver.time < call.leave && kind != CallKind::Exchange {
+        if (receiver.time < call.leave || self.is_cut) && kind != CallKind::Exchange {
             let cause = WaitCause::new(WaitState::LateReceiver, receiver);
             self.late_receiver.propose(WaitCause { is_empty, send_node: node, send_location: location, ..cause }, call);
         }
@@ -212,7 +239,8 @@ impl WaitCauses {
             self.sub_state =
                 (last_end <= call.leave).then(|| (WaitState::EarlyFence, last_end.saturating_sub(call.enter)));
         }
-        let Some(latest) = operation.partner.get() else { return };
+        let awaited = (self.is_cut && overlap.lacks_contribution).then(|| partner_after(call));
+        let Some(latest) = awaited.or(operation.partner.get()) else { return };
         let all_inside = overlap.all_inside_for.is_some();
         let (state, can_wait) = match pattern {
             CollectivePattern::Barrier => (WaitState::Barrier, true),

@@ -19,8 +19,9 @@ const MAX_REMEMBERED: usize = 100;
 pub struct LateSenderInstance {
     pub sender: CallEntry,
     pub site: ActivitySite,
-    /// The length of the wait in nanoseconds.
-    pub length: u64,
+    /// The nanoseconds and the number of instances that have been charged, which is less than 1 at a window's edge.
+    pub nanos: f64,
+    pub instances: f64,
     /// Whether the message has zero bytes.
     pub is_empty: bool,
 }
@@ -48,10 +49,10 @@ impl RecentLateSenders {
                 false => WaitState::WrongOrderDifferentSource,
             };
             let count = |wrong_order| Measure::LateSenders { is_empty: late.is_empty, wrong_order };
-            totals.add(Measure::Wait(WaitState::LateSender), late.site, -(late.length as f64));
-            totals.add(Measure::Wait(state), late.site, late.length as f64);
-            totals.add(count(false), late.site, -1.0);
-            totals.add(count(true), late.site, 1.0);
+            totals.add(Measure::Wait(WaitState::LateSender), late.site, -late.nanos);
+            totals.add(Measure::Wait(state), late.site, late.nanos);
+            totals.add(count(false), late.site, -late.instances);
+            totals.add(count(true), late.site, late.instances);
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Compares the parallel replay with the sequential reference, on random runs and with chunks of many sizes.
 
-use popmeter_eventlog::StoreFull;
 use popmeter_metrics::IdealNetwork;
 use popmeter_replay::{Findings, Measure, QualityCounts, ReplaySummary, Tuning};
 use proptest::prelude::*;
@@ -35,7 +34,7 @@ fn assert_agreement(size: usize, actions: usize, chunk_steps: usize, seed: u64) 
     let findings = run(program.ranks(), options(seed, chunk_steps));
     let summary = &findings[0].summary;
     let mut found = values(&findings);
-    assert_eq!((summary.quality, &summary.cut, &summary.no_path), (QualityCounts::default(), &None, &None));
+    assert_eq!((summary.quality, &summary.sample, &summary.no_path), (QualityCounts::default(), &None, &None));
     assert_eq!(summary.ideal, reference.ideal);
     assert!(runtimes_are_in_order(summary, summary.span));
     // The reference does not compute work.
@@ -71,21 +70,5 @@ proptest! {
         seed: u64,
     ) {
         assert_agreement(size, actions, chunk_steps, seed);
-    }
-
-    #[test]
-    fn a_log_that_stops_gives_the_waits_before_that_and_no_others(size in 2..5usize, share in 0.05..0.95, seed: u64) {
-        let program = RandomRun::new(size, 80, seed);
-        let mut ranks = program.ranks();
-        let cut = (program.ends[0] as f64 * share) as u64;
-        ranks[0].log.stopped = Some((cut, StoreFull::Budget));
-        let part = run(ranks, options(seed, 20));
-        let whole = Reference::new(&program);
-        let summary = &part[0].summary;
-        prop_assert_eq!((summary.covered, summary.quality), (cut - 1, QualityCounts::default()));
-        prop_assert!(summary.cut.as_ref().unwrap().contains("the log of rank 0 stopped"));
-        prop_assert!(runtimes_are_in_order(summary, summary.covered));
-        let waits = values(&part).into_iter().filter(|((_, measure, _), _)| *measure == Measure::Waits);
-        prop_assert_eq!(waits.map(|(_, count)| count).sum::<f64>(), whole.waits_in_calls_left_before(cut) as f64);
     }
 }

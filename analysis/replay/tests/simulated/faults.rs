@@ -1,15 +1,12 @@
-//! Unusual, inconsistent and damaged logs, and replays that run out of time or room.
+//! Unusual, inconsistent and damaged logs.
 
-use std::time::Duration;
-
-use popmeter_eventlog::{Collective, CollectivePattern, Event, SendMode, StoreFull, StoredBytes, ThreadLog};
+use popmeter_eventlog::{Budget, Collective, CollectivePattern, Event, SendMode, StoredBytes};
 use popmeter_metrics::{IdealNetwork, WaitState};
-use popmeter_replay::{Findings, Measure, QualityCounts, ReplaySummary, Tuning};
+use popmeter_replay::{Findings, Measure, QualityCounts, Tuning};
 use proptest::prelude::*;
 
-use crate::harness::{RankLog, ReplayOptions, Stopwatch, WORLD, attempt, call, receive, run, send};
+use crate::harness::{RankLog, ReplayOptions, TEST, WORLD, attempt, call, receive, run, send};
 use crate::random::RandomRun;
-use crate::workloads;
 
 /// Sums one measure over all of a rank's activities and locations.
 pub fn total(findings: &Findings, measure: Measure) -> u64 {
@@ -39,13 +36,12 @@ fn a_channel_that_lacks_a_receive_and_a_communicator_that_lacks_a_call_are_left_
 }
 
 #[test]
-fn a_wildcard_that_is_open_where_the_log_stops_has_the_receives_behind_it_left_out() {
+fn a_wildcard_that_never_completes_has_the_receives_behind_it_left_out() {
     let wildcard = Event::Receive { request: Some(1), comm: WORLD, source: None, tag: Some(5) };
-    let mut ranks = pair([
-        &[(10, 11, send(1, 5)), (50, 51, send(1, 5)), (90, 91, send(1, 6))],
+    let ranks = pair([
+        &[(10, 11, send(1, 5)), (90, 91, send(1, 6))],
         &[(1, 2, wildcard), (5, 52, receive(0, 5)), (60, 92, receive(0, 6))],
     ]);
-    ranks[1].log.stopped = Some((500, StoreFull::Budget));
     let findings = run(ranks, ReplayOptions::default());
     assert_eq!(
         (findings[1].summary.quality, total(&findings[1], LATE_SENDER)),
@@ -80,18 +76,6 @@ fn a_root_does_not_wait_for_a_rank_that_sends_nothing() {
 }
 
 #[test]
-fn a_prepass_without_room_drops_the_end_of_the_log() {
-    let mut ranks = RandomRun::new(3, 2000, 1).ranks();
-    ranks[1].log.store.budget.memory = 0;
-    let options = ReplayOptions { tuning: Tuning { spare_memory: 0, ..Tuning::default() }, ..ReplayOptions::default() };
-    let summary = &run(ranks, options)[0].summary;
-    assert!(
-        summary.cut.as_ref().is_some_and(|why| why.contains("rank 1 was dropped"))
-            && summary.covered > summary.span / 3
-    );
-}
-
-#[test]
 fn a_receive_that_ends_before_its_send_is_clamped_and_counted_and_still_depends_on_it() {
     let findings = run(pair([&[(500, 510, send(1, 0))], &[(100, 490, receive(0, 0))]]), ReplayOptions::default());
     assert_eq!(findings[0].summary.quality, QualityCounts { violations: 1, ..QualityCounts::default() });
@@ -118,13 +102,11 @@ fn messages_that_form_a_cycle_hang_nothing() {
 
 #[test]
 fn sends_of_two_threads_that_overlap_on_one_channel_are_counted_as_ambiguous() {
-    let mut ranks = pair([
-        &[(10, 20, send(1, 0)), (40, 50, send(1, 0))],
-        &[0, 1, 2, 3].map(|number| (60 + number, 61 + number, receive(0, 0))),
-    ]);
-    let log = &mut ranks[0].log;
-    let events = call(4, 15, 25, [send(1, 0)]).chain(call(4, 30, 35, [send(1, 0)]));
-    log.threads.push(ThreadLog::of(1, events, 50, &mut log.store).unwrap());
+    let mut ranks = pair([&[], &[0, 1, 2, 3].map(|number| (60 + number, 61 + number, receive(0, 0)))]);
+    let sends =
+        |times: [u64; 4]| call(4, times[0], times[1], [send(1, 0)]).chain(call(4, times[2], times[3], [send(1, 0)]));
+    let budget = Budget { memory: 1 << 20, ..Budget::default() };
+    ranks[0] = RankLog::stored(budget, [0, 2], 1000, [[10, 20, 40, 50], [15, 25, 30, 35]].map(sends));
     assert_eq!(
         run(ranks, ReplayOptions::default())[0].summary.quality,
         QualityCounts { ambiguous: 1, ..QualityCounts::default() }
@@ -132,42 +114,23 @@ fn sends_of_two_threads_that_overlap_on_one_channel_are_counted_as_ambiguous() {
 }
 
 #[test]
-fn a_replay_that_runs_out_of_time_covers_the_start_of_the_run() {
-    // The speed of the fake clock decides which pass runs out of time. If it is the pre-pass, that shortens the log,
-    // and the other passes have time for what is left.
-    let has_path = [15, 20, 30, 40, 60].map(|step| {
-        let stopwatch = Stopwatch { step: Duration::from_secs(step), ..Stopwatch::default() };
-        let findings = run(
-            workloads::ranks(workloads::ping_pong, 2, 20_000),
-            ReplayOptions { stopwatch, ..ReplayOptions::default() },
-        );
-        let ReplaySummary { cut, covered, span, no_path, .. } = &findings[1].summary;
-        assert!(cut.as_ref().is_some_and(|why| why.contains("POPMETER_REPLAY_TIME")) && (1..*span).contains(covered));
-        assert_eq!(total(&findings[1], LATE_SENDER), 900 * (covered + 8500).div_euclid(10_000));
-        let path: u64 = findings.iter().map(|rank| total(rank, Measure::CriticalPath)).sum();
-        match no_path {
-            Some(why) => assert!(why.contains("POPMETER_REPLAY_TIME") && path == 0),
-            // The path ends at the last call before the cut, and no computation between calls is longer than 4500 ns.
-            None => assert!((covered - 4500..=*covered).contains(&path), "{path} of {covered}"),
-        }
-        no_path.is_none()
-    });
-    assert!(has_path.contains(&true) && has_path.contains(&false));
-}
-
-#[test]
-fn without_room_for_its_working_data_only_the_backward_pass_is_lost() {
-    let mut ranks = RandomRun::new(3, 50, 1).ranks();
-    ranks[1].log.store.budget.memory = 0;
-    let findings = run(
-        ranks,
-        ReplayOptions { tuning: Tuning { spare_memory: 100, ..Tuning::default() }, ..ReplayOptions::default() },
-    );
-    assert!(findings[0].summary.no_path.as_ref().is_some_and(|why| why.contains("on rank 1 had no room")));
-    assert_eq!(
-        findings[0].summary.ideal,
-        run(RandomRun::new(3, 50, 1).ranks(), ReplayOptions::default())[0].summary.ideal
-    );
+fn a_polling_loop_waits_like_the_blocking_call_but_in_a_state_of_its_own() {
+    let run_with = |node, mark: Option<Event>| {
+        let post = Event::Receive { request: Some(1), comm: WORLD, source: Some(0), tag: Some(0) };
+        let events = call(5, 10, 20, [post]).chain(call(
+            node,
+            100,
+            520,
+            mark.into_iter().chain([Event::Completed { request: 1 }]),
+        ));
+        let ranks = vec![RankLog::new(0, 2, 1000, call(4, 500, 510, [send(1, 0)])), RankLog::new(1, 2, 1000, events)];
+        run(ranks, ReplayOptions::default()).remove(1)
+    };
+    let (blocking, polling) = (run_with(6, None), run_with(TEST, Some(Event::PollingLoop)));
+    let waits =
+        |findings: &Findings| [LATE_SENDER, Measure::Wait(WaitState::Polling)].map(|measure| total(findings, measure));
+    assert_eq!([waits(&blocking), waits(&polling), waits(&run_with(TEST, None))], [[400, 0], [0, 400], [0, 0]]);
+    assert_eq!(polling.summary.ideal, blocking.summary.ideal);
 }
 
 proptest! {
@@ -186,7 +149,7 @@ proptest! {
     ) {
         let mut ranks = RandomRun::new(4, 60, seed).ranks();
         for (rank, block, place, byte) in damage {
-            let blocks = &mut ranks[rank % 4].log.threads[0].blocks;
+            let blocks = &mut ranks[rank % 4].log.log.threads[0].blocks;
             let block = block % blocks.len();
             let StoredBytes::Memory(bytes) = &mut blocks[block].place else { unreachable!() };
             let place = place % bytes.len();

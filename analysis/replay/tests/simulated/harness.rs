@@ -5,18 +5,23 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use popmeter_eventlog::{BlockStore, Budget, Event, Log, SendMode, ThreadLog};
-use popmeter_replay::{Activity, CallKind, Findings, ProgressObserver, ReplayInput, Timebase, Tuning, replay};
+use popmeter_eventlog::{Budget, Event, MadeUpLog, RecordedLog, SendMode};
+use popmeter_replay::{
+    Activity, CallKind, CallTime, Findings, ProgressObserver, ReplayInput, Timebase, Tuning, replay,
+};
 use popmeter_transport::{Outcome, Transport, simulate};
 
-/// The node that stands for `MPI_Test`. All nodes but this and the next are plain MPI calls.
+/// The node that stands for `MPI_Test`. Node 0 is the root, and most others are plain MPI calls.
 pub const TEST: u32 = 1;
 /// The node that stands for a one-sided access.
 pub const TRANSFER: u32 = 2;
 /// The node of the closing call.
 pub const FINALIZE: u32 = 3;
-/// The number of nodes.
+/// The number of nodes that are MPI calls. The next three are those of a parallel region.
 pub const NODES: u32 = 12;
+pub const PARALLEL: u32 = NODES;
+pub const BODY: u32 = NODES + 1;
+pub const TEAM_BARRIER: u32 = NODES + 2;
 /// The log's number for `MPI_COMM_WORLD`.
 pub const WORLD: u32 = 0;
 /// The size in bytes from which a send waits for its receive on the ideal network.
@@ -39,31 +44,43 @@ pub fn receive(source: u32, tag: u64) -> Event {
     Event::Receive { request: None, comm: WORLD, source: Some(source), tag: Some(tag) }
 }
 
+/// The call at the time `start` that defines `MPI_COMM_WORLD`.
+pub fn define_world(rank: u32, size: u32, start: u64) -> impl Iterator<Item = Event> {
+    call(0, start, start, [Event::Communicator { comm: WORLD, id: 77, rank, size, side: 0 }])
+}
+
 /// One rank's input to a replay.
 pub struct RankLog {
-    pub log: Log,
-    /// The time at which the rank enters `MPI_Finalize`.
+    pub log: RecordedLog,
+    /// The times at which the run starts, and at which the rank enters `MPI_Finalize`.
+    pub start: u64,
     pub end: u64,
+    pub timebase: Timebase,
+    pub clock_domain: u64,
+    pub call_times: Vec<CallTime>,
+    pub workers: u32,
 }
 
 impl RankLog {
-    /// Keeps the log in memory, in tiny blocks, so that even short tests cross many block boundaries.
+    /// Keeps the log in memory, with a budget that makes its blocks small, so that short tests cross their boundaries.
     pub fn new(rank: u32, size: u32, end: u64, events: impl IntoIterator<Item = Event>) -> Self {
-        Self::stored(Budget { memory: u64::MAX / 2, ..Budget::default() }, 50, [rank, size], end, events)
+        Self::stored(Budget { memory: 2 << 20, ..Budget::default() }, [rank, size], end, [events])
     }
 
-    /// Writes a log that defines `MPI_COMM_WORLD` at time 0, and then has `events`.
+    /// Writes a log that defines `MPI_COMM_WORLD` at time 0, and then has the events of each of the `threads`.
     pub fn stored(
         budget: Budget,
-        block_size: usize,
         [rank, size]: [u32; 2],
         end: u64,
-        events: impl IntoIterator<Item = Event>,
+        threads: impl IntoIterator<Item = impl IntoIterator<Item = Event>>,
     ) -> Self {
-        let start = call(FINALIZE, 0, 0, [Event::Communicator { comm: WORLD, id: 77, rank, size, side: 0 }]);
-        let mut store = BlockStore::new(budget);
-        let threads = vec![ThreadLog::of(0, start.chain(events), block_size, &mut store).unwrap()];
-        Self { log: Log { store, threads, stopped: None }, end }
+        let mut log = MadeUpLog::new(budget, 0, |ticks| ticks);
+        log.add(0, define_world(rank, size, 0));
+        for (thread, events) in threads.into_iter().enumerate() {
+            log.add(thread, events);
+        }
+        let timebase = Timebase::through([0, 0], [end, end]);
+        Self { log: log.close(end), start: 0, end, timebase, clock_domain: 0, call_times: Vec::new(), workers: 0 }
     }
 }
 
@@ -100,15 +117,21 @@ pub fn attempt(
 ) -> Vec<Outcome<Findings>> {
     let ranks: Vec<_> = ranks.into_iter().map(|rank| RefCell::new(Some(rank))).collect();
     let run = simulate(ranks.len() as u32, seed, async |transport| {
-        let RankLog { log, end } = ranks[transport.rank() as usize].take().unwrap();
+        let RankLog { log, start, end, timebase, clock_domain, call_times, workers } =
+            ranks[transport.rank() as usize].take().unwrap();
         let mut kinds = vec![CallKind::Mpi; NODES as usize];
         kinds[TEST as usize] = CallKind::Test;
         kinds[TRANSFER as usize] = CallKind::RmaAccess;
+        kinds[0] = CallKind::Body;
+        kinds.extend([CallKind::Management, CallKind::Body, CallKind::OutsideMpi]);
         let input = ReplayInput {
-            location_ids: log.threads.iter().map(|thread| thread.location_id).collect(),
+            location_ids: log.log.threads.iter().map(|thread| thread.location_id).collect(),
             log,
-            timebase: Timebase::through([0, 0], [1, 1]),
-            start: 0,
+            timebase,
+            clock_domain,
+            clock_uncertainty: 2000,
+            call_times,
+            start,
             end,
             last_node: FINALIZE,
             last_polls: (0, 0),
@@ -117,7 +140,8 @@ pub fn attempt(
                 Activity::Call(node) => node.into(),
                 Activity::Computation { to, .. } => computation_before(to),
             },
-            workers: 0,
+            workers,
+            time_for_other_work: Duration::ZERO,
             rendezvous: RENDEZVOUS,
             time_limit: Some(Duration::from_secs(1000)),
             tuning,

@@ -3,11 +3,14 @@
 //! The main test is `agreement`: it compares the replay with a sequential `reference` on `random` runs. `one_sided` and
 //! `faults` check hand-written logs, and `memory` checks long `workloads`. All run through the `harness`.
 
+mod accuracy;
 mod agreement;
+mod applications;
 mod faults;
 mod harness;
 mod memory;
 mod one_sided;
+mod program;
 mod random;
 mod reference;
 mod workloads;

@@ -10,7 +10,7 @@ fn peak_bytes(workload: Workload, steps: u64) -> u64 {
     let tuning = Tuning { spare_memory: 0, ..Tuning::default() };
     let check = || {
         let summary = &run(ranks, ReplayOptions { tuning, ..ReplayOptions::default() })[0].summary;
-        assert_eq!((summary.quality, &summary.cut, &summary.no_path), (QualityCounts::default(), &None, &None));
+        assert_eq!((summary.quality, &summary.sample, &summary.no_path), (QualityCounts::default(), &None, &None));
         assert!(summary.events >= 2 * steps);
     };
     allocation_counter::measure(check).bytes_max

@@ -91,11 +91,6 @@ impl<'a> Reference<'a> {
         reference
     }
 
-    pub fn waits_in_calls_left_before(&self, time: u64) -> usize {
-        let call = |wait: &ReferenceWait| self.run.calls[wait.rank].iter().find(|call| call.leave >= wait.end);
-        self.waits.iter().filter_map(call).filter(|call| call.leave < time).count()
-    }
-
     fn add(&mut self, rank: usize, measure: Measure, activity: impl Into<u64>, value: f64) {
         *self.values.entry((rank, measure, activity.into())).or_default() += value;
     }

@@ -12,11 +12,9 @@ pub type Workload = fn(rank: u32, size: u32, step: u64, steps: u64) -> Vec<Event
 
 /// Writes the logs of a run. They go to disk, so that they do not count as the replay's memory.
 pub fn ranks(workload: Workload, size: u32, steps: u64) -> Vec<RankLog> {
-    let budget = Budget { memory: 0, disk: 1 << 32, directory: Some(std::env::temp_dir()) };
+    let budget = Budget { memory: 0, disk: 1 << 34, directory: Some(std::env::temp_dir()) };
     let events = |rank| (0..steps).flat_map(move |step| workload(rank, size, step, steps));
-    (0..size)
-        .map(|rank| RankLog::stored(budget.clone(), 60 << 10, [rank, size], (steps + 1) * STEP, events(rank)))
-        .collect()
+    (0..size).map(|rank| RankLog::stored(budget.clone(), [rank, size], (steps + 1) * STEP, [events(rank)])).collect()
 }
 
 /// Rank 0 only sends, with a new tag each time. Rank 1's first receive is a wildcard that is completed at the very end,

@@ -24,7 +24,8 @@ const RMA: u8 = 12;
 const TEAM: u8 = 13;
 /// An event without fields. Its index in [`MARKS`] follows.
 const MARK: u8 = 14;
-pub(super) const MARKS: [Event; 3] = [Event::Untimed, Event::FileAccess, Event::Foreign];
+const EARLIER_COLLECTIVES: u8 = 15;
+pub(super) const MARKS: [Event; 4] = [Event::Untimed, Event::FileAccess, Event::Foreign, Event::PollingLoop];
 
 const _: () = assert!(SendMode::ALL.len() == 4, "a send has two bits for its mode");
 
@@ -146,6 +147,12 @@ impl Codec {
             Event::Untimed => out.first(MARK, 0u32),
             Event::FileAccess => out.first(MARK, 1u32),
             Event::Foreign => out.first(MARK, 2u32),
+            Event::PollingLoop => out.first(MARK, 3u32),
+            Event::EarlierCollectives { comm, blocking, nonblocking } => {
+                out.first(EARLIER_COLLECTIVES, comm);
+                out.number(blocking);
+                out.number(nonblocking);
+            }
         }
         out.length
     }
@@ -227,6 +234,9 @@ impl Codec {
                 5 => TeamEvent::Leave { location_id: input.narrow()? },
                 _ => return None,
             }),
+            EARLIER_COLLECTIVES => {
+                Event::EarlierCollectives { comm, blocking: input.number()?, nonblocking: input.number()? }
+            }
             MARK => *MARKS.get(number as usize)?,
             _ => return None,
         })

@@ -15,6 +15,7 @@ fn every_kind([a, b, c]: [u64; 3]) -> Vec<Event> {
         Event::Call { node, enter: c.wrapping_add(a), leave: c.wrapping_add(a).wrapping_add(b) },
         Event::Polled { node, ticks: b },
         Event::Communicator { comm, id: a, rank: peer, size: node, side: 2 },
+        Event::EarlierCollectives { comm, blocking: a, nonblocking: c },
         Event::Neighbour { comm, peer, is_source: sends },
         Event::Receive { request: Some(request), comm, source: None, tag: Some(tag) },
         Event::Receive { request: None, comm, source: Some(peer), tag: None },

@@ -1,5 +1,6 @@
 //! Decides whether a block goes to memory or to the spill file, and counts the bytes in both.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
@@ -30,32 +31,44 @@ impl StoredBytes {
     }
 }
 
-/// An append-only store of blocks. It keeps no list of them: the caller holds on to what `put` returns.
+/// The room that is taken in a store.
+#[derive(Clone, Default)]
+pub struct StoreUsage {
+    /// The bytes in memory. The store's owner adds those that it keeps beside the blocks.
+    pub in_memory: u64,
+    /// The bytes of the blocks on disk.
+    pub on_disk: u64,
+    /// The length of the spill file.
+    file_length: u64,
+    /// The parts of the spill file whose blocks have been released: the length of each, by its offset.
+    gaps: BTreeMap<u64, u64>,
+}
+
+/// A store of blocks. It keeps no list of them: the caller holds on to what `put` returns.
 pub struct BlockStore {
     pub budget: Budget,
-    /// The bytes in use in memory. A caller that drops blocks may lower this.
-    pub in_memory: u64,
-    /// The offset in the spill file for the next block. A caller that drops the latest blocks may lower this.
-    pub on_disk: u64,
+    pub usage: StoreUsage,
     /// The file is created when the first block does not fit in memory.
     spill: Option<SpillFile>,
 }
 
 impl BlockStore {
     pub fn new(budget: Budget) -> Self {
-        Self { budget, in_memory: 0, on_disk: 0, spill: None }
+        Self { budget, usage: StoreUsage::default(), spill: None }
     }
 
     /// Stores a copy of `bytes`. If memory cannot be allocated, the block goes to disk even within the memory budget.
     pub fn put(&mut self, bytes: &[u8]) -> Result<StoredBytes, StoreFull> {
+        let usage = &mut self.usage;
         let size = bytes.len() as u64;
         let mut copy = Vec::new();
-        if self.in_memory + size <= self.budget.memory && copy.try_reserve_exact(bytes.len()).is_ok() {
+        if usage.in_memory + size <= self.budget.memory && copy.try_reserve_exact(bytes.len()).is_ok() {
             copy.extend_from_slice(bytes);
-            self.in_memory += size;
+            usage.in_memory += size;
             return Ok(StoredBytes::Memory(copy));
         }
-        let offset = self.on_disk;
+        let gap = usage.gaps.iter().map(|(&offset, &length)| (offset, length)).find(|&(_, length)| length >= size);
+        let offset = gap.map_or(usage.file_length, |(offset, _)| offset);
         if offset + size > self.budget.disk {
             return Err(StoreFull::Budget);
         }
@@ -64,8 +77,31 @@ impl BlockStore {
             none => none.insert(SpillFile::open(self.budget.directory.as_deref())?),
         };
         spill.write(bytes, offset)?;
-        self.on_disk += size;
+        match usage.gaps.remove(&offset) {
+            Some(length) if length > size => _ = usage.gaps.insert(offset + size, length - size),
+            Some(_) => {}
+            None => usage.file_length += size,
+        }
+        usage.on_disk += size;
         Ok(StoredBytes::Disk { offset, length: bytes.len() })
+    }
+
+    /// Keeps a copy of `bytes` in memory, whatever the budget says.
+    pub(crate) fn put_beyond_budget(&mut self, bytes: &[u8]) -> StoredBytes {
+        self.usage.in_memory += bytes.len() as u64;
+        StoredBytes::Memory(bytes.to_vec())
+    }
+
+    /// Makes the room of a block available again. The caller must drop `place`.
+    pub(crate) fn release(&mut self, place: &StoredBytes) {
+        let StoreUsage { in_memory, on_disk, gaps, .. } = &mut self.usage;
+        let &StoredBytes::Disk { offset, .. } = place else { return *in_memory -= place.size() };
+        *on_disk -= place.size();
+        let length = place.size() + gaps.remove(&(offset + place.size())).unwrap_or(0);
+        match gaps.range_mut(..offset).next_back() {
+            Some((&before, its_length)) if before + *its_length == offset => *its_length += length,
+            _ => _ = gaps.insert(offset, length),
+        }
     }
 
     /// Replaces the content of `bytes` with what was put at `place`.
@@ -95,12 +131,31 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let mut store = BlockStore::new(Budget { memory: 10, disk: 20, directory: Some(directory.path().into()) });
         let places = [1, 2, 3].map(|byte| store.put(&[byte; 10]).unwrap());
-        assert_eq!((store.in_memory, store.on_disk, store.put(&[4]).err()), (10, 20, Some(StoreFull::Budget)));
+        assert_eq!(
+            (store.usage.in_memory, store.usage.on_disk, store.put(&[4]).err()),
+            (10, 20, Some(StoreFull::Budget))
+        );
         assert_eq!(std::fs::read_dir(&directory).unwrap().count(), 0);
         let mut bytes = Vec::new();
         for byte in [3, 1, 2] {
             store.read(&places[byte as usize - 1], &mut bytes).unwrap();
             assert_eq!(bytes, [byte; 10]);
+        }
+    }
+
+    #[test]
+    fn neighbouring_blocks_that_are_released_make_room_for_a_larger_one() {
+        let mut store = BlockStore::new(Budget { memory: 0, disk: 40, directory: Some(std::env::temp_dir()) });
+        let [first, second, third, last] = [1, 2, 3, 4].map(|byte| store.put(&[byte; 10]).unwrap());
+        for place in [first, third, second] {
+            store.release(&place);
+        }
+        let places = [store.put(&[5; 25]).unwrap(), store.put(&[6; 5]).unwrap(), last];
+        assert_eq!((store.usage.on_disk, store.put(&[7]).err()), (40, Some(StoreFull::Budget)));
+        let mut bytes = Vec::new();
+        for (place, expected) in places.iter().zip([&[5; 25][..], &[6; 5], &[4; 10]]) {
+            store.read(place, &mut bytes).unwrap();
+            assert_eq!(bytes, expected);
         }
     }
 

@@ -17,7 +17,7 @@ pub enum StoreFull {
     Failed(io::ErrorKind),
 }
 
-/// The text completes a sentence such as "the log stopped, as ...", and names the setting that helps.
+/// The text completes a sentence such as "the log had no room, as ...", and names the setting that helps.
 impl fmt::Display for StoreFull {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const ELSEWHERE: &str = "set POPMETER_SPILL to a directory with room, or raise POPMETER_MEMORY";

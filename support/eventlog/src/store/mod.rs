@@ -7,5 +7,5 @@ mod blocks;
 mod error;
 mod spill;
 
-pub use blocks::{BlockStore, Budget, StoredBytes};
+pub use blocks::{BlockStore, Budget, StoreUsage, StoredBytes};
 pub use error::StoreFull;

@@ -25,8 +25,8 @@ pub enum Requirement {
     Counters,
     /// The event logs were replayed.
     Replay,
-    /// The replay covers the whole run.
-    ReplayOfWholeRun,
+    /// The results of the replay are estimates from windows.
+    SampledReplay,
     /// The replay has made its backward pass, which gives the critical path and long-term delay costs.
     BackwardPass,
     /// popmeter does not measure this. It is shown for profiles of Score-P and Scalasca.

@@ -115,6 +115,8 @@ metrics! {
         "Late Receiver" "A send waits for its receive to be posted.";
     WaitAtProbe "popmeter_mpi_wait_probe" below MpiPointToPoint, needs Replay:
         "Wait at Probe" "A blocking probe waits for a send to start.";
+    WaitInPollingLoop "popmeter_mpi_wait_polling" below MpiPointToPoint, needs Replay:
+        "Wait in Polling Loop" "A loop that only tests or probes waits for the other side to start.";
     WaitForNonBlockingCollective "popmeter_mpi_wait_nonblocking" below MpiPointToPoint, needs Replay:
         "Wait for Non-blocking Collective" "The call that completes it waits for other members to start it.";
     MpiCollective "mpi_collective" below MpiCommunication: "Collective" "Collective calls other than barriers.";
@@ -311,13 +313,17 @@ metrics! {
 
     MpiWaits "popmeter_waits" root Occurrences, needs Replay: "MPI waits" "Instances of all MPI wait states.";
 
-    IdealTime "popmeter_ideal_time" root Seconds, needs ReplayOfWholeRun: "Time on an ideal network"
+    IdealTime "popmeter_ideal_time" root Seconds, needs Replay: "Time on an ideal network"
         "A master's time with no latency and unlimited bandwidth. Large and synchronous sends wait for their receive.";
-    IdealTimeEager "popmeter_ideal_time_eager" root Seconds, needs ReplayOfWholeRun:
+    IdealTimeEager "popmeter_ideal_time_eager" root Seconds, needs Replay:
         "Time on an ideal network, all sends eager" "The same, but no send waits.";
-    IdealTimeOutsideRegions "popmeter_ideal_time_outside_regions" root Seconds, needs ReplayOfWholeRun:
+    IdealTimeOutsideRegions "popmeter_ideal_time_outside_regions" root Seconds, needs Replay:
         "Time on an ideal network outside parallel regions"
         "Like the first, but MPI calls in parallel regions keep their length.";
+    IdealTimeError "popmeter_ideal_time_error" root Seconds, needs SampledReplay: "Error of the time on an ideal network"
+        "One standard deviation of that estimate. A sum over call paths or ranks is an upper bound.";
+    WaitError "popmeter_wait_error" root Seconds, needs SampledReplay: "Error of the waiting time"
+        "One standard deviation of the estimated wait states. A sum over call paths or threads is an upper bound.";
 
     CriticalPath "critical_path" root Seconds, needs BackwardPass:
         "Critical path" "Time on the chain of activities, without waiting, that has set the runtime.";

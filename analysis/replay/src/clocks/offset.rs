@@ -1,8 +1,4 @@
-//! One clock for the whole job: that of rank 0's host, in nanoseconds.
-//!
-//! Waits are differences between timestamps of different ranks, so all must be on one clock. At the start and at the
-//! end of the run, [`measure_offset`] finds how far each host's clock is from rank 0's. A [`Timebase`] then
-//! interpolates linearly between those two points, which also corrects a constant drift.
+//! Measures how far each host's clock is from rank 0's, with messages of popmeter's own.
 
 use std::collections::BTreeMap;
 
@@ -85,36 +81,6 @@ async fn ping_pong(
     Ok(best)
 }
 
-/// Converts a rank's ticks to the job's nanoseconds.
-#[derive(Clone, Copy, Debug)]
-pub struct Timebase {
-    /// One instant, both in ticks and on the job's clock.
-    ticks: u64,
-    nanos: u64,
-    /// Nanoseconds per tick, as a fixed-point number with 64 fractional bits.
-    slope: u128,
-}
-
-impl Timebase {
-    /// Makes the linear conversion from two instants, each given as its tick and its time on the job's clock.
-    pub fn through([ticks, nanos]: [u64; 2], [last_ticks, last_nanos]: [u64; 2]) -> Self {
-        let rise = u128::from(last_nanos.saturating_sub(nanos)) << 64;
-        Self { ticks, nanos, slope: rise.div_ceil(last_ticks.saturating_sub(ticks).max(1).into()) }
-    }
-
-    /// Converts a duration.
-    #[inline]
-    pub fn length(self, ticks: u64) -> u64 {
-        (u128::from(ticks).wrapping_mul(self.slope) >> 64) as u64
-    }
-
-    /// Converts an instant.
-    #[inline]
-    pub fn time(self, ticks: u64) -> u64 {
-        self.nanos.saturating_add(self.length(ticks.saturating_sub(self.ticks)))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
@@ -136,12 +102,5 @@ mod tests {
             assert!(offset.nanos.abs_diff(-(ahead(rank) as i64)) <= offset.uncertainty, "{offset:?}");
             assert!(offset.uncertainty < 100);
         }
-    }
-
-    #[test]
-    fn drift_is_spread_evenly_over_a_week() {
-        let week = 7 * 86_400 * 1_000_000_000;
-        let timebase = Timebase::through([50, 1000], [50 + 3 * week, 1000 + week + 600]);
-        assert_eq!([0, week, 3 * week].map(|ticks| timebase.time(50 + ticks)), [1000, 1200 + week / 3, 1600 + week]);
     }
 }

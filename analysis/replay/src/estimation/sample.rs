@@ -1,0 +1,182 @@
+//! Replays one window after another, for as long as the time limit allows.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Duration;
+
+use popmeter_eventlog::{RecordedLog, SamplePoints};
+use popmeter_transport::{NonblockingTransport, Outcome};
+
+use crate::exchange::rounds::Exchange;
+use crate::model::activity::Activities;
+use crate::model::context::ReplayContext;
+use crate::model::hash::MatchKey;
+use crate::model::totals::RankTotals;
+use crate::passes::{Unmatched, run_passes, union_of_all_ranks};
+use crate::time_limit::TimeLimit;
+use crate::windows::{alignment, plan};
+
+/// No error can be stated for fewer windows than this. They are replayed even beyond the time limit, for up to a second.
+pub const FEWEST_WINDOWS: usize = 6;
+const TIME_FOR_FEWEST: Duration = Duration::from_secs(1);
+/// If the time would not allow this many windows, they are made shorter, by up to so many halvings.
+const WANTED_WINDOWS: f64 = 64.0;
+const MOST_HALVINGS: u32 = 2;
+/// The share of the time limit that the windows around silences may take.
+const SHARE_FOR_SILENCES: f64 = 0.2;
+
+/// The results of one window on one rank.
+pub struct ReplayedWindow {
+    /// The time on the job's clock that has been counted.
+    pub counted: Range<u64>,
+    /// The inverse of the probability with which the window was chosen.
+    pub weight: f64,
+    pub totals: RankTotals,
+}
+
+/// All windows that have been replayed. All ranks have the same ones, in the order of time.
+pub struct Sample {
+    pub windows: Vec<ReplayedWindow>,
+    /// The messages to this rank that lack their send or their receive in the whole run.
+    pub unmatched: u64,
+    /// Whether the time has run out before all windows were replayed.
+    pub is_out_of_time: bool,
+    /// Why the last window that could not be used was left out, if any was.
+    pub left_out: Option<String>,
+}
+
+/// What it takes to replay windows.
+pub struct WindowReplay<'a, 'b, 'c, T> {
+    pub exchange: &'a mut Exchange<'b, T>,
+    pub run: &'a ReplayContext,
+    pub activities: &'a mut Activities<'c>,
+    pub has_several_clocks: bool,
+}
+
+impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
+    /// Replays the windows around the longest silences, and then those around the `points` in `time`, which is the run
+    /// in system time.
+    pub async fn replay_sample(
+        &mut self,
+        log: &mut RecordedLog,
+        (points, time): (SamplePoints, Range<u64>),
+        time_limit: &mut TimeLimit<'_>,
+    ) -> Outcome<Sample> {
+        time_limit.is_in_windows = true;
+        let (excluded, unmatched) = self.find_unmatched(log).await?;
+        let mut sample = Sample { windows: Vec::new(), unmatched, is_out_of_time: false, left_out: None };
+
+        let mut silences = Vec::new();
+        let deadline = time_limit.spent(0.0) + SHARE_FOR_SILENCES;
+        for silence in plan::agree_on_silences(self.exchange, log, &time).await? {
+            let is_late = !silences.is_empty() && time_limit.spent(0.0) > deadline;
+            if self.exchange.allreduce(is_late, |any, other| *any |= other).await? {
+                break;
+            }
+            if let Ok(window) = self.replay_window(log, &silence, &excluded, time_limit).await? {
+                sample.windows.push(window);
+                silences.push(silence);
+            }
+        }
+
+        let all = plan::coarse_to_fine(points, time.clone());
+        let mut replayed = Vec::new();
+        let (mut halvings, mut since, mut windows_since) = (0, time_limit.spent(0.0), 0.0);
+        for (done, &(point, _)) in all.iter().enumerate() {
+            let spent = time_limit.spent(done as f64 / all.len() as f64);
+            let per_window = (spent - since) / f64::max(windows_since, 1.0);
+            if windows_since >= 3.0
+                && (1.0 - spent) < per_window * (WANTED_WINDOWS - done as f64)
+                && halvings < MOST_HALVINGS
+            {
+                log.sections.cell_bytes /= 2;
+                (halvings, since, windows_since) = (halvings + 1, spent, 0.0);
+            }
+            let needs_more =
+                replayed.iter().flatten().count() < FEWEST_WINDOWS && time_limit.elapsed() < TIME_FOR_FEWEST;
+            let is_late = spent + 2.0 * per_window > 1.0 && !needs_more;
+            let Some(cell) = plan::agree_on_cell(self.exchange, log, point, points.level, is_late).await? else {
+                sample.is_out_of_time = true;
+                break;
+            };
+            let counted = plan::outside(cell.start.max(time.start)..cell.end.min(time.end), &silences);
+            let mut window = None;
+            if !counted.is_empty() {
+                windows_since += 1.0;
+                match self.replay_window(log, &counted, &excluded, time_limit).await? {
+                    Ok(results) => window = Some((results, cell.end - cell.start)),
+                    Err(reason) => sample.left_out = Some(reason),
+                }
+            }
+            replayed.push(window);
+        }
+        for (period, window) in plan::periods(&all, replayed.len(), points.level).zip(replayed) {
+            let weighted =
+                |(window, cell_length)| ReplayedWindow { weight: period as f64 / cell_length as f64, ..window };
+            sample.windows.extend(window.map(weighted));
+        }
+        sample.windows.sort_by_key(|window| window.counted.start);
+        Ok(sample)
+    }
+
+    /// Returns the channels of any rank whose sends and receives differ in number at the end of the run, and by how many
+    /// those to this rank do. Such channels would be paired wrongly, so they are left out as in an exact replay.
+    async fn find_unmatched(&mut self, log: &RecordedLog) -> Outcome<(BTreeSet<MatchKey>, u64)> {
+        let (tallies, communicators) = log.final_tallies();
+        let left = alignment::compare_tallies(self.exchange, &tallies, &communicators).await?;
+        let unmatched =
+            left.by_channel.values().chain(left.unknown_groups.values()).map(|count| count.unsigned_abs()).sum();
+        Ok((union_of_all_ranks(self.exchange, left.by_channel.into_keys().collect()).await?, unmatched))
+    }
+
+    /// Replays the window around `cell`, and gives it the weight 1. If it cannot be used, all ranks return the reason.
+    async fn replay_window(
+        &mut self,
+        log: &RecordedLog,
+        cell: &Range<u64>,
+        excluded: &BTreeSet<MatchKey>,
+        time_limit: &mut TimeLimit<'_>,
+    ) -> Outcome<Result<ReplayedWindow, String>> {
+        let Self { exchange, run, activities, has_several_clocks } = self;
+        let out_of_step = || "the hosts' system clocks are too far apart; keep them in step with NTP".to_owned();
+        // Without the cell, the window ends before the run begins.
+        let ticks = log.sections.window(cell).unwrap_or(0..0);
+        let convert = |ticks| if ticks == u64::MAX { run.job_end } else { run.timebase.time(ticks) };
+        let start = if ticks.start == 0 { run.start } else { convert(ticks.start).max(run.start) };
+        let own = [start, convert(ticks.end).min(run.job_end), convert(log.sections.ticks_at(cell.start))];
+        let common = |all: &mut [u64; 3], other: [u64; 3]| {
+            *all = [all[0].max(other[0]), all[1].min(other[1]), all[2].max(other[2])];
+        };
+        let [start, end, counted_from] = exchange.allreduce(own, common).await?;
+        let counted = counted_from.max(start)..(counted_from + (cell.end - cell.start)).min(end);
+        if counted.is_empty() {
+            return Ok(Err(out_of_step()));
+        }
+
+        let (mut window, under_way) = alignment::open_window(exchange, run, log, cell, start..end).await?;
+        let context = ReplayContext {
+            start,
+            end: run.end.max(start),
+            job_end: end,
+            counted: counted.clone(),
+            is_cut: end < run.job_end,
+            under_way,
+            ..run.for_window()
+        };
+        let results = run_passes(exchange, &context, &mut window, Unmatched::Count(excluded), activities, time_limit);
+        let mut totals = match results.await? {
+            Ok(results) => results.totals,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        // Hosts whose system clocks disagree have kept different stretches of the run, whose operations do not match.
+        let unmatched = std::mem::take(&mut totals.quality.unmatched);
+        if *has_several_clocks {
+            let add = |all: &mut [u64; 2], other: [u64; 2]| *all = [all[0] + other[0], all[1] + other[1]];
+            let [unmatched, events] = exchange.allreduce([unmatched, totals.events], add).await?;
+            if unmatched > events / 4 + 16 * u64::from(run.ranks) {
+                return Ok(Err(out_of_step()));
+            }
+        }
+        Ok(Ok(ReplayedWindow { counted, weight: 1.0, totals }))
+    }
+}

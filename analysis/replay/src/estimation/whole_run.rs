@@ -1,0 +1,218 @@
+//! Puts the estimates for a whole run together, in the same form as the results of an exact replay.
+
+use std::collections::BTreeMap;
+
+use popmeter_metrics::{IdealNetwork, WaitState};
+use popmeter_transport::{NonblockingTransport, Outcome};
+use serde::{Deserialize, Serialize};
+
+use super::sample::{ReplayedWindow, Sample};
+use super::shares::{Estimate, estimate_shares, is_share, is_waiting};
+use crate::exchange::rounds::Exchange;
+use crate::ideal::networks::retimes_call;
+use crate::model::activity::{Activities, ActivitySite};
+use crate::model::call::CallKind;
+use crate::model::context::ReplayContext;
+use crate::model::findings::{Measure, SampleSummary, WaitInstance};
+use crate::model::input::CallTime;
+use crate::model::per_network::PerNetwork;
+use crate::model::totals::RankTotals;
+use crate::passes::PassResults;
+
+/// The edges of windows cause small errors that are alike in all windows, so their spread does not show them. No error
+/// is stated as less than this share of the time in MPI for Transfer, or of its own time for a wait state.
+const LEAST_ERROR: f64 = 0.002;
+
+/// The sums over all ranks that the estimates of each rank need.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct JobSums {
+    /// The longest time of any master on each ideal network, up to its closing call.
+    ideal: PerNetwork<u64>,
+    /// The error of that on the usual network.
+    ideal_error: f64,
+    /// The weighted sum of the windows' critical paths.
+    critical_path: f64,
+    /// All waiting in MPI before the closing call: as the windows' weighted sum, and as estimated from shares.
+    weighted_waiting: f64,
+    waiting: f64,
+    /// The estimate of each wait state, with the states that are a part of it.
+    wait_states: BTreeMap<WaitState, Estimate>,
+}
+
+impl JobSums {
+    fn merge(&mut self, other: Self) {
+        if other.ideal[IdealNetwork::Rendezvous] > self.ideal[IdealNetwork::Rendezvous] {
+            self.ideal_error = other.ideal_error;
+        }
+        self.ideal = PerNetwork::from_fn(|network| self.ideal[network].max(other.ideal[network]));
+        self.critical_path += other.critical_path;
+        self.weighted_waiting += other.weighted_waiting;
+        self.waiting += other.waiting;
+        for (state, estimate) in other.wait_states {
+            self.wait_states.entry(state).or_default().add(&estimate);
+        }
+    }
+}
+
+fn ratio(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 1.0 }
+}
+
+/// Estimates this rank's results. `last_rank` is the one that has entered the closing call last.
+pub async fn estimate(
+    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    run: &ReplayContext,
+    last_rank: u32,
+    sample: &Sample,
+    call_times: &[CallTime],
+    activities: &mut Activities<'_>,
+) -> Outcome<(PassResults, SampleSummary)> {
+    let windows = &sample.windows[..];
+    let own = exchange.local(|_, _| Ok(RankEstimate::new(run, windows, call_times, activities)));
+    let sums = own.as_ref().map(|own| own.sums.clone()).unwrap_or_default();
+    let job = exchange.allreduce(sums, JobSums::merge).await?;
+    let results = exchange.local(|_, _| Ok(own.ok_or("it has no estimate")?.complete(run, last_rank, sample, &job)));
+    let error_of = |estimate: &Estimate| estimate.error().hypot(LEAST_ERROR * estimate.value).ceil() as u64;
+    let summary = SampleSummary {
+        reason: String::new(),
+        windows: windows.len(),
+        covered: windows.iter().map(|window| window.counted.end - window.counted.start).sum(),
+        ideal_error: job.ideal_error.ceil() as u64,
+        wait_errors: job.wait_states.iter().map(|(&state, estimate)| (state, error_of(estimate))).collect(),
+    };
+    Ok((results.unwrap_or_default(), summary))
+}
+
+/// What one rank can estimate alone.
+struct RankEstimate {
+    totals: RankTotals,
+    sums: JobSums,
+    outside_mpi: u64,
+    /// The closing call. How long it has waited is known exactly.
+    closing: ActivitySite,
+}
+
+impl RankEstimate {
+    fn new(
+        run: &ReplayContext,
+        windows: &[ReplayedWindow],
+        call_times: &[CallTime],
+        activities: &mut Activities<'_>,
+    ) -> Self {
+        let closing = ActivitySite { activity: activities.call(run.last_node), location: 0 };
+        let mut measured = BTreeMap::<_, CallTime>::new();
+        let length = run.end.saturating_sub(run.start);
+        let (mut outside_mpi, mut ideal) = (length, PerNetwork::from_fn(|_| length as f64));
+        for &call in call_times.iter().filter(|call| call.node != run.last_node) {
+            let site = ActivitySite { activity: activities.call(call.node), location: call.location };
+            outside_mpi = outside_mpi.saturating_sub(if call.location == 0 { call.nanos } else { 0 });
+            if run.kind(call.node) != CallKind::File {
+                measured.entry(site).and_modify(|sum| sum.nanos += call.nanos).or_insert(call);
+                for network in IdealNetwork::ALL {
+                    let is_retimed = call.location == 0 && retimes_call(network, call.is_in_parallel_region);
+                    ideal[network] -= if is_retimed { call.nanos as f64 } else { 0.0 };
+                }
+            }
+        }
+
+        let (mut totals, mut sums, mut ideal_estimate) =
+            (RankTotals::default(), JobSums::default(), Estimate::default());
+        estimate_shares(windows, &measured, |site, measure, estimate| {
+            totals.add(measure, site, estimate.value);
+            match measure {
+                Measure::Wait(part) => {
+                    totals.add(Measure::WaitError, site, estimate.error().hypot(LEAST_ERROR * estimate.value));
+                    sums.waiting += if is_waiting(measure) { estimate.value } else { 0.0 };
+                    for whole in WaitState::ALL.into_iter().filter(|whole| part.metric().is_within(whole.metric())) {
+                        sums.wait_states.entry(whole).or_default().add(&estimate);
+                    }
+                }
+                Measure::Ideal(network) => {
+                    ideal[network] += estimate.value;
+                    if network == IdealNetwork::Rendezvous {
+                        totals.add(Measure::IdealError, site, estimate.error());
+                        ideal_estimate.add(&estimate);
+                    }
+                }
+                _ => {}
+            }
+        });
+        for (&site, call) in measured.iter().filter(|(site, _)| site.location == 0) {
+            totals.add(Measure::IdealError, site, LEAST_ERROR * call.nanos as f64);
+        }
+        sums.ideal = PerNetwork::from_fn(|network| ideal[network] as u64);
+        sums.ideal_error = ideal_estimate.error().hypot(LEAST_ERROR * (length - outside_mpi) as f64);
+        for window in windows {
+            for (site, measure, value) in window.totals.values() {
+                if measure == Measure::CriticalPath {
+                    sums.critical_path += window.weight * value;
+                } else if is_waiting(measure) && site != closing {
+                    sums.weighted_waiting += window.weight * value;
+                }
+            }
+        }
+        Self { totals, sums, outside_mpi, closing }
+    }
+
+    /// Adds the closing call, and the measures that are no shares of a call's time. Those are the windows' weighted sums,
+    /// scaled to agree with what is known better: the length of the run, or the estimate of all waiting.
+    fn complete(self, run: &ReplayContext, last_rank: u32, sample: &Sample, job: &JobSums) -> PassResults {
+        let Self { mut totals, sums, outside_mpi, closing } = self;
+        let span = run.job_end.saturating_sub(run.start) as f64;
+        let weighted_time =
+            |window: &ReplayedWindow| window.weight * (window.counted.end - window.counted.start) as f64;
+        let time_scale = ratio(span, sample.windows.iter().map(weighted_time).sum());
+        let waiting_scale = ratio(sums.waiting, sums.weighted_waiting);
+        let closing_wait = run.job_end.saturating_sub(run.end) as f64;
+        let mut weighted_closing_wait = 0.0;
+        for ReplayedWindow { weight, totals: own, .. } in &sample.windows {
+            for (site, measure, value) in own.values() {
+                let scale = match measure {
+                    Measure::Wait(WaitState::Finalize) => {
+                        weighted_closing_wait += weight * value;
+                        continue;
+                    }
+                    _ if is_share(measure) => continue,
+                    Measure::CriticalPath => ratio(span, job.critical_path),
+                    Measure::ShortTermCost(kind) | Measure::LongTermCost(kind) if kind.is_mpi() => {
+                        ratio(job.waiting, job.weighted_waiting)
+                    }
+                    _ => time_scale,
+                };
+                totals.add(measure, site, weight * value * scale);
+            }
+            for (&partner, nanos) in &own.waited_for {
+                *totals.waited_for.entry(partner).or_default() += weight * nanos * waiting_scale;
+            }
+            for (&state, instances) in &own.instances {
+                let all = totals.instances.entry(state).or_default();
+                all.count += if state == WaitState::Finalize { 0.0 } else { weight * instances.count * waiting_scale };
+                for &instance in &instances.worst {
+                    // A long wait can reach into several windows.
+                    let is_same = |other: &WaitInstance| {
+                        other.location == instance.location
+                            && other.start < instance.start + instance.length
+                            && instance.start < other.start + other.length
+                    };
+                    if !all.worst.iter().any(|other| is_same(other) && other.length >= instance.length) {
+                        all.worst.retain(|other| !is_same(other));
+                        all.offer(instance);
+                    }
+                }
+            }
+            totals.events += own.events;
+            totals.quality.add(own.quality);
+        }
+        totals.quality.unmatched = sample.unmatched;
+        if closing_wait > 0.0 {
+            totals.add(Measure::Wait(WaitState::Finalize), closing, closing_wait);
+            totals.add(Measure::Waits, closing, 1.0);
+            totals.instances.entry(WaitState::Finalize).or_default().count = 1.0;
+            *totals.waited_for.entry(last_rank).or_default() += closing_wait - weighted_closing_wait * waiting_scale;
+        }
+        for network in IdealNetwork::ALL.into_iter().filter(|&network| job.ideal[network] > sums.ideal[network]) {
+            totals.add(Measure::Ideal(network), closing, (job.ideal[network] - sums.ideal[network]) as f64);
+        }
+        PassResults { totals, ideal: job.ideal, outside_mpi, no_path: None }
+    }
+}

@@ -1,0 +1,65 @@
+//! Finds out which messages were under way when a window began.
+//!
+//! The n-th send on a channel matches the n-th receive, but a window has only the later ones of each. So each sender
+//! tells its receivers how many messages it had sent by then, and they subtract those that they had received.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use popmeter_eventlog::{GroupTally, Log, MessageTally, RecordedLog};
+use popmeter_transport::{NonblockingTransport, Outcome};
+
+use crate::exchange::rounds::Exchange;
+use crate::matching::p2p::channel_key;
+use crate::model::context::{MessagesUnderWay, ReplayContext};
+use crate::model::hash::{MatchKey, ReplayMap};
+
+/// Compares each rank's tallies of sends with their receivers' tallies. A group for which a receiver has no tally is
+/// ignored, unless its communicator is among that rank's `complete` ones, and it has then received nothing.
+pub async fn compare_tallies(
+    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    tallies: &[GroupTally],
+    complete: &BTreeSet<MatchKey>,
+) -> Outcome<MessagesUnderWay> {
+    let own = exchange.tree.rank();
+    exchange.local(|_, outgoing| {
+        for sent in tallies.iter().filter(|group| group.is_sent) {
+            outgoing.send(sent.peer, (sent.comm_id, sent.own_rank.unwrap_or(own), sent.group, sent.tally.words()));
+        }
+        Ok(())
+    });
+    exchange.deliver_all().await?;
+    let under_way = exchange.local(|messages, _| {
+        let receives = tallies.iter().filter(|group| !group.is_sent);
+        let received =
+            ReplayMap::from_iter(receives.map(|group| ((group.comm_id, group.peer, group.group), group.tally)));
+        let mut under_way = MessagesUnderWay::default();
+        messages.read(|_, (comm_id, source, group, sent)| {
+            let none = complete.contains(&comm_id).then(MessageTally::default);
+            let Some(received) = received.get(&(comm_id, source, group)).copied().or(none) else { return };
+            let difference = MessageTally::from_words(sent).less(received);
+            if let Some(tag) = difference.only_tag() {
+                under_way.by_channel.insert(channel_key(comm_id, source, own, tag), difference.count);
+            } else if difference != MessageTally::default() {
+                under_way.unknown_groups.insert(channel_key(comm_id, source, own, group), difference.count);
+            }
+        })?;
+        Ok(under_way)
+    });
+    Ok(under_way.unwrap_or_default())
+}
+
+/// Makes this rank's log for the part `time` of the window around `cell`, and finds the messages that were under way to
+/// this rank at its start. The cell is in system time, and `time` is on the job's clock.
+pub async fn open_window(
+    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    run: &ReplayContext,
+    log: &RecordedLog,
+    cell: &Range<u64>,
+    time: Range<u64>,
+) -> Outcome<(Log, MessagesUnderWay)> {
+    let window = exchange.local(|_, _| log.window(cell, time, |ticks| run.timebase.time(ticks), run.master_id));
+    let window = window.unwrap_or_default();
+    let under_way = compare_tallies(exchange, &window.tallies, &BTreeSet::new()).await?;
+    Ok((window.log, under_way))
+}

@@ -1,0 +1,178 @@
+//! Reads the bytes that the threads have logged, in the order of time, and cuts them into sections.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::ops::Range;
+
+use crate::codec::Codec;
+use crate::event::Event;
+use crate::state::LogState;
+
+/// The most bytes in one piece of a thread's backlog, and so in one block. An event has at least one byte.
+const MAX_PIECE_BYTES: usize = u16::MAX as usize;
+
+/// Takes a block of the present section: its thread's index, the codec's state before it, and its bytes.
+pub(super) type BlockSink<'a> = dyn FnMut(usize, Codec, &[u8]) + 'a;
+
+/// What one thread has logged and the cutter has not passed on yet.
+#[derive(Default)]
+struct ThreadBacklog {
+    /// Runs of whole events.
+    pieces: VecDeque<Vec<u8>>,
+    /// The part of the first piece that has been read, and that no block has taken yet.
+    read: Range<usize>,
+    /// The codec's state at the start of that part, and at its end.
+    codec_before: Codec,
+    codec: Codec,
+    has_used_mpi: bool,
+}
+
+impl ThreadBacklog {
+    /// The tick by which the next event is ordered among other threads', or `None` if there is no event.
+    fn next_tick(&self) -> Option<u64> {
+        let mut unread = self.pieces.iter().zip([self.read.end, 0]).map(|(piece, read)| &piece[read..]);
+        let mut codec = self.codec;
+        codec.decode(&mut unread.find(|bytes| !bytes.is_empty())?);
+        Some(codec.leave)
+    }
+
+    /// Passes on what has been read as a block, and returns its size.
+    fn pass_on(&mut self, thread: usize, sink: &mut BlockSink<'_>) -> usize {
+        let read = std::mem::replace(&mut self.read, 0..0);
+        let Some(piece) = self.pieces.front() else { return 0 };
+        if !read.is_empty() {
+            sink(thread, std::mem::replace(&mut self.codec_before, self.codec), &piece[read.clone()]);
+        }
+        if read.end == piece.len() {
+            self.pieces.pop_front();
+        } else {
+            self.read = read.end..read.end;
+        }
+        read.len()
+    }
+}
+
+/// A section that has been read to its end.
+pub(super) struct CutSection {
+    /// The tick at which its last call was left.
+    pub end: u64,
+    /// The longest time in it, in ticks, in which no call was left.
+    pub silence: Range<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct Cutter {
+    threads: Vec<ThreadBacklog>,
+    pub state: LogState,
+    /// The bytes that have been logged and not passed on.
+    pub backlog_bytes: usize,
+    /// The bytes that have been read in the present section.
+    section_bytes: usize,
+    /// The tick at which the present section starts, and the latest at which a call in it was left.
+    section_start: u64,
+    latest: u64,
+    silence: Range<u64>,
+    /// By how many ticks a thread may be read ahead of the others, if the order of its events does not matter.
+    slack: u64,
+    mpi_threads: usize,
+}
+
+impl Cutter {
+    pub fn new() -> Self {
+        let mut cutter = Self::default();
+        cutter.state.undo.section = 1;
+        cutter
+    }
+
+    pub fn add_thread(&mut self) {
+        self.threads.push(ThreadBacklog::default());
+        self.state.add_thread();
+    }
+
+    /// Adds whole events of one thread, at most [`MAX_PIECE_BYTES`] of them.
+    pub fn append(&mut self, thread: usize, bytes: &[u8]) {
+        let pieces = &mut self.threads[thread].pieces;
+        match pieces.back_mut() {
+            _ if bytes.is_empty() => {}
+            Some(last) if last.len() + bytes.len() <= MAX_PIECE_BYTES / 8 => last.extend_from_slice(bytes),
+            _ => pieces.push_back(bytes.to_vec()),
+        }
+        self.backlog_bytes += bytes.len();
+    }
+
+    fn size(&self) -> usize {
+        self.section_bytes + self.state.undo.bytes.len()
+    }
+
+    /// Reads on until the present section has `size` bytes, and then ends it. Returns `None` if the backlog runs out
+    /// before that, and the section stays open.
+    pub fn cut(&mut self, size: usize, sink: &mut BlockSink<'_>) -> Option<CutSection> {
+        let next_of = |(thread, backlog): (usize, &ThreadBacklog)| Some(Reverse((backlog.next_tick()?, thread)));
+        let mut next: BinaryHeap<_> = self.threads.iter().enumerate().filter_map(next_of).collect();
+        loop {
+            let &Reverse((tick, thread)) = next.peek()?;
+            // Once the section is full, the other threads only catch up with the one that has been read furthest.
+            let is_full = self.size() >= size;
+            if is_full && tick > self.latest {
+                return Some(self.end_section(sink));
+            }
+            next.pop();
+            let is_order_free = !self.threads[thread].has_used_mpi || self.mpi_threads == 1;
+            let others = next.peek().map_or(u64::MAX, |Reverse((tick, _))| *tick);
+            let until = if is_order_free { others.saturating_add(self.slack) } else { others };
+            if is_full {
+                self.read_thread(thread, until.min(self.latest), usize::MAX, sink);
+            } else {
+                self.read_thread(thread, until, size, sink);
+            }
+            next.extend(next_of((thread, &self.threads[thread])));
+        }
+    }
+
+    /// Reads a thread's calls that were left up to the tick `until`, and stops early once the section has `size` bytes.
+    fn read_thread(&mut self, thread: usize, until: u64, size: usize, sink: &mut BlockSink<'_>) {
+        let backlog = &mut self.threads[thread];
+        self.state.turn_to(thread);
+        let mut uses_mpi = false;
+        while let Some(piece) = backlog.pieces.front() {
+            let (mut rest, mut codec) = (&piece[backlog.read.end..], backlog.codec);
+            let unread = rest.len();
+            while !rest.is_empty() {
+                let before = (rest, codec);
+                let event = codec.decode(&mut rest).expect("the recorder has written whole events");
+                if let Event::Call { leave, .. } = event {
+                    let so_far = self.section_bytes + (unread - before.0.len()) + self.state.undo.bytes.len();
+                    if leave > until || so_far >= size {
+                        (rest, codec) = before;
+                        break;
+                    }
+                    if leave.saturating_sub(self.latest) > self.silence.end - self.silence.start && self.latest > 0 {
+                        self.silence = self.latest..leave;
+                    }
+                    self.latest = self.latest.max(leave);
+                }
+                uses_mpi |= self.state.follow(thread, event);
+            }
+            self.section_bytes += unread - rest.len();
+            (backlog.read.end, backlog.codec) = (piece.len() - rest.len(), codec);
+            if !rest.is_empty() {
+                break;
+            }
+            self.backlog_bytes -= backlog.pass_on(thread, sink);
+        }
+        if uses_mpi && !std::mem::replace(&mut backlog.has_used_mpi, true) {
+            self.mpi_threads += 1;
+        }
+    }
+
+    /// Ends the present section with what has been read. The caller must take its undo record and number the next.
+    pub fn end_section(&mut self, sink: &mut BlockSink<'_>) -> CutSection {
+        for (thread, backlog) in self.threads.iter_mut().enumerate() {
+            self.backlog_bytes -= backlog.pass_on(thread, sink);
+        }
+        let start = std::mem::replace(&mut self.section_start, self.latest);
+        self.slack = if start == 0 { 0 } else { (self.latest - start) / 4 };
+        self.section_bytes = 0;
+        CutSection { end: self.latest, silence: std::mem::take(&mut self.silence) }
+    }
+}
