@@ -36,9 +36,10 @@ struct JobFacts {
     time_for_other_work: Duration,
     /// Why the lowest rank whose log is not whole has dropped a part of it.
     shortage: Option<String>,
-    /// The level of the sample points that all ranks have kept, and the most cells that any rank's log would fill.
+    /// The level of the sample points that all ranks have kept, and the size of the longest log in cells and in bytes.
     level: u32,
     cells: u64,
+    log_bytes: u64,
     /// The clock domain, if all ranks have the same.
     common_clock: Option<u64>,
     clock_uncertainty: u64,
@@ -58,6 +59,7 @@ impl JobFacts {
                 .then(|| format!("the log of rank {rank} had no room for more, as {shortage}")),
             level: points.level,
             cells: sections.total_bytes() / sections.cell_bytes.max(1),
+            log_bytes: sections.total_bytes(),
             common_clock: Some(input.clock_domain),
             clock_uncertainty: input.clock_uncertainty,
         }
@@ -74,6 +76,7 @@ impl JobFacts {
             shortage: self.shortage.take().or(other.shortage),
             level: self.level.max(other.level),
             cells: self.cells.max(other.cells),
+            log_bytes: self.log_bytes.max(other.log_bytes),
             common_clock: self.common_clock.filter(|&own| Some(own) == other.common_clock),
             clock_uncertainty: self.clock_uncertainty.max(other.clock_uncertainty),
         };
@@ -157,6 +160,8 @@ async fn replay_or_fail(
 
     let exact = match job.shortage.clone() {
         Some(reason) => Err(reason),
+        // All ranks have the same limit, so they decide alike.
+        None if !time_limit.may_suffice_for(job.log_bytes) => Err(time_limit.out_of_time()),
         None => {
             // The working data goes to the log's store. It may take as much memory again as the log may.
             let store = &mut log.log.store;
@@ -191,7 +196,7 @@ async fn replay_or_fail(
         ideal: results.ideal,
         most_outside_mpi: results.outside_mpi,
         events: results.totals.events,
-        log_bytes: log.event_bytes,
+        log_bytes: log.sections.total_bytes(),
         instances: results.totals.instances.iter().map(|(&state, all)| (state, all.count.round() as u64)).collect(),
         quality: results.totals.quality,
     };

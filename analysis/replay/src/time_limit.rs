@@ -17,6 +17,9 @@ const FORWARD_SHARE: f64 = 0.75;
 /// The share of the limit that must pass before the forward pass's speed is trusted.
 const TRIAL_SHARE: f64 = 0.1;
 
+/// No machine replays a byte of a log in fewer nanoseconds.
+const LEAST_NANOS_PER_BYTE: u64 = 10;
+
 /// Gives the replay a clock, and is told of its progress. Tests fake both.
 pub trait ProgressObserver {
     /// The wall-clock time since the replay began.
@@ -49,6 +52,11 @@ impl<'a> TimeLimit<'a> {
     /// The reason for stopping, as the user reads it.
     pub fn out_of_time(&self) -> String {
         format!("the replay's time limit of {:.3?} did not allow more; raise POPMETER_REPLAY_TIME", self.limit)
+    }
+
+    /// Whether there is any chance of replaying a log of so many bytes exactly.
+    pub fn may_suffice_for(&self, log_bytes: u64) -> bool {
+        Duration::from_nanos(log_bytes.saturating_mul(LEAST_NANOS_PER_BYTE)) < self.limit
     }
 
     pub fn elapsed(&self) -> Duration {

@@ -122,6 +122,7 @@
  * @property {Figures} additive
  * @property {Figures} cube
  * @property {string | null} ideal_method
+ * @property {{sampled: boolean, error: number} | null} replay
  * @property {number | null} ipc
  * @property {Slice[] | null} over_time
  * @property {{metric: string, title: string, time: number, path: string[], worst: Wait[]}[] | null} wait_states

@@ -1,6 +1,8 @@
 // The help on POP's efficiencies: a sentence on what each means, and the thresholds that grade them. Their values are
 // always computed by the command.
 
+/** @import { Report } from "../data/types.js" */
+
 /**
  * The name of each model in the command's JSON, and its label.
  * @type {[string, string][]}
@@ -66,12 +68,16 @@ const MEANINGS = {
 /**
  * @param {string} model
  * @param {string} key
- * @param {string | null} [idealMethod] How the time on an ideal network was found, which Serialisation and Transfer
- *   rest on.
+ * @param {Pick<Report, "ideal_method" | "replay">} [report] Says how the time on an ideal network was found, which
+ *   Serialisation and Transfer rest on.
  */
-export function meaningOf(model, key, idealMethod) {
+export function meaningOf(model, key, report) {
   const meaning = MEANINGS[`${model}.${key}`] ?? MEANINGS[key] ?? "";
-  if (idealMethod !== "cube_formula") return meaning;
+  if (report?.replay?.sampled && (meaning === SERIALISATION || meaning === TRANSFER)) {
+    const error = (Math.ceil(report.replay.error * 1000) / 1000).toFixed(3);
+    return `${meaning} Estimated from windows${meaning === TRANSFER ? `, \u00b1${error} for the whole run` : ""}.`;
+  }
+  if (report?.ideal_method !== "cube_formula") return meaning;
   if (meaning === SERIALISATION) return "By Cube's formula: falls with waiting in MPI.";
   return meaning === TRANSFER ? "By Cube's formula: falls with the rest of MPI." : meaning;
 }

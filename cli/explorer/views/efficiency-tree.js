@@ -13,7 +13,7 @@ export function efficiencyTree({ index, run, model }, valueOf) {
   const rows = (index.trees?.[model] ?? []).map(({ key, name, depth }) => {
     const value = valueOf(key);
     const grade = value === null ? "missing" : gradeOf(value);
-    const meaning = meaningOf(model, key, run.description.measured?.report.ideal_method);
+    const meaning = meaningOf(model, key, run.description.measured?.report);
     const meter = html(
       "div",
       { class: "meter", style: `--threshold: ${THRESHOLDS.low * 100}%` },

@@ -299,6 +299,14 @@ impl RunComparison<'_> {
                 "Serialisation and Transfer are by a replay in one run and by Cube's formula in the other.".into(),
             );
         }
+        let errors = [before, after].map(|report| report.replay.map_or(0.0, |replay| replay.error));
+        if errors != [0.0; 2] {
+            warnings.push(format!(
+                "Wait states, Serialisation and Transfer are estimates from windows. The change in Transfer has an \
+                 error of {:.4}.",
+                errors[0].hypot(errors[1])
+            ));
+        }
         let layout = textwrap::Options::new(WIDTH).initial_indent("  ! ").subsequent_indent("  ! ").break_words(false);
         for warning in &warnings {
             writeln!(f, "\n{}", textwrap::fill(&storable(warning), &layout))?;

@@ -96,6 +96,8 @@ fn record(mut records: Vec<ReplayRecord>, plan: &AlgebraPlan) -> ReplayRecord {
     }
     if !is_whole_run(plan) {
         record.instances.clear();
+        record.errors.clear();
+        record.replay.error = 0.0;
         record.replay.serialisation = None;
         record.replay.transfer = None;
     }
@@ -110,7 +112,13 @@ fn mean_record(records: &[ReplayRecord]) -> ReplayRecord {
         records.iter().map(|record| u128::from(value(record))).sum::<u128>().div_ceil(runs as u128) as u64
     };
     let replays = || records.iter().map(|record| &record.replay);
+    // The runs are independent, so their variances add up.
+    let error_of_mean =
+        |error: &dyn Fn(&ReplayRecord) -> f64| records.iter().map(error).fold(0.0, f64::hypot) / runs as f64;
     let replay = ReplayStatistics {
+        sampled: replays().any(|replay| replay.sampled),
+        windows: replays().map(|replay| replay.windows).sum(),
+        error: error_of_mean(&|record| record.replay.error),
         coverage: replays().map(|replay| replay.coverage).fold(1.0, f64::min),
         seconds: replays().map(|replay| replay.seconds / runs as f64).sum(),
         events: mean(&|record| record.replay.events),
@@ -128,7 +136,17 @@ fn mean_record(records: &[ReplayRecord]) -> ReplayRecord {
     let states = records.iter().flat_map(|record| record.instances.keys());
     let instances =
         states.map(|state| (state.clone(), mean(&|record| record.instances.get(state).copied().unwrap_or(0))));
-    ReplayRecord { replay, instances: instances.collect(), ..ReplayRecord::default() }
+    let estimated = records.iter().flat_map(|record| record.errors.keys());
+    let errors = estimated
+        .map(|state| (state.clone(), error_of_mean(&|record| record.errors.get(state).copied().unwrap_or(0.0))));
+    let runtime = records.iter().filter_map(|record| record.runtime).reduce(f64::max);
+    ReplayRecord {
+        replay,
+        instances: instances.collect(),
+        errors: errors.collect(),
+        runtime,
+        ..ReplayRecord::default()
+    }
 }
 
 /// A line of the table of pairs: the rank, its partner, the messages and bytes sent, and the seconds waited.

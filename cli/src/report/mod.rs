@@ -17,7 +17,7 @@ use self::condition::FigureCondition;
 use crate::common::error::CommandError;
 use crate::common::input::pieces;
 use crate::common::study::directory::profiles_in;
-use crate::common::terminal::print;
+use crate::common::terminal::{print, say};
 
 /// The exit status if a condition of `--require` is not met.
 const UNMET: u8 = 3;
@@ -156,6 +156,9 @@ pub fn report(arguments: ReportArgs) -> Result<String, CommandError> {
         |error| CommandError::new(1, format!("cannot report on {file:?}: {error}.{}", cure(&error, &arguments.path)));
     let profile = Profile::open(&located).map_err(fail)?;
     if arguments.pairs {
+        if let Some(note) = profile.note_on_pairs().map_err(fail)? {
+            say(note);
+        }
         return profile.pairs().map_err(fail);
     }
     let report = profile.analyse(&arguments.analysis()).map_err(fail)?;

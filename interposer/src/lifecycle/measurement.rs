@@ -91,7 +91,8 @@ impl ActiveMeasurement {
         };
         let nanos_per_call = cost_of_a_call(options, settings.replay);
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
-        let budget = Budget { memory: settings.memory, disk: settings.disk, directory };
+        let disk = settings.disk.unwrap_or(if directory.is_some() { 4 << 30 } else { 0 });
+        let budget = Budget { memory: settings.memory, disk, directory };
         let recorder = Recorder::run(options, settings.replay.then_some(budget));
         let mut runtime_code = vec![check_destination as *const () as usize];
         let mut visit = None;

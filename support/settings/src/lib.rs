@@ -91,8 +91,9 @@ settings! {
         "Log events, and replay them at the end to find wait states, their causes, Serialisation and Transfer.");
     memory: u64 = ("POPMETER_MEMORY", SIZE, "32MiB",
         "Memory for each rank's event log. A log that needs more keeps windows of the run, for estimates.");
-    disk: u64 = ("POPMETER_DISK", SIZE, "0",
-        "Disk space for each rank: a quarter for its log once that outgrows its memory, and the rest for the replay.");
+    disk: Option<u64> = ("POPMETER_DISK", SIZE_OR_AUTO, "auto",
+        "Disk space for each rank: a quarter for its log beyond its memory, and the rest for the replay. auto is none, \
+         or 4GiB if POPMETER_SPILL is set.");
     spill: Option<PathBuf> = ("POPMETER_SPILL", DIRECTORY, "",
         "Where to spill. If unset, the first of TMPDIR, /tmp and /var/tmp that is on a local disk.");
     replay_time: Option<Duration> = ("POPMETER_REPLAY_TIME", LIMIT, "auto",

@@ -18,6 +18,8 @@ pub const DIRECTORY: ValueKind<Option<PathBuf>> = ValueKind { placeholder: "DIR"
 pub const FILE: ValueKind<Option<PathBuf>> = ValueKind { placeholder: "FILE", accepts: "a file", parse: path };
 pub const SIZE: ValueKind<u64> =
     ValueKind { placeholder: "SIZE", accepts: "a size such as 512K, 64MiB or 1.5GB", parse: size };
+pub const SIZE_OR_AUTO: ValueKind<Option<u64>> =
+    ValueKind { placeholder: "SIZE", accepts: "a size such as 512K, 64MiB or 1.5GB, or auto", parse: size_or_auto };
 pub const PERIOD: ValueKind<Option<Duration>> =
     ValueKind { placeholder: "PERIOD", accepts: "a period such as 500ms, 30s, 10min or 1h, or off", parse: period };
 pub const LIMIT: ValueKind<Option<Duration>> =
@@ -86,6 +88,11 @@ fn size(text: &OsStr) -> Option<u64> {
         "t" | "tb" | "tib" => Some(1 << 40),
         _ => None,
     })
+}
+
+/// Parses a size. `auto` gives `Some(None)`.
+fn size_or_auto(text: &OsStr) -> Option<Option<u64>> {
+    if normalised(text)? == "auto" { Some(None) } else { size(text).map(Some) }
 }
 
 /// Parses a duration, in seconds if it has no unit. `off` and 0 give `Some(None)`.

@@ -1,6 +1,6 @@
 /* Scenarios whose critical path, delay costs or time on an ideal network are known, and others that push the event log
  * past its limits. The first argument names one. They show that the replay's results are right, or are marked as
- * partial. */
+ * estimates. */
 #include <mpi.h>
 
 #include <fcntl.h>
@@ -40,6 +40,27 @@ static FRAME void bulk(void) {
 /* Makes enough calls for some megabytes of event log. */
 static FRAME void dense(void) {
     for (int step = 0; step < 400000; step++) MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+}
+
+static FRAME void spin(double seconds) {
+    for (double end = MPI_Wtime() + seconds; MPI_Wtime() < end;) {}
+}
+
+/* In each of many steps rank 1 waits for rank 0, whose message it receives with a wildcard and a new tag. Once, it
+ * also waits 0.1 s in a barrier. */
+static FRAME void steady(void) {
+    int rank = world_rank(), other;
+    MPI_Request requests[2];
+    for (int step = 0; step < 30000; step++) {
+        MPI_Irecv(&other, 1, MPI_INT, MPI_ANY_SOURCE, step, MPI_COMM_WORLD, requests);
+        spin(rank == 0 ? 50e-6 : 10e-6);
+        MPI_Isend(&value, 1, MPI_INT, 1 - rank, step, MPI_COMM_WORLD, requests + 1);
+        MPI_Waitall(2, requests, (MPI_Status[2]){{0}});
+        if (step == 20000) {
+            work(rank == 0 ? 100 : 0);
+            MPI_Barrier(MPI_COMM_WORLD);
+        }
+    }
 }
 
 static FRAME void polls(void) {
@@ -96,6 +117,7 @@ int main(int argc, char **argv) {
     SCENARIO(chain);
     SCENARIO(bulk);
     SCENARIO(dense);
+    SCENARIO(steady);
     SCENARIO(polls);
     SCENARIO(small_files);
     SCENARIO(takes_descriptors);

@@ -201,9 +201,7 @@ impl Advisor<'_> {
                 "a run with POPMETER_REPLAY=on",
                 "a trace analysis (scalasca -analyze -t), or a run under popmeter",
             ),
-            Some(replay) if replay.coverage < 1.0 => {
-                "a replay of the whole run: raise POPMETER_DISK or POPMETER_REPLAY_TIME"
-            }
+            Some(replay) if replay.covers_only_start() => "a new run, as this one's replay covers only its start",
             Some(_) => "a run in which the master threads make the MPI calls",
         }
     }

@@ -154,12 +154,17 @@ impl Fold {
     /// `reading.rs` to fill in.
     fn figures(&mut self, anchor: &Anchor, record: Option<ReplayRecord>, efficiencies: &Efficiencies) -> Report {
         let &Efficiencies { runtime, time, standard, multiplicative, additive, cube, .. } = efficiencies;
-        let &Efficiencies { ideal_runtime, ideal_method, rank_times, nodes, .. } = efficiencies;
+        let &Efficiencies { mut ideal_runtime, ideal_method, rank_times, nodes, .. } = efficiencies;
         let counters = self.counters.finish(anchor, &self.metrics);
         let locations = self.teams.size();
+        // The errors of single call paths partly cancel, so the record has a closer figure for the whole run.
+        if let Some(record) = record.as_ref().filter(|record| self.focus.is_whole_run && record.replay.error > 0.0) {
+            ideal_runtime.error = ideal_runtime.error.and(Some(record.replay.error * runtime));
+        }
+        let error = ideal_runtime.error.and_then(|error| ratio(error, runtime)).unwrap_or(0.0);
         let replay = record.as_ref().map(|record| match self.teams.mpi_off_masters(&self.sums) {
-            Some(_) => ReplayStatistics { serialisation: None, transfer: None, ..record.replay },
-            None => record.replay,
+            Some(_) => ReplayStatistics { serialisation: None, transfer: None, error, ..record.replay },
+            None => ReplayStatistics { error, ..record.replay },
         });
         let core_contention =
             self.machine.core_contention(anchor).map(|core_contention| core_contention.warning(anchor));
@@ -203,8 +208,8 @@ impl Fold {
             ideal_runtime,
             ideal_method,
             wait_states: self.waits.wait_states(anchor, &self.metrics, record.as_ref(), &self.focus),
-            causes: self.waits.causes(anchor, &self.paths),
-            critical_path: self.waits.critical_path(anchor, &self.paths),
+            causes: self.waits.causes(anchor, &self.paths, record.as_ref()),
+            critical_path: self.waits.critical_path(anchor, &self.paths, record.as_ref()),
             replay,
             measurement: self.measurement_cost(anchor),
             machine: self.machine.finish(anchor),

@@ -107,6 +107,17 @@ impl<R: Read + Seek> Profile<R> {
         let text = String::from_utf8_lossy(&bytes);
         Ok(text.lines().filter(|line| !line.is_empty()).map(|line| popmeter_cube::storable(line) + "\n").collect())
     }
+
+    /// What a reader of [`Self::pairs`] must know, if not all of its figures are exact and for the whole run.
+    pub fn note_on_pairs(&self) -> Result<Option<&'static str>, Error> {
+        Ok(self.replay_record()?.and_then(|ReplayRecord { replay, .. }| match replay {
+            _ if replay.sampled => {
+                Some("messages and bytes are exact, and the seconds waited are estimates from windows.")
+            }
+            _ if replay.covers_only_start() => Some("these figures cover only the start of the run."),
+            _ => None,
+        }))
+    }
 }
 
 /// Reads a `.cubex` file and gives its [`Profile::report`].

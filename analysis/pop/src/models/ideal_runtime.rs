@@ -26,6 +26,9 @@ pub struct IdealRuntime {
     pub all_eager: Option<f64>,
     /// By the formula of Cube's advisor, which takes all MPI time that is neither waiting nor file I/O for transfer.
     pub cube_formula: Option<f64>,
+    /// If the replay's figures are estimates from windows: one standard deviation of them. For a part of the run, it is
+    /// an upper bound of that.
+    pub error: Option<f64>,
 }
 
 /// The method that has given the ideal runtime behind a report's Serialisation and Transfer.
@@ -85,6 +88,9 @@ impl RankTeams {
             outside_regions: on(IdealNetwork::OutsideRegions),
             all_eager: on(IdealNetwork::Eager),
             cube_formula: self.by_cubes_formula(sums),
+            error: self
+                .has(Quantity::IdealError)
+                .then(|| max(self.by_rank.iter().map(|team| sums.at(Quantity::IdealError, team.master())))),
         }
     }
 }

@@ -16,6 +16,8 @@ pub(crate) enum Quantity {
     Class(TimeClass),
     /// A master's time on an ideal network, from the replay.
     Ideal(IdealNetwork),
+    /// The error of that time on the usual network, if it is an estimate.
+    IdealError,
     /// The part of the MPI time that is in MPI-IO reads and writes.
     MpiIo,
     /// On a master: the longest computation of any thread in each execution of a parallel region.
@@ -35,7 +37,7 @@ impl Quantity {
     pub const IO: Self = Self::Class(TimeClass::Io);
 
     /// The number of variants without a field. They take the first indexes.
-    const PLAIN: usize = 7;
+    const PLAIN: usize = 8;
     const COUNT: usize = Self::PLAIN + TimeClass::COUNT + IdealNetwork::COUNT;
 
     /// The position of this quantity in the arrays of [`LocationSums`].
@@ -49,6 +51,7 @@ impl Quantity {
             Self::Samples => 4,
             Self::Instructions => 5,
             Self::Cycles => 6,
+            Self::IdealError => 7,
             Self::Class(class) => Self::PLAIN + class as usize,
             Self::Ideal(network) => Self::PLAIN + TimeClass::COUNT + network as usize,
         }
@@ -75,6 +78,7 @@ impl Quantity {
             Metric::Time => Some(Self::Time),
             Metric::MpiIo => Some(Self::MpiIo),
             Metric::OmpLongestComputation => Some(Self::LongestComputation),
+            Metric::IdealTimeError => Some(Self::IdealError),
             Metric::Samples => Some(Self::Samples),
             _ if WaitState::ALL.into_iter().any(is_cube_wait) => Some(Self::CubeWaits),
             _ => match IdealNetwork::ALL.into_iter().find(|network| network.metric() == metric) {

@@ -68,7 +68,10 @@ impl ReportText<'_> {
     /// Prints the efficiency tree of the chosen model.
     pub fn efficiencies(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let poor = self.poor();
-        for EfficiencyLine { label: name, value, meaning } in self.report.lines(self.model) {
+        for EfficiencyLine { label: name, value, meaning, error } in self.report.lines(self.model) {
+            // An error is rounded up, so that an estimate never looks exact.
+            let estimated = error.map(|error| format!("estimated, +/-{:.3}: ", (error * 1000.0).ceil() / 1000.0));
+            let meaning = estimated.unwrap_or_default() + meaning;
             match value {
                 Some(value) if value < GOOD_EFFICIENCY => {
                     writeln!(f, "  {poor}{name:<31}{value:.3} low{poor:#}  {meaning}")

@@ -8,7 +8,7 @@ use super::report_text::ReportText;
 use crate::format::units::{count, grouped, seconds};
 use crate::format::wrapping::WIDTH;
 use crate::sections::replay_record::RecordedWait;
-use crate::sections::waits::DelaySource;
+use crate::sections::waits::{DelaySource, WaitStateTotal};
 
 /// A rank is named beside the costliest rank if its delays cost at least this share as much.
 const NAMED_FROM: f64 = 0.25;
@@ -31,14 +31,25 @@ fn samples_column(samples: impl Iterator<Item = Option<u64>> + Clone) -> (&'stat
     (if is_shown { "  samples" } else { "" }, samples.map(cell).collect())
 }
 
+/// The heading and the cells of the column of errors. All are empty if the entries are no estimates.
+fn error_column(errors: impl Iterator<Item = Option<f64>> + Clone) -> (&'static str, Vec<String>) {
+    let cells = errors.clone().map(|error| error.map(|error| format!("  {:>9}", seconds(error))).unwrap_or_default());
+    (if errors.flatten().next().is_some() { "  max error" } else { "" }, cells.collect())
+}
+
+/// A wait state's time, with its error if it is an estimate.
+fn time_of(state: &WaitStateTotal) -> String {
+    seconds(state.time) + &state.error.map(|error| format!(" +/-{}", seconds(error))).unwrap_or_default()
+}
+
 impl ReportText<'_> {
     /// Prints the largest wait states, as many as fit into one line.
     pub fn waiting(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut line = String::new();
         for state in self.report.wait_states.iter().flatten() {
-            let start = if line.is_empty() { "  Waiting in MPI: " } else { ", " };
-            let part =
-                format!("{start}{} {} ({})", storable(&state.title), seconds(state.time), self.share(state.time));
+            let heading = if state.error.is_some() { "  Waiting in MPI, estimated: " } else { "  Waiting in MPI: " };
+            let start = if line.is_empty() { heading } else { ", " };
+            let part = format!("{start}{} {} ({})", storable(&state.title), time_of(state), self.share(state.time));
             if !line.is_empty() && line.len() + part.len() > WIDTH {
                 break;
             }
@@ -50,10 +61,11 @@ impl ReportText<'_> {
     /// Prints each wait state, with the call path that has most of it and with its longest instances.
     pub fn wait_states(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for state in self.report.wait_states.iter().flatten() {
-            let instances =
-                state.instances.map(|instances| format!(" in {}", count(instances, "wait"))).unwrap_or_default();
+            let about = if state.error.is_some() { "about " } else { "" };
+            let instances = state.instances.map(|instances| format!(" in {about}{}", count(instances, "wait")));
+            let instances = instances.unwrap_or_default();
             let title = storable(&state.title);
-            let (time, share) = (seconds(state.time), self.share(state.time));
+            let (time, share) = (time_of(state), self.share(state.time));
             self.heading(f, &format!("{title}: {time} ({share}){instances}"))?;
             self.row(f, "  most in", &state.path, None)?;
             for wait in &state.worst {
@@ -78,11 +90,15 @@ impl ReportText<'_> {
             self.report.causes.iter().flatten().take(shown).map(|cause| (cause, ranks(cause))).collect();
         let Some(width) = causes.iter().map(|(_, ranks)| ranks.len().max("ranks".len())).max() else { return Ok(()) };
         let (heading, samples) = samples_column(causes.iter().map(|(cause, _)| cause.samples));
-        self.heading(f, &format!("    cost    share  {:>width$}{heading}  what made others wait", "ranks"))?;
-        for ((cause, ranks), samples) in causes.into_iter().zip(samples) {
+        let (error_heading, errors) = error_column(causes.iter().map(|(cause, _)| cause.error));
+        self.heading(
+            f,
+            &format!("    cost{error_heading}    share  {:>width$}{heading}  what made others wait", "ranks"),
+        )?;
+        for (((cause, ranks), samples), error) in causes.into_iter().zip(samples).zip(errors) {
             self.row(
                 f,
-                &format!("{:>8}  {:>7}  {ranks:>width$}{samples}", seconds(cause.cost), self.share(cause.cost)),
+                &format!("{:>8}{error}  {:>7}  {ranks:>width$}{samples}", seconds(cause.cost), self.share(cause.cost)),
                 &cause.path,
                 None,
             )?;
@@ -93,11 +109,12 @@ impl ReportText<'_> {
     pub fn critical_path(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Some(steps) = self.report.critical_path.as_ref().filter(|steps| !steps.is_empty()) else { return Ok(()) };
         let (heading, samples) = samples_column(steps.iter().map(|step| step.samples));
-        self.heading(f, &format!("    time  imbalance{heading}  on the critical path"))?;
-        for (step, samples) in steps.iter().zip(samples) {
+        let (error_heading, errors) = error_column(steps.iter().map(|step| step.error));
+        self.heading(f, &format!("    time{error_heading}  imbalance{heading}  on the critical path"))?;
+        for ((step, samples), error) in steps.iter().zip(samples).zip(errors) {
             self.row(
                 f,
-                &format!("{:>8}  {:>9}{samples}", seconds(step.time), seconds(step.imbalance)),
+                &format!("{:>8}{error}  {:>9}{samples}", seconds(step.time), seconds(step.imbalance)),
                 &step.path,
                 None,
             )?;

@@ -93,8 +93,8 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
         None if report.wait_states.is_none() && report.period.is_none() => {
             missing.push("wait states, Serialisation, Transfer")
         }
-        Some(ReplayStatistics { coverage, serialisation: Some(serialisation), transfer: Some(transfer), .. })
-            if coverage < 1.0 =>
+        Some(replay @ ReplayStatistics { serialisation: Some(serialisation), transfer: Some(transfer), .. })
+            if replay.covers_only_start() && !report.is_focused() =>
         {
             notes.push(format!(
                 "In the part that was replayed, MPI's Serialisation is {serialisation:.3} and its \

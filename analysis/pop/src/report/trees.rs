@@ -4,6 +4,7 @@ use popmeter_metrics::TimeClass;
 
 use super::Report;
 use crate::models::ideal_runtime::IdealMethod;
+use crate::numeric::ratio;
 
 /// The ways of splitting Parallel Efficiency into factors. A report holds all four, and its text shows one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub(crate) struct EfficiencyLine {
     pub value: Option<f64>,
     /// A few words that explain the efficiency.
     pub meaning: &'static str,
+    /// One standard deviation of the value, if that is an estimate.
+    pub error: Option<f64>,
 }
 
 const SERIALISATION: &str = "waiting that an ideal network would leave";
@@ -54,6 +57,7 @@ impl Report {
         let Self { standard: s, multiplicative: m, additive: a, cube: c, .. } = self;
         let (serialisation, transfer) = match self.ideal_method {
             Some(IdealMethod::CubeFormula) => ("by Cube's formula: waiting", "by Cube's formula: the rest of MPI"),
+            _ if self.ideal_runtime.error.is_some() => ("waiting on an ideal network", "what an ideal network saves"),
             _ => (SERIALISATION, TRANSFER),
         };
         let lines = match model {
@@ -101,6 +105,15 @@ impl Report {
                 ("   `- OpenMP Region", c.openmp_region, "loss inside parallel regions"),
             ],
         };
-        lines.into_iter().map(|(label, value, meaning)| EfficiencyLine { label, value, meaning }).collect()
+        // Transfer divides the ideal runtime by the runtime, and so does each loss in the additive model. The other
+        // models divide by the ideal runtime for Serialisation.
+        let ideal = if model == Model::Cube { self.ideal_runtime.outside_regions } else { self.ideal_runtime.replay };
+        let error = |value: Option<f64>, meaning| match meaning {
+            _ if meaning == serialisation && model != Model::Additive => ratio(value? * self.ideal_runtime.error?, ideal?),
+            _ if meaning == serialisation || meaning == transfer => ratio(self.ideal_runtime.error?, self.runtime),
+            _ => None,
+        };
+        let line = |(label, value, meaning)| EfficiencyLine { label, value, meaning, error: error(value, meaning) };
+        lines.into_iter().map(line).collect()
     }
 }

@@ -123,6 +123,13 @@ pub(super) fn notes(sizes: &[RunsOfSize], rows: &[ScalingRow]) -> Vec<String> {
     if reports().any(|report| report.ideal_method == Some(IdealMethod::CubeFormula)) {
         notes.push("Serialisation and Transfer of Scalasca's runs are by Cube's formula, not by a replay.".to_owned());
     }
+    let errors =
+        reports().filter_map(|report| report.replay.filter(|replay| replay.sampled)).map(|replay| replay.error);
+    if let Some(error) = errors.reduce(f64::max) {
+        notes.push(format!(
+            "Serialisation and Transfer of some runs are estimates from windows. Transfer's error is up to {error:.4}."
+        ));
+    }
     let counted = reports().filter_map(|report| report.counters.as_ref()?.coverage);
     if let Some(share) = counted.reduce(f64::min)
         && share < 0.99

@@ -15,11 +15,20 @@ pub struct ReplayRecord {
     /// If the wait states are estimates: one standard deviation of each one's seconds, by the name of its metric.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub errors: BTreeMap<String, f64>,
+    /// The seconds of the whole run, if the replay has been sampled.
+    pub runtime: Option<f64>,
     /// The longest instances of each wait state, by the name of its metric.
     pub worst: BTreeMap<String, Vec<RecordedWait<usize>>>,
 }
 
 impl ReplayRecord {
+    /// If `time` is an estimate from windows, the most that its standard deviation can be. It must be a part of the time
+    /// of so many `threads`, so that its share in any window is between 0 and 1.
+    pub(crate) fn largest_error(&self, time: f64, threads: usize) -> Option<f64> {
+        let whole = self.runtime? * threads as f64;
+        Some((time * (whole - time).max(0.0) / self.replay.windows.max(1) as f64).sqrt())
+    }
+
     pub fn json(&self) -> String {
         serde_json::to_string(self).expect("a record has only strings as keys")
     }
@@ -35,7 +44,7 @@ pub struct ReplayStatistics {
     /// Whether the replay's figures are estimates for the whole run from windows, and from how many.
     pub sampled: bool,
     pub windows: u64,
-    /// One standard deviation of Transfer. It is 0 for an exact replay.
+    /// One standard deviation of Transfer. It is 0 for an exact replay. In a report, it is that of the focus.
     pub error: f64,
     /// How long the replay took.
     pub seconds: f64,
@@ -61,6 +70,13 @@ pub struct ReplayStatistics {
     pub clock_violations: u64,
     /// The most seconds by which a rank's clock may be off after synchronisation.
     pub clock_uncertainty: f64,
+}
+
+impl ReplayStatistics {
+    /// Whether the wait states are those of the run's start alone, as release 0.1.0 has left them for a long run.
+    pub fn covers_only_start(&self) -> bool {
+        self.coverage < 1.0 && !self.sampled
+    }
 }
 
 /// One instance of a wait state. `P` is its call path: the number of a cnode in a file, and the names of the regions in

@@ -27,6 +27,8 @@ pub struct WaitStateTotal {
     pub title: String,
     /// The seconds of waiting, summed over all threads.
     pub time: f64,
+    /// If `time` is an estimate from windows: one standard deviation of it, or for a narrower focus an upper bound of that.
+    pub error: Option<f64>,
     /// How often it has occurred. That is recorded only for the whole run, so it is `None` for a narrower focus.
     pub instances: Option<u64>,
     /// The call path with most of this waiting.
@@ -41,6 +43,8 @@ pub struct DelaySource {
     pub path: Vec<String>,
     /// The seconds of waiting that it has caused, summed over all threads.
     pub cost: f64,
+    /// If `cost` is an estimate from windows: an upper bound of its standard deviation.
+    pub error: Option<f64>,
     /// The part of `cost` that has come about through other waits. `None` if long-term costs were not computed.
     pub long_term: Option<f64>,
     /// The few ranks on which this call path has cost most, the costliest first.
@@ -62,6 +66,8 @@ pub struct CriticalPathEntry {
     pub path: Vec<String>,
     /// The seconds that the critical path spends in this call path.
     pub time: f64,
+    /// If `time` is an estimate from windows: an upper bound of its standard deviation.
+    pub error: Option<f64>,
     /// By how many seconds `time` exceeds the mean time that threads work in this call path.
     pub imbalance: f64,
     /// The samples, of all threads, that have placed computation at this call path. `None` if it is timed directly.
@@ -72,6 +78,8 @@ pub struct CriticalPathEntry {
 #[derive(Clone, Copy, PartialEq)]
 enum ReplayQuantity {
     Wait(WaitState),
+    /// The error of the wait states, if they are estimates.
+    WaitError,
     /// All delay costs, short-term and long-term.
     Cost,
     LongTermCost,
@@ -86,6 +94,7 @@ impl ReplayQuantity {
     fn of_metrics(anchor: &Anchor, metrics: &KnownMetrics) -> Vec<Option<Self>> {
         let states = Vec::from_iter(WaitState::disjoint());
         let of = |(index, definition): (usize, &popmeter_cube::MetricDefinition)| match metrics.at(index) {
+            Some(Metric::WaitError) => Some(Self::WaitError),
             Some(Metric::Delay) => Some(Self::Cost),
             Some(Metric::CriticalPath) => Some(Self::Critical),
             Some(Metric::CriticalPathImbalance) => Some(Self::CriticalImbalance),
@@ -105,9 +114,11 @@ fn is_long_term_cost(metric: Metric) -> bool {
 }
 
 /// The seconds in one wait state, and the cnode that has most of them.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct WaitStateSums {
     time: f64,
+    /// The cnodes that have any.
+    cnodes: Vec<usize>,
     worst_cnode: usize,
     time_at_worst_cnode: f64,
 }
@@ -131,6 +142,7 @@ pub(crate) struct WaitFold {
     costs_by_location: Vec<f64>,
     /// For each cnode, its seconds in all wait states. The fields below are also indexed by cnode.
     pub waiting: Vec<f64>,
+    errors: Vec<f64>,
     costs: Vec<CnodeDelayCost>,
     long_term: Vec<f64>,
     critical: Vec<f64>,
@@ -147,9 +159,10 @@ impl WaitFold {
         Self {
             quantities: ReplayQuantity::of_metrics(anchor, metrics),
             ranks: processes.collect(),
-            states: [WaitStateSums::default(); WaitState::COUNT],
+            states: std::array::from_fn(|_| WaitStateSums::default()),
             costs_by_location: vec![0.0; anchor.locations.len()],
             waiting: by_cnode(),
+            errors: by_cnode(),
             costs: vec![CnodeDelayCost::default(); anchor.cnodes.len()],
             long_term: by_cnode(),
             critical: by_cnode(),
@@ -177,12 +190,14 @@ impl WaitFold {
             ReplayQuantity::Wait(state) => {
                 let sums = &mut self.states[state as usize];
                 sums.time += sum;
+                sums.cnodes.extend((sum > 0.0).then_some(cnode));
                 if sum > sums.time_at_worst_cnode {
                     sums.worst_cnode = cnode;
                     sums.time_at_worst_cnode = sum;
                 }
                 self.waiting[cnode] += sum;
             }
+            ReplayQuantity::WaitError => self.errors[cnode] += sum,
             ReplayQuantity::Cost => {
                 self.costs[cnode] = CnodeDelayCost { cost: sum, costliest_ranks: self.costliest_ranks(values) };
                 accumulate(&mut self.costs_by_location, values);
@@ -223,13 +238,16 @@ impl WaitFold {
             is_covered.then(|| RecordedWait { length, start, rank, thread, partner, path: path_names(anchor, path) })
         };
         let describe = |state: WaitState| {
-            let WaitStateSums { time, worst_cnode, .. } = self.states[state as usize];
+            let WaitStateSums { time, worst_cnode, ref cnodes, .. } = self.states[state as usize];
             let index = metrics.index_of(state.metric()).filter(|_| time > 0.0)?;
             let name = state.metric().name();
+            let of_whole_run = record.errors.get(name).copied().filter(|_| focus.is_whole_run);
+            let error = of_whole_run.unwrap_or_else(|| cnodes.iter().map(|&cnode| self.errors[cnode]).sum());
             Some(WaitStateTotal {
                 metric: name.to_owned(),
                 title: anchor.metrics[index].title.clone(),
                 time,
+                error: self.has(ReplayQuantity::WaitError).then_some(error),
                 instances: record.instances.get(name).copied().filter(|_| focus.is_whole_run),
                 path: path_names(anchor, worst_cnode),
                 worst: record.worst.get(name).into_iter().flatten().filter_map(in_focus).collect(),
@@ -241,13 +259,14 @@ impl WaitFold {
     }
 
     /// The call paths with the largest delay costs. `None` if the profile has no delay costs.
-    pub fn causes(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<DelaySource>> {
+    pub fn causes(&self, anchor: &Anchor, paths: &PathSums, record: Option<&ReplayRecord>) -> Option<Vec<DelaySource>> {
         let describe = |cnode: usize| {
             let CnodeDelayCost { cost, costliest_ranks: ranks } = self.costs[cnode].clone();
             let long_term = self.has(ReplayQuantity::LongTermCost).then(|| self.long_term[cnode]);
             DelaySource {
                 path: path_names(anchor, cnode),
                 cost,
+                error: record.and_then(|record| record.largest_error(cost, anchor.locations.len())),
                 long_term,
                 ranks,
                 samples: paths.supporting_samples(cnode),
@@ -257,10 +276,16 @@ impl WaitFold {
     }
 
     /// The call paths with the most time on the critical path. `None` if the profile has no critical path.
-    pub fn critical_path(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<CriticalPathEntry>> {
+    pub fn critical_path(
+        &self,
+        anchor: &Anchor,
+        paths: &PathSums,
+        record: Option<&ReplayRecord>,
+    ) -> Option<Vec<CriticalPathEntry>> {
         let describe = |cnode| CriticalPathEntry {
             path: path_names(anchor, cnode),
             time: self.critical[cnode],
+            error: record.and_then(|record| record.largest_error(self.critical[cnode], 1)),
             imbalance: self.critical_imbalance[cnode],
             samples: paths.supporting_samples(cnode),
         };

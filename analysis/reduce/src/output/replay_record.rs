@@ -45,6 +45,7 @@ pub fn of(overview: &ReplayOverview, cnode_of: &[CnodeId]) -> ReplayRecord {
             .flat_map(|sample| &sample.wait_errors)
             .map(|(state, &error)| (key(state), seconds(error)))
             .collect(),
+        runtime: sample.map(|_| seconds(summary.span)),
         worst: longest_waits.map(|(state, waits)| (key(state), waits.iter().map(instance).collect())).collect(),
     }
 }

@@ -1,6 +1,6 @@
 //! Gives the replay the measured time of each MPI call path, which it needs if it can only estimate the shares of that.
 
-use popmeter_metrics::Paradigm;
+use popmeter_metrics::{Count, Paradigm};
 use popmeter_recording::Recording;
 use popmeter_replay::{CallTime, stable_hash};
 
@@ -15,8 +15,14 @@ pub fn of(recording: &Recording, resolver: &PathResolver<'_>, tree: &mut NamedCa
             let operation = resolver.nodes.operation(call.node);
             if let Some(operation) = operation.filter(|operation| operation.class.paradigm() == Paradigm::Mpi) {
                 let function = stable_hash(operation.name.bytes().map(u64::from));
-                let time =
-                    CallTime { node: call.node, location, nanos: call.nanos, function, is_in_parallel_region: false };
+                let time = CallTime {
+                    node: call.node,
+                    location,
+                    nanos: call.nanos,
+                    calls: call.counts[Count::Visits as usize].saturating_sub(call.counts[Count::EmptyPolls as usize]),
+                    function,
+                    is_in_parallel_region: false,
+                };
                 calls.push((resolver.call(call.node, tree), time));
             }
         }

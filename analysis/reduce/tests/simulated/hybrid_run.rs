@@ -252,7 +252,7 @@ fn serialisation_and_transfer_in_all_models_and_for_a_focus() {
     let report = &run.finished().report;
     let Report { standard: s, multiplicative: m, additive: a, cube: c, .. } = report;
     let [replay, outside_regions, all_eager, cube_formula] = [20.0, 20.0, 18.0, 21.0].map(Some);
-    assert_eq!(report.ideal_runtime, IdealRuntime { replay, outside_regions, all_eager, cube_formula });
+    assert_eq!(report.ideal_runtime, IdealRuntime { replay, outside_regions, all_eager, cube_formula, error: None });
     assert_eq!(
         [s.serialisation, m.mpi_serialisation, a.process_serialisation, c.serialisation],
         [0.65, 0.85, 0.88, 0.85].map(Some)

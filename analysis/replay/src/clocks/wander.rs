@@ -108,13 +108,13 @@ async fn transit_times(
     let [start, end] = [cell.start, cell.end].map(|nanos| run.timebase.time(log.sections.ticks_at(nanos)));
     let (mut window, under_way) = alignment::open_window(exchange, run, log, cell, start..end).await?;
     let context = ReplayContext { start, end: u64::MAX, job_end: end, under_way, ..run.for_window() };
-    let outcomes = exchange.local(|_, _| find_request_outcomes(&mut window, &mut || Ok(()))).unwrap_or_default();
+    let outcomes = exchange.local(|_, _| find_request_outcomes(&mut window.log, &mut || Ok(()))).unwrap_or_default();
     let mut times = TransitTimes::new();
     let note = |times: &mut TransitTimes, hosts, nanos: i64| {
         times.entry(hosts).and_modify(|least| *least = nanos.min(*least)).or_insert(nanos);
     };
     let none_excluded = BTreeSet::new();
-    let pass = ForwardPass::new(exchange, &context, &mut window, &outcomes, &none_excluded);
+    let pass = ForwardPass::new(exchange, &context, &mut window.log, &outcomes, &none_excluded);
     let note_ranks = |from, to, nanos| {
         if hosts.of(from) != hosts.of(to) {
             note(&mut times, (hosts.of(from), hosts.of(to)), nanos);

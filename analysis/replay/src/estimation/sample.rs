@@ -8,9 +8,9 @@ use popmeter_eventlog::{RecordedLog, SamplePoints};
 use popmeter_transport::{NonblockingTransport, Outcome};
 
 use crate::exchange::rounds::Exchange;
-use crate::model::activity::Activities;
-use crate::model::context::ReplayContext;
-use crate::model::hash::MatchKey;
+use crate::model::activity::{Activities, ActivityId};
+use crate::model::context::{ReplayContext, counted_share};
+use crate::model::hash::{MatchKey, ReplayMap};
 use crate::model::totals::RankTotals;
 use crate::passes::{Unmatched, run_passes, union_of_all_ranks};
 use crate::time_limit::TimeLimit;
@@ -32,6 +32,8 @@ pub struct ReplayedWindow {
     /// The inverse of the probability with which the window was chosen.
     pub weight: f64,
     pub totals: RankTotals,
+    /// The number of the master's calls in each activity. One at an edge counts in part.
+    pub calls: ReplayMap<ActivityId, f64>,
 }
 
 /// All windows that have been replayed. All ranks have the same ones, in the order of time.
@@ -163,7 +165,8 @@ impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
             under_way,
             ..run.for_window()
         };
-        let results = run_passes(exchange, &context, &mut window, Unmatched::Count(excluded), activities, time_limit);
+        let results =
+            run_passes(exchange, &context, &mut window.log, Unmatched::Count(excluded), activities, time_limit);
         let mut totals = match results.await? {
             Ok(results) => results.totals,
             Err(reason) => return Ok(Err(reason)),
@@ -177,6 +180,14 @@ impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
                 return Ok(Err(out_of_step()));
             }
         }
-        Ok(Ok(ReplayedWindow { counted, weight: 1.0, totals }))
+        let count_calls = |_: &_, _: &mut _| {
+            let mut calls = ReplayMap::default();
+            for &(node, enter, leave) in window.master_calls.iter().filter(|&&(node, ..)| run.kind(node).is_mpi()) {
+                *calls.entry(activities.call(node)).or_default() += counted_share(&counted, enter, leave);
+            }
+            Ok(calls)
+        };
+        let calls = exchange.local(count_calls).unwrap_or_default();
+        Ok(Ok(ReplayedWindow { counted, weight: 1.0, totals, calls }))
     }
 }

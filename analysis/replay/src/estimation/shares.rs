@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_metrics::{IdealNetwork, WaitState};
+use popmeter_metrics::WaitState;
 use serde::{Deserialize, Serialize};
 
 use super::sample::ReplayedWindow;
@@ -13,6 +13,8 @@ use crate::model::input::CallTime;
 
 /// A call path that fewer windows have met cannot show its own spread. Its distance from similar calls counts instead.
 const FEWEST_FOR_SPREAD: usize = 3;
+/// With fewer windows than this, it is chance which of two estimates seems to have the smaller error.
+const FEWEST_FOR_CHOICE: usize = 6;
 
 /// The estimate of one quantity, and what tells its error.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -61,26 +63,29 @@ pub fn is_waiting(measure: Measure) -> bool {
 
 /// Whether an error is stated for `measure`.
 fn has_error(measure: Measure) -> bool {
-    matches!(measure, Measure::Wait(_) | Measure::Ideal(IdealNetwork::Rendezvous))
+    matches!(measure, Measure::Wait(_) | Measure::Ideal(_))
 }
 
 /// The time in some calls, and the measures that are shares of it.
 #[derive(Clone, Default)]
 struct CallSums {
     time: f64,
+    /// This is counted only for the master.
+    calls: f64,
     values: BTreeMap<Measure, f64>,
 }
 
 impl CallSums {
     fn add(&mut self, other: &Self, weight: f64) {
         self.time += other.time * weight;
+        self.calls += other.calls * weight;
         for (&measure, value) in &other.values {
             *self.values.entry(measure).or_default() += value * weight;
         }
     }
 
-    fn share(&self, measure: Measure) -> f64 {
-        self.values.get(&measure).map_or(0.0, |value| value / self.time)
+    fn value(&self, measure: Measure) -> f64 {
+        self.values.get(&measure).copied().unwrap_or(0.0)
     }
 }
 
@@ -90,6 +95,26 @@ struct Observations {
     /// The sums of each window that has met it, by the window's index.
     by_window: BTreeMap<usize, CallSums>,
     weighted: CallSums,
+}
+
+impl Observations {
+    /// Estimates `measure` as proportional to a `size` of the calls, whose sum over the whole run is `whole`. The
+    /// residuals are the windows' distances from the proportion in `reference`.
+    fn estimate(
+        &self,
+        measure: Measure,
+        (size, whole): (fn(&CallSums) -> f64, u64),
+        reference: &CallSums,
+        windows: &[ReplayedWindow],
+    ) -> Estimate {
+        let scale = whole as f64 / size(&self.weighted);
+        let mut estimate = Estimate { value: self.weighted.value(measure) * scale, ..Estimate::default() };
+        for (&index, sums) in self.by_window.iter().filter(|_| has_error(measure)) {
+            let distance = sums.value(measure) - reference.value(measure) / size(reference) * size(sums);
+            estimate.residuals.add(index, distance * residual_weight(windows[index].weight) * scale);
+        }
+        estimate
+    }
 }
 
 /// The calls of one location that are taken to be alike: those of one MPI function, or of any (`None`), that are all
@@ -115,6 +140,9 @@ pub fn estimate_shares(
             window.totals.values().filter(|(site, _, value)| *value != 0.0 && measured.contains_key(site))
         {
             let sums = seen.entry(site).or_default().by_window.entry(index).or_default();
+            if site.location == 0 {
+                sums.calls = window.calls.get(&site.activity).copied().unwrap_or(0.0);
+            }
             if measure == Measure::Work || is_waiting(measure) {
                 sums.time += value;
             }
@@ -138,10 +166,10 @@ pub fn estimate_shares(
         let [of_function, of_any] = similar_to(call).map(|similar| pools.get(&similar));
         let Some(pool) = of_function.or(of_any) else { continue };
         let nanos = call.nanos as f64;
-        let Some(Observations { by_window, weighted }) = seen.get(&site) else {
+        let Some(observations) = seen.get(&site) else {
             let applies = |measure: &&Measure| of_function.is_some() || matches!(measure, Measure::Ideal(_));
             for &measure in pool.values.keys().filter(applies) {
-                let share = pool.share(measure);
+                let share = pool.value(measure) / pool.time;
                 // This is the largest variance that a share with this mean can have.
                 let variance = if has_error(measure) { nanos * nanos * (share * (1.0 - share)).abs() } else { 0.0 };
                 take(
@@ -152,14 +180,20 @@ pub fn estimate_shares(
             }
             continue;
         };
-        let reference = if by_window.len() < FEWEST_FOR_SPREAD { pool } else { weighted };
+        let has_spread = observations.by_window.len() >= FEWEST_FOR_SPREAD;
+        let reference = if has_spread { &observations.weighted } else { pool };
         for &measure in reference.values.keys() {
-            let mut estimate = Estimate { value: weighted.share(measure) * nanos, ..Estimate::default() };
-            for (&index, sums) in by_window.iter().filter(|_| has_error(measure)) {
-                let distance = sums.values.get(&measure).unwrap_or(&0.0) - reference.share(measure) * sums.time;
-                estimate
-                    .residuals
-                    .add(index, distance * residual_weight(windows[index].weight) * nanos / weighted.time);
+            let mut estimate = observations.estimate(measure, (|sums| sums.time, call.nanos), reference, windows);
+            // On an ideal network, waiting can move into calls that were short in reality. Their number then says more
+            // about it than their time.
+            let has_calls =
+                observations.by_window.values().filter(|sums| sums.calls > 0.0).count() >= FEWEST_FOR_CHOICE;
+            if matches!(measure, Measure::Ideal(_))
+                && has_calls
+                && observations.weighted.value(measure) > observations.weighted.time
+            {
+                let by_calls = observations.estimate(measure, (|sums| sums.calls, call.calls), reference, windows);
+                estimate = std::cmp::min_by(estimate, by_calls, |a, b| a.error().total_cmp(&b.error()));
             }
             take(site, measure, estimate);
         }

@@ -5,6 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The edges of windows cause small errors that are alike in all windows, so their spread does not show them. No error
+/// is stated as less than this share of the time in MPI for the ideal runtime, or of its own time for a wait state.
+pub const LEAST_ERROR: f64 = 0.001;
+
 /// What each window contributes to the error of one estimate: its weight, times how far it is from the estimated share.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Residuals(pub Vec<f64>);

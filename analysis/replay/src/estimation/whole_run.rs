@@ -6,8 +6,10 @@ use popmeter_metrics::{IdealNetwork, WaitState};
 use popmeter_transport::{NonblockingTransport, Outcome};
 use serde::{Deserialize, Serialize};
 
+use super::ideal_runtime::{IdealRuntime, MasterEstimate, agree_on_ideal_runtime};
 use super::sample::{ReplayedWindow, Sample};
 use super::shares::{Estimate, estimate_shares, is_share, is_waiting};
+use super::variance::LEAST_ERROR;
 use crate::exchange::rounds::Exchange;
 use crate::ideal::networks::retimes_call;
 use crate::model::activity::{Activities, ActivitySite};
@@ -19,17 +21,9 @@ use crate::model::per_network::PerNetwork;
 use crate::model::totals::RankTotals;
 use crate::passes::PassResults;
 
-/// The edges of windows cause small errors that are alike in all windows, so their spread does not show them. No error
-/// is stated as less than this share of the time in MPI for Transfer, or of its own time for a wait state.
-const LEAST_ERROR: f64 = 0.002;
-
 /// The sums over all ranks that the estimates of each rank need.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct JobSums {
-    /// The longest time of any master on each ideal network, up to its closing call.
-    ideal: PerNetwork<u64>,
-    /// The error of that on the usual network.
-    ideal_error: f64,
     /// The weighted sum of the windows' critical paths.
     critical_path: f64,
     /// All waiting in MPI before the closing call: as the windows' weighted sum, and as estimated from shares.
@@ -41,10 +35,6 @@ struct JobSums {
 
 impl JobSums {
     fn merge(&mut self, other: Self) {
-        if other.ideal[IdealNetwork::Rendezvous] > self.ideal[IdealNetwork::Rendezvous] {
-            self.ideal_error = other.ideal_error;
-        }
-        self.ideal = PerNetwork::from_fn(|network| self.ideal[network].max(other.ideal[network]));
         self.critical_path += other.critical_path;
         self.weighted_waiting += other.weighted_waiting;
         self.waiting += other.waiting;
@@ -71,13 +61,16 @@ pub async fn estimate(
     let own = exchange.local(|_, _| Ok(RankEstimate::new(run, windows, call_times, activities)));
     let sums = own.as_ref().map(|own| own.sums.clone()).unwrap_or_default();
     let job = exchange.allreduce(sums, JobSums::merge).await?;
-    let results = exchange.local(|_, _| Ok(own.ok_or("it has no estimate")?.complete(run, last_rank, sample, &job)));
+    let master = own.as_ref().map(|own| own.master).unwrap_or_default();
+    let ideal = agree_on_ideal_runtime(exchange, master).await?;
+    let results =
+        exchange.local(|_, _| Ok(own.ok_or("it has no estimate")?.complete(run, last_rank, sample, &job, ideal)));
     let error_of = |estimate: &Estimate| estimate.error().hypot(LEAST_ERROR * estimate.value).ceil() as u64;
     let summary = SampleSummary {
         reason: String::new(),
         windows: windows.len(),
         covered: windows.iter().map(|window| window.counted.end - window.counted.start).sum(),
-        ideal_error: job.ideal_error.ceil() as u64,
+        ideal_error: ideal[IdealNetwork::Rendezvous].error.ceil() as u64,
         wait_errors: job.wait_states.iter().map(|(&state, estimate)| (state, error_of(estimate))).collect(),
     };
     Ok((results.unwrap_or_default(), summary))
@@ -87,6 +80,9 @@ pub async fn estimate(
 struct RankEstimate {
     totals: RankTotals,
     sums: JobSums,
+    /// The master's time on each ideal network, and the part of that in each of its calls.
+    master: PerNetwork<MasterEstimate>,
+    ideal_calls: Vec<(IdealNetwork, ActivitySite, f64)>,
     outside_mpi: u64,
     /// The closing call. How long it has waited is known exactly.
     closing: ActivitySite,
@@ -102,46 +98,52 @@ impl RankEstimate {
         let closing = ActivitySite { activity: activities.call(run.last_node), location: 0 };
         let mut measured = BTreeMap::<_, CallTime>::new();
         let length = run.end.saturating_sub(run.start);
-        let (mut outside_mpi, mut ideal) = (length, PerNetwork::from_fn(|_| length as f64));
+        let (mut outside_mpi, mut unchanged) = (length, PerNetwork::from_fn(|_| length as f64));
         for &call in call_times.iter().filter(|call| call.node != run.last_node) {
             let site = ActivitySite { activity: activities.call(call.node), location: call.location };
             outside_mpi = outside_mpi.saturating_sub(if call.location == 0 { call.nanos } else { 0 });
             if run.kind(call.node) != CallKind::File {
-                measured.entry(site).and_modify(|sum| sum.nanos += call.nanos).or_insert(call);
+                measured
+                    .entry(site)
+                    .and_modify(|sum| {
+                        *sum = CallTime { nanos: sum.nanos + call.nanos, calls: sum.calls + call.calls, ..call }
+                    })
+                    .or_insert(call);
                 for network in IdealNetwork::ALL {
                     let is_retimed = call.location == 0 && retimes_call(network, call.is_in_parallel_region);
-                    ideal[network] -= if is_retimed { call.nanos as f64 } else { 0.0 };
+                    unchanged[network] -= if is_retimed { call.nanos as f64 } else { 0.0 };
                 }
             }
         }
 
-        let (mut totals, mut sums, mut ideal_estimate) =
-            (RankTotals::default(), JobSums::default(), Estimate::default());
+        let (mut totals, mut sums) = (RankTotals::default(), JobSums::default());
+        let (mut ideal, mut ideal_calls) = (PerNetwork::<Estimate>::default(), Vec::new());
         estimate_shares(windows, &measured, |site, measure, estimate| {
+            if let Measure::Ideal(network) = measure {
+                ideal[network].add(&estimate);
+                ideal_calls.push((network, site, estimate.value));
+                if network == IdealNetwork::Rendezvous {
+                    totals.add(Measure::IdealError, site, estimate.error());
+                }
+                return;
+            }
             totals.add(measure, site, estimate.value);
-            match measure {
-                Measure::Wait(part) => {
-                    totals.add(Measure::WaitError, site, estimate.error().hypot(LEAST_ERROR * estimate.value));
-                    sums.waiting += if is_waiting(measure) { estimate.value } else { 0.0 };
-                    for whole in WaitState::ALL.into_iter().filter(|whole| part.metric().is_within(whole.metric())) {
-                        sums.wait_states.entry(whole).or_default().add(&estimate);
-                    }
+            if let Measure::Wait(part) = measure {
+                totals.add(Measure::WaitError, site, estimate.error().hypot(LEAST_ERROR * estimate.value));
+                sums.waiting += if is_waiting(measure) { estimate.value } else { 0.0 };
+                for whole in WaitState::ALL.into_iter().filter(|whole| part.metric().is_within(whole.metric())) {
+                    sums.wait_states.entry(whole).or_default().add(&estimate);
                 }
-                Measure::Ideal(network) => {
-                    ideal[network] += estimate.value;
-                    if network == IdealNetwork::Rendezvous {
-                        totals.add(Measure::IdealError, site, estimate.error());
-                        ideal_estimate.add(&estimate);
-                    }
-                }
-                _ => {}
             }
         });
         for (&site, call) in measured.iter().filter(|(site, _)| site.location == 0) {
             totals.add(Measure::IdealError, site, LEAST_ERROR * call.nanos as f64);
         }
-        sums.ideal = PerNetwork::from_fn(|network| ideal[network] as u64);
-        sums.ideal_error = ideal_estimate.error().hypot(LEAST_ERROR * (length - outside_mpi) as f64);
+        let master = PerNetwork::from_fn(|network| MasterEstimate {
+            unchanged: unchanged[network],
+            in_mpi: ideal[network].value,
+            error: ideal[network].error().hypot(LEAST_ERROR * (length - outside_mpi) as f64),
+        });
         for window in windows {
             for (site, measure, value) in window.totals.values() {
                 if measure == Measure::CriticalPath {
@@ -151,13 +153,20 @@ impl RankEstimate {
                 }
             }
         }
-        Self { totals, sums, outside_mpi, closing }
+        Self { totals, sums, master, ideal_calls, outside_mpi, closing }
     }
 
     /// Adds the closing call, and the measures that are no shares of a call's time. Those are the windows' weighted sums,
     /// scaled to agree with what is known better: the length of the run, or the estimate of all waiting.
-    fn complete(self, run: &ReplayContext, last_rank: u32, sample: &Sample, job: &JobSums) -> PassResults {
-        let Self { mut totals, sums, outside_mpi, closing } = self;
+    fn complete(
+        self,
+        run: &ReplayContext,
+        last_rank: u32,
+        sample: &Sample,
+        job: &JobSums,
+        ideal: PerNetwork<IdealRuntime>,
+    ) -> PassResults {
+        let Self { mut totals, sums, master, ideal_calls, outside_mpi, closing } = self;
         let span = run.job_end.saturating_sub(run.start) as f64;
         let weighted_time =
             |window: &ReplayedWindow| window.weight * (window.counted.end - window.counted.start) as f64;
@@ -210,9 +219,20 @@ impl RankEstimate {
             totals.instances.entry(WaitState::Finalize).or_default().count = 1.0;
             *totals.waited_for.entry(last_rank).or_default() += closing_wait - weighted_closing_wait * waiting_scale;
         }
-        for network in IdealNetwork::ALL.into_iter().filter(|&network| job.ideal[network] > sums.ideal[network]) {
-            totals.add(Measure::Ideal(network), closing, (job.ideal[network] - sums.ideal[network]) as f64);
+        // All masters end together on an ideal network. One that would be early waits in the closing call, and the
+        // estimates of one that would be late are scaled down.
+        let allowed = PerNetwork::from_fn(|network| ideal[network].nanos - master[network].unchanged);
+        for (network, site, nanos) in ideal_calls {
+            totals.add(Measure::Ideal(network), site, nanos * ratio(allowed[network], master[network].in_mpi).min(1.0));
         }
-        PassResults { totals, ideal: job.ideal, outside_mpi, no_path: None }
+        for network in IdealNetwork::ALL.into_iter().filter(|&network| allowed[network] > master[network].in_mpi) {
+            totals.add(Measure::Ideal(network), closing, allowed[network] - master[network].in_mpi);
+        }
+        PassResults {
+            totals,
+            ideal: PerNetwork::from_fn(|network| ideal[network].nanos as u64),
+            outside_mpi,
+            no_path: None,
+        }
     }
 }

@@ -32,6 +32,8 @@ pub struct CallTime {
     pub node: u32,
     pub location: u32,
     pub nanos: u64,
+    /// The number of calls that have been logged, which leaves out polls that found nothing.
+    pub calls: u64,
     /// A number that is the same for all calls of one MPI function.
     pub function: u64,
     pub is_in_parallel_region: bool,

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use popmeter_eventlog::{GroupTally, Log, MessageTally, RecordedLog};
+use popmeter_eventlog::{GroupTally, MessageTally, RecordedLog, WindowLog};
 use popmeter_transport::{NonblockingTransport, Outcome};
 
 use crate::exchange::rounds::Exchange;
@@ -57,9 +57,9 @@ pub async fn open_window(
     log: &RecordedLog,
     cell: &Range<u64>,
     time: Range<u64>,
-) -> Outcome<(Log, MessagesUnderWay)> {
+) -> Outcome<(WindowLog, MessagesUnderWay)> {
     let window = exchange.local(|_, _| log.window(cell, time, |ticks| run.timebase.time(ticks), run.master_id));
     let window = window.unwrap_or_default();
     let under_way = compare_tallies(exchange, &window.tallies, &BTreeSet::new()).await?;
-    Ok((window.log, under_way))
+    Ok((window, under_way))
 }

@@ -80,12 +80,14 @@ struct Comparison {
     cause: f64,
     /// How many estimates of Transfer and of the large wait states were within two stated errors, and of how many.
     within_two_errors: [u32; 2],
+    /// The mean square of those estimates' distances over their errors, which is 1 if the errors are just right.
+    mean_square: f64,
 }
 
 /// Records `application` with so many calls, once whole, and for each seed with room for a sample of about 2%.
 fn compare(application: Application, calls: u64, seeds: u64) -> Comparison {
     let whole = application.record(calls, Recording::WHOLE);
-    let memory = whole.iter().map(|rank| rank.log.event_bytes).max().unwrap() / 14;
+    let memory = whole.iter().map(|rank| rank.log.sections.total_bytes()).max().unwrap() / 14;
     let exact_findings = run(whole, ReplayOptions::default());
     assert_eq!(
         (&exact_findings[0].summary.sample, exact_findings[0].summary.quality),
@@ -121,8 +123,10 @@ fn compare(application: Application, calls: u64, seeds: u64) -> Comparison {
         for (difference, error) in exact.large_waits().map(wait).chain([transfer]) {
             worst.within_two_errors[0] += u32::from(difference.abs() <= 2.0 * error);
             worst.within_two_errors[1] += 1;
+            worst.mean_square += (difference / error).powi(2);
         }
     }
+    worst.mean_square /= f64::from(worst.within_two_errors[1]);
     println!("{}: {worst:.4?}", application.name);
     worst
 }
@@ -130,8 +134,9 @@ fn compare(application: Application, calls: u64, seeds: u64) -> Comparison {
 /// Requires the accuracy that `docs/waits.md` states.
 fn assert_accuracy(calls: u64, seeds: u64, least_share_within_errors: f64) {
     let results = applications::ALL.map(|application| (application.name, compare(application, calls, seeds)));
-    for (name, Comparison { mean_coverage, factor, wait_state, cause, .. }) in &results {
-        assert!(*mean_coverage < 0.04 && *factor < 0.02 && *wait_state < 0.1 && *cause < 0.05, "{name}");
+    for (name, Comparison { mean_windows, factor, wait_state, cause, .. }) in &results {
+        // The last is the bound that a report states for a share of one half.
+        assert!(*factor < 0.02 && *wait_state < 0.1 && *cause < 0.5 / mean_windows.sqrt(), "{name}");
     }
     let [within, all] = [0, 1].map(|index| results.iter().map(|(_, of)| of.within_two_errors[index]).sum::<u32>());
     assert!(f64::from(within) >= least_share_within_errors * f64::from(all), "{within} of {all}");

@@ -138,10 +138,10 @@ fn new_tags(program: &mut Program, calls: u64) {
 
 /// More tags are under way at once than the log has groups of tags.
 fn recurring_tags(program: &mut Program, calls: u64) {
-    for step in 0..calls / 130 {
+    for step in 0..calls / 70 {
         program.compute(step as u32 % 2, 20_000);
         let [from, to] = [step as u32 % 2, (step as u32 + 1) % 2];
-        let arrivals = Vec::from_iter((0..130).map(|tag| program.send(from, to, tag)));
+        let arrivals = Vec::from_iter((0..70).map(|tag| program.send(from, to, tag)));
         for (tag, arrival) in arrivals.into_iter().enumerate().rev() {
             program.receive(to, from, tag as u64, arrival);
         }

@@ -1,13 +1,15 @@
 //! Tests the replay on simulated ranks, with made-up logs and a fake clock.
 //!
 //! The main test is `agreement`: it compares the replay with a sequential `reference` on `random` runs. `one_sided` and
-//! `faults` check hand-written logs, and `memory` checks long `workloads`. All run through the `harness`.
+//! `faults` check hand-written logs, and `memory` checks long `workloads`. `accuracy` and `long_runs` check
+//! estimates from windows, on `applications` that a made-up `program` runs. All run through the `harness`.
 
 mod accuracy;
 mod agreement;
 mod applications;
 mod faults;
 mod harness;
+mod long_runs;
 mod memory;
 mod one_sided;
 mod program;

@@ -42,7 +42,8 @@ struct Process {
     /// The true time of the master.
     now: u64,
     log: MadeUpLog<Box<dyn Fn(u64) -> u64>>,
-    mpi_nanos: BTreeMap<(u32, bool), u64>,
+    /// The nanoseconds in MPI calls and their number, by their node and by whether they are in a parallel region.
+    mpi_nanos: BTreeMap<(u32, bool), [u64; 2]>,
     last_request: RequestId,
     is_in_region: bool,
     workers: u32,
@@ -111,7 +112,8 @@ impl Program {
         let leave = ready.max(enter + CALL_NANOS);
         self.log(rank, 0, node, [enter, leave], events);
         let process = &mut self.processes[rank as usize];
-        *process.mpi_nanos.entry((node, process.is_in_region)).or_default() += leave - enter;
+        let [nanos, calls] = process.mpi_nanos.entry((node, process.is_in_region)).or_default();
+        (*nanos, *calls) = (*nanos + leave - enter, *calls + 1);
         process.now = leave;
     }
 
@@ -217,10 +219,11 @@ impl Program {
         let ticks =
             Vec::from_iter(self.ranks().map(|rank| [self.now(rank) + 100, last].map(|time| self.ticks(rank, time))));
         let of_rank = |((process, [end, last_tick]), rank): ((Process, [u64; 2]), u32)| {
-            let time = |((node, is_in_parallel_region), nanos): ((u32, bool), u64)| CallTime {
+            let time = |((node, is_in_parallel_region), [nanos, calls]): ((u32, bool), [u64; 2])| CallTime {
                 node,
                 location: 0,
                 nanos,
+                calls,
                 function: node.into(),
                 is_in_parallel_region,
             };

@@ -28,10 +28,6 @@ pub struct BoundedLog {
     whole_disk: u64,
     /// The bytes of memory that the threads' own pages take.
     page_bytes: u64,
-    /// The bytes of all events so far.
-    event_bytes: u64,
-    /// The bytes of the present section that are in the store.
-    open_bytes: u64,
     /// The first reading of the clocks, and those from the start of the present section on.
     first_reading: Option<ClockReading>,
     readings: VecDeque<ClockReading>,
@@ -55,8 +51,6 @@ impl BoundedLog {
             sections: Sections::default(),
             whole_disk,
             page_bytes: 0,
-            event_bytes: 0,
-            open_bytes: 0,
             first_reading: None,
             readings: VecDeque::new(),
             is_reading: false,
@@ -85,7 +79,6 @@ impl BoundedLog {
     /// Adds whole events of one thread, which must be less than 64 KiB.
     pub fn append(&mut self, thread: usize, bytes: &[u8]) {
         self.cutter.append(thread, bytes);
-        self.event_bytes += bytes.len() as u64;
         self.log.store.usage.in_memory += bytes.len() as u64;
         self.is_reading |= self.cutter.backlog_bytes as u64 > MAX_UNREAD.min(self.log.store.budget.memory / 2);
     }
@@ -131,7 +124,6 @@ impl BoundedLog {
             points,
             silences,
             shortage: self.disk_failure.unwrap_or(StoreFull::Budget),
-            event_bytes: self.event_bytes,
             final_state: self.cutter.state,
         }
     }
@@ -163,12 +155,11 @@ impl BoundedLog {
 
     /// Runs `read` with a sink that puts blocks into the store.
     fn with_sink<T>(&mut self, read: impl FnOnce(&mut Cutter, &mut BlockSink<'_>) -> T) -> T {
-        let Self { log: Log { store, threads }, cutter, open_bytes, disk_failure, .. } = self;
+        let Self { log: Log { store, threads }, cutter, disk_failure, .. } = self;
         let section = cutter.state.undo.section;
         read(cutter, &mut |thread, codec, bytes| {
             // The bytes leave the backlog, and the block's entry in the list is new.
             store.usage.in_memory = store.usage.in_memory + size_of::<Block>() as u64 - bytes.len() as u64;
-            *open_bytes += (bytes.len() + size_of::<Block>()) as u64;
             threads[thread].blocks.push(Block { place: put(store, bytes, disk_failure), codec, section });
         })
     }
@@ -187,7 +178,7 @@ impl BoundedLog {
         self.silences.truncate(SILENCES_KEPT.min(self.capacity() >> 16) as usize);
     }
 
-    fn add_section(&mut self, CutSection { end, silence }: CutSection) {
+    fn add_section(&mut self, CutSection { end, bytes, silence }: CutSection) {
         self.note_silence(silence);
         let start = self.sections.kept.last().map_or(self.first_reading.unwrap_or_default(), |last| last.end);
         let end = ClockReading { ticks: end, nanos: self.system_time(end).max(start.nanos) };
@@ -197,13 +188,12 @@ impl BoundedLog {
         let undo = &mut self.cutter.state.undo;
         let undo_record = put(&mut self.log.store, &undo.bytes, &mut self.disk_failure);
         self.log.store.usage.in_memory += size_of::<Section>() as u64;
-        let size = std::mem::take(&mut self.open_bytes) + undo_record.size() + size_of::<Section>() as u64;
         let before = self.sections.total_bytes();
         self.sections.kept.push(Section {
             number: undo.section,
             start,
             end,
-            bytes: before..before + size,
+            bytes: before..before + bytes,
             undo_record,
         });
         undo.section += 1;

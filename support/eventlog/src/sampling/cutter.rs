@@ -56,6 +56,8 @@ impl ThreadBacklog {
 pub(super) struct CutSection {
     /// The tick at which its last call was left.
     pub end: u64,
+    /// The bytes of its events.
+    pub bytes: u64,
     /// The longest time in it, in ticks, in which no call was left.
     pub silence: Range<u64>,
 }
@@ -100,10 +102,6 @@ impl Cutter {
         self.backlog_bytes += bytes.len();
     }
 
-    fn size(&self) -> usize {
-        self.section_bytes + self.state.undo.bytes.len()
-    }
-
     /// Reads on until the present section has `size` bytes, and then ends it. Returns `None` if the backlog runs out
     /// before that, and the section stays open.
     pub fn cut(&mut self, size: usize, sink: &mut BlockSink<'_>) -> Option<CutSection> {
@@ -112,7 +110,7 @@ impl Cutter {
         loop {
             let &Reverse((tick, thread)) = next.peek()?;
             // Once the section is full, the other threads only catch up with the one that has been read furthest.
-            let is_full = self.size() >= size;
+            let is_full = self.section_bytes >= size;
             if is_full && tick > self.latest {
                 return Some(self.end_section(sink));
             }
@@ -141,7 +139,7 @@ impl Cutter {
                 let before = (rest, codec);
                 let event = codec.decode(&mut rest).expect("the recorder has written whole events");
                 if let Event::Call { leave, .. } = event {
-                    let so_far = self.section_bytes + (unread - before.0.len()) + self.state.undo.bytes.len();
+                    let so_far = self.section_bytes + (unread - before.0.len());
                     if leave > until || so_far >= size {
                         (rest, codec) = before;
                         break;
@@ -172,7 +170,7 @@ impl Cutter {
         }
         let start = std::mem::replace(&mut self.section_start, self.latest);
         self.slack = if start == 0 { 0 } else { (self.latest - start) / 4 };
-        self.section_bytes = 0;
-        CutSection { end: self.latest, silence: std::mem::take(&mut self.silence) }
+        let bytes = std::mem::take(&mut self.section_bytes) as u64;
+        CutSection { end: self.latest, bytes, silence: std::mem::take(&mut self.silence) }
     }
 }

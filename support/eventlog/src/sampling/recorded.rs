@@ -24,8 +24,6 @@ pub struct RecordedLog {
     pub silences: Vec<Range<u64>>,
     /// Why sections were dropped, if any were.
     pub shortage: StoreFull,
-    /// The bytes of all events that were logged, including those that have been dropped.
-    pub event_bytes: u64,
     pub(super) final_state: LogState,
 }
 
@@ -34,6 +32,8 @@ pub struct RecordedLog {
 pub struct WindowLog {
     /// Its times are nanoseconds on the job's clock. Its store has no limit, since a window is small.
     pub log: Log,
+    /// The node, the entry and the exit of each of the master's calls.
+    pub master_calls: Vec<(u32, u64, u64)>,
     /// The messages that had been sent and received before, for the groups that the window uses.
     pub tallies: Vec<GroupTally>,
 }
@@ -106,11 +106,16 @@ impl RecordedLog {
         let ended_later = parts.iter().flat_map(|part| &part.events).filter_map(ended).collect();
         let master = threads.iter().position(|thread| thread.location_id == master_id).unwrap_or(0);
         let first_events = state.first_events(time.start, master, &ended_later);
+        let call = |event: &Event| match *event {
+            Event::Call { node, enter, leave } => Some((node, enter, leave)),
+            _ => None,
+        };
+        let master_calls = parts[master].events.iter().filter_map(call).collect();
         let join = |((thread, first), part): ((&ThreadLog, Vec<Event>), ThreadPart)| {
             ThreadLog::of(thread.location_id, first.into_iter().chain(part.events))
         };
         let threads = threads.iter().zip(first_events).zip(parts).map(join).collect();
-        Ok(WindowLog { log: Log { threads, ..Log::default() }, tallies: state.tallies() })
+        Ok(WindowLog { log: Log { threads, ..Log::default() }, master_calls, tallies: state.tallies() })
     }
 }
 

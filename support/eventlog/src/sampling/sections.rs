@@ -26,7 +26,7 @@ pub(super) struct Section {
     pub number: u64,
     pub start: ClockReading,
     pub end: ClockReading,
-    /// The bytes of the log, with all that is kept beside the events, before this section and up to its end.
+    /// The bytes of all events before this section and up to its end.
     pub bytes: Range<u64>,
     pub undo_record: StoredBytes,
 }
@@ -105,7 +105,7 @@ impl Sections {
         first.nanos..self.kept.last().map_or(first.nanos, |last| last.end.nanos)
     }
 
-    /// The bytes of all sections, including those that have been dropped.
+    /// The bytes of the events of all sections, including those that have been dropped.
     pub fn total_bytes(&self) -> u64 {
         self.kept.last().map_or(0, |last| last.bytes.end)
     }

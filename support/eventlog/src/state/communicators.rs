@@ -64,7 +64,7 @@ pub(super) struct Communicator {
 
 impl Communicator {
     /// Adds `count` messages of `bytes` each. A negative count takes messages back.
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, is_sent: bool, peer: u32, tag: u64, count: i64, bytes: u64, undo: &mut UndoRecord) {
         let key = u64::from(peer) << 8 | tag_group(tag) << 1 | u64::from(is_sent);
         let group = self.groups.entry(key).or_default();
@@ -124,7 +124,8 @@ impl Communicator {
 /// The communicators and windows of one process.
 #[derive(Default)]
 pub(super) struct Communicators {
-    by_number: FastMap<u32, Communicator>,
+    /// The recorder gives out numbers from 0 up, and uses them again.
+    by_number: Vec<Option<Box<Communicator>>>,
     /// In a state that is restored from undo records: the number of each of those by its id, and the communicators that
     /// get their number only later in the window, by their id.
     restored_numbers: FastMap<u64, u32>,
@@ -134,22 +135,31 @@ pub(super) struct Communicators {
 }
 
 impl Communicators {
+    fn place(&mut self, number: u32) -> &mut Option<Box<Communicator>> {
+        self.by_number.resize_with(self.by_number.len().max(number as usize + 1), || None);
+        &mut self.by_number[number as usize]
+    }
+
+    fn numbered(&self) -> impl Iterator<Item = (u32, &Communicator)> {
+        (0..).zip(&self.by_number).filter_map(|(number, communicator)| Some((number, communicator.as_deref()?)))
+    }
+
     /// Follows an [`Event::Communicator`].
     pub fn define(&mut self, number: u32, id: u64, rank: u32, size: u32, side: u8) {
         let header = CommHeader { id, rank, size, side, ..CommHeader::default() };
         let mut groups = self.defined_later.remove(&id).unwrap_or_default().groups;
-        match self.by_number.remove(&number) {
+        match self.place(number).take() {
             Some(restored) if restored.header.id == id => groups = restored.groups,
             Some(freed) => freed.add_sends_to(&mut self.earlier_sends),
             None => {}
         }
-        self.by_number.insert(number, Communicator { header, groups, used_in: 0 });
+        *self.place(number) = Some(Box::new(Communicator { header, groups, used_in: 0 }));
     }
 
     /// Returns the communicator that an event uses, if it has been defined.
-    #[inline]
+    #[inline(always)]
     pub fn used(&mut self, number: u32, undo: &mut UndoRecord) -> Option<&mut Communicator> {
-        let communicator = self.by_number.get_mut(&number)?;
+        let communicator = self.by_number.get_mut(number as usize)?.as_deref_mut()?;
         if undo.is_first_use(&mut communicator.used_in) {
             undo.save(UndoKind::Communicator, (number, &communicator.header));
         }
@@ -160,9 +170,9 @@ impl Communicators {
     pub fn restore(&mut self, (number, header): (u32, CommHeader)) {
         let id = header.id;
         let communicator = Communicator { header, ..Communicator::default() };
-        if self.by_number.get(&number).is_none_or(|first| first.header.id == id) {
+        if self.place(number).as_ref().is_none_or(|first| first.header.id == id) {
             self.restored_numbers.insert(id, number);
-            self.by_number.entry(number).or_insert(communicator);
+            self.place(number).get_or_insert(Box::new(communicator));
         } else {
             self.defined_later.entry(id).or_insert(communicator);
         }
@@ -170,7 +180,8 @@ impl Communicators {
 
     /// Applies an entry of an undo record, unless an earlier one has been about the same group.
     pub fn restore_group(&mut self, (id, key, tally): (u64, GroupKey, MessageTally)) {
-        let numbered = self.restored_numbers.get(&id).and_then(|number| self.by_number.get_mut(number));
+        let numbered =
+            self.restored_numbers.get(&id).and_then(|&number| self.by_number[number as usize].as_deref_mut());
         if let Some(communicator) = numbered.or(self.defined_later.get_mut(&id)) {
             communicator.groups.entry(key).or_insert(GroupState { tally, ..GroupState::default() });
         }
@@ -178,7 +189,7 @@ impl Communicators {
 
     /// Events that tell a replay of all communicators as they are now.
     pub fn definitions(&self) -> impl Iterator<Item = Event> {
-        self.by_number.iter().flat_map(|(&comm, Communicator { header, .. })| {
+        self.numbered().flat_map(|(comm, Communicator { header, .. })| {
             let CommHeader { id, rank, size, side, collectives: [blocking, nonblocking], .. } = *header;
             let neighbours =
                 header.neighbours.iter().map(move |&(peer, is_source)| Event::Neighbour { comm, peer, is_source });
@@ -194,12 +205,12 @@ impl Communicators {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = u64> {
-        self.by_number.values().map(|communicator| communicator.header.id)
+        self.numbered().map(|(_, communicator)| communicator.header.id)
     }
 
     pub fn tallies(&self) -> Vec<GroupTally> {
-        self.by_number
-            .values()
+        self.numbered()
+            .map(|(_, communicator)| communicator)
             .chain(self.defined_later.values())
             .flat_map(Communicator::tallies)
             .map(|(group, _)| group)
@@ -209,7 +220,7 @@ impl Communicators {
     /// All sends so far, by their destination's rank in `MPI_COMM_WORLD`.
     pub fn sent(&self) -> BTreeMap<u32, SentTotals> {
         let mut totals = self.earlier_sends.clone();
-        for communicator in self.by_number.values() {
+        for (_, communicator) in self.numbered() {
             communicator.add_sends_to(&mut totals);
         }
         totals.retain(|_, total| total.messages > 0);

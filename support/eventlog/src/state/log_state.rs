@@ -50,17 +50,17 @@ impl LogState {
     fn follow_mpi(&mut self, event: Event, tick: u64) -> Option<()> {
         let Self { communicators, requests, undo, .. } = self;
         let section = undo.section;
-        let started = |id| StartedRequest { id, event, tick, section };
+        let started = |id, is_counted| StartedRequest { id, event, is_counted, tick, section };
         match event {
             // A partitioned send has many of these events, and one message.
             Event::Send { request: Some(id), comm, mode: SendMode::Partitions, .. }
             | Event::Receive { request: Some(id), comm, .. } => {
                 communicators.used(comm, undo)?;
-                requests.add(started(id), false);
+                requests.add(started(id, false));
             }
             Event::Send { request, comm, peer, tag, bytes, .. } => {
                 communicators.used(comm, undo)?.count(true, peer, tag, 1, bytes, undo);
-                requests.add(started(request?), true);
+                requests.add(started(request?, true));
             }
             Event::Receive { comm, source: Some(source), tag: Some(tag), .. }
             | Event::Probe { comm, source, tag, message: Some(_) } => {
@@ -70,17 +70,19 @@ impl LogState {
                 communicators.used(comm, undo)?.count(false, source, tag, 0, 0, undo)
             }
             Event::Completed { request } => {
-                let (start, is_counted) = requests.end(request, undo)?;
+                let start = requests.end(request, undo)?;
                 // A send that began in an earlier section is counted zero times, for the entries in the undo record.
-                self.count(start, (!is_counted).into());
+                if !start.is_counted || start.section != section {
+                    self.count(start.event, (!start.is_counted).into());
+                }
             }
             Event::WildcardCompleted { request, source, tag } => {
-                let (Event::Receive { comm, .. }, _) = requests.end(request, undo)? else { return None };
+                let Event::Receive { comm, .. } = requests.end(request, undo)?.event else { return None };
                 communicators.used(comm, undo)?.count(false, source, tag, 1, 0, undo);
             }
             Event::Cancelled { request } => {
-                let (start, is_counted) = requests.end(request, undo)?;
-                self.count(start, -i64::from(is_counted));
+                let start = requests.end(request, undo)?;
+                self.count(start.event, -i64::from(start.is_counted));
             }
             Event::Collective { request, comm, what } => {
                 communicators.used(comm, undo)?.start_collective(what.pattern, request.is_some(), undo)
@@ -140,9 +142,9 @@ impl LogState {
                 UndoKind::Communicator => self.communicators.restore(take(&mut record)?),
                 UndoKind::Group => self.communicators.restore_group(take(&mut record)?),
                 UndoKind::Request => {
-                    let (request, is_counted): (StartedRequest, bool) = take(&mut record)?;
+                    let request: StartedRequest = take(&mut record)?;
                     if request.section < first {
-                        self.requests.add(request, is_counted);
+                        self.requests.add(request);
                     }
                 }
             }
@@ -159,7 +161,7 @@ impl LogState {
         let node = self.threads[master].node.unwrap_or(0);
         let mut of_process = vec![Event::Call { node, enter: time, leave: time }];
         of_process.extend(self.communicators.definitions());
-        for (StartedRequest { id, event, .. }, is_counted) in self.requests.in_order() {
+        for StartedRequest { id, event, is_counted, .. } in self.requests.in_order() {
             if !is_counted || ended_later.contains(&id) {
                 self.count(event, -i64::from(is_counted));
                 of_process.push(event);

@@ -5,5 +5,6 @@
 
 mod advice;
 mod efficiencies;
+mod long_runs;
 mod replay;
 mod wait_states;

@@ -1,8 +1,6 @@
-//! Checks the replay's results for a whole run (the ideal network, the critical path and delay costs), and that it
-//! keeps to its limits of memory, disk and time.
+//! Checks the replay's results for a whole run (the ideal network, the critical path and delay costs).
 
-use popmeter_tests::{Case, CheckedProfile, MpiFamily, assert_near, build_output};
-use serde_json::Value;
+use popmeter_tests::{Case, MpiFamily, assert_near, build_output};
 
 #[test]
 fn a_chain_of_four_ranks_is_all_serialisation_and_its_first_rank_costs_most() {
@@ -64,61 +62,6 @@ fn the_critical_path_and_the_costs_lead_through_openmp_to_a_worker_and_a_task() 
         assert_near(profile.select("delay", |path| path.contains("!$omp parallel"))[..2].iter().sum(), 1.6, 0.08);
         assert_near(profile.number("/additive/process_serialisation"), 1.0, 0.02);
     }
-}
-
-/// Runs a scenario with at least 400,000 calls, and requires that the spilled event log leaves no file behind.
-fn dense(case: &Case, options: &[&str], scenario: &str) -> CheckedProfile {
-    std::fs::create_dir_all(case.path("spill")).unwrap();
-    let profile = case
-        .measured(2, &["--spill", "spill", "--replay-time", "5min"])
-        .args(options)
-        .args(&["./app", scenario])
-        .profile();
-    assert!(profile.at("visits", "MPI_Allreduce")[0] >= 400_000.0 && case.list("spill").is_empty());
-    assert_eq!(case.list("out"), ["profile.cubex", "summary.json"]);
-    profile
-}
-
-/// Requires that the replay has covered only the start of the run, and that a note gives `why` as the reason.
-#[track_caller]
-fn assert_cut(profile: &CheckedProfile, why: &str) {
-    assert!(profile.has_note("cover only the first") && profile.has_note(why), "{}", profile.summary["notes"]);
-    assert!(profile.number("/replay/coverage") < 0.9 && profile.number("/replay/events") > 1000.0);
-    assert_eq!(
-        (&profile.summary["standard"]["transfer"], profile.number("/replay/clock_violations")),
-        (&Value::Null, 0.0)
-    );
-}
-
-#[test]
-fn a_log_spills_as_overhead_and_one_without_room_stops_on_all_ranks() {
-    Case::on_both(|case| {
-        let profile = dense(case.build("analysis/replayed.c", &[]), &["--memory", "256K"], "dense");
-        profile.assert_all_matched();
-        assert!(profile.number("/replay/log_bytes") > 2e6 && profile.at("overhead", "MPI_Allreduce")[1] > 0.0);
-        assert_cut(
-            &dense(case, &["--memory", "256K", "--disk", "2M"], "dense"),
-            "raise POPMETER_MEMORY or POPMETER_DISK",
-        );
-    });
-}
-
-#[test]
-fn a_spill_file_that_cannot_grow_or_is_taken_away_harms_nothing() {
-    let case = Case::new(MpiFamily::Mpich);
-    let profile = dense(case.build("analysis/replayed.c", &[]), &["--memory", "256K"], "small_files");
-    assert_cut(&profile, "the log of rank 1 stopped there, as it could not be spilled");
-    let profile = dense(&case, &["--memory", "256K"], "takes_descriptors");
-    assert_cut(&profile, "was dropped, as the program closed its file");
-    assert_eq!(std::fs::read(case.path("own")).unwrap(), b"");
-}
-
-#[test]
-fn a_replay_keeps_to_its_time_limit() {
-    let case = Case::new(MpiFamily::OpenMpi);
-    let profile =
-        case.build("analysis/replayed.c", &[]).measured(2, &["--replay-time", "1ms", "./app", "dense"]).profile();
-    assert!(profile.has_note("raise POPMETER_REPLAY_TIME") && profile.number("/replay/coverage") < 0.5);
 }
 
 #[test]
