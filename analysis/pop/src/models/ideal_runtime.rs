@@ -88,9 +88,9 @@ impl RankTeams {
             outside_regions: on(IdealNetwork::OutsideRegions),
             all_eager: on(IdealNetwork::Eager),
             cube_formula: self.by_cubes_formula(sums),
-            error: self
-                .has(Quantity::IdealError)
-                .then(|| max(self.by_rank.iter().map(|team| sums.at(Quantity::IdealError, team.master())))),
+            // Without MPI calls, nothing has been estimated.
+            error: Some(max(self.by_rank.iter().map(|team| sums.at(Quantity::IdealError, team.master()))))
+                .filter(|&error| error > 0.0),
         }
     }
 }
