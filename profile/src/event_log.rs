@@ -9,7 +9,6 @@ use popmeter_eventlog::{BoundedLog, Budget, ClockReading, Codec, Event, MAX_EVEN
 use popmeter_primitives::OutOfMemory;
 
 use crate::location::LocationId;
-use crate::polls::EmptyPolls;
 
 /// The size of a page. The replay numbers a block's events with 16 bits, and an event has at least one byte.
 const PAGE_BYTES: usize = 60 << 10;
@@ -125,8 +124,6 @@ pub(crate) struct LogWriter {
     pub is_on: bool,
     /// This thread's index in the [`SharedLog`].
     index: usize,
-    /// The empty polls since the last logged call.
-    pub polls: EmptyPolls,
     /// The id that the thread has last given to a request.
     pub last_request: RequestId,
 }
@@ -141,7 +138,6 @@ impl LogWriter {
             codec: Codec::default(),
             is_on,
             index: 0,
-            polls: EmptyPolls::default(),
             // Each location counts from a start of its own, so that threads need not share a counter.
             last_request: u64::from(location % (1 << 18)) << 40,
         }

@@ -11,6 +11,7 @@
 //! - `thread` has what all paradigms share: entering and leaving a call, finding its call path, and logging it.
 //! - `recorder` has what the threads of a process share, and reads them all into a recording.
 //! - `sampler` takes one thread's stack samples, and `event_log` holds the pages of the event log.
+//! - `polls` adds up the tests and probes that find nothing, and finds the loops that only wait by repeating them.
 //! - `accounting` adds up one thread's times and counts for each call path.
 //! - [`entry`] gives a wrapper the arguments of an intercepted call, and forwards the call.
 
@@ -29,12 +30,13 @@ mod thread_local;
 
 pub use accounting::totals::NodeMetrics;
 pub use paradigms::Thread;
+pub use polls::Pause;
 pub use popmeter_arch::entry_point;
 pub use recorder::process::{Recorder, RecorderOptions};
 pub use thread::region_stack::RegionKey;
 pub use thread::site::EventSite;
 pub use thread::state::{ThreadCore, Visit};
 pub use thread_local::{
-    enter, enter_and, enter_call, hold_samples, leave, leave_and, note_jump, reserve_thread_key, sample,
-    with_known_thread, with_thread,
+    begin_pause, end_pause, enter, enter_and, enter_call, hold_samples, leave, leave_and, note_jump,
+    reserve_thread_key, sample, with_known_thread, with_thread,
 };

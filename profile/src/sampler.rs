@@ -144,7 +144,7 @@ impl ThreadSampler {
     /// Takes a sample, in the signal handler. Only computation is sampled.
     ///
     /// `thread` is the thread's profile, with the stack address at which the walk stops. It is `None` if the signal has
-    /// interrupted popmeter's own code, and then no sample is taken.
+    /// interrupted popmeter's own code or a polling loop, and then no sample is taken.
     pub fn sample(&self, at: &Interruption, thread: Option<(&mut ThreadProfile, usize)>) -> Result<(), OutOfMemory> {
         let Some(mut samples) = self.samples.try_lock() else { return Ok(()) };
         let now = thread_cpu_nanos();

@@ -22,6 +22,12 @@ impl RelaxedU64 {
         self.0.store(self.get().wrapping_add(amount), Ordering::Relaxed);
     }
 
+    /// Takes back what has been added. It stops at zero.
+    #[inline(always)]
+    pub fn subtract(&self, amount: u64) {
+        self.set(self.get().saturating_sub(amount));
+    }
+
     #[inline(always)]
     pub fn set(&self, value: u64) {
         self.0.store(value, Ordering::Relaxed);

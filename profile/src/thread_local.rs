@@ -11,13 +11,13 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use popmeter_callpath::Interruption;
-use popmeter_metrics::Count;
 use popmeter_primitives::{Mutex, OutOfMemory, holds_lock, try_leak, try_on_own_stack, without_reentry};
 
 use crate::accounting::thread_profile::RecorderContext;
 use crate::entry::InterceptedCall;
 use crate::exclusive_cell::{ExclusiveBorrow, ExclusiveCell};
 use crate::paradigms::Thread;
+use crate::polls::Pause;
 use crate::recorder::process::{Recorder, RecorderFault};
 use crate::sampler::ThreadSampler;
 use crate::thread::site::EventSite;
@@ -285,7 +285,6 @@ pub fn leave_and(visit: Visit, is_empty_poll: bool, count: impl FnOnce(&mut Thre
         move || {
             if is_empty_poll {
                 leave_and_log::<true>(thread, visit);
-                visit.metrics().add(Count::EmptyPolls, 1);
             } else {
                 leave_and_log::<false>(thread, visit);
             }
@@ -310,6 +309,20 @@ pub fn note_jump() {
     }
 }
 
+/// To be called before a yield or a sleep. If that directly follows an empty poll, this returns a tick to pass to
+/// [`end_pause`] afterwards. Both keep `errno`, and are safe in a signal handler.
+#[inline(always)]
+pub fn begin_pause() -> Option<u64> {
+    let Thread { core, .. } = &mut *borrowed()?;
+    if core.polls.is_in_gap(&core.profile) { core.polls.begin_pause() } else { None }
+}
+
+pub fn end_pause(pause: Pause, began: u64) {
+    if let Some(mut thread) = borrowed() {
+        thread.polls.end_pause(pause, began);
+    }
+}
+
 /// Takes a sample of the calling thread. To be called by the handler of the sampler's signal.
 pub fn sample(at: &Interruption) {
     // A sample may allocate, which it cannot if the interrupted code holds a lock.
@@ -317,10 +330,11 @@ pub fn sample(at: &Interruption) {
     contained(local.recorder, local.errno.get(), || {
         try_on_own_stack(|| {
             let mut borrow = local.thread.try_borrow_mut();
-            let interrupted = borrow.as_deref_mut().map(|thread| {
-                thread.end_call_if_left(at.stack_pointer);
-                let ceiling = thread.regions.ceiling(thread.base);
-                (&mut thread.core.profile, ceiling)
+            let interrupted = borrow.as_deref_mut().and_then(|Thread { core, .. }| {
+                core.end_call_if_left(at.stack_pointer);
+                let ceiling = core.regions.ceiling(core.base);
+                // A sample in a polling loop would give the loop a share of the real work that follows the same call.
+                (!core.polls.is_waiting(&core.profile)).then_some((&mut core.profile, ceiling))
             });
             local.sampler.sample(at, interrupted)
         })

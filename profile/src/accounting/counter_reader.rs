@@ -95,11 +95,13 @@ pub(crate) struct PathCounters {
     counter_totals: &'static CounterTotals,
     /// How many computations to leave out before the next is read.
     to_skip: Cell<u64>,
+    /// The number and the ticks of the computations that were taken back. Reading those costs as much as reading others.
+    taken_back: Cell<(u64, u64)>,
 }
 
 impl PathCounters {
     pub fn new(counter_totals: &'static CounterTotals) -> Self {
-        Self { counter_totals, to_skip: Cell::new(0) }
+        Self { counter_totals, to_skip: Cell::new(0), taken_back: Cell::default() }
     }
 
     /// The fast path of [`CounterReader::begin`] for the computation after a call. If a reading is due, it returns
@@ -129,6 +131,16 @@ impl PathCounters {
     }
 }
 
+/// What a reading has added to a stratum.
+#[derive(Default)]
+struct Charge {
+    /// The tick up to which it has counted.
+    at: u64,
+    /// The ticks that it has added to `covered` and to `span`, if the computation was read at both ends.
+    read: Option<[u64; 2]>,
+    rates: EventRates,
+}
+
 /// One thread's open hardware counters, and the state of reading them.
 #[repr(align(128))]
 pub(crate) struct CounterReader {
@@ -147,6 +159,7 @@ pub(crate) struct CounterReader {
     read_at: Option<u64>,
     /// If the latest reading was taken in the present computation, the tick from which that computation counts as read.
     covered_from: Option<u64>,
+    last_charge: Charge,
 }
 
 impl CounterReader {
@@ -170,6 +183,7 @@ impl CounterReader {
             rates: EventRates::default(),
             read_at: None,
             covered_from: None,
+            last_charge: Charge::default(),
         }
     }
 
@@ -210,7 +224,33 @@ impl CounterReader {
         for (sum, &amount) in stratum.rates.as_flattened().iter().zip(self.rates.as_flattened()) {
             sum.add(amount);
         }
+        self.last_charge.at = now;
+        self.last_charge.read = from.map(|from| [now.saturating_sub(from), ticks]);
+        self.last_charge.rates = self.rates;
         Some(())
+    }
+
+    /// Undoes [`Self::end`] for the latest computation, which had `length` ticks and ended at the tick `end`.
+    pub fn take_back(&mut self, path_counters: &PathCounters, length: u64, end: u64) {
+        let stratum = match path_counters.counter_totals {
+            CounterTotals { first, short, long } if short.visits.get() + long.visits.get() == 0 => first,
+            CounterTotals { long, .. } if length >= self.quantum => long,
+            CounterTotals { short, .. } => short,
+        };
+        stratum.visits.subtract(1);
+        stratum.total.subtract(length);
+        path_counters.taken_back.update(|(visits, ticks)| (visits + 1, ticks + length));
+        if self.last_charge.at != end {
+            return;
+        }
+        if let Some([covered, span]) = self.last_charge.read {
+            stratum.visits_read.subtract(1);
+            stratum.covered.subtract(covered);
+            stratum.span.subtract(span);
+        }
+        for (sum, &amount) in stratum.rates.as_flattened().iter().zip(self.last_charge.rates.as_flattened()) {
+            sum.subtract(amount);
+        }
     }
 
     /// A computation of `length` ticks, which followed the call path of `path_counters`, ends at `now`. This neither
@@ -254,8 +294,11 @@ impl CounterReader {
     #[cold]
     fn start_reading(&mut self, path_counters: &PathCounters, now: u64) {
         let CounterTotals { short, long, .. } = path_counters.counter_totals;
-        let so_far =
-            EventRate { count: short.visits.get() + long.visits.get(), nanos: short.total.get() + long.total.get() };
+        let (visits, ticks) = path_counters.taken_back.get();
+        let so_far = EventRate {
+            count: short.visits.get() + long.visits.get() + visits,
+            nanos: short.total.get() + long.total.get() + ticks,
+        };
         let in_a_quantum = so_far.over(self.quantum).unwrap_or(0);
         path_counters.to_skip.set(self.random.u64(..=in_a_quantum.saturating_mul(2)));
         self.read();

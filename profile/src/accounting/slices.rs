@@ -115,6 +115,31 @@ impl ThreadSlices {
         }
     }
 
+    /// Moves the latest interval of the class `old`, between the ticks `from` and `to`, to the class `new`.
+    pub fn reclassify(&self, old: TimeClass, new: TimeClass, from: u64, to: u64) {
+        if self.try_reclassify(old, new, to - from).is_some() {
+            return;
+        }
+        self.flush_recent();
+        let [from, to] = [from, to].map(|time| time.saturating_sub(self.origin.get()));
+        let width = 1 << self.shift.get();
+        for (slice, start) in self.ticks.iter().zip((0..).map(|index: u64| index.saturating_mul(width))) {
+            let ticks = to.min(start.saturating_add(width)).saturating_sub(from.max(start));
+            slice[old as usize].subtract(ticks);
+            slice[new as usize].add(ticks);
+        }
+    }
+
+    /// The fast path of [`Self::reclassify`], for an interval of `ticks`. It returns `None` and changes nothing if a slice
+    /// has ended since the interval began, which has emptied `recent`.
+    #[inline(always)]
+    pub fn try_reclassify(&self, old: TimeClass, new: TimeClass, ticks: u64) -> Option<()> {
+        let recent = &self.recent[old as usize];
+        recent.set(recent.get().checked_sub(ticks)?);
+        self.add_recent(new, ticks);
+        Some(())
+    }
+
     fn flush_recent(&self) {
         for (recent, slice) in self.recent.iter().zip(&self.ticks[self.current.get() as usize % SLICES]) {
             let ticks = recent.get();

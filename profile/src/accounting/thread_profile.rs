@@ -336,6 +336,46 @@ impl ThreadProfile {
         CallInterval { node: after.node, enter: end - ticks, leave: end }
     }
 
+    /// Whether the computation after the call at `earlier` has last led to the call that the thread has just left, with no
+    /// other call and no region between them.
+    pub fn follows_directly(&self, earlier: &PathNode) -> bool {
+        earlier.computation_up_to(self.last).is_some()
+    }
+
+    /// Takes back the computation between the ticks `from` and `to`, and counts it as a part of the call that the thread
+    /// has just left. That call must follow the one at `earlier` directly, and have been entered at `to`.
+    pub fn count_as_call(&mut self, earlier: &PathNode, from: u64, to: u64) {
+        let (call, ticks) = (self.last, to - from);
+        let Some(computation) = earlier.computation_up_to(call) else { return };
+        computation.ticks.subtract(ticks);
+        self.computed = self.computed.wrapping_sub(ticks);
+        call.metrics.ticks.add(ticks);
+        earlier.slices.reclassify(earlier.classes.after, call.classes.inside, from, to);
+        if let Some((counter_reader, path_counters)) = self.counter_reader.as_mut().zip(earlier.path_counters.as_ref())
+        {
+            counter_reader.take_back(path_counters, ticks, to);
+        }
+    }
+
+    /// The fast path of [`Self::count_as_call`], for `ticks` between two visits of the same call path. If it returns
+    /// `None`, it has changed nothing.
+    #[inline(always)]
+    pub fn try_count_as_call(&mut self, ticks: u64) -> Option<()> {
+        let call = self.last;
+        let computation = call.computation_up_to(call).filter(|_| self.counter_reader.is_none())?;
+        call.slices.try_reclassify(call.classes.after, call.classes.inside, ticks)?;
+        computation.ticks.subtract(ticks);
+        self.computed = self.computed.wrapping_sub(ticks);
+        call.metrics.ticks.add(ticks);
+        Some(())
+    }
+
+    /// Moves `ticks` from the call at `path` to the one that the thread has just left, which is of the same time class.
+    pub fn take_over_from(&self, path: &PathNode, ticks: u64) {
+        path.metrics.ticks.subtract(ticks);
+        self.last.metrics.ticks.add(ticks);
+    }
+
     /// Moves `ticks` of popmeter's own work out of the present computation, and counts them as overhead. Inside a call
     /// this does nothing.
     pub fn charge_overhead(&mut self, ticks: u64) {

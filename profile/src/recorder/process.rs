@@ -16,6 +16,7 @@ use crate::accounting::thread_profile::RecorderContext;
 use crate::accounting::totals::{AfterAndInside, PublishedTotals};
 use crate::event_log::SharedLog;
 use crate::location::{LocationId, LocationTable, TeamPosition};
+use crate::polls::PollingLimits;
 use crate::recorder::call_tree::SharedCallTree;
 use crate::sampler::ThreadSampler;
 
@@ -60,6 +61,7 @@ pub(crate) enum RecorderFault {
 /// has stopped.
 pub struct Recorder {
     pub(crate) options: RecorderOptions,
+    pub(crate) polling_limits: PollingLimits,
     pub(crate) tree: Mutex<SharedCallTree>,
     /// Every thread that has ever recorded.
     pub(super) threads: Mutex<Vec<RegisteredThread>>,
@@ -106,6 +108,7 @@ impl Recorder {
     pub fn run(options: RecorderOptions, log: Option<Budget>) -> &'static Self {
         let recorder = Box::leak(Box::new(Self {
             options,
+            polling_limits: PollingLimits::on(options.clock),
             tree: Mutex::new(SharedCallTree::new(options.path_memory)),
             threads: Mutex::default(),
             locations: Mutex::default(),

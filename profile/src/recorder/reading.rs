@@ -68,6 +68,7 @@ impl Recorder {
             has_counts_at_samples: self.options.counters.is_some_and(CounterPlan::is_safe_in_handlers),
             slice_nanos: rate.nanos(slices::width(end.saturating_sub(origin))),
             muted: Vec::new(),
+            has_polling_loops: true,
         }
     }
 

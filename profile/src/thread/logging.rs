@@ -5,7 +5,7 @@ use popmeter_primitives::{OutOfMemory, try_on_own_stack};
 use popmeter_recording::NodeId;
 
 use crate::accounting::thread_profile::CallInterval;
-use crate::polls::EmptyPolls;
+use crate::polls::Sequel;
 use crate::recorder::process::{Recorder, RecorderFault};
 use crate::thread::state::ThreadCore;
 
@@ -66,9 +66,41 @@ impl ThreadCore {
     #[inline(always)]
     pub(crate) fn log_call(&mut self, interval: Option<CallInterval>) {
         match interval {
-            Some(CallInterval { node, enter, leave }) => self.log_span(node, enter, leave),
+            Some(CallInterval { node, enter, leave }) => {
+                if self.polls.ticks > 0 || self.log.try_append(Event::Call { node, enter, leave }).is_none() {
+                    self.log_any_call(node, enter, leave);
+                }
+            }
             None => self.log_untimed(),
         }
+    }
+
+    /// Logs a call that may end a polling loop, and then stands for all of it.
+    #[cold]
+    #[inline(never)]
+    fn log_any_call(&mut self, node: NodeId, enter: u64, leave: u64) {
+        let sequel = match self.open.operation {
+            Some(operation) if self.polls.ticks > 0 => {
+                self.polls.follow_with(&mut self.profile, operation, CallInterval { node, enter, leave })
+            }
+            _ => Sequel::Apart,
+        };
+        match sequel {
+            Sequel::Apart => self.log_any_span(node, enter, leave),
+            Sequel::Within => {}
+            Sequel::End(began) => self.log_polling_loop(node, began, leave),
+        }
+    }
+
+    #[inline(never)]
+    fn log_polling_loop(&mut self, node: NodeId, enter: u64, leave: u64) {
+        self.log_any_span(node, enter, leave);
+        self.log_rare(Event::PollingLoop);
+    }
+
+    /// Whether the last logged call has ended a polling loop.
+    pub fn has_logged_polling_loop(&self) -> bool {
+        self.is_logging() && self.polls.ended == self.log.latest_exit()
     }
 
     /// Logs a call that was made from a callback inside another call.
@@ -79,19 +111,10 @@ impl ThreadCore {
         self.log(Event::Untimed);
     }
 
-    /// Notes that the call which the thread has just left was a poll that found nothing. Its time is added to a sum,
-    /// which is logged with the next call.
-    #[inline(always)]
-    pub(crate) fn log_empty_poll(&mut self, interval: Option<CallInterval>) {
-        if let Some(CallInterval { node, enter, leave }) = interval {
-            self.log.polls = EmptyPolls { node, ticks: self.log.polls.ticks.wrapping_add(leave - enter) };
-        }
-    }
-
     /// Logs that the thread was in the call at `node` from the tick `enter` to the tick `leave`.
     #[inline(always)]
     pub(crate) fn log_span(&mut self, node: NodeId, enter: u64, leave: u64) {
-        if self.log.polls.ticks > 0 || self.log.try_append(Event::Call { node, enter, leave }).is_none() {
+        if self.polls.ticks > 0 || self.log.try_append(Event::Call { node, enter, leave }).is_none() {
             self.log_any_span(node, enter, leave);
         }
     }
@@ -100,8 +123,8 @@ impl ThreadCore {
     #[inline(never)]
     fn log_any_span(&mut self, node: NodeId, enter: u64, leave: u64) {
         self.log(Event::Call { node, enter, leave });
-        if self.log.polls.ticks > 0 {
-            let EmptyPolls { node, ticks } = std::mem::take(&mut self.log.polls);
+        if self.polls.ticks > 0 {
+            let (node, ticks) = self.polls.take_sum();
             self.log(Event::Polled { node, ticks });
         }
     }

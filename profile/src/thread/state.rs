@@ -2,7 +2,7 @@
 
 use popmeter_callpath::Origin;
 use popmeter_counters::Clock;
-use popmeter_metrics::{CallClass, Paradigm};
+use popmeter_metrics::{CallClass, Count, Paradigm};
 use popmeter_primitives::OutOfMemory;
 use popmeter_recording::{Address, NodeId, Operation, ROOT, Recording};
 
@@ -12,6 +12,7 @@ use crate::accounting::thread_profile::{CallInterval, ThreadProfile};
 use crate::accounting::totals::NodeMetrics;
 use crate::event_log::{LONG_TICKS, LogWriter};
 use crate::location::LocationId;
+use crate::polls::EmptyPolls;
 use crate::recorder::process::{Recorder, RegisteredThread};
 use crate::sampler::ThreadSampler;
 use crate::thread::locator::PathLocator;
@@ -34,6 +35,7 @@ pub struct ThreadCore {
     /// calls made inside it are not measured.
     pub(crate) open: OpenCall,
     pub(crate) log: LogWriter,
+    pub(crate) polls: EmptyPolls,
     /// Set while a callback of the open call is making a call that is logged. It holds the tick at which the open call
     /// was entered.
     in_callback: Option<u64>,
@@ -55,7 +57,7 @@ pub(crate) struct OpenCall {
     /// The caller's stack pointer. It is 0 if the call is known only from a runtime's callback, and so has no frame of
     /// popmeter's.
     stack_pointer: usize,
-    operation: Option<&'static Operation>,
+    pub(super) operation: Option<&'static Operation>,
 }
 
 impl OpenCall {
@@ -102,6 +104,7 @@ impl ThreadCore {
             base,
             open: OpenCall::default(),
             log: LogWriter::new(is_logging, location),
+            polls: EmptyPolls::new(recorder.polling_limits, clock, base),
             in_callback: None,
             jumped_at: 0,
             nesting_level: 0,
@@ -123,6 +126,7 @@ impl ThreadCore {
         self.locator.move_to_this_thread();
         self.nesting_level = 0;
         self.profile.pause();
+        self.polls.interrupt();
         self.regions.open.clear();
         self.base = self.profile.path(ROOT, self.location)?;
         Ok(())
@@ -279,10 +283,12 @@ impl ThreadCore {
             let end = if self.has_jumped() { self.jumped_at } else { self.clock.now() };
             self.profile.totals.abandoned_calls.add((!self.has_jumped()).into());
             self.profile.leave(end);
+            self.polls.interrupt();
         }
     }
 
     pub(crate) fn note_jump(&mut self) {
+        self.polls.note_jump();
         if self.profile.inside {
             self.jumped_at = self.clock.now();
         }
@@ -365,25 +371,34 @@ impl ThreadCore {
         Some(self.profile.leave(self.clock.now()))
     }
 
-    /// Leaves a call that is always logged, as MPI's are. Of a poll that has found nothing, only the time is kept.
+    /// Leaves a call that is always logged, as MPI's are. A poll that has found nothing is only added up.
     #[inline(always)]
     pub(crate) fn leave_and_log<const IS_EMPTY_POLL: bool>(&mut self, visit: Visit) {
         #[cold]
         #[inline(never)]
         fn in_full(thread: &mut ThreadCore, visit: Visit, is_empty_poll: bool) {
-            let interval = thread.end_in_full(visit);
-            if is_empty_poll { thread.log_empty_poll(interval) } else { thread.log_call(interval) }
+            match thread.end_in_full(visit) {
+                Some(poll) if is_empty_poll => {
+                    thread.polls.add(&mut thread.profile, poll);
+                    // The hardware counters may have been read after the poll, which must not pass for work.
+                    if thread.profile.counter_reader.is_some() {
+                        thread.polls.excuse_own_work();
+                    }
+                }
+                None if is_empty_poll => visit.metrics().add(Count::EmptyPolls, 1),
+                interval => thread.log_call(interval),
+            }
         }
         match self.try_leave(visit) {
             None => in_full(self, visit, IS_EMPTY_POLL),
-            interval if IS_EMPTY_POLL => self.log_empty_poll(interval),
+            Some(poll) if IS_EMPTY_POLL => self.polls.add(&mut self.profile, poll),
             interval => self.log_call(interval),
         }
     }
 
     /// The empty polls that are not in the log yet: the call path of the last, and the ticks of all.
     pub fn unlogged_polls(&self) -> (NodeId, u64) {
-        (self.log.polls.node, self.log.polls.ticks)
+        self.polls.sum()
     }
 
     /// Whether `metrics` belong to this thread, which may then add to them.

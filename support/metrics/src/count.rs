@@ -54,6 +54,8 @@ declare_enum! {
         Overhead,
         /// A time: for each execution of an outermost parallel region, the most that any thread computed.
         LongestComputation,
+        /// The empty polls of loops that only wait. They are not in `EmptyPolls`.
+        WaitingPolls,
     }
 }
 
@@ -70,6 +72,7 @@ impl Count {
         Some(match self {
             Self::Visits => Metric::Visits,
             Self::EmptyPolls => Metric::EmptyPolls,
+            Self::WaitingPolls => Metric::WaitingPolls,
             Self::Sends => Metric::CommsSend,
             Self::BytesSent => Metric::BytesSent,
             Self::Receives => Metric::CommsReceive,

@@ -16,6 +16,14 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// Whether this is an MPI call that asks whether something has happened, and returns at once if it has not.
+    pub fn is_poll(&self) -> bool {
+        let Some(name) = self.name.strip_prefix("MPI_") else { return false };
+        name.starts_with("Test")
+            || name.starts_with("Request_get_status")
+            || matches!(name, "Iprobe" | "Improbe" | "Parrived" | "Win_test")
+    }
+
     /// Deserialises a reference to an operation. Each distinct operation is allocated once and never freed.
     pub fn stored<'de, D: Deserializer<'de>>(input: D) -> Result<&'static Self, D::Error> {
         #[derive(Clone, PartialEq, Eq, Hash, Deserialize)]

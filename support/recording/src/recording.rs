@@ -41,6 +41,8 @@ pub struct Recording {
     /// The instrumented functions that the recorder stopped timing because they were tiny and very frequent. Their
     /// numbers of visits are incomplete.
     pub muted: Vec<Address>,
+    /// Whether the recorder has told loops that only poll from computation, which release 0.1.0 did not.
+    pub has_polling_loops: bool,
 }
 
 /// What was measured on one location: a thread, or a thread number in OpenMP teams.

@@ -99,7 +99,8 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_library() {
     ];
     let unmeasured = "sigaction signal bsd_signal ssignal sysv_signal __sysv_signal sigprocmask pthread_sigmask sigaltstack \
         dlopen dlmopen dlclose _exit _Exit execve execveat fexecve execv execvp execvpe execl execlp execle \
-        longjmp _longjmp siglongjmp __longjmp_chk pthread_create unshare setns mlockall";
+        longjmp _longjmp siglongjmp __longjmp_chk pthread_create unshare setns mlockall \
+        sched_yield thrd_yield usleep nanosleep clock_nanosleep thrd_sleep select poll";
     let table = std::fs::read_to_string(in_repository("interposer/src/adapters/posix_io/exports.rs")).unwrap();
     let c_library = case.exports("/usr/lib/x86_64-linux-gnu/libc.so.6");
     let is_file_call =

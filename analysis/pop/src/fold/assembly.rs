@@ -234,12 +234,15 @@ impl Fold {
         let number = |key| anchor.attributes.get(key).and_then(|text| text.parse::<f64>().ok());
         let [calls, polls, time] =
             [PathQuantity::Visits, PathQuantity::EmptyPolls, PathQuantity::Time].map(|of| self.paths.total(of));
+        // A thread that only waits is not delayed by what measuring its polls takes.
+        let waiting_polls = self.paths.total(PathQuantity::WaitingPolls);
         MeasurementCost {
             calls: calls as u64,
             empty_polls: polls as u64,
+            waiting_polls: self.paths.has(PathQuantity::WaitingPolls).then_some(waiting_polls as u64),
             calls_per_second: ratio(calls, time),
             estimated_overhead: number(attribute::NANOS_PER_CALL).and_then(|nanos| {
-                ratio(calls * nanos / 1e9 + number(attribute::SAMPLING_SECONDS).unwrap_or(0.0), time)
+                ratio((calls - waiting_polls) * nanos / 1e9 + number(attribute::SAMPLING_SECONDS).unwrap_or(0.0), time)
             }),
             reduction_seconds: number(attribute::REDUCTION_SECONDS),
             samples: self.paths.has(PathQuantity::Samples).then(|| self.paths.total(PathQuantity::Samples) as u64),

@@ -172,6 +172,8 @@ pub struct MeasurementCost {
     pub calls: u64,
     /// The MPI tests and probes that found nothing.
     pub empty_polls: u64,
+    /// Those of them that were made in loops that only wait. They do not count in `estimated_overhead`.
+    pub waiting_polls: Option<u64>,
     /// The calls per second of one thread.
     pub calls_per_second: Option<f64>,
     /// The cost of the calls and the samples, as a share of all time. Each call is taken to cost what an empty one did

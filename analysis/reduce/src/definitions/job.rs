@@ -72,6 +72,8 @@ pub struct MeasuredFeatures {
     pub has_samples: bool,
     /// Whether all ranks have the operating system's counts.
     pub has_os_usage: bool,
+    /// Whether all ranks have told loops that only poll from computation.
+    has_polling_loops: bool,
     /// Whether some rank has not read its counters at samples, so that its functions get their counts by time alone.
     pub has_counts_by_time: bool,
 }
@@ -197,6 +199,7 @@ impl Definitions {
             Requirement::Paradigm(paradigm) => self.measured.paradigms.contains(&paradigm),
             Requirement::Samples => self.measured.has_samples,
             Requirement::OsUsage => self.measured.has_os_usage,
+            Requirement::PollingLoops => self.measured.has_polling_loops,
             Requirement::CutShort => !self.endings.is_empty(),
             Requirement::Counters => !self.parameters.events.shared.is_empty(),
             Requirement::Replay => replay.is_some(),
@@ -215,6 +218,7 @@ impl MeasuredFeatures {
         has_rank_without_io: false,
         has_samples: false,
         has_os_usage: true,
+        has_polling_loops: true,
         has_counts_by_time: false,
     };
 
@@ -234,6 +238,7 @@ impl MeasuredFeatures {
             has_rank_without_io: !measurement.has_io,
             has_samples: recording.sample_period.is_some(),
             has_os_usage: os_usage::is_complete(recording),
+            has_polling_loops: recording.has_polling_loops,
             has_counts_by_time: !recording.has_counts_at_samples,
         }
     }
@@ -244,6 +249,7 @@ impl MeasuredFeatures {
         self.has_rank_without_io |= other.has_rank_without_io;
         self.has_samples |= other.has_samples;
         self.has_os_usage &= other.has_os_usage;
+        self.has_polling_loops &= other.has_polling_loops;
         self.has_counts_by_time |= other.has_counts_by_time;
     }
 }

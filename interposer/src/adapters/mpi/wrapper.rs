@@ -241,10 +241,16 @@ impl HotPath {
         self.0.measure(found, count)
     }
 
-    /// Measures a probe that counts nothing, and sets the flag `found` to zero if there is no message.
+    /// Measures a probe that sets the flag `found` to zero if there is no message. `log_loop` runs if it has found one at
+    /// the end of a polling loop.
     #[inline(always)]
-    pub fn polls(self, found: Ints) -> c_int {
-        self.counts(Some(found), |_, _| Ok(()))
+    pub fn polls(self, found: Ints, log_loop: impl Fn(&mut Thread) -> Result<(), OutOfMemory>) -> c_int {
+        self.counts(
+            Some(found),
+            |thread, _| {
+                if thread.has_logged_polling_loop() { apart(|| log_loop(thread)) } else { Ok(()) }
+            },
+        )
     }
 
     #[inline(always)]

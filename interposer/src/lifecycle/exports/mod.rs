@@ -3,10 +3,12 @@
 //!
 //! - `libraries`: loading and unloading.
 //! - `departures`: ways to leave a process or a call that no handler or wrapper would see.
+//! - `pauses`: yields and sleeps, which a loop that only polls may make.
 //! - `resources`: calls that popmeter's thread or its memory could make fail.
 
 mod departures;
 mod libraries;
+mod pauses;
 mod resources;
 
 pub use departures::end_without_handlers;
@@ -14,6 +16,6 @@ pub use departures::end_without_handlers;
 use crate::host::c_library;
 
 pub fn prepare() {
-    let all = [departures::EXPORTS, libraries::EXPORTS, resources::EXPORTS];
+    let all = [departures::EXPORTS, libraries::EXPORTS, pauses::EXPORTS, resources::EXPORTS];
     c_library::prepare(all.into_iter().flatten().map(|export| &export.next));
 }

@@ -227,6 +227,8 @@ metrics! {
         "File bytes written" "By POSIX and stdio calls, outside MPI.";
 
     EmptyPolls "popmeter_empty_polls" root Occurrences: "Empty polls" "Tests and probes that found nothing.";
+    WaitingPolls "popmeter_waiting_polls" below EmptyPolls, needs PollingLoops:
+        "In polling loops" "Those of loops that did nothing but wait.";
 
     Syncs "syncs" root Occurrences: "MPI synchronizations" "MPI operations that carry no data.";
     SyncsPointToPoint "syncs_p2p" below Syncs: "Point-to-point" "Messages of no bytes.";

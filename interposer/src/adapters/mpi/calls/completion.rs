@@ -279,9 +279,16 @@ fn run<const IS_FAST: bool>(
     }
     // SAFETY: the call has set its results.
     let completed = unsafe { arguments(cx).which.completed(handles.len()) };
+    // A loop that tests several requests in turn goes on testing those that it has completed.
+    let is_idle_test = || {
+        let CompletionArguments { requests, which, .. } = arguments(cx);
+        // SAFETY: the program has passed a request for each handle.
+        let is_idle = |(index, &before)| unsafe { requests::was_idle(Handle(before as usize), requests.get(index)) };
+        matches!(which, CompletionKind::AllIf { .. }) && handles.iter().enumerate().all(is_idle)
+    };
     leave_and(
         visit,
-        completed.is_none(),
+        completed.is_none() || is_idle_test(),
         #[inline(always)]
         move |thread| {
             for nth in 0..completed.unwrap_or(0) {

@@ -4,12 +4,14 @@
 //! from the status, since MPICH 4.0 reports source 0 for a nonblocking receive from it.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_eventlog::{Event, SendMode};
-use popmeter_primitives::StableMap;
+use popmeter_primitives::{OutOfMemory, StableMap};
+use popmeter_profile::Thread;
 
-use crate::adapters::mpi::library::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument};
+use crate::adapters::mpi::library::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument, StatusPointer};
 use crate::adapters::mpi::library::datatypes::Data;
 use crate::adapters::mpi::library::handle::Handle;
 use crate::adapters::mpi::library::instance::MpiLibrary;
@@ -17,7 +19,7 @@ use crate::adapters::mpi::objects::atomic_words::AtomicWords;
 use crate::adapters::mpi::objects::comm_ids;
 use crate::adapters::mpi::traffic::counts::{AtCompletion, AtStart, Traffic};
 use crate::adapters::mpi::traffic::partners::{MessageEnvelope, Outgoing, Partners};
-use crate::adapters::mpi::wrapper::CallContext;
+use crate::adapters::mpi::wrapper::{CallContext, HotPath};
 
 /// Set once a receive has been counted at the size that was posted, because its status does not tell the real one.
 pub static POSTED_SIZE_USED: AtomicBool = AtomicBool::new(false);
@@ -84,25 +86,50 @@ pub fn probe(
     let mut room = [0; STATUS_WORDS];
     // SAFETY: the call has one status, and `room` outlives it.
     let status = unsafe { status.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr()) };
-    cx.polls_and(found, &move |thread, _| {
-        if from == i64::from(cx.mpi.abi.proc_null) {
-            return Ok(());
+    // SAFETY: this runs only if the call has found a message, and so has set its results.
+    cx.polls_and(found, &move |thread, _| unsafe { log_probe(thread, cx.mpi, from, comm, message, status) })
+}
+
+/// Measures `MPI_Iprobe`. The message that it finds is logged only at the end of a polling loop, which has waited for it.
+#[inline(always)]
+pub fn iprobe(cx: CallContext, from: i64, comm: Handle, found: Ints, status: StatusArgument) -> c_int {
+    let mut room = MaybeUninit::<[u64; STATUS_WORDS]>::uninit();
+    // SAFETY: the call has one status, and `room` outlives it.
+    let status = unsafe { status.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr().cast()) };
+    // SAFETY: this runs only if the call has found a message, and so has set its status.
+    HotPath(cx).polls(found, move |thread| unsafe { log_probe(thread, cx.mpi, from, comm, None, status) })
+}
+
+/// Logs the message that a probe has found.
+///
+/// # Safety
+/// The probe must have set `status` and `message`.
+#[inline(always)]
+unsafe fn log_probe(
+    thread: &mut Thread,
+    mpi: &MpiLibrary,
+    from: i64,
+    comm: Handle,
+    message: Option<Handles>,
+    status: StatusPointer,
+) -> Result<(), OutOfMemory> {
+    if from == i64::from(mpi.abi.proc_null) {
+        return Ok(());
+    }
+    // SAFETY: the caller vouches that the probe has set its results.
+    let (status, message) = unsafe { (status.get(0), message.map(|message| message.get(0))) };
+    let Some(comm_number) = comm_ids::find(comm).map(|known_comm| known_comm.number()) else {
+        if let Some(number) = message.and_then(|message| MESSAGES.get([message.0])) {
+            number.set([0]);
         }
-        // SAFETY: the call has found a message, and so has set its results.
-        let (status, message) = unsafe { (status.get(0), message.map(|message| message.get(0))) };
-        let Some(comm_number) = comm_ids::find(comm).map(|known_comm| known_comm.number()) else {
-            if let Some(number) = message.and_then(|message| MESSAGES.get([message.0])) {
-                number.set([0]);
-            }
-            thread.log_rare(Event::Foreign);
-            return Ok(());
-        };
-        let (source, tag) = (status.source as u32, status.tag as u64);
-        let number = thread.new_request();
-        if let Some(message) = message {
-            MESSAGES.get_or_insert_with([message.0], AtomicWords::default)?.set([number]);
-        }
-        thread.log(Event::Probe { comm: comm_number, source, tag, message: message.map(|_| number) });
-        Ok(())
-    })
+        thread.log_rare(Event::Foreign);
+        return Ok(());
+    };
+    let (source, tag) = (status.source as u32, status.tag as u64);
+    let number = thread.new_request();
+    if let Some(message) = message {
+        MESSAGES.get_or_insert_with([message.0], AtomicWords::default)?.set([number]);
+    }
+    thread.log(Event::Probe { comm: comm_number, source, tag, message: message.map(|_| number) });
+    Ok(())
 }

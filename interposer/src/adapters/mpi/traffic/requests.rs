@@ -310,6 +310,13 @@ pub fn complete_if_plain(
     is_plain
 }
 
+/// Whether a request that a test has reported as complete was null or inactive, given its handle before and after the
+/// test. Completion changes the handle of any request but a persistent one.
+#[inline(always)]
+pub fn was_idle(before: Handle, after: Handle) -> bool {
+    before == after && slot(before).is_none_or(|slot| slot.word(0) & ACTIVE == 0)
+}
+
 /// The flags of a request after its completion.
 #[inline(always)]
 fn retired(flags: u64) -> u64 {
