@@ -103,6 +103,7 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], mea
             let words = format!("completion::words_for({})", expression.contains("array_of_statuses"));
             ("measured cx", format!("completion::complete::<{{ {words} }}>(cx, {})", late("cx", expression)))
         }
+        "probes" => ("measured cx", format!("p2p::iprobe(cx, {})", late("cx", expression))),
         "custom" => ("measured cx", expression.to_owned()),
         "always" => ("always call", expression.to_owned()),
         _ => panic!("{name}: a meaning cannot start with {verb}"),
@@ -117,7 +118,7 @@ fn row(prefix: &str, class: &str, name: &str, parameters: &[CParameter<'_>], mea
              move |[{datatype_arrays}]| {body})"
         );
     }
-    let mut used = if verb == "completes" { String::new() } else { reads(&body) };
+    let mut used = if matches!(verb, "completes" | "probes") { String::new() } else { reads(&body) };
     if verb == "transfers" && HOT.contains(&name) {
         let hot = match makes_request {
             false => format!("HotPath(cx).blocks({})", late(mpi, &traffic)),

@@ -147,7 +147,7 @@ pub(crate) struct EmptyPolls {
     /// The tick at which that was left, or 0 if no later poll can join its loop.
     left: u64,
     /// The tick at which the first poll of that loop was entered.
-    began: u64,
+    pub began: u64,
     /// Up to this tick, a poll that comes from the same place after a short gap needs no closer look.
     plain_until: u64,
     /// Unless this is set, a long gap is certain to hold work.

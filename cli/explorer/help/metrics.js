@@ -55,6 +55,10 @@ const HELP = [
     hint: "The sender is late: Delay costs show where and on which rank. Send earlier, or compute before waiting.",
   },
   {
+    names: ["*wait_polling"],
+    hint: "The other side is late: Delay costs show where and on which rank. Start it earlier, or compute meanwhile.",
+  },
+  {
     names: ["mpi_latereceiver", "mpi_clr_count", "mpi_slr_count"],
     description: "A send waits for its receive to start.",
     hint: "Large and synchronous sends block until they are received. Post the receive earlier, or send with MPI_Isend.",
@@ -193,7 +197,11 @@ const HELP = [
   },
   {
     names: ["*empty_polls"],
-    hint: "Time between polls counts as useful. If there are many, the efficiencies are too high: wait instead.",
+    hint: "Work between polls counts as useful. If it only fills the time until a message comes, wait instead.",
+  },
+  {
+    names: ["*waiting_polls"],
+    hint: "The time between these counts as MPI. If they have under 0.5 µs of real work between them, poll less often.",
   },
   {
     names: ["io_bytes*", "mpi_file_*", "*io_operations"],

@@ -117,3 +117,29 @@ fn a_sample_gets_what_was_counted_since_the_reading_before() {
     };
     assert_eq!(play([compute].into_iter()).1.counts[0], Some(6400));
 }
+
+#[test]
+fn computations_that_are_taken_back_leave_no_counts_and_are_rarely_read() {
+    let mut counter_reader = CounterReader::new(Box::new(FakeCounters), 1, Clock::Nanos(|| NOW.get()));
+    let path_counters = PathCounters::new(Box::leak(Box::default()));
+    let mut compute = |ticks, rate, is_waiting: bool| {
+        advance(5, 5, 1000);
+        let start = NOW.get();
+        counter_reader.begin(Some(&path_counters), start);
+        advance(ticks, ticks, rate);
+        let end = NOW.get();
+        counter_reader.end(&path_counters, end - start, end);
+        if is_waiting {
+            counter_reader.take_back(&path_counters, end - start, end);
+        }
+    };
+    for _ in 0..20 {
+        compute(2000, 3, false);
+        compute(3000, 1000, true);
+    }
+    (0..100_000).for_each(|_| compute(5, 1000, true));
+    let rate = TickRate::between(Stamp { ticks: 0, nanos: 0 }, Stamp { ticks: 1, nanos: 1 });
+    let counted = path_counters.counter_totals.read(0, 1, rate).unwrap();
+    assert_eq!((counted.nanos, counted.counts[0]), (20 * (2000 + COST), Some(120_000)));
+    assert!(READINGS.get() < 2000, "{}", READINGS.get());
+}

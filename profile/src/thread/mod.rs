@@ -9,6 +9,8 @@
 
 pub(crate) mod locator;
 pub(crate) mod logging;
+#[cfg(test)]
+mod polling_tests;
 pub(crate) mod region_stack;
 pub(crate) mod regions;
 pub(crate) mod site;

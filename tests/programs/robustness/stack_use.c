@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -119,7 +120,28 @@ static FRAME void many_completions(void) {
     }
 }
 
+/* Waits in polling loops with each kind of gap, long enough for popmeter to ask the kernel about the thread. */
+static FRAME void polling_loops(void) {
+    static int is_done;
+    for (int round = 0; round < 300; round++) {
+        MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, requests);
+        MPI_Issend(NULL, 0, MPI_INT, 0, 1, MPI_COMM_SELF, requests + 1);
+        for (int poll = 0; poll < 1000; poll++) MPI_Testall(2, requests, &is_done, statuses);
+        if (round % 3 == 0) sched_yield();
+        if (round % 3 == 1) usleep(1);
+        for (int i = 0; round % 3 == 2 && i < 100000; i++) sink++;
+        MPI_Testall(2, requests, &is_done, statuses);
+        MPI_Iprobe(0, 2, MPI_COMM_SELF, &is_done, statuses);
+        MPI_Iprobe(0, 1, MPI_COMM_SELF, &is_done, statuses);
+        MPI_Sendrecv(NULL, 0, MPI_INT, 0, 0, NULL, 0, MPI_INT, 0, 1, MPI_COMM_SELF, statuses);
+        MPI_Iprobe(0, 2, MPI_COMM_SELF, &is_done, statuses);
+        do MPI_Testall(2, requests, &is_done, statuses);
+        while (!is_done);
+    }
+}
+
 static UNINSTRUMENTED void parallel_steps(void) {
+    MEASURE(polling_loops);
     MEASURE(many_completions), MEASURE(barrier), MEASURE(send_nowhere), MEASURE(duplicate), MEASURE(probe), MEASURE(start_receive);
     MEASURE(start_send), MEASURE(wait_all), MEASURE(exchange), MEASURE(reduce), MEASURE(gather), MEASURE(prepare_send);
     MEASURE(start_prepared), MEASURE(wait_one), MEASURE(free_request), MEASURE(all_to_all);

@@ -1,6 +1,8 @@
 //! The MPI aspect. Its checks use the MPI level of the multiplicative model, which goes by each master's time outside
 //! MPI.
 
+use popmeter_metrics::Metric;
+
 use super::advisor::{Advisor, MAX_ASPECT_SHARE};
 use crate::format::units::scaled;
 use crate::models::location_sums::Quantity;
@@ -17,6 +19,8 @@ const MIN_COMMUNICATION: f64 = 0.8;
 /// The overview has a second figure for the time that ranks spend outside the focus, if that exceeds this share of the
 /// runtime.
 const MIN_ABSENCE: f64 = 0.01;
+/// A finding on Transfer names ranks only if the waits in polling loops are less than this share of its loss.
+const MAX_POLLING_SHARE: f64 = 0.1;
 
 impl Advisor<'_> {
     /// Checks the share of time in MPI and, if that is too large, Load Balance, Serialisation and Transfer. Without an
@@ -76,14 +80,37 @@ impl Advisor<'_> {
         if let Some(finding) = advice.add_if_failed(IssuePattern::Transfer, check, runtime - ideal) {
             let transferring =
                 |team: &_, _: &_| self.of_master(Quantity::MPI, team) - self.of_master(Quantity::CubeWaits, team);
-            finding.ranks = self.outlying_ranks(&self.by_rank(transferring));
+            // `transferring` includes the waits in polling loops, so it would blame the ranks that have such waits.
+            if self.polling_waits() < MAX_POLLING_SHARE * (runtime - ideal) {
+                finding.ranks = self.outlying_ranks(&self.by_rank(transferring));
+            }
             if let Some(bytes) = self.bytes_per_call() {
                 finding.cure += &format!(" Here a call moves {} on average.", scaled(bytes, "B"));
             }
             self.attribute_to_mpi_calls(finding, |cnode| {
                 self.paths.at(PathQuantity::Mpi, cnode) - self.waits.waiting[cnode]
             });
+            if self.is_transfer_mostly_polling() {
+                finding.cure += " Most of this is in polling loops. Work of under 0.5 us between two polls counts as \
+                                 time in MPI: if these loops do such work, poll less often and measure again.";
+            }
         }
+    }
+
+    /// The seconds of waiting in polling loops, summed over all threads.
+    fn polling_waits(&self) -> f64 {
+        let mut states = self.report.wait_states.iter().flatten();
+        states.find(|state| state.metric == Metric::WaitInPollingLoop.name()).map_or(0.0, |state| state.time)
+    }
+
+    /// Whether most MPI time that is not waiting is at call paths whose calls are mostly the polls of a loop.
+    fn is_transfer_mostly_polling(&self) -> bool {
+        let transfer = |cnode| self.paths.at(PathQuantity::Mpi, cnode) - self.waits.waiting[cnode];
+        let is_polling = |&cnode: &usize| {
+            2.0 * self.paths.at(PathQuantity::WaitingPolls, cnode) > self.paths.at(PathQuantity::Visits, cnode)
+        };
+        let cnodes = 0..self.anchor.cnodes.len();
+        2.0 * cnodes.clone().filter(is_polling).map(transfer).sum::<f64>() > cnodes.map(transfer).sum()
     }
 
     /// The share of time in MPI and, if it says more, the share that ranks are not `busy`.

@@ -105,6 +105,22 @@ fn the_ideal_network_splits_communication_and_the_larger_saving_comes_first() {
     assert_eq!(needs(&report, "Serialisation and Transfer"), "a run with POPMETER_REPLAY=on");
 }
 
+#[test]
+fn transfer_in_polling_loops_blames_no_rank_for_its_waiting_and_names_the_rule() {
+    let transfer = |wait_metric, waiting_polls| {
+        let run = GeneratedProfile::own(&[1; 3]).computing("main", &[6.0, 6.0, 2.0]);
+        let run = run.in_mpi("main/MPI_Test", &[4.0, 4.0, 8.0]).add("main/MPI_Test", wait_metric, &[0.0, 0.0, 1.0]);
+        let run = run.add("main/MPI_Test", "visits", &[10.0; 3]);
+        let report =
+            run.add("main/MPI_Test", "popmeter_waiting_polls", &[waiting_polls; 3]).ideal("main", &[6.0; 3]).report();
+        let finding = &report.advice.findings[0];
+        assert_eq!(finding.pattern, IssuePattern::Transfer);
+        (finding.ranks.len(), finding.cure.contains("polling loops"))
+    };
+    assert_eq!(transfer("mpi_latesender", 0.0), (1, false));
+    assert_eq!(transfer("popmeter_mpi_wait_polling", 9.0), (0, true));
+}
+
 /// One rank of two threads with one parallel region, in which they compute and then wait at the closing barrier.
 fn region(useful: [f64; 2], barrier: [f64; 2]) -> GeneratedProfile {
     GeneratedProfile::own(&[2])

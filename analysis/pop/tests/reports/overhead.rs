@@ -16,3 +16,13 @@ fn the_estimate_is_in_every_report_and_warns_from_a_twentieth_of_the_time() {
         assert_eq!((report.warnings.len(), text.matches("so dense").count()), (warnings, warnings));
     }
 }
+
+#[test]
+fn the_polls_of_a_loop_that_only_waits_cost_nothing() {
+    let run = GeneratedProfile::own(&[1, 1]).attribute(NANOS_PER_CALL, "50");
+    let run = run.computing("main", &[1.0; 2]).in_mpi("main/MPI_Test", &[1.0; 2]);
+    let run = run.add("main/MPI_Test", "visits", &[1e7; 2]).add("main/MPI_Test", "popmeter_waiting_polls", &[9e6; 2]);
+    let report = run.report();
+    crate::assert_within(1e-6, [report.measurement.estimated_overhead], [0.025]);
+    assert_eq!((report.measurement.waiting_polls, report.warnings.len()), (Some(18_000_000), 0));
+}

@@ -5,5 +5,6 @@
 
 mod advice;
 mod efficiencies;
+mod polling;
 mod replay;
 mod wait_states;

@@ -91,13 +91,22 @@ pub fn probe(
 }
 
 /// Measures `MPI_Iprobe`. The message that it finds is logged only at the end of a polling loop, which has waited for it.
+///
+/// `arguments` reads the source, the communicator, the flag and the status. It is called again after the real call, so that
+/// they need no registers during it.
 #[inline(always)]
-pub fn iprobe(cx: CallContext, from: i64, comm: Handle, found: Ints, status: StatusArgument) -> c_int {
+pub fn iprobe(cx: CallContext, arguments: impl Fn(CallContext) -> (i64, Handle, Ints, StatusArgument) + Copy) -> c_int {
+    let (_, _, found, status) = arguments(cx);
     let mut room = MaybeUninit::<[u64; STATUS_WORDS]>::uninit();
     // SAFETY: the call has one status, and `room` outlives it.
-    let status = unsafe { status.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr().cast()) };
-    // SAFETY: this runs only if the call has found a message, and so has set its status.
-    HotPath(cx).polls(found, move |thread| unsafe { log_probe(thread, cx.mpi, from, comm, None, status) })
+    unsafe { status.observe(cx.call, &cx.mpi.abi, room.as_mut_ptr().cast()) };
+    let call = cx.call;
+    HotPath(cx).polls(found, move |thread| {
+        let Some(cx) = CallContext::of(call) else { return Ok(()) };
+        let (from, comm, _, status) = arguments(cx);
+        // SAFETY: this runs only if the call has found a message, and so has set its status.
+        unsafe { log_probe(thread, cx.mpi, from, comm, None, status.observed(&cx.mpi.abi)) }
+    })
 }
 
 /// Logs the message that a probe has found.
