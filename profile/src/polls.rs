@@ -1,9 +1,9 @@
 //! Tests and probes that find nothing, and the loops that only wait by repeating them.
 //!
-//! Empty polls are not logged one by one, since a program may spin on them. The *gap* between an empty poll and the next
-//! poll is first counted as computation, like any time between two calls, so that entering a call knows nothing of polls.
-//! When that next poll ends, the gap is judged. If it held no work, its time is moved into the poll, and the two polls
-//! belong to one *loop*. `docs/metrics.md` states the rule for users.
+//! Empty polls are not logged one by one, since a program may spin on them. The *gap* between an empty poll and the
+//! next poll is first counted as computation, like any time between two calls, so that entering a call knows nothing of
+//! polls. When that next poll ends, the gap is judged. If it held no work, its time is moved into the poll, and the two
+//! polls belong to one *loop*. `docs/metrics.md` states the rule for users.
 
 use popmeter_counters::{Clock, TickRate, brief_usage};
 use popmeter_metrics::Count;
@@ -332,8 +332,9 @@ impl EmptyPolls {
         true
     }
 
-    /// For how many ticks the thread has had its core since the last poll. For the rest of that time, the core was taken
-    /// from it. `None` if that is not known, or if the thread has blocked, which may be the program's way to get work done.
+    /// For how many ticks the thread has had its core since the last poll. For the rest of that time, the core was
+    /// taken from it. `None` if that is not known, or if the thread has blocked, which may be the program's way to get
+    /// work done.
     fn running_unless_blocked(&self) -> Option<u64> {
         let (read_at, before) = self.history.core_use?;
         let now = (self.read_core_use)();

@@ -95,7 +95,8 @@ pub(crate) struct PathCounters {
     counter_totals: &'static CounterTotals,
     /// How many computations to leave out before the next is read.
     to_skip: Cell<u64>,
-    /// The number and the ticks of the computations that were taken back. Reading those costs as much as reading others.
+    /// The number and the ticks of the computations that were taken back. Reading those costs as much as reading
+    /// others.
     taken_back: Cell<(u64, u64)>,
 }
 

@@ -130,8 +130,8 @@ impl ThreadSlices {
         }
     }
 
-    /// The fast path of [`Self::reclassify`], for an interval of `ticks`. It returns `None` and changes nothing if a slice
-    /// has ended since the interval began, which has emptied `recent`.
+    /// The fast path of [`Self::reclassify`], for an interval of `ticks`. It returns `None` and changes nothing if a
+    /// slice has ended since the interval began, which has emptied `recent`.
     #[inline(always)]
     pub fn try_reclassify(&self, old: TimeClass, new: TimeClass, ticks: u64) -> Option<()> {
         let recent = &self.recent[old as usize];

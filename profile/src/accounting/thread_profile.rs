@@ -336,14 +336,14 @@ impl ThreadProfile {
         CallInterval { node: after.node, enter: end - ticks, leave: end }
     }
 
-    /// Whether the computation after the call at `earlier` has last led to the call that the thread has just left, with no
-    /// other call and no region between them.
+    /// Whether the computation after the call at `earlier` has last led to the call that the thread has just left, with
+    /// no other call and no region between them.
     pub fn follows_directly(&self, earlier: &PathNode) -> bool {
         earlier.computation_up_to(self.last).is_some()
     }
 
-    /// Takes back the computation between the ticks `from` and `to`, and counts it as a part of the call that the thread
-    /// has just left. That call must follow the one at `earlier` directly, and have been entered at `to`.
+    /// Takes back the computation between the ticks `from` and `to`, and counts it as a part of the call that the
+    /// thread has just left. That call must follow the one at `earlier` directly, and have been entered at `to`.
     pub fn count_as_call(&mut self, earlier: &PathNode, from: u64, to: u64) {
         let (call, ticks) = (self.last, to - from);
         let Some(computation) = earlier.computation_up_to(call) else { return };

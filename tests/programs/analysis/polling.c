@@ -1,9 +1,12 @@
 /* Rank 1 waits for messages from rank 0, in the way that the first argument names.
  *
- * In each of 10 steps, rank 0 works for 60 ms and rank 1 for 12 ms. So Load Balance is 0.6, and rank 1 waits for 0.48 s. */
+ * In each of 10 steps, rank 0 works for 60 ms and rank 1 for 12 ms. So Load Balance is 0.6, and the waiting 0.48 s. */
+#include <errno.h>
 #include <mpi.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/select.h>
 #include <threads.h>
 #include <unistd.h>
@@ -115,8 +118,35 @@ static FRAME void giving_up(void) {
     MPI_Wait(requests, IGNORE);
 }
 
+static void poll_in_vain(void) { MPI_Iprobe(0, 9, MPI_COMM_WORLD, &done, IGNORE); }
+
+static void sleep_in_handler(int number) { REQUIRE(number == SIGUSR1 && poll(NULL, 0, 0) == 0); }
+
+static void *cancel_in_sleep(void *unused) {
+    poll_in_vain();
+    pthread_cancel(pthread_self());
+    usleep(1000);
+    return unused;
+}
+
+/* Requires that the sleeps after an empty poll fail, and are cancelled, as they are without popmeter. */
+static FRAME void disturbed(void) {
+    poll_in_vain();
+    errno = EDOM;
+    REQUIRE(sched_yield() == 0 && usleep(1) == 0 && errno == EDOM);
+    REQUIRE(clock_nanosleep(CLOCK_MONOTONIC, 0, &(struct timespec){0, -1}, NULL) == EINVAL && errno == EDOM);
+    REQUIRE(nanosleep(&(struct timespec){0, -1}, NULL) == -1 && errno == EINVAL);
+    REQUIRE(signal(SIGUSR1, sleep_in_handler) != SIG_ERR && raise(SIGUSR1) == 0);
+    pthread_t thread;
+    void *result;
+    REQUIRE(pthread_create(&thread, NULL, cancel_in_sleep, NULL) == 0 && pthread_join(thread, &result) == 0);
+    REQUIRE(result == PTHREAD_CANCELED);
+    spinning();
+}
+
 int main(int argc, char **argv) {
-    MPI_Init(&argc, &argv);
+    int level;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &level);
     const int rank = world_rank();
     for (int step = 0; step < 10; step++) {
         if (rank == 0) {
@@ -140,6 +170,7 @@ int main(int argc, char **argv) {
         SCENARIO(matching);
         SCENARIO(asking);
         SCENARIO(giving_up);
+        SCENARIO(disturbed);
         REQUIRE(values[0] == step && values[1] == step);
     }
     MPI_Finalize();

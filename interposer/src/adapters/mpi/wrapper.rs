@@ -241,16 +241,13 @@ impl HotPath {
         self.0.measure(found, count)
     }
 
-    /// Measures a probe that sets the flag `found` to zero if there is no message. `log_loop` runs if it has found one at
-    /// the end of a polling loop.
+    /// Measures a probe that sets the flag `found` to zero if there is no message. `log_loop` runs if it has found one
+    /// at the end of a polling loop.
     #[inline(always)]
-    pub fn polls(self, found: Ints, log_loop: impl Fn(&mut Thread) -> Result<(), OutOfMemory>) -> c_int {
-        self.counts(
-            Some(found),
-            |thread, _| {
-                if thread.has_logged_polling_loop() { apart(|| log_loop(thread)) } else { Ok(()) }
-            },
-        )
+    pub fn polls(self, found: Ints, log_loop: impl Fn(&mut Thread) -> Result<(), OutOfMemory> + Copy) -> c_int {
+        self.counts(Some(found), move |thread, _| {
+            if thread.has_logged_polling_loop() { apart(move || log_loop(thread)) } else { Ok(()) }
+        })
     }
 
     #[inline(always)]

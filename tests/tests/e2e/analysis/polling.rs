@@ -72,3 +72,11 @@ fn work_between_polls_stays_useful() {
         }
     });
 }
+
+#[test]
+fn sleeps_after_an_empty_poll_keep_errno_and_can_be_cancelled() {
+    Case::on_both(|case| {
+        let profile = run(case.build("analysis/polling.c", &[]), "disturbed");
+        assert_near(profile.total(POLLING), WAIT, 0.1 * WAIT);
+    });
+}

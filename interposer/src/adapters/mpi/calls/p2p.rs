@@ -90,10 +90,11 @@ pub fn probe(
     cx.polls_and(found, &move |thread, _| unsafe { log_probe(thread, cx.mpi, from, comm, message, status) })
 }
 
-/// Measures `MPI_Iprobe`. The message that it finds is logged only at the end of a polling loop, which has waited for it.
+/// Measures `MPI_Iprobe`. The message that it finds is logged only at the end of a polling loop, which has waited for
+/// it.
 ///
-/// `arguments` reads the source, the communicator, the flag and the status. It is called again after the real call, so that
-/// they need no registers during it.
+/// `arguments` reads the source, the communicator, the flag and the status. It is called again after the real call, so
+/// that they need no registers during it.
 #[inline(always)]
 pub fn iprobe(cx: CallContext, arguments: impl Fn(CallContext) -> (i64, Handle, Ints, StatusArgument) + Copy) -> c_int {
     let (_, _, found, status) = arguments(cx);
