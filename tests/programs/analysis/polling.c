@@ -120,7 +120,9 @@ static FRAME void giving_up(void) {
 
 static void poll_in_vain(void) { MPI_Iprobe(0, 9, MPI_COMM_WORLD, &done, IGNORE); }
 
-static void sleep_in_handler(int number) { REQUIRE(number == SIGUSR1 && poll(NULL, 0, 0) == 0); }
+static volatile sig_atomic_t handled;
+
+static void sleep_in_handler(int number) { handled = number + poll(NULL, 0, 0); }
 
 static void *cancel_in_sleep(void *unused) {
     poll_in_vain();
@@ -136,9 +138,9 @@ static FRAME void disturbed(void) {
     REQUIRE(sched_yield() == 0 && usleep(1) == 0 && errno == EDOM);
     REQUIRE(clock_nanosleep(CLOCK_MONOTONIC, 0, &(struct timespec){0, -1}, NULL) == EINVAL && errno == EDOM);
     REQUIRE(nanosleep(&(struct timespec){0, -1}, NULL) == -1 && errno == EINVAL);
-    REQUIRE(signal(SIGUSR1, sleep_in_handler) != SIG_ERR && raise(SIGUSR1) == 0);
+    REQUIRE(signal(SIGUSR1, sleep_in_handler) != SIG_ERR && raise(SIGUSR1) == 0 && handled == SIGUSR1);
     pthread_t thread;
-    void *result;
+    void *result = NULL;
     REQUIRE(pthread_create(&thread, NULL, cancel_in_sleep, NULL) == 0 && pthread_join(thread, &result) == 0);
     REQUIRE(result == PTHREAD_CANCELED);
     spinning();
