@@ -46,11 +46,14 @@ static void sleep_in_each_way(void) {
     }
 }
 
-static FRAME void compute(void) {
-    for (const double end = MPI_Wtime() + 20e-6; MPI_Wtime() < end;) {}
+static FRAME void compute_for(double seconds) {
+    for (const double end = MPI_Wtime() + seconds; MPI_Wtime() < end;) {}
 }
 
-static void compute_and_yield(void) { compute(), sched_yield(); }
+static void compute(void) { compute_for(20e-6); }
+
+/* On a busy machine a yield lasts several time slices, and the work must still be over a twentieth of that. */
+static void compute_and_yield(void) { compute_for(4e-3), sched_yield(); }
 
 static void sleep_long(void) { work(24); }
 
