@@ -77,6 +77,9 @@ fn work_between_polls_stays_useful() {
 fn sleeps_after_an_empty_poll_keep_errno_and_can_be_cancelled() {
     Case::on_both(|case| {
         let profile = run(case.build("analysis/polling.c", &[]), "disturbed");
-        assert_near(profile.total(POLLING), WAIT, 0.1 * WAIT);
+        // Starting and joining a thread takes an unknown part of each wait. The loop must have all the rest.
+        let useful = profile.select("comp", |_| true)[1];
+        assert_near(useful + profile.total(POLLING), profile.number("/runtime"), 0.1 * WAIT);
+        assert!(profile.total(POLLING) > 0.0);
     });
 }
