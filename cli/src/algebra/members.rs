@@ -172,3 +172,20 @@ fn mean_pairs(runs: &[Vec<PairColumns>]) -> String {
     }
     text
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mean_of_estimates_is_an_estimate_with_a_smaller_error() {
+        let sampled = |error| ReplayRecord {
+            replay: ReplayStatistics { sampled: true, windows: 50, error, ..ReplayStatistics::default() },
+            errors: [("mpi_latesender".to_owned(), 2.0 * error)].into(),
+            ..ReplayRecord::default()
+        };
+        let mean = mean_record(&[sampled(3.0), sampled(4.0), ReplayRecord::default(), ReplayRecord::default()]);
+        assert_eq!((mean.replay.sampled, mean.replay.windows, mean.replay.error), (true, 100, 1.25));
+        assert_eq!(mean.errors["mpi_latesender"], 2.5);
+    }
+}

@@ -74,8 +74,9 @@ impl Advisor<'_> {
         }
         let check = ThresholdCheck::at_least(MIN_TRANSFER, "Transfer", model.mpi_transfer);
         if let Some(finding) = advice.add_if_failed(IssuePattern::Transfer, check, runtime - ideal) {
-            let transferring =
-                |team: &_, _: &_| self.of_master(Quantity::MPI, team) - self.of_master(Quantity::CubeWaits, team);
+            let waiting =
+                |team: &_| self.of_master(Quantity::CubeWaits, team) + self.of_master(Quantity::PollingWaits, team);
+            let transferring = |team: &_, _: &_| self.of_master(Quantity::MPI, team) - waiting(team);
             finding.ranks = self.outlying_ranks(&self.by_rank(transferring));
             if let Some(bytes) = self.bytes_per_call() {
                 finding.cure += &format!(" Here a call moves {} on average.", scaled(bytes, "B"));
@@ -83,7 +84,21 @@ impl Advisor<'_> {
             self.attribute_to_mpi_calls(finding, |cnode| {
                 self.paths.at(PathQuantity::Mpi, cnode) - self.waits.waiting[cnode]
             });
+            if self.is_transfer_mostly_polling() {
+                finding.cure += " Most of this is in polling loops. Work of under 0.5 us between two polls counts as \
+                                 time in MPI: if these loops do such work, poll less often and measure again.";
+            }
         }
+    }
+
+    /// Whether most MPI time that is not waiting is at call paths whose calls are mostly the polls of a loop.
+    fn is_transfer_mostly_polling(&self) -> bool {
+        let transfer = |cnode| self.paths.at(PathQuantity::Mpi, cnode) - self.waits.waiting[cnode];
+        let is_polling = |&cnode: &usize| {
+            2.0 * self.paths.at(PathQuantity::WaitingPolls, cnode) > self.paths.at(PathQuantity::Visits, cnode)
+        };
+        let cnodes = 0..self.anchor.cnodes.len();
+        2.0 * cnodes.clone().filter(is_polling).map(transfer).sum::<f64>() > cnodes.map(transfer).sum()
     }
 
     /// The share of time in MPI and, if it says more, the share that ranks are not `busy`.

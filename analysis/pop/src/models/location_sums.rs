@@ -24,6 +24,8 @@ pub(crate) enum Quantity {
     LongestComputation,
     /// The time in the MPI wait states that Cube's formula for the ideal runtime knows.
     CubeWaits,
+    /// The waiting in polling loops.
+    PollingWaits,
     Samples,
     Instructions,
     Cycles,
@@ -37,7 +39,7 @@ impl Quantity {
     pub const IO: Self = Self::Class(TimeClass::Io);
 
     /// The number of variants without a field. They take the first indexes.
-    const PLAIN: usize = 8;
+    const PLAIN: usize = 9;
     const COUNT: usize = Self::PLAIN + TimeClass::COUNT + IdealNetwork::COUNT;
 
     /// The position of this quantity in the arrays of [`LocationSums`].
@@ -52,6 +54,7 @@ impl Quantity {
             Self::Instructions => 5,
             Self::Cycles => 6,
             Self::IdealError => 7,
+            Self::PollingWaits => 8,
             Self::Class(class) => Self::PLAIN + class as usize,
             Self::Ideal(network) => Self::PLAIN + TimeClass::COUNT + network as usize,
         }
@@ -79,6 +82,7 @@ impl Quantity {
             Metric::MpiIo => Some(Self::MpiIo),
             Metric::OmpLongestComputation => Some(Self::LongestComputation),
             Metric::IdealTimeError => Some(Self::IdealError),
+            Metric::WaitInPollingLoop => Some(Self::PollingWaits),
             Metric::Samples => Some(Self::Samples),
             _ if WaitState::ALL.into_iter().any(is_cube_wait) => Some(Self::CubeWaits),
             _ => match IdealNetwork::ALL.into_iter().find(|network| network.metric() == metric) {

@@ -28,7 +28,7 @@ pub(crate) fn overhead_warning(cost: &MeasurementCost) -> Option<String> {
 /// The notes on what the figures of this report leave out or only estimate.
 pub(crate) fn caveats(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
-    let MeasurementCost { calls, empty_polls, .. } = report.measurement;
+    let MeasurementCost { calls, empty_polls, waiting_polls, .. } = report.measurement;
     if report.helpers.threads > 0 {
         notes.push(format!(
             "The efficiencies leave out {} that spent {} in MPI: a thread outside any team may share its core.",
@@ -37,10 +37,12 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
         ));
     }
     if empty_polls >= 10_000 && 2 * empty_polls > calls {
-        notes.push(format!(
-            "{} found nothing. The time between polls counts as useful, even in a loop that only waits.",
-            count(empty_polls, "poll")
-        ));
+        // Profiles of release 0.1.0 have no count of the polls in loops that only wait.
+        let rule = match waiting_polls {
+            Some(_) => "Loops that only poll count as MPI time, and so does work of under 0.5 us between two polls.",
+            None => "The time between polls counts as useful, even in a loop that only waits.",
+        };
+        notes.push(format!("{} found nothing. {rule}", count(empty_polls, "poll")));
     }
     if let Some(tool) = &report.measured_by {
         let window =

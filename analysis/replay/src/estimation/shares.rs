@@ -6,7 +6,7 @@ use popmeter_metrics::WaitState;
 use serde::{Deserialize, Serialize};
 
 use super::sample::ReplayedWindow;
-use super::variance::{Residuals, residual_weight};
+use super::variance::{LEAST_ERROR, Residuals, residual_weight};
 use crate::model::activity::ActivitySite;
 use crate::model::findings::Measure;
 use crate::model::input::CallTime;
@@ -30,6 +30,11 @@ impl Estimate {
         self.value += other.value;
         self.residuals.add_all(&other.residuals);
         self.unseen_variance += other.unseen_variance;
+    }
+
+    /// The error to report. It allows for the windows' edges too, in proportion to the `time` that they can affect.
+    pub fn stated_error(&self, time: f64) -> f64 {
+        (self.error().powi(2) + (LEAST_ERROR * time).powi(2)).sqrt()
     }
 
     pub fn error(&self) -> f64 {

@@ -65,7 +65,7 @@ pub async fn estimate(
     let ideal = agree_on_ideal_runtime(exchange, master).await?;
     let results =
         exchange.local(|_, _| Ok(own.ok_or("it has no estimate")?.complete(run, last_rank, sample, &job, ideal)));
-    let error_of = |estimate: &Estimate| estimate.error().hypot(LEAST_ERROR * estimate.value).ceil() as u64;
+    let error_of = |estimate: &Estimate| estimate.stated_error(estimate.value).ceil() as u64;
     let summary = SampleSummary {
         reason: String::new(),
         windows: windows.len(),
@@ -129,7 +129,7 @@ impl RankEstimate {
             }
             totals.add(measure, site, estimate.value);
             if let Measure::Wait(part) = measure {
-                totals.add(Measure::WaitError, site, estimate.error().hypot(LEAST_ERROR * estimate.value));
+                totals.add(Measure::WaitError, site, estimate.stated_error(estimate.value));
                 sums.waiting += if is_waiting(measure) { estimate.value } else { 0.0 };
                 for whole in WaitState::ALL.into_iter().filter(|whole| part.metric().is_within(whole.metric())) {
                     sums.wait_states.entry(whole).or_default().add(&estimate);
@@ -142,7 +142,7 @@ impl RankEstimate {
         let master = PerNetwork::from_fn(|network| MasterEstimate {
             unchanged: unchanged[network],
             in_mpi: ideal[network].value,
-            error: ideal[network].error().hypot(LEAST_ERROR * (length - outside_mpi) as f64),
+            error: ideal[network].stated_error((length - outside_mpi) as f64),
         });
         for window in windows {
             for (site, measure, value) in window.totals.values() {

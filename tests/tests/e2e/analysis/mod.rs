@@ -6,5 +6,6 @@
 mod advice;
 mod efficiencies;
 mod long_runs;
+mod polling;
 mod replay;
 mod wait_states;
