@@ -19,7 +19,6 @@ PARTS = [
     "gromacs",
     "bystander",
     "ring",
-    "replay",
     "report",
 ]
 
@@ -73,8 +72,7 @@ def main() -> int:
         "lammps": lambda: applications.lammps(popmeter, pairs),
         "gromacs": lambda: applications.gromacs(popmeter, pairs),
         "bystander": lambda: applications.bystander(release / "libpopmeter.so", 5 * pairs),
-        "ring": lambda: analysis.ring(popmeter, max(1, runs // 3)),
-        "replay": lambda: analysis.replay(release / "examples" / "speed", max(1, runs // 3)),
+        "ring": lambda: analysis.ring(popmeter, max(1, runs // 2)),
         "report": lambda: analysis.report(release, runs),
     }
     print("Kernels give their fastest batch, and in brackets the mean of a long run.")

@@ -1,4 +1,4 @@
-"""Measure the time and memory that the replay and the report take."""
+"""Measure the time that the replay takes, and the time and memory of a report."""
 
 import json
 import os
@@ -10,45 +10,47 @@ from pathlib import Path
 from .calls import KERNELS
 from .common import cost, launcher, line
 
-# The limit on the time per event.
-REPLAY_NANOSECONDS = 1000
-# The factors by which the time per event and the memory may grow in a run with ten times the events.
-REPLAY_TIME_GROWTH, REPLAY_MEMORY_GROWTH = 1.25, 1.05
+# The limit on the replay's microseconds for each call of a rank, by the number of ranks.
+REPLAY_MICROSECONDS = {1: 0.4, 2: 2.0}
+RING_STEPS = 1_000_000
+# The numbers of messages that are pending at once, and the factor by which the time for each may grow with that. It
+# does grow, since the larger number no longer fits into the processor's caches.
+PENDING_MESSAGES, PENDING_GROWTH = (20_000, 200_000), 1.5
 # The size of the generated profile, and the limits on a report of it.
 REPORT_LOCATIONS, REPORT_CALL_PATHS = 10_000, 2_000
 REPORT_SECONDS, REPORT_MEGABYTES = 2, 300
 
 
-def ring(popmeter: list[str], runs: int) -> list[bool]:
-    """Print what the replay takes on two real ranks, with no limit on its time. It has no target."""
-    ranks = 2
+def replay_seconds(popmeter: list[str], mpi: str, ranks: int, arguments: list[str], runs: int) -> tuple[float, int]:
+    """Return the fewest seconds that an exact replay of ring.c has taken, and the number of calls of each rank."""
+    start = launcher(ranks) if mpi == "openmpi" else [f"mpiexec.{mpi}", "-n", str(ranks), "-bind-to", "core"]
+    command = [*start, *popmeter, "--memory", "1G", "--replay-time", "10min", "./ring", *arguments]
     with tempfile.TemporaryDirectory() as directory:
-        subprocess.check_call(["mpicc.openmpi", "-O2", "-g", str(KERNELS / "ring.c"), "-o", "ring"], cwd=directory)
-        command = [*launcher(ranks), *popmeter, "--replay-time", "1000s", "./ring"]
-        megabytes = max(cost(command, directory)[1] for _ in range(runs))
-        summaries = [json.loads(path.read_text()) for path in Path(directory).glob("popmeter*/summary.json")]
-    loop = statistics.median(summary["runtime"] for summary in summaries)
-    seconds = statistics.median(summary["replay"]["seconds"] for summary in summaries)
-    micros = 1e6 * seconds / (summaries[0]["measurement"]["calls"] / ranks)
-    print(f"\nReplay on real ranks: {seconds:.1f} s for a run of {loop:.1f} s", end="")
-    print(f", {micros:.1f} us for each call of a rank, {megabytes:.0f} MB at the peak")
-    return []
+        subprocess.check_call([f"mpicc.{mpi}", "-O2", "-g", str(KERNELS / "ring.c"), "-o", "ring"], cwd=directory)
+        for _ in range(runs):
+            cost(command, directory)
+        replays = [json.loads(path.read_text())["replay"] for path in Path(directory).glob("popmeter*/summary.json")]
+    if len(replays) != runs or any(replay is None or replay["sampled"] for replay in replays):
+        message = f"{' '.join(command)} gave no exact replay, so it was not timed. Run it to see why."
+        raise RuntimeError(message)
+    return min(replay["seconds"] for replay in replays), replays[0]["events"] // ranks
 
 
-def replay(program: Path, runs: int) -> list[bool]:
-    """Print the replay's time and memory for a short run and for one ten times as long."""
-    outputs = [subprocess.check_output([program], text=True).splitlines() for _ in range(runs)]
-    # Each pattern gives two lines of "name nanoseconds bytes": one for the short run, and one for the long run.
-    rows = [[text.split() for text in repeats] for repeats in zip(*outputs, strict=True)]
-    print(f"\n{'Replay, simulated':<24}{'ns/event':>12}{'10 x':>10}{'MB/rank':>10}{'10 x':>10}")
+def ring(popmeter: list[str], runs: int) -> list[bool]:
+    """Print what an exact replay takes on real ranks, and how that grows with the number of pending messages."""
+    print(f"\n{'Replay of a ring':<24}{'s':>10}{'us/call':>10}{'limit':>10}")
     met = []
-    for pair in zip(rows[::2], rows[1::2], strict=True):
-        nanos = [statistics.median(float(row[1]) for row in repeats) for repeats in pair]
-        memory = [float(repeats[0][2]) / 1e6 for repeats in pair]
-        is_flat = nanos[1] <= REPLAY_TIME_GROWTH * nanos[0] and memory[1] <= REPLAY_MEMORY_GROWTH * memory[0]
-        text = f"{pair[0][0][0]:<24}{nanos[0]:>12.0f}{nanos[1]:>10.0f}{memory[0]:>10.2f}{memory[1]:>10.2f}"
-        met.append(line(text, is_met=is_flat and nanos[1] <= REPLAY_NANOSECONDS))
-    return met
+    for mpi in "openmpi", "mpich":
+        for ranks, limit in REPLAY_MICROSECONDS.items():
+            seconds, calls = replay_seconds(popmeter, mpi, ranks, ["steps", str(RING_STEPS)], runs)
+            micros = 1e6 * seconds / calls
+            text = f"{f'{mpi}, -n {ranks}':<24}{seconds:>10.2f}{micros:>10.2f}{limit:>10.2f}"
+            met.append(line(text, is_met=micros <= limit))
+    few, many = PENDING_MESSAGES
+    short, long = (replay_seconds(popmeter, "openmpi", 2, ["pending", str(count)], runs)[0] for count in (few, many))
+    limit = PENDING_GROWTH * many / few
+    text = f"{short:.3f} s with {few:,} pending messages, and {long:.3f} s with {many:,}"
+    return [*met, line(f"{text}: {long / short:.1f} times as long; limit {limit:.0f}", is_met=long / short <= limit)]
 
 
 def report(release: Path, runs: int) -> list[bool]:

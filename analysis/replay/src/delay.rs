@@ -20,7 +20,6 @@ use std::error::Error;
 use std::ops::Range;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use serde::{Deserialize, Serialize};
 
 use crate::exchange::batches::{ReceivedBatches, SendBuffers};
 use crate::messages::ForwardMessage;
@@ -33,7 +32,7 @@ use crate::timeline::history::{RankHistory, WaitInterval};
 use crate::timeline::profile::{SegmentState, TimeProfile};
 
 /// Identifies a wait among those of all ranks in one chunk.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WaitId {
     /// The rank that has waited.
     pub rank: u32,
@@ -42,7 +41,6 @@ pub struct WaitId {
 }
 
 /// A wait that this rank has caused. It is kept for the backward pass.
-#[derive(Clone, Serialize, Deserialize)]
 pub struct CausedWait {
     pub id: WaitId,
     /// The location on this rank that was waited for.
@@ -51,11 +49,9 @@ pub struct CausedWait {
     /// The time at which the wait, and with it the synchronisation interval, ended.
     pub end: u64,
     pub interval_length: u64,
-    /// The cost of each nanosecond of the causer's excesses and own waiting: the wait's length over their sum, at most
-    /// 1.
-    pub share: f64,
-    /// The share of the wait that lies in the time that goes into the results. Only that has a cost.
-    pub counted_share: f32,
+    pub length: u64,
+    /// The sum of the causer's excesses and of its own waiting in the interval.
+    pub causer_nanos: u64,
     /// The range of [`CausedWaits::excesses`] that belongs to this wait.
     pub excesses: Range<u32>,
 }
@@ -65,10 +61,20 @@ impl CausedWait {
     pub fn interval(&self) -> Range<u64> {
         self.end - self.interval_length..self.end
     }
+
+    /// The cost of each nanosecond of the causer's excesses and own waiting.
+    pub fn share(&self) -> f64 {
+        (self.length as f64 / self.causer_nanos.max(1) as f64).min(1.0)
+    }
+
+    /// The share of the wait that lies in `counted`, the time that goes into the results. Only that has a cost.
+    pub fn counted_share(&self, counted: &Range<u64>) -> f64 {
+        f64::from(counted_share(counted, self.end - self.length, self.end) as f32)
+    }
 }
 
 /// All waits that this rank has caused in one chunk.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub struct CausedWaits {
     /// These are sorted by their `id`.
     pub waits: Vec<CausedWait>,
@@ -79,18 +85,26 @@ pub struct CausedWaits {
 /// What a waiter sends its causer: one `Wait`, followed by one `Spent` for each part of its time profile.
 #[derive(BorshSerialize, BorshDeserialize)]
 enum WaitReport {
-    /// `length` is that of the wait. The other fields are those of [`CausedWait`].
+    /// The fields are those of [`CausedWait`].
     Wait { number: u32, location: u32, delay: DelayKind, end: u64, interval_length: u64, length: u64 },
     /// The waiter has spent `nanos` of the interval before its wait in the activity that has this identity.
     Spent { identity: u64, nanos: u64 },
 }
 
+/// The times at which this rank or one other stopped waiting for the other of the two.
+#[derive(Default)]
+struct SynchronisationPoints {
+    /// All in the present chunk, and the last one before it.
+    times: Vec<u64>,
+    has_new: bool,
+}
+
 /// One rank's state for the delay analysis, in which it is both a waiter and a causer.
 #[derive(Default)]
 pub struct DelayAnalyzer {
-    /// For each other rank, the times at which one of the two stopped waiting for the other: all in the present chunk,
-    /// and the last one before it.
-    synchronisation_points: ReplayMap<u32, Vec<u64>>,
+    synchronisation_points: ReplayMap<u32, SynchronisationPoints>,
+    /// The ranks with which this one has a point in the present chunk.
+    new_partners: Vec<u32>,
     /// Scratch space for a time profile of one of this rank's locations. It is empty between calls.
     pub own_profile: TimeProfile,
     /// Scratch space for the time profile that a waiter has sent.
@@ -103,7 +117,11 @@ fn is_in_mpi(wait: &WaitInterval) -> bool {
 
 impl DelayAnalyzer {
     pub fn add_synchronisation_point(&mut self, partner: u32, time: u64) {
-        self.synchronisation_points.entry(partner).or_default().push(time);
+        let points = self.synchronisation_points.entry(partner).or_default();
+        points.times.push(time);
+        if !std::mem::replace(&mut points.has_new, true) {
+            self.new_partners.push(partner);
+        }
     }
 
     /// Notes the end of each of the chunk's MPI waits as a synchronisation point, both here and on the causer's rank.
@@ -118,7 +136,7 @@ impl DelayAnalyzer {
     fn interval_start(&self, wait: &WaitInterval) -> u64 {
         let mut start = wait.last_synchronised;
         if is_in_mpi(wait)
-            && let Some(times) = self.synchronisation_points.get(&wait.cause.rank)
+            && let Some(SynchronisationPoints { times, .. }) = self.synchronisation_points.get(&wait.cause.rank)
             && let Some(&last) = times[..times.partition_point(|&time| time <= wait.start)].last()
         {
             start = start.max(last);
@@ -128,8 +146,8 @@ impl DelayAnalyzer {
 
     /// As the waiter: sends each of the chunk's waits to its causer, with the time profile of its interval.
     pub fn report_waits(&mut self, history: &RankHistory, activities: &Activities<'_>, outgoing: &mut SendBuffers) {
-        for times in self.synchronisation_points.values_mut() {
-            times.sort();
+        for &partner in &self.new_partners {
+            self.synchronisation_points.entry(partner).or_default().times.sort();
         }
         for (wait, number) in history.waits.iter().zip(0..) {
             let Some(delay) = wait.delay else { continue };
@@ -153,8 +171,10 @@ impl DelayAnalyzer {
             self.own_profile.clear();
         }
         // Later chunks need only the last point with each rank.
-        for times in self.synchronisation_points.values_mut() {
+        for partner in self.new_partners.drain(..) {
+            let SynchronisationPoints { times, has_new } = self.synchronisation_points.entry(partner).or_default();
             times.drain(..times.len() - 1);
+            *has_new = false;
         }
     }
 
@@ -166,8 +186,7 @@ impl DelayAnalyzer {
         activities: &Activities<'_>,
         totals: &mut RankTotals,
     ) -> Result<CausedWaits, Box<dyn Error>> {
-        // Until `find_excesses` has seen a wait, its `share` holds its length, and its `excesses` is the range of
-        // `spent` that holds the waiter's profile.
+        // Until `find_excesses` has seen a wait, its `excesses` is the range of `spent` that holds the waiter's profile.
         let mut waits: Vec<CausedWait> = Vec::new();
         let mut spent = Vec::new();
         received.read(|from, report| match report {
@@ -177,8 +196,8 @@ impl DelayAnalyzer {
                 delay,
                 end,
                 interval_length,
-                share: length as f64,
-                counted_share: counted_share(&history.counted, end - length, end) as f32,
+                length,
+                causer_nanos: 0,
                 excesses: spent.len() as u32..spent.len() as u32,
             }),
             WaitReport::Spent { identity, nanos } => {
@@ -203,9 +222,10 @@ impl DelayAnalyzer {
             for &(_, index) in group {
                 let wait = &mut waits[index];
                 self.find_excesses(wait, &spent, &mut excesses);
+                let (share, counted_share) = (wait.share(), wait.counted_share(&history.counted));
                 for &(activity, nanos) in &excesses[wait.excesses.start as usize..] {
                     let site = ActivitySite { activity, location };
-                    let cost = nanos as f64 * wait.share * f64::from(wait.counted_share);
+                    let cost = nanos as f64 * share * counted_share;
                     totals.add(Measure::ShortTermCost(wait.delay), site, cost);
                 }
             }
@@ -214,7 +234,7 @@ impl DelayAnalyzer {
         Ok(CausedWaits { waits, excesses })
     }
 
-    /// Compares `own_profile` with the waiter's, appends the excesses, and gives `wait` its final `share` and
+    /// Compares `own_profile` with the waiter's, appends the excesses, and gives `wait` its `causer_nanos` and its final
     /// `excesses`.
     fn find_excesses(
         &mut self,
@@ -239,8 +259,7 @@ impl DelayAnalyzer {
             }
         }
         self.waiter_profile.clear();
-        let length = wait.share;
-        wait.share = (length / total.max(1) as f64).min(1.0);
+        wait.causer_nanos = total;
         wait.excesses = first..excesses.len() as u32;
     }
 }

@@ -11,7 +11,6 @@ use crate::forward::pass::{ForwardPass, ForwardResults};
 use crate::model::activity::Activities;
 use crate::model::call::CallEntry;
 use crate::model::context::ReplayContext;
-use crate::model::findings::Measure;
 use crate::model::hash::MatchKey;
 use crate::model::per_network::IdealTimes;
 use crate::model::totals::RankTotals;
@@ -69,12 +68,10 @@ pub async fn run_passes(
     let time = if context.is_cut { master_end } else { context.end };
     let own_end = CallEntry { time, rank: context.rank, location: 0 };
     let path_end = exchange.allreduce(own_end, |all, other| *all = other.max(*all)).await?;
-    let counted = context.counted.clone();
+    let is_hosted = context.ranks <= context.tuning.hosted_ranks;
     let no_path =
-        run_backward_pass(exchange, counted, path_end, &mut backward_log, &log.store, &mut totals, time_limit).await?;
-    if no_path.is_some() {
-        totals.discard(|measure| matches!(measure, Measure::CriticalPath | Measure::LongTermCost(_)));
-    }
+        run_backward_pass(exchange, is_hosted, path_end, &mut backward_log, &log.store, &mut totals, time_limit)
+            .await?;
     Ok(Ok(PassResults { totals, ideal, outside_mpi, no_path }))
 }
 

@@ -11,7 +11,7 @@ use std::ops::Range;
 use super::log::{LoggedChunk, LoggedWait};
 use super::messages::BackwardMessage;
 use crate::delay::{CausedWaits, WaitId};
-use crate::exchange::batches::SendBuffers;
+use crate::exchange::driven::Outbox;
 use crate::model::activity::ActivitySite;
 use crate::model::findings::Measure;
 use crate::model::totals::RankTotals;
@@ -93,6 +93,8 @@ pub struct ChunkCosts<'a> {
     starts: Vec<u64>,
     /// The location and the index of each wait whose factor is final, and has not been sent yet.
     ready: Vec<(u32, usize)>,
+    /// The time that goes into the results.
+    counted: Range<u64>,
 }
 
 impl<'a> ChunkCosts<'a> {
@@ -122,7 +124,15 @@ impl<'a> ChunkCosts<'a> {
                 (0..waits.len()).filter(|&index| waits[index].missing_factors == 0).map(|index| (location, index)),
             );
         }
-        Self { reaching_back, missing_factors: caused.waits.len(), caused, waits, starts, ready }
+        Self {
+            reaching_back,
+            missing_factors: caused.waits.len(),
+            caused,
+            waits,
+            starts,
+            ready,
+            counted: chunk.counted.clone(),
+        }
     }
 
     /// Takes in the propagation factor of a wait that this rank has caused. That charges the wait's long-term cost to
@@ -130,16 +140,16 @@ impl<'a> ChunkCosts<'a> {
     pub fn receive_factor(&mut self, id: WaitId, factor: f64, totals: &mut RankTotals) {
         let index = self.caused.waits.binary_search_by_key(&id, |caused| caused.id).expect("it was reported");
         let caused = &self.caused.waits[index];
-        let location = caused.location;
+        let (location, share) = (caused.location, caused.share());
         if factor > 0.0 {
             for &(activity, nanos) in
                 &self.caused.excesses[caused.excesses.start as usize..caused.excesses.end as usize]
             {
                 let site = ActivitySite { activity, location };
-                totals.add(Measure::LongTermCost(caused.delay), site, nanos as f64 * caused.share * factor);
+                totals.add(Measure::LongTermCost(caused.delay), site, nanos as f64 * share * factor);
             }
         }
-        let rate = caused.share * (f64::from(caused.counted_share) + factor);
+        let rate = share * (caused.counted_share(&self.counted) + factor);
         let mut cost = PropagatedCost { location, interval: caused.interval(), rate };
         let waits = &mut self.waits[location as usize];
         for index in ending_inside(waits, &cost.interval) {
@@ -160,7 +170,7 @@ impl<'a> ChunkCosts<'a> {
     }
 
     /// Sends the factors that have become final to the causers of their waits.
-    pub fn send_final_factors(&mut self, outgoing: &mut SendBuffers) {
+    pub fn send_final_factors(&mut self, outgoing: &mut impl Outbox<BackwardMessage>) {
         for (location, index) in self.ready.drain(..) {
             let OwnWait { number, logged, factor, .. } = self.waits[location as usize][index];
             if logged.is_reported {

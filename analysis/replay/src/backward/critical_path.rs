@@ -1,29 +1,35 @@
 //! Follows the critical path backwards through one chunk.
 //!
 //! The path is on one location of one rank at a time. No rank can tell by itself whether the path will still come to it
-//! in this chunk. So the rank on which it reaches the start of the chunk tells all others, along the binomial tree.
+//! in this chunk. So the rank on which it reaches the start of the chunk tells all others, along a tree of the ranks.
 
 use std::ops::Range;
 
 use super::costs::OwnWait;
+use super::log::LoggedChunk;
 use super::messages::BackwardMessage;
-use crate::exchange::batches::SendBuffers;
+use crate::exchange::driven::Outbox;
 use crate::model::activity::ActivitySite;
 use crate::model::call::CallEntry;
 use crate::model::context::counted_nanos;
-use crate::model::findings::Measure;
-use crate::model::totals::RankTotals;
+use crate::model::totals::SiteNanos;
 use crate::timeline::segments::ChunkSegments;
 
 /// What one rank knows of the critical path from one chunk to the next.
 pub struct CriticalPath {
     pub rank: u32,
-    /// This rank's parent and children in the binomial tree.
-    pub tree_neighbours: Vec<u32>,
+    /// This rank's parent and children in the tree.
+    tree_neighbours: Vec<u32>,
     /// The point that the path has been followed back to, if that is on this rank.
-    pub position: Option<CallEntry>,
-    /// The time that goes into the results.
-    pub counted: Range<u64>,
+    position: Option<CallEntry>,
+    /// This rank's time on the path so far.
+    pub nanos: SiteNanos,
+}
+
+impl CriticalPath {
+    pub fn new(rank: u32, tree_neighbours: Vec<u32>, end: CallEntry) -> Self {
+        Self { rank, tree_neighbours, position: (end.rank == rank).then_some(end), nanos: SiteNanos::default() }
+    }
 }
 
 /// Whether the path has reached the start of the chunk, as far as this rank knows.
@@ -45,12 +51,16 @@ pub struct ChunkPath<'a> {
     /// For each location, the number of waits among those segments.
     remaining_waits: Vec<usize>,
     status: PathStatus,
+    /// The time that goes into the results.
+    counted: Range<u64>,
 }
 
 impl<'a> ChunkPath<'a> {
     /// `waits` has the waits of each location, in the order of time. `advance` must be given the same.
-    pub fn new(path: &'a mut CriticalPath, timelines: Vec<ChunkSegments>, waits: &[Vec<OwnWait>]) -> Self {
-        Self { path, timelines, remaining_waits: waits.iter().map(Vec::len).collect(), status: PathStatus::InChunk }
+    pub fn new(path: &'a mut CriticalPath, chunk: LoggedChunk, waits: &[Vec<OwnWait>]) -> Self {
+        let LoggedChunk { timelines, counted, .. } = chunk;
+        let remaining_waits = waits.iter().map(Vec::len).collect();
+        Self { path, timelines, remaining_waits, status: PathStatus::InChunk, counted }
     }
 
     /// Takes the path over from another rank.
@@ -65,12 +75,12 @@ impl<'a> ChunkPath<'a> {
 
     /// Follows the path for as long as it is on this rank and in this chunk, and tells the other ranks what they must
     /// know.
-    pub fn advance(&mut self, waits: &[Vec<OwnWait>], totals: &mut RankTotals, outgoing: &mut SendBuffers) {
+    pub fn advance(&mut self, waits: &[Vec<OwnWait>], outgoing: &mut impl Outbox<BackwardMessage>) {
         let own = self.path.rank;
         while self.status == PathStatus::InChunk
             && let Some(mut position) = self.path.position
         {
-            self.path.position = match self.walk_to_wait(&mut position, waits, totals) {
+            self.path.position = match self.walk_to_wait(&mut position, waits) {
                 Some(cause) if cause.rank == own => Some(cause),
                 Some(CallEntry { time, rank, location }) => {
                     outgoing.send(rank, BackwardMessage::PathContinues { location, time });
@@ -99,12 +109,7 @@ impl<'a> ChunkPath<'a> {
     ///
     /// Segments are used up, so each wait is passed at most once. The path therefore ends even if wrong clocks make a
     /// cycle.
-    fn walk_to_wait(
-        &mut self,
-        position: &mut CallEntry,
-        waits: &[Vec<OwnWait>],
-        totals: &mut RankTotals,
-    ) -> Option<CallEntry> {
+    fn walk_to_wait(&mut self, position: &mut CallEntry, waits: &[Vec<OwnWait>]) -> Option<CallEntry> {
         let location = position.location;
         let timeline = &mut self.timelines[location as usize];
         while let Some((state, length)) = timeline.segments.pop() {
@@ -123,8 +128,7 @@ impl<'a> ChunkPath<'a> {
             } else if end > start
                 && let Some(activity) = state.activity()
             {
-                let nanos = counted_nanos(&self.path.counted, start, end);
-                totals.add(Measure::CriticalPath, ActivitySite { activity, location }, nanos as f64);
+                self.path.nanos.add(ActivitySite { activity, location }, counted_nanos(&self.counted, start, end));
             }
         }
         None

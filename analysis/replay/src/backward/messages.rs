@@ -11,6 +11,6 @@ pub enum BackwardMessage {
     /// The critical path goes on backwards from `time` on this location of the receiver.
     PathContinues { location: u32, time: u64 },
     /// The critical path has reached the start of the chunk, so no rank need wait for it any more. Each rank passes
-    /// this on to its other neighbours in the binomial tree.
+    /// this on to its other neighbours in a tree of the ranks.
     PathLeftChunk,
 }

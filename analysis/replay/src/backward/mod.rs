@@ -12,6 +12,7 @@
 //!   charges the work that it passes. At the end of a wait, it jumps to the location that caused the wait.
 //!
 //! A wait's factor depends only on waits that end strictly later, so the ranks cannot wait for each other in a cycle.
+//! In a small job, the ranks send their chunks to one of them, which runs both analyses for all.
 
 mod costs;
 mod critical_path;

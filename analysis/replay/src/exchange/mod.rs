@@ -7,9 +7,11 @@
 //!   batches of all ranks have arrived. No rank needs to know who will send to it.
 //! - In *message-driven* work (`run_to_completion`), each message can trigger further ones, and each rank knows by
 //!   itself when it is done. Ideal times and the backward pass work like this, since their chains can be of any length.
+//!   In a small job, one rank does all of that work in memory instead (`driven`), and only rounds are needed.
 //!
 //! A rank that fails skips all its further local steps, but still goes on to the next `allreduce` or `deliver_all`.
 //! There all ranks learn of the failure, and leave together.
 
 pub mod batches;
+pub mod driven;
 pub mod rounds;

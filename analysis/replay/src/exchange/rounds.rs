@@ -2,28 +2,15 @@
 
 use std::error::Error;
 
-use borsh::BorshDeserialize;
 use popmeter_transport::{BinomialTree, Failure, NonblockingTransport, Outcome, attempt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::batches::{ReceivedBatches, SendBuffers};
+use super::driven::MessageDriven;
 
 /// After this many timeouts in a row, of about a second each, a rank that was to send is taken to have failed.
 const MAX_TIMEOUTS: u32 = 30;
-
-/// One rank's part in work in which each message can lead to further ones. See [`Exchange::run_to_completion`].
-pub trait MessageDriven {
-    type Message: BorshDeserialize;
-
-    fn receive(&mut self, from: u32, message: Self::Message);
-
-    /// Does all that is possible with the messages so far. Returns whether this rank has nothing more to do or receive.
-    fn advance(&mut self, outgoing: &mut SendBuffers) -> bool;
-
-    /// Is called when no message has come for about a second.
-    fn on_timeout(&mut self) {}
-}
 
 /// One rank's end of all communication in a replay.
 pub struct Exchange<'a, T> {

@@ -12,7 +12,7 @@ use super::open_call::{Finishing, ThreadInCall};
 use super::start::OperationStarter;
 use super::steps::LogStep;
 use crate::exchange::batches::SendBuffers;
-use crate::ideal::graph::{ClockGraph, ClockRef};
+use crate::ideal::graph::ClockRef;
 use crate::matching::collectives::is_binding;
 use crate::matching::matcher::Matcher;
 use crate::matching::operation::{CommState, FinishMode, OperationKind, PendingOperation};
@@ -106,21 +106,6 @@ impl<'a> Dispatcher<'a> {
         self.leave(self.threads.len() - 1, matcher, outgoing);
     }
 
-    /// At the end of a chunk, lets all operations that go on keep the values of their ideal clocks.
-    pub fn carry_over(&self, graph: &ClockGraph) {
-        for operation in self.requests.values() {
-            operation.carry_over(graph);
-        }
-        for window in self.communicators.values() {
-            window.epochs.borrow().carry_over(graph);
-        }
-        for finishing in self.threads.iter().flat_map(|open| &open.finishing) {
-            if let Finishing::Operation(operation, _) = finishing {
-                operation.carry_over(graph);
-            }
-        }
-    }
-
     fn enter(&mut self, thread: usize, call: LoggedCall, matcher: &mut Matcher) {
         let open = &mut self.threads[thread];
         if let Some(TeamEvent::Begin { location_id, .. } | TeamEvent::Leave { location_id }) = call.team {
@@ -146,7 +131,7 @@ impl<'a> Dispatcher<'a> {
         let Self { context, excluded, threads, current, communicators, requests, analysis_steps, .. } = self;
         let open = &mut threads[*current];
         let entry = CallEntry { time: open.call.enter, rank: context.rank, location: open.location };
-        let earlier_channels = open.channels.len();
+        let earlier_channels = open.channels.all.len();
         if let Event::Communicator { comm, id, rank, size, side } = event {
             open.created.push((comm, Rc::new(CommState { id, rank, size, side, ..CommState::default() })));
             return;
@@ -163,10 +148,10 @@ impl<'a> Dispatcher<'a> {
         }
         threads[*current].created = created;
         if self.threads_in_mpi > 1
-            && let Some(channel) = threads[*current].channels.get(earlier_channels)
+            && let Some(&channel) = threads[*current].channels.all.get(earlier_channels)
         {
-            let users = threads.iter().filter(|open| open.channels.contains(channel));
-            totals.quality.ambiguous += u64::from(users.count() > 1);
+            let mut others = threads.iter_mut().enumerate().filter(|(thread, _)| thread != current);
+            totals.quality.ambiguous += u64::from(others.any(|(_, open)| open.channels.contains(channel)));
         }
     }
 
@@ -198,7 +183,6 @@ impl<'a> Dispatcher<'a> {
                     clock,
                 };
                 outgoing.send(coordinator, ForwardMessage::CollectiveLeft(left));
-                matcher.await_reply(&operation);
             }
             self.analysis_steps.push(AnalysisStep::Finish(operation, mode));
         }

@@ -1,5 +1,6 @@
 //! What is known of a call between its `Enter` and its `Leave`, which may lie in different chunks.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use popmeter_eventlog::RequestId;
@@ -30,5 +31,33 @@ pub struct ThreadInCall {
     pub created: Vec<(u32, Rc<CommState>)>,
     /// The channels that the call sends on, and the bitwise complements of those that it receives on. If another
     /// thread's open call has the same entry, the order of the two operations is ambiguous.
-    pub channels: Vec<MatchKey>,
+    pub channels: ChannelList,
+}
+
+/// A list of channels that is cheap to fill, and that can be searched quickly even for an `MPI_Startall` of very many.
+#[derive(Default)]
+pub struct ChannelList {
+    pub all: Vec<MatchKey>,
+    /// The first `indexed_count` of `all`. Only a search in a long list fills this.
+    index: BTreeSet<MatchKey>,
+    indexed_count: usize,
+}
+
+impl ChannelList {
+    pub fn contains(&mut self, channel: MatchKey) -> bool {
+        const MOST_SCANNED: usize = 16;
+        if self.all.len() - self.indexed_count > MOST_SCANNED {
+            self.index.extend(&self.all[self.indexed_count..]);
+            self.indexed_count = self.all.len();
+        }
+        self.all[self.indexed_count..].contains(&channel) || self.index.contains(&channel)
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.all.clear();
+        if std::mem::take(&mut self.indexed_count) > 0 {
+            self.index.clear();
+        }
+    }
 }

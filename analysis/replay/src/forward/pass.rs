@@ -13,7 +13,6 @@ use crate::backward::log::BackwardLog;
 use crate::delay::DelayAnalyzer;
 use crate::exchange::batches::SendBuffers;
 use crate::exchange::rounds::Exchange;
-use crate::ideal::retiming::ChunkRetiming;
 use crate::matching::matcher::Matcher;
 use crate::messages::ForwardMessage;
 use crate::model::activity::Activities;
@@ -215,9 +214,9 @@ impl<'a> ForwardPass<'a> {
         });
 
         // 6. Re-time the chunk. Then operations that go on replace their clocks by those clocks' values.
-        exchange.run_to_completion(&mut ChunkRetiming::new(&mut self.analyzer.retimer, &mut self.matcher.graph)).await;
+        let is_hosted = self.context.ranks <= self.context.tuning.hosted_ranks;
+        self.analyzer.retimer.retime_chunk(exchange, &mut self.matcher.graph, is_hosted).await?;
         exchange.local(|_, _| {
-            self.dispatcher.carry_over(&self.matcher.graph);
             self.matcher.end_chunk();
             Ok(())
         });
@@ -265,11 +264,11 @@ impl<'a> ForwardPass<'a> {
         let Self { context, analyzer, mut totals, backward_log, .. } = self;
         analyzer.history.charge_work(&mut totals);
         analyzer.retimer.charge_ideal_time(&mut totals);
-        totals.quality.ignored = analyzer.retimer.ignored_dependencies;
+        totals.quality.ignored = analyzer.retimer.state.ignored_dependencies;
         ForwardResults {
             totals,
             backward_log,
-            ideal: analyzer.retimer.ideal_times_at(context.job_end),
+            ideal: analyzer.retimer.state.ideal_times_at(context.job_end),
             outside_mpi: context.job_end.saturating_sub(context.start + analyzer.master_mpi_nanos),
             master_end: if analyzer.master_waits_beyond_end { 0 } else { analyzer.history.end(0) },
         }

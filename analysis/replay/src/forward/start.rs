@@ -85,10 +85,8 @@ impl OperationStarter<'_> {
             Event::Collective { request, comm, what } => self.start_collective(request, find_comm(comm)?, what),
             Event::Rma { comm, action, peer } => self.start_one_sided(find_comm(comm)?, action, peer),
             Event::FileAccess => {
-                self.finish_in_this_call(
-                    Some(PendingOperation::new(OperationKind::FileAccess)),
-                    FinishMode::Completing,
-                );
+                let access = self.matcher.operations.start(OperationKind::FileAccess);
+                self.finish_in_this_call(Some(access), FinishMode::Completing);
             }
             Event::Foreign => return None,
             // The step reader and the dispatcher have dealt with these, and a cancelled request was never started.
@@ -141,7 +139,7 @@ impl OperationStarter<'_> {
         let CallEntry { time, location, .. } = self.entry;
         let clock = self.entry_clock();
         self.outgoing.send(to, ForwardMessage::SendStarted { channel, time, location, detail, clock, reply });
-        self.open.channels.push(channel);
+        self.open.channels.all.push(channel);
         true
     }
 
@@ -156,7 +154,7 @@ impl OperationStarter<'_> {
             .add_receive(channel, PostedReceive { entry: self.entry, operation: Rc::clone(operation), mode });
         self.totals.quality.left_out += u64::from(mode == ReceiveMode::Uncertain);
         // The complement keeps a receive apart from a send to this same rank, which does not make its order ambiguous.
-        self.open.channels.push(!channel);
+        self.open.channels.all.push(!channel);
         true
     }
 
@@ -168,7 +166,7 @@ impl OperationStarter<'_> {
             Some(NEVER_COMPLETED) => ReceiveMode::NeverCompleted,
             _ => ReceiveMode::Normal,
         };
-        let operation = PendingOperation::new(OperationKind::Receive);
+        let operation = self.matcher.operations.start(OperationKind::Receive);
         if self.post_receive(channel, &operation, mode) && !is_uncertain {
             self.analysis_steps.push(AnalysisStep::PostReceive(Rc::clone(&operation)));
             self.keep_until_completion(request, operation);
@@ -179,7 +177,7 @@ impl OperationStarter<'_> {
     /// it.
     fn probe(&mut self, communicator: &CommState, source: u32, tag: u64, message: Option<RequestId>) {
         let own = self.entry.rank;
-        let operation = PendingOperation::new(OperationKind::Receive);
+        let operation = self.matcher.operations.start(OperationKind::Receive);
         let channel = channel_key(communicator.id, source, own, tag);
         let is_uncertain = communicator.has_unresolved_wildcard(source, tag);
         let mode = match message {
@@ -201,21 +199,20 @@ impl OperationStarter<'_> {
             return;
         }
         let is_synchronous = mode == SendMode::Synchronous;
-        let serial = self.matcher.next_serial();
+        let serial = self.matcher.operations.next_serial();
         let reply = ReplyRequest {
             serial,
             within: (request.is_none() && !is_synchronous).then(|| self.open.call.leave - self.open.call.enter),
             is_rendezvous: is_synchronous || bytes >= self.context.rendezvous,
         };
         if self.announce_send(channel, peer, bytes, Some(reply)) {
-            let operation = PendingOperation::new(OperationKind::Send {
+            let operation = self.matcher.operations.start(OperationKind::Send {
                 serial,
                 is_empty: bytes == 0,
                 is_synchronous,
                 node: self.open.call.node,
                 location: self.entry.location,
             });
-            self.matcher.await_reply(&operation);
             self.keep_until_completion(request, operation);
         }
     }
@@ -226,7 +223,7 @@ impl OperationStarter<'_> {
         let mut parts = None;
         for &(peer, is_source) in &*communicator.neighbours.borrow() {
             if is_source {
-                let part = PendingOperation::with_sibling(parts.take(), OperationKind::Neighbour);
+                let part = self.matcher.operations.start_part(parts.take(), OperationKind::Neighbour);
                 self.post_receive(channel_key(communicator.id, peer, own, NEIGHBOUR_TAG), &part, ReceiveMode::Normal);
                 parts = Some(part);
             } else {
@@ -287,13 +284,14 @@ impl OperationStarter<'_> {
                 self.announce_accesses_before_fence(communicator, instance);
             }
             if will_leave {
-                let operation = PendingOperation::new(OperationKind::Collective {
+                let serial = self.matcher.operations.next_serial();
+                let operation = self.matcher.operations.start(OperationKind::Collective {
                     instance,
                     coordinator,
                     pattern,
                     communicator: Rc::clone(communicator),
                     receives,
-                    serial: self.matcher.next_serial(),
+                    serial,
                 });
                 self.keep_until_completion(request, operation);
             }

@@ -151,6 +151,8 @@ pub struct StepReader<'a> {
     next: BinaryHeap<Reverse<NextStep>>,
     /// The steps that have been read and not yet taken. Another rank's earlier horizon can leave some for later chunks.
     ready: VecDeque<LogStep>,
+    /// The time of the last `Enter` or `Leave` that has been read.
+    last_time: u64,
 }
 
 impl<'a> StepReader<'a> {
@@ -160,7 +162,8 @@ impl<'a> StepReader<'a> {
         outcomes: &'a RequestOutcomes,
         timebase: &'a Timebase,
     ) -> Result<Self, Box<dyn Error>> {
-        let mut steps = Self { timebase, readers: Vec::new(), next: BinaryHeap::new(), ready: VecDeque::new() };
+        let mut steps =
+            Self { timebase, readers: Vec::new(), next: BinaryHeap::new(), ready: VecDeque::new(), last_time: 0 };
         for ((log, outcomes), thread) in threads.iter().zip(outcomes).zip(0..) {
             let mut reader = ThreadReader {
                 blocks: log.blocks.iter().zip(outcomes),
@@ -186,6 +189,7 @@ impl<'a> StepReader<'a> {
     fn read_while(&mut self, store: &BlockStore, is_wanted: impl Fn(u64, usize) -> bool) -> Result<(), Box<dyn Error>> {
         while let Some(mut next) = self.next.peek_mut().filter(|next| is_wanted(next.0.time, self.ready.len())) {
             let Reverse(NextStep { time, is_leave, thread }) = *next;
+            self.last_time = time;
             let reader = &mut self.readers[thread as usize];
             if is_leave {
                 self.ready.push_back(LogStep::Leave { thread, time });
@@ -215,7 +219,7 @@ impl<'a> StepReader<'a> {
     /// Returns the time up to which this rank has about `count` more steps, or `None` if its log ends before that.
     pub fn horizon(&mut self, store: &BlockStore, count: usize) -> Result<Option<u64>, Box<dyn Error>> {
         self.read_while(store, |_, ready| ready < count)?;
-        Ok(self.ready.iter().rev().find_map(LogStep::time).filter(|_| !self.next.is_empty()))
+        Ok((!self.next.is_empty()).then_some(self.last_time))
     }
 
     /// Takes all steps up to and including the time `horizon`.

@@ -6,9 +6,11 @@
 //!
 //! The graph is built anew for each chunk, and by the end of the chunk all its clocks have their values.
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use popmeter_metrics::IdealNetwork;
 
 use crate::exchange::batches::SendBuffers;
+use crate::exchange::driven::Outbox;
 use crate::messages::{ClockAddress, ClockId, ForwardMessage};
 use crate::model::per_network::IdealTimes;
 
@@ -24,16 +26,15 @@ pub enum ClockRef {
 /// The message that carries a value along an edge: an input for the receiver's clock.
 pub type ClockInput = (ClockId, IdealTimes);
 
+#[derive(BorshSerialize, BorshDeserialize)]
 struct IdealClock {
-    /// The maximum of the inputs so far.
-    value: IdealTimes,
     missing_inputs: u32,
     /// The index of the edge from this clock that was added last, or [`NO_EDGE`].
     last_edge: u32,
 }
 
 /// The edges from one clock form a linked list, so that a clock needs no allocation of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 struct ClockEdge {
     to: ClockAddress,
     /// The index of the previous edge from the same clock, or [`NO_EDGE`].
@@ -43,11 +44,15 @@ struct ClockEdge {
 const NO_EDGE: u32 = u32::MAX;
 
 /// This rank's ideal clocks in the present chunk, and the edges that start at them.
-#[derive(Default)]
+#[derive(Default, BorshSerialize, BorshDeserialize)]
 pub struct ClockGraph {
     rank: u32,
     clocks: Vec<IdealClock>,
     edges: Vec<ClockEdge>,
+    /// The clocks that stand for a time from an earlier chunk, each with that time.
+    known: Vec<(ClockId, IdealTimes)>,
+    /// For each clock, the maximum of its inputs so far. This is empty until the propagation starts.
+    pub values: Vec<IdealTimes>,
     /// The sum of `missing_inputs` over all clocks.
     missing_inputs: usize,
     /// The clocks that have all their inputs, and have not yet sent their value on.
@@ -63,7 +68,7 @@ impl ClockGraph {
     #[inline]
     pub fn add_clock(&mut self, inputs: u32) -> ClockId {
         self.missing_inputs += inputs as usize;
-        self.clocks.push(IdealClock { value: IdealTimes::default(), missing_inputs: inputs, last_edge: NO_EDGE });
+        self.clocks.push(IdealClock { missing_inputs: inputs, last_edge: NO_EDGE });
         self.clocks.len() as ClockId - 1
     }
 
@@ -73,8 +78,9 @@ impl ClockGraph {
         match clock {
             ClockRef::InChunk(clock) => clock,
             ClockRef::Known(value) => {
-                self.clocks.push(IdealClock { value, missing_inputs: 0, last_edge: NO_EDGE });
-                self.clocks.len() as ClockId - 1
+                let clock = self.add_clock(0);
+                self.known.push((clock, value));
+                clock
             }
         }
     }
@@ -82,8 +88,7 @@ impl ClockGraph {
     /// Returns the clock's value, or `None` while it lacks an input.
     #[inline]
     pub fn value(&self, clock: ClockId) -> Option<IdealTimes> {
-        let clock = &self.clocks[clock as usize];
-        (clock.missing_inputs == 0).then_some(clock.value)
+        (self.clocks[clock as usize].missing_inputs == 0).then(|| self.values[clock as usize])
     }
 
     /// Whether all clocks on this rank have their values.
@@ -95,7 +100,7 @@ impl ClockGraph {
     /// `clear`.
     pub fn carry_over(&self, clock: ClockRef) -> ClockRef {
         match clock {
-            ClockRef::InChunk(clock) => ClockRef::Known(self.clocks[clock as usize].value),
+            ClockRef::InChunk(clock) => ClockRef::Known(self.values[clock as usize]),
             ClockRef::Known(_) => clock,
         }
     }
@@ -143,8 +148,12 @@ impl ClockGraph {
 
     /// Marks the clocks that need no input as ready. All edges of the chunk must have been added.
     pub fn start_propagation(&mut self) {
+        self.values.resize(self.clocks.len(), IdealTimes::default());
+        for &(clock, value) in &self.known {
+            self.values[clock as usize] = value;
+        }
         for (clock, id) in self.clocks.iter().zip(0..) {
-            if clock.missing_inputs == 0 {
+            if clock.missing_inputs == 0 && clock.last_edge != NO_EDGE {
                 self.ready.push(id);
             }
         }
@@ -153,9 +162,9 @@ impl ClockGraph {
     /// Gives a clock one of its inputs.
     #[inline]
     pub fn add_input(&mut self, id: ClockId, input: IdealTimes) {
-        let clock = &mut self.clocks[id as usize];
+        let (clock, value) = (&mut self.clocks[id as usize], &mut self.values[id as usize]);
         for network in IdealNetwork::ALL {
-            clock.value[network] = clock.value[network].max(input[network]);
+            value[network] = value[network].max(input[network]);
         }
         clock.missing_inputs -= 1;
         self.missing_inputs -= 1;
@@ -166,15 +175,14 @@ impl ClockGraph {
 
     /// Sends the values of all ready clocks along their edges, and those of the clocks that become ready by that.
     #[inline]
-    pub fn propagate(&mut self, outgoing: &mut SendBuffers) {
+    pub fn propagate(&mut self, outgoing: &mut impl Outbox<ClockInput>) {
         while let Some(id) = self.ready.pop() {
-            let IdealClock { value, last_edge: mut edge, .. } = self.clocks[id as usize];
+            let (value, mut edge) = (self.values[id as usize], self.clocks[id as usize].last_edge);
             while let Some(&ClockEdge { to, previous }) = self.edges.get(edge as usize) {
                 if to.rank == self.rank {
                     self.add_input(to.clock, value);
                 } else {
-                    let input: ClockInput = (to.clock, value);
-                    outgoing.send(to.rank, input);
+                    outgoing.send(to.rank, (to.clock, value));
                 }
                 edge = previous;
             }
@@ -185,5 +193,8 @@ impl ClockGraph {
     pub fn clear(&mut self) {
         self.clocks.clear();
         self.edges.clear();
+        self.known.clear();
+        self.values.clear();
+        self.missing_inputs = 0;
     }
 }

@@ -10,14 +10,16 @@
 //! 1. While operations are matched, the ranks build a distributed graph of *ideal clocks* (`graph`). A clock stands for
 //!    an ideal time that is not known yet, and an edge says which other clock needs it. Meanwhile the wait-state
 //!    analyzer queues what the master does (`retiming`).
-//! 2. Each rank then works through its queue. It fills the clocks of the calls that it enters, the values flow along
-//!    the edges, and it pauses whenever it needs a clock that has no value yet.
+//! 2. Each rank then works through its queue (`chunk`). It fills the clocks of the calls that it enters, the values
+//!    flow along the edges, and it pauses whenever it needs a clock that has no value yet. In a small job, one rank
+//!    does this for all.
 //!
 //! That cannot deadlock while each dependency points backwards in real time. With wrong clocks or wrong matches it may
-//! not, so such *unconfirmed* dependencies are dropped if a rank has been stuck for about a second.
+//! not, so such *unconfirmed* dependencies are dropped if a rank is stuck.
 //!
 //! There are several ideal networks, and every ideal time has a value for each. `networks` says how they differ.
 
+pub mod chunk;
 pub mod graph;
 pub mod networks;
 pub mod retiming;

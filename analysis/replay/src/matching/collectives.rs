@@ -8,6 +8,8 @@
 //! the contributors by their entry, or in a scan by their rank, so that each leaving member depends on the first so
 //! many of them. It replies with the latest of those, and connects their ideal clocks to the member's.
 
+use std::collections::hash_map::Entry;
+
 use popmeter_eventlog::CollectivePattern;
 
 use crate::exchange::batches::SendBuffers;
@@ -20,6 +22,9 @@ use crate::model::hash::{MatchKey, ReplayMap};
 
 /// The number of children of each clock in the trees that carry ideal times through a large instance.
 const TREE_FAN_OUT: usize = 8;
+
+/// An instance is kept for reuse only up to this many members. Otherwise all would grow to the largest in time.
+const MAX_SPARE_CAPACITY: usize = 8;
 
 /// Returns the world rank that coordinates instance number `ordinal` on a communicator of `size` members. On a small
 /// communicator, one rank coordinates several instances in a row, which makes fewer and larger batches.
@@ -98,19 +103,44 @@ struct CollectiveInstance {
     contributors: Vec<Contributor>,
     /// The members that have left in the present chunk and await their reply, each with its rank in `MPI_COMM_WORLD`.
     leaving: Vec<(u32, CollectiveLeave)>,
+    /// Whether the instance is listed in [`Coordinator::changed`].
+    has_changed: bool,
 }
 
 /// The unfinished instances that this rank coordinates.
 #[derive(Default)]
 pub struct Coordinator {
     open: ReplayMap<MatchKey, CollectiveInstance>,
-    /// Scratch space for [`CollectiveInstance::reply`]. Entry `n` is for the first `n` contributors.
+    /// The number of calls that have entered those instances which some member has not entered.
+    pub queued: usize,
+    /// The instances that a member has entered or left in the present chunk. Once they have been resolved, only those
+    /// that go on are listed.
+    changed: Vec<MatchKey>,
+    /// Finished instances whose lists still have their memory, which saves allocating for each new one.
+    spare: Vec<CollectiveInstance>,
+    scratch: ReplyScratch,
+}
+
+/// Scratch space for [`CollectiveInstance::reply`].
+#[derive(Default)]
+struct ReplyScratch {
+    /// Entry `n` is for the first `n` contributors.
     latest: Vec<LatestEntries>,
+    dependents: Vec<DependentClock>,
 }
 
 impl Coordinator {
+    fn change(&mut self, key: MatchKey) -> &mut CollectiveInstance {
+        let instance = self.open.entry(key).or_insert_with(|| self.spare.pop().unwrap_or_default());
+        if !std::mem::replace(&mut instance.has_changed, true) {
+            self.changed.push(key);
+        }
+        instance
+    }
+
     pub fn enter(&mut self, from: u32, entered: CollectiveEnter) {
-        let instance = self.open.entry(entered.instance).or_default();
+        let instance = self.change(entered.instance);
+        let queued_before = instance.queued();
         instance.comm_id = entered.comm_id;
         instance.size = entered.size;
         instance.entered += 1;
@@ -119,10 +149,12 @@ impl Coordinator {
             let entry = CallEntry { time: contribution.time, rank: from, location: contribution.location };
             instance.contributors.push(Contributor { entry, contribution, copy: None });
         }
+        let queued = instance.queued();
+        self.queued = self.queued + queued - queued_before;
     }
 
     pub fn leave(&mut self, from: u32, left: CollectiveLeave) {
-        let instance = self.open.entry(left.instance).or_default();
+        let instance = self.change(left.instance);
         instance.yet_to_leave = instance.yet_to_leave.saturating_sub(1);
         instance.first_leave = Some(instance.first_leave.map_or(left.time, |first| first.min(left.time)));
         instance.leaving.push((from, left));
@@ -130,7 +162,10 @@ impl Coordinator {
 
     /// Replies to all members that have left in this chunk, and forgets the instances that all members have left.
     pub fn resolve_all(&mut self, graph: &mut ClockGraph, outgoing: &mut SendBuffers) {
-        self.open.retain(|_, instance| {
+        self.changed.retain(|&key| {
+            let Entry::Occupied(mut entry) = self.open.entry(key) else { return false };
+            let instance = entry.get_mut();
+            instance.has_changed = false;
             let goes_on = instance.entered < instance.size || instance.yet_to_leave > 0;
             if goes_on {
                 for contributor in instance.contributors.iter_mut().filter(|contributor| contributor.copy.is_none()) {
@@ -138,7 +173,14 @@ impl Coordinator {
                 }
             }
             if !instance.leaving.is_empty() {
-                instance.reply(&mut self.latest, graph, outgoing);
+                instance.reply(&mut self.scratch, graph, outgoing);
+            }
+            if !goes_on {
+                let CollectiveInstance { mut contributors, leaving, .. } = entry.remove();
+                contributors.clear();
+                if contributors.capacity().max(leaving.capacity()) <= MAX_SPARE_CAPACITY {
+                    self.spare.push(CollectiveInstance { contributors, leaving, ..CollectiveInstance::default() });
+                }
             }
             goes_on
         });
@@ -146,8 +188,9 @@ impl Coordinator {
 
     /// At the end of a chunk, replaces the copies of the contributors' ideal clocks by their values.
     pub fn carry_over(&mut self, graph: &ClockGraph) {
-        for contributor in self.open.values_mut().flat_map(|instance| &mut instance.contributors) {
-            if let Some(copy) = &mut contributor.copy {
+        for key in self.changed.drain(..) {
+            let Some(instance) = self.open.get_mut(&key) else { continue };
+            for copy in instance.contributors.iter_mut().filter_map(|contributor| contributor.copy.as_mut()) {
                 *copy = graph.carry_over(*copy);
             }
         }
@@ -174,16 +217,19 @@ impl Coordinator {
 
     /// For each instance that some member has not entered: its communicator's id, and how many members have entered.
     pub fn unmatched(&self) -> impl Iterator<Item = (MatchKey, usize)> {
-        self.open
-            .values()
-            .filter(|instance| instance.entered < instance.size)
-            .map(|instance| (instance.comm_id, instance.entered as usize))
+        self.open.values().map(|instance| (instance.comm_id, instance.queued())).filter(|&(_, count)| count > 0)
     }
 }
 
 impl CollectiveInstance {
+    /// The number of members that have entered, or 0 once all have.
+    fn queued(&self) -> usize {
+        if self.entered < self.size { self.entered as usize } else { 0 }
+    }
+
     /// Tells each leaving member whom it may have waited for, and connects the ideal clocks accordingly.
-    fn reply(&mut self, latest: &mut Vec<LatestEntries>, graph: &mut ClockGraph, outgoing: &mut SendBuffers) {
+    fn reply(&mut self, scratch: &mut ReplyScratch, graph: &mut ClockGraph, outgoing: &mut SendBuffers) {
+        let ReplyScratch { latest, dependents } = scratch;
         let contributors = &mut self.contributors[..];
         contributors.sort_unstable_by_key(|contributor| (contributor.contribution.scan_rank, contributor.entry));
         let mut so_far = LatestEntries::default();
@@ -201,7 +247,7 @@ impl CollectiveInstance {
         let is_scan = contributors.iter().any(|contributor| contributor.contribution.scan_rank.is_some());
         let all_are_binding = contributors.iter().all(|contributor| contributor.contribution.is_binding);
 
-        let mut dependents = Vec::with_capacity(self.leaving.len());
+        dependents.clear();
         for (rank, left) in self.leaving.drain(..) {
             let is_binding = left.is_binding && all_are_binding;
             // The member depends on this many of the sorted contributors.
@@ -228,9 +274,9 @@ impl CollectiveInstance {
         if dependents.iter().all(|dependent| dependent.contributors == contributors.len())
             && contributors.iter().all(|contributor| contributor.copy.is_none())
         {
-            connect_as_trees(contributors, &dependents, graph, outgoing);
+            connect_as_trees(contributors, dependents, graph, outgoing);
         } else {
-            connect_as_chain(contributors, &mut dependents, graph, outgoing);
+            connect_as_chain(contributors, dependents, graph, outgoing);
         }
     }
 }

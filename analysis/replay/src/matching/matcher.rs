@@ -1,13 +1,12 @@
 //! One rank's state for matching. It takes in the other ranks' announcements, and their replies to this rank's.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use popmeter_eventlog::RequestId;
 
 use super::collectives::Coordinator;
-use super::operation::PendingOperation;
 use super::p2p::{AnnouncedSend, Channels};
+use super::pool::OperationPool;
 use super::rma_target::PassiveTarget;
 use crate::exchange::batches::SendBuffers;
 use crate::ideal::graph::ClockGraph;
@@ -29,35 +28,21 @@ pub struct FenceAccesses {
 #[derive(Default)]
 pub struct Matcher {
     pub graph: ClockGraph,
+    pub operations: OperationPool,
     pub channels: Channels,
     pub coordinator: Coordinator,
     pub target: PassiveTarget,
     /// The key is the collective instance of the fence.
     pub fence_accesses: ReplayMap<MatchKey, FenceAccesses>,
-    /// This rank's unfinished operations that may still get a reply, by their serial number.
-    pub awaiting_reply: ReplayMap<u64, Rc<PendingOperation>>,
     /// The messages that were taken by an `MPI_Mprobe` or `MPI_Improbe` which the replay does not analyse, because its
     /// match is uncertain. The receives of these messages are not analysed either.
     pub left_out_messages: BTreeSet<RequestId>,
-    last_serial: u64,
 }
 
 impl Matcher {
     pub fn new(context: &ReplayContext) -> Self {
         let channels = Channels::new(context.under_way.by_channel.clone());
         Self { graph: ClockGraph::new(context.rank), channels, ..Self::default() }
-    }
-
-    pub fn next_serial(&mut self) -> u64 {
-        self.last_serial += 1;
-        self.last_serial
-    }
-
-    /// Registers `operation` under its serial number, so that a reply can find it.
-    pub fn await_reply(&mut self, operation: &Rc<PendingOperation>) {
-        if let Some(serial) = operation.serial() {
-            self.awaiting_reply.insert(serial, Rc::clone(operation));
-        }
     }
 
     /// Queues an announcement, or applies a reply. A reply to an operation that has finished meanwhile is dropped.
@@ -70,17 +55,18 @@ impl Matcher {
                 self.channels.add_send(channel, AnnouncedSend { entry, detail, clock, reply });
             }
             ForwardMessage::PartnerFound { serial, entry, clock } => {
-                if let Some(operation) = self.awaiting_reply.get(&serial) {
+                if let Some(operation) = self.operations.find(serial).cloned() {
                     // A passive-target call that spans several chunks can get a reply in each. The latest one counts.
                     operation.partner.update(|known| known.max(Some(entry)));
                     let clock = clock.map(|clock| self.graph.import(ClockAddress { rank: from, clock }, outgoing));
                     operation.awaited_clock.set(clock);
+                    self.operations.note_new_clock(&operation);
                 }
             }
             ForwardMessage::CollectiveEntered(entered) => self.coordinator.enter(from, entered),
             ForwardMessage::CollectiveLeft(left) => self.coordinator.leave(from, left),
             ForwardMessage::CollectiveResolved { serial, latest, overlap } => {
-                if let Some(operation) = self.awaiting_reply.get(&serial) {
+                if let Some(operation) = self.operations.find(serial) {
                     operation.partner.set(latest);
                     operation.overlap.set(overlap);
                 }
@@ -102,13 +88,14 @@ impl Matcher {
     /// Matches all that can be matched, and sends the replies. All announcements up to `horizon` must have been
     /// received.
     pub fn match_and_reply(&mut self, horizon: u64, outgoing: &mut SendBuffers) {
-        self.channels.match_all(&mut self.graph, outgoing);
+        self.channels.match_all(&mut self.operations, &mut self.graph, outgoing);
         self.coordinator.resolve_all(&mut self.graph, outgoing);
         self.target.reply(horizon, outgoing);
     }
 
-    /// Lets what stays queued keep the values of its ideal clocks, and then drops the chunk's clocks.
+    /// Lets all that goes on keep the values of its ideal clocks, and then drops the chunk's clocks.
     pub fn end_chunk(&mut self) {
+        self.operations.end_chunk(&self.graph);
         self.channels.carry_over(&self.graph);
         self.coordinator.carry_over(&self.graph);
         self.graph.clear();
@@ -116,7 +103,7 @@ impl Matcher {
 
     /// The number of sends, receives and collective calls that are queued on this rank for lack of their counterpart.
     pub fn queued(&self) -> usize {
-        self.channels.queued() + self.coordinator.unmatched().map(|(_, count)| count).sum::<usize>()
+        self.channels.queued + self.coordinator.queued
     }
 
     /// The channels and communicators on which operations lack their counterpart so far, each with the number of those.

@@ -16,10 +16,12 @@ use crate::model::call::CallEntry;
 use crate::model::hash::MatchKey;
 
 /// What an operation is. Those with a `serial` get a reply from another rank, which repeats that number.
+#[derive(Default)]
 pub enum OperationKind {
     /// `node` and `location` are those of the call that started the send. `is_empty` is for a message of zero bytes.
     Send { serial: u64, is_empty: bool, is_synchronous: bool, node: u32, location: u32 },
     /// A receive or a probe.
+    #[default]
     Receive,
     /// The data from one source in a neighbourhood collective.
     Neighbour,
@@ -57,6 +59,7 @@ pub enum FinishMode {
 }
 
 /// An operation that has started, and that the wait-state analyzer has not finished with.
+#[derive(Default)]
 pub struct PendingOperation {
     pub kind: OperationKind,
     /// The call that this operation may have waited for, once that is known.
@@ -72,27 +75,17 @@ pub struct PendingOperation {
     pub awaited_clock: Cell<Option<ClockRef>>,
     /// For a receive, the ideal time at which it was posted. It is set only if a rendezvous send may depend on that.
     pub posted_clock: Cell<Option<ClockRef>>,
+    /// Whether it has started in an earlier chunk, and has no clock of the present one.
+    pub is_carried_over: Cell<bool>,
     /// The next part of an operation that has several partners, such as a neighbourhood collective.
     pub sibling: Option<Rc<PendingOperation>>,
 }
 
 impl PendingOperation {
-    pub fn new(kind: OperationKind) -> Rc<Self> {
-        Self::with_sibling(None, kind)
-    }
-
-    /// Puts a new part in front of the list of parts that starts with `sibling`.
-    pub fn with_sibling(sibling: Option<Rc<Self>>, kind: OperationKind) -> Rc<Self> {
-        Rc::new(Self {
-            kind,
-            partner: Cell::default(),
-            detail: Cell::default(),
-            completed_at: Cell::new(u64::MAX),
-            overlap: Cell::default(),
-            awaited_clock: Cell::default(),
-            posted_clock: Cell::default(),
-            sibling,
-        })
+    /// Turns a finished operation into a new one.
+    #[inline(always)]
+    pub(super) fn restart(&mut self, sibling: Option<Rc<Self>>, kind: OperationKind) {
+        *self = Self { kind, completed_at: Cell::new(u64::MAX), sibling, ..Self::default() };
     }
 
     /// Iterates over this operation and its siblings.
@@ -100,13 +93,12 @@ impl PendingOperation {
         std::iter::successors(Some(self), |part| part.sibling.as_deref())
     }
 
-    /// At the end of a chunk, replaces the clocks of all parts by their values, which stay valid in later chunks.
-    pub fn carry_over(&self, graph: &ClockGraph) {
-        for part in self.parts() {
-            for clock in [&part.awaited_clock, &part.posted_clock] {
-                clock.update(|clock| clock.map(|clock| graph.carry_over(clock)));
-            }
+    /// At the end of a chunk, replaces the clocks by their values, which stay valid in later chunks.
+    pub(super) fn carry_over(&self, graph: &ClockGraph) {
+        for clock in [&self.awaited_clock, &self.posted_clock] {
+            clock.update(|clock| clock.map(|clock| graph.carry_over(clock)));
         }
+        self.is_carried_over.set(true);
     }
 
     /// The number by which replies name this operation, if it can get any.
@@ -178,13 +170,4 @@ pub struct WindowEpochs {
     pub locks: BTreeMap<u32, bool>,
     /// Whether an `MPI_Win_lock_all` is open.
     pub locks_all: bool,
-}
-
-impl WindowEpochs {
-    /// See [`PendingOperation::carry_over`].
-    pub fn carry_over(&self, graph: &ClockGraph) {
-        for operation in self.awaited_posts.iter().chain(&self.awaited_completes) {
-            operation.carry_over(graph);
-        }
-    }
 }

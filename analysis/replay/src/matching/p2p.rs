@@ -4,10 +4,12 @@
 //! overtake each other, and the pre-pass has resolved the wildcards. So the n-th send on a channel matches the n-th
 //! receive, and matching only takes two queues for each channel.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use super::operation::PendingOperation;
+use super::pool::OperationPool;
 use crate::exchange::batches::SendBuffers;
 use crate::ideal::graph::{ClockGraph, ClockRef};
 use crate::messages::{ForwardMessage, ReplyRequest};
@@ -15,6 +17,7 @@ use crate::model::call::CallEntry;
 use crate::model::hash::{MatchKey, ReplayMap, stable_hash};
 
 /// `source` is a rank in the communicator and `destination` one in `MPI_COMM_WORLD`, since both sides know those.
+#[inline]
 pub fn channel_key(comm_id: MatchKey, source: u32, destination: u32, tag: u64) -> MatchKey {
     stable_hash([comm_id, u64::from(source) << 32 | u64::from(destination), tag])
 }
@@ -64,12 +67,26 @@ pub struct PostedReceive {
 struct ChannelQueues {
     sends: VecDeque<AnnouncedSend>,
     receives: VecDeque<PostedReceive>,
+    /// Whether the channel is listed in [`Channels::changed`].
+    has_changed: bool,
+}
+
+impl ChannelQueues {
+    fn len(&self) -> usize {
+        self.sends.len() + self.receives.len()
+    }
 }
 
 /// The channels to this rank that have unmatched operations.
 #[derive(Default)]
 pub struct Channels {
     open: ReplayMap<MatchKey, ChannelQueues>,
+    /// The number of sends and receives in all queues.
+    pub queued: usize,
+    /// The channels that have got a send or a receive since they were last matched.
+    changed: Vec<MatchKey>,
+    /// The channels that have changed in the present chunk, and on which the matching has left sends.
+    with_sends_left: Vec<MatchKey>,
     /// Empty queues that still have their memory, which saves allocating for each new channel.
     spare: Vec<ChannelQueues>,
     /// The operations whose counterparts came before the window. A positive number is of receives, a negative of sends.
@@ -99,23 +116,29 @@ impl Channels {
         self.matched_by_time.insert(channel);
     }
 
+    /// Returns the queues of `channel`, to which the caller must add one operation.
+    #[inline]
     fn queues(&mut self, channel: MatchKey) -> &mut ChannelQueues {
-        self.open.entry(channel).or_insert_with(|| self.spare.pop().unwrap_or_default())
+        let queues = self.open.entry(channel).or_insert_with(|| self.spare.pop().unwrap_or_default());
+        if !std::mem::replace(&mut queues.has_changed, true) {
+            self.changed.push(channel);
+        }
+        self.queued += 1;
+        queues
     }
 
-    /// At the end of a chunk, replaces the ideal clocks of all that stays queued by their values.
+    /// At the end of a chunk, replaces the ideal clocks of the sends that stay queued by their values.
     pub fn carry_over(&mut self, graph: &ClockGraph) {
-        for queues in self.open.values_mut() {
+        for channel in self.with_sends_left.drain(..) {
+            let Some(queues) = self.open.get_mut(&channel) else { continue };
             // Only this chunk's sends, at the back of the queue, still refer to a clock.
             for send in queues.sends.iter_mut().rev().take_while(|send| matches!(send.clock, ClockRef::InChunk(_))) {
                 send.clock = graph.carry_over(send.clock);
             }
-            for receive in &queues.receives {
-                receive.operation.carry_over(graph);
-            }
         }
     }
 
+    #[inline(always)]
     pub fn add_send(&mut self, channel: MatchKey, send: AnnouncedSend) {
         match self.earlier.get_mut(&channel) {
             Some(messages) if *messages < 0 => *messages += 1,
@@ -123,24 +146,30 @@ impl Channels {
         }
     }
 
+    #[inline(always)]
     pub fn add_receive(&mut self, channel: MatchKey, receive: PostedReceive) {
         self.queues(channel).receives.push_back(receive);
     }
 
     /// Gives each receive whose send has been announced that send as its partner, and replies to the senders that may
     /// have waited for their receive.
-    pub fn match_all(&mut self, graph: &mut ClockGraph, outgoing: &mut SendBuffers) {
+    pub fn match_all(&mut self, operations: &mut OperationPool, graph: &mut ClockGraph, outgoing: &mut SendBuffers) {
         let mut probed = Vec::new();
-        self.open.retain(|channel, queues| {
+        while let Some(channel) = self.changed.pop() {
+            let Entry::Occupied(mut entry) = self.open.entry(channel) else { continue };
+            let queues = entry.get_mut();
+            queues.has_changed = false;
+            self.queued -= queues.len();
             while let Some(send) = queues.sends.front()
                 && let Some(receive) = queues.receives.pop_front()
             {
-                if receive.operation.completed_at.get() < send.entry.time && self.matched_by_time.contains(channel) {
+                if receive.operation.completed_at.get() < send.entry.time && self.matched_by_time.contains(&channel) {
                     continue;
                 }
                 receive.operation.partner.set(Some(send.entry));
                 receive.operation.detail.set(send.detail);
                 receive.operation.awaited_clock.set(Some(send.clock));
+                operations.note_new_clock(&receive.operation);
                 match receive.mode {
                     ReceiveMode::Probe => continue,
                     ReceiveMode::MatchingProbe(channel) => probed.push((channel, *send)),
@@ -151,17 +180,18 @@ impl Channels {
                 }
                 queues.sends.pop_front();
             }
-            let is_empty = queues.sends.is_empty() && queues.receives.is_empty();
-            if is_empty && queues.sends.capacity().max(queues.receives.capacity()) <= MAX_SPARE_CAPACITY {
-                self.spare.push(std::mem::take(queues));
+            self.queued += queues.len();
+            if !queues.sends.is_empty() {
+                self.with_sends_left.push(channel);
+            } else if queues.receives.is_empty() {
+                let queues = entry.remove();
+                if queues.sends.capacity().max(queues.receives.capacity()) <= MAX_SPARE_CAPACITY {
+                    self.spare.push(queues);
+                }
             }
-            !is_empty
-        });
-        if !probed.is_empty() {
-            for (channel, send) in probed {
+            for (channel, send) in probed.drain(..) {
                 self.add_send(channel, send);
             }
-            self.match_all(graph, outgoing);
         }
     }
 
@@ -175,11 +205,6 @@ impl Channels {
                 (receive.mode == ReceiveMode::Normal).then_some((send.entry.rank, completed - send.entry.time as i64))
             })
         })
-    }
-
-    /// The number of sends and receives in all queues.
-    pub fn queued(&self) -> usize {
-        self.open.values().map(|queues| queues.sends.len() + queues.receives.len()).sum()
     }
 
     /// The channels with sends or receives that lack their counterpart, each with the number of those.

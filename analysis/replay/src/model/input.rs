@@ -18,11 +18,13 @@ pub struct Tuning {
     pub exact_segments: usize,
     /// The replay's working data gets at least this many bytes of memory, even if the log has used up the budget.
     pub spare_memory: u64,
+    /// In a job of at most this many ranks, one rank re-times the run and does the backward pass for all.
+    pub hosted_ranks: u32,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { chunk_steps: 2048, exact_segments: 2048, spare_memory: 4 << 20 }
+        Self { chunk_steps: 2048, exact_segments: 2048, spare_memory: 4 << 20, hosted_ranks: 8 }
     }
 }
 

@@ -29,6 +29,40 @@ impl WaitInstances {
     }
 }
 
+/// Nanoseconds by site, for a measure that grows with every segment of a timeline. It adds faster than [`RankTotals`].
+#[derive(Default)]
+pub struct SiteNanos {
+    /// By location, and then by activity.
+    nanos: Vec<Vec<u64>>,
+}
+
+impl SiteNanos {
+    #[inline]
+    pub fn add(&mut self, site: ActivitySite, nanos: u64) {
+        let sums = self.nanos.get_mut(site.location as usize);
+        match sums.and_then(|sums| sums.get_mut(site.activity as usize)) {
+            Some(sum) => *sum += nanos,
+            None => self.add_new(site, nanos),
+        }
+    }
+
+    #[cold]
+    fn add_new(&mut self, ActivitySite { activity, location }: ActivitySite, nanos: u64) {
+        self.nanos.resize(self.nanos.len().max(location as usize + 1), Vec::new());
+        let sums = &mut self.nanos[location as usize];
+        sums.resize(activity as usize, 0);
+        sums.push(nanos);
+    }
+
+    /// The sums that are not zero.
+    pub fn values(&self) -> impl Iterator<Item = (ActivitySite, u64)> {
+        self.nanos.iter().zip(0..).flat_map(|(sums, location)| {
+            let sums = sums.iter().zip(0..).filter(|&(&nanos, _)| nanos > 0);
+            sums.map(move |(&nanos, activity)| (ActivitySite { activity, location }, nanos))
+        })
+    }
+}
+
 /// One rank's results for a whole run, or for the counted time of one window.
 #[derive(Default)]
 pub struct RankTotals {
@@ -50,13 +84,6 @@ impl RankTotals {
         match values.iter_mut().find(|(known, _)| *known == measure) {
             Some((_, sum)) => *sum += value,
             None => values.push((measure, value)),
-        }
-    }
-
-    /// Drops all values of the measures that `is_unwanted` selects.
-    pub fn discard(&mut self, is_unwanted: impl Fn(Measure) -> bool) {
-        for values in self.values.values_mut() {
-            values.retain(|&(measure, _)| !is_unwanted(measure));
         }
     }
 

@@ -10,7 +10,7 @@ use crate::model::activity::{ActivityId, ActivitySite};
 use crate::model::call::CallEntry;
 use crate::model::context::counted_nanos;
 use crate::model::findings::{DelayKind, Measure};
-use crate::model::totals::RankTotals;
+use crate::model::totals::{RankTotals, SiteNanos};
 
 /// A waiting segment of a timeline, and what it has waited for.
 #[derive(Clone, Copy)]
@@ -33,8 +33,8 @@ pub struct RankHistory {
     pub timelines: Vec<Timeline>,
     /// The waits of the present chunk. A wait's index here is the number by which its causer knows it.
     pub waits: Vec<WaitInterval>,
-    /// The nanoseconds of work in the run so far, by location and then by activity.
-    work: Vec<Vec<u64>>,
+    /// The nanoseconds of work in the run so far.
+    work: SiteNanos,
     /// The time that goes into the results.
     pub counted: Range<u64>,
 }
@@ -42,7 +42,7 @@ pub struct RankHistory {
 impl RankHistory {
     pub fn new(locations: usize, start: u64, counted: Range<u64>) -> Self {
         let timelines = (0..locations).map(|_| Timeline::starting_at(start)).collect();
-        Self { timelines, waits: Vec::new(), work: vec![Vec::new(); locations], counted }
+        Self { timelines, waits: Vec::new(), work: SiteNanos::default(), counted }
     }
 
     /// The time up to which the timeline of `location` is known.
@@ -61,11 +61,7 @@ impl RankHistory {
     #[inline]
     pub fn add_work(&mut self, location: u32, activity: ActivityId, end: u64) {
         let length = self.timelines[location as usize].extend(SegmentState::working(activity), end);
-        let work = &mut self.work[location as usize];
-        if work.len() <= activity as usize {
-            work.resize(activity as usize + 1, 0);
-        }
-        work[activity as usize] += counted_nanos(&self.counted, end - length, end);
+        self.work.add(ActivitySite { activity, location }, counted_nanos(&self.counted, end - length, end));
     }
 
     /// Appends a wait and returns it. Returns `None` if the timeline reaches `end` already, so that there was no
@@ -91,10 +87,8 @@ impl RankHistory {
 
     /// Adds the work of the whole pass to `totals`.
     pub fn charge_work(&self, totals: &mut RankTotals) {
-        for (work, location) in self.work.iter().zip(0..) {
-            for (&nanos, activity) in work.iter().zip(0..).filter(|&(&nanos, _)| nanos > 0) {
-                totals.add(Measure::Work, ActivitySite { activity, location }, nanos as f64);
-            }
+        for (site, nanos) in self.work.values() {
+            totals.add(Measure::Work, site, nanos as f64);
         }
     }
 }

@@ -12,8 +12,9 @@ use popmeter_metrics::WaitState;
 use super::rules::{AwaitedClock, UNKNOWN_RANK, WaitCause, WaitCauses};
 use super::teams::TeamAnalyzer;
 use super::wrong_order::{LateSenderInstance, RecentLateSenders};
+use crate::ideal::chunk::IdealDependency;
 use crate::ideal::graph::{ClockGraph, ClockRef};
-use crate::ideal::retiming::{IdealDependency, Retimer};
+use crate::ideal::retiming::Retimer;
 use crate::matching::matcher::Matcher;
 use crate::matching::operation::{FinishMode, PendingOperation};
 use crate::messages::ClockId;
@@ -213,9 +214,7 @@ impl<'a> WaitAnalyzer<'a> {
         let counted = &self.context.counted;
         self.causes.is_cut = self.context.is_cut && call.leave == self.context.job_end;
         for (operation, mode) in self.finished.drain(..) {
-            if let Some(serial) = operation.serial() {
-                output.matcher.awaiting_reply.remove(&serial);
-            }
+            output.matcher.operations.finish(&operation);
             if !call.is_untimed {
                 self.causes.add(&operation, mode, call, kind, output.matcher);
             }

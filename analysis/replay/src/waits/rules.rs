@@ -45,7 +45,7 @@ impl LatestCause {
     }
 }
 
-/// An ideal time before which the call cannot end. The flags are those of [`crate::ideal::retiming::IdealDependency`].
+/// An ideal time before which the call cannot end. The flags are those of [`crate::ideal::chunk::IdealDependency`].
 pub struct AwaitedClock {
     pub clock: ClockRef,
     pub is_rendezvous: bool,

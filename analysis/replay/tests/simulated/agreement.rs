@@ -18,9 +18,8 @@ fn values(findings: &[Findings]) -> ValueTable {
     findings.iter().enumerate().flat_map(of_rank).collect()
 }
 
-fn options(seed: u64, chunk_steps: usize) -> ReplayOptions {
-    ReplayOptions { seed, tuning: Tuning { chunk_steps, ..Tuning::default() }, ..ReplayOptions::default() }
-}
+/// The values of [`Tuning::hosted_ranks`] for the two ways of doing message-driven work: on each rank, and on a host.
+pub const BOTH_WAYS: [u32; 2] = [0, u32::MAX];
 
 /// An ideal network cannot shorten computation, and rendezvous sends and the real network can only add time.
 fn runtimes_are_in_order(summary: &ReplaySummary, real: u64) -> bool {
@@ -31,9 +30,15 @@ fn runtimes_are_in_order(summary: &ReplaySummary, real: u64) -> bool {
 fn assert_agreement(size: usize, actions: usize, chunk_steps: usize, seed: u64) {
     let program = RandomRun::new(size, actions, seed);
     let reference = Reference::new(&program);
-    let findings = run(program.ranks(), options(seed, chunk_steps));
+    for hosted_ranks in BOTH_WAYS {
+        let tuning = Tuning { chunk_steps, hosted_ranks, ..Tuning::default() };
+        assert_same(&run(program.ranks(), ReplayOptions { seed, tuning, ..ReplayOptions::default() }), &reference);
+    }
+}
+
+fn assert_same(findings: &[Findings], reference: &Reference) {
     let summary = &findings[0].summary;
-    let mut found = values(&findings);
+    let mut found = values(findings);
     assert_eq!((summary.quality, &summary.sample, &summary.no_path), (QualityCounts::default(), &None, &None));
     assert_eq!(summary.ideal, reference.ideal);
     assert!(runtimes_are_in_order(summary, summary.span));

@@ -5,6 +5,7 @@ use popmeter_metrics::{IdealNetwork, WaitState};
 use popmeter_replay::{Findings, Measure, QualityCounts, Tuning};
 use proptest::prelude::*;
 
+use crate::agreement::BOTH_WAYS;
 use crate::harness::{RankLog, ReplayOptions, TEST, WORLD, attempt, call, receive, run, send};
 use crate::random::RandomRun;
 
@@ -87,17 +88,13 @@ fn a_receive_that_ends_before_its_send_is_clamped_and_counted_and_still_depends_
 
 #[test]
 fn messages_that_form_a_cycle_hang_nothing() {
-    let findings = run(
-        pair(
-            [0, 1]
-                .map(|rank| [(1, 5, receive(1 - rank, 0)), (7, 8, send(1 - rank, 0))])
-                .each_ref()
-                .map(|script| &script[..]),
-        ),
-        ReplayOptions::default(),
-    );
-    let quality = findings[0].summary.quality;
-    assert!(quality.violations == 2 && quality.ignored > 0, "{quality:?}");
+    let scripts = [0, 1].map(|rank| [(1, 5, receive(1 - rank, 0)), (7, 8, send(1 - rank, 0))]);
+    for hosted_ranks in BOTH_WAYS {
+        let options =
+            ReplayOptions { tuning: Tuning { hosted_ranks, ..Tuning::default() }, ..ReplayOptions::default() };
+        let quality = run(pair([&scripts[0], &scripts[1]]), options)[0].summary.quality;
+        assert!(quality.violations == 2 && quality.ignored > 0, "{quality:?}");
+    }
 }
 
 #[test]
@@ -137,7 +134,7 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: prop::test_runner::RngSeed::Fixed(4),
         failure_persistence: None,
-        cases: 500,
+        cases: 1000,
         ..ProptestConfig::default()
     })]
 
@@ -145,6 +142,7 @@ proptest! {
     fn all_ranks_finish_alike_whatever_is_in_the_logs(
         seed: u64,
         chunk_steps in 1..200usize,
+        hosted_ranks in prop::sample::select(&BOTH_WAYS),
         damage in prop::collection::vec(any::<(usize, usize, usize, u8)>(), 1..4),
     ) {
         let mut ranks = RandomRun::new(4, 60, seed).ranks();
@@ -155,7 +153,7 @@ proptest! {
             let place = place % bytes.len();
             bytes[place] = byte | 1;
         }
-        let tuning = Tuning { chunk_steps, ..Tuning::default() };
+        let tuning = Tuning { chunk_steps, hosted_ranks, ..Tuning::default() };
         let results = attempt(ranks, ReplayOptions { seed, tuning, ..ReplayOptions::default() });
         let summaries: Vec<_> =
             results.iter().map(|result| result.as_ref().map(|findings| &findings.summary)).collect();

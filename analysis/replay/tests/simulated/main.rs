@@ -7,6 +7,7 @@ mod accuracy;
 mod agreement;
 mod applications;
 mod faults;
+mod growth;
 mod harness;
 mod memory;
 mod one_sided;

@@ -1,4 +1,4 @@
-//! Long, regular runs, for the memory test and the benchmark.
+//! Long, regular runs, for the memory test.
 
 use popmeter_eventlog::{Budget, Collective, CollectivePattern, Event, SendMode};
 
