@@ -27,6 +27,7 @@ use crate::model::activity::{Activities, ActivityId, ActivitySite};
 use crate::model::context::counted_share;
 use crate::model::findings::{DelayKind, Measure};
 use crate::model::hash::ReplayMap;
+use crate::model::in_place::PushInPlace;
 use crate::model::totals::RankTotals;
 use crate::timeline::history::{RankHistory, WaitInterval};
 use crate::timeline::profile::{SegmentState, TimeProfile};
@@ -190,16 +191,18 @@ impl DelayAnalyzer {
         let mut waits: Vec<CausedWait> = Vec::new();
         let mut spent = Vec::new();
         received.read(|from, report| match report {
-            WaitReport::Wait { number, location, delay, end, interval_length, length } => waits.push(CausedWait {
-                id: WaitId { rank: from, number },
-                location,
-                delay,
-                end,
-                interval_length,
-                length,
-                causer_nanos: 0,
-                excesses: spent.len() as u32..spent.len() as u32,
-            }),
+            WaitReport::Wait { number, location, delay, end, interval_length, length } => {
+                waits.push_with(|| CausedWait {
+                    id: WaitId { rank: from, number },
+                    location,
+                    delay,
+                    end,
+                    interval_length,
+                    length,
+                    causer_nanos: 0,
+                    excesses: spent.len() as u32..spent.len() as u32,
+                })
+            }
             WaitReport::Spent { identity, nanos } => {
                 // An activity that this rank has never been in cannot have an excess.
                 if let Some(activity) = activities.with_identity(identity) {

@@ -8,12 +8,13 @@
 
 use std::ops::Range;
 
-use super::log::{LoggedChunk, LoggedWait};
+use super::encoding::{LoggedChunk, LoggedWait};
 use super::messages::BackwardMessage;
 use crate::delay::{CausedWaits, WaitId};
 use crate::exchange::driven::Outbox;
 use crate::model::activity::ActivitySite;
 use crate::model::findings::Measure;
+use crate::model::in_place::PushInPlace;
 use crate::model::totals::RankTotals;
 
 /// Says that each nanosecond that `location` has waited in `interval` has led to `rate` nanoseconds of further waiting.
@@ -54,7 +55,13 @@ fn ending_inside(waits: &[OwnWait], interval: &Range<u64>) -> Range<usize> {
 fn own_waits(chunk: &LoggedChunk, starts: &[u64]) -> Vec<Vec<OwnWait>> {
     let mut waits: Vec<Vec<OwnWait>> = starts.iter().map(|_| Vec::new()).collect();
     for (&logged, number) in chunk.waits.iter().zip(0..) {
-        waits[logged.location as usize].push(OwnWait { number, time: 0..0, logged, factor: 0.0, missing_factors: 0 });
+        waits[logged.location as usize].push_with(|| OwnWait {
+            number,
+            time: 0..0,
+            logged,
+            factor: 0.0,
+            missing_factors: 0,
+        });
     }
     for ((waits, timeline), mut time) in waits.iter_mut().zip(&chunk.timelines).zip(starts.iter().copied()) {
         let mut waits = waits.iter_mut();

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::costs::OwnWait;
-use super::log::LoggedChunk;
+use super::encoding::LoggedChunk;
 use super::messages::BackwardMessage;
 use crate::exchange::driven::Outbox;
 use crate::model::activity::ActivitySite;

@@ -16,6 +16,7 @@
 
 mod costs;
 mod critical_path;
+mod encoding;
 pub mod log;
 mod messages;
 pub mod pass;

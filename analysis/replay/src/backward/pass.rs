@@ -7,7 +7,8 @@ use popmeter_transport::{NonblockingTransport, Outcome};
 
 use super::costs::{ChunkCosts, PropagatedCost};
 use super::critical_path::{ChunkPath, CriticalPath};
-use super::log::{BackwardLog, LoggedChunk};
+use super::encoding::LoggedChunk;
+use super::log::BackwardLog;
 use super::messages::BackwardMessage;
 use crate::delay::WaitId;
 use crate::exchange::driven::{HOST, MessageDriven, Outbox, run_on_host};
@@ -109,7 +110,7 @@ struct BackwardPart {
 
 impl BackwardPart {
     fn open(&mut self, encoded_chunk: &[u8]) -> Result<BackwardChunk<'_>, Box<dyn Error>> {
-        let mut chunk = LoggedChunk::decode(encoded_chunk)?;
+        let mut chunk = LoggedChunk::decode(encoded_chunk).ok_or("a backward-pass log is damaged")?;
         let costs = ChunkCosts::new(&mut chunk, &mut self.costs_reaching_back);
         let path = ChunkPath::new(&mut self.path, chunk, &costs.waits);
         Ok(BackwardChunk { costs, path, totals: &mut self.costs })

@@ -21,6 +21,7 @@ use crate::messages::{CollectiveLeave, ForwardMessage};
 use crate::model::call::{CallEntry, LoggedCall};
 use crate::model::context::ReplayContext;
 use crate::model::hash::{MatchKey, ReplayMap};
+use crate::model::in_place::PushInPlace;
 use crate::model::totals::RankTotals;
 use crate::waits::analyzer::AnalysisStep;
 
@@ -71,17 +72,17 @@ impl<'a> Dispatcher<'a> {
     #[inline]
     pub fn dispatch(
         &mut self,
-        step: LogStep,
+        step: &LogStep,
         matcher: &mut Matcher,
         totals: &mut RankTotals,
         outgoing: &mut SendBuffers,
     ) {
-        match step {
-            LogStep::Enter { thread, call } => {
+        match *step {
+            LogStep::Enter { thread, ref call } => {
                 totals.events += 1;
                 self.enter(thread as usize, call, matcher);
             }
-            LogStep::Event(event) => self.start(event, matcher, totals, outgoing),
+            LogStep::Event(ref event) => self.start(event, matcher, totals, outgoing),
             LogStep::Leave { thread, .. } => self.leave(thread as usize, matcher, outgoing),
         }
     }
@@ -95,31 +96,31 @@ impl<'a> Dispatcher<'a> {
         outgoing: &mut SendBuffers,
     ) {
         let thread = self.threads.len() - 1;
-        self.enter(thread, call, matcher);
+        self.enter(thread, &call, matcher);
         let world = CommState { rank: self.context.rank, size: self.context.ranks, ..CommState::default() };
         self.threads[thread].created.push((CLOSING_COMM, Rc::new(world)));
         let what = Collective::without_data(CollectivePattern::Finalize);
-        self.start(Event::Collective { request: None, comm: CLOSING_COMM, what }, matcher, totals, outgoing);
+        self.start(&Event::Collective { request: None, comm: CLOSING_COMM, what }, matcher, totals, outgoing);
     }
 
     pub fn leave_closing_call(&mut self, matcher: &mut Matcher, outgoing: &mut SendBuffers) {
         self.leave(self.threads.len() - 1, matcher, outgoing);
     }
 
-    fn enter(&mut self, thread: usize, call: LoggedCall, matcher: &mut Matcher) {
+    fn enter(&mut self, thread: usize, call: &LoggedCall, matcher: &mut Matcher) {
         let open = &mut self.threads[thread];
         if let Some(TeamEvent::Begin { location_id, .. } | TeamEvent::Leave { location_id }) = call.team {
             open.location = self.context.location(location_id);
         }
-        open.call = call;
+        open.call = *call;
         self.current = thread;
-        self.analysis_steps.push(AnalysisStep::Enter { call, location: open.location });
+        self.analysis_steps.push_with(|| AnalysisStep::Enter { call: *call, location: open.location });
         if self.context.kind(call.node).is_mpi() {
             // While no thread is in MPI, one-sided accesses to this rank may make no progress. An interval with failed
             // polls does not count, because polls make progress too and the log does not say when they were made.
             if self.threads_in_mpi == 0 && call.polls.nanos == 0 {
                 let until = CallEntry { time: call.enter, rank: self.context.rank, location: open.location };
-                matcher.target.outside_mpi.push(OutsideMpi { since: self.last_left_mpi, until });
+                matcher.target.outside_mpi.push_with(|| OutsideMpi { since: self.last_left_mpi, until });
             }
             self.threads_in_mpi += 1;
         }
@@ -127,12 +128,12 @@ impl<'a> Dispatcher<'a> {
 
     /// Handles one event of the call that was entered last.
     #[inline]
-    fn start(&mut self, event: Event, matcher: &mut Matcher, totals: &mut RankTotals, outgoing: &mut SendBuffers) {
+    fn start(&mut self, event: &Event, matcher: &mut Matcher, totals: &mut RankTotals, outgoing: &mut SendBuffers) {
         let Self { context, excluded, threads, current, communicators, requests, analysis_steps, .. } = self;
         let open = &mut threads[*current];
         let entry = CallEntry { time: open.call.enter, rank: context.rank, location: open.location };
         let earlier_channels = open.channels.all.len();
-        if let Event::Communicator { comm, id, rank, size, side } = event {
+        if let Event::Communicator { comm, id, rank, size, side } = *event {
             open.created.push((comm, Rc::new(CommState { id, rank, size, side, ..CommState::default() })));
             return;
         }
@@ -184,17 +185,17 @@ impl<'a> Dispatcher<'a> {
                 };
                 outgoing.send(coordinator, ForwardMessage::CollectiveLeft(left));
             }
-            self.analysis_steps.push(AnalysisStep::Finish(operation, mode));
+            self.analysis_steps.push_with(|| AnalysisStep::Finish(operation, mode));
         }
         let unneeded_synchronisations = std::mem::take(&mut open.unneeded_synchronisations);
-        self.analysis_steps.push(AnalysisStep::Leave {
+        self.analysis_steps.push_with(|| AnalysisStep::Leave {
             call: open.call,
             location: open.location,
             unneeded_synchronisations,
         });
         open.channels.clear();
-        for (number, communicator) in open.created.drain(..) {
-            self.communicators.insert(number, communicator);
+        if !open.created.is_empty() {
+            self.communicators.extend(open.created.drain(..));
         }
         if self.context.kind(open.call.node).is_mpi() {
             self.threads_in_mpi -= 1;

@@ -180,9 +180,8 @@ impl<'a> ForwardPass<'a> {
         exchange.local(|received, outgoing| {
             received.read(|from, message| self.matcher.receive(from, message, outgoing))?;
             let mut output = AnalyzerOutput { activities, totals: &mut self.totals, matcher: &mut self.matcher };
-            for step in self.dispatcher.analysis_steps.drain(..) {
-                self.analyzer.analyze(step, &mut output);
-            }
+            self.analyzer.analyze(&self.dispatcher.analysis_steps, &mut output);
+            self.dispatcher.analysis_steps.clear();
             if horizon == self.context.job_end {
                 self.analyzer.teams.end_run(horizon, &mut self.analyzer.history);
             }
@@ -231,9 +230,7 @@ impl<'a> ForwardPass<'a> {
         let Self { context, dispatcher, matcher, totals, .. } = self;
         let steps = self.steps.as_mut().ok_or("it has no steps")?;
         if !self.has_entered_closing_call && context.end <= horizon {
-            for step in steps.take_until(self.store, context.end)? {
-                dispatcher.dispatch(step, matcher, totals, outgoing);
-            }
+            steps.take_until(self.store, context.end, |step| dispatcher.dispatch(step, matcher, totals, outgoing))?;
             let closing_call = LoggedCall {
                 node: context.last_node,
                 enter: context.end,
@@ -244,9 +241,7 @@ impl<'a> ForwardPass<'a> {
             dispatcher.enter_closing_call(closing_call, matcher, totals, outgoing);
             self.has_entered_closing_call = true;
         }
-        for step in steps.take_until(self.store, horizon)? {
-            dispatcher.dispatch(step, matcher, totals, outgoing);
-        }
+        steps.take_until(self.store, horizon, |step| dispatcher.dispatch(step, matcher, totals, outgoing))?;
         if horizon == context.job_end && self.has_entered_closing_call {
             dispatcher.leave_closing_call(matcher, outgoing);
         }

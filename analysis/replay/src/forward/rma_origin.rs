@@ -28,7 +28,7 @@ impl OperationStarter<'_> {
             (Rma::Post, Some(origin)) => {
                 self.announce_send(channel_key(window.id, own, origin, WIN_POST_TAG), origin, 0, None);
                 let complete =
-                    self.matcher.operations.start_part(epochs.awaited_completes.take(), OperationKind::WinComplete);
+                    self.matcher.operations.start_part(epochs.awaited_completes.take(), || OperationKind::WinComplete);
                 self.post_receive(
                     channel_key(window.id, origin, own, WIN_COMPLETE_TAG),
                     &complete,
@@ -38,7 +38,7 @@ impl OperationStarter<'_> {
             }
             (Rma::Wait, _) => self.finish_in_this_call(epochs.awaited_completes.take(), FinishMode::Blocking),
             (Rma::Start, Some(target)) => {
-                let post = self.matcher.operations.start_part(epochs.awaited_posts.take(), OperationKind::WinPost);
+                let post = self.matcher.operations.start_part(epochs.awaited_posts.take(), || OperationKind::WinPost);
                 self.post_receive(channel_key(window.id, target, own, WIN_POST_TAG), &post, ReceiveMode::Normal);
                 epochs.started_targets.push(target);
                 epochs.awaited_posts = Some(post);
@@ -117,7 +117,7 @@ impl OperationStarter<'_> {
         // The target relies on the two serial numbers being consecutive.
         let serial = self.matcher.operations.next_serial();
         for kind in [OperationKind::Lock { serial }, OperationKind::Progress { serial: serial + 1 }] {
-            let operation = self.matcher.operations.start(kind);
+            let operation = self.matcher.operations.start(|| kind);
             self.open.finishing.push(Finishing::Operation(operation, FinishMode::Blocking));
         }
         let call = PassiveCall { window: window.id, serial, enter, leave, is_exclusive, unlocks };

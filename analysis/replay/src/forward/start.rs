@@ -14,11 +14,12 @@ use crate::exchange::batches::SendBuffers;
 use crate::matching::collectives::{coordinator, is_binding};
 use crate::matching::matcher::Matcher;
 use crate::matching::operation::{CommState, FinishMode, OperationKind, PendingOperation};
-use crate::matching::p2p::{MATCHED_PROBE_TAG, PostedReceive, ReceiveMode, channel_key};
+use crate::matching::p2p::{MATCHED_PROBE_TAG, ReceiveMode, channel_key};
 use crate::messages::{ClockId, CollectiveEnter, Contribution, ForwardMessage, ReplyRequest};
 use crate::model::call::CallEntry;
 use crate::model::context::ReplayContext;
 use crate::model::hash::{MatchKey, ReplayMap, stable_hash};
+use crate::model::in_place::PushInPlace;
 use crate::model::totals::RankTotals;
 use crate::waits::analyzer::AnalysisStep;
 
@@ -40,9 +41,9 @@ impl OperationStarter<'_> {
     /// Acts on `event`. Returns `None` if its operation is foreign: it was logged as such, or `find_comm` does not know
     /// the number of its communicator.
     #[inline]
-    pub fn start<'c>(&mut self, event: Event, find_comm: impl Fn(u32) -> Option<&'c Rc<CommState>>) -> Option<()> {
+    pub fn start<'c>(&mut self, event: &Event, find_comm: impl Fn(u32) -> Option<&'c Rc<CommState>>) -> Option<()> {
         let own = self.entry.rank;
-        match event {
+        match *event {
             Event::Neighbour { comm, peer, is_source } => {
                 find_comm(comm)?.neighbours.borrow_mut().push((peer, is_source))
             }
@@ -77,7 +78,7 @@ impl OperationStarter<'_> {
             }
             Event::Probe { comm, source, tag, message } => self.probe(find_comm(comm)?, source, tag, message),
             Event::Completed { request } | Event::WildcardCompleted { request, .. } => {
-                self.open.finishing.push(Finishing::Request(request));
+                self.open.finishing.push_with(|| Finishing::Request(request));
             }
             Event::Collective { request, comm, what } if what.pattern == CollectivePattern::Neighbours => {
                 self.start_neighbourhood_collective(request, find_comm(comm)?);
@@ -85,7 +86,7 @@ impl OperationStarter<'_> {
             Event::Collective { request, comm, what } => self.start_collective(request, find_comm(comm)?, what),
             Event::Rma { comm, action, peer } => self.start_one_sided(find_comm(comm)?, action, peer),
             Event::FileAccess => {
-                let access = self.matcher.operations.start(OperationKind::FileAccess);
+                let access = self.matcher.operations.start(|| OperationKind::FileAccess);
                 self.finish_in_this_call(Some(access), FinishMode::Completing);
             }
             Event::Foreign => return None,
@@ -102,13 +103,15 @@ impl OperationStarter<'_> {
     }
 
     /// Notes that the present call may have waited for `operation`, if there is one.
+    #[inline]
     pub fn finish_in_this_call(&mut self, operation: Option<Rc<PendingOperation>>, mode: FinishMode) {
         if let Some(operation) = operation {
-            self.open.finishing.push(Finishing::Operation(operation, mode));
+            self.open.finishing.push_with(|| Finishing::Operation(operation, mode));
         }
     }
 
     /// Keeps an operation for the call that completes it, which is the present one if there is no request.
+    #[inline]
     fn keep_until_completion(&mut self, request: Option<RequestId>, operation: Rc<PendingOperation>) {
         match request {
             None => self.finish_in_this_call(Some(operation), FinishMode::Blocking),
@@ -127,11 +130,12 @@ impl OperationStarter<'_> {
     /// Adds a clock that will get the ideal time at which the present call is entered.
     fn entry_clock(&mut self) -> ClockId {
         let clock = self.matcher.graph.add_clock(1);
-        self.analysis_steps.push(AnalysisStep::PublishEntry(clock));
+        self.analysis_steps.push_with(|| AnalysisStep::PublishEntry(clock));
         clock
     }
 
     /// Announces a message on `channel` to rank `to`. Returns false, and does nothing, if the channel is excluded.
+    #[inline(always)]
     pub fn announce_send(&mut self, channel: MatchKey, to: u32, detail: u64, reply: Option<ReplyRequest>) -> bool {
         if self.skip_if_excluded(channel) {
             return false;
@@ -145,13 +149,12 @@ impl OperationStarter<'_> {
 
     /// Queues `operation` for the next message on `channel`. Returns false instead if the channel is excluded, or if
     /// that message was sent before the window began.
+    #[inline]
     pub fn post_receive(&mut self, channel: MatchKey, operation: &Rc<PendingOperation>, mode: ReceiveMode) -> bool {
         if self.skip_if_excluded(channel) || self.matcher.channels.takes_earlier_message(channel, mode) {
             return false;
         }
-        self.matcher
-            .channels
-            .add_receive(channel, PostedReceive { entry: self.entry, operation: Rc::clone(operation), mode });
+        self.matcher.channels.add_receive(channel, self.entry, operation, mode);
         self.totals.quality.left_out += u64::from(mode == ReceiveMode::Uncertain);
         // The complement keeps a receive apart from a send to this same rank, which does not make its order ambiguous.
         self.open.channels.all.push(!channel);
@@ -166,9 +169,9 @@ impl OperationStarter<'_> {
             Some(NEVER_COMPLETED) => ReceiveMode::NeverCompleted,
             _ => ReceiveMode::Normal,
         };
-        let operation = self.matcher.operations.start(OperationKind::Receive);
+        let operation = self.matcher.operations.start(|| OperationKind::Receive);
         if self.post_receive(channel, &operation, mode) && !is_uncertain {
-            self.analysis_steps.push(AnalysisStep::PostReceive(Rc::clone(&operation)));
+            self.analysis_steps.push_with(|| AnalysisStep::PostReceive(Rc::clone(&operation)));
             self.keep_until_completion(request, operation);
         }
     }
@@ -177,7 +180,7 @@ impl OperationStarter<'_> {
     /// it.
     fn probe(&mut self, communicator: &CommState, source: u32, tag: u64, message: Option<RequestId>) {
         let own = self.entry.rank;
-        let operation = self.matcher.operations.start(OperationKind::Receive);
+        let operation = self.matcher.operations.start(|| OperationKind::Receive);
         let channel = channel_key(communicator.id, source, own, tag);
         let is_uncertain = communicator.has_unresolved_wildcard(source, tag);
         let mode = match message {
@@ -206,7 +209,7 @@ impl OperationStarter<'_> {
             is_rendezvous: is_synchronous || bytes >= self.context.rendezvous,
         };
         if self.announce_send(channel, peer, bytes, Some(reply)) {
-            let operation = self.matcher.operations.start(OperationKind::Send {
+            let operation = self.matcher.operations.start(|| OperationKind::Send {
                 serial,
                 is_empty: bytes == 0,
                 is_synchronous,
@@ -223,7 +226,7 @@ impl OperationStarter<'_> {
         let mut parts = None;
         for &(peer, is_source) in &*communicator.neighbours.borrow() {
             if is_source {
-                let part = self.matcher.operations.start_part(parts.take(), OperationKind::Neighbour);
+                let part = self.matcher.operations.start_part(parts.take(), || OperationKind::Neighbour);
                 self.post_receive(channel_key(communicator.id, peer, own, NEIGHBOUR_TAG), &part, ReceiveMode::Normal);
                 parts = Some(part);
             } else {
@@ -285,7 +288,7 @@ impl OperationStarter<'_> {
             }
             if will_leave {
                 let serial = self.matcher.operations.next_serial();
-                let operation = self.matcher.operations.start(OperationKind::Collective {
+                let operation = self.matcher.operations.start(|| OperationKind::Collective {
                     instance,
                     coordinator,
                     pattern,

@@ -58,13 +58,14 @@ struct ThreadReader<'a> {
     following: Option<LoggedCall>,
 }
 
-/// Rewrites an event that starts a request by how that request ended. Returns `None` if it never moved a message.
-fn with_outcome(mut event: Event, outcome: RequestOutcome) -> Option<Event> {
-    match (&mut event, outcome) {
+/// Rewrites the last of `steps`, which starts a request, by how that ended. Removes it if it never moved a message.
+fn apply_outcome(steps: &mut VecDeque<LogStep>, outcome: RequestOutcome) {
+    let Some(LogStep::Event(event)) = steps.back_mut() else { return };
+    match (event, outcome) {
         // A partitioned send logs an event whenever partitions become ready. The pre-pass pairs only the last of those
         // with the completion, so this drops the others.
         (_, RequestOutcome::Cancelled)
-        | (Event::Send { mode: SendMode::Partitions, .. }, RequestOutcome::NeverCompleted) => return None,
+        | (Event::Send { mode: SendMode::Partitions, .. }, RequestOutcome::NeverCompleted) => _ = steps.pop_back(),
         (Event::Receive { source, tag, .. }, RequestOutcome::Matched { source: real_source, tag: real_tag }) => {
             *source = Some(real_source);
             *tag = Some(real_tag);
@@ -80,7 +81,6 @@ fn with_outcome(mut event: Event, outcome: RequestOutcome) -> Option<Event> {
         }
         _ => {}
     }
-    Some(event)
 }
 
 impl ThreadReader<'_> {
@@ -125,10 +125,12 @@ impl ThreadReader<'_> {
                 Event::Team(team) => self.call.team = Some(team),
                 Event::PollingLoop => self.call.is_polling_loop = true,
                 Event::Untimed => self.call.is_untimed = true,
-                _ => match self.outcomes.pop_if(|(event, _)| *event == index) {
-                    Some((_, outcome)) => steps.extend(with_outcome(event, outcome).map(LogStep::Event)),
-                    None => steps.push_back(LogStep::Event(event)),
-                },
+                _ => {
+                    steps.push_back(LogStep::Event(event));
+                    if let Some((_, outcome)) = self.outcomes.pop_if(|(event, _)| *event == index) {
+                        apply_outcome(steps, outcome);
+                    }
+                }
             }
         }
         Ok(())
@@ -222,14 +224,20 @@ impl<'a> StepReader<'a> {
         Ok((!self.next.is_empty()).then_some(self.last_time))
     }
 
-    /// Takes all steps up to and including the time `horizon`.
+    /// Takes all steps up to and including the time `horizon`, and passes each to `handle`.
     pub fn take_until(
         &mut self,
         store: &BlockStore,
         horizon: u64,
-    ) -> Result<impl Iterator<Item = LogStep>, Box<dyn Error>> {
+        mut handle: impl FnMut(&LogStep),
+    ) -> Result<(), Box<dyn Error>> {
         self.read_while(store, |time, _| time <= horizon)?;
-        let is_due = move |step: &mut LogStep| step.time().is_none_or(|time| time <= horizon);
-        Ok(std::iter::from_fn(move || self.ready.pop_front_if(is_due)))
+        let mut taken = 0;
+        for step in self.ready.iter().take_while(|step| step.time().is_none_or(|time| time <= horizon)) {
+            handle(step);
+            taken += 1;
+        }
+        self.ready.drain(..taken);
+        Ok(())
     }
 }

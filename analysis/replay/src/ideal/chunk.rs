@@ -84,7 +84,7 @@ impl RetimingState {
                 retimes_call(network, in_parallel_region) && (has_rendezvous(network) || !dependency.is_rendezvous);
             if holds { until[network].saturating_sub(now[network]) } else { 0 }
         });
-        if waited == PerNetwork::default() {
+        if IdealNetwork::ALL.into_iter().all(|network| waited[network] == 0) {
             return;
         }
         if self.waits.last().is_none_or(|&(activity, _)| activity != dependency.activity) {

@@ -16,6 +16,8 @@ use crate::model::per_network::IdealTimes;
 
 /// An ideal time, as it is held by an operation that may outlast the chunk. See [`ClockGraph::carry_over`].
 #[derive(Clone, Copy)]
+// With a tag of a whole word, it is copied in whole words, which is faster.
+#[repr(u64)]
 pub enum ClockRef {
     /// The time is, or will be, the value of this clock of the present chunk.
     InChunk(ClockId),

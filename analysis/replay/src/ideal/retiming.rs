@@ -13,6 +13,7 @@ use crate::exchange::rounds::Exchange;
 use crate::messages::ClockId;
 use crate::model::activity::{ActivityId, ActivitySite};
 use crate::model::findings::Measure;
+use crate::model::in_place::PushInPlace;
 use crate::model::per_network::PerNetwork;
 use crate::model::totals::RankTotals;
 
@@ -38,13 +39,13 @@ impl Retimer {
     /// Gives `clock` the ideal time of a call that the master, or with `by_worker` a worker, has entered at `time`.
     #[inline]
     pub fn publish(&mut self, clock: ClockId, time: u64, by_worker: bool) {
-        self.actions.push(RetimingAction::Publish { clock, time, by_worker });
+        self.actions.push_with(|| RetimingAction::Publish { clock, time, by_worker });
     }
 
     /// Adds a dependency of the master's present call. All of a call's dependencies must precede its `remove_mpi_time`.
     #[inline]
     pub fn depend_on(&mut self, dependency: IdealDependency) {
-        self.actions.push(RetimingAction::Await { dependency, in_parallel_region: self.region_depth > 0 });
+        self.actions.push_with(|| RetimingAction::Await { dependency, in_parallel_region: self.region_depth > 0 });
     }
 
     /// The master has spent `nanos` in MPI, which take no time on an ideal network.
@@ -55,7 +56,7 @@ impl Retimer {
             Some(RetimingAction::Remove { nanos: sum, in_parallel_region: was }) if *was == in_parallel_region => {
                 *sum += nanos
             }
-            _ => self.actions.push(RetimingAction::Remove { nanos, in_parallel_region }),
+            _ => self.actions.push_with(|| RetimingAction::Remove { nanos, in_parallel_region }),
         }
     }
 

@@ -46,7 +46,7 @@ impl Matcher {
     }
 
     /// Queues an announcement, or applies a reply. A reply to an operation that has finished meanwhile is dropped.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, from: u32, message: ForwardMessage, outgoing: &mut SendBuffers) {
         match message {
             ForwardMessage::SendStarted { channel, time, location, detail, clock, reply } => {

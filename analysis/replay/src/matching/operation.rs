@@ -84,8 +84,28 @@ pub struct PendingOperation {
 impl PendingOperation {
     /// Turns a finished operation into a new one.
     #[inline(always)]
-    pub(super) fn restart(&mut self, sibling: Option<Rc<Self>>, kind: OperationKind) {
-        *self = Self { kind, completed_at: Cell::new(u64::MAX), sibling, ..Self::default() };
+    pub(super) fn restart(&mut self, sibling: Option<Rc<Self>>, kind: impl FnOnce() -> OperationKind) {
+        // Assigning a whole `Self` would build it on the stack and copy it, which takes several times as long.
+        let Self {
+            kind: old_kind,
+            partner,
+            detail,
+            completed_at,
+            overlap,
+            awaited_clock,
+            posted_clock,
+            is_carried_over,
+            sibling: old_sibling,
+        } = self;
+        drop(std::mem::replace(old_kind, kind()));
+        partner.set(None);
+        detail.set(0);
+        completed_at.set(u64::MAX);
+        overlap.set(CollectiveOverlap::default());
+        awaited_clock.set(None);
+        posted_clock.set(None);
+        is_carried_over.set(false);
+        *old_sibling = sibling;
     }
 
     /// Iterates over this operation and its siblings.

@@ -56,10 +56,10 @@ pub enum ReceiveMode {
 }
 
 /// A receive or a probe that awaits its send.
-pub struct PostedReceive {
-    pub entry: CallEntry,
-    pub operation: Rc<PendingOperation>,
-    pub mode: ReceiveMode,
+struct PostedReceive {
+    entry: CallEntry,
+    operation: Rc<PendingOperation>,
+    mode: ReceiveMode,
 }
 
 /// One channel's unmatched operations, the oldest first.
@@ -147,8 +147,14 @@ impl Channels {
     }
 
     #[inline(always)]
-    pub fn add_receive(&mut self, channel: MatchKey, receive: PostedReceive) {
-        self.queues(channel).receives.push_back(receive);
+    pub fn add_receive(
+        &mut self,
+        channel: MatchKey,
+        entry: CallEntry,
+        operation: &Rc<PendingOperation>,
+        mode: ReceiveMode,
+    ) {
+        self.queues(channel).receives.push_back(PostedReceive { entry, operation: Rc::clone(operation), mode });
     }
 
     /// Gives each receive whose send has been announced that send as its partner, and replies to the senders that may

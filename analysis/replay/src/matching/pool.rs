@@ -30,14 +30,19 @@ impl OperationPool {
         self.first_serial + self.started.len() as u64
     }
 
+    /// Starts an operation. `kind` is a closure for the reason that [`crate::model::in_place::PushInPlace`] gives.
     #[inline(always)]
-    pub fn start(&mut self, kind: OperationKind) -> Rc<PendingOperation> {
+    pub fn start(&mut self, kind: impl FnOnce() -> OperationKind) -> Rc<PendingOperation> {
         self.start_part(None, kind)
     }
 
     /// Puts a new part in front of the list of parts that starts with `sibling`.
     #[inline(always)]
-    pub fn start_part(&mut self, sibling: Option<Rc<PendingOperation>>, kind: OperationKind) -> Rc<PendingOperation> {
+    pub fn start_part(
+        &mut self,
+        sibling: Option<Rc<PendingOperation>>,
+        kind: impl FnOnce() -> OperationKind,
+    ) -> Rc<PendingOperation> {
         let mut operation = self.spare.pop().unwrap_or_else(allocate);
         Rc::get_mut(&mut operation).expect("nothing refers to a spare operation").restart(sibling, kind);
         self.started.push(Rc::clone(&operation));

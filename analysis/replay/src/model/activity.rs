@@ -37,6 +37,8 @@ pub struct Activities<'a> {
     identify: &'a mut dyn FnMut(Activity) -> u64,
     /// The ids of calls, by node.
     calls: Vec<Option<ActivityId>>,
+    /// For each node, the computation that has led to it last: the node from which that came, and its id.
+    latest_computations: Vec<Option<(u32, ActivityId)>>,
     /// The ids of computations, by their two nodes packed into one word.
     computations: ReplayMap<u64, ActivityId>,
     by_identity: ReplayMap<u64, ActivityId>,
@@ -49,6 +51,7 @@ impl<'a> Activities<'a> {
         Self {
             identify,
             calls: vec![None; nodes],
+            latest_computations: vec![None; nodes],
             computations: ReplayMap::default(),
             by_identity: ReplayMap::default(),
             identities: Vec::new(),
@@ -73,6 +76,17 @@ impl<'a> Activities<'a> {
 
     #[inline]
     pub fn computation(&mut self, from: u32, to: u32) -> ActivityId {
+        if let Some((latest_from, id)) = self.latest_computations[to as usize]
+            && latest_from == from
+        {
+            return id;
+        }
+        let id = self.look_up_computation(from, to);
+        self.latest_computations[to as usize] = Some((from, id));
+        id
+    }
+
+    fn look_up_computation(&mut self, from: u32, to: u32) -> ActivityId {
         let key = u64::from(from) << 32 | u64::from(to);
         if let Some(&id) = self.computations.get(&key) {
             return id;

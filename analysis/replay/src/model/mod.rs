@@ -16,6 +16,7 @@ pub mod call;
 pub mod context;
 pub mod findings;
 pub mod hash;
+pub mod in_place;
 pub mod input;
 pub mod per_network;
 pub mod timebase;

@@ -10,6 +10,7 @@ use crate::model::activity::{ActivityId, ActivitySite};
 use crate::model::call::CallEntry;
 use crate::model::context::counted_nanos;
 use crate::model::findings::{DelayKind, Measure};
+use crate::model::in_place::PushInPlace;
 use crate::model::totals::{RankTotals, SiteNanos};
 
 /// A waiting segment of a timeline, and what it has waited for.
@@ -81,7 +82,7 @@ impl RankHistory {
             return None;
         }
         let wait = WaitInterval { location, start: end - length, end, cause, delay, last_synchronised };
-        self.waits.push(wait);
+        self.waits.push_with(|| wait);
         Some(wait)
     }
 

@@ -1,15 +1,13 @@
 //! Time profiles: how the time of an interval divides among activities, with work and waiting kept apart.
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::activity::ActivityId;
 
 /// What a location does during a segment: an activity, and whether it is waiting in that.
 ///
 /// The lowest bit is set for waiting, and the others hold the activity's id plus 1. So states are dense, and index an
 /// array.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SegmentState(u32);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SegmentState(pub u32);
 
 impl SegmentState {
     /// The state of a worker without a team. It counts as waiting, and has no activity.

@@ -7,8 +7,6 @@
 
 use std::cell::Cell;
 
-use serde::{Deserialize, Serialize};
-
 use super::profile::{SegmentState, TimeProfile};
 
 /// At most this many aggregates have the same level. An interval that starts inside one therefore also covers at least
@@ -36,7 +34,6 @@ struct RecentSegment {
 }
 
 /// The segments that one chunk has added to a timeline, as the backward pass gets them.
-#[derive(Default, Serialize, Deserialize)]
 pub struct ChunkSegments {
     /// The time at which the last segment ends.
     pub end: u64,

@@ -18,7 +18,7 @@ use crate::ideal::retiming::Retimer;
 use crate::matching::matcher::Matcher;
 use crate::matching::operation::{FinishMode, PendingOperation};
 use crate::messages::ClockId;
-use crate::model::activity::{Activities, ActivitySite};
+use crate::model::activity::{Activities, ActivityId, ActivitySite};
 use crate::model::call::{CallEntry, CallKind, LoggedCall};
 use crate::model::context::{ReplayContext, counted_nanos, counted_share};
 use crate::model::findings::{DelayKind, Measure, WaitInstance};
@@ -65,8 +65,6 @@ pub struct WaitAnalyzer<'a> {
     locations: Vec<LocationState>,
     /// The latest entry into a call, by any thread.
     last_entry: CallEntry,
-    /// The operations that the call of the next `Leave` finishes.
-    finished: Vec<(Rc<PendingOperation>, FinishMode)>,
     causes: WaitCauses,
     /// The last time at which all ranks of the job were in one blocking collective call together.
     job_last_synchronised: u64,
@@ -94,7 +92,6 @@ impl<'a> WaitAnalyzer<'a> {
             teams: TeamAnalyzer::new(context.rank, locations, context.workers),
             locations: (0..locations).map(|_| LocationState::default()).collect(),
             last_entry: CallEntry::default(),
-            finished: Vec::new(),
             causes: WaitCauses::new(context.start > context.run_start),
             job_last_synchronised: 0,
             master_mpi_nanos: 0,
@@ -102,26 +99,43 @@ impl<'a> WaitAnalyzer<'a> {
         }
     }
 
-    #[inline]
-    pub fn analyze(&mut self, step: AnalysisStep, output: &mut AnalyzerOutput<'_, '_>) {
-        match step {
-            AnalysisStep::Enter { call, location } => self.enter(&call, location, output.activities),
-            AnalysisStep::PublishEntry(clock) => self.publish_entry(clock),
-            AnalysisStep::PostReceive(receive) => {
-                let graph = &mut output.matcher.graph;
-                // The send of an unmatched receive will come in a later chunk, and may turn out to be a rendezvous
-                // send.
-                if receive.partner.get().is_none() {
-                    receive.posted_clock.set(Some(ClockRef::InChunk(graph.add_clock(1))));
-                }
-                if let Some(posted) = receive.posted_clock.get() {
-                    self.publish_entry(graph.clock_in_chunk(posted));
+    /// Goes through the steps of one chunk.
+    pub fn analyze(&mut self, steps: &[AnalysisStep], output: &mut AnalyzerOutput<'_, '_>) {
+        // The number of `Finish` steps since the last `Leave`.
+        let mut finished = 0;
+        for (index, step) in steps.iter().enumerate() {
+            match *step {
+                AnalysisStep::Enter { ref call, location } => self.enter(call, location, output.activities),
+                AnalysisStep::PublishEntry(clock) => self.publish_entry(clock),
+                AnalysisStep::PostReceive(ref receive) => self.post_receive(receive, &mut output.matcher.graph),
+                AnalysisStep::Finish(..) => finished += 1,
+                AnalysisStep::Leave { ref call, location, unneeded_synchronisations } => {
+                    self.causes.unneeded_synchronisations = unneeded_synchronisations;
+                    self.apply_rules(call, &steps[index - std::mem::take(&mut finished)..index], output.matcher);
+                    self.leave(call, location, output);
                 }
             }
-            AnalysisStep::Finish(operation, mode) => self.finished.push((operation, mode)),
-            AnalysisStep::Leave { call, location, unneeded_synchronisations } => {
-                self.causes.unneeded_synchronisations = unneeded_synchronisations;
-                self.leave(&call, location, output);
+        }
+    }
+
+    fn post_receive(&mut self, receive: &PendingOperation, graph: &mut ClockGraph) {
+        // The send of an unmatched receive will come in a later chunk, and may turn out to be a rendezvous send.
+        if receive.partner.get().is_none() {
+            receive.posted_clock.set(Some(ClockRef::InChunk(graph.add_clock(1))));
+        }
+        if let Some(posted) = receive.posted_clock.get() {
+            self.publish_entry(graph.clock_in_chunk(posted));
+        }
+    }
+
+    /// Applies the wait-state rules to the operations that `call` finishes.
+    fn apply_rules(&mut self, call: &LoggedCall, finished: &[AnalysisStep], matcher: &mut Matcher) {
+        self.causes.is_cut = self.context.is_cut && call.leave == self.context.job_end;
+        for step in finished {
+            let AnalysisStep::Finish(operation, mode) = step else { unreachable!("only these precede a `Leave`") };
+            matcher.operations.finish(operation);
+            if !call.is_untimed {
+                self.causes.add(operation, *mode, call, self.context.kind(call.node), matcher);
             }
         }
     }
@@ -195,16 +209,20 @@ impl<'a> WaitAnalyzer<'a> {
             Some(TeamEvent::Fork { .. } | TeamEvent::Arrive | TeamEvent::Leave { .. }) | None => {}
         }
         let site = ActivitySite { activity, location };
-        self.find_waits(call, kind, site, output);
-        self.queue_for_retiming(call, kind, site, &mut output.matcher.graph);
+        self.charge_findings(call, kind, site, output);
+        if location == 0 && kind.is_mpi() {
+            self.queue_for_retiming(call, kind, activity, &mut output.matcher.graph);
+        }
+        self.causes.keeps_length = false;
+        self.causes.awaited_clocks.clear();
         match kind {
             CallKind::Management => self.history.add_management(location, activity, call.leave),
             _ => self.history.add_work(location, activity, call.leave),
         }
     }
 
-    /// Applies the wait-state rules to the operations that `call` finishes, and charges what they find to `site`.
-    fn find_waits(
+    /// Charges what the rules have found for `call` to `site`.
+    fn charge_findings(
         &mut self,
         call: &LoggedCall,
         kind: CallKind,
@@ -212,13 +230,6 @@ impl<'a> WaitAnalyzer<'a> {
         output: &mut AnalyzerOutput<'_, '_>,
     ) {
         let counted = &self.context.counted;
-        self.causes.is_cut = self.context.is_cut && call.leave == self.context.job_end;
-        for (operation, mode) in self.finished.drain(..) {
-            output.matcher.operations.finish(&operation);
-            if !call.is_untimed {
-                self.causes.add(&operation, mode, call, kind, output.matcher);
-            }
-        }
         let violations = std::mem::take(&mut self.causes.clock_violations);
         if violations > 0 && counted.contains(&call.leave) {
             output.totals.quality.violations += violations;
@@ -229,17 +240,15 @@ impl<'a> WaitAnalyzer<'a> {
         }
         // This comes before the call's own Late Sender is recorded, which its own messages must not put in the wrong
         // order.
-        for sender in self.causes.received.drain(..) {
+        for &sender in &self.causes.received {
             self.locations[site.location as usize].late_senders.check_order(sender, output.totals);
         }
+        self.causes.received.clear();
         let mut sub_state = self.causes.sub_state.take();
-        let causes = self.causes.take_causes();
-        if call.is_polling_loop {
-            for cause in causes.into_iter().flatten() {
+        while let Some(cause) = self.causes.take_next_cause() {
+            if call.is_polling_loop {
                 self.charge_wait(WaitCause { state: WaitState::Polling, ..cause }, None, call, site, output);
-            }
-        } else if kind != CallKind::Test {
-            for cause in causes.into_iter().flatten() {
+            } else if kind != CallKind::Test {
                 self.charge_wait(cause, sub_state.take(), call, site, output);
             }
         }
@@ -321,25 +330,20 @@ impl<'a> WaitAnalyzer<'a> {
         }
     }
 
-    /// Tells the re-timer what becomes of `call` on an ideal network. Only the master's MPI calls change their length.
-    fn queue_for_retiming(&mut self, call: &LoggedCall, kind: CallKind, site: ActivitySite, graph: &mut ClockGraph) {
-        // Both are taken first, since they must be reset for the next call in any case.
-        let keeps_length = std::mem::take(&mut self.causes.keeps_length);
-        let awaited_clocks = self.causes.awaited_clocks.drain(..);
-        if site.location != 0 || !kind.is_mpi() {
-            return;
-        }
+    /// Tells the re-timer what becomes of an MPI call of the master on an ideal network. No other call changes its
+    /// length there.
+    fn queue_for_retiming(&mut self, call: &LoggedCall, kind: CallKind, activity: ActivityId, graph: &mut ClockGraph) {
         let length = call.leave - call.enter;
         self.master_mpi_nanos += length;
-        if keeps_length {
-            self.retimer.keep_length(site.activity, counted_nanos(&self.context.counted, call.enter, call.leave));
+        if self.causes.keeps_length {
+            self.retimer.keep_length(activity, counted_nanos(&self.context.counted, call.enter, call.leave));
         } else if kind != CallKind::File {
-            for AwaitedClock { clock, is_rendezvous, is_unconfirmed } in awaited_clocks {
+            for &AwaitedClock { clock, is_rendezvous, is_unconfirmed } in &self.causes.awaited_clocks {
                 self.retimer.depend_on(IdealDependency {
                     clock: graph.clock_in_chunk(clock),
                     entered: call.enter,
                     counted_share: counted_share(&self.context.counted, call.enter, call.leave) as f32,
-                    activity: site.activity,
+                    activity,
                     is_rendezvous,
                     is_unconfirmed,
                 });

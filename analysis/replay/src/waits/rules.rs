@@ -11,6 +11,7 @@ use crate::ideal::graph::ClockRef;
 use crate::matching::matcher::{FenceAccesses, Matcher};
 use crate::matching::operation::{FinishMode, OperationKind, PendingOperation};
 use crate::model::call::{CallEntry, CallKind, LoggedCall};
+use crate::model::in_place::PushInPlace;
 
 /// Says that a call has waited in `state` until `partner`.
 #[derive(Clone, Copy)]
@@ -60,7 +61,7 @@ pub struct CollectiveSynchronisation {
     pub time: u64,
 }
 
-/// What the rules have found for one call. The analyzer takes each field when the call is left, and reuses the value.
+/// What the rules have found for one call. The analyzer resets each field when the call is left, and reuses the value.
 #[derive(Default)]
 pub struct WaitCauses {
     /// The cause that explains the call's time first, from its entry on. Most wait states compete for this.
@@ -110,16 +111,20 @@ impl WaitCauses {
         Self { lacks_start, ..Self::default() }
     }
 
-    /// Takes the call's causes, in the order in which they explain its time.
-    pub fn take_causes(&mut self) -> [Option<WaitCause>; 2] {
-        let late_receiver = self.late_receiver.0.take();
-        [self.primary.0.take().or(late_receiver), self.secondary.0.take()]
+    /// Takes the next of the call's causes, in the order in which they explain its time.
+    #[inline]
+    pub fn take_next_cause(&mut self) -> Option<WaitCause> {
+        if self.primary.0.is_some() {
+            self.late_receiver.0 = None;
+        }
+        let mut causes = [&mut self.primary.0, &mut self.late_receiver.0, &mut self.secondary.0].into_iter();
+        causes.find(|cause| cause.is_some())?.take()
     }
 
     /// Notes that, on an ideal network, the call cannot end before the operation's partner has begun.
     fn depend_on(&mut self, operation: &PendingOperation, call: &LoggedCall) {
         if let Some(clock) = operation.awaited_clock.get() {
-            self.awaited_clocks.push(AwaitedClock {
+            self.awaited_clocks.push_with(|| AwaitedClock {
                 clock,
                 is_rendezvous: matches!(operation.kind, OperationKind::Send { .. }),
                 is_unconfirmed: operation.partner.get().is_none_or(|partner| partner.time >= call.leave),
