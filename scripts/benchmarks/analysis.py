@@ -46,8 +46,9 @@ def ring(popmeter: list[str], runs: int) -> list[bool]:
             micros = 1e6 * seconds / calls
             text = f"{f'{mpi}, -n {ranks}':<24}{seconds:>10.2f}{micros:>10.2f}{limit:>10.2f}"
             met.append(line(text, is_met=micros <= limit))
+    # This runs on one rank, since Open MPI itself takes quadratic time for so many messages between two.
     few, many = PENDING_MESSAGES
-    short, long = (replay_seconds(popmeter, "openmpi", 2, ["pending", str(count)], runs)[0] for count in (few, many))
+    short, long = (replay_seconds(popmeter, "openmpi", 1, ["pending", str(count)], runs)[0] for count in (few, many))
     limit = PENDING_GROWTH * many / few
     text = f"{short:.3f} s with {few:,} pending messages, and {long:.3f} s with {many:,}"
     return [*met, line(f"{text}: {long / short:.1f} times as long; limit {limit:.0f}", is_met=long / short <= limit)]

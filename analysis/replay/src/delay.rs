@@ -187,7 +187,7 @@ impl DelayAnalyzer {
         activities: &Activities<'_>,
         totals: &mut RankTotals,
     ) -> Result<CausedWaits, Box<dyn Error>> {
-        // Until `find_excesses` has seen a wait, its `excesses` is the range of `spent` that holds the waiter's profile.
+        // Until `find_excesses` has seen a wait, its `excesses` is the range of `spent` with the waiter's profile.
         let mut waits: Vec<CausedWait> = Vec::new();
         let mut spent = Vec::new();
         received.read(|from, report| match report {
@@ -237,8 +237,8 @@ impl DelayAnalyzer {
         Ok(CausedWaits { waits, excesses })
     }
 
-    /// Compares `own_profile` with the waiter's, appends the excesses, and gives `wait` its `causer_nanos` and its final
-    /// `excesses`.
+    /// Compares `own_profile` with the waiter's, appends the excesses, and gives `wait` its `causer_nanos` and its
+    /// final `excesses`.
     fn find_excesses(
         &mut self,
         wait: &mut CausedWait,
