@@ -13,7 +13,6 @@ use crate::backward::log::BackwardLog;
 use crate::delay::DelayAnalyzer;
 use crate::exchange::batches::SendBuffers;
 use crate::exchange::rounds::Exchange;
-use crate::ideal::retiming::ChunkRetiming;
 use crate::matching::matcher::Matcher;
 use crate::messages::ForwardMessage;
 use crate::model::activity::Activities;
@@ -181,9 +180,8 @@ impl<'a> ForwardPass<'a> {
         exchange.local(|received, outgoing| {
             received.read(|from, message| self.matcher.receive(from, message, outgoing))?;
             let mut output = AnalyzerOutput { activities, totals: &mut self.totals, matcher: &mut self.matcher };
-            for step in self.dispatcher.analysis_steps.drain(..) {
-                self.analyzer.analyze(step, &mut output);
-            }
+            self.analyzer.analyze(&self.dispatcher.analysis_steps, &mut output);
+            self.dispatcher.analysis_steps.clear();
             if horizon == self.context.job_end {
                 self.analyzer.teams.end_run(horizon, &mut self.analyzer.history);
             }
@@ -215,9 +213,9 @@ impl<'a> ForwardPass<'a> {
         });
 
         // 6. Re-time the chunk. Then operations that go on replace their clocks by those clocks' values.
-        exchange.run_to_completion(&mut ChunkRetiming::new(&mut self.analyzer.retimer, &mut self.matcher.graph)).await;
+        let is_hosted = self.context.ranks <= self.context.tuning.hosted_ranks;
+        self.analyzer.retimer.retime_chunk(exchange, &mut self.matcher.graph, is_hosted).await?;
         exchange.local(|_, _| {
-            self.dispatcher.carry_over(&self.matcher.graph);
             self.matcher.end_chunk();
             Ok(())
         });
@@ -232,9 +230,7 @@ impl<'a> ForwardPass<'a> {
         let Self { context, dispatcher, matcher, totals, .. } = self;
         let steps = self.steps.as_mut().ok_or("it has no steps")?;
         if !self.has_entered_closing_call && context.end <= horizon {
-            for step in steps.take_until(self.store, context.end)? {
-                dispatcher.dispatch(step, matcher, totals, outgoing);
-            }
+            steps.take_until(self.store, context.end, |step| dispatcher.dispatch(step, matcher, totals, outgoing))?;
             let closing_call = LoggedCall {
                 node: context.last_node,
                 enter: context.end,
@@ -245,9 +241,7 @@ impl<'a> ForwardPass<'a> {
             dispatcher.enter_closing_call(closing_call, matcher, totals, outgoing);
             self.has_entered_closing_call = true;
         }
-        for step in steps.take_until(self.store, horizon)? {
-            dispatcher.dispatch(step, matcher, totals, outgoing);
-        }
+        steps.take_until(self.store, horizon, |step| dispatcher.dispatch(step, matcher, totals, outgoing))?;
         if horizon == context.job_end && self.has_entered_closing_call {
             dispatcher.leave_closing_call(matcher, outgoing);
         }
@@ -265,11 +259,11 @@ impl<'a> ForwardPass<'a> {
         let Self { context, analyzer, mut totals, backward_log, .. } = self;
         analyzer.history.charge_work(&mut totals);
         analyzer.retimer.charge_ideal_time(&mut totals);
-        totals.quality.ignored = analyzer.retimer.ignored_dependencies;
+        totals.quality.ignored = analyzer.retimer.state.ignored_dependencies;
         ForwardResults {
             totals,
             backward_log,
-            ideal: analyzer.retimer.ideal_times_at(context.job_end),
+            ideal: analyzer.retimer.state.ideal_times_at(context.job_end),
             outside_mpi: context.job_end.saturating_sub(context.start + analyzer.master_mpi_nanos),
             master_end: if analyzer.master_waits_beyond_end { 0 } else { analyzer.history.end(0) },
         }

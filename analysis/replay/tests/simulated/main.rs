@@ -8,6 +8,7 @@ mod accuracy;
 mod agreement;
 mod applications;
 mod faults;
+mod growth;
 mod harness;
 mod long_runs;
 mod memory;
