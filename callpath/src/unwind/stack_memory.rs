@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 const PAGE: usize = 4096;
+/// More than the size of glibc's descriptor of a thread.
+const DESCRIPTOR_BYTES: usize = 4096;
 
 /// What is known about which memory a walk on one thread may read. It must be used only on that thread.
 pub struct StackMemory {
@@ -30,20 +32,12 @@ impl StackMemory {
     /// glibc puts a thread's descriptor at the top of that block, and stores the block's address and size in two
     /// adjacent words of the descriptor. Their offset differs between versions, so they are recognised by their values.
     fn block_of_pthread(&mut self) -> Option<Range<usize>> {
-        /// More than the size of a descriptor.
-        const DESCRIPTOR_BYTES: usize = 4096;
-        /// The most that the descriptor and its alignment can take of the block.
-        const TOP_BYTES: usize = 2 * DESCRIPTOR_BYTES;
         // SAFETY: the call takes nothing and cannot fail.
         let descriptor = unsafe { libc::pthread_self() } as usize;
         for address in (descriptor..descriptor + DESCRIPTOR_BYTES).step_by(8) {
-            let (start, size) = (self.read(address)?, self.read(address + 8)?);
-            let end = start.wrapping_add(size);
-            if size >= libc::PTHREAD_STACK_MIN
-                && (PAGE..descriptor).contains(&start)
-                && (address..descriptor + TOP_BYTES).contains(&end)
-            {
-                return Some(start..end);
+            let block = stack_block(self.read(address)?, self.read(address + 8)?, descriptor, address);
+            if block.is_some() {
+                return block;
             }
         }
         None
@@ -94,6 +88,18 @@ impl StackMemory {
         }
         self.probed_page == page
     }
+}
+
+/// The block of `size` bytes at `start`, if the `descriptor` and its word at `address` lie at the top of that.
+fn stack_block(start: usize, size: usize, descriptor: usize, address: usize) -> Option<Range<usize>> {
+    /// The most that the descriptor and its alignment can take of the block.
+    const TOP_BYTES: usize = 2 * DESCRIPTOR_BYTES;
+    /// Nothing is mapped below this address. A smaller number, such as the thread's id, would pass the other checks
+    /// together with a pointer into the descriptor.
+    const LOWEST_ADDRESS: usize = 1 << 16;
+    let end = start.checked_add(size)?;
+    let is_at_top = (LOWEST_ADDRESS..descriptor).contains(&start) && (address..descriptor + TOP_BYTES).contains(&end);
+    (size >= libc::PTHREAD_STACK_MIN && is_at_top).then_some(start..end)
 }
 
 /// The addresses into which the main thread's stack may grow.
@@ -147,6 +153,16 @@ mod tests {
             }
             assert_eq!(ranges[0], ranges[1], "{size}");
         }
+    }
+
+    #[test]
+    fn no_thread_id_passes_for_a_stack_together_with_the_pointer_that_follows_it() {
+        let descriptor = 0x7f00_0000_0000;
+        for id in 0..100_000 {
+            assert_eq!(stack_block(id, descriptor + 0x2e0, descriptor, descriptor + 0x2d0), None, "{id}");
+        }
+        let start = descriptor + 0x940 - (8 << 20);
+        assert_eq!(stack_block(start, 8 << 20, descriptor, descriptor + 0x690), Some(start..descriptor + 0x940));
     }
 
     #[test]

@@ -70,7 +70,7 @@ pub struct WaitAnalyzer<'a> {
     job_last_synchronised: u64,
     /// The master's time in the MPI calls that it has left, and in failed polls.
     pub master_mpi_nanos: u64,
-    /// Whether the master waits, at the end of a window, for a partner that comes only later.
+    /// Whether the master waits from within a window's counted time on, for a partner that comes only after the window.
     pub master_waits_beyond_end: bool,
 }
 
@@ -288,7 +288,8 @@ impl<'a> WaitAnalyzer<'a> {
         let Some(wait) = self.history.add_wait(site.location, waiting, end, causer, delay, last_synchronised) else {
             return;
         };
-        self.master_waits_beyond_end |= !is_partner_known && site.location == 0;
+        self.master_waits_beyond_end |=
+            !is_partner_known && site.location == 0 && wait.start < self.context.counted.end;
         let length = wait.end - wait.start;
         let share = counted_share(&self.context.counted, wait.start, wait.end);
         if share == 0.0 {

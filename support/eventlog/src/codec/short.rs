@@ -111,6 +111,25 @@ impl Codec {
         }
     }
 
+    /// Like [`Self::decode`], and passes the event to `then`. Each of the commonest kinds gets a copy of `then`, in which
+    /// the compiler knows the kind, so that the event is never laid out in memory.
+    #[inline(always)]
+    pub(crate) fn decode_and<T>(&mut self, bytes: &mut &[u8], then: impl FnOnce(Event) -> T) -> Option<T> {
+        let (&kind, rest) = bytes.split_first()?;
+        if kind < FIRST {
+            return self.decode(bytes).map(then);
+        }
+        *bytes = rest;
+        Some(match kind {
+            CALL => then(self.decode_short(CALL, bytes)?),
+            COMPLETED => then(self.decode_short(COMPLETED, bytes)?),
+            FORK..=JOIN => then(self.decode_short(kind, bytes)?),
+            RECEIVE..SEND => then(self.decode_short(kind, bytes)?),
+            SEND.. => then(self.decode_short(kind, bytes)?),
+            _ => then(self.decode_short(kind, bytes)?),
+        })
+    }
+
     #[inline(always)]
     pub(super) fn decode_short(&mut self, kind: u8, bytes: &mut &[u8]) -> Option<Event> {
         Some(match kind {

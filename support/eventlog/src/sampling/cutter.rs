@@ -135,21 +135,33 @@ impl Cutter {
         while let Some(piece) = backlog.pieces.front() {
             let (mut rest, mut codec) = (&piece[backlog.read.end..], backlog.codec);
             let unread = rest.len();
+            // No call is begun once fewer bytes than this are left.
+            let least_left = unread.saturating_sub(size.saturating_sub(self.section_bytes));
             while !rest.is_empty() {
-                let before = (rest, codec);
-                let event = codec.decode(&mut rest).expect("the recorder has written whole events");
-                if let Event::Call { leave, .. } = event {
-                    let so_far = self.section_bytes + (unread - before.0.len());
-                    if leave > until || so_far >= size {
-                        (rest, codec) = before;
-                        break;
-                    }
-                    if leave.saturating_sub(self.latest) > self.silence.end - self.silence.start && self.latest > 0 {
-                        self.silence = self.latest..leave;
-                    }
-                    self.latest = self.latest.max(leave);
+                let before = (rest, codec.enter, codec.leave);
+                let is_read = codec.decode_and(
+                    &mut rest,
+                    #[inline(always)]
+                    |event| {
+                        if let Event::Call { leave, .. } = event {
+                            if leave > until || before.0.len() <= least_left {
+                                return false;
+                            }
+                            if leave > self.latest {
+                                if leave - self.latest > self.silence.end - self.silence.start && self.latest > 0 {
+                                    self.silence = self.latest..leave;
+                                }
+                                self.latest = leave;
+                            }
+                        }
+                        uses_mpi |= self.state.follow(thread, event);
+                        true
+                    },
+                );
+                if !is_read.expect("the recorder has written whole events") {
+                    (rest, codec.enter, codec.leave) = before;
+                    break;
                 }
-                uses_mpi |= self.state.follow(thread, event);
             }
             self.section_bytes += unread - rest.len();
             (backlog.read.end, backlog.codec) = (piece.len() - rest.len(), codec);
