@@ -9,7 +9,7 @@ use popmeter_transport::{Failure, NonblockingTransport, Outcome};
 use serde::{Deserialize, Serialize};
 
 use crate::clocks::wander::{ClockFacts, correct_timebase};
-use crate::estimation::sample::{FEWEST_WINDOWS, WindowReplay};
+use crate::estimation::sample::WindowReplay;
 use crate::estimation::whole_run;
 use crate::exchange::rounds::Exchange;
 use crate::model::activity::Activities;
@@ -148,9 +148,12 @@ async fn replay_or_fail(
     let mut time_limit = TimeLimit::new(observer, limit);
 
     let has_several_clocks = job.common_clock.is_none();
+    let mut usable_points = usize::MAX;
     if has_several_clocks {
         let clock = ClockFacts { domain: clock_domain, latency: job.clock_uncertainty };
-        let corrected = correct_timebase(exchange, &context, &log, job.points(), clock, &mut time_limit).await?;
+        let corrected;
+        (corrected, usable_points) =
+            correct_timebase(exchange, &context, &log, job.points(), clock, &mut time_limit).await?;
         context.end = corrected.time(context.timebase.linear_ticks(context.end));
         context.timebase = corrected;
     }
@@ -173,16 +176,16 @@ async fn replay_or_fail(
     let (results, sample) = match exact {
         Ok(results) => (results, None),
         Err(reason) => {
-            let mut windows = WindowReplay { exchange, run: &context, activities: &mut activities, has_several_clocks };
+            let mut windows = WindowReplay {
+                exchange,
+                run: &context,
+                activities: &mut activities,
+                has_several_clocks,
+                usable_points,
+            };
             let sample = windows.replay_sample(&mut log, job.points(), &mut time_limit).await?;
             let reason = if sample.is_out_of_time { time_limit.out_of_time() } else { reason };
-            if sample.windows.len() < FEWEST_WINDOWS {
-                let why = sample.left_out.unwrap_or(reason);
-                return Err(Failure {
-                    rank: 0,
-                    reason: format!("too few windows of the run could be replayed, as {why}"),
-                });
-            }
+            let reason = sample.explain(reason).map_err(|reason| Failure { rank: 0, reason })?;
             let (results, summary) =
                 whole_run::estimate(exchange, &context, last_rank, &sample, &call_times, &mut activities).await?;
             (results, Some(SampleSummary { reason, ..summary }))

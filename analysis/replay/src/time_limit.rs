@@ -59,8 +59,8 @@ impl<'a> TimeLimit<'a> {
         Duration::from_nanos(log_bytes.saturating_mul(LEAST_NANOS_PER_BYTE)) < self.limit
     }
 
-    pub fn elapsed(&self) -> Duration {
-        self.observer.elapsed()
+    pub fn is_exceeded_by(&self, time: Duration) -> bool {
+        self.observer.elapsed() > self.limit.saturating_add(time)
     }
 
     /// Reports that the share `done` of the work is done, and returns the share of the limit that has gone.

@@ -1,10 +1,30 @@
 //! Finds corrections to the hosts' clocks under which no message arrives before it was sent.
 
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
+use crate::model::hash::stable_hash;
+
+/// So many partners for each host connect all hosts, nearly always by short paths.
+const PARTNERS_KEPT: usize = 8;
 
 /// For a sending and a receiving host, the shortest time that any message has taken by their clocks. It is negative if
 /// a message seems to have arrived before it was sent.
 pub type TransitTimes = BTreeMap<(u32, u32), i64>;
+
+/// Keeps only the pairs that are among a few of either host, so that their number does not grow with the square of the
+/// hosts. All ranks prefer the same pairs, so the times of those are complete in both directions.
+pub fn thin_out(times: &mut TransitTimes) {
+    let mut partners = BTreeMap::<u32, BTreeSet<(u64, u32)>>::new();
+    let priority = |a: u32, b: u32| stable_hash([a.min(b).into(), a.max(b).into()]);
+    for (host, partner) in times.keys().flat_map(|&(from, to)| [(from, to), (to, from)]) {
+        let preferred = partners.entry(host).or_default();
+        if preferred.insert((priority(host, partner), partner)) && preferred.len() > PARTNERS_KEPT {
+            preferred.pop_last();
+        }
+    }
+    let prefers = |host, partner| partners[&host].contains(&(priority(host, partner), partner));
+    times.retain(|&(from, to), _| prefers(from, to) || prefers(to, from));
+}
 
 /// By how much the receiver's clock must be advanced against the sender's, given the shortest times there and back.
 ///
@@ -52,6 +72,16 @@ pub fn corrections(hosts: usize, times: &TransitTimes, latency: i64) -> Vec<i64>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_few_of_all_pairs_are_enough_to_correct_all_clocks() {
+        let ahead = |host: u32| 1000 * i64::from(host);
+        let pairs = (0..200).flat_map(|from| (0..200).map(move |to| (from, to))).filter(|(from, to)| from != to);
+        let mut times = TransitTimes::from_iter(pairs.map(|(from, to)| ((from, to), 2 + ahead(to) - ahead(from))));
+        thin_out(&mut times);
+        assert!(times.len() <= 200 * 4 * PARTNERS_KEPT);
+        assert_eq!(corrections(200, &times, 10), Vec::from_iter((0..200).map(|host| -ahead(host))));
+    }
 
     #[test]
     fn clocks_are_moved_only_where_a_message_contradicts_them() {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use popmeter_eventlog::{RecordedLog, SamplePoints};
 use popmeter_transport::{NonblockingTransport, Outcome};
 
-use super::bounds::{TransitTimes, corrections};
+use super::bounds::{TransitTimes, corrections, thin_out};
 use crate::exchange::rounds::Exchange;
 use crate::forward::pass::ForwardPass;
 use crate::model::context::ReplayContext;
@@ -15,10 +15,8 @@ use crate::prepass::find_request_outcomes;
 use crate::time_limit::TimeLimit;
 use crate::windows::{alignment, plan};
 
-/// The offsets are found at up to this many points of the run, and interpolated between them.
-const MOST_POINTS: u64 = 128;
-/// The share of the replay's time limit that each pass over those points may take.
-const SHARE_OF_TIME: f64 = 0.12;
+/// The share of the replay's time limit that each pass over the sample points may take.
+const SHARE_OF_TIME: f64 = 0.17;
 /// While the drift in a window is not known, it blurs the bounds. So a second pass repeats the first with its results.
 const PASSES: u32 = 2;
 
@@ -59,6 +57,9 @@ pub struct ClockFacts {
 
 /// Returns this rank's timebase with the corrections that the program's messages call for. `context.timebase` must be
 /// linear. `points` are those that all ranks have kept, and `run` is in system time.
+///
+/// It also returns at how many of the points, in the order of [`plan::coarse_to_fine`], the result can be trusted. If the
+/// clocks have needed corrections, those are only the points that there was time to check.
 pub async fn correct_timebase(
     exchange: &mut Exchange<'_, impl NonblockingTransport>,
     context: &ReplayContext,
@@ -66,34 +67,42 @@ pub async fn correct_timebase(
     (points, run): (SamplePoints, Range<u64>),
     clock: ClockFacts,
     time_limit: &mut TimeLimit<'_>,
-) -> Outcome<Timebase> {
+) -> Outcome<(Timebase, usize)> {
     let hosts = Hosts::gather(exchange, clock.domain).await?;
-    let level = points.level.max(SamplePoints::at_most(MOST_POINTS, run.end - run.start).level);
+    let mut trusted = usize::MAX;
     let mut corrected = context.clone();
     // The corrections by the time, before any correction, at which they apply.
     let mut offsets = BTreeMap::new();
     for pass in 1..=PASSES {
-        let mut has_changed = false;
-        for (point, _) in plan::coarse_to_fine(SamplePoints { level }, run.clone()) {
+        let (mut has_changed, mut checked) = (false, 0);
+        for (point, _) in plan::coarse_to_fine(points, run.clone()) {
             let is_late = time_limit.spent(0.0) > SHARE_OF_TIME * f64::from(pass);
-            let Some(cell) = plan::agree_on_cell(exchange, log, point, level, is_late).await? else { break };
+            let Some(cell) = plan::agree_on_cell(exchange, log, point, points.level, is_late).await? else { break };
             let times = transit_times(exchange, &corrected, log, &cell, &hosts).await?;
-            let all = corrections(hosts.count, &times, clock.latency as i64);
-            has_changed |= all.iter().any(|&offset| offset != 0);
+            let own = exchange.local(|_, _| {
+                Ok(corrections(hosts.count, &times, clock.latency as i64)[hosts.of(context.rank) as usize])
+            });
+            let own = own.unwrap_or(0);
+            checked += 1;
             // The ranks of one host must bend their clocks at the same moment, so all take that of rank 0.
             let middle = (cell.start.max(run.start)).midpoint(cell.end.min(run.end));
-            let moment = exchange.allreduce(context.timebase.time(log.sections.ticks_at(middle)), |_, _| ()).await?;
+            let moment = context.timebase.time(log.sections.ticks_at(middle));
+            let (moment, is_changed) = exchange.allreduce((moment, own != 0), |all, other| all.1 |= other.1).await?;
+            has_changed |= is_changed;
             if !times.is_empty() {
                 let so_far = corrected.timebase.time(context.timebase.linear_ticks(moment)) as i64 - moment as i64;
-                offsets.insert(moment, so_far + all[hosts.of(context.rank) as usize]);
+                offsets.insert(moment, so_far + own);
             }
         }
         if !has_changed {
             break;
         }
+        if pass == 1 {
+            trusted = checked;
+        }
         corrected.timebase = context.timebase.corrected(&Vec::from_iter(offsets.clone()));
     }
-    Ok(corrected.timebase)
+    Ok((corrected.timebase, trusted))
 }
 
 /// Gives all ranks the shortest transit times between hosts in `cell`.
@@ -121,5 +130,9 @@ async fn transit_times(
         }
     };
     pass.measure_transit_times(exchange, note_ranks).await?;
-    exchange.allreduce(times, |all, other| other.into_iter().for_each(|(hosts, nanos)| note(all, hosts, nanos))).await
+    let merge = |all: &mut TransitTimes, other: TransitTimes| {
+        other.into_iter().for_each(|(hosts, nanos)| note(all, hosts, nanos));
+        thin_out(all);
+    };
+    exchange.allreduce(times, merge).await
 }

@@ -43,8 +43,11 @@ pub async fn agree_on_ideal_runtime(
         let weight = if time + margin >= at_least { error.max(1.0).powi(-2) } else { 0.0 };
         let add = |all: &mut [f64; 3], other: [f64; 3]| *all = std::array::from_fn(|index| all[index] + other[index]);
         let [weights, times, errors] = exchange.allreduce([weight, weight * time, weight * error], add).await?;
-        // All masters' estimates come from the same windows, so averaging them does not average their errors away.
-        runtimes[network] = IdealRuntime { nanos: (times / weights).max(at_least), error: errors / weights };
+        let nanos = (times / weights).max(at_least);
+        // All masters' estimates come from the same windows, so averaging them does not average their errors away. And
+        // the one that seems slowest may really be so.
+        let longest = exchange.allreduce(time, larger).await?;
+        runtimes[network] = IdealRuntime { nanos, error: (errors / weights).max((longest - nanos) / 2.0) };
     }
     Ok(runtimes)
 }

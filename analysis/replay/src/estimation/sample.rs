@@ -17,8 +17,10 @@ use crate::time_limit::TimeLimit;
 use crate::windows::{alignment, plan};
 
 /// No error can be stated for fewer windows than this. They are replayed even beyond the time limit, for up to a second.
-pub const FEWEST_WINDOWS: usize = 6;
+const FEWEST_WINDOWS: usize = 6;
 const TIME_FOR_FEWEST: Duration = Duration::from_secs(1);
+/// If more than this share of the windows cannot be used, the others may not speak for the run.
+const MOST_LEFT_OUT: f64 = 0.1;
 /// If the time would not allow this many windows, they are made shorter, by up to so many halvings.
 const WANTED_WINDOWS: f64 = 64.0;
 const MOST_HALVINGS: u32 = 2;
@@ -31,6 +33,8 @@ pub struct ReplayedWindow {
     pub counted: Range<u64>,
     /// The inverse of the probability with which the window was chosen.
     pub weight: f64,
+    /// Whether it was chosen for being a long silence. It then stands only for itself.
+    pub is_silence: bool,
     pub totals: RankTotals,
     /// The number of the master's calls in each activity. One at an edge counts in part.
     pub calls: ReplayMap<ActivityId, f64>,
@@ -43,8 +47,29 @@ pub struct Sample {
     pub unmatched: u64,
     /// Whether the time has run out before all windows were replayed.
     pub is_out_of_time: bool,
-    /// Why the last window that could not be used was left out, if any was.
-    pub left_out: Option<String>,
+    /// For each window around a sample point that could not be used, the reason.
+    left_out: Vec<String>,
+}
+
+impl Sample {
+    /// The number of windows that stand for the run as a whole.
+    pub fn size(&self) -> usize {
+        self.windows.iter().filter(|window| !window.is_silence).count()
+    }
+
+    /// Adds to the `reason` for sampling what the user must know of the windows that were left out. It is an error if the
+    /// others allow no estimate.
+    pub fn explain(&self, reason: String) -> Result<String, String> {
+        let (used, left_out) = (self.size(), self.left_out.len());
+        let is_usable = used >= FEWEST_WINDOWS && left_out as f64 <= MOST_LEFT_OUT * (used + left_out) as f64;
+        match self.left_out.last() {
+            why if !is_usable => {
+                Err(format!("too few windows of the run could be replayed, as {}", why.unwrap_or(&reason)))
+            }
+            Some(why) => Ok(format!("{reason}. Another {left_out} were left out, as {why}")),
+            None => Ok(reason),
+        }
+    }
 }
 
 /// What it takes to replay windows.
@@ -53,6 +78,8 @@ pub struct WindowReplay<'a, 'b, 'c, T> {
     pub run: &'a ReplayContext,
     pub activities: &'a mut Activities<'c>,
     pub has_several_clocks: bool,
+    /// At how many of the points, from the first on, the clocks can be trusted.
+    pub usable_points: usize,
 }
 
 impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
@@ -66,7 +93,7 @@ impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
     ) -> Outcome<Sample> {
         time_limit.is_in_windows = true;
         let (excluded, unmatched) = self.find_unmatched(log).await?;
-        let mut sample = Sample { windows: Vec::new(), unmatched, is_out_of_time: false, left_out: None };
+        let mut sample = Sample { windows: Vec::new(), unmatched, is_out_of_time: false, left_out: Vec::new() };
 
         let mut silences = Vec::new();
         let deadline = time_limit.spent(0.0) + SHARE_FOR_SILENCES;
@@ -76,7 +103,7 @@ impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
                 break;
             }
             if let Ok(window) = self.replay_window(log, &silence, &excluded, time_limit).await? {
-                sample.windows.push(window);
+                sample.windows.push(ReplayedWindow { is_silence: true, ..window });
                 silences.push(silence);
             }
         }
@@ -95,8 +122,8 @@ impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
                 (halvings, since, windows_since) = (halvings + 1, spent, 0.0);
             }
             let needs_more =
-                replayed.iter().flatten().count() < FEWEST_WINDOWS && time_limit.elapsed() < TIME_FOR_FEWEST;
-            let is_late = spent + 2.0 * per_window > 1.0 && !needs_more;
+                replayed.iter().flatten().count() < FEWEST_WINDOWS && !time_limit.is_exceeded_by(TIME_FOR_FEWEST);
+            let is_late = (spent + 2.0 * per_window > 1.0 && !needs_more) || done >= self.usable_points;
             let Some(cell) = plan::agree_on_cell(self.exchange, log, point, points.level, is_late).await? else {
                 sample.is_out_of_time = true;
                 break;
@@ -107,7 +134,7 @@ impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
                 windows_since += 1.0;
                 match self.replay_window(log, &counted, &excluded, time_limit).await? {
                     Ok(results) => window = Some((results, cell.end - cell.start)),
-                    Err(reason) => sample.left_out = Some(reason),
+                    Err(reason) => sample.left_out.push(reason),
                 }
             }
             replayed.push(window);
@@ -139,7 +166,7 @@ impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
         excluded: &BTreeSet<MatchKey>,
         time_limit: &mut TimeLimit<'_>,
     ) -> Outcome<Result<ReplayedWindow, String>> {
-        let Self { exchange, run, activities, has_several_clocks } = self;
+        let Self { exchange, run, activities, has_several_clocks, .. } = self;
         let out_of_step = || "the hosts' system clocks are too far apart; keep them in step with NTP".to_owned();
         // Without the cell, the window ends before the run begins.
         let ticks = log.sections.window(cell).unwrap_or(0..0);
@@ -188,6 +215,6 @@ impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
             Ok(calls)
         };
         let calls = exchange.local(count_calls).unwrap_or_default();
-        Ok(Ok(ReplayedWindow { counted, weight: 1.0, totals, calls }))
+        Ok(Ok(ReplayedWindow { counted, weight: 1.0, is_silence: false, totals, calls }))
     }
 }

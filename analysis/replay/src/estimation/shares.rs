@@ -132,14 +132,16 @@ fn similar_to(call: &CallTime) -> [SimilarCalls; 2] {
 
 /// Passes to `take` an estimate for each call path of `measured` and each measure that is a share of its time.
 ///
-/// A call path that no window has met gets the shares of the other calls of its function. If there are none, it gets no
-/// wait state, and the ideal time of an average call.
+/// What lies in the windows around silences counts as it is, and only the rest is estimated. So `take` can get two parts
+/// for one measure. A call path that no other window has met gets the shares of the other calls of its function. If there
+/// are none, it gets no wait state, an error of half its time, and the ideal time of an average call.
 pub fn estimate_shares(
     windows: &[ReplayedWindow],
     measured: &BTreeMap<ActivitySite, CallTime>,
     mut take: impl FnMut(ActivitySite, Measure, Estimate),
 ) {
     let mut seen = BTreeMap::<_, Observations>::new();
+    let mut in_silences = BTreeMap::<_, CallSums>::new();
     for (index, window) in windows.iter().enumerate() {
         for (site, measure, value) in
             window.totals.values().filter(|(site, _, value)| *value != 0.0 && measured.contains_key(site))
@@ -156,6 +158,11 @@ pub fn estimate_shares(
             }
         }
     }
+    for (&site, observations) in &mut seen {
+        for (_, sums) in observations.by_window.extract_if(.., |&index, _| windows[index].is_silence) {
+            in_silences.entry(site).or_default().add(&sums, 1.0);
+        }
+    }
     let mut pools = BTreeMap::<SimilarCalls, CallSums>::new();
     seen.retain(|site, Observations { by_window, weighted }| {
         for (&index, sums) in &*by_window {
@@ -169,6 +176,20 @@ pub fn estimate_shares(
 
     for (&site, call) in measured {
         let [of_function, of_any] = similar_to(call).map(|similar| pools.get(&similar));
+        let known = in_silences.remove(&site).unwrap_or_default();
+        for (&measure, &value) in &known.values {
+            take(site, measure, Estimate { value, ..Estimate::default() });
+        }
+        let [nanos, calls] =
+            [(call.nanos, known.time), (call.calls, known.calls)].map(|(all, known)| all.saturating_sub(known as u64));
+        let call = CallTime { nanos, calls, ..*call };
+        if of_function.is_none() {
+            take(site, Measure::WaitError, Estimate { value: nanos as f64 / 2.0, ..Estimate::default() });
+            // The wait states that the silences have shown may well go on in the rest.
+            for &measure in known.values.keys().filter(|&&measure| is_waiting(measure)) {
+                take(site, measure, Estimate { unseen_variance: (nanos as f64 / 2.0).powi(2), ..Estimate::default() });
+            }
+        }
         let Some(pool) = of_function.or(of_any) else { continue };
         let nanos = call.nanos as f64;
         let Some(observations) = seen.get(&site) else {

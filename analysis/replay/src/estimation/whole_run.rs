@@ -68,7 +68,7 @@ pub async fn estimate(
     let error_of = |estimate: &Estimate| estimate.stated_error(estimate.value).ceil() as u64;
     let summary = SampleSummary {
         reason: String::new(),
-        windows: windows.len(),
+        windows: sample.size(),
         covered: windows.iter().map(|window| window.counted.end - window.counted.start).sum(),
         ideal_error: ideal[IdealNetwork::Rendezvous].error.ceil() as u64,
         wait_errors: job.wait_states.iter().map(|(&state, estimate)| (state, error_of(estimate))).collect(),

@@ -177,8 +177,9 @@ impl QualityCounts {
 pub struct SampleSummary {
     /// Why the whole run was not replayed, and what would help.
     pub reason: String,
+    /// The number of windows around sample points.
     pub windows: usize,
-    /// The time that has been counted in all of them.
+    /// The time that has been counted in those, and in the windows around silences.
     pub covered: u64,
     /// The error of the runtime on the usual ideal network.
     pub ideal_error: u64,

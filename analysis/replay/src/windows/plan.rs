@@ -11,7 +11,9 @@ use crate::exchange::rounds::Exchange;
 
 /// The most silences that get a window of their own, and the share of the run that one must last.
 const MOST_SILENCES: usize = 16;
-const SILENCE_SHARE_DIVISOR: u64 = 2000;
+const SILENCE_SHARE_DIVISOR: u64 = 10_000;
+/// The most silences of which the ranks ask each other whether they have kept them.
+const MOST_CANDIDATES: usize = 128;
 
 /// A sample point, and the highest level that has it.
 pub type Point = (u64, u32);
@@ -61,20 +63,36 @@ pub async fn agree_on_silences(
     let length = |silence: &Range<u64>| silence.end.saturating_sub(silence.start);
     let in_run = log.silences.iter().map(|silence| silence.start.max(run.start)..silence.end.min(run.end));
     let own = Vec::from_iter(in_run.filter(|silence| length(silence) > length(run) / SILENCE_SHARE_DIVISOR));
+    // A silence that some rank has not kept, such as that of a rank which is idle all the time, must not displace far
+    // shorter ones inside it.
+    let is_alike =
+        |longer: &Range<u64>, other: &Range<u64>| overlap(longer, other) && 2 * length(other) > length(longer);
     let merge = |all: &mut Vec<Range<u64>>, mut both: Vec<Range<u64>>| {
         both.append(all);
         both.sort_by_key(|silence| Reverse(length(silence)));
-        for silence in both {
-            if all.len() < MOST_SILENCES && all.iter().all(|longer| !overlap(longer, &silence)) {
-                all.push(silence);
-            }
-        }
+        *all = distinct(both, MOST_CANDIDATES, is_alike);
     };
     let longest = exchange.allreduce(own, merge).await?;
     let own = Vec::from_iter(longest.iter().map(|silence| log.sections.fits_a_cell(silence)));
-    let are_kept =
-        exchange.allreduce(own, |all, other| all.iter_mut().zip(other).for_each(|(all, other)| *all &= other));
-    Ok(longest.into_iter().zip(are_kept.await?).filter_map(|(silence, is_kept)| is_kept.then_some(silence)).collect())
+    let both = |all: &mut Vec<bool>, other: Vec<bool>| all.iter_mut().zip(other).for_each(|(all, other)| *all &= other);
+    let are_kept = exchange.allreduce(own, both).await?;
+    let kept = longest.into_iter().zip(are_kept).filter_map(|(silence, is_kept)| is_kept.then_some(silence));
+    Ok(distinct(kept.collect(), MOST_SILENCES, overlap))
+}
+
+/// The first `most` of `all` that no earlier one of those `displaces`.
+fn distinct(
+    all: Vec<Range<u64>>,
+    most: usize,
+    displaces: impl Fn(&Range<u64>, &Range<u64>) -> bool,
+) -> Vec<Range<u64>> {
+    let mut chosen = Vec::new();
+    for silence in all {
+        if chosen.len() < most && !chosen.iter().any(|earlier| displaces(earlier, &silence)) {
+            chosen.push(silence);
+        }
+    }
+    chosen
 }
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {

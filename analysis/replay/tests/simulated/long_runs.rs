@@ -6,7 +6,7 @@ use popmeter_eventlog::Event;
 use popmeter_metrics::WaitState;
 use popmeter_replay::{Findings, Measure, QualityCounts, Tuning};
 
-use crate::accuracy::Figures;
+use crate::accuracy::{Figures, largest_difference};
 use crate::applications::{Application, HALO, halo_step};
 use crate::faults::total;
 use crate::harness::{ReplayOptions, Stopwatch, WORLD, attempt, run};
@@ -46,8 +46,7 @@ fn a_replay_without_time_or_room_for_all_falls_back_to_windows() {
     // The limit is 1000 s, and the fake clock advances with each chunk and each window.
     let stopwatch = Stopwatch { step: Duration::from_secs(6), ..Stopwatch::default() };
     let tuning = Tuning { chunk_steps: 500, ..Tuning::default() };
-    let mut ranks = HALO.record(100_000, Recording { memory: 64 << 20, ..Recording::WHOLE });
-    ranks.iter_mut().for_each(|rank| rank.log.sections.cell_bytes = 8 << 10);
+    let ranks = HALO.record(100_000, Recording { memory: 4 << 20, ..Recording::WHOLE });
     let hurried = run(ranks, ReplayOptions { stopwatch, tuning, ..ReplayOptions::default() });
     assert!(reason(&hurried).contains("raise POPMETER_REPLAY_TIME"));
     assert_close(&hurried, &exact, [0.01, 0.05]);
@@ -100,6 +99,35 @@ fn a_rare_long_wait_is_found_exactly_with_its_cause_even_if_it_is_shorter_than_a
         }
         assert_eq!(estimate[0].worst[&WaitState::Barrier], exact[0].worst[&WaitState::Barrier]);
     }
+}
+
+#[test]
+fn two_rare_waits_in_a_row_are_found_beside_a_rank_that_is_idle_all_the_time() {
+    const DELAY: u64 = SECOND / 500;
+    fn body(program: &mut Program, calls: u64) {
+        for step in 0..calls / 2 {
+            for rank in [1, 2] {
+                program.compute(rank, 3000);
+                let arrival = program.send(rank, 3 - rank, 0);
+                program.receive(3 - rank, rank, 0, arrival);
+            }
+            for node in [10, 11].into_iter().filter(|_| step == calls / 5) {
+                program.compute(1, DELAY);
+                let arrival = program.send(1, 2, 1);
+                program.call(2, node, arrival, [crate::harness::receive(1, 1)]);
+            }
+        }
+    }
+    let application = Application { ranks: 3, body, ..HALO };
+    let in_rare_calls = |recording| {
+        let values = replayed(application, 200_000, recording).remove(2).values.into_iter();
+        let waits =
+            values.filter(|value| value.measure == Measure::Wait(WaitState::LateSender) && value.activity >= 10);
+        Vec::from_iter(waits.map(|value| value.value as f64 / DELAY as f64))
+    };
+    let [estimate, exact] = [SMALL, Recording::WHOLE].map(in_rare_calls);
+    assert_eq!([estimate.len(), exact.len()], [2; 2]);
+    assert!(largest_difference(&estimate, &exact) < 0.002, "{estimate:?} for {exact:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::cutter::{BlockSink, CutSection, Cutter};
+use super::cutter::{BlockSink, CutSection, Cutter, SILENCES_KEPT};
 use super::points::SamplePoints;
 use super::recorded::RecordedLog;
 use super::sections::{ClockReading, Section, Sections, interpolate};
@@ -12,10 +12,10 @@ use crate::store::{BlockStore, Budget, StoreFull, StoredBytes};
 
 /// A cell may take the budget divided by this, which leaves room for 100 to 200 windows.
 const CELLS_IN_BUDGET: u64 = 256;
+/// The bounds of that size. A budget beyond the upper one gives more windows, and not longer ones.
+const CELL_BYTES: [u64; 2] = [8 << 10, 128 << 10];
 /// Events are left unread until there are this many bytes of them, so that a short run does not pay for that work.
 const MAX_UNREAD: u64 = 16 << 20;
-/// The number of silences that a log of a megabyte or more keeps windows for. A smaller one keeps fewer.
-const SILENCES_KEPT: u64 = 16;
 /// The level is not raised if that would leave fewer sample points. A tiny budget is exceeded instead.
 const FEWEST_POINTS: u64 = 8;
 
@@ -142,10 +142,10 @@ impl BoundedLog {
     /// Decides the sizes of cells and sections, and returns the second.
     fn section_size(&mut self) -> usize {
         let capacity = self.capacity();
-        let cell = (capacity / CELLS_IN_BUDGET).clamp(8 << 10, 1 << 20);
+        let cell = (capacity / CELLS_IN_BUDGET).clamp(CELL_BYTES[0], CELL_BYTES[1]);
         // Each thread has a block in each section, and blocks should not be tiny.
         let for_threads = 256 * self.log.threads.len() as u64;
-        let section = (cell / 8).min(16 << 10).max(for_threads).max((capacity >> 14).min(64 << 10));
+        let section = (cell / 8).max(for_threads);
         // A cell that has been kept must stay one, so its size can change only while the log is whole.
         if self.sections.is_whole() {
             self.sections.cell_bytes = cell.max(8 * section);
@@ -175,11 +175,12 @@ impl BoundedLog {
         let silence = self.system_time(ticks.start)..self.system_time(ticks.end);
         let length = |silence: &Range<u64>| silence.end.saturating_sub(silence.start);
         self.silences.insert(self.silences.partition_point(|other| length(other) >= length(&silence)), silence);
-        self.silences.truncate(SILENCES_KEPT.min(self.capacity() >> 16) as usize);
+        // A log of less than a megabyte has no room for all their windows.
+        self.silences.truncate(SILENCES_KEPT.min((self.capacity() >> 16) as usize));
     }
 
-    fn add_section(&mut self, CutSection { end, bytes, silence }: CutSection) {
-        self.note_silence(silence);
+    fn add_section(&mut self, CutSection { end, bytes, silences }: CutSection) {
+        silences.into_iter().for_each(|silence| self.note_silence(silence));
         let start = self.sections.kept.last().map_or(self.first_reading.unwrap_or_default(), |last| last.end);
         let end = ClockReading { ticks: end, nanos: self.system_time(end).max(start.nanos) };
         while self.readings.len() > 2 && self.readings[1].ticks <= end.ticks {

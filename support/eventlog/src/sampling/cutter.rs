@@ -11,6 +11,9 @@ use crate::state::LogState;
 /// The most bytes in one piece of a thread's backlog, and so in one block. An event has at least one byte.
 const MAX_PIECE_BYTES: usize = u16::MAX as usize;
 
+/// The number of the longest silences that are kept track of. A silence is a time in which no call was left.
+pub(super) const SILENCES_KEPT: usize = 16;
+
 /// Takes a block of the present section: its thread's index, the codec's state before it, and its bytes.
 pub(super) type BlockSink<'a> = dyn FnMut(usize, Codec, &[u8]) + 'a;
 
@@ -58,8 +61,27 @@ pub(super) struct CutSection {
     pub end: u64,
     /// The bytes of its events.
     pub bytes: u64,
-    /// The longest time in it, in ticks, in which no call was left.
-    pub silence: Range<u64>,
+    /// Its silences that are among the longest so far, in ticks.
+    pub silences: Vec<Range<u64>>,
+}
+
+/// The longest silences so far, in ticks.
+#[derive(Default)]
+struct LongestSilences {
+    /// The longest first.
+    all: Vec<Range<u64>>,
+    /// The length that a silence must exceed to be among them.
+    least: u64,
+}
+
+impl LongestSilences {
+    #[cold]
+    fn add(&mut self, silence: Range<u64>) {
+        let length = |silence: &Range<u64>| silence.end - silence.start;
+        self.all.insert(self.all.partition_point(|other| length(other) >= length(&silence)), silence);
+        self.all.truncate(SILENCES_KEPT);
+        self.least = self.all.get(SILENCES_KEPT - 1).map_or(0, length);
+    }
 }
 
 #[derive(Default)]
@@ -73,7 +95,7 @@ pub(super) struct Cutter {
     /// The tick at which the present section starts, and the latest at which a call in it was left.
     section_start: u64,
     latest: u64,
-    silence: Range<u64>,
+    silences: LongestSilences,
     /// By how many ticks a thread may be read ahead of the others, if the order of its events does not matter.
     slack: u64,
     mpi_threads: usize,
@@ -148,8 +170,8 @@ impl Cutter {
                                 return false;
                             }
                             if leave > self.latest {
-                                if leave - self.latest > self.silence.end - self.silence.start && self.latest > 0 {
-                                    self.silence = self.latest..leave;
+                                if leave - self.latest > self.silences.least && self.latest > 0 {
+                                    self.silences.add(self.latest..leave);
                                 }
                                 self.latest = leave;
                             }
@@ -183,6 +205,10 @@ impl Cutter {
         let start = std::mem::replace(&mut self.section_start, self.latest);
         self.slack = if start == 0 { 0 } else { (self.latest - start) / 4 };
         let bytes = std::mem::take(&mut self.section_bytes) as u64;
-        CutSection { end: self.latest, bytes, silence: std::mem::take(&mut self.silence) }
+        CutSection {
+            end: self.latest,
+            bytes,
+            silences: self.silences.all.iter().filter(|silence| silence.start >= start).cloned().collect(),
+        }
     }
 }

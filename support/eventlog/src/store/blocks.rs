@@ -42,6 +42,8 @@ pub struct StoreUsage {
     file_length: u64,
     /// The parts of the spill file whose blocks have been released: the length of each, by its offset.
     gaps: BTreeMap<u64, u64>,
+    /// The offset of the block that went to disk last. The search for a gap starts there.
+    last_offset: u64,
 }
 
 /// A store of blocks. It keeps no list of them: the caller holds on to what `put` returns.
@@ -67,7 +69,8 @@ impl BlockStore {
             usage.in_memory += size;
             return Ok(StoredBytes::Memory(copy));
         }
-        let gap = usage.gaps.iter().map(|(&offset, &length)| (offset, length)).find(|&(_, length)| length >= size);
+        let gaps = usage.gaps.range(usage.last_offset..).chain(usage.gaps.range(..usage.last_offset));
+        let gap = gaps.map(|(&offset, &length)| (offset, length)).find(|&(_, length)| length >= size);
         let offset = gap.map_or(usage.file_length, |(offset, _)| offset);
         if offset + size > self.budget.disk {
             return Err(StoreFull::Budget);
@@ -83,6 +86,7 @@ impl BlockStore {
             None => usage.file_length += size,
         }
         usage.on_disk += size;
+        usage.last_offset = offset;
         Ok(StoredBytes::Disk { offset, length: bytes.len() })
     }
 
