@@ -62,7 +62,11 @@ function callPaths(context, report) {
       METRIC.openmp,
       report.parallel_regions.map(({ path, lost }) => ({ path, time: lost })),
     ],
-    [`What made others wait${report.replay?.sampled ? " (estimated)" : ""}`, METRIC.delay, (report.causes ?? []).map(({ path, cost }) => ({ path, time: cost }))],
+    [
+      `What made others wait${report.replay?.sampled ? " (estimated)" : ""}`,
+      METRIC.delay,
+      (report.causes ?? []).map(({ path, cost }) => ({ path, time: cost })),
+    ],
   ];
   const cards = lists.map(([title, metric, paths]) => {
     const items = paths
