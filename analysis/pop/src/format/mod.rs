@@ -4,7 +4,8 @@
 //! [`popmeter_cube::storable`], which replaces control characters. `wrapping` does that for sentences, and `json`
 //! escapes them instead.
 
-pub(crate) mod call_paths;
+pub mod call_paths;
 pub(crate) mod json;
+pub mod names;
 pub mod units;
 pub(crate) mod wrapping;

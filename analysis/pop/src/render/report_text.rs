@@ -5,7 +5,7 @@ use std::fmt::{self, Formatter};
 use anstyle::{AnsiColor, Style};
 use popmeter_cube::storable;
 
-use crate::format::call_paths::shortened;
+use crate::format::call_paths::distinct_labels;
 use crate::format::units::percent;
 use crate::format::wrapping::{WIDTH, wrapped};
 use crate::numeric::ratio;
@@ -57,7 +57,13 @@ impl ReportText<'_> {
 
     /// Prints a row of a table: its figures, then as much of the call path and its call site as there is room for.
     pub fn row(&self, f: &mut Formatter<'_>, figures: &str, path: &[String], site: Option<(&str, u32)>) -> fmt::Result {
-        writeln!(f, "  {figures}  {}", storable(&shortened(path, site, WIDTH.saturating_sub(figures.len() + 4))))
+        writeln!(
+            f,
+            "  {figures}  {}",
+            storable(
+                &distinct_labels(&[path], Some(WIDTH.saturating_sub(figures.len() + 4 + site.iter().count()))).concat()
+            )
+        )
     }
 
     /// A time that is summed over threads, as a percentage of the time of all threads.

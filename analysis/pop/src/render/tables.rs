@@ -6,7 +6,7 @@ use popmeter_cube::storable;
 use popmeter_metrics::TimeClass;
 
 use super::report_text::ReportText;
-use crate::format::call_paths::shortened;
+use crate::format::call_paths::distinct_labels;
 use crate::format::units::{grouped, percent, seconds};
 use crate::format::wrapping::WIDTH;
 use crate::models::efficiencies::Efficiencies;
@@ -118,7 +118,7 @@ impl ReportText<'_> {
                 line += &format!("  {:>7}", grouped(figures.samples.unwrap_or(0)));
             }
             let indent = " ".repeat(*depth.min(&DEEPEST_INDENT));
-            let label = shortened(label, None, WIDTH - heading.len() - indent.len() - 4);
+            let label = distinct_labels(&[label], Some(WIDTH - heading.len() - indent.len() - 4)).concat();
             writeln!(f, "  {line}  {indent}{}", storable(&label))?;
         }
         writeln!(f)

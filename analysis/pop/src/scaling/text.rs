@@ -4,7 +4,7 @@ use anstyle::{AnsiColor, Style};
 use popmeter_cube::storable;
 
 use super::table::{CheckOutcome, Grade, RowUnit, ScalingCell, ScalingCheck, ScalingColumn, ScalingRow, ScalingTable};
-use crate::format::call_paths::shortened;
+use crate::format::call_paths::distinct_labels;
 use crate::format::units::{percent, scaled, seconds};
 use crate::format::wrapping::{WIDTH, wrapped};
 
@@ -109,7 +109,7 @@ impl ScalingTable {
                 fact += &format!(" It also fails at {}.", listed(others));
             }
             if let Some(function) = functions.first() {
-                let path = shortened(&function.path, None, FUNCTION_WIDTH);
+                let path = distinct_labels(&[&function.path], Some(FUNCTION_WIDTH)).concat();
                 fact += &format!(" The largest growth is in {path}, by {} over all threads.", seconds(function.extra));
             }
             Some(FindingText { fact, cure: (*cure)? })
