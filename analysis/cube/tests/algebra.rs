@@ -226,6 +226,29 @@ fn siblings_of_one_name_match_by_their_files_and_stay_apart() {
     assert_eq!(plan.cnodes_of(1), [0, 2, 1, 3].map(Some));
 }
 
+#[test]
+fn libraries_are_kept_and_never_keep_functions_apart() {
+    let with_library = |calls, library: &str| {
+        let mut anchor = anchor("t", calls, ONE);
+        anchor.regions.iter_mut().find(|region| region.name == "f").unwrap().library = library.into();
+        anchor
+    };
+    let regions = |plan: AlgebraPlan| {
+        Vec::from_iter(plan.anchor.regions.iter().map(|region| format!("{}:{}", region.name, region.library))).join(" ")
+    };
+    let mean = |first: &Anchor, second: &Anchor| {
+        let plan = AlgebraPlan::mean(&[first, second], MetricCoupling::by_unit).unwrap();
+        (paths(&plan.anchor), regions(plan))
+    };
+    let (old, first) = (with_library("app .f", ""), with_library("app .f", "libf.so.1"));
+    let second = with_library("app .f .g ..f", "libf.so.2");
+    assert_eq!(mean(&old, &first), ("app app/f".into(), "app: f:libf.so.1".into()));
+    assert_eq!(mean(&old, &second), ("app app/f app/g app/g/f".into(), "app: f:libf.so.2 g:".into()));
+    assert_eq!(mean(&first, &second), ("app app/f app/g app/g/f".into(), "app: f:libf.so.1 g:".into()));
+    let cut = Cut { roots: [2].into(), ..Cut::default() };
+    assert_eq!(regions(AlgebraPlan::cut(&second, &cut, |_| true).unwrap()), "app: g: f:libf.so.2");
+}
+
 /// Cuts a profile in which cnode `n` has the time `2^n`, so that each sum shows which cnodes went into it.
 fn cut(cut: Cut) -> (String, Vec<(String, f64)>) {
     let anchor = anchor("time", "app .main ..solve ...par ....wait ...send ..other ...par ....solve .....send", ONE);

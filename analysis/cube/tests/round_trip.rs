@@ -24,7 +24,7 @@ fn anchor(name: &str) -> Anchor {
             metric(Some(0), "empty", ValueType::Double),
             metric(None, "visits", ValueType::COUNT),
         ],
-        regions: vec![Region { name: name.into(), line: Some(3), ..Region::default() }],
+        regions: vec![Region { name: name.into(), line: Some(3), library: name.into(), ..Region::default() }],
         cnodes: parents.map(|parent| Cnode { parent, region: 0, site: site.clone() }).into(),
         system: vec![node(None), node(Some(0)), node(Some(0))],
         groups: vec![group(1, 1), group(2, 0)],

@@ -71,6 +71,8 @@ pub mod attribute {
     /// Present if the metric `OmpLongestComputation` is incomplete, because teams were nested or a parallel region had
     /// not ended.
     pub const LONGEST_UNKNOWN: &str = "popmeter.longest_unknown";
+    /// Present if each function's region names its library, so that a function without one lies in the executable.
+    pub const LIBRARIES: &str = "popmeter.libraries";
     /// The prefix of the keys of the run's notes. A number follows it, which keeps the notes in order.
     pub const NOTE: &str = "popmeter.note.";
     /// The prefix of the keys of warnings, which are numbered like the notes. A warning says that the figures may

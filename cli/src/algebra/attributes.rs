@@ -26,6 +26,10 @@ pub fn carried(
     let timed = &anchors[timed_inputs(inputs, plan)];
     let mut attributes = shared_attributes(timed);
     attributes.entry("Creator".into()).or_insert(concat!("popmeter ", env!("CARGO_PKG_VERSION")).into());
+    // The functions come from all inputs, and not only from those that have given the times.
+    if anchors.iter().all(|anchor| anchor.attributes.contains_key(attribute::LIBRARIES)) {
+        attributes.insert(attribute::LIBRARIES.into(), "true".into());
+    }
     let mut notes = vec![format!("This is {what}.")];
     if is_difference(&plan.anchor) {
         // This marks the difference as popmeter's own, so that it is not remapped again when it is read.

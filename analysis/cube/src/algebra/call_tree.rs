@@ -1,7 +1,8 @@
 //! The union of call trees.
 //!
 //! Paths match by the names of their regions, since files and lines change from one build to the next. Files and
-//! lines only decide between siblings that have the same name.
+//! lines only decide between siblings that have the same name. Libraries decide nothing: a function gets the first one
+//! that any operand names for it.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -13,6 +14,8 @@ const ARTIFICIAL: &str = "artificial";
 struct UnitedNode<'a> {
     parent: Option<usize>,
     region: &'a Region,
+    /// The library of the first region that was merged into this node and names one.
+    library: &'a str,
     site: Option<&'a Site>,
     children: Vec<usize>,
 }
@@ -24,12 +27,14 @@ pub struct UnitedCallTree<'a> {
 
 impl<'a> UnitedCallTree<'a> {
     pub fn new(root: &'a Region) -> Self {
-        Self { nodes: vec![UnitedNode { parent: None, region: root, site: None, children: Vec::new() }] }
+        let root = UnitedNode { parent: None, region: root, library: &root.library, site: None, children: Vec::new() };
+        Self { nodes: vec![root] }
     }
 
     pub fn add(&mut self, parent: usize, anchor: &'a Anchor, cnode: usize) -> usize {
         let (region, site, node) = (anchor.region_of(cnode), anchor.cnodes[cnode].site.as_ref(), self.nodes.len());
-        self.nodes.push(UnitedNode { parent: Some(parent), region, site, children: Vec::new() });
+        let library = &*region.library;
+        self.nodes.push(UnitedNode { parent: Some(parent), region, library, site, children: Vec::new() });
         self.nodes[parent].children.push(node);
         node
     }
@@ -62,6 +67,9 @@ impl<'a> UnitedCallTree<'a> {
         let settle = |(place, &cnode): (Option<usize>, &usize)| match place {
             Some(node) => {
                 self.confirm_site(node, anchor.cnodes[cnode].site.as_ref());
+                if self.nodes[node].library.is_empty() {
+                    self.nodes[node].library = &anchor.region_of(cnode).library;
+                }
                 node
             }
             None => self.add(parent, anchor, cnode),
@@ -74,13 +82,17 @@ impl<'a> UnitedCallTree<'a> {
         let (order, places) = pre_order(self.nodes.iter().map(|node| node.parent));
         // Regions are looked up by their address first, which spares hashing a long name for each cnode.
         let (mut by_address, mut by_content) = (HashMap::new(), HashMap::new());
-        for UnitedNode { parent, region, site, .. } in order.into_iter().map(|node| &self.nodes[node]) {
+        for UnitedNode { parent, region, library, site, .. } in order.into_iter().map(|node| &self.nodes[node]) {
             let region = *by_address.entry(std::ptr::from_ref(*region)).or_insert_with(|| {
-                *by_content.entry(*region).or_insert_with(|| {
-                    result.regions.push((*region).clone());
+                let without_library = Region { library: String::new(), ..(*region).clone() };
+                *by_content.entry(without_library).or_insert_with_key(|region| {
+                    result.regions.push(region.clone());
                     result.regions.len() - 1
                 })
             });
+            if result.regions[region].library.is_empty() {
+                result.regions[region].library.push_str(library);
+            }
             result.cnodes.push(Cnode { parent: parent.map(|parent| places[parent]), region, site: site.cloned() });
         }
         places

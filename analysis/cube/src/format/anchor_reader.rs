@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use quick_xml::events::{BytesStart, Event};
 
-use super::anchor_writer::storable;
+use super::anchor_writer::{LIBRARY_KEY, storable};
 use crate::error::{Error, damaged};
 use crate::limits::{self, at_most};
 use crate::model::{
@@ -121,6 +121,12 @@ impl AnchorParser {
             (_, None) => return Err(Error::Foreign("its anchor.xml is another kind of document")),
             ("attr", Some(OpenElement::Cube)) => {
                 anchor.attributes.extend(attribute(tag, "key").zip(attribute(tag, "value")));
+                OpenElement::Other
+            }
+            ("attr", Some(OpenElement::Region(region))) => {
+                if attribute(tag, "key").as_deref() == Some(LIBRARY_KEY) {
+                    anchor.regions[region].library = attribute(tag, "value").unwrap_or_default();
+                }
                 OpenElement::Other
             }
             ("metric", _) => {
@@ -287,7 +293,7 @@ fn check_names(anchor: &Anchor) -> Result<(), Error> {
         let length = region.name.len() + cnode.parent.map_or(0, |parent| along_path[parent]);
         at_most(length, limits::PATH_TEXT, "bytes of names in one call path")?;
         along_path.push(length);
-        in_all += region.name.len() + region.mangled_name.len() + region.file.len();
+        in_all += region.name.len() + region.mangled_name.len() + region.file.len() + region.library.len();
     }
     at_most(in_all, limits::TREE_TEXT, "bytes of names in its call tree")
 }

@@ -4,6 +4,9 @@ use std::fmt::{self, Display, Formatter, Write};
 
 use crate::model::Anchor;
 
+/// The key of the `<attr>` in a region that holds its library. Cube has no field for that.
+pub const LIBRARY_KEY: &str = "popmeter.library";
+
 /// Whether XML forbids this character, or it can control a terminal, break a line or reverse the direction of text.
 pub fn is_unprintable(c: char) -> bool {
     let is_bidi = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -94,6 +97,9 @@ impl Xml<'_> {
             fields(f, &[("name", &region.name), ("mangled_name", &region.mangled_name)])?;
             fields(f, &[("paradigm", &region.paradigm), ("role", &region.role)])?;
             fields(f, &[("url", ""), ("descr", &region.description)])?;
+            if !region.library.is_empty() {
+                writeln!(f, r#"<attr key="{LIBRARY_KEY}" value="{}"/>"#, Escaped(&region.library))?;
+            }
             f.write_str("</region>\n")?;
         }
         let cnodes = &self.0.cnodes;

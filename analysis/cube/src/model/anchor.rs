@@ -60,6 +60,10 @@ pub struct Region {
     pub description: String,
     pub file: String,
     pub line: Option<u32>,
+    /// The file name of the shared object that holds the function, such as `libc.so.6`. It is empty for a function of
+    /// the executable, for a region that is no function, and if the profile does not say. It has no part in deciding
+    /// whether two regions are the same.
+    pub library: String,
 }
 
 /// A line of source code.

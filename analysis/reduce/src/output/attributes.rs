@@ -20,6 +20,7 @@ pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)>
     set("Creator", concat!("popmeter ", env!("CARGO_PKG_VERSION")).to_owned());
     set(attribute::FORMAT, convention::FORMAT.to_string());
     set(attribute::SLICE_NANOS, job.parameters.slice_nanos.to_string());
+    set(attribute::LIBRARIES, "true".to_owned());
     if job.measured.has_samples {
         set(attribute::SAMPLING_SECONDS, format!("{:.6}", job.sampling_nanos as f64 / 1e9));
     }

@@ -33,6 +33,7 @@ pub fn of_function(function: &NamedFunction, module: &Module) -> Region {
         description: function.signature.clone().unwrap_or_default(),
         file: file.unwrap_or_else(|| module.file_name()),
         line: function.start.as_ref().map(|start| start.line),
+        library: if module.is_program { String::new() } else { module.file_name() },
     }
 }
 

@@ -116,8 +116,13 @@ impl NamedCallTree {
             self.regions.len() as RegionId - 1
         });
         // An inlined copy of a function does not tell its first line, so take that from any copy that does.
-        let line = &mut self.regions[id as usize].line;
-        *line = line.or(region.line);
+        let known = &mut self.regions[id as usize];
+        known.line = known.line.or(region.line);
+        // A function from a header may have copies in several modules. It is the executable's if that has one, and
+        // otherwise goes to the first library by name, so that the order in which the copies are met does not matter.
+        if region.library < known.library {
+            known.library.clone_from(&region.library);
+        }
         id
     }
 
@@ -177,7 +182,8 @@ impl NamedCallTree {
             let node = &self.nodes[id];
             let region = *cube_region_of[node.region as usize].get_or_insert_with(|| {
                 let region = self.region(node.region);
-                cube.regions.push(Region { name: storable(&region.name), ..region.clone() });
+                let [name, library] = [&region.name, &region.library].map(|text| storable(text));
+                cube.regions.push(Region { name, library, ..region.clone() });
                 cube.regions.len() - 1
             });
             cube.cnode_of[id] = cube.cnodes.len() as CnodeId;
@@ -195,6 +201,20 @@ mod tests {
     use popmeter_metrics::Paradigm;
 
     use super::*;
+
+    #[test]
+    fn copies_of_a_function_in_several_modules_are_one_region() {
+        let library_of = |copies: &[&str]| {
+            let mut tree = NamedCallTree::new("app");
+            for &library in copies {
+                tree.child_named(ROOT_PATH, &Region { name: "f".into(), library: library.into(), ..Region::default() });
+            }
+            assert_eq!(tree.nodes.len(), 2);
+            tree.region_of(1).library.clone()
+        };
+        assert_eq!([library_of(&["liba.so", "libb.so"]), library_of(&["libb.so", "liba.so"])], ["liba.so"; 2]);
+        assert_eq!([library_of(&["", "liba.so"]), library_of(&["liba.so", ""])], [""; 2]);
+    }
 
     #[test]
     fn trees_that_all_differ_are_pooled_and_keep_their_calls() {
