@@ -42,6 +42,7 @@ pub fn brief_usage() -> Usage {
     };
     Usage {
         cpu_nanos: thread_cpu_nanos(),
+        kernel_nanos: Some(counts.ru_stime.tv_sec as u64 * 1_000_000_000 + counts.ru_stime.tv_usec as u64 * 1000),
         voluntary_switches: counts.ru_nvcsw as u64,
         forced_switches: counts.ru_nivcsw as u64,
         page_faults: (counts.ru_minflt + counts.ru_majflt) as u64,
@@ -49,11 +50,19 @@ pub fn brief_usage() -> Usage {
     }
 }
 
+/// The unit of the times in a `stat` file, in nanoseconds. It is 10 ms on all common processors.
+fn tick_nanos() -> Option<u64> {
+    // SAFETY: the call takes only a number.
+    let ticks_per_second = unsafe { libc::sysconf(libc::_SC_CLK_TCK) };
+    1_000_000_000u64.checked_div(ticks_per_second.try_into().ok()?)
+}
+
 /// Builds a [`Usage`] from the texts of a thread's files `stat`, `status` and `schedstat` (see proc(5)).
 fn parse(stat: &str, status: &str, schedstat: Option<&str>, cpu_nanos: u64) -> Option<Usage> {
-    // These are the fields minflt and majflt of `stat`, counted from the one after the thread's name.
+    // These are the fields minflt, majflt and stime of `stat`, counted from the one after the thread's name.
     const MINOR_FAULTS: usize = 7;
     const MAJOR_FAULTS: usize = 9;
+    const KERNEL_TICKS: usize = 12;
     // The name is in parentheses, and may itself contain spaces and parentheses.
     let after_name: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
     let number = |text: Option<&str>| text?.parse::<u64>().ok();
@@ -66,6 +75,7 @@ fn parse(stat: &str, status: &str, schedstat: Option<&str>, cpu_nanos: u64) -> O
     let times = schedstat.and_then(|text| text.split_once(' ')).filter(|&(running, _)| running != "0");
     Some(Usage {
         cpu_nanos,
+        kernel_nanos: number(after_name.get(KERNEL_TICKS).copied()).zip(tick_nanos()).map(|(ticks, tick)| ticks * tick),
         core_wait_nanos: times.and_then(|(_, rest)| number(rest.split(' ').next())),
         voluntary_switches: number(field(status, "voluntary_ctxt_switches"))?,
         forced_switches: number(field(status, "nonvoluntary_ctxt_switches"))?,
@@ -87,12 +97,13 @@ mod tests {
     fn a_thread_name_with_a_parenthesis_and_a_list_of_core_ranges_are_parsed() {
         let status =
             "Name:\ta) b\nCpus_allowed_list:\t0-2,7\nvoluntary_ctxt_switches:\t4\nnonvoluntary_ctxt_switches:\t5\n";
-        let usage = parse("12 (a) b) R 1 2 3 4 5 6 70 8 9 10 11", status, Some("100 20 3\n"), 99).unwrap();
+        let usage = parse("12 (a) b) R 1 2 3 4 5 6 70 8 9 10 11 12 13", status, Some("100 20 3\n"), 99).unwrap();
         let cores = [0, 1, 2, 7].into();
         assert_eq!(
             usage,
             Usage {
                 cpu_nanos: 99,
+                kernel_nanos: Some(120_000_000),
                 core_wait_nanos: Some(20),
                 voluntary_switches: 4,
                 forced_switches: 5,

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 pub struct Usage {
     /// The CPU time in user space and in the kernel, in nanoseconds.
     pub cpu_nanos: u64,
+    /// The nanoseconds of CPU time in the kernel. They are coarser than `cpu_nanos`, and so may exceed those a little.
+    /// Release 0.1.0 did not read them.
+    pub kernel_nanos: Option<u64>,
     /// The nanoseconds for which the thread was ready to run but had no core, if the kernel keeps that statistic.
     pub core_wait_nanos: Option<u64>,
     /// The number of context switches in which the thread gave up its core, to sleep or to wait.
@@ -23,11 +26,12 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// The usage between the reading `earlier` and this one. A missing waiting time in `earlier` counts as 0, because
-    /// the kernel may have no statistics yet for a thread that has only just started.
+    /// The usage between the reading `earlier` and this one. A time that `earlier` lacks counts as 0, because the
+    /// kernel may have no statistics yet for a thread that has only just started.
     pub fn since(self, earlier: &Self) -> Self {
         Self {
             cpu_nanos: self.cpu_nanos.saturating_sub(earlier.cpu_nanos),
+            kernel_nanos: self.kernel_nanos.map(|nanos| nanos.saturating_sub(earlier.kernel_nanos.unwrap_or(0))),
             core_wait_nanos: self
                 .core_wait_nanos
                 .map(|nanos| nanos.saturating_sub(earlier.core_wait_nanos.unwrap_or(0))),
@@ -40,6 +44,9 @@ impl Usage {
 
     pub fn add(&mut self, other: Self) {
         self.cpu_nanos += other.cpu_nanos;
+        if let Some(nanos) = other.kernel_nanos {
+            *self.kernel_nanos.get_or_insert(0) += nanos;
+        }
         if let Some(nanos) = other.core_wait_nanos {
             *self.core_wait_nanos.get_or_insert(0) += nanos;
         }

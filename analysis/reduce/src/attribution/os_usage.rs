@@ -18,8 +18,11 @@ const SHORT_RUN_NANOS: u64 = 100_000_000;
 pub fn add(recording: &Recording, profile: &mut RankProfile) {
     for (recorded, thread) in recording.threads.iter().zip(0..) {
         let Some(usage) = &recorded.usage else { continue };
+        let kernel_nanos = usage.kernel_nanos.unwrap_or(0).min(usage.cpu_nanos);
         let values = [
-            (Metric::CpuTime, usage.cpu_nanos),
+            // The time in the kernel is a sub-metric, and so is added to the CPU time later.
+            (Metric::CpuTime, usage.cpu_nanos - kernel_nanos),
+            (Metric::KernelTime, kernel_nanos),
             (Metric::CoreWait, usage.core_wait_nanos.unwrap_or(0)),
             // The forced switches are a sub-metric, and so are added to these later.
             (Metric::ContextSwitches, usage.voluntary_switches),
@@ -38,6 +41,11 @@ pub fn add(recording: &Recording, profile: &mut RankProfile) {
 pub fn is_complete(recording: &Recording) -> bool {
     let master = recording.threads.first().and_then(|master| master.usage.as_ref());
     recording.peak_memory.is_some() && master.is_some_and(|usage| usage.core_wait_nanos.is_some())
+}
+
+/// Whether each thread that has a CPU time also has the part of it that was spent in the kernel.
+pub fn has_kernel_time(recording: &Recording) -> bool {
+    recording.threads.iter().filter_map(|thread| thread.usage.as_ref()).all(|usage| usage.kernel_nanos.is_some())
 }
 
 /// The warnings for the user: of more threads than cores, and of busy threads that the efficiencies do not cover.

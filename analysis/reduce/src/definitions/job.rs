@@ -72,6 +72,8 @@ pub struct MeasuredFeatures {
     pub has_samples: bool,
     /// Whether all ranks have the operating system's counts.
     pub has_os_usage: bool,
+    /// Whether those counts include the time in the kernel on all ranks.
+    has_kernel_time: bool,
     /// Whether all ranks have told loops that only poll from computation.
     has_polling_loops: bool,
     /// Whether some rank has not read its counters at samples, so that its functions get their counts by time alone.
@@ -199,6 +201,7 @@ impl Definitions {
             Requirement::Paradigm(paradigm) => self.measured.paradigms.contains(&paradigm),
             Requirement::Samples => self.measured.has_samples,
             Requirement::OsUsage => self.measured.has_os_usage,
+            Requirement::KernelTime => self.measured.has_kernel_time,
             Requirement::PollingLoops => self.measured.has_polling_loops,
             Requirement::CutShort => !self.endings.is_empty(),
             Requirement::Counters => !self.parameters.events.shared.is_empty(),
@@ -218,6 +221,7 @@ impl MeasuredFeatures {
         has_rank_without_io: false,
         has_samples: false,
         has_os_usage: true,
+        has_kernel_time: true,
         has_polling_loops: true,
         has_counts_by_time: false,
     };
@@ -238,6 +242,7 @@ impl MeasuredFeatures {
             has_rank_without_io: !measurement.has_io,
             has_samples: recording.sample_period.is_some(),
             has_os_usage: os_usage::is_complete(recording),
+            has_kernel_time: os_usage::has_kernel_time(recording),
             has_polling_loops: recording.has_polling_loops,
             has_counts_by_time: !recording.has_counts_at_samples,
         }
@@ -249,6 +254,7 @@ impl MeasuredFeatures {
         self.has_rank_without_io |= other.has_rank_without_io;
         self.has_samples |= other.has_samples;
         self.has_os_usage &= other.has_os_usage;
+        self.has_kernel_time &= other.has_kernel_time;
         self.has_polling_loops &= other.has_polling_loops;
         self.has_counts_by_time |= other.has_counts_by_time;
     }

@@ -9,7 +9,7 @@ use popmeter_cube::{Anchor, Reader};
 use popmeter_metrics::{CallClass, Count, Metric, Paradigm, Requirement};
 use popmeter_pop::Selection;
 use popmeter_recording::{
-    Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
+    Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording, Usage,
 };
 use popmeter_reduce::{Destination, Finished, ProcessInput, ProcessMeasurement, ReductionScope, StartUp, reduce};
 use popmeter_symbols::NamedFunction;
@@ -193,6 +193,31 @@ fn only_the_metrics_that_were_measured_are_declared() {
     let expected = Vec::from_iter(Metric::ALL.into_iter().filter(is_measured).map(Metric::name));
     let (anchor, _) = run(2, 1, process).values("time");
     assert_eq!(Vec::from_iter(anchor.metrics.iter().map(|metric| &*metric.name)), expected);
+}
+
+#[test]
+fn kernel_time_is_a_part_of_the_cpu_time_and_is_declared_only_if_all_ranks_have_it() {
+    let run = |kernel_seconds: [Option<u64>; 2]| {
+        run(2, 1, |rank| {
+            let mut process = process(rank);
+            let recording = &mut process.measurement.as_mut().unwrap().recording;
+            recording.peak_memory = Some(1);
+            recording.threads[0].usage = Some(Usage {
+                cpu_nanos: 3 * SECOND,
+                kernel_nanos: kernel_seconds[rank as usize].map(|seconds| seconds * SECOND),
+                core_wait_nanos: Some(0),
+                ..Usage::default()
+            });
+            process
+        })
+    };
+    let by_rank = |run: &SimulatedRun, metric: Metric| Vec::from_iter(run.values(metric.name()).1.into_values());
+    // Rank 1's reading exceeds its CPU time, as it can through rounding.
+    let both = run([Some(1), Some(4)]);
+    assert_eq!([Metric::CpuTime, Metric::KernelTime].map(|metric| by_rank(&both, metric)), [[3.0, 3.0], [1.0, 3.0]]);
+    let one = run([Some(1), None]);
+    assert_eq!(by_rank(&one, Metric::CpuTime), [3.0, 3.0]);
+    assert_eq!(one.values("time").0.metric(Metric::KernelTime.name()), None);
 }
 
 #[test]

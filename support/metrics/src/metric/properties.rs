@@ -19,6 +19,8 @@ pub enum Requirement {
     Samples,
     /// The operating system's counts, such as page faults, were read on all ranks.
     OsUsage,
+    /// The part of the CPU time that was spent in the kernel was read on all ranks.
+    KernelTime,
     /// Loops that only poll were told from computation on all ranks.
     PollingLoops,
     /// The run did not reach its end, so the profile is made from snapshots.

@@ -198,6 +198,8 @@ metrics! {
 
     CpuTime "popmeter_cpu_time" root Seconds, needs OsUsage:
         "CPU time" "For which the thread has had a core in the window. On the root.";
+    KernelTime "popmeter_kernel_time" below CpuTime, needs KernelTime:
+        "In the kernel" "The part in system calls and page faults, as the kernel estimates it from its timer ticks.";
     CoreWait "popmeter_core_wait" root Seconds, needs OsUsage:
         "Waiting for a core" "For which it could have run, but had no core. On the root.";
     ContextSwitches "popmeter_context_switches" root Occurrences, needs OsUsage:
