@@ -116,6 +116,24 @@ fn pruning_changes_no_figure_of_the_whole_run() {
 }
 
 #[test]
+fn a_result_says_that_it_has_libraries_only_if_all_its_inputs_do() {
+    let new = FixtureRun::new(1.0).with_attribute(attribute::LIBRARIES, "true");
+    let directory = ProfileDirectory::with([("new", new), ("old", FixtureRun::new(1.0))]);
+    let lines = [
+        ("mean new new", true),
+        ("diff new new", true),
+        ("cut --root solve new", true),
+        ("diff new old", false),
+        ("merge new old", false),
+    ];
+    for (number, (line, expected)) in lines.into_iter().enumerate() {
+        directory.run(&format!("{line} -o {number}.cubex"));
+        let profile = popmeter_pop::Profile::open(directory.join(&format!("{number}.cubex"))).unwrap();
+        assert_eq!(profile.anchor().attributes.contains_key(attribute::LIBRARIES), expected, "{line}");
+    }
+}
+
+#[test]
 fn which_ranks_ran_what_is_kept_where_all_agree() {
     let run = |ranks| FixtureRun::new(1.0).with_attribute(&format!("{}ocean", attribute::EXECUTABLE), ranks);
     let directory = ProfileDirectory::with([("a", run("0")), ("b", run("1"))]);

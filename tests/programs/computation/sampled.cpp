@@ -1,11 +1,13 @@
 // Scenarios that compute for known lengths of CPU time, to show that samples land on the right functions. Others do
 // things that a sampling signal could disturb, and require that they go as in a bare run.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <mpi.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -208,6 +210,26 @@ FRAME void crowded() {
     light(500000);
 }
 
+static double kernel_seconds() {
+    rusage usage{};
+    REQUIRE(getrusage(RUSAGE_THREAD, &usage) == 0);
+    return static_cast<double>(usage.ru_stime.tv_sec) + static_cast<double>(usage.ru_stime.tv_usec) / 1e6;
+}
+
+// Both threads compute, and the worker then has the kernel clear a buffer again and again. Each prints its number and the
+// seconds that it has spent in the kernel meanwhile.
+FRAME void in_kernel() {
+    std::vector<char> buffer(1 << 20);
+    const int zeros = open("/dev/zero", O_RDONLY);
+#pragma omp parallel for num_threads(2) schedule(static)
+    for (int thread = 0; thread < 2; thread++) {
+        const double before = kernel_seconds();
+        light(200000);
+        while (thread == 1 && kernel_seconds() < before + 0.3) REQUIRE(read(zeros, buffer.data(), buffer.size()) > 0);
+        printf("%d %f\n", thread, kernel_seconds() - before);
+    }
+}
+
 int main(int argc, char **argv) {
     int provided = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &provided);
@@ -226,5 +248,6 @@ int main(int argc, char **argv) {
     SCENARIO(waits_for_signals);
     SCENARIO(replaced);
     SCENARIO(crowded);
+    SCENARIO(in_kernel);
     return MPI_Finalize();
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_tests::{Case, CheckedProfile, MpiFamily, assert_near, build_output, in_repository};
+use popmeter_tests::{
+    Case, CheckedProfile, MpiFamily, assert_near, assert_pycubexr_agrees, build_output, in_repository,
+};
 
 /// Runs a scenario with `--check-paths`, which compares each cached call path with a fresh unwind, and requires that
 /// none differs.
@@ -87,6 +89,20 @@ fn code_that_is_unloaded_or_replaced_never_gets_anothers_name() {
     let profile = run(&case, "rebuilt", &[]);
     let path = barriers(&profile).into_keys().next().unwrap();
     assert!(path.starts_with("main/rebuilt/a.so+0x") && path.matches("a.so+0x").count() == 2, "{path}");
+}
+
+#[test]
+fn functions_name_their_libraries_and_pycubexr_still_reads_the_profile() {
+    let case = built(&[]);
+    case.build_as("a.so", "loading/plugin.c", &["-shared", "-fPIC", "-DINNER=in_a"]);
+    case.build_as("b.so", "loading/plugin.c", &["-shared", "-fPIC", "-DINNER=in_b"]);
+    let profile = run(&case, "reloading", &[]);
+    let cnode = profile.paths.iter().position(|path| path == "main/reloading/entry/in_b/MPI_Barrier").unwrap();
+    let libraries = profile.anchor.path(cnode).into_iter().map(|cnode| &*profile.anchor.region_of(cnode).library);
+    // Both libraries have a copy of `entry`, which stays one function.
+    assert_eq!(Vec::from_iter(libraries), ["", "", "", "a.so", "b.so", ""]);
+    assert!(profile.anchor.attributes.contains_key("popmeter.libraries"));
+    assert_pycubexr_agrees(&case, &case.path("out/profile.cubex"), &["time"]);
 }
 
 #[test]

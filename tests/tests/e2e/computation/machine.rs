@@ -19,6 +19,21 @@ fn ranks_that_share_a_core_are_warned_about_first() {
     assert_eq!(alone.summary["warnings"], serde_json::json!([]));
 }
 
+/// The program reads the same account of the kernel's, which `/proc` gives in steps of 10 ms.
+#[test]
+fn each_thread_has_its_own_time_in_the_kernel() {
+    let case = Case::new(MpiFamily::Mpich);
+    case.build("computation/sampled.cpp", &["-fopenmp"]);
+    let stdout = case.measured(1, &["./app", "in_kernel"]).yielding().run().stdout;
+    let profile = case.profile();
+    let [kernel, cpu] = ["popmeter_kernel_time", "popmeter_cpu_time"].map(|metric| profile.at(metric, ""));
+    assert_eq!(stdout.lines().count(), 2);
+    for (thread, seconds) in stdout.lines().map(|line| line.split_once(' ').unwrap()) {
+        assert_near(kernel[thread.parse::<usize>().unwrap()], seconds.parse().unwrap(), 0.025);
+    }
+    assert!(kernel[1] > 0.28 && cpu[1] > kernel[1] + 0.1, "{kernel:?} of {cpu:?}");
+}
+
 #[test]
 fn a_binding_that_is_too_tight_and_a_busy_thread_outside_the_team_are_named() {
     let case = Case::new(MpiFamily::OpenMpi);
