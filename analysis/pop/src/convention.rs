@@ -103,5 +103,31 @@ pub mod attribute {
     pub const REDUCTION_SECONDS: &str = "popmeter.reduction_seconds";
 }
 
+/// The keys of the attributes that say how the run was set up. Each holds a text for people, and is absent if that is
+/// not known. All but the binding are those of rank 0.
+pub mod setup {
+    /// The start of all these keys.
+    pub const PREFIX: &str = "popmeter.setup.";
+    /// The command line, quoted for a shell. If it is too long, it ends with the comment `# and more`.
+    pub const COMMAND: &str = "popmeter.setup.command";
+    /// When the process started, in UTC, as in `2026-01-31T23:59:59Z`.
+    pub const START: &str = "popmeter.setup.start";
+    /// The MPI library's name and version, as in `Open MPI v4.1.4`.
+    pub const MPI: &str = "popmeter.setup.mpi";
+    /// The file names of the OpenMP runtimes that were loaded, as in `libgomp.so.1`, with commas between them.
+    pub const OPENMP: &str = "popmeter.setup.openmp";
+    /// The model of the processor.
+    pub const PROCESSOR: &str = "popmeter.setup.processor";
+    /// The prefix of a key that ends in the name of one of the [`VARIABLES`], and holds its value.
+    pub const VARIABLE: &str = "popmeter.setup.variable.";
+    /// The only environment variables that a profile holds.
+    pub const VARIABLES: [&str; 5] =
+        ["OMP_NUM_THREADS", "OMP_PROC_BIND", "OMP_PLACES", "OMP_SCHEDULE", "OMP_WAIT_POLICY"];
+    /// The prefix of a key that ends in a rank below [`BINDING_RANKS`]. The value has the logical CPUs that the master
+    /// and each worker may use, in the order of the threads, as in `0; 2-3 (2 threads); unknown`.
+    pub const BINDING: &str = "popmeter.setup.binding.";
+    pub const BINDING_RANKS: u32 = 8;
+}
+
 /// The version of these conventions.
 pub const FORMAT: u32 = 1;

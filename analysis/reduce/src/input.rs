@@ -4,6 +4,7 @@
 //! fields and variants. A missing field may read as its default, so renaming one would silently drop the data of older
 //! pieces. Keep the stored name with `#[serde(rename)]`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use popmeter_eventlog::RecordedLog;
@@ -46,6 +47,25 @@ pub struct ProcessMeasurement {
     pub has_io: bool,
     /// `None` if the process was measured up to its regular end.
     pub ending: Option<Ending>,
+    /// Only rank 0 has this.
+    pub setup: Option<RunSetup>,
+}
+
+/// How a process was started, and with which libraries on which processor. What is not known is `None`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunSetup {
+    /// The command line, as [`crate::shell_command`] gives it.
+    pub command: Option<String>,
+    /// When the process started, in seconds since 1970.
+    pub start: Option<i64>,
+    /// The text of `MPI_Get_library_version`.
+    pub mpi_version: Option<String>,
+    /// The file names of the OpenMP runtimes that are loaded.
+    pub openmp_runtimes: Vec<String>,
+    pub processor: Option<String>,
+    /// Those of [`popmeter_pop::convention::setup::VARIABLES`] that are set, with their values.
+    pub variables: BTreeMap<String, String>,
 }
 
 /// How the master thread spent the time before the measured window. All times are nanoseconds.

@@ -22,6 +22,7 @@
 
 mod atomic_write;
 mod attribution;
+mod command_line;
 mod definitions;
 mod input;
 mod metric_id;
@@ -33,7 +34,8 @@ mod reduction;
 mod replay;
 mod stream;
 
-pub use input::{Ending, Grid, Namer, ProcessInput, ProcessMeasurement, ReductionScope, StartUp, Trace};
+pub use command_line::shell_command;
+pub use input::{Ending, Grid, Namer, ProcessInput, ProcessMeasurement, ReductionScope, RunSetup, StartUp, Trace};
 pub use output::destination::{Destination, timestamp};
 pub use output::writer::Finished;
 pub use popmeter_symbols::name_addresses;

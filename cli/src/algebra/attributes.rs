@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use popmeter_cube::algebra::{AlgebraOperation, AlgebraPlan, OPERATION_ATTRIBUTE, is_difference};
 use popmeter_cube::{Anchor, storable};
 use popmeter_metrics::Metric;
-use popmeter_pop::convention::{FORMAT, SLICES_MEMBER, attribute, counter, is_own};
+use popmeter_pop::convention::{FORMAT, SLICES_MEMBER, attribute, counter, is_own, setup};
 use popmeter_pop::{IssuePattern, Report, Selection, rests_on_samples};
 
 use super::inputs::InputProfiles;
@@ -47,10 +47,10 @@ pub fn carried(
 }
 
 /// The attributes that are copied if all profiles have the same value: other tools' attributes, and those that say
-/// which ranks ran which executable.
+/// how the run was set up and which ranks ran which executable.
 fn shared_attributes(anchors: &[&Anchor]) -> BTreeMap<String, String> {
     let holds = |(key, value): &(&String, &String)| {
-        (!key.starts_with("popmeter.") || key.starts_with(attribute::EXECUTABLE))
+        (!key.starts_with("popmeter.") || key.starts_with(attribute::EXECUTABLE) || key.starts_with(setup::PREFIX))
             && *key != OPERATION_ATTRIBUTE
             && anchors.iter().all(|anchor| anchor.attributes.get(*key) == Some(value))
     };

@@ -1,6 +1,6 @@
 //! The report on the result of `mean`, `merge`, `cut` or `diff` has what stays true of the inputs, and no more.
 
-use popmeter_pop::convention::{attribute, counter};
+use popmeter_pop::convention::{attribute, counter, setup};
 use serde_json::{Value, json};
 
 use crate::support::{FixtureRun, ProfileDirectory};
@@ -131,6 +131,16 @@ fn a_result_says_that_it_has_libraries_only_if_all_its_inputs_do() {
         let profile = popmeter_pop::Profile::open(directory.join(&format!("{number}.cubex"))).unwrap();
         assert_eq!(profile.anchor().attributes.contains_key(attribute::LIBRARIES), expected, "{line}");
     }
+}
+
+#[test]
+fn a_mean_keeps_the_part_of_the_set_up_that_all_runs_share() {
+    let run = |start| FixtureRun::new(1.0).with_attribute(setup::COMMAND, "./app").with_attribute(setup::START, start);
+    let directory = ProfileDirectory::with([("a", run("2026-01-01T00:00:00Z")), ("b", run("2026-01-02T00:00:00Z"))]);
+    directory.run("mean a b");
+    let profile = popmeter_pop::Profile::open(directory.join("mean.cubex")).unwrap();
+    let value = |key| profile.anchor().attributes.get(key).map(String::as_str);
+    assert_eq!([setup::COMMAND, setup::START].map(value), [Some("./app"), None]);
 }
 
 #[test]

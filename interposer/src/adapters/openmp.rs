@@ -1,6 +1,8 @@
 //! OpenMP. Its entry points and its OMPT tool are in the crate `popmeter-ompt`, which this ties into the life cycle.
 
 use popmeter_callpath::linking::SymbolScope;
+use popmeter_callpath::loader::find_object;
+use popmeter_recording::is_openmp_runtime;
 use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
@@ -18,6 +20,9 @@ impl Adapter for OpenMpAdapter {
     fn add_results(&self, _: &Settings, results: &mut ProcessMeasurement) {
         let why = popmeter_ompt::why_threads_are_unmeasured(results.recording.has_parallel_regions());
         results.unmeasured_threads = why.map(str::to_owned);
+        if let Some(setup) = &mut results.setup {
+            setup.openmp_runtimes = loaded_runtimes();
+        }
     }
 
     fn add_notes(&self, _: &Settings, notes: &mut Vec<String>) {
@@ -33,4 +38,17 @@ impl Adapter for OpenMpAdapter {
             say_unless_run_is_short(format!("OpenMP was not measured, so there is no profile: {why}."));
         }
     }
+}
+
+/// The file names of the OpenMP runtimes in this process.
+fn loaded_runtimes() -> Vec<String> {
+    let mut names = Vec::new();
+    find_object(|object| {
+        let name = String::from_utf8_lossy(object.file_name());
+        if is_openmp_runtime(&name) {
+            names.push(name.into_owned());
+        }
+        None::<()>
+    });
+    names
 }

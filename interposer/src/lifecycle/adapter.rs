@@ -88,6 +88,9 @@ pub trait InitialisedRuntime: Sync {
     /// An address in the runtime's code. The frames of that module are left out of call paths.
     fn code_address(&self) -> usize;
 
+    /// What the runtime says of its name and version.
+    fn version_text(&self) -> Option<String>;
+
     /// Logs the objects that exist from the start, such as `MPI_COMM_WORLD`. The window has just opened.
     fn log_predefined(&self, thread: &mut Thread) -> Result<(), OutOfMemory>;
 

@@ -12,7 +12,9 @@ use popmeter_profile::paradigms::user::STOPPED;
 use popmeter_profile::{EventSite, Recorder, RecorderOptions, RegionKey, Visit, with_thread};
 use popmeter_recording::{NodeId, Recording};
 use popmeter_reduce::pieces::PiecePath;
-use popmeter_reduce::{Destination, Ending, Finished, ProcessInput, Progress, ReductionScope, StartUp, Trace, reduce};
+use popmeter_reduce::{
+    Destination, Ending, Finished, ProcessInput, Progress, ReductionScope, RunSetup, StartUp, Trace, reduce,
+};
 use popmeter_replay::{ClockOffset, Timebase, measure_offset};
 use popmeter_settings::Settings;
 use popmeter_symbols::name_addresses;
@@ -28,8 +30,8 @@ use crate::host::{allocator, fault};
 use crate::lifecycle::adapter::{InitCall, all_adapters};
 use crate::lifecycle::calibration::cost_of_a_call;
 use crate::lifecycle::setup::{MeasurementSetup, has_run_for, sample_period, say_unless_run_is_short};
-use crate::lifecycle::snapshots;
 use crate::lifecycle::snapshots::SnapshotSource;
+use crate::lifecycle::{run_setup, snapshots};
 use crate::signals::{signal_stacks, termination};
 
 /// A measurement that has been started. It is never freed, since the snapshot thread refers to it.
@@ -50,6 +52,8 @@ pub struct ActiveMeasurement {
     /// Addresses in popmeter, in the initialised runtime, and in any other tool that is called after this one. The
     /// frames of those modules are left out of call paths.
     runtime_code: Vec<usize>,
+    /// How the process was started. Only rank 0 has this.
+    run_setup: Option<RunSetup>,
     /// What measuring one call costs.
     nanos_per_call: Option<u64>,
     /// The entry into the init call and the return from it, in nanoseconds of the job's common clock.
@@ -89,6 +93,7 @@ impl ActiveMeasurement {
             sample_period: sample_period(&settings),
             before_sampling: signal_stacks::prepare_thread,
         };
+        let run_setup = (snapshot_path.rank == 0).then(|| run_setup::read(init));
         let nanos_per_call = cost_of_a_call(options, settings.replay);
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
         let disk = settings.disk.unwrap_or(if directory.is_some() { 4 << 30 } else { 0 });
@@ -139,6 +144,7 @@ impl ActiveMeasurement {
             start_up,
             age,
             runtime_code,
+            run_setup,
             nanos_per_call,
             init_times,
             offset,
@@ -184,6 +190,7 @@ impl ActiveMeasurement {
                 ending,
                 runtime_modules: self.runtime_code.iter().copied().filter_map(module_at).collect(),
                 nanos_per_call: self.nanos_per_call,
+                setup: self.run_setup.clone(),
                 // The adapters fill in the rest.
                 unmeasured_threads: None,
                 has_io: false,

@@ -6,14 +6,16 @@
 //!
 //! `adapter` defines the hooks through which each paradigm takes part, and `process` calls those for loading, forks and
 //! the exit. `measurement` leads one measurement from the settings (`setup`) to the profile on disk. `calibration`
-//! finds the cost of measuring a call. `snapshots` saves the results so far, in case the run ends early.
-//! `exports` interposes the functions of the C library that bear on all this, such as `dlopen` and `_exit`.
+//! finds the cost of measuring a call, and `run_setup` how the process was started. `snapshots` saves the results so
+//! far, in case the run ends early. `exports` interposes the functions of the C library that bear on all this, such as
+//! `dlopen` and `_exit`.
 
 pub mod adapter;
 mod calibration;
 mod exports;
 pub mod measurement;
 pub mod process;
+mod run_setup;
 pub mod setup;
 pub mod snapshots;
 pub mod standalone;

@@ -25,17 +25,26 @@ impl Module {
 
     /// The file name up to its first dot or dash.
     pub fn stem(&self) -> String {
-        self.file_name().split(['.', '-']).next().unwrap_or_default().to_owned()
+        stem(&self.file_name()).to_owned()
     }
 
     /// Whether this is the OpenMP runtime of GCC, LLVM or Intel.
     pub fn is_openmp_runtime(&self) -> bool {
-        ["libgomp", "libomp", "libiomp5"].contains(&&*self.stem())
+        is_openmp_runtime(&self.file_name())
     }
 
     pub fn file_name(&self) -> String {
         self.path().file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
+}
+
+fn stem(file_name: &str) -> &str {
+    file_name.split(['.', '-']).next().unwrap_or_default()
+}
+
+/// Whether a library with this file name is the OpenMP runtime of GCC, LLVM or Intel.
+pub fn is_openmp_runtime(file_name: &str) -> bool {
+    ["libgomp", "libomp", "libiomp5"].contains(&stem(file_name))
 }
 
 /// Hashes the [`FINGERPRINTED_SEGMENTS`] of a module: its notes, which hold the build id if it has one, and the index

@@ -6,6 +6,7 @@ use popmeter_metrics::{LocationKind, Paradigm, Requirement};
 use popmeter_transport::Failure;
 use serde::{Deserialize, Serialize};
 
+use super::setup;
 use crate::attribution::os_usage;
 use crate::attribution::profile::{IncompletePaths, RankProfile};
 use crate::attribution::thread_places::ThreadPlaces;
@@ -49,6 +50,8 @@ pub struct Definitions {
     pub warnings: BTreeMap<String, u32>,
     /// The ranks whose measurement stops before the regular end of the run, by the cause.
     pub endings: BTreeMap<Ending, EndedRanks>,
+    /// The attributes that say how the run was set up, by their keys.
+    pub setup: BTreeMap<String, String>,
     pub last_seen: ThreadPlaces,
     pub replay: Option<ReplayOverview>,
     pub measured: MeasuredFeatures,
@@ -115,6 +118,7 @@ impl Definitions {
             notes: notes.iter().map(|note| (note.clone(), 1)).collect(),
             warnings: BTreeMap::new(),
             endings: BTreeMap::new(),
+            setup: BTreeMap::new(),
             last_seen: ThreadPlaces::default(),
             replay: None,
             measured: MeasuredFeatures::OF_NO_RANK,
@@ -146,6 +150,7 @@ impl Definitions {
         if let Some(ending) = measurement.ending {
             self.endings.insert(ending, EndedRanks { count: 1, lowest: rank });
         }
+        self.setup = setup::attributes(rank, measurement);
         self.last_seen = profile.last_seen.clone();
         self.measured = MeasuredFeatures::of_rank(measurement, profile);
         self.limits = MeasurementLimits::of_rank(measurement, profile);
@@ -173,6 +178,7 @@ impl Definitions {
         for (ending, ranks) in other.endings {
             self.endings.entry(ending).or_insert(EndedRanks { count: 0, ..ranks }).count += ranks.count;
         }
+        self.setup.extend(other.setup);
         self.last_seen.merge(other.last_seen);
         self.measured.merge(other.measured);
         self.limits.merge(other.limits);

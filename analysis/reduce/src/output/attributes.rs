@@ -1,4 +1,5 @@
-//! The profile's top-level attributes: flags, figures about the measurement itself, and the notes and warnings.
+//! The profile's top-level attributes: flags, figures about the measurement itself, the run's set-up, and the notes and
+//! warnings.
 //!
 //! Their keys and meanings are in [`popmeter_pop::convention::attribute`].
 
@@ -39,6 +40,10 @@ pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)>
         if is_set {
             set(key, "true".to_owned());
         }
+    }
+
+    for (key, value) in &job.setup {
+        set(key, value.clone());
     }
 
     let mut ranks_by_program = BTreeMap::<_, Vec<_>>::new();

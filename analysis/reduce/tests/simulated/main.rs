@@ -11,7 +11,9 @@ use popmeter_pop::Selection;
 use popmeter_recording::{
     Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording, Usage,
 };
-use popmeter_reduce::{Destination, Finished, ProcessInput, ProcessMeasurement, ReductionScope, StartUp, reduce};
+use popmeter_reduce::{
+    Destination, Finished, ProcessInput, ProcessMeasurement, ReductionScope, RunSetup, StartUp, reduce,
+};
 use popmeter_symbols::NamedFunction;
 use popmeter_transport::{Failure, NonblockingTransport, Outcome, SimulatedTransport, Simulation, Transport, simulate};
 
@@ -218,6 +220,38 @@ fn kernel_time_is_a_part_of_the_cpu_time_and_is_declared_only_if_all_ranks_have_
     let one = run([Some(1), None]);
     assert_eq!(by_rank(&one, Metric::CpuTime), [3.0, 3.0]);
     assert_eq!(one.values("time").0.metric(Metric::KernelTime.name()), None);
+}
+
+#[test]
+fn the_set_up_is_that_of_rank_0_with_the_binding_of_the_first_ranks() {
+    let run = run(100, 1, |rank| {
+        let mut process = process(rank);
+        let measurement = process.measurement.as_mut().unwrap();
+        measurement.recording.threads[0].usage = Some(Usage { cores: [rank, rank + 1].into(), ..Usage::default() });
+        measurement.setup = (rank == 0).then(|| RunSetup {
+            command: Some("ocean '<a b>'".into()),
+            start: Some(86_400 + 61),
+            openmp_runtimes: vec!["libgomp.so.1".into(), "libomp.so.5".into()],
+            variables: [("OMP_PLACES", "cores\n"), ("HOME", "/")]
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
+            ..RunSetup::default()
+        });
+        process
+    });
+    let attributes = run.values("time").0.attributes;
+    let line = |(key, value): (&String, _)| Some(format!("{}={value}", key.strip_prefix("popmeter.setup.")?));
+    let bindings = (0..8).map(|rank| format!("binding.{rank}={rank}-{}", rank + 1));
+    let others = [
+        "command=ocean '<a b>'",
+        "openmp=libgomp.so.1, libomp.so.5",
+        "start=1970-01-02T00:01:01Z",
+        "variable.OMP_PLACES=cores\u{fffd}",
+    ];
+    assert_eq!(
+        Vec::from_iter(attributes.iter().filter_map(line)),
+        Vec::from_iter(bindings.chain(others.map(String::from)))
+    );
 }
 
 #[test]

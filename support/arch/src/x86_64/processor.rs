@@ -31,6 +31,20 @@ pub fn identity() -> ([u8; 4], u32, u32) {
     (vendor.ebx.to_le_bytes(), field(8, 4) + field(20, 8), field(16, 4) << 4 | field(4, 4))
 }
 
+/// The name that the processor gives itself, such as `AMD EPYC 7763 64-Core Processor`.
+pub fn model_name() -> Option<String> {
+    use std::arch::x86_64::__cpuid;
+    /// The `cpuid` leaf that tells the highest of the extended leaves, and those that hold the name.
+    const HIGHEST_LEAF: u32 = 0x8000_0000;
+    const NAME_LEAVES: [u32; 3] = [0x8000_0002, 0x8000_0003, 0x8000_0004];
+    if __cpuid(HIGHEST_LEAF).eax < NAME_LEAVES[2] {
+        return None;
+    }
+    let words = NAME_LEAVES.map(__cpuid).map(|leaf| [leaf.eax, leaf.ebx, leaf.ecx, leaf.edx].map(u32::to_le_bytes));
+    let name = words.as_flattened().as_flattened().split(|&byte| byte == 0).next()?;
+    Some(String::from_utf8_lossy(name).trim().to_owned()).filter(|name| !name.is_empty())
+}
+
 /// Starts to fetch the cache line of `place` for writing, so that a later store does not wait for another core.
 #[inline(always)]
 pub fn prepare_to_write<T>(place: &T) {

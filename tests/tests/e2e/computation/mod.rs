@@ -5,3 +5,4 @@ mod counters;
 mod files;
 mod machine;
 mod sampling;
+mod setup;

@@ -18,6 +18,7 @@ use popmeter_reduce::ProcessInput;
 use popmeter_settings::Settings;
 
 use crate::adapters::mpi::job::{launcher, unseen_init, world};
+use crate::adapters::mpi::library::family;
 use crate::adapters::mpi::library::handle::SUCCESS;
 use crate::adapters::mpi::library::instance::{MpiLibrary, PROBE_SYMBOL};
 use crate::adapters::mpi::objects::comm_ids;
@@ -223,6 +224,10 @@ pub fn explain_unseen_init() {
 impl InitialisedRuntime for MpiLibrary {
     fn code_address(&self) -> usize {
         self.probe_address
+    }
+
+    fn version_text(&self) -> Option<String> {
+        family::version_text(&SymbolScope::around(self.probe_address)?)
     }
 
     fn log_predefined(&self, thread: &mut Thread) -> Result<(), OutOfMemory> {

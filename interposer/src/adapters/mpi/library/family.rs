@@ -89,7 +89,8 @@ unsafe fn major_version(library: &SymbolScope, name: &CStr) -> Option<c_int> {
     Some(major)
 }
 
-fn version_text(library: &SymbolScope) -> Option<String> {
+/// The text of `MPI_Get_library_version`, which may be called at any time.
+pub fn version_text(library: &SymbolScope) -> Option<String> {
     let (mut text, mut length) = (vec![0u8; 1 << 16], 0 as c_int);
     // SAFETY: the function takes a buffer and a place for the length, and no ABI allows a text longer than this buffer.
     unsafe { call(library.symbol(c"PMPI_Get_library_version")?, [text.as_mut_ptr() as usize, out(&mut length)]) };

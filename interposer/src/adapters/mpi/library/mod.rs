@@ -9,7 +9,7 @@
 pub mod abi;
 pub mod arguments;
 pub mod datatypes;
-mod family;
+pub mod family;
 pub mod handle;
 pub mod instance;
 pub mod watch;
