@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use popmeter_callpath::linking::NextDefinition;
 use popmeter_counters::monotonic_nanos;
 use popmeter_eventlog::{Budget, Event, SendMode};
-use popmeter_metrics::{CallClass, Count};
+use popmeter_metrics::{CallClass, Count, SizeClass};
 use popmeter_profile::entry::{Export, InterceptedCall};
 use popmeter_profile::{Recorder, RecorderOptions, enter_call, entry_point, leave_and};
 use popmeter_recording::Operation;
@@ -36,8 +36,9 @@ pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<u64> {
                 }
                 let request = thread.new_request();
                 let bytes = std::hint::black_box(8);
-                visit.metrics().add(if bytes == 0 { Count::EmptySends } else { Count::Sends }, 1);
+                visit.metrics().add(Count::Sends, 1);
                 visit.metrics().add(Count::BytesSent, bytes);
+                visit.metrics().add_messages(SizeClass::of(bytes), 1);
                 thread.log(Event::Send {
                     request: Some(request),
                     comm: 0,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use popmeter_counters::TickRate;
-use popmeter_metrics::{Count, TimeClass};
+use popmeter_metrics::{Count, SizeClass, TimeClass};
 use popmeter_recording::{CallTotals, Computation, LastSeen, NodeId, ROOT, SliceTime, ThreadRecording};
 
 use crate::accounting::counter_reader::CounterTotals;
@@ -69,7 +69,19 @@ impl NodeMetrics {
     pub fn add(&self, count: Count, amount: u64) {
         self.counts[count as usize].add(amount);
     }
+
+    /// Adds to the number of MPI messages in a class of sizes. The rule of [`Self::add`] applies.
+    #[inline(always)]
+    pub fn add_messages(&self, class: SizeClass, messages: u64) {
+        self.counts[class.count_index()].add(messages);
+    }
 }
+
+// A call path takes seven cache lines of totals on each thread, and the eight smallest size classes share one.
+const _: () = {
+    let sizes = std::mem::offset_of!(NodeMetrics, counts) + SizeClass::ALL[0].count_index() * size_of::<RelaxedU64>();
+    assert!(size_of::<NodeMetrics>() == 7 * 64 && sizes.is_multiple_of(64));
+};
 
 /// All computation between leaving the call path `from` and entering the call path `to`, in one location.
 pub(crate) struct ComputeInterval {

@@ -69,6 +69,7 @@ impl Recorder {
             slice_nanos: rate.nanos(slices::width(end.saturating_sub(origin))),
             muted: Vec::new(),
             has_polling_loops: true,
+            has_message_sizes: true,
         }
     }
 

@@ -3,8 +3,8 @@
 use crate::metric::Metric;
 
 declare_enum! {
-    /// One of the recorder's counters. They do not overlap: a message is in `Sends` or in `EmptySends`, never in both,
-    /// and totals come from summing up the metric tree.
+    /// One of the recorder's counters. Those below one root of the metric tree do not overlap: a message is in `Sends`
+    /// or in `EmptySends`, never in both, and totals come from summing up the tree.
     ///
     /// Pieces (the snapshots of a rank on disk) store the variants' names, so none may be renamed.
     #[repr(u8)]
@@ -50,6 +50,19 @@ declare_enum! {
         FileBytesWritten,
         /// A time: the part of an OpenMP construct that was spent waiting for another thread.
         Waiting,
+        /// This and the next ten count MPI's messages once more, by [`crate::SizeClass`]. At this place in the list,
+        /// all that are under 2 MiB share one cache line in the recorder.
+        EmptyMessages,
+        MessagesFrom1,
+        MessagesFrom8,
+        MessagesFrom64,
+        MessagesFrom512,
+        MessagesFrom4K,
+        MessagesFrom32K,
+        MessagesFrom256K,
+        MessagesFrom2M,
+        MessagesFrom16M,
+        MessagesFrom128M,
         /// A time: what popmeter took after the call to hand full pages of the event log to their store.
         Overhead,
         /// A time: for each execution of an outermost parallel region, the most that any thread computed.
@@ -108,6 +121,17 @@ impl Count {
             Self::FileWrites => Metric::IoWrites,
             Self::FileBytesRead => Metric::IoBytesRead,
             Self::FileBytesWritten => Metric::IoBytesWritten,
+            Self::EmptyMessages => Metric::EmptyMessages,
+            Self::MessagesFrom1 => Metric::MessagesFrom1,
+            Self::MessagesFrom8 => Metric::MessagesFrom8,
+            Self::MessagesFrom64 => Metric::MessagesFrom64,
+            Self::MessagesFrom512 => Metric::MessagesFrom512,
+            Self::MessagesFrom4K => Metric::MessagesFrom4K,
+            Self::MessagesFrom32K => Metric::MessagesFrom32K,
+            Self::MessagesFrom256K => Metric::MessagesFrom256K,
+            Self::MessagesFrom2M => Metric::MessagesFrom2M,
+            Self::MessagesFrom16M => Metric::MessagesFrom16M,
+            Self::MessagesFrom128M => Metric::MessagesFrom128M,
             Self::Waiting => return None,
             Self::Overhead => Metric::Overhead,
             Self::LongestComputation => Metric::OmpLongestComputation,

@@ -5,6 +5,7 @@
 //! - A [`Paradigm`] is a programming model whose calls are measured. It decides the time class of those calls.
 //! - A [`CallClass`] groups the calls of one paradigm whose time goes to the same metric.
 //! - A [`Count`] is something that the recorder counts per call path, such as bytes sent.
+//! - A [`SizeClass`] is one bar in the histogram of the sizes of MPI's messages.
 //! - A [`WaitState`] and an [`IdealNetwork`] are what the replay computes.
 //! - A [`LocationKind`] says what a column of a profile stands for: a master thread, an OpenMP worker, and so on.
 //!
@@ -36,6 +37,7 @@ mod ideal_network;
 mod location;
 mod metric;
 mod paradigm;
+mod size_class;
 mod time_class;
 mod wait_state;
 
@@ -45,5 +47,6 @@ pub use ideal_network::IdealNetwork;
 pub use location::LocationKind;
 pub use metric::{Metric, Requirement, Unit};
 pub use paradigm::Paradigm;
+pub use size_class::SizeClass;
 pub use time_class::{TimeClass, TimeClassLabels};
 pub use wait_state::WaitState;

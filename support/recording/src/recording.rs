@@ -43,6 +43,8 @@ pub struct Recording {
     pub muted: Vec<Address>,
     /// Whether the recorder has told loops that only poll from computation, which release 0.1.0 did not.
     pub has_polling_loops: bool,
+    /// Whether the recorder has counted MPI's messages by their sizes, which release 0.1.0 did not.
+    pub has_message_sizes: bool,
 }
 
 /// What was measured on one location: a thread, or a thread number in OpenMP teams.

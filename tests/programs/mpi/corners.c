@@ -82,7 +82,7 @@ static void requests_are_looked_at_and_then_freed(void) {
 static void ranks_interleave_two_kinds_of_collective_differently(void) {
     MPI_Request request;
     if (rank > 0) BARRIER(), work(20);
-    CALL(MPI_Iallreduce, out, in, 1, MPI_INT, MPI_BAND, WORLD, &request), exchanged(12, 12);
+    CALL(MPI_Iallreduce, out, in, 1, MPI_INT, MPI_BAND, WORLD, &request), exchanged_as(4, 12, 12);
     if (rank == 0) BARRIER();
     WAIT(&request);
 }

@@ -9,6 +9,7 @@
 #include <mpi.h>
 
 #include "../common/support.h"
+#include "size_classes.h"
 
 #ifdef LARGE
 typedef MPI_Count Count;
@@ -43,24 +44,32 @@ static inline void visit(const char *caller, const char *call) {
     expect("visits", 1);
 }
 
+static inline void message_of(long bytes) { expect(size_metric(bytes), 1); }
+
 /* States one send. Cube counts a message without data as a synchronisation. */
 static inline void sent(long bytes) {
     expect(bytes ? "comms_send" : "syncs_send", 1);
     expect("bytes_sent", bytes);
+    message_of(bytes);
 }
 
 static inline void received(long bytes) {
     expect(bytes ? "comms_recv" : "syncs_recv", 1);
     expect("bytes_rcvd", bytes);
+    message_of(bytes);
 }
 
-/* States one collective operation, with the bytes that this rank gives and gets. */
-static inline void exchanged(long outgoing, long incoming) {
+/* States one collective operation, with the size of its message and the bytes that this rank gives and gets. */
+static inline void exchanged_as(long size, long outgoing, long incoming) {
     const char *kinds[2][2] = {{"syncs_coll", "comms_cdst"}, {"comms_csrc", "comms_cxch"}};
     expect(kinds[outgoing > 0][incoming > 0], 1);
     expect("bytes_cout", outgoing);
     expect("bytes_cin", incoming);
+    message_of(size);
 }
+
+/* The same for an operation in which each block has a place of its own in the buffers. */
+static inline void exchanged(long outgoing, long incoming) { exchanged_as(larger(outgoing, incoming), outgoing, incoming); }
 
 #define BARRIER() (CALL(MPI_Barrier, WORLD), exchanged(0, 0))
 

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "../common/support.h"
+#include "size_classes.h"
 
 enum { MAX_RANKS = 8 };
 
@@ -50,17 +51,26 @@ static inline void expect(const char *metric, long value) {
 }
 
 static inline void visit(const char *call) { last_call = call, expect("visits", 1); }
+static inline void message_of(long bytes) { expect(size_metric(bytes), 1); }
 
 #define CALL(function, ...) (visit(#function), REQUIRE(function(__VA_ARGS__) == MPI_SUCCESS))
 
-static inline void sent(long bytes) { expect(bytes ? "comms_send" : "syncs_send", 1), expect("bytes_sent", bytes); }
+static inline void sent(long bytes) {
+    expect(bytes ? "comms_send" : "syncs_send", 1), expect("bytes_sent", bytes), message_of(bytes);
+}
 
-static inline void received(long bytes) { expect(bytes ? "comms_recv" : "syncs_recv", 1), expect("bytes_rcvd", bytes); }
+static inline void received(long bytes) {
+    expect(bytes ? "comms_recv" : "syncs_recv", 1), expect("bytes_rcvd", bytes), message_of(bytes);
+}
 
-static inline void exchanged(long outgoing, long incoming) {
+static inline void exchanged_as(long size, long outgoing, long incoming) {
     const char *kinds[2][2] = {{"syncs_coll", "comms_cdst"}, {"comms_csrc", "comms_cxch"}};
     expect(kinds[outgoing > 0][incoming > 0], 1), expect("bytes_cout", outgoing), expect("bytes_cin", incoming);
+    message_of(size);
 }
+
+/* The same for an operation in which each block has a place of its own in the buffers. */
+static inline void exchanged(long outgoing, long incoming) { exchanged_as(larger(outgoing, incoming), outgoing, incoming); }
 
 /* The checksum of all results. It is a sum, so that it does not depend on the order in which messages arrive. */
 static _Atomic uint64_t result;

@@ -43,8 +43,10 @@ static FRAME void collective(Dice *dice, Group group, Collective *c) {
     case 0:
         is_blocking ? CALL(MPI_Barrier, comm) : CALL(MPI_Ibarrier, comm, &c->request);
         return exchanged(0, 0);
-    case 1: return EITHER(Bcast, Ibcast, in, n, MPI_INT, root), exchanged(is_root ? block * size : 0, block);
-    case 2: return EITHER(Reduce, Ireduce, at_root, in, n, MPI_INT, MPI_SUM, root), c->defined *= is_root, exchanged(own, rooted);
+    case 1: return EITHER(Bcast, Ibcast, in, n, MPI_INT, root), exchanged_as(block, is_root ? block * size : 0, block);
+    case 2:
+        EITHER(Reduce, Ireduce, at_root, in, n, MPI_INT, MPI_SUM, root), c->defined *= is_root;
+        return exchanged_as(block, own, rooted);
     case 3: return EITHER(Gather, Igather, at_root, n, MPI_INT, in, n, MPI_INT, root), exchanged(own, rooted);
     case 4:
         EITHER(Gatherv, Igatherv, at_root, mine, MPI_INT, in, counts, places, MPI_INT, root);
@@ -55,24 +57,24 @@ static FRAME void collective(Dice *dice, Group group, Collective *c) {
     case 6:
         EITHER(Scatterv, Iscatterv, out, counts, places, MPI_INT, root_in_place ? MPI_IN_PLACE : in, mine, MPI_INT, root);
         return exchanged(is_root ? all_parts : 0, own_part);
-    case 7: return EITHER(Allreduce, Iallreduce, source, in, n, MPI_INT, MPI_MAX), exchanged(all, all);
-    case 8: return EITHER(Allgather, Iallgather, source, n, MPI_INT, in, n, MPI_INT), exchanged(all, all);
+    case 7: return EITHER(Allreduce, Iallreduce, source, in, n, MPI_INT, MPI_MAX), exchanged_as(block, all, all);
+    case 8: return EITHER(Allgather, Iallgather, source, n, MPI_INT, in, n, MPI_INT), exchanged_as(larger(block, all), all, all);
     case 9:
         EITHER(Allgatherv, Iallgatherv, source, mine, MPI_INT, in, counts, places, MPI_INT);
-        return exchanged(4L * mine * (size - in_place), all_parts);
+        return exchanged_as(larger(4L * mine, all_parts), 4L * mine * (size - in_place), all_parts);
     case 10: return EITHER(Alltoall, Ialltoall, source, n, MPI_INT, in, n, MPI_INT), exchanged(all, all);
     case 11:
         EITHER(Alltoallv, Ialltoallv, out, counts, places, MPI_INT, in, c->own_counts, places, MPI_INT);
         return exchanged(total, 4L * mine * size);
     case 12:
         EITHER(Reduce_scatter_block, Ireduce_scatter_block, source, in, n, MPI_INT, MPI_SUM), c->defined = n;
-        return exchanged(all, all);
+        return exchanged_as(larger(block, all), all, all);
     case 13:
         EITHER(Scan, Iscan, source, in, n, MPI_INT, MPI_SUM);
-        return exchanged(block * (size - rank - in_place), block * (rank + 1 - in_place));
+        return exchanged_as(block, block * (size - rank - in_place), block * (rank + 1 - in_place));
     default:
         EITHER(Exscan, Iexscan, out, in, n, MPI_INT, MPI_SUM), c->defined *= rank > 0;
-        return exchanged(block * (size - rank - 1), block * rank);
+        return exchanged_as(block, block * (size - rank - 1), block * rank);
     }
 }
 
@@ -96,16 +98,19 @@ static FRAME void between_groups(Dice *dice, Group group, int tag) {
     int sum = 0;
     CALL(MPI_Comm_split, group.comm, is_upper, 0, &half);
     CALL(MPI_Intercomm_create, half, 0, group.comm, is_upper ? 0 : lower, tag, &inter);
-    CALL(MPI_Allreduce, &group.rank, &sum, 1, MPI_INT, MPI_SUM, inter), exchanged(4 * remote, 4 * remote);
+    CALL(MPI_Allreduce, &group.rank, &sum, 1, MPI_INT, MPI_SUM, inter), exchanged_as(4, 4 * remote, 4 * remote);
     if (group.rank == 0) CALL(MPI_Send, &sum, 1, MPI_INT, (int)remote - 1, 0, inter), sent(4);
     if (group.rank == group.size - 1) CALL(MPI_Recv, &sum, 1, MPI_INT, MPI_ANY_SOURCE, 0, inter, MPI_STATUS_IGNORE), received(4);
     CALL(MPI_Intercomm_merge, inter, !is_upper, &merged);
-    CALL(MPI_Bcast, &sum, 1, MPI_INT, 0, merged), exchanged(group.rank == lower ? 4L * group.size : 0, 4);
+    CALL(MPI_Bcast, &sum, 1, MPI_INT, 0, merged), exchanged_as(4, group.rank == lower ? 4L * group.size : 0, 4);
     absorb(&sum, 1);
     CALL(MPI_Comm_free, &merged), CALL(MPI_Comm_free, &inter), CALL(MPI_Comm_free, &half);
 }
 
-static void accessed(const char *kind, long put, long got) { expect(kind, 1), expect("bytes_put", put), expect("bytes_get", got); }
+static void accessed(const char *kind, long put, long got) {
+    expect(kind, 1), expect("bytes_put", put), expect("bytes_get", got), message_of(larger(put, got));
+}
+
 static void synchronised(long partners) { expect("syncs_rma_active", 1), expect("mpi_rma_pairsync_count", partners); }
 #define PASSIVE(function, ...) (CALL(function, __VA_ARGS__), expect("syncs_rma_passive", 1))
 

@@ -8,7 +8,7 @@ static MPI_File file;
 
 /* States one remote access of the metric `kind`, with its bytes in each direction. */
 static void accessed(const char *kind, long put, long got) {
-    expect(kind, 1), expect("bytes_put", put), expect("bytes_get", got);
+    expect(kind, 1), expect("bytes_put", put), expect("bytes_get", got), message_of(larger(put, got));
 }
 
 /* States one active-target synchronisation with this many partners. */
@@ -60,9 +60,9 @@ static FRAME void passive_target(void) {
 
 /* Each of these calls moves two doubles. `kind` is i for an individual operation, and c for a collective one. */
 #define WRITE(kind, function, ...) \
-    SIZED(function, file, __VA_ARGS__), expect("mpi_file_" #kind "wops", 1), expect("mpi_file_" #kind "wbytes", 16)
+    SIZED(function, file, __VA_ARGS__), expect("mpi_file_" #kind "wops", 1), expect("mpi_file_" #kind "wbytes", 16), message_of(16)
 #define START_READ(kind, function, ...) SIZED(function, file, __VA_ARGS__), expect("mpi_file_" #kind "rops", 1)
-#define GOT(kind) expect("mpi_file_" #kind "rbytes", 16)
+#define GOT(kind) expect("mpi_file_" #kind "rbytes", 16), message_of(16)
 #define OUT out, 2, MPI_DOUBLE
 #define IN in, 2, MPI_DOUBLE
 

@@ -79,6 +79,8 @@ pub struct MeasuredFeatures {
     has_kernel_time: bool,
     /// Whether all ranks have told loops that only poll from computation.
     has_polling_loops: bool,
+    /// Whether all ranks have counted their messages by size.
+    has_message_sizes: bool,
     /// Whether some rank has not read its counters at samples, so that its functions get their counts by time alone.
     pub has_counts_by_time: bool,
 }
@@ -209,6 +211,7 @@ impl Definitions {
             Requirement::OsUsage => self.measured.has_os_usage,
             Requirement::KernelTime => self.measured.has_kernel_time,
             Requirement::PollingLoops => self.measured.has_polling_loops,
+            Requirement::MessageSizes => self.measured.has_message_sizes,
             Requirement::CutShort => !self.endings.is_empty(),
             Requirement::Counters => !self.parameters.events.shared.is_empty(),
             Requirement::Replay => replay.is_some(),
@@ -229,6 +232,7 @@ impl MeasuredFeatures {
         has_os_usage: true,
         has_kernel_time: true,
         has_polling_loops: true,
+        has_message_sizes: true,
         has_counts_by_time: false,
     };
 
@@ -250,6 +254,7 @@ impl MeasuredFeatures {
             has_os_usage: os_usage::is_complete(recording),
             has_kernel_time: os_usage::has_kernel_time(recording),
             has_polling_loops: recording.has_polling_loops,
+            has_message_sizes: recording.has_message_sizes,
             has_counts_by_time: !recording.has_counts_at_samples,
         }
     }
@@ -262,6 +267,7 @@ impl MeasuredFeatures {
         self.has_os_usage &= other.has_os_usage;
         self.has_kernel_time &= other.has_kernel_time;
         self.has_polling_loops &= other.has_polling_loops;
+        self.has_message_sizes &= other.has_message_sizes;
         self.has_counts_by_time |= other.has_counts_by_time;
     }
 }

@@ -255,6 +255,25 @@ fn the_set_up_is_that_of_rank_0_with_the_binding_of_the_first_ranks() {
 }
 
 #[test]
+fn message_sizes_are_declared_only_if_all_ranks_have_counted_them() {
+    let run = |counting_ranks: u32| {
+        run(2, 1, |rank| {
+            let mut process = process(rank);
+            let recording = &mut process.measurement.as_mut().unwrap().recording;
+            recording.has_message_sizes = rank < counting_ranks;
+            recording.threads[0].calls[0].counts[Count::MessagesFrom4K as usize] = 2;
+            process
+        })
+    };
+    let sends =
+        [(0, "main/ocean_1/MPI_Send"), (1, "main/air_2/MPI_Send")].map(|(rank, path)| ((rank, path.into()), 2.0));
+    for metric in [Metric::Messages, Metric::MessagesFrom4K] {
+        assert_eq!(run(2).values(metric.name()).1, sends.clone().into());
+        assert_eq!(run(1).values("time").0.metric(metric.name()), None);
+    }
+}
+
+#[test]
 fn focus_and_whole_are_computed_from_the_file() {
     let run = run(4, 1, process);
     let report = |focus: &[&str], whole| {

@@ -24,7 +24,7 @@ use super::library::arguments;
 use super::library::arguments::Parameter;
 use super::library::datatypes::{self, Data, Datatype, HeldDatatypes};
 use super::library::handle::Handle;
-use super::traffic::counts::Traffic;
+use super::traffic::counts::{CollectiveBytes, Traffic};
 use super::traffic::requests::Persistence;
 use super::wrapper::{CallContext, HotPath, forward};
 use crate::adapters::mpi::library::instance::PROBE_SYMBOL;

@@ -23,6 +23,8 @@ pub enum Requirement {
     KernelTime,
     /// Loops that only poll were told from computation on all ranks.
     PollingLoops,
+    /// MPI's messages were counted by their sizes on all ranks.
+    MessageSizes,
     /// The run did not reach its end, so the profile is made from snapshots.
     CutShort,
     /// Hardware or software events were counted.

@@ -304,6 +304,21 @@ metrics! {
     MpiFileCollectiveBytesWritten "mpi_file_cwbytes" below MpiFileCollectiveBytes:
         "Written" "Bytes of collective writes.";
 
+    Messages "popmeter_messages" root Occurrences, needs MessageSizes: "MPI messages by size"
+        "Sends, receives, collective operations, one-sided operations, and MPI's reads and writes of files.";
+    EmptyMessages "popmeter_messages_0" below Messages: "0 B" "Those without data, and barriers.";
+    MessagesFrom1 "popmeter_messages_1" below Messages: "1 to 7 B" "Those of 1 to 7 B.";
+    MessagesFrom8 "popmeter_messages_8" below Messages: "8 to 63 B" "Those of 8 to 63 B.";
+    MessagesFrom64 "popmeter_messages_64" below Messages: "64 to 511 B" "Those of 64 to 511 B.";
+    MessagesFrom512 "popmeter_messages_512" below Messages: "512 B to under 4 KiB" "Those of 512 B to under 4 KiB.";
+    MessagesFrom4K "popmeter_messages_4k" below Messages: "4 to under 32 KiB" "Those of 4 to under 32 KiB.";
+    MessagesFrom32K "popmeter_messages_32k" below Messages: "32 to under 256 KiB" "Those of 32 to under 256 KiB.";
+    MessagesFrom256K "popmeter_messages_256k" below Messages:
+        "256 KiB to under 2 MiB" "Those of 256 KiB to under 2 MiB.";
+    MessagesFrom2M "popmeter_messages_2m" below Messages: "2 to under 16 MiB" "Those of 2 to under 16 MiB.";
+    MessagesFrom16M "popmeter_messages_16m" below Messages: "16 to under 128 MiB" "Those of 16 to under 128 MiB.";
+    MessagesFrom128M "popmeter_messages_128m" below Messages: "128 MiB or more" "Those of 128 MiB or more.";
+
     Imbalance "imbalance" root Seconds:
         "Computational imbalance" "How far computation in a call path is from its mean over peers.";
     Overload "imbalance_above" below Imbalance: "Overload" "Computation above the mean.";

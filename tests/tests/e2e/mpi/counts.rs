@@ -29,7 +29,7 @@ fn measured(profile: &CheckedProfile) -> CallerTally {
     for &(metric, cnode) in profile.rows.keys() {
         let (definition, path) = (&profile.anchor.metrics[metric], &profile.paths[cnode]);
         let is_stated =
-            !definition.name.starts_with("popmeter_") && !path.contains("MPI_Init") && !path.contains("MPI_Finalize");
+            tally::is_stated(&definition.name) && !path.contains("MPI_Init") && !path.contains("MPI_Finalize");
         let is_part = |metric| tally::is_counted_by_replay(profile, metric);
         if definition.unit != "sec" && is_stated && !is_part(metric) {
             let names: Vec<_> = path.rsplit('/').collect();
@@ -76,6 +76,11 @@ fn check(source: &str) {
 #[test]
 fn point_to_point() {
     check("mpi/point_to_point.c");
+}
+
+#[test]
+fn messages_at_the_bounds_of_each_class_of_sizes() {
+    check("mpi/sizes.c");
 }
 
 #[test]

@@ -27,6 +27,11 @@ pub fn is_counted_by_replay(profile: &CheckedProfile, metric: usize) -> bool {
     ["mpi_cl", "mpi_sl", "mpi_rma_pairsync_unneeded"].iter().any(|start| name.starts_with(start))
 }
 
+/// Tells whether the programs state a count. Of popmeter's own metrics, they state only the sizes of messages.
+pub fn is_stated(metric: &str) -> bool {
+    !metric.starts_with("popmeter_") || metric.starts_with("popmeter_messages")
+}
+
 /// Returns a profile's counts of MPI calls, and its visits of OpenMP's parallel, critical and task constructs.
 pub fn measured(profile: &CheckedProfile) -> CallTally {
     let anchor = &profile.anchor;
@@ -39,7 +44,7 @@ pub fn measured(profile: &CheckedProfile) -> CallTally {
             _ if name.starts_with("MPI") => name,
             _ => continue,
         };
-        if definition.unit == "sec" || definition.name.starts_with("popmeter_") || is_part(metric) {
+        if definition.unit == "sec" || !is_stated(&definition.name) || is_part(metric) {
             continue;
         }
         for (location, value) in anchor.locations.iter().zip(profile.without(metric, cnode, |child| !is_part(child))) {

@@ -2,6 +2,9 @@
 //!
 //! They count as in Score-P: as if each block were one direct message, including a rank's block for itself unless the
 //! call is in place. Only arguments that are significant on this rank are touched, since the others may be anything.
+//!
+//! The size of the operation's message does not count a block once for each partner. So `MPI_Allreduce` of one `double`
+//! is a message of 8 bytes on any number of ranks.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
@@ -14,7 +17,7 @@ use crate::adapters::mpi::library::datatypes::{Data, Datatype, HeldDatatypes};
 use crate::adapters::mpi::library::handle::Handle;
 use crate::adapters::mpi::library::instance::MpiLibrary;
 use crate::adapters::mpi::objects::communicators::{CommShape, known_neighbourhood, known_shape, neighbourhood, shape};
-use crate::adapters::mpi::traffic::counts::Traffic;
+use crate::adapters::mpi::traffic::counts::{CollectiveBytes, Traffic};
 
 /// The blocks of a collective operation's buffer, one for or from each peer.
 #[derive(Clone, Copy)]
@@ -157,7 +160,16 @@ fn rooted(
 }
 
 pub fn broadcast(mpi: &MpiLibrary, data: Data, root: i64, comm: Handle) -> Result<Traffic, OutOfMemory> {
-    scatter(mpi, Blocks::Equal(data.0, data.1), Buffer { in_place: false }, data, root, comm)
+    let RootedBytes { is_root, all, own } =
+        rooted(mpi, Blocks::Equal(data.0, data.1), Buffer { in_place: false }, data, root, comm)?;
+    let bytes = CollectiveBytes { sent: all, received: own, buffer: if is_root { data.bytes(mpi) } else { own } };
+    Ok(Traffic::rooted(comm, CollectivePattern::OneToAll, is_root, bytes))
+}
+
+pub fn reduce(mpi: &MpiLibrary, buffer: Buffer, data: Data, root: i64, comm: Handle) -> Result<Traffic, OutOfMemory> {
+    let RootedBytes { is_root, all, own } = rooted(mpi, Blocks::Equal(data.0, data.1), buffer, data, root, comm)?;
+    let bytes = CollectiveBytes { sent: own, received: all, buffer: if is_root { data.bytes(mpi) } else { own } };
+    Ok(Traffic::rooted(comm, CollectivePattern::AllToOne, is_root, bytes))
 }
 
 pub fn scatter(
@@ -168,8 +180,8 @@ pub fn scatter(
     root: i64,
     comm: Handle,
 ) -> Result<Traffic, OutOfMemory> {
-    rooted(mpi, blocks, buffer, own, root, comm)
-        .map(|RootedBytes { is_root, all, own }| Traffic::rooted(comm, CollectivePattern::OneToAll, is_root, all, own))
+    let RootedBytes { is_root, all, own } = rooted(mpi, blocks, buffer, own, root, comm)?;
+    Ok(Traffic::rooted(comm, CollectivePattern::OneToAll, is_root, CollectiveBytes::of_blocks(all, own)))
 }
 
 pub fn gather(
@@ -180,8 +192,20 @@ pub fn gather(
     root: i64,
     comm: Handle,
 ) -> Result<Traffic, OutOfMemory> {
-    rooted(mpi, blocks, buffer, own, root, comm)
-        .map(|RootedBytes { is_root, all, own }| Traffic::rooted(comm, CollectivePattern::AllToOne, is_root, own, all))
+    let RootedBytes { is_root, all, own } = rooted(mpi, blocks, buffer, own, root, comm)?;
+    Ok(Traffic::rooted(comm, CollectivePattern::AllToOne, is_root, CollectiveBytes::of_blocks(own, all)))
+}
+
+#[inline(always)]
+pub fn all_reduce(mpi: &MpiLibrary, buffer: Buffer, data: Data, comm: Handle) -> Result<Traffic, OutOfMemory> {
+    let shape = shape(mpi, comm)?;
+    let block = data.bytes(mpi);
+    let all = block * (shape.peers as u64 - u64::from(left_in_place(buffer, shape).is_some()));
+    Ok(Traffic::collective(
+        comm,
+        CollectivePattern::AllToAll,
+        CollectiveBytes { sent: all, received: all, buffer: block },
+    ))
 }
 
 #[inline(always)]
@@ -198,7 +222,7 @@ pub fn all_to_all(
     let sent = if in_place.is_some() { received } else { outgoing.all(mpi, shape.peers, None) };
     let pattern =
         if matches!(incoming, Blocks::Equal(..)) { CollectivePattern::AllToAll } else { CollectivePattern::Irregular };
-    Ok(Traffic::collective(comm, pattern, sent, received))
+    Ok(Traffic::collective(comm, pattern, CollectiveBytes::of_blocks(sent, received)))
 }
 
 pub fn all_gather(
@@ -210,11 +234,13 @@ pub fn all_gather(
 ) -> Result<Traffic, OutOfMemory> {
     let shape = shape(mpi, comm)?;
     let in_place = left_in_place(buffer, shape);
-    let sent = match in_place {
-        Some(rank) => incoming.one(mpi, rank) * (shape.peers as u64 - 1),
-        None => own.bytes(mpi) * shape.peers as u64,
+    let (block, destinations) = match in_place {
+        Some(rank) => (incoming.one(mpi, rank), shape.peers as u64 - 1),
+        None => (own.bytes(mpi), shape.peers as u64),
     };
-    Ok(Traffic::collective(comm, CollectivePattern::AllToAll, sent, incoming.all(mpi, shape.peers, in_place)))
+    let received = incoming.all(mpi, shape.peers, in_place);
+    let bytes = CollectiveBytes { sent: block * destinations, received, buffer: block.max(received) };
+    Ok(Traffic::collective(comm, CollectivePattern::AllToAll, bytes))
 }
 
 /// In `MPI_Reduce_scatter` the blocks are those of the local group, even in an inter-communicator.
@@ -222,12 +248,9 @@ pub fn reduce_scatter(mpi: &MpiLibrary, buffer: Buffer, blocks: Blocks, comm: Ha
     let shape = shape(mpi, comm)?;
     let in_place = left_in_place(buffer, shape);
     let contributors = shape.peers as u64 - u64::from(in_place.is_some());
-    Ok(Traffic::collective(
-        comm,
-        CollectivePattern::AllToAll,
-        blocks.all(mpi, shape.size, in_place),
-        blocks.one(mpi, shape.rank) * contributors,
-    ))
+    let (sent, block) = (blocks.all(mpi, shape.size, in_place), blocks.one(mpi, shape.rank));
+    let bytes = CollectiveBytes { sent, received: block * contributors, buffer: sent.max(block) };
+    Ok(Traffic::collective(comm, CollectivePattern::AllToAll, bytes))
 }
 
 /// A rank sends its block to each higher rank, and gets one from each lower rank. An exclusive scan has no block for
@@ -236,21 +259,30 @@ pub fn scan(mpi: &MpiLibrary, buffer: Option<Buffer>, data: Data, comm: Handle) 
     let CommShape { rank, size, .. } = shape(mpi, comm)?;
     let own = usize::from(buffer.is_some_and(|buffer| !buffer.in_place));
     let block = data.bytes(mpi);
-    Ok(Traffic::collective(
-        comm,
-        CollectivePattern::Scan,
-        block * (size - rank - 1 + own) as u64,
-        block * (rank + own) as u64,
-    ))
+    let (sent, received) = (block * (size - rank - 1 + own) as u64, block * (rank + own) as u64);
+    Ok(Traffic::collective(comm, CollectivePattern::Scan, CollectiveBytes { sent, received, buffer: block }))
+}
+
+/// The bytes that go to all of this rank's neighbours, and those that come from them.
+fn neighbour_totals(
+    mpi: &MpiLibrary,
+    outgoing: Blocks,
+    incoming: Blocks,
+    comm: Handle,
+) -> Result<[u64; 2], OutOfMemory> {
+    let around = neighbourhood(mpi, comm)?;
+    let total = |blocks: Blocks, count| blocks.sum(mpi, (0..count).filter(|&neighbour| around.exists(neighbour)));
+    Ok([total(outgoing, around.destinations), total(incoming, around.sources)])
 }
 
 pub fn neighbours(mpi: &MpiLibrary, outgoing: Blocks, incoming: Blocks, comm: Handle) -> Result<Traffic, OutOfMemory> {
-    let around = neighbourhood(mpi, comm)?;
-    let total = |blocks: Blocks, count| blocks.sum(mpi, (0..count).filter(|&neighbour| around.exists(neighbour)));
-    Ok(Traffic::collective(
-        comm,
-        CollectivePattern::Neighbours,
-        total(outgoing, around.destinations),
-        total(incoming, around.sources),
-    ))
+    let [sent, received] = neighbour_totals(mpi, outgoing, incoming, comm)?;
+    Ok(Traffic::collective(comm, CollectivePattern::Neighbours, CollectiveBytes::of_blocks(sent, received)))
+}
+
+/// All neighbours get the same block. Its datatype is not looked at on a rank that sends nothing.
+pub fn neighbour_gather(mpi: &MpiLibrary, own: Data, incoming: Blocks, comm: Handle) -> Result<Traffic, OutOfMemory> {
+    let [sent, received] = neighbour_totals(mpi, Blocks::Equal(own.0, own.1), incoming, comm)?;
+    let buffer = if sent > 0 { own.bytes(mpi).max(received) } else { received };
+    Ok(Traffic::collective(comm, CollectivePattern::Neighbours, CollectiveBytes { sent, received, buffer }))
 }

@@ -1,8 +1,10 @@
 //! What an operation transfers, and when that is counted: what goes out when the operation starts, and what comes in
 //! when it completes.
+//!
+//! Wherever bytes are counted, one *message* is counted too, in the class of its size.
 
 use popmeter_eventlog::{Collective, CollectivePattern};
-use popmeter_metrics::Count;
+use popmeter_metrics::{Count, SizeClass};
 use popmeter_profile::NodeMetrics;
 
 use crate::adapters::mpi::library::arguments::StatusFields;
@@ -17,6 +19,26 @@ pub struct Traffic {
     pub partners: Partners,
 }
 
+/// One rank's bytes in a collective operation.
+#[derive(Clone, Copy)]
+pub struct CollectiveBytes {
+    pub sent: u64,
+    pub received: u64,
+    /// The larger of the rank's two buffers, which is the size of its message. A block that goes to many ranks, or that
+    /// is combined from many, is in this only once.
+    pub buffer: u64,
+}
+
+impl CollectiveBytes {
+    pub const NONE: Self = Self::of_blocks(0, 0);
+
+    /// For an operation in which each block has a place of its own in the buffers, as in `MPI_Alltoall`.
+    #[inline(always)]
+    pub const fn of_blocks(sent: u64, received: u64) -> Self {
+        Self { sent, received, buffer: if sent > received { sent } else { received } }
+    }
+}
+
 /// What to count when an operation starts. Amounts are in bytes.
 #[derive(Clone, Copy)]
 pub enum AtStart {
@@ -25,6 +47,8 @@ pub enum AtStart {
     Collective {
         sent: u64,
         received: u64,
+        /// The class of this rank's buffer.
+        size: SizeClass,
     },
     /// A one-sided operation, which adds one to the count `kind`.
     Rma {
@@ -75,15 +99,17 @@ impl Traffic {
     }
 
     #[inline(always)]
-    pub fn collective(comm: Handle, pattern: CollectivePattern, sent: u64, received: u64) -> Self {
-        Self::rooted(comm, pattern, false, sent, received)
+    pub fn collective(comm: Handle, pattern: CollectivePattern, bytes: CollectiveBytes) -> Self {
+        Self::rooted(comm, pattern, false, bytes)
     }
 
     /// A collective operation in which this rank sends and receives so many bytes, and may be the root.
     #[inline(always)]
-    pub fn rooted(comm: Handle, pattern: CollectivePattern, is_root: bool, sent: u64, received: u64) -> Self {
+    pub fn rooted(comm: Handle, pattern: CollectivePattern, is_root: bool, bytes: CollectiveBytes) -> Self {
+        let CollectiveBytes { sent, received, buffer } = bytes;
         let what = Collective { pattern, is_root, sends: sent > 0, receives: received > 0 };
-        Self::starting(AtStart::Collective { sent, received }).with_partners(Partners::Collective(comm, what))
+        Self::starting(AtStart::Collective { sent, received, size: SizeClass::of(buffer) })
+            .with_partners(Partners::Collective(comm, what))
     }
 
     #[inline(always)]
@@ -104,11 +130,32 @@ impl Traffic {
     }
 }
 
+/// Counts `times` point-to-point messages of `bytes` each: as `empty`, or else as `kind` with their bytes as `unit`.
+#[inline(always)]
+fn count_point_to_point(metrics: &NodeMetrics, [empty, kind, unit]: [Count; 3], bytes: u64, times: u64) {
+    if bytes == 0 {
+        // A branch takes fewer instructions than choosing between the two counts without one.
+        std::hint::cold_path();
+        metrics.add(empty, times);
+        metrics.add(Count::EmptyMessages, times);
+    } else {
+        metrics.add(kind, times);
+        metrics.add(unit, bytes.wrapping_mul(times));
+        metrics.add_messages(SizeClass::of(bytes), times);
+    }
+}
+
+/// Counts the bytes of one read or write of a file as `unit`.
+#[inline(always)]
+fn count_file_bytes(metrics: &NodeMetrics, unit: Count, bytes: u64) {
+    metrics.add(unit, bytes);
+    metrics.add_messages(SizeClass::of(bytes), 1);
+}
+
 /// Counts `times` messages of `bytes` each. With -1, it takes back a send that was cancelled.
 #[inline(always)]
 pub fn count_sends(metrics: &NodeMetrics, bytes: u64, times: i64) {
-    metrics.add(if bytes == 0 { Count::EmptySends } else { Count::Sends }, times as u64);
-    metrics.add(Count::BytesSent, bytes.wrapping_mul(times as u64));
+    count_point_to_point(metrics, [Count::EmptySends, Count::Sends, Count::BytesSent], bytes, times as u64);
 }
 
 impl AtStart {
@@ -117,7 +164,7 @@ impl AtStart {
         match self {
             Self::Nothing => {}
             Self::Send(bytes) => count_sends(metrics, bytes, 1),
-            Self::Collective { sent, received } => {
+            Self::Collective { sent, received, size } => {
                 let kind = match (sent, received) {
                     (0, 0) => Count::EmptyCollectives,
                     (_, 0) => Count::CollectivesAsSource,
@@ -127,16 +174,18 @@ impl AtStart {
                 metrics.add(kind, 1);
                 metrics.add(Count::CollectiveBytesOut, sent);
                 metrics.add(Count::CollectiveBytesIn, received);
+                metrics.add_messages(size, 1);
             }
             Self::Rma { kind, put, got } => {
                 metrics.add(kind, 1);
                 metrics.add(Count::BytesPut, put);
                 metrics.add(Count::BytesGot, got);
+                metrics.add_messages(SizeClass::of(put.max(got)), 1);
             }
             Self::Event(kind) => metrics.add(kind, 1),
             Self::FileWrite { kind, unit, bytes } => {
                 metrics.add(kind, 1);
-                metrics.add(unit, bytes);
+                count_file_bytes(metrics, unit, bytes);
             }
         }
     }
@@ -145,18 +194,15 @@ impl AtStart {
 impl AtCompletion {
     #[inline(always)]
     pub fn count(self, metrics: &NodeMetrics, status: StatusFields) {
-        let receive = |bytes| {
-            metrics.add(if bytes == 0 { Count::EmptyReceives } else { Count::Receives }, 1);
-            metrics.add(Count::BytesReceived, bytes);
-        };
+        const RECEIVES: [Count; 3] = [Count::EmptyReceives, Count::Receives, Count::BytesReceived];
         match self {
             Self::Nothing => {}
             Self::Receive if status.cancelled => {}
-            Self::Receive => receive(status.bytes),
-            Self::ReceiveOf(bytes) => receive(bytes),
+            Self::Receive => count_point_to_point(metrics, RECEIVES, status.bytes, 1),
+            Self::ReceiveOf(bytes) => count_point_to_point(metrics, RECEIVES, bytes, 1),
             // Open MPI and MPICH leave the other fields of a file operation's status unset, so only the size is read.
-            Self::IndividualRead => metrics.add(Count::IndividualBytesRead, status.bytes),
-            Self::CollectiveRead => metrics.add(Count::CollectiveBytesRead, status.bytes),
+            Self::IndividualRead => count_file_bytes(metrics, Count::IndividualBytesRead, status.bytes),
+            Self::CollectiveRead => count_file_bytes(metrics, Count::CollectiveBytesRead, status.bytes),
         }
     }
 }

@@ -6,7 +6,7 @@
 use std::ffi::c_int;
 
 use popmeter_eventlog::{Event, RequestId, SendMode};
-use popmeter_metrics::Count;
+use popmeter_metrics::{Count, SizeClass};
 use popmeter_primitives::{OutOfMemory, StableMap};
 use popmeter_profile::{NodeMetrics, Thread};
 
@@ -54,8 +54,11 @@ const CANCEL_ASKED: u64 = 1 << 8;
 const SEEN_COMPLETE: u64 = 1 << 9;
 /// Flag: the status that the program has seen says that the request was cancelled.
 const SEEN_CANCELLED: u64 = 1 << 10;
+/// These bits hold the index of a collective operation's [`SizeClass`].
+const SIZE_SHIFT: u32 = 11;
+const SIZE_MASK: u64 = 0xf;
 /// The bits from here up say what to count at completion. They are 0 for nothing, or one of the four values below.
-const FINISH_SHIFT: u32 = 11;
+const FINISH_SHIFT: u32 = 15;
 const FINISH_RECEIVE: u64 = 1;
 const FINISH_RECEIVE_OF: u64 = 2;
 const FINISH_INDIVIDUAL_READ: u64 = 3;
@@ -87,7 +90,9 @@ impl RequestState {
     fn new(persistence: Persistence, Traffic { start, finish, .. }: Traffic) -> Self {
         let (kind, sent, received) = match start {
             AtStart::Send(bytes) => (SENDS, bytes, 0),
-            AtStart::Collective { sent, received } => (COLLECTIVE, sent, received),
+            AtStart::Collective { sent, received, size } => {
+                (COLLECTIVE | (size.index() as u64) << SIZE_SHIFT, sent, received)
+            }
             AtStart::FileWrite { .. } | AtStart::Event(Count::IndividualReads | Count::CollectiveReads) => (FILE, 0, 0),
             // These have no persistent form, so all that they add has been counted when the request was made.
             AtStart::Nothing | AtStart::Rma { .. } | AtStart::Event(_) => (0, 0, 0),
@@ -108,7 +113,10 @@ impl RequestState {
     fn traffic(self) -> Traffic {
         let start = match self.flags & (SENDS | COLLECTIVE) {
             SENDS => AtStart::Send(self.sent),
-            COLLECTIVE => AtStart::Collective { sent: self.sent, received: self.received },
+            COLLECTIVE => {
+                let size = SizeClass::ALL[(self.flags >> SIZE_SHIFT & SIZE_MASK) as usize];
+                AtStart::Collective { sent: self.sent, received: self.received, size }
+            }
             _ => AtStart::Nothing,
         };
         let finish = match self.flags >> FINISH_SHIFT {
