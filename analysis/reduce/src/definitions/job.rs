@@ -6,6 +6,7 @@ use popmeter_metrics::{LocationKind, Paradigm, Requirement};
 use popmeter_transport::Failure;
 use serde::{Deserialize, Serialize};
 
+use super::setup;
 use crate::attribution::os_usage;
 use crate::attribution::profile::{IncompletePaths, RankProfile};
 use crate::attribution::thread_places::ThreadPlaces;
@@ -49,6 +50,8 @@ pub struct Definitions {
     pub warnings: BTreeMap<String, u32>,
     /// The ranks whose measurement stops before the regular end of the run, by the cause.
     pub endings: BTreeMap<Ending, EndedRanks>,
+    /// The attributes that say how the run was set up, by their keys.
+    pub setup: BTreeMap<String, String>,
     pub last_seen: ThreadPlaces,
     pub replay: Option<ReplayOverview>,
     pub measured: MeasuredFeatures,
@@ -72,8 +75,12 @@ pub struct MeasuredFeatures {
     pub has_samples: bool,
     /// Whether all ranks have the operating system's counts.
     pub has_os_usage: bool,
+    /// Whether those counts include the time in the kernel on all ranks.
+    has_kernel_time: bool,
     /// Whether all ranks have told loops that only poll from computation.
     has_polling_loops: bool,
+    /// Whether all ranks have counted their messages by size.
+    has_message_sizes: bool,
     /// Whether some rank has not read its counters at samples, so that its functions get their counts by time alone.
     pub has_counts_by_time: bool,
 }
@@ -113,6 +120,7 @@ impl Definitions {
             notes: notes.iter().map(|note| (note.clone(), 1)).collect(),
             warnings: BTreeMap::new(),
             endings: BTreeMap::new(),
+            setup: BTreeMap::new(),
             last_seen: ThreadPlaces::default(),
             replay: None,
             measured: MeasuredFeatures::OF_NO_RANK,
@@ -144,6 +152,7 @@ impl Definitions {
         if let Some(ending) = measurement.ending {
             self.endings.insert(ending, EndedRanks { count: 1, lowest: rank });
         }
+        self.setup = setup::attributes(rank, measurement);
         self.last_seen = profile.last_seen.clone();
         self.measured = MeasuredFeatures::of_rank(measurement, profile);
         self.limits = MeasurementLimits::of_rank(measurement, profile);
@@ -171,6 +180,7 @@ impl Definitions {
         for (ending, ranks) in other.endings {
             self.endings.entry(ending).or_insert(EndedRanks { count: 0, ..ranks }).count += ranks.count;
         }
+        self.setup.extend(other.setup);
         self.last_seen.merge(other.last_seen);
         self.measured.merge(other.measured);
         self.limits.merge(other.limits);
@@ -199,7 +209,9 @@ impl Definitions {
             Requirement::Paradigm(paradigm) => self.measured.paradigms.contains(&paradigm),
             Requirement::Samples => self.measured.has_samples,
             Requirement::OsUsage => self.measured.has_os_usage,
+            Requirement::KernelTime => self.measured.has_kernel_time,
             Requirement::PollingLoops => self.measured.has_polling_loops,
+            Requirement::MessageSizes => self.measured.has_message_sizes,
             Requirement::CutShort => !self.endings.is_empty(),
             Requirement::Counters => !self.parameters.events.shared.is_empty(),
             Requirement::Replay => replay.is_some(),
@@ -218,7 +230,9 @@ impl MeasuredFeatures {
         has_rank_without_io: false,
         has_samples: false,
         has_os_usage: true,
+        has_kernel_time: true,
         has_polling_loops: true,
+        has_message_sizes: true,
         has_counts_by_time: false,
     };
 
@@ -238,7 +252,9 @@ impl MeasuredFeatures {
             has_rank_without_io: !measurement.has_io,
             has_samples: recording.sample_period.is_some(),
             has_os_usage: os_usage::is_complete(recording),
+            has_kernel_time: os_usage::has_kernel_time(recording),
             has_polling_loops: recording.has_polling_loops,
+            has_message_sizes: recording.has_message_sizes,
             has_counts_by_time: !recording.has_counts_at_samples,
         }
     }
@@ -249,7 +265,9 @@ impl MeasuredFeatures {
         self.has_rank_without_io |= other.has_rank_without_io;
         self.has_samples |= other.has_samples;
         self.has_os_usage &= other.has_os_usage;
+        self.has_kernel_time &= other.has_kernel_time;
         self.has_polling_loops &= other.has_polling_loops;
+        self.has_message_sizes &= other.has_message_sizes;
         self.has_counts_by_time |= other.has_counts_by_time;
     }
 }
