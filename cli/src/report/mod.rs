@@ -11,7 +11,10 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use popmeter_cube::Error as CubeError;
-use popmeter_pop::{Analysis, Error, Model, Peaks, Period, PeriodBound, Profile, RankSet, Report, Selection, View};
+use popmeter_pop::{
+    Analysis, Error, Layout, Model, Peaks, Period, PeriodBound, Profile, RankSet, Report, Selection, View,
+    terminal_width,
+};
 
 use self::condition::FigureCondition;
 use crate::common::error::CommandError;
@@ -31,6 +34,7 @@ const EXAMPLES: &str = "\
 Examples:
   popmeter report DIR                              efficiencies, and advice on what to change
   popmeter report scorep_app_64_sum                the same for a run of Score-P or Scalasca
+  popmeter report --markdown DIR > audit.md        an assessment to hand on
   popmeter report --by-region DIR                  efficiencies of each phase
   popmeter report --exclude 'write_*' DIR          without the output routines
   popmeter report --from 10% --ranks 1-63 DIR      without the first steps, and without rank 0
@@ -42,6 +46,12 @@ pub struct ReportArgs {
     /// Print what summary.json holds
     #[arg(long)]
     json: bool,
+    /// Print an assessment to hand on, in Markdown: the run's set-up, efficiencies, budget and findings
+    #[arg(long, conflicts_with_all = ["json", "waits", "pairs", "by_region", "by_executable", "over_time"])]
+    markdown: bool,
+    /// Print call paths with all frames and whole names, however long they are
+    #[arg(long)]
+    full_paths: bool,
     /// The efficiency tree to show [default: additive with threads, else standard]
     #[arg(long, value_parser = model_parser())]
     model: Option<Model>,
@@ -132,7 +142,14 @@ impl ReportArgs {
 
     /// The report in the view that the options ask for. `file` is named in its last line.
     fn text(&self, profile: &Profile, report: &Report, file: &Path) -> Result<String, Error> {
+        let model = self.model.unwrap_or(report.usual_model());
+        let layout = Layout { colour: true, width: terminal_width(), full_paths: self.full_paths };
         let view = match self {
+            Self { markdown: true, .. } => {
+                return Ok(report
+                    .markdown(model, Layout { full_paths: self.full_paths, ..Layout::default() })
+                    .to_string());
+            }
             Self { over_time: true, .. } if report.over_time.is_none() => {
                 return Err(Error::no_slices(profile.anchor()));
             }
@@ -144,7 +161,7 @@ impl ReportArgs {
             Self { by_region: false, by_executable: false, over_time: false, .. } => View::Full,
             _ => View::Tables { over_time: self.over_time },
         };
-        Ok(format!("{}  From {file:?}\n", report.view(view, self.model.unwrap_or(report.usual_model()), true)))
+        Ok(format!("{}  From {file:?}\n", report.view(view, model, layout)))
     }
 }
 

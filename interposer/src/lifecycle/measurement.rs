@@ -6,6 +6,7 @@ use popmeter_callpath::module_at;
 use popmeter_counters::{Clock, is_sample_signal_blocked, monotonic_nanos};
 use popmeter_eventlog::Budget;
 use popmeter_pop::convention::{PROFILE_FILE, SUMMARY_FILE};
+use popmeter_pop::{Layout, terminal_width};
 use popmeter_primitives::{Mutex, OutOfMemory, on_own_stack};
 use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::paradigms::user::STOPPED;
@@ -304,7 +305,8 @@ impl ActiveMeasurement {
         let mut text = String::new();
         // Without the files, the summary is all that is left of the run.
         if self.settings.summary || files.is_err() {
-            text = format!("\n{}", report.text(report.usual_model(), stderr_takes_colour()));
+            let layout = Layout { colour: stderr_takes_colour(), width: terminal_width(), full_paths: false };
+            text = format!("\n{}", report.text(report.usual_model(), layout));
         }
         match files {
             Ok(_) if !self.settings.summary => {}

@@ -1,16 +1,13 @@
-//! Names the call paths and ranks that are responsible for a finding, leaving out what sampling noise could explain.
+//! Tells sampling noise from real differences, and names the ranks that are responsible for a finding.
 
 use super::advisor::Advisor;
-use crate::input::call_tree::path_names;
 use crate::models::location_sums::Quantity;
-use crate::numeric::{few_largest, max, ratio};
-use crate::report::advice::CallPathLoss;
+use crate::numeric::{max, ratio};
+use crate::report::advice::Finding;
 use crate::sections::path_sums::PathQuantity;
 
-/// A call path is named if it has this share of the loss of all call paths together, or half as much as the costliest.
-const MIN_PART: f64 = 0.1;
-/// Ranks are named only if the highest has more than this many times the mean.
-const OUTLIER_FACTOR: f64 = 1.1;
+/// Ranks stand out only if the highest has more than this many times the mean.
+const OUTLIER_FACTOR: f64 = 1.25;
 /// A rank is then named if its excess over the mean is at least this share of the highest rank's.
 const PART_OF_FIRST: f64 = 0.5;
 /// The most ranks that a finding names.
@@ -23,7 +20,7 @@ const CERTAINTY: f64 = 2.0;
 ///
 /// Sample counts are taken as Poisson-distributed, so a time has the variance `time * period`. The largest of n such
 /// times is expected about sqrt(2 ln n) standard deviations above their mean.
-fn noise(time: f64, period: f64, peers: usize) -> f64 {
+pub(super) fn noise(time: f64, period: f64, peers: usize) -> f64 {
     let peers = peers.max(2) as f64;
     // `f64::ln` would make the preloaded library depend on the C maths library.
     (CERTAINTY + (2.0 * libm::log(peers)).sqrt()) * (time * period * (1.0 - 1.0 / peers)).sqrt()
@@ -31,7 +28,7 @@ fn noise(time: f64, period: f64, peers: usize) -> f64 {
 
 impl Advisor<'_> {
     /// The seconds that one sample stands for, as a mean over the whole focus. `None` without samples.
-    fn sampling_period(&self) -> Option<f64> {
+    pub(super) fn sampling_period(&self) -> Option<f64> {
         let sampled = self
             .paths
             .all(PathQuantity::Useful)
@@ -40,7 +37,7 @@ impl Advisor<'_> {
         ratio(sampled.map(|(time, _)| time).sum(), self.paths.total(PathQuantity::Samples))
     }
 
-    /// The largest loss, in seconds, that sampling noise alone can show in the focus. It is 0 unless the focus begins
+    /// The largest imbalance, in seconds, that sampling noise alone can show in the focus. It is 0 unless the focus begins
     /// or ends at a sampled function, since the totals of a run and of a marked region are exact.
     pub(super) fn noise_in_focus(&self) -> f64 {
         let period = self.sampling_period().filter(|_| self.focus.rests_on_samples(self.anchor));
@@ -48,46 +45,22 @@ impl Advisor<'_> {
         period.map_or(0.0, |period| noise(samples * period, period, self.report.locations))
     }
 
-    /// Returns `seconds` if that is more than sampling noise can add to a cnode that takes `time` on one rank, and else
-    /// 0. A cnode without samples has no noise.
-    pub(super) fn beyond_noise(&self, cnode: usize, seconds: f64, time: f64) -> f64 {
-        let period = ratio(self.paths.at(PathQuantity::Useful, cnode), self.paths.at(PathQuantity::Samples, cnode));
-        if period.is_some_and(|period| seconds <= noise(time, period, self.ranks.len())) { 0.0 } else { seconds }
-    }
-
-    /// The few call paths with the largest loss. `loss` gives that of a cnode, in seconds of the runtime.
-    pub(super) fn costliest_paths(&self, loss: impl Fn(usize) -> f64) -> Vec<CallPathLoss> {
-        let losses = Vec::from_iter((0..self.anchor.cnodes.len()).map(|cnode| loss(cnode).max(0.0)));
-        let largest = few_largest(losses.iter().copied());
-        let least = (MIN_PART * losses.iter().sum::<f64>()).min(largest.first().map_or(0.0, |&(_, time)| time / 2.0));
-        let describe = |(cnode, time)| CallPathLoss {
-            path: path_names(self.anchor, cnode),
-            time,
-            samples: self.paths.supporting_samples(cnode),
-        };
-        largest.into_iter().filter(|&(_, time)| time >= least).map(describe).collect()
-    }
-
-    /// The call paths that compute most, among the cnodes that are `wanted`. `loss_per_second` is what each second of
-    /// useful time, on any thread, costs in seconds of the runtime.
-    pub(super) fn costliest_computation(
-        &self,
-        wanted: impl Fn(usize) -> bool,
-        loss_per_second: f64,
-    ) -> Vec<CallPathLoss> {
-        self.costliest_paths(|cnode| {
-            let time = self.paths.without_helpers(PathQuantity::Useful, cnode);
-            if wanted(cnode) { self.beyond_noise(cnode, time, time) * loss_per_second } else { 0.0 }
-        })
-    }
-
-    /// Given a value for each rank, the ranks that are well above the mean, the highest first.
-    pub(super) fn outlying_ranks(&self, by_rank: &[f64]) -> Vec<u32> {
+    /// Given a value for each rank, the ranks that are furthest above the mean, the highest first.
+    pub(super) fn highest_ranks(&self, by_rank: &[f64]) -> Vec<u32> {
         let (mean, most) = (self.mean(by_rank), max(by_rank.iter().copied()));
         let ranks = self.teams.by_rank.iter().map(|team| team.rank).zip(by_rank);
-        let stands_out = |value: f64| most > OUTLIER_FACTOR * mean && value - mean >= PART_OF_FIRST * (most - mean);
-        let mut ranks: Vec<_> = ranks.filter(|&(_, &value)| stands_out(value)).collect();
+        let mut ranks: Vec<_> = ranks.filter(|&(_, &value)| value - mean >= PART_OF_FIRST * (most - mean)).collect();
         ranks.sort_by(|a, b| b.1.total_cmp(a.1));
         ranks.into_iter().take(LISTED_RANKS).map(|(rank, _)| rank).collect()
+    }
+
+    /// Given each rank's part in the loss, names the ranks that stand out, or says that all have it alike.
+    pub(super) fn name_ranks(&self, finding: &mut Finding, by_rank: &[f64]) {
+        let mean = self.mean(by_rank);
+        if max(by_rank.iter().copied()) > OUTLIER_FACTOR * mean {
+            finding.ranks = self.highest_ranks(by_rank);
+        } else {
+            finding.all_ranks = by_rank.len() > 1 && by_rank.iter().all(|&value| value > PART_OF_FIRST * mean);
+        }
     }
 }

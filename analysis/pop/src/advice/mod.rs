@@ -1,18 +1,24 @@
-//! Finds what to change in a program, by the performance engineering process of the ProPE project.
+//! Finds what to change in a program.
 //!
-//! The process has two steps. An *overview* checks one or two figures for each *aspect*: MPI, OpenMP, the node and I/O.
-//! For each aspect that fails there, further figures pick the *issue patterns*, such as load imbalance. A pattern that
-//! is found becomes a *finding*, with the most that a fix could save and the call paths and ranks that are responsible.
+//! `budget` divides all time of all threads into work and named losses. Each loss of 5% becomes a *finding* of an *issue
+//! pattern*, such as load imbalance. `places` follows it down the call tree to the function that is responsible,
+//! `attribution` names the ranks, and `timing` the part of the run. The patterns, and the *overview* that checks one or
+//! two figures for each *aspect*, are from the performance engineering process of the ProPE project.
 //!
-//! All checks are methods of the [`advisor::Advisor`]. `process` runs them in order; `mpi`, `openmp`, `node` and `io`
-//! have those of one aspect each, with their thresholds; `attribution` names call paths and ranks; and `mean_of_runs`
-//! corrects the checks for a profile that is a mean. The types of the result are in `report/advice.rs`.
+//! All of this is in methods of the [`advisor::Advisor`]. `process` runs them in order; `mpi`, `serial_phase`, `openmp`,
+//! `hidden`, `node` and `io` make the findings of one kind each; and `mean_of_runs` corrects them for a profile that is a
+//! mean. The types of the result are in `report/advice.rs`.
 
 pub(crate) mod advisor;
 mod attribution;
+mod budget;
+mod hidden;
 mod io;
 mod mean_of_runs;
 mod mpi;
 mod node;
 mod openmp;
+mod places;
 mod process;
+mod serial_phase;
+mod timing;

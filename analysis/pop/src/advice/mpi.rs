@@ -1,15 +1,19 @@
-//! The MPI aspect. Its checks use the MPI level of the multiplicative model, which goes by each master's time outside
-//! MPI.
+//! The MPI aspect: load imbalance between ranks, Serialisation and Transfer. Its checks use the MPI level of the
+//! multiplicative model, with MPI's file calls left to the I/O aspect.
 
 use super::advisor::{Advisor, MAX_ASPECT_SHARE};
-use crate::format::units::scaled;
+use super::places::LossByPath;
+use crate::format::names::short;
+use crate::format::units::{count, scaled, seconds};
 use crate::models::location_sums::Quantity;
-use crate::numeric::{max, ratio};
-use crate::report::advice::{Advice, CallPathLoss, Finding, ThresholdCheck};
+use crate::numeric::{largest, max};
+use crate::report::advice::{Advice, Finding, ThresholdCheck};
+use crate::report::budget::BudgetItem;
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 use crate::sections::path_sums::PathQuantity;
+use crate::sections::slices::SliceEfficiencies;
 
-// An efficiency below its threshold here makes a finding.
+// ProPE's thresholds for the efficiencies.
 const MIN_BALANCE: f64 = 0.85;
 const MIN_SERIALISATION: f64 = 0.9;
 const MIN_TRANSFER: f64 = 0.9;
@@ -17,78 +21,98 @@ const MIN_COMMUNICATION: f64 = 0.8;
 /// The overview has a second figure for the time that ranks spend outside the focus, if that exceeds this share of the
 /// runtime.
 const MIN_ABSENCE: f64 = 0.01;
+/// A call that moves fewer bytes than this takes its time in latency, on any usual network.
+const LATENCY_BOUND_BYTES: f64 = 8192.0;
+
+/// The seconds of a slice in which even its busiest rank is in MPI.
+fn in_mpi_on_all_ranks(slice: &SliceEfficiencies) -> f64 {
+    slice.runtime - slice.outside_mpi.most
+}
 
 impl Advisor<'_> {
-    /// Checks the share of time in MPI and, if that is too large, Load Balance, Serialisation and Transfer. Without an
-    /// ideal runtime, Communication Efficiency takes the place of the last two.
+    /// Adds the overview of MPI, and a finding for each large loss between ranks.
     pub(super) fn mpi(&self, advice: &mut Advice) {
         if self.report.ranks == 1 && self.report.time.mpi() == 0.0 {
             return;
         }
-        // MPI-IO belongs to the I/O aspect, so here it counts as time outside MPI.
-        let busy = self.by_rank(|team, rank| rank.outside_mpi + self.of_master(Quantity::MpiIo, team));
-        if !advice.add_overview(Aspect::Mpi, self.mpi_overview(&busy)) {
-            return;
-        }
-        self.load_imbalance(advice);
-        let runtime = self.report.runtime;
-        let model = &self.report.multiplicative;
-        let most = max(busy) + self.hidden_imbalance().unwrap_or(0.0);
-        // For a mean of runs with hidden imbalance, a check on the runs themselves replaces the one on their mean.
-        let in_runs = |metric, threshold, whole| {
-            self.hidden_imbalance().and(ThresholdCheck::at_least(threshold, metric, ratio(most, whole)))
-        };
-        let Some(ideal) = model.mpi_transfer.map(|transfer| transfer * runtime) else {
-            let check =
-                ThresholdCheck::at_least(MIN_COMMUNICATION, "Communication Efficiency", model.mpi_communication);
-            let check =
-                in_runs("Communication Efficiency in the runs themselves", MIN_COMMUNICATION, runtime).or(check);
-            // A loss counts only if it is still too large once MPI-IO is taken as time outside MPI, as it is in `most`.
-            let fails_without_file_io = |_: &ThresholdCheck| most < MIN_COMMUNICATION * runtime;
-            if let Some(finding) =
-                advice.add_if_failed(IssuePattern::Communication, check.filter(fails_without_file_io), runtime - most)
-            {
-                finding.cure.extend(self.caveat_for_a_mean());
-                self.attribute_to_mpi_calls(finding, |cnode| self.paths.at(PathQuantity::Mpi, cnode));
-            }
+        let busy = self.busy_times();
+        advice.add_overview(Aspect::Mpi, self.mpi_overview(&busy));
+        self.serial_phase_finding(advice);
+        self.load_imbalance(advice, &busy);
+        self.serialisation(advice);
+        self.transfer(advice);
+        if self.report.multiplicative.mpi_transfer.is_none() && self.report.io_apart.communication_time > 0.0 {
+            self.communication(advice);
             advice.add_unchecked("Serialisation and Transfer", self.needs_for_ideal_runtime());
-            return;
-        };
-        let check = ThresholdCheck::at_least(MIN_SERIALISATION, "Serialisation", model.mpi_serialisation);
-        let check = in_runs("Serialisation in the runs themselves", MIN_SERIALISATION, ideal).or(check);
-        let fails_without_file_io = |_: &ThresholdCheck| most < MIN_SERIALISATION * ideal;
-        if let Some(finding) =
-            advice.add_if_failed(IssuePattern::Serialisation, check.filter(fails_without_file_io), ideal - most)
-        {
-            finding.call_paths = self.costliest_delays();
-            if self.lacks_ranks {
-                finding.cure.insert_str(
-                    0,
-                    "That is where these ranks wait. The cause may lie in the ranks that are left out: \
-                     report on all of them to see it. ",
-                );
-            } else {
-                finding.ranks = self.outlying_ranks(&self.by_rank(|team, _| self.waits.cost_of(team)));
-            }
-            finding.cure.extend(self.caveat_for_a_mean());
         }
-        let check = ThresholdCheck::at_least(MIN_TRANSFER, "Transfer", model.mpi_transfer);
-        if let Some(finding) = advice.add_if_failed(IssuePattern::Transfer, check, runtime - ideal) {
-            let waiting =
-                |team: &_| self.of_master(Quantity::CubeWaits, team) + self.of_master(Quantity::PollingWaits, team);
-            let transferring = |team: &_, _: &_| self.of_master(Quantity::MPI, team) - waiting(team);
-            finding.ranks = self.outlying_ranks(&self.by_rank(transferring));
-            if let Some(bytes) = self.bytes_per_call() {
-                finding.cure += &format!(" Here a call moves {} on average.", scaled(bytes, "B"));
-            }
-            self.attribute_to_mpi_calls(finding, |cnode| {
-                self.paths.at(PathQuantity::Mpi, cnode) - self.waits.waiting[cnode]
-            });
-            if self.is_transfer_mostly_polling() {
-                finding.cure += " Most of this is in polling loops. Work of under 0.5 us between two polls counts as \
-                                 time in MPI: if these loops do such work, poll less often and measure again.";
-            }
+    }
+
+    fn communication(&self, advice: &mut Advice) {
+        let value = self.report.io_apart.multiplicative.model.mpi_communication;
+        let check = ThresholdCheck::at_least(MIN_COMMUNICATION, "Communication Efficiency", value);
+        let loss = self.loss(advice, BudgetItem::Communication);
+        let Some(mut finding) = self.finding(IssuePattern::Communication, check, loss) else { return };
+        finding.evidence = format!("Even the busiest rank is in MPI for {}.", seconds(loss));
+        finding.cure.extend(self.caveat_for_a_mean());
+        finding.when = self.when(in_mpi_on_all_ranks);
+        self.attribute_to_mpi_calls(&mut finding, |cnode| self.paths.at(PathQuantity::Mpi, cnode));
+        advice.findings.push(finding);
+    }
+
+    fn serialisation(&self, advice: &mut Advice) {
+        let value = self.report.io_apart.multiplicative.model.mpi_serialisation;
+        let check = ThresholdCheck::at_least(MIN_SERIALISATION, "Serialisation", value);
+        let loss = self.loss(advice, BudgetItem::Serialisation);
+        let Some(mut finding) = self.finding(IssuePattern::Serialisation, check, loss) else { return };
+        finding.evidence = format!("On an ideal network, even the busiest rank would wait for {}.", seconds(loss));
+        if let Some(call) = largest(self.waits.waiting.iter().copied()).next() {
+            finding.evidence += &format!(
+                " Most waiting is in {} from {}: {} of the run.",
+                self.anchor.region_of(call).name,
+                short(&self.anchor.region_of(self.code.owner[call]).name),
+                self.percent(self.of_runtime(call, self.waits.waiting[call]))
+            );
         }
+        if self.lacks_ranks {
+            finding.cure.insert_str(
+                0,
+                "That is where these ranks wait. The cause may lie in the ranks that are left out: \
+                 report on all of them to see it. ",
+            );
+        } else {
+            self.name_ranks(&mut finding, &self.by_rank(|team, _| self.waits.cost_of(team)));
+        }
+        finding.cure.extend(self.caveat_for_a_mean());
+        finding.when = self.when(|slice| slice.runtime - slice.outside_mpi.mean);
+        self.locate(&mut finding, &self.delays());
+        advice.findings.push(finding);
+    }
+
+    fn transfer(&self, advice: &mut Advice) {
+        let check = ThresholdCheck::at_least(MIN_TRANSFER, "Transfer", self.report.multiplicative.mpi_transfer);
+        let loss = self.loss(advice, BudgetItem::Transfer);
+        let Some(mut finding) = self.finding(IssuePattern::Transfer, check, loss) else { return };
+        let waiting =
+            |team: &_| self.of_master(Quantity::CubeWaits, team) + self.of_master(Quantity::PollingWaits, team);
+        self.name_ranks(&mut finding, &self.by_rank(|team, rank| self.communication_of(team, rank) - waiting(team)));
+        finding.evidence = format!("An ideal network would save {}.", seconds(loss));
+        if let Some((calls, bytes)) = self.calls_with_data() {
+            finding.evidence += &format!(
+                " {} move {} on average, so {} counts most.",
+                count(calls as u64, "call"),
+                scaled(bytes / calls, "B"),
+                if bytes < LATENCY_BOUND_BYTES * calls { "latency" } else { "bandwidth" }
+            );
+        }
+        finding.when = self.when(in_mpi_on_all_ranks);
+        self.attribute_to_mpi_calls(&mut finding, |cnode| {
+            self.paths.at(PathQuantity::Mpi, cnode) - self.waits.waiting[cnode]
+        });
+        if self.is_transfer_mostly_polling() {
+            finding.cure += " Most of this is in polling loops. Work of under 0.5 us between two polls counts as \
+                             time in MPI: if these loops do such work, poll less often and measure again.";
+        }
+        advice.findings.push(finding);
     }
 
     /// Whether most MPI time that is not waiting is at call paths whose calls are mostly the polls of a loop.
@@ -106,8 +130,7 @@ impl Advisor<'_> {
     /// The two differ when a rank has less time in the focus than the longest. It is not in MPI for the rest of the
     /// runtime, but that time is lost too.
     fn mpi_overview(&self, busy: &[f64]) -> [Option<ThresholdCheck>; 2] {
-        let in_mpi =
-            self.by_rank(|team, _| self.of_master(Quantity::MPI, team) - self.of_master(Quantity::MpiIo, team));
+        let in_mpi = self.by_rank(|team, rank| self.communication_of(team, rank));
         let in_mpi = ThresholdCheck::at_most(MAX_ASPECT_SHARE, "Share of time in MPI", self.share(self.mean(&in_mpi)));
         let metric = match self.report.is_focused() {
             true => "Share of time in MPI or outside the focus",
@@ -120,64 +143,53 @@ impl Advisor<'_> {
         [in_mpi, lost.filter(adds_information)]
     }
 
-    /// Checks the Load Balance of ranks. If their instructions are balanced although their times are not, the pattern
-    /// is uneven speed.
-    fn load_imbalance(&self, advice: &mut Advice) {
-        let busy = self.by_rank(|_, rank| rank.outside_mpi);
-        let (mean, most) = (self.mean(&busy), max(busy.iter().copied()));
+    /// If the ranks' instructions are balanced although their times are not, the pattern is uneven speed.
+    fn load_imbalance(&self, advice: &mut Advice, busy: &[f64]) {
+        let loss = self.loss(advice, BudgetItem::LoadImbalance);
         // The balance of instructions compares threads, so it speaks of ranks only if each has one thread.
         let counters = self.report.counters.as_ref().filter(|_| self.report.locations == self.report.ranks);
-        let instructions = counters.and_then(|counters| counters.instruction_balance);
-        let is_time_uneven = self.report.standard.load_balance < Some(MIN_BALANCE);
-        let is_speed = is_time_uneven && instructions >= Some(MIN_BALANCE);
+        let balances =
+            counters.and_then(|counters| counters.instruction_balance).zip(self.report.standard.load_balance);
+        let is_speed = balances.is_some_and(|(instructions, time)| 1.0 - instructions < 0.5 * (1.0 - time));
         let pattern = if is_speed { IssuePattern::UnevenSpeed } else { IssuePattern::LoadImbalance };
-        let check =
-            ThresholdCheck::at_least(MIN_BALANCE, "Load Balance of ranks", self.report.multiplicative.mpi_load_balance);
-        let in_runs = ThresholdCheck::at_least(
-            MIN_BALANCE,
-            "Load Balance of ranks in the runs themselves",
-            self.balance_of_runs(),
-        );
-        let hidden_imbalance = self.hidden_imbalance().unwrap_or(0.0);
-        let Some(finding) = advice.add_if_failed(pattern, in_runs.or(check), most + hidden_imbalance - mean) else {
-            return;
+        let check = match self.balance_of_runs() {
+            None => ("Load Balance of ranks", self.report.io_apart.multiplicative.model.mpi_load_balance),
+            in_runs => ("Load Balance of ranks in the runs themselves", in_runs),
         };
+        let check = ThresholdCheck::at_least(MIN_BALANCE, check.0, check.1);
+        let Some(mut finding) = self.finding(pattern, check, loss) else { return };
+        let working = Vec::from_iter(busy.iter().zip(self.ranks).map(|(busy, rank)| busy - rank.lost_to_io()));
+        let (mean, most) = (self.mean(&working), max(working.iter().copied()));
+        let hidden_imbalance = self.hidden_imbalance().unwrap_or(0.0);
+        finding.evidence = format!(
+            "The busiest rank works for {}, and the mean rank for {}.",
+            seconds(most + hidden_imbalance),
+            seconds(mean)
+        );
         if hidden_imbalance > most - mean {
-            finding.call_paths = self.costliest_delays();
+            self.locate(&mut finding, &self.delays());
             finding.cure += " The busiest rank differs from run to run; the report on one run names it.";
         } else {
-            finding.ranks = self.outlying_ranks(&busy);
-            finding.call_paths = self.costliest_paths(|cnode| {
-                let distribution = self.paths.distribution[cnode];
-                let excess = self.beyond_noise(cnode, distribution.most - distribution.mean, distribution.most);
-                if busy[distribution.busiest] > mean { excess } else { 0.0 }
-            });
+            finding.ranks = self.highest_ranks(&working);
+            self.locate(&mut finding, &self.imbalance_by_path(loss, |rank| working[rank] > mean));
         }
+        finding.when = self.when(|slice| slice.outside_mpi.most - slice.outside_mpi.mean);
+        advice.findings.push(finding);
         if self.report.counters.as_ref().is_none_or(|counters| counters.instruction_balance.is_none()) {
             advice.add_unchecked("Whether ranks differ in work or in speed", self.needs_for_counters());
         }
     }
 
-    /// The call paths whose delays have made others wait, or else those in which ranks have waited.
+    /// The delays that have made others wait, or else the calls in which ranks have waited.
     ///
     /// The second kind is also used if ranks are left out of the report, because the delays of the remaining ranks are
     /// not the ones for which those ranks wait.
-    fn costliest_delays(&self) -> Vec<CallPathLoss> {
+    fn delays(&self) -> LossByPath {
         let per_rank = |time: f64| time / self.ranks.len() as f64;
-        let causes = self.costliest_paths(|cnode| {
-            let useful = self.paths.at(PathQuantity::Useful, cnode);
-            let is_noise = self.beyond_noise(cnode, useful, useful) < useful;
-            // A delay is not named if it rests on too few samples, or if it is MPI-IO, which belongs to the I/O aspect.
-            if is_noise || self.paths.at(PathQuantity::MpiIo, cnode) > 0.0 {
-                0.0
-            } else {
-                per_rank(self.waits.cost_at(cnode))
-            }
-        });
-        if causes.is_empty() || self.lacks_ranks {
-            self.costliest_paths(|cnode| per_rank(self.waits.waiting[cnode]))
-        } else {
-            causes
+        let has_delays = (0..self.anchor.cnodes.len()).any(|cnode| self.waits.cost_at(cnode) > 0.0);
+        match has_delays && !self.lacks_ranks {
+            true => self.sampled_loss(|cnode| per_rank(self.waits.cost_at(cnode))),
+            false => self.timed_loss(|cnode| per_rank(self.waits.waiting[cnode])),
         }
     }
 
@@ -185,7 +197,7 @@ impl Advisor<'_> {
     /// starting or ending. `time` gives a cnode's seconds summed over locations, from which MPI-IO is subtracted here.
     fn attribute_to_mpi_calls(&self, finding: &mut Finding, time: impl Fn(usize) -> f64) {
         let loss = |cnode| (time(cnode) - self.paths.at(PathQuantity::MpiIo, cnode)).max(0.0) / self.ranks.len() as f64;
-        finding.call_paths = self.costliest_paths(loss);
+        self.locate(finding, &self.timed_loss(loss));
         let is_start_or_end = |&cnode: &usize| {
             matches!(&*self.anchor.region_of(cnode).name, "MPI_Init" | "MPI_Init_thread" | "MPI_Finalize")
         };
@@ -198,26 +210,27 @@ impl Advisor<'_> {
         }
     }
 
-    /// The mean bytes of the calls at the call paths that move any data.
-    fn bytes_per_call(&self) -> Option<f64> {
+    /// The calls at the call paths that move any data, and their bytes. `None` if there are none.
+    fn calls_with_data(&self) -> Option<(f64, f64)> {
         let calls = self
             .paths
             .all(PathQuantity::Visits)
             .zip(self.paths.all(PathQuantity::Bytes))
             .filter(|&(_, bytes)| bytes > 0.0);
-        ratio(self.paths.total(PathQuantity::Bytes), calls.map(|(calls, _)| calls).sum())
+        let calls: f64 = calls.map(|(calls, _)| calls).sum();
+        (calls > 0.0).then(|| (calls, self.paths.total(PathQuantity::Bytes)))
     }
 
     /// What the user must do to get Serialisation and Transfer.
     fn needs_for_ideal_runtime(&self) -> &'static str {
-        match self.report.replay {
-            _ if self.report.period.is_some() => "a marked region or a function as the focus, in place of a period",
+        self.needs_call_paths(match self.report.replay {
+            _ if self.report.meaningless.is_some() => "a focus on whole phases, with their computation and their calls",
             None => self.by_tool(
                 "a run with POPMETER_REPLAY=on",
                 "a trace analysis (scalasca -analyze -t), or a run under popmeter",
             ),
             Some(replay) if replay.covers_only_start() => "a new run, as this one's replay covers only its start",
             Some(_) => "a run in which the master threads make the MPI calls",
-        }
+        })
     }
 }

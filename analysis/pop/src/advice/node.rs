@@ -2,10 +2,13 @@
 
 use super::advisor::Advisor;
 use crate::numeric::{max, ratio};
-use crate::report::advice::{Advice, ThresholdCheck};
+use crate::report::advice::{Advice, BadSide, Finding, ThresholdCheck};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 use crate::sections::counters::CounterSummary;
+use crate::sections::path_sums::PathQuantity;
 
+/// A fix that saves a smaller share of the runtime is not worth a finding.
+const MIN_SAVING: f64 = 0.02;
 /// The overview flags the aspect if the instructions per cycle are below this.
 const MIN_IPC: f64 = 1.0;
 /// The overview also flags it if more than this share of the cycles is stalled on memory.
@@ -125,20 +128,22 @@ impl Advisor<'_> {
         lost: f64,
     ) -> bool {
         let most = max(self.by_rank(|_, rank| rank.most_useful));
-        let Some(finding) = advice.add_if_failed(pattern, check, lost * most) else { return false };
-        finding.call_paths = self.costliest_computation(|_| true, lost / self.report.locations as f64);
+        let Some(check) = check.filter(ThresholdCheck::fails) else { return false };
+        let mut finding = Finding::new(pattern, Some(check), Some(lost * most));
+        let side = if check.bad == BadSide::Below { "under" } else { "over" };
+        finding.evidence = format!("{} is {:.2}, {side} {:.2}.", check.metric, check.value, check.threshold);
+        let by_path = |cnode| lost * self.of_runtime(cnode, self.paths.without_helpers(PathQuantity::Useful, cnode));
+        self.locate(&mut finding, &self.sampled_loss(by_path));
+        advice.findings.extend((lost * most >= MIN_SAVING * self.report.runtime).then_some(finding));
         true
     }
 
     /// What the user must do to get instructions and cycles.
     pub(super) fn needs_for_counters(&self) -> &'static str {
-        match self.report.period {
-            Some(_) => "a marked region or a function as the focus, in place of a period",
-            None => self.by_tool(
-                "hardware counters (POPMETER_COUNTERS=auto); see popmeter doctor",
-                "a run with SCOREP_METRIC_PAPI=PAPI_TOT_INS,PAPI_TOT_CYC",
-            ),
-        }
+        self.needs_call_paths(self.by_tool(
+            "hardware counters (POPMETER_COUNTERS=auto); see popmeter doctor",
+            "a run with SCOREP_METRIC_PAPI=PAPI_TOT_INS,PAPI_TOT_CYC",
+        ))
     }
 
     /// What the user must do to get one of popmeter's sets of events, `flops` or `memory`.

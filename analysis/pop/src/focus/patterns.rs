@@ -7,6 +7,7 @@ use popmeter_cube::{Anchor, Region};
 use wildmatch::WildMatch;
 
 use crate::error::Error;
+use crate::format::names::without_arguments;
 use crate::input::call_tree::path_names;
 
 /// The step of a path that stands for any number of levels, none included.
@@ -16,9 +17,11 @@ const NEAREST_NAMES: usize = 3;
 
 /// Whether the region has this name or mangled name. A C++, Rust or Fortran name may be given without its outer scopes.
 fn is_named(region: &Region, name: &str) -> bool {
-    !name.is_empty()
-        && (region.name.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
-            || region.mangled_name == name)
+    ends_in(&region.name, name) || (!name.is_empty() && region.mangled_name == name)
+}
+
+fn ends_in(qualified: &str, name: &str) -> bool {
+    !name.is_empty() && qualified.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
 }
 
 /// For each cnode, whether its region `matches`. `None` if no cnode's does.
@@ -30,11 +33,12 @@ fn by_cnode(anchor: &Anchor, matches: impl Fn(&Region) -> bool) -> Option<Vec<bo
 
 /// For each cnode, whether its region has this name or matches it as a glob. `None` if no cnode's does.
 ///
-/// A name such as `operator*` is taken as a glob only if no region has that very name.
+/// Template arguments and parameters may be left out. A name such as `operator*` is taken as a glob only if no region has that very name.
 fn by_name(anchor: &Anchor, name: &str) -> Option<Vec<bool>> {
     let globs = [WildMatch::new(name), WildMatch::new(&format!("*::{name}"))];
-    by_cnode(anchor, |region| is_named(region, name))
-        .or_else(|| by_cnode(anchor, |region| globs.iter().any(|glob| glob.matches(&region.name))))
+    let fits = |text: &str| globs.iter().any(|glob| glob.matches(text));
+    by_cnode(anchor, |region| is_named(region, name) || ends_in(&without_arguments(&region.name), name))
+        .or_else(|| by_cnode(anchor, |region| fits(&region.name) || fits(&without_arguments(&region.name))))
 }
 
 /// For each cnode, whether the pattern ends there. If it matches no cnode, the error suggests similar names.
@@ -44,7 +48,11 @@ pub fn matches(anchor: &Anchor, pattern: &str) -> Result<Vec<bool>, Error> {
     }
     // A path may be written as reports print it, or like the path of a file.
     let separator = if pattern.contains(" > ") { " > " } else { "/" };
-    let steps: Vec<_> = pattern.split(separator).map(|step| step.trim().trim_start_matches("... ")).collect();
+    let steps: Vec<_> = pattern
+        .split(separator)
+        .map(|step| step.trim().trim_start_matches("... "))
+        .map(|step| if step == "..." { ANY_DEPTH } else { step })
+        .collect();
     let is_program =
         |cnode: usize| anchor.cnodes[cnode].parent.is_none() && anchor.region_of(cnode).role == "artificial";
     // The cnodes at which the steps so far end. `None` before the first step.
@@ -76,7 +84,7 @@ pub fn matches(anchor: &Anchor, pattern: &str) -> Result<Vec<bool>, Error> {
 }
 
 fn no_such_name(anchor: &Anchor, name: &str) -> Error {
-    let called = (0..anchor.cnodes.len()).map(|cnode| anchor.region_of(cnode).name.clone()).collect();
+    let called = (0..anchor.cnodes.len()).map(|cnode| without_arguments(&anchor.region_of(cnode).name)).collect();
     Error::NoSuchFocus { name: name.into(), nearest: nearest(name, called) }
 }
 

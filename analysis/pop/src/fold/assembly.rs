@@ -6,6 +6,7 @@ use popmeter_cube::Anchor;
 use popmeter_metrics::TimeClass;
 
 use super::Fold;
+use super::by_call_path::region_cut_at;
 use crate::advice::advisor::Advisor;
 use crate::convention::{self, attribute, attribute_texts};
 use crate::error::Error;
@@ -13,16 +14,20 @@ use crate::focus::mask::why_longest_is_unknown;
 use crate::focus::request::Period;
 use crate::format::units::percent;
 use crate::input::call_tree::path_names;
-use crate::models::efficiencies::{Efficiencies, FocusCoverage};
+use crate::models::efficiencies::{Efficiencies, FocusCoverage, MeaninglessFactors};
 use crate::models::location_sums::Quantity;
 use crate::numeric::{LISTED_CALL_PATHS, largest, ratio};
 use crate::rank_set::RankSet;
 use crate::report::advice::Advice;
 use crate::report::caveats::{caveats, overhead_warning};
+use crate::report::trees::EfficiencyTrees;
 use crate::report::{HelperThreads, MeasurementCost, MpiCallPath, RegionLoss, Report};
 use crate::sections::counters::CounterSummary;
+use crate::sections::hidden_losses::HiddenLossFold;
+use crate::sections::hot_functions::hot_functions;
 use crate::sections::path_sums::{PathQuantity, PathSums};
 use crate::sections::replay_record::{ReplayRecord, ReplayStatistics};
+use crate::sections::setup::Setup;
 use crate::sections::slices::SliceEfficiencies;
 use crate::sections::waits::WaitFold;
 
@@ -38,6 +43,10 @@ impl Fold {
         FocusCoverage {
             is_whole_run: self.focus.is_whole_run,
             knows_longest: self.why_longest_is_unknown(anchor).is_none(),
+            region_cut: (0..anchor.cnodes.len())
+                .map(|cnode| region_cut_at(&self.focus, anchor, cnode))
+                .max()
+                .unwrap_or_default(),
         }
     }
 
@@ -67,7 +76,7 @@ impl Fold {
     /// A note that says why Serialisation and Transfer are missing, or why Transfer exceeds 1, if either is so.
     fn note_on_ideal_runtime(
         &self,
-        Efficiencies { ideal_runtime: ideal, runtime, .. }: &Efficiencies,
+        Efficiencies { ideal_runtime: ideal, runtime, meaningless, .. }: &Efficiencies,
     ) -> Option<String> {
         if let Some(share) = self.teams.mpi_off_masters(&self.sums) {
             return Some(format!(
@@ -78,16 +87,18 @@ impl Fold {
         }
         let is_slower =
             [ideal.replay, ideal.outside_regions].into_iter().flatten().any(|ideal| ideal > 1.001 * runtime);
-        is_slower
+        (is_slower && meaningless.is_none())
             .then(|| "Transfer exceeds 1: on an ideal network, waiting moves into the focus from outside it.".into())
     }
 
     /// The report on all that was added. `anchor` must be the one that the fold was made with, and `record` is that of
     /// the run's replay, if it had one.
     pub fn finish(mut self, anchor: &Anchor, record: Option<ReplayRecord>) -> Report {
+        self.paths.subtrees.finish();
         let efficiencies = self.teams.efficiencies(&self.sums, self.focus_coverage(anchor));
         let mut report = self.figures(anchor, record, &efficiencies);
-        if let Some(why) = self.why_longest_is_unknown(anchor) {
+        let is_inside = efficiencies.meaningless == Some(MeaninglessFactors::InsideRegion);
+        if let Some(why) = self.why_longest_is_unknown(anchor).filter(|_| !is_inside) {
             report.notes.push(format!("The additive OpenMP Load Balance is not available, as {why}."));
         }
         report.notes.extend(self.note_on_ideal_runtime(&efficiencies));
@@ -111,7 +122,9 @@ impl Fold {
             ipc: None,
             counters: None,
             computation: None,
+            hot_functions: None,
             mpi_call_paths: Vec::new(),
+            mpi_functions: Vec::new(),
             parallel_regions: Vec::new(),
             wait_states: None,
             causes: None,
@@ -122,6 +135,7 @@ impl Fold {
         self.sums = sums;
         self.paths = PathSums::new(anchor, &self.metrics);
         self.waits = WaitFold::new(anchor, &self.metrics);
+        self.hidden = HiddenLossFold::new(&self.teams);
         Ok(self.with_advice_and_caveats(anchor, report))
     }
 
@@ -137,6 +151,9 @@ impl Fold {
             sums: &self.sums,
             paths: &self.paths,
             waits: &self.waits,
+            code: &self.code,
+            hidden: &self.hidden,
+            machine: &self.machine,
             peaks: self.analysis.peaks,
             core_contention: self.machine.core_contention(anchor),
             lacks_ranks: self.lacks_ranks,
@@ -144,6 +161,7 @@ impl Fold {
         let advice = advisor.advice();
         let note_on_a_mean = advisor.note_on_a_mean();
         report.advice = advice;
+        report.tree = report.efficiency_trees();
         report.warnings.extend(overhead_warning(&report.measurement));
         report.notes.extend(note_on_a_mean);
         report.notes.extend(caveats(&report));
@@ -154,7 +172,11 @@ impl Fold {
     /// `reading.rs` to fill in.
     fn figures(&mut self, anchor: &Anchor, record: Option<ReplayRecord>, efficiencies: &Efficiencies) -> Report {
         let &Efficiencies { runtime, time, standard, multiplicative, additive, cube, .. } = efficiencies;
-        let &Efficiencies { mut ideal_runtime, ideal_method, rank_times, nodes, .. } = efficiencies;
+        let &Efficiencies { mut ideal_runtime, ideal_method, rank_times, nodes, io_apart, meaningless, .. } =
+            efficiencies;
+        let computation = self.hot_spots.finish(anchor, &self.paths);
+        let functions = || hot_functions(anchor, &self.code, &self.paths, |cnode| self.hot_spots.ipc(cnode));
+        let hot_functions = computation.is_some().then(functions);
         let counters = self.counters.finish(anchor, &self.metrics);
         let locations = self.teams.size();
         // The errors of single call paths partly cancel, so the record has a closer figure for the whole run.
@@ -174,6 +196,7 @@ impl Fold {
             complete: self.teams.is_complete,
             measured_by: (!convention::is_own(anchor)).then(|| creator.to_owned()),
             program: anchor.region_of(0).name.clone(),
+            setup: Setup::of(anchor, &self.teams),
             ranks: anchor.groups.len(),
             locations,
             focus: self.analysis.selection.focus.clone(),
@@ -193,6 +216,9 @@ impl Fold {
             multiplicative,
             additive,
             cube,
+            io_apart,
+            meaningless,
+            tree: EfficiencyTrees::default(),
             rank_times,
             nodes,
             ipc: counters.as_ref().and_then(CounterSummary::ipc),
@@ -202,14 +228,16 @@ impl Fold {
                 threads: self.teams.helpers.len(),
                 mpi: self.teams.of_helpers(self.sums.of(Quantity::MPI)),
             },
-            computation: self.hot_spots.finish(anchor, &self.paths),
+            computation,
+            hot_functions,
             mpi_call_paths: self.mpi_call_paths(anchor),
+            mpi_functions: self.message_sizes.finish(anchor, &self.paths, &self.waits),
             parallel_regions: self.parallel_regions(anchor, locations as f64 * runtime),
             ideal_runtime,
             ideal_method,
             wait_states: self.waits.wait_states(anchor, &self.metrics, record.as_ref(), &self.focus),
-            causes: self.waits.causes(anchor, &self.paths, record.as_ref()),
-            critical_path: self.waits.critical_path(anchor, &self.paths, record.as_ref()),
+            causes: self.waits.causes(anchor, &self.code, &self.paths, record.as_ref()),
+            critical_path: self.waits.critical_path(anchor, &self.code, &self.paths, record.as_ref()),
             replay,
             measurement: self.measurement_cost(anchor),
             machine: self.machine.finish(anchor),
@@ -225,6 +253,7 @@ impl Fold {
     fn mpi_call_paths(&self, anchor: &Anchor) -> Vec<MpiCallPath> {
         let describe = |cnode: usize| MpiCallPath {
             path: path_names(anchor, cnode),
+            function: self.code.function_of(anchor, cnode),
             file: anchor.cnodes[cnode].site.as_ref().map(|site| site.file.clone()),
             line: anchor.cnodes[cnode].site.as_ref().map(|site| site.line),
             time: self.paths.at(PathQuantity::Mpi, cnode),

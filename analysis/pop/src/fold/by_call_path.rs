@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::io::{Read, Seek};
 
+use popmeter_cube::Anchor;
 use popmeter_metrics::Paradigm;
 
 use crate::error::Error;
@@ -11,7 +12,7 @@ use crate::focus::mask::{Focus, why_longest_is_unknown};
 use crate::focus::request::Analysis;
 use crate::input::call_tree::{is_program_code, paradigm_of, path_names, subtree_ends};
 use crate::input::profile::Profile;
-use crate::models::efficiencies::{Efficiencies, FocusCoverage};
+use crate::models::efficiencies::{Efficiencies, FocusCoverage, RegionCut};
 use crate::models::location_sums::{LocationSums, Quantity};
 use crate::models::teams::RankTeams;
 use crate::numeric::reals;
@@ -29,8 +30,17 @@ struct OpenSubtree {
     children: Vec<usize>,
     /// The sums of the part of the subtree that is done. `None` as long as none of that is in the focus.
     sums: Option<Box<LocationSums>>,
-    /// Whether the focus cuts a parallel region anywhere in the part that is done.
-    cuts_region: bool,
+    /// How the focus cuts the parallel regions in the part that is done.
+    cut: RegionCut,
+}
+
+/// How the focus divides the parallel region that this cnode is in, if it is in one.
+pub(super) fn region_cut_at(focus: &Focus, anchor: &Anchor, cnode: usize) -> RegionCut {
+    match focus.cuts_region_at(anchor, cnode) {
+        false => RegionCut::None,
+        true if focus.mask[cnode] => RegionCut::Inside,
+        true => RegionCut::PartExcluded,
+    }
 }
 
 impl<R: Read + Seek> Profile<R> {
@@ -57,7 +67,7 @@ impl<R: Read + Seek> Profile<R> {
         let mut open = |cnode: usize| {
             let mut children = std::mem::take(&mut children[cnode]);
             children.sort_by_key(|&child| (ends[child] - child, Reverse(child)));
-            OpenSubtree { cnode, children, sums: None, cuts_region: focus.cuts_region_at(anchor, cnode) }
+            OpenSubtree { cnode, children, sums: None, cut: region_cut_at(&focus, anchor, cnode) }
         };
         let roots = (0..anchor.cnodes.len()).filter(|&cnode| anchor.cnodes[cnode].parent.is_none());
         for root in roots {
@@ -67,7 +77,7 @@ impl<R: Read + Seek> Profile<R> {
                     stack.push(open(child));
                     continue;
                 }
-                let Some(OpenSubtree { cnode, mut sums, cuts_region, .. }) = stack.pop() else { break };
+                let Some(OpenSubtree { cnode, mut sums, cut, .. }) = stack.pop() else { break };
                 if focus.mask[cnode] {
                     let sums = sums.get_or_insert_default();
                     for &(metric, quantity) in &used_metrics {
@@ -80,11 +90,12 @@ impl<R: Read + Seek> Profile<R> {
                     // none.
                     let is_inner = focus.regions[cnode].is_some_and(|region| region != cnode);
                     let is_whole_run = focus.is_whole_run && ends[cnode] - cnode == anchor.cnodes.len();
-                    let knows_longest = has_longest && !is_inner && !cuts_region;
-                    visit(cnode, &teams.efficiencies(sums, FocusCoverage { is_whole_run, knows_longest }));
+                    let knows_longest = has_longest && !is_inner && cut == RegionCut::None;
+                    let region_cut = if is_inner { RegionCut::Inside } else { cut };
+                    visit(cnode, &teams.efficiencies(sums, FocusCoverage { is_whole_run, knows_longest, region_cut }));
                 }
                 let Some(parent) = stack.last_mut() else { break };
-                parent.cuts_region |= cuts_region;
+                parent.cut = parent.cut.max(cut);
                 match (&mut parent.sums, sums) {
                     (Some(all), Some(sums)) => all.add_all(&sums),
                     (all @ None, sums) => *all = sums,

@@ -16,14 +16,17 @@ use popmeter_metrics::TimeClass;
 use crate::error::Error;
 use crate::focus::mask::Focus;
 use crate::focus::request::{Analysis, Selection};
+use crate::input::libraries::CodeOwners;
 use crate::input::metrics::KnownMetrics;
 use crate::models::location_sums::{LocationSums, Quantity};
 use crate::models::teams::RankTeams;
 use crate::numeric::reals;
 use crate::sections::counters::CounterFold;
+use crate::sections::hidden_losses::HiddenLossFold;
 use crate::sections::hot_spots::HotSpotFold;
 use crate::sections::io::IoFold;
 use crate::sections::machine::MachineFold;
+use crate::sections::mpi_functions::MessageSizeFold;
 use crate::sections::path_sums::PathSums;
 use crate::sections::slices::SliceFold;
 use crate::sections::waits::WaitFold;
@@ -42,10 +45,13 @@ pub struct Fold {
     sums: LocationSums,
     paths: PathSums,
     waits: WaitFold,
+    code: CodeOwners,
+    hidden: HiddenLossFold,
     hot_spots: HotSpotFold,
     machine: MachineFold,
     counters: CounterFold,
     io: IoFold,
+    message_sizes: MessageSizeFold,
     slices: SliceFold,
 }
 
@@ -69,9 +75,12 @@ impl Fold {
             sums: LocationSums::default(),
             paths: PathSums::new(anchor, &metrics),
             waits: WaitFold::new(anchor, &metrics),
+            code: CodeOwners::new(anchor),
+            hidden: HiddenLossFold::new(&teams),
             hot_spots: HotSpotFold::new(anchor),
             machine: MachineFold::new(anchor, &metrics),
             counters: CounterFold::new(anchor, &metrics),
+            message_sizes: MessageSizeFold::new(anchor, &metrics),
             io: IoFold::new(anchor, &metrics),
             slices: SliceFold::new(anchor, teams.clone(), analysis.period.is_some()),
             metrics,
@@ -88,6 +97,7 @@ impl Fold {
             || self.machine.uses(metric)
             || self.counters.uses(metric)
             || self.io.uses(metric)
+            || self.message_sizes.uses(metric)
     }
 
     /// Takes each location's nanoseconds in one time class of one time slice. Slices must come in order.
@@ -96,6 +106,7 @@ impl Fold {
     }
 
     /// Takes the exclusive values of a cnode (those without its callees) for the metric at this index of the profile.
+    /// The cnodes of one metric must come in pre-order.
     pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {
         if !self.uses(metric) {
             return;
@@ -110,10 +121,14 @@ impl Fold {
         if let Some(quantity) = self.quantities[metric] {
             self.sums.add(quantity, is_in_region, values);
         }
+        if let (Some(Quantity::USEFUL), Some(kind)) = (self.quantities[metric], self.code.hidden[cnode]) {
+            self.hidden.add(kind, values, is_in_region, &self.teams);
+        }
         self.paths.add(metric, cnode, values, is_in_region, &self.teams);
         self.hot_spots.add(metric, cnode, values);
         self.waits.add(metric, cnode, values);
         self.counters.add(metric, values);
+        self.message_sizes.add(metric, cnode, values);
         self.io.add(metric, cnode, values, &self.teams);
     }
 }

@@ -6,6 +6,7 @@
 
 pub mod call_paths;
 pub(crate) mod json;
+pub(crate) mod markdown;
 pub mod names;
 pub mod units;
 pub(crate) mod wrapping;

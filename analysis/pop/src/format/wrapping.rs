@@ -17,6 +17,11 @@ pub fn terminal_width() -> usize {
 /// Breaks the text at spaces into lines of at most [`WIDTH`], and replaces its control characters. The first line
 /// starts with `first_indent`, and each other with `indent`.
 pub(crate) fn wrapped(text: &str, first_indent: &str, indent: &str) -> String {
-    let layout = textwrap::Options::new(WIDTH).initial_indent(first_indent).subsequent_indent(indent);
-    textwrap::fill(&storable(text), layout.break_words(false))
+    wrapped_to(WIDTH, text, first_indent, indent)
+}
+
+/// As [`wrapped`], for a terminal that may be narrower.
+pub(crate) fn wrapped_to(width: usize, text: &str, first_indent: &str, indent: &str) -> String {
+    let layout = textwrap::Options::new(width.min(WIDTH)).initial_indent(first_indent).subsequent_indent(indent);
+    textwrap::fill(&storable(text), layout.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation))
 }

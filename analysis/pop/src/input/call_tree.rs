@@ -72,6 +72,26 @@ pub(crate) fn path_names(anchor: &Anchor, cnode: usize) -> Vec<String> {
     path[usize::from(is_program)..].iter().map(|&cnode| anchor.region_of(cnode).name.clone()).collect()
 }
 
+/// The longest inner end that the paths of all these cnodes have in common.
+pub(crate) fn common_inner_path(anchor: &Anchor, cnodes: impl Iterator<Item = usize>) -> Vec<String> {
+    let common = |mut common: Vec<String>, other: Vec<String>| {
+        let shared = common.iter().rev().zip(other.iter().rev()).take_while(|(a, b)| a == b).count();
+        common.split_off(common.len() - shared)
+    };
+    cnodes.map(|cnode| path_names(anchor, cnode)).reduce(common).unwrap_or_default()
+}
+
+/// Given an exclusive value for each cnode, the inclusive ones: each with those of all that it calls.
+pub(crate) fn inclusive(anchor: &Anchor, exclusive: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut sums = Vec::from_iter(exclusive);
+    for (index, cnode) in anchor.cnodes.iter().enumerate().rev() {
+        if let Some(parent) = cnode.parent {
+            sums[parent] += sums[index];
+        }
+    }
+    sums
+}
+
 /// The paradigm of a region, or `None` if it is one that only other tools measure.
 pub(crate) fn paradigm_of(region: &Region) -> Option<Paradigm> {
     Paradigm::from_name(&region.paradigm)

@@ -6,6 +6,7 @@
 //! that popmeter would have stored, so that no other code needs to tell the tools apart to find a metric.
 
 pub(crate) mod call_tree;
+pub(crate) mod libraries;
 pub(crate) mod locations;
 pub(crate) mod metrics;
 pub(crate) mod profile;

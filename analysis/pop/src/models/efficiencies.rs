@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use popmeter_metrics::TimeClass;
 use serde::Serialize;
 
-use super::hybrid::{AdditiveModel, CubeModel, JobMeans, MultiplicativeModel, RankSums};
+use super::hybrid::{AdditiveModel, CubeModel, JobMeans, MultiplicativeModel, RankIo, RankSums};
 use super::ideal_runtime::{IdealMethod, IdealRuntime};
+use super::io_apart::{IoApart, WithIoFactor};
 use super::location_sums::{LocationSums, Quantity};
 use super::standard::StandardModel;
 use super::teams::{RankTeam, RankTeams};
@@ -23,6 +24,10 @@ pub struct Efficiencies {
     pub multiplicative: MultiplicativeModel,
     pub additive: AdditiveModel,
     pub cube: CubeModel,
+    pub io_apart: IoApart,
+    /// Why some factors have no meaning for this focus, if that is so.
+    #[serde(skip)]
+    pub meaningless: Option<MeaninglessFactors>,
     pub ideal_runtime: IdealRuntime,
     pub ideal_method: Option<IdealMethod>,
     pub ipc: Option<f64>,
@@ -56,6 +61,44 @@ pub struct NodeBalance {
     pub balance_within: Option<f64>,
 }
 
+/// The reasons for which a focus lacks some factors although all was measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MeaninglessFactors {
+    /// The focus has code inside a parallel region without the region, so a master's time in it is not that of its rank.
+    /// Only the standard model's Parallel Efficiency, Load Balance and Communication remain.
+    InsideRegion,
+    /// Serialisation and Transfer are missing for one of these three reasons.
+    PartOfRegionExcluded,
+    NoComputation,
+    WaitingMovesIn,
+}
+
+impl MeaninglessFactors {
+    /// Words that follow "not available, as".
+    pub(crate) fn reason(self) -> &'static str {
+        match self {
+            Self::InsideRegion => "the focus lies inside a parallel region",
+            Self::PartOfRegionExcluded => "a part of a parallel region is left out",
+            Self::NoComputation => "the focus has no computation",
+            Self::WaitingMovesIn => "an ideal network moves waiting into the focus",
+        }
+    }
+}
+
+/// If a focus takes over this many times as long on an ideal network, that says nothing of its own communication.
+const MAX_TRANSFER: f64 = 1.05;
+
+/// How a focus divides the parallel regions that it touches.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum RegionCut {
+    #[default]
+    None,
+    /// It has a region, but not all that is inside.
+    PartExcluded,
+    /// It has something inside a region, but not the region.
+    Inside,
+}
+
 /// What the formulas must know of a focus besides its sums.
 #[derive(Clone, Copy)]
 pub(crate) struct FocusCoverage {
@@ -63,6 +106,42 @@ pub(crate) struct FocusCoverage {
     pub is_whole_run: bool,
     /// Whether the longest computation in each execution of a parallel region is known for this focus.
     pub knows_longest: bool,
+    pub region_cut: RegionCut,
+}
+
+/// A team's time in file calls.
+fn rank_io(sums: &LocationSums, team: &RankTeam) -> RankIo {
+    let through_mpi = |thread| Quantity::MPI_FILES.iter().map(|&of| sums.at(of, thread)).sum::<f64>();
+    let of_thread = |thread| sums.at(Quantity::IO, thread) + through_mpi(thread);
+    let in_regions = Quantity::MPI_FILES.iter().chain(&[Quantity::IO]).map(|&of| sums.in_regions(of, team.master()));
+    RankIo {
+        all: team.threads.clone().map(of_thread).sum(),
+        serial: (of_thread(team.master()) - in_regions.sum::<f64>()).max(0.0),
+        master_through_mpi: through_mpi(team.master()),
+        most_with_useful: max(team.threads.clone().map(|thread| sums.at(Quantity::USEFUL, thread) + of_thread(thread))),
+    }
+}
+
+impl Efficiencies {
+    /// The same figures without the hybrid models' factors, which tell ranks from threads. The multiplicative model
+    /// needs no parallel regions for that, so it can be kept.
+    fn without_levels(self, keeps_multiplicative: bool) -> Self {
+        let parallel = self.standard.parallel;
+        let StandardModel { load_balance, communication, .. } = self.standard;
+        let multiplicative = MultiplicativeModel { parallel, load_balance, communication, ..Default::default() };
+        let additive = AdditiveModel { parallel, ..AdditiveModel::default() };
+        let cube = CubeModel { parallel, ..CubeModel::default() };
+        let mut io_apart = IoApart {
+            additive: WithIoFactor { io: None, model: additive },
+            cube: WithIoFactor { io: None, model: cube },
+            ..self.io_apart
+        };
+        if keeps_multiplicative {
+            return Self { additive, cube, io_apart, ..self };
+        }
+        io_apart.multiplicative = WithIoFactor { io: None, model: multiplicative };
+        Self { multiplicative, additive, cube, io_apart, ..self }
+    }
 }
 
 impl RankTeams {
@@ -76,6 +155,7 @@ impl RankTeams {
                 in_regions: sums.in_regions(Quantity::Time, team.master()),
                 outside_mpi: (of_master(Quantity::Time) - of_master(Quantity::MPI)).max(0.0),
                 longest: knows_longest.then(|| of_master(Quantity::LongestComputation)),
+                io: rank_io(sums, team),
                 ..RankSums::of_threads(useful)
             }
         };
@@ -132,7 +212,18 @@ impl RankTeams {
         // slightly different times, so the ideal runtime is capped. For a part of it, waiting can really move into the
         // focus.
         let ideal_runtime = self.ideal_runtime(sums, if coverage.is_whole_run { runtime } else { f64::INFINITY });
+        let time = self.time_split(sums);
+        let is_slower = |ideal: Option<f64>| ideal > Some(MAX_TRANSFER * runtime);
+        let meaningless = match coverage.region_cut {
+            RegionCut::Inside => Some(MeaninglessFactors::InsideRegion),
+            _ if time.mpi() == 0.0 => None,
+            RegionCut::PartExcluded => Some(MeaninglessFactors::PartOfRegionExcluded),
+            _ if time.useful() == 0.0 => Some(MeaninglessFactors::NoComputation),
+            _ if is_slower(ideal_runtime.replay) => Some(MeaninglessFactors::WaitingMovesIn),
+            _ => None,
+        };
         let (ideal_method, ideal) = match ideal_runtime {
+            _ if meaningless.is_some() => (None, IdealRuntime::default()),
             IdealRuntime { replay: Some(_), .. } => (Some(IdealMethod::Replay), ideal_runtime),
             IdealRuntime { cube_formula: formula, .. } => (
                 formula.map(|_| IdealMethod::CubeFormula),
@@ -147,9 +238,21 @@ impl RankTeams {
             hybrid.map(JobMeans::multiplicative).or(job.as_ref().map(JobMeans::mpi_level)).unwrap_or_default();
         let sum = |quantity| self.total(sums.of(quantity));
         let has_ipc = self.has(Quantity::Instructions) && (coverage.is_whole_run || !self.counts_by_time);
-        Efficiencies {
+        let factors = match (&job, hybrid) {
+            (None, _) => IoApart::default(),
+            (_, None) => IoApart::new(&ranks, runtime, ideal).mpi_level(),
+            _ => IoApart::new(&ranks, runtime, ideal),
+        };
+        let mpi_files: f64 = Quantity::MPI_FILES.into_iter().map(sum).sum();
+        let all = Efficiencies {
             runtime,
-            time: self.time_split(sums),
+            time,
+            io_apart: IoApart {
+                time: sum(Quantity::IO) + mpi_files,
+                communication_time: (time.mpi() - mpi_files).max(0.0),
+                ..factors
+            },
+            meaningless,
             standard: hybrid.map(JobMeans::standard).unwrap_or_default(),
             multiplicative,
             additive: hybrid.map(JobMeans::additive).unwrap_or_default(),
@@ -160,7 +263,8 @@ impl RankTeams {
             samples: self.has(Quantity::Samples).then(|| sum(Quantity::Samples) as u64),
             rank_times: self.rank_times(sums),
             nodes: self.node_balance(&ranks, multiplicative.mpi_load_balance),
-        }
+        };
+        if coverage.region_cut == RegionCut::Inside { all.without_levels(false) } else { all }
     }
 
     /// The figures of sums that come from time slices, which hold only the time classes.
@@ -168,16 +272,8 @@ impl RankTeams {
     /// Slices do not tell the time inside parallel regions from that outside. So if the program `has_regions`, the
     /// additive model and Cube's have only their Parallel Efficiency.
     pub fn efficiencies_of_slices(&self, sums: &LocationSums, has_regions: bool) -> Efficiencies {
-        let coverage = FocusCoverage { is_whole_run: false, knows_longest: true };
+        let coverage = FocusCoverage { is_whole_run: false, knows_longest: true, region_cut: RegionCut::None };
         let all = self.as_in_slices().efficiencies(sums, coverage);
-        let parallel = all.standard.parallel;
-        match has_regions {
-            false => all,
-            true => Efficiencies {
-                additive: AdditiveModel { parallel, ..AdditiveModel::default() },
-                cube: CubeModel { parallel, ..CubeModel::default() },
-                ..all
-            },
-        }
+        if has_regions { all.without_levels(true) } else { all }
     }
 }

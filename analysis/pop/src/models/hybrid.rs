@@ -40,9 +40,33 @@ pub(crate) struct RankSums {
     /// The longest computation of any thread in one execution of a parallel region, summed over all executions. `None`
     /// if the profile or the focus does not give that.
     pub longest: Option<f64>,
+    pub io: RankIo,
+}
+
+/// One rank's time in file calls, through POSIX and through MPI together.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RankIo {
+    /// The sum over its threads.
+    pub all: f64,
+    /// The master's time outside parallel regions, for which its workers are idle.
+    pub serial: f64,
+    /// The master's time in MPI's file calls.
+    pub master_through_mpi: f64,
+    /// The most time that any of its threads spends computing or in file calls.
+    pub most_with_useful: f64,
 }
 
 impl RankSums {
+    /// The mean time that its threads lose in file calls, or idle while their master is in one.
+    pub fn lost_to_io(&self) -> f64 {
+        self.io.serial + (self.io.all - self.io.serial) / self.threads
+    }
+
+    /// Y with MPI's file calls: the time in which the master does not communicate.
+    pub fn outside_communication(&self) -> f64 {
+        self.outside_mpi + self.io.master_through_mpi
+    }
+
     /// Fills in the useful times from each thread's U and V. The master must come first.
     pub fn of_threads(threads: impl Iterator<Item = (f64, f64)>) -> Self {
         threads.fold(Self::default(), |rank, (useful, in_regions)| Self {

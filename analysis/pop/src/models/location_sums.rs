@@ -20,6 +20,8 @@ pub(crate) enum Quantity {
     IdealError,
     /// The part of the MPI time that is in MPI-IO reads and writes.
     MpiIo,
+    /// The part of the MPI time that is in other calls on files, such as opening them.
+    MpiFileManagement,
     /// On a master: the longest computation of any thread in each execution of a parallel region.
     LongestComputation,
     /// The time in the MPI wait states that Cube's formula for the ideal runtime knows.
@@ -38,8 +40,11 @@ impl Quantity {
     pub const IDLE: Self = Self::Class(TimeClass::Idle);
     pub const IO: Self = Self::Class(TimeClass::Io);
 
+    /// The parts of the MPI time that are file I/O.
+    pub const MPI_FILES: [Self; 2] = [Self::MpiIo, Self::MpiFileManagement];
+
     /// The number of variants without a field. They take the first indexes.
-    const PLAIN: usize = 9;
+    const PLAIN: usize = 10;
     const COUNT: usize = Self::PLAIN + TimeClass::COUNT + IdealNetwork::COUNT;
 
     /// The position of this quantity in the arrays of [`LocationSums`].
@@ -55,6 +60,7 @@ impl Quantity {
             Self::Cycles => 6,
             Self::IdealError => 7,
             Self::PollingWaits => 8,
+            Self::MpiFileManagement => 9,
             Self::Class(class) => Self::PLAIN + class as usize,
             Self::Ideal(network) => Self::PLAIN + TimeClass::COUNT + network as usize,
         }
@@ -62,7 +68,7 @@ impl Quantity {
 
     /// Whether a formula or the advice also needs the part of this quantity inside OpenMP parallel regions.
     const fn is_summed_in_regions(self) -> bool {
-        matches!(self, Self::Time | Self::USEFUL | Self::MPI | Self::IO)
+        matches!(self, Self::Time | Self::USEFUL | Self::MPI | Self::IO | Self::MpiIo | Self::MpiFileManagement)
     }
 
     /// For each metric of a profile, the quantity that it adds to, if any.
@@ -80,6 +86,7 @@ impl Quantity {
         match metric {
             Metric::Time => Some(Self::Time),
             Metric::MpiIo => Some(Self::MpiIo),
+            Metric::MpiFileManagement => Some(Self::MpiFileManagement),
             Metric::OmpLongestComputation => Some(Self::LongestComputation),
             Metric::IdealTimeError => Some(Self::IdealError),
             Metric::WaitInPollingLoop => Some(Self::PollingWaits),

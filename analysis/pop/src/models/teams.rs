@@ -30,6 +30,12 @@ impl RankTeam {
     pub fn size(&self) -> f64 {
         self.threads.len() as f64
     }
+
+    /// Given a call path's seconds for each location, how much of this rank's runtime it takes: the master's seconds
+    /// outside parallel regions, and the threads' mean inside.
+    pub fn share_of_runtime(&self, values: &[f64], is_in_region: bool) -> f64 {
+        if is_in_region { total(&values[self.threads.clone()]) / self.size() } else { values[self.master()] }
+    }
 }
 
 /// The teams of all ranks that a report covers, and what was measured on them. `efficiencies.rs` and `ideal_runtime.rs`

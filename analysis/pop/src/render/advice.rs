@@ -3,24 +3,12 @@
 use std::fmt::{self, Formatter};
 
 use super::report_text::ReportText;
+use crate::format::call_paths::PathToLabel;
 use crate::format::units::{count, percent, seconds};
-use crate::format::wrapping::wrapped;
 use crate::numeric::ratio;
 use crate::rank_set::RankSet;
-use crate::report::advice::{BadSide, Finding, Overview};
+use crate::report::advice::{CallPathLoss, Finding, Overview};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
-use crate::report::trees::Model;
-
-/// The value of a check: a percentage if its name says that it is a share, and else a number with three decimals.
-fn figure(metric: &str, value: f64) -> String {
-    if metric.starts_with("Share") { percent(value) } else { format!("{value:.3}") }
-}
-
-/// The ranks that a finding names, as in `ranks 1-3`, or `None` if it names none.
-fn ranks(finding: &Finding) -> Option<String> {
-    let noun = if finding.ranks.len() == 1 { "rank" } else { "ranks" };
-    (!finding.ranks.is_empty()).then(|| format!("{noun} {}", RankSet::from_iter(finding.ranks.iter().copied())))
-}
 
 /// One entry of the overview line, as in `MPI 30.0% (over 20%)`.
 fn aspect(overview: &Overview) -> String {
@@ -32,76 +20,127 @@ fn aspect(overview: &Overview) -> String {
         _ => "memory stalls",
     };
     let (value, threshold) = (overview.check.value, overview.check.threshold);
-    let limit =
-        if name == "IPC" { format!(" (under {threshold})") } else { format!(" (over {:.0}%)", threshold * 100.0) };
-    format!("{name} {}{}", figure(overview.check.metric, value), if overview.flagged { &limit } else { "" })
+    let (figure, limit) = match name {
+        "IPC" => (format!("{value:.3}"), format!(" (under {threshold})")),
+        _ => (percent(value), format!(" (over {:.0}%)", threshold * 100.0)),
+    };
+    format!("{name} {figure}{}", if overview.flagged { &limit } else { "" })
+}
+
+/// A place of a finding, with the program's function kept in its label.
+pub(super) fn place(loss: &CallPathLoss) -> PathToLabel<'_> {
+    let merged = if loss.merged > 1 { format!(" ({})", count(loss.merged as u64, "call path")) } else { String::new() };
+    PathToLabel { path: &loss.path, keep: Some(&loss.function), suffix: merged }
+}
+
+/// What follows the time of a place: the samples that it rests on, if any.
+pub(super) fn samples(loss: &CallPathLoss) -> String {
+    loss.samples.map(|samples| format!(" ({})", count(samples, "sample"))).unwrap_or_default()
+}
+
+/// What to do about a finding. The cure of a placement is the text of a warning, which the report has already.
+pub(super) fn cure(finding: &Finding) -> &str {
+    if finding.pattern == IssuePattern::Placement { finding.pattern.text().first_step } else { &finding.cure }
 }
 
 impl ReportText<'_> {
-    /// The most that a fix could save, in seconds and as a share of the runtime.
-    fn saving(&self, finding: &Finding) -> Option<String> {
-        let share = ratio(finding.saving?, self.report.runtime)?;
-        Some(format!("up to {} ({})", seconds(finding.saving?), percent(share)))
+    /// Seconds of the runtime, with their share of it.
+    fn of_runtime(&self, time: f64) -> Option<String> {
+        Some(format!("{} ({})", seconds(time), percent(ratio(time, self.report.runtime)?)))
     }
 
-    /// Words that tell the reader where a finding's value is from, if the tree on the screen does not show it. The MPI
-    /// checks use the multiplicative model, which goes by the time outside MPI, whereas the other trees go by useful
-    /// time.
-    fn model_hint(&self, finding: &Finding, value: f64) -> &'static str {
-        let has = |model| {
-            let mut shown = self.report.lines(model).into_iter().filter_map(|line| line.value);
-            shown.any(|shown| format!("{shown:.3}") == format!("{value:.3}"))
+    /// A finding's title, with what it costs.
+    pub fn headline(&self, finding: &Finding) -> String {
+        let cost = finding.loss.and_then(|loss| self.of_runtime(loss));
+        format!(
+            "{}{}",
+            finding.title,
+            cost.map(|cost| format!(" costs up to {cost} of the runtime")).unwrap_or_default()
+        )
+    }
+
+    /// The ranks and the time at which a loss occurs, as in `on rank 1, from 2.10 s to 3.40 s`.
+    fn ranks_and_time(&self, finding: &Finding) -> Option<String> {
+        let ranks = match &finding.ranks[..] {
+            _ if finding.all_ranks => Some("on all ranks".to_owned()),
+            [] => None,
+            _ if self.report.ranks == 1 && self.report.selected_ranks.is_none() => None,
+            [rank] => Some(format!("on rank {rank}")),
+            ranks => Some(format!("on ranks {}", RankSet::from_iter(ranks.iter().copied()))),
         };
-        match finding.aspect == Aspect::Mpi && !has(self.model) && has(Model::Multiplicative) {
-            true => " by the time outside MPI (--model multiplicative)",
-            false => "",
+        let when = finding.when.map(|when| match when.to - when.from > 0.9 * self.report.runtime {
+            true => "throughout".to_owned(),
+            false => format!("from {} to {}", seconds(when.from), seconds(when.to)),
+        });
+        let parts = Vec::from_iter(ranks.into_iter().chain(when));
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    /// What was measured, and where and when, up to the colon before the finding's call paths.
+    pub fn details(&self, finding: &Finding) -> String {
+        let mut sentences = vec![finding.evidence.clone()];
+        sentences.extend(self.ranks_and_time(finding).map(|place| format!("It arises {place}.")));
+        let is_limited = |saving: &f64| Some(saving / 0.95) < finding.loss;
+        let saving = finding.saving.filter(is_limited).and_then(|saving| self.of_runtime(saving));
+        sentences.extend(saving.map(|saving| format!("A fix in these places alone saves at most {saving}.")));
+        match (finding.spread_out, finding.call_paths.is_empty()) {
+            (true, true) => sentences.push("It is spread over the program.".into()),
+            (true, false) => sentences.push("It is spread out; the largest parts that can be placed are:".into()),
+            _ => {}
         }
+        sentences.join(" ").trim().to_owned()
     }
 
     /// The end of the sentence that starts with "Advice:", for a run without findings.
-    fn health(&self) -> &'static str {
-        match self.report.advice.healthy {
-            Some(true) => "none. By all that was measured, this run is healthy.",
-            Some(false) => "time is lost, but no single pattern that could be checked accounts for it.",
-            None => "none, as too little was measured to judge this run.",
+    pub fn health(&self) -> String {
+        let advice = &self.report.advice;
+        let largest = advice.budget.iter().find(|entry| entry.lost);
+        let largest = largest.map(|entry| format!(" The largest loss is {}: {}.", entry.title, self.share(entry.time)));
+        let unchecked = advice.unchecked.iter().map(|unchecked| unchecked.check);
+        let unchecked = format!(" Not looked at: {}.", Vec::from_iter(unchecked).join("; "));
+        match advice.healthy {
+            Some(true) => format!("none. No loss reaches 5%, so this run is healthy.{unchecked}"),
+            Some(false) => format!(
+                "time is lost, but no pattern that could be checked has 5% of it.{}{unchecked}",
+                largest.unwrap_or_default()
+            ),
+            None => "none, as too little was measured to judge this run.".to_owned(),
         }
     }
 
-    /// Prints the first finding in at most four lines.
+    /// Prints the first finding in a few lines.
     pub fn advice_in_brief(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let findings = &self.report.advice.findings;
-        let Some(first) = findings.first() else { return writeln!(f, "  Advice: {}\n", self.health()) };
+        let Some(first) = findings.first() else {
+            return writeln!(f, "{}\n", self.wrapped(&format!("Advice: {}", self.health()), "  ", "    "));
+        };
         if first.aspect == Aspect::Machine {
             return self
                 .heading(f, "Advice: deal with the warning above first, and measure again. See popmeter report.");
         }
-        let place = if findings.len() > 1 { format!(" (1 of {})", findings.len()) } else { String::new() };
-        let saving = self.saving(first).map(|saving| format!(" costs {saving}")).unwrap_or_default();
-        self.heading(f, &format!("Advice{place}: {}{saving}. See popmeter report.", first.title))?;
-        match (ranks(first), first.call_paths.first()) {
-            (Some(ranks), Some(loss)) => self.row(f, &format!("  Look at {ranks}:"), &loss.path, None),
-            (None, Some(loss)) => self.row(f, "  Look at:", &loss.path, None),
-            (Some(ranks), None) => writeln!(f, "    Look at {ranks}."),
-            (None, None) => Ok(()),
-        }?;
-        self.paragraph(f, "    ", first.pattern.text().first_step)?;
+        let number = if findings.len() > 1 { format!(" (1 of {})", findings.len()) } else { String::new() };
+        self.heading(f, &format!("Advice{number}: {}. See popmeter report.", self.headline(first)))?;
+        let ranks_and_time = self.ranks_and_time(first).map(|place| format!(" It arises {place}.")).unwrap_or_default();
+        self.paragraph(f, "    ", &format!("{}{ranks_and_time}", first.evidence))?;
+        if let Some(loss) = first.call_paths.first() {
+            let lead = if first.spread_out { "  Spread out; most in:" } else { "  Look at:" };
+            self.rows(f, [(lead.to_owned(), place(loss))])?;
+        }
+        self.paragraph(f, "    ", first.cure.split_inclusive(". ").next().unwrap_or_default().trim_end())?;
         writeln!(f)
     }
 
     /// Prints the overview, all findings, and the checks that could not be made.
     pub fn advice(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let advice = &self.report.advice;
-        self.heading(
-            f,
-            &format!(
-                "Advice: {}",
-                if advice.findings.is_empty() {
-                    self.health().into()
-                } else {
-                    count(advice.findings.len() as u64, "finding")
-                }
-            ),
-        )?;
+        match advice.findings.len() {
+            0 => writeln!(f, "{}", self.wrapped(&format!("Advice: {}", self.health()), "  ", "    "))?,
+            1 => self.heading(f, "Advice: 1 finding. Its times are parts of the runtime, not sums.")?,
+            findings => self.heading(
+                f,
+                &format!("Advice: {findings} findings. Their times are parts of the runtime, and may overlap."),
+            )?,
+        }
         if !advice.overview.is_empty() {
             self.line(f, "Overview", advice.overview.iter().map(aspect))?;
         }
@@ -110,38 +149,30 @@ impl ReportText<'_> {
             self.finding(f, number, finding)?;
         }
         self.heading(f, "Not checked")?;
-        for same in advice.unchecked.chunk_by(|a, b| a.needs == b.needs) {
-            let checks = Vec::from_iter(same.iter().map(|unchecked| unchecked.check)).join(". ");
-            writeln!(f, "{}", wrapped(&format!("{checks}: needs {}.", same[0].needs), "    ", "      "))?;
+        for sentence in self.not_checked() {
+            writeln!(f, "{}", self.wrapped(&sentence, "    ", "      "))?;
         }
         writeln!(f)
     }
 
+    /// A sentence for each thing that checks lack.
+    pub fn not_checked(&self) -> impl Iterator<Item = String> {
+        self.report.advice.unchecked.chunk_by(|a, b| a.needs == b.needs).map(|same| {
+            let checks = Vec::from_iter(same.iter().map(|unchecked| unchecked.check)).join(". ");
+            format!("{checks}: needs {}.", same[0].needs)
+        })
+    }
+
     fn finding(&self, f: &mut Formatter<'_>, number: usize, finding: &Finding) -> fmt::Result {
         const INDENT: &str = "     ";
-        let saving = self.saving(finding).map(|saving| format!(": a fix saves {saving}"));
-        self.heading(f, &format!("{number}. {}{}", finding.title, saving.unwrap_or_default()))?;
-        if let Finding {
-            metric: Some(metric), value: Some(value), threshold: Some(threshold), bad: Some(bad), ..
-        } = *finding
-        {
-            let side = if bad == BadSide::Below { "under" } else { "over" };
-            let place = ranks(finding).map(|ranks| format!(" Look at {ranks}."));
-            let model_hint = self.model_hint(finding, value);
-            let [value, threshold] = [value, threshold].map(|value| figure(metric, value));
-            self.paragraph(
-                f,
-                INDENT,
-                &format!("{metric} is {value}{model_hint}, {side} {threshold}.{}", place.unwrap_or_default()),
-            )?;
+        self.heading(f, &format!("{number}. {}", self.headline(finding)))?;
+        let details = self.details(finding);
+        if !details.is_empty() {
+            self.paragraph(f, INDENT, &details)?;
         }
-        for loss in &finding.call_paths {
-            let samples = loss.samples.map(|samples| format!(" ({})", count(samples, "sample")));
-            self.row(f, &format!("   {:>8}{}", seconds(loss.time), samples.unwrap_or_default()), &loss.path, None)?;
-        }
-        // The cure of this pattern is the text of a warning, which is already at the top of the report.
-        let is_shown = finding.pattern == IssuePattern::Placement;
-        self.paragraph(f, INDENT, if is_shown { finding.pattern.text().first_step } else { &finding.cure })?;
+        let figures = |loss: &CallPathLoss| format!("   {:>8}{}", seconds(loss.time), samples(loss));
+        self.rows(f, finding.call_paths.iter().map(|loss| (figures(loss), place(loss))))?;
+        self.paragraph(f, INDENT, cure(finding))?;
         writeln!(f)
     }
 }

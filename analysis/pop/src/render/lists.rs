@@ -4,8 +4,10 @@
 use std::fmt::{self, Formatter};
 
 use super::report_text::ReportText;
+use crate::format::call_paths::PathToLabel;
 use crate::format::units::{grouped, seconds};
-use crate::report::Report;
+use crate::report::{MpiCallPath, Report};
+use crate::sections::hot_functions::HotFunction;
 
 /// The length of the list of MPI calls, if the report has no parallel regions and no delays to list too.
 const SHOWN_CALL_PATHS: usize = 5;
@@ -14,7 +16,7 @@ const SHOWN_OF_EACH: usize = 3;
 /// A sampled function with fewer samples is not listed, since its time is mostly noise.
 const FEWEST_SAMPLES: u64 = 5;
 
-impl ReportText<'_> {
+impl<'a> ReportText<'a> {
     pub fn lists(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.computation(f)?;
         self.regions(f)?;
@@ -22,16 +24,23 @@ impl ReportText<'_> {
     }
 
     fn computation(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let spots =
-            self.report.computation.iter().flatten().filter(|spot| spot.samples == 0 || spot.samples >= FEWEST_SAMPLES);
+        let spots = self
+            .report
+            .hot_functions
+            .iter()
+            .flatten()
+            .filter(|spot| spot.samples == 0 || spot.samples >= FEWEST_SAMPLES);
         let spots: Vec<_> = spots.take(SHOWN_OF_EACH).collect();
         if spots.is_empty() {
             return Ok(());
         }
         let has_ipc = spots.iter().any(|spot| spot.ipc.is_some());
         let samples = if spots[0].samples > 0 { "  samples" } else { "" };
-        self.heading(f, &format!("  useful  balance{samples}{}  function", if has_ipc { "   IPC" } else { "" }))?;
-        for spot in spots {
+        self.heading(
+            f,
+            &format!("  useful  balance{samples}{}  function{}", if has_ipc { "   IPC" } else { "" }, self.summed()),
+        )?;
+        let row = |spot: &'a HotFunction| {
             let [balance, ipc] =
                 [spot.balance, spot.ipc].map(|value| value.map_or("-".into(), |value| format!("{value:.2}")));
             let mut figures = format!("{:>8}  {balance:>7}", seconds(spot.time));
@@ -41,8 +50,9 @@ impl ReportText<'_> {
             if has_ipc {
                 figures += &format!("  {ipc:>4}");
             }
-            self.row(f, &figures, &spot.path, None)?;
-        }
+            (figures, PathToLabel::of(&spot.path))
+        };
+        self.rows(f, spots.into_iter().map(row))?;
         writeln!(f)
     }
 
@@ -50,10 +60,10 @@ impl ReportText<'_> {
         if self.report.parallel_regions.is_empty() {
             return Ok(());
         }
-        self.heading(f, "    lost   share  parallel region")?;
-        for region in self.report.parallel_regions.iter().take(SHOWN_OF_EACH) {
-            self.row(f, &format!("{:>8}  {:>6}", seconds(region.lost), self.share(region.lost)), &region.path, None)?;
-        }
+        self.heading(f, &format!("    lost   share  parallel region{}", self.summed()))?;
+        let regions = self.report.parallel_regions.iter().take(SHOWN_OF_EACH);
+        let figures = |lost| format!("{:>8}  {:>6}", seconds(lost), self.share(lost));
+        self.rows(f, regions.map(|region| (figures(region.lost), PathToLabel::of(&region.path))))?;
         writeln!(f)
     }
 
@@ -64,12 +74,15 @@ impl ReportText<'_> {
         let Some(most_calls) = paths.iter().map(|path| path.calls).max() else { return Ok(()) };
         let width = grouped(most_calls).len().max("calls".len());
         let second = if paths[0].waiting.is_some() { "waiting" } else { "share" };
-        self.heading(f, &format!("MPI time  {second:>7}  {:>width$}  call path", "calls"))?;
-        for path in paths {
+        self.heading(f, &format!("MPI time  {second:>7}  {:>width$}  call path{}", "calls", self.summed()))?;
+        let row = |path: &'a MpiCallPath| {
             let second = path.waiting.map_or_else(|| self.share(path.time), seconds);
             let figures = format!("{:>8}  {second:>7}  {:>width$}", seconds(path.time), grouped(path.calls));
-            self.row(f, &figures, &path.path, path.file.as_deref().zip(path.line))?;
-        }
+            let file = path.file.as_deref().map(|file| file.rsplit('/').next().unwrap_or(file));
+            let site = file.zip(path.line).map(|(file, line)| format!(" ({file}:{line})"));
+            (figures, PathToLabel { path: &path.path, keep: Some(&path.function), suffix: site.unwrap_or_default() })
+        };
+        self.rows(f, paths.iter().map(row))?;
         writeln!(f)
     }
 }

@@ -7,11 +7,11 @@ use anstyle::Style;
 use popmeter_cube::storable;
 use popmeter_metrics::TimeClass;
 
-use super::report_text::ReportText;
+use super::report_text::{ReportText, View};
 use crate::convention::counter;
 use crate::focus::request::Period;
 use crate::format::units::{count, grouped, percent, scaled, seconds};
-use crate::format::wrapping::wrapped;
+use crate::format::wrapping::WIDTH;
 use crate::models::efficiencies::{NodeBalance, RankTimes};
 use crate::models::standard::GOOD_EFFICIENCY;
 use crate::report::trees::EfficiencyLine;
@@ -24,10 +24,38 @@ const MIN_IO: f64 = 0.01;
 /// some microseconds of overhead for the first page of each event log, which are not worth the room.
 const MIN_MINOR_CLASS: f64 = 0.0005;
 
+/// The characters that draw the branches of the tree before the name of a line.
+fn branches(lines: &[EfficiencyLine], index: usize) -> String {
+    let goes_on =
+        |depth| lines[index + 1..].iter().find(|later| later.depth <= depth).is_some_and(|next| next.depth == depth);
+    let own = lines[index].depth;
+    String::from_iter((1..=own).map(|depth| match (depth == own, goes_on(depth)) {
+        (true, true) => "|- ",
+        (true, false) => "`- ",
+        (false, true) => "|  ",
+        (false, false) => "   ",
+    }))
+}
+
+/// The words for an efficiency with this error. It is rounded up, so that an estimate never looks exact.
+pub(super) fn estimated(error: f64) -> String {
+    format!("estimated, +/-{:.3}", (error * 1000.0).ceil() / 1000.0)
+}
+
+pub(super) fn not_available(line: &EfficiencyLine) -> String {
+    line.why_not.map_or("not available".into(), |why| format!("not available, as {why}"))
+}
+
 impl ReportText<'_> {
     pub fn title(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let bold = self.style(Style::new().bold());
+        writeln!(f, "{bold}popmeter: {}{bold:#}\n", storable(&self.subject()))
+    }
+
+    /// The program, the size of its run, and the part of that which the report covers.
+    pub fn subject(&self) -> String {
         let Report { program, ranks, locations, runtime, focus, exclude, selected_ranks, period, .. } = self.report;
-        let mut title = format!("popmeter: {program}, {}", count(*ranks as u64, "rank"));
+        let mut title = format!("{program}, {}", count(*ranks as u64, "rank"));
         if locations > ranks {
             title += &format!(", {}", count(*locations as u64, "thread"));
         }
@@ -53,14 +81,13 @@ impl ReportText<'_> {
         if !self.report.complete {
             title += " (incomplete)";
         }
-        let bold = self.style(Style::new().bold());
-        writeln!(f, "{bold}{}{bold:#}\n", storable(&title))
+        title
     }
 
     pub fn warnings(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let poor = self.poor();
         for warning in &self.report.warnings {
-            writeln!(f, "{poor}{}{poor:#}\n", wrapped(warning, "  ! ", "  ! "))?;
+            writeln!(f, "{poor}{}{poor:#}\n", self.wrapped(warning, "  ! ", "  ! "))?;
         }
         Ok(())
     }
@@ -68,32 +95,47 @@ impl ReportText<'_> {
     /// Prints the efficiency tree of the chosen model.
     pub fn efficiencies(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let poor = self.poor();
-        for EfficiencyLine { label: name, value, meaning, error } in self.report.lines(self.model) {
-            // An error is rounded up, so that an estimate never looks exact.
-            let estimated = error.map(|error| format!("estimated, +/-{:.3}: ", (error * 1000.0).ceil() / 1000.0));
-            let meaning = estimated.unwrap_or_default() + meaning;
-            match value {
-                Some(value) if value < GOOD_EFFICIENCY => {
-                    writeln!(f, "  {poor}{name:<31}{value:.3} low{poor:#}  {meaning}")
-                }
-                Some(value) => writeln!(f, "  {name:<31}{value:.3}      {meaning}"),
-                None => writeln!(f, "  {name:<31}not available"),
-            }?;
+        let lines = self.report.tree.of(self.model);
+        for (index, line) in lines.iter().enumerate() {
+            let name = branches(lines, index) + line.name;
+            // A narrow terminal gets the error of an estimate, but not what each efficiency means.
+            let meaning = if self.layout.width < WIDTH { "" } else { line.meaning };
+            let remark = line.error.map_or(meaning.into(), |error| format!("{}: {meaning}", estimated(error)));
+            let remark = remark.trim_end_matches(": ");
+            let text = match line.value {
+                Some(value) if value < GOOD_EFFICIENCY => format!("{poor}{name:<31}{value:.3} low{poor:#}  {remark}"),
+                Some(value) => format!("{name:<31}{value:.3}      {remark}"),
+                None => format!("{name:<31}{}", not_available(line)),
+            };
+            writeln!(f, "  {}", text.trim_end())?;
         }
         writeln!(f)
     }
 
-    /// Prints the line that starts with "Time:".
+    /// Words for a heading, which say that the times under it are sums, if there is more than one thread.
+    pub fn summed(&self) -> &'static str {
+        match self.report {
+            Report { locations: 1, .. } => "",
+            Report { locations, ranks, .. } if locations == ranks => ", summed over ranks",
+            _ => ", summed over threads",
+        }
+    }
+
+    /// Prints the line that starts with "Time".
     fn time_classes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let report = self.report;
         let least = MIN_MINOR_CLASS * report.locations as f64 * report.runtime;
         let mut parts = Vec::new();
         for (class, labels) in TimeClass::reported() {
-            let time = if class == TimeClass::OtherRuntimes { report.other_runtimes } else { report.time.get(class) };
-            let time = time.unwrap_or(0.0);
+            let time = match class {
+                TimeClass::OtherRuntimes => report.other_runtimes.unwrap_or(0.0),
+                TimeClass::Mpi => report.io_apart.communication_time,
+                TimeClass::Io => report.io_apart.time,
+                _ => report.time.get(class).unwrap_or(0.0),
+            };
             let is_shown = match class {
-                TimeClass::Useful | TimeClass::Mpi => true,
-                TimeClass::OpenMp | TimeClass::Idle => time > 0.0,
+                TimeClass::Useful => true,
+                TimeClass::Mpi | TimeClass::OpenMp | TimeClass::Idle => time > 0.0,
                 _ => time > least,
             };
             if is_shown {
@@ -103,7 +145,7 @@ impl ReportText<'_> {
                 parts.push(format!("{label} {} ({})", seconds(time), self.share(time)));
             }
         }
-        writeln!(f, "  Time: {}", parts.join(", "))
+        self.line(f, &format!("Time{}", self.summed()), parts)
     }
 
     /// Prints the split of time, and below it a line each on GPUs, balance, waiting, counters and I/O where they apply.
@@ -170,22 +212,22 @@ impl ReportText<'_> {
     }
 
     fn io(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let IoSummary { efficiency, bandwidth, posix, mpi, call_paths } = &self.report.io;
+        let IoSummary { bandwidth, posix, mpi, call_paths, .. } = &self.report.io;
         let posix = posix.unwrap_or_default();
         let all_time = self.report.locations as f64 * self.report.runtime;
-        if posix.time + mpi.time <= MIN_IO * all_time || self.report.period.is_some() {
+        if self.report.io_apart.time <= MIN_IO * all_time || self.report.period.is_some() {
             return Ok(());
         }
         let bytes = |first: u64, second: u64| scaled(first as f64 + second as f64, "B");
         let figures = [
-            efficiency.map(|efficiency| format!("efficiency {efficiency:.3}")),
+            Some(count(posix.operations.saturating_add(mpi.operations), "call")),
             Some(format!("read {}", bytes(posix.bytes_read, mpi.bytes_read))),
             Some(format!("written {}", bytes(posix.bytes_written, mpi.bytes_written))),
-            bandwidth.map(|rate| format!("at {}", scaled(rate, "B/s"))),
+            bandwidth.map(|rate| format!("at {} while in them", scaled(rate, "B/s"))),
         ];
         self.line(f, "File I/O", figures.into_iter().flatten())?;
-        if let Some(longest) = call_paths.first() {
-            self.row(f, &format!("  {} in", seconds(longest.transfers.time)), &longest.path, None)?;
+        if let Some(longest) = call_paths.first().filter(|_| self.view != View::Summary) {
+            self.row(f, &format!("  {} in", seconds(longest.transfers.time)), &longest.path)?;
         }
         Ok(())
     }
@@ -200,7 +242,7 @@ impl ReportText<'_> {
         line.extend(cost.reduction_seconds.map(|time| format!("; merge {}", seconds(time))));
         line.extend(self.report.replay.map(|replay| format!(", replay {}", seconds(replay.seconds))));
         for note in self.report.notes.iter().chain([&(line + ".")]) {
-            writeln!(f, "{}", wrapped(note, "  ", "    "))?;
+            writeln!(f, "{}", self.wrapped(note, "  ", "    "))?;
         }
         Ok(())
     }

@@ -2,14 +2,13 @@
 
 use std::fmt::{self, Formatter};
 
-use popmeter_cube::storable;
 use popmeter_metrics::TimeClass;
 
 use super::report_text::ReportText;
-use crate::format::call_paths::distinct_labels;
+use crate::format::call_paths::PathToLabel;
 use crate::format::units::{grouped, percent, seconds};
-use crate::format::wrapping::WIDTH;
 use crate::models::efficiencies::Efficiencies;
+use crate::models::io_apart::IoApart;
 use crate::models::standard::GOOD_EFFICIENCY;
 use crate::models::time_split::TimeSplit;
 use crate::report::trees::Model;
@@ -19,11 +18,18 @@ const BAR: usize = 40;
 /// Phases that are nested more deeply than this are indented no further.
 const DEEPEST_INDENT: usize = 8;
 
-/// The five main efficiencies of a model, each with the heading of its column.
+/// The five main efficiencies of a model, and if the run `has_io` that of file I/O, each with the heading of its column.
 #[rustfmt::skip]
-fn columns(model: Model, of: &Efficiencies) -> Vec<(&'static str, Option<f64>)> {
-    let Efficiencies { standard: s, multiplicative: m, additive: a, cube: c, .. } = of;
-    match model {
+fn columns(model: Model, has_io: bool, of: &Efficiencies) -> Vec<(&'static str, Option<f64>)> {
+    let IoApart { standard, multiplicative, additive, cube, .. } = of.io_apart;
+    let (s, m, a, c) = (standard.model, multiplicative.model, additive.model, cube.model);
+    let io = match model {
+        Model::Standard => standard.io,
+        Model::Multiplicative => multiplicative.io,
+        Model::Additive => additive.io,
+        Model::Cube => cube.io,
+    };
+    let mut columns = match model {
         Model::Standard => vec![
             ("parallel", s.parallel), ("balance", s.load_balance), ("comm", s.communication),
             ("serialis", s.serialisation), ("transfer", s.transfer),
@@ -40,7 +46,9 @@ fn columns(model: Model, of: &Efficiencies) -> Vec<(&'static str, Option<f64>)> 
             ("parallel", c.parallel), ("balance", c.load_balance), ("comm", c.communication),
             ("Amdahl", c.amdahl), ("OpenMP", c.openmp_region),
         ],
-    }
+    };
+    columns.extend(has_io.then_some(("I/O", io)));
+    columns
 }
 
 /// A row of the table by phase or by executable.
@@ -99,8 +107,10 @@ impl ReportText<'_> {
         let Some(first) = rows.first() else { return writeln!(f, "  The profile has no {subject} to list.\n") };
         let has_ipc = rows.iter().any(|row| row.figures.ipc.is_some());
         let has_samples = rows.iter().any(|row| row.figures.samples > Some(0));
-        let mut heading = String::from("    time");
-        heading.extend(columns(self.model, first.figures).iter().map(|(name, _)| format!("  {name:>5}")));
+        let mut heading = String::from(" runtime");
+        heading.extend(
+            columns(self.model, self.report.has_io(), first.figures).iter().map(|(name, _)| format!("  {name:>5}")),
+        );
         if has_ipc {
             heading += "   IPC";
         }
@@ -108,9 +118,14 @@ impl ReportText<'_> {
             heading += "  samples";
         }
         self.heading(f, &format!("{heading}  {subject}"))?;
-        for EfficiencyRow { depth, label, figures } in rows {
+        let deepest = rows.iter().map(|row| row.depth.min(DEEPEST_INDENT)).max().unwrap_or(0);
+        for (index, EfficiencyRow { depth, figures, .. }) in rows.iter().enumerate() {
             let mut line = format!("{:>8}", seconds(figures.runtime));
-            line.extend(columns(self.model, figures).into_iter().map(|(name, value)| self.cell(name, value)));
+            line.extend(
+                columns(self.model, self.report.has_io(), figures)
+                    .into_iter()
+                    .map(|(name, value)| self.cell(name, value)),
+            );
             if has_ipc {
                 line += &format!("  {:>4}", figures.ipc.map_or("-".into(), |ipc| format!("{ipc:.2}")));
             }
@@ -118,8 +133,12 @@ impl ReportText<'_> {
                 line += &format!("  {:>7}", grouped(figures.samples.unwrap_or(0)));
             }
             let indent = " ".repeat(*depth.min(&DEEPEST_INDENT));
-            let label = distinct_labels(&[label], Some(WIDTH - heading.len() - indent.len() - 4)).concat();
-            writeln!(f, "  {line}  {indent}{}", storable(&label))?;
+            // The indentation tells a row from all but those under the same enclosing row.
+            let enclosing = |row: usize| rows[..row].iter().rposition(|above| above.depth < rows[row].depth);
+            let siblings = Vec::from_iter((0..rows.len()).filter(|&other| enclosing(other) == enclosing(index)));
+            let paths = Vec::from_iter(siblings.iter().map(|&sibling| PathToLabel::of(&rows[sibling].label)));
+            let labels = self.labels(&paths, heading.len() + deepest + 4);
+            writeln!(f, "  {line}  {indent}{}", labels[siblings.partition_point(|&sibling| sibling < index)])?;
         }
         writeln!(f)
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use super::report_text::{ReportText, View};
+use super::report_text::{Layout, ReportText, View};
 use crate::report::Report;
 use crate::report::trees::Model;
 
@@ -10,15 +10,14 @@ use crate::report::trees::Model;
 const SHOWN_CAUSES: usize = 2;
 
 impl Report {
-    /// The summary that a run prints. With `colour` it holds terminal styles, but never any from the names in a
-    /// profile.
-    pub fn text(&self, model: Model, colour: bool) -> impl fmt::Display {
-        self.view(View::Summary, model, colour)
+    /// The summary that a run prints. Its terminal styles never come from the names in a profile.
+    pub fn text(&self, model: Model, layout: Layout) -> impl fmt::Display {
+        self.view(View::Summary, model, layout)
     }
 
     /// The text of one view, with the efficiency tree of `model`.
-    pub fn view(&self, view: View, model: Model, colour: bool) -> impl fmt::Display {
-        ReportText { report: self, model, colour, view }
+    pub fn view(&self, view: View, model: Model, layout: Layout) -> impl fmt::Display {
+        ReportText { report: self, model, layout, view }
     }
 }
 
@@ -34,7 +33,9 @@ impl fmt::Display for ReportText<'_> {
                 self.advice_in_brief(f)?;
             }
             View::Full => {
+                self.budget(f)?;
                 self.lists(f)?;
+                self.mpi_functions(f)?;
                 // If the machine or the measuring has distorted the run, the list would wrongly point at the code.
                 if self.report.warnings.is_empty() {
                     self.causes(f, SHOWN_CAUSES)?;

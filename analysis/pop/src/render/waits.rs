@@ -5,8 +5,8 @@ use std::fmt::{self, Formatter};
 use popmeter_cube::storable;
 
 use super::report_text::ReportText;
+use crate::format::call_paths::PathToLabel;
 use crate::format::units::{count, grouped, seconds};
-use crate::format::wrapping::WIDTH;
 use crate::sections::replay_record::RecordedWait;
 use crate::sections::waits::{DelaySource, WaitStateTotal};
 
@@ -50,7 +50,7 @@ impl ReportText<'_> {
             let heading = if state.error.is_some() { "  Waiting in MPI, estimated: " } else { "  Waiting in MPI: " };
             let start = if line.is_empty() { heading } else { ", " };
             let part = format!("{start}{} {} ({})", storable(&state.title), time_of(state), self.share(state.time));
-            if !line.is_empty() && line.len() + part.len() > WIDTH {
+            if !line.is_empty() && line.len() + part.len() > self.layout.width {
                 break;
             }
             line += &part;
@@ -66,18 +66,13 @@ impl ReportText<'_> {
             let instances = instances.unwrap_or_default();
             let title = storable(&state.title);
             let (time, share) = (time_of(state), self.share(state.time));
-            self.heading(f, &format!("{title}: {time} ({share}){instances}"))?;
-            self.row(f, "  most in", &state.path, None)?;
+            self.heading(f, &format!("{title}: {time} ({share}){instances}{}", self.summed()))?;
+            self.row(f, "  most in", &state.path)?;
             for wait in &state.worst {
                 let thread = if wait.thread > 0 { format!(".{}", wait.thread) } else { String::new() };
                 let (length, start) = (seconds(wait.length), seconds(wait.start));
                 let RecordedWait { rank, partner, .. } = wait;
-                self.row(
-                    f,
-                    &format!("{length:>9} at {start:>7}, rank {rank}{thread} for {partner}"),
-                    &wait.path,
-                    None,
-                )?;
+                self.row(f, &format!("{length:>9} at {start:>7}, rank {rank}{thread} for {partner}"), &wait.path)?;
             }
             writeln!(f)?;
         }
@@ -93,16 +88,18 @@ impl ReportText<'_> {
         let (error_heading, errors) = error_column(causes.iter().map(|(cause, _)| cause.error));
         self.heading(
             f,
-            &format!("    cost{error_heading}    share  {:>width$}{heading}  what made others wait", "ranks"),
+            &format!(
+                "    cost{error_heading}    share  {:>width$}{heading}  what made others wait{}",
+                "ranks",
+                self.summed()
+            ),
         )?;
-        for (((cause, ranks), samples), error) in causes.into_iter().zip(samples).zip(errors) {
-            self.row(
-                f,
-                &format!("{:>8}{error}  {:>7}  {ranks:>width$}{samples}", seconds(cause.cost), self.share(cause.cost)),
-                &cause.path,
-                None,
-            )?;
-        }
+        let rows = causes.into_iter().zip(samples).zip(errors).map(|(((cause, ranks), samples), error)| {
+            let figures =
+                format!("{:>8}{error}  {:>7}  {ranks:>width$}{samples}", seconds(cause.cost), self.share(cause.cost));
+            (figures, PathToLabel { keep: Some(&cause.function), ..PathToLabel::of(&cause.path) })
+        });
+        self.rows(f, rows)?;
         writeln!(f)
     }
 
@@ -111,14 +108,11 @@ impl ReportText<'_> {
         let (heading, samples) = samples_column(steps.iter().map(|step| step.samples));
         let (error_heading, errors) = error_column(steps.iter().map(|step| step.error));
         self.heading(f, &format!("    time{error_heading}  imbalance{heading}  on the critical path"))?;
-        for ((step, samples), error) in steps.iter().zip(samples).zip(errors) {
-            self.row(
-                f,
-                &format!("{:>8}{error}  {:>9}{samples}", seconds(step.time), seconds(step.imbalance)),
-                &step.path,
-                None,
-            )?;
-        }
+        let rows = steps.iter().zip(samples).zip(errors).map(|((step, samples), error)| {
+            let figures = format!("{:>8}{error}  {:>9}{samples}", seconds(step.time), seconds(step.imbalance));
+            (figures, PathToLabel { keep: Some(&step.function), ..PathToLabel::of(&step.path) })
+        });
+        self.rows(f, rows)?;
         writeln!(f)
     }
 }

@@ -2,15 +2,19 @@
 
 use serde::Serialize;
 
+use super::budget::{BudgetEntry, BudgetItem};
 use super::issue_patterns::{Aspect, IssuePattern};
+use crate::focus::request::Period;
 
 /// What the checks have found in a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Advice {
-    /// Whether there is no finding, no aspect is flagged, and Parallel Efficiency is good. `None` if the run cannot be
-    /// judged: it has no Parallel Efficiency, is too short, or its losses are within the sampling noise.
+    /// Whether there is no finding, Parallel Efficiency is good, and the counters show nothing wrong. `None` if the run
+    /// cannot be judged: it has no Parallel Efficiency, is too short, or its losses are within the sampling noise.
     pub healthy: Option<bool>,
-    /// The checks that decide which aspects get a closer look.
+    /// The work first, and then the losses that have any time, the largest first.
+    pub budget: Vec<BudgetEntry>,
+    /// ProPE's first look at each aspect.
     pub overview: Vec<Overview>,
     /// The findings about the machine come first, and then the others by their saving, the largest first.
     pub findings: Vec<Finding>,
@@ -41,7 +45,7 @@ pub struct Overview {
     pub aspect: Aspect,
     #[serde(flatten)]
     pub check: ThresholdCheck,
-    /// Whether the check has failed, so that the aspect gets a closer look.
+    /// Whether the check has failed.
     pub flagged: bool,
 }
 
@@ -57,12 +61,23 @@ pub struct Finding {
     pub value: Option<f64>,
     pub threshold: Option<f64>,
     pub bad: Option<BadSide>,
-    /// The most seconds of the runtime that a fix could save, if that is known.
+    /// The seconds of the runtime that are lost in this way, if that is known.
+    pub loss: Option<f64>,
+    /// The most of `loss` that a fix could save. That is no more than the time of `call_paths`, unless the loss is spread
+    /// out.
     pub saving: Option<f64>,
-    /// The call paths that are responsible, the one with the largest loss first.
+    /// What was measured, in a sentence.
+    pub evidence: String,
+    /// The call paths that are responsible, the one with the largest loss first. None lies inside another.
     pub call_paths: Vec<CallPathLoss>,
+    /// Whether no few parts of the program hold half of the loss. `call_paths` then has the largest parts, if any.
+    pub spread_out: bool,
     /// The ranks that are responsible, the worst first. Empty if no rank stands out.
     pub ranks: Vec<u32>,
+    /// Whether the job has several ranks, and the loss is known to be on all of them alike.
+    pub all_ranks: bool,
+    /// The part of the run that has most of the loss, in seconds. `None` if that is not known.
+    pub when: Option<Period<f64>>,
     /// What is usually done about it, in a few sentences.
     pub cure: String,
 }
@@ -70,11 +85,18 @@ pub struct Finding {
 /// A call path's part in a finding.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CallPathLoss {
+    /// It ends at a function of the program, or at a measured call.
     pub path: Vec<String>,
-    /// What is lost there, in seconds of the runtime (not summed over threads).
+    /// The innermost name in `path` that is the program's own, and not a library's.
+    pub function: String,
+    /// The number of call paths that this stands for. If they are several, `path` is the inner end that they share.
+    pub merged: usize,
+    /// What is lost there and in all that is called from there, in seconds of the runtime (not summed over threads).
     pub time: f64,
     /// The number of samples that `time` rests on. `None` if it is timed directly.
     pub samples: Option<u64>,
+    /// All time that is spent there, summed over threads.
+    pub total_time: f64,
 }
 
 /// A check that could not be made for lack of data.
@@ -108,7 +130,7 @@ impl ThresholdCheck {
 
 impl Finding {
     /// A finding with the pattern's usual cure, and with no call paths or ranks yet.
-    pub(crate) fn new(pattern: IssuePattern, check: Option<ThresholdCheck>, saving: Option<f64>) -> Self {
+    pub(crate) fn new(pattern: IssuePattern, check: Option<ThresholdCheck>, loss: Option<f64>) -> Self {
         let text = pattern.text();
         Self {
             pattern,
@@ -118,32 +140,29 @@ impl Finding {
             value: check.map(|check| check.value),
             threshold: check.map(|check| check.threshold),
             bad: check.map(|check| check.bad),
-            saving,
+            loss,
+            saving: loss,
+            evidence: String::new(),
             call_paths: Vec::new(),
+            spread_out: false,
             ranks: Vec::new(),
+            all_ranks: false,
+            when: None,
             cure: format!("{} {}", text.first_step, text.more),
         }
     }
 }
 
 impl Advice {
-    /// Adds an aspect's checks to the overview. Returns whether any has failed, so that the aspect needs a closer look.
+    /// The seconds of one item of the budget, summed over all threads.
+    pub fn budgeted(&self, item: BudgetItem) -> f64 {
+        self.budget.iter().find(|entry| entry.name == item).map_or(0.0, |entry| entry.time)
+    }
+
+    /// Adds an aspect's checks to the overview. Returns whether any has failed.
     pub(crate) fn add_overview<const N: usize>(&mut self, aspect: Aspect, checks: [Option<ThresholdCheck>; N]) -> bool {
         self.overview.extend(checks.iter().flatten().map(|&check| Overview { aspect, check, flagged: check.fails() }));
         checks.iter().flatten().any(ThresholdCheck::fails)
-    }
-
-    /// Adds a finding if the check was made and has failed. Returns the finding, so that the caller can fill in the
-    /// call paths and ranks that are responsible.
-    pub(crate) fn add_if_failed(
-        &mut self,
-        pattern: IssuePattern,
-        check: Option<ThresholdCheck>,
-        saving: f64,
-    ) -> Option<&mut Finding> {
-        let failed = check.filter(ThresholdCheck::fails)?;
-        self.findings.push(Finding::new(pattern, Some(failed), Some(saving.max(0.0))));
-        self.findings.last_mut()
     }
 
     pub(crate) fn add_unchecked(&mut self, check: &'static str, needs: impl Into<String>) {

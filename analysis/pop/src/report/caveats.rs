@@ -72,10 +72,12 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
     if (!report.focus.is_empty() || report.partial) && report.measured_by.is_none() {
         notes.push(match report.measurement.samples {
             Some(samples) => format!(
-                "The focus holds {}. Other computation is in it only if the calls before and after that are.",
+                "The focus holds {}. Computation that no sample has hit counts only if it lies between two measured \
+                 calls of the focus.",
                 count(samples, "sample")
             ),
-            None => "Computation is in the focus only if the measured calls before and after it both are.".to_owned(),
+            None => "Without samples, computation counts only if it lies between two measured calls of the focus."
+                .to_owned(),
         });
     }
     if let Some(CounterSummary { coverage: Some(coverage), estimated: Some(estimated), .. }) = report.counters {

@@ -40,6 +40,11 @@ pub enum IssuePattern {
     IoBound,
     IoBandwidth,
     IoVolume,
+    SerialPhase,
+    MemoryManagement,
+    KernelTime,
+    FormattedIo,
+    SmallIo,
 }
 
 /// The aspect and the wording of an issue pattern.
@@ -126,6 +131,26 @@ impl IssuePattern {
             Self::IoVolume => (Aspect::Io, "I/O volume",
                 "The file system gives what it can: write less.",
                 "Checkpoint less often, compress or thin out the output, or write it while the computation goes on."),
+            Self::SerialPhase => (Aspect::Mpi, "Serial phase",
+                "Let each rank do this for its own data, and combine only the results.",
+                "Replace a gather to one rank with MPI_Reduce or with parallel output. If the work cannot be shared, \
+                 do it less often, on a spare rank while the others go on, or in a separate job."),
+            Self::MemoryManagement => (Aspect::Node, "Memory management",
+                "Try MALLOC_TRIM_THRESHOLD_=4000000000 MALLOC_MMAP_THRESHOLD_=4000000000, or reuse buffers.",
+                "With these settings, glibc keeps freed memory instead of handing it back to the kernel, so the job \
+                 may hold more. In the code, allocate temporary arrays once, outside the loop. For many small \
+                 objects, reserve room in containers, or preload jemalloc or tcmalloc."),
+            Self::KernelTime => (Aspect::Node, "Time in the kernel",
+                "Make fewer system calls: strace -c -f on one rank shows which there are.",
+                "Usual ones read clocks or /proc, yield, or write to a pipe or terminal in small pieces. If page \
+                 faults are many, try huge pages: GLIBC_TUNABLES=glibc.malloc.hugetlb=1."),
+            Self::FormattedIo => (Aspect::Io, "Formatted I/O",
+                "Read and write numbers in binary, or write less often.",
+                "Pass whole arrays to fwrite, to ostream::write, or to a Fortran file opened with \
+                 form='unformatted', access='stream'. HDF5, NetCDF and VTK's binary formats do the same."),
+            Self::SmallIo => (Aspect::Io, "Small reads or writes",
+                "Gather the data, and move it in calls of a megabyte or more.",
+                "Give streams a larger buffer with setvbuf, and do not flush, sync or reopen a file for each record."),
         };
         PatternText { aspect, title, first_step, more }
     }

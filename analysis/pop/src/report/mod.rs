@@ -2,10 +2,11 @@
 //!
 //! The names and the order of its fields are the keys of that JSON, so they must not change. Times are in seconds, and
 //! a `path` is the names of the regions from the outermost function inwards. This folder has only the data and what
-//! follows from it directly: `advice` has the types of the findings, `issue_patterns` their wording, `trees` the
+//! follows from it directly: `advice` has the types of the findings, `budget` those of the losses, `issue_patterns` their wording, `trees` the
 //! efficiency trees as they are shown, and `caveats` the notes on the figures. A [`crate::Fold`] fills a report in.
 
 pub(crate) mod advice;
+pub(crate) mod budget;
 pub(crate) mod caveats;
 pub(crate) mod issue_patterns;
 pub(crate) mod trees;
@@ -13,19 +14,24 @@ pub(crate) mod trees;
 use serde::Serialize;
 
 use self::advice::Advice;
+use self::trees::EfficiencyTrees;
 use crate::focus::request::Period;
 use crate::format::json::pretty_json;
-use crate::models::efficiencies::{Efficiencies, NodeBalance, RankTimes};
+use crate::models::efficiencies::{Efficiencies, MeaninglessFactors, NodeBalance, RankTimes};
 use crate::models::hybrid::{AdditiveModel, CubeModel, MultiplicativeModel};
 use crate::models::ideal_runtime::{IdealMethod, IdealRuntime};
+use crate::models::io_apart::IoApart;
 use crate::models::standard::StandardModel;
 use crate::models::time_split::TimeSplit;
 use crate::rank_set::RankSet;
 use crate::sections::counters::CounterSummary;
+use crate::sections::hot_functions::HotFunction;
 use crate::sections::hot_spots::HotSpot;
 use crate::sections::io::IoSummary;
 use crate::sections::machine::MachineSummary;
+use crate::sections::mpi_functions::MpiFunction;
 use crate::sections::replay_record::ReplayStatistics;
+use crate::sections::setup::Setup;
 use crate::sections::slices::SliceEfficiencies;
 use crate::sections::waits::{CriticalPathEntry, DelaySource, WaitStateTotal};
 
@@ -39,6 +45,7 @@ pub struct Report {
     /// The tool that has measured the run, if it was not popmeter.
     pub measured_by: Option<String>,
     pub program: String,
+    pub setup: Setup,
     /// The number of ranks that the report covers.
     pub ranks: usize,
     /// The number of threads that the efficiencies and `time` cover: all masters and OpenMP workers.
@@ -66,6 +73,12 @@ pub struct Report {
     pub multiplicative: MultiplicativeModel,
     pub additive: AdditiveModel,
     pub cube: CubeModel,
+    /// The same four models with file I/O as a factor of its own.
+    pub io_apart: IoApart,
+    #[serde(skip)]
+    pub meaningless: Option<MeaninglessFactors>,
+    /// The lines of `io_apart` that this run has, as they are shown.
+    pub tree: EfficiencyTrees,
     pub rank_times: RankTimes,
     pub nodes: NodeBalance,
     /// Instructions per cycle in useful time.
@@ -75,8 +88,11 @@ pub struct Report {
     pub helpers: HelperThreads,
     /// The call paths with the most useful time. `None` if popmeter has measured the run without sampling.
     pub computation: Option<Vec<HotSpot>>,
+    /// The same time by function of the program, and by the libraries that each calls.
+    pub hot_functions: Option<Vec<HotFunction>>,
     /// The call paths with the most MPI time, on any thread.
     pub mpi_call_paths: Vec<MpiCallPath>,
+    pub mpi_functions: Vec<MpiFunction>,
     /// The outermost parallel regions that lose most time.
     pub parallel_regions: Vec<RegionLoss>,
     pub ideal_runtime: IdealRuntime,
@@ -126,6 +142,8 @@ pub struct HelperThreads {
 pub struct MpiCallPath {
     /// The regions from the outermost function to the MPI call.
     pub path: Vec<String>,
+    /// The innermost name in `path` that is the program's own, and not a library's.
+    pub function: String,
     /// The source file of the call, if the path has only one call site. `line` belongs to it.
     pub file: Option<String>,
     pub line: Option<u32>,

@@ -55,6 +55,11 @@ impl HotSpotFold {
         }
     }
 
+    /// A cnode's instructions per cycle, if the counters were read for it.
+    pub fn ipc(&self, cnode: usize) -> Option<f64> {
+        self.instructions_metric.and(ratio(self.instructions[cnode], self.cycles[cnode]))
+    }
+
     /// The hot spots, the largest first. `None` for a run that popmeter has measured without sampling.
     pub fn finish(&self, anchor: &Anchor, paths: &PathSums) -> Option<Vec<HotSpot>> {
         let describe = |cnode: usize| {
@@ -64,8 +69,8 @@ impl HotSpotFold {
                 time,
                 samples: samples as u64,
                 error: ratio(time, samples.sqrt()).unwrap_or(0.0),
-                balance: paths.distribution[cnode].balance,
-                ipc: self.instructions_metric.and(ratio(self.instructions[cnode], self.cycles[cnode])),
+                balance: paths.balance[cnode],
+                ipc: self.ipc(cnode),
             }
         };
         // In a sampled run, time at a call path without samples is not known to have been computed there.

@@ -1,5 +1,7 @@
 //! What the operating system has counted, and whether it shows that threads had to wait for a core.
 
+use std::collections::BTreeSet;
+
 use popmeter_cube::Anchor;
 use popmeter_metrics::Metric;
 use serde::Serialize;
@@ -14,9 +16,10 @@ use crate::numeric::{accumulate, max, ratio, total};
 /// about the code.
 pub(crate) const MAX_CORE_WAIT: f64 = 0.05;
 /// The metrics that are summed for each location.
-const METRICS: [Metric; 7] = [
+const METRICS: [Metric; 8] = [
     Metric::Time,
     Metric::CpuTime,
+    Metric::KernelTime,
     Metric::CoreWait,
     Metric::ContextSwitches,
     Metric::ForcedContextSwitches,
@@ -30,6 +33,8 @@ const METRICS: [Metric; 7] = [
 pub struct MachineSummary {
     /// The seconds for which threads had a core.
     pub cpu_time: f64,
+    /// The part of that in the kernel. `None` in profiles of release 0.1.0.
+    pub kernel_time: Option<f64>,
     /// The seconds for which threads could have run, but had no core.
     pub core_wait: f64,
     pub context_switches: u64,
@@ -48,6 +53,8 @@ pub(crate) struct CoreContention {
     pub waited: Option<f64>,
     /// The wait as a share of the run.
     pub share: f64,
+    /// Whether there are several ranks, and each has a thread that has waited at least half as long.
+    pub on_all_ranks: bool,
 }
 
 impl CoreContention {
@@ -55,7 +62,7 @@ impl CoreContention {
     fn stored(anchor: &Anchor) -> Option<Self> {
         let (rank, share) = anchor.attributes.get(attribute::CROWDING)?.split_once(' ')?;
         let share = share.parse().ok().filter(|&share: &f64| share.is_finite() && share > MAX_CORE_WAIT)?;
-        Some(Self { rank: rank.parse().ok()?, waited: None, share })
+        Some(Self { rank: rank.parse().ok()?, waited: None, share, on_all_ranks: false })
     }
 
     /// The warning that a report shows for it.
@@ -65,10 +72,13 @@ impl CoreContention {
             None if anchor.attributes.contains_key(attribute::PARTIAL) => "Of the whole run: ",
             None => "Of one of its runs: ",
         };
+        let who = match self.on_all_ranks {
+            true => "Threads of all ranks had no core for up to".to_owned(),
+            false => format!("A thread of rank {} had no core for", self.rank),
+        };
         format!(
-            "{about}A thread of rank {} had no core for {} of the run, so the figures show the machine as much as the \
+            "{about}{who} {} of the run, so the figures show the machine as much as the \
              code. Run with no more threads than cores, and with nothing else on them.",
-            self.rank,
             percent(self.share)
         )
     }
@@ -97,6 +107,11 @@ impl MachineFold {
         self.metrics.contains(&Some(metric))
     }
 
+    /// Whether the profile has this one of [`METRICS`].
+    pub fn has(&self, metric: Metric) -> bool {
+        METRICS.iter().zip(self.metrics).any(|(&summed, index)| summed == metric && index.is_some())
+    }
+
     pub fn add(&mut self, metric: usize, values: &[f64]) {
         if let Some(position) = self.metrics.iter().position(|&known| known == Some(metric)) {
             accumulate(&mut self.by_location[position], values);
@@ -105,7 +120,7 @@ impl MachineFold {
 
     /// Each location's sum for one of [`METRICS`], with zeros for helper threads. `None` if the profile has no counts
     /// of the operating system.
-    fn without_helpers(&self, anchor: &Anchor, metric: Metric) -> Option<Vec<f64>> {
+    pub fn without_helpers(&self, anchor: &Anchor, metric: Metric) -> Option<Vec<f64>> {
         if !self.has_os_usage {
             return None;
         }
@@ -118,6 +133,7 @@ impl MachineFold {
         let sum = |metric| Some(total(&self.without_helpers(anchor, metric)?));
         Some(MachineSummary {
             cpu_time: sum(Metric::CpuTime)?,
+            kernel_time: sum(Metric::KernelTime).filter(|_| self.has(Metric::KernelTime)),
             core_wait: sum(Metric::CoreWait)?,
             context_switches: sum(Metric::ContextSwitches)? as u64,
             forced_context_switches: sum(Metric::ForcedContextSwitches)? as u64,
@@ -138,6 +154,14 @@ impl MachineFold {
         let core_wait = self.without_helpers(anchor, Metric::CoreWait)?;
         let (worst, &waited) = core_wait.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1))?;
         let share = ratio(waited, max(time)).filter(|&share| share > MAX_CORE_WAIT)?;
-        Some(CoreContention { rank: anchor.groups[anchor.locations[worst].group].rank, waited: Some(waited), share })
+        let disturbed = anchor.locations.iter().zip(&core_wait).filter(|&(_, &wait)| wait >= 0.5 * waited);
+        let ranks = BTreeSet::from_iter(disturbed.map(|(thread, _)| thread.group)).len();
+        let rank = anchor.groups[anchor.locations[worst].group].rank;
+        Some(CoreContention {
+            rank,
+            waited: Some(waited),
+            share,
+            on_all_ranks: ranks > 1 && ranks == anchor.groups.len(),
+        })
     }
 }

@@ -10,10 +10,15 @@
 //! profile stores of its replay outside the metrics.
 
 pub(crate) mod counters;
+pub(crate) mod hidden_losses;
+pub(crate) mod hot_functions;
 pub(crate) mod hot_spots;
 pub(crate) mod io;
 pub(crate) mod machine;
+pub(crate) mod mpi_functions;
 pub(crate) mod path_sums;
 pub(crate) mod replay_record;
+pub(crate) mod setup;
 pub(crate) mod slices;
+pub(crate) mod subtrees;
 pub(crate) mod waits;

@@ -3,9 +3,10 @@
 use popmeter_cube::Anchor;
 use popmeter_metrics::Metric;
 
+use super::subtrees::SubtreeFold;
 use crate::input::metrics::KnownMetrics;
 use crate::models::teams::RankTeams;
-use crate::numeric::{ratio, total};
+use crate::numeric::{max, ratio, total};
 
 /// Something that is summed for each cnode. [`quantity_of`] gives the metrics behind each.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,7 +24,13 @@ pub(crate) enum PathQuantity {
     BarrierWaits,
     LimitedParallelism,
     TaskManagement,
+    /// The longest computation of any thread in each execution of a parallel region, times the threads of the rank.
+    LongestComputation,
+    /// The time in all of MPI's file calls.
     MpiIo,
+    /// The calls and bytes of file I/O of both kinds.
+    FileOperations,
+    FileBytes,
     Io,
 }
 
@@ -46,24 +53,13 @@ fn quantity_of(metric: Metric) -> Option<PathQuantity> {
         Metric::OmpExplicitBarrierWait | Metric::OmpImplicitBarrierWait => PathQuantity::BarrierWaits,
         Metric::OmpLimitedParallelism => PathQuantity::LimitedParallelism,
         Metric::OmpTaskManagement => PathQuantity::TaskManagement,
-        Metric::MpiIo => PathQuantity::MpiIo,
+        Metric::OmpLongestComputation => PathQuantity::LongestComputation,
+        Metric::MpiIo | Metric::MpiFileManagement => PathQuantity::MpiIo,
+        Metric::IoOperations | Metric::MpiFileOperations => PathQuantity::FileOperations,
+        Metric::IoBytesRead | Metric::IoBytesWritten | Metric::MpiFileBytes => PathQuantity::FileBytes,
         Metric::Io => PathQuantity::Io,
         _ => return None,
     })
-}
-
-/// How the useful time of one call path is distributed over the ranks. A rank's time is its master's for code outside
-/// parallel regions, and the mean of its threads for code inside.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct RankDistribution {
-    /// The mean seconds of the threads that are compared.
-    pub mean: f64,
-    /// The seconds of the rank that has most.
-    pub most: f64,
-    /// The index of that rank in [`RankTeams::by_rank`].
-    pub busiest: usize,
-    /// `mean` divided by the time of the single thread that has most.
-    pub balance: Option<f64>,
 }
 
 /// The sum of each [`PathQuantity`] for each cnode. Values are exclusive, and zero for cnodes outside the focus.
@@ -74,8 +70,9 @@ pub(crate) struct PathSums {
     values: Vec<[f64; QUANTITIES]>,
     /// For each cnode, the part of `values` that is from helper threads.
     of_helpers: Vec<[f64; QUANTITIES]>,
-    /// For each cnode, how its useful time is distributed over the ranks.
-    pub distribution: Vec<RankDistribution>,
+    /// For each cnode, the [`balance`] of its exclusive useful time.
+    pub balance: Vec<Option<f64>>,
+    pub subtrees: SubtreeFold,
 }
 
 impl PathSums {
@@ -84,7 +81,8 @@ impl PathSums {
             quantities: metrics.classify(quantity_of),
             values: vec![[0.0; QUANTITIES]; anchor.cnodes.len()],
             of_helpers: vec![[0.0; QUANTITIES]; anchor.cnodes.len()],
-            distribution: vec![RankDistribution::default(); anchor.cnodes.len()],
+            balance: vec![None; anchor.cnodes.len()],
+            subtrees: SubtreeFold::new(anchor),
         }
     }
 
@@ -99,10 +97,15 @@ impl PathSums {
 
     pub fn add(&mut self, metric: usize, cnode: usize, values: &[f64], is_in_region: bool, teams: &RankTeams) {
         let Some(quantity) = self.quantities[metric] else { return };
+        if quantity == PathQuantity::LongestComputation {
+            let of_teams = teams.by_rank.iter().map(|team| values[team.master()] * team.size());
+            return self.values[cnode][quantity as usize] += of_teams.sum::<f64>();
+        }
         self.values[cnode][quantity as usize] += total(values);
         self.of_helpers[cnode][quantity as usize] += teams.of_helpers(values);
         if quantity == PathQuantity::Useful {
-            self.distribution[cnode] = distribution(values, is_in_region, teams);
+            self.balance[cnode] = balance(values, is_in_region, teams);
+            self.subtrees.add(cnode, values, is_in_region, teams);
         }
     }
 
@@ -135,25 +138,15 @@ impl PathSums {
     }
 }
 
-fn distribution(values: &[f64], is_in_region: bool, teams: &RankTeams) -> RankDistribution {
-    let mut distribution = RankDistribution::default();
-    let mut all = 0.0;
-    let mut peers = 0;
-    let mut most_of_a_peer = 0.0;
-    for (index, team) in teams.by_rank.iter().enumerate() {
+/// The mean useful time divided by the largest. It compares the masters for code outside parallel regions, and all
+/// masters and workers for code inside.
+fn balance(values: &[f64], is_in_region: bool, teams: &RankTeams) -> Option<f64> {
+    let (mut all, mut peers, mut most) = (0.0, 0, 0.0);
+    for team in &teams.by_rank {
         let own = &values[if is_in_region { team.threads.clone() } else { team.master()..team.master() + 1 }];
-        let mut sum = 0.0;
-        for &value in own {
-            sum += value;
-            most_of_a_peer = if value > most_of_a_peer { value } else { most_of_a_peer };
-        }
-        all += sum;
+        all += own.iter().fold(0.0, |sum, value| sum + value);
         peers += own.len();
-        if sum > distribution.most * own.len() as f64 {
-            distribution.most = sum / own.len() as f64;
-            distribution.busiest = index;
-        }
+        most = max(own.iter().copied().chain([most]));
     }
-    let mean = all / peers as f64;
-    RankDistribution { mean, balance: ratio(mean, most_of_a_peer).map(|balance| balance.min(1.0)), ..distribution }
+    ratio(all / peers as f64, most).map(|balance| balance.min(1.0))
 }

@@ -6,6 +6,7 @@ use popmeter_metrics::TimeClass;
 use popmeter_recording::SLICES;
 use serde::Serialize;
 
+use super::subtrees::RankDistribution;
 use crate::convention::{SLICES_MEMBER, attribute};
 use crate::error::Error;
 use crate::focus::request::{Period, PeriodBound};
@@ -27,6 +28,9 @@ pub struct SliceEfficiencies {
     pub parallel: Option<f64>,
     pub load_balance: Option<f64>,
     pub communication: Option<f64>,
+    /// The masters' time outside MPI, from which the advice tells when ranks are out of balance.
+    #[serde(skip)]
+    pub(crate) outside_mpi: RankDistribution,
 }
 
 /// Parses the file [`SLICES_MEMBER`], and calls `visit` for each line with the slice's number, the time class, and the
@@ -109,7 +113,10 @@ impl SliceFold {
         sums.add(Quantity::Time, false, &idle);
         let Efficiencies { runtime, time, standard, .. } = self.teams.efficiencies_of_slices(&sums, false);
         let StandardModel { parallel, load_balance, communication, .. } = standard;
+        let outside_mpi = |master| (sums.at(Quantity::Time, master) - sums.at(Quantity::MPI, master)).max(0.0);
+        let by_rank = Vec::from_iter(self.teams.by_rank.iter().map(|team| outside_mpi(team.master())));
         self.slices.push(SliceEfficiencies {
+            outside_mpi: RankDistribution::of(&by_rank),
             start: slice as f64 * width,
             runtime,
             time,

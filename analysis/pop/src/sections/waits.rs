@@ -15,6 +15,7 @@ use super::path_sums::PathSums;
 use super::replay_record::{RecordedWait, ReplayRecord};
 use crate::focus::mask::Focus;
 use crate::input::call_tree::path_names;
+use crate::input::libraries::CodeOwners;
 use crate::input::metrics::{KnownMetrics, ordered_wait_states};
 use crate::models::teams::RankTeam;
 use crate::numeric::{accumulate, few_largest, largest, total};
@@ -41,6 +42,8 @@ pub struct WaitStateTotal {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DelaySource {
     pub path: Vec<String>,
+    /// The innermost name in `path` that is the program's own, and not a library's.
+    pub function: String,
     /// The seconds of waiting that it has caused, summed over all threads.
     pub cost: f64,
     /// If `cost` is an estimate from windows: an upper bound of its standard deviation.
@@ -64,6 +67,8 @@ pub struct RankCost {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CriticalPathEntry {
     pub path: Vec<String>,
+    /// The innermost name in `path` that is the program's own, and not a library's.
+    pub function: String,
     /// The seconds that the critical path spends in this call path.
     pub time: f64,
     /// If `time` is an estimate from windows: an upper bound of its standard deviation.
@@ -259,12 +264,19 @@ impl WaitFold {
     }
 
     /// The call paths with the largest delay costs. `None` if the profile has no delay costs.
-    pub fn causes(&self, anchor: &Anchor, paths: &PathSums, record: Option<&ReplayRecord>) -> Option<Vec<DelaySource>> {
+    pub fn causes(
+        &self,
+        anchor: &Anchor,
+        code: &CodeOwners,
+        paths: &PathSums,
+        record: Option<&ReplayRecord>,
+    ) -> Option<Vec<DelaySource>> {
         let describe = |cnode: usize| {
             let CnodeDelayCost { cost, costliest_ranks: ranks } = self.costs[cnode].clone();
             let long_term = self.has(ReplayQuantity::LongTermCost).then(|| self.long_term[cnode]);
             DelaySource {
                 path: path_names(anchor, cnode),
+                function: code.function_of(anchor, cnode),
                 cost,
                 error: record.and_then(|record| record.largest_error(cost, anchor.locations.len())),
                 long_term,
@@ -279,11 +291,13 @@ impl WaitFold {
     pub fn critical_path(
         &self,
         anchor: &Anchor,
+        code: &CodeOwners,
         paths: &PathSums,
         record: Option<&ReplayRecord>,
     ) -> Option<Vec<CriticalPathEntry>> {
         let describe = |cnode| CriticalPathEntry {
             path: path_names(anchor, cnode),
+            function: code.function_of(anchor, cnode),
             time: self.critical[cnode],
             error: record.and_then(|record| record.largest_error(self.critical[cnode], 1)),
             imbalance: self.critical_imbalance[cnode],

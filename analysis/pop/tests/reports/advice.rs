@@ -2,26 +2,26 @@
 
 use popmeter_metrics::Metric;
 use popmeter_pop::convention::{attribute, counter};
-use popmeter_pop::{Analysis, Finding, IssuePattern, Peaks, Report, View};
+use popmeter_pop::{Analysis, Finding, IssuePattern, Layout, Peaks, Report, View};
 
 use crate::assert_same;
 use crate::counters::with_events;
 use crate::focus::focus;
 use crate::generated::GeneratedProfile;
 
-const REGION: &str = "main/!$omp parallel @a.c:1";
-const BARRIER: &str = "main/!$omp parallel @a.c:1/!$omp implicit barrier";
+pub const REGION: &str = "main/!$omp parallel @a.c:1";
+pub const BARRIER: &str = "main/!$omp parallel @a.c:1/!$omp implicit barrier";
 
-fn patterns(report: &Report) -> Vec<IssuePattern> {
+pub fn patterns(report: &Report) -> Vec<IssuePattern> {
     report.advice.findings.iter().map(|finding| finding.pattern).collect()
 }
 
-fn paths(finding: &Finding) -> Vec<String> {
+pub fn paths(finding: &Finding) -> Vec<String> {
     finding.call_paths.iter().map(|loss| loss.path.join("/")).collect()
 }
 
 /// What the advice says is needed for a check that it could not make. Empty if it does not list that check.
-fn needs<'a>(report: &'a Report, check: &str) -> &'a str {
+pub fn needs<'a>(report: &'a Report, check: &str) -> &'a str {
     report.advice.unchecked.iter().find(|unchecked| unchecked.check == check).map_or("", |unchecked| &unchecked.needs)
 }
 
@@ -48,7 +48,7 @@ fn a_run_at_the_thresholds_is_healthy() {
     let report =
         GeneratedProfile::own(&[1, 1]).computing("main", &[8.0, 8.0]).in_mpi("main/MPI_Send", &[2.0, 2.0]).report();
     assert_eq!((patterns(&report), report.advice.healthy), (vec![], Some(true)));
-    assert!(report.text(report.usual_model(), false).to_string().contains("this run is healthy"));
+    assert!(report.text(report.usual_model(), Layout::default()).to_string().contains("this run is healthy"));
     assert!(needs(&report, "IPC and the node level").contains("POPMETER_COUNTERS=auto"));
 }
 
@@ -122,7 +122,7 @@ fn transfer_in_polling_loops_blames_the_same_rank_as_in_blocking_calls_and_names
 }
 
 /// One rank of two threads with one parallel region, in which they compute and then wait at the closing barrier.
-fn region(useful: [f64; 2], barrier: [f64; 2]) -> GeneratedProfile {
+pub fn region(useful: [f64; 2], barrier: [f64; 2]) -> GeneratedProfile {
     GeneratedProfile::own(&[2])
         .computing(REGION, &useful)
         .add(REGION, Metric::OmpLongestComputation.name(), &[useful[0].max(useful[1]), 0.0])
@@ -279,14 +279,14 @@ fn causes_and_the_critical_path_say_how_many_samples_they_rest_on() {
     let report = run.report();
     assert_eq!(Vec::from_iter(report.causes.iter().flatten().map(|cause| cause.samples)), [Some(700), None]);
     assert_eq!(Vec::from_iter(report.critical_path.iter().flatten().map(|step| step.samples)), [Some(700), None]);
-    let text = report.view(View::Waits, report.usual_model(), false).to_string();
+    let text = report.view(View::Waits, report.usual_model(), Layout::default()).to_string();
     assert_eq!([text.matches("      700  main > f").count(), text.matches("      -  main > MPI_Send").count()], [2, 2]);
 }
 
 #[test]
 fn time_outside_the_focus_is_not_mpi() {
     let report = imbalanced().analyse(&focus(&["solve"], &[]));
-    let text = report.view(View::Full, report.usual_model(), false).to_string();
+    let text = report.view(View::Full, report.usual_model(), Layout::default()).to_string();
     assert!(text.contains("Overview: MPI 0.0%, MPI or outside the focus 30.0% (over 20%)"), "{text}");
     assert_eq!(patterns(&report), [IssuePattern::LoadImbalance]);
 }
@@ -299,7 +299,7 @@ fn a_subset_of_ranks_is_not_named_as_the_cause_of_its_own_waiting() {
     let report = run.analyse(&Analysis { ranks: "0".parse().ok(), ..Analysis::default() });
     assert_only(&report, IssuePattern::Serialisation, [4.1 / 10.1, 0.9, 6.0], "main/MPI_Barrier", &[]);
     assert!(report.advice.findings[0].cure.contains("may lie in the ranks that are left out"));
-    let text = report.view(View::Full, report.usual_model(), false).to_string();
+    let text = report.view(View::Full, report.usual_model(), Layout::default()).to_string();
     assert!(text.contains("Serialisation is 0.406 by the time outside MPI (--model multiplicative)"), "{text}");
 }
 
@@ -318,5 +318,5 @@ fn json_escapes_controls_and_text_replaces_them() {
     let mut report = imbalanced().report();
     report.program = "a\u{9b}\u{202e}b".into();
     assert!(report.json().contains(r"a\u009b\u202eb"));
-    assert!(report.text(report.usual_model(), false).to_string().contains("a\u{fffd}\u{fffd}b"));
+    assert!(report.text(report.usual_model(), Layout::default()).to_string().contains("a\u{fffd}\u{fffd}b"));
 }

@@ -3,7 +3,7 @@
 use popmeter_cube::SystemNode;
 use popmeter_metrics::Metric;
 use popmeter_pop::convention::attribute;
-use popmeter_pop::{Analysis, Selection, View};
+use popmeter_pop::{Analysis, Layout, Selection, View};
 
 use crate::assert_same;
 use crate::generated::GeneratedProfile;
@@ -114,7 +114,7 @@ fn a_chain_of_any_depth_is_summed() {
 #[test]
 fn the_table_by_region_lists_phases_but_no_calls() {
     let report = hybrid().analyse(&Analysis { by_region: true, ..Analysis::default() });
-    let text = report.view(View::Tables { over_time: false }, report.usual_model(), false).to_string();
+    let text = report.view(View::Tables { over_time: false }, report.usual_model(), Layout::default()).to_string();
     let table = "      time  parallel  balance   comm  serial  OpenMP  region
     12.0 s     0.500    0.917  0.833   0.917   0.833  main
     3.00 s     0.333    0.667  1.000   0.667   1.000   setup
@@ -158,7 +158,12 @@ fn balance_splits_into_between_and_within_nodes() {
     let report = coupled().report();
     assert_same([report.nodes.balance_between, report.nodes.balance_within], [0.75, 0.75]);
     assert_same([report.standard.load_balance], [0.75 * 0.75]);
-    assert!(report.text(report.usual_model(), false).to_string().contains("0.750 between the 2 nodes, 0.750 within"));
+    assert!(
+        report
+            .text(report.usual_model(), Layout::default())
+            .to_string()
+            .contains("0.750 between the 2 nodes, 0.750 within")
+    );
 }
 
 #[test]

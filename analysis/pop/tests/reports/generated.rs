@@ -21,17 +21,25 @@ pub struct GeneratedProfile {
 }
 
 /// The region for one step of a call path. Its paradigm and role are guessed from the name, unless they follow it, as
-/// in `kernel|cuda|function`.
+/// in `kernel|cuda|function`. A library's function is written as `free in libc.so.6`.
 fn region(name: &str) -> Region {
+    let (name, library) = name.split_once(" in ").unwrap_or((name, ""));
     let (name, paradigm, role) = match name.split('|').collect::<Vec<_>>()[..] {
         [name, paradigm, role] => (name, paradigm, role),
         _ if name.starts_with("MPI_") => (name, "mpi", "function"),
+        "write" | "fprintf" => (name, "io", "file io"),
         _ if name.starts_with("!$omp parallel") => (name, "openmp", "parallel"),
         _ if name.starts_with("!$omp implicit barrier") => (name, "openmp", "implicit barrier"),
         _ if name.starts_with('[') || name == "app" => (name, "measurement", "artificial"),
         _ => (name, "sampling", "function"),
     };
-    Region { name: name.into(), paradigm: paradigm.into(), role: role.into(), ..Region::default() }
+    Region {
+        name: name.into(),
+        paradigm: paradigm.into(),
+        role: role.into(),
+        library: library.into(),
+        ..Region::default()
+    }
 }
 
 impl GeneratedProfile {
@@ -66,6 +74,15 @@ impl GeneratedProfile {
     /// Adds useful time at a call path.
     pub fn computing(self, path: &str, times: &[f64]) -> Self {
         self.add(path, "time comp", times)
+    }
+
+    /// Adds useful time at a call path, with a sample for each 10 ms of it.
+    pub fn sampled(self, path: &str, times: &[f64]) -> Self {
+        self.computing(path, times).add(
+            path,
+            "popmeter_samples",
+            &Vec::from_iter(times.iter().map(|time| 100.0 * time)),
+        )
     }
 
     /// Adds MPI time at a call path.

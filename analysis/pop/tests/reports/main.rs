@@ -7,9 +7,14 @@ mod generated;
 mod io;
 mod other_tools;
 mod overhead;
+mod patterns;
+mod places;
+mod properties;
 mod samples;
 mod slices;
+mod text;
 mod time_classes;
+mod trees;
 mod waits;
 
 /// Asserts that the values are equal but for floating-point rounding.

@@ -3,7 +3,7 @@
 
 use popmeter_cube::{Group, Location};
 use popmeter_metrics::TimeClass;
-use popmeter_pop::{Gpu, Profile, Selection};
+use popmeter_pop::{Gpu, Layout, Profile, Selection};
 
 use crate::assert_same;
 use crate::generated::GeneratedProfile;
@@ -22,7 +22,12 @@ fn accelerators_are_no_threads_and_their_kernels_are_gpu_computation() {
     let report = run.open().report(&Selection::default()).unwrap();
     assert_eq!((report.ranks, report.locations, report.gpu), (2, 2, Some(Gpu { streams: 1, computation: 7.0 })));
     assert_same([Some(report.runtime), report.standard.parallel, report.other_runtimes], [10.0, 0.4, 12.0]);
-    assert!(report.text(report.usual_model(), false).to_string().contains("GPU computation time: 7.00 s on 1 stream"));
+    assert!(
+        report
+            .text(report.usual_model(), Layout::default())
+            .to_string()
+            .contains("GPU computation time: 7.00 s on 1 stream")
+    );
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use popmeter_pop::convention::attribute::{NANOS_PER_CALL, SAMPLING_SECONDS};
 
+use popmeter_pop::Layout;
+
 use crate::generated::GeneratedProfile;
 
 #[test]
@@ -11,7 +13,7 @@ fn the_estimate_is_in_every_report_and_warns_from_a_twentieth_of_the_time() {
         let run = run.computing("main", &[1.0; 2]).in_mpi("main/MPI_Test", &[1.0; 2]);
         let report = run.add("main/MPI_Test", "visits", &[calls; 2]).report();
         crate::assert_within(1e-6, [report.measurement.estimated_overhead], [share]);
-        let text = report.text(report.usual_model(), false).to_string();
+        let text = report.text(report.usual_model(), Layout::default()).to_string();
         assert!(text.contains("estimated overhead"));
         assert_eq!((report.warnings.len(), text.matches("so dense").count()), (warnings, warnings));
     }

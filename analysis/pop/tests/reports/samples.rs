@@ -4,7 +4,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use popmeter_pop::{Error, IdealMethod, Profile, Report, Selection};
+use popmeter_pop::{Error, IdealMethod, Layout, Profile, Report, Selection};
 
 use crate::assert_within;
 
@@ -69,7 +69,7 @@ fn a_trace_analysis_of_scalasca_raw_and_remapped() {
             [0.876029, 0.575082, 0.013006],
         );
         assert_eq!((report.ideal_method, report.ideal_runtime.replay), (Some(IdealMethod::CubeFormula), None));
-        assert!(report.text(report.usual_model(), false).to_string().contains("by Cube's formula"));
+        assert!(report.text(report.usual_model(), Layout::default()).to_string().contains("by Cube's formula"));
     }
 }
 

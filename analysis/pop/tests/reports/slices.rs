@@ -2,7 +2,7 @@
 
 use popmeter_metrics::TimeClass;
 use popmeter_pop::convention::{SLICES_HEADER, SLICES_MEMBER, attribute};
-use popmeter_pop::{Analysis, Error, IssuePattern, Model, Period, PeriodBound, View};
+use popmeter_pop::{Analysis, Error, IssuePattern, Layout, Model, Period, PeriodBound, View};
 
 use crate::assert_same;
 use crate::generated::GeneratedProfile;
@@ -52,7 +52,7 @@ fn each_slice_has_its_own_efficiencies_and_idle_workers() {
     );
     assert_same([Some(last.runtime), last.load_balance, last.communication], [1.0, 1.0, 0.5]);
     assert_eq!(first.time.get(TimeClass::Io), None);
-    let text = report.view(View::Tables { over_time: true }, Model::Standard, false).to_string();
+    let text = report.view(View::Tables { over_time: true }, Model::Standard, Layout::default()).to_string();
     assert!(
         text.contains("2.00 s     0.417    0.417  1.000   25.0%  #################MMMMMMMMMM.............\n"),
         "{text}"

@@ -3,7 +3,7 @@
 
 use popmeter_metrics::{Paradigm, TimeClass, TimeClassLabels};
 use popmeter_pop::convention::{SLICES_HEADER, SLICES_MEMBER, attribute};
-use popmeter_pop::{Analysis, Model, View};
+use popmeter_pop::{Analysis, Layout, Model, View};
 
 use crate::assert_same;
 use crate::generated::GeneratedProfile;
@@ -53,7 +53,7 @@ fn a_class_is_neither_useful_nor_mpi_and_keeps_its_length_in_cubes_formula() {
 fn a_class_is_in_the_summary_and_the_bars_but_its_calls_are_no_phases() {
     for (paradigm, _, labels) in further_paradigms() {
         let report = run_with(paradigm).analyse(&Analysis { by_region: true, ..Analysis::default() });
-        let text = report.view(View::Tables { over_time: true }, Model::Standard, false).to_string();
+        let text = report.view(View::Tables { over_time: true }, Model::Standard, Layout::default()).to_string();
         assert!(text.contains(&format!("MPI 2.00 s (20.0%), {} 3.00 s (30.0%)", labels.summary)), "{text}");
         if let Some((symbol, legend)) = labels.bar {
             assert!(text.contains(&format!("  {symbol} {legend}  ")) && text.contains("  . idle\n"), "{text}");

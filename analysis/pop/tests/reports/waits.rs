@@ -1,7 +1,7 @@
 //! The list of wait states.
 
 use popmeter_metrics::WaitState;
-use popmeter_pop::{Analysis, Model, Report, Selection};
+use popmeter_pop::{Analysis, Layout, Model, Report, Selection};
 
 use crate::generated::GeneratedProfile;
 
@@ -58,7 +58,7 @@ fn the_errors_of_estimates_are_summed_over_the_focus_and_shown() {
     assert_eq!(errors(&run.analyse(&Analysis { selection, ..Analysis::default() })), (Some(0.25), Some(0.125)));
 
     // The ideal runtime is 4 s of 8 s. Serialisation divides by it, and Transfer by the runtime.
-    let text = whole.text(Model::Standard, false).to_string();
+    let text = whole.text(Model::Standard, Layout::default()).to_string();
     assert!(
         text.contains("1.000      estimated, +/-0.094: waiting")
             && text.contains("0.500 low  estimated, +/-0.047: what"),

@@ -78,7 +78,7 @@ fn about_missing_parts(job: &Definitions, scope: ReductionScope) -> Vec<String> 
 fn describe_ending(ending: Ending, ranks: EndedRanks) -> String {
     let who = match ranks.count {
         1 => format!("rank {}", ranks.lowest),
-        several => format!("{} from rank {} on", count(several.into(), "rank"), ranks.lowest),
+        several => format!("{}, of which the lowest is rank {},", count(several.into(), "rank"), ranks.lowest),
     };
     match ending {
         Ending::Abort => format!("{who} called MPI_Abort"),

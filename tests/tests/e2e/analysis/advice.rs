@@ -23,11 +23,11 @@ fn findings_about_the_code(report: &Value) -> Vec<&Value> {
 fn each_planted_issue_is_the_first_finding() {
     let case = built();
     for (ranks, scenario, pattern, place) in [
-        (2, "uneven_ranks", "load_imbalance", "[unsampled computation]"),
-        (2, "in_turn", "serialisation", "[unsampled computation]"),
+        (2, "uneven_ranks", "load_imbalance", "uneven_ranks"),
+        (2, "in_turn", "serialisation", "in_turn"),
         (2, "large_messages", "transfer", "MPI_Sendrecv"),
         (1, "uneven_threads", "thread_imbalance", "!$omp parallel"),
-        (1, "mostly_serial", "serial_code", "[unsampled computation]"),
+        (1, "mostly_serial", "serial_code", "mostly_serial"),
         (1, "under_a_lock", "thread_synchronisation", "!$omp critical"),
         (1, "tiny_tasks", "task_overhead", "!$omp create task"),
         (1, "checkpoints", "io_bound", "MPI_File_write_at"),
@@ -46,6 +46,45 @@ fn each_planted_issue_is_the_first_finding() {
         };
         assert_eq!(output.count_in_stderr(&format!(": {brief} ")), 1);
         assert!(scenario != "uneven_ranks" || first["ranks"] == Value::from([1]));
+    }
+}
+
+#[test]
+fn each_loss_that_the_efficiencies_do_not_name_is_the_first_finding_at_its_function() {
+    let case = Case::new(MpiFamily::Mpich);
+    case.build("analysis/hidden_losses.c", &[]);
+    case.build_as("cpp", "analysis/text_output.cpp", &[]).build_as("fortran", "analysis/text_output.F90", &[]);
+    for (ranks, program, function, pattern) in [
+        (2, "./app", "post_process", "serial_phase"),
+        (1, "./app", "temporaries", "memory_management"),
+        (1, "./app", "system_calls", "kernel_time"),
+        (1, "./app", "records", "small_io"),
+        (1, "./app", "text_output", "formatted_io"),
+        (1, "./cpp", "text_output", "formatted_io"),
+        (1, "./fortran", "text_output", "formatted_io"),
+    ] {
+        run(&case, ranks, &["--sample", "250", program, function]);
+        let summary = case.profile().summary;
+        let first = findings_about_the_code(&summary)[0];
+        assert_eq!(first["pattern"], pattern, "{program} {function}");
+        let names = first["call_paths"][0]["path"].as_array().unwrap();
+        assert!(names.iter().any(|name| name.as_str().unwrap().ends_with(function)), "{first}");
+        let times = summary["budget"].as_array().unwrap().iter().map(|entry| entry["time"].as_f64().unwrap());
+        assert!((times.sum::<f64>() - f64::from(ranks) * summary["runtime"].as_f64().unwrap()).abs() < 1e-6);
+    }
+    run(&case, 1, &["./app", "sound"]);
+    assert_eq!(findings_about_the_code(&case.profile().summary), [] as [&Value; 0]);
+}
+
+#[test]
+fn the_assessment_has_the_set_up_and_the_sizes_of_messages() {
+    let case = built();
+    run(&case, 2, &["./app", "large_messages"]);
+    let markdown = case.popmeter(&["report", "--markdown", "out"]).run().stdout;
+    for expected in
+        ["| Command | ./app large_messages |", "| MPI | ", "| Ranks | 2 |", "| 200 | 3.36 GB | 2-16 MiB: 400 |"]
+    {
+        assert!(markdown.contains(expected), "{expected}");
     }
 }
 

@@ -29,6 +29,14 @@ fn lammps_gives_its_bare_results_and_its_mpi_time_is_under_verlet_run() {
     assert_pycubexr_agrees(&case, &case.path("out/profile.cubex"), &[]);
 }
 
+#[test]
+fn lammps_on_one_rank_gets_no_finding_on_its_code() {
+    let case = Case::new(MpiFamily::OpenMpi);
+    let profile = case.measured(1, &["lmp", "-in", MELT, "-log", "none", "-screen", "none"]).profile();
+    let findings = profile.summary["findings"].as_array().unwrap();
+    assert!(findings.iter().all(|finding| finding["aspect"] == "machine"), "{findings:?}");
+}
+
 /// The lines of hpcc's summary that are the same in every bare run. `HPL_RnormI` is not among them: that residual is
 /// pure rounding error, and on some machines it differs from run to run. HPL's own verdict on it stands in its place.
 const HPCC_INVARIANTS: [&str; 10] = [

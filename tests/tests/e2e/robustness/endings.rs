@@ -65,7 +65,7 @@ fn snapshots_show_where_a_hang_is_and_a_complete_run_removes_them() {
     let script = format!("{job} & {wait}; pkill -KILL -f \"^$PWD/app\"; wait");
     case.build("robustness/endings.c", &[]).command(&["sh", "-c", &script]).run();
     let profile = case.merged_profile();
-    assert_cut_short(&profile, "2 ranks from rank 0 on left only a snapshot");
+    assert_cut_short(&profile, "2 ranks, of which the lowest is rank 0, left only a snapshot");
     assert!(
         profile.has_note("Last seen computing in main > hangs > spin, for")
             && profile.at("popmeter_last_seen", "MPI_Recv")[0] > 0.2
