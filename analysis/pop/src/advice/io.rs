@@ -6,7 +6,7 @@ use super::advisor::{Advisor, MAX_ASPECT_SHARE};
 use crate::focus::request::Period;
 use crate::format::units::{count, scaled, seconds};
 use crate::input::libraries::{HiddenLoss, is_formatted_call};
-use crate::numeric::{max, ratio};
+use crate::numeric::ratio;
 use crate::report::advice::{Advice, Finding, ThresholdCheck};
 use crate::report::budget::BudgetItem;
 use crate::report::issue_patterns::{Aspect, IssuePattern};
@@ -108,10 +108,14 @@ impl Advisor<'_> {
         }
         let Some(mut finding) = self.bandwidth_or_volume(share, remaining) else { return };
         self.locate(&mut finding, &self.timed_loss(|cnode| lost(&uses, FileUse::Other, cnode)));
-        finding.evidence =
-            format!("File calls take {} of the busiest rank's time", self.percent(max(by_rank.iter().copied())));
-        let rate = self.report.io.bandwidth.filter(|_| self.report.period.is_none());
-        finding.evidence += &rate.map_or(".".into(), |rate| format!(", and move {}.", scaled(rate, "B/s")));
+        let is_all = uses.iter().all(|&kind| kind == FileUse::Other);
+        let rate = self.report.io.bandwidth.filter(|_| is_all && self.report.period.is_none());
+        finding.evidence = format!(
+            "{} calls take {} of the run, with the time that others wait for them.{}",
+            if is_all { "File" } else { "The other file" },
+            self.percent(remaining),
+            rate.map(|rate| format!(" They move {}.", scaled(rate, "B/s"))).unwrap_or_default()
+        );
         self.name_ranks(&mut finding, &by_rank);
         finding.when = self.when_io();
         advice.findings.push(finding);

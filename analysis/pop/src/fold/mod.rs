@@ -113,7 +113,7 @@ impl Fold {
         }
         let values = &*reals(row);
         // The operating system's counts cover the whole run, so they are taken whatever the focus.
-        self.machine.add(metric, values);
+        self.machine.add(metric, cnode, values);
         if !self.focus.mask[cnode] {
             return;
         }

@@ -9,11 +9,15 @@ fn operator_length(text: &str) -> Option<usize> {
     SYMBOLS.iter().find(|&symbol| rest.starts_with(symbol)).map(|symbol| "operator".len() + symbol.len())
 }
 
-/// The name without template arguments, parameters and ABI tags. A name that is no function's, such as that of an
+/// The name without template arguments, parameters and ABI tags, or for a function that is known only by its offset in
+/// a shared library, without that library's suffixes. A name that is no function's, such as that of an
 /// OpenMP construct or `[start-up]`, and one whose brackets do not pair up, stays as it is.
 pub fn without_arguments(name: &str) -> String {
     if name.starts_with(['!', '[']) {
         return name.to_owned();
+    }
+    if let Some((library, offset)) = name.rsplit_once("+0x").filter(|(module, _)| module.contains(".so")) {
+        return format!("{}+0x{offset}", library.split('.').next().unwrap_or(library));
     }
     // Rust writes a method of a trait as `<Type as Trait>::method`.
     if let Some((implementor, method)) = name.strip_prefix('<').and_then(|rest| rest.rsplit_once(">::")) {
@@ -53,7 +57,9 @@ pub fn short(name: &str) -> String {
 /// Whether the name is only a module and an offset, as in `pw.x+0x4a10`, since no symbol covers that address.
 pub(crate) fn module_without_symbols(name: &str) -> Option<&str> {
     let (module, offset) = name.rsplit_once("+0x")?;
-    offset.chars().all(|digit| digit.is_ascii_hexdigit()).then(|| module.rsplit('@').next().unwrap_or(module))
+    // The name of an OpenMP construct may have its function's, and a colon, before the module.
+    let module = module.rsplit('@').next().filter(|module| !module.contains(':'))?;
+    offset.chars().all(|digit| digit.is_ascii_hexdigit()).then_some(module)
 }
 
 #[cfg(test)]
@@ -66,6 +72,7 @@ mod tests {
             ("miniFE::waxpby<miniFE::Vector<double, int, int> >", "waxpby"),
             ("Foam::fvMatrix<Foam::Vector<double> >::solve", "fvMatrix::solve"),
             ("Domain::x(int) const", "Domain::x"),
+            ("_umath.cpython-311-x86_64-linux-gnu.so+0x639", "_umath+0x639"),
             ("visit_module::visit", "visit"),
             ("(anonymous namespace)::pack[abi:cxx11]", "pack"),
             ("std::basic_ostream<char>::operator<<", "basic_ostream::operator<<"),

@@ -19,6 +19,9 @@ pub fn seconds(value: f64) -> String {
 
 /// A value with a decimal prefix before its unit, as in `2.60 GHz` and `512 MB`.
 pub fn scaled(value: f64, unit: &str) -> String {
+    if value == 0.0 {
+        return format!("0 {unit}");
+    }
     let prefixes = ["", "k", "M", "G", "T", "P"];
     let power = (1..prefixes.len()).take_while(|&power| value >= 999.5 * 1000f64.powi(power as i32 - 1)).count();
     format!("{} {}{unit}", rounded(value / 1000f64.powi(power as i32)), prefixes[power])

@@ -3,6 +3,8 @@
 //!
 //! A library that is not listed here counts as part of the program, since many programs are mostly shared libraries.
 
+use std::collections::BTreeSet;
+
 use popmeter_cube::{Anchor, Region};
 use popmeter_metrics::Paradigm;
 
@@ -171,6 +173,17 @@ impl CodeOwners {
             code.library_entry
                 .push(caller.and_then(|caller| code.library_entry[caller].or(is_library.then_some(index))));
             code.hidden.push(hidden);
+        }
+        // libgfortran's entry points end in a jump to functions that may have no name. Those that call the C library to
+        // format a number are the statement's formatting, with all else that they do.
+        let is_fortran = |entry: &usize| general_library(anchor.region_of(*entry)) == Some("libgfortran");
+        let formatting = (0..anchor.cnodes.len()).filter(|&cnode| code.hidden[cnode] == Some(HiddenLoss::Formatting));
+        let entries = formatting.filter_map(|cnode| code.library_entry[cnode].filter(is_fortran));
+        let statements = BTreeSet::from_iter(entries.map(|entry| anchor.cnodes[entry].region));
+        for (hidden, entry) in code.hidden.iter_mut().zip(&code.library_entry) {
+            if entry.is_some_and(|entry| statements.contains(&anchor.cnodes[entry].region)) {
+                *hidden = Some(HiddenLoss::Formatting);
+            }
         }
         code
     }

@@ -123,7 +123,7 @@ impl ReportText<'_> {
         let ranks_and_time = self.ranks_and_time(first).map(|place| format!(" It arises {place}.")).unwrap_or_default();
         self.paragraph(f, "    ", &format!("{}{ranks_and_time}", first.evidence))?;
         if let Some(loss) = first.call_paths.first() {
-            let lead = if first.spread_out { "  Spread out; most in:" } else { "  Look at:" };
+            let lead = if first.spread_out { "  The largest part is in:" } else { "  Look at:" };
             self.rows(f, [(lead.to_owned(), place(loss))])?;
         }
         self.paragraph(f, "    ", first.cure.split_inclusive(". ").next().unwrap_or_default().trim_end())?;

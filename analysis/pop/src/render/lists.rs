@@ -50,7 +50,7 @@ impl<'a> ReportText<'a> {
             if has_ipc {
                 figures += &format!("  {ipc:>4}");
             }
-            (figures, PathToLabel::of(&spot.path))
+            (figures, PathToLabel { keep: Some(&spot.function), ..PathToLabel::of(&spot.path) })
         };
         self.rows(f, spots.into_iter().map(row))?;
         writeln!(f)

@@ -108,7 +108,8 @@ impl ReportText<'_> {
 
     /// Prints a title and a comma-separated list, wrapped if it is too long for one line.
     pub fn line(&self, f: &mut Formatter<'_>, title: &str, parts: impl IntoIterator<Item = String>) -> fmt::Result {
-        let text = format!("{title}: {}", Vec::from_iter(parts).join(", "));
-        writeln!(f, "{}", self.wrapped(&text, "  ", "    "))
+        // No-break spaces keep each part on one line.
+        let parts = Vec::from_iter(parts.into_iter().map(|part| part.replace(' ', "\u{a0}")));
+        writeln!(f, "{}", self.wrapped(&format!("{title}: {}", parts.join(", ")), "  ", "    ").replace('\u{a0}', " "))
     }
 }

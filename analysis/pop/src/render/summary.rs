@@ -116,8 +116,8 @@ impl ReportText<'_> {
     pub fn summed(&self) -> &'static str {
         match self.report {
             Report { locations: 1, .. } => "",
-            Report { locations, ranks, .. } if locations == ranks => ", summed over ranks",
-            _ => ", summed over threads",
+            Report { locations, ranks, .. } if locations == ranks => " (sums over ranks)",
+            _ => " (sums over threads)",
         }
     }
 

@@ -66,7 +66,7 @@ impl ReportText<'_> {
             let instances = instances.unwrap_or_default();
             let title = storable(&state.title);
             let (time, share) = (time_of(state), self.share(state.time));
-            self.heading(f, &format!("{title}: {time} ({share}){instances}{}", self.summed()))?;
+            self.heading(f, &format!("{title}{}: {time} ({share}){instances}", self.summed()))?;
             self.row(f, "  most in", &state.path)?;
             for wait in &state.worst {
                 let thread = if wait.thread > 0 { format!(".{}", wait.thread) } else { String::new() };

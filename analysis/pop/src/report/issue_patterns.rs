@@ -148,7 +148,7 @@ impl IssuePattern {
                 "Read and write numbers in binary, or write less often.",
                 "Pass whole arrays to fwrite, to ostream::write, or to a Fortran file opened with \
                  form='unformatted', access='stream'. HDF5, NetCDF and VTK's binary formats do the same."),
-            Self::SmallIo => (Aspect::Io, "Small reads or writes",
+            Self::SmallIo => (Aspect::Io, "Small I/O",
                 "Gather the data, and move it in calls of a megabyte or more.",
                 "Give streams a larger buffer with setvbuf, and do not flush, sync or reopen a file for each record."),
         };

@@ -104,8 +104,7 @@ impl Report {
         let io = self.has_io();
         let (serialisation, transfer) = match self.ideal_method {
             Some(IdealMethod::CubeFormula) => ("by Cube's formula: 1 - waiting", "by Cube's formula: 1 - other MPI time"),
-            _ if model == Model::Additive => ("1 - waiting on an ideal network", "ideal network's runtime / real one"),
-            _ => ("busy share on an ideal network", "ideal network's runtime / real one"),
+            _ => ("1 - waiting on an ideal network", "ideal network's runtime / real one"),
         };
         match model {
             Model::Standard => vec![

@@ -6,8 +6,9 @@ use popmeter_cube::Anchor;
 use popmeter_metrics::Metric;
 use serde::Serialize;
 
-use crate::convention::attribute;
+use crate::convention::{START_UP, attribute};
 use crate::format::units::percent;
+use crate::input::call_tree::subtrees;
 use crate::input::locations::counts_in_efficiencies;
 use crate::input::metrics::KnownMetrics;
 use crate::numeric::{accumulate, max, ratio, total};
@@ -92,6 +93,8 @@ pub(crate) struct MachineFold {
     /// For each of [`METRICS`], its sum for each location.
     by_location: [Vec<f64>; METRICS.len()],
     has_os_usage: bool,
+    /// For each cnode, whether it is in start-up, which the counts do not cover.
+    is_start_up: Vec<bool>,
 }
 
 impl MachineFold {
@@ -100,6 +103,7 @@ impl MachineFold {
             metrics: METRICS.map(|metric| metrics.index_of(metric)),
             by_location: METRICS.map(|_| vec![0.0; anchor.locations.len()]),
             has_os_usage: metrics.has(Metric::CpuTime),
+            is_start_up: subtrees(anchor, |cnode| anchor.region_of(cnode).name == START_UP),
         }
     }
 
@@ -112,8 +116,9 @@ impl MachineFold {
         METRICS.iter().zip(self.metrics).any(|(&summed, index)| summed == metric && index.is_some())
     }
 
-    pub fn add(&mut self, metric: usize, values: &[f64]) {
-        if let Some(position) = self.metrics.iter().position(|&known| known == Some(metric)) {
+    pub fn add(&mut self, metric: usize, cnode: usize, values: &[f64]) {
+        let position = self.metrics.iter().position(|&known| known == Some(metric));
+        if let Some(position) = position.filter(|_| !self.is_start_up[cnode]) {
             accumulate(&mut self.by_location[position], values);
         }
     }

@@ -44,22 +44,26 @@ fn with_peaks(run: &GeneratedProfile, peaks: Peaks) -> Report {
 }
 
 #[test]
-fn a_run_at_the_thresholds_is_healthy() {
-    let report =
-        GeneratedProfile::own(&[1, 1]).computing("main", &[8.0, 8.0]).in_mpi("main/MPI_Send", &[2.0, 2.0]).report();
+fn a_run_is_healthy_until_one_loss_has_five_percent_and_says_what_was_not_looked_at() {
+    let with_mpi = |time: f64| {
+        GeneratedProfile::own(&[1, 1]).computing("main", &[10.0 - time; 2]).in_mpi("main/MPI_Send", &[time; 2]).report()
+    };
+    let report = with_mpi(0.49);
     assert_eq!((patterns(&report), report.advice.healthy), (vec![], Some(true)));
-    assert!(report.text(report.usual_model(), Layout::default()).to_string().contains("this run is healthy"));
+    let text = report.text(report.usual_model(), Layout::default()).to_string();
+    assert!(text.contains("this run is healthy. Not looked at: Serialisation and"), "{text}");
     assert!(needs(&report, "IPC and the node level").contains("POPMETER_COUNTERS=auto"));
+    let report = with_mpi(0.5);
+    assert_only(&report, IssuePattern::Communication, [0.05, 0.05, 0.5], "main/MPI_Send", &[]);
+    assert!(!report.advice.overview[0].flagged);
 }
 
 #[test]
-fn losses_that_are_spread_thin_make_no_finding_and_no_healthy_run() {
+fn losses_that_pass_propes_thresholds_are_findings_all_the_same() {
     let run = GeneratedProfile::own(&[1, 1]).computing("main", &[7.0, 8.5]).in_mpi("main/MPI_Send", &[3.0, 1.5]);
     let report = run.ideal("main", &[9.2, 9.2]).report();
-    assert_eq!(
-        (patterns(&report), report.advice.healthy, report.advice.overview[0].flagged),
-        (vec![], Some(false), true)
-    );
+    assert_eq!(patterns(&report), [IssuePattern::Transfer, IssuePattern::LoadImbalance, IssuePattern::Serialisation]);
+    assert_same([0, 1, 2].map(|index| report.advice.findings[index].loss), [0.8, 0.75, 0.7]);
 }
 
 #[test]
@@ -152,7 +156,7 @@ fn each_loss_of_threads_has_one_pattern() {
 
     let task = format!("{REGION}/task");
     let tasks = region([4.0; 2], [0.0, 6.0]).add(&task, "time omp_time popmeter_omp_task_management", &[6.0, 0.0]);
-    assert_only(&tasks.report(), IssuePattern::TaskOverhead, [0.3, 0.05, 3.0], &task, &[]);
+    assert_only(&tasks.report(), IssuePattern::TaskOverhead, [0.6, 0.05, 6.0], &task, &[]);
 }
 
 #[test]
@@ -262,10 +266,18 @@ fn nothing_rests_on_a_few_samples() {
     assert_eq!((patterns(&in_focus), in_focus.advice.healthy), (vec![], None));
     assert!(needs(&in_focus, "Losses within the sampling noise").contains("POPMETER_SAMPLE"));
     assert_only(&many.analyse(&focus(&["f"], &[])), IssuePattern::LoadImbalance, [0.7, 0.85, 1.5], "main/f", &[1]);
-    // The totals of a run and of a marked region are exact, so they give a finding. It names no call path, since the
-    // share of each function rests on too few samples.
-    for report in [few.report(), sampled("phase|user|function/f", 1.0).analyse(&focus(&["phase"], &[]))] {
-        assert_eq!((patterns(&report), paths(&report.advice.findings[0])), (vec![IssuePattern::LoadImbalance], vec![]));
+    // The totals of a run and of a marked region are exact, so they give a finding. It names no function in them, since
+    // the share of each rests on too few samples.
+    let with_another =
+        |run: GeneratedProfile, path| run.computing(path, &[4.0; 2]).add(path, Metric::Samples.name(), &[4.0; 2]);
+    let marked = with_another(sampled("phase|user|function/f", 1.0), "main/phase|user|function/g");
+    for (report, place) in
+        [(with_another(few, "main/g").report(), "main"), (marked.analyse(&focus(&["phase"], &[])), "main/phase")]
+    {
+        assert_eq!(
+            (patterns(&report), paths(&report.advice.findings[0])),
+            (vec![IssuePattern::LoadImbalance], vec![place.into()])
+        );
     }
 }
 
@@ -299,8 +311,6 @@ fn a_subset_of_ranks_is_not_named_as_the_cause_of_its_own_waiting() {
     let report = run.analyse(&Analysis { ranks: "0".parse().ok(), ..Analysis::default() });
     assert_only(&report, IssuePattern::Serialisation, [4.1 / 10.1, 0.9, 6.0], "main/MPI_Barrier", &[]);
     assert!(report.advice.findings[0].cure.contains("may lie in the ranks that are left out"));
-    let text = report.view(View::Full, report.usual_model(), Layout::default()).to_string();
-    assert!(text.contains("Serialisation is 0.406 by the time outside MPI (--model multiplicative)"), "{text}");
 }
 
 #[test]

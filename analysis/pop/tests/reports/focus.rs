@@ -115,12 +115,12 @@ fn a_chain_of_any_depth_is_summed() {
 fn the_table_by_region_lists_phases_but_no_calls() {
     let report = hybrid().analyse(&Analysis { by_region: true, ..Analysis::default() });
     let text = report.view(View::Tables { over_time: false }, report.usual_model(), Layout::default()).to_string();
-    let table = "      time  parallel  balance   comm  serial  OpenMP  region
+    let table = "   runtime  parallel  balance   comm  serial  OpenMP  region
     12.0 s     0.500    0.917  0.833   0.917   0.833  main
     3.00 s     0.333    0.667  1.000   0.667   1.000   setup
     11.0 s     0.455    0.818  0.818   1.000   0.818   solve
     9.00 s     0.556    0.778  1.000   1.000   0.778    !$omp parallel @src.c:1
-    8.00 s     0.625    0.750  1.000   1.000   0.875     kernel
+    8.00 s     0.625        -      -       -       -     kernel
 
 ";
     assert!(text.contains(table), "{text}");

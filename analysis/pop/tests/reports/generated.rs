@@ -27,7 +27,7 @@ fn region(name: &str) -> Region {
     let (name, paradigm, role) = match name.split('|').collect::<Vec<_>>()[..] {
         [name, paradigm, role] => (name, paradigm, role),
         _ if name.starts_with("MPI_") => (name, "mpi", "function"),
-        "write" | "fprintf" => (name, "io", "file io"),
+        ["write" | "fprintf"] => (name, "io", "file io"),
         _ if name.starts_with("!$omp parallel") => (name, "openmp", "parallel"),
         _ if name.starts_with("!$omp implicit barrier") => (name, "openmp", "implicit barrier"),
         _ if name.starts_with('[') || name == "app" => (name, "measurement", "artificial"),

@@ -128,6 +128,11 @@ fn formatting_is_found_in_each_language_under_the_function_that_asks_for_it() {
         let hottest = &report.hot_functions.unwrap()[0];
         assert_eq!((&*hottest.function, hottest.path.len(), hottest.time), ("visit", 3, 6.0));
     }
+    let unnamed = "main/visit/libgfortran.so.5+0x26a940 in libgfortran.so.5";
+    let run = GeneratedProfile::own(&[1])
+        .sampled(unnamed, &[2.0])
+        .sampled(&format!("{unnamed}/snprintf in libc.so.6"), &[4.0]);
+    assert_budget(&run.report(), [(BudgetItem::Work, 0.0), (BudgetItem::FormattedIo, 6.0)]);
     let own = GeneratedProfile::own(&[1]).sampled("main/my_printf_table", &[4.0]);
     assert_eq!(own.report().advice.healthy, Some(true));
 }

@@ -60,8 +60,8 @@ fn the_errors_of_estimates_are_summed_over_the_focus_and_shown() {
     // The ideal runtime is 4 s of 8 s. Serialisation divides by it, and Transfer by the runtime.
     let text = whole.text(Model::Standard, Layout::default()).to_string();
     assert!(
-        text.contains("1.000      estimated, +/-0.094: waiting")
-            && text.contains("0.500 low  estimated, +/-0.047: what"),
+        text.contains("1.000      estimated, +/-0.094: 1 - waiting")
+            && text.contains("0.500 low  estimated, +/-0.047: ideal"),
         "{text}"
     );
 }
