@@ -120,7 +120,7 @@ def compare(suite: Suite, popmeter: list[str], peers: list[Peer], runs: int) -> 
 
 
 def mpi(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
-    """Measure the kernels of mpi_calls.c. In the long run the event log outgrows its memory, and spills to disk."""
+    """Measure the kernels of mpi_calls.c. In the long run the event log outgrows its memory, and is thinned."""
     suite = Suite("mpi_calls.c", ranks=2)
     fastest, per_call = measure(suite, [], all_tools(suite, popmeter, peers), runs)
     means = compare(replace(suite, arguments=["150000", "mean"]), popmeter, peers, max(1, runs // 3))
@@ -159,7 +159,7 @@ def openmp(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
 
 
 def log(popmeter: list[str], runs: int) -> list[bool]:
-    """Measure what the event log alone adds, spills included, against a measured run without a replay."""
+    """Measure what the event log alone adds, thinning included, against a measured run without a replay."""
     suite = Suite("mpi_calls.c", ranks=2, arguments=["30000", "mean"])
     figures, per_call = measure(suite, [*popmeter, "--replay", "off"], {OWN: [*popmeter, "--memory", "1MiB"]}, 3 * runs)
     size = per_call.log_bytes

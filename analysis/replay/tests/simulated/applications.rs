@@ -22,6 +22,7 @@ impl Application {
 }
 
 pub const HALO: Application = Application { name: "halo exchange", ranks: 4, body: halo };
+pub const UNEQUAL_RATES: Application = Application { name: "unequal call rates", ranks: 4, body: unequal_rates };
 pub const ALL: [Application; 10] = [
     HALO,
     Application { name: "wavefront", ranks: 6, body: wavefront },
@@ -29,7 +30,7 @@ pub const ALL: [Application; 10] = [
     Application { name: "phases", ranks: 4, body: phases },
     Application { name: "new tags", ranks: 3, body: new_tags },
     Application { name: "many recurring tags", ranks: 2, body: recurring_tags },
-    Application { name: "unequal call rates", ranks: 4, body: unequal_rates },
+    UNEQUAL_RATES,
     Application { name: "hybrid", ranks: 3, body: hybrid },
     Application { name: "one long parallel region", ranks: 2, body: one_region },
     Application { name: "new communicators", ranks: 3, body: new_communicators },

@@ -78,7 +78,7 @@ fn settings_and_the_manual_list_the_same_variables() {
         text.lines().filter_map(name).collect()
     };
     assert_eq!(names(&listing, "POPMETER_"), names(&manual, "| `POPMETER_"));
-    assert!(listing.contains("POPMETER_OUTPUT  (--output DIR)") && listing.contains("Default: 64MiB."));
+    assert!(listing.contains("POPMETER_OUTPUT  (--output DIR)") && listing.contains("Default: 32MiB."));
 }
 
 #[test]

@@ -156,7 +156,8 @@ fn threads_and_communicators_without_end_leak_nothing() {
     let case = Case::new(MpiFamily::Mpich);
     let output = case
         .build("robustness/endings.c", &[])
-        .measured(1, &["--memory", "1M", "--replay-time", "100ms", "./app", "churns"])
+        // The log goes to disk. In memory, it would grow and shrink by more than is allowed below as it is thinned.
+        .measured(1, &["--memory", "1M", "--spill", ".", "--replay-time", "100ms", "./app", "churns"])
         .run();
     let batches = Vec::from_iter(
         output.stdout.lines().map(|line| Vec::from_iter(line.split(' ').map(|word| word.parse::<u64>().unwrap()))),

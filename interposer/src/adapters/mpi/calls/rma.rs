@@ -58,7 +58,7 @@ fn window(win: Handle) -> Result<&'static WindowState, OutOfMemory> {
 }
 
 fn add(win: Handle, size: usize) -> Result<&'static WindowState, OutOfMemory> {
-    WINDOWS.insert(win, |window, _| {
+    WINDOWS.insert(win, |window| {
         window.size.set([size as u64]);
         for partners in window.sides.iter().chain([&window.fenced]) {
             partners.set([0]);

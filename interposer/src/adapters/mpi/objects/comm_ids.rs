@@ -17,10 +17,10 @@ use popmeter_replay::stable_hash;
 use crate::adapters::mpi::library::handle::{Handle, SUCCESS};
 use crate::adapters::mpi::library::instance::{GroupOf, MpiLibrary};
 use crate::adapters::mpi::objects::atomic_words::AtomicWords;
-use crate::adapters::mpi::objects::communicators;
 use crate::adapters::mpi::objects::communicators::shape;
 use crate::adapters::mpi::objects::freed::{Lifetime, RecentlyFreed};
 use crate::adapters::mpi::objects::handle_map::HandleMap;
+use crate::adapters::mpi::objects::{comm_numbers, communicators};
 
 /// The cache of translated ranks, and the table of ordinals, are each emptied when they reach this size.
 const MAX_REMEMBERED: usize = 1 << 16;
@@ -38,8 +38,7 @@ const SIDE_SHIFT: u32 = 4;
 
 #[derive(Default)]
 struct CommRecord {
-    /// The number in the event log. Only a later object with the same handle may reuse it: until MPI gives that handle
-    /// out again, a pending request may still refer to the number.
+    /// The number in the event log.
     number: AtomicU32,
     flags: AtomicWords<1>,
     id: AtomicWords<1>,
@@ -70,12 +69,15 @@ pub fn find(handle: Handle) -> Option<KnownComm> {
 /// of its attributes may still use it.
 pub fn free(mpi: &MpiLibrary, handle: Handle, free: impl FnOnce() -> c_int) -> c_int {
     let (token, Some(record)) = (RECORDS.token(handle), RECORDS.get(handle)) else { return free() };
-    let mut result = SUCCESS;
+    let (mut result, number) = (SUCCESS, record.number.load(Ordering::Relaxed));
     record.lifetime.end(|| {
         result = free();
         result == SUCCESS
     });
     FREED.retire(mpi, &RECORDS, token.filter(|_| result == SUCCESS));
+    if result == SUCCESS {
+        comm_numbers::release(handle, number);
+    }
     result
 }
 
@@ -199,21 +201,19 @@ fn define(
     id: u64,
     mut flags: u64,
 ) -> Result<(), OutOfMemory> {
-    static NUMBERS: AtomicU32 = AtomicU32::new(0);
     let shape = shape(mpi, like)?;
     let size = (shape.size + if shape.is_inter { shape.peers } else { 0 }) as u32;
     flags |= if size == 1 { ALONE } else { 0 };
-    let record = RECORDS.insert(handle, |record, had_same_handle| {
-        if !had_same_handle {
-            record.number.store(NUMBERS.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
-        }
+    let number = comm_numbers::take(handle)?;
+    RECORDS.insert(handle, |record| {
+        record.number.store(number, Ordering::Relaxed);
         record.id.set([id]);
         record.children.set([0]);
         record.lifetime.begin();
         record.flags.set([flags & !NEIGHBOURS_LOGGED]);
     })?;
     thread.log(Event::Communicator {
-        comm: record.number.load(Ordering::Relaxed),
+        comm: number,
         id,
         rank: shape.rank as u32,
         size,

@@ -51,7 +51,7 @@ impl Neighbourhood {
 
 #[inline(always)]
 fn known(comm: Handle) -> Result<&'static CachedQueries, OutOfMemory> {
-    let reset = |known: &CachedQueries, _| {
+    let reset = |known: &CachedQueries| {
         known.shape.set_first(0);
         known.neighbourhood.set_first(0);
     };

@@ -68,9 +68,9 @@ impl<V: Default> HandleMap<V> {
     }
 
     /// Enters a new object, in place of any that had its handle. `reset` must initialise the value, which may have been
-    /// another object's. It is also told whether that object had the same handle.
+    /// another object's.
     #[cold]
-    pub fn insert(&self, handle: Handle, reset: impl FnOnce(&V, bool)) -> Result<&'static V, OutOfMemory> {
+    pub fn insert(&self, handle: Handle, reset: impl FnOnce(&V)) -> Result<&'static V, OutOfMemory> {
         try_on_own_stack(|| {
             let _guard = self.lock.lock();
             let had_it = |entry: &&HandleEntry<V>| entry.latest_key.load(Ordering::Relaxed) == handle.0;
@@ -83,7 +83,8 @@ impl<V: Default> HandleMap<V> {
                     new
                 }
             };
-            reset(&entry.value, entry.latest_key.swap(handle.0, Ordering::Relaxed) == handle.0);
+            entry.latest_key.store(handle.0, Ordering::Relaxed);
+            reset(&entry.value);
             entry.generation.fetch_add(1, Ordering::Relaxed);
             entry.key.store(handle.0, Ordering::Release);
             Ok(&entry.value)

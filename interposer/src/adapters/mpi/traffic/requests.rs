@@ -388,7 +388,7 @@ pub fn store(mpi: &MpiLibrary, handle: Handle, request: RequestState) -> Result<
 fn add_under_new_handle(handle: Handle, request: RequestState) -> Result<(), OutOfMemory> {
     match request.flags {
         ACTIVE => FILE_REQUESTS.clear(handle),
-        flags if flags & FILE != 0 => _ = FILE_REQUESTS.insert(handle, |slot, _| slot.set(request.words()))?,
+        flags if flags & FILE != 0 => _ = FILE_REQUESTS.insert(handle, |slot| slot.set(request.words()))?,
         _ => REQUESTS.get_or_insert_with([handle.0], RequestSlot::default)?.set(request.words()),
     }
     Ok(())
