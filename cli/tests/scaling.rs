@@ -39,8 +39,9 @@ popmeter: app, strong scaling
 
   Computation of all threads      15.0 s         28.0 s ±7.1%
 
-  1. Bad computational scaling: Computation Scaling is 0.536 at 4x1, under its threshold of 0.800. A
-     fix could save 3.25 s of that run.
+  1. Computation Scaling is 0.536 at 4x1: the same work takes more computing time than at the
+     smallest size. That costs 3.25 s per thread, or 40.6% of the runtime. At this size, a value
+     under 0.800 is a sign of bad computational scaling.
 ";
     let sandbox = series();
     let text =
@@ -48,6 +49,23 @@ popmeter: app, strong scaling
     assert!(text.starts_with(expected), "{text}");
     let forced = sandbox.popmeter_with(&format!("scaling {RUNS}"), |command| _ = command.env("CLICOLOR_FORCE", "1"));
     assert!(forced.stdout.contains("\x1b[31m"));
+}
+
+#[test]
+fn the_json_has_the_losses_with_the_largest_first() {
+    let json: serde_json::Value =
+        serde_json::from_str(&series().popmeter(&format!("scaling --json {RUNS}")).stdout).unwrap();
+    let brief = |loss: &serde_json::Value| {
+        format!("{} {} {:.5}", loss["metric"], loss["size"], loss["share"].as_f64().unwrap())
+    };
+    let losses: Vec<_> = json["losses"].as_array().unwrap().iter().map(brief).collect();
+    let expected = [
+        r#""computation_scaling" "4x1" 0.40625"#,
+        r#""communication" "4x1" 0.12500"#,
+        r#""communication" "1x1" 0.06250"#,
+    ];
+    assert_eq!(losses, expected);
+    assert_eq!(json["healthy"], false);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::caveats::{notes, warnings};
 use super::checks::checks;
+use super::losses::losses;
 use super::rows::rows;
 use super::runs::{ProblemGrowth, ScalingError, ScalingRun};
 use super::size::RunsOfSize;
@@ -18,6 +19,9 @@ impl ScalingTable {
         let sizes = RunsOfSize::all(runs, problem)?;
         let first = &sizes[0].runs[0].report;
         let rows = rows(&sizes, model);
+        let checks = checks(&sizes);
+        let losses = losses(&sizes, &rows, model, &checks);
+        let is_measured = rows.iter().any(|row| row.key == "global" && !row.cells.contains(&None));
         Ok(Self {
             format: 1,
             program: first.program.clone(),
@@ -37,7 +41,9 @@ impl ScalingTable {
             },
             model,
             columns: sizes.iter().map(RunsOfSize::column).collect(),
-            checks: checks(&sizes),
+            checks,
+            healthy: losses.is_empty() && is_measured && sizes.iter().any(|size| size.factor > 1.0),
+            losses,
             warnings: warnings(&sizes, problem),
             notes: notes(&sizes, &rows),
             rows,

@@ -15,6 +15,8 @@ const WEAK: f64 = 0.9;
 const MIN_STEP: f64 = 1.25;
 /// The largest ratio of the longest runtime to the shortest, among the runs of one size, that gets no warning.
 const WIDEST_SPREAD: f64 = 1.2;
+/// File I/O gets a note from this share of all threads' time.
+const NOTABLE_IO: f64 = 0.05;
 
 /// A warning if the measured work does not grow as the user has said. Work is measured in instructions if all sizes
 /// have those, and else in useful time.
@@ -42,9 +44,10 @@ fn contradiction(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Option<String
             "This does not look like weak scaling: {fact}. If the problem stayed the same, the table is wrong; give \
              --strong, or state the work with --work."
         )),
-        ProblemGrowth::Stated(_) if share <= WEAK => {
-            Some(format!("The work grows less than --work says: {fact}. The scalings may be too high."))
-        }
+        ProblemGrowth::Stated(_) if share <= WEAK => Some(format!(
+            "The work grows less than --work says: {fact}. So the speed-up and the efficiencies that compare sizes may \
+             be too high. Check the numbers given to --work."
+        )),
         _ => None,
     }
 }
@@ -56,14 +59,14 @@ pub(super) fn warnings(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Vec<Str
     let first = &sizes[0].runs[0].report;
     if let Some(other) = runs().find(|run| run.report.program != first.program) {
         warnings.push(format!(
-            "The runs are of different programs, {} and {}, so the scalings may mean nothing.",
+            "The runs are of different programs, {} and {}, so comparing them may mean nothing.",
             first.program, other.report.program
         ));
     }
     if runs().any(|run| run.report.measured_by.is_some() != first.measured_by.is_some()) {
         warnings.push(
-            "Only some runs were measured by popmeter. Tools differ in their window and overhead, which bends the \
-             scalings."
+            "Only some runs were measured by popmeter. Tools differ in the part of a run that they measure, and in \
+             their overhead, so the sizes do not compare well. Measure all runs with one tool."
                 .to_owned(),
         );
     }
@@ -71,8 +74,8 @@ pub(super) fn warnings(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Vec<Str
         && let Some(whole) = runs().find(|run| !run.report.partial)
     {
         warnings.push(format!(
-            "{} is a cut and {} a whole run, so the figures compare different code. Cut all alike, or give the whole \
-             runs and --focus.",
+            "{} is a cut and {} a whole run. The first lacks the call paths that \"popmeter cut\" has taken out, so \
+             the figures compare different code. Cut all alike, or give the whole runs and --focus.",
             cut.name, whole.name
         ));
     }
@@ -94,8 +97,8 @@ pub(super) fn warnings(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Vec<Str
         let (least, most) = means.fold((f64::INFINITY, 0.0), |(least, most), mean| (mean.min(least), mean.max(most)));
         if most > WIDEST_SPREAD * least {
             warnings.push(format!(
-                "The configurations at {} took from {} to {}, and the table has the times of one. If they change the \
-                 problem, compare their runs separately.",
+                "The configurations at {} took from {} to {}, and the table has the times of only one of them. If \
+                 their settings change the problem, compare their runs separately.",
                 size.label,
                 seconds(least),
                 seconds(most)
@@ -111,23 +114,56 @@ pub(super) fn warnings(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Vec<Str
     warnings
 }
 
+/// A note on the size at which file I/O takes most of the time, if that is much. No row of the table stands for it.
+fn io_note(sizes: &[RunsOfSize]) -> Option<String> {
+    let io_and_all = |report: &Report| {
+        Some((
+            report.io.posix.map_or(0.0, |posix| posix.time) + report.io.mpi.time,
+            runtime(report)? * report.locations as f64,
+        ))
+    };
+    let shares = sizes.iter().filter_map(|size| Some((size, size.quotient(io_and_all)?.value)));
+    let (size, share) = shares.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, share)| share >= NOTABLE_IO)?;
+    Some(format!(
+        "File I/O takes {} of all threads' time at {}. It has no row here, and lowers the factors of Parallel \
+         Efficiency, so look at it before you follow their cures.",
+        percent(share),
+        size.label
+    ))
+}
+
 /// Sentences on what the table lacks, or how its figures came about.
 pub(super) fn notes(sizes: &[RunsOfSize], rows: &[ScalingRow]) -> Vec<String> {
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(io_note(sizes));
     let reports = || sizes.iter().flat_map(|size| &size.runs).map(|run| &run.report);
+    notes.push(format!(
+        "Not looked at: whether the computation at {} is itself efficient, and where in the program time is lost. \
+         \"popmeter report\" on a single run looks at both.",
+        sizes[0].label
+    ));
     if sizes.iter().all(|size| size.factor <= 1.0) {
-        notes.push("Scaling needs a run with more threads in all, best four times as many.".to_owned());
+        notes.push(
+            "To see how the program scales, add a run with more threads in all, ideally four times as many.".to_owned(),
+        );
     } else if sizes.iter().any(|size| size.each(runtime).len() == 1) {
-        notes.push("A size without repeats has no spread to judge its figures by. Give some.".to_owned());
+        notes.push(
+            "Where a size has only one run, its figures may be chance. Add repeats to see how much they vary."
+                .to_owned(),
+        );
     }
     if reports().any(|report| report.ideal_method == Some(IdealMethod::CubeFormula)) {
-        notes.push("Serialisation and Transfer of Scalasca's runs are by Cube's formula, not by a replay.".to_owned());
+        notes.push(
+            "For Scalasca's runs, Serialisation and Transfer come from the waiting times, as in Cube. For its own \
+             runs, popmeter simulates an ideal network, which can give other values."
+                .to_owned(),
+        );
     }
     let errors =
         reports().filter_map(|report| report.replay.filter(|replay| replay.sampled)).map(|replay| replay.error);
     if let Some(error) = errors.reduce(f64::max) {
         notes.push(format!(
-            "Serialisation and Transfer of some runs are estimates from windows. Transfer's error is up to {error:.4}."
+            "Some runs were too long to analyse whole, so their Serialisation and Transfer are estimates from parts of \
+             them. Transfer's error is up to {error:.4}."
         ));
     }
     let counted = reports().filter_map(|report| report.counters.as_ref()?.coverage);
@@ -135,12 +171,13 @@ pub(super) fn notes(sizes: &[RunsOfSize], rows: &[ScalingRow]) -> Vec<String> {
         && share < 0.99
     {
         notes.push(format!(
-            "Counts cover as little as {} of the useful time. From 95% they are scaled up, and below that left out.",
+            "In one run, the hardware counters ran for only {} of the computation. Counts that cover 95% or more are \
+             scaled up to all of it, and others are not used.",
             percent(share)
         ));
     }
     if rows.iter().any(|row| row.key.ends_with("transfer") && row.cells.contains(&None)) {
-        notes.push("Where Serialisation and Transfer are missing, \"popmeter report\" on the run says why.".to_owned());
+        notes.push("Where Serialisation and Transfer are n/a, \"popmeter report\" on the run says why.".to_owned());
     }
     notes
 }

@@ -1,7 +1,8 @@
 //! The checks of the ProPE performance engineering process that need runs of two sizes.
 
+use super::causes::Cause;
 use super::rows::ScalingMetric;
-use super::size::{RunsOfSize, useful};
+use super::size::RunsOfSize;
 use super::table::{CheckOutcome, FunctionGrowth, ScalingCheck};
 
 /// The least acceptable value of each metric at four times the reference's threads.
@@ -11,32 +12,13 @@ const THRESHOLDS: [(ScalingMetric, f64); 3] =
 const SIGNIFICANCE: f64 = 3.0;
 const LISTED_FUNCTIONS: usize = 3;
 
-/// The name of the problem that a low value of the metric shows, and what is usually done about it.
-fn issue_and_cure(scaling: ScalingMetric, aspect: &str) -> (&'static str, &'static str) {
-    match (scaling, aspect) {
-        (ScalingMetric::Instructions, _) => (
-            "added or replicated work",
-            "Look for work that every rank or thread repeats, loops over all ranks, and halo cells that are computed \
-             twice. Share that work out, or give each rank a more compact part of the domain.",
-        ),
-        (ScalingMetric::Ipc, _) => (
-            "contention for shared resources",
-            "The same instructions take more cycles, usually for want of memory bandwidth or cache. Spread the threads \
-             over more memory domains or nodes, block loops for the cache, and keep threads off each other's cache \
-             lines.",
-        ),
-        (_, "openmp") => (
-            "poor thread scaling",
-            "Pin the threads (OMP_PLACES=cores, OMP_PROC_BIND=spread), initialise data on the thread that uses it, and \
-             look for false sharing, atomics and work that every thread repeats. If memory is the limit, more ranks \
-             with fewer threads, on more nodes, do better.",
-        ),
-        _ => (
-            "bad computational scaling",
-            "Either the ranks do more work in all, or they slow each other down. Instruction and IPC Scaling tell \
-             which; so does a run with fewer ranks on each node, which cures only the second. Share out what every \
-             rank repeats, or cut the traffic to memory.",
-        ),
+/// The name of the problem that a failed check shows.
+fn issue(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Instructions => "added or replicated work",
+        Cause::Ipc => "contention for shared resources",
+        Cause::ThreadComputation => "poor thread scaling",
+        _ => "bad computational scaling",
     }
 }
 
@@ -54,7 +36,7 @@ fn sampled_time(size: &RunsOfSize, path: &[String]) -> Option<(f64, f64)> {
 }
 
 /// The hot spots whose time has grown most beyond what the larger problem explains.
-fn grown_functions(reference: &RunsOfSize, size: &RunsOfSize) -> Vec<FunctionGrowth> {
+pub(super) fn grown_functions(reference: &RunsOfSize, size: &RunsOfSize) -> Vec<FunctionGrowth> {
     let growth = |path: &Vec<String>| {
         let ((before, variance_before), (after, variance_after)) =
             (sampled_time(reference, path)?, sampled_time(size, path)?);
@@ -79,14 +61,18 @@ fn check(reference: &RunsOfSize, size: &RunsOfSize, (scaling, at_four): (Scaling
     // Each fourfold growth may lose the same share again, so the exponent is the logarithm of the growth to base 4.
     let threshold = at_four.powf(size.factor.log2() / 2.0);
     let value = scaling.cell(reference, size).map(|cell| cell.value);
-    let (issue, usual_cure) = issue_and_cure(scaling, aspect);
+    let cause = scaling.cause(reference, size);
+    let (_, usual_cure) = cause.meaning_and_cure();
     let (verdict, cure) = match value.zip(scaling.at_best(reference, size)) {
         None if scaling == ScalingMetric::Computation => {
             (CheckOutcome::NotMeasured, Some("Measure again, so that the profiles hold every rank and thread."))
         }
         None => (
             CheckOutcome::NotMeasured,
-            Some("Count instructions and cycles at each size; \"popmeter doctor\" says whether this machine can."),
+            Some(
+                "They need hardware counters in the runs of every size. \"popmeter doctor\" says whether this machine \
+                 has any.",
+            ),
         ),
         Some((value, _)) if value >= threshold => (CheckOutcome::Passes, None),
         Some((_, best)) if best >= threshold => {
@@ -95,7 +81,6 @@ fn check(reference: &RunsOfSize, size: &RunsOfSize, (scaling, at_four): (Scaling
         Some(_) => (CheckOutcome::Fails, Some(usual_cure)),
     };
     let fails = verdict == CheckOutcome::Fails;
-    let saving = value.zip(size.mean(useful)).map(|(value, useful)| (1.0 - value) * useful.value / size.threads as f64);
     let (metric, name) = scaling.key_and_name();
     ScalingCheck {
         metric,
@@ -105,8 +90,8 @@ fn check(reference: &RunsOfSize, size: &RunsOfSize, (scaling, at_four): (Scaling
         value,
         threshold,
         verdict,
-        issue: fails.then_some(issue),
-        saving: saving.filter(|_| fails),
+        issue: fails.then(|| issue(cause)),
+        saving: scaling.lost_time(reference, size).filter(|_| fails),
         functions: if fails && scaling == ScalingMetric::Computation {
             grown_functions(reference, size)
         } else {

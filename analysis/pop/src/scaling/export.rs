@@ -3,7 +3,8 @@
 use popmeter_cube::storable;
 
 use super::table::{Grade, ScalingCell, ScalingTable};
-use super::text::{FindingText, figures};
+use super::text::figures;
+use super::verdict::FindingText;
 use crate::format::json::pretty_json;
 
 /// Escapes the characters that mean something in Markdown, so that a name from a profile cannot add markup.

@@ -3,6 +3,7 @@
 //! Each factor is a ratio of two times. Weighting each repeat by its denominator gives the ratio of the mean times, and
 //! so the combined factors still multiply, or add, to their parent.
 
+use super::causes::Cause;
 use super::size::RunsOfSize;
 use super::table::ScalingCell;
 use crate::report::Report;
@@ -15,6 +16,7 @@ pub(super) struct EfficiencyFactor {
     /// The name of the field in the model's struct, and so in `summary.json`.
     pub key: &'static str,
     pub name: &'static str,
+    pub cause: Cause,
     /// The keys of the factors whose product with the runtime is this factor's denominator. For Load Balance, that is
     /// the largest useful time: Communication Efficiency times the runtime.
     weights: &'static [&'static str],
@@ -24,57 +26,64 @@ const fn factor(
     depth: usize,
     key: &'static str,
     name: &'static str,
+    cause: Cause,
     weights: &'static [&'static str],
 ) -> EfficiencyFactor {
-    EfficiencyFactor { depth, key, name, weights }
+    EfficiencyFactor { depth, key, name, cause, weights }
 }
 
-const PARALLEL: EfficiencyFactor = factor(1, "parallel", "Parallel Efficiency", &[]);
+const PARALLEL: EfficiencyFactor = factor(1, "parallel", "Parallel Efficiency", Cause::Mixed, &[]);
 
 /// The rows of a model's tree, from top to bottom.
 pub(super) fn factors_of(model: Model) -> Vec<EfficiencyFactor> {
     match model {
         Model::Standard => vec![
             PARALLEL,
-            factor(2, "load_balance", "Load Balance", &["communication"]),
-            factor(2, "communication", "Communication Efficiency", &[]),
-            factor(3, "serialisation", "Serialisation", &["transfer"]),
-            factor(3, "transfer", "Transfer", &[]),
+            factor(2, "load_balance", "Load Balance", Cause::Imbalance, &["communication"]),
+            factor(2, "communication", "Communication Efficiency", Cause::Communication, &[]),
+            factor(3, "serialisation", "Serialisation", Cause::Serialisation, &["transfer"]),
+            factor(3, "transfer", "Transfer", Cause::Transfer, &[]),
         ],
         Model::Multiplicative => vec![
             PARALLEL,
-            factor(2, "mpi_parallel", "MPI Parallel Efficiency", &[]),
-            factor(3, "mpi_load_balance", "Load Balance", &["mpi_communication"]),
-            factor(3, "mpi_communication", "Communication", &[]),
-            factor(4, "mpi_serialisation", "Serialisation", &["mpi_transfer"]),
-            factor(4, "mpi_transfer", "Transfer", &[]),
-            factor(2, "openmp_parallel", "OpenMP Parallel Efficiency", &["mpi_parallel"]),
-            factor(3, "openmp_load_balance", "Load Balance", &["mpi_parallel", "openmp_communication"]),
-            factor(3, "openmp_communication", "Communication", &["mpi_parallel"]),
+            factor(2, "mpi_parallel", "MPI Parallel Efficiency", Cause::Mixed, &[]),
+            factor(3, "mpi_load_balance", "Load Balance", Cause::RankImbalance, &["mpi_communication"]),
+            factor(3, "mpi_communication", "Communication", Cause::Communication, &[]),
+            factor(4, "mpi_serialisation", "Serialisation", Cause::Serialisation, &["mpi_transfer"]),
+            factor(4, "mpi_transfer", "Transfer", Cause::Transfer, &[]),
+            factor(2, "openmp_parallel", "OpenMP Parallel Efficiency", Cause::Mixed, &["mpi_parallel"]),
+            factor(
+                3,
+                "openmp_load_balance",
+                "Load Balance",
+                Cause::UnevenThreads,
+                &["mpi_parallel", "openmp_communication"],
+            ),
+            factor(3, "openmp_communication", "Communication", Cause::OpenMpRuntime, &["mpi_parallel"]),
         ],
         Model::Additive => vec![
             PARALLEL,
-            factor(2, "process", "Process Efficiency", &[]),
-            factor(3, "process_load_balance", "Load Balance", &[]),
-            factor(3, "process_communication", "Communication", &[]),
-            factor(4, "process_serialisation", "Serialisation", &[]),
-            factor(4, "process_transfer", "Transfer", &[]),
-            factor(2, "thread", "Thread Efficiency", &[]),
-            factor(3, "serial_region", "Serial Region", &[]),
-            factor(3, "openmp_parallel", "OpenMP Parallel", &[]),
-            factor(4, "openmp_load_balance", "Load Balance", &[]),
-            factor(4, "openmp_other", "Other", &[]),
+            factor(2, "process", "Process Efficiency", Cause::Mixed, &[]),
+            factor(3, "process_load_balance", "Load Balance", Cause::RankImbalance, &[]),
+            factor(3, "process_communication", "Communication", Cause::Communication, &[]),
+            factor(4, "process_serialisation", "Serialisation", Cause::Serialisation, &[]),
+            factor(4, "process_transfer", "Transfer", Cause::Transfer, &[]),
+            factor(2, "thread", "Thread Efficiency", Cause::Mixed, &[]),
+            factor(3, "serial_region", "Serial Region", Cause::SerialCode, &[]),
+            factor(3, "openmp_parallel", "OpenMP Parallel", Cause::ParallelRegions, &[]),
+            factor(4, "openmp_load_balance", "Load Balance", Cause::ThreadImbalance, &[]),
+            factor(4, "openmp_other", "Other", Cause::OpenMpRuntime, &[]),
         ],
         Model::Cube => vec![
             PARALLEL,
-            factor(2, "process", "Process Efficiency", &[]),
-            factor(3, "load_balance", "Load Balance", &["communication"]),
-            factor(3, "communication", "Communication", &[]),
-            factor(4, "serialisation", "Serialisation", &["transfer"]),
-            factor(4, "transfer", "Transfer", &[]),
-            factor(2, "thread", "Thread Efficiency", &["process"]),
-            factor(3, "amdahl", "Amdahl", &["process", "openmp_region"]),
-            factor(3, "openmp_region", "OpenMP Region", &["process"]),
+            factor(2, "process", "Process Efficiency", Cause::Mixed, &[]),
+            factor(3, "load_balance", "Load Balance", Cause::RankImbalance, &["communication"]),
+            factor(3, "communication", "Communication", Cause::Communication, &[]),
+            factor(4, "serialisation", "Serialisation", Cause::Serialisation, &["transfer"]),
+            factor(4, "transfer", "Transfer", Cause::Transfer, &[]),
+            factor(2, "thread", "Thread Efficiency", Cause::Mixed, &["process"]),
+            factor(3, "amdahl", "Amdahl", Cause::SerialCode, &["process", "openmp_region"]),
+            factor(3, "openmp_region", "OpenMP Region", Cause::ParallelRegions, &["process"]),
         ],
     }
 }
@@ -90,14 +99,23 @@ fn value(report: &Report, model: Model, key: &str) -> Option<f64> {
     values.ok()?[key].as_f64()
 }
 
+/// The factor's value in one run, and its denominator in seconds.
+fn value_and_denominator(report: &Report, model: Model, factor: &EfficiencyFactor) -> Option<(f64, f64)> {
+    let share: Option<f64> = factor.weights.iter().map(|weight| value(report, model, weight)).product();
+    Some((value(report, model, factor.key)?, share? * report.runtime))
+}
+
+/// The seconds that a factor costs the mean thread. Those of a parent's factors add up to the parent's.
+pub(super) fn lost_time(size: &RunsOfSize, model: Model, factor: &EfficiencyFactor) -> Option<f64> {
+    let lost = |report: &Report| value_and_denominator(report, model, factor).map(|(value, time)| (1.0 - value) * time);
+    Some(size.mean(lost)?.value)
+}
+
 /// The cell of one factor at one size.
 pub(super) fn combined_factor(size: &RunsOfSize, model: Model, factor: &EfficiencyFactor) -> Option<ScalingCell> {
-    let &EfficiencyFactor { key, weights, .. } = factor;
     let cell = size.quotient(|report| {
-        let share: Option<f64> = weights.iter().map(|weight| value(report, model, weight)).product();
-        let denominator = share? * report.runtime;
-        Some((value(report, model, key)? * denominator, denominator))
+        value_and_denominator(report, model, factor).map(|(value, denominator)| (value * denominator, denominator))
     })?;
     // Multiplying and dividing by the weight can change the last digit, so a single run gives its value directly.
-    if cell.repeats == 1 { size.mean(|report| value(report, model, key)) } else { Some(cell) }
+    if cell.repeats == 1 { size.mean(|report| value(report, model, factor.key)) } else { Some(cell) }
 }

@@ -6,14 +6,17 @@
 //! seconds.
 //!
 //! `runs` has the input and `table` the result. `build` makes one from the other: `size` groups and averages the
-//! repeats, `rows` and `factors` compute the cells, `checks` holds them against thresholds, and `caveats` adds warnings
-//! and notes. `text` and `export` print the table.
+//! repeats, `rows` and `factors` compute the cells, `checks` holds them against thresholds, `losses` ranks those that
+//! lose time, with the wording of `causes`, and `caveats` adds warnings and notes. `text` and `export` print the table,
+//! and `verdict` the sentences below it.
 
 mod build;
+mod causes;
 mod caveats;
 mod checks;
 mod export;
 mod factors;
+mod losses;
 mod rows;
 mod runs;
 mod size;
@@ -21,10 +24,11 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod text;
+mod verdict;
 
 pub use runs::{ProblemGrowth, ScalingError, ScalingRun};
 pub use size::label;
 pub use table::{
-    CheckOutcome, FunctionGrowth, Grade, RepeatRange, RowUnit, ScalingCell, ScalingCheck, ScalingColumn, ScalingRow,
-    ScalingTable,
+    CheckOutcome, FunctionGrowth, Grade, RepeatRange, RowUnit, ScalingCell, ScalingCheck, ScalingColumn, ScalingLoss,
+    ScalingRow, ScalingTable,
 };

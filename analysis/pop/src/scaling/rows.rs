@@ -1,5 +1,6 @@
 //! The metrics that compare a size with the reference, and the order of the table's rows.
 
+use super::causes::Cause;
 use super::factors::{combined_factor, factors_of};
 use super::size::{RunsOfSize, cycles, instructions, runtime, useful};
 use super::table::{Grade, RowUnit, ScalingCell, ScalingRow};
@@ -21,7 +22,7 @@ pub(super) enum ScalingMetric {
 }
 
 impl ScalingMetric {
-    const ALL: [Self; 4] = [Self::Computation, Self::Instructions, Self::Ipc, Self::Frequency];
+    pub const ALL: [Self; 4] = [Self::Computation, Self::Instructions, Self::Ipc, Self::Frequency];
 
     pub fn key_and_name(self) -> (&'static str, &'static str) {
         match self {
@@ -53,6 +54,22 @@ impl ScalingMetric {
     pub fn cell(self, reference: &RunsOfSize, size: &RunsOfSize) -> Option<ScalingCell> {
         let reference = self.figure(reference)?.value;
         self.figure(size)?.map(|figure| self.compare(reference, figure, size.work))
+    }
+
+    /// The seconds of computation that the mean thread would be spared at a value of 1.
+    pub fn lost_time(self, reference: &RunsOfSize, size: &RunsOfSize) -> Option<f64> {
+        Some((1.0 - self.cell(reference, size)?.value) * size.mean(useful)?.value / size.threads as f64)
+    }
+
+    /// What a low value means at this size.
+    pub fn cause(self, reference: &RunsOfSize, size: &RunsOfSize) -> Cause {
+        match self {
+            Self::Computation if size.ranks > reference.ranks => Cause::Computation,
+            Self::Computation => Cause::ThreadComputation,
+            Self::Instructions => Cause::Instructions,
+            Self::Ipc => Cause::Ipc,
+            Self::Frequency => Cause::Frequency,
+        }
     }
 
     /// The highest value that any repeat of this size gives against any repeat of the reference.

@@ -25,6 +25,10 @@ pub struct ScalingTable {
     pub rows: Vec<ScalingRow>,
     /// The checks of all sizes. Those that fail come first, the largest saving first.
     pub checks: Vec<ScalingCheck>,
+    /// The efficiencies that lose 5% or more, or fail their check, with the largest share of a runtime first.
+    pub losses: Vec<ScalingLoss>,
+    /// Whether there is no loss, although the threads grow and every size has a Global Efficiency.
+    pub healthy: bool,
     /// Sentences on what may make the figures mislead.
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
@@ -132,6 +136,29 @@ pub enum CheckOutcome {
     /// The value is too low, but the best repeat passes against the worst repeat of the reference.
     WithinSpread,
     NotMeasured,
+}
+
+/// One efficiency that loses time at one size.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ScalingLoss {
+    /// The key of the efficiency's row.
+    pub metric: &'static str,
+    /// The name of that row, with its parent's if it would not be clear alone.
+    pub name: String,
+    /// The label of the column.
+    pub size: String,
+    pub value: f64,
+    /// The seconds that it costs, as a mean over the threads.
+    pub lost: f64,
+    /// `lost` as a share of the size's runtime.
+    pub share: f64,
+    /// Whether the best repeat loses under 5%.
+    pub within_spread: bool,
+    /// A clause that says what a low value means.
+    pub meaning: &'static str,
+    /// For Computation Scaling and its factors, the functions that have grown most.
+    pub functions: Vec<FunctionGrowth>,
+    pub cure: &'static str,
 }
 
 /// A function that takes more time than the growth of the problem explains.

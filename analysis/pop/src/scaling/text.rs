@@ -1,21 +1,12 @@
-//! The scaling table as text for a terminal, and the wording that this shares with the Markdown form.
+//! The scaling table as text for a terminal, and the parts of the grid that this shares with the Markdown form.
 
 use anstyle::{AnsiColor, Style};
 use popmeter_cube::storable;
 
-use super::table::{CheckOutcome, Grade, RowUnit, ScalingCell, ScalingCheck, ScalingColumn, ScalingRow, ScalingTable};
-use crate::format::call_paths::distinct_labels;
+use super::table::{Grade, RowUnit, ScalingCell, ScalingColumn, ScalingRow, ScalingTable};
+use super::verdict::FindingText;
 use crate::format::units::{percent, scaled, seconds};
 use crate::format::wrapping::{WIDTH, wrapped};
-
-/// The most characters of a call path in a finding.
-const FUNCTION_WIDTH: usize = 60;
-
-/// The two paragraphs on one issue: what was found, and what to do about it.
-pub(super) struct FindingText {
-    pub fact: String,
-    pub cure: &'static str,
-}
 
 /// A cell as it is printed. Values and spreads are aligned separately, and only the value is styled.
 struct GridCell {
@@ -37,18 +28,6 @@ pub(super) fn figures(cell: Option<ScalingCell>, unit: RowUnit) -> (String, Stri
         RowUnit::Hertz => (scaled(cell.value, "Hz"), relative()),
     };
     (value, spread.map(|spread| format!(" ±{spread}")).unwrap_or_default())
-}
-
-/// Joins words as in "a, b and c".
-fn listed(mut words: Vec<&str>) -> String {
-    let last = words.pop().unwrap_or_default();
-    if words.is_empty() { last.to_owned() } else { format!("{} and {last}", words.join(", ")) }
-}
-
-/// The words without repetitions, in the order of their first occurrence.
-fn distinct<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
-    let mut seen = std::collections::HashSet::new();
-    words.into_iter().filter(|&word| seen.insert(word)).collect()
 }
 
 impl ScalingTable {
@@ -86,64 +65,6 @@ impl ScalingTable {
             lines.push(line("Work", |column| format!("{:.2}", column.work)));
         }
         lines
-    }
-
-    fn checks_with(&self, verdict: CheckOutcome) -> impl Iterator<Item = &ScalingCheck> {
-        self.checks.iter().filter(move |check| check.verdict == verdict)
-    }
-
-    /// For each issue, what was found at the size where it costs most, and its cure.
-    pub(super) fn findings(&self) -> Vec<FindingText> {
-        let finding = |issue: &str| {
-            let mut failed = self.checks_with(CheckOutcome::Fails).filter(|check| check.issue == Some(issue));
-            let ScalingCheck { name, size, value, threshold, saving, functions, cure, .. } = failed.next()?;
-            let mut fact = format!(
-                "{}{}: {name} is {:.3} at {size}, under its threshold of {threshold:.3}.",
-                issue[..1].to_uppercase(),
-                &issue[1..],
-                (*value)?
-            );
-            fact.extend(saving.map(|saving| format!(" A fix could save {} of that run.", seconds(saving))));
-            let others: Vec<_> = failed.map(|check| &*check.size).collect();
-            if !others.is_empty() {
-                fact += &format!(" It also fails at {}.", listed(others));
-            }
-            if let Some(function) = functions.first() {
-                let path = distinct_labels(&[&function.path], Some(FUNCTION_WIDTH)).concat();
-                fact += &format!(" The largest growth is in {path}, by {} over all threads.", seconds(function.extra));
-            }
-            Some(FindingText { fact, cure: (*cure)? })
-        };
-        distinct(self.checks.iter().filter_map(|check| check.issue)).into_iter().filter_map(finding).collect()
-    }
-
-    /// The sentences below the findings: first on the checks that did not fail, then the table's notes.
-    pub(super) fn remarks(&self) -> Vec<String> {
-        let passes = |name: &&str| {
-            self.checks.iter().filter(|check| check.name == *name).all(|check| check.verdict == CheckOutcome::Passes)
-        };
-        let healthy: Vec<_> = distinct(self.checks.iter().map(|check| check.name)).into_iter().filter(passes).collect();
-        let mut remarks = Vec::new();
-        if !healthy.is_empty() {
-            remarks.push(format!("Healthy at every size: {}.", listed(healthy)));
-        }
-        for (verdict, start) in [
-            (CheckOutcome::WithinSpread, "Low, but within the spread of the repeats"),
-            (CheckOutcome::NotMeasured, "Not measured"),
-        ] {
-            for cure in distinct(self.checks_with(verdict).filter_map(|check| check.cure)) {
-                let alike = || self.checks_with(verdict).filter(|check| check.cure == Some(cure));
-                let (names, sizes) =
-                    (distinct(alike().map(|check| check.name)), distinct(alike().map(|check| &*check.size)));
-                remarks.push(format!("{start}: {} at {}. {cure}", listed(names), listed(sizes)));
-            }
-        }
-        let has_spread = self.rows.iter().flat_map(|row| &row.cells).flatten().any(|cell| cell.spread.is_some());
-        if has_spread {
-            remarks.push("± is half the range of the repeats.".to_owned());
-        }
-        remarks.extend(self.notes.iter().cloned());
-        remarks
     }
 
     /// The table with its warnings, findings and notes. It always holds terminal styles, but never any from the names

@@ -1,5 +1,7 @@
 //! Tests of the scaling table, on reports whose figures are set directly.
 
+mod verdict;
+
 use popmeter_cube::{Anchor, Cnode, Group, Location, MetricDefinition, Region, SystemNode};
 use popmeter_metrics::TimeClass;
 
@@ -51,6 +53,10 @@ fn verdicts(table: &ScalingTable) -> Vec<(&str, CheckOutcome)> {
     table.checks.iter().map(|check| (check.metric, check.verdict)).collect()
 }
 
+fn losses(table: &ScalingTable) -> Vec<(&str, &str)> {
+    table.losses.iter().map(|loss| (loss.metric, &*loss.size)).collect()
+}
+
 /// The figures are from JSC's beginner's guide to the POP metrics, which gives three digits.
 #[test]
 fn specfem3d_gives_its_published_table() {
@@ -83,7 +89,19 @@ fn specfem3d_gives_its_published_table() {
     }
     assert_eq!(table.warnings, [""; 0]);
     assert_eq!(values(&table, "instruction_scaling"), [None; 5]);
-    assert_eq!(table.remarks()[0], "Healthy at every size: Computation Scaling.");
+    // Computation Scaling passes its check at every size, yet loses 5% at two.
+    assert!(verdicts(&table).iter().all(|&(_, verdict)| verdict != CheckOutcome::Fails));
+    assert_eq!(
+        losses(&table),
+        [
+            ("communication", "512x1"),
+            ("communication", "256x1"),
+            ("communication", "128x1"),
+            ("computation_scaling", "256x1"),
+            ("computation_scaling", "512x1")
+        ]
+    );
+    assert!(!table.healthy && !table.text().contains("Healthy"));
     assert_eq!(table.row("global").unwrap().cells[4].unwrap().grade, Some(Grade::Poor));
 }
 
