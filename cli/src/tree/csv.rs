@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use popmeter_cube::storable;
 
+use super::metric_sum::MetricSums;
+use super::quantity::Quantity;
 use super::table::TreeTable;
 
 const HEADER: [&str; 12] =
@@ -25,13 +27,20 @@ pub fn write(out: impl Write, table: &TreeTable<'_>) -> io::Result<()> {
         })
     };
     record(HEADER.map(String::from))?;
+    let exact = |sums: &MetricSums| match &table.quantity {
+        Some(Quantity::Derived(_)) => table.value(sums).map(|value| value.to_string()).unwrap_or_default(),
+        _ => sums.0[0].exact(),
+    };
     let mut path = Vec::new();
     for line in &table.lines {
         path.truncate(line.depth);
         path.push(&*line.name);
         let number = |number: Option<usize>| number.map(|number| number.to_string()).unwrap_or_default();
         let (file, line_number) = line.source.clone().unwrap_or_default();
-        let metric = table.metric_of(line);
+        let (metric, unit) = match &table.quantity {
+            Some(Quantity::Derived(derived)) => (&derived.text, derived.unit.to_string()),
+            _ => (&table.metric_of(line).name, table.metric_of(line).unit.clone()),
+        };
         record([
             number(line.id),
             number(line.parent.and_then(|parent| table.lines[parent].id)),
@@ -40,10 +49,10 @@ pub fn write(out: impl Write, table: &TreeTable<'_>) -> io::Result<()> {
             escape_formula(&path.join(" > ")),
             escape_formula(&file),
             number(line_number.map(|number| number as usize)),
-            escape_formula(&metric.name),
-            escape_formula(&metric.unit),
-            line.id.map(|_| line.inclusive.exact()).unwrap_or_default(),
-            line.exclusive.exact(),
+            escape_formula(metric),
+            escape_formula(&unit),
+            line.id.map(|_| exact(&line.inclusive)).unwrap_or_default(),
+            exact(&line.exclusive),
             line.folded.to_string(),
         ])?;
     }

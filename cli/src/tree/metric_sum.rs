@@ -103,3 +103,18 @@ impl MetricSum {
         })
     }
 }
+
+/// A sum for each metric that a line's value is computed from. Only a formula has more than one.
+#[derive(Clone)]
+pub struct MetricSums(pub Vec<MetricSum>);
+
+impl MetricSums {
+    /// Empty sums of the same types.
+    pub fn to_zero(&self) -> Self {
+        Self(self.0.iter().map(|sum| sum.to_zero()).collect())
+    }
+
+    pub fn plus(&self, other: &Self) -> Self {
+        Self(self.0.iter().zip(&other.0).map(|(&own, &other)| own.plus(other)).collect())
+    }
+}

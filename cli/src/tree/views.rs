@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use popmeter_cube::Anchor;
 
-use super::metric_sum::MetricSum;
+use super::metric_sum::{MetricSum, MetricSums};
 
 /// One line of a view: a call path, a region, a part of the system or a metric.
 #[derive(Clone)]
@@ -21,28 +21,28 @@ pub struct TreeLine {
     pub name: String,
     /// For a call path, the file and the line of the call. For a region, those of its start.
     pub source: Option<(String, Option<u32>)>,
-    pub inclusive: MetricSum,
-    pub exclusive: MetricSum,
+    pub inclusive: MetricSums,
+    pub exclusive: MetricSums,
     /// How many lines have been folded into this one.
     pub folded: usize,
 }
 
 impl TreeLine {
-    fn new(id: usize, parent: Option<usize>, name: &str, own: MetricSum) -> Self {
+    fn new(id: usize, parent: Option<usize>, name: &str, own: MetricSums) -> Self {
         Self {
             id: Some(id),
             parent,
             depth: 0,
             name: name.to_owned(),
             source: None,
-            inclusive: own,
+            inclusive: own.clone(),
             exclusive: own,
             folded: 0,
         }
     }
 
-    pub fn value(&self, is_exclusive: bool) -> MetricSum {
-        if is_exclusive { self.exclusive } else { self.inclusive }
+    pub fn sums(&self, is_exclusive: bool) -> &MetricSums {
+        if is_exclusive { &self.exclusive } else { &self.inclusive }
     }
 }
 
@@ -57,7 +57,7 @@ fn with_depths(mut lines: Vec<TreeLine>) -> Vec<TreeLine> {
 fn summed_up(mut lines: Vec<TreeLine>) -> Vec<TreeLine> {
     for index in (0..lines.len()).rev() {
         if let Some(parent) = lines[index].parent {
-            lines[parent].inclusive = lines[parent].inclusive.plus(lines[index].inclusive);
+            lines[parent].inclusive = lines[parent].inclusive.plus(&lines[index].inclusive);
         }
     }
     with_depths(lines)
@@ -85,16 +85,16 @@ pub fn without(lines: Vec<TreeLine>, is_dropped: impl Fn(&TreeLine) -> bool) -> 
     only(lines, &kept)
 }
 
-fn all_call_paths(anchor: &Anchor, own: &[MetricSum]) -> Vec<TreeLine> {
+fn all_call_paths(anchor: &Anchor, own: &[MetricSums]) -> Vec<TreeLine> {
     let line = |(id, cnode): (usize, &popmeter_cube::Cnode)| TreeLine {
         source: cnode.site.as_ref().map(|site| (site.file.clone(), Some(site.line))),
-        ..TreeLine::new(id, cnode.parent, &anchor.region_of(id).name, own[id])
+        ..TreeLine::new(id, cnode.parent, &anchor.region_of(id).name, own[id].clone())
     };
     summed_up(anchor.cnodes.iter().enumerate().map(line).collect())
 }
 
 /// The call tree: the cnodes in the focus, and their ancestors.
-pub fn call_paths(anchor: &Anchor, own: &[MetricSum], counts: &[bool]) -> Vec<TreeLine> {
+pub fn call_paths(anchor: &Anchor, own: &[MetricSums], counts: &[bool]) -> Vec<TreeLine> {
     let mut kept = counts.to_vec();
     for (index, cnode) in anchor.cnodes.iter().enumerate().rev() {
         if let Some(parent) = cnode.parent {
@@ -106,7 +106,7 @@ pub fn call_paths(anchor: &Anchor, own: &[MetricSum], counts: &[bool]) -> Vec<Tr
 
 /// The flat list: each region with its values from all call paths. For a recursive region, only the outermost call adds
 /// to the inclusive value, so that nothing counts twice.
-pub fn regions(anchor: &Anchor, own: &[MetricSum], counts: &[bool]) -> Vec<TreeLine> {
+pub fn regions(anchor: &Anchor, own: &[MetricSums], counts: &[bool]) -> Vec<TreeLine> {
     let mut lines = Vec::new();
     let mut places = HashMap::new();
     // The cnodes from the root to the present one, each with the index of its region's line.
@@ -127,9 +127,9 @@ pub fn regions(anchor: &Anchor, own: &[MetricSum], counts: &[bool]) -> Vec<TreeL
             open.push(0usize);
             lines.len() - 1
         });
-        lines[place].exclusive = lines[place].exclusive.plus(called.exclusive);
+        lines[place].exclusive = lines[place].exclusive.plus(&called.exclusive);
         if open[place] == 0 {
-            lines[place].inclusive = lines[place].inclusive.plus(called.inclusive);
+            lines[place].inclusive = lines[place].inclusive.plus(&called.inclusive);
         }
         open[place] += 1;
         path.push((cnode, place));
@@ -138,7 +138,7 @@ pub fn regions(anchor: &Anchor, own: &[MetricSum], counts: &[bool]) -> Vec<TreeL
 }
 
 /// The system tree: machines and hosts, their processes, and the threads of those.
-pub fn system(anchor: &Anchor, own: &[MetricSum]) -> Vec<TreeLine> {
+pub fn system(anchor: &Anchor, own: &[MetricSums]) -> Vec<TreeLine> {
     let mut groups = vec![Vec::new(); anchor.system.len()];
     let mut locations = vec![Vec::new(); anchor.groups.len()];
     for (index, group) in anchor.groups.iter().enumerate() {
@@ -159,7 +159,7 @@ pub fn system(anchor: &Anchor, own: &[MetricSum]) -> Vec<TreeLine> {
         for group in groups {
             let process = add(host, &anchor.groups[group].name, own[0].to_zero());
             for &location in &locations[group] {
-                add(process, &anchor.locations[location].name, own[location]);
+                add(process, &anchor.locations[location].name, own[location].clone());
             }
         }
     }
@@ -170,9 +170,9 @@ pub fn system(anchor: &Anchor, own: &[MetricSum]) -> Vec<TreeLine> {
 pub fn metrics(anchor: &Anchor, totals: &[MetricSum]) -> Vec<TreeLine> {
     let mut lines: Vec<TreeLine> = Vec::new();
     for (id, (metric, &total)) in anchor.metrics.iter().zip(totals).enumerate() {
-        lines.push(TreeLine::new(id, metric.parent, &metric.name, total));
+        lines.push(TreeLine::new(id, metric.parent, &metric.name, MetricSums(vec![total])));
         if let Some(parent) = metric.parent {
-            lines[parent].exclusive = lines[parent].exclusive.less(total);
+            lines[parent].exclusive.0[0] = lines[parent].exclusive.0[0].less(total);
         }
     }
     with_depths(lines)
@@ -184,28 +184,28 @@ pub fn fold(mut lines: Vec<TreeLine>, is_folded: impl Fn(&TreeLine) -> bool) -> 
     // For each line, its own index if it stays, or else that of the ancestor that it is folded into.
     let mut holders = Vec::with_capacity(lines.len());
     for index in 0..lines.len() {
-        let TreeLine { parent, inclusive, .. } = lines[index];
+        let parent = lines[index].parent;
         let taker = parent.filter(|&parent| holders[parent] != parent || is_folded(&lines[index]));
         let holder = taker.map_or(index, |parent| holders[parent]);
         holders.push(holder);
         lines[holder].folded += usize::from(holder != index);
         if parent == Some(holder) {
-            lines[holder].exclusive = lines[holder].exclusive.plus(inclusive);
+            lines[holder].exclusive = lines[holder].exclusive.plus(&lines[index].inclusive);
         }
     }
     only(lines, &Vec::from_iter(holders.into_iter().enumerate().map(|(index, holder)| index == holder)))
 }
 
-/// Sorts the flat list by `value`, and replaces the small regions by one last line, `[other regions]`, which has the
+/// Sorts the flat list by `size`, and replaces the small regions by one last line, `[other regions]`, which has the
 /// sum of their exclusive values.
 pub fn group_small_regions(
     lines: Vec<TreeLine>,
-    value: impl Fn(&TreeLine) -> MetricSum,
-    is_small: impl Fn(MetricSum) -> bool,
+    size: impl Fn(&TreeLine) -> f64,
+    is_small: impl Fn(&TreeLine) -> bool,
 ) -> Vec<TreeLine> {
-    let (small, mut large): (Vec<_>, Vec<_>) = lines.into_iter().partition(|line| is_small(value(line)));
-    large.sort_by(|a, b| value(b).value().abs().total_cmp(&value(a).value().abs()));
-    if let Some(rest) = small.iter().map(|line| line.exclusive).reduce(MetricSum::plus) {
+    let (small, mut large): (Vec<_>, Vec<_>) = lines.into_iter().partition(is_small);
+    large.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    if let Some(rest) = small.iter().map(|line| line.exclusive.clone()).reduce(|sum, own| sum.plus(&own)) {
         large.push(TreeLine { id: None, folded: small.len(), ..TreeLine::new(0, None, "[other regions]", rest) });
     }
     large

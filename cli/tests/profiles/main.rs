@@ -3,6 +3,7 @@
 mod advice;
 mod algebra;
 mod bad_input;
+mod derived;
 mod other_tools;
 mod support;
 mod tree;

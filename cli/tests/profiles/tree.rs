@@ -39,6 +39,7 @@ fn the_csv_loses_no_digit() {
 fn the_text_has_the_largest_first_and_folds_small_paths_into_their_parent() {
     let expected = "\
 app, 4 locations: time (time), 36.0 s in all
+Values are sums over all threads.
 
   exclusive   share  call path
         0 s    0.0%  app
@@ -114,4 +115,38 @@ fn a_focus_leaves_out_the_metrics_of_the_whole_run_and_keeps_the_others_in_their
     let lines = ProfileDirectory::with([("a", run)]).columns("--metrics --focus main a", &["path", "inclusive"]);
     assert_eq!(lines[lines.len() - 2..], ["bytes|10", "bytes > bytes_sent|4"]);
     assert!(!lines.iter().any(|line| line.contains("page_faults")), "{lines:?}");
+}
+
+#[test]
+fn the_caption_says_how_values_were_combined() {
+    let mut run = FixtureRun::new(1.0);
+    run.add("longest", 4, [1.0, 0.0, 3.0, 0.0]);
+    run.anchor.metrics.last_mut().unwrap().value_type = popmeter_cube::ValueType::MaxDouble;
+    let directory = ProfileDirectory::with([("a", run)]);
+    directory.run("mean a a");
+    directory.run("diff a a");
+    for (arguments, expected) in [
+        ("--system a", "Values are sums over the threads of each line."),
+        ("-m longest a", "Values are maxima over all threads."),
+        ("--metrics a", "Values are sums over all threads, except for minima and maxima."),
+        ("mean.cubex", "Values are sums over all threads. Each sum is a mean over several runs."),
+        ("diff.cubex", "Values are sums over all threads. Each metric is one run's less another's."),
+    ] {
+        assert_eq!(directory.run(&format!("tree {arguments}")).lines().nth(1), Some(expected));
+    }
+}
+
+#[test]
+fn names_are_as_short_as_tells_siblings_apart() {
+    let names = |first: &str, second: &str, option: &str| {
+        let run = FixtureRun::new(1.0).renamed("solve", first).renamed("output", second);
+        let text = ProfileDirectory::with([("a", run)]).run(&format!("tree {option}--depth 2 --focus main a"));
+        let names =
+            text.lines().skip(6).map(|line| line.split("- ").last().unwrap().trim_end_matches("  [+3]").to_owned());
+        names.collect::<Vec<_>>()
+    };
+    assert_eq!(names("fe::solve<fe::Matrix<int> >", "fe::io::File::write(int)", ""), ["solve", "File::write"]);
+    assert_eq!(names("cg::run<int>", "io::run<int>", ""), ["cg::run", "io::run"]);
+    assert_eq!(names("fe::run<int>", "fe::run<long>", ""), ["fe::run<int>", "fe::run<long>"]);
+    assert_eq!(names("fe::solve<int>", "fe::write", "--full-paths "), ["fe::solve<int>", "fe::write"]);
 }
