@@ -4,6 +4,7 @@ mod advice;
 mod algebra;
 mod bad_input;
 mod derived;
+mod diff;
 mod other_tools;
 mod support;
 mod tree;

@@ -225,7 +225,7 @@ impl ProfileDirectory {
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_popmeter"));
-        command.args(line.split(' ')).current_dir(self.0.path());
+        command.args(line.split(' ')).current_dir(self.0.path()).env_remove("COLUMNS");
         command
     }
 

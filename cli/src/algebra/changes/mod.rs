@@ -1,80 +1,62 @@
 //! The text of `popmeter diff`: the efficiencies, time classes, wait states and call paths of two runs, side by side.
+//!
+//! `compared_run` reads each run, and `call_paths` matches their call paths. This file lays out the tables.
+
+mod call_paths;
+mod compared_run;
 
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
-use popmeter_cube::algebra::{AlgebraPlan, is_difference};
-use popmeter_cube::{Anchor, Location, storable};
-use popmeter_metrics::{LocationKind, Metric, TimeClass};
+use popmeter_cube::algebra::AlgebraPlan;
+use popmeter_cube::{Anchor, storable};
+use popmeter_metrics::TimeClass;
+use popmeter_pop::call_paths::distinct_labels;
 use popmeter_pop::units::{count, seconds};
-use popmeter_pop::{Error, Report, Selection, location_kind};
+use popmeter_pop::{Report, terminal_width};
 
+use self::call_paths::PathChange;
+use self::compared_run::ComparedRun;
 use crate::common::error::CommandError;
-use crate::common::input::profile::{self, error_for};
 use crate::common::terminal::signed;
 
-/// The width of the text, in characters.
-const WIDTH: usize = 100;
+/// The most characters in a line of a warning.
+const SENTENCE_WIDTH: usize = 100;
 const SHOWN_CALL_PATHS: usize = 8;
 const SHOWN_WAIT_STATES: usize = 3;
 /// A wait state or call path is listed only if it has changed by more than this share of the longer runtime.
 const MIN_CHANGE: f64 = 0.001;
 const MISSING: &str = "n/a";
 
-/// One of the two runs.
-struct ComparedRun<'a> {
-    path: &'a Path,
-    report: Report,
-    /// For each cnode of the difference, its exclusive time in seconds, as a mean over the threads.
-    times: Vec<f64>,
-    /// For each cnode of the difference, the samples of all threads.
-    samples: Vec<f64>,
-}
-
-impl<'a> ComparedRun<'a> {
-    /// Reads the run that is this `operand` of `plan`. Gives `None` if the profile holds no run, as a difference does
-    /// not.
-    fn read(path: &'a Path, plan: &AlgebraPlan, operand: usize) -> Result<Option<Self>, CommandError> {
-        let profile = profile::open(path)?;
-        let anchor = profile.anchor();
-        let report = match profile.report(&Selection::default()) {
-            _ if is_difference(anchor) => return Ok(None),
-            Err(Error::NoTime | Error::NoThreads) => return Ok(None),
-            report => report.map_err(error_for(path))?,
-        };
-        let is_counted =
-            |location: &Location| location_kind(anchor, location).is_some_and(LocationKind::counts_in_efficiencies);
-        let counted: Vec<_> = anchor.locations.iter().map(is_counted).collect();
-        let outside = popmeter_pop::outside_window(anchor);
-        let sums = |metric: Metric, divisor: usize| {
-            let mut sums = vec![0.0; plan.anchor.cnodes.len()];
-            let Some(metric) = anchor.metric(metric.name()) else { return Ok(sums) };
-            let read = profile.rows(metric, |cnode, row| {
-                if let Some(in_difference) = plan.cnodes_of(operand)[cnode].filter(|_| !outside[cnode]) {
-                    let values = row.reals().zip(&counted).filter(|(_, is_counted)| **is_counted);
-                    sums[in_difference] += values.map(|(value, _)| value).sum::<f64>() / divisor as f64;
-                }
-            });
-            read.map(|()| sums).map_err(error_for(path))
-        };
-        Ok(Some(Self {
-            path,
-            times: sums(Metric::Time, report.locations)?,
-            samples: sums(Metric::Samples, 1)?,
-            report,
-        }))
-    }
+/// The options that choose what is compared, and how it is printed.
+#[derive(clap::Args)]
+pub struct ComparisonOptions {
+    /// Compare only this name, glob or path, with all it calls; may be repeated
+    #[arg(short, long, value_name = "NAME")]
+    pub focus: Vec<String>,
+    /// Print call paths whole, however long they are
+    #[arg(long)]
+    full_paths: bool,
 }
 
 /// Compares the profiles at two paths. `plan` is that of their difference, and matches their call paths.
-pub fn text([before, after]: [&Path; 2], plan: &AlgebraPlan) -> Result<String, CommandError> {
-    Ok(match (ComparedRun::read(before, plan, 0)?, ComparedRun::read(after, plan, 1)?) {
-        (Some(before), Some(after)) => RunComparison { runs: [before, after], union: &plan.anchor }.to_string(),
+pub fn text(paths: [&Path; 2], plan: &AlgebraPlan, options: &ComparisonOptions) -> Result<String, CommandError> {
+    let read = |operand: usize| ComparedRun::read(paths[operand], plan, operand, &options.focus);
+    let runs = match (read(0)?, read(1)?) {
+        (Some(before), Some(after)) => [before, after],
         (first, _) => {
-            let path = if first.is_none() { before } else { after };
-            format!("{path:?} does not hold the times of a run, so there are no efficiencies to compare.\n")
+            let path = paths[usize::from(first.is_some())];
+            return Ok(format!(
+                "{path:?} does not hold the times of a run, so there are no efficiencies to compare.\n"
+            ));
         }
-    })
+    };
+    for pattern in options.focus.iter().filter(|pattern| !runs.iter().any(|run| run.report.focus.contains(pattern))) {
+        if let Err(error) = popmeter_pop::matches(&plan.anchor, pattern) {
+            return Err(CommandError::new(1, format!("cannot compare the focus, since neither run has it: {error}.")));
+        }
+    }
+    Ok(RunComparison { runs, union: &plan.anchor, options }.to_string())
 }
 
 /// The comparison, which `Display` writes out.
@@ -83,6 +65,7 @@ struct RunComparison<'a> {
     runs: [ComparedRun<'a>; 2],
     /// The anchor of the difference, which has the call paths of both runs.
     union: &'a Anchor,
+    options: &'a ComparisonOptions,
 }
 
 /// Picks one figure from a report. It gives `None` if that was not measured.
@@ -110,11 +93,14 @@ const EFFICIENCIES_WITH_THREADS: [(&str, ReportFigure); 9] = [
     ("   `- OpenMP Parallel", |report| report.additive.openmp_parallel),
 ];
 
-/// The seconds of all threads in a time class, or `None` if the class was not measured.
+/// The seconds of all threads in a time class, or `None` if the class was not measured. File I/O includes
+/// MPI-IO, and MPI does not, so that a program which moves from one interface to the other is compared fairly.
 fn class_seconds(report: &Report, class: TimeClass) -> Option<f64> {
     match class {
         // A profile without these metrics has spent no time in them.
-        TimeClass::Useful | TimeClass::Mpi | TimeClass::Overhead => Some(report.time.get(class).unwrap_or(0.0)),
+        TimeClass::Useful | TimeClass::Overhead => Some(report.time.get(class).unwrap_or(0.0)),
+        TimeClass::Mpi => Some((report.time.mpi() - report.io.mpi.time).max(0.0)),
+        TimeClass::Io => Some(report.time.get(class)? + report.io.mpi.time),
         TimeClass::OtherRuntimes => report.other_runtimes,
         _ => report.time.get(class),
     }
@@ -126,6 +112,9 @@ impl Display for RunComparison<'_> {
             let mut size = count(report.ranks as u64, "rank");
             if report.locations > report.ranks {
                 size += &format!(", {}", count(report.locations as u64, "thread"));
+            }
+            if !report.focus.is_empty() {
+                size += &format!(", in {}", storable(&report.focus.join(", ")));
             }
             writeln!(f, "{name} {}, {size}, from {path:?}", storable(&report.program))?;
         }
@@ -159,21 +148,6 @@ fn times(f: &mut Formatter<'_>, name: &str, values: [Option<f64>; 2]) -> fmt::Re
         }
     }
     writeln!(f)
-}
-
-/// The call path of `cnode` in at most `width` characters. If it is too long, the outermost callers are dropped.
-fn path_text(anchor: &Anchor, cnode: usize, width: usize) -> String {
-    let path = anchor.path(cnode);
-    let start = usize::from(path.len() > 1 && anchor.region_of(path[0]).role == "artificial");
-    let names: Vec<_> = path[start..].iter().map(|&cnode| &*anchor.region_of(cnode).name).collect();
-    let text = storable(&names.join(" > "));
-    match text.chars().count().checked_sub(width + 1) {
-        None => text,
-        Some(excess) => {
-            let end: String = text.chars().skip(excess + "... ".len() + 1).collect();
-            format!("... {}", end.split_once(" > ").map_or(&*end, |(_, whole_names)| whole_names))
-        }
-    }
 }
 
 impl RunComparison<'_> {
@@ -219,11 +193,18 @@ impl RunComparison<'_> {
     }
 
     fn classes(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        heading(f, "Time per thread")?;
+        heading(f, "Time, mean per thread")?;
         for (class, labels) in TimeClass::reported() {
             let values = self.per_thread(|report| class_seconds(report, class));
-            if values.iter().flatten().any(|&value| value != 0.0) {
-                times(f, labels.diff, values)?;
+            let mut rows = vec![(labels.diff, values)];
+            // A run whose POSIX calls were not measured has no figure for all file I/O, but still one for MPI-IO.
+            if class == TimeClass::Io && values.contains(&None) {
+                rows.push(("File I/O through MPI alone", self.per_thread(|report| Some(report.io.mpi.time))));
+            }
+            for (name, values) in rows {
+                if values.iter().flatten().any(|&value| value != 0.0) {
+                    times(f, name, values)?;
+                }
             }
         }
         Ok(())
@@ -238,42 +219,39 @@ impl RunComparison<'_> {
             let time = |report: &Report| {
                 Some(report.wait_states.as_ref()?.iter().find(|own| own.metric == state.metric)?.time)
             };
-            (&state.title, self.per_thread(time).map(|time| time.unwrap_or(0.0)))
+            (state, self.per_thread(time).map(|time| time.unwrap_or(0.0)))
         });
         let states = self.most_changed(states, SHOWN_WAIT_STATES);
         if !states.is_empty() {
-            heading(f, "Waiting in MPI, per thread")?;
+            heading(f, "MPI waits, mean per thread")?;
         }
-        for (title, values) in states {
-            times(f, &storable(title), values.map(Some))?;
+        for (state, values) in &states {
+            let is_shared = states.iter().filter(|(other, _)| other.title == state.title).count() > 1;
+            times(f, &storable(if is_shared { &state.metric } else { &state.title }), values.map(Some))?;
         }
         Ok(())
     }
 
-    /// Whether a call path's change is within two standard deviations of what sampling alone would cause. A time that
-    /// rests on n samples has a relative error of 1/√n.
-    fn is_noise(&self, cnode: usize) -> bool {
-        let [before, after] = &self.runs;
-        let samples = before.samples[cnode] + after.samples[cnode];
-        let error = (before.times[cnode] + after.times[cnode]) / samples.sqrt();
-        samples > 0.0 && (after.times[cnode] - before.times[cnode]).abs() <= 2.0 * error
-    }
-
     fn call_paths(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let paths = (0..self.union.cnodes.len()).map(|cnode| (cnode, self.runs.each_ref().map(|run| run.times[cnode])));
-        let paths = self.most_changed(paths, SHOWN_CALL_PATHS);
+        let all = PathChange::all(self.union, &self.runs);
+        let paths = self.most_changed(all.iter().map(|path| (path, path.times)), SHOWN_CALL_PATHS);
         if paths.is_empty() {
             return writeln!(f, "\n  No call path has changed by more than {}% of the runtime.", 100.0 * MIN_CHANGE);
         }
-        writeln!(f, "\n  {:>9}{:>10}{:>11}    own time per thread in the call path", "before", "after", "change")?;
-        for &(cnode, values) in &paths {
+        let figures =
+            |[before, after, change]: [&str; 3], mark: char| format!("  {before:>9}{after:>10}{change:>11} {mark}  ");
+        let heading = figures(["before", "after", "change"], ' ');
+        let names: Vec<_> = paths.iter().map(|(path, _)| path.names(self.union)).collect();
+        let width = (!self.options.full_paths).then(|| terminal_width().saturating_sub(heading.len()));
+        let labels = distinct_labels(&Vec::from_iter(names.iter().map(Vec::as_slice)), width);
+        writeln!(f, "\n{heading}call path's own time, mean per thread")?;
+        for (&(path, values), label) in paths.iter().zip(labels) {
             let [before, after] = values.map(|value| signed(value, seconds));
-            let mark = if self.is_noise(cnode) { '~' } else { ' ' };
-            let figures = format!("  {before:>9}{after:>10}{:>11} {mark}  ", change(values));
-            writeln!(f, "{figures}{}", path_text(self.union, cnode, WIDTH.saturating_sub(figures.len())))?;
+            let mark = if path.is_noise() { '~' } else { ' ' };
+            writeln!(f, "{}{label}", figures([&before, &after, &change(values)], mark))?;
         }
-        if paths.iter().any(|&(cnode, _)| self.is_noise(cnode)) {
-            writeln!(f, "  ~ within the error of the samples that place computation")?;
+        if paths.iter().any(|(path, _)| path.is_noise()) {
+            writeln!(f, "  ~ may be chance, as it is within the error of sampling")?;
         }
         Ok(())
     }
@@ -294,6 +272,11 @@ impl RunComparison<'_> {
                 ),
             );
         }
+        if self.runs.iter().any(|run| run.is_estimate) {
+            warnings.push(
+                "The computation in the focus is estimated from samples, so a small change in it may be chance.".into(),
+            );
+        }
         if before.ideal_method.zip(after.ideal_method).is_some_and(|(before, after)| before != after) {
             warnings.push(
                 "Serialisation and Transfer are by a replay in one run and by Cube's formula in the other.".into(),
@@ -307,7 +290,10 @@ impl RunComparison<'_> {
                 errors[0].hypot(errors[1])
             ));
         }
-        let layout = textwrap::Options::new(WIDTH).initial_indent("  ! ").subsequent_indent("  ! ").break_words(false);
+        let layout = textwrap::Options::new(terminal_width().min(SENTENCE_WIDTH))
+            .initial_indent("  ! ")
+            .subsequent_indent("  ! ")
+            .break_words(false);
         for warning in &warnings {
             writeln!(f, "\n{}", textwrap::fill(&storable(warning), &layout))?;
         }
