@@ -3,8 +3,8 @@
 mod advice;
 mod algebra;
 mod bad_input;
+mod comparing;
 mod derived;
-mod diff;
 mod other_tools;
 mod support;
 mod tree;

@@ -2,6 +2,7 @@
 
 use super::caveats::{notes, warnings};
 use super::checks::checks;
+use super::factors::FactorTree;
 use super::losses::losses;
 use super::rows::rows;
 use super::runs::{ProblemGrowth, ScalingError, ScalingRun};
@@ -18,9 +19,12 @@ impl ScalingTable {
         let model = model.unwrap_or(widest.ok_or(ScalingError::NoRuns)?.usual_model());
         let sizes = RunsOfSize::all(runs, problem)?;
         let first = &sizes[0].runs[0].report;
-        let rows = rows(&sizes, model);
+        let has_io = runs.iter().any(|run| run.report.has_io());
+        let shown = FactorTree { model, io_apart: has_io };
+        let rows_io_apart = has_io.then(|| rows(&sizes, shown));
+        let rows = rows(&sizes, FactorTree { model, io_apart: false });
         let checks = checks(&sizes);
-        let losses = losses(&sizes, &rows, model, &checks);
+        let losses = losses(&sizes, rows_io_apart.as_ref().unwrap_or(&rows), shown, &checks);
         let is_measured = rows.iter().any(|row| row.key == "global" && !row.cells.contains(&None));
         Ok(Self {
             format: 1,
@@ -47,6 +51,7 @@ impl ScalingTable {
             warnings: warnings(&sizes, problem),
             notes: notes(&sizes, &rows),
             rows,
+            rows_io_apart,
         })
     }
 }

@@ -11,6 +11,7 @@ pub(super) enum Cause {
     Communication,
     Serialisation,
     Transfer,
+    FileIo,
     ThreadImbalance,
     /// Thread imbalance and serial code together, which the multiplicative model does not tell apart.
     UnevenThreads,
@@ -46,6 +47,8 @@ impl Cause {
                  itself. \"popmeter report --waits\" shows who is waited for."),
             Self::Transfer => ("time goes into moving data between ranks",
                 "Send fewer or smaller messages, or compute while they travel. Check that MPI uses the fast network."),
+            Self::FileIo => ("time goes into reading and writing files",
+                "Read and write less, in larger blocks, or from more ranks at once."),
             Self::ThreadImbalance => ("some threads of a parallel region have more to do than the others",
                 "Share the regions' work more evenly, as with schedule(dynamic) or schedule(guided)."),
             Self::UnevenThreads => ("some threads of a rank compute for longer than the others",

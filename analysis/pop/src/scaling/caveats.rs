@@ -15,8 +15,6 @@ const WEAK: f64 = 0.9;
 const MIN_STEP: f64 = 1.25;
 /// The largest ratio of the longest runtime to the shortest, among the runs of one size, that gets no warning.
 const WIDEST_SPREAD: f64 = 1.2;
-/// File I/O gets a note from this share of all threads' time.
-const NOTABLE_IO: f64 = 0.05;
 
 /// A warning if the measured work does not grow as the user has said. Work is measured in instructions if all sizes
 /// have those, and else in useful time.
@@ -114,27 +112,9 @@ pub(super) fn warnings(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Vec<Str
     warnings
 }
 
-/// A note on the size at which file I/O takes most of the time, if that is much. No row of the table stands for it.
-fn io_note(sizes: &[RunsOfSize]) -> Option<String> {
-    let io_and_all = |report: &Report| {
-        Some((
-            report.io.posix.map_or(0.0, |posix| posix.time) + report.io.mpi.time,
-            runtime(report)? * report.locations as f64,
-        ))
-    };
-    let shares = sizes.iter().filter_map(|size| Some((size, size.quotient(io_and_all)?.value)));
-    let (size, share) = shares.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|&(_, share)| share >= NOTABLE_IO)?;
-    Some(format!(
-        "File I/O takes {} of all threads' time at {}. It has no row here, and lowers the factors of Parallel \
-         Efficiency, so look at it before you follow their cures.",
-        percent(share),
-        size.label
-    ))
-}
-
 /// Sentences on what the table lacks, or how its figures came about.
 pub(super) fn notes(sizes: &[RunsOfSize], rows: &[ScalingRow]) -> Vec<String> {
-    let mut notes = Vec::from_iter(io_note(sizes));
+    let mut notes = Vec::new();
     let reports = || sizes.iter().flat_map(|size| &size.runs).map(|run| &run.report);
     notes.push(format!(
         "Not looked at: whether the computation at {} is itself efficient, and where in the program time is lost. \

@@ -2,6 +2,7 @@
 
 use popmeter_cube::storable;
 
+use super::rows::ScalingMetric;
 use super::table::{Grade, ScalingCell, ScalingTable};
 use super::text::figures;
 use super::verdict::FindingText;
@@ -60,6 +61,13 @@ impl ScalingTable {
         for row in self.rows.iter().filter(|row| row.cells.iter().flatten().any(|cell| cell.spread.is_some())) {
             append(format!("{}_min", row.key), &row.cells, |cell| Some(cell.spread?.min));
             append(format!("{}_max", row.key), &row.cells, |cell| Some(cell.spread?.max));
+        }
+        for row in self.rows_io_apart.iter().flatten() {
+            let is_factor =
+                row.depth > 1 && ScalingMetric::ALL.iter().all(|scaling| scaling.key_and_name().0 != row.key);
+            if is_factor {
+                append(format!("io_apart_{}", row.key), &row.cells, |cell| Some(cell.value));
+            }
         }
         lines.join("\n") + "\n"
     }

@@ -5,12 +5,11 @@
 
 use super::causes::Cause;
 use super::checks::grown_functions;
-use super::factors::{factors_of, lost_time};
+use super::factors::{FactorTree, factors_of, lost_time};
 use super::rows::ScalingMetric;
 use super::size::{RunsOfSize, runtime};
 use super::table::{CheckOutcome, RowUnit, ScalingCheck, ScalingLoss, ScalingRow};
 use crate::numeric::ratio;
-use crate::report::trees::Model;
 
 /// An efficiency under this is printed as 0.950 or less, and so loses 5% or more.
 const HEALTHY: f64 = 0.9505;
@@ -38,7 +37,7 @@ struct Column<'a> {
     index: usize,
     size: &'a RunsOfSize<'a>,
     reference: &'a RunsOfSize<'a>,
-    model: Model,
+    kind: FactorTree,
     checks: &'a [ScalingCheck],
 }
 
@@ -56,7 +55,7 @@ impl Column<'_> {
 
     /// The loss of one row, if it is 5% or more, or if the row fails its check.
     fn loss(&self, row: usize) -> Option<ScalingLoss> {
-        let Self { size, reference, model, .. } = *self;
+        let Self { size, reference, kind, .. } = *self;
         let key = self.tree[row].key;
         let cell = self.tree[row].cells[self.index]?;
         let is_own = |check: &&ScalingCheck| check.metric == key && check.size == size.label;
@@ -66,11 +65,11 @@ impl Column<'_> {
         }
         let runtime = size.mean(runtime)?.value;
         let scaling = ScalingMetric::ALL.into_iter().find(|scaling| scaling.key_and_name().0 == key);
-        let (cause, lost, best) = match (scaling, factors_of(model).iter().find(|factor| factor.key == key)) {
+        let (cause, lost, best) = match (scaling, factors_of(kind).iter().find(|factor| factor.key == key)) {
             (Some(scaling), _) => {
                 (scaling.cause(reference, size), scaling.lost_time(reference, size)?, scaling.at_best(reference, size)?)
             }
-            (_, Some(factor)) => (factor.cause, lost_time(size, model, factor)?, cell.range().max),
+            (_, Some(factor)) => (factor.cause, lost_time(size, kind, factor)?, cell.range().max),
             _ => (Cause::Mixed, (1.0 - cell.value) * runtime, cell.range().max),
         };
         let (meaning, cure) = cause.meaning_and_cure();
@@ -93,11 +92,11 @@ impl Column<'_> {
 pub(super) fn losses(
     sizes: &[RunsOfSize],
     rows: &[ScalingRow],
-    model: Model,
+    kind: FactorTree,
     checks: &[ScalingCheck],
 ) -> Vec<ScalingLoss> {
     let tree: Vec<_> = rows.iter().filter(|row| row.unit == RowUnit::Efficiency).collect();
-    let at = |(index, size)| Column { tree: &tree, index, size, reference: &sizes[0], model, checks }.losses(0);
+    let at = |(index, size)| Column { tree: &tree, index, size, reference: &sizes[0], kind, checks }.losses(0);
     let mut losses: Vec<_> = sizes.iter().enumerate().flat_map(at).collect();
     losses.sort_by(|a, b| b.share.total_cmp(&a.share));
     losses

@@ -1,12 +1,11 @@
 //! The metrics that compare a size with the reference, and the order of the table's rows.
 
 use super::causes::Cause;
-use super::factors::{combined_factor, factors_of};
+use super::factors::{FactorTree, combined_factor, factors_of};
 use super::size::{RunsOfSize, cycles, instructions, runtime, useful};
 use super::table::{Grade, RowUnit, ScalingCell, ScalingRow};
 use crate::numeric::ratio;
 use crate::report::Report;
-use crate::report::trees::Model;
 
 /// Computation Scaling, and the three factors whose product it is. All are 1 at the reference.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,7 +87,7 @@ fn grade(efficiency: f64) -> Grade {
 }
 
 /// All rows of the table, from top to bottom.
-pub(super) fn rows(sizes: &[RunsOfSize], model: Model) -> Vec<ScalingRow> {
+pub(super) fn rows(sizes: &[RunsOfSize], tree: FactorTree) -> Vec<ScalingRow> {
     let reference = &sizes[0];
     let row = |(key, name), depth, unit, cell: &dyn Fn(&RunsOfSize) -> Option<ScalingCell>| {
         let graded =
@@ -111,8 +110,8 @@ pub(super) fn rows(sizes: &[RunsOfSize], model: Model) -> Vec<ScalingRow> {
         row(("ideal_speedup", "Ideal speed-up"), 0, RowUnit::Ratio, &ideal),
         row(("global", "Global Efficiency"), 0, RowUnit::Efficiency, &global),
     ];
-    rows.extend(factors_of(model).iter().map(|factor| {
-        row((factor.key, factor.name), factor.depth, RowUnit::Efficiency, &|size| combined_factor(size, model, factor))
+    rows.extend(factors_of(tree).iter().map(|factor| {
+        row((factor.key, factor.name), factor.depth, RowUnit::Efficiency, &|size| combined_factor(size, tree, factor))
     }));
     rows.extend(ScalingMetric::ALL.map(|scaling| {
         let depth = if scaling == ScalingMetric::Computation { 1 } else { 2 };

@@ -22,7 +22,11 @@ pub struct ScalingTable {
     pub model: Model,
     /// One column for each size, in the order of their numbers of threads. The first is the reference.
     pub columns: Vec<ScalingColumn>,
+    /// The rows by POP's formulas, in which file I/O lowers other factors.
     pub rows: Vec<ScalingRow>,
+    /// If any run spends time on files: the same rows with file I/O as a factor of its own, as a report shows them. The
+    /// text and `losses` are then from these.
+    pub rows_io_apart: Option<Vec<ScalingRow>>,
     /// The checks of all sizes. Those that fail come first, the largest saving first.
     pub checks: Vec<ScalingCheck>,
     /// The efficiencies that lose 5% or more, or fail their check, with the largest share of a runtime first.

@@ -48,7 +48,9 @@ impl ScalingTable {
 
     /// The rows to print: all efficiencies, and the other rows unless they are empty at every size.
     pub(super) fn shown_rows(&self) -> Vec<&ScalingRow> {
-        self.rows
+        self.rows_io_apart
+            .as_ref()
+            .unwrap_or(&self.rows)
             .iter()
             .filter(|row| row.unit == RowUnit::Efficiency || row.cells.iter().any(Option::is_some))
             .collect()

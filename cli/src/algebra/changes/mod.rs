@@ -1,9 +1,10 @@
 //! The text of `popmeter diff`: the efficiencies, time classes, wait states and call paths of two runs, side by side.
 //!
-//! `compared_run` reads each run, and `call_paths` matches their call paths. This file lays out the tables.
+//! `compared_run` reads each run, and `efficiencies` and `call_paths` match their trees. This file lays out the tables.
 
 mod call_paths;
 mod compared_run;
+mod efficiencies;
 
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
@@ -17,6 +18,7 @@ use popmeter_pop::{Report, terminal_width};
 
 use self::call_paths::PathChange;
 use self::compared_run::ComparedRun;
+use self::efficiencies::efficiency_rows;
 use crate::common::error::CommandError;
 use crate::common::terminal::signed;
 
@@ -68,39 +70,14 @@ struct RunComparison<'a> {
     options: &'a ComparisonOptions,
 }
 
-/// Picks one figure from a report. It gives `None` if that was not measured.
-type ReportFigure = fn(&Report) -> Option<f64>;
-
-/// The rows for runs without threads: POP's standard model.
-const EFFICIENCIES: [(&str, ReportFigure); 5] = [
-    ("Parallel Efficiency", |report| report.standard.parallel),
-    ("|- Load Balance", |report| report.standard.load_balance),
-    ("`- Communication Efficiency", |report| report.standard.communication),
-    ("   |- Serialisation", |report| report.standard.serialisation),
-    ("   `- Transfer", |report| report.standard.transfer),
-];
-
-/// The rows if either run has threads: POP's additive model.
-const EFFICIENCIES_WITH_THREADS: [(&str, ReportFigure); 9] = [
-    ("Parallel Efficiency", |report| report.additive.parallel),
-    ("|- Process Efficiency", |report| report.additive.process),
-    ("|  |- Load Balance", |report| report.additive.process_load_balance),
-    ("|  `- Communication", |report| report.additive.process_communication),
-    ("|     |- Serialisation", |report| report.additive.process_serialisation),
-    ("|     `- Transfer", |report| report.additive.process_transfer),
-    ("`- Thread Efficiency", |report| report.additive.thread),
-    ("   |- Serial Region", |report| report.additive.serial_region),
-    ("   `- OpenMP Parallel", |report| report.additive.openmp_parallel),
-];
-
 /// The seconds of all threads in a time class, or `None` if the class was not measured. File I/O includes
 /// MPI-IO, and MPI does not, so that a program which moves from one interface to the other is compared fairly.
 fn class_seconds(report: &Report, class: TimeClass) -> Option<f64> {
     match class {
         // A profile without these metrics has spent no time in them.
         TimeClass::Useful | TimeClass::Overhead => Some(report.time.get(class).unwrap_or(0.0)),
-        TimeClass::Mpi => Some((report.time.mpi() - report.io.mpi.time).max(0.0)),
-        TimeClass::Io => Some(report.time.get(class)? + report.io.mpi.time),
+        TimeClass::Mpi => Some(report.io_apart.communication_time),
+        TimeClass::Io => report.time.get(class).and(Some(report.io_apart.time)),
         TimeClass::OtherRuntimes => report.other_runtimes,
         _ => report.time.get(class),
     }
@@ -172,11 +149,9 @@ impl RunComparison<'_> {
     }
 
     fn efficiencies(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let has_threads = self.runs.iter().any(|run| run.report.locations > run.report.ranks);
-        let efficiencies = if has_threads { &EFFICIENCIES_WITH_THREADS[..] } else { &EFFICIENCIES };
-        let ipc: (_, ReportFigure) = ("IPC", |report| report.ipc);
-        for (name, figure) in efficiencies.iter().chain([&ipc]) {
-            let values = self.both(figure);
+        let mut rows = efficiency_rows(self.runs.each_ref().map(|run| &run.report));
+        rows.push(("IPC".to_owned(), self.both(|report| report.ipc)));
+        for (name, values) in rows {
             let [before, after] = values.map(|value| value.map_or(MISSING.into(), |value| format!("{value:.3}")));
             match values {
                 [None, None] => {}
@@ -199,7 +174,10 @@ impl RunComparison<'_> {
             let mut rows = vec![(labels.diff, values)];
             // A run whose POSIX calls were not measured has no figure for all file I/O, but still one for MPI-IO.
             if class == TimeClass::Io && values.contains(&None) {
-                rows.push(("File I/O through MPI alone", self.per_thread(|report| Some(report.io.mpi.time))));
+                rows.push((
+                    "File I/O through MPI alone",
+                    self.per_thread(|report| Some(report.time.mpi() - report.io_apart.communication_time)),
+                ));
             }
             for (name, values) in rows {
                 if values.iter().flatten().any(|&value| value != 0.0) {

@@ -5,7 +5,7 @@ mod verdict;
 use popmeter_cube::{Anchor, Cnode, Group, Location, MetricDefinition, Region, SystemNode};
 use popmeter_metrics::TimeClass;
 
-use super::factors::factors_of;
+use super::factors::{FactorTree, factors_of};
 use super::*;
 use crate::convention::{attribute, counter};
 use crate::models::examples::{ExampleJob, ExampleRank};
@@ -215,7 +215,7 @@ fn combined_repeats_keep_the_identities_of_every_model() {
             assert!((value(row) - expected).abs() < 1e-12, "{model:?} {}", row.key);
             parents += 1;
         }
-        assert_eq!(parents, factors_of(model).len().div_ceil(2));
+        assert_eq!(parents, factors_of(FactorTree { model, io_apart: false }).len().div_ceil(2));
     }
     let table = strong(&runs);
     assert_eq!(table.model, Model::Additive);

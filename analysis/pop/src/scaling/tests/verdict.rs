@@ -121,15 +121,3 @@ fn rows_of_one_name_are_told_apart() {
         ["Transfer", "Load Balance under OpenMP Parallel", "Load Balance under Process Efficiency", "Serial Region"]
     );
 }
-
-#[test]
-fn much_file_io_is_named() {
-    let note = |posix, mpi| {
-        let mut writer = factored(4, 12.0, [1.0, 0.6, 1.0]);
-        writer.report.io.posix = Some(crate::IoTotals { time: posix, ..Default::default() });
-        writer.report.io.mpi.time = mpi;
-        after_a_perfect_run(&[writer]).notes.into_iter().find(|note| note.starts_with("File I/O"))
-    };
-    assert!(note(2.0, 6.0).unwrap().starts_with("File I/O takes 40.0% of all threads' time at 4x1."));
-    assert_eq!(note(0.4, 0.4), None);
-}

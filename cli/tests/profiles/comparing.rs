@@ -1,7 +1,8 @@
-//! The text of `popmeter diff`.
+//! The commands that compare runs: the text of `popmeter diff`, and file I/O in `popmeter scaling`.
 
 use popmeter_cube::Cnode;
 use popmeter_metrics::Metric;
+use serde_json::Value;
 
 use crate::support::{FixtureRun, ProfileDirectory};
 
@@ -71,7 +72,60 @@ fn writer(posix: Option<f64>, mpi: f64) -> FixtureRun {
     for (name, seconds) in direct.chain(through_mpi) {
         run.add(name, 4, [seconds, 0.0, seconds, 0.0]);
     }
+    let all = posix.unwrap_or(0.0) + mpi;
+    for name in ["time", "omp_idle_threads"] {
+        run.add(name, 4, [0.0, all, 0.0, all]);
+    }
+    for ideal in [Metric::IdealTime, Metric::IdealTimeOutsideRegions] {
+        run.add(ideal.name(), 4, [all, 0.0, all, 0.0]);
+    }
     run
+}
+
+#[test]
+fn the_tree_has_the_factors_of_both_runs() {
+    let directory = ProfileDirectory::with([("a", FixtureRun::new(1.0)), ("b", writer(Some(8.0), 0.0))]);
+    let text = directory.run("diff a b");
+    let tree = text.lines().skip(5).take_while(|line| !line.is_empty()).map(|line| line[2..32].trim_end());
+    let expected = [
+        "Parallel Efficiency",
+        "|- Process Efficiency",
+        "|  |- Load Balance",
+        "|  `- Communication",
+        "|     |- Serialisation",
+        "|     `- Transfer",
+        "|- File I/O",
+        "`- Thread Efficiency",
+        "   |- Serial Region",
+        "   `- OpenMP Parallel",
+    ];
+    assert_eq!(Vec::from_iter(tree), expected);
+    assert_has(&text, &["|- File I/O 1.000 0.500 -0.500"]);
+}
+
+#[test]
+fn scaling_names_file_io_and_keeps_the_rows_of_pop() {
+    let directory = ProfileDirectory::with([("a", writer(Some(7.0), 1.0)), ("b", writer(Some(24.0), 0.0))]);
+    for model in ["standard", "multiplicative", "additive", "cube"] {
+        let table: Value =
+            serde_json::from_str(&directory.run(&format!("scaling --json --model {model} a b"))).unwrap();
+        let rows = |key: &str| table[key].as_array().unwrap().clone();
+        let value = |row: &Value| row["cells"][0]["value"].as_f64().unwrap();
+        assert!(rows("rows").iter().all(|row| row["key"] != "io"));
+        // The repeats spend 8 and 24 s on files, in runs of 16 and 32 s.
+        let first = &table["losses"][0];
+        assert_eq!(first["metric"], "io", "{model}");
+        assert!((first["lost"].as_f64().unwrap() - 16.0).abs() < 1e-9, "{model}: {first}");
+        let rows = rows("rows_io_apart");
+        let factors =
+            rows.iter().skip(5).take_while(|row| row["depth"] != 1).filter(|row| row["depth"] == 2).map(value);
+        let parallel: f64 = if model == "additive" { factors.sum::<f64>() - 2.0 } else { factors.product() };
+        assert!((parallel - 17.0 / 96.0).abs() < 1e-12, "{model}: {parallel}");
+    }
+    assert!(directory.run("scaling a b").contains("1. File I/O is 0.333 at 2x2: time goes into reading and writing"));
+    let csv = directory.run("scaling --csv a b");
+    let columns = csv.lines().next().unwrap();
+    assert!(columns.contains(",io_apart_io,") && !columns.contains("io_apart_ipc"), "{columns}");
 }
 
 #[test]
@@ -84,6 +138,8 @@ fn file_io_is_one_figure_for_both_interfaces() {
     let mpi = "MPI 1.25 s 1.25 s 0 s";
     let text = directory.run("diff a b");
     assert_has(&text, &[mpi, "File I/O 4.00 s 2.00 s -2.00 s -50.0%"]);
+    // Each rank's two threads lose 8 of 16 s to files before, and 4 of 12 s after.
+    assert_has(&text, &["|- File I/O 0.500 0.667 +0.167"]);
     assert!(!text.contains("alone"), "{text}");
     assert_has(
         &directory.run("diff a c"),
