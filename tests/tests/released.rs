@@ -42,13 +42,25 @@ fn differences(pointer: &str, released: &Value, actual: Option<&Value>) -> Vec<S
     }
 }
 
+/// A release's report, with the values that have been corrected since in place of those that it had wrong.
+fn corrected_report(folder: &Path, file: &str) -> Value {
+    let read = |path: &Path| serde_json::from_slice::<Value>(&fs::read(path).unwrap()).unwrap();
+    let mut report = read(&folder.join(file));
+    let corrections = read(Path::new(&format!("{}-corrections.json", folder.display())));
+    for correction in corrections.as_array().unwrap() {
+        for (pointer, value) in correction["values"][file].as_object().into_iter().flatten() {
+            *report.pointer_mut(pointer).unwrap() = value.clone();
+        }
+    }
+    report
+}
+
 /// Compares today's `report --json` with the release's.
 fn assert_same_report(folder: &Path, released_file: &str, arguments: &str) {
     let mut report = Command::new(build_output("popmeter"));
     report.args(["report", "--json"]).args(arguments.split(' ')).current_dir(folder).env_clear();
     let actual: Value = serde_json::from_str(&output_of(&mut report)).unwrap();
-    let released_file = folder.join(released_file);
-    let released: Value = serde_json::from_slice(&fs::read(&released_file).unwrap()).unwrap();
+    let released = corrected_report(folder, released_file);
     let mut changed = differences("", &released, Some(&actual));
     if arguments.ends_with(".pieces") {
         // A report on pieces merges them first, and says how long that took.

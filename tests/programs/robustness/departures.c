@@ -68,7 +68,12 @@ static void jump_out(int signal) { (void)signal, siglongjmp(timed_out, 1); }
 static FRAME void time_out_writing(void) {
     static char block[1 << 20];
     const int descriptor = fileno(tmpfile());
+    /* The workers inherit the blocked signal. POSIX lets any other thread get it, and only this one may jump. */
+    sigset_t alarm;
+    REQUIRE(sigemptyset(&alarm) == 0 && sigaddset(&alarm, SIGALRM) == 0);
+    REQUIRE(sigprocmask(SIG_BLOCK, &alarm, NULL) == 0);
     region(1);
+    REQUIRE(sigprocmask(SIG_UNBLOCK, &alarm, NULL) == 0);
     REQUIRE(signal(SIGALRM, jump_out) != SIG_ERR);
     if (sigsetjmp(timed_out, 1) != 0) return;
     ualarm(20000, 0);

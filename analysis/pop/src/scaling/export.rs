@@ -1,18 +1,11 @@
 //! The scaling table as Markdown, CSV and JSON.
 
-use popmeter_cube::storable;
-
 use super::rows::ScalingMetric;
 use super::table::{Grade, ScalingCell, ScalingTable};
 use super::text::figures;
 use super::verdict::FindingText;
 use crate::format::json::pretty_json;
-
-/// Escapes the characters that mean something in Markdown, so that a name from a profile cannot add markup.
-fn escaped(text: &str) -> String {
-    let escape = |c: char| "\\`*_[]<>|&~#!$".contains(c).then_some('\\').into_iter().chain([c]);
-    storable(text).chars().flat_map(escape).collect()
-}
+use crate::format::markdown::escaped;
 
 impl ScalingTable {
     /// The table with its warnings, findings and notes as Markdown. Efficiencies that are worth investigating are bold.

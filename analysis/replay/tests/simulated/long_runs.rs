@@ -156,6 +156,19 @@ fn a_long_wait_for_a_rank_that_is_busy_with_others_is_found_too() {
 }
 
 #[test]
+fn dense_calls_are_estimated_even_if_nearly_all_of_the_run_has_none() {
+    fn body(program: &mut Program, calls: u64) {
+        (HALO.body)(program, calls / 2);
+        program.ranks().for_each(|rank| program.compute(rank, 100 * SECOND));
+        (HALO.body)(program, calls / 2);
+    }
+    let application = Application { body, ..HALO };
+    let [estimate, exact] = [SMALL, Recording::WHOLE].map(|recording| replayed(application, 200_000, recording));
+    let waiting = |findings: &[Findings]| total(&findings[0], Measure::Wait(WaitState::LateSender)) as f64;
+    assert!((waiting(&estimate) / waiting(&exact) - 1.0).abs() < 0.1 && !reason(&estimate).is_empty());
+}
+
+#[test]
 fn a_channel_that_lacks_a_receive_is_left_out_of_the_windows_too() {
     fn body(program: &mut Program, calls: u64) {
         program.send(0, 1, 0);
