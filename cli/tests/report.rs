@@ -62,14 +62,18 @@ fn a_finding_has_its_fields_in_json_and_in_words() {
     let report = experiment.json(&[]);
     let expected = json!({
         "pattern": "load_imbalance", "aspect": "mpi", "value": 0.7, "threshold": 0.85, "bad": "below", "saving": 3.0,
-        "ranks": [1], "call_paths": [{"path": ["main", "solve\x1b[H"], "time": 3.0, "samples": null}],
+        "loss": 3.0, "ranks": [1], "all_ranks": false, "spread_out": false, "when": null,
+        "call_paths": [{
+            "path": ["main", "solve\x1b[H"], "function": "solve\x1b[H", "merged": 1, "time": 3.0, "samples": null,
+            "total_time": 14.0,
+        }],
     });
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(&report["findings"][0][key], value, "{key}");
     }
     let text = experiment.report(&[]).stdout;
-    assert!(text.contains("1. Load imbalance: a fix saves up to 3.00 s (30.0%)\n"), "{text}");
-    assert!(text.contains("Load Balance of ranks is 0.700, under 0.850. Look at rank 1.\n"));
+    assert!(text.contains("1. Load imbalance costs up to 3.00 s (30.0%) of the runtime\n"), "{text}");
+    assert!(text.contains("The busiest rank works for 10.0 s, and the mean rank for 7.00 s. It arises on rank 1.\n"));
     assert!(text.lines().all(|line| line.chars().count() <= 100 || line.starts_with("  From ")));
 }
 

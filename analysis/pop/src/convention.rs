@@ -82,6 +82,10 @@ pub mod attribute {
     pub const PARTIAL: &str = "popmeter.partial";
     /// Present in a cut that neither begins nor ends at a sampled function, so that its totals are exact.
     pub const EXACT_CUT: &str = "popmeter.exact_cut";
+    /// Present in a cut that has code inside a parallel region, without that region's own time.
+    pub const CUT_INSIDE_REGION: &str = "popmeter.cut_inside_region";
+    /// Present in a cut that has a parallel region, but not all that is inside it.
+    pub const CUT_PART_OF_REGION: &str = "popmeter.cut_part_of_region";
     /// In a profile made from others, such as a mean or a cut: the rank that has waited longest for a core in any of
     /// them, then a space, then that wait as a share of its run.
     pub const CROWDING: &str = "popmeter.crowding";

@@ -39,7 +39,7 @@ pub mod scaling;
 mod sections;
 
 pub use error::Error;
-pub use focus::mask::rests_on_samples;
+pub use focus::mask::{covered, rests_on_samples};
 pub use focus::patterns::matches;
 pub use focus::request::{Analysis, Peaks, Period, PeriodBound, Selection};
 pub use fold::Fold;

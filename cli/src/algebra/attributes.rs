@@ -67,11 +67,13 @@ fn inputs_of(plan: &AlgebraPlan, metric: &str) -> Option<Vec<usize>> {
     plan.anchor.metric(metric).map(|metric| plan.operands_of(metric).collect())
 }
 
-/// Whether a cut has dropped a part of a parallel region and kept the rest.
-fn splits_a_region(anchor: &Anchor, plan: &AlgebraPlan) -> bool {
+/// Whether a cut has dropped a part of a parallel region and kept the rest: an inner part if `keeps_inner`, and else an
+/// outer one.
+fn splits_a_region(anchor: &Anchor, plan: &AlgebraPlan, keeps_inner: bool) -> bool {
     let inside = popmeter_pop::inside_regions(anchor);
-    let places = plan.cnodes_of(0);
-    let differs = |cnode: usize, parent: usize| inside[parent] && places[cnode].is_some() != places[parent].is_some();
+    let is_kept = |cnode: usize| plan.cnodes_of(0)[cnode].is_some();
+    let differs =
+        |cnode, parent: usize| inside[parent] && is_kept(cnode) == keeps_inner && is_kept(parent) != keeps_inner;
     anchor.cnodes.iter().enumerate().any(|(index, cnode)| cnode.parent.is_some_and(|parent| differs(index, parent)))
 }
 
@@ -90,12 +92,15 @@ fn flags(
     let is_exact = |(operand, anchor): (usize, &&Anchor)| {
         !rests_on_samples(anchor, &Vec::from_iter(plan.cnodes_of(operand).iter().map(Option::is_some)))
     };
+    let [is_inside, has_part] = [true, false].map(|keeps_inner| splits_a_region(anchors[0], plan, keeps_inner));
     let flags = [
+        (attribute::CUT_INSIDE_REGION, any(timed, attribute::CUT_INSIDE_REGION) || is_inside),
+        (attribute::CUT_PART_OF_REGION, any(timed, attribute::CUT_PART_OF_REGION) || has_part),
         (attribute::INCOMPLETE, any(timed, attribute::INCOMPLETE) || lacks_locations(anchors, plan)),
         (attribute::PARTIAL, is_partial),
         (attribute::EXACT_CUT, is_partial && timed.iter().enumerate().all(is_exact)),
         (attribute::UNMEASURED_THREADS, any(timed, attribute::UNMEASURED_THREADS)),
-        (attribute::LONGEST_UNKNOWN, any(timed, attribute::LONGEST_UNKNOWN) || splits_a_region(anchors[0], plan)),
+        (attribute::LONGEST_UNKNOWN, any(timed, attribute::LONGEST_UNKNOWN) || is_inside || has_part),
         (attribute::COUNTS_BY_TIME, any(anchors, attribute::COUNTS_BY_TIME) || are_counted_apart),
     ];
     flags.into_iter().filter(|&(_, is_set)| is_set).map(|(key, _)| (key, "true".to_owned()))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{FixtureRun, ProfileDirectory};
 
-/// A run in which rank 1's master waits for a core for 8% of the time.
+/// A run in which rank 1's master waits for a core for 9% of the measured window.
 fn crowded() -> FixtureRun {
     let mut run = FixtureRun::new(1.0);
     run.add(Metric::CoreWait.name(), 0, [0.0, 0.0, 0.72, 0.0]);
@@ -30,7 +30,7 @@ fn interference_outlives_a_cut_and_a_mean() {
     ] {
         directory.run(line);
         let report = directory.report(&line[line.len() - 1..]);
-        let expected = format!("{about}: A thread of rank 1 had no core for 8.0% of the run");
+        let expected = format!("{about}: A thread of rank 1 had no core for 9.0% of the run");
         assert!(report["warnings"][0].as_str().unwrap().starts_with(&expected), "{line}");
         let found = finding(&report, "interference");
         assert_eq!([&found["ranks"], &found["saving"], &report["healthy"]], [&json!([1]), &Value::Null, &json!(false)]);
@@ -62,8 +62,10 @@ fn a_cut_is_judged_as_that_focus() {
     };
     let directory = ProfileDirectory::with([("sampled", run("sampling")), ("marked", run("user"))]);
     for (name, healthy) in [("sampled", Value::Null), ("marked", json!(false))] {
-        directory.run(&format!("cut --root solve -o {name}.cubex {name}"));
-        for report in [directory.report(&format!("{name}.cubex")), directory.report(&format!("--focus solve {name}"))] {
+        // Without the MPI call, all that is lost is imbalance, which a few samples cannot tell from chance.
+        directory.run(&format!("cut --root solve --remove MPI_Recv -o {name}.cubex {name}"));
+        for options in [format!("{name}.cubex"), format!("--focus solve --exclude MPI_Recv {name}")] {
+            let report = directory.report(&options);
             assert_eq!(report["healthy"], healthy, "{name}");
         }
     }

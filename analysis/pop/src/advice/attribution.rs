@@ -48,8 +48,13 @@ impl Advisor<'_> {
     /// Given a value for each rank, the ranks that are furthest above the mean, the highest first.
     pub(super) fn highest_ranks(&self, by_rank: &[f64]) -> Vec<u32> {
         let (mean, most) = (self.mean(by_rank), max(by_rank.iter().copied()));
+        self.ranks_from(by_rank, mean + PART_OF_FIRST * (most - mean))
+    }
+
+    /// Given a value for each rank, the ranks that have at least `least`, the highest first.
+    pub(super) fn ranks_from(&self, by_rank: &[f64], least: f64) -> Vec<u32> {
         let ranks = self.teams.by_rank.iter().map(|team| team.rank).zip(by_rank);
-        let mut ranks: Vec<_> = ranks.filter(|&(_, &value)| value - mean >= PART_OF_FIRST * (most - mean)).collect();
+        let mut ranks: Vec<_> = ranks.filter(|&(_, &value)| value >= least).collect();
         ranks.sort_by(|a, b| b.1.total_cmp(a.1));
         ranks.into_iter().take(LISTED_RANKS).map(|(rank, _)| rank).collect()
     }

@@ -65,7 +65,9 @@ impl Advisor<'_> {
         };
         let serial_communication = self.communication_of(team, rank) - mpi_in_regions(team.master());
 
-        let mut idle = take(&mut waiting, all(Quantity::IDLE));
+        // A worker is idle also for the time that it lacks, as in a cut of a profile that has no idle time.
+        let outside_openmp = waiting - all(Quantity::OPENMP);
+        let mut idle = take(&mut waiting, outside_openmp);
         let idle_for_io = take(&mut idle, workers * rank.io.serial);
         let idle_for_mpi = take(&mut idle, workers * serial_communication);
         let serial_code = take(&mut idle, workers * rank.serial);

@@ -72,11 +72,9 @@ impl Advisor<'_> {
             finding.evidence = format!("A thread could have run, but had no core, for {} of the run.", percent(share));
             let waits = self.machine.without_helpers(self.anchor, Metric::CoreWait).filter(|_| is_measured);
             let by_rank = waits.map(|waits| self.by_rank(|team, _| max(waits[team.threads.clone()].iter().copied())));
-            match by_rank {
-                _ if self.core_contention.is_some_and(|contention| contention.on_all_ranks) => finding.all_ranks = true,
-                Some(by_rank) if by_rank.len() > 1 => finding.ranks = self.highest_ranks(&by_rank),
-                _ => finding.ranks = vec![rank],
-            }
+            finding.all_ranks = self.core_contention.is_some_and(|contention| contention.on_all_ranks);
+            finding.ranks =
+                by_rank.map_or(vec![rank], |waits| self.ranks_from(&waits, 0.5 * max(waits.iter().copied())));
             finding
         }))
     }

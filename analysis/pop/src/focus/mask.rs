@@ -80,6 +80,11 @@ impl Focus {
     }
 }
 
+/// For each cnode, whether a report on this selection counts it.
+pub fn covered(anchor: &Anchor, selection: &Selection) -> Result<Vec<bool>, Error> {
+    Ok(Focus::new(anchor, &selection.clone().into())?.mask)
+}
+
 /// Whether the cnodes of `mask` begin or end at a sampled function, or the profile is a cut that does. Their total time
 /// is then an estimate.
 pub fn rests_on_samples(anchor: &Anchor, mask: &[bool]) -> bool {

@@ -7,6 +7,7 @@ use std::io::{Read, Seek};
 use popmeter_cube::Anchor;
 use popmeter_metrics::Paradigm;
 
+use crate::convention::attribute;
 use crate::error::Error;
 use crate::focus::mask::{Focus, why_longest_is_unknown};
 use crate::focus::request::Analysis;
@@ -34,9 +35,12 @@ struct OpenSubtree {
     cut: RegionCut,
 }
 
-/// How the focus divides the parallel region that this cnode is in, if it is in one.
+/// How the focus, or an earlier `popmeter cut`, divides the parallel region that this cnode is in, if it is in one.
 pub(super) fn region_cut_at(focus: &Focus, anchor: &Anchor, cnode: usize) -> RegionCut {
+    let was_cut = |key| focus.mask[cnode] && focus.is_in_region(cnode) && anchor.attributes.contains_key(key);
     match focus.cuts_region_at(anchor, cnode) {
+        _ if was_cut(attribute::CUT_INSIDE_REGION) => RegionCut::Inside,
+        false if was_cut(attribute::CUT_PART_OF_REGION) => RegionCut::PartExcluded,
         false => RegionCut::None,
         true if focus.mask[cnode] => RegionCut::Inside,
         true => RegionCut::PartExcluded,

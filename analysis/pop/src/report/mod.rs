@@ -2,13 +2,14 @@
 //!
 //! The names and the order of its fields are the keys of that JSON, so they must not change. Times are in seconds, and
 //! a `path` is the names of the regions from the outermost function inwards. This folder has only the data and what
-//! follows from it directly: `advice` has the types of the findings, `budget` those of the losses, `issue_patterns` their wording, `trees` the
+//! follows from it directly: `advice` has the types of the findings, `budget` those of the losses, `issue_patterns` their wording, `trees` and `tree_lines` the
 //! efficiency trees as they are shown, and `caveats` the notes on the figures. A [`crate::Fold`] fills a report in.
 
 pub(crate) mod advice;
 pub(crate) mod budget;
 pub(crate) mod caveats;
 pub(crate) mod issue_patterns;
+pub(crate) mod tree_lines;
 pub(crate) mod trees;
 
 use serde::Serialize;

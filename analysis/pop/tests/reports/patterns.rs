@@ -169,6 +169,9 @@ fn ranks_that_all_lacked_a_core_are_all_named() {
     let run = GeneratedProfile::own(&[1, 1]).computing("main", &[30.0; 2]).add("", Metric::CpuTime.name(), &[17.0; 2]);
     let report = run.add("", Metric::CoreWait.name(), &[13.1, 12.9]).report();
     let finding = &report.advice.findings[0];
-    assert_eq!((finding.pattern, finding.all_ranks, finding.ranks.len()), (IssuePattern::Interference, true, 0));
+    assert_eq!(
+        (finding.pattern, finding.all_ranks, &finding.ranks[..]),
+        (IssuePattern::Interference, true, &[0, 1][..])
+    );
     assert!(report.warnings[0].starts_with("Threads of all ranks"));
 }

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use popmeter_cube::algebra::{AlgebraPlan, is_difference};
-use popmeter_cube::{Anchor, Location};
+use popmeter_cube::Location;
 use popmeter_metrics::{LocationKind, Metric};
-use popmeter_pop::{Error, Report, Selection, location_kind, matches, outside_window, rests_on_samples, subtrees};
+use popmeter_pop::{Error, Report, Selection, covered, location_kind, matches, rests_on_samples};
 
 use crate::common::error::CommandError;
 use crate::common::input::profile::{self, error_for};
@@ -22,22 +22,6 @@ pub struct ComparedRun<'a> {
     pub samples: Vec<f64>,
     /// Whether the focus begins at a function that samples have found, so that its times are estimates.
     pub is_estimate: bool,
-}
-
-/// For each cnode, whether a report with this focus counts it. Start-up counts only for a pattern that matches nothing
-/// else.
-fn covered(anchor: &Anchor, focus: &[String]) -> Result<Vec<bool>, Error> {
-    let outside = outside_window(anchor);
-    let mut covered: Vec<_> = outside.iter().map(|outside| focus.is_empty() && !outside).collect();
-    for pattern in focus {
-        let found = matches(anchor, pattern)?;
-        let named = subtrees(anchor, |cnode| found[cnode]);
-        let is_all_outside = named.iter().zip(&outside).all(|(&named, &outside)| !named || outside);
-        for (cnode, counts) in covered.iter_mut().enumerate() {
-            *counts |= named[cnode] && (!outside[cnode] || is_all_outside);
-        }
-    }
-    Ok(covered)
 }
 
 impl<'a> ComparedRun<'a> {
@@ -61,7 +45,7 @@ impl<'a> ComparedRun<'a> {
             );
             return Err(CommandError::new(1, message));
         }
-        let covered = covered(anchor, &own).map_err(error_for(path))?;
+        let covered = covered(anchor, &Selection { focus: own.clone(), whole: false }).map_err(error_for(path))?;
         let report = match profile.report(&Selection { focus: own, ..Selection::default() }) {
             _ if is_difference(anchor) => return Ok(None),
             Err(Error::NoTime | Error::NoThreads) => return Ok(None),
