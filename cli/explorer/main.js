@@ -18,9 +18,12 @@
 /** @import { Context } from "./views/links.js" */
 import { defineShades } from "./base/colours.js";
 import { html, refill, refillFor, warnings } from "./base/dom.js";
-import { fragmentOf, stateOf, validChoice } from "./base/state.js";
+import { PageHistory } from "./base/history.js";
+import { validChoice } from "./base/state.js";
 import { installTooltip } from "./base/tooltip.js";
+import { refillWithCharts } from "./charts/figure.js";
 import { readJson } from "./data/blocks.js";
+import { carriedOver } from "./data/carry.js";
 import { Run } from "./data/run.js";
 import { Explorer } from "./panes/explorer.js";
 import { header } from "./views/header.js";
@@ -46,7 +49,12 @@ class Page {
   /** @param {Index} index */
   constructor(index) {
     this.index = index;
-    this.state = stateOf(location.hash);
+    /** @type {number | null} Where the window is to be scrolled to, once the next view has been drawn. */
+    this.scrolled = null;
+    this.history = new PageHistory((scrolled) => {
+      this.scrolled = scrolled;
+      this.draw();
+    });
     /**
      * The runs that have been unpacked so far, by their number in the index.
      * @type {Map<number, Run>}
@@ -56,12 +64,11 @@ class Page {
     this.explorer = new Explorer((changes) => this.update(changes));
     this.tab = "";
     main.before(this.header);
-    addEventListener("hashchange", () => {
-      this.state = stateOf(location.hash);
-      this.draw();
-    });
+    let width = innerWidth;
     addEventListener("resize", () => {
-      if (this.tab === "explorer") this.draw();
+      // A phone changes the window's height while it scrolls, which matters only to the panes.
+      if (this.tab === "explorer" || innerWidth !== width) this.draw();
+      width = innerWidth;
     });
     prefersDark.addEventListener("change", () => this.draw());
   }
@@ -71,37 +78,43 @@ class Page {
    * @param {Partial<State>} changes
    */
   update(changes) {
-    this.state = { ...this.state, ...changes };
+    this.history.record({ ...this.history.state, ...changes }, "tab" in changes || "run" in changes);
     this.draw();
-    try {
-      history["tab" in changes || "run" in changes ? "pushState" : "replaceState"](null, "", fragmentOf(this.state));
-    } catch {
-      // Browsers refuse to change the URL in previews, and if it changes too often. The view has changed regardless.
-    }
+  }
+
+  /**
+   * The run with this number. If it is not unpacked yet, that begins, and the page is drawn when it is done.
+   * @param {number} number
+   */
+  unpacked(number) {
+    const done = (/** @type {Run} */ run) => {
+      this.runs.set(number, run);
+      this.draw();
+    };
+    if (!this.runs.has(number)) Run.read(number).then(done).catch(fail);
+    return this.runs.get(number);
   }
 
   /** The number of the run to show. By default it is the one with the most threads, which usually loses most. */
   runNumber() {
     const threads = this.index.runs.map((run) => run.threads ?? 0);
-    return this.state.run in threads ? this.state.run : threads.indexOf(Math.max(...threads));
+    const { run } = this.history.state;
+    return run in threads ? run : threads.indexOf(Math.max(...threads));
   }
 
   draw() {
-    const { index, state } = this;
-    const isDark = state.theme === "dark" || (state.theme !== "light" && prefersDark.matches);
+    const { index } = this;
+    const { theme, from, derived } = this.history.state;
+    const isDark = theme === "dark" || (theme !== "light" && prefersDark.matches);
     document.documentElement.dataset.theme = isDark ? "dark" : "light";
     const number = this.runNumber();
-    const run = this.runs.get(number);
-    main.setAttribute("aria-busy", String(!run));
-    if (!run) {
-      Run.read(number)
-        .then((run) => {
-          this.runs.set(number, run);
-          this.draw();
-        })
-        .catch(fail);
-      return;
-    }
+    const run = this.unpacked(number);
+    const earlier = run && from in index.runs ? this.unpacked(from) : run;
+    main.setAttribute("aria-busy", String(!run || !earlier));
+    if (!run || !earlier) return;
+    for (const each of [run, earlier]) each.derive(derived);
+    if (earlier !== run) this.history.record(carriedOver(this.history.state, earlier, run), false);
+    const { state } = this.history;
     const model = validChoice([[index.model ?? "standard", ""], ...MODELS], state.model);
     /** @type {Context} */
     const context = { index, number, run, model, state, update: (changes) => this.update(changes) };
@@ -115,19 +128,27 @@ class Page {
     // The page opens with the first tab. That is Scaling only if the runs have several sizes.
     if (table) tabs.splice(table.columns.length > 1 ? 0 : tabs.length, 0, ["scaling", "Scaling"]);
     const tab = validChoice(tabs, state.tab || (index.trees ? "" : "explorer"));
-    if (tab !== this.tab) scrollTo(0, 0);
+    if (tab !== this.tab) this.scrolled ??= 0;
     refillFor(`${tab} ${number} ${model} ${state.theme}`, this.header, () => header(context, tabs, tab));
     document.body.dataset.tab = tab;
     if (tab === "explorer") {
       if (!this.explorer.element.isConnected) refill(main, this.explorer.element);
       this.explorer.show(context);
     } else {
-      refill(
+      const { name, label } = index.runs[number];
+      // A saved chart says which run and which focus it is of.
+      const about = [
+        tab !== "scaling" && `${name}${label ? `, ${label}` : ""}`,
+        ...index.focus.map((name) => `in ${name}`),
+      ];
+      main.dataset.caption = about.filter(Boolean).join(" ");
+      refillWithCharts(
         main,
         tab === "scaling" && table ? scaling(context, table) : (tab === "overview" ? overview : communication)(context),
       );
     }
-
+    if (this.scrolled !== null) scrollTo(0, this.scrolled);
+    this.scrolled = null;
     this.tab = tab;
   }
 }

@@ -57,6 +57,23 @@ export function shadeOf(share, difference = null) {
   return `${scale}-${Math.round(Math.min(Math.abs(share) || 0, 1) * (SHADES - 1))}`;
 }
 
+/** The colour scale for peers spans at least this share of their largest value, and for times at least a microsecond. */
+const [LEAST_SPAN, LEAST_SECONDS] = [0.2, 1e-6];
+
+/**
+ * The values at the ends of a colour scale for peers that range from `least` to `most`. If those are close, the scale
+ * is wider than they are, so that values which are nearly equal look so.
+ * @param {number} least
+ * @param {number} most
+ * @param {string} unit
+ * @returns {[number, number]}
+ */
+export function colourRange(least, most, unit) {
+  const span = Math.max(most - least, LEAST_SPAN * Math.max(most, -least), unit === "sec" ? LEAST_SECONDS : 0);
+  const low = Math.min(least, Math.max(most - span, least < 0 ? -Infinity : 0));
+  return [low, Math.max(most, low + span)];
+}
+
 /**
  * The name of a time class's colour, without the leading `--`. The command defines these when it writes the page.
  * @param {string} key

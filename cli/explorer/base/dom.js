@@ -41,18 +41,37 @@ export function svg(tag, attributes = {}, ...children) {
 }
 
 /**
- * Replaces the children of `parent`, and keeps the keyboard's focus. If a control had it, it passes to the new control
- * with the same `data-control`, or else to the first one.
+ * Lets `change` replace what is in `parent`, and keeps the keyboard's focus. If a control had it, it passes to the new
+ * control with the same `data-control`, or else to the first one.
+ * @param {Element} parent
+ * @param {() => void} change
+ */
+export function keepingFocus(parent, change) {
+  const focused = parent.contains(document.activeElement) && document.activeElement?.getAttribute("data-control");
+  change();
+  const usable = (/** @type {string} */ selector) => parent.querySelector(`${selector}:not(:disabled)`);
+  const successor = focused && (usable(`[data-control="${CSS.escape(focused)}"]`) ?? usable("[data-control]"));
+  if (successor instanceof HTMLElement || successor instanceof SVGElement) successor.focus({ preventScroll: true });
+}
+
+/**
+ * Replaces the children of `parent`, and keeps the keyboard's focus.
  * @param {Element} parent
  * @param {(Child | Child[])[]} children
  */
 export function refill(parent, ...children) {
-  const focused = parent.contains(document.activeElement) && document.activeElement?.getAttribute("data-control");
-  parent.replaceChildren();
-  filled(parent, {}, children);
-  const usable = (/** @type {string} */ selector) => parent.querySelector(`${selector}:not(:disabled)`);
-  const successor = focused && (usable(`[data-control="${CSS.escape(focused)}"]`) ?? usable("[data-control]"));
-  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+  keepingFocus(parent, () => {
+    parent.replaceChildren();
+    filled(parent, {}, children);
+  });
+}
+
+/**
+ * The key that was pressed, or nothing if it belongs to the browser, as Alt with ← does.
+ * @param {KeyboardEvent} event
+ */
+export function plainKey({ key, altKey, ctrlKey, metaKey }) {
+  return altKey || ctrlKey || metaKey ? "" : key;
 }
 
 /**
@@ -115,7 +134,8 @@ export function tabs(label, choices, chosen, choose) {
     }),
   );
   const list = html("div", { role: "tablist", "aria-label": label }, buttons);
-  list.addEventListener("keydown", ({ key }) => {
+  list.addEventListener("keydown", (event) => {
+    const key = plainKey(event);
     const step = key === "ArrowRight" ? 1 : key === "ArrowLeft" ? -1 : 0;
     if (step === 0) return;
     const next = (choices.findIndex(([value]) => value === chosen) + step + choices.length) % choices.length;

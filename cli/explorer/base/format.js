@@ -16,6 +16,7 @@ function rounded(value) {
 export function seconds(value) {
   if (value === 0) return "0 s";
   if (value >= 0.9995) return `${rounded(value)} s`;
+  if (value < 0.9995e-6) return `${rounded(value * 1e9)} ns`;
   return value >= 0.0009995 ? `${rounded(value * 1e3)} ms` : `${rounded(value * 1e6)} µs`;
 }
 
@@ -45,16 +46,20 @@ export function count(number, noun) {
 }
 
 /**
- * A value of a metric, in that metric's unit as Cube names it: `sec`, `bytes` or `occ`.
+ * A value of a metric, in that metric's unit as Cube names it: `sec`, `bytes` or `occ`. A derived metric may also be in
+ * `bytes/sec` or `occ/sec`, and is NaN where it has no value.
  * @param {number} value
  * @param {string} unit
  * @returns {string}
  */
 export function amount(value, unit) {
+  if (Number.isNaN(value)) return MISSING;
   if (value < 0) return `-${amount(-value, unit)}`;
   if (unit === "sec") return seconds(value);
   if (value === 0) return "0";
   if (unit === "bytes") return scaled(value, "B");
+  if (unit === "bytes/sec") return scaled(value, "B/s");
+  if (unit === "occ/sec") return scaled(value, "/s");
   if (value < 1e19 && (value >= 100 || Number.isInteger(value))) return GROUPED.format(value);
   return value >= 0.01 && value < 100 ? value.toFixed(2) : value.toExponential(2);
 }
@@ -65,7 +70,7 @@ export function amount(value, unit) {
  * @param {string} unit
  */
 export function briefAmount(value, unit) {
-  const text = amount(value, unit);
+  const text = Number.isNaN(value) ? "n/a" : amount(value, unit);
   return text.length <= 10 ? text : value.toExponential(2).replace("+", "");
 }
 
@@ -77,4 +82,25 @@ export function efficiency(value) {
 /** @param {string} text */
 export function capitalised(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/**
+ * Ranks in words, with runs of neighbours as ranges: `ranks 0–3, 7`.
+ * @param {number[]} ranks
+ */
+export function rankList(ranks) {
+  const sorted = [...ranks].sort((a, b) => a - b);
+  const firsts = sorted.filter((rank, at) => sorted[at - 1] !== rank - 1);
+  const lasts = sorted.filter((rank, at) => sorted[at + 1] !== rank + 1);
+  const ranges = firsts.map((first, at) => (first === lasts[at] ? first : `${first}–${lasts[at]}`));
+  return `${ranks.length > 1 ? "ranks" : "rank"} ${ranges.join(", ")}`;
+}
+
+/**
+ * The sentence that says what the times in a list or a table are sums over.
+ * @param {{ranks: number, locations: number}} report
+ */
+export function sumsOver({ ranks, locations }) {
+  if (locations === 1) return "Times are those of the only thread.";
+  return `Times are sums over all ${count(locations, locations > ranks ? "thread" : "rank")}.`;
 }

@@ -1,7 +1,9 @@
-// Shortens the names of C++, Rust and Fortran functions.
+// Shortens the names of C++, Rust and Fortran functions, and call paths, as far as they can still be told apart.
 
 /** C++ operators whose names have brackets. Those must not be taken for the start or the end of arguments. */
 const OPERATOR = /^operator\s*(\(\)|\[\]|<=>|->\*?|<<?=?|>>?=?)/;
+/** The names of OpenMP's constructs and of artificial regions, which do not say where in the program they are. */
+const NO_FUNCTION = /^(!\$|\[)/;
 const CLOSING = new Map([
   ["<", ">"],
   ["(", ")"],
@@ -38,8 +40,9 @@ function withoutArguments(name) {
  * A function's name with only its innermost class or namespace, and without its result type or its Fortran module. A
  * name that does not look like a function's stays as it is.
  * @param {string} name
+ * @param {number} [parts] How many parts of the name are kept, counted from the function outwards.
  */
-export function shortName(name) {
+export function shortName(name, parts = 2) {
   const fortran = /^_*\w+?(?:_MOD_(\w+)|_mp_(\w+)_)$/.exec(name);
   if (fortran) return fortran[1] ?? fortran[2];
   if (!/^(\(anonymous|\w)/.test(name) || !/::|\w[<(]/.test(name)) return name;
@@ -54,15 +57,134 @@ export function shortName(name) {
       .replace(/^[*&]+/, "")
       .split("::")
       .filter(Boolean)
-      .slice(-2)
+      .slice(-parts)
       .join("::") || name
   );
 }
 
 /**
- * The last two functions of a call path, with short names.
+ * A short name without any sign of template arguments.
+ * @param {string} name
+ * @param {number} [parts]
+ */
+export function bareName(name, parts) {
+  return shortName(name, parts).replaceAll("<…>", "") || name;
+}
+
+/**
+ * The groups of indices at which `texts` are equal, for each text that occurs more than once.
+ * @param {string[]} texts
+ */
+function alike(texts) {
+  /** @type {Map<string, number[]>} */
+  const groups = new Map();
+  texts.forEach((text, at) => groups.get(text)?.push(at) ?? groups.set(text, [at]));
+  return [...groups.values()].filter(({ length }) => length > 1);
+}
+
+/**
+ * Numbers the texts that are still equal, as a last resort.
+ * @param {string[]} texts
+ */
+function numbered(texts) {
+  const all = [...texts];
+  for (const group of alike(texts)) group.forEach((at, number) => (all[at] += ` #${number + 1}`));
+  return all;
+}
+
+/**
+ * For each of several names, a few words from where it parts from the others, such as a template argument.
+ * @param {string[]} names
+ */
+function differences(names) {
+  const words = names.map((name) => name.match(/\w+|[*&]/g) ?? []);
+  /** @type {string[][]} */
+  const picked = names.map(() => []);
+  const part = (/** @type {number[]} */ group, /** @type {number} */ at) => {
+    const longest = Math.max(...group.map((name) => words[name].length));
+    const isShared = () => group.every((name) => words[name][at] === words[group[0]][at]);
+    while (at < longest && isShared()) at += 1;
+    if (at >= longest) return;
+    const here = group.map((name) => words[name][at] ?? "");
+    group.forEach((name, member) => here[member] && picked[name].push(here[member]));
+    for (const members of alike(here)) {
+      part(
+        members.map((member) => group[member]),
+        at + 1,
+      );
+    }
+  };
+  part([...names.keys()], 0);
+  return picked.map((words) => words.join(", "));
+}
+
+/**
+ * A short name for each of these names, such that no two read the same. Those that would are given more of their
+ * scopes, or else the words in which they differ.
+ * @param {string[]} names
+ * @param {(name: string, parts?: number) => string} shorten
+ * @param {string[]} [files] The file of each, which tells functions of the same name apart.
+ */
+export function distinctNames(names, shorten, files = []) {
+  const texts = names.map((name) => shorten(name));
+  for (const group of alike(texts)) {
+    const variety = (/** @type {number} */ parts) => new Set(group.map((at) => shorten(names[at], parts))).size;
+    const parts = [2, 3, 4].find((parts) => variety(parts) === variety(Infinity)) ?? Infinity;
+    for (const at of group) texts[at] = shorten(names[at], parts);
+  }
+  for (const details of [names, files]) {
+    for (const group of alike(texts)) {
+      const words = differences(group.map((at) => details[at] ?? ""));
+      group.forEach((at, member) => words[member] && (texts[at] += ` (${words[member]})`));
+    }
+  }
+  return numbered(texts);
+}
+
+/**
+ * The frames to show for each call path of a list, such that no two paths read the same. They are the last one, the
+ * nearest function that calls it, and those that tell paths apart. `…` stands for any that are left out.
+ * @param {string[][]} paths
+ */
+export function distinctPaths(paths) {
+  /** For each path, the frames that are kept, counted from its end. */
+  const kept = paths.map((path) => {
+    const caller = [...path].reverse().findIndex((name, up) => up > 0 && !NO_FUNCTION.test(name));
+    return new Set([0, Math.max(1, caller)]);
+  });
+  const frame = (/** @type {number} */ path, /** @type {number} */ up) => paths[path].at(-1 - up) ?? "";
+  const written = () => {
+    const used = [...new Set(kept.flatMap((ups, path) => [...ups].map((up) => frame(path, up))))];
+    const names = distinctNames(used, bareName);
+    return paths.map((path, at) =>
+      path.flatMap((name, depth) => {
+        const up = path.length - 1 - depth;
+        return kept[at].has(up) ? [names[used.indexOf(name)]] : kept[at].has(up - 1) ? ["…"] : [];
+      }),
+    );
+  };
+  for (let isChanged = true; isChanged;) {
+    isChanged = false;
+    for (const group of alike(written().map(String))) {
+      const longest = Math.max(...group.map((path) => paths[path].length));
+      const differs = (/** @type {number} */ up) => group.some((path) => frame(path, up) !== frame(group[0], up));
+      const up = [...Array(longest).keys()].find((up) => differs(up) && group.some((path) => !kept[path].has(up)));
+      if (up === undefined) continue;
+      for (const path of group) kept[path].add(up);
+      isChanged = true;
+    }
+  }
+  const frames = written();
+  for (const group of alike(frames.map(String))) {
+    group.forEach((path, number) => frames[path].push(`${frames[path].pop()} #${number + 1}`));
+  }
+  return frames;
+}
+
+/**
+ * The end of a call path and its caller, with short names.
  * @param {string[]} path
  */
 export function shortPath(path) {
-  return (path.length > 2 ? "… " : "") + path.slice(-2).map(shortName).join(" › ");
+  return distinctPaths([path])[0].join(" › ");
 }

@@ -12,10 +12,16 @@
 export const DEFAULTS = {
   tab: "",
   run: -1,
+  /** The run that the ids in this state are of, if that is not `run`. The page then finds their like in `run`. */
+  from: -1,
   model: "",
   theme: "",
   /** The profile that the value mode "External percent" refers to: an index into the references and then the runs. */
   against: -1,
+  /** The pane that is shown if the window has room for only one. */
+  pane: "call",
+  /** The formulas of the derived metrics, with `;` between them. */
+  derived: "",
   metric: /** @type {Ids} */ (null),
   metricOpen: /** @type {Ids} */ (null),
   metricMode: "absolute",
@@ -25,7 +31,7 @@ export const DEFAULTS = {
   callMode: "absolute",
   callSort: "value",
   callView: "tree",
-  /** The selected rows of the flat list. */
+  /** The selected rows of the flat list. Unless `call` is set, the call tree selects their call paths. */
   region: /** @type {Ids} */ (null),
   /** Whether the values in the flat list include what each region calls. */
   callees: false,
@@ -46,7 +52,7 @@ export const DEFAULTS = {
   /** The Cartesian topology that the heat map is laid out by. With -1 it shows ranks and threads. */
   topology: -1,
   /** What the communication matrix shows: 0 for messages, 1 for bytes and 2 for waiting. */
-  pairs: 1,
+  pairs: -1,
   /** The widths of the first two panes, in thousandths of all three together. */
   widths: /** @type {Ids} */ (null),
 };

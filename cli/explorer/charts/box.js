@@ -3,15 +3,26 @@
 /** @import { Spread } from "../data/spread.js" */
 import { svg } from "../base/dom.js";
 import { briefAmount } from "../base/format.js";
-import { figure, gridLines, label, linear, ticks } from "./figure.js";
+import { figure } from "./figure.js";
+import { axisTitle, clipped, gridLines, label, linear, ticks } from "./parts.js";
 
 /**
  * @param {Spread} spread
- * @param {string} unit
- * @param {[number, number]} room Width and height in pixels.
+ * @param {{title: string, unit: string}} metric
+ * @param {number} height In pixels.
  */
-export function boxPlot({ least, lower, median, upper, most, mean, deviation }, unit, [width, height]) {
-  const [left, right] = [72, width - 12];
+export function boxPlot(spread, metric, height) {
+  return figure("Box plot", 420, (width, isSaved) => drawing(spread, metric, width, isSaved ? 320 : height));
+}
+
+/**
+ * @param {Spread} spread
+ * @param {{title: string, unit: string}} metric
+ * @param {number} width
+ * @param {number} height
+ */
+function drawing({ least, lower, median, upper, most, mean, deviation }, { title, unit }, width, height) {
+  const [left, right] = [84, width - 12];
   const [lowest, highest] = [Math.min(least, mean - deviation), Math.max(most, mean + deviation)];
   // The margin is at least 4% of the mean. So the axis's labels differ in their three digits, and values that are
   // nearly equal look so.
@@ -21,10 +32,8 @@ export function boxPlot({ least, lower, median, upper, most, mean, deviation }, 
   const [box, bar] = [0.26, 0.76].map((share) => left + share * (right - left));
   const whisker = (/** @type {number} */ x, /** @type {number} */ from, /** @type {number} */ to) =>
     `M${x} ${y(from)}V${y(to)}M${x - 14} ${y(from)}h28M${x - 14} ${y(to)}h28`;
-  return figure(
-    "Box plot",
-    width,
-    height,
+  const parts = [
+    axisTitle((height - 16) / 2, clipped(`${title} of a location`, height - 20)),
     gridLines(ticks(low, high), y, [left, right], (value) => briefAmount(value, unit)),
     svg("path", { class: "whisker", d: whisker(box, least, most) }),
     svg("rect", { class: "box", x: box - 36, y: y(upper), width: 72, height: y(lower) - y(upper), rx: 2 }),
@@ -33,5 +42,6 @@ export function boxPlot({ least, lower, median, upper, most, mean, deviation }, 
     svg("circle", { class: "mean", cx: bar, cy: y(mean), r: 5.5 }),
     label(box, height - 12, "Quartiles, range", "middle ink"),
     label(bar, height - 12, "Mean ± deviation", "middle ink"),
-  );
+  ];
+  return { width, height, parts };
 }

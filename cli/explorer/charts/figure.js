@@ -1,205 +1,92 @@
-// What all charts share: the SVG figure with its button for saving, and labels, axes and legends.
+// The figure around each chart. A chart is drawn for the width that the page's layout gives it, so that its text has
+// the same size on a phone as on a desktop. It is drawn once more, at a width of its own, when it is saved.
 
 /** @import { Child } from "../base/dom.js" */
-import { SHADES, shadeOf } from "../base/colours.js";
-import { button, html, svg } from "../base/dom.js";
+import { button, html, keepingFocus, plainKey, refill, svg } from "../base/dom.js";
+import { download } from "./saving.js";
 
-/** A canvas that is never shown, and serves only to measure text. */
-const ruler = html("canvas").getContext("2d");
-if (ruler) ruler.font = `12px ${getComputedStyle(document.body).fontFamily}`;
+/** @typedef {{width: number, height: number, parts: (Child | Child[])[]}} Drawing */
 
-/**
- * The width in pixels that a text has in a chart.
- * @param {string} text
- */
-export function textWidth(text) {
-  return ruler?.measureText(text).width ?? 7 * text.length;
-}
+/** Charts are not drawn narrower than this many pixels, but shrunk. */
+const LEAST_WIDTH = 240;
 
-/** The CSS properties that are written into a saved chart, which has no style sheet. */
-const PAINT = /^(fill|fill-opacity|stroke|stroke-(width|dasharray|linejoin)|font-(family|size|weight)|text-anchor)$/;
-
-/** The height of a line in a saved chart's caption, in pixels. */
-const CAPTION_LINE = 17;
+/** @type {WeakMap<Element, (width: number) => SVGSVGElement>} How to draw the chart of each figure. */
+const charts = new WeakMap();
 
 /**
- * Writes lines above a chart that is being saved. They say what it shows, which on the page is clear from around it.
- * @param {SVGSVGElement} copy
- * @param {string[]} lines
- */
-function addCaption(copy, lines) {
-  const { width, height } = copy.viewBox.baseVal;
-  const wide = Math.max(width, ...lines.map((line) => textWidth(line) + 8));
-  const above = (lines.length + 0.5) * CAPTION_LINE;
-  const line = (/** @type {string} */ text, /** @type {number} */ at) =>
-    svg("text", { x: 4, y: (at + 0.8) * CAPTION_LINE, fill: "#000" }, text);
-  copy.replaceChildren(...lines.map(line), svg("g", { transform: `translate(0 ${above})` }, [...copy.children]));
-  copy.setAttribute("viewBox", `0 0 ${wide} ${height + above}`);
-  copy.setAttribute("width", String(wide));
-  copy.setAttribute("height", String(height + above));
-}
-
-/**
- * The text of an SVG file with this chart, fit for a paper: on white, with the light theme's colours written out, and
- * without links into the page.
- * @param {SVGSVGElement} chart
- */
-function standalone(chart) {
-  const copy = /** @type {SVGSVGElement} */ (chart.cloneNode(true));
-  const root = document.documentElement;
-  const theme = root.dataset.theme;
-  root.dataset.theme = "light";
-  const properties = [...getComputedStyle(chart)].filter((name) => PAINT.test(name));
-  const originals = [chart, ...chart.querySelectorAll("*")];
-  [copy, ...copy.querySelectorAll("*")].forEach((element, index) => {
-    const style = getComputedStyle(originals[index]);
-    for (const name of element.getAttributeNames()) {
-      if (/^(class|style|href|data-.*)$/.test(name)) element.removeAttribute(name);
-    }
-    for (const name of properties) element.setAttribute(name, style.getPropertyValue(name));
-  });
-  root.dataset.theme = theme;
-  const caption = chart.closest("[data-caption]")?.getAttribute("data-caption");
-  if (caption) addCaption(copy, caption.split("\n"));
-  copy.prepend(svg("rect", { width: "100%", height: "100%", fill: "#fff" }));
-  // XML does not allow most control characters, and a name from a profile may have some.
-  return new XMLSerializer().serializeToString(copy).replace(/\p{Cc}/gu, " ");
-}
-
-/**
- * An SVG chart of these parts, with a button that saves it.
+ * A figure with a button that saves its chart. The chart is drawn when `refillWithCharts` puts the figure in the page.
  * @param {string} name
- * @param {number} width
- * @param {number} height
- * @param {(Child | Child[])[]} parts
+ * @param {number} savedWidth
+ * @param {(width: number, isSaved: boolean) => Drawing} draw
  */
-export function figure(name, width, height, ...parts) {
-  const chart = svg("svg", { viewBox: `0 0 ${width} ${height}`, width, height, "aria-label": name }, ...parts);
+export function figure(name, savedWidth, draw) {
+  const chart = (/** @type {number} */ room, isSaved = false) => {
+    const { width, height, parts } = draw(room, isSaved);
+    return svg("svg", { viewBox: `0 0 ${width} ${height}`, width, height, "aria-label": name }, ...parts);
+  };
   const save = () => {
-    const href = URL.createObjectURL(new Blob([standalone(chart)], { type: "image/svg+xml" }));
-    html("a", { href, download: `${name.toLowerCase().replace(/\W+/g, "-")}.svg` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    const saved = element.appendChild(chart(savedWidth, true));
+    download(saved, name);
+    saved.remove();
   };
   const label = `Save ${name} as SVG`;
-  return html(
-    "figure",
-    {},
-    chart,
-    button("Save SVG", save, { class: "save", "aria-label": label, "data-control": label }),
-  );
+  const attributes = { class: "save", "aria-label": label, "data-control": label };
+  /** @type {HTMLElement} */
+  const element = html("figure", {}, button("Save SVG", save, attributes));
+  charts.set(element, chart);
+  return element;
 }
 
 /**
- * A text in a chart.
- * @param {number} x
- * @param {number} y The height of the middle of the letters.
- * @param {string} text
- * @param {string} [classes] Classes of style/charts.css, such as `middle`, `end` and `strong`.
+ * Like `refill`, and draws the charts of all figures among the children. Nothing is scrolled by it.
+ * @param {Element} parent
+ * @param {(Child | Child[])[]} children
  */
-export function label(x, y, text, classes) {
-  return svg("text", { x, y: y + 4, class: classes }, text);
-}
-
-/**
- * As much of `text` as fits in `width` pixels, with an ellipsis if it is cut.
- * @param {string} text
- * @param {number} width
- */
-export function clipped(text, width) {
-  if (width < 24) return "";
-  if (textWidth(text) <= width) return text;
-  let kept = Math.floor((text.length * width) / textWidth(text));
-  while (kept > 0 && textWidth(`${text.slice(0, kept)}…`) > width) kept -= 1;
-  return `${text.slice(0, kept)}…`;
-}
-
-/**
- * About `wanted` round values from `least` to `most`, for the marks on an axis.
- * @param {number} least
- * @param {number} most
- */
-export function ticks(least, most, wanted = 5) {
-  if (!(most > least)) return [least];
-  const rough = (most - least) / wanted;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * ([1, 2, 5].find((factor) => factor * power >= rough * 0.999) ?? 10);
-  const first = Math.ceil(least / step - 1e-9);
-  return Array.from({ length: Math.floor(most / step + 1e-9) - first + 1 }, (_, at) => (first + at) * step);
-}
-
-/**
- * A function that maps values from `least` to `most` linearly onto the coordinates `from` to `to`.
- * @param {number} least
- * @param {number} most
- * @param {number} from
- * @param {number} to
- * @returns {(value: number) => number}
- */
-export function linear(least, most, from, to) {
-  return (value) => from + ((value - least) / (most - least || 1)) * (to - from);
-}
-
-/**
- * Horizontal lines across a chart at these values, each labelled on the left.
- * @param {number[]} values
- * @param {(value: number) => number} y
- * @param {[number, number]} sides
- * @param {(value: number) => string} format
- */
-export function gridLines(values, y, [left, right], format) {
-  return values.flatMap((value) => [
-    svg("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) }),
-    label(left - 6, y(value), format(value), "end"),
-  ]);
-}
-
-/**
- * A legend in a row that wraps. An entry with `dashes` is marked by a line, and any other by a square. `colour` is the
- * name of a CSS variable. Returns the elements, and the height at which they end.
- * @param {{name: string, colour: string, dashes?: string}[]} entries
- * @param {[number, number]} sides
- * @param {number} top
- */
-export function legend(entries, [left, right], top) {
-  let [x, y] = [left, top + 8];
-  const parts = entries.flatMap(({ name, colour, dashes }) => {
-    const mark = dashes === undefined ? 11 : 22;
-    const width = mark + 21 + textWidth(name);
-    if (x > left && x + width - 12 > right) [x, y] = [left, y + 18];
-    const key =
-      dashes === undefined
-        ? svg("rect", { x, y: y - 5.5, width: 11, height: 11, rx: 2, style: `fill: var(--${colour})` })
-        : svg("path", {
-            class: "series",
-            d: `M${x} ${y}h22`,
-            "stroke-dasharray": dashes,
-            style: `stroke: var(--${colour})`,
-          });
-    const text = label(x + mark + 5, y, name, "ink");
-    x += width;
-    return [key, text];
+export function refillWithCharts(parent, ...children) {
+  const [inner, outer] = [parent.scrollTop, scrollY];
+  keepingFocus(parent, () => {
+    refill(parent, ...children);
+    const figures = [...parent.querySelectorAll("figure")];
+    // All are measured before any is drawn, so that the browser lays the page out only once.
+    const widths = figures.map(({ clientWidth }) => Math.max(LEAST_WIDTH, clientWidth));
+    figures.forEach((element, at) => element.prepend(charts.get(element)?.(widths[at]) ?? ""));
   });
-  return { parts, bottom: y + 10 };
+  if (inner > 0) parent.scrollTop = inner;
+  if (outer > 0) scrollTo(scrollX, outer);
 }
 
 /**
- * The colour scale, with the values at its ends.
- * @param {number} left
- * @param {number} top
- * @param {[string, string]} ends
- * @param {boolean} isSigned Whether the scale is that of differences, with zero in the middle.
+ * Lets the keyboard reach the marks of a chart, such as its bars. Tab leads to one of them, and the arrow keys to the
+ * others. Each is read out as its tooltip.
+ * @param {SVGElement[]} marks
+ * @param {(at: number, key: string) => number | undefined} [step] The mark that a key leads to, if not just the next.
+ * @param {number} [first] The mark that Tab leads to.
  */
-export function colourScale(left, top, [least, most], isSigned = false) {
-  const step = 6;
-  const nameAt = (/** @type {number} */ share) => (isSigned ? shadeOf(2 * share - 1, 2 * share - 1) : shadeOf(share));
-  const shade = (/** @type {unknown} */ _, /** @type {number} */ at) =>
-    svg("rect", {
-      x: left + at * step,
-      y: top,
-      width: step + 0.5,
-      height: 9,
-      style: `fill: var(--shade-${nameAt(at / (SHADES - 1))})`,
+export function walkable(marks, step = () => undefined, first = 0) {
+  /** @type {Record<string, ((at: number) => number) | undefined>} */
+  const usual = {
+    ArrowLeft: (at) => at - 1,
+    ArrowUp: (at) => at - 1,
+    ArrowRight: (at) => at + 1,
+    ArrowDown: (at) => at + 1,
+    Home: () => 0,
+    End: () => marks.length - 1,
+  };
+  let current = first;
+  marks.forEach((mark, at) => {
+    mark.setAttribute("tabindex", at === first ? "0" : "-1");
+    mark.setAttribute("aria-label", mark.getAttribute("data-tip") ?? "");
+    if (!mark.hasAttribute("role")) mark.setAttribute("role", "img");
+    mark.addEventListener("keydown", (event) => {
+      const key = plainKey(event);
+      const next = step(at, key) ?? usual[key]?.(at);
+      if (next === undefined) return;
+      event.preventDefault();
+      if (!marks[next]) return;
+      marks[current].tabIndex = -1;
+      marks[(current = next)].tabIndex = 0;
+      marks[next].focus();
     });
-  const ends = [label(left, top + 19, least), label(left + SHADES * step, top + 19, most, "end")];
-  return svg("g", { class: "scale" }, Array.from({ length: SHADES }, shade), ends);
+  });
+  return marks;
 }

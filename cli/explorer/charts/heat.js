@@ -1,10 +1,12 @@
 // The heat map: the selection's value on each location, over ranks and threads or over a Cartesian topology.
 
 /** @import { Description } from "../data/types.js" */
-/** @import { SystemSelection } from "../data/selection.js" */
+/** @import { SystemSelection } from "../data/system-selection.js" */
 /** @import { GridAxis } from "./grid.js" */
+import { colourRange } from "../base/colours.js";
 import { note } from "../base/dom.js";
 import { briefAmount } from "../base/format.js";
+import { COMBINE } from "../data/forest.js";
 import { cellGrid } from "./grid.js";
 
 /**
@@ -48,7 +50,7 @@ function ranksAndThreads({ groups, locations }) {
     columns:
       sideBySide > 1
         ? {
-            title: threads > 1 ? "Further ranks, each with its threads" : "Further ranks",
+            title: threads > 1 ? "Further ranks × threads" : "Further ranks",
             length: sideBySide * threads,
             name,
           }
@@ -112,41 +114,48 @@ function layoutOf(description, topology) {
 /**
  * @param {SystemSelection} selection
  * @param {number} topology The index of a topology. Any other number gives the layout by ranks and threads.
- * @param {[number, number]} room
+ * @param {number} height
  */
-export function heatMap({ run, system, row, calls }, topology, room) {
-  const { combine, unit, isAdditive } = calls.metrics;
+export function heatMap(selection, topology, height) {
+  const { run, system, values, calls } = selection;
+  const { metrics } = calls;
+  const { unit, isAdditive, isDerived } = metrics;
   const { places, rows, columns } = layoutOf(run.description, topology);
   const columnAt = (/** @type {number} */ location) => system.columns[system.columnOf[location]];
-  // If the location is summarised with others, it is shown with their mean, or with their extreme.
-  const valueAt = (/** @type {number} */ location) =>
-    row[system.columnOf[location]] / (isAdditive ? columnAt(location).locations.length : 1);
+  // If the location is summarised with others, it is shown with their mean, or with their extreme. A formula is applied
+  // to the means of its operands.
+  const sizeAt = (/** @type {number} */ at, /** @type {number} */ column) =>
+    values.measure.combines[at] === COMBINE.sum ? system.columns[column].locations.length : 1;
+  const means = values.mapped((row, at) => row.map((value, column) => value / sizeAt(at, column)));
   const cells = places
     .map(({ row, column, locations }) => {
-      return { row, column, locations, value: locations.reduce((sum, at) => combine(sum, valueAt(at)), 0) };
+      return { row, column, locations, value: means.over(locations.map((at) => system.columnOf[at])) };
     })
-    .filter(({ value }) => isAdditive || value !== 0);
-  if (cells.length === 0) return note("No location has visited this.");
+    .filter(({ value }) => !metrics.isAbsent(value));
+  if (cells.length === 0) return note(selection.whyEmpty());
   const format = (/** @type {number} */ value) => briefAmount(value, unit);
   const tip = (/** @type {typeof cells[number]} */ { locations: [first, ...others], value }) => {
     const { name, locations } = columnAt(first);
-    const summarised = locations.length > 1 ? `, the ${isAdditive ? "mean" : "extreme"} of ${name}` : "";
+    const summarised =
+      locations.length > 1
+        ? `, ${isDerived ? "from the means" : isAdditive ? "the mean" : "the extreme"} of ${name}`
+        : "";
     return `${run.locationName(first)}${others.length > 0 ? ` and ${others.length} more` : ""}\n${format(value)}${summarised}`;
   };
   const [least, most] = [Math.min, Math.max].map((end) =>
     cells.reduce((so, { value }) => end(so, value), cells[0].value),
   );
   const isSigned = run.description.isDifference;
-  const reach = Math.max(-least, most);
+  const [, reach] = colourRange(0, Math.max(-least, most), unit);
   return cellGrid({
     name: "Heat map",
     cells,
     rows,
     columns,
-    range: isSigned ? [-reach, reach] : [least, most],
+    range: isSigned ? [-reach, reach] : colourRange(least, most, unit),
     isSigned,
     format,
     tip,
-    room,
+    height,
   });
 }

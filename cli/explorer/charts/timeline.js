@@ -6,14 +6,15 @@ import { svg } from "../base/dom.js";
 import { efficiency, seconds } from "../base/format.js";
 import { shortPath } from "../base/names.js";
 import { THRESHOLDS } from "../help/efficiencies.js";
-import { figure, gridLines, label, legend, linear, ticks } from "./figure.js";
+import { figure, walkable } from "./figure.js";
+import { THRESHOLD_ENTRY, axisTitle, gridLines, label, legend, linear, ticks } from "./parts.js";
 
-const [WIDTH, LEFT, RIGHT] = [1280, 58, 1256];
-/** The top and the bottom, in pixels, of the three bands: efficiencies, time classes and waits. */
+const [SAVED_WIDTH, LEFT] = [1000, 54];
+/** The top and the bottom, in pixels, of the three bands under the legend: efficiencies, time classes and waits. */
 const [LINES, CLASSES, WAITS] = [
-  [30, 180],
-  [194, 238],
-  [250, 262],
+  [12, 162],
+  [176, 220],
+  [232, 244],
 ];
 
 /** @type {{key: "parallel" | "load_balance" | "communication", name: string, colour: string, dashes: string}[]} */
@@ -29,9 +30,20 @@ const SERIES = [
  * @param {TimeClass[]} timeClasses
  */
 export function timeline(slices, waits, timeClasses) {
+  return figure("Efficiency over time", SAVED_WIDTH, (width) => drawing(slices, waits, timeClasses, width));
+}
+
+/**
+ * @param {Slice[]} slices
+ * @param {(Wait & {title: string, href: string})[]} waits
+ * @param {TimeClass[]} timeClasses
+ * @param {number} width
+ */
+function drawing(slices, waits, timeClasses, width) {
+  const right = width - 22;
   const ends = slices.map(({ start, runtime }, at) => Math.min(start + runtime, slices[at + 1]?.start ?? Infinity));
   const end = Math.max(...ends);
-  const [x, y] = [linear(0, end, LEFT, RIGHT), linear(0, 1, LINES[1], LINES[0])];
+  const [x, y] = [linear(0, end, LEFT, right), linear(0, 1, LINES[1], LINES[0])];
   const line = (/** @type {typeof SERIES[number]} */ { key, colour, dashes }) => {
     // A slice without a value leaves a gap.
     const steps = slices.map((slice, at) => {
@@ -39,9 +51,10 @@ export function timeline(slices, waits, timeClasses) {
       const joins = at > 0 && slices[at - 1][key] !== null;
       return value === null ? "" : `${joins ? "L" : "M"}${x((slice.start + ends[at]) / 2)} ${y(value)}h0.01`;
     });
-    const d = slices.length === 1 && steps[0] ? `${steps[0]}H${LEFT}H${RIGHT}` : steps.join("");
+    const d = slices.length === 1 && steps[0] ? `${steps[0]}H${LEFT}H${right}` : steps.join("");
     return svg("path", { class: "series", d, "stroke-dasharray": dashes, style: `stroke: var(--${colour})` });
   };
+  const gap = (right - LEFT) / slices.length > 5 ? 1 : 0;
   const column = (/** @type {Slice} */ slice, /** @type {number} */ at) => {
     const times = timeClasses.map(({ key }) => slice.time[key] ?? 0);
     const level = linear(
@@ -50,7 +63,7 @@ export function timeline(slices, waits, timeClasses) {
       CLASSES[1],
       CLASSES[0],
     );
-    const across = { x: x(slice.start), width: Math.max(0.5, x(ends[at]) - x(slice.start) - 1) };
+    const across = { x: x(slice.start), width: Math.max(0.5, x(ends[at]) - x(slice.start) - gap) };
     let below = 0;
     const pieces = times.map((time, index) => {
       below += time;
@@ -76,22 +89,24 @@ export function timeline(slices, waits, timeClasses) {
   const present = timeClasses.filter(({ key }) => slices.some(({ time }) => time[key]));
   const key = legend(
     present.map(({ key, name }) => ({ colour: timeClassColour(key), name })),
-    [LEFT, RIGHT],
-    WAITS[1] + 28,
+    [LEFT, right],
+    WAITS[1] + 42,
   );
-  return figure(
-    "Efficiency over time",
-    WIDTH,
-    key.bottom,
-    legend(SERIES, [LEFT, RIGHT], 0).parts,
-    gridLines(ticks(0, 1), y, [LEFT, RIGHT], (value) => value.toFixed(1)),
-    svg("path", { class: "threshold", d: `M${LEFT} ${y(THRESHOLDS.low)}H${RIGHT}` }),
+  const above = legend([...SERIES, THRESHOLD_ENTRY], [LEFT, right], 0);
+  const bands = svg(
+    "g",
+    { transform: `translate(0 ${above.bottom})` },
+    axisTitle((LINES[0] + LINES[1]) / 2, "Efficiency"),
+    gridLines(ticks(0, 1), y, [LEFT, right], (value) => value.toFixed(1)),
+    svg("path", { class: "threshold", d: `M${LEFT} ${y(THRESHOLDS.low)}H${right}` }),
     label(LEFT - 6, (CLASSES[0] + CLASSES[1]) / 2, "Time", "end"),
     waits.length > 0 && label(LEFT - 10, WAITS[0] + 6, "Waits", "end"),
-    ticks(0, end, 10).map((value) => label(x(value), WAITS[1] + 13, seconds(value), "middle")),
-    slices.map(column),
+    ticks(0, end, (right - LEFT) / 90).map((value) => label(x(value), WAITS[1] + 13, seconds(value), "middle")),
+    label((LEFT + right) / 2, WAITS[1] + 30, "Time in the measured window", "middle"),
+    walkable(slices.map(column)),
     SERIES.map(line),
     waits.map(mark).reverse(),
     key.parts,
   );
+  return { width, height: above.bottom + key.bottom, parts: [above.parts, bands] };
 }

@@ -12,6 +12,11 @@ export const COMBINE = {
   max: (a, b) => (a !== 0 && b !== 0 ? Math.max(a, b) : a + b),
 };
 
+/** @param {{combine: string}} metric A metric of the profile. The values of a derived one are never combined. */
+export function combineOf({ combine }) {
+  return combine === "min" || combine === "max" ? COMBINE[combine] : COMBINE.sum;
+}
+
 export class Forest {
   /**
    * @param {(number | null | undefined)[]} parents The parent of each id, which must be a smaller id. It is `null` for

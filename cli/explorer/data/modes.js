@@ -1,7 +1,9 @@
 // Cube's value modes. Each says what a pane's values are shown as a percentage of.
 
 /** @import { Forest } from "./forest.js" */
-/** @import { SystemSelection } from "./selection.js" */
+/** @import { SystemSelection } from "./system-selection.js" */
+import { colourRange } from "../base/colours.js";
+import { magnitude } from "./call-selection.js";
 
 /**
  * @typedef {object} Mode
@@ -10,6 +12,7 @@
  * @property {string} base What 100% stands for, in words.
  * @property {(value: number, ids: number[]) => number | null} share The share of `value`, which is the sum over the
  *   rows `ids`. It is `null` if there is none.
+ * @property {Mode["share"]} [shade] The share that a row is coloured by, if that is another.
  */
 /**
  * The profile that the mode "External percent" refers to.
@@ -53,9 +56,9 @@ function ownModes(root) {
  */
 function peerModes(selection) {
   const { forest, sizes } = selection.system;
+  const { metrics } = selection.calls;
   const mean = (/** @type {number} */ value, /** @type {number} */ id) =>
-    selection.calls.metrics.isAdditive ? value / (sizes[id] || 1) : value;
-  const isAbsent = (/** @type {number} */ value) => value === 0 && !selection.calls.metrics.isAdditive;
+    metrics.isAdditive ? value / (sizes[id] || 1) : value;
   /**
    * For each depth, the smallest and the largest value, once they have been needed.
    * @type {number[][]}
@@ -63,24 +66,48 @@ function peerModes(selection) {
   const ranges = [];
   const rangeAt = (/** @type {number} */ depth) => {
     let [least, most] = [Infinity, -Infinity];
-    selection.inclusive.forEach((value, id) => {
-      if (!forest.has(id) || forest.depths[id] !== depth || isAbsent(value)) return;
+    selection.summed.each().forEach((value, id) => {
+      if (!forest.has(id) || forest.depths[id] !== depth || metrics.isAbsent(value)) return;
       least = Math.min(least, mean(value, id));
       most = Math.max(most, mean(value, id));
     });
     return [least, most];
   };
+  /**
+   * @param {(least: number, most: number) => number[]} ends Gives the values that count as 0% and 100%.
+   * @returns {Mode["share"]}
+   */
   const among =
-    (/** @type {boolean} */ fromLeast) =>
-    (/** @type {number} */ value, /** @type {number[]} */ [id]) => {
+    (ends) =>
+    (value, [id]) => {
       const [least, most] = (ranges[forest.depths[id]] ??= rangeAt(forest.depths[id]));
-      const [zero, span] = fromLeast ? [least, most - least] : [0, Math.max(most, -least)];
-      return selection.isExpanded(id) || isAbsent(value) || span === 0 ? null : (mean(value, id) - zero) / span;
+      const [zero, whole] = ends(least, most);
+      const isMissing = selection.isExpanded(id) || metrics.isAbsent(value) || whole === zero;
+      return isMissing ? null : (mean(value, id) - zero) / (whole - zero);
     };
+  const ofLargest = among((least, most) => [0, Math.max(most, -least)]);
   return [
-    { key: "peer", name: "Peer percent", base: "the largest peer", share: among(false) },
-    { key: "distribution", name: "Peer distribution", base: "the peers' range", share: among(true) },
+    { key: "peer", name: "Peer percent", base: "the largest peer", share: ofLargest },
+    {
+      key: "distribution",
+      name: "Peer distribution",
+      base: "the peers' range",
+      share: among((least, most) => [least, most]),
+      shade: among((least, most) => colourRange(least, most, metrics.unit)),
+    },
   ];
+}
+
+/**
+ * The mode "Absolute" for a derived metric. Its values are no parts of a whole, so they are coloured by the largest.
+ * @param {Iterable<number>[]} lists All values that the pane may show.
+ * @returns {Mode}
+ */
+function derivedMode(...lists) {
+  let largest = 0;
+  for (const list of lists) for (const value of list) largest = Math.max(largest, magnitude(value));
+  const shade = (/** @type {number} */ value) => (largest ? value / largest : null);
+  return { key: "absolute", name: "Absolute", base: "the largest", share: () => null, shade };
 }
 
 /**
@@ -93,16 +120,19 @@ export function modesOf(selection, reference) {
   const { metrics } = calls;
   const ofMetricRoots = (/** @type {(root: number) => number} */ total) => (/** @type {number[]} */ ids) =>
     rootsOf(run.metricTree, ids).reduce((sum, root) => sum + total(root), 0);
-  // The total of a metric that the other profile lacks is NaN, for which `shareOf` gives no share.
+  // The total of a derived metric, or of one that the other profile lacks, is NaN, for which `shareOf` gives no share.
   const elsewhere = ofMetricRoots((root) => Number(reference?.totals[run.metrics[root].name]));
   const external = (/** @type {(ids: number[]) => number} */ whole) =>
     reference ? [shareOf("external", "External percent", reference.name, whole)] : [];
   // A minimum is no total that values could be a share of, so it becomes NaN too.
   const whole = (/** @type {number} */ total) => (metrics.last.combine === "min" ? NaN : total);
-  const ofRoots = (/** @type {Float64Array} */ inclusive, /** @type {number[]} */ roots) =>
-    whole(roots.reduce((sum, root) => metrics.combine(sum, inclusive[root]), 0));
   const callRoots = (/** @type {number[]} */ ids) =>
-    ofRoots(calls.inclusive, calls.isFlat ? run.callTree.roots : rootsOf(run.callTree, ids));
+    whole(calls.summed.over(calls.isFlat ? run.callTree.roots : rootsOf(run.callTree, ids)));
+  const metric = [...ownModes(ofMetricRoots((root) => run.totals[root])), ...external(elsewhere)];
+  if (metrics.isDerived) {
+    const call = calls.isFlat ? derivedMode(calls.byRegion) : derivedMode(calls.own, calls.inclusive);
+    return { metric, call: [call], system: [derivedMode(selection.summed.each()), ...peerModes(selection)] };
+  }
   const callRootTotal = callRoots(calls.ids);
   const externalTotal = whole(elsewhere(metrics.ids));
   const ofMetrics = [
@@ -110,10 +140,10 @@ export function modesOf(selection, reference) {
     shareOf("metric-selection", "Metric selection percent", "the selected metric", () => whole(metrics.total)),
   ];
   return {
-    metric: [...ownModes(ofMetricRoots((root) => run.totals[root])), ...external(elsewhere)],
+    metric,
     call: [...ownModes(callRoots), ...ofMetrics, ...external(() => externalTotal)],
     system: [
-      ...ownModes((ids) => ofRoots(selection.inclusive, rootsOf(system.forest, ids))),
+      ...ownModes((ids) => whole(selection.summed.over(rootsOf(system.forest, ids)))),
       ...ofMetrics,
       shareOf("call-root", "Call root percent", "the call tree's root", () => callRootTotal),
       shareOf("call-selection", "Call selection percent", "the selected call paths", () => whole(calls.total)),

@@ -1,9 +1,11 @@
 // One run of the page: the trees of its profile, and sums over its values. A "call" is the id of a call path.
 
-/** @import { Description } from "./types.js" */
-import { shortName } from "../base/names.js";
+/** @import { Formula } from "./formula.js" */
+/** @import { Description, Metric } from "./types.js" */
+import { distinctNames, shortName } from "../base/names.js";
 import { readJson, readNumbers } from "./blocks.js";
-import { COMBINE, Forest } from "./forest.js";
+import { COMBINE, Forest, combineOf } from "./forest.js";
+import { parseFormula } from "./formula.js";
 import { storedSpread } from "./spread.js";
 import { System } from "./system.js";
 
@@ -32,7 +34,12 @@ export class Run {
     const { metrics, calls, regions, values } = description;
     this.description = description;
     this.numbers = numbers;
+    /** The metrics of the profile, followed by the derived ones. */
     this.metrics = metrics;
+    /** The formulas that `derive` was last given. */
+    this.derived = "";
+    /** @type {Map<number, Formula | string>} By the id of each derived metric, its formula or what is wrong with it. */
+    this.formulas = new Map();
     this.summary = values.summary;
     this.metricTree = new Forest(metrics.map(({ parent }) => parent));
     this.callTree = new Forest(calls.map(({ parent }) => parent));
@@ -41,20 +48,46 @@ export class Run {
     /** @type {number[][]} */
     this.callsOfRegion = regions.map(() => []);
     calls.forEach(({ region }, call) => this.callsOfRegion[region].push(call));
-    this.shortNames = regions.map(({ name }) => shortName(name));
+    const [names, files] = [regions.map(({ name }) => name), regions.map(({ file }) => file)];
+    /** The name of each region in its short and in its full form. No two regions read the same in either. */
+    this.shortNames = distinctNames(names, shortName, files);
+    this.fullNames = distinctNames(names, (name) => name, files);
     /** The system tree down to what a row has values for. If the locations are summarised, those are columns. */
     this.system = new System(description, this.summary?.columns ?? null);
     /** The system tree down to single locations. */
     this.fullSystem = this.summary ? new System(description, null) : this.system;
-    /** For each metric, each call path's exclusive value over all locations. */
+    /** For each metric of the profile, each call path's exclusive value over all locations. */
     this.byCall = metrics.map((metric, id) => {
       const sums = new Float64Array(calls.length);
-      const combine = COMBINE[metric.combine];
+      const combine = combineOf(metric);
       for (const [call, start] of values.rows[id]) sums[call] = this.row(start).reduce(combine, 0);
       return sums;
     });
-    /** For each metric, its value over all call paths and locations. */
-    this.totals = this.byCall.map((sums, id) => sums.reduce(COMBINE[metrics[id].combine], 0));
+    /** For each metric of the profile, its value over all call paths and locations. */
+    this.totals = this.byCall.map((sums, id) => sums.reduce(combineOf(metrics[id]), 0));
+  }
+
+  /**
+   * Sets the derived metrics, which become the last roots of the metric tree.
+   * @param {string} derived Their formulas, with `;` between them.
+   */
+  derive(derived) {
+    if (derived === this.derived) return;
+    const stored = this.description.metrics;
+    this.derived = derived;
+    this.metrics = [...stored];
+    this.formulas.clear();
+    for (const text of derived.split(";").filter(Boolean)) {
+      const formula = parseFormula(text, stored);
+      const unit = typeof formula === "string" ? "" : formula.unit;
+      /** @type {Metric} */
+      const metric = {
+        ...{ parent: null, name: text, title: text, unit },
+        ...{ description: "", standardDescription: null, combine: "derived" },
+      };
+      this.formulas.set(this.metrics.push(metric) - 1, formula);
+    }
+    this.metricTree = new Forest(this.metrics.map(({ parent }) => parent));
   }
 
   /**
@@ -100,6 +133,17 @@ export class Run {
   }
 
   /**
+   * The call paths of a region that are not below another of them, as those of a recursion are.
+   * @param {number} region
+   */
+  outermostCalls(region) {
+    const { calls } = this.description;
+    const isOutermost = (/** @type {number} */ call) =>
+      this.callTree.path(call).find((above) => calls[above].region === region) === call;
+    return this.callsOfRegion[region].filter(isOutermost);
+  }
+
+  /**
    * Adds up the values of the selected metrics, element by element.
    * @param {Term[]} terms
    * @param {(metric: number) => ArrayLike<number>} of Gives a metric's values, which include those of its children.
@@ -125,7 +169,7 @@ export class Run {
   byColumn(metric, marks) {
     const sums = new Float64Array(this.system.columns.length);
     const { numbers } = this;
-    const combine = COMBINE[this.metrics[metric].combine];
+    const combine = combineOf(this.metrics[metric]);
     for (const [call, start] of this.description.values.rows[metric]) {
       if (!marks[call]) continue;
       if (combine === COMBINE.sum) for (let at = 0; at < sums.length; at += 1) sums[at] += numbers[start + at];
@@ -148,15 +192,13 @@ export class Run {
   }
 
   /**
-   * The efficiencies that the command has computed for a call path with all that it calls, as a function of their keys
-   * in `popmeter report --json`.
-   * @param {number} call
-   * @returns {((key: string) => number | null) | null} `null` for a call path outside the measured window.
+   * The efficiencies that the command has computed for a call path or a region, as a function of their keys in
+   * `popmeter report --json`.
+   * @param {number} start From `Measured.byCallPath`.
+   * @returns {(key: string) => number | null}
    */
-  efficienciesOf(call) {
-    const { keys = [], starts = [] } = this.description.measured?.byCallPath ?? {};
-    const start = starts[call] ?? null;
-    if (start === null) return null;
+  efficienciesAt(start) {
+    const keys = this.description.measured?.byCallPath.keys ?? [];
     return (key) => {
       const value = this.row(start, keys.length)[keys.indexOf(key)];
       return Number.isFinite(value) ? value : null;

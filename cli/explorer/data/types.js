@@ -13,6 +13,7 @@
  * @property {string} version
  * @property {{name: string, label: string | null, threads: number | null, totals: Record<string, number>}[]} runs
  * @property {{name: string, totals: Record<string, number>}[]} references The profiles of `--against`.
+ * @property {string[]} focus The patterns of `--focus`.
  * @property {TimeClass[]} timeClasses All classes that reports show, in their order.
  * @property {string | null} model The efficiency model that the page opens with.
  * @property {Record<string, Factor[]> | null} trees For each model, its efficiencies in pre-order.
@@ -65,6 +66,7 @@
  *   topologies
  * @property {{rows: [number, number][][], summary: Summary | null}} values `rows` has for each metric the call paths
  *   with values, each with the start of its row.
+ * @property {number[]} covered The outermost call paths of the focus, or the roots if there is none.
  * @property {Measured | null} measured The efficiencies, unless the profile has none.
  * @property {string | null} whyNoReport The reason if it has none.
  * @property {boolean} isDifference Whether `popmeter diff` has made the profile, so that values may be negative.
@@ -78,7 +80,7 @@
  * @property {string} unit
  * @property {string} description
  * @property {string | null} standardDescription popmeter's own description of the metric, if the profile gives none.
- * @property {"sum" | "min" | "max"} combine
+ * @property {"sum" | "min" | "max" | "derived"} combine A derived metric is one that the user has added in the page.
  */
 /**
  * Locations that are shown only together.
@@ -94,8 +96,8 @@
 /**
  * @typedef {object} Measured
  * @property {Report} report
- * @property {{keys: string[], starts: (number | null)[]}} byCallPath The names of the efficiencies, and where each call
- *   path's list of them starts.
+ * @property {{keys: string[], starts: (number | null)[], regions: Record<number, number | undefined>}} byCallPath The
+ *   names of the efficiencies, and where the list of them starts for each call path, and for regions with several.
  * @property {{numbers: number[], threads: number[], seconds: Record<string, number[] | undefined>}} ranks
  */
 /**

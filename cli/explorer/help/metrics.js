@@ -284,6 +284,14 @@ function entryFor(name) {
  * @param {number} id
  */
 export function helpFor(run, id) {
+  const formula = run.formulas.get(id);
+  if (typeof formula === "string") return { description: `Not available. ${formula}`, hint: "Derive it anew." };
+  if (formula) {
+    return {
+      description: "A derived metric. In each row, every metric in it is summed first, and the formula applied then.",
+      hint: "A division by zero is not available (n/a). Sampled functions have no visits, but the calls below them may.",
+    };
+  }
   const { name, parent, unit, description, standardDescription } = run.metrics[id];
   const inherited = run.metricTree
     .path(id)

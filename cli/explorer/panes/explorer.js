@@ -1,16 +1,20 @@
 // The tab Explorer: the three coupled panes, and below them the help on what is selected.
 //
-// data/selection.js works out the values. metric-pane.js, call-pane.js and system-pane.js each turn their selection
+// The selections in data/ work out the values. metric-pane.js, call-pane.js and system-pane.js each turn their selection
 // into a `Content`, which pane.js draws. Unlike the other tabs, this one keeps its elements between drawings, so that
 // scrolling and typing are not disturbed.
 
 /** @import { Context } from "../views/links.js" */
-import { html, menu, note, refill } from "../base/dom.js";
+import { html, menu, note, refill, tabs } from "../base/dom.js";
 import { count } from "../base/format.js";
+import { validChoice } from "../base/state.js";
 import { modesOf } from "../data/modes.js";
-import { CallSelection, MetricSelection, SystemSelection } from "../data/selection.js";
+import { CallSelection } from "../data/call-selection.js";
+import { MetricSelection } from "../data/metric-selection.js";
+import { SystemSelection } from "../data/system-selection.js";
 import { helpFor } from "../help/metrics.js";
 import { callContent } from "./call-pane.js";
+import { DeriveField } from "./derive.js";
 import { metricContent } from "./metric-pane.js";
 import { Pane } from "./pane.js";
 import { Splitters } from "./splitter.js";
@@ -34,7 +38,7 @@ function aboutMetric({ run, metrics }) {
   return html(
     "div",
     { id: "about-metric" },
-    html("h3", {}, metrics.title, html("code", {}, run.metrics[id].name)),
+    html("h3", {}, metrics.title, !metrics.isDerived && html("code", {}, run.metrics[id].name)),
     html("p", { class: "description" }, description),
     html("p", { class: "hint" }, html("strong", {}, "Hint "), hint),
   );
@@ -48,9 +52,11 @@ function aboutCall(calls) {
   if (!region)
     return html("div", {}, html("h3", {}, "[other regions]"), note("Those below the threshold, without callees."));
   const site = isFlat ? null : run.description.calls[id].site;
+  const paths = run.callsOfRegion[isFlat ? id : run.description.calls[id].region].length;
   const facts = [
     calls.isOwn(id) ? "Without what it calls" : "With all that it calls",
-    isFlat && `in ${count(run.callsOfRegion[id].length, "call path")}`,
+    isFlat && `in ${count(paths, "call path")}`,
+    !isFlat && paths > 1 && `in one of its ${paths} call paths`,
     region.file && `from ${region.file}${region.line ? `:${region.line}` : ""}`,
     site && `called at ${site.file}:${site.line}`,
   ];
@@ -66,8 +72,9 @@ export class Explorer {
   /** @param {Context["update"]} update */
   constructor(update) {
     this.threshold = new Threshold(update);
+    this.derive = new DeriveField();
     this.panes = [
-      new Pane("metric", "Metrics"),
+      new Pane("metric", "Metrics", this.derive.element),
       new Pane("call", "Call tree", this.threshold.element),
       new Pane("system", "System"),
     ];
@@ -80,11 +87,14 @@ export class Explorer {
     );
     this.about = html("div", { class: "about card" });
     this.reference = html("label", { class: "reference" });
-    this.element = html("div", { class: "explorer" }, this.reference, grid, this.about);
+    this.switcher = html("div", { class: "switcher" });
+    this.element = html("div", { class: "explorer" }, this.reference, this.switcher, grid, this.about);
     addEventListener("keydown", (event) => {
       if (event.key !== "/" || event.target instanceof HTMLInputElement || !this.element.isConnected) return;
       event.preventDefault();
-      (this.panes.find(({ element }) => element.contains(document.activeElement)) ?? this.panes[1]).search.focus();
+      (
+        this.panes.find(({ element }) => element.contains(document.activeElement)) ?? this.panes[1]
+      ).search.field.focus();
     });
   }
 
@@ -117,6 +127,20 @@ export class Explorer {
     const modes = modesOf(system, reference);
     this.splitters.set(state.widths);
     this.threshold.set(state.below);
+    this.derive.show(context, metrics);
+    // A narrow window shows one pane at a time. The tabs for that name the selections, which are else out of sight.
+    /** @type {[string, string][]} */
+    const panes = [
+      ["metric", `Metric\n${metrics.title}`],
+      ["call", `Call path\n${calls.title().replace(/^in /, "")}`],
+      ["system", `System\n${system.system.names[system.ids[0]]}`],
+    ];
+    const pane = validChoice(panes, state.pane);
+    this.element.dataset.pane = pane;
+    refill(
+      this.switcher,
+      tabs("Panes", panes, pane, (pane) => update({ pane })),
+    );
     refill(this.about, aboutMetric(calls), aboutCall(calls));
     this.panes[0].show(context, metricContent(context, metrics, modes.metric));
     this.panes[1].show(context, callContent(context, calls, modes.call));

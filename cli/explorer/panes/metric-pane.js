@@ -1,9 +1,11 @@
 // The left pane: the metric tree.
 
 /** @import { Mode } from "../data/modes.js" */
-/** @import { MetricSelection } from "../data/selection.js" */
+/** @import { MetricSelection } from "../data/metric-selection.js" */
 /** @import { Context } from "../views/links.js" */
 /** @import { Content } from "./types.js" */
+import { note } from "../base/dom.js";
+import { scopeOf } from "./footer.js";
 
 /**
  * @param {Context} context
@@ -28,8 +30,12 @@ export function metricContent({ run, update }, metrics, modes) {
     },
     isHidden: () => false,
     value: (id) => metrics.value(id),
-    weight: (id) => run.totals[id],
+    weight: (id) => run.totals[id] ?? 0,
     metric: (id) => run.metrics[id],
     total: metrics.total,
+    scope: scopeOf(metrics),
+    remark:
+      metrics.hasRefused &&
+      note("Only parts of one metric add up, so the last choice stands alone. To combine others, derive a metric."),
   };
 }

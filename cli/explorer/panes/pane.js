@@ -8,7 +8,10 @@ import { shadeOf } from "../base/colours.js";
 import { html, menu, refill, refillFor, tabs } from "../base/dom.js";
 import { briefAmount, percent } from "../base/format.js";
 import { validChoice } from "../base/state.js";
+import { refillWithCharts } from "../charts/figure.js";
+import { magnitude } from "../data/call-selection.js";
 import { footer, isAbsent, NO_VALUE } from "./footer.js";
+import { Search } from "./search.js";
 import { TreeView } from "./tree-view.js";
 
 /** @type {[string, string][]} */
@@ -30,10 +33,13 @@ export class Pane {
     this.label = label;
     this.view = new TreeView(label);
     this.head = html("div", { class: "head" });
-    this.search = html("input", { type: "search", placeholder: "Search", "aria-label": `Search ${label}` });
-    this.hits = html("output", {});
+    this.search = new Search(
+      label,
+      () => this.view.draw(),
+      () => this.view.element.focus(),
+    );
     this.menus = html("span", { class: "menus" });
-    this.bar = html("div", { class: "tools" }, html("span", { class: "search" }, this.search, this.hits), this.menus);
+    this.bar = html("div", { class: "tools" }, this.search.element, this.menus);
     this.tools = html("span", { class: "changing" });
     this.canvas = html("div", { class: "canvas" });
     this.remark = html("div", { class: "remark" });
@@ -41,50 +47,6 @@ export class Pane {
     const tools = html("div", { class: "tools" }, lastingTool, this.tools);
     const parts = [this.head, this.bar, tools, this.view.element, this.canvas, this.remark, this.footer];
     this.element = html("section", { class: "pane", id: `${key}-pane`, "aria-label": label }, parts);
-    /** @type {Content | null} */
-    this.content = null;
-    this.search.addEventListener("input", () => this.find(0));
-    this.search.addEventListener("keydown", ({ key, shiftKey }) => {
-      if (key === "Enter") this.find(shiftKey ? -1 : 1);
-      if (key === "Escape") this.view.element.focus();
-    });
-  }
-
-  /**
-   * Whether a row matches the text in the search field.
-   * @param {number} id
-   */
-  isFound(id) {
-    const wanted = this.search.value.trim().toLowerCase();
-    const tree = this.content?.tree;
-    return Boolean(wanted && tree && `${tree.name(id)}\n${tree.title(id)}`.toLowerCase().includes(wanted));
-  }
-
-  /** Shows the number of rows that match the search, and returns them with the largest first. */
-  count() {
-    this.hits.value = "";
-    if (!this.content || !this.search.value.trim()) return [];
-    const { tree, isHidden, weight } = this.content;
-    const found = [...tree.forest.parents.keys()].filter(
-      (id) => tree.forest.has(id) && this.isFound(id) && !tree.forest.path(id).some(isHidden),
-    );
-    found.sort((a, b) => Math.abs(weight(b)) - Math.abs(weight(a)));
-    const at = found.indexOf(tree.selected[0]);
-    this.hits.value = at < 0 ? `${found.length} found` : `${at + 1} of ${found.length}`;
-    return found;
-  }
-
-  /**
-   * Selects the next match if `step` is 1, or the previous one if it is -1. With 0 it only marks the matches.
-   * @param {number} step
-   */
-  find(step) {
-    const found = this.count();
-    if (!this.content || step === 0 || found.length === 0) return this.view.draw();
-    const { forest, selected, open, change } = this.content.tree;
-    const at = found.indexOf(selected[0]);
-    const next = found[at < 0 ? 0 : (at + step + found.length) % found.length];
-    change({ selected: [next], open: forest.openedTo(open, next) });
   }
 
   /**
@@ -96,11 +58,10 @@ export class Pane {
     const { isDifference } = run.description;
     const mode = modes.find(({ key }) => key === state[`${this.key}Mode`]) ?? modes[0];
     const order = validChoice(ORDERS, state[`${this.key}Sort`]);
-    this.content = content;
     refillFor(content.view, this.head, () => [
       tabs(`${this.label} views`, content.views, content.view, content.choose),
     ]);
-    refillFor(`${mode.key} ${order}`, this.menus, () => [
+    refillFor(`${mode.key} ${order} ${modes.length}`, this.menus, () => [
       menu(
         `${this.label} values`,
         modes.map(({ key, name }) => [key, name]),
@@ -116,32 +77,30 @@ export class Pane {
     this.footer.hidden = Boolean(picture) && this.key === "system";
     this.canvas.dataset.caption = content.caption?.join("\n") ?? "";
     refill(this.footer, footer(content, mode, isDifference));
-    this.count();
+    this.search.show(content);
 
     const shown = (/** @type {number[]} */ siblings) => {
       const ids = siblings.filter((id) => !content.isHidden(id));
-      if (order === "value") ids.sort((a, b) => Math.abs(content.weight(b)) - Math.abs(content.weight(a)));
+      if (order === "value") ids.sort((a, b) => magnitude(content.weight(b)) - magnitude(content.weight(a)));
       if (order === "name") ids.sort((a, b) => ALPHABET.compare(tree.name(a), tree.name(b)));
       return ids;
     };
-    if (picture) {
-      const room = /** @type {[number, number]} */ ([
-        Math.max(200, this.canvas.clientWidth - 24),
-        this.canvas.clientHeight - 24,
-      ]);
-      return refill(this.canvas, picture(room, shown));
-    }
+    if (picture) return refillWithCharts(this.canvas, picture(this.canvas.clientHeight - 24, shown));
     const cell = (/** @type {number} */ id) => {
       const value = content.value(id);
       if (isAbsent(value, metric(id))) return { value, shade: null, text: NO_VALUE };
+      if (Number.isNaN(value)) return { value: null, shade: null, text: briefAmount(value, "") };
       const share = mode.share(value, [id]);
-      const shade = value !== 0 && share !== null ? shadeOf(share, isDifference ? value : null) : null;
-      if (mode === modes[0]) return { value, shade, text: briefAmount(value, metric(id).unit) };
+      const tint = mode.shade ? mode.shade(value, [id]) : share;
+      const shade = value !== 0 && tint !== null ? shadeOf(tint, isDifference ? value : null) : null;
+      // A derived metric is no share of anything, so the metric tree shows it as it is in every mode.
+      const isPlain = mode === modes[0] || (this.key === "metric" && metric(id).combine === "derived");
+      if (isPlain) return { value, shade, text: briefAmount(value, metric(id).unit) };
       return { value: share === null ? null : share * 100, shade, text: share === null ? NO_VALUE : percent(share) };
     };
     this.canvas.replaceChildren();
     const hasRowsBelow = (/** @type {number} */ id) =>
       tree.forest.children[id].some((child) => !content.isHidden(child));
-    this.view.show({ ...tree, shown, cell, hasRowsBelow, isFound: (id) => this.isFound(id) });
+    this.view.show({ ...tree, shown, cell, hasRowsBelow, isFound: (id) => this.search.isFound(id) });
   }
 }

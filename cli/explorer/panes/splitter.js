@@ -1,6 +1,6 @@
 // The two handles between the panes, which change their widths by the mouse or the arrow keys.
 
-import { html } from "../base/dom.js";
+import { html, plainKey } from "../base/dom.js";
 
 /** The default widths of the first two panes. All widths here are in thousandths of the three panes together. */
 const DEFAULT_WIDTHS = [280, 400];
@@ -29,7 +29,8 @@ export class Splitters {
         if (handle.hasPointerCapture(pointerId)) this.move(which, (1000 * (clientX - left)) / width);
       });
       handle.addEventListener("pointerup", () => done(this.widths));
-      handle.addEventListener("keydown", ({ key }) => {
+      handle.addEventListener("keydown", (event) => {
+        const key = plainKey(event);
         if (key !== "ArrowLeft" && key !== "ArrowRight") return;
         this.move(which, this.edges()[which] + (key === "ArrowLeft" ? -KEY_STEP : KEY_STEP));
         done(this.widths);

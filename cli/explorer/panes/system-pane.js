@@ -1,15 +1,16 @@
 // The right pane: the system tree, the box plot, the heat map, and the efficiencies of the selected call path.
 
 /** @import { Mode } from "../data/modes.js" */
-/** @import { CallSelection, SystemSelection } from "../data/selection.js" */
+/** @import { SystemSelection } from "../data/system-selection.js" */
 /** @import { Context } from "../views/links.js" */
 /** @import { Content } from "./types.js" */
 import { checkbox, html, menu, note } from "../base/dom.js";
-import { amount, count, seconds } from "../base/format.js";
+import { amount, count } from "../base/format.js";
 import { validChoice } from "../base/state.js";
 import { boxPlot } from "../charts/box.js";
 import { heatMap } from "../charts/heat.js";
-import { efficiencyTree } from "../views/efficiency-tree.js";
+import { scopeOf } from "./footer.js";
+import { pathEfficiencies } from "./path-efficiencies.js";
 
 /** @type {[string, string][]} */
 const VIEWS = [
@@ -25,9 +26,9 @@ const FIGURES_HEIGHT = 205;
  * The box plot, with a table of its figures.
  * @param {SystemSelection} selection
  * @param {boolean} ofVisitors
- * @param {[number, number]} room
+ * @param {number} height
  */
-function box(selection, ofVisitors, [width, height]) {
+function box(selection, ofVisitors, height) {
   const spread = selection.spread(ofVisitors);
   const { run, calls } = selection;
   if (typeof spread === "string") return [note(spread)];
@@ -50,33 +51,8 @@ function box(selection, ofVisitors, [width, height]) {
       html("td", { class: "note" }, remark),
     ),
   );
-  const plot = boxPlot(spread, calls.metrics.unit, [width, Math.max(170, Math.min(380, height - FIGURES_HEIGHT))]);
+  const plot = boxPlot(spread, calls.metrics, Math.max(170, Math.min(380, height - FIGURES_HEIGHT)));
   return [plot, html("table", { class: "spread" }, html("tbody", {}, rows))];
-}
-
-/**
- * The efficiency tree of the selected call path, or a note on why there is none.
- * @param {Context} context
- * @param {CallSelection} calls
- */
-function efficiencies(context, { run, ids, isFlat }) {
-  if (!run.description.measured) return [note(`This profile has no efficiencies: ${run.description.whyNoReport}.`)];
-  // "[other regions]" has no list of call paths, and counts as several.
-  const paths = isFlat ? ids.flatMap((region) => run.callsOfRegion[region] ?? [-1, -1]) : ids;
-  if (paths.length !== 1) return [note("Efficiencies do not add up. Select a single call path in the call tree.")];
-  const figure = run.efficienciesOf(paths[0]);
-  if (!figure) return [note("This lies outside the measured window, as start-up does, so it has no efficiencies.")];
-  const [runtime, ipc, samples] = ["runtime", "ipc", "samples"].map(figure);
-  return [
-    html("h3", {}, run.shortNames[run.description.calls[paths[0]].region]),
-    note(
-      "With all that it calls, start-up apart",
-      runtime !== null && `: ${seconds(runtime)} on the longest rank`,
-      ipc !== null && `, IPC ${ipc.toFixed(2)}`,
-      samples ? `. Its computation is placed by ${count(samples, "sample")}.` : ".",
-    ),
-    efficiencyTree(context, (key) => figure(`${context.model}.${key}`)),
-  ];
 }
 
 /**
@@ -92,7 +68,8 @@ function summaryNote(selection, view) {
   return note(
     html("strong", {}, "Summarised: "),
     `${count(run.description.locations.length, "location")} in ${count(system.columns.length, "group")}, to keep the page small. `,
-    view === "heat" && "Colours are the groups' means. ",
+    view === "heat" &&
+      `Colours are ${calls.metrics.isAdditive ? "the groups' means" : calls.metrics.isDerived ? "from the groups' means" : "the groups' extremes"}. `,
     "Totals are exact. ",
     typeof spread === "string"
       ? spread
@@ -115,9 +92,9 @@ export function systemContent(context, selection, modes) {
   layouts.unshift(["-1", "Ranks × threads"]);
   /** @type {Record<string, Content["picture"]>} */
   const pictures = {
-    box: (room) => box(selection, state.visitors, room),
-    heat: (room) => [heatMap(selection, state.topology, room)],
-    efficiency: () => efficiencies(context, calls),
+    box: (height) => box(selection, state.visitors, height),
+    heat: (height) => [heatMap(selection, state.topology, height)],
+    efficiency: () => pathEfficiencies(context, calls),
   };
   return {
     views: VIEWS,
@@ -136,9 +113,10 @@ export function systemContent(context, selection, modes) {
     },
     isHidden: () => false,
     value: (id) => selection.value(id),
-    weight: (id) => selection.inclusive[id],
+    weight: (id) => selection.summed.at(id),
     metric: () => calls.metrics.last,
     total: selection.total,
+    scope: scopeOf(calls.metrics, selection.locations()),
     tools: [
       view === "box" &&
         calls.metrics.isAdditive &&

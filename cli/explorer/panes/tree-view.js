@@ -11,6 +11,10 @@ const SPARE_ROWS = 4;
 /** At least this many pixels of the window are above and below a tree. That bounds its height before it is measured. */
 const MIN_HEIGHT_AROUND = 200;
 const MAX_PRINTED_ROWS = 1000;
+/** A level is indented by at most and at least this many pixels. A deep tree gets less, so that names stay in sight. */
+const [MAX_INDENT, MIN_INDENT] = [12, 1];
+/** The pixels of a row that indentation must leave, for the value and the name. */
+const UNINDENTED_WIDTH = 325;
 
 /**
  * @typedef {object} Tree
@@ -52,11 +56,20 @@ export class TreeView {
      */
     this.top = 0;
     this.height = 0;
+    this.width = 0;
+    /** Whether the selection has changed while the tree was not on the screen. */
+    this.mustReveal = false;
+    /** The depth of the deepest row. */
+    this.depth = 0;
     new ResizeObserver(() => {
       const wasAway = this.height === 0;
-      this.height = this.element.clientHeight;
-      if (wasAway) this.reveal();
-      this.follow();
+      [this.width, this.height] = [this.element.clientWidth, this.element.clientHeight];
+      if (this.height === 0) return;
+      // An element forgets its scroll position while it is hidden.
+      if (wasAway) this.element.scrollTop = this.top;
+      this.top = this.element.scrollTop;
+      if (this.mustReveal) this.reveal();
+      this.draw();
     }).observe(this.element);
     this.element.addEventListener("scroll", () => this.follow());
     this.element.addEventListener("click", (event) => {
@@ -84,6 +97,7 @@ export class TreeView {
       const children = open.has(id) ? tree.shown(forest.children[id]) : [];
       for (let at = children.length - 1; at >= 0; at -= 1) pending.push(children[at]);
     }
+    this.depth = this.rows.reduce((most, id) => Math.max(most, forest.depths[id]), 0);
     this.body.style.height = `${this.rows.length * ROW_HEIGHT}px`;
     const isNew = this.selection !== String(selected);
     this.selection = String(selected);
@@ -96,7 +110,7 @@ export class TreeView {
 
   /** Draws the rows that scrolling has brought into sight. */
   follow() {
-    if (this.top === this.element.scrollTop) return;
+    if (this.height === 0 || this.top === this.element.scrollTop) return;
     this.top = this.element.scrollTop;
     this.draw();
   }
@@ -105,7 +119,8 @@ export class TreeView {
   reveal() {
     const place = this.rows.indexOf(this.cursor) * ROW_HEIGHT;
     const top = Math.min(place, Math.max(this.top, place + 2 * ROW_HEIGHT - this.height));
-    if (this.height === 0 || top === this.top) return;
+    this.mustReveal = this.height === 0;
+    if (this.mustReveal || top === this.top) return;
     this.element.scrollTop = top;
     this.follow();
   }
@@ -119,6 +134,8 @@ export class TreeView {
       ? MAX_PRINTED_ROWS
       : Math.ceil(Math.max(this.height, innerHeight - MIN_HEIGHT_AROUND) / ROW_HEIGHT) + 2 * SPARE_ROWS;
     const selected = new Set(tree.selected);
+    const indent = Math.max(MIN_INDENT, Math.min(MAX_INDENT, (this.width - UNINDENTED_WIDTH) / (this.depth || 1)));
+    this.body.style.setProperty("--indent", `${isPrinting || this.depth <= 3 ? MAX_INDENT : indent}px`);
     this.body.style.paddingTop = `${first * ROW_HEIGHT}px`;
     this.body.replaceChildren(
       ...this.rows.slice(first, first + count).map((id) => this.row(tree, id, selected.has(id))),

@@ -13,14 +13,16 @@
  * @property {Mode[]} modes
  * @property {Pick<Tree, "forest" | "open" | "selected" | "name" | "title" | "remark" | "change" | "hide">} tree
  * @property {(id: number) => boolean} isHidden
+ * @property {(id: number) => void} [unhide] Brings a hidden row back, and selects it.
  * @property {(id: number) => number} value The value that a row shows.
  * @property {(id: number) => number} weight What a row is sorted by, which does not change when it is expanded.
  * @property {(id: number) => Metric} metric
  * @property {number} total The value of the selected rows together.
+ * @property {string} scope Says over which locations that value is summed.
  * @property {Child[]} [tools] Controls above the tree.
  * @property {Child} [remark] A note below the tree.
  * @property {string[]} [caption] The lines that are written above a chart when it is saved.
- * @property {(room: [number, number], shown: Tree["shown"]) => Child[]} [picture] Draws a chart in place of the tree.
+ * @property {(height: number, shown: Tree["shown"]) => Child[]} [picture] Draws a chart in place of the tree.
  */
 
 export {};

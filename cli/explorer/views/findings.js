@@ -3,9 +3,10 @@
 /** @import { Figures, Finding, Model, Report } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
 import { card, html, note } from "../base/dom.js";
-import { count, efficiency, percent, seconds } from "../base/format.js";
+import { count, efficiency, percent, rankList, seconds } from "../base/format.js";
+import { fragmentOf } from "../base/state.js";
 import { METRIC } from "../data/metric-names.js";
-import { fragmentAt, pathLink } from "./links.js";
+import { fragmentAt, pathList } from "./links.js";
 
 /**
  * The metrics that a finding's links may select, the best first. They are looked up by the finding's pattern, or else
@@ -55,9 +56,6 @@ function item(context, report, { pattern, aspect, title, metric, value, threshol
   const measured = (/** @type {number} */ of) =>
     figure(of) + (aspect === "mpi" ? source(report, context.model, of) : "");
   const href = fragmentAt(context, { ...place, path: finding.call_paths.at(0)?.path });
-  const paths = finding.call_paths.map(({ path, time }) =>
-    html("li", {}, html("span", { class: "figure" }, seconds(time)), pathLink(context, { ...place, path })),
-  );
   return html(
     "li",
     {},
@@ -66,14 +64,18 @@ function item(context, report, { pattern, aspect, title, metric, value, threshol
       {},
       html("a", { href }, title),
       saving !== null &&
-        html("span", { class: "saving" }, `up to ${seconds(saving)} (${percent(saving / report.runtime)})`),
+        html(
+          "span",
+          { class: "saving" },
+          `A fix saves up to ${seconds(saving)}, ${percent(saving / report.runtime)} of the ${context.index.focus.length > 0 ? "focus" : "runtime"}`,
+        ),
     ),
     note(
       value !== null && threshold !== null && `${metric} is ${measured(value)}, ${bad} ${figure(threshold)}. `,
-      ranks.length > 0 && `Most on ${ranks.length > 1 ? "ranks" : "rank"} ${ranks.join(", ")}.`,
+      ranks.length > 0 && `Most on ${rankList(ranks)}.`,
     ),
     html("p", {}, finding.cure),
-    paths.length > 0 && html("ul", { class: "paths" }, paths),
+    pathList(context, finding.call_paths, place),
   );
 }
 
@@ -82,7 +84,10 @@ function item(context, report, { pattern, aspect, title, metric, value, threshol
  * @param {Report} report
  */
 export function findings(context, report) {
-  const { healthy, unchecked } = report;
+  const { healthy } = report;
+  // The report on one run asks for a scaling study, which a page with runs of several sizes has.
+  const hasSizes = (context.index.scaling?.[context.model]?.columns.length ?? 0) > 1;
+  const unchecked = report.unchecked.filter(({ needs }) => !(hasSizes && needs.startsWith("popmeter scaling")));
   const verdict = healthy
     ? "None. By all that was measured, this run is healthy."
     : healthy === null
@@ -97,8 +102,17 @@ export function findings(context, report) {
           report.findings.map((finding) => item(context, report, finding)),
         )
       : html("p", { class: "verdict" }, verdict),
-    report.findings.some(({ call_paths }) => call_paths.length > 0) &&
-      note("These times are parts of the runtime. The explorer shows what they come from, summed over all threads."),
+    report.findings.length > 0 &&
+      note(
+        "These times are parts of the runtime, and not sums over threads as in the explorer. ",
+        report.findings.filter(({ saving }) => saving !== null).length > 1 && "Savings overlap, so they do not add up.",
+      ),
+    hasSizes &&
+      note(
+        "How this run scales is checked in the tab ",
+        html("a", { href: fragmentOf({ ...context.state, tab: "scaling" }) }, "Scaling"),
+        ".",
+      ),
     unchecked.length > 0 &&
       html(
         "details",

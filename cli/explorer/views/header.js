@@ -14,13 +14,13 @@ const THEMES = [
 ];
 
 /** @param {Context} context */
-function facts({ run: { description } }) {
+function facts({ index, run: { description } }) {
   const report = description.measured?.report;
   if (!report) return [description.isDifference && "a difference", count(description.locations.length, "location")];
   return [
     count(report.ranks, "rank"),
     report.locations > report.ranks && count(report.locations, "thread"),
-    seconds(report.runtime),
+    `${index.focus.length > 0 ? "longest in focus" : "runtime"} ${seconds(report.runtime)}`,
     report.ipc !== null && `IPC ${report.ipc.toFixed(2)}`,
     report.measured_by && `by ${report.measured_by}`,
     !report.complete && "incomplete",
@@ -48,8 +48,23 @@ export function header(context, choices, tab) {
       {},
       tabs("Views", choices, tab, (tab) => update({ tab })),
     ),
-    runs.length > 1 && tab !== "scaling" && menu("Run", runs, String(number), (at) => update(otherRun(Number(at)))),
-    index.trees && menu("Model", MODELS, model, (model) => update({ model })),
-    menu("Theme", THEMES, state.theme, (theme) => update({ theme })),
+    html(
+      "div",
+      { class: "choices" },
+      runs.length > 1 &&
+        tab !== "scaling" &&
+        menu("Run", runs, String(number), (at) => update(otherRun(context, Number(at)))),
+      index.trees && menu("Model", MODELS, model, (model) => update({ model })),
+      menu("Theme", THEMES, state.theme, (theme) => update({ theme })),
+    ),
   ];
+}
+
+/**
+ * The line that says which call paths the overview and the scaling table cover, if the page has a focus.
+ * @param {Context} context
+ */
+export function focusLine({ index: { focus } }) {
+  const rest = " Only that counts here, with all that it calls. The explorer's trees have the whole run.";
+  return focus.length > 0 && html("p", { class: "focus" }, html("strong", {}, `Focus: ${focus.join(", ")}.`), rest);
 }

@@ -11,9 +11,17 @@ const MEASURES = [
   { name: "Bytes", unit: "bytes", rows: "Sender", columns: "Receiver", verb: "to" },
   { name: "Waiting", unit: "sec", rows: "Waiting rank", columns: "Rank waited for", verb: "for" },
 ];
+/** What is said in place of a measure that is zero for all pairs. */
+const NOTHING = [
+  "No point-to-point message was sent. Collective calls have no pairs: the overview lists them.",
+  "No bytes were sent from point to point. Collective calls have no pairs: the overview lists them.",
+  "No rank was found to wait for another.",
+];
+/** The tab opens with the first of these measures that has any values. */
+const PREFERRED = [1, 0, 2];
 
 /** @param {Context} context */
-export function communication({ run, state, update }) {
+export function communication({ index, run, state, update }) {
   const { matrix, measured } = run.description;
   if (!matrix) {
     const cure = measured?.report.measured_by
@@ -22,7 +30,7 @@ export function communication({ run, state, update }) {
     return [card("Communication matrix", note(`Not available. ${cure}`))];
   }
   const { ranks, block, largest } = matrix;
-  const measure = state.pairs in MEASURES ? state.pairs : 1;
+  const measure = state.pairs in MEASURES ? state.pairs : (PREFERRED.find((at) => largest[at][0] > 0) ?? 1);
   const { name, unit, rows, columns, verb } = MEASURES[measure];
   const cells = matrix.cells
     .map(([row, column, sums]) => ({ row, column, sums, value: sums[measure] }))
@@ -47,7 +55,6 @@ export function communication({ run, state, update }) {
         MEASURES.map(
           (of, at) => `${of.name} of ${who(row)} ${of.verb} ${who(column)}: ${amount(sums[at], of.unit)}`,
         ).join("\n"),
-      room: [604, 610],
     });
   const [most, rank, partner] = largest[measure];
   const total = cells.reduce((sum, { value }) => sum + value, 0);
@@ -60,14 +67,20 @@ export function communication({ run, state, update }) {
       String(measure),
       (at) => update({ pairs: Number(at) }),
     ),
-    html("p", { class: "total" }, html("strong", {}, amount(total, unit)), " in all"),
+    html(
+      "p",
+      { class: "total" },
+      total > 0 ? [html("strong", {}, amount(total, unit)), " summed over all pairs"] : NOTHING[measure],
+    ),
     most > 0 && html("p", {}, `Largest: ${amount(most, unit)}, rank ${rank} ${verb} rank ${partner}.`),
     note("Messages and bytes are those of point-to-point calls. Waiting is charged to the rank that was waited for."),
-    note(
-      measure === 2
-        ? "A full column is a rank that holds up many others."
-        : "Cells near the diagonal are neighbours in rank, which usually share a node.",
-    ),
+    index.focus.length > 0 && note("The matrix is of the whole run, and not only of the page's focus."),
+    total > 0 &&
+      note(
+        measure === 2
+          ? "A full column is a rank that holds up many others."
+          : "Cells near the diagonal are neighbours in rank, which usually share a node.",
+      ),
     block > 1 && note(`Each cell is the sum over ${block} × ${block} ranks. The total and the largest pair are exact.`),
   );
   return [card("Communication matrix", html("div", { class: "matrix" }, facts, picture))];

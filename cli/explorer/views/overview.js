@@ -3,14 +3,15 @@
 /** @import { Model, Report } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
 import { card, html, note, warnings } from "../base/dom.js";
-import { seconds } from "../base/format.js";
+import { sumsOver } from "../base/format.js";
 import { rankBars } from "../charts/ranks.js";
 import { timeline } from "../charts/timeline.js";
 import { METRIC } from "../data/metric-names.js";
 import { MODEL_MEANINGS } from "../help/efficiencies.js";
 import { efficiencyTree, gradeLegend } from "./efficiency-tree.js";
 import { findings } from "./findings.js";
-import { fragmentAt, pathLink } from "./links.js";
+import { focusLine } from "./header.js";
+import { fragmentAt, pathList } from "./links.js";
 
 /** How many of the longest waits are marked in the timeline. */
 const MARKED_WAITS = 10;
@@ -35,6 +36,7 @@ function overTime(context, { over_time: slices, wait_states: states }) {
     timeline(slices, linked, context.index.timeClasses),
     note(
       "In the standard model, slice by slice. ",
+      context.index.focus.length > 0 && "Slices have no call paths, so this is the whole run and not only the focus. ",
       worst.length > 0 && "Triangles mark the longest single waits, and lead to them.",
     ),
   );
@@ -69,17 +71,11 @@ function callPaths(context, report) {
     ],
   ];
   const cards = lists.map(([title, metric, paths]) => {
-    const items = paths
-      .slice(0, LISTED_PATHS)
-      .map(({ path, time }) =>
-        html(
-          "li",
-          {},
-          html("span", { class: "figure" }, seconds(time)),
-          pathLink(context, { metrics: [metric], path, withCallees: metric === METRIC.openmp }),
-        ),
-      );
-    return items.length > 0 && card(title, html("ul", { class: "paths" }, items));
+    const list = pathList(context, paths.slice(0, LISTED_PATHS), {
+      metrics: [metric],
+      withCallees: metric === METRIC.openmp,
+    });
+    return list && card(title, note(sumsOver(report)), list);
   });
   return html("div", { class: "lists" }, cards);
 }
@@ -97,6 +93,7 @@ export function overview(context) {
   // The bars go in whichever column is likely to be shorter. A finding is about as tall as 3.5 rows of the tree.
   const isTreeLong = 3.5 * report.findings.length < tree.rows.length;
   return [
+    focusLine(context),
     warnings(report.warnings),
     html(
       "div",

@@ -9,6 +9,7 @@ import { fragmentOf } from "../base/state.js";
 import { scalingPlot } from "../charts/lines.js";
 import { meaningOf } from "../help/efficiencies.js";
 import { gradeLegend } from "./efficiency-tree.js";
+import { focusLine } from "./header.js";
 import { otherRun } from "./links.js";
 
 /**
@@ -35,10 +36,11 @@ function tableCell(cell, unit) {
  * @param {Context} context
  * @param {Table} table
  */
-function grid({ index, state, model }, { columns, rows, scaling }) {
+function grid(context, { columns, rows, scaling }) {
+  const { index, state, model } = context;
   const heads = columns.map(({ label, runs }) => {
     const run = index.runs.findIndex(({ name }) => name === runs[0]);
-    const href = fragmentOf({ ...state, ...otherRun(run), tab: "overview" });
+    const href = fragmentOf({ ...state, ...otherRun(context, run), tab: "overview" });
     return html("th", { scope: "col" }, html("a", { href, "data-tip": runs.join("\n") }, label.replace("x", "×")));
   });
   const plain = (/** @type {string} */ name, /** @type {string[]} */ texts) =>
@@ -93,14 +95,18 @@ function checksCard(checks) {
         "h3",
         {},
         capitalised(issue),
-        saving !== null && html("span", { class: "saving" }, `up to ${seconds(saving)} at ${size}`),
+        saving !== null &&
+          html("span", { class: "saving" }, `A fix saves up to ${seconds(saving)} of the runtime at ${size}`),
       ),
       note(
         `${name} is ${efficiency(value)} at ${size}, below ${efficiency(threshold)}. `,
         others.length > 0 && `It also fails at ${others.map(({ size }) => size).join(", ")}. `,
         functions
           .slice(0, 1)
-          .map(({ path, extra }) => `The largest growth is in ${shortPath(path)}, by ${seconds(extra)}.`),
+          .map(
+            ({ path, extra }) =>
+              `The largest growth is in ${shortPath(path)}, by ${seconds(extra)} summed over all threads.`,
+          ),
       ),
       html("p", {}, cure),
     );
@@ -116,7 +122,15 @@ function checksCard(checks) {
     const cures = [...new Set(alike.map(({ cure }) => cure ?? ""))].join(" ");
     return alike.length > 0 ? [note(`${start}: ${parts.join("; ")}. ${cures}`)] : [];
   });
-  return checks.length > 0 && card("Checks", items.length > 0 && html("ol", { class: "findings" }, items), remarks);
+  return (
+    checks.length > 0 &&
+    card(
+      "Checks",
+      items.length > 0 && html("ol", { class: "findings" }, items),
+      items.length > 1 && note("Savings overlap, so they do not add up."),
+      remarks,
+    )
+  );
 }
 
 /**
@@ -142,12 +156,13 @@ export function scaling(context, table) {
   const measured = rows.filter(({ cells }) => cells.some(Boolean));
   const plot = (/** @type {string} */ title, /** @type {string[]} */ keys) => {
     const chosen = measured.filter(({ key }) => keys.includes(key));
-    return chosen.length > 0 && scalingPlot(title, columns, chosen, [560, 262]);
+    return chosen.length > 0 && scalingPlot(title, columns, chosen, 270);
   };
   const factors = measured.filter(({ unit }) => unit === "efficiency");
   const hasSpread = rows.some(({ cells }) => cells.some((cell) => cell?.spread));
   const title = table.scaling === "stated" ? "Scaling by the stated work" : `${capitalised(table.scaling)} scaling`;
   return [
+    focusLine(context),
     warnings(table.warnings),
     html(
       "div",
@@ -165,7 +180,7 @@ export function scaling(context, table) {
       html(
         "div",
         { class: "multiples" },
-        factors.map((row) => scalingPlot(fullName(rows, row), columns, [row], [290, 200])),
+        factors.map((row) => scalingPlot(fullName(rows, row), columns, [row], 216)),
       ),
     ),
     html(

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use popmeter_cube::Anchor;
 use popmeter_pop::scaling::ScalingRun;
-use popmeter_pop::{Error, Profile, Report, Selection};
+use popmeter_pop::{Error, Profile, Report, Selection, matches, outside_window, subtrees};
 
 use crate::common::error::CommandError;
 use crate::common::input::pieces;
@@ -20,6 +21,8 @@ pub struct PageRun {
     configuration: usize,
     /// The report, or the reason why the profile has none. Such a profile is still shown with its trees.
     pub report: Result<Report, String>,
+    /// For each cnode, whether it is in the focus. Without `--focus` that is the measured window.
+    pub covered: Vec<bool>,
 }
 
 impl PageRun {
@@ -53,8 +56,29 @@ fn names(paths: &[&Path]) -> Vec<String> {
     short.iter().zip(paths).map(name).collect()
 }
 
-/// Reads the runs that `paths` stand for. Also returns `options`, completed by those that a study has saved.
-pub fn read(paths: &[PathBuf], options: ScalingOptions) -> Result<(Vec<PageRun>, ScalingOptions), CommandError> {
+/// For each cnode, whether a report with these patterns as its focus covers it.
+fn covered(anchor: &Anchor, focus: &[String]) -> Result<Vec<bool>, Error> {
+    let outside = outside_window(anchor);
+    let mut covered = Vec::from_iter(outside.iter().map(|&outside| focus.is_empty() && !outside));
+    for pattern in focus {
+        let ends = matches(anchor, pattern)?;
+        let named = subtrees(anchor, |cnode| ends[cnode]);
+        // As in a report, start-up counts only for a pattern that matches nothing else.
+        let is_only_outside = named.iter().zip(&outside).all(|(&named, &outside)| !named || outside);
+        for (cnode, covered) in covered.iter_mut().enumerate() {
+            *covered |= named[cnode] && (is_only_outside || !outside[cnode]);
+        }
+    }
+    Ok(covered)
+}
+
+/// Reads the runs that `paths` stand for, and reports on the call paths of `focus` in each. Also returns `options`,
+/// completed by those that a study has saved.
+pub fn read(
+    paths: &[PathBuf],
+    focus: &[String],
+    options: ScalingOptions,
+) -> Result<(Vec<PageRun>, ScalingOptions), CommandError> {
     let (runs, options) = runs_of(paths, options)?;
     if runs.is_empty() {
         return Err(CommandError::new(
@@ -66,14 +90,15 @@ pub fn read(paths: &[PathBuf], options: ScalingOptions) -> Result<(Vec<PageRun>,
     let input = |((path, configuration), name): ((PathBuf, usize), String)| {
         let file = pieces::locate(&path)?;
         let profile = Profile::open(&file).map_err(error_for(&file))?;
-        let report = match profile.report(&Selection::default()) {
+        let covered = covered(profile.anchor(), focus).map_err(error_for(&file))?;
+        let report = match profile.report(&Selection { focus: focus.to_vec(), whole: false }) {
             Err(error @ Error::Cube(_)) => return Err(error_for(&file)(error)),
             report => report.map_err(|error| error.to_string()),
         };
         if let Err(why) = &report {
             say(&format!("{name:?} is shown without efficiencies: {why}."));
         }
-        Ok(PageRun { name, file, configuration, report })
+        Ok(PageRun { name, file, configuration, report, covered })
     };
     Ok((runs.into_iter().zip(names).map(input).collect::<Result<_, _>>()?, options))
 }

@@ -34,6 +34,7 @@ Examples:
   popmeter html popmeter_app_64x1_*            one page to open in a browser, or to mail
   popmeter html -o app.html scorep-20260105    from an experiment of Score-P or Scalasca
   popmeter html --weak run_8 run_32 run_128    with the scaling table and its plots
+  popmeter html --focus solve DIR              efficiencies and advice for one function
   popmeter html --against before after         values in percent of another run's";
 
 /// The bytes that are set aside for each run's entry in the index, and for the tags around its data.
@@ -48,6 +49,9 @@ pub struct HtmlArgs {
     /// Another profile, so that values can be shown in percent of its totals; may be repeated
     #[arg(long, value_name = "PROFILE")]
     against: Vec<PathBuf>,
+    /// Count only this name, glob or path, with all it calls, in the overview and the scaling table; may be repeated
+    #[arg(long, value_name = "NAME")]
+    focus: Vec<String>,
     /// Keep the page within this size, by summing neighbouring threads and ranks into groups if need be
     #[arg(long, value_name = "MEGABYTES", default_value = "20", value_parser = bytes)]
     max_size: usize,
@@ -87,8 +91,8 @@ fn title(inputs: &[PageRun]) -> String {
     format!("{} · popmeter", program.unwrap_or(&inputs[0].name))
 }
 
-pub fn html(HtmlArgs { output, against, max_size, options, paths }: HtmlArgs) -> Result<(), CommandError> {
-    PageOutput::new(output, &paths)?.write(|| page_text(&paths, &against, options, max_size))
+pub fn html(HtmlArgs { output, against, focus, max_size, options, paths }: HtmlArgs) -> Result<(), CommandError> {
+    PageOutput::new(output, &paths)?.write(|| page_text(&paths, &against, &focus, options, max_size))
 }
 
 /// The whole page for the runs at `paths`, in at most `max_size` bytes if that can be done. Of the profiles in
@@ -96,10 +100,11 @@ pub fn html(HtmlArgs { output, against, max_size, options, paths }: HtmlArgs) ->
 fn page_text(
     paths: &[PathBuf],
     against: &[PathBuf],
+    focus: &[String],
     options: ScalingOptions,
     max_size: usize,
 ) -> Result<String, CommandError> {
-    let (inputs, options) = inputs::read(paths, options)?;
+    let (inputs, options) = inputs::read(paths, focus, options)?;
     let reference = |path: &PathBuf| {
         let file = pieces::locate(path)?;
         let totals = Profile::open(&file).and_then(|profile| values::totals(&profile)).map_err(error_for(&file))?;
@@ -116,6 +121,7 @@ fn page_text(
         "trees": tables.as_ref().map(efficiencies::trees),
         "scaling": tables.as_ref().filter(|_| measured.len() > 1),
         "references": references,
+        "focus": focus,
         "timeClasses": Vec::from_iter(time_classes),
     });
 

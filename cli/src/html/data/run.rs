@@ -31,11 +31,15 @@ pub fn pack(input: &PageRun, room: usize) -> Result<PackedRun, Error> {
     let regions = MergedRegions::new(anchor);
     let mut description = trees::describe(anchor, &regions);
     description["isDifference"] = is_difference(anchor).into();
+    let is_top = |&cnode: &usize| {
+        input.covered[cnode] && anchor.cnodes[cnode].parent.is_none_or(|parent| !input.covered[parent])
+    };
+    description["covered"] = (0..anchor.cnodes.len()).filter(is_top).collect();
     description["whyNoReport"] = json!(input.report.as_ref().err());
     description["measured"] = match &input.report {
         Ok(report) => {
-            let by_call_path = efficiencies::by_call_path(&profile, &mut store)?;
-            let ranks = ranks::ranks(&profile, &Vec::from_iter(by_call_path.starts.iter().map(Option::is_some)))?;
+            let by_call_path = efficiencies::by_call_path(&profile, &regions, &mut store)?;
+            let ranks = ranks::ranks(&profile, &input.covered)?;
             json!({"report": report, "byCallPath": by_call_path, "ranks": ranks})
         }
         Err(_) => json!(null),

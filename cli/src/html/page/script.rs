@@ -13,15 +13,16 @@ macro_rules! modules {
 /// The path and the source of each module. A module comes after those that it imports, and those of one folder stand
 /// together, so neither modules nor folders can import each other in a cycle. No two may have the same file name.
 const MODULES: &[(&str, &str)] = modules! {
-    "base/dom" "base/format" "base/names" "base/colours" "base/state" "base/tooltip"
-    "data/blocks" "data/metric-names" "data/forest" "data/spread" "data/system" "data/run" "data/selection" "data/modes"
+    "base/dom" "base/format" "base/names" "base/colours" "base/state" "base/history" "base/tooltip"
+    "data/blocks" "data/metric-names" "data/forest" "data/spread" "data/system" "data/formula" "data/values" "data/run"
+    "data/metric-selection" "data/call-selection" "data/system-selection" "data/modes" "data/carry"
     "help/efficiencies" "help/metrics"
-    "charts/figure" "charts/grid" "charts/flame" "charts/box" "charts/heat" "charts/ranks" "charts/timeline"
-    "charts/lines"
-    "views/links" "views/efficiency-tree" "views/findings" "views/overview" "views/matrix" "views/scaling"
-    "views/header"
-    "panes/tree-view" "panes/footer" "panes/pane" "panes/metric-pane" "panes/call-pane" "panes/system-pane"
-    "panes/splitter" "panes/threshold" "panes/explorer"
+    "charts/parts" "charts/saving" "charts/figure" "charts/grid" "charts/flame" "charts/box" "charts/heat"
+    "charts/ranks" "charts/timeline" "charts/lines"
+    "views/links" "views/header" "views/efficiency-tree" "views/findings" "views/overview" "views/matrix"
+    "views/scaling"
+    "panes/tree-view" "panes/footer" "panes/search" "panes/pane" "panes/metric-pane" "panes/call-pane"
+    "panes/path-efficiencies" "panes/system-pane" "panes/splitter" "panes/threshold" "panes/derive" "panes/explorer"
     "main"
 };
 

@@ -3,12 +3,14 @@
 use popmeter_metrics::TimeClass;
 
 /// Later sheets override earlier ones.
-const SHEETS: [&str; 6] = [
+const SHEETS: [&str; 8] = [
     include_str!("../../../explorer/style/theme.css"),
     include_str!("../../../explorer/style/page.css"),
     include_str!("../../../explorer/style/views.css"),
     include_str!("../../../explorer/style/panes.css"),
+    include_str!("../../../explorer/style/tree.css"),
     include_str!("../../../explorer/style/charts.css"),
+    include_str!("../../../explorer/style/narrow.css"),
     include_str!("../../../explorer/style/print.css"),
 ];
 
