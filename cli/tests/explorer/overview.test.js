@@ -12,6 +12,7 @@ import {
   launch,
   openTab,
   popmeter,
+  rowNamed,
   save,
   selected,
   withPage,
@@ -33,10 +34,10 @@ function tips(page, selector) {
 
 test("the overview has the report's figures in each model", () =>
   withPage(context, ["small"], async (page) => {
-    await assertEfficiencies(page, report.additive);
+    await assertEfficiencies(page, report, "additive");
     for (const model of /** @type {const} */ (["standard", "multiplicative", "cube"])) {
       await choose(page, "Model", model);
-      await assertEfficiencies(page, report[model]);
+      await assertEfficiencies(page, report, model);
     }
     assert.equal(await page.innerText("[data-key=parallel] .grade"), "poor");
     assert.deepEqual(await tips(page, ".bar"), [
@@ -121,7 +122,7 @@ test("runs of one size open on the overview", () =>
 
 test("what was not measured is said to be missing", () =>
   withPage(context, ["unreplayed"], async (page) => {
-    await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", "unreplayed")).additive);
+    await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", "unreplayed")), "additive");
     assert.equal(await page.innerText("[data-key=process_transfer] .figure"), "not available");
     await openTab(page, "Communication");
     assert.match(await page.innerText("main"), /Not available.*POPMETER_REPLAY=on/);
@@ -156,6 +157,9 @@ test("several runs give the scaling table, and plots that can be saved", () => {
     assert.equal(name, "speed-up.svg");
     assert.match(saved, /^<svg xmlns="http:\/\/www.w3.org\/2000\/svg".*stroke="rgb\(0, 114, 178\)"/);
     assert.doesNotMatch(saved, /var\(|class=/);
+    assert.match(saved, /rotate\(-90\)[^>]*>Speed-up<.*>Ranks × threads</);
+    const { text: factor } = await save(page, "Parallel Efficiency");
+    assert.match(factor, /rotate\(-90\)[^>]*>Efficiency<.*>POP's threshold, 0.8</);
 
     await page.emulateMedia({ media: "print" });
     assert.equal(await page.$eval("h1", (title) => getComputedStyle(title).color), "rgb(27, 33, 48)");
@@ -163,6 +167,57 @@ test("several runs give the scaling table, and plots that can be saved", () => {
     await page.emulateMedia({ media: "screen" });
     await page.click(".scaling thead a");
     await page.waitForSelector(".efficiencies");
-    await assertEfficiencies(page, report.standard);
+    await assertEfficiencies(page, report, "standard");
+    assert.match(JSON.stringify(report.unchecked), /popmeter scaling/);
+    assert.doesNotMatch((await page.textContent("[aria-label=Findings]")) ?? "", /popmeter scaling/);
+  });
+});
+
+test("lists tell call paths apart, keep their functions, and say what their times are", () =>
+  withPage(context, ["branched"], async (page) => {
+    const list = page.locator('[aria-label="Most time in MPI"]');
+    assert.deepEqual(await list.locator("a").allTextContents(), [
+      "… › solve › MPI_Recv",
+      "… › app::waxpby (double) › Exchanger::halo › MPI_Allreduce",
+      "… › app::waxpby (float) › Exchanger::halo › MPI_Allreduce",
+      "… › dot › Exchanger::halo › MPI_Allreduce",
+    ]);
+    assert.equal(await list.locator(".note").innerText(), "Times are sums over all 4 threads.");
+    await list.evaluate((card) => (card.style.maxWidth = "220px"));
+    assert.ok(
+      await list.evaluate((card) =>
+        [...card.querySelectorAll("a")].every((link) => link.scrollWidth <= link.clientWidth),
+      ),
+    );
+    const savings = await page.locator(".saving").allTextContents();
+    assert.ok(savings.length > 1);
+    for (const text of savings) assert.match(text, /^A fix saves up to [\d.]+ m?s, [\d.]+% of the runtime$/);
+    assert.match(await page.innerText("[aria-label=Findings]"), /not sums over threads.*Savings overlap/);
+
+    // This run has only collectives, so only the waiting has pairs.
+    await openTab(page, "Communication");
+    assert.equal(await page.innerText(".total"), "1.50 s summed over all pairs");
+    await openTab(page, "Bytes");
+    assert.match(await page.innerText(".total"), /^No bytes were sent from point to point/);
+  }));
+
+test("a focus narrows the overview and the scaling table as it does the commands, and leaves the trees whole", () => {
+  const focus = ["--focus", "main/sol*", "--focus", "MPI_Init"];
+  return withPage(context, [...focus, "small", "slow"], async (page) => {
+    await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", ...focus, "small")), "additive");
+    assert.match(await page.innerText(".focus"), /^Focus: main\/sol\*, MPI_Init\./);
+    // The second of `output` is left out, and that of start-up counts.
+    assert.equal(
+      (await tips(page, ".bar"))[0],
+      "Rank 0\nComputation: 2.50 s\nMPI: 2.50 s\nOpenMP: 500 ms\nIdle threads: 2.50 s",
+    );
+    await openTab(page, "Scaling");
+    /** @type {Table} */
+    const { rows } = JSON.parse(popmeter("scaling", "--json", ...focus, "small", "slow"));
+    const parallel = rows.find(({ key }) => key === "parallel")?.cells[0]?.value.toFixed(3);
+    assert.equal(await page.$eval("[data-key=parallel] td", (cell) => cell.firstChild?.textContent), parallel);
+    await openTab(page, "Explorer");
+    assert.deepEqual(await selected(page, "call"), ["solve"]);
+    assert.equal(await rowNamed(page, "call", "output").locator(".value").innerText(), "2.00 s");
   });
 });

@@ -1,5 +1,5 @@
 // Tests the three coupled panes against what `popmeter tree` prints. The values of the runs are in
-// cli/tests/profiles/support.rs and cli/tests/html/browser.rs.
+// cli/tests/profiles/support.rs and cli/tests/html/runs.rs.
 
 /** @import { Page } from "playwright-core" */
 import assert from "node:assert/strict";
@@ -75,7 +75,7 @@ test("a selection scopes the panes to its right, and expanding shows own values"
     );
   }));
 
-test("several selections add up, but not across units", () =>
+test("several selections add up, but only as parts of one metric", () =>
   inExplorer(["small"], async (page) => {
     await rowNamed(page, "metric", "omp_time").click({ modifiers: ["Control"] });
     await rowNamed(page, "call", "output").click({ modifiers: ["Shift"] });
@@ -88,9 +88,9 @@ test("several selections add up, but not across units", () =>
       (await rows(page, "system")).map(({ value }) => value),
       [0, 0, 4, 3, 0, 7, 6],
     );
-    // CPU time is another root, with 32 s. So the selection has 20 + 32 s, and its roots have 36 + 32 s.
+    // CPU time is in seconds too, but it is no part of Time.
     await rowNamed(page, "metric", "popmeter_cpu_time").click({ modifiers: ["Control"] });
-    assert.equal(await footer(page, "metric"), "52.0 s, 76.5% of the root");
+    assert.equal(await footer(page, "metric"), "32.0 s, 100.0% of the root");
     await rowNamed(page, "metric", "visits").click({ modifiers: ["Control"] });
     assert.deepEqual(await selected(page, "metric"), ["visits"]);
   }));
@@ -269,15 +269,15 @@ test("the pictures show the selection", () =>
 test("a call path has the efficiencies of a report with that focus", () =>
   inExplorer(["small"], async (page) => {
     await openTab(page, "Efficiencies");
-    for (const [name, model] of [
+    for (const [name, model] of /** @type {const} */ ([
       ["parallel", "standard"],
       ["solve", "additive"],
       ["main", "cube"],
       ["output", "multiplicative"],
-    ]) {
+    ])) {
       await rowNamed(page, "call", name).click();
       await choose(page, "Model", model);
-      await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", "--focus", name, "small"))[model]);
+      await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", "--focus", name, "small")), model);
     }
     await rowNamed(page, "call", "[start-up]").click();
     assert.match(await page.innerText("#system-pane .canvas"), /outside the measured window/);
@@ -311,7 +311,7 @@ for (const file of (process.env.EXPLORER_TEST_SAMPLES ?? "").split(delimiter).fi
   test(`${basename(file)} is shown as the commands show it`, () =>
     withPage(context, [file], async (page) => {
       await choose(page, "Model", "cube");
-      await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", file)).cube);
+      await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", file)), "cube");
       await openTab(page, "Explorer");
       await atRoot(page, "call", "*");
       await assertTree(page, "call", tree("-m", "comp", file));

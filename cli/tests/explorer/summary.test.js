@@ -4,7 +4,7 @@
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
 import { after, test } from "node:test";
-import { assertSum, assertTree, atRoot, boxFigures, launch, openTab, rows, tree, withPage } from "./support.js";
+import { assertSum, assertTree, atRoot, boxFigures, launch, openTab, rows, tree, visit, withPage } from "./support.js";
 
 const { browser, context } = await launch();
 after(() => browser.close());
@@ -25,15 +25,7 @@ test("a summary keeps totals and extremes exact, and says what it is", async () 
     }
     return all;
   };
-  const show = (/** @type {Page} */ page, /** @type {string} */ view) =>
-    page.evaluate(
-      (view) =>
-        new Promise((done) => {
-          addEventListener("hashchange", () => done(null), { once: true });
-          location.hash = `tab=explorer&${view}`;
-        }),
-      view,
-    );
+  const show = (/** @type {Page} */ page, /** @type {string} */ view) => visit(page, `tab=explorer&${view}`);
   /** @type {Awaited<ReturnType<typeof figures>>} */
   let exact = [];
   await withPage(context, ["wide"], async (page) => {
@@ -65,6 +57,14 @@ test("a summary keeps totals and extremes exact, and says what it is", async () 
     });
     await show(page, "call=4,5&callOpen=0,3&systemView=box");
     assert.match(await page.innerText("#system-pane .canvas"), /known only for one metric at one call path/);
+
+    // A formula is applied to the exact sums of each host. Its extremes over single threads are not in the page.
+    const ratio = `derived=comp/time&metric=${tree("--metrics", "wide").length}`;
+    await show(page, `${ratio}&call=5&callOpen=0,3&systemOpen=0`);
+    const times = tree("-m", "time", "--system", "-f", "solve", "wide").filter(({ depth }) => depth === 1);
+    const ratios = (await rows(page, "system")).slice(1);
+    times.forEach(({ inclusive }, at) => assertSum(ratios[at].value, hosts[at].inclusive / inclusive));
+    assert.match(await page.innerText("#system-pane .remark"), /extremes of a derived metric are not known/);
 
     // For the whole call tree, the page has each location's value. The system tree is then long, and must scroll to the
     // row that the keys select.

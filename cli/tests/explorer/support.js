@@ -1,6 +1,7 @@
 // Runs the command, and opens its pages in Chromium. cli/tests/html/browser.rs starts the tests in a directory that has
 // the profiles.
 
+/** @import { Model, Report } from "../../explorer/data/types.js" */
 /** @import { BrowserContext, Page } from "playwright-core" */
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -89,6 +90,23 @@ export function ready(page) {
  */
 export function openTab(page, name) {
   return page.click(`[role=tab][data-control="${name}"]`);
+}
+
+/**
+ * Follows a link to this view of the page.
+ * @param {Page} page
+ * @param {string} view The fragment, without its `#`.
+ */
+export async function visit(page, view) {
+  await page.evaluate(
+    (view) =>
+      new Promise((done) => {
+        addEventListener("hashchange", () => done(null), { once: true });
+        location.hash = view;
+      }),
+    view,
+  );
+  await ready(page);
 }
 
 /**
@@ -186,9 +204,11 @@ export async function assertTree(page, pane, lines) {
 /**
  * Asserts that the efficiency tree on the page has these figures of a report, and explains each.
  * @param {Page} page
- * @param {Record<string, number | null>} figures
+ * @param {Report} report
+ * @param {Model} model
  */
-export async function assertEfficiencies(page, figures) {
+export async function assertEfficiencies(page, report, model) {
+  const figures = report[model];
   const shown = await page.$$eval(".efficiencies tr", (lines) =>
     lines.map((line) => [
       line.dataset.key,

@@ -46,6 +46,7 @@ fn bad_input_is_named_and_leaves_no_file() {
         ("a none", "cannot use \"none\""),
         ("--against none a", "cannot use \"none\""),
         ("a cut", "cannot use \"cut/profile.cubex\": it is cut short"),
+        ("--focus slove a", "no call path in it is named \"slove\"; the nearest names are \"solve\""),
         ("damaged", "line 2 of popmeter.pairs.csv cannot be read"),
     ] {
         let message = directory.fails(&format!("html {arguments}"));

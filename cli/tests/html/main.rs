@@ -3,6 +3,7 @@
 
 mod browser;
 mod command;
+mod runs;
 #[allow(dead_code, reason = "the tests of the other commands use the rest")]
 #[path = "../profiles/support.rs"]
 mod support;
