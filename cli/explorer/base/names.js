@@ -123,18 +123,19 @@ function differences(names) {
  * scopes, or else the words in which they differ.
  * @param {string[]} names
  * @param {(name: string, parts?: number) => string} shorten
- * @param {string[]} [files] The file of each, which tells functions of the same name apart.
+ * @param {string[][]} more Further lists with a text for each name, such as its signature and its file. These tell
+ *   functions of the same name apart.
  */
-export function distinctNames(names, shorten, files = []) {
+export function distinctNames(names, shorten, ...more) {
   const texts = names.map((name) => shorten(name));
   for (const group of alike(texts)) {
     const variety = (/** @type {number} */ parts) => new Set(group.map((at) => shorten(names[at], parts))).size;
     const parts = [2, 3, 4].find((parts) => variety(parts) === variety(Infinity)) ?? Infinity;
     for (const at of group) texts[at] = shorten(names[at], parts);
   }
-  for (const details of [names, files]) {
+  for (const details of [names, ...more]) {
     for (const group of alike(texts)) {
-      const words = differences(group.map((at) => details[at] ?? ""));
+      const words = differences(group.map((at) => details[at]));
       group.forEach((at, member) => words[member] && (texts[at] += ` (${words[member]})`));
     }
   }

@@ -28,7 +28,10 @@ function sameCalls(from, to) {
     const siblings = parent === null ? to.callTree.roots : above === undefined ? [] : to.callTree.children[above];
     const named = siblings.filter((other) => to.regionOf(other).name === from.regionOf(call).name);
     const program = call === 0 ? 0 : undefined;
-    same[call] = named.find((other) => to.description.calls[other].site?.line === site?.line) ?? named.at(0) ?? program;
+    const isExact = (/** @type {number} */ other) =>
+      to.regionOf(other).description === from.regionOf(call).description &&
+      to.description.calls[other].site?.line === site?.line;
+    same[call] = named.find(isExact) ?? named.at(0) ?? program;
   });
   return same;
 }
@@ -58,7 +61,9 @@ export function carriedOver(state, from, to) {
     ids && [...new Set(ids.flatMap((id) => find(id) ?? []))];
   const match = (/** @type {(run: Run) => string[]} */ keys) => byText(keys(from), keys(to));
   const metricIn = match(({ metrics }) => metrics.map(({ name }) => name));
-  const regionIn = match(({ description }) => description.regions.map(({ name }) => name));
+  const regionIn = match(({ description }) =>
+    description.regions.map(({ name, description }) => `${name} ${description}`),
+  );
   const systemIn = match(systemKeys);
   const calls = sameCalls(from, to);
   const callIn = (/** @type {number} */ call) => calls[call];

@@ -48,10 +48,12 @@ export class Run {
     /** @type {number[][]} */
     this.callsOfRegion = regions.map(() => []);
     calls.forEach(({ region }, call) => this.callsOfRegion[region].push(call));
-    const [names, files] = [regions.map(({ name }) => name), regions.map(({ file }) => file)];
+    const names = regions.map(({ name }) => name);
+    // The description of a C++ function is its signature, which tells overloads apart.
+    const details = [regions.map(({ description }) => description), regions.map(({ file }) => file)];
     /** The name of each region in its short and in its full form. No two regions read the same in either. */
-    this.shortNames = distinctNames(names, shortName, files);
-    this.fullNames = distinctNames(names, (name) => name, files);
+    this.shortNames = distinctNames(names, shortName, ...details);
+    this.fullNames = distinctNames(names, (name) => name, ...details);
     /** The system tree down to what a row has values for. If the locations are summarised, those are columns. */
     this.system = new System(description, this.summary?.columns ?? null);
     /** The system tree down to single locations. */

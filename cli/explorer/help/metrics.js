@@ -289,7 +289,7 @@ export function helpFor(run, id) {
   if (formula) {
     return {
       description: "A derived metric. In each row, every metric in it is summed first, and the formula applied then.",
-      hint: "A division by zero is not available (n/a). Sampled functions have no visits, but the calls below them may.",
+      hint: "n/a is a division by zero. Sampled functions have no visits of their own.",
     };
   }
   const { name, parent, unit, description, standardDescription } = run.metrics[id];

@@ -9,7 +9,6 @@ import { html, menu, refill, refillFor, tabs } from "../base/dom.js";
 import { briefAmount, percent } from "../base/format.js";
 import { validChoice } from "../base/state.js";
 import { refillWithCharts } from "../charts/figure.js";
-import { magnitude } from "../data/call-selection.js";
 import { footer, isAbsent, NO_VALUE } from "./footer.js";
 import { Search } from "./search.js";
 import { TreeView } from "./tree-view.js";
@@ -79,9 +78,11 @@ export class Pane {
     refill(this.footer, footer(content, mode, isDifference));
     this.search.show(content);
 
+    // Rows without a value come after those of zero.
+    const size = (/** @type {number} */ id) => (Number.isNaN(content.weight(id)) ? -1 : Math.abs(content.weight(id)));
     const shown = (/** @type {number[]} */ siblings) => {
       const ids = siblings.filter((id) => !content.isHidden(id));
-      if (order === "value") ids.sort((a, b) => magnitude(content.weight(b)) - magnitude(content.weight(a)));
+      if (order === "value") ids.sort((a, b) => size(b) - size(a));
       if (order === "name") ids.sort((a, b) => ALPHABET.compare(tree.name(a), tree.name(b)));
       return ids;
     };

@@ -21,6 +21,8 @@ const VIEWS = [
 ];
 /** The height in pixels that the box plot leaves for the table of its figures. */
 const FIGURES_HEIGHT = 205;
+/** The height that the heat map leaves for its button, which a phone shows below it. */
+const BUTTON_HEIGHT = 26;
 
 /**
  * The box plot, with a table of its figures.
@@ -93,7 +95,7 @@ export function systemContent(context, selection, modes) {
   /** @type {Record<string, Content["picture"]>} */
   const pictures = {
     box: (height) => box(selection, state.visitors, height),
-    heat: (height) => [heatMap(selection, state.topology, height)],
+    heat: (height) => [heatMap(selection, state.topology, height - BUTTON_HEIGHT)],
     efficiency: () => pathEfficiencies(context, calls),
   };
   return {

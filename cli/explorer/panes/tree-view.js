@@ -159,6 +159,7 @@ export class TreeView {
     const { value, text, shade } = tree.cell(id);
     const depth = tree.forest.depths[id];
     const remark = tree.remark(id);
+    const [, scope, name] = /^([\w<>…:]+::)?(.*)$/s.exec(tree.name(id)) ?? [];
     return html(
       "div",
       {
@@ -178,7 +179,7 @@ export class TreeView {
         style: shade && `background: var(--shade-${shade})`,
       }),
       html("span", { class: "twisty", style: `--depth: ${depth}` }),
-      html("span", { class: "name", title: tree.title(id) }, tree.name(id)),
+      html("span", { class: "name", title: tree.title(id) }, scope && html("span", { class: "outer" }, scope), name),
       remark && html("small", {}, remark),
     );
   }
