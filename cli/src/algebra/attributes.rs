@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use popmeter_cube::algebra::{AlgebraOperation, AlgebraPlan, OPERATION_ATTRIBUTE, is_difference};
 use popmeter_cube::{Anchor, storable};
 use popmeter_metrics::Metric;
-use popmeter_pop::convention::{FORMAT, SLICES_MEMBER, attribute, counter, is_own};
+use popmeter_pop::convention::{FORMAT, SLICES_MEMBER, attribute, counter, is_own, setup};
 use popmeter_pop::{IssuePattern, Report, Selection, rests_on_samples};
 
 use super::inputs::InputProfiles;
@@ -26,6 +26,10 @@ pub fn carried(
     let timed = &anchors[timed_inputs(inputs, plan)];
     let mut attributes = shared_attributes(timed);
     attributes.entry("Creator".into()).or_insert(concat!("popmeter ", env!("CARGO_PKG_VERSION")).into());
+    // The functions come from all inputs, and not only from those that have given the times.
+    if anchors.iter().all(|anchor| anchor.attributes.contains_key(attribute::LIBRARIES)) {
+        attributes.insert(attribute::LIBRARIES.into(), "true".into());
+    }
     let mut notes = vec![format!("This is {what}.")];
     if is_difference(&plan.anchor) {
         // This marks the difference as popmeter's own, so that it is not remapped again when it is read.
@@ -43,10 +47,10 @@ pub fn carried(
 }
 
 /// The attributes that are copied if all profiles have the same value: other tools' attributes, and those that say
-/// which ranks ran which executable.
+/// how the run was set up and which ranks ran which executable.
 fn shared_attributes(anchors: &[&Anchor]) -> BTreeMap<String, String> {
     let holds = |(key, value): &(&String, &String)| {
-        (!key.starts_with("popmeter.") || key.starts_with(attribute::EXECUTABLE))
+        (!key.starts_with("popmeter.") || key.starts_with(attribute::EXECUTABLE) || key.starts_with(setup::PREFIX))
             && *key != OPERATION_ATTRIBUTE
             && anchors.iter().all(|anchor| anchor.attributes.get(*key) == Some(value))
     };

@@ -1,4 +1,5 @@
-//! The profile's top-level attributes: flags, figures about the measurement itself, and the notes and warnings.
+//! The profile's top-level attributes: flags, figures about the measurement itself, the run's set-up, and the notes and
+//! warnings.
 //!
 //! Their keys and meanings are in [`popmeter_pop::convention::attribute`].
 
@@ -20,6 +21,7 @@ pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)>
     set("Creator", concat!("popmeter ", env!("CARGO_PKG_VERSION")).to_owned());
     set(attribute::FORMAT, convention::FORMAT.to_string());
     set(attribute::SLICE_NANOS, job.parameters.slice_nanos.to_string());
+    set(attribute::LIBRARIES, "true".to_owned());
     if job.measured.has_samples {
         set(attribute::SAMPLING_SECONDS, format!("{:.6}", job.sampling_nanos as f64 / 1e9));
     }
@@ -38,6 +40,10 @@ pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)>
         if is_set {
             set(key, "true".to_owned());
         }
+    }
+
+    for (key, value) in &job.setup {
+        set(key, value.clone());
     }
 
     let mut ranks_by_program = BTreeMap::<_, Vec<_>>::new();

@@ -9,9 +9,11 @@ use popmeter_cube::{Anchor, Reader};
 use popmeter_metrics::{CallClass, Count, Metric, Paradigm, Requirement};
 use popmeter_pop::Selection;
 use popmeter_recording::{
-    Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
+    Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording, Usage,
 };
-use popmeter_reduce::{Destination, Finished, ProcessInput, ProcessMeasurement, ReductionScope, StartUp, reduce};
+use popmeter_reduce::{
+    Destination, Finished, ProcessInput, ProcessMeasurement, ReductionScope, RunSetup, StartUp, reduce,
+};
 use popmeter_symbols::NamedFunction;
 use popmeter_transport::{Failure, NonblockingTransport, Outcome, SimulatedTransport, Simulation, Transport, simulate};
 
@@ -193,6 +195,82 @@ fn only_the_metrics_that_were_measured_are_declared() {
     let expected = Vec::from_iter(Metric::ALL.into_iter().filter(is_measured).map(Metric::name));
     let (anchor, _) = run(2, 1, process).values("time");
     assert_eq!(Vec::from_iter(anchor.metrics.iter().map(|metric| &*metric.name)), expected);
+}
+
+#[test]
+fn kernel_time_is_a_part_of_the_cpu_time_and_is_declared_only_if_all_ranks_have_it() {
+    let run = |kernel_seconds: [Option<u64>; 2]| {
+        run(2, 1, |rank| {
+            let mut process = process(rank);
+            let recording = &mut process.measurement.as_mut().unwrap().recording;
+            recording.peak_memory = Some(1);
+            recording.threads[0].usage = Some(Usage {
+                cpu_nanos: 3 * SECOND,
+                kernel_nanos: kernel_seconds[rank as usize].map(|seconds| seconds * SECOND),
+                core_wait_nanos: Some(0),
+                ..Usage::default()
+            });
+            process
+        })
+    };
+    let by_rank = |run: &SimulatedRun, metric: Metric| Vec::from_iter(run.values(metric.name()).1.into_values());
+    // Rank 1's reading exceeds its CPU time, as it can through rounding.
+    let both = run([Some(1), Some(4)]);
+    assert_eq!([Metric::CpuTime, Metric::KernelTime].map(|metric| by_rank(&both, metric)), [[3.0, 3.0], [1.0, 3.0]]);
+    let one = run([Some(1), None]);
+    assert_eq!(by_rank(&one, Metric::CpuTime), [3.0, 3.0]);
+    assert_eq!(one.values("time").0.metric(Metric::KernelTime.name()), None);
+}
+
+#[test]
+fn the_set_up_is_that_of_rank_0_with_the_binding_of_the_first_ranks() {
+    let run = run(100, 1, |rank| {
+        let mut process = process(rank);
+        let measurement = process.measurement.as_mut().unwrap();
+        measurement.recording.threads[0].usage = Some(Usage { cores: [rank, rank + 1].into(), ..Usage::default() });
+        measurement.setup = (rank == 0).then(|| RunSetup {
+            command: Some("ocean '<a b>'".into()),
+            start: Some(86_400 + 61),
+            openmp_runtimes: vec!["libgomp.so.1".into(), "libomp.so.5".into()],
+            variables: [("OMP_PLACES", "cores\n"), ("HOME", "/")]
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
+            ..RunSetup::default()
+        });
+        process
+    });
+    let attributes = run.values("time").0.attributes;
+    let line = |(key, value): (&String, _)| Some(format!("{}={value}", key.strip_prefix("popmeter.setup.")?));
+    let bindings = (0..8).map(|rank| format!("binding.{rank}={rank}-{}", rank + 1));
+    let others = [
+        "command=ocean '<a b>'",
+        "openmp=libgomp.so.1, libomp.so.5",
+        "start=1970-01-02T00:01:01Z",
+        "variable.OMP_PLACES=cores\u{fffd}",
+    ];
+    assert_eq!(
+        Vec::from_iter(attributes.iter().filter_map(line)),
+        Vec::from_iter(bindings.chain(others.map(String::from)))
+    );
+}
+
+#[test]
+fn message_sizes_are_declared_only_if_all_ranks_have_counted_them() {
+    let run = |counting_ranks: u32| {
+        run(2, 1, |rank| {
+            let mut process = process(rank);
+            let recording = &mut process.measurement.as_mut().unwrap().recording;
+            recording.has_message_sizes = rank < counting_ranks;
+            recording.threads[0].calls[0].counts[Count::MessagesFrom4K as usize] = 2;
+            process
+        })
+    };
+    let sends =
+        [(0, "main/ocean_1/MPI_Send"), (1, "main/air_2/MPI_Send")].map(|(rank, path)| ((rank, path.into()), 2.0));
+    for metric in [Metric::Messages, Metric::MessagesFrom4K] {
+        assert_eq!(run(2).values(metric.name()).1, sends.clone().into());
+        assert_eq!(run(1).values("time").0.metric(metric.name()), None);
+    }
 }
 
 #[test]

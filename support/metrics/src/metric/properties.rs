@@ -19,8 +19,12 @@ pub enum Requirement {
     Samples,
     /// The operating system's counts, such as page faults, were read on all ranks.
     OsUsage,
+    /// The part of the CPU time that was spent in the kernel was read on all ranks.
+    KernelTime,
     /// Loops that only poll were told from computation on all ranks.
     PollingLoops,
+    /// MPI's messages were counted by their sizes on all ranks.
+    MessageSizes,
     /// The run did not reach its end, so the profile is made from snapshots.
     CutShort,
     /// Hardware or software events were counted.
