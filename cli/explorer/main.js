@@ -127,7 +127,7 @@ class Page {
     ];
     // The page opens with the first tab. That is Scaling only if the runs have several sizes.
     if (table) tabs.splice(table.columns.length > 1 ? 0 : tabs.length, 0, ["scaling", "Scaling"]);
-    const tab = validChoice(tabs, state.tab || (index.trees ? "" : "explorer"));
+    const tab = validChoice(tabs, state.tab || (index.model ? "" : "explorer"));
     if (tab !== this.tab) this.scrolled ??= 0;
     refillFor(`${tab} ${number} ${model} ${state.theme}`, this.header, () => header(context, tabs, tab));
     document.body.dataset.tab = tab;

@@ -100,7 +100,7 @@ export function rankList(ranks) {
  * The sentence that says what the times in a list or a table are sums over.
  * @param {{ranks: number, locations: number}} report
  */
-export function sumsOver({ ranks, locations }) {
-  if (locations === 1) return "Times are those of the only thread.";
-  return `Times are sums over all ${count(locations, locations > ranks ? "thread" : "rank")}.`;
+export function sumsOver({ ranks, locations }, subject = "Times") {
+  if (locations === 1) return `${subject} are those of the only thread.`;
+  return `${subject} are sums over all ${count(locations, locations > ranks ? "thread" : "rank")}.`;
 }

@@ -72,6 +72,16 @@ export function bareName(name, parts) {
 }
 
 /**
+ * A name as a list shows it. A long one loses its last scope too, unless the rest would say little, as `solve` does.
+ * @param {string} name
+ * @param {number} [parts]
+ */
+function listedName(name, parts) {
+  const [scoped, alone] = [bareName(name, parts), bareName(name, 1)];
+  return !parts && scoped.length > 28 && alone.length >= 12 && !alone.startsWith("operator") ? alone : scoped;
+}
+
+/**
  * The groups of indices at which `texts` are equal, for each text that occurs more than once.
  * @param {string[]} texts
  */
@@ -97,7 +107,7 @@ function numbered(texts) {
  * @param {string[]} names
  */
 function differences(names) {
-  const words = names.map((name) => name.match(/\w+|[*&]/g) ?? []);
+  const words = names.map((name) => name.replace(/\w+::/g, "").match(/\w+|[*&]/g) ?? []);
   /** @type {string[][]} */
   const picked = names.map(() => []);
   const part = (/** @type {number[]} */ group, /** @type {number} */ at) => {
@@ -129,8 +139,9 @@ function differences(names) {
 export function distinctNames(names, shorten, ...more) {
   const texts = names.map((name) => shorten(name));
   for (const group of alike(texts)) {
-    const variety = (/** @type {number} */ parts) => new Set(group.map((at) => shorten(names[at], parts))).size;
-    const parts = [2, 3, 4].find((parts) => variety(parts) === variety(Infinity)) ?? Infinity;
+    const variety = (/** @type {number | undefined} */ parts) =>
+      new Set(group.map((at) => shorten(names[at], parts))).size;
+    const parts = [undefined, 2, 3, 4, Infinity].find((parts) => variety(parts) === variety(Infinity));
     for (const at of group) texts[at] = shorten(names[at], parts);
   }
   for (const details of [names, ...more]) {
@@ -146,17 +157,19 @@ export function distinctNames(names, shorten, ...more) {
  * The frames to show for each call path of a list, such that no two paths read the same. They are the last one, the
  * nearest function that calls it, and those that tell paths apart. `…` stands for any that are left out.
  * @param {string[][]} paths
+ * @param {(string | undefined)[]} [functions] For each path, the program's own function in it, which is kept too.
  */
-export function distinctPaths(paths) {
+export function distinctPaths(paths, functions = []) {
   /** For each path, the frames that are kept, counted from its end. */
-  const kept = paths.map((path) => {
+  const kept = paths.map((path, at) => {
+    const own = [...path].reverse().indexOf(functions[at] ?? "");
     const caller = [...path].reverse().findIndex((name, up) => up > 0 && !NO_FUNCTION.test(name));
-    return new Set([0, Math.max(1, caller)]);
+    return new Set([0, own > 0 ? own : Math.max(1, caller)]);
   });
   const frame = (/** @type {number} */ path, /** @type {number} */ up) => paths[path].at(-1 - up) ?? "";
   const written = () => {
     const used = [...new Set(kept.flatMap((ups, path) => [...ups].map((up) => frame(path, up))))];
-    const names = distinctNames(used, bareName);
+    const names = distinctNames(used, listedName);
     return paths.map((path, at) =>
       path.flatMap((name, depth) => {
         const up = path.length - 1 - depth;

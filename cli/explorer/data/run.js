@@ -54,6 +54,17 @@ export class Run {
     /** The name of each region in its short and in its full form. No two regions read the same in either. */
     this.shortNames = distinctNames(names, shortName, ...details);
     this.fullNames = distinctNames(names, (name) => name, ...details);
+    const plain = names.map((name) => shortName(name));
+    /** @type {Map<string, number>} The region of each short name below each caller, or -1 if several have it. */
+    const below = new Map();
+    const keys = calls.map(({ parent, region }) => `${parent} ${plain[region]}`);
+    calls.forEach(({ region }, call) =>
+      below.set(keys[call], (below.get(keys[call]) ?? region) === region ? region : -1),
+    );
+    /** The short name of each call path, which needs to differ only from those of its siblings. */
+    this.callNames = calls.map(
+      ({ region }, call) => (below.get(keys[call]) === region ? plain : this.shortNames)[region],
+    );
     /** The system tree down to what a row has values for. If the locations are summarised, those are columns. */
     this.system = new System(description, this.summary?.columns ?? null);
     /** The system tree down to single locations. */
@@ -120,18 +131,23 @@ export class Run {
   }
 
   /**
-   * The id of the call path with these names. They may start at a root or just below one, since a report leaves out a
-   * root that only stands for the program.
+   * The ids of the call paths that a report means by these names. They are a whole path, or else the inner end of
+   * several. Only those in the page's focus count, if there are any.
    * @param {string[]} names
    */
-  callNamed(names) {
-    const { roots, children } = this.callTree;
-    let found = [...roots, ...roots.flatMap((root) => children[root])];
-    for (const [depth, name] of names.entries()) {
-      const candidates = depth === 0 ? found : found.flatMap((call) => children[call]);
-      found = candidates.filter((call) => this.regionOf(call).name === name);
-    }
-    return found.at(0);
+  callsNamed(names) {
+    const { callTree, description } = this;
+    const last = names.at(-1);
+    const ends = description.regions.flatMap(({ name }, region) => (name === last ? this.callsOfRegion[region] : []));
+    const endsSo = (/** @type {number[]} */ path) =>
+      path.length >= names.length &&
+      path.slice(-names.length).every((call, at) => this.regionOf(call).name === names[at]);
+    const paths = ends.map((call) => callTree.path(call)).filter(endsSo);
+    const covered = new Set(description.covered);
+    // A report leaves out a root that only stands for the program. One name alone is a function, wherever it is called.
+    const whole = paths.filter(({ length }) => names.length > 1 && length <= names.length + 1);
+    const inFocus = paths.filter((path) => path.some((call) => covered.has(call)));
+    return ([whole, inFocus].find(({ length }) => length > 0) ?? paths).map((path) => path[path.length - 1]);
   }
 
   /**

@@ -15,8 +15,7 @@
  * @property {{name: string, totals: Record<string, number>}[]} references The profiles of `--against`.
  * @property {string[]} focus The patterns of `--focus`.
  * @property {TimeClass[]} timeClasses All classes that reports show, in their order.
- * @property {string | null} model The efficiency model that the page opens with.
- * @property {Record<string, Factor[]> | null} trees For each model, its efficiencies in pre-order.
+ * @property {string | null} model The efficiency model that the page opens with, unless no run has efficiencies.
  * @property {Record<string, Table> | null} scaling For each model, what `popmeter scaling --json` prints.
  */
 /**
@@ -95,7 +94,8 @@
  */
 /**
  * @typedef {object} Measured
- * @property {Report} report
+ * @property {Report} report On the focus, if the page has one.
+ * @property {Pick<Report, "tree" | "warnings" | "notes">} wholeRun
  * @property {{keys: string[], starts: (number | null)[], regions: Record<number, number | undefined>}} byCallPath The
  *   names of the efficiencies, and where the list of them starts for each call path, and for regions with several.
  * @property {{numbers: number[], threads: number[], seconds: Record<string, number[] | undefined>}} ranks
@@ -119,24 +119,42 @@
  * @property {number} ranks
  * @property {number} locations
  * @property {number} runtime
- * @property {Figures} standard
- * @property {Figures} multiplicative
- * @property {Figures} additive
- * @property {Figures} cube
- * @property {string | null} ideal_method
+ * @property {{command: string | null, start: string | null}} setup
+ * @property {Record<string, Line[]>} tree For each model, its efficiencies in pre-order.
+ * @property {{name: string, title: string, time: number, lost: boolean, error: number | null}[]} budget
+ * @property {MpiFunction[]} mpi_functions
  * @property {{sampled: boolean, error: number} | null} replay
  * @property {number | null} ipc
  * @property {Slice[] | null} over_time
  * @property {{metric: string, title: string, time: number, path: string[], worst: Wait[]}[] | null} wait_states
- * @property {{path: string[], time: number, samples: number}[] | null} computation
- * @property {{path: string[], time: number}[]} mpi_call_paths
+ * @property {(Place & {library: string | null, samples: number})[] | null} hot_functions
+ * @property {Place[]} mpi_call_paths
  * @property {{path: string[], lost: number}[]} parallel_regions
- * @property {{path: string[], cost: number}[] | null} causes
+ * @property {{path: string[], function: string, cost: number}[] | null} causes
  * @property {boolean | null} healthy
  * @property {Finding[]} findings
  * @property {{check: string, needs: string}[]} unchecked
  * @property {string[]} warnings
  * @property {string[]} notes
+ */
+/** @typedef {Factor & {value: number | null, meaning: string, why_not: string | null, error: number | null}} Line */
+/**
+ * A call path in a list.
+ * @typedef {object} Place
+ * @property {string[]} path It may be only the inner end that several call paths share.
+ * @property {number} time
+ * @property {string} [function] The innermost name in `path` that is the program's own.
+ * @property {number} [merged] The number of call paths that it stands for.
+ */
+/** @typedef {{from: number, below: number | null, messages: number}} Sizes */
+/**
+ * @typedef {object} MpiFunction
+ * @property {string} name
+ * @property {number} time
+ * @property {number | null} waiting
+ * @property {number} calls
+ * @property {number} bytes
+ * @property {Sizes[] | null} sizes
  */
 /**
  * @typedef {object} Slice
@@ -153,13 +171,14 @@
  * @property {string} pattern
  * @property {string} aspect
  * @property {string} title
- * @property {string | null} metric
- * @property {number | null} value
- * @property {number | null} threshold
- * @property {string | null} bad
+ * @property {string} evidence
+ * @property {number | null} loss
  * @property {number | null} saving
- * @property {{path: string[], time: number}[]} call_paths
+ * @property {Place[]} call_paths
+ * @property {boolean} spread_out
  * @property {number[]} ranks
+ * @property {boolean} all_ranks
+ * @property {{from: number, to: number} | null} when
  * @property {string} cure
  */
 

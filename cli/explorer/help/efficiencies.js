@@ -1,8 +1,6 @@
 // The help on POP's efficiencies: a sentence on what each means, and the thresholds that grade them. Their values are
 // always computed by the command.
 
-/** @import { Report } from "../data/types.js" */
-
 /**
  * The name of each model in the command's JSON, and its label.
  * @type {[string, string][]}
@@ -34,6 +32,7 @@ const MEANINGS = {
   parallel: "The share of all time that is computation.",
   load_balance: "The mean thread's computation against the busiest thread's.",
   communication: "The share of the run in which the busiest thread computes.",
+  io: "Falls with the time in file calls.",
   serialisation: SERIALISATION,
   transfer: TRANSFER,
   mpi_parallel: "The share of time that the masters spend outside MPI.",
@@ -66,21 +65,21 @@ const MEANINGS = {
 };
 
 /**
+ * What a row of the scaling table means. The tree of a single run brings its own meanings.
  * @param {string} model
  * @param {string} key
- * @param {Pick<Report, "ideal_method" | "replay">} [report] Says how the time on an ideal network was found, which
- *   Serialisation and Transfer rest on.
  */
-export function meaningOf(model, key, report) {
-  const meaning = MEANINGS[`${model}.${key}`] ?? MEANINGS[key] ?? "";
-  if (report?.replay?.sampled && (meaning === SERIALISATION || meaning === TRANSFER)) {
-    const error = (Math.ceil(report.replay.error * 1000) / 1000).toFixed(3);
-    return `${meaning} Estimated from windows${meaning === TRANSFER ? `, \u00b1${error} for the whole run` : ""}.`;
-  }
-  if (report?.ideal_method !== "cube_formula") return meaning;
-  if (meaning === SERIALISATION) return "By Cube's formula: falls with waiting in MPI.";
-  return meaning === TRANSFER ? "By Cube's formula: falls with the rest of MPI." : meaning;
+export function meaningOf(model, key) {
+  return MEANINGS[`${model}.${key}`] ?? MEANINGS[key] ?? "";
 }
+
+/** Why a call path lacks factors although all was measured, by the numbers of cli/src/html/data/efficiencies.rs. */
+export const WHY_MEANINGLESS = [
+  "this lies inside a parallel region",
+  "a part of a parallel region is left out",
+  "this has no computation",
+  "an ideal network moves waiting into this part",
+];
 
 /** POP regards an efficiency under `low` as worth investigating. One under `poor` is marked more strongly. */
 export const THRESHOLDS = { low: 0.8, poor: 0.6 };

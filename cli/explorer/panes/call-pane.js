@@ -91,7 +91,8 @@ export function callContent(context, calls, modes) {
   const view = validChoice(VIEWS, state.callView);
   const regionName = (/** @type {number} */ region) =>
     state.shortNames ? run.shortNames[region] : run.fullNames[region];
-  const callName = (/** @type {number} */ call) => regionName(paths[call].region);
+  const callName = (/** @type {number} */ call) =>
+    state.shortNames ? run.callNames[call] : run.fullNames[paths[call].region];
   const hideable = calls.paths.filter((call) => paths[call].parent !== null);
   const hide = () => update({ hidden: [...calls.hidden, ...hideable].sort((a, b) => a - b) });
   const goToLargest = () => {

@@ -2,17 +2,45 @@
 // called, with what a reader must know of them.
 
 /** @import { CallSelection } from "../data/call-selection.js" */
-/** @import { Report } from "../data/types.js" */
+/** @import { Line, Report } from "../data/types.js" */
 /** @import { Context } from "../views/links.js" */
 import { button, html, note, warnings } from "../base/dom.js";
 import { count, seconds } from "../base/format.js";
+import { WHY_MEANINGLESS } from "../help/efficiencies.js";
 import { efficiencyTree } from "../views/efficiency-tree.js";
 
 /** As in a report, a rank's time may differ from the mean by this share before the ranks count as unequal. */
 const MAX_SPREAD = 0.1;
+/** As in a report, file I/O is a factor from this share of all time on. */
+const MIN_IO_SHARE = 0.0005;
 
 /**
- * The command that prints the report on a name or a path, quoted for a shell.
+ * The lines of the whole run's tree with the values of one part. File I/O and the factors of communication are there
+ * only if that part has them.
+ * @param {Line[]} lines
+ * @param {string} model
+ * @param {(key: string) => number | null} figure
+ * @param {number} threads
+ * @returns {Line[]}
+ */
+function linesOf(lines, model, figure, threads) {
+  const hasIo = (figure("io_apart.time") ?? 0) > MIN_IO_SHARE * threads * (figure("runtime") ?? 0);
+  const isShown = (/** @type {Line} */ { key }) =>
+    key === "io" ? hasIo : !/serialisation|transfer/.test(key) || Boolean(figure("io_apart.communication_time"));
+  const io = { key: "io", name: "File I/O", depth: 1, meaning: "the factor for file calls", why_not: null };
+  const all = lines.some(({ key }) => key === "io") ? lines : [...lines, { ...io, value: null, error: null }];
+  const why = WHY_MEANINGLESS[figure("meaningless") ?? -1];
+  return all.filter(isShown).map((line) => ({
+    ...line,
+    value: figure(`${model}.${line.key}`),
+    why_not: line.why_not ?? (line.value === null && line.key !== "io" ? null : (why ?? null)),
+    meaning: line.error === null ? line.meaning : `${line.meaning}; estimated from windows`,
+    error: null,
+  }));
+}
+
+/**
+ * The command that prints the report on a function, quoted for a shell.
  * @param {string} pattern
  */
 function command(pattern) {
@@ -32,7 +60,7 @@ function caveats(report, figure) {
       `The ranks spend unequal times here, from ${seconds(min)} to ${seconds(max)}, so these efficiencies show only ` +
         "part of the picture. Select a caller that includes the calls in which they wait for each other.",
     Boolean(samples) &&
-      `The computation here was found by ${count(samples ?? 0, "sample")}. Few samples give rough figures.`,
+      `The computation here was found by ${count(samples ?? 0, "sample")}. The fewer there are, the rougher the figures.`,
     !samples &&
       Boolean(figure("standard.parallel")) &&
       !report.measured_by &&
@@ -66,7 +94,7 @@ export function pathEfficiencies(context, calls) {
   if (whole === undefined && (calls.isFlat || calls.paths.length > 1)) {
     return [note("Efficiencies do not add up. Select one call path, or one function in the flat list.")];
   }
-  const { report, byCallPath } = measured;
+  const { report, wholeRun, byCallPath } = measured;
   const region = whole ?? run.description.calls[calls.paths[0]].region;
   const all = run.outermostCalls(region).filter((call) => byCallPath.starts[call] !== null);
   const call = whole === undefined ? calls.paths[0] : all.at(0);
@@ -75,8 +103,7 @@ export function pathEfficiencies(context, calls) {
   if (call === undefined || byCallPath.starts[call] === null) {
     return [title, note("This lies outside the measured window, as start-up does, so it has no efficiencies.")];
   }
-  const names = isJoint ? [call] : run.callTree.path(call);
-  const pattern = command(names.map((call) => run.regionOf(call).name).join(" > "));
+  const pattern = command(run.regionOf(call).name);
   const start = isJoint ? byCallPath.regions[region] : byCallPath.starts[call];
   if (typeof start !== "number") {
     const why = `The page lacks the efficiencies of these ${all.length} call paths together. Select one of them, or run `;
@@ -101,14 +128,10 @@ export function pathEfficiencies(context, calls) {
       ipc !== null && `, IPC ${ipc.toFixed(2)}`,
       ".",
     ),
-    efficiencyTree(context, (key) => figure(`${context.model}.${key}`)),
+    efficiencyTree(linesOf(wholeRun.tree[context.model], context.model, figure, report.locations)),
     ...caveats(report, figure),
-    warnings(report.warnings),
-    report.notes.length > 0 &&
-      note(
-        html("strong", {}, context.index.focus.length > 0 ? "On the page's focus: " : "On the whole run: "),
-        report.notes.join(" "),
-      ),
-    note("For advice on this part, run ", pattern),
+    warnings(wholeRun.warnings),
+    wholeRun.notes.length > 0 && note(html("strong", {}, "On the whole run: "), wholeRun.notes.join(" ")),
+    html("details", {}, html("summary", {}, "The command for advice on this function"), note(pattern)),
   ];
 }

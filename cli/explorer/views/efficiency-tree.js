@@ -1,19 +1,17 @@
 // A model's efficiencies as a tree of bars, coloured against POP's thresholds.
 
-/** @import { Context } from "./links.js" */
+/** @import { Line } from "../data/types.js" */
 import { html } from "../base/dom.js";
-import { efficiency } from "../base/format.js";
-import { THRESHOLDS, gradeOf, meaningOf } from "../help/efficiencies.js";
+import { capitalised, efficiency } from "../base/format.js";
+import { THRESHOLDS, gradeOf } from "../help/efficiencies.js";
 
-/**
- * @param {Context} context
- * @param {(key: string) => number | null} valueOf
- */
-export function efficiencyTree({ index, run, model }, valueOf) {
-  const rows = (index.trees?.[model] ?? []).map(({ key, name, depth }) => {
-    const value = valueOf(key);
+const ESTIMATE = "Estimated from windows of the run. This is one standard deviation.";
+
+/** @param {Line[]} lines */
+export function efficiencyTree(lines) {
+  const rows = lines.map(({ key, name, depth, value, meaning, why_not, error }) => {
     const grade = value === null ? "missing" : gradeOf(value);
-    const meaning = meaningOf(model, key, run.description.measured?.report);
+    const remark = value === null && why_not ? `Not available, as ${why_not}.` : `${capitalised(meaning)}.`;
     const meter = html(
       "div",
       { class: "meter", style: `--threshold: ${THRESHOLDS.low * 100}%` },
@@ -22,9 +20,14 @@ export function efficiencyTree({ index, run, model }, valueOf) {
     return html(
       "tr",
       { class: grade, "data-key": key, "data-depth": depth },
-      html("th", { scope: "row", style: `--depth: ${depth}` }, html("div", {}, name, html("small", {}, meaning))),
+      html("th", { scope: "row", style: `--depth: ${depth}` }, html("div", {}, name, html("small", {}, remark))),
       html("td", { class: "gauge" }, value !== null && meter),
-      html("td", { class: "figure" }, efficiency(value)),
+      html(
+        "td",
+        { class: "figure" },
+        efficiency(value),
+        error !== null && html("small", { "data-tip": ESTIMATE }, `±${(Math.ceil(error * 1000) / 1000).toFixed(3)}`),
+      ),
       html("td", { class: "grade" }, (grade === "low" || grade === "poor") && grade),
     );
   });

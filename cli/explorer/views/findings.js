@@ -1,9 +1,9 @@
 // The report's findings, each with links to its place in the explorer.
 
-/** @import { Figures, Finding, Model, Report } from "../data/types.js" */
+/** @import { Finding, Report } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
 import { card, html, note } from "../base/dom.js";
-import { count, efficiency, percent, rankList, seconds } from "../base/format.js";
+import { count, percent, rankList, seconds } from "../base/format.js";
 import { fragmentOf } from "../base/state.js";
 import { METRIC } from "../data/metric-names.js";
 import { fragmentAt, pathList } from "./links.js";
@@ -17,6 +17,10 @@ const SHOWN_BY = {
   load_imbalance: [METRIC.computation],
   uneven_speed: [METRIC.computation],
   thread_imbalance: [METRIC.computation],
+  serial_phase: [METRIC.computation],
+  memory_management: [METRIC.computation],
+  kernel_time: [METRIC.computation],
+  formatted_io: [METRIC.computation],
   serial_code: [METRIC.idleThreads, METRIC.computation],
   serialisation: [METRIC.delay, METRIC.mpi],
   machine: [METRIC.coreWait],
@@ -27,17 +31,17 @@ const SHOWN_BY = {
 };
 
 /**
- * Words that say where a finding's figure comes from, if the tree of `model` does not show it. Findings on MPI use the
- * multiplicative model, which goes by the time outside MPI, while the other models go by useful time.
+ * The sentence on the ranks and the time at which a loss arises, if either is known.
  * @param {Report} report
- * @param {string} model
- * @param {number} value
+ * @param {Finding} finding
  */
-function source(report, model, value) {
-  const has = (/** @type {Figures} */ figures) =>
-    Object.values(figures).some((figure) => efficiency(figure) === efficiency(value));
-  const isElsewhere = !has(report[/** @type {Model} */ (model)]) && has(report.multiplicative);
-  return isElsewhere ? " by the time outside MPI (the multiplicative model)" : "";
+function ranksAndTime(report, { ranks, all_ranks, when }) {
+  const parts = [
+    all_ranks ? "on all ranks" : ranks.length > 0 && report.ranks > 1 && `on ${rankList(ranks)}`,
+    when &&
+      (when.to - when.from > 0.9 * report.runtime ? "throughout" : `from ${seconds(when.from)} to ${seconds(when.to)}`),
+  ].filter(Boolean);
+  return parts.length > 0 && `It arises ${parts.join(", ")}.`;
 }
 
 /**
@@ -45,17 +49,24 @@ function source(report, model, value) {
  * @param {Report} report
  * @param {Finding} finding
  */
-function item(context, report, { pattern, aspect, title, metric, value, threshold, bad, saving, ranks, ...finding }) {
-  // Thread imbalance is charged to whole parallel regions, and all other patterns to exclusive values.
-  const place = {
-    metrics: SHOWN_BY[pattern] ?? SHOWN_BY[aspect] ?? [],
-    ranks,
-    withCallees: pattern === "thread_imbalance",
-  };
-  const figure = (/** @type {number} */ of) => (metric?.startsWith("Share") ? percent(of) : efficiency(of));
-  const measured = (/** @type {number} */ of) =>
-    figure(of) + (aspect === "mpi" ? source(report, context.model, of) : "");
-  const href = fragmentAt(context, { ...place, path: finding.call_paths.at(0)?.path });
+function item(context, report, finding) {
+  const { pattern, aspect, title, loss, saving, ranks, call_paths: paths } = finding;
+  const place = { metrics: SHOWN_BY[pattern] ?? SHOWN_BY[aspect] ?? [], ranks, withCallees: true };
+  const whole = context.index.focus.length > 0 ? "the focus's runtime" : "the runtime";
+  const part = (/** @type {number} */ time) => `${seconds(time)}, ${percent(time / report.runtime)} of ${whole}`;
+  const href = fragmentAt(context, { ...place, path: paths.at(0)?.path });
+  const details = [
+    finding.evidence,
+    ranksAndTime(report, finding),
+    loss !== null &&
+      saving !== null &&
+      saving < 0.95 * loss &&
+      `A fix in these places alone saves at most ${part(saving)}.`,
+    finding.spread_out &&
+      (paths.length > 0
+        ? "It is spread out; the largest parts that can be placed are:"
+        : "It is spread over the program."),
+  ];
   return html(
     "li",
     {},
@@ -63,19 +74,11 @@ function item(context, report, { pattern, aspect, title, metric, value, threshol
       "h3",
       {},
       html("a", { href }, title),
-      saving !== null &&
-        html(
-          "span",
-          { class: "saving" },
-          `A fix saves up to ${seconds(saving)}, ${percent(saving / report.runtime)} of the ${context.index.focus.length > 0 ? "focus" : "runtime"}`,
-        ),
+      loss !== null && html("span", { class: "saving" }, `Costs up to ${part(loss)}`),
     ),
-    note(
-      value !== null && threshold !== null && `${metric} is ${measured(value)}, ${bad} ${figure(threshold)}. `,
-      ranks.length > 0 && `Most on ${rankList(ranks)}.`,
-    ),
-    html("p", {}, finding.cure),
-    pathList(context, finding.call_paths, place),
+    html("p", { class: "evidence" }, details.filter(Boolean).join(" ")),
+    pathList(context, paths, place),
+    html("p", { class: "cure" }, html("strong", {}, "Cure "), finding.cure),
   );
 }
 
@@ -89,10 +92,10 @@ export function findings(context, report) {
   const hasSizes = (context.index.scaling?.[context.model]?.columns.length ?? 0) > 1;
   const unchecked = report.unchecked.filter(({ needs }) => !(hasSizes && needs.startsWith("popmeter scaling")));
   const verdict = healthy
-    ? "None. By all that was measured, this run is healthy."
+    ? "None. No loss reaches 5%, so this run is healthy in all that could be checked."
     : healthy === null
       ? "None, as too little was measured to judge this run."
-      : "Time is lost, but no single pattern that could be checked accounts for it.";
+      : "Time is lost, but no pattern that could be checked has 5% of it. The budget shows where it goes.";
   return card(
     "Findings",
     report.findings.length > 0
@@ -105,7 +108,7 @@ export function findings(context, report) {
     report.findings.length > 0 &&
       note(
         "These times are parts of the runtime, and not sums over threads as in the explorer. ",
-        report.findings.filter(({ saving }) => saving !== null).length > 1 && "Savings overlap, so they do not add up.",
+        report.findings.length > 1 && "They may overlap, so savings do not add up.",
       ),
     hasSizes &&
       note(
@@ -116,7 +119,7 @@ export function findings(context, report) {
     unchecked.length > 0 &&
       html(
         "details",
-        {},
+        { open: report.findings.length === 0 },
         html("summary", {}, `${count(unchecked.length, "check")} could not be made`),
         unchecked.map(({ check, needs }) => note(`${check}: needs ${needs}.`)),
         unchecked.some(({ needs }) => needs.startsWith("--")) && note("The options are those of popmeter report."),

@@ -54,7 +54,7 @@ export function header(context, choices, tab) {
       runs.length > 1 &&
         tab !== "scaling" &&
         menu("Run", runs, String(number), (at) => update(otherRun(context, Number(at)))),
-      index.trees && menu("Model", MODELS, model, (model) => update({ model })),
+      index.model && menu("Model", MODELS, model, (model) => update({ model })),
       menu("Theme", THEMES, state.theme, (theme) => update({ theme })),
     ),
   ];

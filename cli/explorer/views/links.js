@@ -2,11 +2,12 @@
 
 /** @import { State, Update } from "../base/state.js" */
 /** @import { Run } from "../data/run.js" */
-/** @import { Index } from "../data/types.js" */
+/** @import { Index, Place } from "../data/types.js" */
 import { html } from "../base/dom.js";
 import { distinctPaths } from "../base/names.js";
 import { seconds } from "../base/format.js";
 import { DEFAULTS, fragmentOf } from "../base/state.js";
+import { COMBINE } from "../data/forest.js";
 import { METRIC } from "../data/metric-names.js";
 
 /**
@@ -29,9 +30,6 @@ import { METRIC } from "../data/metric-names.js";
  * @property {number[]} [ranks] The ranks to select in the system tree.
  */
 
-/** @type {number[]} */
-const NONE = [];
-
 /**
  * The URL's fragment that opens the tab Explorer with this selection. The run, the theme and the like stay as they are.
  * @param {Context} context
@@ -39,13 +37,20 @@ const NONE = [];
  */
 export function fragmentAt({ run, state }, { metrics, path, withCallees, ranks = [] }) {
   const { theme, model, against, shortNames, widths, derived } = state;
-  const call = path && run.callNamed(path);
-  const calls = call === undefined ? run.description.covered : [call];
-  const isOwn = call !== undefined && !withCallees;
+  // The last name of a hot spot may be that of a library, which is no call path.
+  const named =
+    path && [path, path.slice(0, -1)].map((names) => run.callsNamed(names)).find(({ length }) => length > 0);
+  const calls = named ?? [...run.description.covered];
+  const isOwn = Boolean(named) && !withCallees;
   const counted = isOwn ? calls : calls.flatMap((call) => run.callTree.subtree(call));
   const known = metrics.flatMap((name) => run.metricNamed(name) ?? []);
   const hasValue = (/** @type {number} */ metric) => counted.some((call) => run.byCall[metric][call] !== 0);
   const metric = known.find(hasValue) ?? known.at(-1) ?? run.metricNamed(METRIC.time) ?? 0;
+  // The tree scrolls to the last selected call path, which is to be the largest.
+  const sizes = isOwn ? run.byCall[metric] : run.callTree.summedUp(run.byCall[metric], COMBINE.sum);
+  calls.sort((a, b) => sizes[a] - sizes[b]);
+  const open = new Set(calls.flatMap((call) => run.callTree.path(call)));
+  if (!isOwn) for (const call of calls) open.delete(call);
   const { groups, nodes } = run.description;
   const { forest, openAtFirst } = run.system;
   const places = groups.flatMap(({ rank }, at) => (ranks.includes(rank) ? [nodes.length + at] : []));
@@ -57,27 +62,51 @@ export function fragmentAt({ run, state }, { metrics, path, withCallees, ranks =
     metric: [metric],
     metricOpen: run.metricTree.openedTo([], metric),
     call: calls,
-    callOpen: isOwn ? run.callTree.path(call) : calls.reduce((open, id) => run.callTree.openedTo(open, id), NONE),
+    callOpen: [...open].sort((a, b) => a - b),
     system: shown.length > 0 ? shown : null,
     systemOpen: shown.length > 0 ? shown.reduce((open, id) => forest.openedTo(open, id), openAtFirst) : null,
   });
 }
 
 /**
+ * A name that may wrap after each of its scopes.
+ * @param {string} name
+ */
+function breakable(name) {
+  return name.split(/(?<=::)/).flatMap((part, at) => (at > 0 ? [html("wbr"), part] : [part]));
+}
+
+/**
  * A list of call paths with their times, each a link. A path shows its last functions, and those that tell it from the
  * others. It wraps between two names, so that nothing is cut off.
  * @param {Context} context
- * @param {{path: string[], time: number}[]} entries
+ * @param {(Place & {withCallees?: boolean})[]} entries
  * @param {LinkTarget} place What the links select besides their paths.
  */
 export function pathList(context, entries, place) {
-  const labels = distinctPaths(entries.map(({ path }) => path));
-  const items = entries.map(({ path, time }, at) => {
-    const frames = labels[at].flatMap((name, depth, { length }) =>
-      depth === length - 1 ? [html("b", {}, name)] : [html("span", {}, `${name} ›`), " "],
+  const labels = distinctPaths(
+    entries.map(({ path }) => path),
+    entries.map((entry) => entry.function),
+  );
+  const items = entries.map(({ path, time, merged = 1, withCallees = place.withCallees }, at) => {
+    const frames = labels[at].flatMap((name, depth, names) => {
+      const text = `${names[depth - 1] === "…" ? "… › " : ""}${name}`;
+      if (name === "…") return [];
+      return depth === names.length - 1
+        ? [html("b", {}, breakable(text))]
+        : [html("span", {}, breakable(`${text} ›`)), " "];
+    });
+    const link = html(
+      "a",
+      { href: fragmentAt(context, { ...place, path, withCallees }), "data-tip": path.join(" › ") },
+      frames,
     );
-    const link = html("a", { href: fragmentAt(context, { ...place, path }), "data-tip": path.join(" › ") }, frames);
-    return html("li", {}, html("span", { class: "figure" }, seconds(time)), link);
+    return html(
+      "li",
+      {},
+      html("span", { class: "figure" }, seconds(time)),
+      html("span", {}, link, merged > 1 && html("small", {}, ` ${merged} call paths`)),
+    );
   });
   return items.length > 0 && html("ul", { class: "paths" }, items);
 }

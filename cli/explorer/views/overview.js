@@ -1,6 +1,7 @@
-// The tab Overview: efficiencies, findings, time per rank, efficiency over time, and the call paths that matter most.
+// The tab Overview: efficiencies, the budget, findings, time per rank, efficiency over time, MPI's functions, and the
+// call paths that matter most.
 
-/** @import { Model, Report } from "../data/types.js" */
+/** @import { Place, Report } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
 import { card, html, note, warnings } from "../base/dom.js";
 import { sumsOver } from "../base/format.js";
@@ -8,10 +9,12 @@ import { rankBars } from "../charts/ranks.js";
 import { timeline } from "../charts/timeline.js";
 import { METRIC } from "../data/metric-names.js";
 import { MODEL_MEANINGS } from "../help/efficiencies.js";
+import { budget } from "./budget.js";
 import { efficiencyTree, gradeLegend } from "./efficiency-tree.js";
 import { findings } from "./findings.js";
 import { focusLine } from "./header.js";
 import { fragmentAt, pathList } from "./links.js";
+import { mpiTable } from "./mpi-table.js";
 
 /** How many of the longest waits are marked in the timeline. */
 const MARKED_WAITS = 10;
@@ -50,13 +53,15 @@ function overTime(context, { over_time: slices, wait_states: states }) {
 function callPaths(context, report) {
   /**
    * The title of each card, the metric that its links select, and its call paths.
-   * @type {[string, string, {path: string[], time: number}[]][]}
+   * @type {[string, string, (Place & {withCallees?: boolean})[]][]}
    */
   const lists = [
     [
       "Most computation",
       METRIC.computation,
-      (report.computation ?? []).filter(({ samples }) => samples >= MIN_SAMPLES),
+      (report.hot_functions ?? [])
+        .filter(({ samples }) => samples === 0 || samples >= MIN_SAMPLES)
+        .map((spot) => ({ ...spot, withCallees: spot.library !== null })),
     ],
     ["Most time in MPI", METRIC.mpi, report.mpi_call_paths],
     [
@@ -67,7 +72,7 @@ function callPaths(context, report) {
     [
       `What made others wait${report.replay?.sampled ? " (estimated)" : ""}`,
       METRIC.delay,
-      (report.causes ?? []).map(({ path, cost }) => ({ path, time: cost })),
+      (report.causes ?? []).map((cause) => ({ ...cause, time: cause.cost })),
     ],
   ];
   const cards = lists.map(([title, metric, paths]) => {
@@ -86,29 +91,32 @@ export function overview(context) {
   if (!run.description.measured)
     return [card("No efficiencies", note(`This profile has none: ${run.description.whyNoReport}.`))];
   const { report, ranks } = run.description.measured;
-  const figures = report[/** @type {Model} */ (model)];
-  const tree = efficiencyTree(context, (key) => figures[key]);
+  const tree = efficiencyTree(report.tree[model]);
   const efficiencies = card("Efficiencies", note(MODEL_MEANINGS[model]), tree, gradeLegend());
   const bars = card("Time per rank", rankBars(ranks, index.timeClasses));
-  // The bars go in whichever column is likely to be shorter. A finding is about as tall as 3.5 rows of the tree.
-  const isTreeLong = 3.5 * report.findings.length < tree.rows.length;
+  // The bars go in whichever column is likely to be shorter. A finding is about as tall as 5 rows of the tree, and a
+  // row of the budget is about half of one.
+  const isTreeLong = 5 * report.findings.length < tree.rows.length + report.budget.length / 2 + 3;
   return [
     focusLine(context),
     warnings(report.warnings),
     html(
       "div",
       { class: "columns" },
-      html("div", {}, efficiencies, !isTreeLong && bars),
+      html("div", {}, efficiencies, budget(report), !isTreeLong && bars),
       html("div", {}, findings(context, report), isTreeLong && bars),
     ),
     overTime(context, report),
+    mpiTable(context, report),
     callPaths(context, report),
     html(
       "footer",
       {},
-      [...report.notes, `${index.runs[context.number].name}, shown by popmeter ${index.version}.`].map((text) =>
-        note(text),
-      ),
+      [
+        ...report.notes,
+        ...(report.setup.command ? [`Command: ${report.setup.command}`] : []),
+        `${index.runs[context.number].name}, shown by popmeter ${index.version}.`,
+      ].map((text) => note(text)),
     ),
   ];
 }

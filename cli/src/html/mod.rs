@@ -20,7 +20,7 @@ use popmeter_pop::{Model, Profile, Report};
 use serde_json::json;
 
 use self::compression::{decoded_size, encoded_size, packed_json};
-use self::data::{efficiencies, run, values};
+use self::data::{run, values};
 use self::inputs::{PageRun, error_for};
 use self::output::PageOutput;
 use self::page::HtmlPage;
@@ -118,7 +118,6 @@ fn page_text(
     let mut index = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "model": Model::NAMES.iter().find(|(_, known)| Some(*known) == model).map(|(name, _)| name),
-        "trees": tables.as_ref().map(efficiencies::trees),
         "scaling": tables.as_ref().filter(|_| measured.len() > 1),
         "references": references,
         "focus": focus,

@@ -3,6 +3,7 @@
 /** @import { Report, Table } from "../../explorer/data/types.js" */
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
+import { percent, seconds } from "../../explorer/base/format.js";
 import { gradeOf } from "../../explorer/help/efficiencies.js";
 import {
   assertEfficiencies,
@@ -89,24 +90,19 @@ test("findings and waits lead to their places in the explorer", () =>
     assert.deepEqual(await cellTips(page, 2, 2), ["", pair, "", ""]);
   }));
 
-test("a cause of waiting leads to its own delay cost, and a figure of another model says so", () =>
+test("a cause of waiting leads to its delay cost", () =>
   withPage(context, ["--model", "standard", "serialised"], async (page) => {
     /** @type {Report} */
-    const { findings, multiplicative } = JSON.parse(popmeter("report", "--json", "serialised"));
-    const item = page.locator(".findings > li").nth(findings.findIndex(({ pattern }) => pattern === "serialisation"));
-    const figure = `Serialisation is ${multiplicative.mpi_serialisation?.toFixed(3)}`;
-    assert.match(
-      await item.innerText(),
-      RegExp(`${figure} by the time outside MPI \\(the multiplicative model\\), below`),
-    );
-    await choose(page, "Model", "multiplicative");
-    assert.match(await item.innerText(), RegExp(`${figure}, below`));
-    // The 3 s of `solve` itself are divided by two ranks. The 1 s that its callee costs is no part of that.
-    assert.equal(await item.locator(".paths .figure").first().innerText(), "1.50 s");
+    const { findings } = JSON.parse(popmeter("report", "--json", "serialised"));
+    const at = findings.findIndex(({ pattern }) => pattern === "serialisation");
+    const item = page.locator(".findings > li").nth(at);
+    assert.ok((await item.locator(".evidence").innerText()).startsWith(findings[at].evidence));
+    // The 3 s of `solve` itself and the 1 s of its callee are divided by two ranks.
+    assert.equal(await item.locator(".paths .figure").first().innerText(), "2.00 s");
     await item.locator(".paths a").first().click();
     await page.waitForSelector(".explorer");
     assert.deepEqual([await selected(page, "metric"), await selected(page, "call")], [["delay"], ["solve"]]);
-    assert.equal(await footer(page, "call"), "3.00 s, 75.0% of the root");
+    assert.equal(await footer(page, "call"), "4.00 s, 100.0% of the root");
   }));
 
 test("runs of one size open on the overview", () =>
@@ -191,8 +187,8 @@ test("lists tell call paths apart, keep their functions, and say what their time
     );
     const savings = await page.locator(".saving").allTextContents();
     assert.ok(savings.length > 1);
-    for (const text of savings) assert.match(text, /^A fix saves up to [\d.]+ m?s, [\d.]+% of the runtime$/);
-    assert.match(await page.innerText("[aria-label=Findings]"), /not sums over threads.*Savings overlap/);
+    for (const text of savings) assert.match(text, /^Costs up to [\d.]+ m?s, [\d.]+% of the runtime$/);
+    assert.match(await page.innerText("[aria-label=Findings]"), /not sums over threads.*savings do not add up/);
 
     // This run has only collectives, so only the waiting has pairs.
     await openTab(page, "Communication");
@@ -221,3 +217,35 @@ test("a focus narrows the overview and the scaling table as it does the commands
     assert.equal(await rowNamed(page, "call", "output").locator(".value").innerText(), "2.00 s");
   });
 });
+
+test("the overview has the budget, MPI's functions, and where and when each loss arises", () =>
+  withPage(context, ["branched"], async (page) => {
+    /** @type {Report} */
+    const { budget, findings } = JSON.parse(popmeter("report", "--json", "branched"));
+    const cells = (/** @type {string} */ selector) =>
+      page.$$eval(selector, (rows) =>
+        rows.map((row) => [...row.children].map((cell) => cell.textContent).filter(Boolean)),
+      );
+    // Four threads are held for 15.5 s.
+    assert.deepEqual(await cells(".budget tr"), [
+      ...budget.map(({ title, time }) => [title, seconds(time), percent(time / 62)]),
+      ["All time", "62.0 s", "100.0%"],
+    ]);
+    assert.equal(await page.innerText(".efficiencies [data-key=io] .figure"), "0.935");
+    assert.deepEqual(await cells(".functions tbody tr"), [
+      ["MPI_Allreduce", "7.50 s", "12.1%", "0 s", "24", "0", "none"],
+      ["MPI_Recv", "5.00 s", "8.1%", "3.00 s", "10", "40.0 kB", "4 KiB to under 32 KiB (80.0%)"],
+    ]);
+    assert.deepEqual(await tips(page, "td.sizes[data-tip]"), [
+      "8 to 63 B: 2 messages\n4 KiB to under 32 KiB: 8 messages",
+    ]);
+    const details = await page.locator(".evidence").allTextContents();
+    const of = (/** @type {string} */ wanted) => details[findings.findIndex(({ pattern }) => pattern === wanted)];
+    assert.match(of("load_imbalance"), /^The busiest rank .* It arises on rank 1, from 0 s to 7.00 s\./);
+    assert.match(of("io_bound"), /It arises on all ranks/);
+
+    await page.click(".functions >> text=MPI_Allreduce");
+    await page.waitForSelector(".explorer");
+    assert.deepEqual(await selected(page, "call"), Array(3).fill("MPI_Allreduce"));
+    assert.equal(await footer(page, "call"), "7.50 s, 51.7% of the root");
+  }));

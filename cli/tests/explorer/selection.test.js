@@ -85,8 +85,21 @@ test("a function with several call paths has the efficiencies of a report on it,
     await find(page, "parallel");
     assert.match(report("parallel").notes.join(), unequal);
     assert.match(await text(), /ranks spend unequal times here, from 3.00 s to 6.00 s/);
-    const { notes } = JSON.parse(popmeter("report", "--json", "branched"));
-    assert.ok(notes.length > 0 && (await text()).includes(notes.join(" ")));
+    await find(page, "checkpoint");
+    await assertEfficiencies(page, report("checkpoint"), "additive");
+    await find(page, "barrier");
+    await assertEfficiencies(page, report("barrier"), "additive");
+    assert.match(await text(), /Not available, as this lies inside a parallel region/);
+  }));
+
+test("outside the page's focus, a call path has the whole run's lines and notes", () =>
+  withPage(context, ["--focus", "output", "small"], async (page) => {
+    await visit(page, "tab=explorer&systemView=efficiency");
+    await find(page, "solve");
+    await assertEfficiencies(page, JSON.parse(popmeter("report", "--json", "--focus", "solve", "small")), "additive");
+    const { notes } = JSON.parse(popmeter("report", "--json", "small"));
+    assert.match(await page.innerText("#system-pane .canvas"), /On the whole run: \w/);
+    assert.equal(await page.innerText("p:has-text('On the whole run')"), `On the whole run: ${notes.join(" ")}`);
   }));
 
 test("a search keeps its room, starts at the largest match, and finds what is hidden", () =>
@@ -124,8 +137,12 @@ test("a metric leads to its largest call path, though that is not below the larg
 
 test("the tree, the list and the flame graph share their selection, and another run keeps it", () =>
   inExplorer(async (page) => {
-    await openTab(page, "Flat");
     await find(page, "waxpby");
+    assert.equal(
+      await page.innerText("#call-pane [role=treeitem][aria-selected=true] .name"),
+      "app::waxpby<…> (float)",
+    );
+    await openTab(page, "Flat");
     const names = (await rows(page, "call")).map(({ shown }) => shown);
     assert.equal(new Set(names).size, names.length);
     assert.ok(names.includes("app::waxpby<…> (float)"));

@@ -202,27 +202,28 @@ export async function assertTree(page, pane, lines) {
 }
 
 /**
- * Asserts that the efficiency tree on the page has these figures of a report, and explains each.
+ * Asserts that the efficiency tree on the page has the lines of a report's tree, and explains each.
  * @param {Page} page
  * @param {Report} report
  * @param {Model} model
  */
 export async function assertEfficiencies(page, report, model) {
-  const figures = report[model];
   const shown = await page.$$eval(".efficiencies tr", (lines) =>
     lines.map((line) => [
       line.dataset.key,
-      line.querySelector(".figure")?.textContent,
+      `${line.dataset.depth} ${line.querySelector(".figure")?.firstChild?.textContent}`,
       line.querySelector("small")?.textContent,
     ]),
   );
-  // The multiplicative model's JSON also has two products over MPI and OpenMP, which are no part of its tree.
-  const products = "mpi_parallel" in figures ? ["load_balance", "communication"] : [];
-  const expected = Object.entries(figures)
-    .filter(([key]) => !products.includes(key))
-    .map(([key, value]) => [key, value?.toFixed(3) ?? "not available"]);
+  const expected = report.tree[model].map(({ key, depth, value }) => [
+    key,
+    `${depth} ${value?.toFixed(3) ?? "not available"}`,
+  ]);
   assert.deepEqual(Object.fromEntries(shown), Object.fromEntries(expected));
-  for (const [key, , meaning] of shown) assert.match(meaning ?? "", /\w\.$/, `${key} is not explained`);
+  for (const [key, , meaning] of shown) {
+    const hasReason = report.tree[model].some((line) => line.key === key && line.why_not);
+    assert.match(meaning ?? "", hasReason ? /^Not available, as \w/ : /\w\.$/, `${key} is not explained`);
+  }
 }
 
 /**

@@ -64,6 +64,10 @@ test("a call path keeps its function, and the frames that tell it from the other
     "… > u > … > wait > MPI_Wait",
     "main > MPI_Wait",
   ]);
+  assert.deepEqual(distinctPaths([["main", "solve", "PMPI", "wait", "poll"]], ["solve"]), [
+    ["…", "solve", "…", "poll"],
+  ]);
+  assert.deepEqual(labels("advec_mom_kernel_module::advec_mom_kernel"), ["advec_mom_kernel"]);
   assert.deepEqual(labels("main/f", "main/f"), ["main > f #1", "main > f #2"]);
 });
 

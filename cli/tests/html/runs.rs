@@ -102,7 +102,7 @@ pub fn wide() -> FixtureRun {
     run
 }
 
-/// A C++ program without point-to-point messages. `halo` is called on three paths, which end alike and together have
+/// A C++ program with file I/O, whose table of pairs has no messages. `halo` is called on three paths, which end alike and together have
 /// more MPI time than the one `MPI_Recv`. `kernel` lies deep in the tree, and its threads differ by nanoseconds.
 ///
 /// With `is_shifted`, a further function and a further metric come first, so that the ids of the others change.
@@ -118,6 +118,8 @@ pub fn branched(is_shifted: bool) -> FixtureRun {
         let caller = call(&mut run, solver, name);
         let halo = call(&mut run, caller, "app::comm::Exchanger::halo(int)");
         let collective = call(&mut run, halo, "MPI_Allreduce");
+        run.anchor.cnodes[collective].region =
+            run.anchor.regions.iter().position(|region| region.name == "MPI_Allreduce").unwrap();
         run.anchor.regions.last_mut().unwrap().paradigm = "mpi".into();
         for (name, cnode, seconds) in [
             ("comp", halo, [factor, 0.0, 1.0, 0.0]),
@@ -135,5 +137,10 @@ pub fn branched(is_shifted: bool) -> FixtureRun {
         run.add(name, kernel, [0.5, 0.500_000_004, 0.5, 0.500_000_002]);
     }
     run.members.insert(PAIRS_MEMBER, format!("{PAIRS_HEADER}0,1,0,0,1.5\n"));
-    run.with_count("popmeter_page_faults", kernel, 70)
+    let writer = call(&mut run, 3, "checkpoint");
+    for name in ["time", "io_time"] {
+        run.add(name, writer, [1.0, 0.0, 1.0, 0.0]);
+    }
+    let counts = [("popmeter_messages", 5), ("popmeter_messages_8", 1), ("popmeter_messages_4k", 4), ("bytes", 20_000)];
+    counts.into_iter().fold(run, |run, (name, count)| run.with_count(name, 8, count)).with_count("popmeter_page_faults", kernel, 70)
 }

@@ -1,12 +1,11 @@
-//! The efficiencies of each call path and region, and the shape of each model's tree. The page has no formula of POP's, so all
-//! that it may show is computed here.
+//! The efficiencies of each call path and region. The page has no formula of POP's, so all that it may show is computed
+//! here.
 
 use std::collections::BTreeMap;
 
-use popmeter_pop::scaling::ScalingTable;
-use popmeter_pop::{Analysis, Efficiencies, Error, Model, Profile, Selection, matches};
+use popmeter_pop::{Analysis, Efficiencies, Error, MeaninglessFactors, Model, Profile, Selection, matches};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::number_store::NumberStore;
 use super::trees::MergedRegions;
@@ -18,22 +17,12 @@ const MAX_WORK: usize = 100_000_000;
 const WORK_PER_CNODE: usize = 5;
 const WORK_PER_ROW: usize = 500;
 
-/// For each model, the key, the name and the depth of Parallel Efficiency and of each factor below it.
-pub fn trees(tables: &BTreeMap<&str, ScalingTable>) -> Value {
-    let tree = |table: &ScalingTable| {
-        let mut rows = table.rows.iter().skip_while(|row| row.key != "parallel").peekable();
-        let top = rows.peek().map_or(0, |row| row.depth);
-        let rows = rows.take_while(|row| row.key == "parallel" || row.depth > top);
-        Value::from_iter(rows.map(|row| json!({"key": row.key, "name": row.name, "depth": row.depth - top})))
-    };
-    tables.iter().map(|(&model, table)| (model, tree(table))).collect()
-}
-
 /// Where to find the efficiencies of each call path and region, with all that it calls.
 #[derive(Serialize)]
 pub struct ByCallPath {
     /// The names of the figures in each call path's list, as in `popmeter report --json`: `runtime`,
-    /// `standard.parallel`.
+    /// `rank_times.max`. A model's figures, such as `standard.parallel`, are those of `io_apart`. `meaningless` is the
+    /// number of a reason in `WHY_MEANINGLESS` of `explorer/help/efficiencies.js`.
     keys: Vec<String>,
     /// For each cnode, where its list starts in the run's numbers. NaN in the list is a figure that is not available. A
     /// cnode outside the measured window, as in start-up, has no list.
@@ -45,18 +34,21 @@ pub struct ByCallPath {
 
 /// Flattens the JSON of one call path's efficiencies into keys and values.
 fn figures(efficiencies: &Efficiencies) -> (Vec<String>, Vec<f64>) {
-    let efficiencies = &json!(efficiencies);
-    let group = |name| {
-        let values = efficiencies[name].as_object().into_iter().flatten();
-        values.map(move |(key, value)| (format!("{name}.{key}"), value))
-    };
-    let plain = ["runtime", "ipc", "samples"].map(|key| (key.to_owned(), &efficiencies[key]));
-    let groups = Model::NAMES.into_iter().map(|(model, _)| model).chain(["rank_times"]);
-    plain
-        .into_iter()
-        .chain(groups.flat_map(group))
-        .map(|(key, value)| (key, value.as_f64().unwrap_or(f64::NAN)))
-        .unzip()
+    let json = json!(efficiencies);
+    let meaningless = json!(efficiencies.meaningless.map(|cause| match cause {
+        MeaninglessFactors::InsideRegion => 0,
+        MeaninglessFactors::PartOfRegionExcluded => 1,
+        MeaninglessFactors::NoComputation => 2,
+        MeaninglessFactors::WaitingMovesIn => 3,
+    }));
+    let mut all = Vec::from_iter(["runtime", "ipc", "samples"].map(|key| (key.to_owned(), &json[key])));
+    all.push(("meaningless".to_owned(), &meaningless));
+    all.extend(["time", "communication_time"].map(|key| (format!("io_apart.{key}"), &json["io_apart"][key])));
+    let models = Model::NAMES.map(|(model, _)| (model, &json["io_apart"][model]));
+    for (name, group) in models.into_iter().chain([("rank_times", &json["rank_times"])]) {
+        all.extend(group.as_object().into_iter().flatten().map(|(key, value)| (format!("{name}.{key}"), value)));
+    }
+    all.into_iter().map(|(key, value)| (key, value.as_f64().unwrap_or(f64::NAN))).unzip()
 }
 
 /// The efficiencies of a region's `cnodes` together, as `popmeter report --focus` gives them. `None` if the region's

@@ -9,7 +9,7 @@
 //! locations that would be lost by this are computed beforehand, in `spread`.
 
 mod columns;
-pub mod efficiencies;
+mod efficiencies;
 mod number_store;
 mod pairs;
 mod ranks;

@@ -2,7 +2,7 @@
 
 use popmeter_cube::algebra::is_difference;
 use popmeter_pop::units::count;
-use popmeter_pop::{Error, Profile};
+use popmeter_pop::{Error, Profile, Selection};
 use serde_json::json;
 
 use super::number_store::NumberStore;
@@ -40,7 +40,11 @@ pub fn pack(input: &PageRun, room: usize) -> Result<PackedRun, Error> {
         Ok(report) => {
             let by_call_path = efficiencies::by_call_path(&profile, &regions, &mut store)?;
             let ranks = ranks::ranks(&profile, &input.covered)?;
-            json!({"report": report, "byCallPath": by_call_path, "ranks": ranks})
+            // The trees have all call paths, so their efficiencies need the lines and the notes of the whole run.
+            let unfocused = (!report.focus.is_empty()).then(|| profile.report(&Selection::default())).transpose()?;
+            let whole = unfocused.as_ref().unwrap_or(report);
+            let whole = json!({"tree": whole.tree, "warnings": whole.warnings, "notes": whole.notes});
+            json!({"report": report, "wholeRun": whole, "byCallPath": by_call_path, "ranks": ranks})
         }
         Err(_) => json!(null),
     };
