@@ -2,6 +2,8 @@
 
 use super::caveats::{notes, warnings};
 use super::checks::checks;
+use super::factors::FactorTree;
+use super::losses::losses;
 use super::rows::rows;
 use super::runs::{ProblemGrowth, ScalingError, ScalingRun};
 use super::size::RunsOfSize;
@@ -17,7 +19,13 @@ impl ScalingTable {
         let model = model.unwrap_or(widest.ok_or(ScalingError::NoRuns)?.usual_model());
         let sizes = RunsOfSize::all(runs, problem)?;
         let first = &sizes[0].runs[0].report;
-        let rows = rows(&sizes, model);
+        let has_io = runs.iter().any(|run| run.report.has_io());
+        let shown = FactorTree { model, io_apart: has_io };
+        let rows_io_apart = has_io.then(|| rows(&sizes, shown));
+        let rows = rows(&sizes, FactorTree { model, io_apart: false });
+        let checks = checks(&sizes);
+        let losses = losses(&sizes, rows_io_apart.as_ref().unwrap_or(&rows), shown, &checks);
+        let is_measured = rows.iter().any(|row| row.key == "global" && !row.cells.contains(&None));
         Ok(Self {
             format: 1,
             program: first.program.clone(),
@@ -37,10 +45,13 @@ impl ScalingTable {
             },
             model,
             columns: sizes.iter().map(RunsOfSize::column).collect(),
-            checks: checks(&sizes),
+            checks,
+            healthy: losses.is_empty() && is_measured && sizes.iter().any(|size| size.factor > 1.0),
+            losses,
             warnings: warnings(&sizes, problem),
             notes: notes(&sizes, &rows),
             rows,
+            rows_io_apart,
         })
     }
 }

@@ -1,11 +1,11 @@
 //! The metrics that compare a size with the reference, and the order of the table's rows.
 
-use super::factors::{combined_factor, factors_of};
+use super::causes::Cause;
+use super::factors::{FactorTree, combined_factor, factors_of};
 use super::size::{RunsOfSize, cycles, instructions, runtime, useful};
 use super::table::{Grade, RowUnit, ScalingCell, ScalingRow};
 use crate::numeric::ratio;
 use crate::report::Report;
-use crate::report::trees::Model;
 
 /// Computation Scaling, and the three factors whose product it is. All are 1 at the reference.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub(super) enum ScalingMetric {
 }
 
 impl ScalingMetric {
-    const ALL: [Self; 4] = [Self::Computation, Self::Instructions, Self::Ipc, Self::Frequency];
+    pub const ALL: [Self; 4] = [Self::Computation, Self::Instructions, Self::Ipc, Self::Frequency];
 
     pub fn key_and_name(self) -> (&'static str, &'static str) {
         match self {
@@ -55,6 +55,22 @@ impl ScalingMetric {
         self.figure(size)?.map(|figure| self.compare(reference, figure, size.work))
     }
 
+    /// The seconds of computation that the mean thread would be spared at a value of 1.
+    pub fn lost_time(self, reference: &RunsOfSize, size: &RunsOfSize) -> Option<f64> {
+        Some((1.0 - self.cell(reference, size)?.value) * size.mean(useful)?.value / size.threads as f64)
+    }
+
+    /// What a low value means at this size.
+    pub fn cause(self, reference: &RunsOfSize, size: &RunsOfSize) -> Cause {
+        match self {
+            Self::Computation if size.ranks > reference.ranks => Cause::Computation,
+            Self::Computation => Cause::ThreadComputation,
+            Self::Instructions => Cause::Instructions,
+            Self::Ipc => Cause::Ipc,
+            Self::Frequency => Cause::Frequency,
+        }
+    }
+
     /// The highest value that any repeat of this size gives against any repeat of the reference.
     pub fn at_best(self, reference: &RunsOfSize, size: &RunsOfSize) -> Option<f64> {
         let (a, b) = (self.figure(reference)?.range(), self.figure(size)?.range());
@@ -71,7 +87,7 @@ fn grade(efficiency: f64) -> Grade {
 }
 
 /// All rows of the table, from top to bottom.
-pub(super) fn rows(sizes: &[RunsOfSize], model: Model) -> Vec<ScalingRow> {
+pub(super) fn rows(sizes: &[RunsOfSize], tree: FactorTree) -> Vec<ScalingRow> {
     let reference = &sizes[0];
     let row = |(key, name), depth, unit, cell: &dyn Fn(&RunsOfSize) -> Option<ScalingCell>| {
         let graded =
@@ -94,8 +110,8 @@ pub(super) fn rows(sizes: &[RunsOfSize], model: Model) -> Vec<ScalingRow> {
         row(("ideal_speedup", "Ideal speed-up"), 0, RowUnit::Ratio, &ideal),
         row(("global", "Global Efficiency"), 0, RowUnit::Efficiency, &global),
     ];
-    rows.extend(factors_of(model).iter().map(|factor| {
-        row((factor.key, factor.name), factor.depth, RowUnit::Efficiency, &|size| combined_factor(size, model, factor))
+    rows.extend(factors_of(tree).iter().map(|factor| {
+        row((factor.key, factor.name), factor.depth, RowUnit::Efficiency, &|size| combined_factor(size, tree, factor))
     }));
     rows.extend(ScalingMetric::ALL.map(|scaling| {
         let depth = if scaling == ScalingMetric::Computation { 1 } else { 2 };
