@@ -30,15 +30,27 @@
 /**
  * A test of the scaling table against one of POP's thresholds.
  * @typedef {object} Check
+ * @property {string} metric
  * @property {string} name
  * @property {string} size
- * @property {number | null} value
  * @property {number} threshold
  * @property {string} verdict
  * @property {string | null} issue
- * @property {number | null} saving
- * @property {{path: string[], extra: number}[]} functions
  * @property {string | null} cure
+ */
+/**
+ * An efficiency that loses time at one size.
+ * @typedef {object} Loss
+ * @property {string} metric
+ * @property {string} name
+ * @property {string} size
+ * @property {number} value
+ * @property {number} lost Seconds, as a mean over the threads.
+ * @property {number} share
+ * @property {boolean} within_spread
+ * @property {string} meaning
+ * @property {{path: string[], extra: number}[]} functions
+ * @property {string} cure
  */
 /**
  * @typedef {object} Table
@@ -46,7 +58,10 @@
  * @property {string} scaling
  * @property {{label: string, threads: number, work: number, runs: string[]}[]} columns
  * @property {TableRow[]} rows
+ * @property {TableRow[] | null} rows_io_apart The rows with file I/O as a factor of its own, if any run has some.
  * @property {Check[]} checks
+ * @property {Loss[]} losses
+ * @property {boolean} healthy
  * @property {string[]} warnings
  * @property {string[]} notes
  */

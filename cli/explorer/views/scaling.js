@@ -1,16 +1,16 @@
-// The tab Scaling, for several runs: POP's scaling table, its checks, and its plots.
+// The tab Scaling, for several runs: POP's scaling table, the verdict on it, and its plots.
 
-/** @import { Cell, Check, Table, TableRow } from "../data/types.js" */
+/** @import { Cell, Table, TableRow } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
 import { card, html, note, warnings } from "../base/dom.js";
 import { capitalised, efficiency, percent, scaled, seconds } from "../base/format.js";
-import { shortPath } from "../base/names.js";
 import { fragmentOf } from "../base/state.js";
 import { scalingPlot } from "../charts/lines.js";
 import { meaningOf } from "../help/efficiencies.js";
 import { gradeLegend } from "./efficiency-tree.js";
 import { focusLine } from "./header.js";
 import { otherRun } from "./links.js";
+import { verdict } from "./verdict.js";
 
 /**
  * How a value is written, by the unit of its row.
@@ -79,61 +79,6 @@ function grid(context, { columns, rows, scaling }) {
 }
 
 /**
- * The card with the checks. Those that fail are listed like findings, once for each issue, and the others in notes.
- * @param {Check[]} checks
- */
-function checksCard(checks) {
-  const failed = checks.filter(({ verdict }) => verdict === "fails");
-  const items = [...new Set(failed.map(({ issue }) => issue ?? ""))].map((issue) => {
-    const [{ name, size, value, threshold, saving, functions, cure }, ...others] = failed.filter(
-      (check) => check.issue === issue,
-    );
-    return html(
-      "li",
-      {},
-      html(
-        "h3",
-        {},
-        capitalised(issue),
-        saving !== null &&
-          html("span", { class: "saving" }, `A fix saves up to ${seconds(saving)} of the runtime at ${size}`),
-      ),
-      note(
-        `${name} is ${efficiency(value)} at ${size}, below ${efficiency(threshold)}. `,
-        others.length > 0 && `It also fails at ${others.map(({ size }) => size).join(", ")}. `,
-        functions
-          .slice(0, 1)
-          .map(
-            ({ path, extra }) =>
-              `The largest growth is in ${shortPath(path)}, by ${seconds(extra)} summed over all threads.`,
-          ),
-      ),
-      html("p", {}, cure),
-    );
-  });
-  const remarks = [
-    ["passes", "Healthy"],
-    ["within_spread", "Low, but within the spread of the repeats"],
-    ["not_measured", "Not measured"],
-  ].flatMap(([verdict, start]) => {
-    const alike = checks.filter((check) => check.verdict === verdict);
-    const sizes = (/** @type {string} */ name) => alike.flatMap((check) => (check.name === name ? [check.size] : []));
-    const parts = [...new Set(alike.map(({ name }) => name))].map((name) => `${name} at ${sizes(name).join(", ")}`);
-    const cures = [...new Set(alike.map(({ cure }) => cure ?? ""))].join(" ");
-    return alike.length > 0 ? [note(`${start}: ${parts.join("; ")}. ${cures}`)] : [];
-  });
-  return (
-    checks.length > 0 &&
-    card(
-      "Checks",
-      items.length > 0 && html("ol", { class: "findings" }, items),
-      items.length > 1 && note("Savings overlap, so they do not add up."),
-      remarks,
-    )
-  );
-}
-
-/**
  * The title of a row's plot. If the row's name is ambiguous, its parent's name is put before it.
  * @param {TableRow[]} rows
  * @param {TableRow} row
@@ -152,7 +97,8 @@ function fullName(rows, row) {
  * @param {Table} table
  */
 export function scaling(context, table) {
-  const { columns, rows } = table;
+  const { columns } = table;
+  const rows = table.rows_io_apart ?? table.rows;
   const measured = rows.filter(({ cells }) => cells.some(Boolean));
   const plot = (/** @type {string} */ title, /** @type {string[]} */ keys) => {
     const chosen = measured.filter(({ key }) => keys.includes(key));
@@ -167,14 +113,19 @@ export function scaling(context, table) {
     html(
       "div",
       { class: columns.length > 7 ? "columns stacked" : "columns" },
-      card(title, grid(context, table), gradeLegend(), hasSpread && note("± is half the range of the repeats.")),
+      card(
+        title,
+        grid(context, { ...table, rows }),
+        gradeLegend(),
+        hasSpread && note("Figures are from the mean times of a size's runs. ± is half the range of those runs."),
+      ),
       card(
         "Plots",
         plot("Speed-up", ["speedup", "ideal_speedup"]),
         plot("Global Efficiency and its factors", ["global", "parallel", "computation_scaling"]),
       ),
     ),
-    checksCard(table.checks),
+    verdict(table),
     card(
       "Each factor",
       html(

@@ -148,6 +148,11 @@ test("several runs give the scaling table, and plots that can be saved", () => {
       rows.filter(({ cells }) => cells.some(Boolean)).length,
     );
 
+    assert.ok(table.losses.length > 1);
+    assert.deepEqual(await page.locator(".findings h3 > :first-child").allTextContents(), [
+      ...new Set(table.losses.map(({ name }) => name)),
+    ]);
+
     await choose(page, "Theme", "dark");
     const { name, text: saved } = await save(page, "Speed-up");
     assert.equal(name, "speed-up.svg");
@@ -219,7 +224,7 @@ test("a focus narrows the overview and the scaling table as it does the commands
 });
 
 test("the overview has the budget, MPI's functions, and where and when each loss arises", () =>
-  withPage(context, ["branched"], async (page) => {
+  withPage(context, ["branched", "shifted"], async (page) => {
     /** @type {Report} */
     const { budget, findings } = JSON.parse(popmeter("report", "--json", "branched"));
     const cells = (/** @type {string} */ selector) =>
@@ -244,6 +249,9 @@ test("the overview has the budget, MPI's functions, and where and when each loss
     assert.match(of("load_imbalance"), /^The busiest rank .* It arises on rank 1, from 0 s to 7.00 s\./);
     assert.match(of("io_bound"), /It arises on all ranks/);
 
+    await openTab(page, "Scaling");
+    assert.equal(await page.$eval("[data-key=io] td", (cell) => cell.firstChild?.textContent), "0.935");
+    await openTab(page, "Overview");
     await page.click(".functions >> text=MPI_Allreduce");
     await page.waitForSelector(".explorer");
     assert.deepEqual(await selected(page, "call"), Array(3).fill("MPI_Allreduce"));

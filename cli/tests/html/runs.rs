@@ -142,5 +142,9 @@ pub fn branched(is_shifted: bool) -> FixtureRun {
         run.add(name, writer, [1.0, 0.0, 1.0, 0.0]);
     }
     let counts = [("popmeter_messages", 5), ("popmeter_messages_8", 1), ("popmeter_messages_4k", 4), ("bytes", 20_000)];
-    counts.into_iter().fold(run, |run, (name, count)| run.with_count(name, 8, count)).with_count("popmeter_page_faults", kernel, 70)
+    counts.into_iter().fold(run, |run, (name, count)| run.with_count(name, 8, count)).with_count(
+        "popmeter_page_faults",
+        kernel,
+        70,
+    )
 }

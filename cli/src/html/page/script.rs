@@ -20,7 +20,7 @@ const MODULES: &[(&str, &str)] = modules! {
     "charts/parts" "charts/saving" "charts/figure" "charts/grid" "charts/flame" "charts/box" "charts/heat"
     "charts/ranks" "charts/timeline" "charts/lines"
     "views/links" "views/header" "views/efficiency-tree" "views/findings" "views/budget" "views/mpi-table"
-    "views/overview" "views/matrix" "views/scaling"
+    "views/overview" "views/matrix" "views/verdict" "views/scaling"
     "panes/tree-view" "panes/footer" "panes/search" "panes/pane" "panes/metric-pane" "panes/call-pane"
     "panes/path-efficiencies" "panes/system-pane" "panes/splitter" "panes/threshold" "panes/derive" "panes/explorer"
     "main"
