@@ -138,7 +138,9 @@ export class Run {
   callsNamed(names) {
     const { callTree, description } = this;
     const last = names.at(-1);
-    const ends = description.regions.flatMap(({ name }, region) => (name === last ? this.callsOfRegion[region] : []));
+    /** @type {number[]} */
+    let ends = [];
+    description.regions.forEach(({ name }, region) => name === last && (ends = ends.concat(this.callsOfRegion[region])));
     const endsSo = (/** @type {number[]} */ path) =>
       path.length >= names.length &&
       path.slice(-names.length).every((call, at) => this.regionOf(call).name === names[at]);

@@ -47,13 +47,16 @@ export function fragmentAt({ run, state }, { metrics, path, withCallees, ranks =
   const hasValue = (/** @type {number} */ metric) => counted.some((call) => run.byCall[metric][call] !== 0);
   const metric = known.find(hasValue) ?? known.at(-1) ?? run.metricNamed(METRIC.time) ?? 0;
   // The tree scrolls to the last selected call path, which is to be the largest.
-  const sizes = isOwn ? run.byCall[metric] : run.callTree.summedUp(run.byCall[metric], COMBINE.sum);
+  const sizes = isOwn || calls.length === 1 ? run.byCall[metric] : run.callTree.summedUp(run.byCall[metric], COMBINE.sum);
   calls.sort((a, b) => sizes[a] - sizes[b]);
   const open = new Set(calls.flatMap((call) => run.callTree.path(call)));
   if (!isOwn) for (const call of calls) open.delete(call);
   const { groups, nodes } = run.description;
   const { forest, openAtFirst } = run.system;
-  const places = groups.flatMap(({ rank }, at) => (ranks.includes(rank) ? [nodes.length + at] : []));
+  const wanted = new Set(ranks);
+  /** @type {number[]} */
+  const places = [];
+  if (wanted.size > 0) groups.forEach(({ rank }, at) => wanted.has(rank) && places.push(nodes.length + at));
   const shown = places.filter((id) => forest.has(id));
   return fragmentOf({
     ...DEFAULTS,
