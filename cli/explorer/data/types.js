@@ -13,9 +13,9 @@
  * @property {string} version
  * @property {{name: string, label: string | null, threads: number | null, totals: Record<string, number>}[]} runs
  * @property {{name: string, totals: Record<string, number>}[]} references The profiles of `--against`.
+ * @property {string[]} focus The patterns of `--focus`.
  * @property {TimeClass[]} timeClasses All classes that reports show, in their order.
- * @property {string | null} model The efficiency model that the page opens with.
- * @property {Record<string, Factor[]> | null} trees For each model, its efficiencies in pre-order.
+ * @property {string | null} model The efficiency model that the page opens with, unless no run has efficiencies.
  * @property {Record<string, Table> | null} scaling For each model, what `popmeter scaling --json` prints.
  */
 /**
@@ -30,15 +30,27 @@
 /**
  * A test of the scaling table against one of POP's thresholds.
  * @typedef {object} Check
+ * @property {string} metric
  * @property {string} name
  * @property {string} size
- * @property {number | null} value
  * @property {number} threshold
  * @property {string} verdict
  * @property {string | null} issue
- * @property {number | null} saving
- * @property {{path: string[], extra: number}[]} functions
  * @property {string | null} cure
+ */
+/**
+ * An efficiency that loses time at one size.
+ * @typedef {object} Loss
+ * @property {string} metric
+ * @property {string} name
+ * @property {string} size
+ * @property {number} value
+ * @property {number} lost Seconds, as a mean over the threads.
+ * @property {number} share
+ * @property {boolean} within_spread
+ * @property {string} meaning
+ * @property {{path: string[], extra: number}[]} functions
+ * @property {string} cure
  */
 /**
  * @typedef {object} Table
@@ -46,7 +58,10 @@
  * @property {string} scaling
  * @property {{label: string, threads: number, work: number, runs: string[]}[]} columns
  * @property {TableRow[]} rows
+ * @property {TableRow[] | null} rows_io_apart The rows with file I/O as a factor of its own, if any run has some.
  * @property {Check[]} checks
+ * @property {Loss[]} losses
+ * @property {boolean} healthy
  * @property {string[]} warnings
  * @property {string[]} notes
  */
@@ -65,6 +80,7 @@
  *   topologies
  * @property {{rows: [number, number][][], summary: Summary | null}} values `rows` has for each metric the call paths
  *   with values, each with the start of its row.
+ * @property {number[]} covered The outermost call paths of the focus, or the roots if there is none.
  * @property {Measured | null} measured The efficiencies, unless the profile has none.
  * @property {string | null} whyNoReport The reason if it has none.
  * @property {boolean} isDifference Whether `popmeter diff` has made the profile, so that values may be negative.
@@ -78,7 +94,7 @@
  * @property {string} unit
  * @property {string} description
  * @property {string | null} standardDescription popmeter's own description of the metric, if the profile gives none.
- * @property {"sum" | "min" | "max"} combine
+ * @property {"sum" | "min" | "max" | "derived"} combine A derived metric is one that the user has added in the page.
  */
 /**
  * Locations that are shown only together.
@@ -93,9 +109,10 @@
  */
 /**
  * @typedef {object} Measured
- * @property {Report} report
- * @property {{keys: string[], starts: (number | null)[]}} byCallPath The names of the efficiencies, and where each call
- *   path's list of them starts.
+ * @property {Report} report On the focus, if the page has one.
+ * @property {Pick<Report, "tree" | "warnings" | "notes">} wholeRun
+ * @property {{keys: string[], starts: (number | null)[], regions: Record<number, number | undefined>}} byCallPath The
+ *   names of the efficiencies, and where the list of them starts for each call path, and for regions with several.
  * @property {{numbers: number[], threads: number[], seconds: Record<string, number[] | undefined>}} ranks
  */
 /**
@@ -117,24 +134,42 @@
  * @property {number} ranks
  * @property {number} locations
  * @property {number} runtime
- * @property {Figures} standard
- * @property {Figures} multiplicative
- * @property {Figures} additive
- * @property {Figures} cube
- * @property {string | null} ideal_method
+ * @property {{command: string | null, start: string | null}} setup
+ * @property {Record<string, Line[]>} tree For each model, its efficiencies in pre-order.
+ * @property {{name: string, title: string, time: number, lost: boolean, error: number | null}[]} budget
+ * @property {MpiFunction[]} mpi_functions
  * @property {{sampled: boolean, error: number} | null} replay
  * @property {number | null} ipc
  * @property {Slice[] | null} over_time
  * @property {{metric: string, title: string, time: number, path: string[], worst: Wait[]}[] | null} wait_states
- * @property {{path: string[], time: number, samples: number}[] | null} computation
- * @property {{path: string[], time: number}[]} mpi_call_paths
+ * @property {(Place & {library: string | null, samples: number})[] | null} hot_functions
+ * @property {Place[]} mpi_call_paths
  * @property {{path: string[], lost: number}[]} parallel_regions
- * @property {{path: string[], cost: number}[] | null} causes
+ * @property {{path: string[], function: string, cost: number}[] | null} causes
  * @property {boolean | null} healthy
  * @property {Finding[]} findings
  * @property {{check: string, needs: string}[]} unchecked
  * @property {string[]} warnings
  * @property {string[]} notes
+ */
+/** @typedef {Factor & {value: number | null, meaning: string, why_not: string | null, error: number | null}} Line */
+/**
+ * A call path in a list.
+ * @typedef {object} Place
+ * @property {string[]} path It may be only the inner end that several call paths share.
+ * @property {number} time
+ * @property {string} [function] The innermost name in `path` that is the program's own.
+ * @property {number} [merged] The number of call paths that it stands for.
+ */
+/** @typedef {{from: number, below: number | null, messages: number}} Sizes */
+/**
+ * @typedef {object} MpiFunction
+ * @property {string} name
+ * @property {number} time
+ * @property {number | null} waiting
+ * @property {number} calls
+ * @property {number} bytes
+ * @property {Sizes[] | null} sizes
  */
 /**
  * @typedef {object} Slice
@@ -151,13 +186,14 @@
  * @property {string} pattern
  * @property {string} aspect
  * @property {string} title
- * @property {string | null} metric
- * @property {number | null} value
- * @property {number | null} threshold
- * @property {string | null} bad
+ * @property {string} evidence
+ * @property {number | null} loss
  * @property {number | null} saving
- * @property {{path: string[], time: number}[]} call_paths
+ * @property {Place[]} call_paths
+ * @property {boolean} spread_out
  * @property {number[]} ranks
+ * @property {boolean} all_ranks
+ * @property {{from: number, to: number} | null} when
  * @property {string} cure
  */
 

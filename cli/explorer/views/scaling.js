@@ -1,15 +1,16 @@
-// The tab Scaling, for several runs: POP's scaling table, its checks, and its plots.
+// The tab Scaling, for several runs: POP's scaling table, the verdict on it, and its plots.
 
-/** @import { Cell, Check, Table, TableRow } from "../data/types.js" */
+/** @import { Cell, Table, TableRow } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
 import { card, html, note, warnings } from "../base/dom.js";
 import { capitalised, efficiency, percent, scaled, seconds } from "../base/format.js";
-import { shortPath } from "../base/names.js";
 import { fragmentOf } from "../base/state.js";
 import { scalingPlot } from "../charts/lines.js";
 import { meaningOf } from "../help/efficiencies.js";
 import { gradeLegend } from "./efficiency-tree.js";
+import { focusLine } from "./header.js";
 import { otherRun } from "./links.js";
+import { verdict } from "./verdict.js";
 
 /**
  * How a value is written, by the unit of its row.
@@ -35,10 +36,11 @@ function tableCell(cell, unit) {
  * @param {Context} context
  * @param {Table} table
  */
-function grid({ index, state, model }, { columns, rows, scaling }) {
+function grid(context, { columns, rows, scaling }) {
+  const { index, state, model } = context;
   const heads = columns.map(({ label, runs }) => {
     const run = index.runs.findIndex(({ name }) => name === runs[0]);
-    const href = fragmentOf({ ...state, ...otherRun(run), tab: "overview" });
+    const href = fragmentOf({ ...state, ...otherRun(context, run), tab: "overview" });
     return html("th", { scope: "col" }, html("a", { href, "data-tip": runs.join("\n") }, label.replace("x", "×")));
   });
   const plain = (/** @type {string} */ name, /** @type {string[]} */ texts) =>
@@ -77,49 +79,6 @@ function grid({ index, state, model }, { columns, rows, scaling }) {
 }
 
 /**
- * The card with the checks. Those that fail are listed like findings, once for each issue, and the others in notes.
- * @param {Check[]} checks
- */
-function checksCard(checks) {
-  const failed = checks.filter(({ verdict }) => verdict === "fails");
-  const items = [...new Set(failed.map(({ issue }) => issue ?? ""))].map((issue) => {
-    const [{ name, size, value, threshold, saving, functions, cure }, ...others] = failed.filter(
-      (check) => check.issue === issue,
-    );
-    return html(
-      "li",
-      {},
-      html(
-        "h3",
-        {},
-        capitalised(issue),
-        saving !== null && html("span", { class: "saving" }, `up to ${seconds(saving)} at ${size}`),
-      ),
-      note(
-        `${name} is ${efficiency(value)} at ${size}, below ${efficiency(threshold)}. `,
-        others.length > 0 && `It also fails at ${others.map(({ size }) => size).join(", ")}. `,
-        functions
-          .slice(0, 1)
-          .map(({ path, extra }) => `The largest growth is in ${shortPath(path)}, by ${seconds(extra)}.`),
-      ),
-      html("p", {}, cure),
-    );
-  });
-  const remarks = [
-    ["passes", "Healthy"],
-    ["within_spread", "Low, but within the spread of the repeats"],
-    ["not_measured", "Not measured"],
-  ].flatMap(([verdict, start]) => {
-    const alike = checks.filter((check) => check.verdict === verdict);
-    const sizes = (/** @type {string} */ name) => alike.flatMap((check) => (check.name === name ? [check.size] : []));
-    const parts = [...new Set(alike.map(({ name }) => name))].map((name) => `${name} at ${sizes(name).join(", ")}`);
-    const cures = [...new Set(alike.map(({ cure }) => cure ?? ""))].join(" ");
-    return alike.length > 0 ? [note(`${start}: ${parts.join("; ")}. ${cures}`)] : [];
-  });
-  return checks.length > 0 && card("Checks", items.length > 0 && html("ol", { class: "findings" }, items), remarks);
-}
-
-/**
  * The title of a row's plot. If the row's name is ambiguous, its parent's name is put before it.
  * @param {TableRow[]} rows
  * @param {TableRow} row
@@ -138,34 +97,41 @@ function fullName(rows, row) {
  * @param {Table} table
  */
 export function scaling(context, table) {
-  const { columns, rows } = table;
+  const { columns } = table;
+  const rows = table.rows_io_apart ?? table.rows;
   const measured = rows.filter(({ cells }) => cells.some(Boolean));
   const plot = (/** @type {string} */ title, /** @type {string[]} */ keys) => {
     const chosen = measured.filter(({ key }) => keys.includes(key));
-    return chosen.length > 0 && scalingPlot(title, columns, chosen, [560, 262]);
+    return chosen.length > 0 && scalingPlot(title, columns, chosen, 270);
   };
   const factors = measured.filter(({ unit }) => unit === "efficiency");
   const hasSpread = rows.some(({ cells }) => cells.some((cell) => cell?.spread));
   const title = table.scaling === "stated" ? "Scaling by the stated work" : `${capitalised(table.scaling)} scaling`;
   return [
+    focusLine(context),
     warnings(table.warnings),
     html(
       "div",
       { class: columns.length > 7 ? "columns stacked" : "columns" },
-      card(title, grid(context, table), gradeLegend(), hasSpread && note("± is half the range of the repeats.")),
+      card(
+        title,
+        grid(context, { ...table, rows }),
+        gradeLegend(),
+        hasSpread && note("Figures are from the mean times of a size's runs. ± is half the range of those runs."),
+      ),
       card(
         "Plots",
         plot("Speed-up", ["speedup", "ideal_speedup"]),
         plot("Global Efficiency and its factors", ["global", "parallel", "computation_scaling"]),
       ),
     ),
-    checksCard(table.checks),
+    verdict(table),
     card(
       "Each factor",
       html(
         "div",
         { class: "multiples" },
-        factors.map((row) => scalingPlot(fullName(rows, row), columns, [row], [290, 200])),
+        factors.map((row) => scalingPlot(fullName(rows, row), columns, [row], 216)),
       ),
     ),
     html(

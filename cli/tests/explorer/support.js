@@ -1,6 +1,7 @@
 // Runs the command, and opens its pages in Chromium. cli/tests/html/browser.rs starts the tests in a directory that has
 // the profiles.
 
+/** @import { Model, Report } from "../../explorer/data/types.js" */
 /** @import { BrowserContext, Page } from "playwright-core" */
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -89,6 +90,23 @@ export function ready(page) {
  */
 export function openTab(page, name) {
   return page.click(`[role=tab][data-control="${name}"]`);
+}
+
+/**
+ * Follows a link to this view of the page.
+ * @param {Page} page
+ * @param {string} view The fragment, without its `#`.
+ */
+export async function visit(page, view) {
+  await page.evaluate(
+    (view) =>
+      new Promise((done) => {
+        addEventListener("hashchange", () => done(null), { once: true });
+        location.hash = view;
+      }),
+    view,
+  );
+  await ready(page);
 }
 
 /**
@@ -184,25 +202,28 @@ export async function assertTree(page, pane, lines) {
 }
 
 /**
- * Asserts that the efficiency tree on the page has these figures of a report, and explains each.
+ * Asserts that the efficiency tree on the page has the lines of a report's tree, and explains each.
  * @param {Page} page
- * @param {Record<string, number | null>} figures
+ * @param {Report} report
+ * @param {Model} model
  */
-export async function assertEfficiencies(page, figures) {
+export async function assertEfficiencies(page, report, model) {
   const shown = await page.$$eval(".efficiencies tr", (lines) =>
     lines.map((line) => [
       line.dataset.key,
-      line.querySelector(".figure")?.textContent,
+      `${line.dataset.depth} ${line.querySelector(".figure")?.firstChild?.textContent}`,
       line.querySelector("small")?.textContent,
     ]),
   );
-  // The multiplicative model's JSON also has two products over MPI and OpenMP, which are no part of its tree.
-  const products = "mpi_parallel" in figures ? ["load_balance", "communication"] : [];
-  const expected = Object.entries(figures)
-    .filter(([key]) => !products.includes(key))
-    .map(([key, value]) => [key, value?.toFixed(3) ?? "not available"]);
+  const expected = report.tree[model].map(({ key, depth, value }) => [
+    key,
+    `${depth} ${value?.toFixed(3) ?? "not available"}`,
+  ]);
   assert.deepEqual(Object.fromEntries(shown), Object.fromEntries(expected));
-  for (const [key, , meaning] of shown) assert.match(meaning ?? "", /\w\.$/, `${key} is not explained`);
+  for (const [key, , meaning] of shown) {
+    const hasReason = report.tree[model].some((line) => line.key === key && line.why_not);
+    assert.match(meaning ?? "", hasReason ? /^Not available, as \w/ : /\w\.$/, `${key} is not explained`);
+  }
 }
 
 /**

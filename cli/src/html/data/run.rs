@@ -2,7 +2,7 @@
 
 use popmeter_cube::algebra::is_difference;
 use popmeter_pop::units::count;
-use popmeter_pop::{Error, Profile};
+use popmeter_pop::{Error, Profile, Selection};
 use serde_json::json;
 
 use super::number_store::NumberStore;
@@ -31,12 +31,20 @@ pub fn pack(input: &PageRun, room: usize) -> Result<PackedRun, Error> {
     let regions = MergedRegions::new(anchor);
     let mut description = trees::describe(anchor, &regions);
     description["isDifference"] = is_difference(anchor).into();
+    let is_top = |&cnode: &usize| {
+        input.covered[cnode] && anchor.cnodes[cnode].parent.is_none_or(|parent| !input.covered[parent])
+    };
+    description["covered"] = (0..anchor.cnodes.len()).filter(is_top).collect();
     description["whyNoReport"] = json!(input.report.as_ref().err());
     description["measured"] = match &input.report {
         Ok(report) => {
-            let by_call_path = efficiencies::by_call_path(&profile, &mut store)?;
-            let ranks = ranks::ranks(&profile, &Vec::from_iter(by_call_path.starts.iter().map(Option::is_some)))?;
-            json!({"report": report, "byCallPath": by_call_path, "ranks": ranks})
+            let by_call_path = efficiencies::by_call_path(&profile, &regions, &mut store)?;
+            let ranks = ranks::ranks(&profile, &input.covered)?;
+            // The trees have all call paths, so their efficiencies need the lines and the notes of the whole run.
+            let unfocused = (!report.focus.is_empty()).then(|| profile.report(&Selection::default())).transpose()?;
+            let whole = unfocused.as_ref().unwrap_or(report);
+            let whole = json!({"tree": whole.tree, "warnings": whole.warnings, "notes": whole.notes});
+            json!({"report": report, "wholeRun": whole, "byCallPath": by_call_path, "ranks": ranks})
         }
         Err(_) => json!(null),
     };
