@@ -57,7 +57,7 @@ export function shadeOf(share, difference = null) {
   return `${scale}-${Math.round(Math.min(Math.abs(share) || 0, 1) * (SHADES - 1))}`;
 }
 
-/** The colour scale for peers spans at least this share of their largest value, and for times at least a microsecond. */
+/** The colour scale for peers spans at least this share of their largest value, and for times a microsecond. */
 const [LEAST_SPAN, LEAST_SECONDS] = [0.2, 1e-6];
 
 /**

@@ -140,7 +140,9 @@ export class Run {
     const last = names.at(-1);
     /** @type {number[]} */
     let ends = [];
-    description.regions.forEach(({ name }, region) => name === last && (ends = ends.concat(this.callsOfRegion[region])));
+    description.regions.forEach(
+      ({ name }, region) => name === last && (ends = ends.concat(this.callsOfRegion[region])),
+    );
     const endsSo = (/** @type {number[]} */ path) =>
       path.length >= names.length &&
       path.slice(-names.length).every((call, at) => this.regionOf(call).name === names[at]);

@@ -284,14 +284,6 @@ function entryFor(name) {
  * @param {number} id
  */
 export function helpFor(run, id) {
-  const formula = run.formulas.get(id);
-  if (typeof formula === "string") return { description: `Not available. ${formula}`, hint: "Derive it anew." };
-  if (formula) {
-    return {
-      description: "A derived metric. In each row, every metric in it is summed first, and the formula applied then.",
-      hint: "n/a is a division by zero. Sampled functions have no visits of their own.",
-    };
-  }
   const { name, parent, unit, description, standardDescription } = run.metrics[id];
   const inherited = run.metricTree
     .path(id)

@@ -1,7 +1,7 @@
 // The tab Explorer: the three coupled panes, and below them the help on what is selected.
 //
-// The selections in data/ work out the values. metric-pane.js, call-pane.js and system-pane.js each turn their selection
-// into a `Content`, which pane.js draws. Unlike the other tabs, this one keeps its elements between drawings, so that
+// The selections in data/ work out the values. metric-pane.js, call-pane.js and system-pane.js each turn theirs into a
+// `Content`, which pane.js draws. Unlike the other tabs, this one keeps its elements between drawings, so that
 // scrolling and typing are not disturbed.
 
 /** @import { Context } from "../views/links.js" */
@@ -12,6 +12,7 @@ import { modesOf } from "../data/modes.js";
 import { CallSelection } from "../data/call-selection.js";
 import { MetricSelection } from "../data/metric-selection.js";
 import { SystemSelection } from "../data/system-selection.js";
+import { helpForFormula } from "../help/derived.js";
 import { helpFor } from "../help/metrics.js";
 import { callContent } from "./call-pane.js";
 import { DeriveField } from "./derive.js";
@@ -34,7 +35,8 @@ Delete: hide a call path`;
 /** @param {CallSelection} calls */
 function aboutMetric({ run, metrics }) {
   const id = metrics.ids[metrics.ids.length - 1];
-  const { description, hint } = helpFor(run, id);
+  const formula = run.formulas.get(id);
+  const { description, hint } = formula ? helpForFormula(formula) : helpFor(run, id);
   return html(
     "div",
     { id: "about-metric" },

@@ -64,14 +64,14 @@ function box(selection, ofVisitors, height) {
  */
 function summaryNote(selection, view) {
   const { run, system, calls } = selection;
+  const { isAdditive, isDerived } = calls.metrics;
   const spread = selection.spread(false);
   const end = (/** @type {number} */ value, /** @type {number} */ at) =>
     `${amount(value, calls.metrics.unit)} (${run.locationName(at)})`;
   return note(
     html("strong", {}, "Summarised: "),
     `${count(run.description.locations.length, "location")} in ${count(system.columns.length, "group")}, to keep the page small. `,
-    view === "heat" &&
-      `Colours are ${calls.metrics.isAdditive ? "the groups' means" : calls.metrics.isDerived ? "from the groups' means" : "the groups' extremes"}. `,
+    view === "heat" && `Colours are from the groups' ${isAdditive || isDerived ? "means" : "extremes"}. `,
     "Totals are exact. ",
     typeof spread === "string"
       ? spread

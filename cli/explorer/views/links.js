@@ -47,7 +47,8 @@ export function fragmentAt({ run, state }, { metrics, path, withCallees, ranks =
   const hasValue = (/** @type {number} */ metric) => counted.some((call) => run.byCall[metric][call] !== 0);
   const metric = known.find(hasValue) ?? known.at(-1) ?? run.metricNamed(METRIC.time) ?? 0;
   // The tree scrolls to the last selected call path, which is to be the largest.
-  const sizes = isOwn || calls.length === 1 ? run.byCall[metric] : run.callTree.summedUp(run.byCall[metric], COMBINE.sum);
+  const sizes =
+    isOwn || calls.length === 1 ? run.byCall[metric] : run.callTree.summedUp(run.byCall[metric], COMBINE.sum);
   calls.sort((a, b) => sizes[a] - sizes[b]);
   const open = new Set(calls.flatMap((call) => run.callTree.path(call)));
   if (!isOwn) for (const call of calls) open.delete(call);

@@ -102,8 +102,9 @@ pub fn wide() -> FixtureRun {
     run
 }
 
-/// A C++ program with file I/O, whose table of pairs has no messages. `halo` is called on three paths, which end alike and together have
-/// more MPI time than the one `MPI_Recv`. `kernel` lies deep in the tree, and its threads differ by nanoseconds.
+/// A C++ program with file I/O, whose table of pairs has no messages. `halo` is called on three paths, which end alike
+/// and together have more MPI time than the one `MPI_Recv`. `kernel` lies deep in the tree, and its threads differ by
+/// nanoseconds.
 ///
 /// With `is_shifted`, a further function and a further metric come first, so that the ids of the others change.
 pub fn branched(is_shifted: bool) -> FixtureRun {

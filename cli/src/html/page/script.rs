@@ -16,7 +16,7 @@ const MODULES: &[(&str, &str)] = modules! {
     "base/dom" "base/format" "base/names" "base/colours" "base/state" "base/history" "base/tooltip"
     "data/blocks" "data/metric-names" "data/forest" "data/spread" "data/system" "data/formula" "data/values" "data/run"
     "data/metric-selection" "data/call-selection" "data/system-selection" "data/modes" "data/carry"
-    "help/efficiencies" "help/metrics"
+    "help/derived" "help/efficiencies" "help/metrics"
     "charts/parts" "charts/saving" "charts/figure" "charts/grid" "charts/flame" "charts/box" "charts/heat"
     "charts/ranks" "charts/timeline" "charts/lines"
     "views/links" "views/header" "views/efficiency-tree" "views/findings" "views/budget" "views/mpi-table"
