@@ -31,6 +31,8 @@ struct JobFacts {
     end: u64,
     /// The same in system time.
     system_time: Range<u64>,
+    /// The longest time that any rank has spent outside its long silences.
+    active_length: u64,
     /// The shortest limit that any rank was given, and the longest time that any needs for other work.
     time_limit: Option<Duration>,
     time_for_other_work: Duration,
@@ -53,6 +55,7 @@ impl JobFacts {
             start: input.start,
             end: input.end,
             system_time: time.start..time.end.saturating_sub(input.timebase.length(ticks_after_end)).max(time.start),
+            active_length: input.log.active_length(),
             time_limit: input.time_limit,
             time_for_other_work: input.time_for_other_work,
             shortage: (!sections.is_whole())
@@ -71,6 +74,7 @@ impl JobFacts {
             start: self.start.min(other.start),
             end: self.end.max(other.end),
             system_time: own_time.start.min(other_time.start)..own_time.end.max(other_time.end),
+            active_length: self.active_length.max(other.active_length),
             time_limit: self.time_limit.into_iter().chain(other.time_limit).min(),
             time_for_other_work: self.time_for_other_work.max(other.time_for_other_work),
             shortage: self.shortage.take().or(other.shortage),
@@ -84,7 +88,7 @@ impl JobFacts {
 
     /// The sample points to use, and the system time in which they must lie.
     fn points(&self) -> (SamplePoints, Range<u64>) {
-        let length = self.system_time.end - self.system_time.start;
+        let length = self.active_length.min(self.system_time.end - self.system_time.start);
         let level = self.level.max(SamplePoints::at_most(self.cells.max(FEWEST_POINTS), length).level);
         (SamplePoints { level }, self.system_time.clone())
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::cutter::{BlockSink, CutSection, Cutter, SILENCES_KEPT};
-use super::points::SamplePoints;
+use super::points::{SamplePoints, active_length};
 use super::recorded::RecordedLog;
 use super::sections::{ClockReading, Section, Sections, interpolate};
 use crate::log::{Block, Log, ThreadLog};
@@ -18,8 +18,6 @@ const CELL_BYTES: [u64; 2] = [8 << 10, 128 << 10];
 const MAX_UNREAD: u64 = 16 << 20;
 /// The level is not raised if that would leave fewer sample points. A tiny budget is exceeded instead.
 const FEWEST_POINTS: u64 = 8;
-/// Silences may multiply the number of sample points by this at most, since the replay must visit each point.
-const MAX_POINTS_FACTOR: u64 = 32;
 
 /// The log of one process while it runs.
 pub struct BoundedLog {
@@ -206,10 +204,7 @@ impl BoundedLog {
     /// Drops the sections that are in no window, and raises the level until a tenth of the budget is free.
     fn thin(&mut self) {
         let time = self.sections.time(self.first_reading.unwrap_or_default());
-        let whole = time.end.saturating_sub(time.start);
-        // A point in a silence takes no room and gives no window, so only the rest of the run decides the level.
-        let silent: u64 = self.silences.iter().map(|silence| silence.end.saturating_sub(silence.start)).sum();
-        let length = whole.saturating_sub(silent).max(whole / MAX_POINTS_FACTOR);
+        let length = active_length(time.end.saturating_sub(time.start), &self.silences);
         let capacity = self.capacity();
         // More points than this could fit only if most of the run had hardly any calls.
         let finest = SamplePoints::at_most(8 * capacity / self.sections.cell_bytes, length);

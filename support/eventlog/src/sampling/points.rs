@@ -5,6 +5,16 @@ use std::ops::Range;
 /// The level at which one period holds all of time.
 const TOP_LEVEL: u32 = 62;
 
+/// Silences may multiply the number of sample points by this at most, since the replay must visit each point.
+const MAX_POINTS_FACTOR: u64 = 32;
+
+/// How much of the run's `whole` length decides the level of its points. A point in one of the `silences` takes no room
+/// and gives no window, so those do not count.
+pub fn active_length(whole: u64, silences: &[Range<u64>]) -> u64 {
+    let silent: u64 = silences.iter().map(|silence| silence.end.saturating_sub(silence.start)).sum();
+    whole.saturating_sub(silent).max(whole / MAX_POINTS_FACTOR)
+}
+
 /// One point in each period of 2^level nanoseconds, evenly distributed over it. A period's point is also that of one of
 /// its halves.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 use std::ops::Range;
 
-use super::points::SamplePoints;
+use super::points::{SamplePoints, active_length};
 use super::sections::Sections;
 use crate::event::{Event, TeamEvent};
 use crate::log::{Log, ThreadLog};
@@ -39,6 +39,11 @@ pub struct WindowLog {
 }
 
 impl RecordedLog {
+    /// The nanoseconds of the run that are not in a long silence.
+    pub fn active_length(&self) -> u64 {
+        active_length(self.time.end.saturating_sub(self.time.start), &self.silences)
+    }
+
     /// All sends of the run, by their destination's rank in `MPI_COMM_WORLD`.
     pub fn sent(&self) -> BTreeMap<u32, SentTotals> {
         self.final_state.sent()
