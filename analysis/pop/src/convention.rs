@@ -82,6 +82,8 @@ pub mod attribute {
     pub const PARTIAL: &str = "popmeter.partial";
     /// Present in a cut that neither begins nor ends at a sampled function, so that its totals are exact.
     pub const EXACT_CUT: &str = "popmeter.exact_cut";
+    /// Present if `popmeter cut --prune` has given the values of some call paths to their callers.
+    pub const PRUNED: &str = "popmeter.pruned";
     /// Present in a cut that has code inside a parallel region, without that region's own time.
     pub const CUT_INSIDE_REGION: &str = "popmeter.cut_inside_region";
     /// Present in a cut that has a parallel region, but not all that is inside it.

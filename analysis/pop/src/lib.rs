@@ -47,6 +47,7 @@ pub use fold::reading::{pairs, report};
 pub use format::wrapping::terminal_width;
 pub use format::{call_paths, names, units};
 pub use input::call_tree::{inside_regions, is_parallel, outside_window, subtrees};
+pub use input::libraries::library_internals;
 pub use input::locations::location_kind;
 pub use input::profile::Profile;
 pub use models::efficiencies::{Efficiencies, MeaninglessFactors, NodeBalance, RankTimes};

@@ -93,7 +93,12 @@ fn flags(
         !rests_on_samples(anchor, &Vec::from_iter(plan.cnodes_of(operand).iter().map(Option::is_some)))
     };
     let [is_inside, has_part] = [true, false].map(|keeps_inner| splits_a_region(anchors[0], plan, keeps_inner));
+    let places = plan.cnodes_of(0);
+    let is_absorbed = |cnode: usize| {
+        places[cnode].is_some() && anchors[0].cnodes[cnode].parent.is_some_and(|at| places[at] == places[cnode])
+    };
     let flags = [
+        (attribute::PRUNED, any(timed, attribute::PRUNED) || (0..places.len()).any(is_absorbed)),
         (attribute::CUT_INSIDE_REGION, any(timed, attribute::CUT_INSIDE_REGION) || is_inside),
         (attribute::CUT_PART_OF_REGION, any(timed, attribute::CUT_PART_OF_REGION) || has_part),
         (attribute::INCOMPLETE, any(timed, attribute::INCOMPLETE) || lacks_locations(anchors, plan)),

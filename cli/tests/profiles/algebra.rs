@@ -108,6 +108,8 @@ fn pruning_changes_no_figure_of_the_whole_run() {
         directory.columns("cut.cubex", &["path", "exclusive"]),
         ["app|14", "app > [start-up]|4", "app > parallel|18"]
     );
+    let profile = popmeter_pop::Profile::open(directory.join("cut.cubex")).unwrap();
+    assert!(profile.anchor().attributes.contains_key(popmeter_pop::convention::attribute::PRUNED));
     assert_same(
         &directory.report("cut.cubex"),
         &directory.report("a"),

@@ -24,7 +24,7 @@ pub(super) const MAX_ASPECT_SHARE: f64 = 0.2;
 /// A loss of this share of the run is a finding.
 pub(crate) const FINDING_SHARE: f64 = 0.05;
 /// What a check needs that cannot be made from time slices.
-pub(super) const NEEDS_CALL_PATHS: &str = "a marked region or a function as the focus, in place of a period";
+pub(crate) const NEEDS_CALL_PATHS: &str = "a marked region or a function as the focus, in place of a period";
 
 /// A report that lacks only its advice, with the sums from which it was made.
 pub(crate) struct Advisor<'a> {
@@ -45,6 +45,8 @@ pub(crate) struct Advisor<'a> {
     pub core_contention: Option<CoreContention>,
     /// Whether the profile has ranks that the report leaves out.
     pub lacks_ranks: bool,
+    /// The samples of all threads at call paths that are not in the focus.
+    pub samples_outside: f64,
 }
 
 impl Advisor<'_> {

@@ -6,6 +6,9 @@ use crate::numeric::{max, ratio};
 use crate::report::advice::Finding;
 use crate::sections::path_sums::PathQuantity;
 
+/// A few samples can all fall into a focus by chance. So its noise is computed as if this many more lay outside it.
+const ASSUMED_OUTSIDE: f64 = 50.0;
+
 /// Ranks stand out only if the highest has more than this many times the mean.
 const OUTLIER_FACTOR: f64 = 1.25;
 /// A rank is then named if its excess over the mean is at least this share of the highest rank's.
@@ -42,7 +45,10 @@ impl Advisor<'_> {
     pub(super) fn noise_in_focus(&self) -> f64 {
         let period = self.sampling_period().filter(|_| self.focus.rests_on_samples(self.anchor));
         let samples = max(self.sums.of(Quantity::Samples).iter().copied());
-        period.map_or(0.0, |period| noise(samples * period, period, self.report.locations))
+        // The run's total is exact, so a focus with nearly all samples has nearly no noise. A cut has lost the others.
+        let outside = self.samples_outside + ASSUMED_OUTSIDE;
+        let outside = ratio(outside, outside + self.paths.total(PathQuantity::Samples)).filter(|_| !self.report.partial).unwrap_or(1.0);
+        period.map_or(0.0, |period| noise(samples * outside * period, period, self.report.locations))
     }
 
     /// Given a value for each rank, the ranks that are furthest above the mean, the highest first.

@@ -5,11 +5,12 @@ use popmeter_metrics::Metric;
 
 use super::advisor::Advisor;
 use super::attribution::noise;
+use crate::convention::attribute;
 use crate::format::units::{grouped, scaled, seconds};
 use crate::input::libraries::{HiddenLoss, general_library};
 use crate::models::location_sums::Quantity;
 use crate::numeric::{max, total};
-use crate::report::advice::Advice;
+use crate::report::advice::{Advice, Finding};
 use crate::report::budget::BudgetItem;
 use crate::report::issue_patterns::IssuePattern;
 use crate::sections::hidden_losses::HiddenTime;
@@ -86,10 +87,23 @@ impl Advisor<'_> {
         }
     }
 
+    /// Says why a finding costs more than its item in the budget, if it does by a point or more.
+    pub(super) fn compare_with_budget(&self, finding: &mut Finding, advice: &Advice, item: BudgetItem) {
+        let budgeted = self.loss(advice, item);
+        if finding.loss > Some(budgeted + 0.01 * self.report.runtime) {
+            finding.cure += &format!(
+                " The budget gives {} for this, since it lists the time of the threads that wait meanwhile elsewhere.",
+                self.percent(budgeted)
+            );
+        }
+    }
+
     pub(super) fn memory_and_kernel(&self, advice: &mut Advice) {
         if self.report.computation.is_none() {
             let needs = self.needs_call_paths("samples (POPMETER_SAMPLE)");
             advice.add_unchecked("Allocation and formatting of text", needs);
+        } else if self.anchor.attributes.contains_key(attribute::PRUNED) {
+            advice.add_unchecked("Allocation and formatting of text", "the profile as it was before it was pruned");
         }
         let kernel = self.kernel_time().unwrap_or_else(|| {
             let needs = match self.machine.has(Metric::KernelTime) {
@@ -118,6 +132,7 @@ impl Advisor<'_> {
             if in_allocator > in_faults {
                 self.name_ranks(&mut finding, &self.hidden.allocation.by_rank);
             }
+            self.compare_with_budget(&mut finding, advice, BudgetItem::MemoryManagement);
             advice.findings.push(finding);
         }
         let loss = if kernel.other < FEWEST_SAMPLES * TICK { 0.0 } else { self.loss(advice, BudgetItem::KernelTime) };

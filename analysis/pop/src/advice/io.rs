@@ -90,6 +90,9 @@ impl Advisor<'_> {
                     if in_calls > in_formatting { &by_rank } else { &self.hidden.formatting.by_rank },
                 );
                 finding.when = self.when_io();
+                if in_calls < 0.01 * self.report.runtime {
+                    self.compare_with_budget(&mut finding, advice, BudgetItem::FormattedIo);
+                }
                 advice.findings.push(finding);
                 remaining -= in_calls;
             }

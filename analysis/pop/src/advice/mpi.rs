@@ -1,12 +1,14 @@
 //! The MPI aspect: load imbalance between ranks, Serialisation and Transfer. Its checks use the MPI level of the
 //! multiplicative model, with MPI's file calls left to the I/O aspect.
 
+use std::collections::BTreeMap;
+
 use super::advisor::{Advisor, MAX_ASPECT_SHARE};
 use super::places::LossByPath;
 use crate::format::names::short;
-use crate::format::units::{count, scaled, seconds};
+use crate::format::units::{scaled, seconds};
 use crate::models::location_sums::Quantity;
-use crate::numeric::{largest, max};
+use crate::numeric::max;
 use crate::report::advice::{Advice, Finding, ThresholdCheck};
 use crate::report::budget::BudgetItem;
 use crate::report::issue_patterns::{Aspect, IssuePattern};
@@ -65,14 +67,7 @@ impl Advisor<'_> {
         let loss = self.loss(advice, BudgetItem::Serialisation);
         let Some(mut finding) = self.finding(IssuePattern::Serialisation, check, loss) else { return };
         finding.evidence = format!("On an ideal network, even the busiest rank would wait for {}.", seconds(loss));
-        if let Some(call) = largest(self.waits.waiting.iter().copied()).next() {
-            finding.evidence += &format!(
-                " Most waiting is in {} from {}: {} of the run.",
-                self.anchor.region_of(call).name,
-                short(&self.anchor.region_of(self.code.owner[call]).name),
-                self.percent(self.of_runtime(call, self.waits.waiting[call]))
-            );
-        }
+        finding.evidence.extend(self.where_ranks_wait());
         if self.lacks_ranks {
             finding.cure.insert_str(
                 0,
@@ -88,6 +83,19 @@ impl Advisor<'_> {
         advice.findings.push(finding);
     }
 
+    /// A sentence, with a space before it, on the call and the function of the program in which ranks wait longest.
+    fn where_ranks_wait(&self) -> Option<String> {
+        let mut by_call = BTreeMap::<_, f64>::new();
+        for (cnode, &waiting) in self.waits.waiting.iter().enumerate().filter(|&(_, &waiting)| waiting > 0.0) {
+            let names = [cnode, self.code.owner[cnode]].map(|at| &self.anchor.region_of(at).name);
+            *by_call.entry(names).or_default() += self.of_runtime(cnode, waiting);
+        }
+        let ([call, function], &time) = by_call.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
+        let lead =
+            if 2.0 * time >= by_call.values().sum() { "Most waiting" } else { "The largest part of the waiting" };
+        Some(format!(" {lead} is in {call} from {}: {} of the run.", short(function), self.percent(time)))
+    }
+
     fn transfer(&self, advice: &mut Advice) {
         let check = ThresholdCheck::at_least(MIN_TRANSFER, "Transfer", self.report.multiplicative.mpi_transfer);
         let loss = self.loss(advice, BudgetItem::Transfer);
@@ -96,18 +104,17 @@ impl Advisor<'_> {
             |team: &_| self.of_master(Quantity::CubeWaits, team) + self.of_master(Quantity::PollingWaits, team);
         self.name_ranks(&mut finding, &self.by_rank(|team, rank| self.communication_of(team, rank) - waiting(team)));
         finding.evidence = format!("An ideal network would save {}.", seconds(loss));
-        if let Some((calls, bytes)) = self.calls_with_data() {
-            finding.evidence += &format!(
-                " {} move {} on average, so {} counts most.",
-                count(calls as u64, "call"),
-                scaled(bytes / calls, "B"),
-                if bytes < LATENCY_BOUND_BYTES * calls { "latency" } else { "bandwidth" }
-            );
-        }
         finding.when = self.when(in_mpi_on_all_ranks);
-        self.attribute_to_mpi_calls(&mut finding, |cnode| {
+        let is_in_messages = self.attribute_to_mpi_calls(&mut finding, |cnode| {
             self.paths.at(PathQuantity::Mpi, cnode) - self.waits.waiting[cnode]
         });
+        if let Some(bytes) = self.bytes_per_call().filter(|_| is_in_messages) {
+            finding.evidence += &format!(
+                " A call moves {} on average, so {} counts most.",
+                scaled(bytes, "B"),
+                if bytes < LATENCY_BOUND_BYTES { "latency" } else { "bandwidth" }
+            );
+        }
         if self.is_transfer_mostly_polling() {
             finding.cure += " Most of this is in polling loops. Work of under 0.5 us between two polls counts as \
                              time in MPI: if these loops do such work, poll less often and measure again.";
@@ -195,7 +202,8 @@ impl Advisor<'_> {
 
     /// Names the MPI calls with the most `time` in the finding, and replaces its cure if most of that time is MPI
     /// starting or ending. `time` gives a cnode's seconds summed over locations, from which MPI-IO is subtracted here.
-    fn attribute_to_mpi_calls(&self, finding: &mut Finding, time: impl Fn(usize) -> f64) {
+    /// Returns whether the usual cure still stands.
+    fn attribute_to_mpi_calls(&self, finding: &mut Finding, time: impl Fn(usize) -> f64) -> bool {
         let loss = |cnode| (time(cnode) - self.paths.at(PathQuantity::MpiIo, cnode)).max(0.0) / self.ranks.len() as f64;
         self.locate(finding, &self.timed_loss(loss));
         let is_start_or_end = |&cnode: &usize| {
@@ -207,18 +215,20 @@ impl Advisor<'_> {
                 "Most of this is MPI starting or ending, which no change to the messages shortens. It weighs less \
                  in a longer run."
                     .into();
+            return false;
         }
+        true
     }
 
-    /// The calls at the call paths that move any data, and their bytes. `None` if there are none.
-    fn calls_with_data(&self) -> Option<(f64, f64)> {
+    /// The mean bytes of a call, at the call paths that move any data. `None` if there are none.
+    fn bytes_per_call(&self) -> Option<f64> {
         let calls = self
             .paths
             .all(PathQuantity::Visits)
             .zip(self.paths.all(PathQuantity::Bytes))
             .filter(|&(_, bytes)| bytes > 0.0);
         let calls: f64 = calls.map(|(calls, _)| calls).sum();
-        (calls > 0.0).then(|| (calls, self.paths.total(PathQuantity::Bytes)))
+        (calls > 0.0).then(|| self.paths.total(PathQuantity::Bytes) / calls)
     }
 
     /// What the user must do to get Serialisation and Transfer.

@@ -2,7 +2,7 @@
 
 use popmeter_metrics::TimeClass;
 
-use super::advisor::{Advisor, MAX_ASPECT_SHARE, NEEDS_CALL_PATHS};
+use super::advisor::{Advisor, MAX_ASPECT_SHARE};
 use super::budget::RankLosses;
 use super::places::LossByPath;
 use crate::format::units::seconds;
@@ -46,9 +46,6 @@ impl Advisor<'_> {
         let lost = self.mean(&by_rank(|rank| rank.serial_code + rank.thread_imbalance + rank.synchronisation));
         let check = ThresholdCheck::at_most(MAX_ASPECT_SHARE, "Share of time in OpenMP or idle", self.share(lost));
         advice.add_overview(Aspect::OpenMp, [check]);
-        if self.report.period.is_some() {
-            return advice.add_unchecked("OpenMP's patterns", NEEDS_CALL_PATHS);
-        }
         self.serial_code(advice, &by_rank(|rank| rank.serial_code));
         self.thread_imbalance(advice, &by_rank(|rank| rank.thread_imbalance));
         self.task_overhead(advice);
@@ -142,8 +139,12 @@ impl Advisor<'_> {
         let check = ThresholdCheck::at_least(MIN_EFFECTIVE_TIME, "Effective Time Rate", rate);
         let loss = self.loss(advice, BudgetItem::ThreadSynchronisation);
         let Some(mut finding) = self.finding(IssuePattern::ThreadSynchronisation, check, loss) else { return };
-        finding.evidence =
-            format!("Apart from imbalance, the mean thread spends {} in forks, barriers and locks.", seconds(loss));
+        let knows_imbalance = self.ranks.iter().all(|rank| rank.longest.is_some());
+        let spent = format!("mean thread spends {} in forks, barriers and locks.", seconds(loss));
+        finding.evidence = match knows_imbalance {
+            true => format!("Apart from imbalance, the {spent}"),
+            false => format!("The {spent} The time in barriers may be imbalance, which this profile cannot tell."),
+        };
         // Threads that have queued for a lock also reach the next barrier one by one. Waiting at barriers is left out,
         // so that the finding names the lock and not that barrier, unless that would leave most of the loss unplaced.
         let in_runtime = |cnode| self.per_thread(self.paths.at(PathQuantity::OpenMp, cnode));
@@ -156,10 +157,10 @@ impl Advisor<'_> {
         self.locate(&mut finding, &by_path);
         self.name_ranks(&mut finding, by_rank);
         finding.when = self.when(in_openmp);
-        if self.ranks.iter().any(|rank| rank.longest.is_none()) {
-            finding.cure += " Time in barriers may also be imbalance that moves from thread to thread.";
+        if !knows_imbalance {
+            finding.cure += " If the threads' work is unequal, try schedule(dynamic) first.";
             let needs = self.by_tool("a focus on whole parallel regions that are not nested", "a run under popmeter");
-            advice.add_unchecked("Balance of threads in each execution of a region", needs);
+            advice.add_unchecked("Balance of threads in each execution of a region", self.needs_call_paths(needs));
         }
         advice.findings.push(finding);
     }

@@ -8,6 +8,7 @@ use crate::format::units::percent;
 use crate::models::standard::GOOD_EFFICIENCY;
 use crate::numeric::max;
 use crate::report::advice::{Advice, Finding, ThresholdCheck};
+use crate::report::budget::BudgetEntry;
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 use crate::sections::machine::{CoreContention, MAX_CORE_WAIT};
 
@@ -49,10 +50,13 @@ impl Advisor<'_> {
         advice.findings.sort_by(|a, b| b.loss.partial_cmp(&a.loss).unwrap_or(std::cmp::Ordering::Equal));
         advice.findings.splice(0..0, self.machine_findings());
         let is_clean = !advice.overview.iter().any(|overview| overview.flagged && overview.aspect == Aspect::Node);
+        let is_timed_loss = |entry: &&BudgetEntry| entry.lost && entry.error.is_none();
+        let has_large_loss =
+            advice.budget.iter().filter(is_timed_loss).any(|entry| self.is_large(self.per_thread(entry.time)));
         advice.healthy = match self.report.standard.parallel {
             _ if !advice.findings.is_empty() => Some(false),
             _ if is_noisy || is_too_short => None,
-            parallel => parallel.map(|parallel| is_clean && parallel >= GOOD_EFFICIENCY),
+            parallel => parallel.map(|parallel| is_clean && !has_large_loss && parallel >= GOOD_EFFICIENCY),
         };
         advice
     }

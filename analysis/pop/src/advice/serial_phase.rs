@@ -15,8 +15,10 @@ use crate::sections::path_sums::PathQuantity;
 use crate::sections::slices::SliceEfficiencies;
 use crate::sections::subtrees::RankDistribution;
 
-/// A rank is alone if all others together have at most this share of its time. In a time slice, that is their mean.
+/// A rank is alone in a time slice if the mean of the others has at most this share of its time.
 const OTHERS: f64 = 0.2;
+/// It is alone in a function if all others together have at most this share. With more, the work is only out of balance.
+const OTHERS_IN_FUNCTION: f64 = 0.1;
 /// The functions of the one rank must have this share of the phase. It is low because an interpreter, or a solver that
 /// all ranks call too, runs the rest in functions that are not its alone.
 const OWN_FUNCTIONS: f64 = 0.25;
@@ -56,7 +58,7 @@ impl Advisor<'_> {
             let RankDistribution { mean, most, .. } = times[cnode];
             let is_program = self.code.owner[cnode] == cnode && self.anchor.cnodes[cnode].parent.is_some();
             is_program
-                && self.time_of_others(&times[cnode]) <= OTHERS * most
+                && self.time_of_others(&times[cnode]) <= OTHERS_IN_FUNCTION * most
                 && most - mean > noise(mean, period, self.ranks.len())
         };
         let is_inside = subtrees(self.anchor, is_of_one_rank);

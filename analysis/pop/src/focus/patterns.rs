@@ -9,6 +9,7 @@ use wildmatch::WildMatch;
 use crate::error::Error;
 use crate::format::names::without_arguments;
 use crate::input::call_tree::path_names;
+use crate::input::libraries::general_library;
 
 /// The step of a path that stands for any number of levels, none included.
 const ANY_DEPTH: &str = "**";
@@ -33,11 +34,16 @@ fn by_cnode(anchor: &Anchor, matches: impl Fn(&Region) -> bool) -> Option<Vec<bo
 
 /// For each cnode, whether its region has this name or matches it as a glob. `None` if no cnode's does.
 ///
-/// Template arguments and parameters may be left out. A name such as `operator*` is taken as a glob only if no region has that very name.
+/// Template arguments and parameters may be left out. A name such as `operator*` is taken as a glob only if no region has
+/// that very name. `[libm]` is all functions of that library, as in the table of functions.
 fn by_name(anchor: &Anchor, name: &str) -> Option<Vec<bool>> {
     let globs = [WildMatch::new(name), WildMatch::new(&format!("*::{name}"))];
     let fits = |text: &str| globs.iter().any(|glob| glob.matches(text));
     by_cnode(anchor, |region| is_named(region, name) || ends_in(&without_arguments(&region.name), name))
+        .or_else(|| {
+            let library = name.strip_prefix('[')?.strip_suffix(']')?;
+            by_cnode(anchor, |region| general_library(region) == Some(library))
+        })
         .or_else(|| by_cnode(anchor, |region| fits(&region.name) || fits(&without_arguments(&region.name))))
 }
 

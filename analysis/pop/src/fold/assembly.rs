@@ -7,12 +7,12 @@ use popmeter_metrics::TimeClass;
 
 use super::Fold;
 use super::by_call_path::region_cut_at;
-use crate::advice::advisor::Advisor;
+use crate::advice::advisor::{Advisor, NEEDS_CALL_PATHS};
 use crate::convention::{self, attribute, attribute_texts};
 use crate::error::Error;
 use crate::focus::mask::why_longest_is_unknown;
 use crate::focus::request::Period;
-use crate::format::units::percent;
+use crate::format::units::{percent, seconds};
 use crate::input::call_tree::path_names;
 use crate::models::efficiencies::{Efficiencies, FocusCoverage, MeaninglessFactors};
 use crate::models::location_sums::Quantity;
@@ -131,12 +131,22 @@ impl Fold {
             critical_path: None,
             ..figures
         };
+        let mpi_files: f64 = Quantity::MPI_FILES.into_iter().map(|of| self.teams.total(self.sums.of(of))).sum();
         // The advice must rest on the period alone, so the sums of the whole run are dropped.
         self.sums = sums;
         self.paths = PathSums::new(anchor, &self.metrics);
         self.waits = WaitFold::new(anchor, &self.metrics);
         self.hidden = HiddenLossFold::new(&self.teams);
-        Ok(self.with_advice_and_caveats(anchor, report))
+        let mut report = self.with_advice_and_caveats(anchor, report);
+        if mpi_files > 0.0 {
+            report.advice.add_unchecked("File I/O through MPI", NEEDS_CALL_PATHS);
+            report.notes.push(format!(
+                "MPI's file calls count as communication here, since time slices do not tell them from its other \
+                 calls. They take {} in the whole run, summed over threads.",
+                seconds(mpi_files)
+            ));
+        }
+        Ok(report)
     }
 
     /// Completes a report with the advice, warnings and notes that follow from its figures.
@@ -157,6 +167,7 @@ impl Fold {
             peaks: self.analysis.peaks,
             core_contention: self.machine.core_contention(anchor),
             lacks_ranks: self.lacks_ranks,
+            samples_outside: self.samples_outside,
         };
         let advice = advisor.advice();
         let note_on_a_mean = advisor.note_on_a_mean();

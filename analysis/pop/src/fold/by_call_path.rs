@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::focus::mask::{Focus, why_longest_is_unknown};
 use crate::focus::request::Analysis;
 use crate::input::call_tree::{is_program_code, paradigm_of, path_names, subtree_ends};
+use crate::input::libraries::library_internals;
 use crate::input::profile::Profile;
 use crate::models::efficiencies::{Efficiencies, FocusCoverage, RegionCut};
 use crate::models::location_sums::{LocationSums, Quantity};
@@ -116,10 +117,11 @@ impl<R: Read + Seek> Profile<R> {
         let anchor = self.anchor();
         let mut phases = Vec::new();
         let mask = Focus::new(anchor, analysis)?.mask;
+        let is_internal = library_internals(anchor);
         let is_marked = |cnode| paradigm_of(anchor.region_of(cnode)) == Some(Paradigm::User);
         self.efficiencies_by_call_path(analysis, |cnode, efficiencies| {
             let least = if is_marked(cnode) { 0.0 } else { MIN_SHARE * runtime };
-            if mask[cnode] && is_program_code(anchor, cnode) && efficiencies.runtime > least {
+            if mask[cnode] && is_program_code(anchor, cnode) && !is_internal[cnode] && efficiencies.runtime > least {
                 phases.push((cnode, *efficiencies));
             }
         })?;

@@ -38,6 +38,8 @@ pub struct Fold {
     focus: Focus,
     /// Whether the profile has ranks besides those whose values this fold is given.
     lacks_ranks: bool,
+    /// The samples of all threads at call paths that are not in the focus.
+    samples_outside: f64,
     metrics: KnownMetrics,
     teams: RankTeams,
     /// For each metric of the profile, the quantity of `sums` that it adds to.
@@ -72,6 +74,7 @@ impl Fold {
             analysis: analysis.clone(),
             focus: Focus::new(anchor, analysis)?,
             lacks_ranks: false,
+            samples_outside: 0.0,
             sums: LocationSums::default(),
             paths: PathSums::new(anchor, &metrics),
             waits: WaitFold::new(anchor, &metrics),
@@ -115,6 +118,9 @@ impl Fold {
         // The operating system's counts cover the whole run, so they are taken whatever the focus.
         self.machine.add(metric, cnode, values);
         if !self.focus.mask[cnode] {
+            if self.quantities[metric] == Some(Quantity::Samples) {
+                self.samples_outside += self.teams.total(values);
+            }
             return;
         }
         let is_in_region = self.focus.is_in_region(cnode);

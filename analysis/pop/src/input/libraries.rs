@@ -55,8 +55,10 @@ const GENERAL_LIBRARIES: [&str; 16] = [
     "libzstd",
     "libxc.",
 ];
-/// The namespaces of standard libraries, whose templates are compiled into the program.
-const STANDARD_SCOPES: [&str; 5] = ["std::", "__gnu_cxx::", "core::", "alloc::", "__cxxabiv1::"];
+/// The namespaces of standard libraries, whose templates are compiled into the program. The last three are `std::` in
+/// names that could not be demangled.
+const STANDARD_SCOPES: [&str; 8] =
+    ["std::", "__gnu_cxx::", "core::", "alloc::", "__cxxabiv1::", "_ZSt", "_ZNSt", "_ZNKSt"];
 
 /// Functions that get or release memory, without leading underscores and `libc_`.
 const ALLOCATORS: [&str; 21] = [
@@ -83,10 +85,9 @@ const ALLOCATORS: [&str; 21] = [
     "for_dealloc_allocatable",
 ];
 /// The beginnings of the names of functions that turn numbers into text or back.
-const FORMATTERS: [&str; 17] = [
-    "gfortran_st_write",
-    "gfortran_st_read",
-    "gfortran_transfer_",
+const FORMATTERS: [&str; 21] = [
+    "formatted_transfer",
+    "gfortrani_list_formatted_",
     "for_write_seq_fmt",
     "for_write_seq_lis",
     "for_read_seq_fmt",
@@ -96,11 +97,16 @@ const FORMATTERS: [&str; 17] = [
     "strtod",
     "strtof",
     "atof",
-    "std::ostream::",
-    "std::basic_ostream::",
-    "std::istream::",
-    "std::basic_istream::",
+    "std::ostream::operator<<",
+    "std::ostream::_M_insert",
+    "std::basic_ostream::operator<<",
+    "std::basic_ostream::_M_insert",
+    "std::istream::operator>>",
+    "std::istream::_M_extract",
+    "std::basic_istream::operator>>",
+    "std::basic_istream::_M_extract",
     "std::num_put::",
+    "std::num_get::",
 ];
 
 /// A kind of useful time that a program can mostly do without.
@@ -174,22 +180,44 @@ impl CodeOwners {
                 .push(caller.and_then(|caller| code.library_entry[caller].or(is_library.then_some(index))));
             code.hidden.push(hidden);
         }
-        // libgfortran's entry points end in a jump to functions that may have no name. Those that call the C library to
-        // format a number are the statement's formatting, with all else that they do.
+        code.add_fortran_statements(anchor);
+        code
+    }
+
+    /// libgfortran has the same entry points for formatted and unformatted I/O, and they end in a jump to functions that
+    /// may have no name. So its I/O counts as formatting under those of the program's functions for which it has been
+    /// seen to format a number.
+    fn add_fortran_statements(&mut self, anchor: &Anchor) {
         let is_fortran = |entry: &usize| general_library(anchor.region_of(*entry)) == Some("libgfortran");
-        let formatting = (0..anchor.cnodes.len()).filter(|&cnode| code.hidden[cnode] == Some(HiddenLoss::Formatting));
-        let entries = formatting.filter_map(|cnode| code.library_entry[cnode].filter(is_fortran));
-        let statements = BTreeSet::from_iter(entries.map(|entry| anchor.cnodes[entry].region));
-        for (hidden, entry) in code.hidden.iter_mut().zip(&code.library_entry) {
-            if entry.is_some_and(|entry| statements.contains(&anchor.cnodes[entry].region)) {
+        let call = |cnode: usize| {
+            let entry = self.library_entry[cnode].filter(is_fortran)?;
+            Some((anchor.cnodes[self.owner[cnode]].region, anchor.cnodes[entry].region))
+        };
+        let calls = Vec::from_iter((0..anchor.cnodes.len()).map(call));
+        let formatting = calls.iter().zip(&self.hidden).filter(|(_, hidden)| **hidden == Some(HiddenLoss::Formatting));
+        let (functions, entries): (BTreeSet<_>, BTreeSet<_>) = formatting.filter_map(|(call, _)| *call).unzip();
+        let is_statement = |entry: usize| {
+            let name = &anchor.regions[entry].name;
+            entries.contains(&entry) || name.starts_with("_gfortran_st_") || name.starts_with("_gfortran_transfer_")
+        };
+        for (hidden, call) in self.hidden.iter_mut().zip(calls) {
+            if call.is_some_and(|(function, entry)| functions.contains(&function) && is_statement(entry)) {
                 *hidden = Some(HiddenLoss::Formatting);
             }
         }
-        code
     }
 
     /// The name of the program's own function that a cnode belongs to.
     pub fn function_of(&self, anchor: &Anchor, cnode: usize) -> String {
         anchor.region_of(self.owner[cnode]).name.clone()
     }
+}
+
+/// For each cnode, whether it is a function that a general-purpose library has called within itself. Lists of call paths
+/// leave those out, since the user can change only the call of the library.
+pub fn library_internals(anchor: &Anchor) -> Vec<bool> {
+    let is_internal = |(cnode, entry): (usize, Option<usize>)| {
+        entry.is_some_and(|entry| entry != cnode) && paradigm_of(anchor.region_of(cnode)) == Some(Paradigm::Function)
+    };
+    CodeOwners::new(anchor).library_entry.into_iter().enumerate().map(is_internal).collect()
 }

@@ -98,13 +98,15 @@ impl ReportText<'_> {
         let largest = largest.map(|entry| format!(" The largest loss is {}: {}.", entry.title, self.share(entry.time)));
         let unchecked = advice.unchecked.iter().map(|unchecked| unchecked.check);
         let unchecked = format!(" Not looked at: {}.", Vec::from_iter(unchecked).join("; "));
+        let is_part = self.report.is_focused() || self.report.period.is_some();
+        let what = if is_part { "this part of the run" } else { "this run" };
         match advice.healthy {
-            Some(true) => format!("none. No loss reaches 5%, so this run is healthy.{unchecked}"),
+            Some(true) => format!("none. No loss reaches 5%, so {what} is healthy.{unchecked}"),
             Some(false) => format!(
                 "time is lost, but no pattern that could be checked has 5% of it.{}{unchecked}",
                 largest.unwrap_or_default()
             ),
-            None => "none, as too little was measured to judge this run.".to_owned(),
+            None => format!("none, as too little was measured to judge {what}."),
         }
     }
 

@@ -85,7 +85,7 @@ impl IssuePattern {
                 "Pack small messages and reductions together; for large ones, shrink the surface between subdomains. \
                  Put ranks that talk much on one node, and check that MPI uses the fast network."),
             Self::Communication => (Aspect::Mpi, "Communication",
-                "Even the busiest rank is often in MPI: call it less often, or overlap it with computation.",
+                "Call MPI less often, or overlap it with computation.",
                 "The cure depends on whether that time is waiting or transfer, which this profile does not tell."),
             Self::ThreadImbalance => (Aspect::OpenMp, "Thread imbalance",
                 "Share the region's work more evenly, as with schedule(dynamic) or schedule(guided).",

@@ -26,7 +26,7 @@ pub struct HotFunction {
     /// The seconds, summed over all threads.
     pub time: f64,
     pub samples: u64,
-    /// The mean time divided by the largest, and the instructions per cycle, at the largest call path.
+    /// The mean time divided by the largest, and the instructions per cycle, if one call path has nearly all time.
     pub balance: Option<f64>,
     pub ipc: Option<f64>,
 }
@@ -84,12 +84,12 @@ pub(crate) fn hot_functions(
             library: library.map(str::to_owned),
             time: row.time,
             samples: row.samples,
-            balance: if library.is_some() {
-                paths.subtrees.by_cnode[largest].balance()
-            } else {
-                paths.balance[largest]
+            balance: match library {
+                _ if main.len() > 1 => None,
+                Some(_) => paths.subtrees.by_cnode[largest].balance(),
+                None => paths.balance[largest],
             },
-            ipc: ipc(largest).filter(|_| library.is_none()),
+            ipc: ipc(largest).filter(|_| library.is_none() && main.len() == 1),
         }
     };
     rows.into_iter().take(LISTED_CALL_PATHS).map(describe).collect()

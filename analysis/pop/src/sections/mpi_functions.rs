@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_cube::Anchor;
+use popmeter_cube::{Anchor, Cnode};
 use popmeter_metrics::{Metric, Paradigm, SizeClass};
 use serde::Serialize;
 
@@ -39,16 +39,19 @@ pub(crate) struct MessageSizeFold {
     /// For each metric of the profile, the class that it counts.
     classes: Vec<Option<SizeClass>>,
     has_sizes: bool,
+    /// For each cnode, the first region that has the name of its own. A merged profile may have several.
     region_of_cnode: Vec<usize>,
     by_region: BTreeMap<usize, [f64; SizeClass::COUNT]>,
 }
 
 impl MessageSizeFold {
     pub fn new(anchor: &Anchor, metrics: &KnownMetrics) -> Self {
+        let mut first_named = BTreeMap::new();
+        let region = |cnode: &Cnode| *first_named.entry(&anchor.regions[cnode.region].name).or_insert(cnode.region);
         Self {
             classes: metrics.classify(|metric| SizeClass::ALL.into_iter().find(|class| class.metric() == metric)),
             has_sizes: metrics.has(Metric::Messages),
-            region_of_cnode: anchor.cnodes.iter().map(|cnode| cnode.region).collect(),
+            region_of_cnode: anchor.cnodes.iter().map(region).collect(),
             by_region: BTreeMap::new(),
         }
     }
@@ -69,7 +72,9 @@ impl MessageSizeFold {
         for (cnode, &region) in self.region_of_cnode.iter().enumerate() {
             let at = |quantity| paths.at(quantity, cnode);
             let is_mpi = at(PathQuantity::Mpi) > 0.0 || paradigm_of(&anchor.regions[region]) == Some(Paradigm::Mpi);
-            if is_mpi && at(PathQuantity::Mpi) + at(PathQuantity::Visits) > 0.0 {
+            // Score-P has an artificial region of MPI's paradigm, `PARALLEL`, around the whole program.
+            let is_function = anchor.regions[region].role != "artificial" && anchor.regions[region].name != "PARALLEL";
+            if is_mpi && is_function && at(PathQuantity::Mpi) + at(PathQuantity::Visits) > 0.0 {
                 let function = functions.entry(region).or_default();
                 function.time += at(PathQuantity::Mpi);
                 function.waiting = waits.has_waits().then(|| function.waiting.unwrap_or(0.0) + waits.waiting[cnode]);

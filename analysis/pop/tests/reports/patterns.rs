@@ -2,7 +2,7 @@
 
 use popmeter_metrics::Metric;
 use popmeter_pop::convention::{SLICES_HEADER, SLICES_MEMBER, attribute};
-use popmeter_pop::{BudgetItem, IssuePattern, Period, Report};
+use popmeter_pop::{Analysis, BudgetItem, IssuePattern, Period, Report};
 
 use crate::advice::{needs, paths, patterns, region};
 use crate::assert_same;
@@ -133,8 +133,42 @@ fn formatting_is_found_in_each_language_under_the_function_that_asks_for_it() {
         .sampled(unnamed, &[2.0])
         .sampled(&format!("{unnamed}/snprintf in libc.so.6"), &[4.0]);
     assert_budget(&run.report(), [(BudgetItem::Work, 0.0), (BudgetItem::FormattedIo, 6.0)]);
-    let own = GeneratedProfile::own(&[1]).sampled("main/my_printf_table", &[4.0]);
-    assert_eq!(own.report().advice.healthy, Some(true));
+}
+
+#[test]
+fn binary_output_is_no_formatting_even_if_another_function_writes_text() {
+    let transfer = "_gfortran_transfer_real_write in libgfortran.so.5";
+    for binary in [transfer, "std::ostream::write in libstdc++.so.6", "my_printf_table"] {
+        let run = GeneratedProfile::own(&[1])
+            .sampled(&format!("main/dump/{binary}"), &[9.9])
+            .sampled(&format!("main/log/{transfer}/snprintf in libc.so.6"), &[0.1]);
+        assert_budget(&run.report(), [(BudgetItem::Work, 9.9), (BudgetItem::FormattedIo, 0.1)]);
+    }
+}
+
+#[test]
+fn a_library_is_a_focus_and_its_inner_functions_are_no_phases() {
+    let run = GeneratedProfile::own(&[1]).sampled("main", &[1.0]);
+    let run = run.sampled("main/dgemm_ in libopenblas.so.0/kernel in libopenblas.so.0", &[3.0]);
+    assert_same([run.analyse(&focus(&["[libopenblas]"], &[])).runtime], [3.0]);
+    let phases = run.analyse(&Analysis { by_region: true, ..Analysis::default() }).by_region.unwrap();
+    assert_eq!(Vec::from_iter(phases.iter().map(|phase| phase.path.join("/"))), ["main", "main/dgemm_"]);
+}
+
+#[test]
+fn a_pruned_profile_is_not_said_to_be_free_of_hidden_losses() {
+    let report = GeneratedProfile::own(&[1]).sampled("main", &[1.0]).attribute(attribute::PRUNED, "true").report();
+    assert!(needs(&report, "Allocation and formatting of text").ends_with("before it was pruned"));
+}
+
+#[test]
+fn a_focus_with_all_samples_has_no_sampling_noise() {
+    let with_rest = |rest: f64| {
+        let run = GeneratedProfile::own(&[1, 1]).sampled("main/solve", &[0.4, 0.6]);
+        let run = run.in_mpi("main/solve/MPI_Barrier", &[0.2, 0.0]).sampled("main/rest", &[rest; 2]);
+        patterns(&run.analyse(&focus(&["solve"], &[])))
+    };
+    assert_eq!([with_rest(0.0), with_rest(10.0)], [vec![IssuePattern::LoadImbalance], vec![]]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use popmeter_metrics::TimeClass;
 use popmeter_pop::convention::{SLICES_HEADER, SLICES_MEMBER, attribute};
 use popmeter_pop::{Analysis, Error, IssuePattern, Layout, Model, Period, PeriodBound, View};
 
+use crate::advice::{needs, patterns};
 use crate::assert_same;
 use crate::generated::GeneratedProfile;
 
@@ -101,4 +102,12 @@ fn a_damaged_line_is_named_and_other_line_ends_do_no_harm() {
         let error = with_member(lines() + line).open().analyse(&Analysis::default()).unwrap_err();
         assert_eq!(error.to_string(), "it is damaged (line 9 of popmeter.slices.csv cannot be read)", "{line}");
     }
+}
+
+#[test]
+fn a_period_has_findings_of_openmp_and_says_that_it_cannot_see_file_calls_of_mpi() {
+    let run = with_member(lines()).add("main/MPI_File_write", "time mpi mpi_io", &[1.0, 0.0, 0.0]);
+    let report = run.analyse(&period(PeriodBound::Seconds(0.0), PeriodBound::Seconds(1.0)));
+    assert_eq!(patterns(&report), [IssuePattern::SerialCode, IssuePattern::ThreadSynchronisation]);
+    assert!(needs(&report, "File I/O through MPI").ends_with("in place of a period"));
 }

@@ -1,7 +1,8 @@
 //! The time of each call path in both runs.
 //!
 //! Calls of one function from several lines of one caller are a single path here. They would read the same, and their
-//! lines move when the program is edited between the runs.
+//! lines move when the program is edited between the runs. A call of a general-purpose library is a single path too,
+//! with all that the library does for it.
 
 use std::collections::HashMap;
 
@@ -25,11 +26,14 @@ impl PathChange {
         let mut by_name = HashMap::new();
         // For each cnode, its index in `paths`.
         let mut places: Vec<usize> = Vec::new();
+        let is_internal = popmeter_pop::library_internals(union);
         for (cnode, called) in union.cnodes.iter().enumerate() {
-            let key = (called.parent.map(|parent| places[parent]), &union.region_of(cnode).name);
-            let place = *by_name.entry(key).or_insert_with(|| {
-                paths.push(Self { cnode, times: [0.0; 2], samples: 0.0 });
-                paths.len() - 1
+            let caller = called.parent.map(|parent| places[parent]);
+            let place = caller.filter(|_| is_internal[cnode]).unwrap_or_else(|| {
+                *by_name.entry((caller, &union.region_of(cnode).name)).or_insert_with(|| {
+                    paths.push(Self { cnode, times: [0.0; 2], samples: 0.0 });
+                    paths.len() - 1
+                })
             });
             places.push(place);
             for (index, run) in runs.iter().enumerate() {

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use popmeter_cube::algebra::{AlgebraPlan, is_difference};
 use popmeter_cube::Location;
+use popmeter_cube::algebra::{AlgebraPlan, is_difference};
 use popmeter_metrics::{LocationKind, Metric};
 use popmeter_pop::{Error, Report, Selection, covered, location_kind, matches, rests_on_samples};
 

@@ -48,5 +48,5 @@ fn what_was_not_measured_is_null() {
     }
     assert_eq!(profile.anchor.metric("mpi_latesender"), None);
     let text = case.popmeter(&["report", "--focus", "MPI_Barrier", "out"]).run().stdout;
-    assert!(text.lines().any(|line| line.contains("Load Balance") && line.ends_with("not available")));
+    assert!(text.lines().any(|line| line.contains("Serialisation") && line.contains("not available, as")));
 }

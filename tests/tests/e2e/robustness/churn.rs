@@ -7,23 +7,23 @@ use popmeter_tests::{Case, MpiFamily};
 /// pool.
 #[test]
 fn memory_does_not_grow_with_the_objects_that_have_gone() {
-    const ROUNDS: i64 = 6000;
     let case = Case::new(MpiFamily::OpenMpi);
     case.build("robustness/churn.c", &[]);
-    for (kind, call) in [
-        ("communicators", "MPI_Comm_free"),
-        ("windows", "MPI_Win_fence"),
-        ("datatypes", "MPI_Bcast"),
-        ("requests", "MPI_Rget"),
-        ("file_requests", "MPI_File_iread_at"),
+    // A kind whose rounds log little needs more of them, until the log's buffers have reached their size.
+    for (kind, call, rounds) in [
+        ("communicators", "MPI_Comm_free", 6000),
+        ("windows", "MPI_Win_fence", 6000),
+        ("datatypes", "MPI_Bcast", 6000),
+        ("requests", "MPI_Rget", 6000),
+        ("file_requests", "MPI_File_iread_at", 24_000),
     ] {
         // The event log spills to disk and sampling is off, so neither can account for growth.
-        let options = ["--memory=64K", "--spill=.", "--sample=off", "./app", kind, &ROUNDS.to_string()];
+        let options = ["--memory=64K", "--spill=.", "--sample=off", "./app", kind, &rounds.to_string()];
         let growth: i64 = case.measured(1, &options).run().stdout.trim().parse().unwrap();
         // A table entry that was left behind would take over 60 bytes for each round.
-        assert!(growth < 8 * ROUNDS, "{kind} have added {growth} bytes");
+        assert!(growth < 8 * rounds, "{kind} have added {growth} bytes");
         let profile = case.profile();
-        assert_eq!(profile.at("visits", call), [1.5 * ROUNDS as f64]);
+        assert_eq!(profile.at("visits", call), [1.5 * rounds as f64]);
         profile.assert_all_matched();
     }
 }

@@ -35,7 +35,7 @@ fn threads_that_cannot_be_measured_are_never_passed_off_as_pure_mpi() {
     let assert_unmeasured = |case: &Case, job: TestJob<'_>, cause: &str| {
         let output = passive(job).run();
         let profile = case.profile();
-        assert!(profile.has_note(cause) && output.count_in_stderr("OpenMP was not measured") == 1);
+        assert!(profile.has_note(cause) && output.count_in_stderr("OpenMP was not measured, so") == 1);
         assert!(profile.summary["standard"]["parallel"].is_null() && profile.summary["time"]["openmp"].is_null());
         assert_eq!(profile.anchor.metric("omp_time"), None);
         assert_efficiencies(&profile.summary, &[("/multiplicative/mpi_parallel", 1.0)]);

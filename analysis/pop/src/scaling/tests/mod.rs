@@ -278,6 +278,6 @@ fn names_stay_text() {
     let mut odd = run(1, 1, 8.0, 8.0);
     odd.report.program = "=<b>|\x1b[2J*".into();
     let table = strong(&[odd, run(2, 1, 4.0, 8.0)]);
-    assert!(table.markdown().starts_with("## =\\<b\\>\\|"), "{}", table.markdown());
+    assert!(table.markdown().starts_with("## \\=\\<b>\\|"), "{}", table.markdown());
     assert!(!table.markdown().contains('\x1b') && !table.text().contains("\x1b[2J") && !table.csv().contains('='));
 }
