@@ -7,7 +7,7 @@
 
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, RegisterRule};
 use gimli::{UnwindContext, UnwindExpression, UnwindSection};
-use popmeter_arch::{DWARF_FOLLOWED, DWARF_RETURN_ADDRESS, SAVED_REGISTERS};
+use popmeter_arch::{DWARF_FOLLOWED, DWARF_RETURN_ADDRESS, FRAME_POINTER, SAVED_REGISTERS};
 
 /// A register that walks follow, as an index into [`DWARF_FOLLOWED`].
 pub type RegisterIndex = u8;
@@ -48,6 +48,24 @@ pub struct UnwindRule {
     /// Whether the kernel built this frame to run a signal handler. The "caller" was then interrupted, so its address
     /// is that of an instruction yet to run, and not one that follows a call.
     pub is_signal_frame: bool,
+}
+
+impl UnwindRule {
+    /// The rule at the first instruction of any function.
+    pub const AT_ENTRY: Self = Self {
+        cfa: RegisterOffset(STACK_POINTER, 8),
+        is_cfa_indirect: false,
+        return_address: SavedAt::InFrame(-8),
+        saved: [SavedAt::Unchanged; SAVED_REGISTERS],
+        is_signal_frame: false,
+    };
+
+    /// The guess for code without unwind information: that it keeps a frame pointer, as most JIT compilers' code does.
+    pub const BY_FRAME_POINTER: Self = {
+        let mut saved = [SavedAt::Unknown; SAVED_REGISTERS];
+        saved[FRAME_POINTER] = SavedAt::InFrame(-16);
+        Self { cfa: RegisterOffset(FRAME_POINTER as RegisterIndex, 16), saved, ..Self::AT_ENTRY }
+    };
 }
 
 type EhSection = EndianSlice<'static, NativeEndian>;

@@ -86,6 +86,8 @@ pub struct TickRate {
 }
 
 impl TickRate {
+    pub const ONE_NANOSECOND: Self = Self { ticks: 1, nanos: 1 };
+
     pub fn between(first: Stamp, last: Stamp) -> Self {
         Self { ticks: last.ticks.saturating_sub(first.ticks).max(1), nanos: last.nanos.saturating_sub(first.nanos) }
     }

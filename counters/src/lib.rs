@@ -21,5 +21,5 @@ mod usage;
 pub use clock::{Clock, Stamp, TickRate, monotonic_nanos, process_cpu_nanos, thread_cpu_nanos};
 pub use plan::{CounterPlan, ThreadCounters, diagnose};
 pub use reading::CounterReading;
-pub use timer::{CpuTimer, SAMPLE_SIGNAL, is_sample, is_sample_signal_blocked, timers_never_interrupt};
-pub use usage::{brief_usage, peak_memory, thread_id, thread_usage};
+pub use timer::{CpuTimer, SAMPLE_SIGNAL, TimerKind, is_sample, is_sample_signal_blocked, timer_kind};
+pub use usage::{blocked_signals, brief_usage, peak_memory, thread_id, thread_usage};

@@ -26,9 +26,17 @@ fn read(file: &str) -> Option<String> {
 /// The usage of a living thread of this process since that thread started. `thread` is its [`thread_id`].
 pub fn thread_usage(thread: i32) -> Option<Usage> {
     let [stat, status, schedstat] = ["stat", "status", "schedstat"].map(|file| read(&format!("task/{thread}/{file}")));
-    // This is how the kernel encodes the id of another thread's CPU-time clock, as `pthread_getcpuclockid` does.
-    let cpu_clock = !thread << 3 | 6;
-    parse(&stat?, &status?, schedstat.as_deref(), clock::read(cpu_clock))
+    parse(&stat?, &status?, schedstat.as_deref(), clock::read(cpu_clock_of(thread)))
+}
+
+/// The id of a thread's CPU-time clock, encoded as `pthread_getcpuclockid` does.
+pub(crate) fn cpu_clock_of(thread: i32) -> libc::clockid_t {
+    !thread << 3 | 6
+}
+
+/// The signals that a living thread of this process blocks, with signal 1 in the lowest bit.
+pub fn blocked_signals(thread: i32) -> Option<u64> {
+    u64::from_str_radix(field(&read(&format!("task/{thread}/status"))?, "SigBlk")?, 16).ok()
 }
 
 /// The usage of the calling thread, as far as `getrusage` gives it. This is much cheaper than [`thread_usage`], but

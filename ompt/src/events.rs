@@ -16,7 +16,7 @@ use crate::coverage;
 pub const KIND_WORD: usize = 0;
 /// The address of the outlined body. With OMPT, it is the return address of the call that has forked the team.
 pub const CODE_WORD: usize = 1;
-/// The argument of the outlined body.
+/// The argument of the outlined body. With OMPT, it is 1 for the body of a `teams` construct, and otherwise 0.
 pub const DATA_WORD: usize = 2;
 
 /// The kind of a team whose region ends with a call of `GOMP_parallel_end`.

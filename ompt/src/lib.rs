@@ -16,7 +16,8 @@ mod tool;
 
 use popmeter_callpath::linking::SymbolScope;
 
-pub use coverage::why_threads_are_unmeasured;
+pub use coverage::{is_in_runtime, why_threads_are_unmeasured};
+pub use gomp::imports::note_on_unknown_entry_points;
 pub use gomp::tasks::note_on_unmeasured_tasks;
 
 /// Finds the OpenMP runtime, if it is loaded. `start_measurement` will be called whenever a team is forked while no

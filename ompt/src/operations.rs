@@ -37,3 +37,5 @@ operations! {
 /// The creation of a task by code from LLVM's compilers. In a profile it equals [`CREATE_TASK`]. Its address tells the
 /// OMPT tool that it has to measure the task, whereas GCC's tasks are measured by their trampolines.
 pub static CREATE_LLVM_TASK: Operation = Operation { name: "!$omp create task", class: CallClass::TaskCreation };
+/// The same for [`TASKLOOP`].
+pub static LLVM_TASKLOOP: Operation = Operation { name: "!$omp taskloop", class: CallClass::Taskwait };

@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_int, c_uint};
 use std::ops::RangeInclusive;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use coverage::{disable, names_other_tools};
 use popmeter_callpath::linking::{NextDefinition, SymbolScope, is_own};
@@ -16,7 +16,7 @@ use popmeter_profile::{EventSite, enter, enter_and, entry_point, leave, with_kno
 use popmeter_recording::Operation;
 
 use crate::coverage::OTHER_TOOL;
-use crate::events::{CODE_WORD, FORKED_THROUGH_OMPT, KIND_WORD};
+use crate::events::{CODE_WORD, DATA_WORD, FORKED_THROUGH_OMPT, KIND_WORD};
 use crate::omp_tools::{ompt_data_t, ompt_start_tool_result_t};
 use crate::{coverage, events, omp_tools as ompt, operations};
 
@@ -85,6 +85,7 @@ unsafe extern "C" fn initialize(look_up: ompt::ompt_function_lookup_t, _: c_int,
             })
         })
     };
+    coverage::note_runtime_of_tool(look_up.map_or(0, |look_up| look_up as usize));
     coverage::IS_TOOL_ACTIVE.store(all_set, Ordering::Relaxed);
     if !all_set {
         disable("its runtime lacks some of the OMPT events that are needed");
@@ -110,16 +111,25 @@ unsafe fn arguments(call: InterceptedCall) -> [usize; 6] {
     std::array::from_fn(|index| unsafe { call.argument(index) })
 }
 
+/// The address of the data word of the first team's initial task, from the start of a `teams` construct until that task
+/// starts a region. LLVM's runtime reports the construct's body as a parallel region of that task, with as many threads as
+/// a region inside it may have. But only one thread runs it.
+static TASK_OF_FIRST_TEAM: AtomicUsize = AtomicUsize::new(0);
+
 unsafe extern "C-unwind" fn parallel_begin(call: InterceptedCall) -> usize {
     // SAFETY: the runtime calls this as `ompt_callback_parallel_begin`, whose third argument points to the region's
     // data word.
     unsafe {
-        let [_, _, data, _, flags, caller] = arguments(call);
+        let [task, _, data, _, flags, caller] = arguments(call);
         let site = EventSite::callback(&operations::PARALLEL, call.origin(), caller);
         let is_league = flags as c_uint & ompt::ompt_parallel_league != 0;
         let team = if is_league { None } else { events::fork(site) };
+        let is_body_of_teams = task != 0 && task == TASK_OF_FIRST_TEAM.load(Ordering::Relaxed);
+        if is_body_of_teams {
+            TASK_OF_FIRST_TEAM.store(0, Ordering::Relaxed);
+        }
         if let Some(team) = team {
-            team.set_payload([FORKED_THROUGH_OMPT, caller, 0]);
+            team.set_payload([FORKED_THROUGH_OMPT, caller, is_body_of_teams.into()]);
         } else {
             with_known_thread(|thread| {
                 thread.openmp.skip_fork();
@@ -142,16 +152,22 @@ extern "C" fn parallel_end() {
 unsafe extern "C" fn implicit_task(
     endpoint: ompt::ompt_scope_endpoint_t,
     data: *const ompt_data_t,
-    _task: *mut ompt_data_t,
+    task: *mut ompt_data_t,
     size: c_uint,
     index: c_uint,
     flags: c_int,
 ) {
-    if endpoint == ompt::ompt_scope_begin && flags as c_uint & ompt::ompt_task_initial != 0 && index > 0 {
-        with_thread(|thread| thread.openmp.leave_last_team(&mut thread.core));
+    if endpoint == ompt::ompt_scope_begin && flags as c_uint & ompt::ompt_task_initial != 0 {
+        // The program's own initial task has the index 1.
+        if index == 0 {
+            TASK_OF_FIRST_TEAM.store(task as usize, Ordering::Relaxed);
+        } else {
+            with_thread(|thread| thread.openmp.leave_last_team(&mut thread.core));
+        }
     } else if endpoint == ompt::ompt_scope_begin && flags as c_uint & ompt::ompt_task_implicit != 0 {
         // SAFETY: the runtime passes the region's data word.
         if let Some(team) = unsafe { team_of(data) } {
+            let size = if team.payload(DATA_WORD) == 0 { size } else { 1 };
             with_thread(|thread| thread.openmp.begin(&mut thread.core, team, index, size));
         }
     }
@@ -320,9 +336,13 @@ unsafe extern "C" fn task_create(
     caller: usize,
 ) {
     let creator = with_thread(|thread| {
+        let of_llvm = [&operations::CREATE_LLVM_TASK, &operations::LLVM_TASKLOOP];
         Ok(match thread.open_call() {
-            Some((operation, creator)) => creator.filter(|_| std::ptr::eq(operation, &operations::CREATE_LLVM_TASK)),
-            None => Some(caller).filter(|&caller| !is_own(caller)),
+            Some((operation, creator)) => creator.filter(|_| of_llvm.iter().any(|&it| std::ptr::eq(operation, it))),
+            None if is_own(caller) => None,
+            // The runtime divides a long taskloop with tasks of its own, whose children belong to the same construct.
+            None if coverage::is_in_runtime_of_tool(caller) => thread.openmp.running_task().map(|code| code + 1),
+            None => Some(caller),
         })
     });
     // The address before the return address lies inside the creating call. A measured task whose creator is not known

@@ -6,11 +6,13 @@
 //!
 //! Each module uses only those that are listed after it:
 //!
+//! - [`following`] has the threads that the program starts sampled, even if they make no measured call.
 //! - `thread_local` is the way in. It lends a wrapper the calling thread's [`Thread`], and contains faults.
 //! - [`paradigms`] has the state and the events that are particular to MPI, OpenMP, file I/O and user regions.
 //! - `thread` has what all paradigms share: entering and leaving a call, finding its call path, and logging it.
 //! - `recorder` has what the threads of a process share, and reads them all into a recording.
 //! - `sampler` takes one thread's stack samples, and `event_log` holds the pages of the event log.
+//! - `started_threads` lists the living threads that the program has started.
 //! - `polls` adds up the tests and probes that find nothing, and finds the loops that only wait by repeating them.
 //! - `accounting` adds up one thread's times and counts for each call path.
 //! - [`entry`] gives a wrapper the arguments of an intercepted call, and forwards the call.
@@ -19,12 +21,14 @@ mod accounting;
 pub mod entry;
 mod event_log;
 mod exclusive_cell;
+pub mod following;
 mod location;
 pub mod paradigms;
 mod polls;
 mod recorder;
 mod sampler;
 mod single_writer;
+mod started_threads;
 mod thread;
 mod thread_local;
 
@@ -37,6 +41,6 @@ pub use thread::region_stack::RegionKey;
 pub use thread::site::EventSite;
 pub use thread::state::{ThreadCore, Visit};
 pub use thread_local::{
-    begin_pause, end_pause, enter, enter_and, enter_call, hold_samples, leave, leave_and, note_jump,
-    reserve_thread_key, sample, with_known_thread, with_thread,
+    begin_blocking, begin_pause, end_blocking, end_pause, enter, enter_and, enter_call, hold_samples, leave, leave_and,
+    note_jump, reserve_thread_key, sample, with_known_thread, with_thread,
 };

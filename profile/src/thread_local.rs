@@ -10,7 +10,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use popmeter_callpath::Interruption;
+use popmeter_callpath::{Interruption, Origin};
+use popmeter_counters::{is_sample_signal_blocked, monotonic_nanos};
 use popmeter_primitives::{Mutex, OutOfMemory, holds_lock, try_leak, try_on_own_stack, without_reentry};
 
 use crate::accounting::thread_profile::RecorderContext;
@@ -19,7 +20,8 @@ use crate::exclusive_cell::{ExclusiveBorrow, ExclusiveCell};
 use crate::paradigms::Thread;
 use crate::polls::Pause;
 use crate::recorder::process::{Recorder, RecorderFault};
-use crate::sampler::ThreadSampler;
+use crate::sampler::{ThreadSampler, blocked_time_to_record};
+use crate::started_threads::{self, StartedThread};
 use crate::thread::site::EventSite;
 use crate::thread::state::{ThreadCore, Visit};
 
@@ -95,13 +97,15 @@ unsafe extern "C" fn on_thread_exit(_: *mut c_void) {
 /// Ends the observation of the calling thread, which is about to exit.
 fn detach(local: &'static ThreadLocalState) -> Result<(), OutOfMemory> {
     static HELPERS: AtomicUsize = AtomicUsize::new(0);
-    let is_reusable = |thread: &Thread| {
-        thread.openmp.is_idle_worker(thread)
-            || (thread.is_helper_between_calls()
-                && !thread.openmp.is_in_team()
-                && HELPERS.fetch_add(1, Ordering::Relaxed) >= OWN_LOCATIONS)
+    let is_reusable = |thread: &mut Thread| -> Result<bool, OutOfMemory> {
+        let is_helper = thread.is_helper_between_calls() && !thread.openmp.is_in_team();
+        // The threads of a pool take over each other's locations, so there are as many as have ever run at once.
+        let may_be_in_pool = thread.is_followed() && (!thread.has_made_calls || local.sampler.has_worked());
+        thread.end_followed()?;
+        Ok(thread.openmp.is_idle_worker(thread)
+            || (is_helper && (may_be_in_pool || HELPERS.fetch_add(1, Ordering::Relaxed) >= OWN_LOCATIONS)))
     };
-    let will_be_reused = local.thread.try_borrow_mut().is_some_and(|thread| is_reusable(&thread));
+    let will_be_reused = local.thread.try_borrow_mut().map_or(Ok(false), |mut thread| is_reusable(&mut thread))?;
     local.sampler.end(will_be_reused);
     close_counters(local);
     if will_be_reused {
@@ -121,24 +125,36 @@ fn exit_key() -> Option<libc::pthread_key_t> {
     *KEY.get_or_init(|| (unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) } == 0).then_some(key))
 }
 
-/// Reserves the key by which the recorder learns that a thread exits. To be called early, since for any but the first
+/// Reserves the keys by which the recorder learns that a thread exits. To be called early, since for any but the first
 /// 32 keys of a process, the C library calls `malloc` on each thread.
 pub fn reserve_thread_key() {
     exit_key();
+    started_threads::reserve_key();
+}
+
+/// The occasions on which a thread gets its state.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Attachment {
+    /// It makes its first measured call.
+    AtCall,
+    /// It is followed, and has just started.
+    AtStart,
+    /// It is followed, and is in the handler of its first signal.
+    InHandler,
 }
 
 /// Gives the calling thread its state for `recorder`.
 #[cold]
 #[inline(never)]
-fn attach(recorder: &'static Recorder) -> Option<&'static ThreadLocalState> {
+pub(crate) fn attach(recorder: &'static Recorder, how: Attachment) -> Option<()> {
     // SAFETY: the function takes no arguments, and always returns the address of the calling thread's `errno`.
     let errno = unsafe { libc::__errno_location() };
     // PAPI calls the program's `malloc` meanwhile, which may be instrumented and so lead here again.
-    without_reentry(|| contained(recorder, errno, || try_on_own_stack(|| make_local(recorder, errno))))?
+    without_reentry(|| contained(recorder, errno, || try_on_own_stack(|| make_local(recorder, errno, how))))?
 }
 
 /// Takes over the state of a thread that has exited, or makes a new one.
-fn make_local(recorder: &'static Recorder, errno: *mut c_int) -> Result<&'static ThreadLocalState, OutOfMemory> {
+fn make_local(recorder: &'static Recorder, errno: *mut c_int, how: Attachment) -> Result<(), OutOfMemory> {
     if let Some(of_earlier_recorder) = local() {
         close_counters(of_earlier_recorder);
     }
@@ -166,13 +182,28 @@ fn make_local(recorder: &'static Recorder, errno: *mut c_int) -> Result<&'static
     }
     // The state is borrowed during the next steps, so that the files which PAPI opens are not measured as the program's.
     let mut thread = local.thread.try_borrow_mut().expect("no call is under way");
-    local.sampler.begin();
+    local.sampler.begin(how == Attachment::InHandler);
     if let Some(period) = recorder.options.sample_period {
         (recorder.options.before_sampling)();
-        local.sampler.start_sampling(period, recorder.events(), thread.locator.stack_size());
+        let is_blocked = how != Attachment::InHandler && is_sample_signal_blocked();
+        local.sampler.start_sampling(period, recorder.events(), thread.locator.stack_size(), is_blocked);
     }
-    thread.open_counters();
-    Ok(local)
+    // Counters take descriptors and time, which a followed thread is worth only once it calls MPI or OpenMP.
+    thread.has_made_calls = how == Attachment::AtCall;
+    if thread.has_made_calls {
+        thread.open_counters();
+    }
+    Ok(())
+}
+
+pub(crate) fn is_attached() -> bool {
+    attached().is_some()
+}
+
+#[cold]
+#[inline(never)]
+fn attach_at_call() -> Option<&'static ThreadLocalState> {
+    attach(Recorder::running()?, Attachment::AtCall).and_then(|()| local())
 }
 
 /// The calling thread's state, if it has one for the running recorder.
@@ -185,7 +216,7 @@ fn attached() -> Option<&'static ThreadLocalState> {
 /// running, if the state is already lent, or if `action` fails.
 #[inline(always)]
 pub fn with_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
-    lend(attached().or_else(|| Recorder::running().and_then(attach))?, action)
+    lend(attached().or_else(attach_at_call)?, action)
 }
 
 /// Like [`with_thread`], but does nothing on a thread that has no state yet.
@@ -323,6 +354,22 @@ pub fn end_pause(pause: Pause, began: u64) {
     }
 }
 
+/// To be called before a call that may block. If the thread is being sampled and is computing, this returns a time to pass
+/// to [`end_blocking`] afterwards. Both keep `errno`, and are safe in a signal handler.
+#[inline]
+pub fn begin_blocking() -> Option<u64> {
+    let local = attached().filter(|local| local.sampler.is_sampling())?;
+    local.thread.try_borrow_mut()?.is_computing().then(monotonic_nanos)
+}
+
+/// Records that the thread has been blocked in the call at `origin`.
+#[inline(never)]
+pub fn end_blocking(began: u64, origin: Origin) {
+    let Some(nanos) = blocked_time_to_record(began, monotonic_nanos()) else { return };
+    let Some(local) = attached().filter(|_| !holds_lock()) else { return };
+    lend(local, |thread| try_on_own_stack(|| local.sampler.add_blocked(origin, thread.sample_scope(), nanos)));
+}
+
 /// Takes a sample of the calling thread. To be called by the handler of the sampler's signal.
 pub fn sample(at: &Interruption) {
     // A sample may allocate, which it cannot if the interrupted code holds a lock.
@@ -332,9 +379,9 @@ pub fn sample(at: &Interruption) {
             let mut borrow = local.thread.try_borrow_mut();
             let interrupted = borrow.as_deref_mut().and_then(|Thread { core, .. }| {
                 core.end_call_if_left(at.stack_pointer);
-                let ceiling = core.regions.ceiling(core.base);
+                let scope = core.sample_scope();
                 // A sample in a polling loop would give the loop a share of the real work that follows the same call.
-                (!core.polls.is_waiting(&core.profile)).then_some((&mut core.profile, ceiling))
+                (!core.polls.is_waiting(&core.profile)).then_some((&mut core.profile, scope))
             });
             local.sampler.sample(at, interrupted)
         })
@@ -344,5 +391,6 @@ pub fn sample(at: &Interruption) {
 /// Stops the calling thread's sampling timer if `is_held`, and otherwise lets it go on. Returns whether that has
 /// changed anything. It may change `errno`.
 pub fn hold_samples(is_held: bool) -> bool {
-    local().is_some_and(|local| local.sampler.hold(is_held))
+    let has_changed_first_signal = StartedThread::current().is_some_and(|entry| entry.hold(is_held));
+    local().is_some_and(|local| local.sampler.hold(is_held)) || has_changed_first_signal
 }

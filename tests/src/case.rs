@@ -95,6 +95,7 @@ impl Case {
             ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
             ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
             ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+            ("OPENBLAS_NUM_THREADS", "1"),
             // Searching for network cards and GPUs would take two thirds of a short job's time.
             ("OMPI_MCA_pml", "ob1"),
             ("HWLOC_COMPONENTS", "-gl,-opencl,-pci,-linuxio"),

@@ -25,9 +25,13 @@ pub const SUMMARY_FILE: &str = "summary.json";
 pub const START_UP: &str = "[start-up]";
 /// The artificial region that holds all that the program did while it had the measurement stopped.
 pub const MEASUREMENT_OFF: &str = "[measurement off]";
-/// The artificial region for computation that no sample has hit. Such time is known only to lie somewhere below the
+/// The artificial region for computation that no sample has hit. Such time is taken to lie somewhere below the
 /// region's parent.
 pub const UNSAMPLED: &str = "[unsampled computation]";
+/// The artificial region for the time that its parent has spent in a call that blocks, such as a sleep or a join.
+pub const BLOCKED: &str = "[blocked]";
+/// The library of the functions that a JIT compiler has generated.
+pub const GENERATED_CODE: &str = "[generated code]";
 
 /// The metric names of the hardware events that reports interpret. All events are counted in useful time only.
 pub mod counter {

@@ -80,7 +80,7 @@ fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
         .map(|frame| Node { parent: 0, frame });
     let recording = Recording {
         nodes: main.into_iter().chain(CALLS.iter().map(|call| Node { parent: 1, frame: Frame::Call(call) })).collect(),
-        modules: vec![Module { path: "/app".into(), fingerprint: 0, is_program: false }],
+        modules: vec![Module { path: "/app".into(), ..Module::default() }],
         threads: vec![ThreadRecording {
             calls: (0..3).map(totals).collect(),
             computation,

@@ -121,7 +121,9 @@ impl<'a, T: Transport> Reduction<'a, T> {
             code.and_then(|code| self.attempt_alone(|| Attribution::new(&code, &names, rank, &parameters)));
         let table_cells = match &attribution {
             // A rank whose time slices cannot be computed still has its other values in the profile.
-            Ok(own) => self.attempt_alone(|| slices::cells(own.measurement, rank, &parameters)).unwrap_or_default(),
+            Ok(own) => self
+                .attempt_alone(|| slices::cells(own.measurement, &own.profile, rank, &parameters))
+                .unwrap_or_default(),
             Err(_) => Vec::new(),
         };
         Ok(LocalResults { parameters, attribution, table_cells, notes: self.process.notes.clone(), replay: None })

@@ -1,8 +1,9 @@
 //! A table of all executable segments, for the handler of the sampling signal.
 //!
 //! The handler must not ask the loader where an address belongs, because the loader takes a lock that the interrupted
-//! thread may hold. So this table is filled outside the handler and read without a lock. Entries are only ever
-//! appended: the segments of an unloaded module stay, marked as unloaded, because samples still refer to them.
+//! thread may hold. So this table is filled when a measurement starts, and is read without a lock. The handler adds a
+//! library that is loaded later when it first meets its code. Entries are only ever appended:
+//! the segments of an unloaded module stay, marked as unloaded, because samples still refer to them.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -12,9 +13,10 @@ use popmeter_primitives::{Mutex, try_leak};
 use popmeter_recording::ModuleId;
 
 use crate::eh_frame::UnwindTable;
-use crate::loader::epoch;
+use crate::loader::link_map::with_library_at;
 use crate::loader::modules::module_at;
 use crate::loader::object::{LoadedObject, find_object};
+use crate::loader::waiting_code::WaitingCode;
 
 /// The most segments that the table holds. Samples in segments that come later cannot be placed.
 const CAPACITY: usize = 4096;
@@ -39,6 +41,9 @@ pub(crate) struct CodeSegment {
     pub signature: ModuleSignature,
     /// Whether the module is a part of the C library, or defines `calloc` in its place.
     pub is_c_library: bool,
+    /// Whether the module is popmeter itself.
+    pub is_own: bool,
+    pub waiting: WaitingCode,
     pub is_unloaded: AtomicBool,
     /// Whether any sampled stack has had a frame in this segment.
     pub is_sampled: AtomicBool,
@@ -47,8 +52,8 @@ pub(crate) struct CodeSegment {
 }
 
 static TABLE: [OnceLock<&'static CodeSegment>; CAPACITY] = [const { OnceLock::new() }; CAPACITY];
-/// Whether a sample has fallen into code that the table lacks.
-static IS_STALE: AtomicBool = AtomicBool::new(false);
+/// This is held while entries are appended. Its holder never waits for the loader.
+static WRITER: Mutex<()> = Mutex::new(());
 
 fn all() -> impl Iterator<Item = &'static CodeSegment> {
     TABLE.iter().map_while(|code| code.get().copied())
@@ -58,15 +63,11 @@ fn loaded() -> impl Iterator<Item = &'static CodeSegment> {
     all().filter(|code| !code.is_unloaded.load(Ordering::Relaxed))
 }
 
-/// The loaded segment that holds the address `pc`. If there is none, the next measured call of any thread refreshes the
-/// table. This function is async-signal-safe.
+/// The loaded segment that holds `pc`, which must be the address of code on the calling thread's stack. The thread must
+/// hold none of popmeter's locks.
 pub(crate) fn find(pc: usize) -> Option<&'static CodeSegment> {
-    let code = loaded().find(|code| code.range.contains(&pc));
-    if code.is_none() {
-        IS_STALE.store(true, Ordering::Relaxed);
-        epoch::advance();
-    }
-    code
+    let known = || loaded().find(|code| code.range.contains(&pc));
+    known().or_else(|| with_library_at(pc, add).and_then(|()| known()))
 }
 
 impl CodeSegment {
@@ -88,38 +89,37 @@ fn signature(object: &LoadedObject<'_>) -> Option<ModuleSignature> {
     Some(ModuleSignature { address, words })
 }
 
-/// Adds the executable segments that have been loaded since the last call. Does nothing if another thread is doing so.
-pub fn refresh() {
-    static WRITER: Mutex<()> = Mutex::new(());
-    // Waiting for `WRITER` could deadlock: its holder may be waiting for the loader's lock, which this thread may hold.
-    let Some(_writer) = WRITER.try_lock() else { return };
-    let mut free = TABLE[all().count()..].iter();
-    find_object(|object| {
-        let signature = signature(object).filter(|_| !loaded().any(|code| code.belongs_to(object)))?;
-        for (range, _) in object.segments(libc::PT_LOAD).filter(|(_, flags)| flags & libc::PF_X != 0) {
+/// Adds the executable segments of `object`, unless the table has them.
+fn add(object: &LoadedObject<'_>) {
+    let _writer = WRITER.lock();
+    let Some(signature) = signature(object).filter(|_| !loaded().any(|code| code.belongs_to(object))) else { return };
+    let executable = object.segments(libc::PT_LOAD).filter(|(_, flags)| flags & libc::PF_X != 0);
+    for ((range, _), place) in executable.zip(&TABLE[all().count()..]) {
+        let code = CodeSegment {
+            range,
+            bias: object.bias(),
             // SAFETY: the signal handler consults the table only for code on its thread's stack, outside `dlclose`, and
             // after it has checked `is_unloaded` and the signature.
-            let table = unsafe { object.unwind_table() };
-            let code = CodeSegment {
-                range,
-                bias: object.bias(),
-                table,
-                signature,
-                is_c_library: object.is_c_library() || object.definitions().find(c"calloc").is_some(),
-                is_unloaded: AtomicBool::new(false),
-                is_sampled: AtomicBool::new(false),
-                module: OnceLock::new(),
-            };
-            free.next()?.set(try_leak(code).ok()?).ok();
-        }
-        None::<()>
-    });
+            table: unsafe { object.unwind_table() },
+            signature,
+            is_c_library: object.is_c_library() || object.definitions().find(c"calloc").is_some(),
+            is_own: object.is_own(),
+            waiting: WaitingCode::of(object),
+            is_unloaded: AtomicBool::new(false),
+            is_sampled: AtomicBool::new(false),
+            module: OnceLock::new(),
+        };
+        let Ok(code) = try_leak(code) else { return };
+        place.set(code).ok();
+    }
 }
 
-pub(crate) fn refresh_if_stale() {
-    if IS_STALE.swap(false, Ordering::Relaxed) {
-        refresh();
-    }
+/// Adds the executable segments of all loaded objects.
+pub fn refresh() {
+    find_object(|object| {
+        add(object);
+        None::<()>
+    });
 }
 
 /// Looks up the modules of all sampled segments while they are still loaded, since samples outlive their code.

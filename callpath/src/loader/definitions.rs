@@ -21,6 +21,7 @@ pub struct Definition<'a> {
     pub name: &'a CStr,
     /// The symbol's place in the table.
     pub(crate) index: usize,
+    pub address: usize,
     /// The address of the function, if the symbol is a plain function.
     pub function: Option<usize>,
 }
@@ -100,7 +101,7 @@ impl<'a> Definitions<'a> {
         }
         let name = CStr::from_bytes_until_nul(self.strings.get(symbol.st_name.get(NativeEndian) as usize..)?).ok()?;
         let address = self.bias.wrapping_add(symbol.st_value.get(NativeEndian) as usize);
-        Some(Definition { name, index, function: (symbol.st_type() == elf::STT_FUNC).then_some(address) })
+        Some(Definition { name, index, address, function: (symbol.st_type() == elf::STT_FUNC).then_some(address) })
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = Definition<'a>> {

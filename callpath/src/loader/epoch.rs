@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::generation::invalidate_hits;
 
-/// Increases at the start and at the end of each `dlclose`, and whenever a sample falls into unknown code.
+/// Increases at the start and at the end of each `dlclose`.
 pub(super) static EPOCH: AtomicU64 = AtomicU64::new(0);
 /// The number of calls of `dlclose` that are in progress.
 pub(super) static CLOSING: AtomicU64 = AtomicU64::new(0);

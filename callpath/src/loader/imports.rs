@@ -61,6 +61,11 @@ impl<'a> LoadedObject<'a> {
         self.symbol_pointers().filter(|slot| !slot.is_defined)
     }
 
+    /// The names of the symbols that the object takes from others.
+    pub fn imported_names(&self) -> impl Iterator<Item = &'a CStr> {
+        self.imports().map(|import| import.symbol)
+    }
+
     pub(crate) fn symbol_pointers(&self) -> impl Iterator<Item = ImportSlot<'a>> {
         let symbols: &[Sym64<NativeEndian>] = entries(self.table(elf::DT_SYMTAB).unwrap_or_default());
         let strings = self.sized_table(elf::DT_STRTAB, elf::DT_STRSZ);

@@ -5,11 +5,14 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use popmeter_primitives::Mutex;
-use popmeter_recording::{FINGERPRINTED_SEGMENTS, Module, ModuleId, fingerprint};
+use popmeter_recording::{Address, FINGERPRINTED_SEGMENTS, KnownFunction, Module, ModuleId, ModuleKind, fingerprint};
 
 use crate::eh_frame::UnwindTable;
 use crate::loader::memory_map::{mappings, read_memory_map};
 use crate::loader::object::{LoadedObject, find_object, is_own};
+
+/// What the kernel adds to the path of a mapped file that is gone.
+const DELETED: &[u8] = b" (deleted)";
 
 /// Every module seen so far, indexed by its id. None is ever removed, since recorded call paths outlive a `dlclose`.
 static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
@@ -30,7 +33,41 @@ pub fn module_at(address: usize) -> Option<ModuleId> {
     MappedModule::find(address).map(|mapping| mapping.module)
 }
 
-fn intern(module: Module) -> ModuleId {
+/// The address of code that is in no file.
+pub(crate) fn generated_address(pc: usize) -> Address {
+    let module = Module { path: b"[generated code]".to_vec(), kind: ModuleKind::Generated, ..Module::default() };
+    Address { module: intern(module), offset: pc as u64, function: pc as u64 }
+}
+
+/// The functions that are exported by the libraries whose files have been deleted or replaced since they were loaded.
+/// `is_wanted` is asked about each module's id and each function's offset.
+pub fn exported_functions(is_wanted: impl Fn(ModuleId, u64) -> bool) -> Vec<KnownFunction> {
+    let maps = read_memory_map().unwrap_or_default();
+    let mut deleted = Vec::from_iter(mappings(&maps).filter(|(_, path)| path.is_some_and(|it| it.ends_with(DELETED))));
+    deleted.dedup_by_key(|(_, path)| *path);
+    let mut functions = Vec::new();
+    for (range, _) in deleted {
+        // The executable can still be read through `/proc`, with all of its symbols.
+        let Some(id) = module_at(range.start).filter(|&id| !module(id).is_program) else { continue };
+        find_object(|object| {
+            object.segment_at(range.start)?;
+            for definition in object.definitions().all() {
+                let offset = definition.function.map(|address| address.wrapping_sub(object.bias()) as u64);
+                functions.extend(offset.filter(|&offset| is_wanted(id, offset)).map(|function| KnownFunction {
+                    module: id,
+                    function,
+                    name: definition.name.to_string_lossy().into_owned(),
+                    first_line: 0,
+                    lacks_scope: false,
+                }));
+            }
+            Some(())
+        });
+    }
+    functions
+}
+
+pub(crate) fn intern(module: Module) -> ModuleId {
     let mut modules = MODULES.lock();
     if let Some(id) = modules.iter().position(|known| *known == module) {
         return id as ModuleId;
@@ -71,7 +108,7 @@ impl MappedModule {
         })?;
         let is_program = name.is_empty();
         let path = if name.starts_with(b"/") { name } else { mapped_file(pc).unwrap_or_else(|| started_file(name)) };
-        let module = Module { path, fingerprint, is_program };
+        let module = Module { path, fingerprint, is_program, kind: ModuleKind::Binary };
         mapping.is_runtime |= module.is_openmp_runtime();
         mapping.module = intern(module);
         Some(mapping)
@@ -84,7 +121,7 @@ fn mapped_file(address: usize) -> Option<Vec<u8>> {
     let maps = read_memory_map()?;
     let (_, path) = mappings(&maps).find(|(range, _)| range.contains(&address))?;
     let path = path?;
-    Some(path.strip_suffix(b" (deleted)").unwrap_or(path).to_vec())
+    Some(path.strip_suffix(DELETED).unwrap_or(path).to_vec())
 }
 
 /// The best guess for a module's path without `/proc`: its `name`, or for the executable the path that was started.

@@ -11,6 +11,12 @@ use crate::eh_frame::UnwindTable;
 pub struct LoadedObject<'a>(&'a libc::dl_phdr_info);
 
 impl<'a> LoadedObject<'a> {
+    /// # Safety
+    /// The name and the program headers must be readable, and the object must stay mapped while the result is used.
+    pub(super) unsafe fn described_by(info: &'a libc::dl_phdr_info) -> Self {
+        Self(info)
+    }
+
     /// The path by which the object was loaded, which may be relative. It is empty for the executable.
     pub fn name(&self) -> &'a CStr {
         // SAFETY: the loader gives every object a name.

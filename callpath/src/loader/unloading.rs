@@ -53,10 +53,7 @@ impl UnloadDetector {
         if CLOSING.load(Ordering::SeqCst) == 0 {
             self.epoch = epoch;
         }
-        let unloads = on_own_stack(|| {
-            code_table::refresh_if_stale();
-            find_object(|object| Some(object.unload_count())).unwrap_or_default()
-        });
+        let unloads = on_own_stack(|| find_object(|object| Some(object.unload_count())).unwrap_or_default());
         std::mem::replace(&mut self.unloads, unloads) != unloads
     }
 }

@@ -5,14 +5,19 @@
 //! users:
 //!
 //! - `walker` unwinds from a measured call. It may allocate and take locks. Its results go into the `cache`, so that
-//!   most calls need no walk at all.
-//! - `samples` unwinds from the handler of the sampling signal, where it may do neither.
+//!   most calls need no walk at all. Those with Python's frames go into the `python_cache`.
+//! - `sample_walk` unwinds from the handler of the sampling signal, where it may not ask the loader. `samples` stores
+//!   its results.
+//!
+//! Both follow frame pointers through code that is in no file, and put Python's frames among the native ones.
 //!
 //! `runtime_unwinder` wraps the C runtime's slow but portable unwinder. It serves `POPMETER_PORTABLE=on`, and
 //! `signal_handlers`, which tells whether the thread is running one of the program's signal handlers.
 
 pub(crate) mod cache;
+pub(crate) mod python_cache;
 mod runtime_unwinder;
+pub(crate) mod sample_walk;
 pub(crate) mod samples;
 pub(crate) mod signal_handlers;
 mod stack_memory;

@@ -1,47 +1,28 @@
-//! Takes the stack samples of one thread, and stores them as a tree.
+//! Stores the stack samples of one thread as a tree.
 //!
-//! A sample is taken in a signal handler, so modules come from the lock-free code table, and the only lock that is
-//! taken is that of popmeter's own allocator. Each sample carries a tag and a fixed number of
-//! amounts, whose meaning is up to the caller. (The recorder's tag names the call that preceded the sample, and its
-//! amounts are CPU time and counter values.) Samples with the same tag and stack share a node, where their amounts are
-//! summed.
-
-use std::sync::atomic::Ordering;
-
-use gimli::UnwindContext;
+//! Each sample carries a tag and a fixed number of amounts, whose meaning is up to the caller. (The recorder's tag names
+//! the call that preceded the sample, and its amounts are times and counter values.) Samples with the same tag, kind and
+//! stack share a node, where their amounts are summed.
 
 use popmeter_arch::Interruption;
 use popmeter_primitives::{OutOfMemory, try_on_own_stack};
-use popmeter_recording::Address;
+use popmeter_recording::{Address, SampleKind};
 
-use crate::eh_frame::UnwindRule;
-use crate::loader::code_table::{self, CodeSegment, ModuleSignature};
 use crate::loader::epoch;
-use crate::unwind::stack_memory::StackMemory;
-use crate::unwind::step::{FrameCursor, MAX_FRAMES, WalkEnd};
+use crate::unwind::sample_walk::{SampleScope, SampleUnwinder, SampledFrame};
+use crate::unwind::step::WalkEnd;
 
 /// The most nodes in a tree. A sample that needs a new node in a full tree is dropped.
 const MAX_NODES: usize = 1 << 16;
-/// The number of entries in each thread's direct-mapped cache of unwind rules.
-const CACHED_RULES: usize = 512;
-
-/// One frame of a sampled stack, with its addresses as they are in memory.
-#[derive(Clone, Copy)]
-struct SampledFrame {
-    code: &'static CodeSegment,
-    /// An address inside the instruction that the frame is executing.
-    pc: usize,
-    /// The start of the function that contains `pc`.
-    function: usize,
-}
 
 /// What tells a node of the tree from its siblings.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum SampleLabel {
     /// Labels a child of the root, where each sample's path starts. `is_lost` says that the walk did not reach the
     /// ceiling or the outermost frame.
     Start {
         tag: u64,
+        kind: SampleKind,
         is_lost: bool,
     },
     Frame(SampledFrame),
@@ -59,10 +40,11 @@ struct SampleNode {
     sums: u32,
 }
 
-/// All samples of a thread that have the same stack and the same tag.
+/// All samples of a thread that have the same stack, tag and kind.
 pub struct SampledStack {
     /// The tag that was given to [`SampleTree::take`].
     pub tag: u64,
+    pub kind: SampleKind,
     /// The code address of each frame, innermost first.
     pub frames: Vec<Address>,
     /// `Outermost` if the stack is complete up to the ceiling, and otherwise `Lost`.
@@ -73,17 +55,6 @@ pub struct SampledStack {
     pub has_latest: bool,
     /// For each of the amounts that were given to [`SampleTree::take`], its sum over these samples.
     pub sums: Vec<u64>,
-}
-
-/// The state of the unwinder that runs in the signal handler.
-struct SampleUnwinder {
-    memory: StackMemory,
-    /// A direct-mapped cache from a code address to its frame and unwind rule.
-    rules: Vec<Option<(SampledFrame, Option<UnwindRule>)>>,
-    /// Scratch space for evaluating unwind information.
-    context: Box<UnwindContext<usize>>,
-    /// The frames of the last walk, innermost first.
-    frames: Vec<SampledFrame>,
 }
 
 /// The samples of one thread, or of several threads that have used it one after the other.
@@ -101,64 +72,11 @@ pub struct SampleTree {
     latest: u32,
 }
 
-impl SampleUnwinder {
-    fn for_this_thread() -> Self {
-        let memory = StackMemory::of_this_thread();
-        Self { memory, rules: vec![None; CACHED_RULES], context: Box::default(), frames: Vec::new() }
-    }
-
-    /// The frame and the unwind rule at the code address `pc`, or `None` if that is in no known module.
-    fn frame_at(&mut self, pc: usize) -> Option<(SampledFrame, Option<UnwindRule>)> {
-        let index = (pc ^ pc >> 9) % CACHED_RULES;
-        if let Some((frame, rule)) = self.rules[index]
-            && frame.pc == pc
-            && !frame.code.is_unloaded.load(Ordering::Relaxed)
-        {
-            return Some((frame, rule));
-        }
-        let code = code_table::find(pc)?;
-        if !self.is_still_loaded(code.signature) {
-            code.is_unloaded.store(true, Ordering::Relaxed);
-            return None;
-        }
-        code.is_sampled.store(true, Ordering::Relaxed);
-        let (function, rule) = code.table.as_ref()?.look_up(pc, &mut self.context).unwrap_or((code.range.start, None));
-        Some(*self.rules[index].insert((SampledFrame { code, pc, function }, rule)))
-    }
-
-    /// Whether a module's signature is still in memory. Its last word is not compared, because that may lie beyond the
-    /// end of a very short section.
-    fn is_still_loaded(&mut self, ModuleSignature { address, words }: ModuleSignature) -> bool {
-        (0..3).all(|index| self.memory.read(address + 8 * index) == Some(words[index]))
-    }
-
-    /// Fills `self.frames` with the interrupted stack, up to the stack address `ceiling`.
-    fn walk(&mut self, at: &Interruption, ceiling: usize) -> WalkEnd {
-        self.frames.clear();
-        // The walk may read the red zone below the stack pointer, and the registers that the kernel has saved for the
-        // handler.
-        self.memory.begin(at.stack_pointer.wrapping_sub(popmeter_arch::RED_ZONE).min(at.registers[0]));
-        let mut cursor = FrameCursor::interrupted(at);
-        while self.frames.len() < MAX_FRAMES {
-            if cursor.stack_pointer >= ceiling {
-                return WalkEnd::Outermost;
-            }
-            let Some((frame, rule)) = self.frame_at(cursor.instruction()) else { return WalkEnd::Lost };
-            self.frames.push(frame);
-            let Some(rule) = rule else { return WalkEnd::Lost };
-            if let Err(end) = cursor.step(&rule, &mut |address| self.memory.read(address)) {
-                return end;
-            }
-        }
-        WalkEnd::TooDeep
-    }
-}
-
 impl SampleTree {
     /// Prepares for taking samples on the calling thread. Each sample will have `width` amounts.
     pub fn prepare(&mut self, width: usize) {
         if let Some(unwinder) = &mut self.unwinder {
-            unwinder.memory = StackMemory::of_this_thread();
+            unwinder.move_to_this_thread();
         }
         self.width = width;
     }
@@ -169,25 +87,43 @@ impl SampleTree {
         self.unwinder = None;
     }
 
-    /// Adds a sample of the interrupted stack, up to the stack address `ceiling`. The interrupted code must hold none
-    /// of popmeter's locks. No sample is taken while any thread is inside `dlclose`.
-    pub fn take(&mut self, at: &Interruption, ceiling: usize, tag: u64, amounts: &[u64]) -> Result<(), OutOfMemory> {
-        if epoch::is_unloading() { Ok(()) } else { try_on_own_stack(|| self.add(at, ceiling, tag, amounts)) }
+    /// Adds a sample of the stack at `at`, and returns its kind. `is_blocked` says that the thread has just returned from
+    /// a call that blocks.
+    ///
+    /// The interrupted code must hold none of popmeter's locks. No sample is taken while any thread is inside `dlclose`.
+    pub fn take(
+        &mut self,
+        at: &Interruption,
+        scope: SampleScope,
+        tag: u64,
+        is_blocked: bool,
+        amounts: &[u64],
+    ) -> Result<Option<SampleKind>, OutOfMemory> {
+        if epoch::is_unloading() {
+            return Ok(None);
+        }
+        try_on_own_stack(|| {
+            let unwinder = self.unwinder.get_or_insert_with(SampleUnwinder::for_this_thread);
+            let is_lost = unwinder.walk(at, scope.ceiling) != WalkEnd::Outermost;
+            let kind = match is_blocked {
+                _ if unwinder.frames.is_empty() => return Ok(None),
+                true => SampleKind::Blocked,
+                false if unwinder.is_spinning(at) => SampleKind::Spinning,
+                false => SampleKind::Computing,
+            };
+            let is_lost = unwinder.add_python_frames(scope, is_lost);
+            self.add(SampleLabel::Start { tag, kind, is_lost }, amounts).map(|()| Some(kind))
+        })
     }
 
-    fn add(&mut self, at: &Interruption, ceiling: usize, tag: u64, amounts: &[u64]) -> Result<(), OutOfMemory> {
+    /// Adds the frames of the last walk below `start`.
+    fn add(&mut self, start: SampleLabel, amounts: &[u64]) -> Result<(), OutOfMemory> {
         let Self { unwinder, nodes, sums, width, latest } = self;
-        let unwinder = unwinder.get_or_insert_with(SampleUnwinder::for_this_thread);
-        let is_lost = unwinder.walk(at, ceiling) != WalkEnd::Outermost;
-        if unwinder.frames.is_empty() {
-            return Ok(());
-        }
         if nodes.is_empty() {
-            let label = SampleLabel::Start { tag: 0, is_lost: false };
-            nodes.push(SampleNode { label, parent: 0, first_child: 0, next_sibling: 0, count: 0, sums: 0 });
+            nodes.push(SampleNode { label: start, parent: 0, first_child: 0, next_sibling: 0, count: 0, sums: 0 });
         }
-        let frames = unwinder.frames.iter().rev().map(|&frame| SampleLabel::Frame(frame));
-        let mut labels = std::iter::once(SampleLabel::Start { tag, is_lost }).chain(frames);
+        let frames = unwinder.iter().flat_map(|unwinder| unwinder.frames.iter().rev());
+        let mut labels = std::iter::once(start).chain(frames.map(|&frame| SampleLabel::Frame(frame)));
         let Some(index) = labels.try_fold(0, |parent, label| find_or_add_child(nodes, parent, label)) else {
             return Ok(());
         };
@@ -197,7 +133,9 @@ impl SampleTree {
             leaf.sums = sums.len() as u32;
             sums.resize(sums.len() + *width, 0);
         }
-        *latest = index;
+        if !matches!(start, SampleLabel::Start { kind: SampleKind::Blocked, .. }) {
+            *latest = index;
+        }
         leaf.count = leaf.count.saturating_add(1);
         for (sum, &amount) in sums[leaf.sums as usize..][..*width].iter_mut().zip(amounts) {
             *sum = sum.saturating_add(amount);
@@ -213,16 +151,23 @@ impl SampleTree {
             let mut frames = Vec::new();
             loop {
                 match node.label {
-                    SampleLabel::Frame(SampledFrame { code, pc, function }) => {
-                        let [offset, function] = [pc, function].map(|address| address.wrapping_sub(code.bias) as u64);
-                        frames.push(Address { module: code.module()?, offset, function });
+                    SampleLabel::Frame(frame) => {
+                        frames.push(frame.address()?);
                         node = &self.nodes[node.parent as usize];
                     }
-                    SampleLabel::Start { tag, is_lost } => {
+                    SampleLabel::Start { tag, kind, is_lost } => {
                         let end = if is_lost { WalkEnd::Lost } else { WalkEnd::Outermost };
                         let sums = self.sums[leaf.sums as usize..][..self.width].to_vec();
                         let has_latest = std::ptr::eq(leaf, &self.nodes[self.latest as usize]);
-                        return Some(SampledStack { tag, frames, end, count: leaf.count.into(), has_latest, sums });
+                        return Some(SampledStack {
+                            tag,
+                            kind,
+                            frames,
+                            end,
+                            count: leaf.count.into(),
+                            has_latest,
+                            sums,
+                        });
                     }
                 }
             }
@@ -230,30 +175,12 @@ impl SampleTree {
     }
 }
 
-/// Whether the interrupted code is known to be outside the C library and the program's allocator, so that the signal
-/// handler may call functions that take their locks. That is so if the whole stack can be unwound, and only its
-/// outermost frames, which have started the thread, lie in those modules. This must run on a stack of popmeter's.
-pub fn is_outside_c_library(at: &Interruption) -> bool {
-    /// `_start`, `__libc_start_main` and its helper, or `clone` and `start_thread`.
-    const STARTING_FRAMES: usize = 3;
-    let mut unwinder = SampleUnwinder::for_this_thread();
-    !epoch::is_unloading()
-        && unwinder.walk(at, usize::MAX) == WalkEnd::Outermost
-        && unwinder.frames.first().is_some_and(|innermost| !innermost.code.is_c_library)
-        && unwinder.frames.iter().rev().skip(STARTING_FRAMES).all(|frame| !frame.code.is_c_library)
-}
-
 /// The child of `parent` that has this label. It is added if it is new. Returns `None` if the tree is full.
 fn find_or_add_child(nodes: &mut Vec<SampleNode>, parent: u32, label: SampleLabel) -> Option<u32> {
-    let is_same = |other: SampleLabel| match (label, other) {
-        (SampleLabel::Start { tag: a, is_lost: x }, SampleLabel::Start { tag: b, is_lost: y }) => (a, x) == (b, y),
-        (SampleLabel::Frame(a), SampleLabel::Frame(b)) => a.pc == b.pc && std::ptr::eq(a.code, b.code),
-        _ => false,
-    };
     let first = nodes[parent as usize].first_child;
     let mut siblings = std::iter::successors(Some(first), |&node| Some(nodes[node as usize].next_sibling))
         .take_while(|&node| node != 0);
-    if let Some(child) = siblings.find(|&node| is_same(nodes[node as usize].label)) {
+    if let Some(child) = siblings.find(|&node| nodes[node as usize].label == label) {
         return Some(child);
     }
     if nodes.len() >= MAX_NODES {

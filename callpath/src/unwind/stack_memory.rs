@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-const PAGE: usize = 4096;
+use crate::memory::{PAGE, is_page_readable};
+
 /// More than the size of glibc's descriptor of a thread.
 const DESCRIPTOR_BYTES: usize = 4096;
 
@@ -79,12 +80,8 @@ impl StackMemory {
     /// Asks the kernel whether the page of `address` is readable. This changes `errno`.
     fn probe(&mut self, address: usize) -> bool {
         let page = Some(address / PAGE);
-        if self.probed_page != page && address >= PAGE {
-            // SAFETY: the kernel first reads the new signal mask from `address`, and fails with EFAULT if it cannot.
-            // Only then does it reject the invalid operation -1 with EINVAL, so the mask never changes. Sandboxes that
-            // forbid process_vm_readv allow this call.
-            unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0, 8) };
-            self.probed_page = page.filter(|_| std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL));
+        if self.probed_page != page {
+            self.probed_page = page.filter(|&page| is_page_readable(page));
         }
         self.probed_page == page
     }

@@ -1,4 +1,4 @@
-//! One step of a stack walk: from a frame to its caller. It is safe code, since memory is read through a closure.
+//! One step of a stack walk: from a frame to its caller. The stack is read through a closure.
 //!
 //! A saved register is read only when a rule needs its value. So the words that are read are exactly those on which the
 //! call path depends, and the address of each follows from the words before it. The path cache relies on both facts.
@@ -6,6 +6,7 @@
 use popmeter_arch::{Interruption, SAVED_REGISTERS};
 
 use crate::eh_frame::{RegisterOffset, STACK_POINTER, SavedAt, UnwindRule};
+use crate::memory::{Memory, ProbedMemory};
 use crate::unwind::runtime_unwinder::CallerFrame;
 
 /// The most frames that a walk follows.
@@ -84,6 +85,13 @@ impl FrameCursor {
     /// address, since the return address itself may belong to the next source line or function.
     pub fn instruction(&self) -> usize {
         self.return_address.wrapping_sub((!self.interrupted).into())
+    }
+
+    /// Whether the frame can be one of generated code, given that it is in no module. Otherwise a wrong rule has led to a
+    /// word that is no return address.
+    pub fn may_be_generated_code(&self) -> bool {
+        let before = || ProbedMemory::default().bytes(self.return_address.wrapping_sub(8));
+        self.interrupted || before().is_some_and(popmeter_arch::ends_in_call)
     }
 
     fn evaluate(

@@ -8,8 +8,9 @@ use popmeter_primitives::{FastMap, OutOfMemory, own_stack};
 use popmeter_recording::Address;
 
 use crate::eh_frame::UnwindRule;
-use crate::loader::modules::MappedModule;
+use crate::loader::modules::{MappedModule, generated_address};
 use crate::loader::unloading::UnloadDetector;
+use crate::python::{Interpreter, NativeFrame, add_python_frames, look_for_interpreter};
 use crate::unwind::runtime_unwinder::{self, CallerFrame};
 use crate::unwind::stack_memory::StackMemory;
 use crate::unwind::step::{FrameCursor, MAX_FRAMES, Origin, StackWord, WalkEnd};
@@ -24,6 +25,11 @@ pub struct UnwoundStack {
     /// The code address of each frame, innermost first.
     pub frames: Vec<Address>,
     pub end: WalkEnd,
+    /// If the path also depends on the thread's Python frames: their digest.
+    pub python: Option<u64>,
+    has_signal_frame: bool,
+    /// Where each of the native frames lies.
+    natives: Vec<NativeFrame>,
     /// The stack words that the walk has read, in that order.
     words: Vec<StackWord>,
     /// Whether the walk has read a word outside the thread's own stack, or has used the C runtime's unwinder.
@@ -56,6 +62,8 @@ struct InstructionInfo {
     /// Whether the address is in an OpenMP runtime or in popmeter.
     is_runtime: bool,
     address: Address,
+    /// The address in memory at which the function starts.
+    function: usize,
     /// Whether `.eh_frame` covers the address. `rule` can still be `None`, if popmeter cannot evaluate the entry.
     has_unwind_entry: bool,
     rule: Option<UnwindRule>,
@@ -138,7 +146,10 @@ impl Walker {
     /// above the address `ceiling`.
     pub fn walk(&mut self, origin: Origin, mut limit: WalkLimit, ceiling: usize) -> Result<&UnwoundStack, OutOfMemory> {
         self.stack.frames.clear();
+        self.stack.natives.clear();
         self.stack.words.clear();
+        self.stack.python = None;
+        self.stack.has_signal_frame = false;
         self.stack.is_uncacheable = self.callers.is_some() && origin.stack_pointer < ceiling;
         if self.stack.is_uncacheable
             && let Some(callers) = &mut self.callers
@@ -152,13 +163,16 @@ impl Walker {
         let mut cursor = FrameCursor::new(origin);
         self.stack.end = loop {
             let FrameCursor { return_address, stack_pointer, .. } = cursor;
+            if let Some(callee) = self.stack.natives.last_mut() {
+                callee.top = stack_pointer;
+            }
             if stack_pointer >= ceiling {
                 break WalkEnd::Ceiling { return_address, stack_pointer };
             }
             if self.stack.frames.len() == MAX_FRAMES {
                 break WalkEnd::TooDeep;
             }
-            let Some(code) = self.code_at(cursor.instruction())? else { break WalkEnd::Lost };
+            let Some(code) = self.code_of(&cursor)? else { break WalkEnd::Lost };
             let (stack, memory) = (&mut self.stack, &mut self.memory);
             match (limit, code.is_runtime) {
                 (WalkLimit::RuntimeAfter(caller), false) if caller == return_address => limit = WalkLimit::Runtime,
@@ -168,6 +182,8 @@ impl Walker {
             if !matches!(limit, WalkLimit::RuntimeAfter(_)) {
                 stack.frames.try_reserve(1)?;
                 stack.frames.push(code.address);
+                stack.natives.try_reserve(1)?;
+                stack.natives.push(NativeFrame { function: code.function, top: 0 });
             }
             if let Some(callers) = &mut self.callers {
                 match callers.pop().filter(|_| code.has_unwind_entry) {
@@ -177,6 +193,7 @@ impl Walker {
                 continue;
             }
             let Some(rule) = code.rule else { break WalkEnd::Lost };
+            stack.has_signal_frame |= rule.is_signal_frame && !is_calibration;
             // A step reads at most two words for the frame address, two for the return address, and one per register.
             stack.words.try_reserve(4 + SAVED_REGISTERS)?;
             let mut read = |address| {
@@ -195,13 +212,43 @@ impl Walker {
         Ok(&self.stack)
     }
 
+    /// Puts the thread's Python frames into the result of the last walk, and returns that. `is_whole_stack` says that the
+    /// walk was meant to reach the thread's first frame.
+    pub fn add_python_frames(&mut self, is_whole_stack: bool) -> &UnwoundStack {
+        let stack = &mut self.stack;
+        let was_lost = matches!(stack.end, WalkEnd::Lost | WalkEnd::TooDeep);
+        let is_whole_stack = is_whole_stack && (was_lost || stack.end == WalkEnd::Outermost);
+        if let Some(is_lost) = add_python_frames(&mut stack.frames, &stack.natives, was_lost, is_whole_stack) {
+            if is_lost != was_lost {
+                stack.end = if is_lost { WalkEnd::Lost } else { WalkEnd::Outermost };
+            }
+            // A signal handler may have interrupted a change of the frames, so a cache must never read them from there.
+            stack.is_uncacheable |= stack.has_signal_frame;
+            stack.python = Interpreter::current().map(Interpreter::checked_digest);
+        }
+        stack
+    }
+
+    /// What is known of the code that a frame is running, which may be generated code.
+    fn code_of(&mut self, cursor: &FrameCursor) -> Result<Option<InstructionInfo>, OutOfMemory> {
+        let pc = cursor.instruction();
+        let generated = || InstructionInfo {
+            is_runtime: false,
+            address: generated_address(pc),
+            function: pc,
+            has_unwind_entry: false,
+            rule: Some(UnwindRule::BY_FRAME_POINTER),
+        };
+        Ok(self.code_at(pc)?.or_else(|| cursor.may_be_generated_code().then(generated)))
+    }
+
     fn code_at(&mut self, pc: usize) -> Result<Option<InstructionInfo>, OutOfMemory> {
         if let Some(&code) = self.instructions.get(&pc) {
             return Ok(Some(code));
         }
         if !self.mappings.iter().any(|mapping| mapping.code.contains(&pc)) {
             self.mappings.try_reserve(1)?;
-            self.mappings.extend(MappedModule::find(pc));
+            self.mappings.extend(MappedModule::find(pc).inspect(|_| look_for_interpreter()));
         }
         let Some(mapping) = self.mappings.iter().find(|mapping| mapping.code.contains(&pc)) else { return Ok(None) };
         let entry = mapping.table.as_ref().and_then(|table| table.look_up(pc, &mut self.context));
@@ -210,6 +257,7 @@ impl Walker {
         let code = InstructionInfo {
             is_runtime: mapping.is_runtime,
             address: Address { module: mapping.module, offset: offset(pc), function: offset(function) },
+            function,
             has_unwind_entry: entry.is_some(),
             rule,
         };

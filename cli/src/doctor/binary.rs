@@ -204,27 +204,14 @@ fn openmp(elf: &Elf, libraries: &[NeededLibrary]) -> Diagnosis {
     Diagnosis::new("OpenMP", status, fact)
 }
 
-/// The paths at which the separate debug file that `.gnu_debuglink` names may be.
-fn debug_files(elf: &Elf, file: &Path) -> Vec<PathBuf> {
-    let name = elf.gnu_debuglink().ok().flatten().map(|(name, _)| String::from_utf8_lossy(name).into_owned());
-    let directory = file.canonicalize().ok().and_then(|file| Some(file.parent()?.to_owned()));
-    let Some((name, directory)) = name.zip(directory) else { return Vec::new() };
-    let system = Path::new("/usr/lib/debug");
-    let mut places =
-        vec![directory.join(".debug"), system.join(directory.strip_prefix("/").unwrap_or(&directory)), directory];
-    if let Ok(Some([first_byte, ..])) = elf.build_id() {
-        places.push(system.join(format!(".build-id/{first_byte:02x}")));
-    }
-    places.into_iter().map(|place| place.join(&name)).collect()
-}
-
 /// Checks whether call paths will have function names and source lines.
 fn symbols(elf: &Elf, file: &Path) -> Diagnosis {
     let has = |section: &str| {
         let holds = |elf: &Elf| elf.section_by_name(section).is_some();
-        holds(elf) || debug_files(elf, file).iter().any(|debug| with_elf(debug, holds) == Some(true))
+        holds(elf)
+            || popmeter_symbols::separate_debug_file(file).and_then(|debug| with_elf(&debug, holds)) == Some(true)
     };
-    let (status, fact) = if has(".debug_line") {
+    let (status, fact) = if has(".debug_line") || has(".zdebug_line") {
         (CheckStatus::Fine, "Function names, source lines and inlined functions.")
     } else if has(".symtab") {
         (

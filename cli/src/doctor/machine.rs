@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use popmeter_counters::{TimerKind, timer_kind};
 use popmeter_settings::{SampleRate, Settings};
 
 use super::diagnosis::{CheckStatus, Diagnosis};
@@ -58,8 +59,8 @@ fn sampling(rate: SampleRate, is_safe: bool) -> Diagnosis {
         SampleRate::Auto if !is_safe => (
             CheckStatus::Gap,
             format!(
-                "Before Linux 5.10 a sample can interrupt a system call. It is off, {lost}. If the program retries \
-                 after EINTR, set POPMETER_SAMPLE=on."
+                "Before Linux 5.10, samples need perf events, which are forbidden here. It is off, {lost}. Ask for \
+                 kernel.perf_event_paranoid=2, or if the program retries after EINTR, set POPMETER_SAMPLE=on."
             ),
         ),
         SampleRate::Auto => {
@@ -87,8 +88,7 @@ fn counters(wanted: &[String], (counted, gaps): (Vec<String>, Vec<String>)) -> V
 
 pub fn examine() -> Vec<Diagnosis> {
     let settings = Settings::read(std::env::vars_os()).0;
-    let mut lines =
-        vec![library(), launchers(), sampling(settings.sample, popmeter_counters::timers_never_interrupt())];
+    let mut lines = vec![library(), launchers(), sampling(settings.sample, timer_kind() != TimerKind::Interrupting)];
     lines.extend(counters(&settings.counters, popmeter_counters::diagnose(&settings.counters)));
     lines
 }

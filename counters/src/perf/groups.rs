@@ -3,22 +3,20 @@
 //! Events are opened in groups. The kernel schedules all events of a group together, and one `read` of the group's
 //! leader returns all their counts.
 //!
-//! `read` and `close` are made as raw system calls. The C library's functions are cancellation points, and popmeter
-//! exports functions of those names itself, to measure the program's file I/O.
+//! `read` is made as a raw system call. The C library's function is a cancellation point, and popmeter exports one of
+//! that name itself, to measure the program's file I/O.
 
-use std::ffi::c_int;
-use std::io::{Error, Result};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::io::Result;
 
 use perf_event_open_sys::bindings::{
-    PERF_FLAG_FD_CLOEXEC, PERF_FORMAT_GROUP, PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING,
-    perf_event_attr,
+    PERF_FORMAT_GROUP, PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
 };
-use perf_event_open_sys::{ioctls, perf_event_open};
+use perf_event_open_sys::ioctls;
 
 use popmeter_recording::MAX_EVENTS;
 
 use crate::clock::monotonic_nanos;
+use crate::perf::descriptor::PerfDescriptor;
 use crate::perf::event::PerfEvent;
 use crate::perf::rdpmc::RdpmcPage;
 use crate::reading::CounterReading;
@@ -26,84 +24,18 @@ use crate::reading::CounterReading;
 /// The most hardware events in one group. A group is counted whole or not at all, and this many fit on any processor,
 /// even while the kernel's NMI watchdog occupies one counter.
 const MOST_HARDWARE_IN_GROUP: usize = 3;
-/// The descriptors are moved to high numbers, but the search for a free one starts here at the latest, because the
-/// kernel's descriptor table grows to the highest number in use.
-const MAX_FIRST_DESCRIPTOR: u64 = 4096;
 
-/// The number of perf descriptors that all threads together have open.
-static OPEN_DESCRIPTORS: AtomicU64 = AtomicU64::new(0);
-
-/// The file descriptor of one open event.
-struct PerfDescriptor {
-    number: c_int,
-    /// The kernel's unique id of the event. The program may close the descriptor and get the same number for a file of
-    /// its own, so the id is checked before the descriptor is read or closed.
-    id: u64,
-}
-
-fn close(number: c_int) {
-    // SAFETY: both callers pass a descriptor that popmeter has opened and does not use again.
-    unsafe { libc::syscall(libc::SYS_close, number) };
-}
-
-/// The id of the event behind a descriptor, or `None` if it is not that of a perf event.
-fn id(number: c_int) -> Option<u64> {
-    let mut id = 0;
-    // SAFETY: the request writes one `u64`, and other kinds of files refuse it.
-    (unsafe { ioctls::ID(number, &mut id) } == 0).then_some(id)
-}
-
-impl PerfDescriptor {
-    /// Opens `event` for the calling thread, in the group of `leader`, or else as the disabled leader of a new group.
-    ///
-    /// To stay out of the program's way, popmeter takes at most a quarter of the descriptors that the process may have,
-    /// and none of the low numbers.
-    fn open(event: PerfEvent, leader: Option<&Self>) -> Result<Self> {
-        let size = size_of::<perf_event_attr>() as u32;
-        let mut attributes = perf_event_attr { size, type_: event.kind, ..Default::default() };
-        [attributes.config, attributes.config1, attributes.config2] = event.config;
-        attributes.read_format =
-            (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
-        attributes.set_exclude_user((!event.in_user).into());
-        attributes.set_exclude_kernel((!event.in_kernel).into());
-        attributes.set_exclude_hv((!event.in_kernel).into());
-        attributes.set_disabled(leader.is_none().into());
-        let too_many = || Error::from_raw_os_error(libc::EMFILE);
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: `limit` and `attributes` are valid structures, and `low` is a new descriptor that nothing else knows.
-        let number = unsafe {
-            libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-            if OPEN_DESCRIPTORS.load(Ordering::Relaxed) >= limit.rlim_cur / 4 {
-                return Err(too_many());
-            }
-            let leader = leader.map_or(-1, |leader| leader.number);
-            let low = perf_event_open(&mut attributes, 0, -1, leader, PERF_FLAG_FD_CLOEXEC.into());
-            if low < 0 {
-                return Err(Error::last_os_error());
-            }
-            let high =
-                libc::fcntl(low, libc::F_DUPFD_CLOEXEC, (limit.rlim_cur / 4 * 3).min(MAX_FIRST_DESCRIPTOR) as c_int);
-            close(low);
-            high
-        };
-        let id = id(number).ok_or_else(too_many)?;
-        OPEN_DESCRIPTORS.fetch_add(1, Ordering::Relaxed);
-        Ok(Self { number, id })
-    }
-
-    /// Whether the descriptor still refers to the event that was opened.
-    fn is_ours(&self) -> bool {
-        id(self.number) == Some(self.id)
-    }
-}
-
-impl Drop for PerfDescriptor {
-    fn drop(&mut self) {
-        OPEN_DESCRIPTORS.fetch_sub(1, Ordering::Relaxed);
-        if self.is_ours() {
-            close(self.number);
-        }
-    }
+/// Opens `event` for the calling thread, in the group of `leader`, or else as the disabled leader of a new group.
+fn open_event(event: PerfEvent, leader: Option<&PerfDescriptor>) -> Result<PerfDescriptor> {
+    let mut attributes = perf_event_attr { type_: event.kind, ..Default::default() };
+    [attributes.config, attributes.config1, attributes.config2] = event.config;
+    attributes.read_format =
+        (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    attributes.set_exclude_user((!event.in_user).into());
+    attributes.set_exclude_kernel((!event.in_kernel).into());
+    attributes.set_exclude_hv((!event.in_kernel).into());
+    attributes.set_disabled(leader.is_none().into());
+    PerfDescriptor::open(attributes, 0, leader)
 }
 
 /// One event of a group.
@@ -199,12 +131,12 @@ impl PerfGroups {
     /// Opens `event` in the first group that accepts it, or else in a new one. Its readings get the index `position`.
     pub fn add(&mut self, event: PerfEvent, position: usize) -> Result<()> {
         for group in self.0.iter_mut().filter(|group| group.has_room_for(event)) {
-            if let Ok(descriptor) = PerfDescriptor::open(event, Some(group.leader())) {
+            if let Ok(descriptor) = open_event(event, Some(group.leader())) {
                 group.members.push(GroupedEvent { descriptor, position });
                 return Ok(());
             }
         }
-        let leader = GroupedEvent { descriptor: PerfDescriptor::open(event, None)?, position };
+        let leader = GroupedEvent { descriptor: open_event(event, None)?, position };
         self.0.push(PerfGroup { leader_event: event, members: vec![leader], pages: Vec::new() });
         Ok(())
     }

@@ -4,11 +4,14 @@
 //! takes part in the life cycle by implementing [`Adapter`]. Its state for each thread, if it has any, is in
 //! `profile/src/paradigms/`.
 
+mod generated_code;
 mod gpu;
 mod mpi;
 mod openmp;
 mod posix_io;
+mod python;
 mod sampling;
+mod threads;
 mod user;
 
 use crate::lifecycle::adapter::Adapter;
@@ -21,6 +24,9 @@ use crate::lifecycle::adapter::Adapter;
 static ADAPTERS: &[&dyn Adapter] = &[
     &openmp::OpenMpAdapter,
     &sampling::SamplingAdapter,
+    &threads::ThreadsAdapter,
+    &python::PythonAdapter,
+    &generated_code::GeneratedCodeAdapter,
     &posix_io::PosixIoAdapter,
     &user::UserAdapter,
     &gpu::GpuAdapter,

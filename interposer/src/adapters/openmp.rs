@@ -18,8 +18,8 @@ impl Adapter for OpenMpAdapter {
     }
 
     fn add_results(&self, _: &Settings, results: &mut ProcessMeasurement) {
-        let why = popmeter_ompt::why_threads_are_unmeasured(results.recording.has_parallel_regions());
-        results.unmeasured_threads = why.map(str::to_owned);
+        results.unmeasured_threads =
+            popmeter_ompt::why_threads_are_unmeasured(results.recording.has_parallel_regions());
         if let Some(setup) = &mut results.setup {
             setup.openmp_runtimes = loaded_runtimes();
         }
@@ -27,6 +27,7 @@ impl Adapter for OpenMpAdapter {
 
     fn add_notes(&self, _: &Settings, notes: &mut Vec<String>) {
         notes.extend(popmeter_ompt::note_on_unmeasured_tasks());
+        notes.extend(popmeter_ompt::note_on_unknown_entry_points());
     }
 
     /// Explains the lack of a profile for a program without MPI, whose threads were all that there was to measure.

@@ -1,7 +1,7 @@
 //! Stack samples. The recorder runs the timers and takes the samples; this adapter installs the signal's handler.
 
 use popmeter_callpath::refresh_code_table;
-use popmeter_counters::timers_never_interrupt;
+use popmeter_counters::{TimerKind, timer_kind};
 use popmeter_settings::{SampleRate, Settings};
 
 use crate::lifecycle::adapter::Adapter;
@@ -14,16 +14,17 @@ pub struct SamplingAdapter;
 impl Adapter for SamplingAdapter {
     fn begin(&self, settings: &Settings) {
         if sample_period(settings).is_some() {
+            timer_kind();
             refresh_code_table();
             sample_signal::share_with_program(snapshots::start_thread_if_due);
         }
     }
 
     fn add_notes(&self, settings: &Settings, notes: &mut Vec<String>) {
-        if settings.sample == SampleRate::Auto && !timers_never_interrupt() {
+        if settings.sample == SampleRate::Auto && timer_kind() == TimerKind::Interrupting {
             notes.push(
-                "There are no samples: before Linux 5.10 they can interrupt system calls. POPMETER_SAMPLE=100 takes \
-                 them anyway."
+                "There are no samples: before Linux 5.10 they need perf events, which are forbidden here. \
+                 POPMETER_SAMPLE=100 takes them anyway, and they can then interrupt system calls."
                     .into(),
             );
         }

@@ -47,8 +47,16 @@ pub fn keep_clear_of_tools() {
         bind_to_c_library();
         if checking_tool().is_some() {
             own_stack::never_switch();
+            HAS_CHECKING_TOOL.store(true, Ordering::Relaxed);
         }
     }
+}
+
+static HAS_CHECKING_TOOL: AtomicBool = AtomicBool::new(false);
+
+/// Whether [`keep_clear_of_tools`] has found a checking tool. This takes no lock.
+pub fn has_checking_tool() -> bool {
+    HAS_CHECKING_TOOL.load(Ordering::Relaxed)
 }
 
 /// AddressSanitizer's shared runtime refuses to start unless it is the first library, since an earlier one might hide

@@ -4,8 +4,8 @@
 //! `adapters/mod.rs`. Its exported functions report to the recorder directly, so no hook is on the hot path.
 
 use popmeter_primitives::OutOfMemory;
-use popmeter_profile::Thread;
 use popmeter_profile::entry::InterceptedCall;
+use popmeter_profile::{Recorder, Thread};
 use popmeter_reduce::ProcessMeasurement;
 use popmeter_settings::Settings;
 
@@ -34,6 +34,9 @@ pub trait Adapter: Sync {
     /// A measurement is about to start. If it replaces one that `MPI_Session_init` has started, the recorder of that
     /// one is still running, and [`Self::end`] is not called for it.
     fn begin(&self, _settings: &Settings) {}
+
+    /// The window has opened. `init` is the call that has opened it, if there is one.
+    fn after_opening(&self, _settings: &Settings, _recorder: &'static Recorder, _init: Option<InitCall>) {}
 
     /// The program has called `dlclose`, so a code address may now belong to another function. This runs inside the
     /// program's call without any guard, so it must not panic, take a lock or change `errno`.

@@ -126,6 +126,9 @@ impl ActiveMeasurement {
         if let Some(init) = init {
             init.runtime.start_measuring();
         }
+        for adapter in all_adapters() {
+            adapter.after_opening(&settings, recorder, init);
+        }
         let start_up = init.map(|InitCall { call, entered, returned, .. }| StartUp {
             computation: entered.saturating_sub(process_start_nanos()),
             call: call.export().operation,

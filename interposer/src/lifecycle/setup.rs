@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use popmeter_callpath::loader;
-use popmeter_counters::{CounterPlan, timers_never_interrupt};
+use popmeter_counters::{CounterPlan, TimerKind, timer_kind};
 use popmeter_primitives::{Mutex, address_space};
 use popmeter_reduce::Destination;
 use popmeter_settings::{SampleRate, Settings};
@@ -55,7 +55,7 @@ pub fn sample_period(settings: &Settings) -> Option<u64> {
     let hertz = match settings.sample {
         // The portable unwinder may not run in a signal handler.
         _ if settings.portable => return None,
-        SampleRate::Auto if timers_never_interrupt() => SampleRate::USUAL,
+        SampleRate::Auto if timer_kind() != TimerKind::Interrupting => SampleRate::USUAL,
         SampleRate::Auto | SampleRate::Off => return None,
         SampleRate::Hertz(hertz) => hertz,
     };

@@ -11,6 +11,7 @@ use popmeter_callpath::Interruption;
 use popmeter_counters::{SAMPLE_SIGNAL, is_sample};
 use popmeter_primitives::{Mutex, keeping_errno, on_own_stack, signal_mask};
 use popmeter_profile::entry::call_for_word;
+use popmeter_profile::following::follow_at_first_signal;
 
 use crate::signals::action::{is_handler, real_action};
 
@@ -85,13 +86,20 @@ pub fn restore_program_action() {
 }
 
 /// Takes a sample, or else runs the program's handler as the kernel would have.
-unsafe extern "C-unwind" fn handle(signal: c_int, info: &libc::siginfo_t, context: &libc::ucontext_t) {
+unsafe extern "C-unwind" fn handle(signal: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     if !is_sample(info) {
         // SAFETY: the arguments are the kernel's.
         return unsafe { deliver_to_program(signal, info, context) };
     }
     let at = Interruption::of(context);
     keeping_errno(|| {
+        if follow_at_first_signal() {
+            // The thread may have got an alternate stack. On the return from a handler, the kernel installs the one that
+            // the context names.
+            // SAFETY: the call only fills in the structure.
+            unsafe { libc::syscall(libc::SYS_sigaltstack, 0usize, &mut context.uc_stack) };
+            return;
+        }
         popmeter_profile::sample(&at);
         AFTER_SAMPLE.get().inspect(|after_sample| after_sample(&at));
     });

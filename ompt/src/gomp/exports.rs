@@ -62,7 +62,7 @@ exports! {
         GOMP_parallel_loop_static_start 7 GOMP_parallel_loop_dynamic_start 7 GOMP_parallel_loop_guided_start 7;
     parallel::parallel_end, PARALLEL: GOMP_parallel_end 0;
 
-    handlers::barrier, BARRIER: GOMP_barrier 0 GOMP_barrier_cancel 0;
+    handlers::barrier, BARRIER: GOMP_barrier 0 GOMP_barrier_cancel 0 GOMP_barrier_ext 1 GOMP_barrier_cancel_ext 1;
     handlers::barrier, IMPLICIT_BARRIER:
         GOMP_loop_end 0 GOMP_loop_end_cancel 0 GOMP_sections_end 0 GOMP_sections_end_cancel 0 GOMP_single_copy_end 1
         GOMP_workshare_task_reduction_unregister 1;
@@ -99,6 +99,7 @@ exports! {
     handlers::end_section, ATOMIC: GOMP_atomic_end 0;
 
     tasks::create, CREATE_TASK: GOMP_task 10;
+    tasks::create_for_target, CREATE_TASK: GOMP_target_ext 9;
     tasks::create, TASKLOOP: GOMP_taskloop 11 GOMP_taskloop_ull 11;
     handlers::timed, TASKWAIT: GOMP_taskwait 0 GOMP_taskwait_depend 1;
     handlers::timed, TASKGROUP: GOMP_taskgroup_end 0;
@@ -106,11 +107,20 @@ exports! {
     // LLVM's own entry points for tasks are interposed too. OMPT reports that a task was created, but not how long that
     // took.
     handlers::timed, CREATE_LLVM_TASK: __kmpc_omp_task 3 __kmpc_omp_task_with_deps 7;
+    handlers::timed, LLVM_TASKLOOP: __kmpc_taskloop 11 __kmpc_taskloop_5 12;
+}
+
+pub(super) fn is_interposed(name: &str) -> bool {
+    EXPORTS.iter().any(|(export, _)| export.next.name.to_bytes() == name.as_bytes())
 }
 
 /// The runtime's functions that popmeter calls or forwards to, apart from the lock routines.
 fn runtime_functions() -> impl Iterator<Item = &'static NextDefinition> {
-    EXPORTS.iter().map(|(export, _)| &export.next).chain([&parallel::THREAD_NUMBER, &parallel::TEAM_SIZE])
+    EXPORTS.iter().map(|(export, _)| &export.next).chain([
+        &parallel::THREAD_NUMBER,
+        &parallel::TEAM_SIZE,
+        &tasks::DEVICES,
+    ])
 }
 
 /// Looks up the functions of a runtime in the global scope, and redirects the program's calls of its lock routines.

@@ -6,5 +6,6 @@
 pub mod exports;
 pub mod forward;
 mod handlers;
+pub mod imports;
 mod parallel;
 pub mod tasks;

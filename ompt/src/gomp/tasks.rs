@@ -7,11 +7,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use popmeter_arch::TRAMPOLINE_SIZE;
+use popmeter_callpath::linking::NextDefinition;
 use popmeter_primitives::StableMap;
 use popmeter_profile::entry::{InterceptedCall, call_for_word};
-use popmeter_profile::{leave, with_thread};
+use popmeter_profile::{Recorder, leave, with_thread};
 
-use crate::gomp::forward::{enter_call, forward_for};
+use crate::gomp::forward::{PROBE_SYMBOL, enter_call, forward_for};
 
 /// The number of trampolines. Tasks of any further function run unmeasured.
 const TRAMPOLINES: usize = 4096;
@@ -54,12 +55,38 @@ fn assign_trampoline(function: usize) -> Option<usize> {
 
 /// Handles `GOMP_task` and `GOMP_taskloop`, whose first argument is the task's function.
 pub unsafe extern "C-unwind" fn create(call: InterceptedCall) -> usize {
+    // SAFETY: the first argument is the function.
+    unsafe { create_task(call, 0) }
+}
+
+pub(super) static DEVICES: NextDefinition = NextDefinition::new(c"omp_get_num_devices", PROBE_SYMBOL);
+
+/// Handles `GOMP_target_ext`. A target region with `nowait` that runs on the host is a task.
+pub unsafe extern "C-unwind" fn create_for_target(call: InterceptedCall) -> usize {
+    const NOWAIT: usize = 1;
+    // SAFETY: these are the region's function and the flags.
+    let (function, flags) = unsafe { (call.argument(1), call.argument(6)) };
+    // The runtime finds the code for a device by the function's address, so with a device that must stay as it is.
+    // SAFETY: `omp_get_num_devices` takes no arguments.
+    let devices = || DEVICES.target(function).map(|devices| unsafe { call_for_word(devices.address, []) } as u32);
+    if flags & NOWAIT != 0 && Recorder::running().is_some() && devices() == Some(0) {
+        // SAFETY: the second argument is the function.
+        unsafe { create_task(call, 1) }
+    } else {
+        forward_for(call, || function)
+    }
+}
+
+/// # Safety
+/// The argument at `index` must be the function of the task, which takes one argument.
+#[inline(always)]
+unsafe fn create_task(call: InterceptedCall, index: usize) -> usize {
     // SAFETY: the call has this argument.
-    let function = unsafe { call.argument(0) };
+    let function = unsafe { call.argument(index) };
     let Some(visit) = enter_call(call) else { return forward_for(call, || function) };
     if let Some(trampoline) = BY_FUNCTION.get([function]).copied().unwrap_or_else(|| assign_trampoline(function)) {
         // SAFETY: the trampoline takes the same argument as the function, and calls the function with it.
-        unsafe { call.replace(0, trampoline) };
+        unsafe { call.replace(index, trampoline) };
     }
     let result = forward_for(call, || function);
     leave(visit);

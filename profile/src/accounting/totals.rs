@@ -108,6 +108,9 @@ pub(crate) struct PublishedTotals {
     pub(crate) first: OnceLock<(u64, NodeId)>,
     /// The number of parallel regions that the thread has forked and not yet joined.
     pub open_parallel_regions: RelaxedU64,
+    /// 1 while a followed thread has these totals, and once any has had them.
+    pub is_followed: RelaxedU64,
+    pub was_followed: RelaxedU64,
     /// This and the counts below are the thread's shares of the `QualityFlags` of the same names.
     pub checked_paths: RelaxedU64,
     pub wrong_paths: RelaxedU64,
@@ -165,9 +168,10 @@ impl PublishedTotals {
         let since = self.since.get();
         let open_ticks = end.saturating_sub(since);
         let (node, location) = node_and_location(state);
-        // A thread that is in a team is known to be alive, and its present computation belongs to the parallel region.
-        let in_team = location != own || self.open_parallel_regions.get() > 0;
-        let is_computing = state & INSIDE == 0 && since > 0 && (in_team || is_whole);
+        // A thread that is in a team, or is followed, is known to be alive, and its present computation belongs to that
+        // team's region or to its own call path.
+        let is_alive = location != own || self.open_parallel_regions.get() > 0 || self.is_followed.get() > 0;
+        let is_computing = state & INSIDE == 0 && since > 0 && (is_alive || is_whole);
         let span = |class, from: u64, to: u64| {
             SliceTime::whole(class, rate.nanos(from.saturating_sub(origin)), rate.nanos(to.saturating_sub(origin)))
         };
@@ -214,7 +218,7 @@ impl PublishedTotals {
             add_computation(computation.from, computation.to, computation.location, computation.ticks.get());
         }
         if is_computing {
-            add_computation(node, if in_team { node } else { ROOT }, location, open_ticks);
+            add_computation(node, if is_alive { node } else { ROOT }, location, open_ticks);
         }
         for slices in self.slices.iter() {
             let lead_in =

@@ -1,7 +1,7 @@
 //! The process's call tree. Threads share it, and come here only with a path that their cache does not know.
 
 use popmeter_callpath::WalkEnd;
-use popmeter_metrics::Paradigm;
+use popmeter_metrics::{CallClass, Paradigm};
 use popmeter_primitives::{FastMap, OutOfMemory};
 use popmeter_recording::{Address, Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT};
 
@@ -57,14 +57,16 @@ impl SharedCallTree {
     pub fn base_of(&self, node: NodeId) -> (NodeId, bool) {
         let ancestry =
             std::iter::successors(Some(node), |&node| (node != ROOT).then(|| self.nodes[node as usize].parent));
-        let mut containers = ancestry.filter_map(|node| match self.nodes[node as usize].frame {
+        let containers = ancestry.filter_map(|node| match self.nodes[node as usize].frame {
             Frame::Call(operation) | Frame::Construct(operation, _) => {
                 operation.class.is_container().then_some((node, operation.class))
             }
             _ => None,
         });
         let base = containers.clone().next().map_or(ROOT, |(node, _)| node);
-        (base, containers.any(|(_, class)| class.paradigm() == Paradigm::OpenMp))
+        // A thread that was started inside a construct is not in that construct.
+        let mut own = containers.take_while(|&(_, class)| class != CallClass::Thread);
+        (base, own.any(|(_, class)| class.paradigm() == Paradigm::OpenMp))
     }
 
     /// Places `leaf` under a marker for pooled paths. The marker is a child of `parent`, the known part of the path, or
@@ -118,7 +120,6 @@ impl SharedCallTree {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use popmeter_metrics::CallClass;
     use popmeter_recording::Operation;
 
     const SEND: Frame = Frame::Call(&Operation { name: "MPI_Send", class: CallClass::PointToPoint });

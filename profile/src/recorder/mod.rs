@@ -5,5 +5,6 @@
 //! into a `Recording`, from any thread and while the others run on.
 
 pub(crate) mod call_tree;
+mod pool;
 pub(crate) mod process;
 mod reading;

@@ -1,12 +1,13 @@
 //! The recorder of a process: how it starts and stops, and what its threads share.
 
 use std::any::Any;
+use std::ops::Range;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use popmeter_callpath::invalidate_hits;
-use popmeter_counters::{Clock, CounterPlan, Stamp, process_cpu_nanos};
+use popmeter_counters::{Clock, CounterPlan, Stamp, monotonic_nanos, process_cpu_nanos};
 use popmeter_eventlog::{Budget, RecordedLog};
 use popmeter_metrics::TimeClass;
 use popmeter_primitives::{Mutex, OutOfMemory, describe_panic, keeping_errno, try_leak, try_on_own_stack};
@@ -18,7 +19,8 @@ use crate::event_log::SharedLog;
 use crate::location::{LocationId, LocationTable, TeamPosition};
 use crate::polls::PollingLimits;
 use crate::recorder::call_tree::SharedCallTree;
-use crate::sampler::ThreadSampler;
+use crate::sampler::{SharedSampling, ThreadSampler};
+use crate::started_threads::StartedThread;
 
 /// How a [`Recorder`] measures.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +41,14 @@ pub struct RecorderOptions {
     pub before_sampling: fn(),
     /// The hardware events to count on each thread.
     pub counters: Option<&'static CounterPlan>,
+}
+
+/// Tells the threads of runtimes, such as MPI's progress threads and OpenMP's workers, from those that are to be followed.
+pub struct ThreadFilter {
+    /// Threads that were started between these two times on the monotonic clock belong to a runtime.
+    pub init_call: Range<u64>,
+    /// Whether a thread that starts with the function at this address does.
+    pub is_runtime_function: fn(usize) -> bool,
 }
 
 /// Where the recorder finds one thread's results, even after the thread has exited.
@@ -66,6 +76,9 @@ pub struct Recorder {
     /// Every thread that has ever recorded.
     pub(super) threads: Mutex<Vec<RegisteredThread>>,
     pub(super) locations: Mutex<LocationTable>,
+    pub(crate) sampling: SharedSampling,
+    /// This is set once threads are followed.
+    pub(crate) thread_filter: OnceLock<ThreadFilter>,
     team_numbers: AtomicU32,
     /// `None` if there is no event log, or if it has been taken.
     pub(crate) logs: Mutex<Option<SharedLog>>,
@@ -112,6 +125,8 @@ impl Recorder {
             tree: Mutex::new(SharedCallTree::new(options.path_memory)),
             threads: Mutex::default(),
             locations: Mutex::default(),
+            sampling: SharedSampling::default(),
+            thread_filter: OnceLock::new(),
             team_numbers: AtomicU32::new(0),
             logs: Mutex::new(log.map(|budget| SharedLog::new(budget, options.clock))),
             nested_teams: AtomicBool::new(false),
@@ -150,7 +165,7 @@ impl Recorder {
     #[cold]
     #[inline(never)]
     pub(crate) fn fail(&self, fault: RecorderFault) {
-        // This is false in the child of a `fork`, which must leave the timers alone.
+        // This is false in the child of a `fork`, where another thread may have held the locks.
         let was_running = self.is_running();
         Self::stop();
         let fault = match fault {
@@ -197,14 +212,16 @@ impl Recorder {
     pub(super) fn beginning(&self) -> (Stamp, u64) {
         *self.start.get_or_init(|| {
             let cpu_nanos = process_cpu_nanos();
+            self.sampling.opened.get_or_init(monotonic_nanos);
             (self.options.clock.stamp(), cpu_nanos)
         })
     }
 
-    pub(crate) fn register_thread(&self) -> Result<RegisteredThread, OutOfMemory> {
+    pub(crate) fn register_thread(&'static self) -> Result<RegisteredThread, OutOfMemory> {
         let totals = &*try_leak(PublishedTotals::default())?;
         let location = self.locations.lock().add_thread()?;
-        let thread = RegisteredThread { totals, location, sampler: try_leak(ThreadSampler::new(totals, location))? };
+        let sampler = try_leak(ThreadSampler::new(totals, &self.sampling, location))?;
+        let thread = RegisteredThread { totals, location, sampler };
         let mut threads = self.threads.lock();
         threads.try_reserve(1)?;
         threads.push(thread);
@@ -243,11 +260,13 @@ impl Recorder {
         self.options.clock
     }
 
-    /// Stops the sampling timers of all threads for good. A forked child must not call this, since the timers' ids mean
-    /// other timers there.
+    /// Stops the sampling timers of all threads for good.
     pub fn stop_sampling(&self) {
         for thread in self.threads.lock().iter() {
             thread.sampler.stop_sampling();
+        }
+        for (entry, _) in StartedThread::running() {
+            entry.first_signal.stop();
         }
     }
 

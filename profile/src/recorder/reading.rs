@@ -1,18 +1,32 @@
 //! Reads the totals and samples of all threads into a [`Recording`]. The threads may still be running meanwhile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
-use popmeter_callpath::{WalkEnd, is_runtime};
+use popmeter_callpath::{WalkEnd, exported_functions, is_runtime, python};
 use popmeter_counters::{CounterPlan, TickRate, peak_memory, process_cpu_nanos};
 use popmeter_primitives::FastMap;
-use popmeter_recording::{Address, EventRate, Frame, QualityFlags, Recording, Sample, ThreadRecording};
+use popmeter_recording::{
+    Address, EventRate, Frame, KnownFunction, Node, QualityFlags, Recording, Sample, SliceTime, ThreadRecording,
+};
 
 use crate::accounting::slices;
 use crate::accounting::thread_profile::RecorderContext;
 use crate::accounting::totals::{PublishedTotals, ReadWindow, node_and_location};
 use crate::location::LocationId;
+use crate::recorder::pool::form_pool;
 use crate::recorder::process::{Recorder, RegisteredThread};
+use crate::sampler::TIME_AMOUNTS;
+
+/// The functions in `nodes` that belong to Python, or to a library whose file is gone.
+fn known_functions(nodes: &[Node]) -> Vec<KnownFunction> {
+    let addresses = nodes.iter().filter_map(|node| node.frame.address());
+    let used = BTreeSet::from_iter(addresses.map(|address| (address.module, address.function)));
+    let mut functions = python::known_functions();
+    functions.retain(|known| used.contains(&(known.module, known.function)));
+    functions.extend(exported_functions(|module, function| used.contains(&(module, function))));
+    functions
+}
 
 impl Recorder {
     /// Reads all totals up to now, or up to when memory ran out, from any thread. `None` if no thread has become the
@@ -39,26 +53,37 @@ impl Recorder {
             }
         }
         self.add_samples(&registered, rate, &mut by_location);
+        let lead = rate.nanos(start.ticks.saturating_sub(origin));
+        for registered in &registered {
+            if let Some(thread) = by_location.get_mut(&registered.location) {
+                thread.is_followed = registered.totals.was_followed.get() > 0;
+                let shift = |span: SliceTime| SliceTime { start: span.start + lead, end: span.end + lead, ..span };
+                thread.sampled_spans = registered.sampler.sampled_spans().into_iter().map(shift).collect();
+            }
+        }
+
+        // The tree is read after the threads, so that it holds every node that they name.
+        let (nodes, has_folded_frames) = {
+            let tree = self.tree.lock();
+            (tree.nodes.clone(), tree.folded_recursion)
+        };
+        let known_functions = known_functions(&nodes);
+        let module_count = nodes.iter().filter_map(|node| Some(node.frame.address()?.module + 1)).max();
+        let modules = (0..module_count.unwrap_or(0)).map(popmeter_callpath::module).collect();
 
         let locations = self.locations.lock();
         let mut threads = Vec::new();
         for (location, thread) in by_location {
             threads.push(ThreadRecording { location_id: location, kind: locations.kind(location, master), ..thread });
         }
+        form_pool(&mut threads, &nodes, rate.nanos(end.saturating_sub(origin)));
         threads.sort_by_key(|thread| (thread.kind, locations.position(thread.location_id)));
-
-        // The tree is read after the threads, so that it holds every node that they name.
-        let tree = self.tree.lock();
-        let module_count = tree.nodes.iter().map(|node| match node.frame {
-            Frame::Code(address) | Frame::Construct(_, address) => address.module + 1,
-            _ => 0,
-        });
-        let modules = (0..module_count.max().unwrap_or(0)).map(popmeter_callpath::module).collect();
         Recording {
-            nodes: tree.nodes.clone(),
+            nodes,
             modules,
+            known_functions,
             threads,
-            quality: self.quality_flags(&registered, master, tree.folded_recursion),
+            quality: self.quality_flags(&registered, master, has_folded_frames),
             window: [start.ticks, end],
             sample_period: self.options.sample_period,
             sampling_nanos: registered.iter().map(|thread| thread.sampler.sampling_nanos.get()).sum(),
@@ -70,6 +95,7 @@ impl Recorder {
             muted: Vec::new(),
             has_polling_loops: true,
             has_message_sizes: true,
+            lead_nanos: 0,
         }
     }
 
@@ -82,7 +108,7 @@ impl Recorder {
     ) {
         let mut is_runtime_module = FastMap::default();
         for sample in registered.iter().flat_map(|thread| thread.sampler.samples()) {
-            let popmeter_callpath::SampledStack { tag, frames, end, count, has_latest, sums } = sample;
+            let popmeter_callpath::SampledStack { tag, kind, frames, end, count, has_latest, sums } = sample;
             let (after, location) = node_and_location(tag);
             let (base, in_openmp) = self.tree.lock().base_of(after);
             // Inside an OpenMP construct, the frames that matter end at the runtime that has called the construct's
@@ -97,8 +123,7 @@ impl Recorder {
                 .map_or((frames, end), |start| (&frames[..start], WalkEnd::Runtime));
             let Some(thread) = by_location.get_mut(&location) else { continue };
             let Ok(node) = self.tree.lock().insert(base, frames, end, Frame::Sample) else { continue };
-            // The sums are laid out as in `ThreadSampler::sample`: the CPU time, and then a count and ticks per event.
-            let (nanos, event_sums) = (sums[0], &sums[1..]);
+            let (nanos, nanos_of_others, event_sums) = (sums[0], sums[1], &sums[TIME_AMOUNTS..]);
             // The latest sample tells where the thread is now only if the present computation is long enough to have
             // had one.
             if let Some(seen) = &mut thread.last_seen
@@ -111,7 +136,7 @@ impl Recorder {
             }
             let rates =
                 event_sums.as_chunks().0.iter().map(|&[count, ticks]| EventRate { count, nanos: rate.nanos(ticks) });
-            thread.samples.push(Sample { after, node, count, nanos, rates: rates.collect() });
+            thread.samples.push(Sample { after, node, count, nanos, kind, nanos_of_others, rates: rates.collect() });
         }
     }
 

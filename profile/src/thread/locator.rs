@@ -1,6 +1,8 @@
 //! Finds the call path that a thread is on: from its cache if the stack still matches, else by unwinding.
 
-use popmeter_callpath::{Origin, PathCache, PathKey, WalkEnd, WalkLimit, Walker, is_in_signal_handler};
+use popmeter_callpath::{
+    Origin, PathCache, PathKey, PythonPathCache, WalkEnd, WalkLimit, Walker, is_in_signal_handler,
+};
 use popmeter_primitives::{OutOfMemory, try_on_own_stack};
 use popmeter_recording::{Address, Frame, ROOT};
 
@@ -18,6 +20,9 @@ pub(crate) struct PathLocator {
     walker: Walker,
     /// The call path of each site, with the stack words that it depends on.
     paths: PathCache<&'static PathNode>,
+    /// The same for the call paths that also depend on Python's frames. They are kept apart so that the fast path, which
+    /// compares only words of the stack, never meets them.
+    python_paths: PythonPathCache<&'static PathNode>,
     /// The answers of [`Self::is_inside`], with the stack words that they depend on.
     nestings: PathCache<bool>,
 }
@@ -29,6 +34,7 @@ impl PathLocator {
             checking: recorder.options.check_paths,
             walker: if recorder.options.is_portable { Walker::portable() } else { Walker::for_this_thread() },
             paths: PathCache::default(),
+            python_paths: PythonPathCache::default(),
             nestings: PathCache::default(),
         }
     }
@@ -37,9 +43,14 @@ impl PathLocator {
     #[inline(always)]
     fn forget_unloaded(&mut self) {
         if self.walker.forget_unloaded() {
-            self.paths.clear();
-            self.nestings.clear();
+            self.clear_caches();
         }
+    }
+
+    fn clear_caches(&mut self) {
+        self.paths.clear();
+        self.python_paths.clear();
+        self.nestings.clear();
     }
 
     /// Like [`EventSite::expected`], but `None` while paths are being checked.
@@ -123,7 +134,12 @@ impl PathLocator {
         // path need not check them.
         let may_keep = self.walker.is_current() && self.recorder.is_running();
         last.successor.set(hit.filter(|_| may_keep).map(|hit| (key, hit)));
-        hit.map(|hit| hit.value)
+        hit.map(|hit| hit.value).or_else(|| self.cached_with_python(&key))
+    }
+
+    #[inline(never)]
+    fn cached_with_python(&self, key: &PathKey) -> Option<&'static PathNode> {
+        self.python_paths.get(key, stack_word)
     }
 
     /// Turns an address in this process into a module and an offset.
@@ -189,14 +205,19 @@ impl PathLocator {
             WalkLimit::Runtime
         };
         let ceiling = if site.origin.stack_pointer == 0 { 0 } else { regions.ceiling(base) };
-        let stack = self.walker.walk(site.origin, limit, ceiling)?;
+        self.walker.walk(site.origin, limit, ceiling)?;
+        let (_, is_in_construct) = self.recorder.tree.lock().base_of(base.node);
+        let stack = self.walker.add_python_frames(ceiling == usize::MAX && !is_in_construct);
         let node = self.recorder.tree.lock().insert(base.node, &stack.frames, stack.end, leaf)?;
         let path = profile.path(node, base.location)?;
         if let Some(cached) = cached {
             profile.totals.checked_paths.add(1);
             profile.totals.wrong_paths.add((cached.node != node).into());
         } else if let Some(words) = stack.dependencies() {
-            self.paths.insert(site.key(base), words, path)?;
+            match stack.python {
+                Some(digest) => self.python_paths.insert(site.key(base), words, digest, path)?,
+                None => self.paths.insert(site.key(base), words, path)?,
+            }
         }
         Ok(path)
     }
@@ -204,8 +225,7 @@ impl PathLocator {
     /// Prepares for use by the calling thread, whose stack lies elsewhere than that of the previous owner.
     pub fn move_to_this_thread(&mut self) {
         self.walker.move_to_this_thread();
-        self.paths.clear();
-        self.nestings.clear();
+        self.clear_caches();
     }
 
     /// Whether the call that was made at `outer` is still on the stack above `origin`. The program may have left it

@@ -7,6 +7,7 @@
 //! the program's own code. Every paradigm's paths can hang under a user region or an instrumented function, so the
 //! stack of those is kept here too: `region_stack` has the data, and `regions` opens and closes them.
 
+mod followed;
 pub(crate) mod locator;
 pub(crate) mod logging;
 #[cfg(test)]

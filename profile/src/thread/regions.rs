@@ -3,10 +3,12 @@
 //! While one is open, it is the thread's base, under which all call paths hang. Any paradigm's call may find that a
 //! function has been left unseen, and then closes it here.
 
+use std::sync::atomic::Ordering;
+
 use popmeter_callpath::Origin;
-use popmeter_metrics::Count;
+use popmeter_metrics::{CallClass, Count};
 use popmeter_primitives::{OutOfMemory, try_on_own_stack};
-use popmeter_recording::MAX_REPEATS;
+use popmeter_recording::{MAX_REPEATS, Operation};
 
 use crate::accounting::path_node::PathNode;
 use crate::event_log::LONG_TICKS;
@@ -56,7 +58,15 @@ impl ThreadCore {
         let now = self.clock.now();
         let path = self.locator.locate(site, self.base, &self.regions, &mut self.profile)?;
         self.push_region(key, path, visits)?;
+        self.note_stop(key.operation, true);
         self.continue_at(now, self.base)
+    }
+
+    /// If `operation` is the region in which the measurement is stopped, and this is the master, tells the other threads.
+    pub(crate) fn note_stop(&self, operation: &Operation, is_stopped: bool) {
+        if operation.class == CallClass::Stopped && self.is_master() {
+            self.recorder.sampling.is_stopped.store(is_stopped, Ordering::Relaxed);
+        }
     }
 
     /// Returns whether this is a recursion so deep that it gets no call path of its own. It has then been counted with

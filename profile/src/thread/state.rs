@@ -1,6 +1,6 @@
 //! What a thread does on entering and on leaving a measured call.
 
-use popmeter_callpath::Origin;
+use popmeter_callpath::{Origin, SampleScope};
 use popmeter_counters::Clock;
 use popmeter_metrics::{CallClass, Count, Paradigm};
 use popmeter_primitives::OutOfMemory;
@@ -48,6 +48,8 @@ pub struct ThreadCore {
     pub(crate) sampler: &'static ThreadSampler,
     /// The thread's own location, which it has outside any team.
     pub(crate) location: LocationId,
+    /// This is `false` only for a followed thread, until its first call of MPI or OpenMP.
+    pub(crate) has_made_calls: bool,
 }
 
 /// What is needed to tell whether a call is still on the stack.
@@ -111,6 +113,7 @@ impl ThreadCore {
             regions: RegionStack::default(),
             sampler,
             location,
+            has_made_calls: true,
         })
     }
 
@@ -137,6 +140,11 @@ impl ThreadCore {
         let plan = self.recorder.options.counters;
         self.profile.counter_reader =
             plan.and_then(|plan| Some(Box::new(CounterReader::new(plan.open()?, plan.counters.len(), self.clock))));
+    }
+
+    /// How much of the stack a sample is to have now.
+    pub(crate) fn sample_scope(&self) -> SampleScope {
+        SampleScope { ceiling: self.regions.ceiling(self.base), is_in_construct: self.nesting_level > 0 }
     }
 
     /// Takes a last reading of the hardware counters, and gives them back to the system.
@@ -245,6 +253,9 @@ impl ThreadCore {
         }
         let path = self.locator.locate(site, self.base, &self.regions, &mut self.profile)?;
         self.profile.enter(now, path)?;
+        if !self.has_made_calls {
+            self.note_first_call()?;
+        }
         Ok(Some(self.note_open_call(site, path)))
     }
 

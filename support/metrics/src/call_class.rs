@@ -56,6 +56,8 @@ declare_enum! {
         Lock,
         Ordered,
         Taskwait,
+        /// All that a thread outside OpenMP does. It hangs under the call path that has started the thread.
+        Thread,
     }
 }
 
@@ -69,7 +71,7 @@ struct CallClassRow {
 impl CallClass {
     #[inline]
     const fn row(self) -> CallClassRow {
-        use Paradigm::{Function, Io, Mpi, OpenMp, User};
+        use Paradigm::{Function, Io, Measurement, Mpi, OpenMp, User};
         let (paradigm, metric, role) = match self {
             Self::InitExit => (Mpi, Metric::MpiInitExit, "function"),
             Self::CommManagement => (Mpi, Metric::MpiCommunicatorManagement, "function"),
@@ -104,6 +106,7 @@ impl CallClass {
             Self::Lock => (OpenMp, Metric::OmpLockApi, "wrapper"),
             Self::Ordered => (OpenMp, Metric::OmpOrdered, "ordered"),
             Self::Taskwait => (OpenMp, Metric::OmpTaskwait, "taskwait"),
+            Self::Thread => (Measurement, Metric::Computation, "artificial"),
         };
         CallClassRow { paradigm, metric, role }
     }
@@ -150,7 +153,7 @@ impl CallClass {
     /// Whether the program's own code runs inside it, so that other call paths hang under it.
     #[inline]
     pub const fn is_container(self) -> bool {
-        self.is_marked() || matches!(self, Self::Function | Self::Body | Self::Task)
+        self.is_marked() || matches!(self, Self::Function | Self::Body | Self::Task | Self::Thread)
     }
 }
 
@@ -172,7 +175,8 @@ const _: () = {
     let mut index = 0;
     while index < TimeClass::COUNT {
         let class = TimeClass::ALL[index];
-        let needs_no_call = !class.is_recorded() || matches!(class, TimeClass::Overhead | TimeClass::Stopped);
+        let needs_no_call =
+            !class.is_recorded() || matches!(class, TimeClass::ThreadWait | TimeClass::Overhead | TimeClass::Stopped);
         assert!(has_calls[index] || needs_no_call, "a time class needs a paradigm and a class of calls that feed it");
         index += 1;
     }

@@ -12,7 +12,9 @@ declare_enum! {
         Master,
         /// A thread number in the master's OpenMP teams, whichever threads of the operating system have had it.
         Worker,
-        /// Any other thread that has made a measured call, or a member of such a thread's teams.
+        /// A thread outside OpenMP that does a real share of the work, or several that have done so one after another.
+        Pool,
+        /// Any other thread that has made a measured call or has computed, or a member of such a thread's teams.
         Helper,
         /// A stream of an accelerator. Only the profiles of other tools have these.
         Device,
@@ -23,7 +25,7 @@ impl LocationKind {
     /// Whether the locations of this kind count in POP's efficiencies.
     pub const fn counts_in_efficiencies(self) -> bool {
         match self {
-            Self::Master | Self::Worker => true,
+            Self::Master | Self::Worker | Self::Pool => true,
             Self::Helper | Self::Device => false,
         }
     }
@@ -33,20 +35,23 @@ impl LocationKind {
         match self {
             Self::Master => "Master thread".to_owned(),
             Self::Worker => format!("OMP thread {number}"),
+            Self::Pool => format!("{POOL_NAME} {number}"),
             Self::Helper => format!("{HELPER_NAME} {number}"),
             Self::Device => format!("Device stream {number}"),
         }
     }
 
-    /// The kind of a CPU thread in a profile. Cube has no field for that, so helpers are known by their name.
+    /// The kind of a CPU thread in a profile. Cube has no field for that, so some kinds are known by their name.
     pub fn of_thread(name: &str, is_first_in_process: bool) -> Self {
-        match (name.starts_with(HELPER_NAME), is_first_in_process) {
-            (true, _) => Self::Helper,
-            (false, true) => Self::Master,
-            (false, false) => Self::Worker,
+        match is_first_in_process {
+            _ if name.starts_with(HELPER_NAME) => Self::Helper,
+            _ if name.starts_with(POOL_NAME) => Self::Pool,
+            true => Self::Master,
+            false => Self::Worker,
         }
     }
 }
 
-/// Released profiles depend on this.
+/// Released profiles depend on these.
 const HELPER_NAME: &str = "Helper thread";
+const POOL_NAME: &str = "Pool thread";

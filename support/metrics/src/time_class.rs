@@ -12,7 +12,10 @@ declare_enum! {
         Useful,
         Mpi,
         OpenMp,
-        /// An OpenMP worker has no team. This is not recorded, but is what remains of the master's time.
+        /// The master of a rank with a pool of threads outside OpenMP is blocked, or spins. Samples tell this.
+        ThreadWait,
+        /// An OpenMP worker has no team, or a thread of a pool does not compute. This is not recorded, but is what remains
+        /// of the master's time.
         Idle,
         /// POSIX and stdio calls on files. MPI-IO is MPI time.
         Io,
@@ -69,6 +72,9 @@ impl TimeClass {
                 ["MPI"; 3], ["#e69f00"; 2], Some(('M', "MPI"))),
             Self::OpenMp => reported("openmp", &[Omp],
                 ["OpenMP"; 3], ["#cc79a7"; 2], Some(('O', "OpenMP"))),
+            Self::ThreadWait => reported("thread_wait", &[Metric::ThreadWait],
+                ["waiting for threads", "Waiting for threads", "Waiting for threads"], ["#56b4e9", "#9ad3f5"],
+                Some(('W', "waiting"))),
             Self::Idle => reported("idle", &[OmpIdleThreads],
                 ["idle", "Idle", "Idle threads"], ["#c2c8d4", "#555e73"], Some(('.', "idle"))),
             Self::Io => reported("io", &[Io],

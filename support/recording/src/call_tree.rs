@@ -51,6 +51,14 @@ pub struct Node {
 }
 
 impl Frame {
+    /// The code address that the frame is known by, if any.
+    pub fn address(self) -> Option<Address> {
+        match self {
+            Self::Code(address) | Self::Construct(_, address) => Some(address),
+            Self::Root | Self::Call(_) | Self::Marker(_) | Self::Sample => None,
+        }
+    }
+
     /// The measured call or construct, if this frame is one.
     pub fn operation(self) -> Option<&'static Operation> {
         match self {

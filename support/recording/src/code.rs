@@ -7,8 +7,21 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-/// The executable or a shared library, as it was when the recorder first saw it on a stack.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// Where the code of a module comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum ModuleKind {
+    /// The executable or a shared library.
+    #[default]
+    Binary,
+    /// A Python source file. In an [`Address`], `offset` is a line, and `function` a number that the recorder has given.
+    Python,
+    /// All machine code that is in no file, such as a JIT compiler's. Both offsets of an [`Address`] are the address in
+    /// memory.
+    Generated,
+}
+
+/// A unit of code, usually the executable or a shared library, as it was when the recorder first saw it on a stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Module {
     /// The path of the file. It is absolute wherever the loader or `/proc` gives an absolute one.
     pub path: Vec<u8>,
@@ -16,6 +29,8 @@ pub struct Module {
     pub fingerprint: u64,
     /// Whether this is the executable.
     pub is_program: bool,
+    #[serde(default)]
+    pub kind: ModuleKind,
 }
 
 impl Module {
@@ -23,14 +38,14 @@ impl Module {
         OsStr::from_bytes(&self.path).as_ref()
     }
 
-    /// The file name up to its first dot or dash.
+    /// A binary's file name up to its first dot or dash. It is empty for other modules.
     pub fn stem(&self) -> String {
-        stem(&self.file_name()).to_owned()
+        if self.kind == ModuleKind::Binary { stem(&self.file_name()).to_owned() } else { String::new() }
     }
 
     /// Whether this is the OpenMP runtime of GCC, LLVM or Intel.
     pub fn is_openmp_runtime(&self) -> bool {
-        is_openmp_runtime(&self.file_name())
+        is_openmp_runtime(&self.stem())
     }
 
     pub fn file_name(&self) -> String {
@@ -72,4 +87,19 @@ pub struct Address {
     pub offset: u64,
     /// The start of the function that contains `offset`, according to the unwind table.
     pub function: u64,
+}
+
+/// A function whose name the process itself has had to find, since no symbol table on disk has it. It is one of Python,
+/// of generated code, or of a library whose file has been deleted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KnownFunction {
+    pub module: ModuleId,
+    /// The value of [`Address::function`] for all addresses in the function.
+    pub function: u64,
+    /// A linker symbol, or the name of a Python function.
+    pub name: String,
+    /// The line at which a Python function begins, and otherwise 0.
+    pub first_line: u32,
+    /// Whether the name lacks the classes and functions around it, which Python before 3.11 does not keep with its code.
+    pub lacks_scope: bool,
 }

@@ -17,9 +17,11 @@ mod slices;
 mod usage;
 
 pub use call_tree::{Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT, time_classes};
-pub use code::{Address, FINGERPRINTED_SEGMENTS, Module, ModuleId, fingerprint, is_openmp_runtime};
+pub use code::{
+    Address, FINGERPRINTED_SEGMENTS, KnownFunction, Module, ModuleId, ModuleKind, fingerprint, is_openmp_runtime,
+};
 pub use counters::{Counter, EventRate, IntervalCounts, MAX_EVENTS};
 pub use operation::Operation;
-pub use recording::{CallTotals, Computation, LastSeen, QualityFlags, Recording, Sample, ThreadRecording};
+pub use recording::{CallTotals, Computation, LastSeen, QualityFlags, Recording, Sample, SampleKind, ThreadRecording};
 pub use slices::{SLICES, SliceTime};
 pub use usage::Usage;

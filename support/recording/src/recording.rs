@@ -5,7 +5,9 @@
 use popmeter_metrics::{CallClass, Count, Counts, LocationKind, TimeClass};
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Counter, EventRate, Frame, IntervalCounts, Module, Node, NodeId, ROOT, SliceTime, Usage};
+use crate::{
+    Address, Counter, EventRate, Frame, IntervalCounts, KnownFunction, Module, Node, NodeId, ROOT, SliceTime, Usage,
+};
 
 /// All that one process has measured. The measured window is the part of the run that it covers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,6 +17,8 @@ pub struct Recording {
     pub nodes: Vec<Node>,
     /// The executable and the libraries, indexed by the module ids in the addresses of `nodes`.
     pub modules: Vec<Module>,
+    /// The names of those functions in `nodes` that no module's file can give.
+    pub known_functions: Vec<KnownFunction>,
     /// One entry for each location, sorted by [`LocationKind`]. So the master comes first, and its total time is the
     /// length of the measured window.
     pub threads: Vec<ThreadRecording>,
@@ -45,6 +49,8 @@ pub struct Recording {
     pub has_polling_loops: bool,
     /// Whether the recorder has counted MPI's messages by their sizes, which release 0.1.0 did not.
     pub has_message_sizes: bool,
+    /// The nanoseconds of the master's computation that came before the recorder started, and so have no samples.
+    pub lead_nanos: u64,
 }
 
 /// What was measured on one location: a thread, or a thread number in OpenMP teams.
@@ -56,6 +62,9 @@ pub struct ThreadRecording {
     /// The number by which the event log refers to this location.
     #[serde(rename = "slot")]
     pub location_id: u32,
+    /// Whether this is a thread outside OpenMP that was sampled from its start. Its `computation` then has all of its time
+    /// outside measured calls, also that for which it was blocked.
+    pub is_followed: bool,
     /// The time and the counts inside measured calls, by call path.
     pub calls: Vec<CallTotals>,
     /// The time between measured calls.
@@ -68,6 +77,8 @@ pub struct ThreadRecording {
     pub counted: Vec<IntervalCounts>,
     /// When in the run the location spent its time, by time class.
     pub spans: Vec<SliceTime>,
+    /// When in the run the samples have found it computing. These are all of the class `Useful`.
+    pub sampled_spans: Vec<SliceTime>,
     /// Where the thread was when the recording was taken, if it was in a call or known to be computing.
     pub last_seen: Option<LastSeen>,
 }
@@ -85,6 +96,17 @@ pub struct LastSeen {
     pub sample: Option<NodeId>,
 }
 
+/// What a thread was doing when its stack was sampled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SampleKind {
+    #[default]
+    Computing,
+    /// It was running, but only to wait for another thread.
+    Spinning,
+    /// It was in a call that blocks, such as a sleep or a join. The sample was taken when that call returned.
+    Blocked,
+}
+
 /// All of a thread's samples that have the same stack, and that fell into computation after the same call path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
@@ -94,8 +116,13 @@ pub struct Sample {
     pub node: NodeId,
     /// The number of samples.
     pub count: u64,
-    /// The CPU time that the samples stand for, in nanoseconds.
+    /// The CPU time that the samples stand for, or the time for which the thread was blocked, in nanoseconds.
     pub nanos: u64,
+    #[serde(default)]
+    pub kind: SampleKind,
+    /// For the master: the CPU time for which threads outside OpenMP have computed during `nanos`.
+    #[serde(default)]
+    pub nanos_of_others: u64,
     /// For each of [`Recording::counters`], the sum of what was counted between each sample and the reading before it.
     pub rates: Vec<EventRate>,
 }
@@ -154,6 +181,7 @@ impl Recording {
     /// only at its first region, and has been computing until then.
     pub fn begin_earlier(&mut self, nanos: u64) {
         if let Some(master) = self.threads.first_mut() {
+            self.lead_nanos += nanos;
             master.computation.push(Computation { from: ROOT, to: ROOT, nanos });
             master.spans.push(SliceTime::whole(TimeClass::Useful, 0, nanos));
         }
@@ -189,6 +217,11 @@ impl Recording {
 }
 
 impl ThreadRecording {
+    /// The CPU time in nanoseconds for which samples have found the location computing.
+    pub fn sampled_nanos(&self) -> u64 {
+        self.samples.iter().filter(|sample| sample.kind == SampleKind::Computing).map(|sample| sample.nanos).sum()
+    }
+
     /// The location's total time in nanoseconds: its calls, popmeter's overhead in them, and its computation.
     pub fn nanos(&self) -> u64 {
         let calls = self.calls.iter().map(|call| call.nanos + call.counts[Count::Overhead as usize]);

@@ -77,7 +77,11 @@ settings! {
     start: bool = ("POPMETER_START", SWITCH, "on",
         "If off, reports leave out all until the program calls popmeter_start, MPI_Pcontrol(1) or omp_control_tool.");
     sample: SampleRate = ("POPMETER_SAMPLE", RATE, "auto",
-        "How often to sample each thread's stack, per second of its CPU time; auto is 100 on Linux 5.10 or later.");
+        "How often to sample each thread's stack, per second of its CPU time; auto is 100, unless that could \
+         interrupt system calls.");
+    threads: Option<bool> = ("POPMETER_THREADS", SWITCH_OR_AUTO, "auto",
+        "Sample threads outside OpenMP, and count those that work in the efficiencies. If on, a program that has only \
+         such threads is measured too.");
     counters: Vec<String> = ("POPMETER_COUNTERS", EVENTS, "auto",
         "Events to count in useful time: auto (instructions and cycles), the sets flops and memory, perf's names and \
          raw codes, and PAPI's presets and native names.");

@@ -14,6 +14,8 @@ pub struct ValueKind<T> {
 
 pub const SWITCH: ValueKind<bool> =
     ValueKind { placeholder: "on|off", accepts: "on or off (also yes, no, true, false, 1, 0)", parse: switch };
+pub const SWITCH_OR_AUTO: ValueKind<Option<bool>> =
+    ValueKind { placeholder: "auto|on|off", accepts: "auto, on or off", parse: switch_or_auto };
 pub const DIRECTORY: ValueKind<Option<PathBuf>> = ValueKind { placeholder: "DIR", accepts: "a directory", parse: path };
 pub const FILE: ValueKind<Option<PathBuf>> = ValueKind { placeholder: "FILE", accepts: "a file", parse: path };
 pub const SIZE: ValueKind<u64> =
@@ -58,6 +60,11 @@ fn switch(text: &OsStr) -> Option<bool> {
         "off" | "no" | "false" | "0" => Some(false),
         _ => None,
     }
+}
+
+/// Parses a switch. `auto` gives `Some(None)`.
+fn switch_or_auto(text: &OsStr) -> Option<Option<bool>> {
+    if normalised(text)? == "auto" { Some(None) } else { switch(text).map(Some) }
 }
 
 /// Parses a path. An empty text gives `Some(None)`, which means that the setting is unset.

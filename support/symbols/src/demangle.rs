@@ -1,4 +1,4 @@
-//! Turns linker symbols back into the names that programmers wrote, for C++, Fortran and Rust.
+//! Turns linker symbols back into the names that programmers wrote, for C++, Fortran, Rust, Cython and Julia.
 
 use cpp_demangle::DemangleOptions;
 
@@ -18,6 +18,10 @@ pub fn demangle(symbol: &str) -> Demangled {
         return Demangled { symbol: symbol.to_owned(), name, signature: None };
     }
     let symbol = symbol.split(['.', '@']).next().filter(|stem| !stem.is_empty()).unwrap_or(symbol);
+    if let Some(name) = cython(symbol) {
+        // A function and the wrapper through which Python calls it are one function in the source.
+        return Demangled { symbol: name.clone(), name, signature: None };
+    }
     let (name, signature) = match cpp(symbol) {
         Some((name, signature)) => (name, Some(signature)),
         None => (fortran(symbol).unwrap_or_else(|| symbol.to_owned()), None),
@@ -31,6 +35,31 @@ fn rust(symbol: &str) -> Option<String> {
     // Rust's legacy mangling is C++'s with a hash at the end, so a symbol without that hash is left to the C++
     // demangler.
     (symbol.starts_with("_R") || without_hash != name.to_string()).then_some(without_hash)
+}
+
+/// Demangles `__pyx_pw_3pkg_6Solver_1step` to `pkg.Solver.step`. Each scope has its length in front, and the function may
+/// have a running number.
+fn cython(symbol: &str) -> Option<String> {
+    let mut rest = ["__pyx_pw_", "__pyx_pf_", "__pyx_f_"].iter().find_map(|start| symbol.strip_prefix(start))?;
+    let mut name = String::new();
+    loop {
+        let text = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        let parts = rest[..rest.len() - text.len()].parse().ok().and_then(|length| text.split_at_checked(length));
+        match parts.and_then(|(scope, after)| Some((scope, after.strip_prefix('_')?))) {
+            Some((scope, after)) if !scope.is_empty() && after.len() > 1 => {
+                name += &format!("{scope}.");
+                rest = after;
+            }
+            _ => return Some(name + text),
+        }
+    }
+}
+
+/// Demangles `julia_step!_1234` to `step!`. The other prefixes are those of further calling conventions.
+pub fn julia(symbol: &str) -> Option<&str> {
+    let rest = ["julia_", "japi1_", "japi3_"].iter().find_map(|start| symbol.strip_prefix(start))?;
+    let (name, number) = rest.rsplit_once('_')?;
+    number.starts_with(|c: char| c.is_ascii_digit()).then_some(name)
 }
 
 /// The name and the signature of a C++ symbol.
@@ -75,11 +104,18 @@ mod tests {
             ("MAIN__", "MAIN"),
             ("exchange.isra.0", "exchange"),
             ("pthread_create@@GLIBC_2.34", "pthread_create"),
+            ("__pyx_pw_8petsc4py_5PETSc_3KSP_123solve", "petsc4py.PETSc.KSP.solve"),
+            ("__pyx_f_4grid_apply_stencil", "grid.apply_stencil"),
             ("i", "i"),
             ("_start", "_start"),
         ] {
             assert_eq!(demangle(symbol).name, name);
         }
+    }
+
+    #[test]
+    fn julias_functions_lose_their_prefix_and_number() {
+        assert_eq!(["julia_time_step!_42", "julia_main", "f_1"].map(julia), [Some("time_step!"), None, None]);
     }
 
     #[test]

@@ -1,10 +1,9 @@
 //! What is known about the function at a code address.
 
-use blazesym::symbolize::CodeInfo;
 use popmeter_recording::{Address, Module};
 use serde::{Deserialize, Serialize};
 
-use crate::demangle::demangle;
+use crate::demangle::{demangle, julia};
 
 /// A line of a source file. Lines count from 1.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,14 +34,13 @@ pub struct NamedFunction {
 const OUTLINED_MARKS: [&str; 4] = ["._omp_fn.", ".omp_outlined", ".omp_task_entry", "..omp_par"];
 
 impl NamedFunction {
-    pub(crate) fn named(symbol: &str, at: Option<&CodeInfo<'_>>) -> Self {
+    pub(crate) fn named(symbol: &str, at: Option<SourceLine>) -> Self {
         let mut demangled = demangle(symbol);
         // GCC names the bodies that it outlines from `f` as `f._omp_fn.0` and so on. Demangling has dropped that
         // suffix, which is all that tells them from `f`.
         if let Some(suffix) = symbol.find("._omp_fn.") {
             demangled.name.push_str(&symbol[suffix..]);
         }
-        let at = at.and_then(source_line);
         Self {
             name: demangled.name,
             symbol: demangled.symbol,
@@ -53,12 +51,16 @@ impl NamedFunction {
         }
     }
 
+    /// A function of generated code. Its name is a linker symbol only for some compilers, and any text for others.
+    pub(crate) fn generated(name: &str) -> Self {
+        match julia(name) {
+            None if name.starts_with("_Z") => Self::named(name, None),
+            plain => Self { name: plain.unwrap_or(name).to_owned(), ..Self::default() },
+        }
+    }
+
     /// A function without a symbol, named after its module and the offset at which it starts.
     pub(crate) fn anonymous(module: &Module, address: Address) -> Self {
         Self { name: format!("{}+{:#x}", module.file_name(), address.function), ..Self::default() }
     }
-}
-
-pub(crate) fn source_line(info: &CodeInfo<'_>) -> Option<SourceLine> {
-    Some(SourceLine { file: info.to_path().to_string_lossy().into_owned(), line: info.line.filter(|&line| line > 0)? })
 }

@@ -1,13 +1,24 @@
-//! Finds function names and source lines for code addresses, in symbol tables and debug information.
+//! Finds function names and source lines for code addresses.
 //!
 //! The recorder stores only addresses, each as a module and an offset. [`name_addresses`] turns them into
-//! [`NamedFunction`]s. `tables` reads the module's file with `blazesym`, and `demangle` turns the linker symbols of
-//! C++, Fortran and Rust back into the names in the source.
+//! [`NamedFunction`]s.
+//!
+//! - `tables` looks an address up in a module's symbol table and in its `debug_info`. `files` finds the files that hold
+//!   those, and `sections` maps and decompresses their parts.
+//! - `generated` reads the names that JIT compilers write down, and `python` completes those of Python's functions.
+//! - `demangle` turns the linker symbols of C++, Fortran, Rust, Cython and Julia back into the names in the source.
 
+mod debug_info;
 mod demangle;
+mod files;
 mod function;
+mod generated;
 mod namer;
+mod python;
+mod sections;
 mod tables;
 
+pub use files::separate_debug_file;
 pub use function::{NamedFunction, SourceLine};
-pub use namer::{FunctionNamer, name_addresses};
+pub use generated::GeneratedNames;
+pub use namer::{FunctionNamer, KnownNames, name_addresses};

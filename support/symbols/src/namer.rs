@@ -1,23 +1,71 @@
-//! The two ways to name addresses: many at once at the end of the run, or one at a time while the program runs.
+//! The ways to name addresses: many at once at the end of the run, one at a time while the program runs, or from the names
+//! that a recording has brought with it.
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use popmeter_recording::{Address, Module, ModuleId};
+use popmeter_recording::{Address, KnownFunction, Module, ModuleId, ModuleKind, Recording};
 
-use crate::function::NamedFunction;
+use crate::function::{NamedFunction, SourceLine};
+use crate::python::qualified_name;
 use crate::tables::SymbolTables;
 
 /// Names `addresses`, which must all lie in `module`. For each it returns the function that contains it, followed by
 /// those that are inlined there, outermost first. No list is empty.
 pub fn name_addresses(module: &Module, addresses: &[Address]) -> Vec<Vec<NamedFunction>> {
-    let tables = SymbolTables::of(module);
+    let mut tables = SymbolTables::of(module);
     let name = |&address| {
         // Malformed debug information can make its parser panic. That should lose one name, and not the whole profile.
-        let named = catch_unwind(AssertUnwindSafe(|| tables.as_ref()?.functions(address)));
+        let named = catch_unwind(AssertUnwindSafe(|| tables.as_mut()?.functions(address)));
         named.ok().flatten().unwrap_or_else(|| vec![NamedFunction::anonymous(module, address)])
     };
     addresses.iter().map(name).collect()
+}
+
+/// The names that a recording has brought with it, for code that no symbol table on disk describes.
+pub struct KnownNames<'a> {
+    modules: &'a [Module],
+    functions: HashMap<(ModuleId, u64), KnownFunction>,
+}
+
+impl<'a> KnownNames<'a> {
+    pub fn of(recording: &'a Recording) -> Self {
+        let mut sources = HashMap::new();
+        let mut qualify = |known: &KnownFunction| {
+            let path = recording.modules.get(known.module as usize)?.path();
+            let source = sources.entry(known.module).or_insert_with(|| path.is_file().then(|| std::fs::read(path)));
+            let source = String::from_utf8_lossy(source.as_ref()?.as_ref().ok()?);
+            Some(qualified_name(&source, &known.name, known.first_line))
+        };
+        let functions = recording.known_functions.iter().map(|known| {
+            let name = known.lacks_scope.then(|| qualify(known)).flatten().unwrap_or_else(|| known.name.clone());
+            ((known.module, known.function), KnownFunction { name, ..known.clone() })
+        });
+        Self { modules: &recording.modules, functions: functions.collect() }
+    }
+
+    /// Whether `address` is in code that Julia has generated only to pass a call on to a function of the same name.
+    pub fn is_adapter(&self, address: Address) -> bool {
+        self.functions.get(&(address.module, address.function)).is_some_and(|known| known.name.starts_with("jfptr_"))
+    }
+
+    /// The function at `address`, unless it has to be looked up in its module's file.
+    pub fn function(&self, address: Address) -> Option<NamedFunction> {
+        let module = &self.modules[address.module as usize];
+        let line = |line| (line > 0).then(|| SourceLine { file: module.path().to_string_lossy().into_owned(), line });
+        match (module.kind, self.functions.get(&(address.module, address.function))) {
+            (ModuleKind::Binary, None) => None,
+            (_, None) => Some(NamedFunction { name: module.file_name(), ..NamedFunction::default() }),
+            (ModuleKind::Python, Some(known)) => Some(NamedFunction {
+                name: known.name.clone(),
+                start: line(known.first_line),
+                at: line(address.offset as u32),
+                ..NamedFunction::default()
+            }),
+            (ModuleKind::Generated, Some(known)) => Some(NamedFunction::generated(&known.name)),
+            (ModuleKind::Binary, Some(known)) => Some(NamedFunction::named(&known.name, None)),
+        }
+    }
 }
 
 /// Names functions one at a time while the program runs, for the filter. It keeps each module's tables open.
@@ -32,8 +80,8 @@ impl FunctionNamer {
     /// Names the function that starts at `address`. Its source file is looked up only if `with_file` is set, because
     /// debug information is slow to read.
     pub fn name(&mut self, module: &Module, address: Address, with_file: bool) -> NamedFunction {
-        let tables = self.0.entry(address.module).or_insert_with(|| SymbolTables::of(module)).as_ref();
-        let name = |tables: &SymbolTables| match with_file {
+        let tables = self.0.entry(address.module).or_insert_with(|| SymbolTables::of(module)).as_mut();
+        let name = |tables: &mut SymbolTables| match with_file {
             true => tables.functions(address)?.into_iter().next(),
             false => tables.function_without_lines(address),
         };

@@ -91,6 +91,7 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_library() {
         "__asan_default_options",
         "ompt_start_tool",
         "__kmpc_omp_task",
+        "__kmpc_taskloop",
         "GOMP_",
         "MPIX_",
         "PMPIX_",
@@ -100,7 +101,9 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_library() {
     let unmeasured = "sigaction signal bsd_signal ssignal sysv_signal __sysv_signal sigprocmask pthread_sigmask sigaltstack \
         dlopen dlmopen dlclose _exit _Exit execve execveat fexecve execv execvp execvpe execl execlp execle \
         longjmp _longjmp siglongjmp __longjmp_chk pthread_create unshare setns mlockall \
-        sched_yield thrd_yield usleep nanosleep clock_nanosleep thrd_sleep select poll";
+        sched_yield thrd_yield usleep nanosleep clock_nanosleep thrd_sleep select poll sleep pthread_join \
+        pthread_barrier_wait pthread_cond_clockwait sem_wait sem_timedwait sem_clockwait thrd_join cnd_wait cnd_timedwait \
+        waitpid wait4 system";
     let table = std::fs::read_to_string(in_repository("interposer/src/adapters/posix_io/exports.rs")).unwrap();
     let c_library = case.exports("/usr/lib/x86_64-linux-gnu/libc.so.6");
     let is_file_call =

@@ -47,7 +47,9 @@ impl Advisor<'_> {
         let samples = max(self.sums.of(Quantity::Samples).iter().copied());
         // The run's total is exact, so a focus with nearly all samples has nearly no noise. A cut has lost the others.
         let outside = self.samples_outside + ASSUMED_OUTSIDE;
-        let outside = ratio(outside, outside + self.paths.total(PathQuantity::Samples)).filter(|_| !self.report.partial).unwrap_or(1.0);
+        let outside = ratio(outside, outside + self.paths.total(PathQuantity::Samples))
+            .filter(|_| !self.report.partial)
+            .unwrap_or(1.0);
         period.map_or(0.0, |period| noise(samples * outside * period, period, self.report.locations))
     }
 

@@ -24,6 +24,8 @@ pub(super) struct RankLosses {
     between_ranks: f64,
     pub serial_code: f64,
     pub thread_imbalance: f64,
+    /// The idle time of its pool, and its master's waiting for that.
+    pub idle_pool: f64,
     /// The rest of their time in OpenMP, or idle.
     pub synchronisation: f64,
 }
@@ -70,7 +72,13 @@ impl Advisor<'_> {
         let mut idle = take(&mut waiting, outside_openmp);
         let idle_for_io = take(&mut idle, workers * rank.io.serial);
         let idle_for_mpi = take(&mut idle, workers * serial_communication);
-        let serial_code = take(&mut idle, workers * rank.serial);
+        let of_pool: f64 = team.pool_threads().map(|thread| self.sums.at(Quantity::IDLE, thread)).sum();
+        let for_master = ratio((idle_for_io + idle_for_mpi) * team.pool as f64, workers).unwrap_or(0.0);
+        let idle_pool = take(&mut idle, (of_pool - for_master).max(0.0) + all(Quantity::Class(TimeClass::ThreadWait)));
+        let serial_code = take(&mut idle, (workers - team.pool as f64) * rank.serial);
+        // In a focus on a pool's own call paths, its threads lack time without being idle.
+        let idle_pool =
+            idle_pool + if team.pool as f64 == workers && team.pool > 0 { std::mem::take(&mut idle) } else { 0.0 };
         waiting += idle;
         // If the executions of regions cannot be told apart, each thread's total stands in. That can only make the
         // balance look better than it is, so it gives no false finding.
@@ -84,6 +92,7 @@ impl Advisor<'_> {
                 + threads * (self.report.runtime - self.time_of(team)),
             serial_code,
             thread_imbalance,
+            idle_pool,
             synchronisation: waiting,
         }
     }
@@ -140,14 +149,20 @@ impl Advisor<'_> {
             (BudgetItem::ThreadImbalance, sum(|rank| rank.thread_imbalance)),
             (BudgetItem::TaskOverhead, tasks),
             (BudgetItem::ThreadSynchronisation, synchronisation),
+            (BudgetItem::IdlePool, sum(|rank| rank.idle_pool)),
             (BudgetItem::OtherRuntimes, class(TimeClass::OtherRuntimes)),
             (BudgetItem::Overhead, class(TimeClass::Overhead)),
         ]);
         let threads = self.report.locations as f64;
         let of_windows = self.report.ideal_runtime.error.map(|error| error * threads);
-        let entry = |(item, time)| {
+        let entry = |(item, time): (BudgetItem, f64)| {
             let is_replayed = matches!(item, BudgetItem::Serialisation | BudgetItem::Transfer);
-            BudgetEntry::new(item, time, of_windows.filter(|_| is_replayed))
+            // Each sample of a pool has found its thread either computing or not.
+            let of_samples = self.sampling_period().filter(|_| item == BudgetItem::IdlePool).map(|period| {
+                let useful = self.report.time.useful();
+                (period * ratio(useful * time, useful + time).unwrap_or(0.0)).sqrt()
+            });
+            BudgetEntry::new(item, time, of_windows.filter(|_| is_replayed).or(of_samples))
         };
         let mut budget = Vec::from_iter(parts.into_iter().map(entry));
 

@@ -1,4 +1,5 @@
-//! The OpenMP aspect: time in the OpenMP runtime, and workers that are idle while their master computes.
+//! The OpenMP aspect: time in the OpenMP runtime, and workers that are idle while their master computes. It also covers
+//! the pools of threads outside OpenMP.
 
 use popmeter_metrics::TimeClass;
 
@@ -43,11 +44,13 @@ impl Advisor<'_> {
         let by_rank = |of: fn(&RankLosses) -> f64| {
             Vec::from_iter(losses.iter().zip(self.ranks).map(|(losses, rank)| of(losses) / rank.threads))
         };
-        let lost = self.mean(&by_rank(|rank| rank.serial_code + rank.thread_imbalance + rank.synchronisation));
+        let lost = self
+            .mean(&by_rank(|rank| rank.serial_code + rank.thread_imbalance + rank.synchronisation + rank.idle_pool));
         let check = ThresholdCheck::at_most(MAX_ASPECT_SHARE, "Share of time in OpenMP or idle", self.share(lost));
         advice.add_overview(Aspect::OpenMp, [check]);
         self.serial_code(advice, &by_rank(|rank| rank.serial_code));
         self.thread_imbalance(advice, &by_rank(|rank| rank.thread_imbalance));
+        self.idle_pool(advice, &by_rank(|rank| rank.idle_pool));
         self.task_overhead(advice);
         self.synchronisation(advice, &by_rank(|rank| rank.synchronisation));
     }
@@ -69,6 +72,27 @@ impl Advisor<'_> {
         self.name_ranks(&mut finding, by_rank);
         finding.when =
             self.when(|slice| slice.time.get(TimeClass::Idle).unwrap_or(0.0) - (threads - 1.0) * slice.time.mpi());
+        advice.findings.push(finding);
+    }
+
+    fn idle_pool(&self, advice: &mut Advice, by_rank: &[f64]) {
+        let loss = self.loss(advice, BudgetItem::IdlePool);
+        let Some(mut finding) = self.finding(IssuePattern::IdlePool, None, loss) else { return };
+        let waiting = self.report.time.get(TimeClass::ThreadWait).unwrap_or(0.0) / self.ranks.len() as f64;
+        finding.evidence = format!("The mean thread has nothing to compute for {}.", seconds(loss));
+        if self.is_large(waiting) {
+            finding.evidence += &format!(" The mean master blocks or spins for {}.", seconds(waiting));
+        }
+        let is_in_call = |cnode| [PathQuantity::Mpi, PathQuantity::Io].iter().any(|&of| self.paths.at(of, cnode) > 0.0);
+        let lost =
+            |cnode| if is_in_call(cnode) { 0.0 } else { self.per_thread(self.paths.at(PathQuantity::Idle, cnode)) };
+        self.locate(&mut finding, &self.sampled_loss(lost));
+        self.name_ranks(&mut finding, by_rank);
+        let others = self.report.locations as f64 / self.ranks.len() as f64 - 1.0;
+        finding.when = self.when(|slice| {
+            let time = |class| slice.time.get(class).unwrap_or(0.0);
+            time(TimeClass::Idle) + time(TimeClass::ThreadWait) - others * slice.time.mpi()
+        });
         advice.findings.push(finding);
     }
 

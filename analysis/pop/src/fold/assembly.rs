@@ -210,6 +210,7 @@ impl Fold {
             setup: Setup::of(anchor, &self.teams),
             ranks: anchor.groups.len(),
             locations,
+            pool_threads: self.teams.pool_size(),
             focus: self.analysis.selection.focus.clone(),
             exclude: self.analysis.exclude.clone(),
             partial: anchor.attributes.contains_key(attribute::PARTIAL),

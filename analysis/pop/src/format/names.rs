@@ -19,6 +19,10 @@ pub fn without_arguments(name: &str) -> String {
     if let Some((library, offset)) = name.rsplit_once("+0x").filter(|(module, _)| module.contains(".so")) {
         return format!("{}+0x{offset}", library.split('.').next().unwrap_or(library));
     }
+    // Python has names such as `<module>` and `step.<locals>.<lambda>`.
+    if name.contains(".<") && !name.contains(SCOPE) {
+        return name.replace(".<locals>", "");
+    }
     // Rust writes a method of a trait as `<Type as Trait>::method`.
     if let Some((implementor, method)) = name.strip_prefix('<').and_then(|rest| rest.rsplit_once(">::")) {
         let implementor = implementor.split(" as ").next().unwrap_or(implementor);
@@ -73,6 +77,8 @@ mod tests {
             ("Foam::fvMatrix<Foam::Vector<double> >::solve", "fvMatrix::solve"),
             ("Domain::x(int) const", "Domain::x"),
             ("_umath.cpython-311-x86_64-linux-gnu.so+0x639", "_umath+0x639"),
+            ("Solver.step.<locals>.<lambda>", "Solver.step.<lambda>"),
+            ("<module>", "<module>"),
             ("visit_module::visit", "visit"),
             ("(anonymous namespace)::pack[abi:cxx11]", "pack"),
             ("std::basic_ostream<char>::operator<<", "basic_ostream::operator<<"),

@@ -12,7 +12,7 @@ use super::call_tree::{is_program_code, paradigm_of};
 use crate::format::names::without_arguments;
 
 /// The C library, and the runtime libraries of languages and compilers, by their file names up to a dot, dash or digit.
-const RUNTIMES: [&str; 22] = [
+const RUNTIMES: [&str; 24] = [
     "libc",
     "libm",
     "libmvec",
@@ -35,9 +35,12 @@ const RUNTIMES: [&str; 22] = [
     "libnvf",
     "libtcmalloc",
     "libjemalloc",
+    "libjulia",
+    "libtbb",
 ];
 /// The beginnings of the names of numerical and I/O libraries that programs use as they come.
-const GENERAL_LIBRARIES: [&str; 16] = [
+const GENERAL_LIBRARIES: [&str; 17] = [
+    "libscipy_openblas",
     "libblas",
     "libcblas",
     "libopenblas",
@@ -55,10 +58,13 @@ const GENERAL_LIBRARIES: [&str; 16] = [
     "libzstd",
     "libxc.",
 ];
+/// The Python packages that programs use as they come. The first is the standard library.
+const PYTHON_PACKAGES: [&str; 10] =
+    ["python", "numpy", "scipy", "pandas", "h5py", "netCDF4", "numba", "llvmlite", "mpi4py", "petsc4py"];
 /// The namespaces of standard libraries, whose templates are compiled into the program. The last three are `std::` in
 /// names that could not be demangled.
-const STANDARD_SCOPES: [&str; 8] =
-    ["std::", "__gnu_cxx::", "core::", "alloc::", "__cxxabiv1::", "_ZSt", "_ZNSt", "_ZNKSt"];
+const STANDARD_SCOPES: [&str; 9] =
+    ["std::", "tbb::", "__gnu_cxx::", "core::", "alloc::", "__cxxabiv1::", "_ZSt", "_ZNSt", "_ZNKSt"];
 
 /// Functions that get or release memory, without leading underscores and `libc_`.
 const ALLOCATORS: [&str; 21] = [
@@ -124,7 +130,11 @@ fn library_of(region: &Region) -> Option<&str> {
 
 /// The name of the general-purpose library that this function belongs to, if any, as in `libc` or `libopenblas`.
 pub(crate) fn general_library(region: &Region) -> Option<&str> {
-    let file = library_of(region).unwrap_or_default();
+    let package = region.library.split_once('/').map(|(package, _)| package);
+    if package.is_some_and(|package| PYTHON_PACKAGES.contains(&package)) {
+        return package;
+    }
+    let file = library_of(region).and_then(|library| library.rsplit('/').next()).unwrap_or_default();
     let stem = file.split(['.', '-']).next().unwrap_or(file);
     match RUNTIMES.contains(&stem) || GENERAL_LIBRARIES.iter().any(|start| file.starts_with(start)) {
         true => Some(stem),

@@ -21,7 +21,7 @@ pub fn location_kind(anchor: &Anchor, location: &Location) -> Option<LocationKin
 
 pub(crate) fn is_cpu_thread(anchor: &Anchor, location: &Location) -> bool {
     match location_kind(anchor, location) {
-        Some(LocationKind::Master | LocationKind::Worker | LocationKind::Helper) => true,
+        Some(LocationKind::Master | LocationKind::Worker | LocationKind::Pool | LocationKind::Helper) => true,
         Some(LocationKind::Device) | None => false,
     }
 }
@@ -30,7 +30,7 @@ pub(crate) fn is_accelerator(anchor: &Anchor, location: &Location) -> bool {
     location_kind(anchor, location) == Some(LocationKind::Device)
 }
 
-/// Whether the location is a master thread or an OpenMP worker, whose times make up the efficiencies.
+/// Whether the location is a master thread, an OpenMP worker or a thread of a pool, whose times make up the efficiencies.
 pub(crate) fn counts_in_efficiencies(anchor: &Anchor, location: &Location) -> bool {
     location_kind(anchor, location).is_some_and(LocationKind::counts_in_efficiencies)
 }

@@ -264,7 +264,12 @@ impl RankTeams {
             rank_times: self.rank_times(sums),
             nodes: self.node_balance(&ranks, multiplicative.mpi_load_balance),
         };
-        if coverage.region_cut == RegionCut::Inside { all.without_levels(false) } else { all }
+        match coverage.region_cut {
+            RegionCut::Inside => all.without_levels(false),
+            // The additive model and Cube's rest on parallel regions, which a pool does not have.
+            _ if self.pool_size() > 0 => all.without_levels(true),
+            _ => all,
+        }
     }
 
     /// The figures of sums that come from time slices, which hold only the time classes.

@@ -81,7 +81,11 @@ impl RankTeams {
             return IdealRuntime::default();
         }
         let on = |network| {
-            Some(max(self.by_rank.iter().map(|team| sums.at(Quantity::Ideal(network), team.master()))).min(limit))
+            let of_masters = self.by_rank.iter().map(|team| sums.at(Quantity::Ideal(network), team.master()));
+            // A pool may compute while its master communicates, and no network shortens that.
+            let of_pools =
+                self.by_rank.iter().flat_map(|team| team.pool_threads()).map(|at| sums.at(Quantity::USEFUL, at));
+            Some(max(of_masters.chain(of_pools)).min(limit))
         };
         IdealRuntime {
             replay: on(IdealNetwork::Rendezvous),

@@ -3,14 +3,15 @@
 use std::ops::Range;
 
 use popmeter_cube::Anchor;
-use popmeter_metrics::TimeClass;
+use popmeter_metrics::{LocationKind, TimeClass};
 
 use super::location_sums::Quantity;
 use crate::convention::{self, attribute};
-use crate::input::locations::counts_in_efficiencies;
+use crate::input::locations::{counts_in_efficiencies, location_kind};
 use crate::numeric::total;
 
-/// The threads of one rank that count in the efficiencies: its master and its OpenMP workers.
+/// The threads of one rank that count in the efficiencies: its master, its OpenMP workers, and the threads
+/// of its pool.
 #[derive(Clone)]
 pub(crate) struct RankTeam {
     pub rank: u32,
@@ -18,6 +19,8 @@ pub(crate) struct RankTeam {
     pub(super) node: usize,
     /// The locations of the threads, the master first.
     pub threads: Range<usize>,
+    /// How many of the last of those are threads of a pool.
+    pub pool: usize,
 }
 
 impl RankTeam {
@@ -31,10 +34,16 @@ impl RankTeam {
         self.threads.len() as f64
     }
 
+    /// The locations of the threads of the pool.
+    pub fn pool_threads(&self) -> Range<usize> {
+        self.threads.end - self.pool..self.threads.end
+    }
+
     /// Given a call path's seconds for each location, how much of this rank's runtime it takes: the master's seconds
-    /// outside parallel regions, and the threads' mean inside.
+    /// outside parallel regions, and the threads' mean inside those and in a pool.
     pub fn share_of_runtime(&self, values: &[f64], is_in_region: bool) -> f64 {
-        if is_in_region { total(&values[self.threads.clone()]) / self.size() } else { values[self.master()] }
+        let mean = |threads: Range<usize>| total(&values[threads]) / self.size();
+        if is_in_region { mean(self.threads.clone()) } else { values[self.master()].max(mean(self.pool_threads())) }
     }
 }
 
@@ -70,11 +79,17 @@ impl RankTeams {
             }
             match by_rank.last_mut() {
                 Some(team) if team.threads.end == location && anchor.locations[team.master()].group == thread.group => {
-                    team.threads.end += 1
+                    team.threads.end += 1;
+                    team.pool += usize::from(location_kind(anchor, thread) == Some(LocationKind::Pool));
                 }
                 _ => {
                     let group = &anchor.groups[thread.group];
-                    by_rank.push(RankTeam { rank: group.rank, node: group.node, threads: location..location + 1 });
+                    by_rank.push(RankTeam {
+                        rank: group.rank,
+                        node: group.node,
+                        threads: location..location + 1,
+                        pool: 0,
+                    });
                 }
             }
         }
@@ -113,6 +128,11 @@ impl RankTeams {
     /// The locations of all masters and workers.
     pub fn threads(&self) -> impl Iterator<Item = usize> + '_ {
         self.by_rank.iter().flat_map(|team| team.threads.clone())
+    }
+
+    /// The number of all threads in pools.
+    pub fn pool_size(&self) -> usize {
+        self.by_rank.iter().map(|team| team.pool).sum()
     }
 
     /// The number of all masters and workers.

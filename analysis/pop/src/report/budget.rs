@@ -23,6 +23,7 @@ pub enum BudgetItem {
     ThreadImbalance,
     TaskOverhead,
     ThreadSynchronisation,
+    IdlePool,
     OtherRuntimes,
     Overhead,
 }
@@ -45,6 +46,7 @@ impl BudgetItem {
             Self::ThreadImbalance => "Thread imbalance",
             Self::TaskOverhead => "Task overhead",
             Self::ThreadSynchronisation => "Thread synchronisation",
+            Self::IdlePool => "Idle threads of a pool",
             Self::OtherRuntimes => "Other runtimes",
             Self::Overhead => "Measuring",
         }

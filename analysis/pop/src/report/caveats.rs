@@ -29,6 +29,13 @@ pub(crate) fn overhead_warning(cost: &MeasurementCost) -> Option<String> {
 pub(crate) fn caveats(report: &Report) -> Vec<String> {
     let mut notes = Vec::new();
     let MeasurementCost { calls, empty_polls, waiting_polls, .. } = report.measurement;
+    if report.pool_threads > 0 {
+        notes.push(format!(
+            "The efficiencies include {} outside OpenMP, and so rest on samples. Such a thread and its master are useful \
+             only while they compute, and not while they block or spin.",
+            count(report.pool_threads as u64, "thread"),
+        ));
+    }
     if report.helpers.threads > 0 {
         notes.push(format!(
             "The efficiencies leave out {} that spent {} in MPI: a thread outside any team may share its core.",

@@ -45,6 +45,7 @@ pub enum IssuePattern {
     KernelTime,
     FormattedIo,
     SmallIo,
+    IdlePool,
 }
 
 /// The aspect and the wording of an issue pattern.
@@ -100,6 +101,11 @@ impl IssuePattern {
             Self::TaskOverhead => (Aspect::OpenMp, "Task overhead",
                 "Make fewer and larger tasks.",
                 "Cut recursion off with final or if, give taskloop a grainsize, or use a worksharing loop."),
+            Self::IdlePool => (Aspect::OpenMp, "An idle thread pool",
+                "Give the pool's threads work here too, or run more ranks with fewer threads each.",
+                "The size of a pool is set with OPENBLAS_NUM_THREADS, MKL_NUM_THREADS or TBB's global_control. A \
+                 master that only waits for its threads can take a share of their work. Python threads compute at \
+                 once only in code that releases the GIL."),
             Self::MemoryBound => (Aspect::Node, "Memory bound",
                 "Move fewer bytes: reuse data while it is in the cache.",
                 "Block and fuse loops, use smaller types, and bind threads so that all memory domains serve the data \

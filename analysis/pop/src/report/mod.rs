@@ -49,8 +49,10 @@ pub struct Report {
     pub setup: Setup,
     /// The number of ranks that the report covers.
     pub ranks: usize,
-    /// The number of threads that the efficiencies and `time` cover: all masters and OpenMP workers.
+    /// The number of threads that the efficiencies and `time` cover: all masters, OpenMP workers and threads of pools.
     pub locations: usize,
+    /// How many of those are threads of pools. If there are any, the efficiencies rest on samples.
+    pub pool_threads: usize,
     /// The patterns of `--focus`.
     pub focus: Vec<String>,
     /// The patterns of `--exclude`.

@@ -20,11 +20,14 @@ const PARALLEL: &str = "share of all time that is computation";
 
 impl Report {
     /// The model to show if the user names none: the additive one with OpenMP workers, and else the standard one. If
-    /// OpenMP was not measured it is the multiplicative one, whose MPI level is then the only one available.
+    /// OpenMP was not measured it is the multiplicative one, whose MPI level is then the only one available. So it
+    /// is for ranks with pools of threads, which have no parallel regions.
     pub fn usual_model(&self) -> Model {
         match self.time.get(TimeClass::OpenMp) {
             None => Model::Multiplicative,
             Some(_) if self.meaningless == Some(MeaninglessFactors::InsideRegion) => Model::Standard,
+            Some(_) if self.pool_threads > 0 && self.ranks > 1 => Model::Multiplicative,
+            Some(_) if self.pool_threads > 0 => Model::Standard,
             Some(_) if self.locations > self.ranks => Model::Additive,
             Some(_) => Model::Standard,
         }
@@ -48,6 +51,7 @@ impl Report {
         let ranks = mpi || self.ranks > 1;
         let threads = self.locations > self.ranks || self.time.get(TimeClass::OpenMp) != Some(0.0);
         let io = self.has_io();
+        let of_threads = if self.pool_threads > 0 { "Thread Efficiency" } else { "OpenMP Parallel Efficiency" };
         let (serialisation, transfer) = match self.ideal_method {
             Some(IdealMethod::CubeFormula) => ("by Cube's formula: 1 - waiting", "by Cube's formula: 1 - other MPI time"),
             _ => ("1 - waiting on an ideal network", "ideal network's runtime / real one"),
@@ -74,7 +78,7 @@ impl Report {
                 (mpi, 3, "mpi_serialisation", "Serialisation", m.mpi_serialisation, serialisation),
                 (mpi, 3, "mpi_transfer", "Transfer", m.mpi_transfer, transfer),
                 (io, 1, "io", "File I/O", multiplicative.io, "share of the ranks' busy time without file calls"),
-                (threads, 1, "openmp_parallel", "OpenMP Parallel Efficiency", m.openmp_parallel,
+                (threads, 1, "openmp_parallel", of_threads, m.openmp_parallel,
                     "the factor that remains; may exceed 1"),
                 (threads, 2, "openmp_load_balance", "Load Balance", m.openmp_load_balance,
                     "balance of threads / balance of ranks"),
@@ -132,6 +136,9 @@ impl Report {
             _ if self.period.is_some() => Some("time slices do not have what it needs"),
             (_, "Serialisation" | "Transfer") if self.wait_states.is_none() => Some("the run was not replayed"),
             _ if self.time.get(TimeClass::OpenMp).is_none() => Some("OpenMP was not measured"),
+            _ if self.pool_threads > 0 && matches!(model, Model::Additive | Model::Cube) => {
+                Some("a pool of threads has no parallel regions")
+            }
             _ if self.time.useful() == 0.0 => Some(MeaninglessFactors::NoComputation.reason()),
             _ => None,
         };

@@ -24,6 +24,8 @@ pub(crate) enum PathQuantity {
     BarrierWaits,
     LimitedParallelism,
     TaskManagement,
+    /// The idle time of workers and of pools, and the waiting of masters for their pools.
+    Idle,
     /// The longest computation of any thread in each execution of a parallel region, times the threads of the rank.
     LongestComputation,
     /// The time in all of MPI's file calls.
@@ -52,6 +54,7 @@ fn quantity_of(metric: Metric) -> Option<PathQuantity> {
         Metric::OmpBarrier => PathQuantity::Barriers,
         Metric::OmpExplicitBarrierWait | Metric::OmpImplicitBarrierWait => PathQuantity::BarrierWaits,
         Metric::OmpLimitedParallelism => PathQuantity::LimitedParallelism,
+        Metric::OmpIdleThreads | Metric::ThreadWait => PathQuantity::Idle,
         Metric::OmpTaskManagement => PathQuantity::TaskManagement,
         Metric::OmpLongestComputation => PathQuantity::LongestComputation,
         Metric::MpiIo | Metric::MpiFileManagement => PathQuantity::MpiIo,
@@ -138,12 +141,14 @@ impl PathSums {
     }
 }
 
-/// The mean useful time divided by the largest. It compares the masters for code outside parallel regions, and all
-/// masters and workers for code inside.
+/// The mean useful time divided by the largest. It compares all threads for code inside parallel regions. Outside
+/// those it compares the masters, or the threads of pools at a call path that only they have.
 fn balance(values: &[f64], is_in_region: bool, teams: &RankTeams) -> Option<f64> {
     let (mut all, mut peers, mut most) = (0.0, 0, 0.0);
+    let is_of_pools = teams.by_rank.iter().flat_map(|team| team.pool_threads()).any(|thread| values[thread] > 0.0);
     for team in &teams.by_rank {
-        let own = &values[if is_in_region { team.threads.clone() } else { team.master()..team.master() + 1 }];
+        let outside = if is_of_pools { team.pool_threads() } else { team.master()..team.master() + 1 };
+        let own = &values[if is_in_region { team.threads.clone() } else { outside }];
         all += own.iter().fold(0.0, |sum, value| sum + value);
         peers += own.len();
         most = max(own.iter().copied().chain([most]));

@@ -4,10 +4,11 @@
 //! metric, a call path and a thread. No messages are sent. Each of these files adds one kind of value:
 //!
 //! - `calls`: the times and counts of measured calls, and the start-up before the measured window;
-//! - `samples`: computation, divided among functions by the samples, and with it the event counts of `counters`;
+//! - `samples`: computation, divided among functions by the samples, and with it the event counts of `counters`. For a pool of
+//!   threads, `on_cpu` tells how much of it is useful;
 //! - `last_seen`: where each thread was when a run was cut short, which `thread_places` sums up for the notes;
 //! - `os_usage`: what the operating system has counted;
-//! - `idle_threads`: the time for which OpenMP workers had no team.
+//! - `idle_threads`: the time for which OpenMP workers had no team, and the threads of a pool no work.
 //!
 //! `slices` makes the rank's part of the table of time slices, which has no call paths. `split` has the arithmetic for
 //! dividing a value without losing any of it.
@@ -16,6 +17,7 @@ mod calls;
 mod counters;
 mod idle_threads;
 mod last_seen;
+mod on_cpu;
 pub mod os_usage;
 pub mod profile;
 mod samples;
@@ -53,14 +55,16 @@ impl<'a> Attribution<'a> {
         for (recorded, thread) in recording.threads.iter().zip(0..) {
             calls::add(measurement, thread, parameters.window_nanos, &paths, &mut profile);
             let event_counts = ThreadEventCounts::new(recording, recorded, &parameters.events);
-            samples::add_computation(recorded, thread, &event_counts, &paths, &mut profile);
+            samples::add_computation(recording, thread, &event_counts, &paths, &mut profile);
         }
         if measurement.ending.is_some() {
             last_seen::add(recording, rank, &paths, &mut profile);
         }
         os_usage::add(recording, &mut profile);
         // This comes last, as it is computed from all other times.
-        idle_threads::add(recording.count(LocationKind::Worker), &mut profile);
+        let workers = recording.count(LocationKind::Worker);
+        idle_threads::add_for_pool(workers + 1..workers + 1 + recording.count(LocationKind::Pool), &mut profile);
+        idle_threads::add(workers, &mut profile);
         Self { measurement, paths, profile }
     }
 }

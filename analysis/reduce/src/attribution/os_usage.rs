@@ -9,7 +9,7 @@ use popmeter_recording::Recording;
 use super::profile::{MASTER, RankProfile};
 use crate::paths::tree::ROOT_PATH;
 
-/// Threads outside the OpenMP teams get a warning if together they have used more than this share of one core.
+/// Threads that do not count in the efficiencies get a warning if together they have used more than this share of one core.
 const BUSY_PERCENT: u64 = 20;
 /// A run that is no longer than this gets no such warning.
 const SHORT_RUN_NANOS: u64 = 100_000_000;
@@ -68,8 +68,8 @@ pub fn warnings(recording: &Recording) -> Vec<String> {
     let other_cpu_nanos = recording.cpu_nanos.saturating_sub(team.iter().map(|usage| usage.cpu_nanos).sum());
     if !team.is_empty() && window_nanos > SHORT_RUN_NANOS && other_cpu_nanos > window_nanos / 100 * BUSY_PERCENT {
         warnings.push(format!(
-            "Threads that belong to no OpenMP team were busy for over {BUSY_PERCENT}% of the run. Their work is not in \
-             the efficiencies."
+            "Other threads were busy for over {BUSY_PERCENT}% of the run. They belong to a runtime, only wait, or were not \
+             sampled, so their work is not in the efficiencies."
         ));
     }
     warnings

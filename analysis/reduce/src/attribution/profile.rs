@@ -41,6 +41,11 @@ pub struct RankProfile {
     /// For each call path, the nanoseconds that the master and its workers have worked there, without waiting. Only the
     /// replay fills this in, for the critical path's imbalance.
     pub work: BTreeMap<PathId, u64>,
+    /// For each thread, the nanoseconds of its recorded computation in which it was blocked or spinning, if those do not
+    /// count as useful.
+    pub not_computing: BTreeMap<u32, u64>,
+    /// For the master's call paths, the nanoseconds for which threads outside OpenMP have computed meanwhile.
+    pub work_of_pool: BTreeMap<PathId, u64>,
     /// The path of the call that started MPI, such as `MPI_Init`.
     pub init_call: Option<PathId>,
     pub incomplete_paths: IncompletePaths,
@@ -58,6 +63,8 @@ impl RankProfile {
             values: Vec::new(),
             computation_parts: HashMap::new(),
             work: BTreeMap::new(),
+            not_computing: BTreeMap::new(),
+            work_of_pool: BTreeMap::new(),
             init_call: None,
             incomplete_paths: IncompletePaths::default(),
             muted_functions: BTreeSet::new(),

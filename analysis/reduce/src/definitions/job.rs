@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use popmeter_metrics::{LocationKind, Paradigm, Requirement};
+use popmeter_recording::{ModuleId, ModuleKind, Recording};
 use popmeter_transport::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +24,8 @@ pub struct RankDescription {
     pub program: String,
     /// The number of OpenMP worker threads, without the master.
     pub workers: u32,
-    /// The number of other threads that have made measured calls.
+    /// The number of threads in its pool, and of all other threads.
+    pub pool: u32,
     pub helpers: u32,
     pub grids: Vec<Grid>,
 }
@@ -92,6 +94,9 @@ pub struct MeasurementLimits {
     pub unmeasured_threads: Option<String>,
     /// Whether some thread blocks the sampler's signal, or has got no timer.
     pub has_unsampled_threads: bool,
+    /// Whether call paths lead through generated code, and whether some rank has no names for that.
+    pub has_generated_code: bool,
+    pub has_unnamed_generated_code: bool,
     /// Whether the metric for the longest computation in parallel regions is incomplete.
     pub longest_unknown: bool,
     /// The names of the instrumented functions that the recorder stopped measuring, as they were tiny and frequent.
@@ -145,6 +150,7 @@ impl Definitions {
             host: process.host.clone(),
             program: process.program.clone(),
             workers: recording.count(LocationKind::Worker),
+            pool: recording.count(LocationKind::Pool),
             helpers: recording.count(LocationKind::Helper),
             grids: measurement.grids.clone(),
         });
@@ -212,6 +218,7 @@ impl Definitions {
             Requirement::KernelTime => self.measured.has_kernel_time,
             Requirement::PollingLoops => self.measured.has_polling_loops,
             Requirement::MessageSizes => self.measured.has_message_sizes,
+            Requirement::ThreadPool => self.ranks.iter().any(|rank| rank.pool > 0),
             Requirement::CutShort => !self.endings.is_empty(),
             Requirement::Counters => !self.parameters.events.shared.is_empty(),
             Requirement::Replay => replay.is_some(),
@@ -274,8 +281,14 @@ impl MeasuredFeatures {
 
 impl MeasurementLimits {
     fn of_rank(measurement: &ProcessMeasurement, profile: &RankProfile) -> Self {
-        let quality = measurement.recording.quality;
+        let Recording { quality, modules, nodes, known_functions, .. } = &measurement.recording;
+        let is_generated =
+            |module: ModuleId| modules.get(module as usize).is_some_and(|it| it.kind == ModuleKind::Generated);
+        let has_generated_code =
+            nodes.iter().any(|node| node.frame.address().is_some_and(|at| is_generated(at.module)));
         Self {
+            has_generated_code,
+            has_unnamed_generated_code: has_generated_code && !known_functions.iter().any(|it| is_generated(it.module)),
             unmeasured_threads: measurement.unmeasured_threads.clone(),
             has_unsampled_threads: quality.has_unsampled_threads,
             longest_unknown: quality.longest_unknown,
@@ -292,6 +305,8 @@ impl MeasurementLimits {
     fn merge(&mut self, other: Self) {
         self.unmeasured_threads = self.unmeasured_threads.take().or(other.unmeasured_threads);
         self.has_unsampled_threads |= other.has_unsampled_threads;
+        self.has_generated_code |= other.has_generated_code;
+        self.has_unnamed_generated_code |= other.has_unnamed_generated_code;
         self.longest_unknown |= other.longest_unknown;
         self.muted_functions.extend(other.muted_functions);
         self.repaired_regions += other.repaired_regions;

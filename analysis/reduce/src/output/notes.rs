@@ -211,6 +211,14 @@ fn about_call_paths(job: &Definitions) -> Vec<String> {
         limits.abandoned_calls,
         "ended in a jump, such as longjmp. The time up to the next call counts as theirs.",
     );
+    if limits.has_generated_code {
+        let names = " For its names, let the compiler write a perf map or jitdump file, as Julia does with \
+                     ENABLE_JITPROFILING=1.";
+        let names = if limits.has_unnamed_generated_code { names } else { "" };
+        notes.push(format!(
+            "The callers of generated code are guessed from its frame pointers, so some may be missing.{names}"
+        ));
+    }
     if job.tree.overflowed {
         notes.push(
             "The ranks' call trees are too large together; some went to [other call paths]. Totals are kept.".into(),

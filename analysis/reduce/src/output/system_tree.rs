@@ -41,7 +41,8 @@ pub fn describe(ranks: &[RankDescription], scope: ReductionScope, anchor: &mut A
 }
 
 fn thread_names(process: &RankDescription) -> impl Iterator<Item = String> {
-    [(LocationKind::Master, 1), (LocationKind::Worker, process.workers), (LocationKind::Helper, process.helpers)]
+    use LocationKind::{Helper, Master, Pool, Worker};
+    [(Master, 1), (Worker, process.workers), (Pool, process.pool), (Helper, process.helpers)]
         .into_iter()
         .flat_map(|(kind, count)| (1..=count).map(move |number| kind.location_name(number)))
 }

@@ -1,8 +1,12 @@
 //! Decides which stack frames are the program's own. Call paths leave out the others: those of MPI and its language
-//! bindings, of the OpenMP runtime, of popmeter, and of the start code that calls `main` or a thread's function.
+//! bindings, of the OpenMP runtime, of Python's foreign calls, of popmeter,
+//! and of the start code that calls `main` or a thread's function.
+
+use std::collections::BTreeMap;
 
 use popmeter_metrics::{CallClass, Paradigm};
 use popmeter_recording::{Address, Frame, Module};
+use popmeter_symbols::{KnownNames, NamedFunction};
 
 use crate::input::ProcessMeasurement;
 
@@ -23,6 +27,8 @@ const MPI_LIBRARIES: [&str; 12] = [
 ];
 /// The beginnings of the names of further MPI libraries, whose endings vary.
 const MPI_LIBRARY_PREFIXES: [&str; 3] = ["libmpi_usempi", "libmpifort_", "libmpicxx_"];
+/// The libraries through which Python calls C functions directly.
+const FOREIGN_CALL_LIBRARIES: [&str; 3] = ["_ctypes", "_cffi_backend", "libffi"];
 /// The libraries whose code starts a process or a thread.
 const START_LIBRARIES: [&str; 3] = ["libc", "libpthread", "ld"];
 const LANGUAGE_LIBRARIES: [&str; 6] = ["libgfortran", "libifcore", "libifcoremt", "libflang", "libstdc++", "libc++"];
@@ -32,6 +38,8 @@ pub struct ProgramCode<'a> {
     pub measurement: &'a ProcessMeasurement,
     /// For each node of the recording, its address. `None` if it has none, or if its frame is left out of call paths.
     pub addresses: Vec<Option<Address>>,
+    /// The functions at those of the addresses that need not be looked up in a file.
+    pub known: BTreeMap<Address, NamedFunction>,
 }
 
 /// What the filter remembers of a node in order to judge the nodes below it.
@@ -48,12 +56,14 @@ impl<'a> ProgramCode<'a> {
     pub fn of(measurement: &'a ProcessMeasurement) -> Self {
         let recording = &measurement.recording;
         let stems: Vec<_> = recording.modules.iter().map(Module::stem).collect();
+        let names = KnownNames::of(recording);
         let mut positions: Vec<StackPosition> = Vec::with_capacity(recording.nodes.len());
         let mut addresses = Vec::with_capacity(recording.nodes.len());
         for node in &recording.nodes {
             // Parents precede their children. Only the root, which is its own parent, finds nothing here.
             let parent = positions.get(node.parent as usize).copied().unwrap_or_default();
-            let is_in_partial_stack = parent.is_in_partial_stack || ends_unwinding(node.frame);
+            let is_in_partial_stack =
+                (parent.is_in_partial_stack && !is_thread(node.frame)) || ends_unwinding(node.frame);
             let Frame::Code(address) = node.frame else {
                 let is_before_program = begins_stack(node.frame) && !is_in_partial_stack;
                 positions.push(StackPosition { is_in_partial_stack, is_before_program });
@@ -70,18 +80,26 @@ impl<'a> ProgramCode<'a> {
             let is_start_code = may_be_start_code && parent.is_before_program;
             let is_runtime = !module.is_program
                 && (is_mpi_library(stem)
+                    || FOREIGN_CALL_LIBRARIES.contains(&stem)
+                    || names.is_adapter(address)
                     || module.is_openmp_runtime()
                     || measurement.runtime_modules.contains(&address.module));
             positions.push(StackPosition { is_in_partial_stack, is_before_program: is_start_code });
             addresses.push((!is_start_code && !is_runtime).then_some(address));
         }
-        Self { measurement, addresses }
+        let known = addresses.iter().flatten().filter_map(|&address| Some((address, names.function(address)?)));
+        Self { measurement, known: known.collect(), addresses }
     }
 }
 
-/// Whether the recorder hangs stacks directly below this frame: the root, or a region that the program has marked.
+/// Whether the recorder hangs stacks directly below this frame: the root, a thread, or a region that the program has
+/// marked.
 fn begins_stack(frame: Frame) -> bool {
-    frame == Frame::Root || matches!(frame, Frame::Call(operation) if operation.class.is_marked())
+    frame == Frame::Root || is_thread(frame) || matches!(frame, Frame::Call(operation) if operation.class.is_marked())
+}
+
+fn is_thread(frame: Frame) -> bool {
+    frame.operation().is_some_and(|operation| operation.class == CallClass::Thread)
 }
 
 /// Whether the recorder unwinds the stacks of later calls only up to this frame.

@@ -59,7 +59,8 @@ impl<'a> NamedNodes<'a> {
             nodes.parents.push(node.parent);
             let code = address.map(|address| {
                 let module = &recording.modules[address.module as usize];
-                NamedCode { address, module, functions: &names[module][&address.offset] }
+                let known = code.known.get(&address).map(std::slice::from_ref);
+                NamedCode { address, module, functions: known.unwrap_or_else(|| &names[module][&address.offset]) }
             });
             let mut steps = match (node.frame, code) {
                 (Frame::Marker(marker), _) => vec![PathStep::new(&regions::of_marker(marker), tree)],
@@ -109,7 +110,8 @@ impl<'a> NamedNodes<'a> {
     /// If the frame is an outlined body, it is attached directly to its construct. What lies between the two is the
     /// OpenMP runtime's, or is on the path already.
     fn stack_frame_steps(&mut self, node: NodeId, code: NamedCode<'_>, tree: &mut NamedCallTree) -> Vec<PathStep> {
-        let construct = self.ancestry(node).find(|&above| self.is_container(above));
+        let is_thread = |node| self.operation(node).is_some_and(|operation| operation.class == CallClass::Thread);
+        let construct = self.ancestry(node).find(|&above| self.is_container(above)).filter(|&above| !is_thread(above));
         let body_index = code.functions.iter().rposition(|function| function.is_outlined);
         let (functions, is_in_construct) = match (body_index, construct) {
             (Some(body_index), Some(construct)) => {
@@ -145,7 +147,8 @@ impl<'a> NamedNodes<'a> {
     ///
     /// The place after the at sign is the first of these that is known: the construct's source line, the name of its
     /// outlined body, or its address together with the nearest named caller. A construct directly below a parallel
-    /// region's node, such as the closing barrier, shares that region's place.
+    /// region's node, such as the closing barrier, shares that region's place. So does one that the program has reached by
+    /// a tail call, which leaves no address.
     fn construct_region(
         &self,
         operation: &Operation,
@@ -163,8 +166,9 @@ impl<'a> NamedNodes<'a> {
             Some(function) => call_site(function),
             None => steps_above().next().and_then(|step| step.call_site.clone()),
         };
+        let place_of = |region: &Region| Some(region.name.strip_prefix("!$omp")?.split_once('@')?.1.to_owned());
         let place = if self.operation(parent).is_some_and(|parent| parent.class == CallClass::Parallel) {
-            regions_above().next().and_then(|region| Some(region.name.split_once('@')?.1.to_owned()))
+            regions_above().next().and_then(place_of)
         } else if let Some(Site { file, line }) = source_line.map(Rc::unwrap_or_clone) {
             let place = format!("{}:{line}", file.rsplit('/').next().unwrap_or(&file));
             region.file = file;
@@ -179,6 +183,7 @@ impl<'a> NamedNodes<'a> {
             let address = code.map(|code| code.address).or_else(|| self.nearest_program_address(parent));
             address.map(|address| format!("{prefix}{}+{:#x}", self.module(address).file_name(), address.offset))
         };
+        let place = place.or_else(|| regions_above().find_map(place_of));
         // Cube recognises a parallel region by the words up to the at sign.
         region.name = format!("{} @{}", region.name, place.as_deref().unwrap_or("unknown"));
         Region { mangled_name: region.name.clone(), ..region }

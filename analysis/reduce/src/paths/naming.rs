@@ -31,7 +31,7 @@ type NamingRequests = BTreeMap<Module, NamingRequest>;
 fn requests_of_rank(rank: u32, code: &ProgramCode<'_>) -> NamingRequests {
     let modules = &code.measurement.recording.modules;
     let mut by_module = vec![BTreeSet::new(); modules.len()];
-    for &address in code.addresses.iter().flatten() {
+    for &address in code.addresses.iter().flatten().filter(|address| !code.known.contains_key(address)) {
         by_module[address.module as usize].insert(Address { module: 0, ..address });
     }
     let used = modules.iter().zip(by_module).filter(|(_, addresses)| !addresses.is_empty());

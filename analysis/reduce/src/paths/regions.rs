@@ -2,14 +2,17 @@
 
 use popmeter_cube::Region;
 use popmeter_metrics::{CallClass, Paradigm};
-use popmeter_pop::convention::{MEASUREMENT_OFF, START_UP, UNSAMPLED};
-use popmeter_recording::{Marker, Module, Operation};
+use popmeter_pop::convention::{BLOCKED, GENERATED_CODE, MEASUREMENT_OFF, START_UP, UNSAMPLED};
+use popmeter_recording::{Marker, Module, ModuleKind, Operation};
 use popmeter_symbols::NamedFunction;
 
 /// The region of a measured call, of an OpenMP construct, or of a region that the program has marked.
 pub fn of_operation(operation: &Operation) -> Region {
     if operation.class == CallClass::Stopped {
         return artificial(MEASUREMENT_OFF, "What the program did while it had the measurement stopped.");
+    }
+    if operation.class == CallClass::Thread {
+        return artificial(operation.name, "The threads that the parent has started.");
     }
     let paradigm = operation.class.paradigm();
     Region {
@@ -24,16 +27,43 @@ pub fn of_operation(operation: &Operation) -> Region {
 
 /// The region of a function in `module`. Without debug information, the module's name stands for the source file.
 pub fn of_function(function: &NamedFunction, module: &Module) -> Region {
+    if module.kind == ModuleKind::Python && module.path.is_empty() {
+        return artificial(&function.name, "Stands for frames on a call path with Python's functions.");
+    }
+    let description = match module.kind {
+        ModuleKind::Generated => "Generated code. Its caller is a guess, made from the frame pointer.".to_owned(),
+        _ => function.signature.clone().unwrap_or_default(),
+    };
     let file = function.start.as_ref().or(function.at.as_ref()).map(|line| line.file.clone());
     Region {
         name: function.name.clone(),
         mangled_name: if function.symbol.is_empty() { &function.name } else { &function.symbol }.clone(),
         paradigm: Paradigm::Function.name().into(),
         role: CallClass::Function.role().into(),
-        description: function.signature.clone().unwrap_or_default(),
+        description,
         file: file.unwrap_or_else(|| module.file_name()),
         line: function.start.as_ref().map(|start| start.line),
-        library: if module.is_program { String::new() } else { module.file_name() },
+        library: library(module),
+    }
+}
+
+/// The file name of a library. For the source files and the extension modules that are installed in Python, it follows
+/// the name of their package and a slash, or `python/` for the standard library.
+fn library(module: &Module) -> String {
+    let path = module.path().to_string_lossy();
+    let package = match path.rsplit_once("-packages/") {
+        Some((_, below)) => below.split_once('/').map(|(package, _)| package),
+        // NumPy compiles the wrappers of its functions from text.
+        None if path.starts_with("<__array_function__") => Some("numpy"),
+        None => (path.contains("/lib/python3") || path.contains("/lib64/python3") || path.starts_with("<frozen "))
+            .then_some("python"),
+    };
+    match (package, module.kind) {
+        (_, ModuleKind::Generated) => GENERATED_CODE.to_owned(),
+        _ if module.is_program => String::new(),
+        (Some(package), _) => format!("{package}/{}", module.file_name()),
+        (None, ModuleKind::Python) => String::new(),
+        (None, ModuleKind::Binary) => module.file_name(),
     }
 }
 
@@ -61,7 +91,14 @@ pub fn start_up() -> Region {
 }
 
 pub fn unsampled_computation() -> Region {
-    artificial(UNSAMPLED, "Computation between two measured calls that both lie below the parent. Its length is exact.")
+    artificial(UNSAMPLED, "Computation that no sample accounts for. Its length is exact, and its place a guess.")
+}
+
+pub fn blocked() -> Region {
+    artificial(
+        BLOCKED,
+        "Time for which the parent was blocked outside MPI: asleep, or waiting for a thread or a process.",
+    )
 }
 
 /// A region that popmeter adds, and that is no part of the program's code.

@@ -21,7 +21,7 @@ pub fn without_repeats(steps: &[PathStep], nodes: &NamedNodes<'_>, tree: &NamedC
     };
 
     let mut kept: Vec<PathStep> = Vec::new();
-    // Stacks inside an OpenMP construct begin at the construct, so they can repeat only `kept[scope..]`.
+    // Stacks inside an OpenMP construct or a thread begin there, so they can repeat only `kept[scope..]`.
     let mut scope = 0;
     // Each part is one recorded stack, followed by the operation that was entered from it. The last may lack that.
     for part in steps.split_inclusive(is_operation) {
@@ -60,7 +60,8 @@ pub fn without_repeats(steps: &[PathStep], nodes: &NamedNodes<'_>, tree: &NamedC
 
         let shown = new_frames.iter().chain(operation).filter(|step| !name(step).is_some_and(is_popmeter_binding));
         kept.extend(shown.cloned());
-        if operation.and_then(|step| nodes.class_of(step)).is_some_and(|class| class.paradigm() == Paradigm::OpenMp) {
+        let class = operation.and_then(|step| nodes.class_of(step));
+        if class.is_some_and(|class| class.paradigm() == Paradigm::OpenMp || class == CallClass::Thread) {
             scope = kept.len();
         }
     }

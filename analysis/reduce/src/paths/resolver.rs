@@ -28,6 +28,17 @@ impl<'a> PathResolver<'a> {
         add_path(&self.callers(node, tree), tree)
     }
 
+    /// Whether the call `to` lies further down than `from` in the function in which their paths part. Otherwise the
+    /// program has gone round a loop between the two, and that may be in any of their callers.
+    pub fn is_forward_step(&self, from: NodeId, to: NodeId) -> bool {
+        let outermost_first = |node| Vec::from_iter(self.nodes.ancestry(node)).into_iter().rev();
+        let fork = outermost_first(from).zip(outermost_first(to)).find(|(from, to)| from != to);
+        match fork.map(|(from, to)| (self.nodes.frame(from), self.nodes.frame(to))) {
+            Some((Frame::Code(from), Frame::Code(to))) => from.offset < to.offset,
+            other => other.is_some(),
+        }
+    }
+
     /// The path of a measured call, a construct or a marked region.
     pub fn call(&self, node: NodeId, tree: &mut NamedCallTree) -> PathId {
         let mut steps = self.callers(node, tree);

@@ -78,9 +78,14 @@ impl NamedCallTree {
         self.region(self.nodes[path as usize].region)
     }
 
+    /// `path`, then its parent, and so on up to the root.
+    pub fn ancestry(&self, path: PathId) -> impl Iterator<Item = PathId> {
+        std::iter::successors(Some(path), |&path| (path != ROOT_PATH).then(|| self.nodes[path as usize].parent))
+    }
+
     /// The names of the regions on `path`, outermost first, without the root.
     pub fn names(&self, path: PathId) -> Vec<&str> {
-        let ancestry = std::iter::successors(Some(path), |&path| Some(self.nodes[path as usize].parent));
+        let ancestry = self.ancestry(path);
         let mut names: Vec<_> =
             ancestry.take_while(|&path| path != ROOT_PATH).map(|path| &*self.region_of(path).name).collect();
         names.reverse();

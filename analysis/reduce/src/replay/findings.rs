@@ -152,7 +152,7 @@ impl FindingsContext<'_> {
                         profile.add(metric, part, thread, nanos);
                     }
                 }
-                // Helper threads, which follow the workers, do not count in the mean work.
+                // The other threads, which follow the workers, do not count in the mean work.
                 Measure::Work if has_critical_path && thread <= workers => {
                     for (part, nanos) in divide_by_time(profile, thread, path, value) {
                         profile.add_work(part, nanos);

@@ -158,7 +158,7 @@ impl RankScript {
             rendezvous: 32 << 10,
             time_limit: None,
         };
-        let modules = vec![Module { path: "/f".into(), fingerprint: 0, is_program: false }];
+        let modules = vec![Module { path: "/f".into(), ..Module::default() }];
         let recording = Recording {
             nodes: self.nodes,
             modules,

@@ -77,7 +77,7 @@ fn process(rank: u32) -> ProcessInput {
     };
     let recording = Recording {
         nodes: frames.map(|(parent, frame)| Node { parent, frame }).into(),
-        modules: vec![Module { path: format!("/{program}").into(), fingerprint: 0, is_program: false }],
+        modules: vec![Module { path: format!("/{program}").into(), ..Module::default() }],
         threads: vec![master],
         ..Recording::default()
     };

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 
 use popmeter_callpath::linking::{NextDefinition, loading, visibility};
-use popmeter_callpath::loader;
+use popmeter_callpath::{loader, python};
 use popmeter_primitives::keeping_errno;
 use popmeter_profile::entry::{Continuation, InterceptedCall, call_for_word};
 
@@ -57,7 +57,11 @@ extern "C-unwind" fn close(call: InterceptedCall) -> Continuation {
 }
 
 fn unloading(close: impl FnOnce() -> usize) -> usize {
-    let result = loader::while_unloading(close);
+    let result = loader::while_unloading(|| {
+        let result = close();
+        keeping_errno(python::forget_unloaded_interpreter);
+        result
+    });
     for adapter in all_adapters() {
         adapter.after_dlclose();
     }

@@ -3,7 +3,7 @@
 //!
 //! - `libraries`: loading and unloading.
 //! - `departures`: ways to leave a process or a call that no handler or wrapper would see.
-//! - `pauses`: yields and sleeps, which a loop that only polls may make.
+//! - `pauses`: yields, sleeps and other calls that block.
 //! - `resources`: calls that popmeter's thread or its memory could make fail.
 
 mod departures;
@@ -18,4 +18,5 @@ use crate::host::c_library;
 pub fn prepare() {
     let all = [departures::EXPORTS, libraries::EXPORTS, pauses::EXPORTS, resources::EXPORTS];
     c_library::prepare(all.into_iter().flatten().map(|export| &export.next));
+    pauses::redirect_condition_variables();
 }

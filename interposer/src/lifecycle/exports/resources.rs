@@ -14,19 +14,8 @@ use crate::lifecycle::snapshots;
 
 unmeasured_exports! {
     EXPORTS;
-    create_thread: pthread_create;
     change_namespace: unshare setns;
     lock_all_memory: mlockall;
-}
-
-/// If the limit on threads is reached, the snapshot thread makes room.
-extern "C-unwind" fn create_thread(call: InterceptedCall) -> Continuation {
-    if !snapshots::has_thread() {
-        return pass_on(call);
-    }
-    let result = call_real(call);
-    let is_refused = result as c_int == libc::EAGAIN;
-    Continuation::returning(if is_refused { snapshots::without_thread(|| call_real(call)) } else { result })
 }
 
 /// Only a process with one thread may change its user namespace.

@@ -91,6 +91,8 @@ pub(super) struct MasterFork {
 pub(super) struct RunningTask {
     /// The runtime's identifier for the task that this one has interrupted.
     pub interrupted: usize,
+    /// The address that the task is named after.
+    pub code: usize,
     /// The tick at which this task started.
     pub started: u64,
     pub base: &'static PathNode,
@@ -136,6 +138,11 @@ impl OpenMpState {
     #[inline]
     pub fn team(&self) -> Option<(&'static OmpTeam, bool)> {
         self.teams.last().map(|membership| (membership.team, membership.fork.is_some()))
+    }
+
+    /// The address that the innermost running task is named after.
+    pub fn running_task(&self) -> Option<usize> {
+        self.tasks.last().map(|task| task.code)
     }
 
     /// Whether the thread is a worker that has finished its part of a region. It stays in the team until the next one.

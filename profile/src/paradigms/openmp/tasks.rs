@@ -58,7 +58,7 @@ impl OpenMpState {
         }
         self.tasks.try_reserve(1)?;
         let ThreadCore { base, open, .. } = *thread;
-        self.tasks.push(RunningTask { interrupted, started: now, base, last, inside, open });
+        self.tasks.push(RunningTask { interrupted, code, started: now, base, last, inside, open });
         thread.nesting_level += 1;
         task.metrics.add(Count::Visits, 1);
         thread.base = task;

@@ -49,6 +49,7 @@ pub fn end_region(thread: &mut ThreadCore, operation: &'static Operation, origin
         &mut thread.profile,
     )?;
     thread.continue_at(now, after)?;
+    thread.note_stop(operation, false);
     // Only user regions must nest with each other. Functions, and the stopping and starting of the measurement, may
     // overlap them, so what was open inside goes on.
     let should_go_on =

@@ -8,6 +8,8 @@ pub const REGISTER_ARGUMENTS: usize = 6;
 pub const SAVED_REGISTERS: usize = 2;
 /// The DWARF numbers of the saved registers (rbx, rbp), followed by that of the stack pointer.
 pub const DWARF_FOLLOWED: [u16; SAVED_REGISTERS + 1] = [3, 6, 7];
+/// The index of the frame pointer (rbp) among the saved registers.
+pub const FRAME_POINTER: usize = 1;
 /// The DWARF number of the pseudo-register that holds the return address.
 pub const DWARF_RETURN_ADDRESS: u16 = 16;
 /// The number of bytes below the stack pointer that a function may use without moving it.

@@ -25,6 +25,8 @@ pub enum Requirement {
     PollingLoops,
     /// MPI's messages were counted by their sizes on all ranks.
     MessageSizes,
+    /// Some rank has a pool of threads outside OpenMP.
+    ThreadPool,
     /// The run did not reach its end, so the profile is made from snapshots.
     CutShort,
     /// Hardware or software events were counted.

@@ -170,6 +170,8 @@ metrics! {
         "Task Wait" "Taskwait, the end of a taskgroup or taskloop, and taskyield.";
     OmpFlush "omp_flush" below Omp, needs OtherTool: "Flush" "Flush directives.";
     OmpTarget "omp_target_time" below Omp, needs OtherTool: "Target" "Offloading to a device.";
+    ThreadWait "popmeter_thread_wait" below Execution, needs ThreadPool:
+        "Waiting for threads" "A master that is blocked or spins, in a rank with a pool of threads outside OpenMP.";
     Pthread "pthread_time" below Execution, needs OtherTool: "POSIX threads" "Time inside calls of POSIX threads.";
     Shmem "shmem_time" below Execution, needs OtherTool: "SHMEM" "Time inside calls of SHMEM.";
     Cuda "cuda_time" below Execution, needs OtherTool: "CUDA" "Time inside calls of CUDA.";
@@ -179,7 +181,7 @@ metrics! {
     Overhead "overhead" below Time:
         "Overhead" "popmeter's own bulk work, such as spilling its log. Its cost per call is not set apart.";
     OmpIdleThreads "omp_idle_threads" below Time, needs Paradigm(Paradigm::OpenMp):
-        "Idle threads" "Workers without a team, at the call path that their master is in.";
+        "Idle threads" "Workers without a team, and idle threads of a pool, at the call path that their master is in.";
     OmpLimitedParallelism "omp_limited_parallelism" below OmpIdleThreads:
         "Limited parallelism" "Workers left out of a region's team.";
 

@@ -23,11 +23,11 @@ fn findings_about_the_code(report: &Value) -> Vec<&Value> {
 fn each_planted_issue_is_the_first_finding() {
     let case = built();
     for (ranks, scenario, pattern, place) in [
-        (2, "uneven_ranks", "load_imbalance", "uneven_ranks"),
-        (2, "in_turn", "serialisation", "in_turn"),
+        (2, "uneven_ranks", "load_imbalance", "work"),
+        (2, "in_turn", "serialisation", "work"),
         (2, "large_messages", "transfer", "MPI_Sendrecv"),
         (1, "uneven_threads", "thread_imbalance", "!$omp parallel"),
-        (1, "mostly_serial", "serial_code", "mostly_serial"),
+        (1, "mostly_serial", "serial_code", "work"),
         (1, "under_a_lock", "thread_synchronisation", "!$omp critical"),
         (1, "tiny_tasks", "task_overhead", "!$omp create task"),
         (1, "checkpoints", "io_bound", "MPI_File_write_at"),

@@ -15,7 +15,7 @@ fn four_ranks_give_the_closed_form_for_the_run_and_for_a_focus() {
         assert_near(profile.number("/standard/load_balance"), 0.65, 0.02);
         assert_near(profile.number("/standard/communication"), 1.0 / 1.4, 0.02);
         assert_near(profile.at("mpi_init_exit", "main/MPI_Finalize")[0], 0.2, 0.03);
-        assert_near(profile.at("imbalance_above", "main/serial/[unsampled computation]")[0], 0.3, 0.03);
+        assert_near(profile.at("imbalance_above", "main/serial/work/[blocked]")[0], 0.3, 0.03);
         assert_eq!(profile.at("bytes_cin", "main/serial/MPI_Bcast"), [4.0; 4]);
         let paths = profile.summary["mpi_call_paths"].as_array().unwrap();
         let line = |caller| &paths.iter().find(|entry| entry["path"][1] == caller).unwrap()["line"];

@@ -8,7 +8,7 @@ fn a_chain_of_four_ranks_is_all_serialisation_and_its_first_rank_costs_most() {
         let profile = case.build("analysis/replayed.c", &[]).measured(4, &["./app", "chain"]).profile();
         assert_near(profile.number("/standard/serialisation"), 0.25, 0.01);
         assert_near(profile.number("/standard/transfer"), 1.0, 0.02);
-        let work = "link_of_chain/[unsampled computation]";
+        let work = "link_of_chain/work/[blocked]";
         for time in profile.at("critical_path", work) {
             assert_near(time, 0.4, 0.02);
         }
@@ -53,7 +53,7 @@ fn the_critical_path_and_the_costs_lead_through_openmp_to_a_worker_and_a_task() 
         case.command(&build).env("OMPI_CC", compiler).run();
         let profile = case.measured(2, &["./app", "slow_worker"]).env("OMP_WAIT_POLICY", "passive").profile();
         let computing = |metric, in_task| {
-            profile.select(metric, |path| path.ends_with("computation]") && path.contains("!$omp task") == in_task)
+            profile.select(metric, |path| path.ends_with("work/[blocked]") && path.contains("!$omp task") == in_task)
         };
         assert_near(computing("critical_path", false)[1], 0.4, 0.02);
         assert_near(computing("critical_path", true)[..2].iter().sum(), 0.3, 0.02);

@@ -48,11 +48,10 @@ fn functions_get_exact_visits_and_times_and_tiny_ones_are_muted() {
         assert_eq!(Vec::from_iter(recursion.iter().map(|(_, visits)| *visits)), [2, 2, 2, 2, 2, 2, 2, 26]);
         assert_eq!(profile.at("visits", "in_team"), [1.0; 4], "{:?}", profile.paths);
         assert!(profile.has_note("Muted 1 instrumented function that turned out tiny and very frequent (tiny)"));
-        // A sleeping thread is not sampled, so these times come from the hooks alone.
-        let slow = profile.at("comp", "slow/work");
+        let slow = profile.at("comp", "slow/work/[blocked]");
         assert_near(slow[0], 0.11, 0.01);
         assert_near(slow[2], 0.21, 0.01);
-        assert_near(profile.at("critical_path", "slow/work")[2], 0.21, 0.03);
+        assert_near(profile.at("critical_path", "slow/work/[blocked]")[2], 0.21, 0.03);
         profile.assert_all_matched();
     }
     assert_eq!(case.measured(1, &["--mute", "off", "./app", "solve"]).profile().at("visits", "tiny")[0], 200_000.0);

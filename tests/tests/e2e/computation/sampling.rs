@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use popmeter_tests::{Case, CheckedProfile, MpiFamily, assert_near, skip};
+use popmeter_tests::{Case, CheckedProfile, MpiFamily, assert_near, build_output, skip};
 
 /// Makes a case in which `./app` is `sampled.cpp`, built with `flags`.
 fn built(flags: &[&str]) -> Case {
@@ -71,6 +71,24 @@ fn sleeps_allocations_exceptions_the_loader_and_forks_are_unharmed() {
         let profile = case.measured(1, &["--sample", "1000", "./app", scenario]).profile();
         assert!(below(&profile, "popmeter_samples", scenario) > 40.0, "{scenario}");
     }
+}
+
+/// `setarch` makes the kernel claim to be of version 2.6. So this shows that the other timer is chosen and works, and not
+/// how an old kernel behaves.
+#[test]
+fn an_old_kernel_gets_its_samples_from_a_perf_timer() {
+    let case = built(&[]);
+    let run = |words: &[&str]| {
+        std::fs::remove_dir_all(case.path("out")).ok();
+        case.bare(1, &["setarch", "--uname-2.6", &build_output("popmeter"), "run", "-o", "out"]).args(words).profile()
+    };
+    let profile = run(&["./app", "own_handler"]);
+    if profile.has_note("they need perf events") {
+        return skip("the perf timer was not checked, since this system forbids perf events");
+    }
+    assert_near(below(&profile, "popmeter_samples", "light"), 60.0, 10.0);
+    assert_near(below(&run(&["./app", "waits_for_signals"]), "popmeter_samples", "light"), 30.0, 6.0);
+    assert!(below(&run(&["--sample", "10000", "./app", "interrupted"]), "popmeter_samples", "interrupted") > 400.0);
 }
 
 #[test]

@@ -1,5 +1,7 @@
-//! Tests that one build of popmeter measures programs in Fortran, C++, Python and Rust, and Debian's own builds of real
+//! Tests that one build of popmeter measures programs in Fortran, C++, Python, Julia and Rust, and Debian's own builds of real
 //! applications.
 
 mod applications;
 mod bindings;
+mod julia;
+mod python;

@@ -9,13 +9,14 @@ use popmeter_tests::{Case, MpiFamily};
 fn memory_does_not_grow_with_the_objects_that_have_gone() {
     let case = Case::new(MpiFamily::OpenMpi);
     case.build("robustness/churn.c", &[]);
-    // A kind whose rounds log little needs more of them, until the log's buffers have reached their size.
-    for (kind, call, rounds) in [
-        ("communicators", "MPI_Comm_free", 6000),
-        ("windows", "MPI_Win_fence", 6000),
-        ("datatypes", "MPI_Bcast", 6000),
-        ("requests", "MPI_Rget", 6000),
-        ("file_requests", "MPI_File_iread_at", 24_000),
+    // The log takes its buffers in steps of 64 KiB, and the bound below must be well above one such step.
+    let rounds = 24_000;
+    for (kind, call) in [
+        ("communicators", "MPI_Comm_free"),
+        ("windows", "MPI_Win_fence"),
+        ("datatypes", "MPI_Bcast"),
+        ("requests", "MPI_Rget"),
+        ("file_requests", "MPI_File_iread_at"),
     ] {
         // The event log spills to disk and sampling is off, so neither can account for growth.
         let options = ["--memory=64K", "--spill=.", "--sample=off", "./app", kind, &rounds.to_string()];

@@ -1,7 +1,9 @@
-//! Tests of programs with several threads: OpenMP's constructs, the ways in which its runtimes are loaded, and plain
-//! POSIX threads that call MPI.
+//! Tests of programs with several threads: OpenMP's constructs, the ways in which its runtimes are loaded, pools
+//! of threads outside OpenMP, and plain POSIX threads that call MPI.
 
 mod openmp;
+mod openmp_gaps;
 mod openmp_runtimes;
+mod pools;
 mod pthreads;
 mod support;

@@ -100,7 +100,9 @@ fn no_way_of_starting_a_region_or_of_waiting_in_libgomp_is_missed() {
         .filter(|name| name.starts_with("GOMP_") && !is_left_alone(name) && !ours.contains(*name))
         .collect();
     assert!(missed.is_empty(), "{missed:?}");
-    assert!(ours.iter().filter(|name| name.starts_with("GOMP_")).all(|name| theirs.contains(name)));
+    let of_later_versions = ["GOMP_barrier_ext", "GOMP_barrier_cancel_ext"];
+    let exists = |name: &String| theirs.contains(name) || of_later_versions.contains(&name.as_str());
+    assert!(ours.iter().filter(|name| name.starts_with("GOMP_")).all(exists));
 }
 
 #[test]

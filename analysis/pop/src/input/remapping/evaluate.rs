@@ -85,7 +85,9 @@ impl FormulaEvaluator {
         };
         let processor = |location| {
             location_kind(anchor, location).map(|kind| match kind {
-                LocationKind::Master | LocationKind::Worker | LocationKind::Helper => Processor::Cpu,
+                LocationKind::Master | LocationKind::Worker | LocationKind::Pool | LocationKind::Helper => {
+                    Processor::Cpu
+                }
                 LocationKind::Device => Processor::Device,
             })
         };

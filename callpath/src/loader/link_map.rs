@@ -1,0 +1,52 @@
+//! Finds the library that holds an address without taking the loader's lock, for the handler of the sampling signal.
+//!
+//! It follows the list of libraries that the loader keeps for debuggers (`struct r_debug` in `link.h`). Another thread may
+//! be changing that, so every read is checked.
+
+use crate::loader::object::LoadedObject;
+use crate::memory::{Memory, ProbedMemory};
+
+/// The offset of `r_map` in `struct r_debug`.
+const FIRST_LIBRARY: usize = 8;
+/// The offsets of `l_addr`, `l_name` and `l_next` in `struct link_map`.
+const BIAS: usize = 0;
+const NAME: usize = 8;
+const NEXT: usize = 24;
+/// A longer list is taken to be corrupt.
+const MAX_LIBRARIES: usize = 1 << 14;
+
+/// Calls `visit` with the library that holds the code at `pc`. That code must be on the calling thread's stack, which
+/// keeps the library loaded.
+pub(super) fn with_library_at(pc: usize, visit: impl FnOnce(&LoadedObject<'_>)) -> Option<()> {
+    unsafe extern "C" {
+        static _r_debug: usize;
+    }
+    let mut memory = ProbedMemory::default();
+    let mut entry = memory.word(&raw const _r_debug as usize, FIRST_LIBRARY)?;
+    // Linkers put a library's ELF header at its address 0, so only the library with the nearest bias can hold `pc`.
+    let (mut bias, mut name) = (0, 0);
+    for _ in 0..MAX_LIBRARIES {
+        let Some(own_bias) = memory.word(entry, BIAS) else { break };
+        if (bias..=pc).contains(&own_bias) {
+            (bias, name) = (own_bias, memory.word(entry, NAME)?);
+        }
+        entry = memory.word(entry, NEXT)?;
+    }
+    memory.bytes(bias).filter(|magic| magic == b"\x7fELF")?;
+    let headers = bias.checked_add(memory.word(bias, std::mem::offset_of!(libc::Elf64_Ehdr, e_phoff))?)?;
+    let count = u16::from_ne_bytes(memory.bytes(bias + std::mem::offset_of!(libc::Elf64_Ehdr, e_phnum))?);
+    memory.is_readable(headers, usize::from(count) * size_of::<libc::Elf64_Phdr>()).then_some(())?;
+    // SAFETY: all zeros is a valid value. The program headers are readable, and nothing else is read unless they show
+    // that this is the library which holds `pc`.
+    unsafe {
+        let info = libc::dl_phdr_info {
+            dlpi_addr: bias as u64,
+            dlpi_name: name as _,
+            dlpi_phdr: headers as _,
+            dlpi_phnum: count,
+            ..std::mem::zeroed()
+        };
+        let object = LoadedObject::described_by(&info);
+        object.segment_at(pc).map(|_| visit(&object))
+    }
+}
