@@ -23,6 +23,8 @@ ESTIMATE_RANGE = 0.5, 1.5
 # What the event log may take for each call.
 LOGGING_NANOSECONDS = 15
 BYTES_PER_EVENT = 16
+# What ten Python frames may add to the cost of a call.
+PYTHON_NANOSECONDS = 150
 OWN = "popmeter"
 
 
@@ -35,6 +37,7 @@ class Suite:
     flags: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     arguments: list[str] = field(default_factory=list)
+    program: list[str] = field(default_factory=lambda: ["./kernel"])
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def measure(suite: Suite, base: list[str], tools: dict[str, list[str]], runs: in
         subprocess.check_call(build, env=os.environ | suite.environment, cwd=directory)
 
         def run(tool: list[str]) -> dict[str, float]:
-            return times([*launcher(suite.ranks), *tool, "./kernel", *suite.arguments], suite, directory)
+            return times([*launcher(suite.ranks), *tool, *suite.program, *suite.arguments], suite, directory)
 
         rounds = [(run(base), {name: run(tool) for name, tool in tools.items()}) for _ in range(runs)]
         summaries = [json.loads(path.read_text()) for path in Path(directory).glob("popmeter*/summary.json")]
@@ -143,6 +146,18 @@ def hard_cases(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
     figures |= compare(replace(suite, arguments=["threads"]), popmeter, peers, runs)
     targets = {kernel: factor * figures["self_message"].added[OWN] for kernel, factor in HARD_TARGETS.items()}
     return show("Hard cases", figures, targets, {})
+
+
+def python(popmeter: list[str], runs: int) -> list[bool]:
+    """Measure how much more a call costs below ten Python frames than in a compiled program."""
+    compiled = Suite("mpi_calls.c", ranks=2)
+    script = replace(compiled, flags=["-shared", "-fPIC"], program=[sys.executable, str(KERNELS / "from_python.py")])
+    # The two take turns, so that a change in the machine's speed hits both alike.
+    rounds = [[compare(suite, popmeter, [], 1)["self_message"] for suite in (compiled, script)] for _ in range(runs)]
+    plain = statistics.median(in_c.added[OWN] for in_c, _ in rounds)
+    more = statistics.median(in_python.added[OWN] - in_c.added[OWN] for in_c, in_python in rounds)
+    text = f"\npopmeter adds {plain:.0f} ns to a call, and ten Python frames {more:.0f} more; limit {PYTHON_NANOSECONDS}"
+    return [line(text, is_met=more <= PYTHON_NANOSECONDS)]
 
 
 def openmp(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
