@@ -66,7 +66,7 @@ need_browser_tools() {
 }
 
 need_cargo() {
-    command -v cargo >/dev/null || fail "cargo is missing. Install Rust 1.95 or later, for example with rustup."
+    command -v cargo >/dev/null || fail "cargo is missing. Install Rust 1.94 or later, for example with rustup."
 }
 
 # Brings the release build up to date.

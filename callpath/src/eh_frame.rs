@@ -3,11 +3,14 @@
 //! `.eh_frame` holds DWARF call frame information. For each instruction it says how to compute the canonical frame
 //! address (CFA), which is the caller's stack pointer, and where the return address and the caller's registers are
 //! saved. `gimli` parses it. popmeter follows only the stack pointer and the [`SAVED_REGISTERS`], on which compilers
-//! base frames, and only expressions of the form "register plus offset".
+//! base frames, and only expressions that come down to "register plus offset".
 
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, NativeEndian, Operation, RegisterRule};
 use gimli::{UnwindContext, UnwindExpression, UnwindSection};
-use popmeter_arch::{DWARF_FOLLOWED, DWARF_RETURN_ADDRESS, FRAME_POINTER, SAVED_REGISTERS};
+use popmeter_arch::{DWARF_FOLLOWED, DWARF_RETURN_ADDRESS, DWARF_VECTOR_LENGTH, FRAME_POINTER, LINK_REGISTER};
+use popmeter_arch::{SAVED_REGISTERS, SIGNAL_RETURN};
+
+use crate::memory::{Memory, ProbedMemory};
 
 /// A register that walks follow, as an index into [`DWARF_FOLLOWED`].
 pub type RegisterIndex = u8;
@@ -51,21 +54,51 @@ pub struct UnwindRule {
 }
 
 impl UnwindRule {
-    /// The rule at the first instruction of any function.
-    pub const AT_ENTRY: Self = Self {
-        cfa: RegisterOffset(STACK_POINTER, 8),
-        is_cfa_indirect: false,
-        return_address: SavedAt::InFrame(-8),
-        saved: [SavedAt::Unchanged; SAVED_REGISTERS],
-        is_signal_frame: false,
+    /// The rule at the first instruction of any function. The call has pushed the return address, or has left it in the
+    /// link register.
+    pub const AT_ENTRY: Self = {
+        let (pushed, return_address) = match LINK_REGISTER {
+            Some(register) => (0, SavedAt::InRegister(register as RegisterIndex)),
+            None => (8, SavedAt::InFrame(-8)),
+        };
+        Self {
+            cfa: RegisterOffset(STACK_POINTER, pushed),
+            is_cfa_indirect: false,
+            return_address,
+            saved: [SavedAt::Unchanged; SAVED_REGISTERS],
+            is_signal_frame: false,
+        }
     };
 
     /// The guess for code without unwind information: that it keeps a frame pointer, as most JIT compilers' code does.
     pub const BY_FRAME_POINTER: Self = {
         let mut saved = [SavedAt::Unknown; SAVED_REGISTERS];
         saved[FRAME_POINTER] = SavedAt::InFrame(-16);
-        Self { cfa: RegisterOffset(FRAME_POINTER as RegisterIndex, 16), saved, ..Self::AT_ENTRY }
+        let cfa = RegisterOffset(FRAME_POINTER as RegisterIndex, 16);
+        Self { cfa, saved, return_address: SavedAt::InFrame(-8), ..Self::AT_ENTRY }
     };
+
+    /// The rule at `pc` if a signal handler returns there, on a system whose unwind tables leave that out. `pc` is the
+    /// return address or the byte before it.
+    pub fn at_signal_return(pc: usize) -> Option<Self> {
+        let (code, frame) = SIGNAL_RETURN?;
+        let in_frame = |offset| RegisterOffset(STACK_POINTER, offset);
+        (ProbedMemory::default().bytes(pc.checked_next_multiple_of(4)?)? == code).then(|| Self {
+            cfa: in_frame(frame.stack_pointer),
+            is_cfa_indirect: true,
+            return_address: SavedAt::Address(in_frame(frame.instruction)),
+            saved: frame.registers.map(|offset| SavedAt::Address(in_frame(offset))),
+            is_signal_frame: true,
+        })
+    }
+}
+
+/// What a value in a DWARF expression is an offset from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ValueBase {
+    Zero,
+    Register(RegisterIndex),
+    Cfa,
 }
 
 type EhSection = EndianSlice<'static, NativeEndian>;
@@ -84,7 +117,9 @@ impl UnwindTable {
         let bases = BaseAddresses::default().set_eh_frame_hdr(header.as_ptr() as u64);
         let header = EhFrameHdr::new(header, NativeEndian).parse(&bases, 8).ok()?;
         let start = header.eh_frame_ptr().direct().ok()?;
-        let frames = EhFrame::new(bytes_from(start as usize)?, NativeEndian);
+        let mut frames = EhFrame::new(bytes_from(start as usize)?, NativeEndian);
+        // This lets gimli read the instruction that marks a signed return address.
+        frames.set_vendor(if LINK_REGISTER.is_some() { gimli::Vendor::AArch64 } else { gimli::Vendor::Default });
         Some(Self { header, frames, bases: bases.set_eh_frame(start) })
     }
 
@@ -98,16 +133,26 @@ impl UnwindTable {
         let rule = row.and_then(|row| {
             let (cfa, is_cfa_indirect) = match row.cfa() {
                 CfaRule::RegisterAndOffset { register, offset } => (register_offset(*register, *offset)?, false),
-                CfaRule::Expression(expression) => self.simple_expression(expression, encoding)?,
+                CfaRule::Expression(expression) => match self.evaluate(expression, encoding)? {
+                    (ValueBase::Register(register), offset, is_indirect) => {
+                        (RegisterOffset(register, offset), is_indirect)
+                    }
+                    _ => return None,
+                },
             };
             let saved_at = |register, unmentioned| {
                 row.register(gimli::Register(register))
                     .map_or(unmentioned, |rule| self.saved_at(rule, encoding).unwrap_or(SavedAt::Unknown))
             };
+            let in_link_register = LINK_REGISTER.map_or(SavedAt::Unknown, |_| UnwindRule::AT_ENTRY.return_address);
+            let return_address = match saved_at(DWARF_RETURN_ADDRESS, SavedAt::Unchanged) {
+                SavedAt::Unchanged => in_link_register,
+                saved => saved,
+            };
             Some(UnwindRule {
                 cfa,
                 is_cfa_indirect,
-                return_address: saved_at(DWARF_RETURN_ADDRESS, SavedAt::Unknown),
+                return_address,
                 saved: std::array::from_fn(|register| saved_at(DWARF_FOLLOWED[register], SavedAt::Unchanged)),
                 is_signal_frame: entry.is_signal_trampoline(),
             })
@@ -121,28 +166,55 @@ impl UnwindTable {
             RegisterRule::SameValue => Some(SavedAt::Unchanged),
             RegisterRule::Offset(offset) => offset.try_into().ok().map(SavedAt::InFrame),
             RegisterRule::Register(register) => followed_register(register).map(SavedAt::InRegister),
-            RegisterRule::Expression(expression) => match self.simple_expression(&expression, encoding)? {
-                (address, false) => Some(SavedAt::Address(address)),
-                (_, true) => None,
+            RegisterRule::Expression(expression) => match self.evaluate(&expression, encoding)? {
+                (ValueBase::Register(register), offset, false) => {
+                    Some(SavedAt::Address(RegisterOffset(register, offset)))
+                }
+                (ValueBase::Cfa, offset, false) => Some(SavedAt::InFrame(offset)),
+                _ => None,
             },
             _ => None,
         }
     }
 
-    /// Parses a DWARF expression of the form "register plus offset". The flag says whether the expression then
-    /// dereferences that address. Any other expression gives `None`.
-    fn simple_expression(
+    /// Reduces a DWARF expression to a base and an offset, which may depend on the length of scalable vectors. The flag
+    /// says whether the expression then dereferences that address. Any other expression gives `None`.
+    fn evaluate(
         &self,
         expression: &UnwindExpression<usize>,
         encoding: gimli::Encoding,
-    ) -> Option<(RegisterOffset, bool)> {
+    ) -> Option<(ValueBase, i32, bool)> {
+        use ValueBase::{Cfa, Register, Zero};
         let mut operations = expression.get(&self.frames).ok()?.operations(encoding);
-        let Operation::RegisterOffset { register, offset, .. } = operations.next().ok()?? else { return None };
-        match (operations.next().ok()?, operations.next().ok()?) {
-            (None, _) => Some((register_offset(register, offset)?, false)),
-            (Some(Operation::Deref { size: 8, .. }), None) => Some((register_offset(register, offset)?, true)),
-            _ => None,
+        // The expression for a saved register starts with the canonical frame address on its stack.
+        let (mut stack, mut top, mut is_indirect) = ([(Cfa, 0i64); 6], 0usize, false);
+        while let Some(operation) = operations.next().ok()? {
+            let (below, last) = (top.checked_sub(1).map(|below| stack[below]), stack[top]);
+            let (popped, value) = match (operation, below, last) {
+                _ if is_indirect => return None,
+                (Operation::Deref { size: 8, .. }, ..) => {
+                    is_indirect = true;
+                    continue;
+                }
+                (Operation::RegisterOffset { register, offset, .. }, ..) if Some(register.0) == DWARF_VECTOR_LENGTH => {
+                    (0, (Zero, offset.checked_add_unsigned(popmeter_arch::vector_length()?)?))
+                }
+                (Operation::RegisterOffset { register, offset, .. }, ..) => {
+                    (0, (Register(followed_register(register)?), offset))
+                }
+                (Operation::UnsignedConstant { value }, ..) => (0, (Zero, value.try_into().ok()?)),
+                (Operation::SignedConstant { value }, ..) => (0, (Zero, value)),
+                (Operation::PlusConstant { value }, _, (base, a)) => (1, (base, a.checked_add_unsigned(value)?)),
+                (Operation::Plus, Some((base, a)), (Zero, b)) => (2, (base, a.checked_add(b)?)),
+                (Operation::Minus, Some((base, a)), (Zero, b)) => (2, (base, a.checked_sub(b)?)),
+                (Operation::Mul, Some((Zero, a)), (Zero, b)) => (2, (Zero, a.checked_mul(b)?)),
+                _ => return None,
+            };
+            top = top + 1 - popped;
+            *stack.get_mut(top)? = value;
         }
+        let (base, offset) = stack[top];
+        Some((base, offset.try_into().ok()?, is_indirect))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads memory at addresses that may be wrong, without ever faulting. All of this is async-signal-safe, but changes
 //! `errno`.
 
+/// The smallest size of a page. Memory is probed in these units, which is right for any larger size too.
 pub(crate) const PAGE: usize = 4096;
 
 /// Asks the kernel whether the page with this number is readable.
@@ -18,6 +19,9 @@ pub(crate) fn is_page_readable(page: usize) -> bool {
 /// # Safety
 /// [`Self::is_readable`] may return `true` only for memory that can be read.
 pub(crate) unsafe trait Memory {
+    /// Whether the addresses that are read may be wrong ones.
+    const MAY_BE_WRONG: bool = true;
+
     fn is_readable(&mut self, address: usize, length: usize) -> bool;
 
     #[inline(always)]
@@ -72,19 +76,21 @@ unsafe impl Memory for ProbedMemory {
 
 #[cfg(test)]
 mod tests {
+    use popmeter_primitives::address_space::page_size;
+
     use super::*;
 
     #[test]
     fn a_value_is_read_only_if_all_of_its_pages_are_readable() {
         // SAFETY: this makes a new anonymous mapping, and touches no existing memory.
         let start = unsafe {
-            let start = libc::mmap(0 as _, 2 * PAGE, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANON, -1, 0);
-            libc::mprotect(start, PAGE, libc::PROT_READ);
+            let start = libc::mmap(0 as _, 2 * page_size(), libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANON, -1, 0);
+            libc::mprotect(start, page_size(), libc::PROT_READ);
             start as usize
         };
         let mut memory = ProbedMemory::default();
-        assert_eq!([PAGE - 9, PAGE - 8].map(|offset| memory.word(start, offset)), [Some(0); 2]);
-        for address in [start + PAGE - 7, start + PAGE, 0, 8, usize::MAX - 3] {
+        assert_eq!([page_size() - 9, page_size() - 8].map(|offset| memory.word(start, offset)), [Some(0); 2]);
+        for address in [start + page_size() - 7, start + page_size(), 0, 8, usize::MAX - 3] {
             assert_eq!(memory.word(address, 0), None, "{address:#x}");
         }
     }

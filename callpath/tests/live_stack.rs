@@ -1,9 +1,9 @@
 //! Walks this test's own stack, and compares the frames with those that libgcc's unwinder finds.
 
-use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 
+use popmeter_arch::EntryFrame;
 use popmeter_callpath::{MAX_FRAMES, Origin, WalkEnd, WalkLimit, Walker, loader, module};
 use popmeter_recording::Address;
 use popmeter_symbols::name_addresses;
@@ -22,8 +22,8 @@ struct Walks {
     libgcc: Vec<usize>,
 }
 
-/// Unwinds from the caller of `capture` with both unwinders. `registers` is the address of `capture`'s frame.
-extern "C" fn walk_both(walks: &mut Walks, registers: usize) {
+/// Unwinds from the caller of `capture` with both unwinders.
+extern "C" fn walk_both(frame: *mut EntryFrame<()>) {
     extern "C" fn step(context: *mut c_void, out: &mut Vec<usize>) -> c_int {
         let mut interrupted = 0;
         // SAFETY: libgcc passes a valid context.
@@ -33,27 +33,22 @@ extern "C" fn walk_both(walks: &mut Walks, registers: usize) {
         }
         0
     }
-    // SAFETY: `capture` has a frame of 56 bytes, directly above which its return address lies.
-    let return_address = unsafe { *((registers + 56) as *const usize) };
+    // SAFETY: `capture` has built the frame, and its first argument is of this type.
+    let (return_address, walks) =
+        unsafe { ((*frame).return_address, &mut *(*EntryFrame::argument(frame, 0) as *mut Walks)) };
+    let (registers, stack_pointer) = (frame as usize, frame.wrapping_add(1) as usize);
     let mut walker = Walker::for_this_thread();
-    let stack = walker
-        .walk(Origin { return_address, stack_pointer: registers + 64, registers }, WalkLimit::None, usize::MAX)
-        .unwrap();
+    let stack = walker.walk(Origin { return_address, stack_pointer, registers }, WalkLimit::None, usize::MAX).unwrap();
     (walks.ours, walks.end) = (stack.frames.clone(), stack.end);
     // SAFETY: libgcc passes the vector on to `step`, which expects one.
     unsafe { _Unwind_Backtrace(step, &mut walks.libgcc) };
     walks.libgcc.drain(..walks.libgcc.iter().position(|&address| address == return_address - 1).unwrap());
 }
 
-/// Does what an entry point of popmeter does: stores rbx and rbp on the stack, and calls a handler with their address.
 #[unsafe(naked)]
 extern "C" fn capture(walks: &mut Walks) {
-    naked_asm!(
-        ".cfi_startproc; sub rsp, 56; .cfi_adjust_cfa_offset 56",
-        "mov [rsp], rbx; mov [rsp+8], rbp",
-        "mov rsi, rsp; call {}; add rsp, 56; .cfi_adjust_cfa_offset -56; ret; .cfi_endproc",
-        sym walk_both,
-    )
+    static EXPORT: () = ();
+    popmeter_arch::entry_point!(EXPORT, walk_both)
 }
 
 fn assert_agree(walks: &Walks) {

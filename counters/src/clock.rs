@@ -27,7 +27,7 @@ pub(crate) fn read(clock: libc::clockid_t) -> u64 {
 /// A source of ticks, the unit in which the recorder measures time.
 #[derive(Clone, Copy, Debug)]
 pub enum Clock {
-    /// The processor's time-stamp counter, which is much faster to read than the system's clock.
+    /// The processor's time-stamp counter, or Arm's generic timer, which is much faster to read than the system's clock.
     Cycles,
     /// A function whose ticks are nanoseconds: the system's clock, or a test's fake one.
     Nanos(fn() -> u64),
@@ -48,10 +48,21 @@ impl Clock {
         match self {
             Self::Cycles => popmeter_arch::cycles(),
             Self::Nanos(now) => {
-                std::hint::cold_path();
+                popmeter_arch::cold_path();
                 now()
             }
         }
+    }
+
+    /// The ticks in a millisecond, to within a few per cent. For the processor's counter, this takes some 20 µs to find.
+    pub fn ticks_per_millisecond(self) -> u64 {
+        const CALIBRATION_NANOS: u64 = 20_000;
+        if let Self::Nanos(_) = self {
+            return 1_000_000;
+        }
+        let first = self.stamp();
+        while monotonic_nanos() < first.nanos + CALIBRATION_NANOS {}
+        1_000_000_000_000 / TickRate::between(first, self.stamp()).nanos(1_000_000).max(1)
     }
 
     /// The present time in both ticks and nanoseconds. The thread may be interrupted between reading the two clocks, so

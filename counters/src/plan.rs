@@ -5,16 +5,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int};
-use std::path::Path;
 
 use popmeter_primitives::try_on_own_stack;
 use popmeter_recording::{Counter, MAX_EVENTS};
 
 use crate::papi::{self, PapiEventSet, PapiLibrary};
-use crate::perf::event::{DEVICES, PerfEvent};
+use crate::perf::event::{DEVICES, PerfEvent, core_device};
 use crate::perf::groups::PerfGroups;
 use crate::reading::CounterReading;
 use crate::requests::{CpuFamily, EventSpec, requests};
+use crate::usage::brief_usage;
 
 /// The running counters of one thread. This is a trait so that tests can fake them.
 pub trait ThreadCounters {
@@ -23,6 +23,8 @@ pub trait ThreadCounters {
     fn read(&mut self, readings: &mut [CounterReading; MAX_EVENTS]) -> Option<()>;
     /// Whether a signal handler may call `read`. That is so unless PAPI counts some event.
     fn is_safe_in_handlers(&self) -> bool;
+    /// The thread's CPU time in nanoseconds, and how often it has been preempted.
+    fn core_use(&self) -> (u64, u64);
 }
 
 /// An event as perf or PAPI opens it.
@@ -79,11 +81,16 @@ impl ThreadCounters for OpenCounters {
     fn is_safe_in_handlers(&self) -> bool {
         self.set.is_none()
     }
+
+    fn core_use(&self) -> (u64, u64) {
+        let usage = brief_usage();
+        (usage.cpu_nanos, usage.forced_switches)
+    }
 }
 
 /// Tells the user why `perf_event_open` has failed for `event`, and what to do about it.
 fn explain(event: PerfEvent, error: &std::io::Error) -> String {
-    let has_pmu = ["cpu", "cpu_core"].iter().any(|device| Path::new(DEVICES).join(device).exists());
+    let has_pmu = core_device(DEVICES.as_ref()).is_some();
     match error.raw_os_error().unwrap_or(0) {
         libc::EACCES | libc::EPERM | libc::ENOSYS => {
             let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or("unknown".into());
@@ -123,6 +130,7 @@ impl CounterPlan {
                     Err(format!("{MAX_EVENTS} events are the most. Ask for the rest in another run"))
                 }
                 EventSpec::Perf(event) => Ok(ResolvedEvent::Perf(*event)),
+                EventSpec::Missing => Err("this processor has no such event, although the kernel may accept it".into()),
                 EventSpec::Papi(name) => {
                     PapiLibrary::get().and_then(|library| library.code(name)).map(ResolvedEvent::Papi)
                 }

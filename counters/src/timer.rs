@@ -23,7 +23,7 @@ const SIGNAL_VALUE: usize = 0x706f_706d_6574_6572;
 const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
 /// Whether the kernel sends the signals of CPU timers only on its way back to user space, so that they never make one
-/// of the program's system calls fail with `EINTR`. That is so on x86-64 from Linux 5.10 on.
+/// of the program's system calls fail with `EINTR`.
 fn posix_timers_never_interrupt() -> bool {
     // SAFETY: all zeros is a valid value, and the call fills the fields with C strings.
     let release = unsafe {
@@ -32,7 +32,7 @@ fn posix_timers_never_interrupt() -> bool {
         CStr::from_ptr(system.release.as_ptr()).to_string_lossy().into_owned()
     };
     let numbers: Vec<u32> = release.split(|c: char| !c.is_ascii_digit()).map_while(|part| part.parse().ok()).collect();
-    numbers[..] >= [5, 10][..]
+    numbers[..] >= popmeter_arch::KERNEL_WITH_SAFE_TIMERS[..]
 }
 
 /// The kinds of timer that can trigger samples.

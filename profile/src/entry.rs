@@ -126,7 +126,7 @@ impl InterceptedCall {
                 ..=REGISTER_ARGUMENTS => {
                     call_for_word(function, std::array::from_fn::<_, REGISTER_ARGUMENTS, _>(argument))
                 }
-                7..=8 => call_for_word(function, std::array::from_fn::<_, 8, _>(argument)),
+                _ if arity <= 8 => call_for_word(function, std::array::from_fn::<_, 8, _>(argument)),
                 _ => call_for_word(function, std::array::from_fn::<_, MAX_ARITY, _>(argument)),
             }
         }

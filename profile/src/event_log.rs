@@ -15,8 +15,8 @@ const PAGE_BYTES: usize = 60 << 10;
 /// A thread that is computing turns its page when less than this is left. The rest is for events logged inside a call,
 /// where the time of turning the page would count as the call's.
 const MARGIN_BYTES: usize = 512;
-/// The length in ticks from which something counts as long. Shorter OpenMP calls and tasks are not logged one by one.
-pub(crate) const LONG_TICKS: u64 = 1 << 14;
+/// The length from which something counts as long. Shorter OpenMP calls and tasks are not logged one by one.
+pub(crate) const LONG_NANOS: u64 = 8000;
 /// The page that one thread is filling. It has room for one more event beyond [`PAGE_BYTES`].
 #[repr(align(128))]
 struct LogPage {

@@ -32,6 +32,7 @@ mod started_threads;
 mod thread;
 mod thread_local;
 
+pub use accounting::counters::OwnCounts;
 pub use accounting::totals::NodeMetrics;
 pub use paradigms::Thread;
 pub use polls::Pause;

@@ -5,7 +5,7 @@
 //! polls. When that next poll ends, the gap is judged. If it held no work, its time is moved into the poll, and the two
 //! polls belong to one *loop*. `docs/metrics.md` states the rule for users.
 
-use popmeter_counters::{Clock, TickRate, brief_usage};
+use popmeter_counters::{Clock, brief_usage};
 use popmeter_metrics::Count;
 use popmeter_recording::{NodeId, Operation};
 
@@ -39,17 +39,8 @@ pub(crate) struct PollingLimits {
 }
 
 impl PollingLimits {
-    /// For the processor's counter, this takes some 20 µs to find its rate.
-    pub fn on(clock: Clock) -> Self {
-        const CALIBRATION_TICKS: u64 = 50_000;
-        let millisecond = match clock {
-            Clock::Nanos(_) => 1_000_000,
-            Clock::Cycles => {
-                let first = clock.stamp();
-                while clock.now().wrapping_sub(first.ticks) < CALIBRATION_TICKS {}
-                1_000_000_000_000 / TickRate::between(first, clock.stamp()).nanos(1_000_000).max(1)
-            }
-        };
+    /// The limits on a clock that has so many ticks in a `millisecond`.
+    pub fn new(millisecond: u64) -> Self {
         let ticks = |nanos: u64| nanos.saturating_mul(millisecond) / 1_000_000;
         Self {
             gap: ticks(500),

@@ -227,8 +227,11 @@ impl ThreadSampler {
         if let Some((tag, (profile, scope))) = self.tag().zip(thread) {
             let mut amounts = [0; TIME_AMOUNTS + 2 * MAX_EVENTS];
             amounts[..TIME_AMOUNTS].copy_from_slice(&[nanos, of_others]);
-            amounts[TIME_AMOUNTS..].copy_from_slice(profile.count_at_sample().unwrap_or_default().as_flattened());
-            if samples.tree.take(at, scope, tag, false, &amounts)? == Some(SampleKind::Computing) {
+            let kind = profile.around_sample(|rates| {
+                amounts[TIME_AMOUNTS..].copy_from_slice(rates.unwrap_or(&Default::default()).as_flattened());
+                samples.tree.take(at, scope, tag, false, &amounts)
+            });
+            if kind? == Some(SampleKind::Computing) {
                 self.note_work(&mut samples, nanos);
             }
         }

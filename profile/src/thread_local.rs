@@ -228,13 +228,15 @@ pub fn with_known_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfM
 #[inline(always)]
 fn lend<T>(local: &ThreadLocalState, action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
     let mut thread = local.thread.try_borrow_mut()?;
-    let thread = &mut *thread;
-    contained(
+    thread.profile.suspend_counting();
+    let result = contained(
         local.recorder,
         local.errno.get(),
         #[inline(always)]
-        move || action(thread),
-    )
+        || action(&mut thread),
+    );
+    thread.profile.resume_counting();
+    result
 }
 
 /// Enters a call. Returns `None` if it is not measured, as when it is made inside another. The site comes from a
@@ -319,7 +321,9 @@ pub fn leave_and(visit: Visit, is_empty_poll: bool, count: impl FnOnce(&mut Thre
             } else {
                 leave_and_log::<false>(thread, visit);
             }
-            count(thread)
+            count(thread)?;
+            thread.profile.resume_counting();
+            Ok(())
         },
     );
 }
@@ -329,6 +333,7 @@ pub fn leave_and(visit: Visit, is_empty_poll: bool, count: impl FnOnce(&mut Thre
 pub fn leave(visit: Visit) {
     if let Some(mut thread) = borrowed() {
         thread.leave(visit);
+        thread.profile.resume_counting();
     }
 }
 

@@ -156,7 +156,9 @@ def python(popmeter: list[str], runs: int) -> list[bool]:
     rounds = [[compare(suite, popmeter, [], 1)["self_message"] for suite in (compiled, script)] for _ in range(runs)]
     plain = statistics.median(in_c.added[OWN] for in_c, _ in rounds)
     more = statistics.median(in_python.added[OWN] - in_c.added[OWN] for in_c, in_python in rounds)
-    text = f"\npopmeter adds {plain:.0f} ns to a call, and ten Python frames {more:.0f} more; limit {PYTHON_NANOSECONDS}"
+    text = (
+        f"\npopmeter adds {plain:.0f} ns to a call, and ten Python frames {more:.0f} more; limit {PYTHON_NANOSECONDS}"
+    )
     return [line(text, is_met=more <= PYTHON_NANOSECONDS)]
 
 

@@ -46,6 +46,11 @@ impl Case {
         }
     }
 
+    /// Whether the programs are built for aarch64.
+    pub fn is_arm() -> bool {
+        cfg!(target_arch = "aarch64") || std::env::var_os("MATRIX_ARM_PAGES").is_some()
+    }
+
     /// Returns the path of a file in the case's directory.
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
@@ -81,7 +86,10 @@ impl Case {
     /// OpenMP or the loader from the user's environment.
     pub fn command(&self, words: &[&str]) -> TestJob<'_> {
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", &self.timeout_seconds.to_string()]).args(words).current_dir(&self.directory);
+        // `scripts/matrix` may name a program that runs each command on an emulated machine, which is much slower.
+        let runner = std::env::var_os("MATRIX_RUNNER");
+        let seconds = self.timeout_seconds * if runner.is_some() { 5 } else { 1 };
+        command.args(["--kill-after=5", &seconds.to_string()]).args(runner).args(words).current_dir(&self.directory);
         for (name, _) in std::env::vars()
             .filter(|(name, _)| ["POPMETER_", "OMP_", "LD_"].iter().any(|start| name.starts_with(start)))
         {

@@ -102,6 +102,8 @@ pub mod attribute {
     pub const EXECUTABLE: &str = "popmeter.executable.";
     /// The CPU seconds that all threads together have spent taking samples.
     pub const SAMPLING_SECONDS: &str = "popmeter.sampling_seconds";
+    /// The seconds that all threads together have spent reading hardware counters.
+    pub const COUNTER_SECONDS: &str = "popmeter.counter_seconds";
     /// The width of a time slice, in nanoseconds.
     pub const SLICE_NANOS: &str = "popmeter.slice_nanoseconds";
     /// Present if the counters were not read at samples, so that counts were spread over functions in proportion to

@@ -38,6 +38,8 @@ pub struct JobEvents {
     pub shared: Vec<Counter>,
     /// The titles of the events for which some rank has no count.
     pub left_out: Vec<String>,
+    /// Whether all of the ranks have opened events, but none has a count.
+    is_without_counts: bool,
 }
 
 impl JobEvents {
@@ -60,10 +62,18 @@ impl JobEvents {
                 events.left_out.push(counter.title.clone());
             }
         }
+        events.is_without_counts = events.shared.is_empty() && !recording.counters.is_empty();
         events
     }
 
     fn merge(&mut self, other: Self) {
+        // A rank on an efficiency core counts nothing, and takes no event away from the others. Its time is missing from
+        // the time that the counts stand for.
+        match (self.is_without_counts, other.is_without_counts) {
+            (false, true) => return,
+            (true, false) => return *self = other,
+            _ => {}
+        }
         let only_other = other.shared.iter().filter(|event| !self.shared.contains(event)).cloned().collect::<Vec<_>>();
         let only_own = self.shared.extract_if(.., |event| !other.shared.contains(event));
         self.left_out.extend(only_own.chain(only_other).map(|event| event.title).chain(other.left_out));
@@ -86,9 +96,14 @@ mod tests {
         let events = |names: &[&str]| JobEvents {
             shared: names.iter().map(|&name| Counter { metric: name.into(), title: name.into() }).collect(),
             left_out: Vec::new(),
+            is_without_counts: names.is_empty(),
         };
         let mut all = events(&["a", "b", "c"]);
         all.merge(events(&["d", "c", "a"]));
+        // A rank that has counted nothing takes no event away, whether it comes first or last.
+        all.merge(events(&[]));
+        let (mut all, others) = (events(&[]), all);
+        all.merge(others);
         assert_eq!((all.shared, all.left_out), (events(&["a", "c"]).shared, vec!["b".into(), "d".into()]));
     }
 }

@@ -51,6 +51,8 @@ struct TrustedMemory;
 
 // SAFETY: only `Interpreter::digest` uses this, whose caller vouches that the chain is whole.
 unsafe impl Memory for TrustedMemory {
+    const MAY_BE_WRONG: bool = false;
+
     #[inline(always)]
     fn is_readable(&mut self, _: usize, _: usize) -> bool {
         true
@@ -141,17 +143,25 @@ impl Interpreter {
     /// Calls `visit` with each link of the calling thread's chain. Returns whether it has reached the chain's end, or
     /// `None` if the chain is not in order.
     #[inline(always)]
-    pub(super) fn follow_chain(
+    pub(super) fn follow_chain<M: Memory>(
         &self,
         layout: &Layout,
-        memory: &mut impl Memory,
+        memory: &mut M,
         mut visit: impl FnMut(ChainLink),
     ) -> Option<bool> {
         let (mut frame, mut c_frame) = self.innermost(layout, memory)?;
+        let mut passed = 0;
         // The chain has at most one extra frame for each real one.
-        for _ in 0..2 * MAX_PYTHON_FRAMES {
+        for step in 1..2 * MAX_PYTHON_FRAMES {
             if frame == 0 {
                 return Some(true);
+            }
+            // A half-built frame can still have an old link that leads back to it. This is Brent's test for a cycle.
+            if M::MAY_BE_WRONG && frame == passed {
+                return None;
+            }
+            if step.is_power_of_two() {
+                passed = frame;
             }
             match layout.loop_calls {
                 LoopCalls::ExtraFrame { owner } if memory.byte(frame, owner)? >= FIRST_OWNER_OF_EXTRA_FRAMES => {

@@ -30,7 +30,7 @@ pub fn walk(mut should_continue: impl FnMut(CallerFrame) -> bool) {
         // SAFETY: `frame` is the context that the unwinder passes to this callback, and `visitor` is the pointer that
         // `walk` gave it.
         unsafe {
-            let return_address = _Unwind_GetIPInfo(frame, &mut is_interrupted);
+            let return_address = popmeter_arch::without_signature(_Unwind_GetIPInfo(frame, &mut is_interrupted));
             let stack_pointer = _Unwind_GetCFA(frame);
             let caller = CallerFrame { return_address, stack_pointer, is_interrupted: is_interrupted != 0 };
             let should_continue = &mut *visitor.cast::<FrameVisitor<'_>>();

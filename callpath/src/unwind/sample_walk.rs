@@ -128,16 +128,16 @@ impl SampleUnwinder {
     fn look_up(&mut self, cursor: &FrameCursor) -> Option<(SampledFrame, Option<UnwindRule>)> {
         let pc = cursor.instruction();
         let Some(code) = code_table::find(pc) else {
-            return cursor
-                .may_be_generated_code()
-                .then_some((SampledFrame::Generated { pc }, Some(UnwindRule::BY_FRAME_POINTER)));
+            let guess = || cursor.may_be_generated_code().then_some(UnwindRule::BY_FRAME_POINTER);
+            return Some((SampledFrame::Generated { pc }, Some(UnwindRule::at_signal_return(pc).or_else(guess)?)));
         };
         if !self.is_still_loaded(code.signature) {
             code.is_unloaded.store(true, Ordering::Relaxed);
             return None;
         }
         code.is_sampled.store(true, Ordering::Relaxed);
-        let (function, rule) = code.table.as_ref()?.look_up(pc, &mut self.context).unwrap_or((code.range.start, None));
+        let entry = code.table.as_ref()?.look_up(pc, &mut self.context);
+        let (function, rule) = entry.unwrap_or_else(|| (code.range.start, UnwindRule::at_signal_return(pc)));
         Some((SampledFrame::Native { code, pc, function }, rule))
     }
 

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use popmeter_primitives::address_space::page_size;
+
 use crate::memory::{PAGE, is_page_readable};
 
 /// More than the size of glibc's descriptor of a thread.
@@ -35,7 +37,8 @@ impl StackMemory {
     fn block_of_pthread(&mut self) -> Option<Range<usize>> {
         // SAFETY: the call takes nothing and cannot fail.
         let descriptor = unsafe { libc::pthread_self() } as usize;
-        for address in (descriptor..descriptor + DESCRIPTOR_BYTES).step_by(8) {
+        let end = popmeter_arch::end_of_descriptor().unwrap_or(descriptor + DESCRIPTOR_BYTES);
+        for address in (descriptor..end - 8).step_by(8) {
             let block = stack_block(self.read(address)?, self.read(address + 8)?, descriptor, address);
             if block.is_some() {
                 return block;
@@ -53,7 +56,7 @@ impl StackMemory {
     /// any walk before, the range that is known to be mapped is extended.
     pub fn begin(&mut self, bottom: usize) {
         self.probed_page = None;
-        let page = bottom & !(PAGE - 1);
+        let page = bottom & !(page_size() - 1);
         if self.reserved.contains(&bottom) && bottom < self.mapped_from {
             // SAFETY: with MS_ASYNC, `msync` changes nothing. It only fails if part of the range is unmapped.
             let gapless = unsafe { libc::syscall(libc::SYS_msync, page, self.mapped_from - page, libc::MS_ASYNC) } == 0;
@@ -89,14 +92,17 @@ impl StackMemory {
 
 /// The block of `size` bytes at `start`, if the `descriptor` and its word at `address` lie at the top of that.
 fn stack_block(start: usize, size: usize, descriptor: usize, address: usize) -> Option<Range<usize>> {
-    /// The most that the descriptor and its alignment can take of the block.
-    const TOP_BYTES: usize = 2 * DESCRIPTOR_BYTES;
     /// Nothing is mapped below this address. A smaller number, such as the thread's id, would pass the other checks
     /// together with a pointer into the descriptor.
     const LOWEST_ADDRESS: usize = 1 << 16;
+    let has_tls_at_top = popmeter_arch::end_of_descriptor().is_some();
+    // The most that the descriptor, its alignment and any thread-local storage above it can take of the block.
+    let top_bytes = if has_tls_at_top { 1 << 30 } else { 2 * DESCRIPTOR_BYTES };
     let end = start.checked_add(size)?;
-    let is_at_top = (LOWEST_ADDRESS..descriptor).contains(&start) && (address..descriptor + TOP_BYTES).contains(&end);
-    (size >= libc::PTHREAD_STACK_MIN && is_at_top).then_some(start..end)
+    let is_at_top = (LOWEST_ADDRESS..descriptor).contains(&start) && (address..descriptor + top_bytes).contains(&end);
+    // With much room at the top, even a larger number and a pointer could pass. But no block is larger than its address.
+    let is_size = size >= libc::PTHREAD_STACK_MIN && (size < start || !has_tls_at_top);
+    (is_size && is_at_top).then_some(start..end)
 }
 
 /// The addresses into which the main thread's stack may grow.
@@ -109,7 +115,7 @@ fn main_stack() -> Range<usize> {
     // SAFETY: the call only fills in `limit`, and the variable does not change once the process runs.
     let end = unsafe {
         libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
-        (__libc_stack_end + 1).next_multiple_of(PAGE)
+        (__libc_stack_end + 1).next_multiple_of(page_size())
     };
     end.saturating_sub(limit.rlim_cur as usize)..end
 }
@@ -135,8 +141,8 @@ mod tests {
             }
             result
         }
-        let mut given = vec![0u8; 100_000];
-        for (size, is_given) in [(8 << 20, false), (64 << 10, false), (given.len(), true)] {
+        let mut given = vec![0u8; 200_000];
+        for (size, is_given) in [(8 << 20, false), (128 << 10, false), (given.len(), true)] {
             let (mut attributes, mut thread, mut ranges) = (MaybeUninit::uninit(), 0, [0..1usize, 0..2]);
             // SAFETY: the attributes are initialised before their use, and the thread ends before its stack does.
             unsafe {

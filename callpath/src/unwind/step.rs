@@ -3,9 +3,9 @@
 //! A saved register is read only when a rule needs its value. So the words that are read are exactly those on which the
 //! call path depends, and the address of each follows from the words before it. The path cache relies on both facts.
 
-use popmeter_arch::{Interruption, SAVED_REGISTERS};
+use popmeter_arch::{FRAME_POINTER, IS_FRAME_RECORD_AT_TOP, Interruption, SAVED_REGISTERS, without_signature};
 
-use crate::eh_frame::{RegisterOffset, STACK_POINTER, SavedAt, UnwindRule};
+use crate::eh_frame::{RegisterIndex, RegisterOffset, STACK_POINTER, SavedAt, UnwindRule};
 use crate::memory::{Memory, ProbedMemory};
 use crate::unwind::runtime_unwinder::CallerFrame;
 
@@ -57,18 +57,21 @@ pub struct FrameCursor {
     interrupted: bool,
     /// For each followed register, the address at which its value in this frame is stored, if that is known.
     registers: [Option<usize>; SAVED_REGISTERS],
+    /// Whether `stack_pointer` may be too low, as the frame was reached through a frame pointer.
+    is_inexact: bool,
 }
 
 impl FrameCursor {
     pub fn new(origin: Origin) -> Self {
         let Origin { return_address, stack_pointer, registers } = origin;
         let registers = std::array::from_fn(|index| Some(registers + 8 * index));
-        Self { return_address, stack_pointer, interrupted: false, registers }
+        Self { return_address, stack_pointer, interrupted: false, registers, is_inexact: false }
     }
 
     /// A cursor at a frame that the C runtime's unwinder has found. Its registers are unknown.
     pub fn at(CallerFrame { return_address, stack_pointer, is_interrupted }: CallerFrame) -> Self {
-        Self { return_address, stack_pointer, interrupted: is_interrupted, registers: [None; SAVED_REGISTERS] }
+        let registers = [None; SAVED_REGISTERS];
+        Self { return_address, stack_pointer, interrupted: is_interrupted, registers, is_inexact: false }
     }
 
     /// A cursor at the frame that a signal has interrupted.
@@ -78,6 +81,7 @@ impl FrameCursor {
             stack_pointer: at.stack_pointer,
             interrupted: true,
             registers: at.registers.map(Some),
+            is_inexact: false,
         }
     }
 
@@ -110,13 +114,24 @@ impl FrameCursor {
         if rule.return_address == SavedAt::Undefined {
             return Err(WalkEnd::Outermost);
         }
-        let mut cfa = self.evaluate(rule.cfa, read).ok_or(WalkEnd::Lost)?;
+        let cfa = match (rule.cfa, rule.saved[FRAME_POINTER]) {
+            (cfa @ RegisterOffset(base, _), _) if !self.is_inexact || base != STACK_POINTER => cfa,
+            // The frame pointer points at the place where the function has saved its caller's.
+            (_, SavedAt::InFrame(offset)) => RegisterOffset(FRAME_POINTER as RegisterIndex, offset.wrapping_neg()),
+            _ => return Err(WalkEnd::Lost),
+        };
+        let mut cfa = self.evaluate(cfa, read).ok_or(WalkEnd::Lost)?;
         if rule.is_cfa_indirect {
             cfa = read(cfa).ok_or(WalkEnd::Lost)?;
         }
         // The stack grows downwards, so a caller's frame must lie higher. Only a signal handler may run on another
-        // stack.
-        if cfa <= self.stack_pointer && !rule.is_signal_frame {
+        // stack. A function whose return address is still in a register need not have a frame, but it has made no call.
+        let is_in_register = matches!(rule.return_address, SavedAt::InRegister(_));
+        let is_plausible = match is_in_register {
+            true => self.interrupted && cfa >= self.stack_pointer,
+            false => cfa > self.stack_pointer || rule.is_signal_frame,
+        };
+        if !is_plausible {
             return Err(WalkEnd::Lost);
         }
         let mut locate = |saved_at, unchanged| match saved_at {
@@ -128,7 +143,9 @@ impl FrameCursor {
         };
         let registers = std::array::from_fn(|index| locate(rule.saved[index], self.registers[index]));
         let return_address = locate(rule.return_address, None).and_then(read).ok_or(WalkEnd::Lost)?;
-        *self = Self { return_address, stack_pointer: cfa, interrupted: rule.is_signal_frame, registers };
+        let return_address = without_signature(return_address);
+        let is_inexact = !IS_FRAME_RECORD_AT_TOP && *rule == UnwindRule::BY_FRAME_POINTER;
+        *self = Self { return_address, stack_pointer: cfa, interrupted: rule.is_signal_frame, registers, is_inexact };
         if return_address == 0 { Err(WalkEnd::Outermost) } else { Ok(()) }
     }
 }

@@ -252,7 +252,7 @@ impl Walker {
         }
         let Some(mapping) = self.mappings.iter().find(|mapping| mapping.code.contains(&pc)) else { return Ok(None) };
         let entry = mapping.table.as_ref().and_then(|table| table.look_up(pc, &mut self.context));
-        let (function, rule) = entry.unwrap_or((pc, None));
+        let (function, rule) = entry.unwrap_or_else(|| (pc, UnwindRule::at_signal_return(pc)));
         let offset = |address: usize| address.wrapping_sub(mapping.bias) as u64;
         let code = InstructionInfo {
             is_runtime: mapping.is_runtime,

@@ -116,7 +116,7 @@ fn numbers(timed: &[&Anchor], plan: &AlgebraPlan, members: &ExtraMembers) -> Vec
     let mut keys =
         vec![attribute::FORMAT, attribute::NANOS_PER_CALL, attribute::REDUCTION_SECONDS, attribute::BUSIEST_OF_RUNS];
     if is_whole_run(plan) {
-        keys.push(attribute::SAMPLING_SECONDS);
+        keys.extend([attribute::SAMPLING_SECONDS, attribute::COUNTER_SECONDS]);
     }
     if members.contains_key(SLICES_MEMBER) {
         keys.push(attribute::SLICE_NANOS);

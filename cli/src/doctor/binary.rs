@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use object::{Architecture, Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::diagnosis::{CheckStatus, Diagnosis};
 use super::machine::{MPICH, OPEN_MPI, launcher_family};
@@ -229,11 +229,11 @@ fn symbols(elf: &Elf, file: &Path) -> Diagnosis {
 }
 
 fn examine_elf(elf: &Elf, file: &Path) -> Vec<Diagnosis> {
-    if elf.architecture() != Architecture::X86_64 {
+    if elf.elf_header().e_machine.get(elf.endian()).0 != popmeter_arch::ELF_MACHINE {
         return vec![Diagnosis::new(
             "Linking",
             CheckStatus::Stop,
-            "It is not for x86-64, the only processor that popmeter knows.".into(),
+            format!("It is not for {}, the processor that this popmeter was built for.", std::env::consts::ARCH),
         )];
     }
     if program::is_loader(elf) {

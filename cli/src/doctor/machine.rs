@@ -54,13 +54,14 @@ fn launchers() -> Diagnosis {
 /// `is_safe` says whether this kernel's CPU timers never interrupt a system call.
 fn sampling(rate: SampleRate, is_safe: bool) -> Diagnosis {
     let lost = "so computation is not shared out over functions";
+    let [major, minor] = popmeter_arch::KERNEL_WITH_SAFE_TIMERS;
     let (status, fact) = match rate {
         SampleRate::Off => (CheckStatus::Gap, format!("POPMETER_SAMPLE is off, {lost}. Unset it.")),
         SampleRate::Auto if !is_safe => (
             CheckStatus::Gap,
             format!(
-                "Before Linux 5.10, samples need perf events, which are forbidden here. It is off, {lost}. Ask for \
-                 kernel.perf_event_paranoid=2, or if the program retries after EINTR, set POPMETER_SAMPLE=on."
+                "Before Linux {major}.{minor}, samples need perf events, which are forbidden here. It is off, {lost}. \
+                 Ask for kernel.perf_event_paranoid=2, or if the program retries after EINTR, set POPMETER_SAMPLE=on."
             ),
         ),
         SampleRate::Auto => {

@@ -115,13 +115,24 @@ fn read(file: &Path) -> Option<String> {
     Some(std::fs::read_to_string(file).ok()?.trim().to_owned())
 }
 
-/// Parses `device/term=value,.../`, or the bare name of an event that the kernel lists for the device `cpu`.
+/// Whether `device` is the name of the PMU of a processor's cores.
+fn is_of_cores(device: &str) -> bool {
+    ["cpu", "armv8_", "armv9_"].iter().any(|start| device.starts_with(start))
+}
+
+/// The name of the PMU of the processor's cores, if it has one. Of Intel's two kinds of core, these are the fast ones.
+pub fn core_device(devices: &Path) -> Option<String> {
+    let names = std::fs::read_dir(devices).ok()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    names.filter(|name| is_of_cores(name)).min_by_key(|name| (name.ends_with("_atom"), name.clone()))
+}
+
+/// Parses `device/term=value,.../`, or the bare name of an event that the kernel lists for the processor's cores.
 fn device_event(name: &str, devices: &Path) -> Option<PerfEvent> {
     let (device, terms) = name.strip_suffix('/').map_or(Some(("cpu", name)), |name| name.split_once('/'))?;
-    let directory = devices.join(device);
+    let directory = devices.join(if device == "cpu" { core_device(devices)? } else { device.to_owned() });
     let kind = read(&directory.join("type"))?.parse().ok()?;
     // PMUs other than the processor's cores cannot tell user space from the kernel, and refuse to exclude either.
-    let mut event = PerfEvent { in_kernel: !device.starts_with("cpu"), ..PerfEvent::new(kind, 0) };
+    let mut event = PerfEvent { in_kernel: !is_of_cores(device), ..PerfEvent::new(kind, 0) };
     for term in terms.split(',') {
         // A term may be the name of a listed event, whose file holds the terms that it stands for.
         let listed = read(&directory.join("events").join(term));
@@ -187,14 +198,19 @@ mod tests {
             ("format/ldlat", "config1:0-15\n"),
             ("events/mem-loads", "event=0xcd,umask=0x1,ldlat=3\n"),
         ];
-        for (name, text) in files {
-            let file = devices.path().join("cpu").join(name);
-            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-            std::fs::write(file, text).unwrap();
+        std::fs::create_dir(devices.path().join("cpu_atom")).unwrap();
+        for device in ["cpu_core", "cpu", "armv8_pmuv3_0"] {
+            for (name, text) in files {
+                let file = devices.path().join(device).join(name);
+                std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+                std::fs::write(file, text).unwrap();
+            }
+            let config = |name| PerfEvent::named(name, devices.path()).map(|event| event.config);
+            assert_eq!(config("cpu/event=0x1a0,umask=2,edge/u"), Some([0x1_0004_02a0, 0, 0]));
+            assert_eq!(["mem-loads", "cpu/mem-loads/"].map(config), [Some([0x1cd, 3, 0]); 2]);
+            assert_eq!(["cpu/umask=0x100/", "cpu/colour=1/", "gpu/event=1/"].map(config), [None; 3]);
+            assert!(!PerfEvent::named(&format!("{device}/event=1/"), devices.path()).unwrap().in_kernel);
+            std::fs::remove_dir_all(devices.path().join(device)).unwrap();
         }
-        let config = |name| PerfEvent::named(name, devices.path()).map(|event| event.config);
-        assert_eq!(config("cpu/event=0x1a0,umask=2,edge/u"), Some([0x1_0004_02a0, 0, 0]));
-        assert_eq!(["mem-loads", "cpu/mem-loads/"].map(config), [Some([0x1cd, 3, 0]); 2]);
-        assert_eq!(["cpu/umask=0x100/", "cpu/colour=1/", "gpu/event=1/"].map(config), [None; 3]);
     }
 }

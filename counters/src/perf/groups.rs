@@ -29,6 +29,9 @@ const MOST_HARDWARE_IN_GROUP: usize = 3;
 fn open_event(event: PerfEvent, leader: Option<&PerfDescriptor>) -> Result<PerfDescriptor> {
     let mut attributes = perf_event_attr { type_: event.kind, ..Default::default() };
     [attributes.config, attributes.config1, attributes.config2] = event.config;
+    if event.is_hardware() {
+        attributes.config1 |= popmeter_arch::PERF_USER_ACCESS;
+    }
     attributes.read_format =
         (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
     attributes.set_exclude_user((!event.in_user).into());

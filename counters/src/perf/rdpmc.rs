@@ -1,7 +1,7 @@
 //! Reads a hardware counter without a system call.
 //!
 //! For each event the kernel shares a page with the process. It names the processor's register that holds the event
-//! now, and an offset to add to that. The `rdpmc` instruction reads the register. perf_event_open(2) describes the
+//! now, and an offset to add to that. An instruction reads the register, which is `rdpmc` on x86-64. perf_event_open(2) describes the
 //! protocol under "MMAP layout".
 
 use std::ffi::c_int;
@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use perf_event_open_sys::bindings::perf_event_mmap_page;
+use popmeter_primitives::address_space::page_size;
 
-const PAGE: usize = 4096;
 /// The bit `cap_user_rdpmc` of the page's capabilities: user space may execute `rdpmc`.
 const USER_RDPMC: u64 = 1 << 2;
 
@@ -26,8 +26,8 @@ fn is_parent() -> Option<bool> {
         let marker = MARKER_PAGE.get_or_init(|| {
             let access = libc::PROT_READ | libc::PROT_WRITE;
             let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-            let page = libc::mmap(std::ptr::null_mut(), PAGE, access, kind, -1, 0);
-            if page == libc::MAP_FAILED || libc::madvise(page, PAGE, libc::MADV_WIPEONFORK) != 0 {
+            let page = libc::mmap(std::ptr::null_mut(), page_size(), access, kind, -1, 0);
+            if page == libc::MAP_FAILED || libc::madvise(page, page_size(), libc::MADV_WIPEONFORK) != 0 {
                 return None;
             }
             page.cast::<u8>().write(1);
@@ -42,7 +42,8 @@ impl RdpmcPage {
     pub fn map(descriptor: c_int) -> Option<Self> {
         is_parent()?;
         // SAFETY: this makes a new mapping or fails, and touches no existing memory.
-        let page = unsafe { libc::mmap(std::ptr::null_mut(), PAGE, libc::PROT_READ, libc::MAP_SHARED, descriptor, 0) };
+        let page =
+            unsafe { libc::mmap(std::ptr::null_mut(), page_size(), libc::PROT_READ, libc::MAP_SHARED, descriptor, 0) };
         (page != libc::MAP_FAILED).then(|| Self(page.cast()))
     }
 
@@ -62,7 +63,7 @@ impl Drop for RdpmcPage {
     fn drop(&mut self) {
         if is_parent() == Some(true) {
             // SAFETY: this is the mapping that `map` made.
-            unsafe { libc::munmap(self.0.cast_mut().cast(), PAGE) };
+            unsafe { libc::munmap(self.0.cast_mut().cast(), page_size()) };
         }
     }
 }
@@ -86,8 +87,9 @@ unsafe fn count(page: *const perf_event_mmap_page, mut register: impl FnMut(u32)
         // The index is the number of the register plus 1, or 0 while the event has none.
         let index = field!(index);
         let width = u32::from(field!(pmc_width));
-        let is_readable =
-            field!(__bindgen_anon_1.capabilities) & USER_RDPMC != 0 && index != 0 && (1..=64).contains(&width);
+        let is_readable = field!(__bindgen_anon_1.capabilities) & USER_RDPMC != 0
+            && index.checked_sub(1).is_some_and(popmeter_arch::is_plain_counter)
+            && (1..=64).contains(&width);
         let count = (is_readable && field!(time_enabled) == field!(time_running)).then(|| {
             // The register has only `width` bits, and its value is signed.
             let signed = (register(index - 1) << (64 - width)) as i64 >> (64 - width);
@@ -138,9 +140,13 @@ mod tests {
     }
 
     #[test]
-    fn no_register_is_read_that_is_forbidden_or_shared_or_gone() {
-        let changes: [fn(&mut perf_event_mmap_page); 3] =
-            [|page| page.__bindgen_anon_1.capabilities = 0, |page| page.time_enabled = 9, |page| page.index = 0];
+    fn no_register_is_read_that_is_forbidden_or_shared_or_gone_or_holds_fractions() {
+        let changes: [fn(&mut perf_event_mmap_page); 4] = [
+            |page| page.__bindgen_anon_1.capabilities = 0,
+            |page| page.time_enabled = 9,
+            |page| page.index = 0,
+            |page| page.index = (1 << 29) + 1,
+        ];
         for change in changes {
             let mut page = page();
             change(&mut page);

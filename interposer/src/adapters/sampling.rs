@@ -22,11 +22,11 @@ impl Adapter for SamplingAdapter {
 
     fn add_notes(&self, settings: &Settings, notes: &mut Vec<String>) {
         if settings.sample == SampleRate::Auto && timer_kind() == TimerKind::Interrupting {
-            notes.push(
-                "There are no samples: before Linux 5.10 they need perf events, which are forbidden here. \
+            let [major, minor] = popmeter_arch::KERNEL_WITH_SAFE_TIMERS;
+            notes.push(format!(
+                "There are no samples: before Linux {major}.{minor} they need perf events, which are forbidden here. \
                  POPMETER_SAMPLE=100 takes them anyway, and they can then interrupt system calls."
-                    .into(),
-            );
+            ));
         }
     }
 

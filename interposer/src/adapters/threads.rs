@@ -45,7 +45,7 @@ const RUNTIME_LIBRARIES: [&str; 22] = [
     "libigdrcl",
 ];
 
-/// Whether `POPMETER_THREADS` is on, so that starting a thread starts a measurement.
+/// Whether `POPMETER_OTHER_THREADS` is on, so that starting a thread starts a measurement.
 static IS_ASKED_FOR: AtomicBool = AtomicBool::new(false);
 
 unmeasured_exports! {
@@ -61,7 +61,7 @@ impl Adapter for ThreadsAdapter {
     }
 
     fn on_load(&self) {
-        if std::env::var_os("POPMETER_THREADS").is_some() {
+        if std::env::var_os("POPMETER_OTHER_THREADS").is_some() {
             IS_ASKED_FOR.store(Settings::read(std::env::vars_os()).0.threads == Some(true), Ordering::Relaxed);
             // The constructor of a library such as OpenBLAS may have started its threads already.
             if following::has_thread_with_function(|_| true) {
@@ -72,7 +72,7 @@ impl Adapter for ThreadsAdapter {
 
     fn check_settings(&self, settings: &Settings) -> Option<String> {
         (settings.threads == Some(true) && sample_period(settings).is_none()).then(|| {
-            "POPMETER_THREADS is on, but no samples are taken, so threads outside OpenMP are not measured. Check \
+            "POPMETER_OTHER_THREADS is on, but no samples are taken, so threads outside OpenMP are not measured. Check \
              POPMETER_SAMPLE and POPMETER_PORTABLE."
                 .to_owned()
         })

@@ -43,7 +43,7 @@ unsafe impl dlmalloc::Allocator for HeapPages {
     }
 
     fn page_size(&self) -> usize {
-        4096
+        address_space::page_size()
     }
 }
 

@@ -1,4 +1,5 @@
-//! Finds out what measuring one call costs on this machine, so that the report can estimate popmeter's overhead.
+//! Finds out what measuring one call costs on this machine, so that the report can estimate popmeter's overhead,
+//! and so that popmeter's own instructions can be taken out of the hardware counts.
 
 use std::ffi::c_int;
 
@@ -7,14 +8,14 @@ use popmeter_counters::monotonic_nanos;
 use popmeter_eventlog::{Budget, Event, SendMode};
 use popmeter_metrics::{CallClass, Count, SizeClass};
 use popmeter_profile::entry::{Export, InterceptedCall};
-use popmeter_profile::{Recorder, RecorderOptions, enter_call, entry_point, leave_and};
+use popmeter_profile::{OwnCounts, Recorder, RecorderOptions, enter_call, entry_point, leave_and, with_known_thread};
 use popmeter_recording::Operation;
 
 use crate::host::identity::process_start_on;
 
-/// Returns the nanoseconds that measuring one call adds. It measures an empty function with the steps that a
-/// nonblocking send takes, on a recorder that is then thrown away. `logs` says whether the run keeps an event log.
-pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<u64> {
+/// Returns the nanoseconds that measuring one call adds, and its hardware counts. It measures an empty function with the
+/// steps that a nonblocking send takes, on a recorder that is then thrown away. `logs` says whether the run keeps an event log.
+pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<(u64, OwnCounts)> {
     const CALLS: u64 = 200;
     static OPERATION: Operation = Operation { name: "", class: CallClass::OtherMpi };
     static EXPORT: Export = Export { next: NextDefinition::new(c"", c""), operation: &OPERATION, arity: 0 };
@@ -60,7 +61,7 @@ pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<u64> {
 
     // Time slices need an origin. Without one, no call would take the fast path.
     let origin = Some(process_start_on(options.clock));
-    let options = RecorderOptions { origin, sample_period: None, counters: None, ..options };
+    let options = RecorderOptions { origin, sample_period: None, ..options };
     let recorder = Recorder::run(options, logs.then(Budget::default));
     let batch = |_| {
         let start = monotonic_nanos();
@@ -70,5 +71,6 @@ pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<u64> {
         }
         (monotonic_nanos() - start) / CALLS
     };
-    (0..5).map(batch).min().filter(|_| recorder.fault().is_none())
+    let nanos = (0..5).map(batch).min().filter(|_| recorder.fault().is_none());
+    nanos.zip(with_known_thread(|thread| Ok(thread.least_counts())))
 }

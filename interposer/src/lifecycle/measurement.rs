@@ -86,6 +86,7 @@ impl ActiveMeasurement {
         let clock = if settings.portable { Clock::Nanos(monotonic_nanos) } else { Clock::best() };
         let options = RecorderOptions {
             counters,
+            own_counts: Default::default(),
             clock,
             origin: init.is_none().then(|| process_start_on(clock)),
             is_portable: settings.portable,
@@ -95,7 +96,8 @@ impl ActiveMeasurement {
             before_sampling: signal_stacks::prepare_thread,
         };
         let run_setup = (snapshot_path.rank == 0).then(|| run_setup::read(init));
-        let nanos_per_call = cost_of_a_call(options, settings.replay);
+        let (nanos_per_call, own_counts) = cost_of_a_call(options, settings.replay).unzip();
+        let options = RecorderOptions { own_counts: own_counts.unwrap_or_default(), ..options };
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
         let disk = settings.disk.unwrap_or(if directory.is_some() { 4 << 30 } else { 0 });
         let budget = Budget { memory: settings.memory, disk, directory };

@@ -7,7 +7,7 @@ use popmeter_metrics::TimeClass;
 use popmeter_primitives::{OutOfMemory, try_leak};
 use popmeter_recording::NodeId;
 
-use crate::accounting::counter_reader::PathCounters;
+use crate::accounting::counters::PathCounters;
 use crate::accounting::slices::ThreadSlices;
 use crate::accounting::totals::{AfterAndInside, ComputeInterval, INSIDE, NodeMetrics, state_of};
 use crate::location::LocationId;

@@ -7,7 +7,7 @@ use popmeter_metrics::{Count, TimeClass};
 use popmeter_primitives::{FastMap, OutOfMemory, try_leak, try_on_own_stack};
 use popmeter_recording::NodeId;
 
-use crate::accounting::counter_reader::{CounterReader, CounterTotals, EventRates};
+use crate::accounting::counters::{CounterReader, CounterTotals, EventRates};
 use crate::accounting::path_node::{NOWHERE, PathNode};
 use crate::accounting::slices::ThreadSlices;
 use crate::accounting::totals::{AfterAndInside, ComputeInterval, NodeMetrics, PublishedTotals};
@@ -158,7 +158,7 @@ impl ThreadProfile {
         // This is a branch and not a maximum, so that the code below need not wait for a comparison that almost never
         // fails.
         if now < self.since {
-            std::hint::cold_path();
+            popmeter_arch::cold_path();
             now = std::hint::black_box(self.since);
         }
         EndedInterval { end: now, ticks: now - self.since, after: self.last, was_inside: self.inside }
@@ -193,8 +193,10 @@ impl ThreadProfile {
         if let Some(counter_reader) = &mut self.counter_reader {
             if let Some(path_counters) = after.path_counters.as_ref().filter(|_| !was_inside) {
                 counter_reader.end(path_counters, ticks, now);
+            } else {
+                counter_reader.end_call(ticks);
             }
-            counter_reader.begin(path.path_counters.as_ref().filter(|_| !inside), now);
+            counter_reader.begin(path.path_counters.as_ref().filter(|_| !inside));
         }
     }
 
@@ -207,9 +209,38 @@ impl ThreadProfile {
         }
     }
 
-    /// Reads the hardware counters for a sample that has interrupted computation. It is called in the signal handler.
-    pub fn count_at_sample(&mut self) -> Option<EventRates> {
-        self.counter_reader.as_mut()?.sample(self.last.path_counters.as_ref()?, self.since)
+    /// Keeps what popmeter does from here on out of the hardware counts, until [`Self::resume_counting`].
+    #[inline(always)]
+    pub fn suspend_counting(&mut self) {
+        if let Some(counter_reader) = &mut self.counter_reader {
+            counter_reader.suspend();
+        }
+    }
+
+    /// Must be called last by all that may have begun a computation or suspended counting.
+    #[inline(always)]
+    pub fn resume_counting(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn resume(counter_reader: &mut CounterReader, last: &PathNode, since: u64) {
+            // The next call then leaves the fast path at once, and its reading comes before it looks at the stack.
+            last.successor.set(None);
+            counter_reader.resume(since);
+        }
+        if let Some(counter_reader) = self.counter_reader.as_mut().filter(|reader| reader.is_suspended()) {
+            resume(counter_reader, self.last, self.since);
+        }
+    }
+
+    /// Runs `take_sample` for a signal that has interrupted computation, and keeps that out of the hardware counts. It gets
+    /// the counts that the sample stands for, if there are any.
+    pub fn around_sample<T>(&mut self, take_sample: impl FnOnce(Option<&EventRates>) -> T) -> T {
+        match self.counter_reader.as_mut().zip(self.last.path_counters.as_ref()) {
+            Some((counter_reader, path_counters)) => {
+                counter_reader.around_sample(path_counters, self.since, take_sample)
+            }
+            None => take_sample(None),
+        }
     }
 
     #[inline(always)]
@@ -284,8 +315,8 @@ impl ThreadProfile {
         if !slices.is_current(now) {
             return None;
         }
-        if self.counter_reader.is_some() {
-            call.path_counters.as_ref()?.try_skip()?;
+        if let Some(counter_reader) = &self.counter_reader {
+            call.path_counters.as_ref().filter(|_| counter_reader.is_short_call(ticks))?.try_skip()?;
         }
         self.publish(now, call, false);
         metrics.ticks.add(ticks);

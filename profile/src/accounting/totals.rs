@@ -8,7 +8,7 @@ use popmeter_counters::TickRate;
 use popmeter_metrics::{Count, SizeClass, TimeClass};
 use popmeter_recording::{CallTotals, Computation, LastSeen, NodeId, ROOT, SliceTime, ThreadRecording};
 
-use crate::accounting::counter_reader::CounterTotals;
+use crate::accounting::counters::CounterTotals;
 use crate::accounting::slices::ThreadSlices;
 use crate::location::LocationId;
 use crate::single_writer::{AppendList, RelaxedU64};
@@ -114,6 +114,8 @@ pub(crate) struct PublishedTotals {
     /// This and the counts below are the thread's shares of the `QualityFlags` of the same names.
     pub checked_paths: RelaxedU64,
     pub wrong_paths: RelaxedU64,
+    /// The ticks that reading the hardware counters has taken.
+    pub counter_ticks: RelaxedU64,
     pub abandoned_calls: RelaxedU64,
     pub repaired_regions: RelaxedU64,
 }

@@ -13,11 +13,11 @@ use popmeter_metrics::TimeClass;
 use popmeter_primitives::{Mutex, OutOfMemory, describe_panic, keeping_errno, try_leak, try_on_own_stack};
 use popmeter_recording::NodeId;
 
+use crate::accounting::counters::OwnCounts;
 use crate::accounting::thread_profile::RecorderContext;
 use crate::accounting::totals::{AfterAndInside, PublishedTotals};
 use crate::event_log::SharedLog;
 use crate::location::{LocationId, LocationTable, TeamPosition};
-use crate::polls::PollingLimits;
 use crate::recorder::call_tree::SharedCallTree;
 use crate::sampler::{SharedSampling, ThreadSampler};
 use crate::started_threads::StartedThread;
@@ -41,6 +41,8 @@ pub struct RecorderOptions {
     pub before_sampling: fn(),
     /// The hardware events to count on each thread.
     pub counters: Option<&'static CounterPlan>,
+    /// What is subtracted from each reading of those.
+    pub own_counts: OwnCounts,
 }
 
 /// Tells the threads of runtimes, such as MPI's progress threads and OpenMP's workers, from those that are to be followed.
@@ -71,7 +73,8 @@ pub(crate) enum RecorderFault {
 /// has stopped.
 pub struct Recorder {
     pub(crate) options: RecorderOptions,
-    pub(crate) polling_limits: PollingLimits,
+    /// The clock's ticks in a millisecond.
+    pub(crate) millisecond: u64,
     pub(crate) tree: Mutex<SharedCallTree>,
     /// Every thread that has ever recorded.
     pub(super) threads: Mutex<Vec<RegisteredThread>>,
@@ -121,7 +124,7 @@ impl Recorder {
     pub fn run(options: RecorderOptions, log: Option<Budget>) -> &'static Self {
         let recorder = Box::leak(Box::new(Self {
             options,
-            polling_limits: PollingLimits::on(options.clock),
+            millisecond: options.clock.ticks_per_millisecond(),
             tree: Mutex::new(SharedCallTree::new(options.path_memory)),
             threads: Mutex::default(),
             locations: Mutex::default(),

@@ -87,6 +87,7 @@ impl Recorder {
             window: [start.ticks, end],
             sample_period: self.options.sample_period,
             sampling_nanos: registered.iter().map(|thread| thread.sampler.sampling_nanos.get()).sum(),
+            counter_nanos: rate.nanos(registered.iter().map(|thread| thread.totals.counter_ticks.get()).sum()),
             cpu_nanos,
             peak_memory: peak_memory(),
             counters: self.options.counters.map(|plan| plan.counters.clone()).unwrap_or_default(),

@@ -51,6 +51,7 @@ impl Poller {
             sample_period: None,
             before_sampling: || (),
             counters: None,
+            own_counts: Default::default(),
         };
         let recorder = Recorder::run(options, None);
         recorder.start();

@@ -11,7 +11,6 @@ use popmeter_primitives::{OutOfMemory, try_on_own_stack};
 use popmeter_recording::{MAX_REPEATS, Operation};
 
 use crate::accounting::path_node::PathNode;
-use crate::event_log::LONG_TICKS;
 use crate::thread::region_stack::{OpenRegion, RegionKey};
 use crate::thread::site::EventSite;
 use crate::thread::state::ThreadCore;
@@ -19,16 +18,17 @@ use crate::thread::state::ThreadCore;
 /// Regions that are nested deeper than this get no call path of their own, and count as part of the region around them.
 const MAX_OPEN: usize = 128;
 
-/// For the replay, a function that takes fewer ticks than this on average is a part of its caller.
-const WORTH_LOGGING_TICKS: u64 = 16 * LONG_TICKS;
-
-/// Whether the earlier visits of a function were long enough, on average, for the event log to show it.
-pub(crate) fn is_worth_logging(function: &PathNode) -> bool {
-    function.inclusive.get()
-        >= function.metrics.get(Count::Visits).saturating_sub(1).saturating_mul(WORTH_LOGGING_TICKS)
-}
+/// For the replay, a function is a part of its caller if it takes on average less than this many times the length from
+/// which a call counts as long.
+const WORTH_LOGGING: u64 = 16;
 
 impl ThreadCore {
+    /// Whether the earlier visits of a function were long enough, on average, for the event log to show it.
+    pub(crate) fn is_worth_logging(&self, function: &PathNode) -> bool {
+        let earlier = function.metrics.get(Count::Visits).saturating_sub(1);
+        function.inclusive.get() >= earlier.saturating_mul(WORTH_LOGGING * self.long_ticks)
+    }
+
     /// Returns whether a region may begin or end now, which it may not inside a measured call. If the thread's time is
     /// not being counted yet, that starts here.
     #[inline(always)]
@@ -153,7 +153,7 @@ impl ThreadCore {
     pub(crate) fn leave_functions_from(&mut self, index: usize, now: u64) -> Result<(), OutOfMemory> {
         let OpenRegion { path, outer, key, .. } = self.regions.open[index];
         let length = now.saturating_sub(key.function.map_or(now, |function| function.since));
-        let is_logged = is_worth_logging(path) || length >= WORTH_LOGGING_TICKS;
+        let is_logged = self.is_worth_logging(path) || length >= WORTH_LOGGING * self.long_ticks;
         path.inclusive.set(path.inclusive.get().saturating_add(length));
         let inner = self.close_regions_from(index, now)?;
         if is_logged {

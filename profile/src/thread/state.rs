@@ -6,13 +6,13 @@ use popmeter_metrics::{CallClass, Count, Paradigm};
 use popmeter_primitives::OutOfMemory;
 use popmeter_recording::{Address, NodeId, Operation, ROOT, Recording};
 
-use crate::accounting::counter_reader::CounterReader;
+use crate::accounting::counters::{CounterReader, OwnCounts};
 use crate::accounting::path_node::PathNode;
 use crate::accounting::thread_profile::{CallInterval, ThreadProfile};
 use crate::accounting::totals::NodeMetrics;
-use crate::event_log::{LONG_TICKS, LogWriter};
+use crate::event_log::{LONG_NANOS, LogWriter};
 use crate::location::LocationId;
-use crate::polls::EmptyPolls;
+use crate::polls::{EmptyPolls, PollingLimits};
 use crate::recorder::process::{Recorder, RegisteredThread};
 use crate::sampler::ThreadSampler;
 use crate::thread::locator::PathLocator;
@@ -26,6 +26,8 @@ pub struct ThreadCore {
     /// Whether the fast path may be used. It needs the processor's cycle counter as the clock, and call paths that are
     /// not being checked.
     has_fast_path: bool,
+    /// [`LONG_NANOS`] in ticks.
+    pub(crate) long_ticks: u64,
     pub(crate) profile: ThreadProfile,
     pub(crate) locator: PathLocator,
     /// The call path that new ones hang under: the root, or the innermost open region, instrumented function, task or
@@ -101,12 +103,13 @@ impl ThreadCore {
             recorder,
             clock,
             has_fast_path: matches!(clock, Clock::Cycles) && !recorder.options.check_paths,
+            long_ticks: LONG_NANOS * recorder.millisecond / 1_000_000,
             profile,
             locator,
             base,
             open: OpenCall::default(),
             log: LogWriter::new(is_logging, location),
-            polls: EmptyPolls::new(recorder.polling_limits, clock, base),
+            polls: EmptyPolls::new(PollingLimits::new(recorder.millisecond), clock, base),
             in_callback: None,
             jumped_at: 0,
             nesting_level: 0,
@@ -137,9 +140,16 @@ impl ThreadCore {
 
     /// Opens the hardware counters. To be called on the thread that they are to count.
     pub(crate) fn open_counters(&mut self) {
-        let plan = self.recorder.options.counters;
-        self.profile.counter_reader =
-            plan.and_then(|plan| Some(Box::new(CounterReader::new(plan.open()?, plan.counters.len(), self.clock))));
+        let (options, cost) = (&self.recorder.options, &self.profile.totals.counter_ticks);
+        let clock = (self.clock, self.recorder.millisecond);
+        self.profile.counter_reader = options.counters.and_then(|plan| {
+            Some(Box::new(CounterReader::new(plan.open()?, plan.counters.len(), clock, options.own_counts, cost)))
+        });
+    }
+
+    /// The least that each event has counted in any computation. After empty ones, those are popmeter's own counts.
+    pub fn least_counts(&self) -> OwnCounts {
+        self.profile.counter_reader.as_ref().map(|reader| reader.least_counts()).unwrap_or_default()
     }
 
     /// How much of the stack a sample is to have now.
@@ -244,7 +254,9 @@ impl ThreadCore {
         if self.is_busy(site)? {
             return Ok(None);
         }
-        let now = self.clock.now();
+        // A reading of the counters belongs to the call. In the gap between two polls it would pass for work.
+        let suspended_at = self.profile.counter_reader.as_ref().and_then(|reader| reader.suspended_at());
+        let now = suspended_at.unwrap_or_else(|| self.clock.now());
         if !self.regions.open.is_empty()
             && site.origin.stack_pointer != 0
             && self.locator.known(self.profile.last, site, self.base).is_none()
@@ -359,7 +371,7 @@ impl ThreadCore {
     #[inline(always)]
     pub fn leave(&mut self, visit: Visit) {
         if let Some(CallInterval { node, enter, leave }) = self.end(visit)
-            && leave - enter >= LONG_TICKS
+            && leave - enter >= self.long_ticks
         {
             self.log_long(node, enter, leave);
         }
@@ -391,8 +403,9 @@ impl ThreadCore {
             match thread.end_in_full(visit) {
                 Some(poll) if is_empty_poll => {
                     thread.polls.add(&mut thread.profile, poll);
-                    // The hardware counters may have been read after the poll, which must not pass for work.
+                    // The hardware counters may be read after the poll, which must not pass for work.
                     if thread.profile.counter_reader.is_some() {
+                        thread.profile.resume_counting();
                         thread.polls.excuse_own_work();
                     }
                 }

@@ -34,7 +34,10 @@ impl SizeClass {
     #[inline(always)]
     pub const fn of(bytes: u64) -> Self {
         if bytes >= Self::LAST.lower() {
-            std::hint::cold_path();
+            #[cold]
+            #[inline]
+            const fn rarely() {}
+            rarely();
             return Self::LAST;
         }
         // The index is the number of octal digits, which is a third of this. For numbers so small, multiplying by

@@ -29,6 +29,12 @@ static HEADROOM: AtomicUsize = AtomicUsize::new(2 << 20);
 /// Whether the kernel locks each new mapping, as it does after `mlockall(MCL_FUTURE)`.
 static LOCKS_NEW_MAPPINGS: AtomicBool = AtomicBool::new(false);
 
+/// The size of a page in bytes. On aarch64 it is 4, 16 or 64 KiB. This function is async-signal-safe.
+pub fn page_size() -> usize {
+    // SAFETY: the call takes only a number, and the kernel always passes this entry.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
+
 /// The lower of the process's limits on address space and on data, in bytes, if it has one.
 fn limit() -> Option<usize> {
     let of = |resource| {

@@ -12,16 +12,15 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use corosensei::stack::{Stack, StackPointer};
 
+use crate::address_space::page_size;
 use crate::cancellation::without_cancellation;
 use crate::errno::keeping_errno;
 use crate::out_of_memory::OutOfMemory;
 use crate::thread_status::status;
 use crate::{address_space, signal_mask};
 
-/// The size of a stack in the pool, in bytes. Unoptimised code has much larger frames.
+/// The usable size of a stack in the pool, in bytes. Unoptimised code has much larger frames.
 const POOLED_BYTES: usize = if cfg!(debug_assertions) { 512 << 10 } else { 128 << 10 };
-/// The size of the inaccessible region at the low end of each stack.
-const GUARD_BYTES: usize = 4096;
 
 /// The start addresses of the stacks that are not in use. 0 marks an empty place.
 static POOL: [AtomicUsize; 16] = [const { AtomicUsize::new(0) }; 16];
@@ -34,11 +33,12 @@ pub struct OwnStack {
 }
 
 impl OwnStack {
-    /// Maps a stack of `bytes`, which must be a number of whole pages.
+    /// Maps a stack of `bytes`, which must be a multiple of 64 KiB, and one inaccessible page below it.
     pub fn new(bytes: usize) -> Result<Self, OutOfMemory> {
+        let bytes = bytes + page_size();
         let start = address_space::map(bytes)?.as_ptr();
         // SAFETY: the page belongs to the new mapping. If the call fails, the stack only lacks its guard.
-        unsafe { libc::mprotect(start.cast(), GUARD_BYTES, libc::PROT_NONE) };
+        unsafe { libc::mprotect(start.cast(), page_size(), libc::PROT_NONE) };
         Ok(Self { start: start as usize, bytes })
     }
 
@@ -46,14 +46,14 @@ impl OwnStack {
     pub fn pooled() -> Result<Self, OutOfMemory> {
         let filled = POOL.iter().filter(|place| place.load(Ordering::Relaxed) != 0);
         match filled.map(|place| place.swap(0, Ordering::Acquire)).find(|&start| start != 0) {
-            Some(start) => Ok(Self { start, bytes: POOLED_BYTES }),
+            Some(start) => Ok(Self { start, bytes: POOLED_BYTES + page_size() }),
             None => Self::new(POOLED_BYTES),
         }
     }
 
     /// The addresses that a thread may use.
     pub fn usable(&self) -> Range<usize> {
-        self.start + GUARD_BYTES..self.start + self.bytes
+        self.start + page_size()..self.start + self.bytes
     }
 
     /// Runs `work` on this stack, and leaves the signal mask as it is. A panic is passed on to the caller.
@@ -89,7 +89,7 @@ impl Drop for OwnStack {
     fn drop(&mut self) {
         let fill =
             |place: &AtomicUsize| place.compare_exchange(0, self.start, Ordering::Release, Ordering::Relaxed).is_ok();
-        if self.bytes != POOLED_BYTES || !POOL.iter().any(fill) {
+        if self.bytes != POOLED_BYTES + page_size() || !POOL.iter().any(fill) {
             // SAFETY: `new` has mapped this range, and nothing runs on it.
             unsafe { address_space::unmap(self.start as *mut u8, self.bytes) };
         }

@@ -30,6 +30,8 @@ pub struct Recording {
     pub sample_period: Option<u64>,
     /// The CPU time that all threads have spent on taking samples, in nanoseconds.
     pub sampling_nanos: u64,
+    /// The same for reading hardware counters.
+    pub counter_nanos: u64,
     /// The CPU time of the whole process in the measured window, in nanoseconds.
     pub cpu_nanos: u64,
     /// The largest resident set that the process has had since it started, in bytes.

@@ -79,7 +79,7 @@ settings! {
     sample: SampleRate = ("POPMETER_SAMPLE", RATE, "auto",
         "How often to sample each thread's stack, per second of its CPU time; auto is 100, unless that could \
          interrupt system calls.");
-    threads: Option<bool> = ("POPMETER_THREADS", SWITCH_OR_AUTO, "auto",
+    threads: Option<bool> = ("POPMETER_OTHER_THREADS", SWITCH_OR_AUTO, "auto",
         "Sample threads outside OpenMP, and count those that work in the efficiencies. If on, a program that has only \
          such threads is measured too.");
     counters: Vec<String> = ("POPMETER_COUNTERS", EVENTS, "auto",

@@ -67,11 +67,29 @@ static FRAME void many_paths(void) { go_left(7); }
 
 /* Calls through generated code, which has neither a module nor unwind information. */
 static FRAME void generated_code(void) {
+#ifdef __aarch64__
+    /* stp x29, x30, [sp, -16]!; mov x29, 0; blr x0; ldp x29, x30, [sp], 16; ret */
+    const unsigned calls_argument[] = {0xa9bf7bfd, 0xd280001d, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#else
     const unsigned char calls_argument[] = {0x50, 0xff, 0xd7, 0x58, 0xc3}; /* push rax; call rdi; pop rax; ret */
-    unsigned char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    for (size_t i = 0; i < sizeof calls_argument; i++) page[i] = calls_argument[i];
+#endif
+    char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t i = 0; i < sizeof calls_argument; i++) page[i] = ((const char *)calls_argument)[i];
+    __builtin___clear_cache(page, page + sizeof calls_argument);
     for (int i = 0; i < 3; i++) ((void (*)(void (*)(void)))page)(first);
 }
+
+#ifdef __ARM_FEATURE_SVE
+#include <arm_sve.h>
+
+/* A vector that lives across a call makes the size of the frame depend on the length of vectors. */
+static FRAME void scalable_frame(void) {
+    static double values[32];
+    const svfloat64_t kept = svld1(svptrue_b64(), values);
+    for (int i = 0; i < 3; i++) first();
+    svst1(svptrue_b64(), values, kept);
+}
+#endif
 
 /* Each coroutine's stack is unmapped after use, so a cache that read it again would crash. */
 static FRAME void coroutines(void) {
@@ -123,6 +141,9 @@ int main(int argc, char **argv) {
     SCENARIO(recursion);
     SCENARIO(many_paths);
     SCENARIO(generated_code);
+#ifdef __ARM_FEATURE_SVE
+    SCENARIO(scalable_frame);
+#endif
     SCENARIO(coroutines);
     SCENARIO(signal_handler);
     SCENARIO(reloading);

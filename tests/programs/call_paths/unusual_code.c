@@ -34,14 +34,20 @@ static FRAME void deleted(void) {
 
 static FRAME void called_back(void) { burn(0.2), MPI_Barrier(MPI_COMM_WORLD); }
 
+#ifdef __aarch64__
+/* stp x29, x30, [sp, -32]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 32; ret */
+static const unsigned CODE[] = {0xa9be7bfd, 0x910003fd, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0};
+#else
 /* The generated function keeps a frame pointer, and calls its argument: push rbp; mov rbp, rsp; call rdi; pop rbp; ret */
 static const unsigned char CODE[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+#endif
 static unsigned char *page;
 
 static FRAME void unnamed(void) {
     page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     page += 64;
-    for (size_t i = 0; i < sizeof CODE; i++) page[i] = CODE[i];
+    for (size_t i = 0; i < sizeof CODE; i++) page[i] = ((const unsigned char *)CODE)[i];
+    __builtin___clear_cache((char *)page, (char *)page + sizeof CODE);
     ((void (*)(void (*)(void)))page)(called_back);
 }
 

@@ -6,7 +6,10 @@
 
 #include "../common/support.h"
 
-void start_signals(int nanoseconds) {
+static timer_t timer;
+static long sent;
+
+static void create_timer(void) {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG};
     /* This is "popmeter" in ASCII. */
     const union {
@@ -15,7 +18,16 @@ void start_signals(int nanoseconds) {
     } value = {0x706f706d65746572};
     event.sigev_value.sival_ptr = value.pointer;
     event._sigev_un._tid = gettid();
-    const struct itimerspec every = {{0, nanoseconds}, {0, nanoseconds}};
-    timer_t timer;
-    REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 && timer_settime(timer, 0, &every, NULL) == 0);
+    REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+}
+
+/* Has a signal come within the next 60 us, unless one is still due. Returns how many have been set up so far. */
+long signal_soon(void) {
+    struct itimerspec time;
+    if (sent == 0) create_timer();
+    REQUIRE(timer_gettime(timer, &time) == 0);
+    if (time.it_value.tv_nsec > 0) return sent;
+    time.it_value.tv_nsec = 5000 + sent * 7919 % 55000;
+    REQUIRE(timer_settime(timer, 0, &time, NULL) == 0);
+    return ++sent;
 }

@@ -168,13 +168,13 @@ def count(depth: int) -> Iterator[int]:
 
 
 def stress() -> None:
-    """Builds and frees frames and code objects under signals that come every 100 us, for the CPU seconds given."""
-    ctypes.CDLL("./dense_signals.so").start_signals(100_000)
-    end, turn = time.thread_time() + float(sys.argv[2]), 0
-    while time.thread_time() < end:
+    """Builds and frees frames and code objects, until the given number of samples has interrupted that."""
+    signal_soon, turn = ctypes.CDLL("./dense_signals.so").signal_soon, 0
+    while signal_soon() <= int(sys.argv[2]):
         turn += 1
         compiled(turn % 20, "sorted(count(4), key=lambda value: -value)")()
-        for _ in range(50):
+        for _ in range(20):
+            signal_soon()
             try:
                 next(iter(lambda: list(count(2))[9], None))
             except IndexError:

@@ -7,7 +7,7 @@ use crate::report::advice::Finding;
 use crate::sections::path_sums::PathQuantity;
 
 /// A few samples can all fall into a focus by chance. So its noise is computed as if this many more lay outside it.
-const ASSUMED_OUTSIDE: f64 = 50.0;
+const ASSUMED_OUTSIDE: f64 = 20.0;
 
 /// Ranks stand out only if the highest has more than this many times the mean.
 const OUTLIER_FACTOR: f64 = 1.25;

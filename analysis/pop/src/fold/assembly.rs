@@ -288,7 +288,8 @@ impl Fold {
             waiting_polls: self.paths.has(PathQuantity::WaitingPolls).then_some(waiting_polls as u64),
             calls_per_second: ratio(calls, time),
             estimated_overhead: number(attribute::NANOS_PER_CALL).and_then(|nanos| {
-                ratio((calls - waiting_polls) * nanos / 1e9 + number(attribute::SAMPLING_SECONDS).unwrap_or(0.0), time)
+                let timed = [attribute::SAMPLING_SECONDS, attribute::COUNTER_SECONDS].into_iter().filter_map(number);
+                ratio((calls - waiting_polls) * nanos / 1e9 + timed.sum::<f64>(), time)
             }),
             reduction_seconds: number(attribute::REDUCTION_SECONDS),
             samples: self.paths.has(PathQuantity::Samples).then(|| self.paths.total(PathQuantity::Samples) as u64),

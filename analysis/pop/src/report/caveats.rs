@@ -96,7 +96,11 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
             ));
         }
         if coverage < 0.99 {
-            notes.push(format!("Counts cover only {} of the useful time.", percent(coverage)));
+            notes.push(format!(
+                "Counts cover only {} of the useful time. A thread has none before its first measured call, or on an \
+                 efficiency core.",
+                percent(coverage)
+            ));
         }
     }
     let mut missing = Vec::new();

@@ -60,7 +60,7 @@ fn partial_counts_give_rates_for_their_own_time_and_no_balance() {
     let c = report.counters.unwrap();
     assert_same([c.coverage, c.estimated, c.frequency], [0.5, 0.25, 4e9]);
     assert_eq!(c.instruction_balance, None);
-    assert!(report.notes.contains(&"Counts cover only 50.0% of the useful time.".to_owned()));
+    assert!(report.notes.iter().any(|note| note.starts_with("Counts cover only 50.0% of the useful time.")));
 }
 
 #[test]

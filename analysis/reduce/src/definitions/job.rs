@@ -60,6 +60,8 @@ pub struct Definitions {
     pub limits: MeasurementLimits,
     /// The CPU time that all threads have spent in taking samples.
     pub sampling_nanos: u64,
+    /// The time that all threads have spent on reading hardware counters.
+    pub counter_nanos: u64,
     /// What measuring one call costs. This is the least of the ranks' figures, since a higher one comes from a
     /// calibration that was interrupted.
     pub nanos_per_call: Option<u64>,
@@ -131,6 +133,7 @@ impl Definitions {
             measured: MeasuredFeatures::OF_NO_RANK,
             limits: MeasurementLimits::default(),
             sampling_nanos: 0,
+            counter_nanos: 0,
             nanos_per_call: None,
         }
     }
@@ -163,6 +166,7 @@ impl Definitions {
         self.measured = MeasuredFeatures::of_rank(measurement, profile);
         self.limits = MeasurementLimits::of_rank(measurement, profile);
         self.sampling_nanos = recording.sampling_nanos;
+        self.counter_nanos = recording.counter_nanos;
         self.nanos_per_call = measurement.nanos_per_call;
 
         let new_ids = self.tree.merge(&profile.tree);
@@ -191,6 +195,7 @@ impl Definitions {
         self.measured.merge(other.measured);
         self.limits.merge(other.limits);
         self.sampling_nanos += other.sampling_nanos;
+        self.counter_nanos += other.counter_nanos;
         self.nanos_per_call = self.nanos_per_call.into_iter().chain(other.nanos_per_call).min();
 
         let new_ids = self.tree.merge(&other.tree);

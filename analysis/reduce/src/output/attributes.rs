@@ -25,6 +25,9 @@ pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)>
     if job.measured.has_samples {
         set(attribute::SAMPLING_SECONDS, format!("{:.6}", job.sampling_nanos as f64 / 1e9));
     }
+    if job.counter_nanos > 0 {
+        set(attribute::COUNTER_SECONDS, format!("{:.6}", job.counter_nanos as f64 / 1e9));
+    }
     if let Some(nanos) = job.nanos_per_call {
         set(attribute::NANOS_PER_CALL, nanos.to_string());
     }

@@ -37,7 +37,7 @@ pub fn redirect_condition_variables() {
             // Another definition, such as a sanitizer's, must go on getting the calls.
             if SymbolScope::GLOBAL.symbol($name).is_some_and(is_in_c_library) {
                 // SAFETY: the entry point forwards the function's arguments and its result.
-                unsafe { EXPORT.next.redirect(&[c"GLIBC_2.3.2"], entry as *const () as usize) };
+                unsafe { EXPORT.next.redirect(&[popmeter_arch::CONDITION_VARIABLE_VERSION], entry as *const () as usize) };
             }
         }};
     }

@@ -58,10 +58,10 @@ extern "C-unwind" fn lock_all_memory(call: InterceptedCall) -> Continuation {
 
 /// The pages of popmeter's library.
 fn own_library() -> Option<Range<usize>> {
-    const PAGE: usize = 4096;
+    let page = address_space::page_size();
     with_own_object(|own| {
         let ends = || own.segments(libc::PT_LOAD).flat_map(|(range, _)| [range.start, range.end]);
-        Some(ends().min()? / PAGE * PAGE..ends().max()?.next_multiple_of(PAGE))
+        Some(ends().min()? / page * page..ends().max()?.next_multiple_of(page))
     })?
 }
 

@@ -10,7 +10,6 @@ use popmeter_metrics::Count;
 use popmeter_primitives::OutOfMemory;
 
 use crate::accounting::path_node::PathNode;
-use crate::event_log::LONG_TICKS;
 use crate::paradigms::openmp::state::{OpenMpState, RegionInstance, TeamMaxima};
 use crate::paradigms::openmp::team::{BATCH, MemberRecord, MemberTimes};
 use crate::thread::state::ThreadCore;
@@ -28,7 +27,7 @@ impl OpenMpState {
         self.joined.try_reserve(1)?;
         self.joined.push(instance);
         // Only the first thread to have forked a team may queue. Any other may exit before its batch is full.
-        let may_queue = instance.joined.saturating_sub(instance.forked) < LONG_TICKS
+        let may_queue = instance.joined.saturating_sub(instance.forked) < thread.long_ticks
             && thread.recorder.first_to_fork.get() == Some(&thread.location);
         if may_queue && self.joined.len() < BATCH { Ok(()) } else { self.count_joined_regions(thread) }
     }

@@ -5,7 +5,6 @@ use popmeter_primitives::OutOfMemory;
 use popmeter_recording::{NodeId, Operation, ROOT};
 
 use crate::accounting::thread_profile::ThreadProfile;
-use crate::event_log::LONG_TICKS;
 use crate::paradigms::openmp::state::{OpenMpState, RunningTask, TeamMembership};
 use crate::paradigms::openmp::team::BATCH;
 use crate::thread::region_stack::RegionStack;
@@ -53,7 +52,7 @@ impl OpenMpState {
             &mut thread.profile,
         )?;
         let ThreadProfile { last, inside, .. } = thread.profile;
-        if inside && !thread.profile.is_paused() && now.saturating_sub(thread.profile.since) >= LONG_TICKS {
+        if inside && !thread.profile.is_paused() && now.saturating_sub(thread.profile.since) >= thread.long_ticks {
             thread.log_long(last.node, thread.profile.since, now);
         }
         self.tasks.try_reserve(1)?;
@@ -98,7 +97,7 @@ impl OpenMpState {
         thread.drop_regions_above(thread.nesting_level);
         // Short tasks are logged together, under the call path of the last of them.
         self.unlogged_tasks += now.saturating_sub(task.started);
-        if self.unlogged_tasks >= LONG_TICKS {
+        if self.unlogged_tasks >= thread.long_ticks {
             let ticks = std::mem::take(&mut self.unlogged_tasks);
             thread.log_long(node, now.saturating_sub(ticks), now);
         }

@@ -40,6 +40,7 @@ impl TwoThreadRank {
                 sample_period: None,
                 before_sampling: || (),
                 counters: None,
+                own_counts: Default::default(),
             },
             None,
         );

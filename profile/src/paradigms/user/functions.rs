@@ -7,9 +7,7 @@ use popmeter_metrics::{CallClass, Count};
 use popmeter_primitives::OutOfMemory;
 use popmeter_recording::Operation;
 
-use crate::event_log::LONG_TICKS;
 use crate::thread::region_stack::{FunctionActivation, OpenRegion, RegionKey};
-use crate::thread::regions::is_worth_logging;
 use crate::thread::site::EventSite;
 use crate::thread::state::ThreadCore;
 
@@ -18,8 +16,8 @@ static FUNCTION: Operation = Operation { name: "", class: CallClass::Function };
 
 /// A function may be muted, which ends its measurement, once one of its call paths has this many visits on a thread.
 const FREQUENT_VISITS: u64 = 5000;
-/// A function is muted only if its visits take fewer ticks than this on average.
-const TINY_TICKS: u64 = LONG_TICKS / 4;
+/// A function is muted only if its visits take fewer nanoseconds than this on average.
+const TINY_NANOS: u64 = 2000;
 /// Enters the function that starts at the address `code` and will return to `caller`. `origin` is its call of the entry
 /// hook.
 #[inline]
@@ -50,7 +48,7 @@ pub fn enter_function(thread: &mut ThreadCore, origin: Origin, code: usize, call
     };
     thread.push_region(key, path, 1)?;
     thread.profile.switch(now, thread.base, false)?;
-    if is_worth_logging(path) {
+    if thread.is_worth_logging(path) {
         thread.log_span(thread.base.node, thread.profile.since, thread.profile.since);
     }
     Ok(())
@@ -79,7 +77,8 @@ pub fn leave_function(thread: &mut ThreadCore, origin: Origin, code: usize) -> R
     let OpenRegion { path, outer, .. } = thread.regions.open[index];
     thread.leave_functions_from(index, thread.clock.now())?;
     let visits = path.metrics.get(Count::Visits);
-    Ok(visits >= FREQUENT_VISITS && path.inclusive.get() < visits * TINY_TICKS && !std::ptr::eq(path, outer))
+    let tiny_ticks = || TINY_NANOS * thread.recorder.millisecond / 1_000_000;
+    Ok(visits >= FREQUENT_VISITS && path.inclusive.get() < visits * tiny_ticks() && !std::ptr::eq(path, outer))
 }
 
 /// Like [`leave_function`], for a muted function. Its entry was recorded only if that came before the muting.

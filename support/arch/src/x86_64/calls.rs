@@ -1,6 +1,8 @@
 //! The calling convention: how arguments are passed, which registers a stack walk needs, and the assembly code through
 //! which an interposed call enters popmeter.
 
+use crate::common::EntryFrame;
+
 /// The number of integer and pointer arguments that are passed in registers. Further ones are on the stack.
 pub const REGISTER_ARGUMENTS: usize = 6;
 /// The number of callee-saved registers that a stack walk follows: rbx and rbp. At a call, compilers base a frame on no
@@ -12,58 +14,24 @@ pub const DWARF_FOLLOWED: [u16; SAVED_REGISTERS + 1] = [3, 6, 7];
 pub const FRAME_POINTER: usize = 1;
 /// The DWARF number of the pseudo-register that holds the return address.
 pub const DWARF_RETURN_ADDRESS: u16 = 16;
+/// The index of the saved register in which a call leaves its return address. There is none, as it is pushed.
+pub const LINK_REGISTER: Option<usize> = None;
+/// The DWARF number of the pseudo-register that holds the length of scalable vectors. There are none.
+pub const DWARF_VECTOR_LENGTH: Option<u16> = None;
+/// Whether a function that keeps a frame pointer saves the caller's and its return address at the very top of its frame.
+pub const IS_FRAME_RECORD_AT_TOP: bool = true;
 /// The number of bytes below the stack pointer that a function may use without moving it.
 pub const RED_ZONE: usize = 128;
-/// The relocation types that store a symbol's address in a pointer: `R_X86_64_64`, `R_X86_64_GLOB_DAT` and
-/// `R_X86_64_JUMP_SLOT`.
-pub const POINTER_RELOCATIONS: [u32; 3] = [1, 6, 7];
 
 /// The registers xmm0 to xmm7, in which floating-point arguments are passed.
 pub type VectorArguments = [u128; 8];
-
-/// The stack frame of an entry point, from its lowest address up. [`entry_point!`] stores the first three fields, and
-/// the caller has pushed the rest. `E` is the type that describes an exported function.
-#[repr(C)]
-pub struct EntryFrame<E: 'static> {
-    /// The caller's rbx and rbp, with which a stack walk starts.
-    callee_saved: [usize; SAVED_REGISTERS],
-    register_arguments: [usize; REGISTER_ARGUMENTS],
-    /// The description of the function that was called.
-    pub export: &'static E,
-    pub return_address: usize,
-    /// Marks where the arguments that were passed on the stack begin.
-    stack_arguments: [usize; 0],
-}
-
-/// What the handler of a diverting entry point returns. It is passed in two registers.
-#[repr(C)]
-pub struct Continuation {
-    result: usize,
-    /// The address of the function to jump to, or 0 to return `result`.
-    function: usize,
-}
-
-impl Continuation {
-    /// The entry point returns `result` to its caller.
-    #[inline(always)]
-    pub fn returning(result: usize) -> Self {
-        Self { result, function: 0 }
-    }
-
-    /// The entry point removes its frame and jumps to `function`. That finds the arguments, the stack and the return
-    /// address as if the program had called it directly.
-    #[inline(always)]
-    pub fn jumping_to(function: usize) -> Self {
-        Self { result: 0, function }
-    }
-}
 
 /// Expands to the body of a naked function that builds an [`EntryFrame`] for the static `$export`, and passes the
 /// frame's address to `$handler`. That must be an `extern "C-unwind"` function, and the word that it returns goes to
 /// the caller. Each entry point has its own copy of this code, since a shared one would cost a jump and an indirect
 /// call.
 ///
-/// After the word `diverting`, the handler returns a [`Continuation`] instead. After `variadic` it does so too, and also
+/// After the word `diverting`, the handler returns a [`crate::Continuation`] instead. After `variadic` it does so too, and also
 /// gets a pointer to the [`VectorArguments`].
 #[macro_export]
 macro_rules! entry_point {
@@ -142,16 +110,6 @@ macro_rules! hidden_alias {
 const _: () = assert!(std::mem::offset_of!(EntryFrame<()>, return_address) == 72);
 
 impl<E> EntryFrame<E> {
-    /// The address at which the integer or pointer argument with this index, from 0, is stored.
-    #[inline(always)]
-    pub fn argument(frame: *mut Self, index: usize) -> *mut usize {
-        let (start, index) = match index.checked_sub(REGISTER_ARGUMENTS) {
-            None => (std::mem::offset_of!(Self, register_arguments), index),
-            Some(index) => (std::mem::offset_of!(Self, stack_arguments), index),
-        };
-        frame.wrapping_byte_add(start).cast::<usize>().wrapping_add(index)
-    }
-
     /// Builds a `va_list` of all arguments after the first `fixed`, and passes its address to `action`. The fixed
     /// arguments must all be integers or pointers.
     ///
@@ -214,25 +172,4 @@ macro_rules! trampolines {
             target = sym $target,
         )
     };
-}
-
-/// The state of a thread at the moment when a signal interrupted it, as far as a stack walk needs it.
-pub struct Interruption {
-    /// The address of the next instruction to run.
-    pub instruction: usize,
-    pub stack_pointer: usize,
-    /// The addresses, not the values, of the [`SAVED_REGISTERS`] in the context that the kernel has passed to the
-    /// handler.
-    pub registers: [usize; SAVED_REGISTERS],
-}
-
-impl Interruption {
-    pub fn of(context: &libc::ucontext_t) -> Self {
-        let register = |index: i32| &context.uc_mcontext.gregs[index as usize];
-        Self {
-            instruction: *register(libc::REG_RIP) as usize,
-            stack_pointer: *register(libc::REG_RSP) as usize,
-            registers: [libc::REG_RBX, libc::REG_RBP].map(|index| std::ptr::from_ref(register(index)) as usize),
-        }
-    }
 }

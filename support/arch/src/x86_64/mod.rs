@@ -1,6 +1,9 @@
 //! The port to x86-64, with the System V ABI. `calls` has the calling convention and the entry code, `processor` wraps
-//! single instructions, and `thread_word` is thread-local storage in assembly.
+//! single instructions, and `machine_code` recognises some in the program. `thread_word` is thread-local storage in
+//! assembly, and `linux` has what the system does differently here.
 
 pub mod calls;
+pub mod linux;
+pub mod machine_code;
 pub mod processor;
 pub mod thread_word;

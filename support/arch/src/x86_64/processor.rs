@@ -2,14 +2,19 @@
 
 use std::arch::asm;
 
-/// The name that Linux has for [`cycles`] in its list of clock sources.
-pub const CYCLE_CLOCK_SOURCE: &str = "tsc";
+use crate::common::ProcessorModel;
 
 /// Reads the time-stamp counter.
 #[inline(always)]
 pub fn cycles() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe { std::arch::x86_64::_rdtsc() }
+}
+
+/// Whether the register with this index holds a plain count. That of Intel's top-down events holds packed fractions.
+pub fn is_plain_counter(index: u32) -> bool {
+    const TOP_DOWN_METRICS: u32 = 1 << 29;
+    index & TOP_DOWN_METRICS == 0
 }
 
 /// Reads the hardware performance counter with this index.
@@ -23,12 +28,23 @@ pub unsafe fn event_counter(index: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
-/// The first four letters of the processor's vendor string, its family and its model, from `cpuid`.
-pub fn identity() -> ([u8; 4], u32, u32) {
+/// The processor's vendor, family and model, from `cpuid`.
+pub fn model() -> ProcessorModel {
     let [vendor, signature] = [0, 1].map(std::arch::x86_64::__cpuid);
     let field = |shift: u32, bits: u32| signature.eax >> shift & ((1 << bits) - 1);
     // The family is the base family plus the extended family. The extended model gives the high four bits of the model.
-    (vendor.ebx.to_le_bytes(), field(8, 4) + field(20, 8), field(16, 4) << 4 | field(4, 4))
+    let (family, model) = (field(8, 4) + field(20, 8), field(16, 4) << 4 | field(4, 4));
+    // The vendors are "GenuineIntel" and "AuthenticAMD".
+    match &vendor.ebx.to_le_bytes() {
+        b"Genu" => ProcessorModel::Intel { family, model },
+        b"Auth" => ProcessorModel::Amd { family, model },
+        _ => ProcessorModel::Unknown,
+    }
+}
+
+/// The length of scalable vectors in 64-bit words. x86-64 has none.
+pub fn vector_length() -> Option<u64> {
+    None
 }
 
 /// The name that the processor gives itself, such as `AMD EPYC 7763 64-Core Processor`.
@@ -64,25 +80,4 @@ pub fn with_default_floating_point<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: this restores the value that was saved above.
     unsafe { asm!("ldmxcsr [{}]", in(reg) &saved, options(nostack)) };
     result
-}
-
-/// Whether the machine code that ends in these bytes ends in a call, so that the address after it can be a return
-/// address.
-pub fn ends_in_call(code: [u8; 8]) -> bool {
-    const DIRECT_CALL: u8 = 0xe8;
-    // An indirect call is the byte 0xff, a ModRM byte whose middle field is 2, and up to five further bytes.
-    code[3] == DIRECT_CALL || code[1..].windows(2).any(|pair| pair[0] == 0xff && pair[1] >> 3 & 7 == 2)
-}
-
-/// Whether the machine code that ends in these bytes ends in `pause`, the instruction that marks a spin-wait loop. It is
-/// so slow that most samples of such a loop land right after it.
-pub fn ends_in_spin_hint(code: [u8; 8]) -> bool {
-    code.ends_with(&[0xf3, 0x90])
-}
-
-/// Whether the machine code that begins with these bytes jumps through a pointer to another function, as an entry of the
-/// procedure linkage table does. The stack is then as the caller has left it.
-pub fn begins_with_jump_to_import(code: [u8; 8]) -> bool {
-    const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
-    matches!(code.strip_prefix(&ENDBR64).unwrap_or(&code), [0xff, 0x25, ..] | [0xf2, 0xff, 0x25, ..])
 }

@@ -5,6 +5,8 @@
 
 use std::arch::{asm, global_asm};
 
+use crate::common::THREAD_AREA_BYTES;
+
 global_asm!(
     ".pushsection .tbss.popmeter_thread, \"awT\", @nobits",
     ".globl popmeter_thread",
@@ -15,8 +17,11 @@ global_asm!(
     bytes = const THREAD_AREA_BYTES,
 );
 
-/// The size of the memory that [`thread_area`] points at.
-pub const THREAD_AREA_BYTES: usize = 64;
+/// The end of glibc's descriptor of the calling thread, if its static thread-local storage follows that. On x86-64 it lies
+/// before the descriptor.
+pub fn end_of_descriptor() -> Option<usize> {
+    None
+}
 
 /// The address of [`THREAD_AREA_BYTES`] bytes that belong to the calling thread. They are aligned like a word, and are
 /// zero when the thread starts.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use popmeter_tests::{
-    Case, CheckedProfile, MpiFamily, assert_near, assert_pycubexr_agrees, build_output, in_repository,
+    Case, CheckedProfile, MpiFamily, assert_near, assert_pycubexr_agrees, build_output, in_repository, skip,
 };
 
 /// Runs a scenario with `--check-paths`, which compares each cached call path with a fresh unwind, and requires that
@@ -44,6 +44,18 @@ fn the_cache_tells_callers_apart_at_one_depth_and_under_frames_of_variable_size(
             ("main/variable_frames/realigned/leaf", 40),
         ];
         assert_eq!(barriers(&run(&case, "variable_frames", &[])), expected.into());
+    }
+}
+
+#[test]
+fn frames_with_scalable_vectors_are_unwound() {
+    let has_sve = std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" sve ");
+    if !has_sve && std::env::var_os("MATRIX_RUNNER").is_none() {
+        return skip("frames with scalable vectors were not checked, since this processor has no SVE");
+    }
+    for frame_pointer in ["-fomit-frame-pointer", "-fno-omit-frame-pointer"] {
+        let profile = run(&built(&["-march=armv8.2-a+sve", frame_pointer]), "scalable_frame", &[]);
+        assert_eq!(barriers(&profile), [("main/scalable_frame/first/shared/leaf", 3)].into());
     }
 }
 

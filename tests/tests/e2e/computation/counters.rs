@@ -134,7 +134,9 @@ fn a_program_with_its_own_papi_keeps_it() {
 fn the_default_gives_ipc_where_there_is_a_pmu_and_says_why_not_elsewhere() {
     let Some(case) = case_with_counters(&[]) else { return };
     let profile = case.measured(1, &["./app", "two_functions"]).profile();
-    if !["cpu", "cpu_core"].iter().any(|pmu| std::path::Path::new("/sys/bus/event_source/devices").join(pmu).exists()) {
+    let devices = std::fs::read_dir("/sys/bus/event_source/devices").into_iter().flatten();
+    let mut names = devices.map(|device| device.unwrap().file_name().into_string().unwrap());
+    if !names.any(|name| name.starts_with("cpu") || name.starts_with("armv")) && !Case::is_arm() {
         assert!(profile.summary["ipc"].is_null() && profile.has_note("No hardware counters: this machine has no PMU."));
         skip("hardware counters were not checked, since this machine has no PMU");
         return;

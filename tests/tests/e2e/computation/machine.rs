@@ -41,7 +41,7 @@ fn a_binding_that_is_too_tight_and_a_busy_thread_outside_the_team_are_named() {
     let bound = case.bare(1, &["--bind-to", "hwthread", &build_output("popmeter"), "run", "./app", "team"]).run();
     assert_eq!(bound.count_in_stderr("! 2 threads of a rank may use only 1 core"), 1);
     for (threads, warnings) in [("off", 1), ("auto", 0)] {
-        let output = case.measured(1, &["--threads", threads, "./app", "outsider"]).run();
+        let output = case.measured(1, &["--other-threads", threads, "./app", "outsider"]).run();
         assert_eq!(output.count_in_stderr("! Other threads were busy"), warnings);
         assert_eq!(case.profile().summary["pool_threads"], 1 - warnings);
     }

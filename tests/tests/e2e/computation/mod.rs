@@ -3,6 +3,7 @@
 
 mod counters;
 mod files;
+mod instructions;
 mod machine;
 mod sampling;
 mod setup;

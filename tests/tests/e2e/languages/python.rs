@@ -93,15 +93,15 @@ fn samples_and_sleeps_go_to_pythons_functions() {
 #[test]
 fn samples_of_frames_that_are_being_built_and_freed_do_no_harm() {
     let samples: u32 = std::env::var("PYTHON_SAMPLES").map_or(20_000, |samples| samples.parse().unwrap());
-    let seconds = samples / 8000 + 1;
     let mut case = Case::new(MpiFamily::Mpich);
-    case.timeout_seconds += seconds;
+    case.timeout_seconds += samples / 1000;
     case.compile("gcc", "dense_signals.so", "languages/dense_signals.c", &["-shared", "-fPIC"]);
-    let profile = run(&case, &[], &["stress", &seconds.to_string()]);
+    let profile = run(&case, &[], &["stress", &samples.to_string()]);
     let placed = profile.select("popmeter_samples", |path| path.starts_with("<module>/stress"))[0];
     let all = profile.total("popmeter_samples");
     eprintln!("{placed} of {all} samples have Python's frames");
     assert!(all >= f64::from(samples) && placed > 0.97 * all);
+    assert!(!profile.has_note("Recursion deeper"), "a link of a half-built frame was followed in a circle");
 }
 
 #[test]

@@ -27,8 +27,11 @@ pub fn is_counted_by_replay(profile: &CheckedProfile, metric: usize) -> bool {
     ["mpi_cl", "mpi_sl", "mpi_rma_pairsync_unneeded"].iter().any(|start| name.starts_with(start))
 }
 
-/// Tells whether the programs state a count. Of popmeter's own metrics, they state only the sizes of messages.
+/// Tells whether the programs state a count. They state no hardware counts. Of popmeter's own metrics, they state only the sizes of messages.
 pub fn is_stated(metric: &str) -> bool {
+    if metric.starts_with("PAPI_") {
+        return false;
+    }
     !metric.starts_with("popmeter_") || metric.starts_with("popmeter_messages")
 }
 

@@ -86,7 +86,7 @@ fn without_proc_there_are_still_samples_and_names() {
     }
     let profile = case.command(&["unshare", "-rm", "sh", "-c", &script]).env("POPMETER_OUTPUT", "out").profile();
     assert_near(profile.select("popmeter_samples", |path| path.contains("/compute"))[0], 50.0, 5.0);
-    assert!(!profile.has_note("5.10"));
+    assert!(!profile.has_note("There are no samples"));
 }
 
 #[test]

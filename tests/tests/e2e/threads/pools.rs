@@ -92,7 +92,7 @@ fn a_program_with_threads_alone_is_measured_only_when_asked() {
     let case = built(&["-DALONE"]);
     let output = case.preloaded(&["./app", "monitor"]).run();
     assert_eq!((&*output.stderr, case.path("out").exists()), ("", false));
-    with_known_answer(&case, case.preloaded(&["./app", "fresh_threads"]).env("POPMETER_THREADS", "on"), 0.03);
+    with_known_answer(&case, case.preloaded(&["./app", "fresh_threads"]).env("POPMETER_OTHER_THREADS", "on"), 0.03);
 
     case.build("threads/pools.cpp", &["-ltbb"]);
     let profile = case.measured(1, &["--threads=off", "./app", "with_tbb"]).profile();

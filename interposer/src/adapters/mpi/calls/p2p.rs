@@ -30,7 +30,7 @@ static MESSAGES: StableMap<AtomicWords<1>> = StableMap::new();
 #[inline(always)]
 pub fn send(mpi: &MpiLibrary, data: Data, to: i64, tag: i64, comm: Handle, mode: SendMode) -> Traffic {
     if to == i64::from(mpi.abi.proc_null) {
-        std::hint::cold_path();
+        popmeter_arch::cold_path();
         return Traffic::NONE;
     }
     let outgoing = Outgoing { envelope: MessageEnvelope { comm, peer: to, tag }, bytes: data.bytes(mpi), mode };
@@ -40,7 +40,7 @@ pub fn send(mpi: &MpiLibrary, data: Data, to: i64, tag: i64, comm: Handle, mode:
 #[inline(always)]
 pub fn receive(mpi: &MpiLibrary, from: i64, tag: i64, comm: Handle) -> Traffic {
     if from == i64::from(mpi.abi.proc_null) {
-        std::hint::cold_path();
+        popmeter_arch::cold_path();
         return Traffic::NONE;
     }
     Traffic::finishing(AtCompletion::Receive)

@@ -62,7 +62,7 @@ impl Datatype {
     #[inline(always)]
     pub fn unless_at_risk(mpi: &MpiLibrary, handle: Handle) -> Option<Self> {
         Self::fixed(handle).or_else(|| {
-            std::hint::cold_path();
+            popmeter_arch::cold_path();
             (!mpi.concurrent.load(Ordering::Relaxed)).then(|| Self::by_handle(handle))
         })
     }

@@ -135,7 +135,7 @@ impl Traffic {
 fn count_point_to_point(metrics: &NodeMetrics, [empty, kind, unit]: [Count; 3], bytes: u64, times: u64) {
     if bytes == 0 {
         // A branch takes fewer instructions than choosing between the two counts without one.
-        std::hint::cold_path();
+        popmeter_arch::cold_path();
         metrics.add(empty, times);
         metrics.add(Count::EmptyMessages, times);
     } else {
