@@ -8,7 +8,7 @@
 // - data/ unpacks the runs, and sums their values for a selection. Start at data/types.js.
 // - help/ has the texts that explain metrics and efficiencies.
 // - charts/ draws the SVG charts.
-// - views/ has the header and the tabs Overview, Communication and Scaling.
+// - views/ has the header and the tabs Overview, Computation, Communication and Scaling.
 // - panes/ is the tab Explorer, with Cube's three coupled trees.
 //
 // A new module must be listed in cli/src/html/page/script.rs, which joins them all into one script.
@@ -26,6 +26,7 @@ import { readJson } from "./data/blocks.js";
 import { carriedOver } from "./data/carry.js";
 import { Run } from "./data/run.js";
 import { Explorer } from "./panes/explorer.js";
+import { computation, hasComputation } from "./views/computation.js";
 import { header } from "./views/header.js";
 import { communication } from "./views/matrix.js";
 import { overview } from "./views/overview.js";
@@ -63,6 +64,8 @@ class Page {
     this.header = html("header");
     this.explorer = new Explorer((changes) => this.update(changes));
     this.tab = "";
+    /** The file and the line that were chosen when the page was last drawn. */
+    this.shownLine = "";
     main.before(this.header);
     let width = innerWidth;
     addEventListener("resize", () => {
@@ -102,6 +105,19 @@ class Page {
     return run in threads ? run : threads.indexOf(Math.max(...threads));
   }
 
+  /**
+   * Scrolls the source view, if there is one, to its marked line. If the user has just chosen that, the page follows.
+   * @param {boolean} isNew
+   */
+  showSourceLine(isNew) {
+    const [view, line] = [".source", ".source .chosen"].map((selector) => main.querySelector(selector));
+    if (!view || !line) return;
+    view.scrollTop += line.getBoundingClientRect().top - view.getBoundingClientRect().top - view.clientHeight / 2;
+    if (!isNew) return;
+    view.scrollIntoView({ block: "center" });
+    this.scrolled = null;
+  }
+
   draw() {
     const { index } = this;
     const { theme, from, derived } = this.history.state;
@@ -125,6 +141,7 @@ class Page {
       ["explorer", "Explorer"],
       ["communication", "Communication"],
     ];
+    if (hasComputation(run)) tabs.splice(2, 0, ["computation", "Computation"]);
     // The page opens with the first tab. That is Scaling only if the runs have several sizes.
     if (table) tabs.splice(table.columns.length > 1 ? 0 : tabs.length, 0, ["scaling", "Scaling"]);
     const tab = validChoice(tabs, state.tab || (index.model ? "" : "explorer"));
@@ -142,10 +159,10 @@ class Page {
         ...index.focus.map((name) => `in ${name}`),
       ];
       main.dataset.caption = about.filter(Boolean).join(" ");
-      refillWithCharts(
-        main,
-        tab === "scaling" && table ? scaling(context, table) : (tab === "overview" ? overview : communication)(context),
-      );
+      const view = tab === "overview" ? overview : tab === "computation" ? computation : communication;
+      refillWithCharts(main, tab === "scaling" && table ? scaling(context, table) : view(context));
+      this.showSourceLine(state.line > 0 && this.shownLine !== `${state.file} ${state.line}`);
+      this.shownLine = `${state.file} ${state.line}`;
     }
     if (this.scrolled !== null) scrollTo(0, this.scrolled);
     this.scrolled = null;

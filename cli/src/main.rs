@@ -7,6 +7,7 @@
 //! - `report`, `tree` and `scaling` print what profiles hold, and `html` writes the explorer's page.
 //! - `algebra` makes new profiles from others: `diff`, `mean`, `merge` and `cut`.
 //! - `study` makes a series of runs, and uses `algebra` to average and merge them.
+//! - `peaks` measures the node.
 //! - `doctor` says what can be measured, and `manual` prints the man page and shell completions.
 //!
 //! `common` has what several commands need. No formula is in this crate: efficiencies come from `popmeter_pop`, and the
@@ -18,6 +19,7 @@ mod common;
 mod doctor;
 mod html;
 mod manual;
+mod peaks;
 mod report;
 mod run;
 mod scaling;
@@ -37,6 +39,7 @@ Examples:
   popmeter run mpirun -n 64 ./app          the same, around the launcher
   popmeter report DIR                      its efficiencies, and advice on what to change
   popmeter report --waits DIR              who waited where, and why
+  popmeter report --lines DIR              which libraries, loops and lines compute most
   popmeter report --focus solve DIR        efficiencies of one function and all it calls
   popmeter report --by-region DIR          efficiencies of each phase
   popmeter report --require 'parallel>=0.8' DIR
@@ -49,6 +52,7 @@ Examples:
   popmeter cut --root solve DIR            a profile of one function and all it calls
   popmeter mean DIR1 DIR2                  one profile from repeated runs
   popmeter merge DIR1 DIR2                 one profile from runs with different counters
+  popmeter peaks                           this node's memory bandwidth and floating-point rate
   popmeter doctor ./app                    what can be measured here, and in this program";
 
 /// Measure how efficiently an unmodified MPI or OpenMP program runs, and where it loses time.
@@ -83,6 +87,8 @@ enum TopLevelCommand {
     Merge(algebra::CombineArgs),
     /// Write a profile with a part of the call tree
     Cut(algebra::CutArgs),
+    /// Measure this node's memory bandwidth and floating-point rate, for reports to compare with
+    Peaks(peaks::PeaksArgs),
     /// Print the path of the library, for LD_PRELOAD
     #[command(after_help = run::library::EXAMPLES)]
     Library,
@@ -116,6 +122,7 @@ fn main() -> ExitCode {
         TopLevelCommand::Mean(arguments) => algebra::mean(arguments),
         TopLevelCommand::Merge(arguments) => algebra::merge(arguments),
         TopLevelCommand::Cut(arguments) => algebra::cut(arguments),
+        TopLevelCommand::Peaks(arguments) => peaks::peaks(&arguments),
         TopLevelCommand::Library => run::library::for_preloading().and_then(|line| print(&line)),
         TopLevelCommand::Settings => print(&run::settings::listing()),
     };

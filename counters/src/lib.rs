@@ -3,6 +3,7 @@
 //! - `clock`: the [`Clock`] that times calls, and the CPU time of threads.
 //! - `timer`: the [`CpuTimer`] whose signal triggers stack samples.
 //! - `usage`: the operating system's accounting, such as context switches and page faults.
+//! - `node`: the [`NodeMeters`] for a whole node's energy and memory traffic, and its [`topology`].
 //!
 //! The other modules count hardware and software events, such as instructions and cycles. `requests` turns the names in
 //! `POPMETER_COUNTERS` into events. `plan` tries once per process which of them this machine can count, and opens those
@@ -10,6 +11,7 @@
 //! names only PAPI knows.
 
 mod clock;
+mod node;
 mod papi;
 mod perf;
 mod plan;
@@ -19,6 +21,7 @@ mod timer;
 mod usage;
 
 pub use clock::{Clock, Stamp, TickRate, monotonic_nanos, process_cpu_nanos, thread_cpu_nanos};
+pub use node::{NodeMeters, topology};
 pub use plan::{CounterPlan, ThreadCounters, diagnose};
 pub use reading::CounterReading;
 pub use timer::{CpuTimer, SAMPLE_SIGNAL, TimerKind, is_sample, is_sample_signal_blocked, timer_kind};

@@ -64,6 +64,9 @@ pub const REPLAY_MEMBER: &str = "popmeter.replay.json";
 pub const PAIRS_MEMBER: &str = "popmeter.pairs.csv";
 pub const PAIRS_HEADER: &str = "rank,partner,messages_sent,bytes_sent,seconds_waited\n";
 
+/// The file in the archive that holds a [`crate::LineTable`].
+pub const LINES_MEMBER: &str = "popmeter.lines.json";
+
 /// The keys of the profile's top-level attributes.
 pub mod attribute {
     /// Holds the version of these conventions, [`super::FORMAT`]. Only popmeter's profiles have it.
@@ -104,6 +107,8 @@ pub mod attribute {
     pub const SAMPLING_SECONDS: &str = "popmeter.sampling_seconds";
     /// The seconds that all threads together have spent reading hardware counters.
     pub const COUNTER_SECONDS: &str = "popmeter.counter_seconds";
+    /// The nodes' energy and memory traffic, as a [`crate::NodeRecord`] in JSON.
+    pub const NODES: &str = "popmeter.nodes";
     /// The width of a time slice, in nanoseconds.
     pub const SLICE_NANOS: &str = "popmeter.slice_nanoseconds";
     /// Present if the counters were not read at samples, so that counts were spread over functions in proportion to
@@ -130,6 +135,10 @@ pub mod setup {
     pub const OPENMP: &str = "popmeter.setup.openmp";
     /// The model of the processor.
     pub const PROCESSOR: &str = "popmeter.setup.processor";
+    /// The number of logical CPUs of the node.
+    pub const CPUS: &str = "popmeter.setup.cpus";
+    /// The width in bits of the processor's widest floating-point vectors.
+    pub const VECTOR_BITS: &str = "popmeter.setup.vector_bits";
     /// The prefix of a key that ends in the name of one of the [`VARIABLES`], and holds its value.
     pub const VARIABLE: &str = "popmeter.setup.variable.";
     /// The only environment variables that a profile holds.

@@ -21,6 +21,8 @@ pub enum Error {
     NoTraceAnalysis,
     #[error("only popmeter records pairs of ranks; measure with that")]
     NoPairs,
+    #[error("it has no source lines; measure with this version of popmeter, and with sampling on")]
+    NoLines,
     #[error("no call path in it is named {name:?}; the nearest names are {}", nearest.join(", "))]
     NoSuchFocus { name: String, nearest: Vec<String> },
     #[error("it holds the differences of two runs, from which no efficiency follows; popmeter tree shows them")]

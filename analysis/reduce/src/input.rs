@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use popmeter_eventlog::RecordedLog;
-use popmeter_recording::{Address, Module, ModuleId, NodeId, Operation, Recording};
+use popmeter_recording::{Address, Module, ModuleId, NodeId, NodeReadings, Operation, Recording};
 use popmeter_replay::Timebase;
 use popmeter_symbols::NamedFunction;
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,9 @@ pub struct ProcessMeasurement {
     pub ending: Option<Ending>,
     /// Only rank 0 has this.
     pub setup: Option<RunSetup>,
+    /// Reads the node's meters, if this process has them. It is called when all ranks have come to their end.
+    #[serde(skip)]
+    pub read_node: Option<fn() -> Option<NodeReadings>>,
 }
 
 /// How a process was started, and with which libraries on which processor. What is not known is `None`.
@@ -64,6 +67,10 @@ pub struct RunSetup {
     /// The file names of the OpenMP runtimes that are loaded.
     pub openmp_runtimes: Vec<String>,
     pub processor: Option<String>,
+    /// The width of the processor's widest floating-point vectors.
+    pub vector_bits: Option<u16>,
+    /// The number of logical CPUs of the node.
+    pub cpus: Option<usize>,
     /// Those of [`popmeter_pop::convention::setup::VARIABLES`] that are set, with their values.
     pub variables: BTreeMap<String, String>,
 }

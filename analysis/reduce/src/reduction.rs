@@ -11,6 +11,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use popmeter_recording::NodeReadings;
 use popmeter_replay::ProgressObserver;
 use popmeter_transport::{BinomialTree, Failure, NonblockingTransport, Outcome, Transport, attempt};
 
@@ -45,13 +46,14 @@ pub async fn reduce<O: ProgressObserver>(
     let recording = process.measurement.as_ref().ok().map(|measurement| &measurement.recording);
     let parameters = JobParameters::agree(&reduction.tree, recording).await;
     let started = Instant::now();
+    let node = reduction.attempt_alone(|| process.measurement.as_ref().ok()?.read_node?()).ok().flatten();
 
     // Step 2.
     let code = reduction.find_program_code();
     let names = name_functions(&reduction.tree, code.as_ref().ok(), namer).await;
 
     // Step 3.
-    let mut local = reduction.attribute(parameters, code, names);
+    let mut local = reduction.attribute(parameters, code, names).map(|local| LocalResults { node, ..local });
 
     // Steps 4 and 5. The profile is written before the replay, since the job's time limit may strike during that.
     let unified = reduction.unify(&local).await;
@@ -94,6 +96,7 @@ struct LocalResults<'a> {
     /// The rank's cells of the two tables that are stored beside the metrics: time slices and pairs of ranks.
     table_cells: Vec<ProfileCell>,
     notes: Vec<String>,
+    node: Option<NodeReadings>,
     replay: Option<ReplayOverview>,
 }
 
@@ -117,8 +120,8 @@ impl<'a, T: Transport> Reduction<'a, T> {
         names: Outcome<FunctionNames>,
     ) -> Outcome<LocalResults<'a>> {
         let (rank, parameters, names) = (self.tree.rank(), parameters?, names?);
-        let attribution =
-            code.and_then(|code| self.attempt_alone(|| Attribution::new(&code, &names, rank, &parameters)));
+        let attribute = |code| Attribution::new(&code, &names, [rank, self.tree.size()], &parameters);
+        let attribution = code.and_then(|code| self.attempt_alone(|| attribute(code)));
         let table_cells = match &attribution {
             // A rank whose time slices cannot be computed still has its other values in the profile.
             Ok(own) => self
@@ -126,7 +129,14 @@ impl<'a, T: Transport> Reduction<'a, T> {
                 .unwrap_or_default(),
             Err(_) => Vec::new(),
         };
-        Ok(LocalResults { parameters, attribution, table_cells, notes: self.process.notes.clone(), replay: None })
+        Ok(LocalResults {
+            parameters,
+            attribution,
+            table_cells,
+            notes: self.process.notes.clone(),
+            node: None,
+            replay: None,
+        })
     }
 
     /// Step 4: unifies the definitions, and puts this rank's values in the order of the profile.
@@ -147,6 +157,7 @@ impl<'a, T: Transport> Reduction<'a, T> {
             Ok(Attribution { measurement, profile, .. }) => {
                 let path_ids =
                     definitions.describe_rank(rank, self.process, measurement, profile, local.replay.as_ref());
+                definitions.ranks[0].node = local.node.clone().map(Box::new);
                 RankContribution { definitions, profile: Some(profile), path_ids }
             }
             Err(reason) => {

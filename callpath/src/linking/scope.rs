@@ -28,6 +28,9 @@ impl SymbolScope {
     }
 
     /// The library that holds `address`, together with the libraries that it depends on. The executable gives `None`.
+    ///
+    /// This is not inlined, since its buffer for a path would take 4 KiB of the program's stack in each of its callers.
+    #[inline(never)]
     pub fn around(address: usize) -> Option<Self> {
         Self::of_first(|object| object.segment_at(address).is_some())?
     }

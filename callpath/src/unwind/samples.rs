@@ -12,7 +12,8 @@ use crate::loader::epoch;
 use crate::unwind::sample_walk::{SampleScope, SampleUnwinder, SampledFrame};
 use crate::unwind::step::WalkEnd;
 
-/// The most nodes in a tree. A sample that needs a new node in a full tree is dropped.
+/// The most nodes in a tree. Once it has half of these, a sample at a new instruction keeps only its function, as if it were
+/// at that function's entry. A sample that needs a new node in a full tree is dropped.
 const MAX_NODES: usize = 1 << 16;
 
 /// What tells a node of the tree from its siblings.
@@ -123,10 +124,17 @@ impl SampleTree {
             nodes.push(SampleNode { label: start, parent: 0, first_child: 0, next_sibling: 0, count: 0, sums: 0 });
         }
         let frames = unwinder.iter().flat_map(|unwinder| unwinder.frames.iter().rev());
-        let mut labels = std::iter::once(start).chain(frames.map(|&frame| SampleLabel::Frame(frame)));
-        let Some(index) = labels.try_fold(0, |parent, label| find_or_add_child(nodes, parent, label)) else {
-            return Ok(());
-        };
+        let mut frames = frames.map(|&frame| SampleLabel::Frame(frame));
+        let innermost = frames.next_back();
+        let caller = std::iter::once(start).chain(frames).try_fold(0, |at, label| find_or_add_child(nodes, at, label));
+        let index = caller.zip(innermost).and_then(|(caller, label)| match label {
+            SampleLabel::Frame(SampledFrame::Native { code, function, .. }) if nodes.len() >= MAX_NODES / 2 => {
+                let entry = SampleLabel::Frame(SampledFrame::Native { code, pc: function, function });
+                find_child(nodes, caller, label).or_else(|| find_or_add_child(nodes, caller, entry))
+            }
+            _ => find_or_add_child(nodes, caller, label),
+        });
+        let Some(index) = index.or(caller.filter(|_| innermost.is_none())) else { return Ok(()) };
         let leaf = &mut nodes[index as usize];
         if leaf.count == 0 {
             sums.try_reserve(*width)?;
@@ -175,14 +183,18 @@ impl SampleTree {
     }
 }
 
+fn find_child(nodes: &[SampleNode], parent: u32, label: SampleLabel) -> Option<u32> {
+    let first = nodes[parent as usize].first_child;
+    let siblings = std::iter::successors(Some(first), |&node| Some(nodes[node as usize].next_sibling));
+    siblings.take_while(|&node| node != 0).find(|&node| nodes[node as usize].label == label)
+}
+
 /// The child of `parent` that has this label. It is added if it is new. Returns `None` if the tree is full.
 fn find_or_add_child(nodes: &mut Vec<SampleNode>, parent: u32, label: SampleLabel) -> Option<u32> {
-    let first = nodes[parent as usize].first_child;
-    let mut siblings = std::iter::successors(Some(first), |&node| Some(nodes[node as usize].next_sibling))
-        .take_while(|&node| node != 0);
-    if let Some(child) = siblings.find(|&node| nodes[node as usize].label == label) {
+    if let Some(child) = find_child(nodes, parent, label) {
         return Some(child);
     }
+    let first = nodes[parent as usize].first_child;
     if nodes.len() >= MAX_NODES {
         return None;
     }

@@ -53,6 +53,9 @@ export const DEFAULTS = {
   topology: -1,
   /** What the communication matrix shows: 0 for messages, 1 for bytes and 2 for waiting. */
   pairs: -1,
+  /** The path of the file in the source view, and the line that is marked in it. */
+  file: "",
+  line: -1,
   /** The widths of the first two panes, in thousandths of all three together. */
   widths: /** @type {Ids} */ (null),
 };

@@ -110,6 +110,7 @@
 /**
  * @typedef {object} Measured
  * @property {Report} report On the focus, if the page has one.
+ * @property {SourceFile[]} files The one with the most time first.
  * @property {Pick<Report, "tree" | "warnings" | "notes">} wholeRun
  * @property {{keys: string[], starts: (number | null)[], regions: Record<number, number | undefined>}} byCallPath The
  *   names of the efficiencies, and where the list of them starts for each call path, and for regions with several.
@@ -142,7 +143,15 @@
  * @property {number | null} ipc
  * @property {Slice[] | null} over_time
  * @property {{metric: string, title: string, time: number, path: string[], worst: Wait[]}[] | null} wait_states
- * @property {(Place & {library: string | null, samples: number})[] | null} hot_functions
+ * @property {(Place & {library: string | null, samples: number, mix: Mix | null})[] | null} hot_functions
+ * @property {(Place & {flops: number | null, memory_bytes: number | null})[] | null} computation
+ * @property {HotLoop[] | null} hot_loops
+ * @property {number | null} line_coverage
+ * @property {{name: string, time: number, samples: number}[] | null} libraries
+ * @property {{count: number}} nodes
+ * @property {{flops: number | null, memory_bandwidth: number | null}} peaks
+ * @property {{joules: number, watts: number, source: string, may_be_shared: boolean} | null} energy
+ * @property {{bytes_per_second: number, by_socket: number[], may_be_shared: boolean} | null} memory_traffic
  * @property {Place[]} mpi_call_paths
  * @property {{path: string[], lost: number}[]} parallel_regions
  * @property {{path: string[], function: string, cost: number}[] | null} causes
@@ -160,6 +169,25 @@
  * @property {number} time
  * @property {string} [function] The innermost name in `path` that is the program's own.
  * @property {number} [merged] The number of call paths that it stands for.
+ */
+/** @typedef {Record<string, number>} Mix Shares of time by the kind of instruction, and their `samples`. */
+/**
+ * @typedef {object} HotLine
+ * @property {string} file
+ * @property {number} line
+ * @property {string} function
+ * @property {number} time
+ * @property {number} samples
+ * @property {number | null} balance
+ * @property {string | null} library
+ */
+/** @typedef {HotLine & {outer_line: number | null, width: "scalar" | {vector: number} | null}} HotLoop */
+/**
+ * @typedef {object} SourceFile
+ * @property {string} path
+ * @property {HotLine[]} lines
+ * @property {Record<number, string | undefined>} text Some of its lines by their number, if the page was asked to have them.
+ * @property {boolean} isNewer Whether the file was changed after the run had started.
  */
 /** @typedef {{from: number, below: number | null, messages: number}} Sizes */
 /**
@@ -189,6 +217,7 @@
  * @property {string} evidence
  * @property {number | null} loss
  * @property {number | null} saving
+ * @property {boolean} is_bound
  * @property {Place[]} call_paths
  * @property {boolean} spread_out
  * @property {number[]} ranks

@@ -74,7 +74,8 @@ function item(context, report, finding) {
       "h3",
       {},
       html("a", { href }, title),
-      loss !== null && html("span", { class: "saving" }, `Costs up to ${part(loss)}`),
+      loss !== null &&
+        html("span", { class: "saving" }, `${finding.is_bound ? "Saves at most" : "Costs up to"} ${part(loss)}`),
     ),
     html("p", { class: "evidence" }, details.filter(Boolean).join(" ")),
     pathList(context, paths, place),
@@ -122,7 +123,7 @@ export function findings(context, report) {
         { open: report.findings.length === 0 },
         html("summary", {}, `${count(unchecked.length, "check")} could not be made`),
         unchecked.map(({ check, needs }) => note(`${check}: needs ${needs}.`)),
-        unchecked.some(({ needs }) => needs.startsWith("--")) && note("The options are those of popmeter report."),
+        unchecked.some(({ needs }) => needs.includes("--peak")) && note("The options are those of popmeter report."),
       ),
   );
 }

@@ -38,6 +38,11 @@ pub fn carried(
         let own =
             flags(&anchors, timed, plan).chain(numbers(timed, plan, members)).chain(from_input_reports(inputs, plan));
         attributes.extend(own.map(|(key, value)| (key.to_owned(), value)));
+        // The nodes' meters have counted one whole run.
+        if let ([only], true) = (timed, is_whole_run(plan)) {
+            attributes
+                .extend(only.attributes.get(attribute::NODES).map(|json| (attribute::NODES.into(), json.clone())));
+        }
         notes.extend(consequences(&anchors, plan).map(str::to_owned));
         notes.extend(remarks.iter().cloned().chain(texts(inputs, plan, attribute::NOTE)));
         attributes.extend(numbered(attribute::WARNING, texts(inputs, plan, attribute::WARNING)));

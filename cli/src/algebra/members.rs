@@ -1,5 +1,5 @@
 //! The extra members of a new profile. A `.cubex` file is a tar archive, and besides Cube's own files popmeter keeps
-//! the replay's record, the pairs of ranks and the time slices in it. Each is carried over as far as it stays true.
+//! the replay's record, the source lines, the pairs of ranks and the time slices in it. Each is carried over as far as it stays true.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use popmeter_cube::Error;
 use popmeter_cube::algebra::{AlgebraOperation, AlgebraPlan, is_difference};
-use popmeter_pop::convention::{PAIRS_HEADER, PAIRS_MEMBER, REPLAY_MEMBER, SLICES_MEMBER};
-use popmeter_pop::{RecordedWait, ReplayRecord, ReplayStatistics};
+use popmeter_pop::convention::{LINES_MEMBER, PAIRS_HEADER, PAIRS_MEMBER, REPLAY_MEMBER, SLICES_MEMBER};
+use popmeter_pop::{LineTable, RecordedWait, ReplayRecord, ReplayStatistics};
 
 use super::inputs::InputProfiles;
 use crate::common::error::CommandError;
@@ -46,6 +46,13 @@ pub fn carried(inputs: &mut InputProfiles, plan: &AlgebraPlan) -> Result<ExtraMe
     let parse_record = |json: &str| serde_json::from_str(json).map_err(|error| error.to_string());
     if let Some(records) = of_all(inputs, plan, REPLAY_MEMBER, parse_record)? {
         members.insert(REPLAY_MEMBER, record(records, plan).json());
+    }
+    let cnodes = (0..inputs.operands.len()).map(|input| plan.cnodes_of(input).len()).max().unwrap_or(0);
+    if let Some(tables) = of_all(inputs, plan, LINES_MEMBER, |json| LineTable::parse(json.as_bytes(), cnodes))? {
+        let moved = |(input, table): (usize, LineTable)| {
+            table.moved(|cnode| Some((*plan.cnodes_of(input).get(cnode as usize)?)? as u32))
+        };
+        members.insert(LINES_MEMBER, LineTable::mean(tables.into_iter().enumerate().map(moved).collect()).json());
     }
     // Pairs and slices are not kept by call path, so they cannot follow a cut.
     if !is_whole_run(plan) {

@@ -6,6 +6,7 @@
 //! - `input` finds and opens the profiles that the user names.
 //! - `launch` knows about MPI launchers, executables and the flags for popmeter's settings.
 //! - `study` is the directory of a study, which `popmeter study` writes and other commands read.
+//! - `stored_peaks` keeps what `popmeter peaks` has measured, for reports.
 //! - `scaling_table` has the options of the scaling table.
 
 pub mod atomic_file;
@@ -14,5 +15,6 @@ pub mod input;
 pub mod launch;
 pub mod scaling_table;
 pub mod special_files;
+pub mod stored_peaks;
 pub mod study;
 pub mod terminal;

@@ -10,6 +10,7 @@ use crate::common::error::CommandError;
 use crate::common::input::pieces;
 use crate::common::input::runs::{runs_of, unusable};
 use crate::common::scaling_table::ScalingOptions;
+use crate::common::stored_peaks;
 use crate::common::terminal::say;
 
 /// One run that the page shows.
@@ -91,7 +92,7 @@ pub fn read(
         let file = pieces::locate(&path)?;
         let profile = Profile::open(&file).map_err(error_for(&file))?;
         let covered = covered(profile.anchor(), focus).map_err(error_for(&file))?;
-        let report = match profile.report(&Selection { focus: focus.to_vec(), whole: false }) {
+        let report = match stored_peaks::analyse(&profile, Selection { focus: focus.to_vec(), whole: false }.into()) {
             Err(error @ Error::Cube(_)) => return Err(error_for(&file)(error)),
             report => report.map_err(|error| error.to_string()),
         };

@@ -20,6 +20,7 @@ use popmeter_pop::{Model, Profile, Report};
 use serde_json::json;
 
 use self::compression::{decoded_size, encoded_size, packed_json};
+use self::data::source_files::SourceOptions;
 use self::data::{run, values};
 use self::inputs::{PageRun, error_for};
 use self::output::PageOutput;
@@ -35,6 +36,7 @@ Examples:
   popmeter html -o app.html scorep-20260105    from an experiment of Score-P or Scalasca
   popmeter html --weak run_8 run_32 run_128    with the scaling table and its plots
   popmeter html --focus solve DIR              efficiencies and advice for one function
+  popmeter html --sources DIR                  with the source text around the hot lines
   popmeter html --against before after         values in percent of another run's";
 
 /// The bytes that are set aside for each run's entry in the index, and for the tags around its data.
@@ -55,6 +57,8 @@ pub struct HtmlArgs {
     /// Keep the page within this size, by summing neighbouring threads and ranks into groups if need be
     #[arg(long, value_name = "MEGABYTES", default_value = "20", value_parser = bytes)]
     max_size: usize,
+    #[command(flatten)]
+    sources: SourceOptions,
     #[command(flatten)]
     options: ScalingOptions,
     /// Output directories, .cubex files, experiment directories, or the directory of a study
@@ -91,8 +95,10 @@ fn title(inputs: &[PageRun]) -> String {
     format!("{} · popmeter", program.unwrap_or(&inputs[0].name))
 }
 
-pub fn html(HtmlArgs { output, against, focus, max_size, options, paths }: HtmlArgs) -> Result<(), CommandError> {
-    PageOutput::new(output, &paths)?.write(|| page_text(&paths, &against, &focus, options, max_size))
+pub fn html(
+    HtmlArgs { output, against, focus, max_size, sources, options, paths }: HtmlArgs,
+) -> Result<(), CommandError> {
+    PageOutput::new(output, &paths)?.write(|| page_text(&paths, &against, &focus, &sources, options, max_size))
 }
 
 /// The whole page for the runs at `paths`, in at most `max_size` bytes if that can be done. Of the profiles in
@@ -101,6 +107,7 @@ fn page_text(
     paths: &[PathBuf],
     against: &[PathBuf],
     focus: &[String],
+    sources: &SourceOptions,
     options: ScalingOptions,
     max_size: usize,
 ) -> Result<String, CommandError> {
@@ -133,7 +140,7 @@ fn page_text(
     for (done, number) in order.into_iter().enumerate() {
         let input = &inputs[number];
         let room = decoded_size(max_size.saturating_sub(page.size() + reserved)) / (inputs.len() - done);
-        let run = run::pack(input, room).map_err(error_for(&input.file))?;
+        let run = run::pack(input, sources, room).map_err(error_for(&input.file))?;
         if let Some(remark) = &run.remark {
             say(&format!("{:?}: {remark}", input.name));
         }

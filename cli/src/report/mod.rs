@@ -19,6 +19,7 @@ use popmeter_pop::{
 use self::condition::FigureCondition;
 use crate::common::error::CommandError;
 use crate::common::input::pieces;
+use crate::common::stored_peaks;
 use crate::common::study::directory::profiles_in;
 use crate::common::terminal::{print, say};
 
@@ -28,7 +29,7 @@ const UNMET: u8 = 3;
 const FOCUS: &str = "Focus of analysis";
 const PEAKS: &str = "What the machine can do, for the advice";
 /// The options that need values by call path, which the time slices and the table of pairs do not have.
-const CALL_PATH_OPTIONS: [&str; 6] = ["focus", "exclude", "whole", "waits", "by_region", "by_executable"];
+const CALL_PATH_OPTIONS: [&str; 7] = ["focus", "exclude", "whole", "waits", "lines", "by_region", "by_executable"];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,6 +37,7 @@ Examples:
   popmeter report scorep_app_64_sum                the same for a run of Score-P or Scalasca
   popmeter report --markdown DIR > audit.md        an assessment to hand on
   popmeter report --by-region DIR                  efficiencies of each phase
+  popmeter report --lines --focus solve DIR        the hot loops and source lines of one function
   popmeter report --exclude 'write_*' DIR          without the output routines
   popmeter report --from 10% --ranks 1-63 DIR      without the first steps, and without rank 0
   popmeter report --require 'parallel>=0.8' DIR    exit with status 3 unless that holds";
@@ -58,6 +60,9 @@ pub struct ReportArgs {
     /// List each wait state with its longest instances, their causes, and the critical path
     #[arg(long, conflicts_with_all = ["json", "by_region", "by_executable", "over_time"])]
     waits: bool,
+    /// List the libraries, loops and source lines that compute most, and the kinds of instruction in each function
+    #[arg(long, conflicts_with_all = ["markdown", "waits", "by_region", "by_executable", "over_time"])]
+    lines: bool,
     /// Print the messages, bytes and waiting time of each pair of ranks, as CSV
     #[arg(long, conflicts_with_all = CALL_PATH_OPTIONS)]
     #[arg(conflicts_with_all = ["json", "model", "over_time", "require", "ranks", "from", "to"])]
@@ -96,10 +101,10 @@ pub struct ReportArgs {
     #[arg(conflicts_with_all = CALL_PATH_OPTIONS)]
     to: Option<PeriodBound>,
 
-    /// A node's memory bandwidth, as in 200GB/s
+    /// A node's memory bandwidth, as in 200GB/s [default: from popmeter peaks]
     #[arg(long, value_name = "RATE", value_parser = quantities::bandwidth, help_heading = PEAKS)]
     peak_bandwidth: Option<f64>,
-    /// A node's floating-point rate, as in 2.5Tflop/s
+    /// A node's floating-point rate, as in 2.5Tflop/s [default: from popmeter peaks]
     #[arg(long, value_name = "RATE", value_parser = quantities::flops, help_heading = PEAKS)]
     peak_flops: Option<f64>,
     /// The most instructions that a core finishes in a cycle
@@ -153,11 +158,13 @@ impl ReportArgs {
             Self { over_time: true, .. } if report.over_time.is_none() => {
                 return Err(Error::no_slices(profile.anchor()));
             }
+            Self { lines: true, .. } if report.hot_lines.is_none() => return Err(Error::NoLines),
             Self { json: true, .. } => return Ok(report.json()),
             Self { waits: true, .. } if report.wait_states.is_none() => {
                 return Err(if report.measured_by.is_some() { Error::NoTraceAnalysis } else { Error::NoReplay });
             }
             Self { waits: true, .. } => View::Waits,
+            Self { lines: true, .. } => View::Lines,
             Self { by_region: false, by_executable: false, over_time: false, .. } => View::Full,
             _ => View::Tables { over_time: self.over_time },
         };
@@ -178,7 +185,7 @@ pub fn report(arguments: ReportArgs) -> Result<String, CommandError> {
         }
         return profile.pairs().map_err(fail);
     }
-    let report = profile.analyse(&arguments.analysis()).map_err(fail)?;
+    let report = stored_peaks::analyse(&profile, arguments.analysis()).map_err(fail)?;
     let text = arguments.text(&profile, &report, &file).map_err(fail)?;
     let unmet =
         condition::unmet(&arguments.require, &report).map_err(|why| CommandError::new(CommandError::USAGE, why))?;

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use crate::runs::{awkward, branched, serialised, wide};
+use crate::runs::{awkward, branched, sampled, serialised, wide};
 use crate::support::{FixtureRun, ProfileDirectory, needed};
 
 /// The browser that `cli/tests/explorer/support.js` starts.
@@ -26,6 +26,7 @@ fn the_page_shows_in_a_browser_what_the_commands_print() {
         ("serialised", serialised()),
         ("wide", wide()),
         ("branched", branched(false)),
+        ("sampled", sampled()),
         ("shifted", branched(true)),
     ]);
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/explorer")).unwrap();

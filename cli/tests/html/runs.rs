@@ -4,7 +4,7 @@ use popmeter_cube::{
     Cnode, Dimension, Group, Location, MetricDefinition, Region, Row, SystemNode, Topology, ValueType,
 };
 use popmeter_metrics::Metric::{IdealTime, IdealTimeOutsideRegions};
-use popmeter_pop::convention::{PAIRS_HEADER, PAIRS_MEMBER};
+use popmeter_pop::convention::{PAIRS_HEADER, PAIRS_MEMBER, attribute, counter, setup};
 
 use crate::support::FixtureRun;
 
@@ -42,6 +42,19 @@ pub fn awkward() -> FixtureRun {
         dimensions: vec![Dimension { name: "x".into(), size: 2, periodic: true }],
         coordinates: vec![(0, vec![1]), (2, vec![0])],
     });
+    run
+}
+
+/// A run with source lines in `/gone/src/solver.c`, and with counted operations and cache misses.
+pub fn sampled() -> FixtureRun {
+    let mut run = FixtureRun::new(1.0)
+        .with_lines("/gone/src/solver.c")
+        .with_counter(counter::FLOPS, 32_000_000_000)
+        .with_counter(counter::CACHE_MISSES, 1_000_000_000)
+        .with_attribute(attribute::LIBRARIES, "true")
+        .with_attribute(setup::CPUS, "4")
+        .with_attribute(setup::PROCESSOR, "Test CPU");
+    run.anchor.metrics.last_mut().unwrap().description = counter::DESCRIPTION.into();
     run
 }
 

@@ -5,6 +5,7 @@ mod algebra;
 mod bad_input;
 mod comparing;
 mod derived;
+mod node_level;
 mod other_tools;
 mod support;
 mod tree;

@@ -11,6 +11,8 @@ use std::process::{Command, Output};
 use popmeter_cube::{Anchor, Cnode, Group, Location, MetricDefinition, Region, Row, SystemNode, ValueType, Writer};
 use popmeter_metrics::Metric::{CpuTime, IdealTime, IdealTimeOutsideRegions, OmpLongestComputation};
 use popmeter_pop::convention::{self, attribute};
+use popmeter_pop::{LineTableBuilder, SampledPosition};
+use popmeter_recording::{FloatWidth, InstructionClass};
 use serde_json::{Value, json};
 
 /// The call tree. Each cnode has its parent's index, and its region's name, paradigm and role.
@@ -117,6 +119,26 @@ impl FixtureRun {
     pub fn with_attribute(mut self, key: &str, value: &str) -> Self {
         self.anchor.attributes.insert(key.into(), value.into());
         self
+    }
+
+    /// Adds a table of lines with all computation. `output` is at line 30 of `file`, and the parallel region at line 3, in a
+    /// scalar loop at line 2.
+    pub fn with_lines(mut self, file: &str) -> Self {
+        let class = Some(InstructionClass { float: Some(FloatWidth::Scalar), ..InstructionClass::default() });
+        let of_rank = |rank: usize| {
+            let mut table = LineTableBuilder::default();
+            for (cnode, line, in_loop) in [(4, 30, None), (6, 3, Some((file, 2)))] {
+                let row = &self.rows[&(self.anchor.metric("comp").unwrap(), cnode)];
+                let seconds: f64 = row.reals().skip(2 * rank).take(2).sum();
+                let at =
+                    SampledPosition { path: cnode as u32, line: Some((file, line)), in_loop, outer_loop: None, class };
+                table.add(at, (seconds * 1e9) as u64, (seconds * 100.0) as u64);
+            }
+            table.finish().of_rank(rank as u32, 2)
+        };
+        let json = LineTableBuilder::from_iter((0..2).map(of_rank)).finish().json();
+        self.members.insert(convention::LINES_MEMBER, json);
+        self.with_count("popmeter_samples", 4, 100).with_count("popmeter_samples", 6, 750)
     }
 
     /// Renames a region.

@@ -39,10 +39,18 @@ fn id(number: c_int) -> Option<u64> {
 
 impl PerfDescriptor {
     /// Opens an event on the thread with the id `thread`, or on the calling one if that is 0.
-    ///
+    pub fn open(attributes: perf_event_attr, thread: i32, leader: Option<&Self>) -> Result<Self> {
+        Self::open_for(attributes, thread, -1, leader)
+    }
+
+    /// Opens an event that counts on one CPU, whichever thread runs there.
+    pub fn open_on_cpu(attributes: perf_event_attr, cpu: u32) -> Result<Self> {
+        Self::open_for(attributes, -1, cpu as i32, None)
+    }
+
     /// To stay out of the program's way, popmeter takes at most a quarter of the descriptors that the process may have,
     /// and none of the low numbers.
-    pub fn open(mut attributes: perf_event_attr, thread: i32, leader: Option<&Self>) -> Result<Self> {
+    fn open_for(mut attributes: perf_event_attr, thread: i32, cpu: i32, leader: Option<&Self>) -> Result<Self> {
         attributes.size = size_of::<perf_event_attr>() as u32;
         let too_many = || Error::from_raw_os_error(libc::EMFILE);
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
@@ -53,7 +61,7 @@ impl PerfDescriptor {
                 return Err(too_many());
             }
             let leader = leader.map_or(-1, |leader| leader.number);
-            let low = perf_event_open(&mut attributes, thread, -1, leader, PERF_FLAG_FD_CLOEXEC.into());
+            let low = perf_event_open(&mut attributes, thread, cpu, leader, PERF_FLAG_FD_CLOEXEC.into());
             if low < 0 {
                 return Err(Error::last_os_error());
             }

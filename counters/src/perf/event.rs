@@ -111,7 +111,8 @@ fn generic_event(name: &str) -> Option<PerfEvent> {
         .or_else(|| u64::from_str_radix(name.strip_prefix('r')?.trim_start_matches("0x"), 16).ok().map(PerfEvent::raw))
 }
 
-fn read(file: &Path) -> Option<String> {
+/// The text of a small file, without the white space around it.
+pub(crate) fn read(file: &Path) -> Option<String> {
     Some(std::fs::read_to_string(file).ok()?.trim().to_owned())
 }
 

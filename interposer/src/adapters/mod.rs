@@ -7,6 +7,7 @@
 mod generated_code;
 mod gpu;
 mod mpi;
+mod node;
 mod openmp;
 mod posix_io;
 mod python;
@@ -30,5 +31,6 @@ static ADAPTERS: &[&dyn Adapter] = &[
     &posix_io::PosixIoAdapter,
     &user::UserAdapter,
     &gpu::GpuAdapter,
+    &node::NodeAdapter,
     &mpi::MpiAdapter,
 ];

@@ -38,6 +38,9 @@ pub trait Adapter: Sync {
     /// The window has opened. `init` is the call that has opened it, if there is one.
     fn after_opening(&self, _settings: &Settings, _recorder: &'static Recorder, _init: Option<InitCall>) {}
 
+    /// Called on the thread that saves snapshots, if there is one.
+    fn every_half_minute(&self) {}
+
     /// The program has called `dlclose`, so a code address may now belong to another function. This runs inside the
     /// program's call without any guard, so it must not panic, take a lock or change `errno`.
     fn after_dlclose(&self) {}

@@ -201,6 +201,7 @@ impl ActiveMeasurement {
                 unmeasured_threads: None,
                 has_io: false,
                 grids: Vec::new(),
+                read_node: None,
             };
             for adapter in all_adapters() {
                 adapter.add_results(&self.settings, &mut results);

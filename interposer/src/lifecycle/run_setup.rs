@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use popmeter_counters::topology;
 use popmeter_pop::convention::setup::VARIABLES;
 use popmeter_reduce::{RunSetup, shell_command};
 
@@ -21,6 +22,8 @@ pub fn read(init: Option<InitCall>) -> RunSetup {
         mpi_version: init.and_then(|init| init.runtime.version_text()),
         openmp_runtimes: Vec::new(),
         processor: popmeter_arch::model_name(),
+        vector_bits: Some(popmeter_arch::vector_bits()),
+        cpus: Some(topology::online_cpus("/sys".as_ref()).len()).filter(|&cpus| cpus > 0),
         variables: VARIABLES.into_iter().filter_map(variable).collect(),
     }
 }

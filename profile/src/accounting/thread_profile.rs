@@ -421,22 +421,32 @@ impl ThreadProfile {
         }
     }
 
-    /// Finds or makes the total of the computation from the last call to `path`, and caches it. Past the limit, new
-    /// pairs of call paths share one total for each `path`.
+    /// The key of the total of the computation from the last call to `path`. Past the limit, new pairs of call paths share
+    /// one total for each `path`.
+    fn computation_key(&self, path: &PathNode) -> (NodeId, NodeId, LocationId) {
+        let key @ (_, to, location) = (self.last.node, path.node, path.location);
+        let is_past_limit = self.computations.len() >= MAX_COMPUTE_INTERVALS && !self.computations.contains_key(&key);
+        if is_past_limit { (to, to, location) } else { key }
+    }
+
+    /// This is not inlined, so that its frame is gone from the program's stack when a new total is made.
+    #[inline(never)]
+    fn known_computation(&self, path: &PathNode) -> Option<&'static ComputeInterval> {
+        self.computations.get(&self.computation_key(path)).copied()
+    }
+
+    /// Finds or makes the total of the computation from the last call to `path`, and caches it.
     #[cold]
+    #[inline(never)]
     fn find_computation(&mut self, path: &'static PathNode) -> Result<&'static ComputeInterval, OutOfMemory> {
-        let (to, location) = (path.node, path.location);
-        let mut from = self.last.node;
-        if self.computations.len() >= MAX_COMPUTE_INTERVALS && !self.computations.contains_key(&(from, to, location)) {
-            from = to;
-        }
-        let computation = match self.computations.get(&(from, to, location)) {
-            Some(&computation) => computation,
+        let computation = match self.known_computation(path) {
+            Some(computation) => computation,
             None => try_on_own_stack(|| {
+                let key @ (from, to, location) = self.computation_key(path);
                 self.computations.try_reserve(1)?;
                 let computation =
                     self.computation_tail.push(ComputeInterval { from, to, location, ticks: RelaxedU64::default() })?;
-                Ok(*self.computations.entry((from, to, location)).or_insert(computation))
+                Ok(*self.computations.entry(key).or_insert(computation))
             })?,
         };
         self.last.computation.set((path, computation));

@@ -52,6 +52,21 @@ impl SharedCallTree {
         self.child(Node { parent, frame: leaf })
     }
 
+    /// Like [`Self::insert`], for a sample whose innermost frame is machine code. Once the tree is half full, a sample at a
+    /// new instruction keeps only its function, as if it were at that function's entry. That leaves room for call paths.
+    pub fn insert_sample(&mut self, base: NodeId, frames: &[Address], end: WalkEnd) -> Result<NodeId, OutOfMemory> {
+        if self.nodes.len() < self.capacity / 2 || frames.is_empty() {
+            return self.insert(base, frames, end, Frame::Sample);
+        }
+        self.shorten(frames, end)?;
+        let known = self.path.iter().try_fold(base, |parent, &frame| self.index.get(&Node { parent, frame }).copied());
+        let mut frames = frames.to_vec();
+        if known.is_none() {
+            frames[0].offset = frames[0].function;
+        }
+        self.insert(base, &frames, end, Frame::Sample)
+    }
+
     /// Returns the node that call paths hang under while a thread computes after `node`, and whether that lies inside
     /// an OpenMP construct.
     pub fn base_of(&self, node: NodeId) -> (NodeId, bool) {
@@ -161,6 +176,20 @@ mod tests {
     fn a_path_without_its_start_is_marked() {
         let path = insert(&mut SharedCallTree::new(1 << 20), 7..8, WalkEnd::Lost);
         assert_eq!(path, [Frame::Marker(Marker::UnknownCallers), Frame::Code(code(7)), SEND]);
+    }
+
+    #[test]
+    fn samples_at_ever_new_instructions_keep_their_function_and_do_not_fill_the_tree() {
+        let mut tree = SharedCallTree::new(100 * BYTES_PER_NODE);
+        let mut offset_kept = |offset| {
+            let leaf = tree.insert_sample(ROOT, &[Address { offset, ..code(7) }, code(1)], WalkEnd::Outermost).unwrap();
+            tree.nodes[tree.nodes[leaf as usize].parent as usize].frame.address().unwrap().offset
+        };
+        assert_eq!(
+            Vec::from_iter((100..1100).map(&mut offset_kept)),
+            [Vec::from_iter(100..124), vec![7; 976]].concat()
+        );
+        assert_eq!(offset_kept(110), 110);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Reads the totals and samples of all threads into a [`Recording`]. The threads may still be running meanwhile.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
@@ -7,7 +8,8 @@ use popmeter_callpath::{WalkEnd, exported_functions, is_runtime, python};
 use popmeter_counters::{CounterPlan, TickRate, peak_memory, process_cpu_nanos};
 use popmeter_primitives::FastMap;
 use popmeter_recording::{
-    Address, EventRate, Frame, KnownFunction, Node, QualityFlags, Recording, Sample, SliceTime, ThreadRecording,
+    Address, EventRate, Frame, KnownFunction, ModuleKind, Node, QualityFlags, Recording, Sample, SliceTime,
+    ThreadRecording,
 };
 
 use crate::accounting::slices;
@@ -108,7 +110,13 @@ impl Recorder {
         by_location: &mut BTreeMap<LocationId, ThreadRecording>,
     ) {
         let mut is_runtime_module = FastMap::default();
-        for sample in registered.iter().flat_map(|thread| thread.sampler.samples()) {
+        let mut is_python_module = FastMap::default();
+        let most_frequent_first = |thread: &RegisteredThread| {
+            let mut samples = thread.sampler.samples();
+            samples.sort_by_key(|sample| Reverse(sample.count));
+            samples
+        };
+        for sample in registered.iter().flat_map(most_frequent_first) {
             let popmeter_callpath::SampledStack { tag, kind, frames, end, count, has_latest, sums } = sample;
             let (after, location) = node_and_location(tag);
             let (base, in_openmp) = self.tree.lock().base_of(after);
@@ -123,7 +131,16 @@ impl Recorder {
                 .position(is_in_runtime)
                 .map_or((frames, end), |start| (&frames[..start], WalkEnd::Runtime));
             let Some(thread) = by_location.get_mut(&location) else { continue };
-            let Ok(node) = self.tree.lock().insert(base, frames, end, Frame::Sample) else { continue };
+            let is_python = frames.first().is_some_and(|&Address { module, .. }| {
+                *is_python_module
+                    .entry(module)
+                    .or_insert_with(|| popmeter_callpath::module(module).kind == ModuleKind::Python)
+            });
+            let node = match is_python {
+                true => self.tree.lock().insert(base, frames, end, Frame::Sample),
+                false => self.tree.lock().insert_sample(base, frames, end),
+            };
+            let Ok(node) = node else { continue };
             let (nanos, nanos_of_others, event_sums) = (sums[0], sums[1], &sums[TIME_AMOUNTS..]);
             // The latest sample tells where the thread is now only if the present computation is long enough to have
             // had one.

@@ -94,3 +94,8 @@ pub const THREAD_AREA_BYTES: usize = 64;
 #[cold]
 #[inline]
 pub fn cold_path() {}
+
+/// Eight doubles, aligned like a cache line.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C, align(64))]
+pub struct CacheLine(pub [f64; 8]);

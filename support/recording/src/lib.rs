@@ -11,6 +11,8 @@
 mod call_tree;
 mod code;
 mod counters;
+mod machine_code;
+mod node_meters;
 mod operation;
 mod recording;
 mod slices;
@@ -21,6 +23,8 @@ pub use code::{
     Address, FINGERPRINTED_SEGMENTS, KnownFunction, Module, ModuleId, ModuleKind, fingerprint, is_openmp_runtime,
 };
 pub use counters::{Counter, EventRate, IntervalCounts, MAX_EVENTS};
+pub use machine_code::{FloatWidth, InstructionClass, LoopArithmetic};
+pub use node_meters::NodeReadings;
 pub use operation::Operation;
 pub use recording::{CallTotals, Computation, LastSeen, QualityFlags, Recording, Sample, SampleKind, ThreadRecording};
 pub use slices::{SLICES, SliceTime};

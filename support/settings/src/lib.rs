@@ -84,7 +84,7 @@ settings! {
          such threads is measured too.");
     counters: Vec<String> = ("POPMETER_COUNTERS", EVENTS, "auto",
         "Events to count in useful time: auto (instructions and cycles), the sets flops and memory, perf's names and \
-         raw codes, and PAPI's presets and native names.");
+         raw codes, and PAPI's presets and native names. With off, the node's energy and memory traffic are not read either.");
     io: bool = ("POPMETER_IO", SWITCH, "on",
         "Measure POSIX and stdio calls on files. If off, their time counts as useful.");
     filter: Option<PathBuf> = ("POPMETER_FILTER", FILE, "",
@@ -186,6 +186,19 @@ impl Settings {
 pub fn is_first_rank() -> bool {
     let rank = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"].into_iter().find_map(std::env::var_os);
     rank.is_none_or(|rank| rank == "0")
+}
+
+/// Whether the launcher's environment variables say that this process is the first on its node, or say nothing of that.
+pub fn is_first_on_node() -> bool {
+    // Slurm's comes last, since a launcher that Slurm has started passes its own on to all of its ranks.
+    let names = [
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        "MPI_LOCALRANKID",
+        "MV2_COMM_WORLD_LOCAL_RANK",
+        "PALS_LOCAL_RANKID",
+        "SLURM_LOCALID",
+    ];
+    names.into_iter().find_map(std::env::var_os).is_none_or(|rank| rank == "0")
 }
 
 /// The setting whose name is most like the unknown `name`.

@@ -1,6 +1,6 @@
 //! What is known about the function at a code address.
 
-use popmeter_recording::{Address, Module};
+use popmeter_recording::{Address, InstructionClass, Module};
 use serde::{Deserialize, Serialize};
 
 use crate::demangle::{demangle, julia};
@@ -10,6 +10,22 @@ use crate::demangle::{demangle, julia};
 pub struct SourceLine {
     pub file: String,
     pub line: u32,
+}
+
+/// The line of the innermost of these functions, which are inlined into each other, that is not in a header of the
+/// compiler or the system. Users cannot change those.
+pub fn line_in_program(functions: &[NamedFunction]) -> Option<&SourceLine> {
+    const SYSTEM_DIRECTORIES: [&str; 5] = ["/include/c++/", "/usr/include/", "/lib/gcc/", "/lib/clang/", "/rustc/"];
+    let is_own = |line: &&SourceLine| !SYSTEM_DIRECTORIES.iter().any(|directory| line.file.contains(directory));
+    functions.iter().rev().filter_map(|function| function.at.as_ref()).find(is_own)
+}
+
+/// What the machine code at an address shows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DecodedPlace {
+    pub class: InstructionClass,
+    /// The source line of the innermost loop around the address, and that of the loop around that one, as far as known.
+    pub loops: Vec<SourceLine>,
 }
 
 /// A function that is active at a code address: the one that contains it, or one that was inlined there.
@@ -28,6 +44,8 @@ pub struct NamedFunction {
     pub start: Option<SourceLine>,
     /// The line of this function that is being executed at the address.
     pub at: Option<SourceLine>,
+    /// Only the function that contains the address has this, and not those that are inlined into it.
+    pub decoded: Option<DecodedPlace>,
 }
 
 /// What the symbols of outlined functions contain. The first is GCC's, and the others are LLVM's.
@@ -48,6 +66,7 @@ impl NamedFunction {
             is_outlined: OUTLINED_MARKS.iter().any(|mark| symbol.contains(mark)),
             start: None,
             at,
+            decoded: None,
         }
     }
 

@@ -6,20 +6,56 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use popmeter_recording::{Address, KnownFunction, Module, ModuleId, ModuleKind, Recording};
 
-use crate::function::{NamedFunction, SourceLine};
+use crate::files::loaded_file;
+use crate::function::{DecodedPlace, NamedFunction, SourceLine, line_in_program};
+use crate::machine_code::{FunctionCode, RunningInstruction};
 use crate::python::qualified_name;
+use crate::sections::MappedElf;
 use crate::tables::SymbolTables;
 
-/// Names `addresses`, which must all lie in `module`. For each it returns the function that contains it, followed by
-/// those that are inlined there, outermost first. No list is empty.
+/// Names `addresses`, which must all lie in `module`, and should be sorted. For each it returns the function that contains
+/// it, followed by those that are inlined there, outermost first. No list is empty.
+///
+/// The address of a sample is that of the next instruction to run. The names are those of the instruction that has taken
+/// the time.
 pub fn name_addresses(module: &Module, addresses: &[Address]) -> Vec<Vec<NamedFunction>> {
     let mut tables = SymbolTables::of(module);
-    let name = |&address| {
-        // Malformed debug information can make its parser panic. That should lose one name, and not the whole profile.
-        let named = catch_unwind(AssertUnwindSafe(|| tables.as_mut()?.functions(address)));
-        named.ok().flatten().unwrap_or_else(|| vec![NamedFunction::anonymous(module, address)])
-    };
-    addresses.iter().map(name).collect()
+    let file = loaded_file(module).and_then(|path| MappedElf::open(&path));
+    let mut names = Vec::new();
+    for of_function in addresses.chunk_by(|a, b| a.function == b.function) {
+        // A malformed file can make its parsers panic. That should lose one name, and not the whole profile.
+        let code = catch_unwind(AssertUnwindSafe(|| FunctionCode::read(file.as_ref()?, of_function[0].function)));
+        let code = code.ok().flatten();
+        for &address in of_function {
+            let named =
+                catch_unwind(AssertUnwindSafe(|| Some(describe(module, address, tables.as_mut()?, code.as_ref()))));
+            names.push(named.ok().flatten().unwrap_or_else(|| vec![NamedFunction::anonymous(module, address)]));
+        }
+    }
+    names
+}
+
+/// The functions at one address. `code` is that of the function which contains it.
+fn describe(
+    module: &Module,
+    address: Address,
+    tables: &mut SymbolTables,
+    code: Option<&FunctionCode>,
+) -> Vec<NamedFunction> {
+    let mut functions_at = |offset| tables.functions(Address { offset, ..address });
+    let running = code.and_then(|code| code.running_at(address.offset));
+    let mut functions = functions_at(running.as_ref().map_or(address.offset, |running| running.address))
+        .unwrap_or_else(|| vec![NamedFunction::anonymous(module, address)]);
+    if let Some(RunningInstruction { class, loops, .. }) = running {
+        let has_lines = functions[0].at.is_some();
+        let lines = loops.into_iter().take_while(|_| has_lines);
+        let mut loops = Vec::from_iter(lines.map_while(|test| line_in_program(&functions_at(test)?).cloned()));
+        // A compiler may make a nest of loops out of one.
+        loops.dedup();
+        loops.truncate(2);
+        functions[0].decoded = Some(DecodedPlace { class, loops });
+    }
+    functions
 }
 
 /// The names that a recording has brought with it, for code that no symbol table on disk describes.

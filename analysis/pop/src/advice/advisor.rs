@@ -17,6 +17,7 @@ use crate::report::issue_patterns::IssuePattern;
 use crate::sections::hidden_losses::HiddenLossFold;
 use crate::sections::machine::{CoreContention, MachineFold};
 use crate::sections::path_sums::PathSums;
+use crate::sections::source_lines::CoveredLines;
 use crate::sections::waits::WaitFold;
 
 /// The overview flags an aspect that takes more than this share of all time.
@@ -40,6 +41,7 @@ pub(crate) struct Advisor<'a> {
     pub code: &'a CodeOwners,
     pub hidden: &'a HiddenLossFold,
     pub machine: &'a MachineFold,
+    pub lines: Option<CoveredLines<'a>>,
     pub peaks: Peaks,
     /// The thread that has waited too long for a core, if there is one.
     pub core_contention: Option<CoreContention>,

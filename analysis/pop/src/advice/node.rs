@@ -1,10 +1,13 @@
 //! The node aspect: how well the cores and the memory run the useful time, by the hardware counters.
 
+use popmeter_cube::storable;
+
 use super::advisor::Advisor;
 use crate::numeric::{max, ratio};
 use crate::report::advice::{Advice, BadSide, Finding, ThresholdCheck};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 use crate::sections::counters::CounterSummary;
+use crate::sections::node_record::NodeRecord;
 use crate::sections::path_sums::PathQuantity;
 
 /// A fix that saves a smaller share of the runtime is not worth a finding.
@@ -41,7 +44,11 @@ impl Advisor<'_> {
         if !advice.add_overview(Aspect::Node, [ThresholdCheck::at_least(MIN_IPC, "IPC", self.report.ipc), stalls]) {
             return;
         }
-        let (bytes, peak) = (counters.memory_bytes_per_second, self.peaks.memory_bandwidth);
+        // The memory controllers see all traffic, and the cache misses only the loads. For the 24 bytes that STREAM counts,
+        // they see 32, since each line is read before it is written.
+        let traffic = self.report.memory_traffic.as_ref().filter(|traffic| !traffic.may_be_shared);
+        let bytes = traffic.map(|traffic| 0.75 * traffic.bytes_per_second / self.threads_per_node());
+        let (bytes, peak) = (bytes.or(counters.memory_bytes_per_second), self.peaks.memory_bandwidth);
         let bandwidth = ThresholdCheck::at_most(
             SATURATED_BANDWIDTH,
             "Memory bandwidth against its peak",
@@ -50,17 +57,17 @@ impl Advisor<'_> {
         match (bytes, peak) {
             (None, _) => advice.add_unchecked("Memory bandwidth", self.needs_for_events("memory")),
             (_, None) => {
-                advice.add_unchecked("Memory bandwidth", "--peak-bandwidth, from the STREAM benchmark on one node")
+                advice.add_unchecked("Memory bandwidth", "a run of popmeter peaks on one node, or --peak-bandwidth")
             }
             _ => {}
         }
         // If stalls were not counted, all of the useful time may be waiting for memory.
         let stalled = counters.memory_stall_share.unwrap_or(1.0);
         if self.check_computation(advice, IssuePattern::MemoryBound, bandwidth.or(stalls), stalled) {
-            advice.add_unchecked(
-                "Use of all memory interfaces",
-                "a tool that reads the memory controllers: likwid-perfctr -g MEM",
-            );
+            if traffic.is_none() {
+                let needs = "a tool that reads the memory controllers: likwid-perfctr -g MEM";
+                advice.add_unchecked("Use of all memory interfaces", needs);
+            }
             return;
         }
         self.check_computation(advice, IssuePattern::MemoryLatency, bandwidth.and(stalls), stalled);
@@ -102,7 +109,9 @@ impl Advisor<'_> {
         }
         match counters.flops_per_second {
             None => advice.add_unchecked("Floating-point rate", self.needs_for_events("flops")),
-            Some(_) if flops.is_none() => advice.add_unchecked("Floating-point rate", "--peak-flops, for one node"),
+            Some(_) if flops.is_none() => {
+                advice.add_unchecked("Floating-point rate", "a run of popmeter peaks on one node, or --peak-flops")
+            }
             Some(_) => {}
         }
         if counters.vector_share.is_none() {
@@ -115,7 +124,22 @@ impl Advisor<'_> {
 
     /// Given the `rate` of one thread, the rate of all threads on a node as a share of the node's `peak`.
     fn of_peak(&self, rate: Option<f64>, peak: Option<f64>) -> Option<f64> {
-        ratio(rate? * self.report.locations as f64 / self.report.nodes.count as f64, peak?)
+        ratio(rate? * self.threads_per_node(), peak?)
+    }
+
+    fn threads_per_node(&self) -> f64 {
+        self.report.locations as f64 / self.report.nodes.count as f64
+    }
+
+    /// Says what the nodes' meters would need, for those that have given no figure.
+    pub(super) fn missing_meters(&self, advice: &mut Advice) {
+        let Some(NodeRecord { energy, memory_traffic }) = NodeRecord::of(self.anchor) else { return };
+        let is_part = !self.focus.is_whole_run || self.report.period.is_some();
+        for (check, needs) in [("Memory traffic", memory_traffic.err()), ("Energy", energy.err())] {
+            if let Some(needs) = needs.or(is_part.then(|| "a report on the whole run".into())) {
+                advice.add_unchecked(check, storable(&needs));
+            }
+        }
     }
 
     /// Adds a finding if the check has failed, and returns whether it has. `lost` is the share of the useful time that

@@ -56,9 +56,14 @@ impl Advisor<'_> {
 
     /// A loss in computation, which samples have divided among the functions.
     pub(super) fn sampled_loss(&self, lost: impl Fn(usize) -> f64) -> LossByPath {
-        let timed = self.timed_loss(&lost);
         let samples_at = |cnode| if lost(cnode) > 0.0 { self.paths.at(PathQuantity::Samples, cnode) } else { 0.0 };
-        let samples = self.inclusive(samples_at);
+        self.loss_in_samples(&lost, samples_at)
+    }
+
+    /// The same for a loss that rests on only some of each cnode's samples.
+    pub(super) fn loss_in_samples(&self, lost: impl Fn(usize) -> f64, samples_at: impl Fn(usize) -> f64) -> LossByPath {
+        let timed = self.timed_loss(&lost);
+        let samples = self.inclusive(&samples_at);
         let sampled = self.inclusive(|cnode| if samples_at(cnode) > 0.0 { lost(cnode) } else { 0.0 });
         // A call path with all of the samples has all of the loss, however few they are.
         let all = max(samples.iter().copied());

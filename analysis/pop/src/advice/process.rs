@@ -29,6 +29,7 @@ impl Advisor<'_> {
             self.memory_and_kernel(&mut advice);
             self.node(&mut advice);
             self.io(&mut advice);
+            self.missing_meters(&mut advice);
             advice.add_unchecked("Scaling", "popmeter scaling, with a second run of four times the ranks or threads");
         } else {
             advice.add_unchecked("Everything", "a profile that has all of the job's processes");
@@ -48,6 +49,10 @@ impl Advisor<'_> {
             advice.add_unchecked("Losses within the sampling noise", needs);
         }
         advice.findings.sort_by(|a, b| b.loss.partial_cmp(&a.loss).unwrap_or(std::cmp::Ordering::Equal));
+        // These have only a bound on what a change gains, so they follow the losses that were measured.
+        if self.report.complete && !is_too_short {
+            advice.findings.extend(self.machine_code_findings());
+        }
         advice.findings.splice(0..0, self.machine_findings());
         let is_clean = !advice.overview.iter().any(|overview| overview.flagged && overview.aspect == Aspect::Node);
         let is_timed_loss = |entry: &&BudgetEntry| entry.lost && entry.error.is_none();

@@ -52,8 +52,9 @@ pub enum PeriodBound {
     Share(f64),
 }
 
-/// The best that the machine can do, as the user states it. The advice compares measured rates with these.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// The best that the machine can do, as the user states it or `popmeter peaks` has measured it. The advice compares measured
+/// rates with these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Peaks {
     /// The memory bandwidth of one node, in bytes per second.
     pub memory_bandwidth: Option<f64>,

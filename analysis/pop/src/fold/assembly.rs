@@ -25,13 +25,24 @@ use crate::report::{HelperThreads, MeasurementCost, MpiCallPath, RegionLoss, Rep
 use crate::sections::counters::CounterSummary;
 use crate::sections::hidden_losses::HiddenLossFold;
 use crate::sections::hot_functions::hot_functions;
+use crate::sections::instruction_mix::DecodedByPath;
+use crate::sections::library_times::library_times;
+use crate::sections::node_record::NodeRecord;
 use crate::sections::path_sums::{PathQuantity, PathSums};
 use crate::sections::replay_record::{ReplayRecord, ReplayStatistics};
 use crate::sections::setup::Setup;
 use crate::sections::slices::SliceEfficiencies;
+use crate::sections::source_lines::CoveredLines;
 use crate::sections::waits::WaitFold;
 
+/// The most source lines, and the most loops, that a report lists.
+const LISTED_LINES: usize = 20;
+
 impl Fold {
+    fn covered_lines<'a>(&'a self, anchor: &'a Anchor) -> Option<CoveredLines<'a>> {
+        Some(CoveredLines { table: self.lines.as_ref()?, anchor, code: &self.code })
+    }
+
     /// The reason why the longest computation in each execution of a parallel region is not known for this focus.
     /// `None` if it is known.
     fn why_longest_is_unknown(&self, anchor: &Anchor) -> Option<&'static str> {
@@ -102,6 +113,11 @@ impl Fold {
             report.notes.push(format!("The additive OpenMP Load Balance is not available, as {why}."));
         }
         report.notes.extend(self.note_on_ideal_runtime(&efficiencies));
+        if self.lacks_lines {
+            let note = "Lines, loops and kinds of instruction are incomplete, as a job of this size keeps only each rank's \
+                hottest. A report on all ranks has the others too.";
+            report.notes.push(note.into());
+        }
         self.with_advice_and_caveats(anchor, report)
     }
 
@@ -123,6 +139,7 @@ impl Fold {
             counters: None,
             computation: None,
             hot_functions: None,
+            libraries: None,
             mpi_call_paths: Vec::new(),
             mpi_functions: Vec::new(),
             parallel_regions: Vec::new(),
@@ -164,6 +181,7 @@ impl Fold {
             code: &self.code,
             hidden: &self.hidden,
             machine: &self.machine,
+            lines: self.covered_lines(anchor),
             peaks: self.analysis.peaks,
             core_contention: self.machine.core_contention(anchor),
             lacks_ranks: self.lacks_ranks,
@@ -185,8 +203,14 @@ impl Fold {
         let &Efficiencies { runtime, time, standard, multiplicative, additive, cube, .. } = efficiencies;
         let &Efficiencies { mut ideal_runtime, ideal_method, rank_times, nodes, io_apart, meaningless, .. } =
             efficiencies;
-        let computation = self.hot_spots.finish(anchor, &self.paths);
-        let functions = || hot_functions(anchor, &self.code, &self.paths, |cnode| self.hot_spots.ipc(cnode));
+        let decoded = self.lines.as_ref().map(DecodedByPath::new).unwrap_or_default();
+        let computation = self.hot_spots.finish(anchor, &self.paths, &decoded);
+        let functions = || hot_functions(anchor, &self.code, &self.paths, &decoded, |cnode| self.hot_spots.ipc(cnode));
+        let (all_lines, loops) = self.covered_lines(anchor).map(|covered| (covered.lines(), covered.loops())).unzip();
+        let useful = self.teams.total(self.sums.of(Quantity::USEFUL));
+        let with_line = all_lines.as_ref().map(|lines| lines.iter().fold(0.0, |sum, line| sum + line.time));
+        let meters = NodeRecord::of(anchor).filter(|_| self.focus.is_whole_run && self.analysis.period.is_none());
+        let (energy, memory_traffic) = meters.map_or((None, None), |it| (it.energy.ok(), it.memory_traffic.ok()));
         let hot_functions = computation.is_some().then(functions);
         let counters = self.counters.finish(anchor, &self.metrics);
         let locations = self.teams.size();
@@ -235,13 +259,21 @@ impl Fold {
             nodes,
             ipc: counters.as_ref().and_then(CounterSummary::ipc),
             counters,
-            io: self.io.finish(anchor, self.teams.total(self.sums.of(Quantity::USEFUL))),
+            io: self.io.finish(anchor, useful),
             helpers: HelperThreads {
                 threads: self.teams.helpers.len(),
                 mpi: self.teams.of_helpers(self.sums.of(Quantity::MPI)),
             },
             computation,
             hot_functions,
+            hot_lines: all_lines.as_ref().map(|lines| lines.iter().take(LISTED_LINES).cloned().collect()),
+            hot_loops: loops.map(|loops| loops.into_iter().take(LISTED_LINES).collect()),
+            all_lines: all_lines.unwrap_or_default(),
+            line_coverage: with_line.and_then(|time| ratio(time, useful)).map(|share| share.min(1.0)),
+            libraries: library_times(anchor, &self.paths, &decoded),
+            energy,
+            memory_traffic,
+            peaks: self.analysis.peaks,
             mpi_call_paths: self.mpi_call_paths(anchor),
             mpi_functions: self.message_sizes.finish(anchor, &self.paths, &self.waits),
             parallel_regions: self.parallel_regions(anchor, locations as f64 * runtime),

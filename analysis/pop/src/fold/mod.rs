@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::focus::mask::Focus;
 use crate::focus::request::{Analysis, Selection};
 use crate::input::libraries::CodeOwners;
+use crate::input::line_table::LineTable;
 use crate::input::metrics::KnownMetrics;
 use crate::models::location_sums::{LocationSums, Quantity};
 use crate::models::teams::RankTeams;
@@ -55,6 +56,10 @@ pub struct Fold {
     io: IoFold,
     message_sizes: MessageSizeFold,
     slices: SliceFold,
+    /// The rows of the table of lines that are in the focus, if the profile has one.
+    lines: Option<LineTable>,
+    /// Whether that lacks rows of the selected ranks, since they were kept only as sums over all ranks.
+    lacks_lines: bool,
 }
 
 impl Fold {
@@ -86,6 +91,8 @@ impl Fold {
             message_sizes: MessageSizeFold::new(anchor, &metrics),
             io: IoFold::new(anchor, &metrics),
             slices: SliceFold::new(anchor, teams.clone(), analysis.period.is_some()),
+            lines: None,
+            lacks_lines: false,
             metrics,
             teams,
             quantities,
@@ -106,6 +113,16 @@ impl Fold {
     /// Takes each location's nanoseconds in one time class of one time slice. Slices must come in order.
     pub fn add_slice(&mut self, slice: usize, class: TimeClass, nanos: &[u64]) {
         self.slices.add(slice, class, nanos);
+    }
+
+    /// Takes the profile's table of lines.
+    pub fn add_lines(&mut self, table: LineTable) {
+        let table = table.moved(|cnode| self.focus.mask[cnode as usize].then_some(cnode));
+        self.lacks_lines = self.lacks_ranks && !table.has_all_parts();
+        self.lines = Some(match self.analysis.ranks.as_ref().filter(|_| self.lacks_ranks) {
+            Some(ranks) => table.of_ranks(|rank| ranks.contains(rank)),
+            None => table,
+        });
     }
 
     /// Takes the exclusive values of a cnode (those without its callees) for the metric at this index of the profile.

@@ -5,9 +5,10 @@ use std::io::{Read, Seek};
 use popmeter_metrics::Metric;
 
 use super::Fold;
-use crate::convention::{PAIRS_MEMBER, REPLAY_MEMBER, SLICES_MEMBER, is_own};
+use crate::convention::{LINES_MEMBER, PAIRS_MEMBER, REPLAY_MEMBER, SLICES_MEMBER, is_own};
 use crate::error::Error;
 use crate::focus::request::{Analysis, Selection};
+use crate::input::line_table::LineTable;
 use crate::input::locations::{CoveredThreads, is_accelerator, is_cpu_thread};
 use crate::input::profile::Profile;
 use crate::rank_set::RankSet;
@@ -40,6 +41,11 @@ impl<R: Read + Seek> Profile<R> {
         read_slices(&slices, self.anchor().locations.len(), |slice, class, nanos| {
             fold.add_slice(slice, class, &threads.pick(nanos));
         })?;
+        // Time slices have no lines.
+        if let Some(json) = self.member(LINES_MEMBER)?.filter(|_| analysis.period.is_none()) {
+            let table = LineTable::parse(&json, self.anchor().cnodes.len());
+            fold.add_lines(table.map_err(|why| popmeter_cube::Error::Damaged(format!("{LINES_MEMBER}: {why}")))?);
+        }
         let gpu = if analysis.ranks.is_none() { self.gpu(&fold.focus.mask)? } else { None };
         let describe = |(name, ranks): (String, RankSet)| {
             let ranks =

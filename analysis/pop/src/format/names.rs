@@ -66,6 +66,11 @@ pub(crate) fn module_without_symbols(name: &str) -> Option<&str> {
     offset.chars().all(|digit| digit.is_ascii_hexdigit()).then_some(module)
 }
 
+/// The last part of a source file's path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

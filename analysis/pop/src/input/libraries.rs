@@ -61,6 +61,8 @@ const GENERAL_LIBRARIES: [&str; 17] = [
 /// The Python packages that programs use as they come. The first is the standard library.
 const PYTHON_PACKAGES: [&str; 10] =
     ["python", "numpy", "scipy", "pandas", "h5py", "netCDF4", "numba", "llvmlite", "mpi4py", "petsc4py"];
+/// The name of the library for the functions in [`STANDARD_SCOPES`].
+pub(crate) const STANDARD_LIBRARY: &str = "standard library";
 /// The namespaces of standard libraries, whose templates are compiled into the program. The last three are `std::` in
 /// names that could not be demangled.
 const STANDARD_SCOPES: [&str; 9] =
@@ -129,7 +131,7 @@ fn library_of(region: &Region) -> Option<&str> {
 }
 
 /// The name of the general-purpose library that this function belongs to, if any, as in `libc` or `libopenblas`.
-pub(crate) fn general_library(region: &Region) -> Option<&str> {
+pub fn general_library(region: &Region) -> Option<&str> {
     let package = region.library.split_once('/').map(|(package, _)| package);
     if package.is_some_and(|package| PYTHON_PACKAGES.contains(&package)) {
         return package;
@@ -138,7 +140,7 @@ pub(crate) fn general_library(region: &Region) -> Option<&str> {
     let stem = file.split(['.', '-']).next().unwrap_or(file);
     match RUNTIMES.contains(&stem) || GENERAL_LIBRARIES.iter().any(|start| file.starts_with(start)) {
         true => Some(stem),
-        false => STANDARD_SCOPES.iter().any(|scope| region.name.starts_with(scope)).then_some("standard library"),
+        false => STANDARD_SCOPES.iter().any(|scope| region.name.starts_with(scope)).then_some(STANDARD_LIBRARY),
     }
 }
 

@@ -52,11 +52,11 @@ impl ReportText<'_> {
     /// A finding's title, with what it costs.
     pub fn headline(&self, finding: &Finding) -> String {
         let cost = finding.loss.and_then(|loss| self.of_runtime(loss));
-        format!(
-            "{}{}",
-            finding.title,
-            cost.map(|cost| format!(" costs up to {cost} of the runtime")).unwrap_or_default()
-        )
+        match cost {
+            Some(cost) if finding.is_bound => format!("{}: a change saves at most {cost}", finding.title),
+            Some(cost) => format!("{} costs up to {cost} of the runtime", finding.title),
+            None => finding.title.to_owned(),
+        }
     }
 
     /// The ranks and the time at which a loss occurs, as in `on rank 1, from 2.10 s to 3.40 s`.

@@ -5,6 +5,7 @@ use std::fmt::{self, Formatter};
 
 use super::report_text::ReportText;
 use crate::format::call_paths::PathToLabel;
+use crate::format::names::file_name;
 use crate::format::units::{grouped, seconds};
 use crate::report::{MpiCallPath, Report};
 use crate::sections::hot_functions::HotFunction;
@@ -14,7 +15,7 @@ const SHOWN_CALL_PATHS: usize = 5;
 /// The length of each list otherwise.
 const SHOWN_OF_EACH: usize = 3;
 /// A sampled function with fewer samples is not listed, since its time is mostly noise.
-const FEWEST_SAMPLES: u64 = 5;
+pub(super) const FEWEST_SAMPLES: u64 = 5;
 
 impl<'a> ReportText<'a> {
     pub fn lists(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -78,7 +79,7 @@ impl<'a> ReportText<'a> {
         let row = |path: &'a MpiCallPath| {
             let second = path.waiting.map_or_else(|| self.share(path.time), seconds);
             let figures = format!("{:>8}  {second:>7}  {:>width$}", seconds(path.time), grouped(path.calls));
-            let file = path.file.as_deref().map(|file| file.rsplit('/').next().unwrap_or(file));
+            let file = path.file.as_deref().map(file_name);
             let site = file.zip(path.line).map(|(file, line)| format!(" ({file}:{line})"));
             (figures, PathToLabel { path: &path.path, keep: Some(&path.function), suffix: site.unwrap_or_default() })
         };

@@ -3,6 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use super::advice::{cure, place, samples};
+use super::computation::{loop_place, width_name};
 use super::report_text::{Layout, ReportText, View};
 use super::summary::{estimated, not_available};
 use super::totals::{budget_error, size_class};
@@ -10,6 +11,7 @@ use crate::format::call_paths::PathToLabel;
 use crate::format::markdown::{escaped, table};
 use crate::format::units::{count, grouped, percent, scaled, seconds};
 use crate::models::standard::GOOD_EFFICIENCY;
+use crate::numeric::LISTED_CALL_PATHS;
 use crate::report::Report;
 use crate::report::trees::Model;
 
@@ -41,6 +43,7 @@ impl fmt::Display for Assessment<'_> {
         self.budget(f)?;
         self.findings(f)?;
         self.computation(f)?;
+        self.loops(f)?;
         self.mpi_functions(f)?;
         writeln!(f, "## Limits of this assessment\n")?;
         let overhead = report.measurement.estimated_overhead;
@@ -97,7 +100,8 @@ impl Assessment<'_> {
             ("Most memory of a rank", machine.map(|machine| scaled(machine.peak_memory as f64, "B"))),
             ("Measured by", Some(measured_by.clone().unwrap_or("popmeter".into()))),
         ];
-        let rows = rows.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
+        let meters = self.0.node_meters().map(|(title, figures)| (title, Some(figures.join(", "))));
+        let rows = rows.into_iter().chain(meters).filter_map(|(name, value)| Some([name.to_owned(), value?]));
         writeln!(f, "## Set-up\n\n{}", table(["Item", "Value"], "ll", rows))
     }
 
@@ -182,7 +186,24 @@ impl Assessment<'_> {
             let samples = if function.samples > 0 { grouped(function.samples) } else { "-".into() };
             [label, seconds(function.time), text.share(function.time), balance, samples]
         });
-        writeln!(f, "{}", table(["Function", "Time", "Share", "Balance", "Samples"], "lrrrr", rows))
+        writeln!(f, "{}", table(["Function", "Time", "Share", "Balance", "Samples"], "lrrrr", rows))?;
+        let libraries = text.library_shares().join(", ");
+        if libraries.is_empty() { Ok(()) } else { paragraph(f, &format!("Useful time by library: {libraries}.")) }
+    }
+
+    fn loops(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let text = &self.0;
+        let Some(loops) = text.report.hot_loops.as_ref().filter(|all| !all.is_empty()) else { return Ok(()) };
+        writeln!(f, "## Loops that compute most\n")?;
+        paragraph(
+            f,
+            "A loop's time leaves out the loops inside it. Its width is that of its floating-point arithmetic.",
+        )?;
+        let rows = loops.iter().take(LISTED_CALL_PATHS).map(|it| {
+            let (time, samples) = (it.at.time, grouped(it.at.samples));
+            [loop_place(it), it.at.function.clone(), width_name(it.width), seconds(time), text.share(time), samples]
+        });
+        writeln!(f, "{}", table(["Loop", "Function", "Width", "Time", "Share", "Samples"], "lllrrr", rows))
     }
 
     fn mpi_functions(&self, f: &mut Formatter<'_>) -> fmt::Result {

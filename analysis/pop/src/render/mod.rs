@@ -3,9 +3,11 @@
 //! A [`report_text::ReportText`] pairs a report with the options for showing it, and each part of the text is one of
 //! its methods. `views` says which parts each [`report_text::View`] has. `summary` has the parts that all views share,
 //! `totals` the budget and the MPI functions, `lists` the top call paths, `advice` the findings, `waits` the wait states and their causes, and `tables` the
-//! efficiencies by phase, by executable and over time. `markdown` sets the same parts as a document.
+//! efficiencies by phase, by executable and over time. `computation` has the libraries, loops and source lines.
+//! `markdown` sets the same parts as a document.
 
 mod advice;
+mod computation;
 mod lists;
 mod markdown;
 pub(crate) mod report_text;

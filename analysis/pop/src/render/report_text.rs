@@ -21,6 +21,8 @@ pub enum View {
     Full,
     /// All wait states, the delays that cause them, and the critical path.
     Waits,
+    /// The useful time by library, by loop, by source line and by kind of instruction.
+    Lines,
     /// The tables by executable and by region if the report has them, and the one over time if `over_time` is set.
     Tables { over_time: bool },
 }

@@ -157,6 +157,9 @@ impl ReportText<'_> {
         self.spread(f)?;
         self.waiting(f)?;
         self.counters(f)?;
+        for (title, figures) in self.node_meters() {
+            self.line(f, title, figures)?;
+        }
         self.io(f)?;
         writeln!(f)
     }
@@ -209,6 +212,27 @@ impl ReportText<'_> {
         let others = counters.events.iter().filter(|(name, _)| !is_shown(name));
         let others = others.map(|(name, &count)| format!("{name} {}", grouped(count)));
         self.line(f, "Counters", figures.into_iter().flatten().chain(others))
+    }
+
+    /// The title and the figures of each of the nodes' meters that has given any.
+    pub fn node_meters(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+        let marked = |figures: Vec<String>, may_be_shared: bool| {
+            figures.into_iter().chain(may_be_shared.then(|| "with any other jobs on the nodes".into())).collect()
+        };
+        let traffic = self.report.memory_traffic.as_ref().map(|traffic| {
+            let sockets = traffic.by_socket.iter().enumerate().filter(|_| traffic.by_socket.len() > 1);
+            let sockets = sockets.map(|(socket, &rate)| format!("socket {socket} {}", scaled(rate, "B/s")));
+            let figures = [format!("{} a node", scaled(traffic.bytes_per_second, "B/s"))].into_iter().chain(sockets);
+            ("Memory traffic", marked(figures.collect(), traffic.may_be_shared))
+        });
+        let energy = self.report.energy.as_ref().map(|energy| {
+            let watts = format!("{} a node", scaled(energy.watts, "W"));
+            (
+                "Energy",
+                marked(vec![scaled(energy.joules, "J"), watts, format!("for {}", energy.source)], energy.may_be_shared),
+            )
+        });
+        traffic.into_iter().chain(energy)
     }
 
     fn io(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -34,6 +34,7 @@ impl fmt::Display for ReportText<'_> {
             }
             View::Full => {
                 self.budget(f)?;
+                self.libraries(f)?;
                 self.lists(f)?;
                 self.mpi_functions(f)?;
                 // If the machine or the measuring has distorted the run, the list would wrongly point at the code.
@@ -46,6 +47,10 @@ impl fmt::Display for ReportText<'_> {
                 self.wait_states(f)?;
                 self.causes(f, usize::MAX)?;
                 self.critical_path(f)?;
+            }
+            View::Lines => {
+                self.libraries(f)?;
+                self.source_lines(f)?;
             }
             View::Tables { over_time } => {
                 self.executables(f)?;

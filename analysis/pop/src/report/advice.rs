@@ -16,7 +16,8 @@ pub struct Advice {
     pub budget: Vec<BudgetEntry>,
     /// ProPE's first look at each aspect.
     pub overview: Vec<Overview>,
-    /// The findings about the machine come first, and then the others by their saving, the largest first.
+    /// The findings about the machine come first, then the measured losses, and last those that have only a bound. Each
+    /// kind has the largest first.
     pub findings: Vec<Finding>,
     pub unchecked: Vec<Unchecked>,
 }
@@ -66,6 +67,8 @@ pub struct Finding {
     /// The most of `loss` that a fix could save. That is no more than the time of `call_paths`, unless the loss is spread
     /// out.
     pub saving: Option<f64>,
+    /// Whether `loss` is no measured loss, but only an upper bound on what a change can gain.
+    pub is_bound: bool,
     /// What was measured, in a sentence.
     pub evidence: String,
     /// The call paths that are responsible, the one with the largest loss first. None lies inside another.
@@ -142,6 +145,7 @@ impl Finding {
             bad: check.map(|check| check.bad),
             loss,
             saving: loss,
+            is_bound: false,
             evidence: String::new(),
             call_paths: Vec::new(),
             spread_out: false,

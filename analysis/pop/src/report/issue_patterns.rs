@@ -46,6 +46,12 @@ pub enum IssuePattern {
     FormattedIo,
     SmallIo,
     IdlePool,
+    UnoptimisedBuild,
+    ScalarCode,
+    NarrowVectors,
+    ReferenceBlas,
+    Divisions,
+    MathsLibrary,
 }
 
 /// The aspect and the wording of an issue pattern.
@@ -127,6 +133,30 @@ impl IssuePattern {
             Self::LowInstructionParallelism => (Aspect::Node, "Low instruction parallelism",
                 "Give the core independent work: break chains of dependent operations.",
                 "Unroll with several accumulators, and remove branches that are hard to predict."),
+            Self::UnoptimisedBuild => (Aspect::Node, "A build without optimisation",
+                "Build with -O2, or with -O3 -march=native, and measure again.",
+                "In CMake, set CMAKE_BUILD_TYPE=RelWithDebInfo. The flag -g does not slow a program down."),
+            Self::ScalarCode => (Aspect::Node, "Scalar arithmetic",
+                "Build with -O3 -march=native (on Arm, -mcpu=native) if you have not, to vectorise them.",
+                "GCC's -fopt-info-vec-missed and Clang's -Rpass-analysis=loop-vectorize give the reasons for loops that \
+                 stay scalar. Most often they need restrict or omp simd, and sums a reduction clause. Loops that wait \
+                 for memory gain little."),
+            Self::NarrowVectors => (Aspect::Node, "Narrow vectors",
+                "Build with -march=native (on Arm, -mcpu=native) on a compute node.",
+                "Fused multiply-adds can change the last digits of results, unless you add -ffp-contract=off. Loops \
+                 that wait for memory gain little."),
+            Self::ReferenceBlas => (Aspect::Node, "Reference BLAS",
+                "Link a tuned BLAS, such as OpenBLAS (-lopenblas), BLIS, MKL or ArmPL.",
+                "If the program loads libblas.so.3, a tuned one in LD_LIBRARY_PATH or LD_PRELOAD is enough. With a rank \
+                 on each core, set OPENBLAS_NUM_THREADS=1."),
+            Self::Divisions => (Aspect::Node, "Divisions",
+                "Compute each reciprocal once and multiply by it, and compare squares in place of roots.",
+                "With -O3 -freciprocal-math -fno-math-errno, the compiler does some of that and vectorises square \
+                 roots. It can change the last digits of results."),
+            Self::MathsLibrary => (Aspect::Node, "The maths library",
+                "Move calls with unchanged arguments out of loops, and multiply in place of pow.",
+                "With -O3 -ffast-math -march=native, GCC calls vector versions of exp, log, pow, sin and cos. That can \
+                 change results. A table with interpolation is faster still."),
             Self::IoBound => (Aspect::Io, "File I/O",
                 "Read and write less, in larger blocks, or from more ranks at once.",
                 "Whether the rate or the amount is at fault depends on what the file system can do."),

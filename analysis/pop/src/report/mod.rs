@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use self::advice::Advice;
 use self::trees::EfficiencyTrees;
-use crate::focus::request::Period;
+use crate::focus::request::{Peaks, Period};
 use crate::format::json::pretty_json;
 use crate::models::efficiencies::{Efficiencies, MeaninglessFactors, NodeBalance, RankTimes};
 use crate::models::hybrid::{AdditiveModel, CubeModel, MultiplicativeModel};
@@ -29,11 +29,14 @@ use crate::sections::counters::CounterSummary;
 use crate::sections::hot_functions::HotFunction;
 use crate::sections::hot_spots::HotSpot;
 use crate::sections::io::IoSummary;
+use crate::sections::library_times::LibraryTime;
 use crate::sections::machine::MachineSummary;
 use crate::sections::mpi_functions::MpiFunction;
+use crate::sections::node_record::{Energy, MemoryTraffic};
 use crate::sections::replay_record::ReplayStatistics;
 use crate::sections::setup::Setup;
 use crate::sections::slices::SliceEfficiencies;
+use crate::sections::source_lines::{HotLine, HotLoop};
 use crate::sections::waits::{CriticalPathEntry, DelaySource, WaitStateTotal};
 
 /// All that popmeter says of one run, for one focus of analysis. Each list of call paths has the largest first.
@@ -93,6 +96,21 @@ pub struct Report {
     pub computation: Option<Vec<HotSpot>>,
     /// The same time by function of the program, and by the libraries that each calls.
     pub hot_functions: Option<Vec<HotFunction>>,
+    /// The source lines and the loops with the most useful time. `None` if the profile has no table of lines.
+    pub hot_lines: Option<Vec<HotLine>>,
+    pub hot_loops: Option<Vec<HotLoop>>,
+    /// All lines with samples, of which `hot_lines` has the first.
+    #[serde(skip)]
+    pub all_lines: Vec<HotLine>,
+    /// The share of the useful time that has a source line.
+    pub line_coverage: Option<f64>,
+    /// The useful time by library. `None` if the profile does not tell.
+    pub libraries: Option<Vec<LibraryTime>>,
+    /// What the nodes' own meters have counted. These are known only for the whole run.
+    pub energy: Option<Energy>,
+    pub memory_traffic: Option<MemoryTraffic>,
+    /// What the advice has compared the rates with.
+    pub peaks: Peaks,
     /// The call paths with the most MPI time, on any thread.
     pub mpi_call_paths: Vec<MpiCallPath>,
     pub mpi_functions: Vec<MpiFunction>,

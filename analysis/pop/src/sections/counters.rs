@@ -14,7 +14,7 @@ use crate::numeric::{accumulate, max, ratio, total};
 /// The instructions of threads are compared only if the counts cover this share of each thread's useful time.
 const MIN_COVERAGE: f64 = 0.95;
 /// The bytes that one last-level cache miss loads from memory.
-const CACHE_LINE: f64 = 64.0;
+pub(super) const CACHE_LINE: f64 = 64.0;
 
 /// The hardware counts of the focus, and the rates that follow from them. A figure is `None` if one of its events was
 /// not counted.

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use popmeter_cube::Anchor;
 use serde::Serialize;
 
+use super::instruction_mix::{DecodedByPath, InstructionMix};
 use super::path_sums::{PathQuantity, PathSums};
 use crate::input::call_tree::{common_inner_path, path_names};
 use crate::input::libraries::{CodeOwners, general_library};
@@ -29,12 +30,15 @@ pub struct HotFunction {
     /// The mean time divided by the largest, and the instructions per cycle, if one call path has nearly all time.
     pub balance: Option<f64>,
     pub ipc: Option<f64>,
+    pub mix: Option<InstructionMix>,
 }
 
 /// The seconds at each of a row's call paths. Those of a library end at the first function in it.
 #[derive(Default)]
 struct RowSums {
     by_cnode: BTreeMap<usize, f64>,
+    /// All of its call paths, also those inside a library.
+    cnodes: Vec<usize>,
     time: f64,
     samples: u64,
 }
@@ -44,6 +48,7 @@ pub(crate) fn hot_functions(
     anchor: &Anchor,
     code: &CodeOwners,
     paths: &PathSums,
+    decoded: &DecodedByPath,
     ipc: impl Fn(usize) -> Option<f64>,
 ) -> Vec<HotFunction> {
     let mut rows = BTreeMap::<(usize, Option<&str>), RowSums>::new();
@@ -54,6 +59,7 @@ pub(crate) fn hot_functions(
             let library = entry.map(|entry| anchor.region_of(entry)).map(|at| general_library(at).unwrap_or(&at.name));
             let row = rows.entry((anchor.cnodes[code.owner[cnode]].region, library)).or_default();
             *row.by_cnode.entry(entry.unwrap_or(cnode)).or_default() += time;
+            row.cnodes.push(cnode);
             row.time += time;
             row.samples += paths.samples(cnode).unwrap_or(0);
         }
@@ -90,6 +96,7 @@ pub(crate) fn hot_functions(
                 None => paths.balance[largest],
             },
             ipc: ipc(largest).filter(|_| library.is_none() && main.len() == 1),
+            mix: decoded.mix(&row.cnodes),
         }
     };
     rows.into_iter().take(LISTED_CALL_PATHS).map(describe).collect()

@@ -20,6 +20,8 @@ pub struct Setup {
     /// The names of the first few hosts.
     pub hosts: Vec<String>,
     pub processor: Option<String>,
+    /// The width of its widest floating-point vectors.
+    pub vector_bits: Option<u16>,
     pub mpi: Option<String>,
     pub openmp: Option<String>,
     /// The different numbers of threads that ranks have, in ascending order.
@@ -42,6 +44,7 @@ impl Setup {
             start: text(setup::START),
             hosts: nodes.into_iter().take(LISTED_HOSTS).map(|node| anchor.system[node].name.clone()).collect(),
             processor: text(setup::PROCESSOR),
+            vector_bits: text(setup::VECTOR_BITS).and_then(|bits| bits.parse().ok()),
             mpi: text(setup::MPI),
             openmp: text(setup::OPENMP),
             threads_per_rank: Vec::from_iter(BTreeSet::from_iter(teams.by_rank.iter().map(|team| team.threads.len()))),

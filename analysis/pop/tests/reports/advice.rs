@@ -232,7 +232,7 @@ fn each_node_pattern_has_its_counts() {
     }
     let report = kernel(&[(counter::FLOPS, 10.0)]).report();
     assert_eq!((patterns(&report), report.advice.healthy), (vec![], Some(false)));
-    assert_eq!(needs(&report, "Floating-point rate"), "--peak-flops, for one node");
+    assert_eq!(needs(&report, "Floating-point rate"), "a run of popmeter peaks on one node, or --peak-flops");
 }
 
 #[test]

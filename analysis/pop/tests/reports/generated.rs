@@ -118,7 +118,7 @@ impl GeneratedProfile {
     }
 
     /// The cnode of a call path, which is defined if it is new. A test must mention new paths in pre-order.
-    fn cnode(&mut self, path: &str) -> usize {
+    pub fn cnode(&mut self, path: &str) -> usize {
         path.split('/').filter(|name| !name.is_empty()).map(region).fold(0, |parent, region| {
             let Anchor { regions, cnodes, .. } = &mut self.anchor;
             let region = regions.iter().position(|known| *known == region).unwrap_or_else(|| {

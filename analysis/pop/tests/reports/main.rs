@@ -5,6 +5,7 @@ mod counters;
 mod focus;
 mod generated;
 mod io;
+mod lines;
 mod other_tools;
 mod overhead;
 mod patterns;

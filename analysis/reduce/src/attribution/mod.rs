@@ -6,6 +6,7 @@
 //! - `calls`: the times and counts of measured calls, and the start-up before the measured window;
 //! - `samples`: computation, divided among functions by the samples, and with it the event counts of `counters`. For a pool of
 //!   threads, `on_cpu` tells how much of it is useful;
+//! - `lines`: the source lines and instructions of those samples;
 //! - `last_seen`: where each thread was when a run was cut short, which `thread_places` sums up for the notes;
 //! - `os_usage`: what the operating system has counted;
 //! - `idle_threads`: the time for which OpenMP workers had no team, and the threads of a pool no work.
@@ -17,6 +18,7 @@ mod calls;
 mod counters;
 mod idle_threads;
 mod last_seen;
+mod lines;
 mod on_cpu;
 pub mod os_usage;
 pub mod profile;
@@ -28,6 +30,7 @@ pub mod thread_places;
 use popmeter_metrics::LocationKind;
 
 use self::counters::ThreadEventCounts;
+use self::lines::SampledLines;
 use self::profile::RankProfile;
 use crate::input::ProcessMeasurement;
 use crate::parameters::JobParameters;
@@ -44,7 +47,13 @@ pub struct Attribution<'a> {
 }
 
 impl<'a> Attribution<'a> {
-    pub fn new(code: &ProgramCode<'a>, names: &FunctionNames, rank: u32, parameters: &JobParameters) -> Self {
+    /// `ranks` is the size of the job.
+    pub fn new(
+        code: &ProgramCode<'a>,
+        names: &FunctionNames,
+        [rank, ranks]: [u32; 2],
+        parameters: &JobParameters,
+    ) -> Self {
         let measurement = code.measurement;
         let recording = &measurement.recording;
         let mut profile = RankProfile::new();
@@ -52,11 +61,17 @@ impl<'a> Attribution<'a> {
             calls::add_start_up(start_up, &mut profile);
         }
         let paths = PathResolver::new(code, names, &mut profile.tree);
+        let mut lines = SampledLines::new(code, names);
         for (recorded, thread) in recording.threads.iter().zip(0..) {
             calls::add(measurement, thread, parameters.window_nanos, &paths, &mut profile);
             let event_counts = ThreadEventCounts::new(recording, recorded, &parameters.events);
-            samples::add_computation(recording, thread, &event_counts, &paths, &mut profile);
+            for sample in samples::add_computation(recording, thread, &event_counts, &paths, &mut profile) {
+                if recorded.kind.counts_in_efficiencies() {
+                    lines.add(sample);
+                }
+            }
         }
+        profile.lines = lines.finish(rank, ranks);
         if measurement.ending.is_some() {
             last_seen::add(recording, rank, &paths, &mut profile);
         }

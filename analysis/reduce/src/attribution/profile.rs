@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use popmeter_pop::LineTable;
 use serde::{Deserialize, Serialize};
 
 use super::thread_places::ThreadPlaces;
@@ -46,6 +47,8 @@ pub struct RankProfile {
     pub not_computing: BTreeMap<u32, u64>,
     /// For the master's call paths, the nanoseconds for which threads outside OpenMP have computed meanwhile.
     pub work_of_pool: BTreeMap<PathId, u64>,
+    /// Where in the source the samples have fallen.
+    pub lines: LineTable,
     /// The path of the call that started MPI, such as `MPI_Init`.
     pub init_call: Option<PathId>,
     pub incomplete_paths: IncompletePaths,
@@ -65,6 +68,7 @@ impl RankProfile {
             work: BTreeMap::new(),
             not_computing: BTreeMap::new(),
             work_of_pool: BTreeMap::new(),
+            lines: LineTable::default(),
             init_call: None,
             incomplete_paths: IncompletePaths::default(),
             muted_functions: BTreeSet::new(),

@@ -13,6 +13,7 @@ use popmeter_metrics::{Metric, TimeClass};
 use popmeter_recording::{Computation, NodeId, Recording, Sample, SampleKind, time_classes};
 
 use super::counters::{ComputationPart, ThreadEventCounts};
+use super::lines::TimedSample;
 use super::on_cpu::OnCpu;
 use super::profile::{MASTER, RankProfile};
 use super::split::split;
@@ -53,14 +54,15 @@ fn sampled_tree<'a>(
     sampled
 }
 
-/// Adds one thread's computation, its numbers of samples, and the events that were counted in that computation.
+/// Adds one thread's computation, its numbers of samples, and the events that were counted in that computation. Returns
+/// the samples that stand for useful time.
 pub fn add_computation(
     recording: &Recording,
     thread: u32,
     event_counts: &ThreadEventCounts<'_>,
     paths: &PathResolver<'_>,
     profile: &mut RankProfile,
-) {
+) -> Vec<TimedSample> {
     let recorded = &recording.threads[thread as usize];
     let on_cpu = OnCpu::of(recording, recorded);
     let mut by_call = BTreeMap::<NodeId, AfterCall<'_>>::new();
@@ -92,10 +94,13 @@ pub fn add_computation(
         }
     }
     let of_thread = sampled_tree(by_call.values().flat_map(|after_call| &after_call.samples), &profile.tree);
+    let mut timed = Vec::new();
     for (&call, after_call) in &by_call {
         let parts = after_call.add(thread, &of_thread, paths, profile);
         event_counts.add(call, &parts, thread, profile);
+        timed.extend(after_call.timed_samples(&parts));
     }
+    timed
 }
 
 impl AfterCall<'_> {
@@ -115,6 +120,24 @@ impl AfterCall<'_> {
 
     fn sampled(&self, is_blocked: bool) -> u64 {
         self.samples(is_blocked).map(|(sample, _)| sample.nanos.max(1)).sum()
+    }
+
+    /// Divides the useful time of each call path, which `parts` has, among the samples in it.
+    fn timed_samples(&self, parts: &BTreeMap<PathId, ComputationPart>) -> Vec<TimedSample> {
+        let useful =
+            self.samples(false).filter(|(sample, _)| sample.kind == SampleKind::Computing || !self.is_on_cpu_only);
+        let mut by_path = BTreeMap::<PathId, Vec<&Sample>>::new();
+        for (sample, path) in useful {
+            path.iter().for_each(|&path| by_path.entry(path).or_default().push(sample));
+        }
+        let mut timed = Vec::new();
+        for (path, samples) in by_path {
+            let times = split(parts.get(&path).map_or(0, |part| part.nanos), samples.iter().map(|it| it.nanos.max(1)));
+            let with_time =
+                |(sample, nanos): (&&Sample, u64)| TimedSample { node: sample.node, path, count: sample.count, nanos };
+            timed.extend(samples.iter().zip(times).map(with_time));
+        }
+        timed
     }
 
     /// Decides how much of the time the samples account for.

@@ -1,9 +1,11 @@
 //! The definitions of a set of ranks, and how those of two sets are merged.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use popmeter_metrics::{LocationKind, Paradigm, Requirement};
-use popmeter_recording::{ModuleId, ModuleKind, Recording};
+use popmeter_pop::{LineTable, LineTableBuilder};
+use popmeter_recording::{ModuleId, ModuleKind, NodeReadings, Recording};
 use popmeter_transport::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,16 @@ pub struct RankDescription {
     pub pool: u32,
     pub helpers: u32,
     pub grids: Vec<Grid>,
+    /// The logical CPUs that its threads may use.
+    pub cpus: Vec<RangeInclusive<u32>>,
+    /// Only the ranks that have read their node's meters have this, which is usually one on each node.
+    pub node: Option<Box<NodeReadings>>,
+}
+
+fn allowed_cpus(recording: &Recording) -> Vec<RangeInclusive<u32>> {
+    let usages = recording.threads.iter().filter_map(|thread| thread.usage.as_ref());
+    let cpus = Vec::from_iter(BTreeSet::from_iter(usages.flat_map(|usage| usage.cores.iter().copied())));
+    cpus.chunk_by(|&cpu, &next| cpu + 1 == next).map(|run| run[0]..=run[run.len() - 1]).collect()
 }
 
 /// The ranks that have ended early in the same way.
@@ -55,6 +67,8 @@ pub struct Definitions {
     /// The attributes that say how the run was set up, by their keys.
     pub setup: BTreeMap<String, String>,
     pub last_seen: ThreadPlaces,
+    /// Where in the source the samples of these ranks have fallen.
+    pub lines: LineTable,
     pub replay: Option<ReplayOverview>,
     pub measured: MeasuredFeatures,
     pub limits: MeasurementLimits,
@@ -129,6 +143,7 @@ impl Definitions {
             endings: BTreeMap::new(),
             setup: BTreeMap::new(),
             last_seen: ThreadPlaces::default(),
+            lines: LineTable::default(),
             replay: None,
             measured: MeasuredFeatures::OF_NO_RANK,
             limits: MeasurementLimits::default(),
@@ -156,6 +171,8 @@ impl Definitions {
             pool: recording.count(LocationKind::Pool),
             helpers: recording.count(LocationKind::Helper),
             grids: measurement.grids.clone(),
+            cpus: allowed_cpus(recording),
+            node: None,
         });
         self.warnings = os_usage::warnings(recording).into_iter().map(|warning| (warning, 1)).collect();
         if let Some(ending) = measurement.ending {
@@ -170,6 +187,7 @@ impl Definitions {
         self.nanos_per_call = measurement.nanos_per_call;
 
         let new_ids = self.tree.merge(&profile.tree);
+        self.lines = profile.lines.clone().moved(|path| Some(new_ids[path as usize]));
         self.replay = replay.cloned();
         if let Some(replay) = &mut self.replay {
             replay.renumber_paths(&new_ids);
@@ -199,6 +217,8 @@ impl Definitions {
         self.nanos_per_call = self.nanos_per_call.into_iter().chain(other.nanos_per_call).min();
 
         let new_ids = self.tree.merge(&other.tree);
+        let tables = [std::mem::take(&mut self.lines), other.lines.moved(|path| Some(new_ids[path as usize]))];
+        self.lines = LineTableBuilder::from_iter(tables).finish();
         if let (Some(replay), Some(mut other)) = (&mut self.replay, other.replay) {
             other.renumber_paths(&new_ids);
             replay.merge(other);

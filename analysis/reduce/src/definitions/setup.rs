@@ -32,6 +32,8 @@ fn of_process(process: &RunSetup) -> Vec<(String, Option<String>)> {
         (setup::MPI, process.mpi_version.as_deref().and_then(mpi_name)),
         (setup::OPENMP, Some(process.openmp_runtimes.join(", ")).filter(|names| !names.is_empty())),
         (setup::PROCESSOR, process.processor.clone()),
+        (setup::CPUS, process.cpus.map(|cpus| cpus.to_string())),
+        (setup::VECTOR_BITS, process.vector_bits.map(|bits| bits.to_string())),
     ];
     let variable = |name| (format!("{}{name}", setup::VARIABLE), process.variables.get(name).cloned());
     texts.into_iter().map(|(key, text)| (key.to_owned(), text)).chain(setup::VARIABLES.map(variable)).collect()

@@ -9,7 +9,7 @@ use popmeter_cube::storable;
 use popmeter_pop::RankSet;
 use popmeter_pop::convention::{self, attribute};
 
-use super::notes;
+use super::{node_record, notes};
 use crate::definitions::job::Definitions;
 use crate::input::ReductionScope;
 
@@ -30,6 +30,10 @@ pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)>
     }
     if let Some(nanos) = job.nanos_per_call {
         set(attribute::NANOS_PER_CALL, nanos.to_string());
+    }
+
+    if let Some(record) = node_record::of(&job.ranks) {
+        set(attribute::NODES, storable(&record.json()));
     }
 
     let is_incomplete = scope == ReductionScope::Fragment || !job.missing.is_empty() || !job.endings.is_empty();

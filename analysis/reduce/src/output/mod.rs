@@ -7,12 +7,14 @@
 //! - `notes` words what the reader should know about the measurement;
 //! - `imbalance` derives the metrics that need a whole row;
 //! - `replay_record` converts the replay's overview to the form in which the profile stores it;
+//! - `node_record` sums up the nodes' energy and memory traffic;
 //! - `destination` chooses the directory, and sees to it that no earlier result is overwritten.
 
 mod attributes;
 pub mod destination;
 mod imbalance;
 mod metric_tree;
+mod node_record;
 mod notes;
 mod replay_record;
 mod system_tree;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use popmeter_cube::{Anchor, Row, Writer};
 use popmeter_metrics::{LocationKind, Metric, TimeClass, Unit};
 use popmeter_pop::convention::{self, attribute};
-use popmeter_pop::{Fold, ReplayRecord, Report, Selection};
+use popmeter_pop::{Fold, LineTable, ReplayRecord, Report, Selection};
 use popmeter_recording::SLICES;
 use popmeter_transport::Outcome;
 
@@ -69,6 +69,8 @@ pub struct ProfileWriter {
     /// For each call path, whether it is an OpenMP parallel region or lies in one.
     is_parallel: Vec<bool>,
     replay_record: Option<ReplayRecord>,
+    /// `None` if no rank was sampled.
+    lines: Option<LineTable>,
 
     /// Computes the report from the rows.
     fold: Fold,
@@ -111,6 +113,7 @@ impl ProfileWriter {
             is_in_team: kinds().map(|kind| kind.is_some_and(LocationKind::counts_in_efficiencies)).collect(),
             is_parallel: popmeter_pop::inside_regions(&anchor),
             replay_record: job.replay.as_ref().map(|overview| replay_record::of(overview, &cnode_of)),
+            lines: job.measured.has_samples.then(|| job.lines.moved(|path| Some(cnode_of[path as usize]))),
             fold,
             file: reserved.map(|(directory, file)| OpenProfile {
                 directory,
@@ -153,6 +156,11 @@ impl ProfileWriter {
             // A profile with a replay always has the table of pairs, even if that is only its header.
             self.write_to_pairs("");
             self.write(|cube, _| cube.text(convention::REPLAY_MEMBER, json.len() as u64, &json));
+        }
+        if let Some(lines) = self.lines.take() {
+            let json = lines.json();
+            self.write(|cube, _| cube.text(convention::LINES_MEMBER, json.len() as u64, &json));
+            self.fold.add_lines(lines);
         }
         let seconds = format!("{:.6}", reduction_time().as_secs_f64());
         self.anchor.attributes.insert(attribute::REDUCTION_SECONDS.to_owned(), seconds);

@@ -6,6 +6,7 @@ use popmeter_pop::{Error, Profile, Selection};
 use serde_json::json;
 
 use super::number_store::NumberStore;
+use super::source_files::SourceOptions;
 use super::trees::{self, MergedRegions};
 use super::values::{self, MetricTotals, PackedValues};
 use super::{efficiencies, pairs, ranks};
@@ -24,7 +25,7 @@ pub struct PackedRun {
 }
 
 /// Packs a run so that its two blocks together take at most `room` bytes, if that can be done.
-pub fn pack(input: &PageRun, room: usize) -> Result<PackedRun, Error> {
+pub fn pack(input: &PageRun, sources: &SourceOptions, room: usize) -> Result<PackedRun, Error> {
     let profile = Profile::open(&input.file)?;
     let anchor = profile.anchor();
     let mut store = NumberStore::default();
@@ -44,7 +45,8 @@ pub fn pack(input: &PageRun, room: usize) -> Result<PackedRun, Error> {
             let unfocused = (!report.focus.is_empty()).then(|| profile.report(&Selection::default())).transpose()?;
             let whole = unfocused.as_ref().unwrap_or(report);
             let whole = json!({"tree": whole.tree, "warnings": whole.warnings, "notes": whole.notes});
-            json!({"report": report, "wholeRun": whole, "byCallPath": by_call_path, "ranks": ranks})
+            let files = sources.files(report);
+            json!({"report": report, "files": files, "wholeRun": whole, "byCallPath": by_call_path, "ranks": ranks})
         }
         Err(_) => json!(null),
     };

@@ -3,11 +3,12 @@
 use popmeter_metrics::TimeClass;
 
 /// Later sheets override earlier ones.
-const SHEETS: [&str; 9] = [
+const SHEETS: [&str; 10] = [
     include_str!("../../../explorer/style/theme.css"),
     include_str!("../../../explorer/style/page.css"),
     include_str!("../../../explorer/style/views.css"),
     include_str!("../../../explorer/style/tables.css"),
+    include_str!("../../../explorer/style/source.css"),
     include_str!("../../../explorer/style/panes.css"),
     include_str!("../../../explorer/style/tree.css"),
     include_str!("../../../explorer/style/charts.css"),

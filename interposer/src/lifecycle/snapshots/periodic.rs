@@ -18,10 +18,12 @@ use crate::host::background::{BackgroundThread, FutexWord};
 use crate::host::guard::guarded;
 use crate::host::identity::{is_forked_child, is_go_program, process_age};
 use crate::host::stderr::{say, say_once_per_job};
+use crate::lifecycle::adapter::all_adapters;
 use crate::lifecycle::setup::say_unless_run_is_short;
 use crate::lifecycle::snapshots::saving::{SOURCE, SnapshotSource, how_to_report, save};
 
 const START_DELAY: Duration = Duration::from_secs(5);
+const HALF_A_MINUTE: Duration = Duration::from_secs(30);
 const NEVER: u64 = u64::MAX;
 
 #[derive(Clone, Copy)]
@@ -162,7 +164,13 @@ pub fn stop_with_this_thread() {
 fn save_periodically(schedule: Schedule) {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
     let until_due = || Duration::from_nanos(DUE_AT.load(Ordering::Relaxed).saturating_sub(monotonic_nanos()));
-    while IS_WANTED.wait_while(Some(until_due()), |is_wanted| is_wanted != 0) != 0 {
+    while IS_WANTED.wait_while(Some(until_due().min(HALF_A_MINUTE)), |is_wanted| is_wanted != 0) != 0 {
+        for adapter in all_adapters() {
+            adapter.every_half_minute();
+        }
+        if !until_due().is_zero() {
+            continue;
+        }
         let place = SOURCE.lock();
         if let Some(source) = place.filter(|source| source.is_worth_saving())
             && let Err(why) = save(source, Some(Ending::Snapshot), None)

@@ -3,7 +3,7 @@
 use popmeter_counters::{Clock, CounterReading, ThreadCounters};
 use popmeter_recording::{EventRate, MAX_EVENTS};
 
-use super::totals::{CounterTotals, EventRates, PathCounters, Stratum};
+use super::totals::{CounterTotals, EventRates, PathCounters, Stratum, WHOLE_VISIT};
 use crate::single_writer::RelaxedU64;
 
 /// The length of computation that pays for reading it, as a multiple of the cost of one reading. The two readings then
@@ -34,6 +34,13 @@ struct GatheredCounts {
     stretches: u32,
     span: u64,
     rates: EventRates,
+}
+
+impl GatheredCounts {
+    /// For each event, the share of the computation for which it has had a counter.
+    fn visits_counted(&self) -> impl Iterator<Item = u64> {
+        self.rates.iter().map(|&[_, ticks]| ticks.saturating_mul(WHOLE_VISIT).checked_div(self.span).unwrap_or(0))
+    }
 }
 
 /// One thread's open hardware counters, and the state of reading them.
@@ -200,6 +207,7 @@ impl CounterReader {
         for (sum, &amount) in stratum.rates.as_flattened().iter().zip(rates.as_flattened()) {
             sum.add(amount);
         }
+        stratum.visits_counted.iter().zip(self.gathered.visits_counted()).for_each(|(sum, share)| sum.add(share));
     }
 
     /// Undoes [`Self::end`] for the latest computation, which had `length` ticks and ended at the tick `end`.
@@ -221,6 +229,7 @@ impl CounterReader {
         for (sum, &amount) in stratum.rates.as_flattened().iter().zip(self.gathered.rates.as_flattened()) {
             sum.subtract(amount);
         }
+        stratum.visits_counted.iter().zip(self.gathered.visits_counted()).for_each(|(sum, share)| sum.subtract(share));
     }
 
     /// Reads the thread's use of its core. Returns the ticks for which it has had none since the last call of this
@@ -280,19 +289,32 @@ impl CounterReader {
         }
         let is_long = self.is_long(now - length, now);
         let stratum = path_counters.count(is_long, length);
-        // A long computation that was not chosen is read after all, if it makes up nearly all the time since the last
-        // reading.
-        let is_telling = |at: u64| is_long && now.saturating_sub(at) <= length.saturating_add(length / 8);
-        if self.state == ReadState::NotChosen && self.read_at.is_some_and(is_telling) {
-            self.gathered = GatheredCounts { from: now, ..GatheredCounts::default() };
-            self.gather();
-            // That gives only a rate, so none of the computation counts as read.
-            self.gathered.span = 0;
+        if self.state == ReadState::NotChosen && is_long && self.read_at.is_some() {
+            self.read_after_all(path_counters.counter_totals, stratum, length, now);
         }
         if self.state == ReadState::Suspended && self.gathered.stretches > 0 {
             self.charge(stratum, now);
         }
         self.state = ReadState::NotChosen;
+    }
+
+    /// Takes a reading at the end of a long computation that was not chosen. The counts since the last reading give its rate
+    /// if it makes up nearly all of that time. Otherwise they are a bound, which is used if the estimate would exceed it,
+    /// as when the kernel has drawn out a short computation. Either way, none of the computation counts as read.
+    #[inline(never)]
+    fn read_after_all(&mut self, totals: &CounterTotals, stratum: &Stratum, length: u64, now: u64) {
+        self.gathered = GatheredCounts { from: now, ..GatheredCounts::default() };
+        self.gather();
+        let span = std::mem::take(&mut self.gathered.span);
+        if span <= length.saturating_add(length / 8) {
+            return;
+        }
+        let [count, ticks] = self.gathered.rates[0];
+        if ticks == span && totals.expected(stratum, 0, length) > Some(count) {
+            self.gathered.rates.iter_mut().for_each(|[_, ticks]| *ticks = length.min(*ticks));
+        } else {
+            self.state = ReadState::NotChosen;
+        }
     }
 
     /// A call of `length` ticks has ended.

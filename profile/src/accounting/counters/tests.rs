@@ -207,8 +207,38 @@ fn a_short_computation_stays_short_if_it_is_preempted_or_sampled() {
             advance(20, 20, 3);
         }
     };
-    // Scaling rounds down.
-    assert!(matches!(play((100..100_100).map(compute)).1.counts[0], Some(11_999_999 | 12_000_000)));
+    assert_eq!(play((100..100_100).map(compute)).1.counts[0], Some(12_000_000));
+}
+
+#[test]
+fn time_in_the_kernel_is_not_scaled_up_to_counts() {
+    let compute = |turn: u64| {
+        move |_: &mut CounterReader, _: &PathCounters| {
+            advance(40, 40, 3);
+            if turn % 10_000 == 5000 {
+                advance(500_000, 500_000, 0);
+            }
+        }
+    };
+    // At the rate of the short computations, the time in the kernel would add 15 million.
+    let counted = play((0..100_000).map(compute)).1;
+    assert!(counted.counts[0].unwrap().abs_diff(12_000_000) < 6_000_000, "{counted:?}");
+}
+
+#[test]
+fn interrupts_do_not_distort_a_multiplexed_event() {
+    let compute = |turn: u64| {
+        move |counter_reader: &mut CounterReader, _: &PathCounters| {
+            // The event has a counter in every other computation, and the others are drawn out.
+            if turn.is_multiple_of(2) || turn < 16 {
+                advance(40, 40, 3)
+            } else {
+                advance(400, 0, 3)
+            }
+            count(if counter_reader.is_counting() && turn % 2 == 1 && turn >= 16 { -(OWN as i64) } else { 0 });
+        }
+    };
+    assert_eq!(play((0..100_000).map(compute)).1.counts[0], Some(12_000_000));
 }
 
 #[test]

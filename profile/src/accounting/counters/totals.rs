@@ -10,6 +10,9 @@ use crate::single_writer::RelaxedU64;
 /// This many computations after each call path are read however short they are.
 const ALWAYS_READ: u64 = 16;
 
+/// The unit of [`Stratum::visits_counted`]: a computation for all of which an event has had a counter.
+pub(super) const WHOLE_VISIT: u64 = 1 << 10;
+
 /// For each hardware event: its count, and the ticks for which its counter ran meanwhile.
 pub(crate) type EventRates = [[u64; 2]; MAX_EVENTS];
 
@@ -28,6 +31,8 @@ pub(super) struct Stratum {
     pub(super) span: RelaxedU64,
     /// The sums of the [`EventRates`] of all readings.
     pub(super) rates: [[RelaxedU64; 2]; MAX_EVENTS],
+    /// For each event, the computations that were read, each with the share of it for which the event had a counter.
+    pub(super) visits_counted: [RelaxedU64; MAX_EVENTS],
 }
 
 impl Stratum {
@@ -49,6 +54,11 @@ impl Stratum {
             .over(self.visits.get())
             .unwrap_or(self.by_time())
     }
+
+    /// Scales an event's count up by the number of computations. Unlike their time, that is not changed by an interrupt.
+    fn count_by_visits(&self, event: usize) -> Option<u64> {
+        EventRate { nanos: self.visits_counted[event].get(), ..self.rate(event) }.over(self.visits.get() * WHOLE_VISIT)
+    }
 }
 
 /// The hardware counts of the computation that follows one call path. Any thread may read them.
@@ -61,17 +71,23 @@ pub(crate) struct CounterTotals {
 }
 
 impl CounterTotals {
+    /// The count of an event in so many `ticks`, at the rate of `stratum`, or else at that of all strata together.
+    pub(super) fn expected(&self, stratum: &Stratum, event: usize, ticks: u64) -> Option<u64> {
+        let mut pooled = EventRate::default();
+        for stratum in [&self.first, &self.short, &self.long] {
+            pooled.add(stratum.rate(event));
+        }
+        stratum.rate(event).over(ticks).or(pooled.over(ticks))
+    }
+
     /// Scales the counts up to all computation after the call path `after`. `None` if no event was ever counted there.
     pub fn read(&self, after: NodeId, events: usize, rate: TickRate) -> Option<IntervalCounts> {
         let Self { first, short, long } = self;
         let strata = [(first, first.by_time()), (short, short.by_visits()), (long, long.by_time())];
         let sum = |of: &dyn Fn(&Stratum) -> u64| rate.nanos(strata.iter().map(|(stratum, _)| of(stratum)).sum());
         let estimate = |event| {
-            let mut pooled = EventRate::default();
-            for (stratum, _) in strata {
-                pooled.add(stratum.rate(event));
-            }
-            strata.iter().map(|&(stratum, ticks)| stratum.rate(event).over(ticks).or(pooled.over(ticks))).sum()
+            let [of_first, of_short, of_long] = strata.map(|(stratum, ticks)| self.expected(stratum, event, ticks));
+            Some(of_first? + short.count_by_visits(event).or(of_short)? + of_long?)
         };
         let counts: Vec<Option<u64>> = (0..events).map(estimate).collect();
         let read = |stratum: &Stratum| {

@@ -260,6 +260,10 @@ fn only_growth_beyond_the_sampling_error_is_named() {
             time,
             samples,
             error: time / (samples as f64).sqrt(),
+            flops: None,
+            memory_bytes: None,
+            vector_share: None,
+            mix: None,
             balance: None,
             ipc: None,
         };
