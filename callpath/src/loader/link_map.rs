@@ -15,7 +15,19 @@ const NEXT: usize = 24;
 /// A longer list is taken to be corrupt.
 const MAX_LIBRARIES: usize = 1 << 14;
 
-/// Calls `visit` with the library that holds the code at `pc`. That code must be on the calling thread's stack, which
+/// The address and the number of the program headers of the object that is loaded with `bias`.
+fn program_headers(bias: usize, memory: &mut ProbedMemory) -> Option<(usize, u16)> {
+    // Only an executable that is not position-independent has no bias.
+    if bias == 0 {
+        // SAFETY: the calls only read the values that the kernel has passed to the process.
+        return Some(unsafe { (libc::getauxval(libc::AT_PHDR) as usize, libc::getauxval(libc::AT_PHNUM) as u16) });
+    }
+    memory.bytes(bias).filter(|magic| magic == b"\x7fELF")?;
+    let headers = bias.checked_add(memory.word(bias, std::mem::offset_of!(libc::Elf64_Ehdr, e_phoff))?)?;
+    Some((headers, u16::from_ne_bytes(memory.bytes(bias + std::mem::offset_of!(libc::Elf64_Ehdr, e_phnum))?)))
+}
+
+/// Calls `visit` with the executable or library that holds the code at `pc`. That code must be on the calling thread's stack, which
 /// keeps the library loaded.
 pub(super) fn with_library_at(pc: usize, visit: impl FnOnce(&LoadedObject<'_>)) -> Option<()> {
     unsafe extern "C" {
@@ -32,9 +44,7 @@ pub(super) fn with_library_at(pc: usize, visit: impl FnOnce(&LoadedObject<'_>)) 
         }
         entry = memory.word(entry, NEXT)?;
     }
-    memory.bytes(bias).filter(|magic| magic == b"\x7fELF")?;
-    let headers = bias.checked_add(memory.word(bias, std::mem::offset_of!(libc::Elf64_Ehdr, e_phoff))?)?;
-    let count = u16::from_ne_bytes(memory.bytes(bias + std::mem::offset_of!(libc::Elf64_Ehdr, e_phnum))?);
+    let (headers, count) = program_headers(bias, &mut memory)?;
     memory.is_readable(headers, usize::from(count) * size_of::<libc::Elf64_Phdr>()).then_some(())?;
     // SAFETY: all zeros is a valid value. The program headers are readable, and nothing else is read unless they show
     // that this is the library which holds `pc`.

@@ -11,8 +11,8 @@
 //!
 //! Both follow frame pointers through code that is in no file, and put Python's frames among the native ones.
 //!
-//! `runtime_unwinder` wraps the C runtime's slow but portable unwinder. It serves `POPMETER_PORTABLE=on`, and
-//! `signal_handlers`, which tells whether the thread is running one of the program's signal handlers.
+//! `signal_handlers` tells whether the thread is running one of the program's signal handlers. `runtime_unwinder` wraps
+//! the C runtime's slow but portable unwinder, for `POPMETER_PORTABLE=on`.
 
 pub(crate) mod cache;
 pub(crate) mod python_cache;

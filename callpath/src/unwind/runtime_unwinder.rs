@@ -1,5 +1,6 @@
 //! The C runtime's unwinder (`_Unwind_Backtrace` in libgcc). It works on any processor, but it is slow. It also does
-//! not tell which stack words it has read, so its results cannot be cached.
+//! not tell which stack words it has read, so its results cannot be cached. And it faults where an unwind table is
+//! wrong, so it is used only on the user's request.
 
 use std::ffi::{c_int, c_void};
 

@@ -1,5 +1,5 @@
-//! Unwinds the stack of a sample, in the signal handler. Modules come from the code table, and the only locks that are
-//! taken are popmeter's own.
+//! Unwinds a stack inside a signal handler, usually that of a sample. Modules come from the code table, and the only
+//! locks that are taken are popmeter's own.
 
 use std::sync::atomic::Ordering;
 
@@ -15,7 +15,7 @@ use crate::loader::modules::{MappedModule, generated_address};
 use crate::memory::{Memory, ProbedMemory};
 use crate::python::{NativeFrame, add_python_frames};
 use crate::unwind::stack_memory::StackMemory;
-use crate::unwind::step::{FrameCursor, MAX_FRAMES, WalkEnd};
+use crate::unwind::step::{FrameCursor, MAX_FRAMES, Origin, WalkEnd};
 
 /// The number of entries in each thread's direct-mapped cache of unwind rules.
 const CACHED_RULES: usize = 512;
@@ -223,4 +223,22 @@ pub fn is_outside_c_library(at: &Interruption) -> bool {
         && unwinder.walk(at, usize::MAX) == WalkEnd::Outermost
         && unwinder.frames.first().is_some_and(is_outside)
         && unwinder.frames.iter().rev().skip(STARTING_FRAMES).all(is_outside)
+}
+
+/// Whether the kernel's frame for a signal lies outside the call at `origin`. This must run on a stack of popmeter's.
+pub(super) fn has_signal_frame(origin: Origin) -> bool {
+    let mut unwinder = SampleUnwinder::for_this_thread();
+    unwinder.memory.begin(origin.registers);
+    let mut cursor = FrameCursor::new(origin);
+    for _ in 0..MAX_FRAMES {
+        let Some((frame, Some(rule))) = unwinder.frame_at(&cursor) else { break };
+        // The frame that switches to one of popmeter's stacks is marked like the kernel's.
+        if rule.is_signal_frame && !frame.code().is_some_and(|code| code.is_own) {
+            return true;
+        }
+        if cursor.step(&rule, &mut |address| unwinder.memory.read(address)).is_err() {
+            break;
+        }
+    }
+    false
 }

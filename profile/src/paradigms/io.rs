@@ -19,7 +19,7 @@ fn locate_file_call(
     site: &EventSite,
 ) -> Result<Option<&'static PathNode>, OutOfMemory> {
     match thread.locator.known(last, site, thread.base) {
-        None if !is_in_signal_handler() && !thread.locator.is_from_runtime(site.origin)? => {
+        None if !is_in_signal_handler(&site.origin) && !thread.locator.is_from_runtime(site.origin)? => {
             thread.leave_dead_functions(site.origin, thread.clock.now())?;
             thread.locator.locate(site, thread.base, &thread.regions, &mut thread.profile).map(Some)
         }

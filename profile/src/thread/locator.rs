@@ -261,7 +261,7 @@ impl PathLocator {
     #[inline(never)]
     fn find_nesting(&mut self, origin: Origin, outer: Origin) -> Result<Option<bool>, OutOfMemory> {
         try_on_own_stack(|| {
-            if is_in_signal_handler() {
+            if is_in_signal_handler(&origin) {
                 return Ok(None);
             }
             self.forget_unloaded();

@@ -113,9 +113,22 @@ FRAME void in_handlers() {
     write_from(0);
 }
 
+// Writes while a signal is blocked, as it is in a handler. By this function's unwind table, its caller's frame lies in
+// unmapped memory.
+FRAME void with_a_wrong_unwind_table() {
+    sigset_t blocked;
+    REQUIRE(sigemptyset(&blocked) == 0 && sigaddset(&blocked, SIGUSR1) == 0);
+    REQUIRE(sigprocmask(SIG_BLOCK, &blocked, nullptr) == 0);
+    log_file = open("log", O_CREAT | O_WRONLY, 0640);
+    asm volatile(".cfi_adjust_cfa_offset 0x40000000" ::: "memory");
+    write_from(0);
+    asm volatile(".cfi_adjust_cfa_offset -0x40000000" ::: "memory");
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     SCENARIO(all_kinds);
     SCENARIO(in_handlers);
+    SCENARIO(with_a_wrong_unwind_table);
     return MPI_Finalize();
 }

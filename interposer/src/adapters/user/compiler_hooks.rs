@@ -54,7 +54,7 @@ fn look_up_function(
     given: usize,
     origin: Origin,
 ) -> Result<Option<&'static InstrumentedFunction>, OutOfMemory> {
-    if is_in_signal_handler() {
+    if is_in_signal_handler(&origin) {
         return Ok(None);
     }
     let unloads = UNLOADS.load(Relaxed);
@@ -105,7 +105,7 @@ fn enter_function(call: InterceptedCall) {
         }
         _ => Ok(()),
     };
-    if with_known_thread(enter).is_none() && regions::may_record() && !is_in_signal_handler() {
+    if with_known_thread(enter).is_none() && regions::may_record() && !is_in_signal_handler(&call.origin()) {
         regions::with_started_thread(enter);
     }
 }

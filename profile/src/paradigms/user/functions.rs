@@ -40,7 +40,7 @@ pub fn enter_function(thread: &mut ThreadCore, origin: Origin, code: usize, call
     }
     let path = match thread.locator.known(thread.profile.last, &site, thread.base) {
         Some(path) => path,
-        None if is_in_signal_handler() => return Ok(()),
+        None if is_in_signal_handler(&site.origin) => return Ok(()),
         None => {
             thread.leave_dead_functions(origin, now)?;
             thread.locator.locate(&site, thread.base, &thread.regions, &mut thread.profile)?

@@ -54,8 +54,18 @@ fn the_fortran_runtime_is_seen_and_the_setting_turns_all_off() {
 #[test]
 fn a_signal_handler_may_write_while_malloc_runs() {
     let case = Case::new(MpiFamily::Mpich);
-    let profile = case.build("computation/files.cpp", &[]).measured(1, &["./app", "in_handlers"]).profile();
-    assert_eq!(profile.total("io_bytes_written"), 1.0);
+    // Without samples, popmeter first meets the executable's code in the handler, where it cannot ask the loader.
+    for (linking, samples) in [("-pie", "auto"), ("-no-pie", "off")] {
+        let job = case.build("computation/files.cpp", &[linking]).measured(1, &["./app", "in_handlers"]);
+        assert_eq!(job.env("POPMETER_SAMPLE", samples).profile().total("io_bytes_written"), 1.0);
+    }
+}
+
+#[test]
+fn the_search_for_a_signal_handler_survives_a_wrong_unwind_table() {
+    let case = Case::new(MpiFamily::Mpich);
+    let job = case.build("computation/files.cpp", &[]).measured(1, &["./app", "with_a_wrong_unwind_table"]);
+    assert_eq!(job.profile().total("io_bytes_written"), 1.0);
 }
 
 #[test]

@@ -142,7 +142,7 @@ pub fn abort(call: InterceptedCall) -> c_int {
     // A call that goes to another library is only forwarded, since a plugin's serial stub of MPI may return from it.
     if let Some(cx) = CallContext::of(call) {
         // Programs often abort from a signal handler, where finding a new call path is not safe.
-        if !is_in_signal_handler() {
+        if !is_in_signal_handler(&call.origin()) {
             cx.enter();
         }
         snapshots::save_before(EarlyEnd::Abort);
