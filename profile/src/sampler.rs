@@ -227,13 +227,13 @@ impl ThreadSampler {
         if let Some((tag, (profile, scope))) = self.tag().zip(thread) {
             let mut amounts = [0; TIME_AMOUNTS + 2 * MAX_EVENTS];
             amounts[..TIME_AMOUNTS].copy_from_slice(&[nanos, of_others]);
-            let kind = profile.around_sample(|rates| {
+            profile.around_sample(|rates| {
                 amounts[TIME_AMOUNTS..].copy_from_slice(rates.unwrap_or(&Default::default()).as_flattened());
-                samples.tree.take(at, scope, tag, false, &amounts)
-            });
-            if kind? == Some(SampleKind::Computing) {
-                self.note_work(&mut samples, nanos);
-            }
+                if samples.tree.take(at, scope, tag, false, &amounts)? == Some(SampleKind::Computing) {
+                    self.note_work(&mut samples, nanos);
+                }
+                Ok::<_, OutOfMemory>(())
+            })?;
         }
         self.sampling_nanos.add(thread_cpu_nanos().saturating_sub(now));
         Ok(())

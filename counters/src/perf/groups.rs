@@ -24,6 +24,8 @@ use crate::reading::CounterReading;
 /// The most hardware events in one group. A group is counted whole or not at all, and this many fit on any processor,
 /// even while the kernel's NMI watchdog occupies one counter.
 const MOST_HARDWARE_IN_GROUP: usize = 3;
+/// The kernel's answer to a `read` has the number of events, the time enabled and the time running, and then the counts.
+const HEADER_WORDS: usize = 3;
 
 /// Opens `event` for the calling thread, in the group of `leader`, or else as the disabled leader of a new group.
 fn open_event(event: PerfEvent, leader: Option<&PerfDescriptor>) -> Result<PerfDescriptor> {
@@ -55,6 +57,8 @@ struct PerfGroup {
     members: Vec<GroupedEvent>,
     /// One page for each member if the group is read with `rdpmc`. Empty if it is read by system call.
     pages: Vec<RdpmcPage>,
+    /// The buffer for `read`. It is kept here, and not on the program's stack.
+    answer: [u64; HEADER_WORDS + MAX_EVENTS],
 }
 
 impl PerfGroup {
@@ -87,21 +91,18 @@ impl PerfGroup {
         &self.members[0].descriptor
     }
 
-    fn read_by_system_call(&self, readings: &mut [CounterReading]) -> Option<()> {
-        // The kernel's answer has the number of events, the time enabled and the time running, and then the counts.
-        const HEADER_WORDS: usize = 3;
-        let leader = self.leader();
+    fn read_by_system_call(&mut self, readings: &mut [CounterReading]) -> Option<()> {
+        let (leader, words) = (&self.members[0].descriptor, &mut self.answer);
         if !leader.is_ours() {
             return None;
         }
-        let mut words = [0u64; HEADER_WORDS + MAX_EVENTS];
         // SAFETY: the kernel writes at most the given size, which is that of `words`.
-        let length = unsafe { libc::syscall(libc::SYS_read, leader.number, words.as_mut_ptr(), size_of_val(&words)) };
+        let length = unsafe { libc::syscall(libc::SYS_read, leader.number, words.as_mut_ptr(), size_of_val(words)) };
         if length as usize != 8 * (HEADER_WORDS + self.members.len()) {
             return None;
         }
-        let [_, enabled, running, counts @ ..] = words;
-        for (member, count) in self.members.iter().zip(counts) {
+        let &mut [_, enabled, running, ref counts @ ..] = words;
+        for (member, &count) in self.members.iter().zip(counts) {
             readings[member.position] = CounterReading { count, enabled, running };
         }
         Some(())
@@ -140,7 +141,12 @@ impl PerfGroups {
             }
         }
         let leader = GroupedEvent { descriptor: open_event(event, None)?, position };
-        self.0.push(PerfGroup { leader_event: event, members: vec![leader], pages: Vec::new() });
+        self.0.push(PerfGroup {
+            leader_event: event,
+            members: vec![leader],
+            pages: Vec::new(),
+            answer: Default::default(),
+        });
         Ok(())
     }
 

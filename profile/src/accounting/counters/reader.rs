@@ -182,6 +182,10 @@ impl CounterReader {
             let enabled = last.enabled.wrapping_sub(before.enabled);
             let running = last.running.wrapping_sub(before.running);
             let count = last.count.saturating_sub(before.count);
+            // In a short stretch, the kernel's work for changing the events would make up much of the time.
+            if running < enabled && ticks < self.least_long {
+                continue;
+            }
             // The kernel multiplexes events if there are too few counters, so an event may have run for a part of the
             // time only.
             let part = |of: u64| match running >= enabled {
@@ -355,8 +359,8 @@ impl CounterReader {
             nanos: short.total.get() + long.total.get() + ticks,
         };
         let in_a_quantum = so_far.over(self.quantum.unwrap_or(self.long)).unwrap_or(0);
-        // The mean is one and a half quanta, which leaves room for readings that are slower than the fastest.
-        path_counters.to_skip.set(self.random.u64(..=in_a_quantum.saturating_mul(3)));
+        // The mean is two quanta, which leaves room for readings that are slower than the fastest.
+        path_counters.to_skip.set(self.random.u64(..=in_a_quantum.saturating_mul(4)));
         (self.state, self.gathered.stretches) = (ReadState::Suspended, 0);
     }
 

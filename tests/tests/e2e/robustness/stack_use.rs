@@ -1,9 +1,12 @@
-//! Checks that popmeter takes at most 1 KiB more of the program's stack than a bare run, on threads, fibers and alternate
-//! signal stacks, and also the first time that it meets a thread or a call.
+//! Checks that popmeter takes at most 1 KiB more of the program's stack than a bare run, or 1.5 KiB on Arm. That holds
+//! on threads, fibers and alternate signal stacks, and also the first time that it meets a thread or a call.
 
 use popmeter_tests::{Case, MpiFamily, TestJob, build_output, in_repository};
 
-const BOUND: i64 = 1024;
+/// Frames are larger on Arm, which has more registers to save.
+fn bound() -> i64 {
+    if Case::is_arm() { 1536 } else { 1024 }
+}
 
 /// The flags that `stack_use.c` needs. Lazy binding would take kilobytes of stack in the bare run, and hide as much.
 fn flags() -> [String; 5] {
@@ -21,7 +24,7 @@ fn compare(case: &Case, bare: TestJob<'_>, measured: TestJob<'_>) {
     assert!(bare.len() > 30 && bare.len() == measured.len());
     let added = Vec::from_iter(bare.iter().zip(measured).map(|((_, bare), (step, measured))| (measured - bare, step)));
     println!("the most that was added: {:?}", added.iter().max());
-    assert_eq!(Vec::from_iter(added.iter().filter(|(bytes, _)| *bytes > BOUND)), Vec::<&(i64, String)>::new());
+    assert_eq!(Vec::from_iter(added.iter().filter(|(bytes, _)| *bytes > bound())), Vec::<&(i64, String)>::new());
     assert!(case.profile().total("visits") > 40_000.0);
 }
 
@@ -36,7 +39,11 @@ fn openmp_files_regions_and_samples_keep_to_the_bound() {
             &[&flags().each_ref().map(String::as_str)[..], &[option]].concat(),
         );
         for stack in ["thread", "fiber", "signal_stack"] {
-            compare(&case, case.command(&["./app", stack]), case.preloaded(&["./app", stack]));
+            // Every Linux kernel counts page faults, and they are read like other counters.
+            for counters in ["off", "page-faults"] {
+                let measured = case.preloaded(&["./app", stack]).env("POPMETER_COUNTERS", counters);
+                compare(&case, case.command(&["./app", stack]), measured);
+            }
         }
     }
 }
@@ -61,5 +68,7 @@ fn a_thread_with_the_smallest_stack_may_start_the_measurement() {
     let case = Case::new(MpiFamily::Mpich);
     case.compile("gcc", "app", "robustness/limits.c", &["-fopenmp"]).same_as_bare(&["./app", "on_a_small_stack"]);
     let profile = case.profile();
-    assert!(profile.total("visits") > 0.0 && profile.has_note("have under 32 KiB of stack"));
+    assert!(profile.total("visits") > 0.0);
+    // On Arm, the smallest stack has 128 KiB.
+    assert_eq!(profile.has_note("have under 32 KiB of stack"), !Case::is_arm());
 }

@@ -51,12 +51,17 @@ pub fn at_construct(profile: &CheckedProfile, metric: &str, construct: &str) -> 
     profile.select(metric, |path| path.rsplit('/').next().unwrap().starts_with(construct))
 }
 
+/// A tolerance for times. On the emulated machine, starting a process takes some ten times as long.
+fn tolerance(native: f64) -> f64 {
+    if std::env::var_os("MATRIX_RUNNER").is_some() { 3.0 * native } else { native }
+}
+
 /// Requires each thread's time within 30 ms.
 #[track_caller]
 pub fn assert_times(actual: &[f64], expected: &[f64]) {
     assert_eq!(actual.len(), expected.len());
     for (&actual, &expected) in actual.iter().zip(expected) {
-        assert_near(actual, expected, 0.03);
+        assert_near(actual, expected, tolerance(0.03));
     }
 }
 
@@ -64,6 +69,6 @@ pub fn assert_times(actual: &[f64], expected: &[f64]) {
 #[track_caller]
 pub fn assert_efficiencies(summary: &Value, expected: &[(&str, f64)]) {
     for (pointer, value) in expected {
-        assert_near(summary.pointer(pointer).and_then(Value::as_f64).expect(pointer), *value, 0.02);
+        assert_near(summary.pointer(pointer).and_then(Value::as_f64).expect(pointer), *value, tolerance(0.02));
     }
 }
