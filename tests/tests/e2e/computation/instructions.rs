@@ -120,7 +120,9 @@ fn work_that_grows_with_the_ranks_shows_as_instruction_scaling() {
         case.measured(ranks, &["./app", "replicated", "200000", "2000"]).run();
         std::fs::rename(case.path("out"), case.path(&format!("on_{ranks}"))).unwrap();
     }
-    let study = case.popmeter(&["scaling", "--strong", "--json", "on_1", "on_2"]).run().stdout;
+    // The focus leaves out the sleeps between the ranks' turns, some of which count as useful time without any cycles.
+    let study =
+        case.popmeter(&["scaling", "--strong", "--json", "--focus", "with_barriers", "on_1", "on_2"]).run().stdout;
     let rows = serde_json::from_str::<Value>(&study).unwrap()["rows"].take();
     let factor = |key: &str| {
         let row = rows.as_array().unwrap().iter().find(|row| row["key"] == key).unwrap();
