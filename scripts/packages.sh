@@ -50,6 +50,26 @@ need_python_tools() {
     cp tests/requirements.txt "$target/python/"
 }
 
+# Puts the headers of CUDA 11.8, 12 and 13 into $target/cuda/MAJOR/include, and each one's CUPTI beside them. They are
+# NVIDIA's, and come from its Python packages. Those of the older versions lack the folder crt, so all take the newest.
+need_cuda_headers() {
+    local packages major crt=nvidia-cuda-crt==13.5.79 download=$target/cuda/download
+    for packages in "11 nvidia-cuda-cupti-cu11==11.8.87 nvidia-cuda-runtime-cu11==11.8.89" \
+        "12 nvidia-cuda-cupti-cu12==12.9.79 nvidia-cuda-runtime-cu12==12.9.79" \
+        "13 nvidia-cuda-cupti==13.5.76 nvidia-cuda-runtime==13.5.76"; do
+        major=${packages%% *}
+        [[ $(cat "$target/cuda/$major/packages" 2>/dev/null) != "$packages $crt" ]] || continue
+        echo "Fetching the headers of CUDA $major into $target/cuda/$major"
+        rm -rf "$download" "$target/cuda/$major"
+        xargs "$target/python/bin/pip" install --quiet --no-deps --target "$download" $crt <<<"${packages#* }"
+        mkdir -p "$target/cuda/$major/include"
+        cp -r "$download"/nvidia/*/include/[!_]* "$target/cuda/$major/include/"
+        mv "$download"/nvidia/*/lib/libcupti.so.* "$target/cuda/$major/"
+        rm -rf "$download"
+        echo "$packages $crt" >"$target/cuda/$major/packages"
+    done
+}
+
 # Puts the explorer's linters and the browser's driver into cli/node_modules.
 need_javascript_tools() {
     command -v npm >/dev/null || need_packages nodejs npm

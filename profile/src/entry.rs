@@ -133,8 +133,8 @@ impl InterceptedCall {
     }
 }
 
-/// The most arguments that any exported function has, which `MPI_Rget_accumulate` does.
-const MAX_ARITY: usize = 13;
+/// The most arguments that any exported function has, which `clEnqueueReadBufferRect` does.
+const MAX_ARITY: usize = 14;
 
 /// Calls a function that returns an `int`.
 ///
@@ -169,7 +169,7 @@ pub unsafe fn call_for_word<const N: usize>(function: usize, arguments: [usize; 
         match N {
             ..=6 => with!(0 1 2 3 4 5),
             7..=8 => with!(0 1 2 3 4 5 6 7),
-            _ => with!(0 1 2 3 4 5 6 7 8 9 10 11 12),
+            _ => with!(0 1 2 3 4 5 6 7 8 9 10 11 12 13),
         }
     }
 }

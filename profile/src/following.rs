@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use popmeter_callpath::Origin;
 use popmeter_counters::{SAMPLE_SIGNAL, blocked_signals, is_sample_signal_blocked, monotonic_nanos, thread_id};
-use popmeter_metrics::{CallClass, Paradigm, TimeClass};
+use popmeter_metrics::{CallClass, TimeClass};
 use popmeter_primitives::{OutOfMemory, address_space, holds_lock, signal_mask};
 use popmeter_recording::{NodeId, Operation, ROOT};
 
@@ -55,7 +55,8 @@ pub fn announce(function: usize, argument: usize, origin: Origin) -> Option<&'st
     let mut path = creator.map(|creator| (creator.recorder.load(Relaxed), creator.node.load(Relaxed)));
     if let Some((recorder, _)) = following() {
         with_known_thread(|thread| {
-            is_of_runtime |= thread.open_operation().is_some_and(|call| call.class.paradigm() == Paradigm::Mpi);
+            let class = thread.open_operation().map(|call| call.class.time_class());
+            is_of_runtime |= matches!(class, Some(TimeClass::Mpi | TimeClass::Gpu));
             if depth < MAX_DEPTH {
                 path = path_of_new_thread(thread, origin)?.map(|node| (address(recorder), node));
             }

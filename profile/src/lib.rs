@@ -8,7 +8,7 @@
 //!
 //! - [`following`] has the threads that the program starts sampled, even if they make no measured call.
 //! - `thread_local` is the way in. It lends a wrapper the calling thread's [`Thread`], and contains faults.
-//! - [`paradigms`] has the state and the events that are particular to MPI, OpenMP, file I/O and user regions.
+//! - [`paradigms`] has the state and the events that are particular to MPI, OpenMP, GPUs, file I/O and user regions.
 //! - `thread` has what all paradigms share: entering and leaving a call, finding its call path, and logging it.
 //! - `recorder` has what the threads of a process share, and reads them all into a recording.
 //! - `sampler` takes one thread's stack samples, and `event_log` holds the pages of the event log.

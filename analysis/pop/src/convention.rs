@@ -30,6 +30,9 @@ pub const MEASUREMENT_OFF: &str = "[measurement off]";
 pub const UNSAMPLED: &str = "[unsampled computation]";
 /// The artificial region for the time that its parent has spent in a call that blocks, such as a sleep or a join.
 pub const BLOCKED: &str = "[blocked]";
+/// The start of the name of an artificial region for the time that its parent has waited for one kernel. The kernel's name
+/// and a closing bracket follow.
+pub const WAITING_FOR: &str = "[waiting for ";
 /// The library of the functions that a JIT compiler has generated.
 pub const GENERATED_CODE: &str = "[generated code]";
 
@@ -75,6 +78,10 @@ pub mod attribute {
     pub const INCOMPLETE: &str = "popmeter.incomplete";
     /// Present if the program may have had OpenMP threads that are not in the profile.
     pub const UNMEASURED_THREADS: &str = "popmeter.unmeasured_threads";
+    /// Present if the program has had work on a GPU that is not in the profile.
+    pub const UNMEASURED_GPU: &str = "popmeter.unmeasured_gpu";
+    /// If the busy time of a device that ranks share is an estimate: its largest standard deviation, in seconds.
+    pub const SHARED_DEVICE_ERROR: &str = "popmeter.shared_device_error";
     /// Present if the metric `OmpLongestComputation` is incomplete, because teams were nested or a parallel region had
     /// not ended.
     pub const LONGEST_UNKNOWN: &str = "popmeter.longest_unknown";
@@ -121,7 +128,7 @@ pub mod attribute {
 }
 
 /// The keys of the attributes that say how the run was set up. Each holds a text for people, and is absent if that is
-/// not known. All but the binding are those of rank 0.
+/// not known. All but the binding and the GPUs are those of rank 0.
 pub mod setup {
     /// The start of all these keys.
     pub const PREFIX: &str = "popmeter.setup.";
@@ -135,6 +142,8 @@ pub mod setup {
     pub const OPENMP: &str = "popmeter.setup.openmp";
     /// The model of the processor.
     pub const PROCESSOR: &str = "popmeter.setup.processor";
+    /// The models of the GPUs of all ranks, with commas between them.
+    pub const GPU: &str = "popmeter.setup.gpu";
     /// The number of logical CPUs of the node.
     pub const CPUS: &str = "popmeter.setup.cpus";
     /// The width in bits of the processor's widest floating-point vectors.

@@ -51,6 +51,7 @@ pub use input::libraries::{general_library, library_internals};
 pub use input::line_table::{LineTable, LineTableBuilder, SampledPosition};
 pub use input::locations::location_kind;
 pub use input::profile::Profile;
+pub use models::devices::{DeviceModel, offload_efficiency};
 pub use models::efficiencies::{Efficiencies, MeaninglessFactors, NodeBalance, RankTimes};
 pub use models::hybrid::{AdditiveModel, CubeModel, MultiplicativeModel};
 pub use models::ideal_runtime::{IdealMethod, IdealRuntime};
@@ -63,8 +64,9 @@ pub use report::advice::{Advice, BadSide, CallPathLoss, Finding, Overview, Thres
 pub use report::budget::{BudgetEntry, BudgetItem};
 pub use report::issue_patterns::{Aspect, IssuePattern};
 pub use report::trees::{EfficiencyLine, EfficiencyTrees, Model};
-pub use report::{Executable, Gpu, HelperThreads, MeasurementCost, MpiCallPath, Phase, RegionLoss, Report};
+pub use report::{Executable, HelperThreads, MeasurementCost, MpiCallPath, Phase, RegionLoss, Report};
 pub use sections::counters::CounterSummary;
+pub use sections::devices::{DeviceCallPath, Gpu};
 pub use sections::hot_functions::HotFunction;
 pub use sections::hot_spots::HotSpot;
 pub use sections::instruction_mix::InstructionMix;

@@ -5,7 +5,7 @@
 //!
 //! | Step | Module |
 //! |---|---|
-//! | 1. Agree on the length of the run, the width of the time slices and the counted events | `parameters` |
+//! | 1. Agree on the length of the run, the width of the time slices, the counted events and the GPUs | `parameters`, `shared_devices` |
 //! | 2. Give each code address its function name, once in the job | `paths` |
 //! | 3. Attribute times and counts to named call paths and metrics, on each rank alone | `attribution` |
 //! | 4. Unify the ranks' call trees and other definitions | `definitions` |
@@ -17,7 +17,7 @@
 //!
 //! Two terms are used throughout. The *window* is the measured part of a run: with MPI, from the end of `MPI_Init` to
 //! the last rank's entry into `MPI_Finalize`. A `thread` is the index of a location in its rank: the master thread is
-//! 0, its OpenMP workers follow, and then any helper threads.
+//! 0, its OpenMP workers follow, then any helper threads, and last its devices.
 #![forbid(unsafe_code)]
 
 mod atomic_write;
@@ -32,6 +32,7 @@ mod paths;
 pub mod pieces;
 mod reduction;
 mod replay;
+mod shared_devices;
 mod stream;
 
 pub use command_line::shell_command;

@@ -11,17 +11,24 @@ pub struct JobParameters {
     /// The width of the time slices into which the window is cut.
     pub slice_nanos: u64,
     pub events: JobEvents,
+    /// Whether any rank has had work on a GPU.
+    pub has_devices: bool,
 }
 
 impl JobParameters {
     /// Gives every rank the same parameters. `recording` is `None` on a rank without a measurement.
     pub async fn agree(tree: &BinomialTree<'_, impl Transport>, recording: Option<&Recording>) -> Outcome<Self> {
         let own = recording.and_then(|own| Some([own.threads.first()?.nanos(), own.slice_nanos])).unwrap_or_default();
-        let largest = tree.allreduce(own, |all, other| *all = [all[0].max(other[0]), all[1].max(other[1])]).await;
+        let has_devices = recording.is_some_and(|own| !own.gpu.devices.is_empty());
+        let merge = |(all, any): &mut ([u64; 2], bool), (other, has_devices): ([u64; 2], bool)| {
+            *all = [all[0].max(other[0]), all[1].max(other[1])];
+            *any |= has_devices;
+        };
+        let largest = tree.allreduce((own, has_devices), merge).await;
         // A failure of the first exchange is returned only after the second, in which all ranks must take part.
         let events = JobEvents::agree(tree, recording).await?;
-        let [window_nanos, widest_slice] = largest?;
-        Ok(Self { window_nanos, slice_nanos: slice_width(widest_slice, window_nanos), events })
+        let ([window_nanos, widest_slice], has_devices) = largest?;
+        Ok(Self { window_nanos, slice_nanos: slice_width(widest_slice, window_nanos), events, has_devices })
     }
 }
 

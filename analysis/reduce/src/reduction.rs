@@ -25,6 +25,7 @@ use crate::parameters::JobParameters;
 use crate::paths::frame_filter::ProgramCode;
 use crate::paths::naming::{FunctionNames, name_functions};
 use crate::replay::overview::ReplayOverview;
+use crate::shared_devices::{self, JobDevice};
 use crate::stream::cell::ProfileCell;
 use crate::{replay, stream};
 
@@ -46,6 +47,12 @@ pub async fn reduce<O: ProgressObserver>(
     let recording = process.measurement.as_ref().ok().map(|measurement| &measurement.recording);
     let parameters = JobParameters::agree(&reduction.tree, recording).await;
     let started = Instant::now();
+    let devices = match parameters.as_ref().is_ok_and(|parameters| parameters.has_devices) {
+        true => {
+            shared_devices::agree(&reduction.tree, &process.host, recording.map_or(&[], |own| &own.gpu.devices)).await
+        }
+        false => Ok(Vec::new()),
+    };
     let node = reduction.attempt_alone(|| process.measurement.as_ref().ok()?.read_node?()).ok().flatten();
 
     // Step 2.
@@ -53,7 +60,7 @@ pub async fn reduce<O: ProgressObserver>(
     let names = name_functions(&reduction.tree, code.as_ref().ok(), namer).await;
 
     // Step 3.
-    let mut local = reduction.attribute(parameters, code, names).map(|local| LocalResults { node, ..local });
+    let mut local = reduction.attribute(parameters, devices, code, names).map(|local| LocalResults { node, ..local });
 
     // Steps 4 and 5. The profile is written before the replay, since the job's time limit may strike during that.
     let unified = reduction.unify(&local).await;
@@ -116,11 +123,12 @@ impl<'a, T: Transport> Reduction<'a, T> {
     fn attribute(
         &self,
         parameters: Outcome<JobParameters>,
+        devices: Outcome<Vec<JobDevice>>,
         code: Result<ProgramCode<'a>, String>,
         names: Outcome<FunctionNames>,
     ) -> Outcome<LocalResults<'a>> {
-        let (rank, parameters, names) = (self.tree.rank(), parameters?, names?);
-        let attribute = |code| Attribution::new(&code, &names, [rank, self.tree.size()], &parameters);
+        let (rank, parameters, devices, names) = (self.tree.rank(), parameters?, devices?, names?);
+        let attribute = |code| Attribution::new(&code, &names, [rank, self.tree.size()], &parameters, &devices);
         let attribution = code.and_then(|code| self.attempt_alone(|| attribute(code)));
         let table_cells = match &attribution {
             // A rank whose time slices cannot be computed still has its other values in the profile.

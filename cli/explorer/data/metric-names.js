@@ -13,6 +13,11 @@ export const METRIC = {
   idleThreads: "omp_idle_threads",
   coreWait: "popmeter_core_wait",
   delay: "delay",
+  gpuKernels: "popmeter_gpu_computation",
+  gpuTransfers: "popmeter_gpu_transfers",
+  gpuIdle: "idle_gpus",
+  cudaLaunches: "cuda_kernel_launches",
+  openClLaunches: "opencl_kernel_launches",
 };
 
 /** The key of the time class that is useful computation. */

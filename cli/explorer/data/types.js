@@ -136,7 +136,8 @@
  * @property {number} locations
  * @property {number} runtime
  * @property {{command: string | null, start: string | null}} setup
- * @property {Record<string, Line[]>} tree For each model, its efficiencies in pre-order.
+ * @property {Record<string, Line[]>} tree For each model, and for the devices under `gpu`, the efficiencies in pre-order.
+ * @property {{devices: number | null, kernels: Place[], transfers: Place[]} | null} gpu
  * @property {{name: string, title: string, time: number, lost: boolean, error: number | null}[]} budget
  * @property {MpiFunction[]} mpi_functions
  * @property {{sampled: boolean, error: number} | null} replay

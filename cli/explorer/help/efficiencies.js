@@ -62,6 +62,14 @@ const MEANINGS = {
   instruction_scaling: "Falls when the same work takes more instructions.",
   ipc_scaling: "Instructions per cycle against the reference's.",
   frequency_scaling: "The clock rate against the reference's.",
+  gpu_global: "The reference's time in kernels against all time of this size's devices.",
+  gpu_parallel: "The share of the devices' time that is in kernels.",
+  gpu_load_balance: "The mean device's time in kernels against the busiest one's.",
+  gpu_pop_orchestration: "The busiest device's time in kernels against the runtime. POP calls this Orchestration.",
+  gpu_communication: "Falls when devices move data while they run no kernel.",
+  gpu_orchestration: "Falls when even the busiest device has no work.",
+  gpu_computation_scaling: "The reference's time in kernels against this size's, for the same work.",
+  gpu_offload: "Falls with the time that the host spends in calls of a GPU runtime.",
 };
 
 /**

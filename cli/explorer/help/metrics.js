@@ -28,7 +28,19 @@ const HELP = [
     hint: "Write less often and in larger blocks. If few ranks do it while the rest wait, use collective I/O.",
   },
   {
-    names: ["*gpu_computation"],
+    names: ["idle_gpus", "popmeter_gpu_time"],
+    hint: "Follow Idle down the call tree: it shows what the host does while a device has no work.",
+  },
+  {
+    names: ["*gpu_transfers", "cuda_comm", "opencl_comm"],
+    hint: "Keep data on the device, or copy on a second stream while kernels run.",
+  },
+  {
+    names: ["cuda_sync", "opencl_sync"],
+    hint: "Waiting is no loss while the device works. The callees of each call name the kernels that it has waited for.",
+  },
+  {
+    names: ["*gpu_computation", "*_kernel_executions"],
     hint: "Compare it with the runtime. If it is far less, the devices wait for the host or for transfers.",
   },
   {

@@ -5,7 +5,7 @@ import { html } from "../base/dom.js";
 import { capitalised, efficiency } from "../base/format.js";
 import { THRESHOLDS, gradeOf } from "../help/efficiencies.js";
 
-const ESTIMATE = "Estimated from windows of the run. This is one standard deviation.";
+const ESTIMATE = "Estimated from parts of the run. This is one standard deviation.";
 
 /** @param {Line[]} lines */
 export function efficiencyTree(lines) {

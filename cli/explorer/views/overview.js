@@ -4,7 +4,7 @@
 /** @import { Place, Report } from "../data/types.js" */
 /** @import { Context } from "./links.js" */
 import { card, html, note, warnings } from "../base/dom.js";
-import { sumsOver } from "../base/format.js";
+import { count, sumsOver } from "../base/format.js";
 import { rankBars } from "../charts/ranks.js";
 import { timeline } from "../charts/timeline.js";
 import { METRIC } from "../data/metric-names.js";
@@ -56,6 +56,8 @@ function callPaths(context, report) {
    * @type {[string, string, (Place & {withCallees?: boolean})[]][]}
    */
   const lists = [
+    ["Longest kernels", METRIC.gpuKernels, report.gpu?.kernels ?? []],
+    ["Longest transfers on GPUs", METRIC.gpuTransfers, report.gpu?.transfers ?? []],
     [
       "Most computation",
       METRIC.computation,
@@ -80,7 +82,8 @@ function callPaths(context, report) {
       metrics: [metric],
       withCallees: metric === METRIC.openmp,
     });
-    return list && card(title, note(sumsOver(report)), list);
+    const isOfDevices = metric === METRIC.gpuKernels || metric === METRIC.gpuTransfers;
+    return list && card(title, note(isOfDevices ? "Times are sums over devices and streams." : sumsOver(report)), list);
   });
   return html("div", { class: "lists" }, cards);
 }
@@ -92,18 +95,26 @@ export function overview(context) {
     return [card("No efficiencies", note(`This profile has none: ${run.description.whyNoReport}.`))];
   const { report, ranks } = run.description.measured;
   const tree = efficiencyTree(report.tree[model]);
-  const efficiencies = card("Efficiencies", note(MODEL_MEANINGS[model]), tree, gradeLegend());
+  const devices =
+    report.gpu &&
+    card(
+      report.gpu.devices ? `Efficiencies of ${count(report.gpu.devices, "GPU")}` : "Efficiencies of the GPUs",
+      note("Each efficiency is the product of its parts. Work that overlaps on a device counts once."),
+      efficiencyTree(report.tree.gpu),
+    );
+  const title = devices ? "Efficiencies of the host" : "Efficiencies";
+  const efficiencies = card(title, note(MODEL_MEANINGS[model]), tree, gradeLegend());
   const bars = card("Time per rank", rankBars(ranks, index.timeClasses));
   // The bars go in whichever column is likely to be shorter. A finding is about as tall as 5 rows of the tree, and a
   // row of the budget is about half of one.
-  const isTreeLong = 5 * report.findings.length < tree.rows.length + report.budget.length / 2 + 3;
+  const isTreeLong = 5 * report.findings.length < tree.rows.length + report.tree.gpu.length + report.budget.length / 2 + 3;
   return [
     focusLine(context),
     warnings(report.warnings),
     html(
       "div",
       { class: "columns" },
-      html("div", {}, efficiencies, budget(report), !isTreeLong && bars),
+      html("div", {}, devices, efficiencies, budget(report), !isTreeLong && bars),
       html("div", {}, findings(context, report), isTreeLong && bars),
     ),
     overTime(context, report),

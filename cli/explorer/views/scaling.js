@@ -123,6 +123,7 @@ export function scaling(context, table) {
         "Plots",
         plot("Speed-up", ["speedup", "ideal_speedup"]),
         plot("Global Efficiency and its factors", ["global", "parallel", "computation_scaling"]),
+        plot("The same for the devices", ["gpu_global", "gpu_parallel", "gpu_computation_scaling"]),
       ),
     ),
     verdict(table),

@@ -108,6 +108,7 @@ fn flags(
         (attribute::CUT_PART_OF_REGION, any(timed, attribute::CUT_PART_OF_REGION) || has_part),
         (attribute::INCOMPLETE, any(timed, attribute::INCOMPLETE) || lacks_locations(anchors, plan)),
         (attribute::PARTIAL, is_partial),
+        (attribute::UNMEASURED_GPU, any(timed, attribute::UNMEASURED_GPU)),
         (attribute::EXACT_CUT, is_partial && timed.iter().enumerate().all(is_exact)),
         (attribute::UNMEASURED_THREADS, any(timed, attribute::UNMEASURED_THREADS)),
         (attribute::LONGEST_UNKNOWN, any(timed, attribute::LONGEST_UNKNOWN) || is_inside || has_part),
@@ -123,6 +124,7 @@ fn numbers(timed: &[&Anchor], plan: &AlgebraPlan, members: &ExtraMembers) -> Vec
     if is_whole_run(plan) {
         keys.extend([attribute::SAMPLING_SECONDS, attribute::COUNTER_SECONDS]);
     }
+    keys.push(attribute::SHARED_DEVICE_ERROR);
     if members.contains_key(SLICES_MEMBER) {
         keys.push(attribute::SLICE_NANOS);
     }

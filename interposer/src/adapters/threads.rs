@@ -20,7 +20,7 @@ use crate::lifecycle::setup::sample_period;
 use crate::lifecycle::{snapshots, standalone};
 
 /// The beginnings of the file names of libraries whose threads only serve communication or a device.
-const RUNTIME_LIBRARIES: [&str; 22] = [
+const RUNTIME_LIBRARIES: [&str; 25] = [
     "libmpi",
     "libopen-pal",
     "libopen-rte",
@@ -42,6 +42,9 @@ const RUNTIME_LIBRARIES: [&str; 22] = [
     "libhsa",
     "libamdhip",
     "libze_",
+    "libpocl",
+    "libamdocl",
+    "libintelocl",
     "libigdrcl",
 ];
 

@@ -45,6 +45,10 @@ pub trait Adapter: Sync {
     /// program's call without any guard, so it must not panic, take a lock or change `errno`.
     fn after_dlclose(&self) {}
 
+    /// A call such as `MPI_Finalize` is about to close the window, on the calling thread. This is the last chance to fetch
+    /// results from a runtime.
+    fn before_closing(&self) {}
+
     /// Adds the adapter's own state to the results of a snapshot or of the whole run. It may be called on any thread.
     fn add_results(&self, _settings: &Settings, _results: &mut ProcessMeasurement) {}
 

@@ -229,6 +229,9 @@ impl ActiveMeasurement {
     /// Enters `call`, which closes the window, and returns the results up to that moment. It also returns the visit, if
     /// the call could be entered.
     pub fn close_window(&self, call: InterceptedCall) -> (ProcessInput, Option<Visit>) {
+        for adapter in all_adapters() {
+            adapter.before_closing();
+        }
         let closed = with_thread(|thread| {
             // An error handler may end the run from inside another call.
             thread.abandon_open_call();

@@ -65,7 +65,7 @@ extern "C" fn on_load() {
 
 /// Whether an export does its whole work by itself, and so needs no other definition to forward to.
 fn stands_alone(name: &CStr) -> bool {
-    name.to_bytes().starts_with(b"popmeter_") || name == c"ompt_start_tool"
+    name.to_bytes().starts_with(b"popmeter_") || [c"ompt_start_tool", c"InitializeInjection"].contains(&name)
 }
 
 extern "C" fn on_unload() {

@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 
 use popmeter_metrics::{Count, TimeClass};
 use popmeter_primitives::{FastMap, OutOfMemory, try_leak, try_on_own_stack};
+use popmeter_recording::HostState;
 use popmeter_recording::NodeId;
 
 use crate::accounting::counters::{CounterReader, CounterTotals, EventRates};
@@ -52,6 +53,8 @@ pub(crate) struct ThreadProfile {
     context: &'static dyn RecorderContext,
     /// `None` if no hardware counters are read on this thread.
     pub counter_reader: Option<Box<CounterReader>>,
+    /// Is told of each new interval. The fast paths do not call it, so they must not be used while it is set.
+    pub observer: Option<fn(HostState)>,
 }
 
 /// The time in a call that has just ended, from the tick `enter` to the tick `leave`. If tasks ran inside the call,
@@ -99,6 +102,7 @@ impl ThreadProfile {
             slices_tail: ListTail(&totals.slices),
             context,
             counter_reader: None,
+            observer: None,
         })
     }
 
@@ -190,6 +194,9 @@ impl ThreadProfile {
         inside: bool,
     ) {
         self.publish(now, path, inside);
+        if self.observer.is_some() {
+            self.tell_observer();
+        }
         if let Some(counter_reader) = &mut self.counter_reader {
             if let Some(path_counters) = after.path_counters.as_ref().filter(|_| !was_inside) {
                 counter_reader.end(path_counters, ticks, now);
@@ -197,6 +204,14 @@ impl ThreadProfile {
                 counter_reader.end_call(ticks);
             }
             counter_reader.begin(path.path_counters.as_ref().filter(|_| !inside));
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn tell_observer(&self) {
+        if let Some(observer) = self.observer.filter(|_| !self.is_paused()) {
+            observer(HostState { node: self.last.node, is_inside: self.inside });
         }
     }
 

@@ -3,6 +3,7 @@
 //! A paradigm's events are functions that take the thread's core. If it needs state of its own on each thread, that is
 //! a type in its module, which implements `ParadigmState` and is a field of [`Thread`]. No paradigm uses another.
 
+pub mod gpu;
 pub mod io;
 pub mod mpi;
 pub mod openmp;

@@ -11,7 +11,7 @@ use popmeter_counters::{Clock, CounterPlan, Stamp, monotonic_nanos, process_cpu_
 use popmeter_eventlog::{Budget, RecordedLog};
 use popmeter_metrics::TimeClass;
 use popmeter_primitives::{Mutex, OutOfMemory, describe_panic, keeping_errno, try_leak, try_on_own_stack};
-use popmeter_recording::NodeId;
+use popmeter_recording::{HostState, NodeId};
 
 use crate::accounting::counters::OwnCounts;
 use crate::accounting::thread_profile::RecorderContext;
@@ -93,8 +93,11 @@ pub struct Recorder {
     pub(crate) init_caller: OnceLock<LocationId>,
     /// The location of the first thread to fork a team.
     pub(crate) first_to_fork: OnceLock<LocationId>,
-    /// The location of the first thread to begin a user region or an instrumented function before any measured call.
+    /// The location of the first thread to begin a user region or an instrumented function before any measured call, or to
+    /// call a GPU runtime.
     pub(crate) first_to_mark: OnceLock<LocationId>,
+    /// Is told whenever the master enters or leaves a call. It is set only in a program that uses a GPU.
+    pub(crate) master_observer: OnceLock<fn(HostState)>,
     /// When the window opened, and the nanoseconds of CPU time that the process had used by then.
     start: OnceLock<(Stamp, u64)>,
     /// The first fault, which has stopped the recorder, and the tick at which it has come.
@@ -137,6 +140,7 @@ impl Recorder {
             init_caller: OnceLock::new(),
             first_to_fork: OnceLock::new(),
             first_to_mark: OnceLock::new(),
+            master_observer: OnceLock::new(),
             start: OnceLock::new(),
             fault: Mutex::default(),
         }));
@@ -241,7 +245,7 @@ impl Recorder {
     }
 
     /// The location of the master thread: the one that made the init call, or else the first to fork a team, or else
-    /// the first to mark a region.
+    /// the first to mark a region or to call a GPU runtime.
     pub(crate) fn master(&self) -> Option<LocationId> {
         self.init_caller.get().or(self.first_to_fork.get()).or(self.first_to_mark.get()).copied()
     }

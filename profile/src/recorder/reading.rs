@@ -99,6 +99,7 @@ impl Recorder {
             has_polling_loops: true,
             has_message_sizes: true,
             lead_nanos: 0,
+            gpu: Default::default(),
         }
     }
 

@@ -199,7 +199,7 @@ impl PathLocator {
         let leaf = code.map_or(Frame::Call(site.operation()), |code| Frame::Construct(site.operation(), code));
         let limit = if base.node == ROOT {
             WalkLimit::None
-        } else if site.is_callback() {
+        } else if site.is_callback() && site.code != 0 {
             WalkLimit::RuntimeAfter(site.code)
         } else {
             WalkLimit::Runtime

@@ -28,7 +28,8 @@ impl EventSite {
         Self { operation, origin, code: 0, is_callback: false }
     }
 
-    /// A runtime's report of a call that the program has made with the return address `caller`.
+    /// A runtime's report of a call that the program has made with the return address `caller`, which is 0 if that is not
+    /// known.
     #[inline(always)]
     pub fn callback(operation: &'static Operation, origin: Origin, caller: usize) -> Self {
         Self { operation, origin, code: caller, is_callback: true }

@@ -23,8 +23,8 @@ use crate::thread::site::EventSite;
 pub struct ThreadCore {
     pub(crate) recorder: &'static Recorder,
     pub(crate) clock: Clock,
-    /// Whether the fast path may be used. It needs the processor's cycle counter as the clock, and call paths that are
-    /// not being checked.
+    /// Whether the fast path may be used. It needs the processor's cycle counter as the clock, call paths that are not
+    /// being checked, and a thread that no observer follows.
     has_fast_path: bool,
     /// [`LONG_NANOS`] in ticks.
     pub(crate) long_ticks: u64,
@@ -264,11 +264,24 @@ impl ThreadCore {
             self.leave_dead_functions(site.origin, now)?;
         }
         let path = self.locator.locate(site, self.base, &self.regions, &mut self.profile)?;
+        self.start_observer_if_master();
         self.profile.enter(now, path)?;
         if !self.has_made_calls {
             self.note_first_call()?;
         }
         Ok(Some(self.note_open_call(site, path)))
+    }
+
+    /// Has the recorder's observer follow this thread, if there is one and this is the master.
+    pub(crate) fn start_observer_if_master(&mut self) {
+        if let Some(&observer) = self.recorder.master_observer.get()
+            && self.profile.observer.is_none()
+            && self.recorder.master() == Some(self.location)
+        {
+            self.has_fast_path = false;
+            self.profile.observer = Some(observer);
+            self.profile.tell_observer();
+        }
     }
 
     /// Whether the thread's time already belongs to an outer call, or to a closing barrier that its team's master

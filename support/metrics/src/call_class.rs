@@ -58,6 +58,22 @@ declare_enum! {
         Taskwait,
         /// All that a thread outside OpenMP does. It hangs under the call path that has started the thread.
         Thread,
+        /// A call that launches a kernel or a graph.
+        CudaLaunch,
+        /// A call that copies or fills device memory, or has that done later.
+        CudaCopy,
+        /// A call that waits for the device, or asks whether it has finished.
+        CudaSync,
+        /// A call that allocates, frees or registers memory.
+        CudaMemory,
+        /// Any other call, such as one that creates a stream or loads a module.
+        CudaSetup,
+        /// This and the next four are the same for OpenCL.
+        OpenClLaunch,
+        OpenClCopy,
+        OpenClSync,
+        OpenClMemory,
+        OpenClSetup,
     }
 }
 
@@ -71,7 +87,7 @@ struct CallClassRow {
 impl CallClass {
     #[inline]
     const fn row(self) -> CallClassRow {
-        use Paradigm::{Function, Io, Measurement, Mpi, OpenMp, User};
+        use Paradigm::{Cuda, Function, Io, Measurement, Mpi, OpenCl, OpenMp, User};
         let (paradigm, metric, role) = match self {
             Self::InitExit => (Mpi, Metric::MpiInitExit, "function"),
             Self::CommManagement => (Mpi, Metric::MpiCommunicatorManagement, "function"),
@@ -107,6 +123,16 @@ impl CallClass {
             Self::Ordered => (OpenMp, Metric::OmpOrdered, "ordered"),
             Self::Taskwait => (OpenMp, Metric::OmpTaskwait, "taskwait"),
             Self::Thread => (Measurement, Metric::Computation, "artificial"),
+            Self::CudaLaunch => (Cuda, Metric::CudaLaunches, "wrapper"),
+            Self::CudaCopy => (Cuda, Metric::CudaCopies, "wrapper"),
+            Self::CudaSync => (Cuda, Metric::CudaSynchronization, "wrapper"),
+            Self::CudaMemory => (Cuda, Metric::CudaMemory, "wrapper"),
+            Self::CudaSetup => (Cuda, Metric::CudaSetup, "wrapper"),
+            Self::OpenClLaunch => (OpenCl, Metric::OpenClLaunches, "wrapper"),
+            Self::OpenClCopy => (OpenCl, Metric::OpenClCopies, "wrapper"),
+            Self::OpenClSync => (OpenCl, Metric::OpenClSynchronization, "wrapper"),
+            Self::OpenClMemory => (OpenCl, Metric::OpenClMemory, "wrapper"),
+            Self::OpenClSetup => (OpenCl, Metric::OpenClSetup, "wrapper"),
         };
         CallClassRow { paradigm, metric, role }
     }
@@ -144,6 +170,16 @@ impl CallClass {
         }
     }
 
+    /// Whether such a call gives a device work to do.
+    pub const fn submits_device_work(self) -> bool {
+        matches!(self, Self::CudaLaunch | Self::CudaCopy | Self::OpenClLaunch | Self::OpenClCopy)
+    }
+
+    /// Whether such a call may wait for kernels to end.
+    pub const fn may_wait_for_device(self) -> bool {
+        matches!(self, Self::CudaSync | Self::CudaCopy | Self::CudaMemory | Self::OpenClSync | Self::OpenClCopy)
+    }
+
     /// Whether it is a region that the program itself begins and ends.
     #[inline]
     pub const fn is_marked(self) -> bool {
@@ -164,11 +200,12 @@ const _: () = {
     let mut index = 0;
     while index < CallClass::COUNT {
         let class = CallClass::ALL[index];
-        let &[total] = class.time_class().metrics() else { panic!("a call's time class must have one metric") };
-        assert!(
-            class.is_container() || class.metric().is_within(total),
-            "a call's metric must lie within the metric of its paradigm's time class"
-        );
+        let (mut totals, mut is_within) = (class.time_class().metrics(), class.is_container());
+        while let [total, others @ ..] = totals {
+            is_within |= class.metric().is_within(*total);
+            totals = others;
+        }
+        assert!(is_within, "a call's metric must lie within a metric of its paradigm's time class");
         has_calls[class.time_class() as usize] = true;
         index += 1;
     }

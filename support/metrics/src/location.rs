@@ -1,4 +1,4 @@
-//! The kinds of location. A location is Cube's word for one column of a profile: a thread, or a stream of a device.
+//! The kinds of location. A location is Cube's word for one column of a profile: a thread, or a device.
 
 declare_enum! {
     /// A process lists its locations in this order.
@@ -16,7 +16,7 @@ declare_enum! {
         Pool,
         /// Any other thread that has made a measured call or has computed, or a member of such a thread's teams.
         Helper,
-        /// A stream of an accelerator. Only the profiles of other tools have these.
+        /// One process's work on one accelerator. Other tools have such a location for each stream.
         Device,
     }
 }
@@ -31,13 +31,14 @@ impl LocationKind {
     }
 
     /// The name in a profile of the location that has this number, from 1, among those of its kind in a process.
+    /// Devices are numbered within their host instead, so a device that ranks share has one name.
     pub fn location_name(self, number: u32) -> String {
         match self {
             Self::Master => "Master thread".to_owned(),
             Self::Worker => format!("OMP thread {number}"),
             Self::Pool => format!("{POOL_NAME} {number}"),
             Self::Helper => format!("{HELPER_NAME} {number}"),
-            Self::Device => format!("Device stream {number}"),
+            Self::Device => format!("GPU {}", number - 1),
         }
     }
 

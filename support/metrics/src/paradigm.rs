@@ -12,6 +12,8 @@ declare_enum! {
         User,
         /// Regions that popmeter adds and that are no part of the program, such as `[start-up]`.
         Measurement,
+        Cuda,
+        OpenCl,
     }
 }
 
@@ -30,6 +32,8 @@ impl Paradigm {
             Self::Function => ("sampling", ""),
             Self::User => ("user", ""),
             Self::Measurement => ("measurement", ""),
+            Self::Cuda => ("cuda", "CUDA"),
+            Self::OpenCl => ("opencl", "OpenCL"),
         };
         ParadigmRow { name, module }
     }
@@ -39,7 +43,7 @@ impl Paradigm {
         self.row().name
     }
 
-    /// `None` for a paradigm that only other tools measure, such as `cuda`.
+    /// `None` for a paradigm that only other tools measure, such as `shmem`.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|paradigm| paradigm.name() == name)
     }

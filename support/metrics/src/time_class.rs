@@ -19,6 +19,8 @@ declare_enum! {
         Idle,
         /// POSIX and stdio calls on files. MPI-IO is MPI time.
         Io,
+        /// The host is in a call of a GPU runtime, such as a launch or a wait for the device.
+        Gpu,
         /// Calls of runtimes that only other tools measure, such as SHMEM.
         OtherRuntimes,
         /// The tool's own bulk work, such as spilling the event log.
@@ -79,7 +81,9 @@ impl TimeClass {
                 ["idle", "Idle", "Idle threads"], ["#c2c8d4", "#555e73"], Some(('.', "idle"))),
             Self::Io => reported("io", &[Io],
                 ["I/O", "File I/O", "File I/O"], ["#009e73"; 2], Some(('F', "files"))),
-            Self::OtherRuntimes => reported("other_runtimes", &[Pthread, Shmem, Cuda, Hip, OpenCl, OpenAcc],
+            Self::Gpu => reported("gpu", &[Cuda, Hip, OpenCl, OpenAcc],
+                ["GPU calls"; 3], ["#7a5cc7", "#a58cf0"], Some(('G', "GPU"))),
+            Self::OtherRuntimes => reported("other_runtimes", &[Pthread, Shmem],
                 ["other runtimes", "Other runtimes", "Other runtimes"], ["#d55e00"; 2], None),
             Self::Overhead => reported("overhead", &[Overhead],
                 ["popmeter", "Overhead", "Measuring"], ["#4b5365", "#c2c8d4"], None),
@@ -124,6 +128,7 @@ impl Paradigm {
             Self::Mpi => TimeClass::Mpi,
             Self::OpenMp => TimeClass::OpenMp,
             Self::Io => TimeClass::Io,
+            Self::Cuda | Self::OpenCl => TimeClass::Gpu,
             Self::Function | Self::User | Self::Measurement => TimeClass::Useful,
         }
     }

@@ -6,7 +6,8 @@ use popmeter_metrics::{CallClass, Count, Counts, LocationKind, TimeClass};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Counter, EventRate, Frame, IntervalCounts, KnownFunction, Module, Node, NodeId, ROOT, SliceTime, Usage,
+    Address, Counter, EventRate, Frame, GpuRecording, IntervalCounts, KnownFunction, Module, Node, NodeId, ROOT,
+    SliceTime, Usage,
 };
 
 /// All that one process has measured. The measured window is the part of the run that it covers.
@@ -53,6 +54,7 @@ pub struct Recording {
     pub has_message_sizes: bool,
     /// The nanoseconds of the master's computation that came before the recorder started, and so have no samples.
     pub lead_nanos: u64,
+    pub gpu: GpuRecording,
 }
 
 /// What was measured on one location: a thread, or a thread number in OpenMP teams.
@@ -209,6 +211,7 @@ impl Recording {
         };
         self.nodes.iter().zip(0..).all(is_in_order)
             && self.threads.iter().all(is_thread_consistent)
+            && self.gpu.is_consistent(self.nodes.len())
             && self.counters.len() <= crate::MAX_EVENTS
     }
 

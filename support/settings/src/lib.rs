@@ -87,6 +87,12 @@ settings! {
          raw codes, and PAPI's presets and native names. With off, the node's energy and memory traffic are not read either.");
     io: bool = ("POPMETER_IO", SWITCH, "on",
         "Measure POSIX and stdio calls on files. If off, their time counts as useful.");
+    gpu: Option<bool> = ("POPMETER_GPU", SWITCH_OR_AUTO, "auto",
+        "Measure CUDA and OpenCL. auto prepares for CUDA only on a node that has NVIDIA's driver. If off, waiting for a \
+         GPU counts as useful.");
+    cupti: Option<PathBuf> = ("POPMETER_CUPTI", FILE, "",
+        "NVIDIA's libcupti.so, through which CUDA is measured. If unset, it is looked for beside the program's CUDA \
+         runtime, on the loader's path, and in the CUDA toolkit.");
     filter: Option<PathBuf> = ("POPMETER_FILTER", FILE, "",
         "A file in Score-P's filter syntax that says which instrumented functions and marked regions to leave out.");
     mute: bool = ("POPMETER_MUTE", SWITCH, "on",

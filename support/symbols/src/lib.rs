@@ -21,6 +21,7 @@ mod python;
 mod sections;
 mod tables;
 
+pub use demangle::{Demangled, demangle};
 pub use files::separate_debug_file;
 pub use function::{DecodedPlace, NamedFunction, SourceLine, line_in_program};
 pub use generated::GeneratedNames;

@@ -8,6 +8,7 @@ mod analysis;
 mod call_paths;
 mod command;
 mod computation;
+mod gpu;
 mod languages;
 mod loading;
 mod mpi;

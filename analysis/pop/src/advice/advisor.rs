@@ -14,6 +14,7 @@ use crate::report::Report;
 use crate::report::advice::{Advice, Finding, ThresholdCheck};
 use crate::report::budget::BudgetItem;
 use crate::report::issue_patterns::IssuePattern;
+use crate::sections::devices::DeviceFold;
 use crate::sections::hidden_losses::HiddenLossFold;
 use crate::sections::machine::{CoreContention, MachineFold};
 use crate::sections::path_sums::PathSums;
@@ -41,6 +42,7 @@ pub(crate) struct Advisor<'a> {
     pub code: &'a CodeOwners,
     pub hidden: &'a HiddenLossFold,
     pub machine: &'a MachineFold,
+    pub devices: &'a DeviceFold,
     pub lines: Option<CoveredLines<'a>>,
     pub peaks: Peaks,
     /// The thread that has waited too long for a core, if there is one.

@@ -22,6 +22,8 @@ pub(super) struct RankLosses {
     waiting_for_io: f64,
     /// In communication, waiting for their master's, or outside the focus while other ranks are in it.
     between_ranks: f64,
+    /// Its calls of a GPU runtime, and its threads' waiting for those.
+    gpu_calls: f64,
     pub serial_code: f64,
     pub thread_imbalance: f64,
     /// The idle time of its pool, and its master's waiting for that.
@@ -55,6 +57,7 @@ impl Advisor<'_> {
         let of_tools = all(Quantity::Class(TimeClass::Overhead)) + all(Quantity::Class(TimeClass::OtherRuntimes));
         // What remains is time in OpenMP, idle time, and time in which only other threads are in the focus.
         let mut waiting = threads * self.time_of(team) - rank.useful - rank.io.all - communication - of_tools;
+        waiting -= all(Quantity::GPU);
 
         let in_regions = |quantities: &[Quantity], thread| -> f64 {
             quantities.iter().map(|&quantity| self.sums.in_regions(quantity, thread)).sum()
@@ -72,8 +75,11 @@ impl Advisor<'_> {
         let mut idle = take(&mut waiting, outside_openmp);
         let idle_for_io = take(&mut idle, workers * rank.io.serial);
         let idle_for_mpi = take(&mut idle, workers * serial_communication);
+        let gpu_in_regions = |thread| in_regions(&[Quantity::GPU], thread);
+        let idle_for_gpu =
+            take(&mut idle, workers * (self.of_master(Quantity::GPU, team) - gpu_in_regions(team.master())));
         let of_pool: f64 = team.pool_threads().map(|thread| self.sums.at(Quantity::IDLE, thread)).sum();
-        let for_master = ratio((idle_for_io + idle_for_mpi) * team.pool as f64, workers).unwrap_or(0.0);
+        let for_master = ratio((idle_for_io + idle_for_mpi + idle_for_gpu) * team.pool as f64, workers).unwrap_or(0.0);
         let idle_pool = take(&mut idle, (of_pool - for_master).max(0.0) + all(Quantity::Class(TimeClass::ThreadWait)));
         let serial_code = take(&mut idle, (workers - team.pool as f64) * rank.serial);
         // In a focus on a pool's own call paths, its threads lack time without being idle.
@@ -90,6 +96,7 @@ impl Advisor<'_> {
                 + idle_for_mpi
                 + take(&mut waiting, waiting_for(&mpi_in_regions))
                 + threads * (self.report.runtime - self.time_of(team)),
+            gpu_calls: all(Quantity::GPU) + idle_for_gpu + take(&mut waiting, waiting_for(&gpu_in_regions)),
             serial_code,
             thread_imbalance,
             idle_pool,
@@ -150,6 +157,7 @@ impl Advisor<'_> {
             (BudgetItem::TaskOverhead, tasks),
             (BudgetItem::ThreadSynchronisation, synchronisation),
             (BudgetItem::IdlePool, sum(|rank| rank.idle_pool)),
+            (BudgetItem::GpuCalls, sum(|rank| rank.gpu_calls)),
             (BudgetItem::OtherRuntimes, class(TimeClass::OtherRuntimes)),
             (BudgetItem::Overhead, class(TimeClass::Overhead)),
         ]);

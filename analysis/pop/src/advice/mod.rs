@@ -6,12 +6,13 @@
 //! two figures for each *aspect*, are from the performance engineering process of the ProPE project.
 //!
 //! All of this is in methods of the [`advisor::Advisor`]. `process` runs them in order; `mpi`, `serial_phase`, `openmp`,
-//! `hidden`, `node`, `machine_code` and `io` make the findings of one kind each; and `mean_of_runs` corrects them for a profile that is a
+//! `gpu`, `hidden`, `node`, `machine_code` and `io` make the findings of one kind each; and `mean_of_runs` corrects them for a profile that is a
 //! mean. The types of the result are in `report/advice.rs`.
 
 pub(crate) mod advisor;
 mod attribution;
 mod budget;
+mod gpu;
 mod hidden;
 mod io;
 mod machine_code;

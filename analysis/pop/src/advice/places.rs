@@ -163,12 +163,24 @@ impl Advisor<'_> {
     /// Names the places of `loss` in a finding, and limits its saving to their time. If the call paths lose more than the
     /// finding does, as delays that also cause other losses do, each gets its share of the finding's loss.
     pub(super) fn locate(&self, finding: &mut Finding, loss: &LossByPath) {
+        self.locate_in(finding, loss, &self.inclusive(|cnode| self.paths.at(PathQuantity::Time, cnode)));
+    }
+
+    /// The same for a loss in kernels or transfers, whose time is that of the devices.
+    pub(super) fn locate_on_devices(&self, finding: &mut Finding, lost: impl Fn(usize) -> f64) {
+        let mean =
+            |cnode: usize| self.devices.by_cnode[cnode].kernels.mean + self.devices.by_cnode[cnode].transfers.mean;
+        let time = self.inclusive(|cnode| mean(cnode) * self.devices.busy.len() as f64);
+        self.locate_in(finding, &self.timed_loss(lost), &time);
+    }
+
+    /// `time` is all inclusive time of each cnode.
+    fn locate_in(&self, finding: &mut Finding, loss: &LossByPath, time: &[f64]) {
         if self.report.period.is_some() {
             return;
         }
         let whole = finding.loss.unwrap_or(0.0);
-        let time = self.inclusive(|cnode| self.paths.at(PathQuantity::Time, cnode));
-        let (places, is_spread) = self.places(loss, &time);
+        let (places, is_spread) = self.places(loss, time);
         let sum = |values: &[f64], place: &Place| place.iter().map(|&cnode| values[cnode]).sum::<f64>();
         let named: f64 = places.iter().map(|place| sum(&loss.lost, place)).sum();
         let scale = ratio(whole, loss.total.max(named)).unwrap_or(1.0).min(1.0);
@@ -176,9 +188,9 @@ impl Advisor<'_> {
             path: common_inner_path(self.anchor, place.iter().copied()),
             function: self.code.function_of(self.anchor, place[0]),
             merged: place.len(),
-            time: (scale * sum(&loss.lost, place)).min(sum(&time, place)),
+            time: (scale * sum(&loss.lost, place)).min(sum(time, place)),
             samples: Some(sum(&loss.samples, place) as u64).filter(|&samples| samples > 0),
-            total_time: sum(&time, place),
+            total_time: sum(time, place),
         };
         finding.call_paths = places.iter().map(describe).collect();
         let all = |of: fn(&CallPathLoss) -> f64| finding.call_paths.iter().map(of).sum::<f64>();

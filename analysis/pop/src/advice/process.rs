@@ -24,6 +24,7 @@ impl Advisor<'_> {
         if is_too_short {
             advice.add_unchecked("Everything", "a run or a focus that lasts a millisecond at least");
         } else if self.report.complete {
+            self.gpu(&mut advice);
             self.mpi(&mut advice);
             self.openmp(&mut advice);
             self.memory_and_kernel(&mut advice);
@@ -58,7 +59,9 @@ impl Advisor<'_> {
         let is_timed_loss = |entry: &&BudgetEntry| entry.lost && entry.error.is_none();
         let has_large_loss =
             advice.budget.iter().filter(is_timed_loss).any(|entry| self.is_large(self.per_thread(entry.time)));
-        advice.healthy = match self.report.standard.parallel {
+        // The host of a GPU program may well do nothing but wait, so such a run is judged by its devices.
+        let parallel = self.report.gpu.as_ref().map_or(self.report.standard.parallel, |gpu| gpu.model.parallel);
+        advice.healthy = match parallel {
             _ if !advice.findings.is_empty() => Some(false),
             _ if is_noisy || is_too_short => None,
             parallel => parallel.map(|parallel| is_clean && !has_large_loss && parallel >= GOOD_EFFICIENCY),

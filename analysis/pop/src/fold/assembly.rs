@@ -16,7 +16,7 @@ use crate::format::units::{percent, seconds};
 use crate::input::call_tree::path_names;
 use crate::models::efficiencies::{Efficiencies, FocusCoverage, MeaninglessFactors};
 use crate::models::location_sums::Quantity;
-use crate::numeric::{LISTED_CALL_PATHS, largest, ratio};
+use crate::numeric::{LISTED_CALL_PATHS, largest, ratio, total};
 use crate::rank_set::RankSet;
 use crate::report::advice::Advice;
 use crate::report::caveats::{caveats, overhead_warning};
@@ -105,6 +105,7 @@ impl Fold {
     /// The report on all that was added. `anchor` must be the one that the fold was made with, and `record` is that of
     /// the run's replay, if it had one.
     pub fn finish(mut self, anchor: &Anchor, record: Option<ReplayRecord>) -> Report {
+        let anchor = &*self.threads.anchor(anchor);
         self.paths.subtrees.finish();
         let efficiencies = self.teams.efficiencies(&self.sums, self.focus_coverage(anchor));
         let mut report = self.figures(anchor, record, &efficiencies);
@@ -181,6 +182,7 @@ impl Fold {
             code: &self.code,
             hidden: &self.hidden,
             machine: &self.machine,
+            devices: &self.devices,
             lines: self.covered_lines(anchor),
             peaks: self.analysis.peaks,
             core_contention: self.machine.core_contention(anchor),
@@ -243,11 +245,8 @@ impl Fold {
             whole: self.analysis.selection.whole,
             runtime,
             time,
-            other_runtimes: self
-                .teams
-                .has(Quantity::Class(TimeClass::OtherRuntimes))
-                .then(|| self.teams.total(self.sums.of(Quantity::Class(TimeClass::OtherRuntimes)))),
-            gpu: None,
+            other_runtimes: self.other_runtimes(anchor),
+            gpu: self.devices.finish(anchor, &self.analysis, &self.code, &self.teams, efficiencies),
             standard,
             multiplicative,
             additive,
@@ -294,6 +293,13 @@ impl Fold {
         }
     }
 
+    /// The time in the runtimes that another tool has measured besides MPI and OpenMP, those for GPUs included.
+    fn other_runtimes(&self, anchor: &Anchor) -> Option<f64> {
+        let classes = [TimeClass::OtherRuntimes, TimeClass::Gpu].map(Quantity::Class).into_iter();
+        let measured = classes.filter(|&class| self.teams.has(class) && !convention::is_own(anchor));
+        measured.map(|class| self.teams.total(self.sums.of(class))).reduce(|sum, time| sum + time)
+    }
+
     fn mpi_call_paths(&self, anchor: &Anchor) -> Vec<MpiCallPath> {
         let describe = |cnode: usize| MpiCallPath {
             path: path_names(anchor, cnode),
@@ -321,7 +327,10 @@ impl Fold {
             calls_per_second: ratio(calls, time),
             estimated_overhead: number(attribute::NANOS_PER_CALL).and_then(|nanos| {
                 let timed = [attribute::SAMPLING_SECONDS, attribute::COUNTER_SECONDS].into_iter().filter_map(number);
-                ratio((calls - waiting_polls) * nanos / 1e9 + timed.sum::<f64>(), time)
+                // Fetching the times of kernels and copies is most of what measuring a GPU costs.
+                let for_devices =
+                    self.teams.has(Quantity::GPU).then(|| total(self.sums.of(Quantity::Class(TimeClass::Overhead))));
+                ratio((calls - waiting_polls) * nanos / 1e9 + timed.chain(for_devices).sum::<f64>(), time)
             }),
             reduction_seconds: number(attribute::REDUCTION_SECONDS),
             samples: self.paths.has(PathQuantity::Samples).then(|| self.paths.total(PathQuantity::Samples) as u64),

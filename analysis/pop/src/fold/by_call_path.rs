@@ -61,7 +61,7 @@ impl<R: Read + Seek> Profile<R> {
         mut visit: impl FnMut(usize, &Efficiencies),
     ) -> Result<(), Error> {
         let threads = self.covered_threads(analysis)?;
-        let anchor = &*threads.anchor;
+        let anchor = &*threads.anchor(self.anchor());
         let focus = Focus::new(anchor, analysis)?;
         let quantities = Quantity::of_metrics(anchor, self.known_metrics());
         let teams = RankTeams::new(anchor, &quantities);

@@ -18,11 +18,13 @@ use crate::focus::mask::Focus;
 use crate::focus::request::{Analysis, Selection};
 use crate::input::libraries::CodeOwners;
 use crate::input::line_table::LineTable;
+use crate::input::locations::{CoveredThreads, is_cpu_thread};
 use crate::input::metrics::KnownMetrics;
 use crate::models::location_sums::{LocationSums, Quantity};
 use crate::models::teams::RankTeams;
 use crate::numeric::reals;
 use crate::sections::counters::CounterFold;
+use crate::sections::devices::DeviceFold;
 use crate::sections::hidden_losses::HiddenLossFold;
 use crate::sections::hot_spots::HotSpotFold;
 use crate::sections::io::IoFold;
@@ -42,6 +44,9 @@ pub struct Fold {
     /// The samples of all threads at call paths that are not in the focus.
     samples_outside: f64,
     metrics: KnownMetrics,
+    /// The columns of a row that all sums but `devices` are given.
+    threads: CoveredThreads,
+    devices: DeviceFold,
     teams: RankTeams,
     /// For each metric of the profile, the quantity of `sums` that it adds to.
     quantities: Vec<Option<Quantity>>,
@@ -63,22 +68,35 @@ pub struct Fold {
 }
 
 impl Fold {
-    /// The locations of `anchor` must be CPU threads, process by process and with each master first.
+    /// A fold over all ranks of a profile. Rows and time slices must have a value for each of its locations.
     pub fn new(anchor: &Anchor, selection: &Selection) -> Result<Self, Error> {
-        Self::for_analysis(anchor, KnownMetrics::new(anchor), &selection.clone().into())
+        Self::for_analysis(
+            anchor,
+            CoveredThreads::new(anchor, |_| true),
+            KnownMetrics::new(anchor),
+            &selection.clone().into(),
+        )
     }
 
-    fn for_analysis(anchor: &Anchor, metrics: KnownMetrics, analysis: &Analysis) -> Result<Self, Error> {
+    fn for_analysis(
+        whole_anchor: &Anchor,
+        threads: CoveredThreads,
+        metrics: KnownMetrics,
+        analysis: &Analysis,
+    ) -> Result<Self, Error> {
         let Analysis { selection: Selection { focus, whole }, exclude, by_region, by_executable, .. } = analysis;
         if analysis.period.is_some() && (focus.len() + exclude.len() > 0 || *whole || *by_region || *by_executable) {
             return Err(Error::PeriodWithCallPaths);
         }
+        let anchor = &*threads.anchor(whole_anchor);
+        let all_threads = whole_anchor.locations.iter().filter(|location| is_cpu_thread(whole_anchor, location));
         let quantities = Quantity::of_metrics(anchor, &metrics);
         let teams = RankTeams::new(anchor, &quantities);
         Ok(Self {
             analysis: analysis.clone(),
             focus: Focus::new(anchor, analysis)?,
-            lacks_ranks: false,
+            lacks_ranks: all_threads.count() > anchor.locations.len(),
+            devices: DeviceFold::new(whole_anchor, &metrics, analysis.ranks.as_ref()),
             samples_outside: 0.0,
             sums: LocationSums::default(),
             paths: PathSums::new(anchor, &metrics),
@@ -93,6 +111,7 @@ impl Fold {
             slices: SliceFold::new(anchor, teams.clone(), analysis.period.is_some()),
             lines: None,
             lacks_lines: false,
+            threads,
             metrics,
             teams,
             quantities,
@@ -101,6 +120,10 @@ impl Fold {
 
     /// Whether the report needs the metric at this index of the profile. The rows of other metrics need not be read.
     pub fn uses(&self, metric: usize) -> bool {
+        self.devices.uses(metric) || self.uses_for_threads(metric)
+    }
+
+    fn uses_for_threads(&self, metric: usize) -> bool {
         self.quantities[metric].is_some()
             || self.paths.uses(metric)
             || self.waits.uses(metric)
@@ -112,7 +135,7 @@ impl Fold {
 
     /// Takes each location's nanoseconds in one time class of one time slice. Slices must come in order.
     pub fn add_slice(&mut self, slice: usize, class: TimeClass, nanos: &[u64]) {
-        self.slices.add(slice, class, nanos);
+        self.slices.add(slice, class, &self.threads.pick(nanos));
     }
 
     /// Takes the profile's table of lines.
@@ -128,10 +151,14 @@ impl Fold {
     /// Takes the exclusive values of a cnode (those without its callees) for the metric at this index of the profile.
     /// The cnodes of one metric must come in pre-order.
     pub fn add(&mut self, metric: usize, cnode: usize, row: &Row) {
-        if !self.uses(metric) {
+        if self.devices.uses(metric) && self.focus.mask[cnode] {
+            self.devices.add(metric, cnode, &reals(row));
+        }
+        if !self.uses_for_threads(metric) {
             return;
         }
-        let values = &*reals(row);
+        let row = self.threads.row(row);
+        let values = &*reals(&row);
         // The operating system's counts cover the whole run, so they are taken whatever the focus.
         self.machine.add(metric, cnode, values);
         if !self.focus.mask[cnode] {

@@ -9,10 +9,10 @@ use crate::convention::{LINES_MEMBER, PAIRS_MEMBER, REPLAY_MEMBER, SLICES_MEMBER
 use crate::error::Error;
 use crate::focus::request::{Analysis, Selection};
 use crate::input::line_table::LineTable;
-use crate::input::locations::{CoveredThreads, is_accelerator, is_cpu_thread};
+use crate::input::locations::{CoveredThreads, is_cpu_thread};
 use crate::input::profile::Profile;
 use crate::rank_set::RankSet;
-use crate::report::{Executable, Gpu, Report};
+use crate::report::{Executable, Report};
 use crate::sections::replay_record::ReplayRecord;
 use crate::sections::slices::read_slices;
 
@@ -29,34 +29,29 @@ impl<R: Read + Seek> Profile<R> {
     /// The report that `analysis` asks for. Only the metrics that it needs are read.
     pub fn analyse(&self, analysis: &Analysis) -> Result<Report, Error> {
         let threads = self.covered_threads(analysis)?;
-        let mut fold = Fold::for_analysis(&threads.anchor, self.known_metrics().clone(), analysis)?;
-        let all_threads = self.anchor().locations.iter().filter(|location| is_cpu_thread(self.anchor(), location));
-        fold.lacks_ranks = all_threads.count() > threads.anchor.locations.len();
+        let of_threads = &*threads.anchor(self.anchor());
+        let mut fold = Fold::for_analysis(self.anchor(), threads, self.known_metrics().clone(), analysis)?;
         for metric in 0..self.anchor().metrics.len() {
             if fold.uses(metric) {
-                self.rows(metric, |cnode, row| fold.add(metric, cnode, &threads.row(row)))?;
+                self.rows(metric, |cnode, row| fold.add(metric, cnode, row))?;
             }
         }
         let slices = self.member(SLICES_MEMBER)?.unwrap_or_default();
-        read_slices(&slices, self.anchor().locations.len(), |slice, class, nanos| {
-            fold.add_slice(slice, class, &threads.pick(nanos));
-        })?;
+        read_slices(&slices, self.anchor().locations.len(), |slice, class, nanos| fold.add_slice(slice, class, nanos))?;
         // Time slices have no lines.
         if let Some(json) = self.member(LINES_MEMBER)?.filter(|_| analysis.period.is_none()) {
             let table = LineTable::parse(&json, self.anchor().cnodes.len());
             fold.add_lines(table.map_err(|why| popmeter_cube::Error::Damaged(format!("{LINES_MEMBER}: {why}")))?);
         }
-        let gpu = if analysis.ranks.is_none() { self.gpu(&fold.focus.mask)? } else { None };
         let describe = |(name, ranks): (String, RankSet)| {
-            let ranks =
-                threads.anchor.groups.iter().map(|group| group.rank).filter(|&rank| ranks.contains(rank)).collect();
-            Some(Executable { name, efficiencies: fold.efficiencies_of(&threads.anchor, &ranks)?, ranks })
+            let ranks = of_threads.groups.iter().map(|group| group.rank).filter(|&rank| ranks.contains(rank)).collect();
+            Some(Executable { name, efficiencies: fold.efficiencies_of(of_threads, &ranks)?, ranks })
         };
         let by_executable = analysis.by_executable.then(|| self.executables()).transpose()?;
         let by_executable = by_executable.map(|executables| executables.into_iter().filter_map(describe).collect());
         let mut report = match analysis.period {
-            Some(period) => fold.finish_period(&threads.anchor, self.replay_record()?, period)?,
-            None => fold.finish(&threads.anchor, self.replay_record()?),
+            Some(period) => fold.finish_period(of_threads, self.replay_record()?, period)?,
+            None => fold.finish(self.anchor(), self.replay_record()?),
         };
         let by_region = analysis.by_region.then(|| self.phases(analysis, report.runtime)).transpose()?;
         if by_region.iter().flatten().any(|phase| phase.efficiencies.samples > Some(0)) {
@@ -64,12 +59,12 @@ impl<R: Read + Seek> Profile<R> {
         }
         let highest = self.anchor().groups.iter().map(|group| group.rank).max().unwrap_or(0);
         report.selected_ranks = report.selected_ranks.map(|ranks| ranks.up_to(highest));
-        Ok(Report { gpu, by_region, by_executable, ..report })
+        Ok(Report { by_region, by_executable, ..report })
     }
 
     /// The threads of the ranks that the analysis selects. It fails if the profile cannot give efficiencies at all, or
     /// lacks ranks that were asked for.
-    pub(super) fn covered_threads(&self, Analysis { ranks, .. }: &Analysis) -> Result<CoveredThreads<'_>, Error> {
+    pub(super) fn covered_threads(&self, Analysis { ranks, .. }: &Analysis) -> Result<CoveredThreads, Error> {
         let anchor = self.anchor();
         if popmeter_cube::algebra::is_difference(anchor) {
             return Err(Error::Difference);
@@ -93,17 +88,6 @@ impl<R: Read + Seek> Profile<R> {
     fn replay_record(&self) -> Result<Option<ReplayRecord>, Error> {
         let record = self.member(REPLAY_MEMBER)?.map(|json| serde_json::from_slice(&json)).transpose();
         Ok(record.map_err(|error| popmeter_cube::Error::Damaged(format!("{REPLAY_MEMBER}: {error}")))?)
-    }
-
-    /// The accelerator streams, and their kernel time at the cnodes of `mask`. `None` if there are no streams.
-    fn gpu(&self, mask: &[bool]) -> Result<Option<Gpu>, Error> {
-        let anchor = self.anchor();
-        let streams = anchor.locations.iter().filter(|location| is_accelerator(anchor, location)).count();
-        let mut computation = 0.0;
-        if let Some(metric) = self.known_metrics().index_of(Metric::GpuComputation) {
-            self.rows(metric, |cnode, row| computation += if mask[cnode] { row.reals().sum() } else { 0.0 })?;
-        }
-        Ok((streams > 0).then_some(Gpu { streams, computation }))
     }
 
     /// The messages, bytes and waiting time of each pair of ranks, as CSV without control characters.

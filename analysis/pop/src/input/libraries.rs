@@ -39,7 +39,17 @@ const RUNTIMES: [&str; 24] = [
     "libtbb",
 ];
 /// The beginnings of the names of numerical and I/O libraries that programs use as they come.
-const GENERAL_LIBRARIES: [&str; 17] = [
+const GENERAL_LIBRARIES: [&str; 27] = [
+    "libcuda",
+    "libcublas",
+    "libcufft",
+    "libcusparse",
+    "libcusolver",
+    "libcudnn",
+    "libnccl",
+    "libOpenCL",
+    "libclblast",
+    "libtorch",
     "libscipy_openblas",
     "libblas",
     "libcblas",
@@ -59,8 +69,22 @@ const GENERAL_LIBRARIES: [&str; 17] = [
     "libxc.",
 ];
 /// The Python packages that programs use as they come. The first is the standard library.
-const PYTHON_PACKAGES: [&str; 10] =
-    ["python", "numpy", "scipy", "pandas", "h5py", "netCDF4", "numba", "llvmlite", "mpi4py", "petsc4py"];
+const PYTHON_PACKAGES: [&str; 14] = [
+    "python",
+    "cupy",
+    "cupy_backends",
+    "torch",
+    "pyopencl",
+    "numpy",
+    "scipy",
+    "pandas",
+    "h5py",
+    "netCDF4",
+    "numba",
+    "llvmlite",
+    "mpi4py",
+    "petsc4py",
+];
 /// The name of the library for the functions in [`STANDARD_SCOPES`].
 pub(crate) const STANDARD_LIBRARY: &str = "standard library";
 /// The namespaces of standard libraries, whose templates are compiled into the program. The last three are `std::` in

@@ -35,25 +35,27 @@ pub(crate) fn counts_in_efficiencies(anchor: &Anchor, location: &Location) -> bo
     location_kind(anchor, location).is_some_and(LocationKind::counts_in_efficiencies)
 }
 
-/// The CPU threads that a report covers, helper threads included, in the order that a [`crate::Fold`] needs: process by
-/// process, and with each master first.
-pub(crate) struct CoveredThreads<'a> {
-    /// The profile's definitions, reduced to these threads and their processes.
-    pub anchor: Cow<'a, Anchor>,
+/// The CPU threads that a report covers, helper threads included, in the order that the sums of a [`crate::Fold`] need:
+/// process by process, and with each master first.
+pub(crate) struct CoveredThreads {
     /// The column of each of these threads in the profile. `None` if they are all of its columns in order, so that rows
     /// need no copying.
     columns: Option<Vec<usize>>,
 }
 
-impl<'a> CoveredThreads<'a> {
+impl CoveredThreads {
     /// Selects the CPU threads of the ranks for which `wanted` holds.
-    pub fn new(anchor: &'a Anchor, wanted: impl Fn(u32) -> bool) -> Self {
+    pub fn new(anchor: &Anchor, wanted: impl Fn(u32) -> bool) -> Self {
         let is_taken = |thread: &Location| is_cpu_thread(anchor, thread) && wanted(anchor.groups[thread.group].rank);
         let mut columns: Vec<_> = (0..anchor.locations.len()).filter(|&at| is_taken(&anchor.locations[at])).collect();
         columns.sort_by_key(|&column| (anchor.locations[column].group, anchor.locations[column].rank));
-        if columns.iter().copied().eq(0..anchor.locations.len()) {
-            return Self { anchor: Cow::Borrowed(anchor), columns: None };
-        }
+        let is_all = columns.iter().copied().eq(0..anchor.locations.len());
+        Self { columns: (!is_all).then_some(columns) }
+    }
+
+    /// The profile's definitions, reduced to these threads and their processes.
+    pub fn anchor<'a>(&self, anchor: &'a Anchor) -> Cow<'a, Anchor> {
+        let Some(columns) = &self.columns else { return Cow::Borrowed(anchor) };
         let mut groups = Vec::new();
         let mut locations = Vec::new();
         for process in columns.chunk_by(|&a, &b| anchor.locations[a].group == anchor.locations[b].group) {
@@ -61,8 +63,7 @@ impl<'a> CoveredThreads<'a> {
             locations.extend(process.iter().map(thread));
             groups.push(anchor.groups[anchor.locations[process[0]].group].clone());
         }
-        let anchor = Anchor { groups, locations, topologies: Vec::new(), ..anchor.clone() };
-        Self { anchor: Cow::Owned(anchor), columns: Some(columns) }
+        Cow::Owned(Anchor { groups, locations, topologies: Vec::new(), ..anchor.clone() })
     }
 
     /// Given a value for each location of the profile, the values of the covered threads.

@@ -38,6 +38,7 @@ impl Quantity {
     pub const MPI: Self = Self::Class(TimeClass::Mpi);
     pub const OPENMP: Self = Self::Class(TimeClass::OpenMp);
     pub const IDLE: Self = Self::Class(TimeClass::Idle);
+    pub const GPU: Self = Self::Class(TimeClass::Gpu);
     pub const IO: Self = Self::Class(TimeClass::Io);
 
     /// The parts of the MPI time that are file I/O.
@@ -68,7 +69,10 @@ impl Quantity {
 
     /// Whether a formula or the advice also needs the part of this quantity inside OpenMP parallel regions.
     const fn is_summed_in_regions(self) -> bool {
-        matches!(self, Self::Time | Self::USEFUL | Self::MPI | Self::IO | Self::MpiIo | Self::MpiFileManagement)
+        matches!(
+            self,
+            Self::Time | Self::USEFUL | Self::MPI | Self::GPU | Self::IO | Self::MpiIo | Self::MpiFileManagement
+        )
     }
 
     /// For each metric of a profile, the quantity that it adds to, if any.

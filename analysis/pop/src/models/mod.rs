@@ -10,7 +10,10 @@
 //!
 //! All four models have the same Parallel Efficiency: the threads' mean useful time divided by the runtime. They differ
 //! in how they split it. An efficiency whose input is missing, or whose denominator is zero, is `None`.
+//!
+//! `devices` has the efficiencies of GPUs, which form a tree of their own.
 
+pub(crate) mod devices;
 pub(crate) mod efficiencies;
 #[cfg(test)]
 pub(crate) mod examples;

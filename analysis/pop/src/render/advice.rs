@@ -16,12 +16,13 @@ fn aspect(overview: &Overview) -> String {
         (Aspect::Mpi, metric) => metric.trim_start_matches("Share of time in "),
         (Aspect::OpenMp, _) => "OpenMP",
         (Aspect::Io, _) => "I/O",
+        (Aspect::Gpu, _) => "devices",
         (_, "IPC") => "IPC",
         _ => "memory stalls",
     };
     let (value, threshold) = (overview.check.value, overview.check.threshold);
     let (figure, limit) = match name {
-        "IPC" => (format!("{value:.3}"), format!(" (under {threshold})")),
+        "IPC" | "devices" => (format!("{value:.3}"), format!(" (under {threshold})")),
         _ => (percent(value), format!(" (over {:.0}%)", threshold * 100.0)),
     };
     format!("{name} {figure}{}", if overview.flagged { &limit } else { "" })

@@ -1,13 +1,15 @@
-//! The short lists of the summary: the functions that compute most, the parallel regions that lose most, and the MPI
+//! The short lists of the summary: the longest kernels, the functions that compute most, the parallel regions that lose most, and the MPI
 //! calls that take longest.
 
 use std::fmt::{self, Formatter};
 
-use super::report_text::ReportText;
+use super::report_text::{ReportText, View};
 use crate::format::call_paths::PathToLabel;
 use crate::format::names::file_name;
 use crate::format::units::{grouped, seconds};
+use crate::numeric::LISTED_CALL_PATHS;
 use crate::report::{MpiCallPath, Report};
+use crate::sections::devices::{DeviceCallPath, Gpu};
 use crate::sections::hot_functions::HotFunction;
 
 /// The length of the list of MPI calls, if the report has no parallel regions and no delays to list too.
@@ -19,9 +21,26 @@ pub(super) const FEWEST_SAMPLES: u64 = 5;
 
 impl<'a> ReportText<'a> {
     pub fn lists(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.device_work(f)?;
         self.computation(f)?;
         self.regions(f)?;
         self.call_paths(f)
+    }
+
+    /// Prints the kernels and transfers that take the devices longest.
+    fn device_work(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut paths = self.report.gpu.as_ref().map(Gpu::longest_work).unwrap_or_default();
+        paths.truncate(if self.view == View::Summary { SHOWN_OF_EACH } else { LISTED_CALL_PATHS });
+        let Some(most_calls) = paths.iter().map(|path| path.calls).max() else { return Ok(()) };
+        let width = grouped(most_calls).len().max("calls".len());
+        self.heading(f, &format!("GPU time  balance  {:>width$}  kernel or copy (sums over devices)", "calls"))?;
+        let row = |path: &'a DeviceCallPath| {
+            let balance = path.balance.map_or("-".into(), |balance| format!("{balance:.2}"));
+            let figures = format!("{:>8}  {balance:>7}  {:>width$}", seconds(path.time), grouped(path.calls));
+            (figures, PathToLabel { keep: Some(&path.function), ..PathToLabel::of(&path.path) })
+        };
+        self.rows(f, paths.into_iter().map(row))?;
+        writeln!(f)
     }
 
     fn computation(&self, f: &mut Formatter<'_>) -> fmt::Result {

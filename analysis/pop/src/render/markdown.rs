@@ -13,7 +13,8 @@ use crate::format::units::{count, grouped, percent, scaled, seconds};
 use crate::models::standard::GOOD_EFFICIENCY;
 use crate::numeric::LISTED_CALL_PATHS;
 use crate::report::Report;
-use crate::report::trees::Model;
+use crate::report::trees::{EfficiencyLine, Model};
+use crate::sections::devices::Gpu;
 
 struct Assessment<'a>(ReportText<'a>);
 
@@ -42,6 +43,7 @@ impl fmt::Display for Assessment<'_> {
         self.efficiencies(f)?;
         self.budget(f)?;
         self.findings(f)?;
+        self.device_work(f)?;
         self.computation(f)?;
         self.loops(f)?;
         self.mpi_functions(f)?;
@@ -65,6 +67,12 @@ impl Assessment<'_> {
         writeln!(f, "## Summary\n")?;
         for warning in &report.warnings {
             writeln!(f, "> **Warning.** {}\n", escaped(warning))?;
+        }
+        if let Some(parallel) = report.gpu.as_ref().and_then(|gpu| gpu.model.parallel) {
+            paragraph(
+                f,
+                &format!("Device Parallel Efficiency is {parallel:.3}: that share of the GPUs' time is in kernels."),
+            )?;
         }
         if let Some(parallel) = report.standard.parallel {
             paragraph(
@@ -91,6 +99,7 @@ impl Assessment<'_> {
             ("Runtime", Some(seconds(*runtime))),
             ("Hosts", Some(format!("{} ({}{more})", grouped(nodes.count as u64), setup.hosts.join(", ")))),
             ("Processor", setup.processor.clone()),
+            ("GPUs", setup.gpu.clone()),
             ("MPI", setup.mpi.clone()),
             ("Ranks", Some(grouped(*ranks as u64))),
             ("Threads per rank", listed(setup.threads_per_rank.iter().map(usize::to_string).collect(), " or ")),
@@ -118,7 +127,16 @@ impl Assessment<'_> {
                 "This is the {name} model of the POP methodology. {rule}. A value under {GOOD_EFFICIENCY} is low."
             ),
         )?;
-        let rows = self.0.report.tree.of(self.0.model).iter().map(|line| {
+        Self::tree(f, self.0.report.tree.of(self.0.model))?;
+        if self.0.report.tree.gpu.is_empty() {
+            return Ok(());
+        }
+        paragraph(f, "The GPUs have a tree of their own, in which each efficiency is the product of its parts.")?;
+        Self::tree(f, &self.0.report.tree.gpu)
+    }
+
+    fn tree(f: &mut Formatter<'_>, lines: &[EfficiencyLine]) -> fmt::Result {
+        let rows = lines.iter().map(|line| {
             let value = line.value.map_or_else(
                 || not_available(line),
                 |value| {
@@ -170,6 +188,22 @@ impl Assessment<'_> {
             writeln!(f, "**What to do.** {}\n", escaped(cure(finding)))?;
         }
         Ok(())
+    }
+
+    fn device_work(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let paths = self.0.report.gpu.as_ref().map(Gpu::longest_work).unwrap_or_default();
+        if paths.is_empty() {
+            return Ok(());
+        }
+        writeln!(f, "## Kernels and copies\n")?;
+        paragraph(f, "These times are sums over all devices and streams, and so may overlap.")?;
+        let labels = self.0.labels(&Vec::from_iter(paths.iter().map(|path| PathToLabel::of(&path.path))), 0);
+        let rows = paths.iter().zip(labels).take(LISTED_CALL_PATHS).map(|(path, label)| {
+            let balance = path.balance.map_or("-".into(), |balance| format!("{balance:.2}"));
+            let bytes = if path.bytes > 0 { scaled(path.bytes as f64, "B") } else { "-".into() };
+            [label, seconds(path.time), balance, grouped(path.calls), bytes]
+        });
+        writeln!(f, "{}", table(["Kernel or copy", "Time", "Balance", "Calls", "Bytes"], "lrrrr", rows))
     }
 
     fn computation(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -14,8 +14,9 @@ use crate::format::units::{count, grouped, percent, scaled, seconds};
 use crate::format::wrapping::WIDTH;
 use crate::models::efficiencies::{NodeBalance, RankTimes};
 use crate::models::standard::GOOD_EFFICIENCY;
+use crate::report::Report;
 use crate::report::trees::EfficiencyLine;
-use crate::report::{Gpu, Report};
+use crate::sections::devices::Gpu;
 use crate::sections::io::IoSummary;
 
 /// File I/O gets a line of its own if it takes more than this share of all time.
@@ -59,6 +60,9 @@ impl ReportText<'_> {
         if locations > ranks {
             title += &format!(", {}", count(*locations as u64, "thread"));
         }
+        if let Some(Gpu { devices: Some(devices @ 1..), .. }) = self.report.gpu {
+            title += &format!(", {}", count(devices as u64, "GPU"));
+        }
         title += &format!(", {}", seconds(*runtime));
         if !focus.is_empty() {
             title += &format!(" in {}", focus.join(", "));
@@ -92,10 +96,16 @@ impl ReportText<'_> {
         Ok(())
     }
 
-    /// Prints the efficiency tree of the chosen model.
+    /// Prints the efficiency tree of the devices if there are any, and that of the host in the chosen model.
     pub fn efficiencies(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if !self.report.tree.gpu.is_empty() {
+            self.tree(f, &self.report.tree.gpu)?;
+        }
+        self.tree(f, self.report.tree.of(self.model))
+    }
+
+    fn tree(&self, f: &mut Formatter<'_>, lines: &[EfficiencyLine]) -> fmt::Result {
         let poor = self.poor();
-        let lines = self.report.tree.of(self.model);
         for (index, line) in lines.iter().enumerate() {
             let name = branches(lines, index) + line.name;
             // A narrow terminal gets the error of an estimate, but not what each efficiency means.
@@ -128,7 +138,6 @@ impl ReportText<'_> {
         let mut parts = Vec::new();
         for (class, labels) in TimeClass::reported() {
             let time = match class {
-                TimeClass::OtherRuntimes => report.other_runtimes.unwrap_or(0.0),
                 TimeClass::Mpi => report.io_apart.communication_time,
                 TimeClass::Io => report.io_apart.time,
                 _ => report.time.get(class).unwrap_or(0.0),
@@ -151,8 +160,10 @@ impl ReportText<'_> {
     /// Prints the split of time, and below it a line each on GPUs, balance, waiting, counters and I/O where they apply.
     pub fn time(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.time_classes(f)?;
-        if let Some(Gpu { streams, computation }) = self.report.gpu {
-            writeln!(f, "  GPU computation time: {} on {}", seconds(computation), count(streams as u64, "stream"))?;
+        if let Some(Gpu { streams, computation, .. }) =
+            self.report.gpu.as_ref().filter(|_| self.report.measured_by.is_some())
+        {
+            writeln!(f, "  GPU computation time: {} on {}", seconds(*computation), count(*streams as u64, "stream"))?;
         }
         self.spread(f)?;
         self.waiting(f)?;

@@ -24,6 +24,8 @@ pub enum BudgetItem {
     TaskOverhead,
     ThreadSynchronisation,
     IdlePool,
+    /// The host's calls of a GPU runtime, and the idle time of its workers meanwhile.
+    GpuCalls,
     OtherRuntimes,
     Overhead,
 }
@@ -47,6 +49,7 @@ impl BudgetItem {
             Self::TaskOverhead => "Task overhead",
             Self::ThreadSynchronisation => "Thread synchronisation",
             Self::IdlePool => "Idle threads of a pool",
+            Self::GpuCalls => "GPU calls",
             Self::OtherRuntimes => "Other runtimes",
             Self::Overhead => "Measuring",
         }
@@ -60,7 +63,7 @@ pub struct BudgetEntry {
     pub title: &'static str,
     /// The seconds, summed over all threads.
     pub time: f64,
-    /// Whether this is a loss, and not work.
+    /// Whether this is a loss. Work is none, nor is the host's time in GPU calls, in which a device may be working.
     pub lost: bool,
     /// If the time is an estimate, from samples, from the kernel's counts or from windows of the replay: one standard
     /// deviation of its statistical error.
@@ -69,6 +72,6 @@ pub struct BudgetEntry {
 
 impl BudgetEntry {
     pub(crate) fn new(name: BudgetItem, time: f64, error: Option<f64>) -> Self {
-        Self { name, title: name.title(), time, lost: name != BudgetItem::Work, error }
+        Self { name, title: name.title(), time, lost: !matches!(name, BudgetItem::Work | BudgetItem::GpuCalls), error }
     }
 }

@@ -36,6 +36,18 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
             count(report.pool_threads as u64, "thread"),
         ));
     }
+    if let Some(gpu) = report.gpu.as_ref().filter(|gpu| gpu.model.parallel.is_some()) {
+        if gpu.shared && report.is_focused() {
+            notes.push(
+                "Ranks share a device. Its figures are estimates, which take their work to overlap as much in the focus \
+                 as in the whole run."
+                    .into(),
+            );
+        }
+        if report.measured_by.is_some() {
+            notes.push("Each context of a GPU counts as a device, even if ranks share one.".into());
+        }
+    }
     if report.helpers.threads > 0 {
         notes.push(format!(
             "The efficiencies leave out {} that spent {} in MPI: a thread outside any team may share its core.",

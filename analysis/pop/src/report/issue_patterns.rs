@@ -14,6 +14,7 @@ pub enum Aspect {
     /// How well the cores and the memory of a node run the useful time.
     Node,
     Io,
+    Gpu,
 }
 
 /// A known kind of performance problem. The names of the variants appear in JSON, so they must not change.
@@ -52,6 +53,10 @@ pub enum IssuePattern {
     ReferenceBlas,
     Divisions,
     MathsLibrary,
+    IdleDevice,
+    DeviceImbalance,
+    DeviceTransfers,
+    ShortKernels,
 }
 
 /// The aspect and the wording of an issue pattern.
@@ -112,6 +117,23 @@ impl IssuePattern {
                 "The size of a pool is set with OPENBLAS_NUM_THREADS, MKL_NUM_THREADS or TBB's global_control. A \
                  master that only waits for its threads can take a share of their work. Python threads compute at \
                  once only in code that releases the GIL."),
+            Self::IdleDevice => (Aspect::Gpu, "An idle device",
+                "Launch the device's next work before the host does this, or move this to the device.",
+                "Wait for the device only where its results are needed. To hide MPI, compute the boundary first, and \
+                 the interior while the messages travel. Two ranks on one device can fill each other's gaps, with \
+                 NVIDIA's MPS."),
+            Self::DeviceImbalance => (Aspect::Gpu, "Device imbalance",
+                "Move work from the busiest devices to the others.",
+                "Check that each device serves equally many ranks. If they have equal work, compare their clock rates \
+                 and power limits."),
+            Self::DeviceTransfers => (Aspect::Gpu, "Copying without overlap",
+                "Keep data on the device, or copy on a second stream while kernels run.",
+                "In CUDA, that takes cudaMemcpyAsync and pinned host memory (cudaMallocHost); in OpenCL, a second queue \
+                 and copies that do not block. A GPU-aware MPI can send straight from the device."),
+            Self::ShortKernels => (Aspect::Gpu, "Launching short kernels",
+                "Fuse these kernels or give each more data, or launch them as one CUDA graph.",
+                "In OpenACC and OpenMP, add async or nowait. In PyTorch, try larger batches, or torch.compile with \
+                 mode='reduce-overhead'. Measuring makes each launch slower, so the gain is smaller without it."),
             Self::MemoryBound => (Aspect::Node, "Memory bound",
                 "Move fewer bytes: reuse data while it is in the cache.",
                 "Block and fuse loops, use smaller types, and bind threads so that all memory domains serve the data \

@@ -26,6 +26,7 @@ use crate::models::standard::StandardModel;
 use crate::models::time_split::TimeSplit;
 use crate::rank_set::RankSet;
 use crate::sections::counters::CounterSummary;
+use crate::sections::devices::Gpu;
 use crate::sections::hot_functions::HotFunction;
 use crate::sections::hot_spots::HotSpot;
 use crate::sections::io::IoSummary;
@@ -72,8 +73,10 @@ pub struct Report {
     /// The longest time that any thread spends in the focus, without idle time.
     pub runtime: f64,
     pub time: TimeSplit,
-    /// The time in runtimes other than MPI and OpenMP, such as CUDA, if another tool has measured any.
+    /// The time in runtimes other than MPI and OpenMP, such as CUDA, if another tool has measured any. It includes
+    /// the class for GPU runtimes in `time`.
     pub other_runtimes: Option<f64>,
+    /// `None` if the run has not used a GPU.
     pub gpu: Option<Gpu>,
     pub standard: StandardModel,
     pub multiplicative: MultiplicativeModel,
@@ -140,14 +143,6 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// Sentences on what the figures leave out, or how they came about. The text shows them last.
     pub notes: Vec<String>,
-}
-
-/// The accelerators in another tool's profile. They are left out of the efficiencies.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Gpu {
-    pub streams: usize,
-    /// The time of all kernels on all streams.
-    pub computation: f64,
 }
 
 /// The threads that have made measured calls but are in no master's OpenMP team. They are left out of the efficiencies.

@@ -9,6 +9,7 @@ use crate::models::efficiencies::MeaninglessFactors;
 use crate::models::ideal_runtime::IdealMethod;
 use crate::models::io_apart::IoApart;
 use crate::numeric::ratio;
+use crate::sections::devices::Gpu;
 
 /// File I/O is shown as a factor if it takes at least this share of all time. Less does not show in three decimals.
 pub(crate) const MIN_IO_SHARE: f64 = 0.0005;
@@ -21,11 +22,13 @@ const PARALLEL: &str = "share of all time that is computation";
 impl Report {
     /// The model to show if the user names none: the additive one with OpenMP workers, and else the standard one. If
     /// OpenMP was not measured it is the multiplicative one, whose MPI level is then the only one available. So it
-    /// is for ranks with pools of threads, which have no parallel regions.
+    /// is for ranks with pools of threads, which have no parallel regions, and for programs that use a GPU, since only
+    /// it has Offload Efficiency as a factor.
     pub fn usual_model(&self) -> Model {
         match self.time.get(TimeClass::OpenMp) {
             None => Model::Multiplicative,
             Some(_) if self.meaningless == Some(MeaninglessFactors::InsideRegion) => Model::Standard,
+            Some(_) if self.offload().is_some() => Model::Multiplicative,
             Some(_) if self.pool_threads > 0 && self.ranks > 1 => Model::Multiplicative,
             Some(_) if self.pool_threads > 0 => Model::Standard,
             Some(_) if self.locations > self.ranks => Model::Additive,
@@ -38,9 +41,39 @@ impl Report {
         self.io_apart.time > MIN_IO_SHARE * self.locations as f64 * self.runtime
     }
 
+    pub(crate) fn offload(&self) -> Option<f64> {
+        self.gpu.as_ref()?.offload
+    }
+
+    #[rustfmt::skip]
+    fn device_tree(&self) -> Vec<EfficiencyLine> {
+        let Some(Gpu { model, why_not, error, .. }) = self.gpu else { return Vec::new() };
+        let has_copies = model.orchestration.is_some();
+        let lines: [PossibleLine; 5] = [
+            (true, 0, "parallel", "Device Parallel Efficiency", model.parallel, "share of the devices' time that is in kernels"),
+            (true, 1, "load_balance", "Load Balance", model.load_balance, "mean time in kernels / the busiest device's"),
+            (has_copies, 1, "communication", "Communication", model.communication, "its time in kernels / that with copies"),
+            (has_copies, 1, "orchestration", "Orchestration", model.orchestration,
+                "share of the runtime that the busiest device works"),
+            (!has_copies, 1, "pop_orchestration", "Orchestration with copies", model.pop_orchestration,
+                "the busiest device's kernels / the runtime"),
+        ];
+        let lines = lines.into_iter().filter(|&(is_shown, depth, ..)| is_shown && (depth == 0 || model.parallel.is_some()));
+        Vec::from_iter(lines.map(|(_, depth, key, name, value, meaning)| {
+            // Load Balance and Communication divide by a device's time, and not by the runtime.
+            let denominator = match key {
+                "load_balance" => model.pop_orchestration,
+                "communication" => model.orchestration,
+                _ => Some(1.0),
+            };
+            let error = value.and(error).zip(denominator).and_then(|(error, denominator)| ratio(error, denominator));
+            EfficiencyLine { key, name, depth, value, meaning, why_not: why_not.filter(|_| value.is_none()), error }
+        }))
+    }
+
     pub(crate) fn efficiency_trees(&self) -> EfficiencyTrees {
         let [standard, multiplicative, additive, cube] = Model::NAMES.map(|(_, model)| self.tree_of(model));
-        EfficiencyTrees { standard, multiplicative, additive, cube }
+        EfficiencyTrees { standard, multiplicative, additive, cube, gpu: self.device_tree() }
     }
 
     #[rustfmt::skip]
@@ -52,6 +85,9 @@ impl Report {
         let threads = self.locations > self.ranks || self.time.get(TimeClass::OpenMp) != Some(0.0);
         let io = self.has_io();
         let of_threads = if self.pool_threads > 0 { "Thread Efficiency" } else { "OpenMP Parallel Efficiency" };
+        let offload = self.offload();
+        let on_host = threads && offload.is_none();
+        let without_offload = m.openmp_parallel.zip(offload).and_then(|(both, offload)| ratio(both, offload));
         let (serialisation, transfer) = match self.ideal_method {
             Some(IdealMethod::CubeFormula) => ("by Cube's formula: 1 - waiting", "by Cube's formula: 1 - other MPI time"),
             _ => ("1 - waiting on an ideal network", "ideal network's runtime / real one"),
@@ -78,11 +114,14 @@ impl Report {
                 (mpi, 3, "mpi_serialisation", "Serialisation", m.mpi_serialisation, serialisation),
                 (mpi, 3, "mpi_transfer", "Transfer", m.mpi_transfer, transfer),
                 (io, 1, "io", "File I/O", multiplicative.io, "share of the ranks' busy time without file calls"),
-                (threads, 1, "openmp_parallel", of_threads, m.openmp_parallel,
+                (offload.is_some(), 1, "offload", "Offload Efficiency", offload, "the host's work / that and its GPU calls"),
+                (threads && !on_host, 1, "threads_without_offload", of_threads, without_offload,
                     "the factor that remains; may exceed 1"),
-                (threads, 2, "openmp_load_balance", "Load Balance", m.openmp_load_balance,
+                (on_host, 1, "openmp_parallel", of_threads, m.openmp_parallel,
+                    "the factor that remains; may exceed 1"),
+                (on_host, 2, "openmp_load_balance", "Load Balance", m.openmp_load_balance,
                     "balance of threads / balance of ranks"),
-                (threads, 2, "openmp_communication", "Communication", m.openmp_communication,
+                (on_host, 2, "openmp_communication", "Communication", m.openmp_communication,
                     "the busiest thread's work / the busiest rank's time"),
             ],
             Model::Additive => vec![

@@ -24,7 +24,7 @@ impl Model {
 /// One line of an efficiency tree.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct EfficiencyLine {
-    /// The key of the value within its model in `io_apart`.
+    /// The key of the value within its model in `io_apart`, or else in `gpu`.
     pub key: &'static str,
     pub name: &'static str,
     /// 0 for Parallel Efficiency, 1 for its factors, and so on.
@@ -45,6 +45,8 @@ pub struct EfficiencyTrees {
     pub multiplicative: Vec<EfficiencyLine>,
     pub additive: Vec<EfficiencyLine>,
     pub cube: Vec<EfficiencyLine>,
+    /// The tree of the devices, which is shown beside that of any model. It is empty if the run has not used a GPU.
+    pub gpu: Vec<EfficiencyLine>,
 }
 
 impl EfficiencyTrees {

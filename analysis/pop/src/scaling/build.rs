@@ -2,6 +2,7 @@
 
 use super::caveats::{notes, warnings};
 use super::checks::checks;
+use super::devices::DEVICE_GLOBAL;
 use super::factors::FactorTree;
 use super::losses::losses;
 use super::rows::rows;
@@ -25,7 +26,8 @@ impl ScalingTable {
         let rows = rows(&sizes, FactorTree { model, io_apart: false });
         let checks = checks(&sizes);
         let losses = losses(&sizes, rows_io_apart.as_ref().unwrap_or(&rows), shown, &checks);
-        let is_measured = rows.iter().any(|row| row.key == "global" && !row.cells.contains(&None));
+        let mut roots = rows.iter().filter(|row| ["global", DEVICE_GLOBAL].contains(&row.key));
+        let is_measured = roots.all(|row| !row.cells.contains(&None));
         Ok(Self {
             format: 1,
             program: first.program.clone(),

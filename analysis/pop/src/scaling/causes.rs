@@ -26,6 +26,10 @@ pub(super) enum Cause {
     Instructions,
     Ipc,
     Frequency,
+    DeviceImbalance,
+    DeviceTransfers,
+    IdleDevice,
+    DeviceComputation,
 }
 
 impl Cause {
@@ -47,6 +51,15 @@ impl Cause {
                  itself. \"popmeter report --waits\" shows who is waited for."),
             Self::Transfer => ("time goes into moving data between ranks",
                 "Send fewer or smaller messages, or compute while they travel. Check that MPI uses the fast network."),
+            Self::DeviceImbalance => ("some devices are in kernels for longer than the others",
+                "Move work from the busiest devices to the others. \"popmeter report\" names the kernel that differs."),
+            Self::DeviceTransfers => ("devices move data while they run no kernel",
+                "Keep data on the device, or copy on a second stream while kernels run."),
+            Self::IdleDevice => ("even the busiest device waits for its host",
+                "Launch the device's next work before the host computes or calls MPI. \"popmeter report\" shows where \
+                 the host is meanwhile."),
+            Self::DeviceComputation => ("the same work takes more time in kernels than at the smallest size",
+                "Each device may have too little data to fill it. Use fewer devices, or fuse kernels."),
             Self::FileIo => ("time goes into reading and writing files",
                 "Read and write less, in larger blocks, or from more ranks at once."),
             Self::ThreadImbalance => ("some threads of a parallel region have more to do than the others",

@@ -58,7 +58,7 @@ impl ScalingTable {
         for row in self.rows_io_apart.iter().flatten() {
             let is_factor =
                 row.depth > 1 && ScalingMetric::ALL.iter().all(|scaling| scaling.key_and_name().0 != row.key);
-            if is_factor {
+            if is_factor && !row.key.starts_with("gpu_") {
                 append(format!("io_apart_{}", row.key), &row.cells, |cell| Some(cell.value));
             }
         }

@@ -5,6 +5,7 @@
 
 use super::causes::Cause;
 use super::checks::grown_functions;
+use super::devices::{DEVICE_GLOBAL, DEVICE_ROWS};
 use super::factors::{FactorTree, factors_of, lost_time};
 use super::rows::ScalingMetric;
 use super::size::{RunsOfSize, runtime};
@@ -32,7 +33,7 @@ fn clear_name(tree: &[&ScalingRow], index: usize) -> String {
 
 /// One column of the table, in which losses are looked for.
 struct Column<'a> {
-    /// The rows of Global Efficiency and all below it, in pre-order.
+    /// All efficiencies, in pre-order.
     tree: &'a [&'a ScalingRow],
     index: usize,
     size: &'a RunsOfSize<'a>,
@@ -70,7 +71,10 @@ impl Column<'_> {
                 (scaling.cause(reference, size), scaling.lost_time(reference, size)?, scaling.at_best(reference, size)?)
             }
             (_, Some(factor)) => (factor.cause, lost_time(size, kind, factor)?, cell.range().max),
-            _ => (Cause::Mixed, (1.0 - cell.value) * runtime, cell.range().max),
+            _ => match DEVICE_ROWS.iter().find(|row| row.key == key) {
+                Some(row) => (row.cause, row.lost_time(reference, size)?, cell.range().max),
+                None => (Cause::Mixed, (1.0 - cell.value) * runtime, cell.range().max),
+            },
         };
         let (meaning, cure) = cause.meaning_and_cure();
         Some(ScalingLoss {
@@ -96,7 +100,14 @@ pub(super) fn losses(
     checks: &[ScalingCheck],
 ) -> Vec<ScalingLoss> {
     let tree: Vec<_> = rows.iter().filter(|row| row.unit == RowUnit::Efficiency).collect();
-    let at = |(index, size)| Column { tree: &tree, index, size, reference: &sizes[0], kind, checks }.losses(0);
+    // The host of a GPU program may well do nothing but wait. So besides the devices, only its MPI level counts.
+    let position = |key| tree.iter().position(|row| row.key == key);
+    let roots =
+        position(DEVICE_GLOBAL).map_or(vec![0], |root| [root].into_iter().chain(position("mpi_parallel")).collect());
+    let at = |(index, size)| {
+        let column = Column { tree: &tree, index, size, reference: &sizes[0], kind, checks };
+        Vec::from_iter(roots.iter().flat_map(|&root| column.losses(root)))
+    };
     let mut losses: Vec<_> = sizes.iter().enumerate().flat_map(at).collect();
     losses.sort_by(|a, b| b.share.total_cmp(&a.share));
     losses

@@ -14,6 +14,7 @@ mod build;
 mod causes;
 mod caveats;
 mod checks;
+mod devices;
 mod export;
 mod factors;
 mod losses;

@@ -1,11 +1,13 @@
 //! The metrics that compare a size with the reference, and the order of the table's rows.
 
 use super::causes::Cause;
+use super::devices::DEVICE_ROWS;
 use super::factors::{FactorTree, combined_factor, factors_of};
 use super::size::{RunsOfSize, cycles, instructions, runtime, useful};
 use super::table::{Grade, RowUnit, ScalingCell, ScalingRow};
 use crate::numeric::ratio;
 use crate::report::Report;
+use crate::report::trees::Model;
 
 /// Computation Scaling, and the three factors whose product it is. All are 1 at the reference.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,6 +88,10 @@ fn grade(efficiency: f64) -> Grade {
     }
 }
 
+fn uses_gpus(sizes: &[RunsOfSize]) -> bool {
+    sizes.iter().flat_map(|size| &size.runs).any(|run| run.report.gpu.is_some())
+}
+
 /// All rows of the table, from top to bottom.
 pub(super) fn rows(sizes: &[RunsOfSize], tree: FactorTree) -> Vec<ScalingRow> {
     let reference = &sizes[0];
@@ -117,6 +123,15 @@ pub(super) fn rows(sizes: &[RunsOfSize], tree: FactorTree) -> Vec<ScalingRow> {
         let depth = if scaling == ScalingMetric::Computation { 1 } else { 2 };
         row(scaling.key_and_name(), depth, RowUnit::Efficiency, &|size| scaling.cell(reference, size))
     }));
+    if uses_gpus(sizes) {
+        rows.extend(DEVICE_ROWS.iter().map(|device| {
+            row((device.key, device.name), device.depth, RowUnit::Efficiency, &|size| device.cell(reference, size))
+        }));
+        // What the host's tree leaves to its threads includes its waiting for the devices.
+        for row in rows.iter_mut().filter(|row| tree.model == Model::Multiplicative && row.key == "openmp_parallel") {
+            row.name = "Offload and OpenMP";
+        }
+    }
     rows.extend([
         row(("useful", "Computation of all threads"), 0, RowUnit::Seconds, &|size| size.mean(useful)),
         row(("ipc", "IPC"), 0, RowUnit::Ratio, &|size| ScalingMetric::Ipc.figure(size)),

@@ -101,7 +101,10 @@ impl ScalingTable {
         }
         let rows = self.shown_rows();
         for (index, row) in rows.iter().enumerate() {
-            if index > 0 && (row.unit == RowUnit::Efficiency) != (rows[index - 1].unit == RowUnit::Efficiency) {
+            let is_efficiency = |row: &ScalingRow| row.unit == RowUnit::Efficiency;
+            if index > 0
+                && (is_efficiency(row) != is_efficiency(rows[index - 1]) || is_efficiency(row) && row.depth == 0)
+            {
                 lines.push(Default::default());
             }
             let cell = |&cell: &Option<ScalingCell>| {

@@ -10,6 +10,7 @@
 //! profile stores of its replay outside the metrics, and `node_record` the same for the meters of its nodes.
 
 pub(crate) mod counters;
+pub(crate) mod devices;
 pub(crate) mod hidden_losses;
 pub(crate) mod hot_functions;
 pub(crate) mod hot_spots;

@@ -33,6 +33,8 @@ pub(crate) enum PathQuantity {
     /// The calls and bytes of file I/O of both kinds.
     FileOperations,
     FileBytes,
+    /// The host's time in calls that launch kernels.
+    Launches,
     Io,
 }
 
@@ -60,6 +62,7 @@ fn quantity_of(metric: Metric) -> Option<PathQuantity> {
         Metric::MpiIo | Metric::MpiFileManagement => PathQuantity::MpiIo,
         Metric::IoOperations | Metric::MpiFileOperations => PathQuantity::FileOperations,
         Metric::IoBytesRead | Metric::IoBytesWritten | Metric::MpiFileBytes => PathQuantity::FileBytes,
+        Metric::CudaLaunches | Metric::OpenClLaunches => PathQuantity::Launches,
         Metric::Io => PathQuantity::Io,
         _ => return None,
     })

@@ -22,6 +22,8 @@ pub struct Setup {
     pub processor: Option<String>,
     /// The width of its widest floating-point vectors.
     pub vector_bits: Option<u16>,
+    /// The models of all ranks' GPUs.
+    pub gpu: Option<String>,
     pub mpi: Option<String>,
     pub openmp: Option<String>,
     /// The different numbers of threads that ranks have, in ascending order.
@@ -45,6 +47,7 @@ impl Setup {
             hosts: nodes.into_iter().take(LISTED_HOSTS).map(|node| anchor.system[node].name.clone()).collect(),
             processor: text(setup::PROCESSOR),
             vector_bits: text(setup::VECTOR_BITS).and_then(|bits| bits.parse().ok()),
+            gpu: text(setup::GPU),
             mpi: text(setup::MPI),
             openmp: text(setup::OPENMP),
             threads_per_rank: Vec::from_iter(BTreeSet::from_iter(teams.by_rank.iter().map(|team| team.threads.len()))),

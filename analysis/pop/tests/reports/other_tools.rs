@@ -3,7 +3,7 @@
 
 use popmeter_cube::{Group, Location};
 use popmeter_metrics::TimeClass;
-use popmeter_pop::{Gpu, Layout, Profile, Selection};
+use popmeter_pop::{Layout, Profile, Selection};
 
 use crate::assert_same;
 use crate::generated::GeneratedProfile;
@@ -20,7 +20,8 @@ fn accelerators_are_no_threads_and_their_kernels_are_gpu_computation() {
         .add("saxpy|cuda|function", "time", &[0.0, 0.0, 7.0])
         .add("COMPUTE IDLE|cuda|artificial", "time", &[0.0, 0.0, 3.0]);
     let report = run.open().report(&Selection::default()).unwrap();
-    assert_eq!((report.ranks, report.locations, report.gpu), (2, 2, Some(Gpu { streams: 1, computation: 7.0 })));
+    let gpu = report.gpu.as_ref().unwrap();
+    assert_eq!((report.ranks, report.locations, gpu.streams, gpu.computation), (2, 2, 1, 7.0));
     assert_same([Some(report.runtime), report.standard.parallel, report.other_runtimes], [10.0, 0.4, 12.0]);
     assert!(
         report
@@ -28,6 +29,33 @@ fn accelerators_are_no_threads_and_their_kernels_are_gpu_computation() {
             .to_string()
             .contains("GPU computation time: 7.00 s on 1 stream")
     );
+}
+
+#[test]
+fn score_p_gives_two_factors_unless_kernels_ran_on_several_streams_of_a_device() {
+    let gpu = |on_second_stream| {
+        let mut run = GeneratedProfile::foreign(&[1, 1]);
+        for (rank, streams) in [(2, 7..9), (3, 7..8)] {
+            run.anchor.groups.push(Group { node: 0, name: "CUDA Context".into(), rank, kind: "accelerator".into() });
+            let stream =
+                |id| Location { group: rank as usize, name: format!("CUDA[0:{id}]"), rank: id, kind: "gpu".into() };
+            run.anchor.locations.extend(streams.map(stream));
+        }
+        run.add("main", "time", &[6.0, 2.0, 0.0, 0.0, 0.0])
+            .add("main/cudaDeviceSynchronize|cuda|wrapper", "time", &[4.0, 8.0, 0.0, 0.0, 0.0])
+            .add("KERNELS|measurement|artificial/saxpy|cuda|function", "time", &[0.0, 0.0, 4.0, on_second_stream, 8.0])
+            .report()
+            .gpu
+            .unwrap()
+    };
+    let (single, several) = (gpu(0.0), gpu(1.0));
+    assert_same([single.model.parallel, single.model.load_balance, single.model.pop_orchestration], [0.6, 0.75, 0.8]);
+    assert_eq!((single.devices, single.model.communication, single.model.orchestration), (Some(2), None, None));
+    assert_eq!(
+        (several.model.parallel, several.why_not),
+        (None, Some("the profile does not tell how streams overlap"))
+    );
+    assert_same([single.offload, several.offload], [0.4; 2]);
 }
 
 #[test]

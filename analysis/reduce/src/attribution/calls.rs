@@ -4,6 +4,7 @@
 use popmeter_metrics::{CallClass, Count, Metric};
 use popmeter_recording::{CallTotals, Frame, Marker};
 
+use super::devices;
 use super::profile::{MASTER, RankProfile};
 use crate::input::{ProcessMeasurement, StartUp};
 use crate::paths::regions;
@@ -46,6 +47,9 @@ pub fn add(
             let waiting = call.counts[Count::Waiting as usize].min(nanos);
             profile.add(waiting_metric, path, thread, waiting);
             nanos -= waiting;
+        }
+        if class.may_wait_for_device() {
+            nanos -= devices::add_waits(recording, thread, (call.node, class, nanos), path, profile);
         }
         profile.add(class.metric(), path, thread, nanos);
 

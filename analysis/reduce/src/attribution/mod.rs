@@ -9,13 +9,15 @@
 //! - `lines`: the source lines and instructions of those samples;
 //! - `last_seen`: where each thread was when a run was cut short, which `thread_places` sums up for the notes;
 //! - `os_usage`: what the operating system has counted;
-//! - `idle_threads`: the time for which OpenMP workers had no team, and the threads of a pool no work.
+//! - `idle_threads`: the time for which OpenMP workers had no team, and the threads of a pool no work;
+//! - `devices`: the kernels and copies on GPUs, their busy and idle time, and the kernels that the host has waited for.
 //!
 //! `slices` makes the rank's part of the table of time slices, which has no call paths. `split` has the arithmetic for
 //! dividing a value without losing any of it.
 
 mod calls;
 mod counters;
+mod devices;
 mod idle_threads;
 mod last_seen;
 mod lines;
@@ -37,6 +39,7 @@ use crate::parameters::JobParameters;
 use crate::paths::frame_filter::ProgramCode;
 use crate::paths::naming::FunctionNames;
 use crate::paths::resolver::PathResolver;
+use crate::shared_devices::JobDevice;
 
 /// One rank's profile, together with what is needed to add the replay's findings to it later.
 pub struct Attribution<'a> {
@@ -47,12 +50,13 @@ pub struct Attribution<'a> {
 }
 
 impl<'a> Attribution<'a> {
-    /// `ranks` is the size of the job.
+    /// `ranks` is the size of the job, and `job_devices` has an entry for each device of the recording.
     pub fn new(
         code: &ProgramCode<'a>,
         names: &FunctionNames,
         [rank, ranks]: [u32; 2],
         parameters: &JobParameters,
+        job_devices: &[JobDevice],
     ) -> Self {
         let measurement = code.measurement;
         let recording = &measurement.recording;
@@ -76,10 +80,11 @@ impl<'a> Attribution<'a> {
             last_seen::add(recording, rank, &paths, &mut profile);
         }
         os_usage::add(recording, &mut profile);
-        // This comes last, as it is computed from all other times.
+        // These come last, as they are computed from all other times.
         let workers = recording.count(LocationKind::Worker);
         idle_threads::add_for_pool(workers + 1..workers + 1 + recording.count(LocationKind::Pool), &mut profile);
         idle_threads::add(workers, &mut profile);
+        devices::add(recording, job_devices, &paths, &mut profile);
         Self { measurement, paths, profile }
     }
 }

@@ -66,7 +66,13 @@ pub fn warnings(recording: &Recording) -> Vec<String> {
 
     let window_nanos = recording.threads.first().map_or(0, |master| master.nanos());
     let other_cpu_nanos = recording.cpu_nanos.saturating_sub(team.iter().map(|usage| usage.cpu_nanos).sum());
-    if !team.is_empty() && window_nanos > SHORT_RUN_NANOS && other_cpu_nanos > window_nanos / 100 * BUSY_PERCENT {
+    // The threads of a CPU device are covered by the devices' efficiencies.
+    let has_cpu_device = recording.gpu.devices.iter().any(|device| device.identity.is_cpu);
+    if !team.is_empty()
+        && !has_cpu_device
+        && window_nanos > SHORT_RUN_NANOS
+        && other_cpu_nanos > window_nanos / 100 * BUSY_PERCENT
+    {
         warnings.push(format!(
             "Other threads were busy for over {BUSY_PERCENT}% of the run. They belong to a runtime, only wait, or were not \
              sampled, so their work is not in the efficiencies."

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use popmeter_pop::LineTable;
+use popmeter_recording::NodeId;
 use serde::{Deserialize, Serialize};
 
 use super::thread_places::ThreadPlaces;
 use crate::metric_id::MetricId;
 use crate::paths::tree::{NamedCallTree, PathId};
+use crate::shared_devices::JobDevice;
 
 /// The index of the master thread among the threads of a rank.
 pub const MASTER: u32 = 0;
@@ -39,6 +41,9 @@ pub struct RankProfile {
     /// The key is a thread, and the path that the computation would have without samples. The value has the nanoseconds
     /// that went to each call path.
     pub computation_parts: HashMap<(u32, PathId), BTreeMap<PathId, u64>>,
+    /// In a rank that has used a GPU: for each call of the master, how the computation after it is divided among call paths.
+    pub computation_after: HashMap<NodeId, BTreeMap<PathId, u64>>,
+    pub devices: Vec<JobDevice>,
     /// For each call path, the nanoseconds that the master and its workers have worked there, without waiting. Only the
     /// replay fills this in, for the critical path's imbalance.
     pub work: BTreeMap<PathId, u64>,
@@ -65,6 +70,8 @@ impl RankProfile {
             tree: NamedCallTree::new(""),
             values: Vec::new(),
             computation_parts: HashMap::new(),
+            computation_after: HashMap::new(),
+            devices: Vec::new(),
             work: BTreeMap::new(),
             not_computing: BTreeMap::new(),
             work_of_pool: BTreeMap::new(),

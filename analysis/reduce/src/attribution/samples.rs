@@ -96,7 +96,13 @@ pub fn add_computation(
     let of_thread = sampled_tree(by_call.values().flat_map(|after_call| &after_call.samples), &profile.tree);
     let mut timed = Vec::new();
     for (&call, after_call) in &by_call {
+        let first_value = profile.values.len();
         let parts = after_call.add(thread, &of_thread, paths, profile);
+        if thread == MASTER && !recording.gpu.devices.is_empty() {
+            for time in profile.values[first_value..].iter().filter(|value| value.metric.is_within(Metric::Time)) {
+                *profile.computation_after.entry(call).or_default().entry(time.path).or_default() += time.value;
+            }
+        }
         event_counts.add(call, &parts, thread, profile);
         timed.extend(after_call.timed_samples(&parts));
     }

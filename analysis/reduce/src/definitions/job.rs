@@ -9,6 +9,7 @@ use popmeter_recording::{ModuleId, ModuleKind, NodeReadings, Recording};
 use popmeter_transport::Failure;
 use serde::{Deserialize, Serialize};
 
+use super::gpus::JobGpus;
 use super::setup;
 use crate::attribution::os_usage;
 use crate::attribution::profile::{IncompletePaths, RankProfile};
@@ -29,6 +30,8 @@ pub struct RankDescription {
     /// The number of threads in its pool, and of all other threads.
     pub pool: u32,
     pub helpers: u32,
+    /// For each of its devices, the number that the device has on the host.
+    pub devices: Vec<u32>,
     pub grids: Vec<Grid>,
     /// The logical CPUs that its threads may use.
     pub cpus: Vec<RangeInclusive<u32>>,
@@ -72,6 +75,7 @@ pub struct Definitions {
     pub replay: Option<ReplayOverview>,
     pub measured: MeasuredFeatures,
     pub limits: MeasurementLimits,
+    pub gpus: JobGpus,
     /// The CPU time that all threads have spent in taking samples.
     pub sampling_nanos: u64,
     /// The time that all threads have spent on reading hardware counters.
@@ -147,6 +151,7 @@ impl Definitions {
             replay: None,
             measured: MeasuredFeatures::OF_NO_RANK,
             limits: MeasurementLimits::default(),
+            gpus: JobGpus::default(),
             sampling_nanos: 0,
             counter_nanos: 0,
             nanos_per_call: None,
@@ -170,6 +175,7 @@ impl Definitions {
             workers: recording.count(LocationKind::Worker),
             pool: recording.count(LocationKind::Pool),
             helpers: recording.count(LocationKind::Helper),
+            devices: profile.devices.iter().map(|device| device.number).collect(),
             grids: measurement.grids.clone(),
             cpus: allowed_cpus(recording),
             node: None,
@@ -182,6 +188,7 @@ impl Definitions {
         self.last_seen = profile.last_seen.clone();
         self.measured = MeasuredFeatures::of_rank(measurement, profile);
         self.limits = MeasurementLimits::of_rank(measurement, profile);
+        self.gpus = JobGpus::of_rank(&recording.gpu, &profile.devices, self.parameters.window_nanos);
         self.sampling_nanos = recording.sampling_nanos;
         self.counter_nanos = recording.counter_nanos;
         self.nanos_per_call = measurement.nanos_per_call;
@@ -212,6 +219,7 @@ impl Definitions {
         self.last_seen.merge(other.last_seen);
         self.measured.merge(other.measured);
         self.limits.merge(other.limits);
+        self.gpus.merge(other.gpus);
         self.sampling_nanos += other.sampling_nanos;
         self.counter_nanos += other.counter_nanos;
         self.nanos_per_call = self.nanos_per_call.into_iter().chain(other.nanos_per_call).min();
@@ -244,6 +252,7 @@ impl Definitions {
             Requirement::PollingLoops => self.measured.has_polling_loops,
             Requirement::MessageSizes => self.measured.has_message_sizes,
             Requirement::ThreadPool => self.ranks.iter().any(|rank| rank.pool > 0),
+            Requirement::Devices => self.ranks.iter().any(|rank| !rank.devices.is_empty()),
             Requirement::CutShort => !self.endings.is_empty(),
             Requirement::Counters => !self.parameters.events.shared.is_empty(),
             Requirement::Replay => replay.is_some(),

@@ -5,6 +5,7 @@
 //! down, and each rank turns its values into cells for the stream (`unify.rs`). `setup.rs` words how a rank was set
 //! up, which is one part of its definitions.
 
+mod gpus;
 pub mod job;
 mod setup;
 pub mod unify;

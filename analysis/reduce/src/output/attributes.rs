@@ -36,10 +36,18 @@ pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)>
         set(attribute::NODES, storable(&record.json()));
     }
 
+    if !job.gpus.models.is_empty() {
+        set(convention::setup::GPU, storable(&Vec::from_iter(job.gpus.models.iter().cloned()).join(", ")));
+    }
+    if job.gpus.error_nanos > 0 {
+        set(attribute::SHARED_DEVICE_ERROR, format!("{:.9}", job.gpus.error_nanos as f64 / 1e9));
+    }
+
     let is_incomplete = scope == ReductionScope::Fragment || !job.missing.is_empty() || !job.endings.is_empty();
     let flags = [
         (attribute::INCOMPLETE, is_incomplete),
         (attribute::UNMEASURED_THREADS, job.limits.unmeasured_threads.is_some()),
+        (attribute::UNMEASURED_GPU, job.gpus.is_incomplete()),
         (attribute::LONGEST_UNKNOWN, job.limits.longest_unknown),
         (attribute::COUNTS_BY_TIME, job.measured.has_counts_by_time && !job.parameters.events.shared.is_empty()),
     ];

@@ -20,6 +20,7 @@ pub fn warnings(job: &Definitions) -> Vec<String> {
 pub fn notes(job: &Definitions, scope: ReductionScope) -> Vec<String> {
     let mut notes = about_missing_parts(job, scope);
     notes.extend(from_ranks(job, &job.notes));
+    notes.extend(job.gpus.notes());
     notes.extend(about_the_recording(job));
     if let Some(replay) = &job.replay {
         notes.extend(about_the_replay(replay));

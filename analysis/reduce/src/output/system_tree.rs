@@ -11,8 +11,8 @@ use crate::input::ReductionScope;
 
 /// Fills in the system tree and the topologies of `anchor`.
 ///
-/// Each location (a thread) is one column of every row of the profile. The columns are ordered by host, then by rank,
-/// then by thread. Returns the column of each rank's master thread, which its other threads follow.
+/// Each location (a thread or a device) is one column of every row of the profile. The columns are ordered by host, then by rank,
+/// then by thread. Returns the column of each rank's master thread, which its other threads and its devices follow.
 pub fn describe(ranks: &[RankDescription], scope: ReductionScope, anchor: &mut Anchor) -> HashMap<u32, usize> {
     anchor.system = vec![SystemNode { parent: None, name: "machine".into(), class: "machine".into() }];
     let mut node_of_host = HashMap::new();
@@ -34,6 +34,10 @@ pub fn describe(ranks: &[RankDescription], scope: ReductionScope, anchor: &mut A
         // Cube calls a thread's index in its process its rank.
         for (name, thread) in thread_names(process).zip(0..) {
             anchor.locations.push(Location { group, name, rank: thread, kind: "thread".into() });
+        }
+        for (&number, index) in process.devices.iter().zip(thread_names(process).count() as u32..) {
+            let name = LocationKind::Device.location_name(number + 1);
+            anchor.locations.push(Location { group, name, rank: index, kind: "gpu".into() });
         }
     }
     anchor.topologies = topologies(ranks, &first_columns);

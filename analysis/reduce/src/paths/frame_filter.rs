@@ -117,6 +117,21 @@ pub fn is_language_library(module: &Module) -> bool {
     LANGUAGE_LIBRARIES.contains(&&*module.stem())
 }
 
+/// Whether `module` is a GPU runtime, a part of its driver, or a library through which directives reach it.
+pub fn is_gpu_runtime(module: &Module) -> bool {
+    const STARTS: [&str; 7] =
+        ["libcuda", "libcupti", "libOpenCL", "libomptarget", "libgomp-plugin", "libaccdevice", "libacchost"];
+    !module.is_program && STARTS.iter().any(|start| module.file_name().starts_with(start))
+}
+
+/// Whether `function`, which lies on the way to the CUDA function `call`, is that function itself, a part of a CUDA runtime
+/// that was linked statically, or a stub that nvcc has generated.
+pub fn is_cuda_wrapper(function: &str, call: &str) -> bool {
+    const STARTS: [&str; 5] = ["libcudart_static", "cudart::", "__cuda", "__device_stub_", "__wrapper__device_stub_"];
+    function.strip_prefix(call).is_some_and(|rest| rest.is_empty() || rest.starts_with(['<', '_']))
+        || STARTS.iter().any(|start| function.starts_with(start))
+}
+
 /// Whether `function` belongs to popmeter's own header or Fortran module, which are compiled into the program.
 pub fn is_popmeter_binding(function: &str) -> bool {
     function.starts_with("popmeter::")

@@ -2,9 +2,9 @@
 
 use popmeter_cube::Region;
 use popmeter_metrics::{CallClass, Paradigm};
-use popmeter_pop::convention::{BLOCKED, GENERATED_CODE, MEASUREMENT_OFF, START_UP, UNSAMPLED};
-use popmeter_recording::{Marker, Module, ModuleKind, Operation};
-use popmeter_symbols::NamedFunction;
+use popmeter_pop::convention::{BLOCKED, GENERATED_CODE, MEASUREMENT_OFF, START_UP, UNSAMPLED, WAITING_FOR};
+use popmeter_recording::{Marker, Module, ModuleKind, Operation, WorkKind};
+use popmeter_symbols::{Demangled, NamedFunction, demangle};
 
 /// The region of a measured call, of an OpenMP construct, or of a region that the program has marked.
 pub fn of_operation(operation: &Operation) -> Region {
@@ -99,6 +99,47 @@ pub fn blocked() -> Region {
         BLOCKED,
         "Time for which the parent was blocked outside MPI: asleep, or waiting for a thread or a process.",
     )
+}
+
+/// The region of a kernel, a copy or a memset on a device. `kernels` has the symbols that `kind` may refer to.
+pub fn of_device_work(kind: WorkKind, kernels: &[String], paradigm: Paradigm) -> Region {
+    let transfer = match kind {
+        WorkKind::Kernel(symbol) | WorkKind::Collective(symbol) => {
+            let Demangled { symbol, name, signature } = demangle(&kernels[symbol as usize]);
+            return Region {
+                name,
+                mangled_name: symbol,
+                description: signature.unwrap_or_default(),
+                paradigm: paradigm.name().into(),
+                role: "kernel".into(),
+                // Score-P's remapping tells kernels by this.
+                file: format!("{}_KERNEL", paradigm.module().to_uppercase()),
+                ..Region::default()
+            };
+        }
+        WorkKind::HostToDevice => "[copy to device]",
+        WorkKind::DeviceToHost => "[copy to host]",
+        WorkKind::DeviceToDevice => "[copy on device]",
+        WorkKind::OtherCopy => "[copy]",
+        WorkKind::Memset => "[memset]",
+    };
+    Region {
+        paradigm: paradigm.name().into(),
+        ..artificial(transfer, "Work on a device that the parent has launched.")
+    }
+}
+
+pub fn waiting_for_kernel(symbol: &str, paradigm: Paradigm) -> Region {
+    let name = format!("{WAITING_FOR}{}]", demangle(symbol).name);
+    Region { paradigm: paradigm.name().into(), ..artificial(&name, "The part of the parent in which this kernel ran.") }
+}
+
+pub fn is_waiting_for_kernel(region: &Region) -> bool {
+    region.role == "artificial" && region.name.starts_with(WAITING_FOR)
+}
+
+pub fn unknown_launch() -> Region {
+    artificial("[unknown launch]", "Work on a device whose launch was not seen, or whose call path was not kept.")
 }
 
 /// A region that popmeter adds, and that is no part of the program's code.

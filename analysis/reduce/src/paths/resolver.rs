@@ -3,7 +3,7 @@
 use popmeter_metrics::{CallClass, Paradigm};
 use popmeter_recording::{Frame, NodeId};
 
-use super::frame_filter::{ProgramCode, is_language_library, is_mpi_wrapper};
+use super::frame_filter::{ProgramCode, is_cuda_wrapper, is_gpu_runtime, is_language_library, is_mpi_wrapper};
 use super::named_nodes::{NamedNodes, PathStep};
 use super::naming::FunctionNames;
 use super::regions;
@@ -73,16 +73,18 @@ impl<'a> PathResolver<'a> {
         let operation = nodes.operation(node);
         // This list is innermost first.
         let mut above: Vec<_> = nodes.ancestry(node).skip(usize::from(!nodes.is_container(node))).collect();
-        if operation.is_some_and(|operation| operation.class.paradigm() == Paradigm::Io) {
-            // The frames of a language's runtime library mostly have no names, and would hide the program's own line.
-            let is_in_library =
-                |node| matches!(nodes.frame(node), Frame::Code(address) if is_language_library(nodes.module(address)));
-            above.drain(..above.iter().take_while(|&&node| is_in_library(node)).count());
-        }
+        let paradigm = operation.map(|operation| operation.class.paradigm());
+        // The frames of these runtime libraries mostly have no names, and would hide the program's own line.
+        let is_in_library = |node| match (paradigm, nodes.frame(node)) {
+            (Some(Paradigm::Io), Frame::Code(address)) => is_language_library(nodes.module(address)),
+            (Some(Paradigm::Cuda | Paradigm::OpenCl), Frame::Code(address)) => is_gpu_runtime(nodes.module(address)),
+            _ => false,
+        };
+        above.drain(..above.iter().take_while(|&&node| is_in_library(node)).count());
 
         let call = operation.map_or("", |operation| operation.name);
-        let is_wrapper =
-            |step: &&PathStep| step.region.is_some_and(|region| is_mpi_wrapper(&tree.region(region).name, call));
+        let wraps = if paradigm == Some(Paradigm::Cuda) { is_cuda_wrapper } else { is_mpi_wrapper };
+        let is_wrapper = |step: &&PathStep| step.region.is_some_and(|region| wraps(&tree.region(region).name, call));
         let steps = above.iter().flat_map(|&node| nodes.steps(node).iter().rev()).skip_while(is_wrapper);
         let mut callers: Vec<_> = steps.cloned().collect();
         callers.reverse();

@@ -1,6 +1,7 @@
 //! Runs the whole reduction on simulated ranks, with made-up recordings whose results are known exactly.
 //!
-//! The tests in this file have no threads and no replay. Those in `hybrid_run.rs` have both.
+//! The tests in this file have no threads and no replay. Those in `hybrid_run.rs` have both, and those in `devices.rs`
+//! have GPUs.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -17,6 +18,7 @@ use popmeter_reduce::{
 use popmeter_symbols::NamedFunction;
 use popmeter_transport::{Failure, NonblockingTransport, Outcome, SimulatedTransport, Simulation, Transport, simulate};
 
+mod devices;
 mod hybrid_run;
 
 /// One second in nanoseconds.

@@ -33,7 +33,8 @@ fn branches(lines: &[&EfficiencyLine]) -> String {
     (1..=lines[0].depth).map(branch).collect()
 }
 
-/// The label of each efficiency, with its values before and after. The model is the additive one if either run has
+/// The label of each efficiency, with its values before and after. Those of any GPUs come first. The host's
+/// model is the additive one if either run has
 /// threads to split its losses by, and else the standard one.
 pub fn efficiency_rows(reports: [&Report; 2]) -> Vec<(String, [Option<f64>; 2])> {
     let has_threads = |report: &&Report| report.locations > report.ranks && report.usual_model() != Model::Standard;
@@ -45,5 +46,11 @@ pub fn efficiency_rows(reports: [&Report; 2]) -> Vec<(String, [Option<f64>; 2])>
     let values = |line: &EfficiencyLine| values.each_ref().map(|values| values[line.key].as_f64());
     let mut lines = union(reports.map(|report| report.tree.of(model)));
     lines.retain(|line| !LEFT_OUT.contains(&line.key) && values(line) != [None; 2]);
-    (0..lines.len()).map(|index| (branches(&lines[index..]) + lines[index].name, values(lines[index]))).collect()
+    let of_devices = union(reports.map(|report| &report.tree.gpu[..]));
+    let device_values = |line: &EfficiencyLine| {
+        reports.map(|report| report.tree.gpu.iter().find(|other| other.key == line.key).and_then(|other| other.value))
+    };
+    let label = |lines: &[&EfficiencyLine], index: usize| branches(&lines[index..]) + lines[index].name;
+    let device_rows = (0..of_devices.len()).map(|index| (label(&of_devices, index), device_values(of_devices[index])));
+    device_rows.chain((0..lines.len()).map(|index| (label(&lines, index), values(lines[index])))).collect()
 }

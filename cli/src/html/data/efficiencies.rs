@@ -3,7 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_pop::{Analysis, Efficiencies, Error, MeaninglessFactors, Model, Profile, Selection, matches};
+use popmeter_metrics::TimeClass;
+use popmeter_pop::{
+    Analysis, Efficiencies, Error, MeaninglessFactors, Model, Profile, Selection, matches, offload_efficiency,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -48,7 +51,17 @@ fn figures(efficiencies: &Efficiencies) -> (Vec<String>, Vec<f64>) {
     for (name, group) in models.into_iter().chain([("rank_times", &json["rank_times"])]) {
         all.extend(group.as_object().into_iter().flatten().map(|(key, value)| (format!("{name}.{key}"), value)));
     }
-    all.into_iter().map(|(key, value)| (key, value.as_f64().unwrap_or(f64::NAN))).unzip()
+    let mut all = Vec::from_iter(all.into_iter().map(|(key, value)| (key, value.as_f64())));
+    // In a run that has used a GPU, the multiplicative tree has these two lines.
+    if efficiencies.time.get(TimeClass::Gpu).is_some() {
+        let offload = offload_efficiency(&efficiencies.time);
+        let rest = efficiencies.io_apart.multiplicative.model.openmp_parallel.zip(offload).map(|(both, it)| both / it);
+        all.extend([
+            ("multiplicative.offload".into(), offload),
+            ("multiplicative.threads_without_offload".into(), rest),
+        ]);
+    }
+    all.into_iter().map(|(key, value)| (key, value.filter(|value| value.is_finite()).unwrap_or(f64::NAN))).unzip()
 }
 
 /// The efficiencies of a region's `cnodes` together, as `popmeter report --focus` gives them. `None` if the region's

@@ -27,6 +27,8 @@ pub enum Requirement {
     MessageSizes,
     /// Some rank has a pool of threads outside OpenMP.
     ThreadPool,
+    /// Work on a GPU was measured.
+    Devices,
     /// The run did not reach its end, so the profile is made from snapshots.
     CutShort,
     /// Hardware or software events were counted.

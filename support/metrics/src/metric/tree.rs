@@ -59,8 +59,16 @@ metrics! {
     IoMetadata "io_meta_time" below Io: "Metadata" "Opening, closing, seeking, flushing and syncing.";
     IoReading "io_reading_time" below Io: "Reading" "Calls that read.";
     IoWriting "io_writing_time" below Io: "Writing" "Calls that write.";
-    GpuComputation "popmeter_gpu_computation" below Execution, needs OtherTool:
-        "GPU computation" "Kernels on accelerators.";
+    GpuComputation "popmeter_gpu_computation" below Execution, needs Devices:
+        "GPU computation" "Kernels on devices, summed over streams, below the call that has launched them.";
+    CudaKernels "cuda_kernel_executions" below GpuComputation, needs Paradigm(Paradigm::Cuda):
+        "CUDA kernels" "Kernels that were launched through CUDA.";
+    OpenClKernels "opencl_kernel_executions" below GpuComputation, needs Paradigm(Paradigm::OpenCl):
+        "OpenCL kernels" "Kernels that were launched through OpenCL.";
+    GpuTransfers "popmeter_gpu_transfers" below Execution, needs Devices:
+        "GPU transfers" "Copies and memsets on devices, summed over streams, below the call that has launched them.";
+    GpuCollectives "popmeter_gpu_collectives" below GpuTransfers:
+        "NCCL" "NCCL's kernels, which move data between devices and spin while they wait.";
     Mpi "mpi" below Execution: "MPI" "Time inside MPI calls, waiting included.";
     MpiManagement "mpi_management" below Mpi: "Management" "Starting and ending MPI, and handling its objects.";
     MpiInitExit "mpi_init_exit" below MpiManagement:
@@ -174,9 +182,20 @@ metrics! {
         "Waiting for threads" "A master that is blocked or spins, in a rank with a pool of threads outside OpenMP.";
     Pthread "pthread_time" below Execution, needs OtherTool: "POSIX threads" "Time inside calls of POSIX threads.";
     Shmem "shmem_time" below Execution, needs OtherTool: "SHMEM" "Time inside calls of SHMEM.";
-    Cuda "cuda_time" below Execution, needs OtherTool: "CUDA" "Time inside calls of CUDA.";
+    Cuda "cuda_time" below Execution, needs Paradigm(Paradigm::Cuda): "CUDA" "The host's time inside calls of CUDA.";
+    CudaSetup "cuda_setup" below Cuda: "Setup" "Handling contexts, modules, streams, events, graphs and memory.";
+    CudaMemory "popmeter_cuda_memory" below CudaSetup: "Memory" "Allocating, freeing and registering memory.";
+    CudaCopies "cuda_comm" below Cuda: "Copies" "Calls that copy or fill memory, with their waiting for kernels.";
+    CudaSynchronization "cuda_sync" below Cuda: "Synchronization" "Waiting for a device, a stream or an event.";
+    CudaLaunches "cuda_kernel_launches" below Cuda: "Launches" "Launching kernels and graphs.";
     Hip "hip_time" below Execution, needs OtherTool: "HIP" "Time inside calls of HIP.";
-    OpenCl "opencl_time" below Execution, needs OtherTool: "OpenCL" "Time inside calls of OpenCL.";
+    OpenCl "opencl_time" below Execution, needs Paradigm(Paradigm::OpenCl):
+        "OpenCL" "The host's time inside calls of OpenCL.";
+    OpenClSetup "opencl_setup" below OpenCl: "Setup" "Building programs, and handling contexts, queues and memory.";
+    OpenClMemory "popmeter_opencl_memory" below OpenClSetup: "Memory" "Creating and releasing buffers and images.";
+    OpenClCopies "opencl_comm" below OpenCl: "Copies" "Calls that copy, fill or map memory, with their waiting for kernels.";
+    OpenClSynchronization "opencl_sync" below OpenCl: "Synchronization" "Flushing and finishing queues, and waiting for events.";
+    OpenClLaunches "opencl_kernel_launches" below OpenCl: "Launches" "Enqueuing kernels.";
     OpenAcc "openacc_time" below Execution, needs OtherTool: "OpenACC" "Time inside calls of OpenACC.";
     Overhead "overhead" below Time:
         "Overhead" "popmeter's own bulk work, such as spilling its log. Its cost per call is not set apart.";
@@ -188,6 +207,13 @@ metrics! {
     OmpLongestComputation "popmeter_omp_longest_computation" root Seconds, needs Paradigm(Paradigm::OpenMp):
         "OpenMP longest computation"
         "For each execution of an outermost parallel region, the most that one thread computed. On the master.";
+
+    GpuTime "popmeter_gpu_time" root Seconds, needs Devices: "GPU activity"
+        "What each device does while its rank's master is in a call path. Work that overlaps counts once.";
+    GpuBusy "popmeter_gpu_busy" below GpuTime: "Busy" "The union of all kernels, copies and memsets.";
+    GpuInKernels "popmeter_gpu_in_kernels" below GpuBusy: "In kernels" "The union of all kernels but NCCL's.";
+    GpuIdle "idle_gpus" below GpuTime: "Idle" "The rest of the master's time.";
+    GpuBytes "popmeter_gpu_bytes" root Bytes, needs Devices: "GPU bytes transferred" "Bytes of copies and memsets.";
 
     Visits "visits" root Occurrences:
         "Visits" "Measured calls, regions and instrumented functions. Functions found on the stack have no count.";

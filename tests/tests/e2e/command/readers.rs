@@ -18,7 +18,7 @@ fn pycubexr_and_tar_read_every_value_of_an_uneven_tree() {
     let stored: std::collections::BTreeSet<_> = profile.rows.keys().map(|(metric, _)| metric).collect();
     assert_eq!(
         members.lines().skip(2 * stored.len()).collect::<Vec<_>>(),
-        ["popmeter.slices.csv", "popmeter.pairs.csv", "popmeter.replay.json", "anchor.xml"]
+        ["popmeter.slices.csv", "popmeter.pairs.csv", "popmeter.replay.json", "popmeter.lines.json", "anchor.xml"]
     );
 }
 

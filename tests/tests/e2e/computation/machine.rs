@@ -46,15 +46,3 @@ fn a_binding_that_is_too_tight_and_a_busy_thread_outside_the_team_are_named() {
         assert_eq!(case.profile().summary["pool_threads"], 1 - warnings);
     }
 }
-
-/// Empty libraries stand in for CUDA's, since popmeter goes by their names.
-#[test]
-fn a_gpu_runtime_is_named_but_not_a_driver() {
-    let case = Case::new(MpiFamily::Mpich);
-    case.build("robustness/endings.c", &[]);
-    for (library, is_named) in [("libcudart.so.12", true), ("libcuda.so.1", false)] {
-        case.command(&["gcc", "-shared", "-x", "c", "/dev/null", "-o", library]).run();
-        let profile = case.measured(1, &["./app"]).env("LD_PRELOAD", case.path(library)).profile();
-        assert_eq!(profile.has_note("A GPU runtime is loaded"), is_named);
-    }
-}

@@ -40,7 +40,13 @@ fn the_profile_has_the_set_up_and_no_other_part_of_the_environment() {
         let mut actual = setup(&profile);
         assert!((&*before..=&*now()).contains(&actual.remove("start").unwrap()));
         let (binding, mpi_name) = (format!("{core} (2 threads)"), mpi_name(&case));
+        let has_flag = |flag| field(&cpuinfo, "flags").split(' ').any(|other| other == flag);
+        let vector_bits =
+            [("avx512f", "512"), ("avx", "256"), ("sse2", "128")].into_iter().find(|&(flag, _)| has_flag(flag));
+        let cpus = cpuinfo.lines().filter(|line| line.starts_with("processor")).count().to_string();
         let expected = [
+            ("cpus", &*cpus),
+            ("vector_bits", vector_bits.unwrap().1),
             ("binding.0", &*binding),
             ("binding.1", &*binding),
             ("command", r"./app team 'it'\''s <a>' ''"),
@@ -62,6 +68,9 @@ fn the_pieces_of_a_run_that_ends_early_have_it_too() {
     case.build("robustness/endings.c", &[]).measured(1, &["./app", "exits"]).attempt();
     let profile = case.merged_profile();
     let setup = setup(&profile);
-    assert_eq!(Vec::from_iter(setup.keys().copied()), ["binding.0", "command", "mpi", "processor", "start"]);
+    assert_eq!(
+        Vec::from_iter(setup.keys().copied()),
+        ["binding.0", "command", "cpus", "mpi", "processor", "start", "vector_bits"]
+    );
     assert_eq!(setup["command"], "./app exits");
 }

@@ -87,7 +87,7 @@ impl Limited {
     fn sweep_all(&self, steps: u64) {
         const MIB: u64 = 1 << 20;
         let processes = self.ranks.unwrap_or(0).into();
-        self.sweep("as", "grows", [MIB / 2, 2048 * MIB, steps], |limit| 12 * MIB + limit / 31);
+        self.sweep("as", "grows", [MIB / 2, 2048 * MIB, steps], |limit| 14 * MIB + limit / 31);
         self.sweep("data", "grows", [MIB / 2, 1024 * MIB, steps / 4], |limit| 12 * MIB + limit / 31);
         self.sweep("stack", "grows", [4 << 10, MIB, steps / 4], |_| 12 << 10);
         self.sweep("nproc", "briefly", [1, 64, 3], |_| processes);

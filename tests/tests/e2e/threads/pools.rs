@@ -95,6 +95,6 @@ fn a_program_with_threads_alone_is_measured_only_when_asked() {
     with_known_answer(&case, case.preloaded(&["./app", "fresh_threads"]).env("POPMETER_OTHER_THREADS", "on"), 0.03);
 
     case.build("threads/pools.cpp", &["-ltbb"]);
-    let profile = case.measured(1, &["--threads=off", "./app", "with_tbb"]).profile();
+    let profile = case.measured(1, &["--other-threads=off", "./app", "with_tbb"]).profile();
     assert_eq!(profile.anchor.locations.len(), 1);
 }

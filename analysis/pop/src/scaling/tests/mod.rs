@@ -9,7 +9,9 @@ use super::factors::{FactorTree, factors_of};
 use super::*;
 use crate::convention::{attribute, counter};
 use crate::models::examples::{ExampleJob, ExampleRank};
-use crate::{CounterSummary, Fold, HotSpot, IdealRuntime, Model, Selection, StandardModel, TimeSplit};
+use crate::{
+    CounterSummary, DeviceModel, Fold, Gpu, HotSpot, IdealRuntime, Model, Selection, StandardModel, TimeSplit,
+};
 
 /// A run of `ranks` with `threads` each, which has this runtime and this useful time in all, but no efficiencies.
 fn run(ranks: usize, threads: usize, runtime: f64, useful: f64) -> ScalingRun {
@@ -55,6 +57,34 @@ fn verdicts(table: &ScalingTable) -> Vec<(&str, CheckOutcome)> {
 
 fn losses(table: &ScalingTable) -> Vec<(&str, &str)> {
     table.losses.iter().map(|loss| (loss.metric, &*loss.size)).collect()
+}
+
+/// The same runs as in the next test, which had a GPU for each rank. Only the devices' times are given here.
+#[test]
+fn specfem3d_gives_its_published_table_from_the_times_of_its_devices() {
+    let runs = [(8, 2001.806, 1.0, 0.995), (64, 255.948, 0.998, 0.988), (128, 135.478, 0.996, 0.948)];
+    let runs = runs.into_iter().chain([(256, 73.846, 0.994, 0.892), (512, 61.4, 0.989, 0.547)]);
+    let table = strong(&Vec::from_iter(runs.map(|(ranks, runtime, balance, orchestration)| {
+        let most = orchestration * runtime;
+        let mut kernels = vec![most * (balance * ranks as f64 - 1.0) / (ranks - 1) as f64; ranks];
+        kernels[0] = most;
+        let mut run = run(ranks, 1, runtime, 1.0);
+        let model = DeviceModel::new(&kernels, None, runtime);
+        run.report.gpu = Some(Gpu { devices: Some(ranks), model, ..Gpu::default() });
+        run
+    })));
+    for (key, published) in [
+        ("gpu_global", [0.995, 0.973, 0.919, 0.843, 0.507]),
+        ("gpu_computation_scaling", [1.0, 0.987, 0.972, 0.950, 0.937]),
+        ("gpu_parallel", [0.995, 0.986, 0.945, 0.887, 0.541]),
+        ("gpu_load_balance", [1.0, 0.998, 0.996, 0.994, 0.989]),
+        ("gpu_pop_orchestration", [0.995, 0.988, 0.948, 0.892, 0.547]),
+    ] {
+        let found = values(&table, key);
+        assert!(found.iter().zip(published).all(|(a, b)| (a.unwrap() - b).abs() < 0.0011), "{key}: {found:?}");
+    }
+    assert_eq!(losses(&table)[0], ("gpu_pop_orchestration", "512x1"));
+    assert!(losses(&table).iter().all(|(metric, _)| metric.starts_with("gpu_")));
 }
 
 /// The figures are from JSC's beginner's guide to the POP metrics, which gives three digits.

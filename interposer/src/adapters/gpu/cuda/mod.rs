@@ -1,0 +1,89 @@
+//! CUDA, through NVIDIA's profiling interface CUPTI.
+//!
+//! When a program first uses CUDA, the driver loads the library that `CUDA_INJECTION64_PATH` names, and calls its function
+//! `InitializeInjection`. Only then is CUPTI loaded, so other programs pay nothing. CUPTI calls back at the entry and the exit
+//! of each CUDA call (`calls`), and later hands over buffers with a record for each kernel and copy (`records`). A
+//! correlation id leads from such a record to the call that has launched it (`launches`).
+//!
+//! `cupti` finds and declares that library, `driver` asks the driver about devices, and `subscription` starts and ends the
+//! callbacks. CUPTI takes only one tool, so `other_profilers` gives it up as soon as the program wants it.
+
+mod calls;
+mod cupti;
+mod driver;
+mod launches;
+mod other_profilers;
+mod records;
+mod subscription;
+
+use std::ffi::{OsStr, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use popmeter_callpath::loader::with_own_object;
+
+pub use self::driver::identity;
+pub use self::launches::forget_launches;
+use super::recording;
+use crate::host::checkers::has_checking_tool;
+use crate::host::guard::guarded;
+
+/// The note under the report of each run that has used CUDA. Its first sentence goes once `scripts/test-gpu` has passed.
+pub const CAVEAT: &str = "popmeter's CUDA support has not yet run on a GPU, but only against a stand-in for CUPTI, so check \
+                          its figures. The estimated overhead leaves out what CUPTI adds to each CUDA call.";
+
+const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+/// The process in which the driver has called `InitializeInjection`. The child of a `fork` cannot use CUDA.
+static INJECTED_PROCESS: AtomicU32 = AtomicU32::new(0);
+
+/// Names this library in the driver's variable, unless that names another tool. The environment stays as it is on a node
+/// without NVIDIA's driver, unless `is_asked_for`.
+pub fn ask_driver_to_call_back(is_asked_for: bool) {
+    // The second device is that of the Windows Subsystem for Linux.
+    let has_driver =
+        || driver::is_loaded() || ["/dev/nvidiactl", "/dev/dxg"].iter().any(|device| Path::new(device).exists());
+    if std::env::var_os(INJECTION_VARIABLE).is_some() || !(is_asked_for || has_driver()) {
+        return;
+    }
+    if let Some(Ok(path)) = with_own_object(|own| std::path::absolute(OsStr::from_bytes(own.name().to_bytes()))) {
+        // SAFETY: this runs in the library's constructor, before the program's own code can read its environment.
+        unsafe { std::env::set_var(INJECTION_VARIABLE, path) };
+    }
+}
+
+/// The driver calls this from inside `cuInit`. It returns 1 for success, whether or not anything can be measured.
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjection() -> c_int {
+    extern "C" fn at_exit() {
+        if INJECTED_PROCESS.load(Ordering::Relaxed) == std::process::id() {
+            guarded(collect);
+        }
+    }
+    static DONE: Once = Once::new();
+    guarded(|| {
+        DONE.call_once(|| {
+            if !recording::is_switched_off() && !has_checking_tool() && other_profilers::is_preloaded() {
+                INJECTED_PROCESS.store(std::process::id(), Ordering::Relaxed);
+                subscription::begin();
+                // Exit handlers run in reverse, so this one comes while the driver and CUPTI still work.
+                // SAFETY: the library is never unloaded.
+                unsafe { libc::atexit(at_exit) };
+            }
+        })
+    });
+    1
+}
+
+/// Fetches all records that CUPTI still holds. If there is no CUPTI although the program has used CUDA, it notes why.
+pub fn collect() {
+    match subscription::state() {
+        Ok(cupti) if recording::is_measuring() => {
+            recording::as_overhead(|| cupti.flush(true));
+            driver::identify_devices();
+        }
+        Err(why) if driver::has_context() => recording::set_unmeasured(subscription::explanation(&why)),
+        _ => {}
+    }
+}
