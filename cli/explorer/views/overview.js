@@ -107,7 +107,8 @@ export function overview(context) {
   const bars = card("Time per rank", rankBars(ranks, index.timeClasses));
   // The bars go in whichever column is likely to be shorter. A finding is about as tall as 5 rows of the tree, and a
   // row of the budget is about half of one.
-  const isTreeLong = 5 * report.findings.length < tree.rows.length + report.tree.gpu.length + report.budget.length / 2 + 3;
+  const isTreeLong =
+    5 * report.findings.length < tree.rows.length + report.tree.gpu.length + report.budget.length / 2 + 3;
   return [
     focusLine(context),
     warnings(report.warnings),

@@ -45,7 +45,7 @@ static void submit(CUpti_ActivityKind kind, const char *name, CUstream stream, u
     uint64_t time = now(), *end = &free_at[device()][(uintptr_t)stream];
     uint64_t start = *end > time ? *end : time;
     *end = start + nanoseconds;
-    struct work work = {kind, name, device(), (uintptr_t)stream, correlation, nanoseconds, start - time, *end - time};
+    struct work work = {name, kind, device(), (uintptr_t)stream, correlation, nanoseconds, start - time, *end - time};
     if (stand_in_observers.work) stand_in_observers.work(&work);
 }
 

@@ -15,8 +15,8 @@ struct kernel {
 
 /* A copy or a memset takes a nanosecond for each byte. */
 struct work {
-    CUpti_ActivityKind kind;
     const char *name;
+    CUpti_ActivityKind kind;
     uint32_t device, stream, correlation;
     uint64_t bytes;
     /* The nanoseconds from now to its start and to its end. */

@@ -66,6 +66,7 @@ mod tests {
         };
         let (host, program, node) = (host.into(), String::new(), joules.map(read).map(Box::new));
         RankDescription {
+            devices: Vec::new(),
             rank: 0,
             host,
             program,

@@ -71,7 +71,8 @@ fn operation_of(cupti: &Cupti, domain: u32, id: u32) -> Option<&'static Operatio
     let mut name = std::ptr::null();
     // SAFETY: on success, the function has written a pointer to a static C string.
     let name = unsafe {
-        ((cupti.callback_name)(domain, id, &mut name) == SUCCESS).then(|| name.as_ref())?.map(|it| CStr::from_ptr(it))
+        let is_named = (cupti.callback_name)(domain, id, &mut name) == SUCCESS && !name.is_null();
+        is_named.then(|| CStr::from_ptr(name))
     };
     // The suffixes are those of versions, as in `cudaMemcpy_ptds_v7000`. Internal functions begin with an underscore.
     let name = name?.to_str().ok()?.split('_').next()?;

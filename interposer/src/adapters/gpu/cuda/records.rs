@@ -95,25 +95,19 @@ fn kind_of_copy(direction: u8) -> WorkKind {
 /// # Safety
 /// `record` must point to a whole activity record.
 unsafe fn add_record(record: *const u8) {
-    // SAFETY: each offset below is that of a field of this type in records of that kind.
-    let [half, word] = [4, 8].map(|size| {
-        move |offset: usize| unsafe {
-            if size == 4 {
-                record.add(offset).cast::<u32>().read_unaligned().into()
-            } else {
-                record.add(offset).cast::<u64>().read_unaligned()
-            }
-        }
-    });
+    // SAFETY: each offset below is that of a field of four bytes in records of that kind.
+    let half = |offset| unsafe { record.add(offset).cast::<u32>().read_unaligned() };
+    // SAFETY: the same, for eight bytes.
+    let word = |offset| unsafe { record.add(offset).cast::<u64>().read_unaligned() };
     // The device's number is followed by those of the context and the stream.
-    let (transfer, device_at, correlation_at) = match half(0) as u32 {
+    let (transfer, device_at, correlation_at) = match half(0) {
         CONCURRENT_KERNEL => (None, 40, 92),
         COPY => (Some(kind_of_copy(half(4) as u8)), 32, 44),
         MEMSET => (Some(WorkKind::Memset), 32, 44),
         PEER_COPY => (Some(WorkKind::DeviceToDevice), 32, 60),
         _ => return,
     };
-    let launch = launches::call_path_of(half(correlation_at) as u32);
+    let launch = launches::call_path_of(half(correlation_at));
     // SAFETY: a kernel's name is null or a C string.
     let symbol =
         || unsafe { (word(104) as *const c_char).as_ref().map_or(c"[unnamed kernel]", |name| CStr::from_ptr(name)) };
