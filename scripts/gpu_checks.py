@@ -106,6 +106,8 @@ def check_python() -> None:
     if "torch" in packages:
         found = run(sys.executable, script, "torch_profiler", focus=None)
         expect("PyTorch's profiler sees kernels", holds=found.measured["result"] > 0, found=found.measured["result"])
+        times = [found.bare["kernels"], found.measured["kernels"]]
+        expect("it gives them about the bare run's time", holds=max(times) < 2 * min(times), found=times)
         notes = [note for note in found.report["notes"] if "own profiler" in note]
         expect("the report says why it has no figures", holds=bool(notes), found=notes)
 

@@ -49,7 +49,7 @@ pub use format::{call_paths, names, units};
 pub use input::call_tree::{inside_regions, is_parallel, outside_window, subtrees};
 pub use input::libraries::{general_library, library_internals};
 pub use input::line_table::{LineTable, LineTableBuilder, SampledPosition};
-pub use input::locations::location_kind;
+pub use input::locations::{is_accelerator, location_kind};
 pub use input::profile::Profile;
 pub use models::devices::{DeviceModel, offload_efficiency};
 pub use models::efficiencies::{Efficiencies, MeaninglessFactors, NodeBalance, RankTimes};

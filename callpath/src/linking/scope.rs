@@ -16,6 +16,14 @@ impl SymbolScope {
     /// (through copy relocations).
     pub const GLOBAL: Self = Self(libc::RTLD_DEFAULT);
 
+    /// The scope in which the executable's references are resolved. Unlike [`Self::GLOBAL`], it lacks popmeter's own library
+    /// if that has been loaded with `RTLD_LOCAL`.
+    pub fn of_executable() -> Option<Self> {
+        // SAFETY: a null name stands for the executable, and nothing is loaded.
+        let handle = unsafe { libc::dlopen(std::ptr::null(), libc::RTLD_LAZY) };
+        if handle.is_null() { forget_error() } else { Some(Self(handle)) }
+    }
+
     /// The scope of the loaded library with this name, or `None` for the executable, whose name is empty. Opening a
     /// library runs any of its constructors that are still due, so this is only for libraries that are in use.
     fn named(name: &CStr) -> Option<Self> {

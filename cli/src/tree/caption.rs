@@ -3,6 +3,7 @@
 use popmeter_cube::ValueType;
 use popmeter_cube::algebra::is_difference;
 use popmeter_pop::convention::attribute;
+use popmeter_pop::is_accelerator;
 use popmeter_pop::units::count;
 
 use super::arguments::TreeView;
@@ -34,7 +35,9 @@ pub fn title(table: &TreeTable<'_>, view: &TreeView) -> String {
 /// Sentences on how the values of the threads, and of the runs behind the profile, were combined.
 pub fn aggregation(table: &TreeTable<'_>, view: &TreeView) -> String {
     let anchor = table.anchor;
-    let threads = if view.system { "the threads of each line" } else { "all threads" };
+    let has_devices = anchor.locations.iter().any(|location| is_accelerator(anchor, location));
+    let locations = if has_devices { "threads and devices" } else { "threads" };
+    let threads = if view.system { format!("the {locations} of each line") } else { format!("all {locations}") };
     let metrics = table.quantity.as_ref().map_or_else(|| (0..anchor.metrics.len()).collect(), Quantity::metrics);
     let types: Vec<_> = metrics.iter().map(|&metric| anchor.metrics[metric].value_type).collect();
     let extremes = if types.iter().all(|kind| kind.is_additive()) { "" } else { ", except for minima and maxima" };

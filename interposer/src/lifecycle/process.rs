@@ -5,6 +5,7 @@
 use std::ffi::{CStr, c_int, c_void};
 
 use popmeter_callpath::linking::{SymbolScope, loading, visibility};
+use popmeter_primitives::holds_lock;
 
 use crate::host::allocator;
 use crate::host::c_library::is_in_c_library;
@@ -77,6 +78,10 @@ extern "C" fn on_unload() {
 }
 
 extern "C" fn after_destructors(_: *mut c_void) {
+    // A signal handler has called `exit` in the middle of popmeter's own work, whose lock will never be released.
+    if holds_lock() {
+        return;
+    }
     if !has_measured_process() {
         guarded(|| {
             for adapter in all_adapters() {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use popmeter_primitives::FastMap;
 use popmeter_recording::{
-    BusyInterval, BusyIntervals, BusyTime, DeviceIdentity, DeviceRecording, DeviceWait, DeviceWork, GpuRecording,
-    HostState, ROOT, WorkKind, WorkTotals,
+    BusyTime, DeviceIdentity, DeviceRecording, DeviceUse, DeviceWait, DeviceWork, GpuRecording, HostState, Interval,
+    ROOT, SampledIntervals, WorkKind, WorkTotals,
 };
 
 use crate::kernel_names::{KernelNames, OTHER_KERNELS};
@@ -18,12 +18,14 @@ pub(crate) const MAX_UNSETTLED: usize = 1 << 15;
 /// The most pairs of a call path and a kernel that have sums of their own, for each device and for the waits.
 const MAX_TOTALS: usize = 1 << 15;
 
+const UNKNOWN_STATE: HostState = HostState { node: ROOT, is_inside: false };
+
 #[derive(Clone, Default)]
 struct DeviceTotals {
     work: FastMap<DeviceWork, WorkTotals>,
     /// The state is `None` for the time before the master has first reported one.
     busy: FastMap<Option<HostState>, BusyTime>,
-    intervals: BusyIntervals,
+    intervals: SampledIntervals<DeviceUse>,
 }
 
 #[derive(Clone)]
@@ -40,6 +42,8 @@ pub struct DeviceLog {
     first_state: Option<HostState>,
     is_sampled_by_path: bool,
     late_nanos: u64,
+    unreported_since: Option<u64>,
+    host_states: SampledIntervals<HostState>,
     /// The number of activities whose times are not known.
     pub lost: u64,
 }
@@ -57,6 +61,8 @@ impl DeviceLog {
             first_state: None,
             is_sampled_by_path: false,
             late_nanos: 0,
+            unreported_since: None,
+            host_states: SampledIntervals::default(),
             lost: 0,
         }
     }
@@ -68,6 +74,16 @@ impl DeviceLog {
 
     pub fn devices(&self) -> impl Iterator<Item = DeviceHandle> {
         self.devices.keys().copied()
+    }
+
+    /// Whether nothing is known of any work, not even that some is missing.
+    pub fn is_empty(&self) -> bool {
+        self.devices.is_empty() && self.lost == 0 && self.unreported_since.is_none()
+    }
+
+    /// Notes that work which was launched at this time, or later, is missing from the log.
+    pub fn note_unreported_since(&mut self, time: u64) {
+        self.unreported_since = Some(self.unreported_since.unwrap_or(time).min(time).max(self.opened));
     }
 
     /// Adds an activity. If the log is then full, [`Self::settle_older_half`] must follow.
@@ -130,18 +146,20 @@ impl DeviceLog {
         self.first_state = self.first_state.or(timeline.first_state());
         self.is_sampled_by_path |= timeline.is_thinned;
         for (&handle, device) in &mut self.devices {
-            let intervals =
-                self.activities.iter().filter(|activity| activity.device == handle).map(|it| BusyInterval {
-                    start: it.start.max(self.horizon),
-                    end: it.end.min(horizon),
-                    is_kernel: matches!(it.work.kind, WorkKind::Kernel(_)),
-                });
-            for interval in BusyInterval::union(intervals) {
+            let intervals = self.activities.iter().filter(|activity| activity.device == handle).map(|it| Interval {
+                start: it.start.max(self.horizon),
+                end: it.end.min(horizon),
+                label: it.work.kind.device_use(),
+            });
+            for interval in Interval::union(intervals) {
                 device.intervals.push(interval);
-                for (state, nanos) in timeline.during(interval.start, interval.end) {
-                    device.busy.entry(state).or_default().add(interval.is_kernel, nanos);
+                for part in timeline.during(interval.start, interval.end) {
+                    device.busy.entry(part.label).or_default().add(interval.label, part.end - part.start);
                 }
             }
+        }
+        for Interval { start, end, label } in timeline.during(self.horizon, horizon) {
+            self.host_states.push(Interval { start, end, label: label.unwrap_or(UNKNOWN_STATE) });
         }
         // A wait that spans the horizon is attributed now, while the activities at its start are still there.
         for wait in self.waits.extract_if(.., |wait| wait.start < horizon.saturating_add(CLOCK_TOLERANCE_NANOS)) {
@@ -165,7 +183,7 @@ impl DeviceLog {
         let is_known = |node| (node as usize) < nodes;
         let state_or_root = |state: Option<HostState>| {
             let state = state.or(self.first_state).filter(|state| is_known(state.node));
-            state.unwrap_or(HostState { node: ROOT, is_inside: false })
+            state.unwrap_or(UNKNOWN_STATE)
         };
         let mut devices = Vec::new();
         for (handle, DeviceTotals { work, busy, intervals }) in self.devices {
@@ -186,6 +204,8 @@ impl DeviceLog {
             waits: waits.into_iter().map(wait).collect(),
             lost: self.lost,
             late_nanos: self.late_nanos,
+            unreported_nanos: self.unreported_since.map_or(0, |since| closed.saturating_sub(since)),
+            host_states: self.host_states.map(|state| state_or_root(Some(state))),
             is_sampled_by_path: self.is_sampled_by_path,
             unmeasured: None,
         }

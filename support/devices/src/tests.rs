@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use popmeter_metrics::Paradigm;
-use popmeter_recording::{BusyTime, DeviceIdentity, DeviceRecording, DeviceWork, GpuRecording, HostState, WorkKind};
+use popmeter_recording::{
+    BusyTime, DeviceIdentity, DeviceRecording, DeviceUse, DeviceWork, GpuRecording, HostState, WorkKind,
+};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -65,7 +67,7 @@ proptest! {
             let running = work.iter().filter(|&&(start, length, _)| (start..start + length).contains(&time));
             if let Some(kind) = running.map(|&(.., kind)| kind).min() {
                 let (_, &node) = changes.range(..=time).next_back().or(changes.first_key_value()).unwrap();
-                expected.entry(inside(node)).or_default().add(kind == 0, 1);
+                expected.entry(inside(node)).or_default().add(if kind == 0 { DeviceUse::Kernel } else { DeviceUse::Transfer }, 1);
             }
         }
         prop_assert_eq!(&process.finish().devices[0].busy, &Vec::from_iter(expected));
@@ -105,6 +107,13 @@ fn work_that_is_too_late_or_has_no_times_is_counted_as_such() {
     process.run("unfinished", 1, 500, 0);
     let gpu = process.finish();
     assert_eq!((busy(&gpu.devices[0]), gpu.late_nanos, gpu.lost), ([5 * MAX_UNSETTLED as u64, 0], 300, 2));
+}
+
+#[test]
+fn unreported_work_may_last_from_its_earliest_launch_to_the_end() {
+    let mut log = DeviceLog::new(100);
+    [700, 400, 900].into_iter().for_each(|time| log.note_unreported_since(time));
+    assert_eq!(log.finish(1000, &HostTimeline::new(), 1, |_| DeviceIdentity::default()).unreported_nanos, 600);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use popmeter_recording::HostState;
+use popmeter_recording::{HostState, Interval};
 
 /// The most changes of state that are kept. They take 4 MiB.
 const MAX_CHANGES: usize = 1 << 18;
@@ -67,13 +67,14 @@ impl HostTimeline {
         earlier
     }
 
-    /// The states between two times, each with its nanoseconds. The state is `None` if the timeline is empty.
-    pub(crate) fn during(&self, start: u64, end: u64) -> impl Iterator<Item = (Option<HostState>, u64)> {
+    /// The states between two times. The state is `None` if the timeline is empty.
+    pub(crate) fn during(&self, start: u64, end: u64) -> impl Iterator<Item = Interval<Option<HostState>>> {
         let mut index = self.changes.partition_point(|&(time, _)| time <= start).saturating_sub(1);
         let mut from = start;
         std::iter::from_fn(move || {
             let to = self.changes.get(index + 1).map_or(end, |&(next, _)| next.min(end));
-            let part = (from < end).then(|| (self.changes.get(index).map(|&(_, state)| state), to - from));
+            let label = self.changes.get(index).map(|&(_, state)| state);
+            let part = (from < end).then_some(Interval { start: from, end: to, label });
             (index, from) = (index + 1, to);
             part
         })

@@ -8,11 +8,11 @@
 //! name with `#[serde(rename)]`.
 #![forbid(unsafe_code)]
 
-mod busy_intervals;
 mod call_tree;
 mod code;
 mod counters;
 mod gpu;
+mod intervals;
 mod machine_code;
 mod node_meters;
 mod operation;
@@ -20,13 +20,16 @@ mod recording;
 mod slices;
 mod usage;
 
-pub use busy_intervals::{BusyInterval, BusyIntervals, BusyTime, DeviceSharing};
 pub use call_tree::{Frame, MAX_DEPTH, MAX_REPEATS, Marker, Node, NodeId, ROOT, time_classes};
 pub use code::{
     Address, FINGERPRINTED_SEGMENTS, KnownFunction, Module, ModuleId, ModuleKind, fingerprint, is_openmp_runtime,
 };
 pub use counters::{Counter, EventRate, IntervalCounts, MAX_EVENTS};
-pub use gpu::{DeviceIdentity, DeviceRecording, DeviceWait, DeviceWork, GpuRecording, HostState, WorkKind, WorkTotals};
+pub use gpu::{
+    BusyTime, DeviceIdentity, DeviceRecording, DeviceUse, DeviceWait, DeviceWork, GpuRecording, HostState, WorkKind,
+    WorkTotals,
+};
+pub use intervals::{Interval, SampledIntervals};
 pub use machine_code::{FloatWidth, InstructionClass, LoopArithmetic};
 pub use node_meters::NodeReadings;
 pub use operation::Operation;

@@ -36,12 +36,13 @@ def with_torch() -> dict[str, float]:
 
 
 def with_torch_profiler() -> dict[str, float]:
-    """The result is the number of kernels that PyTorch's own profiler has seen."""
+    """The result is the number of kernels that PyTorch's own profiler has seen, which also gives their time."""
     torch = importlib.import_module("torch")
     matrix = torch.ones(SIZE, device="cuda")
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         multiply(lambda: matrix + matrix, torch.cuda.synchronize)
-    return {"result": sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events())}
+    kernels = [event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
+    return {"result": len(kernels), "kernels": sum(event.time_range.elapsed_us() for event in kernels) / 1e6}
 
 
 print(json.dumps({"cupy": with_cupy, "torch": with_torch, "torch_profiler": with_torch_profiler}[sys.argv[1]]()))

@@ -3,7 +3,7 @@
  * It is as awkward as the real one may be. Records come late: only when a thousand have been made, or at a flush. They come
  * in reverse order, among records of a kind that was not asked for, and after an empty buffer. Work that has not ended at a
  * forced flush has no times. The variable DROP_EVERY makes it drop every so many records, and HAS_SUBSCRIBER makes it act as
- * under another tool. */
+ * under another tool. After its exit handler, it must not be flushed. */
 #include "../common/support.h"
 #include "stand_in.h"
 
@@ -34,6 +34,10 @@ static CUpti_TimestampCallbackFunc timestamp;
 /* The work that has not been handed over, with its times on the clock of `timestamp`. */
 static struct work held[BATCH];
 static size_t held_count, made, dropped;
+
+static int is_shut_down;
+
+static void shut_down(void) { is_shut_down = 1; }
 
 static uint64_t now(void) {
     struct timespec time;
@@ -98,6 +102,7 @@ FRAME static void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, cons
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+    REQUIRE(!is_shut_down);
     uint64_t time = now();
     for (size_t index = 0; index < held_count; index++) {
         /* The two clocks were read a moment apart. */
@@ -124,7 +129,7 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc function, void *data) {
     if (callback || getenv("HAS_SUBSCRIBER")) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    REQUIRE(!data);
+    REQUIRE(!data && atexit(shut_down) == 0);
     *subscriber = (CUpti_SubscriberHandle)&callback;
     callback = function;
     stand_in_observers = (struct observers){on_call, on_work};
@@ -148,10 +153,11 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscrib
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
 #define DRIVER(function) [CUPTI_CB_DOMAIN_DRIVER_API][CUPTI_DRIVER_TRACE_CBID_##function] = #function
 #define RUNTIME(function) [CUPTI_CB_DOMAIN_RUNTIME_API][CUPTI_RUNTIME_TRACE_CBID_##function] = #function
+#define EXPANDED_RUNTIME(function) RUNTIME(function)
     static const char *const names[CUPTI_CB_DOMAIN_SIZE][IDS] = {
         DRIVER(cuCtxSetCurrent),     DRIVER(cuLaunchKernel),          DRIVER(cuGraphLaunch),
         DRIVER(cuMemcpyHtoDAsync_v2), DRIVER(cuMemcpyPeerAsync),      DRIVER(cuMemsetD8Async),
-        DRIVER(cuMemAlloc_v2),       DRIVER(cuStreamSynchronize),     RUNTIME(cudaLaunchKernel_v7000),
+        DRIVER(cuMemAlloc_v2),       DRIVER(cuStreamSynchronize),     EXPANDED_RUNTIME(LAUNCH_CALLBACK),
         RUNTIME(cudaDeviceSynchronize_v3020)};
     _Static_assert((int)CUPTI_DRIVER_TRACE_CBID_SIZE < IDS && (int)CUPTI_RUNTIME_TRACE_CBID_SIZE < IDS, "popmeter tries twice as many");
     *name = id < IDS ? names[domain][id] : NULL;

@@ -40,6 +40,7 @@ FRAME static void report(CUpti_CallbackDomain domain, CUpti_CallbackId id, CUpti
     return 0
 #define DRIVER_CALL(name, statement) REPORTED(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##name, statement)
 #define RUNTIME_CALL(name, statement) REPORTED(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_##name, statement)
+#define EXPANDED_RUNTIME_CALL(name, statement) RUNTIME_CALL(name, statement)
 
 static void submit(CUpti_ActivityKind kind, const char *name, CUstream stream, uint64_t nanoseconds) {
     uint64_t time = now(), *end = &free_at[device()][(uintptr_t)stream];
@@ -120,7 +121,7 @@ CUresult cuMemAlloc(CUdeviceptr *pointer, size_t bytes) { DRIVER_CALL(cuMemAlloc
 CUresult cuStreamSynchronize(CUstream stream) { DRIVER_CALL(cuStreamSynchronize, wait_for(stream)); }
 
 cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void **parameters, size_t shared, cudaStream_t stream) {
-    RUNTIME_CALL(cudaLaunchKernel_v7000, cuLaunchKernel((CUfunction)function, 1, 1, 1, 1, 1, 1, 0, stream, parameters, NULL));
+    EXPANDED_RUNTIME_CALL(LAUNCH_CALLBACK, cuLaunchKernel((CUfunction)function, 1, 1, 1, 1, 1, 1, 0, stream, parameters, NULL));
 }
 
 cudaError_t cudaDeviceSynchronize(void) {

@@ -1,6 +1,9 @@
 /* CUDA programs of known timing, for the stand-in driver. With WITH_MPI they run on several ranks, and with WITH_PROFILER one
  * of them uses CUPTI itself. */
 #include <cuda_runtime_api.h>
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
 #ifdef WITH_MPI
 #include <mpi.h>
 #endif
@@ -101,7 +104,42 @@ FRAME static void many_launches(void) {
     cudaDeviceSynchronize();
 }
 
-FRAME static void never_waits(void) { launch("endless", 100000000, 0); }
+FRAME static void never_waits(void) {
+    launch("endless", 100000000, 1);
+    for (int step = 0; step < 200; step++) launch("tiny", 0, 0);
+    work(50);
+}
+
+FRAME static void stops_abruptly(void) {
+    launch("stencil", 100000, 0);
+    cudaDeviceSynchronize();
+    _exit(0);
+}
+
+static void exit_now(int signal) { exit(signal != SIGALRM); }  // NOLINT(bugprone-signal-handler): programs do this.
+
+FRAME static void exits_in_handler(void) {
+    REQUIRE(signal(SIGALRM, exit_now) != SIG_ERR);
+    launch("tiny", 0, 0);
+    ualarm(5000, 0);
+    for (;;) launch("tiny", 0, 0);
+}
+
+FRAME static void drops_context(void) {
+    launch("stencil", 1000, 0);
+    cuCtxSetCurrent(NULL);
+}
+
+static void *launch_and_wait(void *unused) {
+    launch("stencil", 100000, 0);
+    cudaDeviceSynchronize();
+    return unused;
+}
+
+FRAME static void from_helper(void) {
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, launch_and_wait, NULL) == 0 && pthread_join(thread, NULL) == 0);
+}
 
 #ifdef WITH_PROFILER
 static void lend(uint8_t **buffer, size_t *size, size_t *most) {
@@ -138,9 +176,17 @@ FRAME static void own_profiler(void) {
 }
 #endif
 
+#ifdef WITH_MPI
+static void finalize(void) { MPI_Finalize(); }
+#endif
+
 int main(int argc, char **argv) {
+    /* Without a scenario, CUDA is started as early as an MPI library does that. */
+    if (argc == 1) cuInit(0);
 #ifdef WITH_MPI
     MPI_Init(&argc, &argv);
+    /* This runs after the exit handlers of CUDA. */
+    if (getenv("FINALIZE_AT_EXIT")) REQUIRE(atexit(finalize) == 0);
     rank = world_rank();
 #endif
     cuInit(0);
@@ -153,11 +199,15 @@ int main(int argc, char **argv) {
     SCENARIO(every_kind);
     SCENARIO(many_launches);
     SCENARIO(never_waits);
+    SCENARIO(stops_abruptly);
+    SCENARIO(exits_in_handler);
+    SCENARIO(drops_context);
+    SCENARIO(from_helper);
 #ifdef WITH_PROFILER
     SCENARIO(own_profiler);
 #endif
 #ifdef WITH_MPI
     SCENARIO(inside_mpi);
-    MPI_Finalize();
+    if (!getenv("FINALIZE_AT_EXIT")) finalize();
 #endif
 }

@@ -7,6 +7,13 @@
 
 #include <cupti.h>
 
+/* The function of the runtime that the compiler calls for <<<...>>>. */
+#if CUDA_VERSION >= 13000
+#define LAUNCH_CALLBACK __cudaLaunchKernel_v13000
+#else
+#define LAUNCH_CALLBACK cudaLaunchKernel_v7000
+#endif
+
 /* What a CUfunction or a CUgraphExec points to. A graph is an array of these that ends in one without a name. */
 struct kernel {
     const char *name;

@@ -246,7 +246,7 @@ impl Fold {
             runtime,
             time,
             other_runtimes: self.other_runtimes(anchor),
-            gpu: self.devices.finish(anchor, &self.analysis, &self.code, &self.teams, efficiencies),
+            gpu: self.devices.finish(anchor, &self.analysis, &self.code, &self.teams, &self.paths, efficiencies),
             standard,
             multiplicative,
             additive,

@@ -26,7 +26,7 @@ pub(crate) fn is_cpu_thread(anchor: &Anchor, location: &Location) -> bool {
     }
 }
 
-pub(crate) fn is_accelerator(anchor: &Anchor, location: &Location) -> bool {
+pub fn is_accelerator(anchor: &Anchor, location: &Location) -> bool {
     location_kind(anchor, location) == Some(LocationKind::Device)
 }
 

@@ -36,17 +36,15 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
             count(report.pool_threads as u64, "thread"),
         ));
     }
-    if let Some(gpu) = report.gpu.as_ref().filter(|gpu| gpu.model.parallel.is_some()) {
-        if gpu.shared && report.is_focused() {
-            notes.push(
-                "Ranks share a device. Its figures are estimates, which take their work to overlap as much in the focus \
-                 as in the whole run."
-                    .into(),
-            );
-        }
-        if report.measured_by.is_some() {
-            notes.push("Each context of a GPU counts as a device, even if ranks share one.".into());
-        }
+    if report.gpu.as_ref().is_some_and(|gpu| gpu.model.parallel.is_some()) && report.measured_by.is_some() {
+        notes.push("Each context of a GPU counts as a device, even if ranks share one.".into());
+    }
+    if report.gpu.as_ref().is_some_and(|gpu| gpu.is_driven_by_helpers) {
+        notes.push(
+            "Most kernels are launched by helper threads, so there is no Offload Efficiency. The host code that is named \
+             for an idle device is the master thread's, which need not be the cause."
+                .into(),
+        );
     }
     if report.helpers.threads > 0 {
         notes.push(format!(

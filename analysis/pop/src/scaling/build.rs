@@ -48,7 +48,7 @@ impl ScalingTable {
             model,
             columns: sizes.iter().map(RunsOfSize::column).collect(),
             checks,
-            healthy: losses.is_empty() && is_measured && sizes.iter().any(|size| size.factor > 1.0),
+            healthy: losses.is_empty() && is_measured && sizes.iter().any(|size| size.growth > 1.0),
             losses,
             warnings: warnings(&sizes, problem),
             notes: notes(&sizes, &rows),

@@ -1,5 +1,6 @@
 //! The warnings and notes of a scaling table.
 
+use super::devices::in_kernels;
 use super::runs::ProblemGrowth;
 use super::size::{RunsOfSize, instructions, runtime, useful};
 use super::table::ScalingRow;
@@ -16,22 +17,30 @@ const MIN_STEP: f64 = 1.25;
 /// The largest ratio of the longest runtime to the shortest, among the runs of one size, that gets no warning.
 const WIDEST_SPREAD: f64 = 1.2;
 
-/// A warning if the measured work does not grow as the user has said. Work is measured in instructions if all sizes
-/// have those, and else in useful time.
+/// A warning if the measured work does not grow as the user has said. Work is measured in the first of these that all
+/// sizes have: the time in kernels, instructions, or useful time.
 fn contradiction(sizes: &[RunsOfSize], problem: &ProblemGrowth) -> Option<String> {
-    let has_counts = sizes.iter().all(|size| size.mean(instructions).is_some());
-    let (work, name): (fn(&Report) -> _, _) =
-        if has_counts { (instructions, "number of instructions") } else { (useful, "time in computation") };
+    let all_have = |figure: fn(&Report) -> Option<f64>| sizes.iter().all(|size| size.mean(figure).is_some());
+    let (work, name): (fn(&Report) -> _, _) = if all_have(in_kernels) {
+        (in_kernels, "time in kernels")
+    } else if all_have(instructions) {
+        (instructions, "number of instructions")
+    } else {
+        (useful, "time in computation")
+    };
     let reference = sizes[0].mean(work)?.value;
     let growth = |size: &RunsOfSize| ratio(size.mean(work)?.value, reference);
-    let expected = |size: &RunsOfSize| if *problem == ProblemGrowth::Strong { size.factor } else { size.work };
+    let expected = |size: &RunsOfSize| if *problem == ProblemGrowth::Strong { size.growth } else { size.work };
     let steps = sizes.iter().filter(|size| expected(size) >= MIN_STEP);
     let steps: Vec<_> = steps.filter_map(|size| Some((size, growth(size)?))).collect();
     let share = ratio(steps.iter().map(|(size, growth)| growth / expected(size)).sum(), steps.len() as f64)?;
     let (last, growth) = steps.last()?;
     let fact = format!(
-        "from {} to {} the threads grow {:.2} times and the {name} {growth:.2} times",
-        sizes[0].label, last.label, last.factor
+        "from {} to {} the {} grow {:.2} times and the {name} {growth:.2} times",
+        sizes[0].label,
+        last.label,
+        if last.growth == last.factor { "threads" } else { "devices" },
+        last.growth
     );
     match problem {
         ProblemGrowth::Strong if share > WEAK => Some(format!(

@@ -57,7 +57,7 @@ fn device_time(report: &Report) -> Option<f64> {
 }
 
 /// The time of all devices in kernels.
-fn in_kernels(report: &Report) -> Option<f64> {
+pub(super) fn in_kernels(report: &Report) -> Option<f64> {
     Some(report.gpu.as_ref()?.model.parallel? * device_time(report)?)
 }
 

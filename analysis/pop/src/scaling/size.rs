@@ -23,7 +23,7 @@ pub fn label(report: &Report) -> String {
     }
 }
 
-/// All runs that have the same numbers of ranks and threads.
+/// All runs that have the same numbers of ranks, threads and devices.
 pub(super) struct RunsOfSize<'a> {
     pub label: String,
     pub ranks: usize,
@@ -31,6 +31,8 @@ pub(super) struct RunsOfSize<'a> {
     pub threads: usize,
     /// `threads` as a multiple of the reference's.
     pub factor: f64,
+    /// The same for the devices if those tell runs apart, and else `factor`.
+    pub growth: f64,
     /// The size of the problem as a multiple of the reference's.
     pub work: f64,
     /// The runs, grouped by configuration and with the preferred configuration first.
@@ -40,18 +42,26 @@ pub(super) struct RunsOfSize<'a> {
 impl<'a> RunsOfSize<'a> {
     /// Groups the runs by size. The result is ordered by the number of threads, so the reference is first.
     pub fn all(runs: &'a [ScalingRun], problem: &ProblemGrowth) -> Result<Vec<Self>, ScalingError> {
+        let devices_of = |run: &ScalingRun| run.report.gpu.as_ref()?.devices;
         let mut by_size: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let host_size = |run: &ScalingRun| (run.report.locations, run.report.ranks);
+        // The devices are a part of the size only if they tell any runs apart.
+        let counted = BTreeSet::from_iter(runs.iter().filter_map(|run| Some((host_size(run), devices_of(run)?))));
+        let by_devices = counted.len() > BTreeSet::from_iter(counted.iter().map(|&(size, _)| size)).len();
         for run in runs {
-            by_size.entry((run.report.locations, run.report.ranks)).or_default().push(run);
+            by_size.entry((host_size(run), devices_of(run).filter(|_| by_devices))).or_default().push(run);
         }
-        let least = by_size.keys().next().ok_or(ScalingError::NoRuns)?.0.max(1);
-        let size = |((threads, ranks), mut runs): ((usize, usize), Vec<&'a ScalingRun>)| {
+        let &((least, _), fewest_devices) = by_size.keys().next().ok_or(ScalingError::NoRuns)?;
+        let size = |(((threads, ranks), devices), mut runs): ((_, Option<usize>), Vec<&'a ScalingRun>)| {
             let with_waits = runs.iter().filter(|run| run.report.wait_states.is_some());
             let replayed: BTreeSet<_> = with_waits.map(|run| run.configuration).collect();
             runs.sort_by_key(|run| Reverse((replayed.contains(&run.configuration), run.configuration)));
-            let factor = threads as f64 / least as f64;
-            let work = if *problem == ProblemGrowth::Weak { factor } else { 1.0 };
-            Self { label: label(&runs[0].report), ranks, threads, factor, work, runs }
+            let factor = threads as f64 / least.max(1) as f64;
+            let growth = devices.zip(fewest_devices).and_then(|(own, fewest)| ratio(own as f64, fewest as f64));
+            let growth = growth.unwrap_or(factor);
+            let work = if *problem == ProblemGrowth::Weak { growth } else { 1.0 };
+            let label = label(&runs[0].report) + &devices.map(|count| format!("+{count}gpu")).unwrap_or_default();
+            Self { label, ranks, threads, factor, growth, work, runs }
         };
         let mut sizes: Vec<_> = by_size.into_iter().map(size).collect();
         if let ProblemGrowth::Stated(work) = problem {

@@ -10,6 +10,7 @@ use popmeter_cube::Anchor;
 use popmeter_metrics::Metric;
 use serde::Serialize;
 
+use super::path_sums::{PathQuantity, PathSums};
 use super::subtrees::RankDistribution;
 use crate::convention::{attribute, is_own};
 use crate::focus::request::Analysis;
@@ -37,6 +38,9 @@ pub struct Gpu {
     #[serde(flatten)]
     pub model: DeviceModel,
     pub offload: Option<f64>,
+    /// Whether most kernels are launched by helper threads, which the host's efficiencies leave out.
+    #[serde(skip)]
+    pub is_driven_by_helpers: bool,
     /// If the efficiencies of the devices are estimates: one standard deviation of Parallel Efficiency and Orchestration.
     pub error: Option<f64>,
     /// Why the devices lack some efficiencies, in words that follow "not available, as".
@@ -79,7 +83,7 @@ pub(crate) struct DevicePathSums {
     pub collectives: f64,
     pub calls: f64,
     pub bytes: f64,
-    /// The seconds for which the busiest device had no work of a rank, as a mean over the ranks that use it.
+    /// The seconds for which the busiest device had no work, as a mean over the ranks that use it.
     pub idle: f64,
 }
 
@@ -158,7 +162,7 @@ impl DeviceFold {
             Some(Metric::GpuInKernels) => add_to(&mut self.in_kernels),
             Some(Metric::GpuIdle) => {
                 let busiest = RankDistribution::of(&self.busy).busiest;
-                self.by_cnode[cnode].idle = by_device[busiest] / self.ranks_of(busiest).count() as f64;
+                self.by_cnode[cnode].idle = by_device[busiest];
             }
             Some(Metric::GpuBytes) => self.by_cnode[cnode].bytes = total(&by_device),
             Some(Metric::Visits) => self.by_cnode[cnode].calls = total(&by_device),
@@ -200,8 +204,12 @@ impl DeviceFold {
         } else if self.splits_a_device {
             "other ranks use these devices too"
         } else if is_own(anchor) {
-            let model = DeviceModel::new(&self.in_kernels, Some(&self.busy), runtime);
-            return (model, (max(self.in_kernels.iter().copied()) == 0.0).then_some("no kernel has run"));
+            let has_kernels = max(self.in_kernels.iter().copied()) > 0.0;
+            if has_kernels || self.columns.iter().all(|column| column.kernels == 0.0) {
+                let model = DeviceModel::new(&self.in_kernels, Some(&self.busy), runtime);
+                return (model, (!has_kernels).then_some("no kernel has run"));
+            }
+            "the kernels from here ran while the master thread was elsewhere"
         } else if is_focused || !analysis.exclude.is_empty() {
             "the profile does not tell when kernels ran"
         } else if let Some(kernels) = self.kernels_of_single_streams() {
@@ -219,6 +227,7 @@ impl DeviceFold {
         analysis: &Analysis,
         code: &CodeOwners,
         teams: &RankTeams,
+        paths: &PathSums,
         host: &Efficiencies,
     ) -> Option<Gpu> {
         let is_unmeasured = anchor.attributes.contains_key(attribute::UNMEASURED_GPU);
@@ -246,13 +255,18 @@ impl DeviceFold {
         let is_shared =
             |column: &DeviceColumn, first: &mut Option<u32>| *first.get_or_insert(column.rank) != column.rank;
         let mut first_ranks = vec![None; devices];
+        let by_teams: f64 =
+            (0..anchor.cnodes.len()).map(|cnode| paths.without_helpers(PathQuantity::Launches, cnode)).sum();
+        let is_driven_by_helpers = paths.all(PathQuantity::Launches).sum::<f64>() > 2.0 * by_teams;
         Some(Gpu {
+            is_driven_by_helpers,
             streams: self.columns.len(),
             computation: self.columns.iter().fold(0.0, |sum, column| sum + column.kernels),
             devices: (!is_unmeasured).then_some(devices),
             shared: self.columns.iter().any(|column| is_shared(column, &mut first_ranks[column.device])),
             model,
-            offload: offload_efficiency(&host.time).filter(|_| teams.is_complete && !is_unmeasured),
+            offload: offload_efficiency(&host.time)
+                .filter(|_| teams.is_complete && !is_unmeasured && !is_driven_by_helpers),
             error: model.parallel.and(error).and_then(|error| ratio(error, host.runtime)),
             why_not,
             kernels: list(|sums| sums.kernels),

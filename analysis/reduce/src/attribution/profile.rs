@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::thread_places::ThreadPlaces;
 use crate::metric_id::MetricId;
 use crate::paths::tree::{NamedCallTree, PathId};
-use crate::shared_devices::JobDevice;
 
 /// The index of the master thread among the threads of a rank.
 pub const MASTER: u32 = 0;
@@ -43,7 +42,10 @@ pub struct RankProfile {
     pub computation_parts: HashMap<(u32, PathId), BTreeMap<PathId, u64>>,
     /// In a rank that has used a GPU: for each call of the master, how the computation after it is divided among call paths.
     pub computation_after: HashMap<NodeId, BTreeMap<PathId, u64>>,
-    pub devices: Vec<JobDevice>,
+    /// The number that each of its devices has on its host.
+    pub devices: Vec<u32>,
+    /// An upper bound of one standard deviation of the busy time of a device that ranks share. It is 0 if that is exact.
+    pub shared_device_error_nanos: u64,
     /// For each call path, the nanoseconds that the master and its workers have worked there, without waiting. Only the
     /// replay fills this in, for the critical path's imbalance.
     pub work: BTreeMap<PathId, u64>,
@@ -72,6 +74,7 @@ impl RankProfile {
             computation_parts: HashMap::new(),
             computation_after: HashMap::new(),
             devices: Vec::new(),
+            shared_device_error_nanos: 0,
             work: BTreeMap::new(),
             not_computing: BTreeMap::new(),
             work_of_pool: BTreeMap::new(),

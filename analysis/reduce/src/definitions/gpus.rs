@@ -6,8 +6,6 @@ use popmeter_pop::units::{count, seconds};
 use popmeter_recording::GpuRecording;
 use serde::{Deserialize, Serialize};
 
-use crate::shared_devices::JobDevice;
-
 /// There are no efficiencies if a rank lacks more than this many per cent of its kernels and copies, or of its time.
 const MAX_MISSING_PERCENT: u64 = 1;
 
@@ -18,8 +16,9 @@ pub struct JobGpus {
     /// Why the lowest rank that lacks work on a device does so, and what to do about it.
     unmeasured: Option<String>,
     lost: u64,
-    /// The most that any rank has.
+    /// These two are the most that any rank has.
     late_nanos: u64,
+    unreported_nanos: u64,
     lacks_too_much: bool,
     is_sampled_by_path: bool,
     /// The largest standard deviation of the busy time of a device that ranks share.
@@ -27,17 +26,18 @@ pub struct JobGpus {
 }
 
 impl JobGpus {
-    pub fn of_rank(gpu: &GpuRecording, devices: &[JobDevice], window_nanos: u64) -> Self {
+    pub fn of_rank(gpu: &GpuRecording, error_nanos: u64, window_nanos: u64) -> Self {
         let recorded: u64 = gpu.devices.iter().flat_map(|device| &device.work).map(|(_, totals)| totals.count).sum();
         Self {
             models: gpu.devices.iter().map(|device| device.identity.name.clone()).collect(),
             unmeasured: gpu.unmeasured.clone(),
             lost: gpu.lost,
             late_nanos: gpu.late_nanos,
+            unreported_nanos: gpu.unreported_nanos,
             lacks_too_much: gpu.lost > recorded / 100 * MAX_MISSING_PERCENT
-                || gpu.late_nanos > window_nanos / 100 * MAX_MISSING_PERCENT,
+                || gpu.late_nanos + gpu.unreported_nanos > window_nanos / 100 * MAX_MISSING_PERCENT,
             is_sampled_by_path: gpu.is_sampled_by_path,
-            error_nanos: devices.iter().map(|device| device.sharing.error_nanos).max().unwrap_or(0),
+            error_nanos,
         }
     }
 
@@ -46,6 +46,7 @@ impl JobGpus {
         self.unmeasured = self.unmeasured.take().or(other.unmeasured);
         self.lost += other.lost;
         self.late_nanos = self.late_nanos.max(other.late_nanos);
+        self.unreported_nanos = self.unreported_nanos.max(other.unreported_nanos);
         self.lacks_too_much |= other.lacks_too_much;
         self.is_sampled_by_path |= other.is_sampled_by_path;
         self.error_nanos = self.error_nanos.max(other.error_nanos);
@@ -65,9 +66,15 @@ impl JobGpus {
         let mut notes = Vec::from_iter(self.unmeasured.clone());
         if self.lost > 0 {
             notes.push(format!(
-                "The times of {} on a GPU are missing, {consequence}. The runtime has dropped them, or the work had not \
-                 ended. Wait for the device before MPI_Finalize or the end of the program.",
+                "The times of {} on a GPU are missing, {consequence}. The runtime has dropped them, or the work has failed.",
                 count(self.lost, "operation")
+            ));
+        }
+        if self.unreported_nanos > 0 {
+            notes.push(format!(
+                "Work on a GPU may be missing for the last {} of a rank, {consequence}. It had not ended, or the program was \
+                 stopped before its records could be fetched. Wait for the device, and end with MPI_Finalize or exit.",
+                seconds(self.unreported_nanos as f64 / 1e9)
             ));
         }
         if self.late_nanos > 0 {

@@ -175,7 +175,7 @@ impl Definitions {
             workers: recording.count(LocationKind::Worker),
             pool: recording.count(LocationKind::Pool),
             helpers: recording.count(LocationKind::Helper),
-            devices: profile.devices.iter().map(|device| device.number).collect(),
+            devices: profile.devices.clone(),
             grids: measurement.grids.clone(),
             cpus: allowed_cpus(recording),
             node: None,
@@ -188,7 +188,7 @@ impl Definitions {
         self.last_seen = profile.last_seen.clone();
         self.measured = MeasuredFeatures::of_rank(measurement, profile);
         self.limits = MeasurementLimits::of_rank(measurement, profile);
-        self.gpus = JobGpus::of_rank(&recording.gpu, &profile.devices, self.parameters.window_nanos);
+        self.gpus = JobGpus::of_rank(&recording.gpu, profile.shared_device_error_nanos, self.parameters.window_nanos);
         self.sampling_nanos = recording.sampling_nanos;
         self.counter_nanos = recording.counter_nanos;
         self.nanos_per_call = measurement.nanos_per_call;

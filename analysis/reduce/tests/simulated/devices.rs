@@ -126,6 +126,16 @@ fn ranks_on_one_device_give_the_union_of_their_work() {
     assert_figures(&shared((0, KERNEL, 2, 7)).finished().report, 1, [0.7, 1.0, 1.0, 0.7]);
 }
 
+/// Each rank computes while the other has a kernel, so the device is idle only in the last two seconds.
+#[test]
+fn a_shared_device_is_idle_only_where_no_rank_has_work_on_it() {
+    let run = run(2, 0, |number| match number {
+        0 => rank(0, [8, 2, 0], in_seconds([(0, KERNEL, 0, 4)])),
+        _ => rank(0, [8, 2, 0], in_seconds([(0, KERNEL, 4, 8)])),
+    });
+    assert_eq!(run.values("idle_gpus").1, [0, 1].map(|rank| ((rank, "main/MPI_Send".to_owned()), 1.0)).into());
+}
+
 #[test]
 fn one_rank_with_two_devices_has_their_balance() {
     let with = |second| run(1, 0, |_| rank(0, [1, 0, 9], in_seconds([(0, KERNEL, 0, 8), (1, KERNEL, 0, second)])));

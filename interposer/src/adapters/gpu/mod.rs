@@ -46,23 +46,18 @@ impl Adapter for GpuAdapter {
             Paradigm::Cuda => cuda::identity(device),
             _ => opencl::identity(device),
         };
-        let mut gpu = recording::results(&results.recording, identify);
+        let mut gpu = recording::results(&results.recording, unreported_since(), identify);
         let uses_hip = loaded_library(&["libamdhip64"]).is_some();
         gpu.unmeasured = gpu.unmeasured.or_else(|| uses_hip.then(|| HIP.to_owned()));
         results.recording.gpu = gpu;
     }
 
     fn add_notes(&self, _: &Settings, notes: &mut Vec<String>) {
-        if recording::has_work_of(Paradigm::Cuda) {
+        if recording::has_work_of(Paradigm::Cuda) || cuda::unreported_since().is_some() {
             notes.push(cuda::CAVEAT.to_owned());
         }
-        // Drivers do not count, since MPI libraries load those just to look for a GPU.
-        if let Some(name) = loaded_library(&["libcudart", "libsycl", "libomptarget"]).filter(|_| recording::is_empty())
-        {
-            notes.push(format!(
-                "A GPU runtime is loaded ({name}), but no work on a GPU was seen. If there was any, it is not in the \
-                 efficiencies, and waiting for it counts as useful."
-            ));
+        if recording::is_empty() && unreported_since().is_none() {
+            notes.extend(cuda::note_on_possible_use().or_else(note_on_unused_runtime));
         }
     }
 
@@ -75,8 +70,22 @@ impl Adapter for GpuAdapter {
     }
 }
 
+/// From when on the runtimes may have done work that has not been fetched from them, as is the case for a snapshot.
+fn unreported_since() -> Option<u64> {
+    cuda::unreported_since().into_iter().chain(opencl::unreported_since()).min()
+}
+
 const HIP: &str = "AMD's HIP runtime is loaded, which popmeter does not measure. So the GPUs have no efficiencies, and \
                    waiting for them counts as useful. AMD's rocprofv3 can time their kernels.";
+
+/// Drivers do not count, since MPI libraries load those just to look for a GPU.
+fn note_on_unused_runtime() -> Option<String> {
+    let name = loaded_library(&["libcudart", "libsycl", "libomptarget"])?;
+    Some(format!(
+        "A GPU runtime is loaded ({name}), but no work on a GPU was seen. If there was any, it is not in the efficiencies, \
+         and waiting for it counts as useful."
+    ))
+}
 
 /// The first of these libraries that is loaded.
 fn loaded_library(names: &[&'static str]) -> Option<&'static str> {

@@ -167,12 +167,19 @@ pub fn has_work_of(paradigm: Paradigm) -> bool {
 
 /// Whether nothing is known of any GPU, not even why it is not measured.
 pub fn is_empty() -> bool {
-    why_unmeasured().is_none() && LOG.lock().as_ref().is_none_or(|log| log.devices().next().is_none())
+    why_unmeasured().is_none() && LOG.lock().as_ref().is_none_or(DeviceLog::is_empty)
 }
 
 /// The devices' part of `recording`, up to the end of that.
-pub fn results(recording: &Recording, identify: impl Fn(DeviceHandle) -> DeviceIdentity) -> GpuRecording {
-    let log = if HAS_FAILED.load(Ordering::Relaxed) { None } else { LOG.lock().clone() };
+pub fn results(
+    recording: &Recording,
+    unreported_since: Option<u64>,
+    identify: impl Fn(DeviceHandle) -> DeviceIdentity,
+) -> GpuRecording {
+    let mut log = if HAS_FAILED.load(Ordering::Relaxed) { None } else { LOG.lock().clone() };
+    if let Some(time) = unreported_since {
+        log.get_or_insert_with(|| DeviceLog::new(measurement_id())).note_unreported_since(time);
+    }
     let window = recording.threads.first().map_or(0, |master| master.nanos().saturating_sub(recording.lead_nanos));
     let finish = |log: DeviceLog| {
         let timeline = TIMELINE.lock().clone();

@@ -161,7 +161,37 @@ fn a_few_lost_records_get_a_note_and_many_leave_no_efficiencies() {
         profile.has_note("The times of 10 operations on a GPU are missing") && profile.number("/gpu/parallel") > 0.0
     );
     assert_no_figures(&dropping("10"), "The times of 1,000 operations");
-    assert_no_figures(&measure(&case, 1, &["never_waits"], AS_USUAL), "The times of 1 operation on");
+    assert_no_figures(&measure(&case, 1, &["never_waits"], AS_USUAL), "Work on a GPU may be missing for the last");
+}
+
+#[test]
+fn the_program_may_end_in_any_way() {
+    let case = with_mpi();
+    let profile = measure(&case, 1, &["both_devices"], [("FINALIZE_AT_EXIT", "1")]);
+    assert_eq!(profile.at("visits", "stencil"), [0.0, 1.0, 1.0]);
+    drop(case);
+
+    let case = built(VERSIONS[2], &[]);
+    let run = |scenario| case.preloaded(&["./app", scenario]).env("CUDA_HOME", case.path("toolkit")).run();
+    run("stops_abruptly");
+    let report = case.report(&[]);
+    assert!(report["gpu"]["parallel"].is_null() && report["notes"].to_string().contains("may be missing"), "{report}");
+    // In about one run of five, the signal comes while popmeter holds a lock.
+    (0..20).for_each(|_| drop(run("exits_in_handler")));
+}
+
+#[test]
+fn launches_from_a_helper_thread_leave_no_offload_efficiency() {
+    let profile = measure(&with_mpi(), 1, &["from_helper"], AS_USUAL);
+    assert!(profile.summary["gpu"]["offload"].is_null() && profile.has_note("launched by helper threads"));
+    assert!(profile.number("/gpu/parallel") > 0.8);
+}
+
+#[test]
+fn a_process_that_has_the_drivers_variable_but_not_the_preload_is_left_alone() {
+    let case = built(VERSIONS[2], &["-DWITH_PROFILER", "-l:libcupti.so.13", "-Wl,-rpath,$ORIGIN/toolkit/lib64"]);
+    let job = case.preloaded(&["env", "-u", "LD_PRELOAD", "./app", "own_profiler"]).env("POPMETER_GPU", "on");
+    assert!(job.run().stdout.starts_with("subscribing gives 0\n") && !case.path("out").exists());
 }
 
 #[test]
@@ -174,10 +204,12 @@ fn without_cupti_there_are_no_figures_but_a_cause_and_a_cure() {
         (("CUDA_INJECTION64_PATH", "libm.so.6"), "any other tool that sets CUDA_INJECTION64_PATH"),
     ] {
         assert_no_figures(&measure(&case, 1, &["every_kind"], [variable]), note);
-        // A program that has only initialised the driver, as MPI libraries do, hears nothing of GPUs.
+        // A program that has only initialised the driver, as MPI libraries do, is not taken for a GPU program.
         let profile = measure(&case, 1, &[], [variable]);
-        assert!(profile.summary["gpu"].is_null() && !profile.has_note("GPU"));
+        assert!(profile.summary["gpu"].is_null());
+        assert_eq!(profile.has_note("perhaps only by the MPI library"), variable.0 != "CUDA_INJECTION64_PATH");
     }
+    assert_no_figures(&measure(&case, 1, &["drops_context"], [("HAS_SUBSCRIBER", "1")]), "another profiler");
     drop(case);
     let case = built(VERSIONS[2], &[]);
     let output = case.preloaded(&["./app", "every_kind"]).env("POPMETER_CUPTI", "/missing").run();

@@ -87,6 +87,21 @@ fn specfem3d_gives_its_published_table_from_the_times_of_its_devices() {
     assert!(losses(&table).iter().all(|(metric, _)| metric.starts_with("gpu_")));
 }
 
+#[test]
+fn runs_that_differ_only_in_their_devices_are_sizes_of_their_own() {
+    let runs = [(1, 10.0), (2, 6.0)].map(|(devices, runtime)| {
+        let mut run = run(1, 1, runtime, 1.0);
+        let model = DeviceModel::new(&vec![10.0 / devices as f64; devices], None, runtime);
+        run.report.gpu = Some(Gpu { devices: Some(devices), model, ..Gpu::default() });
+        run
+    });
+    let table = strong(&runs);
+    assert_eq!(Vec::from_iter(table.columns.iter().map(|column| &*column.label)), ["1x1+1gpu", "1x1+2gpu"]);
+    assert_eq!(values(&table, "gpu_global"), [Some(1.0), Some(10.0 / 12.0)]);
+    let weak = ScalingTable::new(&runs, &ProblemGrowth::Weak, None).unwrap();
+    assert!(weak.columns[1].work == 2.0 && weak.warnings[0].contains("the devices grow 2.00 times"));
+}
+
 /// The figures are from JSC's beginner's guide to the POP metrics, which gives three digits.
 #[test]
 fn specfem3d_gives_its_published_table() {

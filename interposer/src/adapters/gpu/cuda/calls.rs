@@ -74,8 +74,10 @@ fn operation_of(cupti: &Cupti, domain: u32, id: u32) -> Option<&'static Operatio
         let is_named = (cupti.callback_name)(domain, id, &mut name) == SUCCESS && !name.is_null();
         is_named.then(|| CStr::from_ptr(name))
     };
-    // The suffixes are those of versions, as in `cudaMemcpy_ptds_v7000`. Internal functions begin with an underscore.
-    let name = name?.to_str().ok()?.split('_').next()?;
+    // The suffixes are those of versions, as in `cudaMemcpy_ptds_v7000`. Internal functions begin with an underscore, and
+    // so does the one that CUDA 13's compiler calls for `<<<...>>>`.
+    let name = name?.to_str().ok()?;
+    let name = if name.starts_with("__cudaLaunchKernel") { "cudaLaunchKernel" } else { name.split('_').next()? };
     let class = class_of(name)?;
     Some(Box::leak(Box::new(Operation { name: name.to_owned().leak(), class })))
 }

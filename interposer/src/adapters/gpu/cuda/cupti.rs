@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use popmeter_callpath::linking::SymbolScope;
 use popmeter_callpath::loader::find_object;
@@ -14,6 +15,17 @@ pub const SUCCESS: Status = 0;
 
 /// The endings of the file names of CUPTI and of the CUDA runtime, for each major version, the newest first.
 const VERSIONS: [(&str, &str); 3] = [("13", "13"), ("12", "12"), ("11.8", "11")];
+
+static IS_SHUTTING_DOWN: AtomicBool = AtomicBool::new(false);
+
+/// Notes that the exit handlers of the driver and of CUPTI may run from now on, so that neither may be called any more.
+pub fn note_shutdown() {
+    IS_SHUTTING_DOWN.store(true, Ordering::Relaxed);
+}
+
+pub fn is_shutting_down() -> bool {
+    IS_SHUTTING_DOWN.load(Ordering::Relaxed)
+}
 
 macro_rules! functions {
     ($($field:ident = $symbol:literal: fn($($parameter:ty),*);)*) => {
@@ -109,8 +121,10 @@ impl Cupti {
 
     /// Has the buffers handed over whose records are all complete, or with `is_forced` all buffers.
     pub fn flush(&self, is_forced: bool) {
-        // SAFETY: the function takes a flag, and no caller is in a callback for buffers.
-        unsafe { (self.flush_all)(is_forced.into()) };
+        if !is_shutting_down() {
+            // SAFETY: the function takes a flag, and no caller is in a callback for buffers.
+            unsafe { (self.flush_all)(is_forced.into()) };
+        }
     }
 
     /// CUPTI's name for an error.

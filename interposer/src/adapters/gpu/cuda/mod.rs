@@ -20,12 +20,13 @@ use std::ffi::{OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Once;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use popmeter_callpath::loader::with_own_object;
+use popmeter_primitives::holds_lock;
 
 pub use self::driver::identity;
-pub use self::launches::forget_launches;
+pub use self::launches::{forget_launches, unreported_since};
 use super::recording;
 use crate::host::checkers::has_checking_tool;
 use crate::host::guard::guarded;
@@ -37,6 +38,8 @@ pub const CAVEAT: &str = "popmeter's CUDA support has not yet run on a GPU, but 
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 /// The process in which the driver has called `InitializeInjection`. The child of a `fork` cannot use CUDA.
 static INJECTED_PROCESS: AtomicU32 = AtomicU32::new(0);
+/// Whether CUDA was started during a measurement. An MPI library that only looks for GPUs does so earlier, in `MPI_Init`.
+static IS_STARTED_BY_PROGRAM: AtomicBool = AtomicBool::new(false);
 
 /// Names this library in the driver's variable, unless that names another tool. The environment stays as it is on a node
 /// without NVIDIA's driver, unless `is_asked_for`.
@@ -57,15 +60,17 @@ pub fn ask_driver_to_call_back(is_asked_for: bool) {
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> c_int {
     extern "C" fn at_exit() {
-        if INJECTED_PROCESS.load(Ordering::Relaxed) == std::process::id() {
+        if INJECTED_PROCESS.load(Ordering::Relaxed) == std::process::id() && !holds_lock() {
             guarded(collect);
         }
+        cupti::note_shutdown();
     }
     static DONE: Once = Once::new();
     guarded(|| {
         DONE.call_once(|| {
             if !recording::is_switched_off() && !has_checking_tool() && other_profilers::is_preloaded() {
                 INJECTED_PROCESS.store(std::process::id(), Ordering::Relaxed);
+                IS_STARTED_BY_PROGRAM.store(recording::is_measuring(), Ordering::Relaxed);
                 subscription::begin();
                 // Exit handlers run in reverse, so this one comes while the driver and CUPTI still work.
                 // SAFETY: the library is never unloaded.
@@ -78,12 +83,27 @@ extern "C" fn InitializeInjection() -> c_int {
 
 /// Fetches all records that CUPTI still holds. If there is no CUPTI although the program has used CUDA, it notes why.
 pub fn collect() {
+    if cupti::is_shutting_down() {
+        return;
+    }
     match subscription::state() {
         Ok(cupti) if recording::is_measuring() => {
-            recording::as_overhead(|| cupti.flush(true));
+            recording::as_overhead(|| records::collect_all(cupti));
             driver::identify_devices();
         }
-        Err(why) if driver::has_context() => recording::set_unmeasured(subscription::explanation(&why)),
+        Err(why) if IS_STARTED_BY_PROGRAM.load(Ordering::Relaxed) || driver::has_context() => {
+            recording::set_unmeasured(subscription::explanation(&why));
+        }
         _ => {}
     }
+}
+
+/// A note if CUDA has been started without CUPTI. A program that has reset its device cannot be told from one that has never
+/// used it.
+pub fn note_on_possible_use() -> Option<String> {
+    let [cause, cure] = subscription::state().err().filter(|_| INJECTED_PROCESS.load(Ordering::Relaxed) != 0)?;
+    Some(format!(
+        "CUDA has been started, perhaps only by the MPI library, and was not measured, as {cause}. If the program has used a \
+         GPU, waiting for that counts as useful. {cure}"
+    ))
 }

@@ -25,5 +25,5 @@ extern "C-unwind" fn make_way(call: InterceptedCall) -> Continuation {
 /// Whether the program's calls reach these exports. They do not in a process that has inherited the driver's variable but
 /// not the preload, so that only the driver has loaded popmeter.
 pub fn is_preloaded() -> bool {
-    SymbolScope::GLOBAL.symbol(c"popmeter_start").is_some_and(is_own)
+    SymbolScope::of_executable().and_then(|scope| scope.symbol(c"popmeter_start")).is_some_and(is_own)
 }

@@ -5,12 +5,13 @@
 
 use std::alloc::Layout;
 use std::ffi::{CStr, c_char};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
+use popmeter_counters::monotonic_nanos;
 use popmeter_devices::Activity;
 use popmeter_metrics::Paradigm;
-use popmeter_recording::{DeviceWork, WorkKind};
+use popmeter_recording::{DeviceWork, ROOT, WorkKind};
 
 use super::cupti::{Cupti, SUCCESS, Status};
 use super::launches;
@@ -30,6 +31,10 @@ const MAX_BUFFERS: usize = 256;
 
 static CUPTI: OnceLock<&'static Cupti> = OnceLock::new();
 static LENT_BUFFERS: AtomicUsize = AtomicUsize::new(0);
+static IS_COLLECTING_ALL: AtomicBool = AtomicBool::new(false);
+static CLOCK_OFFSET: LazyLock<u64> = LazyLock::new(|| {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64).saturating_sub(monotonic_nanos())
+});
 
 pub fn enable(cupti: &'static Cupti) -> Status {
     CUPTI.get_or_init(|| cupti);
@@ -47,6 +52,20 @@ pub fn disable(cupti: &Cupti) {
         // SAFETY: CUPTI knows these kinds.
         unsafe { (cupti.disable_activity)(kind) };
     }
+}
+
+/// Has CUPTI hand over all records, including those of work that has not ended.
+pub fn collect_all(cupti: &Cupti) {
+    IS_COLLECTING_ALL.store(true, Ordering::Relaxed);
+    cupti.flush(true);
+    IS_COLLECTING_ALL.store(false, Ordering::Relaxed);
+    launches::note_all_reported();
+}
+
+/// The clock of all records. It cannot be unregistered, and the program's own profiler expects the time of day from it. So it
+/// is the monotonic clock, which never jumps, plus a constant.
+pub extern "C" fn clock() -> u64 {
+    monotonic_nanos() + *CLOCK_OFFSET
 }
 
 extern "C" fn lend_buffer(buffer: &mut *mut u8, size: &mut usize, max_records: &mut usize) {
@@ -107,16 +126,22 @@ unsafe fn add_record(record: *const u8) {
         PEER_COPY => (Some(WorkKind::DeviceToDevice), 32, 60),
         _ => return,
     };
-    let launch = launches::call_path_of(half(correlation_at));
+    let launch = launches::of_record(half(correlation_at));
+    // A time of 0 means that it is not known, and stays 0.
+    let [start, end] = [16, 24].map(|offset| word(offset).saturating_sub(*CLOCK_OFFSET));
     // SAFETY: a kernel's name is null or a C string.
     let symbol =
         || unsafe { (word(104) as *const c_char).as_ref().map_or(c"[unnamed kernel]", |name| CStr::from_ptr(name)) };
     recording::with_log(|log| {
+        if let Some(launch) = launch.filter(|_| end == 0 && IS_COLLECTING_ALL.load(Ordering::Relaxed)) {
+            return log.note_unreported_since(launch.time);
+        }
+        let launch = launch.map_or(ROOT, |launch| launch.call_path);
         let activity = Activity {
             device: (Paradigm::Cuda, half(device_at) as usize),
             stream: word(device_at + 4) as usize,
-            start: word(16),
-            end: word(24),
+            start,
+            end,
             work: DeviceWork { launch, kind: transfer.unwrap_or_else(|| log.kernel(symbol().to_bytes())) },
             bytes: if transfer.is_some() { word(8) } else { 0 },
         };

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 
-use popmeter_counters::{monotonic_nanos, thread_id};
+use popmeter_counters::thread_id;
 
 use super::cupti::{Cupti, SUCCESS, Status};
 use super::{calls, records};
@@ -47,14 +47,6 @@ pub fn state() -> Result<&'static Cupti, Obstacle> {
     }
 }
 
-/// The clock of all records. It cannot be unregistered, so the program's own profiler gets CUPTI's usual clock from it.
-extern "C" fn clock() -> u64 {
-    match IS_LEFT_TO_PROGRAM.load(Ordering::Relaxed) {
-        true => std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64),
-        false => monotonic_nanos(),
-    }
-}
-
 pub fn begin() {
     if !IS_LEFT_TO_PROGRAM.load(Ordering::SeqCst) {
         CALLING_THREAD.store(thread_id(), Ordering::SeqCst);
@@ -84,7 +76,7 @@ fn subscribe() -> Result<&'static Cupti, Obstacle> {
     check(unsafe { (cupti.subscribe)(&mut subscriber, calls::callback, std::ptr::null_mut()) })?;
     SUBSCRIBER.store(subscriber, Ordering::SeqCst);
     // SAFETY: the clock is a function of popmeter's, which is never unloaded.
-    let started = check(unsafe { (cupti.register_clock)(clock) })
+    let started = check(unsafe { (cupti.register_clock)(records::clock) })
         .and_then(|()| check(records::enable(cupti)))
         .and_then(|()| check(calls::enable(cupti, subscriber)));
     if started.is_err() {
@@ -99,7 +91,7 @@ fn unsubscribe(cupti: &Cupti) {
     let subscriber = SUBSCRIBER.swap(0, Ordering::SeqCst);
     if subscriber != 0 {
         records::disable(cupti);
-        cupti.flush(true);
+        records::collect_all(cupti);
         // SAFETY: the handle is popmeter's, and is used for the last time.
         unsafe { (cupti.unsubscribe)(subscriber) };
     }

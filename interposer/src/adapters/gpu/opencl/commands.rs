@@ -16,7 +16,7 @@ use super::devices;
 use super::library::OpenCl;
 use crate::adapters::gpu::recording;
 
-const EXECUTION_STATUS: u32 = 0x11D3;
+pub const EXECUTION_STATUS: u32 = 0x11D3;
 const COMPLETE: i32 = 0;
 /// The properties for the times at which a command was queued, has started and has ended.
 const TIMES: [u32; 3] = [0x1280, 0x1282, 0x1283];
@@ -89,12 +89,17 @@ pub fn collect_completed() {
     collect(false);
 }
 
-/// Reads the times of all commands, as the measurement ends. Those that have not completed are lost.
+/// Reads the times of all commands, as the measurement ends. The log is told of those that have not completed.
 pub fn collect_all() {
     // In the child of a `fork`, nothing is measured and the runtime must not be called.
     if recording::is_measuring() {
         collect(true);
     }
+}
+
+/// When the oldest command was enqueued whose times have not been read.
+pub fn unreported_since() -> Option<u64> {
+    PENDING.lock().values().filter_map(|commands| Some(commands.front()?.call[0])).min()
 }
 
 /// Takes the oldest command of the first queue whose handle is `first` or higher.
@@ -117,6 +122,9 @@ fn collect(is_last_time: bool) {
         if status > Some(COMPLETE) && !is_last_time {
             first = command.queue.handle + 1;
             PENDING.lock().entry(command.queue.handle).or_default().push_front(command);
+        } else if status > Some(COMPLETE) {
+            recording::with_log(|log| log.note_unreported_since(command.call[0]));
+            command.release();
         } else {
             command.finish(status == Some(COMPLETE));
         }
@@ -131,12 +139,16 @@ impl Command {
         devices::on_host_clock(self.queue.device, self.call, queued?, [start.filter(|&start| start > 0)?, end?])
     }
 
+    fn release(&self) {
+        // SAFETY: the reference is this command's, and each caller drops the command afterwards.
+        unsafe { call(self.queue.opencl.release_event, [self.event]) };
+    }
+
     /// Reports the command, and gives up the reference to its event.
     fn finish(self, has_completed: bool) {
         let [start, end] = has_completed.then(|| self.times()).flatten().unwrap_or_default();
-        let Self { queue: Queue { opencl, device, handle }, event, mut work, bytes, measurement, .. } = self;
-        // SAFETY: the reference is this command's.
-        unsafe { call(opencl.release_event, [event]) };
+        self.release();
+        let Self { queue: Queue { device, handle, .. }, mut work, bytes, measurement, .. } = self;
         recording::with_log(|log| {
             if measurement != recording::measurement_id() {
                 let kind = if work.kind.symbol().is_some() { WorkKind::UNNAMED_KERNEL } else { work.kind };

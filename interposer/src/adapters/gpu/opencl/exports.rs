@@ -69,6 +69,7 @@ exports! {
     OpenClSync clFinish 1 wait;
     OpenClSync clWaitForEvents 2 wait;
     OpenClSync clFlush 1 timed;
+    OpenClSync clGetEventInfo 5 poll;
 
     OpenClMemory clCreateBuffer 5 timed;
     OpenClMemory clCreateBufferWithProperties 6 timed;
@@ -135,6 +136,12 @@ fn wait(call: InterceptedCall) -> usize {
     let result = timed(call);
     after_waiting();
     result
+}
+
+/// Handles `clGetEventInfo`, with which a program can wait for a command in a loop.
+fn poll(call: InterceptedCall) -> usize {
+    // SAFETY: the second argument is the property that is asked for.
+    if unsafe { call.argument(1) } as u32 == commands::EXECUTION_STATUS { timed(call) } else { forward(call) }
 }
 
 /// Handles the release of a queue or a context, which the events that popmeter holds would keep alive.

@@ -11,5 +11,5 @@ mod exports;
 mod library;
 mod queues;
 
-pub use commands::collect_all;
+pub use commands::{collect_all, unreported_since};
 pub use devices::identity;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::Once;
 
-use popmeter_primitives::Mutex;
+use popmeter_primitives::{Mutex, holds_lock};
 use popmeter_profile::entry::InterceptedCall;
 
 use super::library::{OpenCl, SUCCESS, forward};
@@ -67,7 +67,9 @@ fn create(call: InterceptedCall, flags: u64, with_profiling: usize, request: Req
 
 fn collect_at_exit() {
     extern "C" fn at_exit() {
-        contained(commands::collect_all);
+        if !holds_lock() {
+            contained(commands::collect_all);
+        }
     }
     static DONE: Once = Once::new();
     // Exit handlers run in reverse, so this one comes while the runtime still works.
