@@ -8,11 +8,12 @@
 // - data/ unpacks the runs, and sums their values for a selection. Start at data/types.js.
 // - help/ has the texts that explain metrics and efficiencies.
 // - charts/ draws the SVG charts.
-// - views/ has the header and the tabs Overview, Computation, Communication and Scaling.
+// - views/ has the header and the tabs Overview, Computation, Communication, Timeline, Predictions and Scaling.
 // - panes/ is the tab Explorer, with Cube's three coupled trees.
 //
 // A new module must be listed in cli/src/html/page/script.rs, which joins them all into one script.
 
+/** @import { Child } from "./base/dom.js" */
 /** @import { State } from "./base/state.js" */
 /** @import { Index } from "./data/types.js" */
 /** @import { Context } from "./views/links.js" */
@@ -27,11 +28,16 @@ import { carriedOver } from "./data/carry.js";
 import { Run } from "./data/run.js";
 import { Explorer } from "./panes/explorer.js";
 import { computation, hasComputation } from "./views/computation.js";
+import { timelineTab } from "./views/excerpt.js";
 import { header } from "./views/header.js";
 import { communication } from "./views/matrix.js";
 import { overview } from "./views/overview.js";
+import { predictionsTab } from "./views/predictions.js";
 import { scaling } from "./views/scaling.js";
 import { MODELS } from "./help/efficiencies.js";
+
+/** @type {Record<string, ((context: Context) => Child[]) | undefined>} The tabs that show one run. */
+const VIEWS = { overview, computation, communication, timeline: timelineTab, predictions: predictionsTab };
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
@@ -142,6 +148,9 @@ class Page {
       ["communication", "Communication"],
     ];
     if (hasComputation(run)) tabs.splice(2, 0, ["computation", "Computation"]);
+    const { trace } = run.description;
+    if (trace?.excerpts.length) tabs.push(["timeline", "Timeline"]);
+    if (trace) tabs.push(["predictions", "Predictions"]);
     // The page opens with the first tab. That is Scaling only if the runs have several sizes.
     if (table) tabs.splice(table.columns.length > 1 ? 0 : tabs.length, 0, ["scaling", "Scaling"]);
     const tab = validChoice(tabs, state.tab || (index.model ? "" : "explorer"));
@@ -159,7 +168,7 @@ class Page {
         ...index.focus.map((name) => `in ${name}`),
       ];
       main.dataset.caption = about.filter(Boolean).join(" ");
-      const view = tab === "overview" ? overview : tab === "computation" ? computation : communication;
+      const view = VIEWS[tab] ?? overview;
       refillWithCharts(main, tab === "scaling" && table ? scaling(context, table) : view(context));
       this.showSourceLine(state.line > 0 && this.shownLine !== `${state.file} ${state.line}`);
       this.shownLine = `${state.file} ${state.line}`;

@@ -5,6 +5,7 @@
 //! - `run` starts a program with the library preloaded. The commands `popmeter library` and `popmeter settings` are
 //!   in that folder too.
 //! - `report`, `tree` and `scaling` print what profiles hold, and `html` writes the explorer's page.
+//! - `whatif` and `timeline` read a run's trace.
 //! - `algebra` makes new profiles from others: `diff`, `mean`, `merge` and `cut`.
 //! - `study` makes a series of runs, and uses `algebra` to average and merge them.
 //! - `peaks` measures the node.
@@ -24,7 +25,9 @@ mod report;
 mod run;
 mod scaling;
 mod study;
+mod timeline;
 mod tree;
+mod whatif;
 
 use std::process::ExitCode;
 
@@ -45,6 +48,9 @@ Examples:
   popmeter report --require 'parallel>=0.8' DIR
                                            fail a CI job unless that holds
   popmeter html DIR                        one page to explore it in a browser
+  popmeter whatif DIR                      which functions are worth making faster
+  popmeter whatif --balance solve DIR      what that change would gain
+  popmeter timeline -o run.pftrace DIR     the calls around the longest wait, for Perfetto
   popmeter scaling DIR1 DIR2 DIR3          how runs of different sizes scale
   popmeter study -n 4,16,64 mpirun ./app   make such runs, and compare them
   popmeter tree --metric mpi DIR           any metric over the call tree
@@ -71,6 +77,10 @@ enum TopLevelCommand {
     Report(report::ReportArgs),
     /// Write one HTML page to explore profiles in, which needs no server and no other file
     Html(html::HtmlArgs),
+    /// Predict from a run's trace what a change would gain
+    Whatif(whatif::WhatIfArgs),
+    /// Write an excerpt of a run's trace for the timeline viewer Perfetto
+    Timeline(timeline::TimelineArgs),
     /// Compare runs of different sizes in POP's scaling table
     Scaling(scaling::ScalingArgs),
     /// Make a series of runs over ranks, threads, settings and repeats, and compare them
@@ -112,6 +122,8 @@ fn main() -> ExitCode {
         TopLevelCommand::Run(arguments) => Err(run::run(arguments)),
         TopLevelCommand::Report(arguments) => report::report(arguments).and_then(|text| print(&text)),
         TopLevelCommand::Html(arguments) => html::html(arguments),
+        TopLevelCommand::Whatif(arguments) => whatif::whatif(&arguments).and_then(|text| print(&text)),
+        TopLevelCommand::Timeline(arguments) => timeline::timeline(&arguments),
         TopLevelCommand::Scaling(arguments) => scaling::scaling(arguments),
         TopLevelCommand::Study(arguments) => study::study(arguments),
         TopLevelCommand::Doctor(arguments) => doctor::doctor(arguments),

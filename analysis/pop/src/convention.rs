@@ -161,3 +161,11 @@ pub mod setup {
 
 /// The version of these conventions.
 pub const FORMAT: u32 = 1;
+
+/// A text that tells a profile of popmeter's from those of other runs, and from any that is made from it. A trace stores this,
+/// since it refers to its profile's call paths by their numbers.
+pub fn identity(anchor: &Anchor) -> String {
+    let [start, seconds] =
+        [setup::START, attribute::REDUCTION_SECONDS].map(|key| anchor.attributes.get(key).map_or("", String::as_str));
+    format!("{start} {seconds} {} {}", anchor.cnodes.len(), anchor.locations.len())
+}

@@ -10,7 +10,7 @@ use popmeter_metrics::{CallClass, Count};
 use popmeter_recording::{
     Address, CallTotals, Computation, Frame, Module, Node, Operation, Recording, ThreadRecording,
 };
-use popmeter_reduce::{Destination, ProcessInput, ProcessMeasurement, ReductionScope, Trace, reduce};
+use popmeter_reduce::{Destination, ProcessInput, ProcessLog, ProcessMeasurement, ReductionScope, reduce};
 use popmeter_replay::{ProgressObserver, Timebase};
 use popmeter_symbols::NamedFunction;
 use popmeter_transport::{Transport, simulate};
@@ -43,7 +43,7 @@ impl ProgressObserver for SilentObserver {
 
 /// The recording and the event log of one rank. In each time step, it computes for one of four lengths, sends to the
 /// next rank in a ring, receives from the previous one, and takes part in an `MPI_Allreduce`.
-fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
+fn rank_of(rank: u32, size: u32) -> (ProcessInput, ProcessLog) {
     let computes = STEP / 10 * u64::from(1 + rank % 4);
     // The times within a step at which the three calls begin, and at which the last one ends.
     let edges = [computes, computes + STEP / 100, STEP / 2, STEP];
@@ -91,7 +91,7 @@ fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
     };
     let measurement =
         Ok(ProcessMeasurement { recording, closing_call: Some(FIRST_NODE + 3), ..ProcessMeasurement::default() });
-    let trace = Trace {
+    let process_log = ProcessLog {
         log: log.close(STEPS * STEP),
         clock_domain: 0,
         timebase: Timebase::through([0, 0], [1, 1]),
@@ -101,6 +101,7 @@ fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
         last_polls: (0, 0),
         rendezvous: 32 << 10,
         time_limit: None,
+        trace: Some(popmeter_reduce::TraceExtent::Bounded),
     };
     (
         ProcessInput {
@@ -109,7 +110,7 @@ fn rank_of(rank: u32, size: u32) -> (ProcessInput, Trace) {
             measurement,
             notes: Vec::new(),
         },
-        trace,
+        process_log,
     )
 }
 
@@ -122,11 +123,11 @@ fn run(size: u32, replays: bool) {
     let mut simulation = None;
     let memory = allocation_counter::measure(|| {
         simulation = Some(simulate(size, 0, async |link| {
-            let (process, trace) = rank_of(link.rank(), size);
+            let (process, process_log) = rank_of(link.rank(), size);
             reduce(
                 &link,
                 &process,
-                replays.then_some((trace, || SilentObserver)),
+                replays.then_some((process_log, || SilentObserver)),
                 ReductionScope::World,
                 namer,
                 &destination,

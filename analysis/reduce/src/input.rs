@@ -133,7 +133,7 @@ pub enum ReductionScope {
 pub type Namer = fn(&Module, &[Address]) -> Vec<Vec<NamedFunction>>;
 
 /// A process's event log, with what the replay needs to interpret it. Pieces do not store this.
-pub struct Trace {
+pub struct ProcessLog {
     pub log: RecordedLog,
     /// A number that is the same for the processes that read the same clock.
     pub clock_domain: u64,
@@ -152,4 +152,13 @@ pub struct Trace {
     pub rendezvous: u64,
     /// How long the replay may take. `None` selects the replay's default.
     pub time_limit: Option<Duration>,
+    /// How much of the log to keep as a trace, if any. Rank 0's value holds for the job.
+    pub trace: Option<TraceExtent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TraceExtent {
+    /// The whole run if that fits a fixed size, and otherwise a sample.
+    Bounded,
+    All,
 }

@@ -1,7 +1,7 @@
 //! Turns the recordings of all ranks into one Cube profile and its report, at the end of a run.
 //!
 //! Every rank calls [`reduce`]. The ranks exchange messages along a binomial tree with rank 0 at its root, and no rank
-//! ever holds data that grows as call paths times locations. There are six steps, which `reduction.rs` puts together:
+//! ever holds data that grows as call paths times locations. There are seven steps, which `reduction.rs` puts together:
 //!
 //! | Step | Module |
 //! |---|---|
@@ -11,6 +11,7 @@
 //! | 4. Unify the ranks' call trees and other definitions | `definitions` |
 //! | 5. Stream the values to rank 0, which writes the profile and computes the report row by row | `stream`, `output` |
 //! | 6. Replay the event logs, and repeat steps 4 and 5 with the wait states that this has found | `replay` |
+//! | 7. Keep the logs, or a sample of them, as a trace | `trace` |
 //!
 //! `input` has the types that a rank hands in. Where the ranks cannot communicate, as in a job that is killed, each
 //! saves its input as a file, and [`pieces`] later runs the same reduction over those files.
@@ -34,9 +35,12 @@ mod reduction;
 mod replay;
 mod shared_devices;
 mod stream;
+mod trace;
 
 pub use command_line::shell_command;
-pub use input::{Ending, Grid, Namer, ProcessInput, ProcessMeasurement, ReductionScope, RunSetup, StartUp, Trace};
+pub use input::{
+    Ending, Grid, Namer, ProcessInput, ProcessLog, ProcessMeasurement, ReductionScope, RunSetup, StartUp, TraceExtent,
+};
 pub use output::destination::{Destination, timestamp};
 pub use output::writer::Finished;
 pub use popmeter_symbols::name_addresses;

@@ -1,4 +1,4 @@
-//! The six steps of the reduction, in the order in which every rank takes them.
+//! The seven steps of the reduction, in the order in which every rank takes them.
 //!
 //! Every rank takes part in every exchange, whatever has gone wrong, so that none is left waiting in `MPI_Finalize`.
 //! Errors are therefore carried along as values, and are of two kinds:
@@ -12,13 +12,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use popmeter_recording::NodeReadings;
-use popmeter_replay::ProgressObserver;
+use popmeter_replay::{ProgressObserver, ReplayedLog};
 use popmeter_transport::{BinomialTree, Failure, NonblockingTransport, Outcome, Transport, attempt};
 
 use crate::attribution::{Attribution, slices};
 use crate::definitions::job::Definitions;
 use crate::definitions::unify::{RankContribution, Unified, unify};
-use crate::input::{Namer, ProcessInput, ReductionScope, Trace};
+use crate::input::{Namer, ProcessInput, ProcessLog, ReductionScope};
 use crate::output::destination::Destination;
 use crate::output::writer::{Finished, ProfileWriter};
 use crate::parameters::JobParameters;
@@ -27,16 +27,17 @@ use crate::paths::naming::{FunctionNames, name_functions};
 use crate::replay::overview::ReplayOverview;
 use crate::shared_devices::{self, JobDevice};
 use crate::stream::cell::ProfileCell;
-use crate::{replay, stream};
+use crate::trace::TracedProcess;
+use crate::{replay, stream, trace};
 
 /// Takes this rank's part in the reduction. Returns the result on rank 0, and `None` on the other ranks.
 ///
-/// Only rank 0 uses `destination`. The logs are replayed if all ranks have a `trace`. The function that comes with it
+/// Only rank 0 uses `destination`. The logs are replayed if all ranks have a `process_log`. The function that comes with it
 /// is called as the replay begins, and gives the observer that times the replay and reports its progress.
 pub async fn reduce<O: ProgressObserver>(
     link: &impl NonblockingTransport,
     process: &ProcessInput,
-    trace: Option<(Trace, impl FnOnce() -> O)>,
+    process_log: Option<(ProcessLog, impl FnOnce() -> O)>,
     scope: ReductionScope,
     namer: Namer,
     destination: &Destination,
@@ -66,14 +67,20 @@ pub async fn reduce<O: ProgressObserver>(
     let unified = reduction.unify(&local).await;
     let first = reduction.write(unified, None, || started.elapsed()).await;
 
-    // Step 6, which needs a trace and a measurement on every rank.
-    let is_ready = trace.is_some()
+    // Step 6, which needs a log and a measurement on every rank.
+    let is_ready = process_log.is_some()
         && local.as_ref().is_ok_and(|local| local.attribution.is_ok())
         && !matches!(first, Some(Err(_)));
-    let are_all_ready = reduction.tree.allreduce(is_ready, |all, other| *all &= other).await;
-    let (Ok(true), Some((trace, make_observer)), Ok(own)) = (are_all_ready, trace, &mut local) else { return first };
+    let extent = process_log.as_ref().and_then(|(log, _)| log.trace);
+    let agreed = reduction.tree.allreduce((is_ready, extent), |(all, _), (other, _)| *all &= other).await;
+    let (Ok((true, extent)), Some((process_log, make_observer)), Ok(own)) = (agreed, process_log, &mut local) else {
+        return first;
+    };
+    let (rendezvous, runtime) = (process_log.rendezvous, own.parameters.window_nanos);
+    let time_for_trace = extent.map_or(Duration::ZERO, |_| trace::time_allowed(runtime));
     // Writing the profile again will take about as long as all work so far.
-    own.replay(link, trace, 2 * started.elapsed(), &mut make_observer()).await;
+    let log = own.replay(link, process_log, 2 * started.elapsed() + time_for_trace, &mut make_observer()).await;
+    let to_trace = log.zip(extent);
     let replay_time = own.replay.as_ref().map_or(Duration::ZERO, |replay| Duration::from_secs_f64(replay.seconds));
 
     // Steps 4 and 5 again. The new profile replaces the first. It states the replay's time apart from the reduction's.
@@ -81,8 +88,16 @@ pub async fn reduce<O: ProgressObserver>(
         Some(Ok(Finished { files: Ok(directory), .. })) => Some(directory.clone()),
         _ => None,
     };
-    let unified = reduction.unify(&local).await;
-    let second = reduction.write(unified, directory, || started.elapsed().saturating_sub(replay_time)).await;
+    let mut unified = reduction.unify(&local).await;
+    let cnodes = std::mem::take(&mut unified.cnodes);
+    let mut second = reduction.write(unified, directory, || started.elapsed().saturating_sub(replay_time)).await;
+
+    // Step 7. A replay succeeds on all ranks or on none, and only with a measurement on each.
+    if let (Some((log, extent)), Ok(LocalResults { attribution: Ok(attribution), .. })) = (to_trace, &local) {
+        let rank = TracedProcess { attribution, cnodes: &cnodes, host: &process.host, runtime, rendezvous };
+        let finished = second.as_mut().and_then(|second| second.as_mut().ok());
+        trace::keep(link, log, extent, rank, finished).await;
+    }
     let (first, second) = first.zip(second)?;
     Some(first.map(|first| first.replaced_by(second)))
 }
@@ -181,7 +196,7 @@ impl<'a, T: Transport> Reduction<'a, T> {
     /// last row, for the figure that the profile stores.
     async fn write(
         &self,
-        Unified { definitions, cells }: Unified,
+        Unified { definitions, cells, .. }: Unified,
         earlier: Option<PathBuf>,
         reduction_time: impl FnOnce() -> Duration,
     ) -> Option<Outcome<Finished>> {
@@ -210,17 +225,21 @@ impl LocalResults<'_> {
     async fn replay(
         &mut self,
         link: &impl NonblockingTransport,
-        trace: Trace,
+        process_log: ProcessLog,
         time_for_other_work: Duration,
         observer: &mut dyn ProgressObserver,
-    ) {
-        let Ok(attribution) = &mut self.attribution else { return };
-        match replay::run(link, trace, attribution, time_for_other_work, observer).await {
-            Ok(results) => {
+    ) -> Option<ReplayedLog> {
+        let attribution = self.attribution.as_mut().ok()?;
+        match replay::run(link, process_log, attribution, time_for_other_work, observer).await {
+            Ok((results, log)) => {
                 self.replay = Some(results.overview);
                 self.table_cells.extend(results.pair_cells);
+                Some(log)
             }
-            Err(failure) => self.notes.push(format!("The replay failed on {failure}.")),
+            Err(failure) => {
+                self.notes.push(format!("The replay failed on {failure}."));
+                None
+            }
         }
     }
 }

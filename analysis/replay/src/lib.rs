@@ -40,6 +40,7 @@
 //! | The input, the results, and the types that all passes use | `model/` |
 //! | What ranks send in the forward pass, and how messages travel | `messages.rs`, `exchange/` |
 //! | One clock for all hosts | `clocks/` |
+//! | Keeping a trace after the replay | `tracing/` |
 //! | Stopping in time | `time_limit.rs` |
 //!
 //! `tests/simulated/reference.rs` computes the main results sequentially in one file, and is a good thing to read
@@ -70,6 +71,7 @@ mod prepass;
 mod run;
 mod time_limit;
 mod timeline;
+mod tracing;
 mod waits;
 mod windows;
 
@@ -86,3 +88,4 @@ pub use model::per_network::PerNetwork;
 pub use model::timebase::Timebase;
 pub use run::replay;
 pub use time_limit::ProgressObserver;
+pub use tracing::{ReplayedLog, TraceLimits, TraceWriter, TracedCalls, TracedRank};

@@ -19,6 +19,7 @@ use crate::model::findings::{Findings, PartnerTotals, ReplaySummary, SampleSumma
 use crate::model::input::ReplayInput;
 use crate::passes::{PassResults, Unmatched, run_passes};
 use crate::time_limit::{ProgressObserver, TimeLimit, default_limit};
+use crate::tracing::ReplayedLog;
 
 /// A log that is whole but too long to replay is sampled at this many points at least.
 const FEWEST_POINTS: u64 = 256;
@@ -96,12 +97,12 @@ impl JobFacts {
 
 /// Replays a run. All ranks of `transport` must call this.
 ///
-/// Either all ranks get their findings, or all get the same failure. In both cases no message is left in flight.
+/// Either all ranks get their findings and the log from which a trace can be written, or all get the same failure. In both cases no message is left in flight.
 pub async fn replay(
     transport: &impl NonblockingTransport,
     input: ReplayInput<'_>,
     observer: &mut dyn ProgressObserver,
-) -> Outcome<Findings> {
+) -> Outcome<(Findings, ReplayedLog)> {
     let mut exchange = Exchange::new(transport);
     let findings = replay_or_fail(&mut exchange, input, observer).await;
     if findings.is_err() {
@@ -142,7 +143,7 @@ async fn replay_or_fail(
     exchange: &mut Exchange<'_, impl NonblockingTransport>,
     input: ReplayInput<'_>,
     observer: &mut dyn ProgressObserver,
-) -> Outcome<Findings> {
+) -> Outcome<(Findings, ReplayedLog)> {
     let job = exchange.allreduce(JobFacts::of_rank(exchange.tree.rank(), &input), JobFacts::merge).await?;
     let mut context = context_of(exchange, &input, job.end);
     let ReplayInput { mut log, identify, call_times, clock_domain, .. } = input;
@@ -165,6 +166,8 @@ async fn replay_or_fail(
     (context.job_end, last_rank) =
         exchange.allreduce((context.end, context.rank), |all, other| *all = other.max(*all)).await?;
 
+    // The replay may make cells smaller to save time.
+    let cell_bytes = log.sections.cell_bytes;
     let exact = match job.shortage.clone() {
         Some(reason) => Err(reason),
         // All ranks have the same limit, so they decide alike.
@@ -211,7 +214,21 @@ async fn replay_or_fail(
     let findings =
         exchange.local(|_, _| Ok(findings_of(results, &log, &activities.identities, context.start, summary)));
     exchange.barrier().await?;
-    Ok(findings.unwrap_or_default())
+    log.sections.cell_bytes = cell_bytes;
+    let findings = findings.unwrap_or_default();
+    let (points, system_time) = job.points();
+    let replayed = ReplayedLog {
+        log,
+        context,
+        job_start: job.start,
+        points,
+        system_time,
+        usable_points,
+        whole_log_bytes: job.shortage.is_none().then_some(job.log_bytes),
+        clock_uncertainty: job.clock_uncertainty,
+        longest_waits: findings.worst.clone(),
+    };
+    Ok((findings, replayed))
 }
 
 /// Rounds the results, and replaces each activity's id by its entry in `identities`. `start` is that of the run.

@@ -56,6 +56,10 @@ export const DEFAULTS = {
   /** The path of the file in the source view, and the line that is marked in it. */
   file: "",
   line: -1,
+  /** The excerpt that the timeline shows, how often its time is halved, and where its middle is as a share of it. */
+  excerpt: 0,
+  halvings: -1,
+  middle: -1,
   /** The widths of the first two panes, in thousandths of all three together. */
   widths: /** @type {Ids} */ (null),
 };

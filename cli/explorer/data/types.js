@@ -85,6 +85,39 @@
  * @property {string | null} whyNoReport The reason if it has none.
  * @property {boolean} isDifference Whether `popmeter diff` has made the profile, so that values may be negative.
  * @property {Matrix | null} matrix
+ * @property {TraceData | null} trace
+ */
+/** @typedef {{predictions: Predictions | {whyNot: string}, excerpts: Excerpt[]}} TraceData */
+/** @typedef {{change: number, runtime: number}} CurvePoint */
+/**
+ * What `popmeter whatif --json` gives without a change, with curves.
+ * @typedef {object} Predictions
+ * @property {number} runtime
+ * @property {number} speedUp The share that is taken off each function's time.
+ * @property {number} slowdown The share of the runtime that the tolerated latency adds.
+ * @property {object} survey
+ * @property {{name: string, time: number, most: number, gain: number, error: number, curve?: CurvePoint[]}[]}
+ *   survey.functions
+ * @property {{added: number, error: number, curve: CurvePoint[]} | null} survey.latency_tolerance
+ * @property {string[]} survey.assumptions
+ * @property {string[]} survey.warnings
+ */
+/**
+ * A slice of a track: its start, length, kind and depth, and its name and detail as indices into the excerpt's texts.
+ * @typedef {[number, number, string, number, number, number]} TrackSlice
+ */
+/**
+ * A stretch of the timeline. Its times are nanoseconds from its start.
+ * @typedef {object} Excerpt
+ * @property {{title: string, recorded: Wait, time: [number, number]} | null} wait The wait that it is around.
+ * @property {number} start The seconds from the start of the run.
+ * @property {number} length
+ * @property {string[]} texts
+ * @property {{rank: number, thread: number | null, name: string, slices: TrackSlice[]}[]} tracks
+ * @property {[[number, number], [number, number], number][]} arrows For each message, the track and the slice of its
+ *   send and of its receive, and its bytes.
+ * @property {[number, number, number][]} criticalPath For each segment, its track, start and end.
+ * @property {boolean} lacksDeviceWork
  */
 /**
  * @typedef {object} Metric
@@ -209,7 +242,7 @@
  * @property {number | null} load_balance
  * @property {number | null} communication
  */
-/** @typedef {{length: number, start: number, rank: number, partner: number, path: string[]}} Wait */
+/** @typedef {{length: number, start: number, rank: number, thread: number, partner: number, path: string[]}} Wait */
 /**
  * @typedef {object} Finding
  * @property {string} pattern
@@ -219,6 +252,7 @@
  * @property {number | null} loss
  * @property {number | null} saving
  * @property {boolean} is_bound
+ * @property {{change: string, gain: number, error: number, is_uncertain: boolean}} [predicted]
  * @property {Place[]} call_paths
  * @property {boolean} spread_out
  * @property {number[]} ranks

@@ -54,7 +54,7 @@ function ranksAndTime(report, { ranks, all_ranks, when }) {
  * @param {Finding} finding
  */
 function item(context, report, finding) {
-  const { pattern, aspect, title, loss, saving, ranks, call_paths: paths } = finding;
+  const { pattern, aspect, title, loss, saving, predicted, ranks, call_paths: paths } = finding;
   const place = { metrics: SHOWN_BY[pattern] ?? SHOWN_BY[aspect] ?? [], ranks, withCallees: true };
   const whole = context.index.focus.length > 0 ? "the focus's runtime" : "the runtime";
   const part = (/** @type {number} */ time) => `${seconds(time)}, ${percent(time / report.runtime)} of ${whole}`;
@@ -66,6 +66,10 @@ function item(context, report, finding) {
       saving !== null &&
       saving < 0.95 * loss &&
       `A fix in these places alone saves at most ${part(saving)}.`,
+    predicted &&
+      `Predicted from the trace: if ${predicted.change}, the run ${predicted.gain < 0 ? "loses" : "gains"} ` +
+        `${part(Math.abs(predicted.gain))}, give or take ${seconds(predicted.error)}` +
+        `${predicted.is_uncertain ? "; popmeter whatif has warnings on that" : ""}.`,
     finding.spread_out &&
       (paths.length > 0
         ? "It is spread out; the largest parts that can be placed are:"

@@ -11,6 +11,7 @@ import { METRIC } from "../data/metric-names.js";
 import { MODEL_MEANINGS } from "../help/efficiencies.js";
 import { budget } from "./budget.js";
 import { efficiencyTree, gradeLegend } from "./efficiency-tree.js";
+import { fragmentOfWait } from "./excerpt.js";
 import { findings } from "./findings.js";
 import { focusLine } from "./header.js";
 import { fragmentAt, pathList } from "./links.js";
@@ -32,7 +33,9 @@ function overTime(context, { over_time: slices, wait_states: states }) {
   const worst = waits.sort((a, b) => b.length - a.length).slice(0, MARKED_WAITS);
   const linked = worst.map((wait) => ({
     ...wait,
-    href: fragmentAt(context, { metrics: [wait.metric], path: wait.path, ranks: [wait.rank] }),
+    href:
+      fragmentOfWait(context, wait) ??
+      fragmentAt(context, { metrics: [wait.metric], path: wait.path, ranks: [wait.rank] }),
   }));
   return card(
     "Efficiency over time",

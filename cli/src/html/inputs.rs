@@ -6,9 +6,10 @@ use popmeter_cube::Anchor;
 use popmeter_pop::scaling::ScalingRun;
 use popmeter_pop::{Error, Profile, Report, Selection, matches, outside_window, subtrees};
 
+use super::trace::{PageTrace, describe};
 use crate::common::error::CommandError;
-use crate::common::input::pieces;
 use crate::common::input::runs::{runs_of, unusable};
+use crate::common::input::{pieces, trace};
 use crate::common::scaling_table::ScalingOptions;
 use crate::common::stored_peaks;
 use crate::common::terminal::say;
@@ -24,6 +25,7 @@ pub struct PageRun {
     pub report: Result<Report, String>,
     /// For each cnode, whether it is in the focus. Without `--focus` that is the measured window.
     pub covered: Vec<bool>,
+    pub trace: Option<PageTrace>,
 }
 
 impl PageRun {
@@ -92,14 +94,17 @@ pub fn read(
         let file = pieces::locate(&path)?;
         let profile = Profile::open(&file).map_err(error_for(&file))?;
         let covered = covered(profile.anchor(), focus).map_err(error_for(&file))?;
-        let report = match stored_peaks::analyse(&profile, Selection { focus: focus.to_vec(), whole: false }.into()) {
+        let mut report = match stored_peaks::analyse(&profile, Selection { focus: focus.to_vec(), whole: false }.into())
+        {
             Err(error @ Error::Cube(_)) => return Err(error_for(&file)(error)),
             report => report.map_err(|error| error.to_string()),
         };
         if let Err(why) = &report {
             say(&format!("{name:?} is shown without efficiencies: {why}."));
         }
-        Ok(PageRun { name, file, configuration, report, covered })
+        let trace =
+            report.as_mut().ok().and_then(|report| trace::with_optional(&file, profile.anchor(), report, describe));
+        Ok(PageRun { name, file, configuration, report, covered, trace })
     };
     Ok((runs.into_iter().zip(names).map(input).collect::<Result<_, _>>()?, options))
 }

@@ -1,6 +1,6 @@
 //! `popmeter html`, which writes the explorer: one HTML file that holds its own script, style and data.
 //!
-//! `inputs` reads the runs, `data` packs each into the bytes that `--max-size` leaves for it, `page` puts those
+//! `inputs` reads the runs, with `trace` for their traces. `data` packs each into the bytes that `--max-size` leaves for it, `page` puts those
 //! together with the sources in `cli/explorer`, and `output` writes the file. The page has two data blocks for each
 //! run, and an index with what concerns all runs. `cli/explorer/data/types.js` describes their fields.
 
@@ -9,6 +9,7 @@ mod data;
 mod inputs;
 mod output;
 mod page;
+mod trace;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

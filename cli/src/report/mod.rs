@@ -1,10 +1,9 @@
 //! `popmeter report`, which prints the efficiencies of one profile and the advice that follows from them.
 //!
-//! `popmeter_pop` does the analysis and writes the text. This folder turns options into an [`Analysis`]: `quantities`
-//! parses times and rates, and `condition` checks `--require`.
+//! `popmeter_pop` does the analysis and writes the text. This folder turns options into an [`Analysis`], and `condition`
+//! checks `--require`.
 
 mod condition;
-mod quantities;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -18,10 +17,10 @@ use popmeter_pop::{
 
 use self::condition::FigureCondition;
 use crate::common::error::CommandError;
-use crate::common::input::pieces;
-use crate::common::stored_peaks;
+use crate::common::input::{pieces, trace};
 use crate::common::study::directory::profiles_in;
 use crate::common::terminal::{print, say};
+use crate::common::{quantities, stored_peaks};
 
 /// The exit status if a condition of `--require` is not met.
 const UNMET: u8 = 3;
@@ -145,6 +144,14 @@ impl ReportArgs {
         }
     }
 
+    /// The JSON is left out, so that it stays what `summary.json` holds.
+    fn shows_findings_of_whole_run(&self) -> bool {
+        let is_other_view =
+            self.json || self.waits || self.lines || self.by_region || self.by_executable || self.over_time;
+        let is_part = self.whole || self.ranks.is_some() || self.from.or(self.to).is_some();
+        !is_other_view && !is_part && self.focus.is_empty() && self.exclude.is_empty()
+    }
+
     /// The report in the view that the options ask for. `file` is named in its last line.
     fn text(&self, profile: &Profile, report: &Report, file: &Path) -> Result<String, Error> {
         let model = self.model.unwrap_or(report.usual_model());
@@ -185,7 +192,10 @@ pub fn report(arguments: ReportArgs) -> Result<String, CommandError> {
         }
         return profile.pairs().map_err(fail);
     }
-    let report = stored_peaks::analyse(&profile, arguments.analysis()).map_err(fail)?;
+    let mut report = stored_peaks::analyse(&profile, arguments.analysis()).map_err(fail)?;
+    if arguments.shows_findings_of_whole_run() && !report.advice.findings.is_empty() {
+        trace::with_optional(&located, profile.anchor(), &mut report, |_, _, _| ());
+    }
     let text = arguments.text(&profile, &report, &file).map_err(fail)?;
     let unmet =
         condition::unmet(&arguments.require, &report).map_err(|why| CommandError::new(CommandError::USAGE, why))?;

@@ -14,7 +14,8 @@ use popmeter_profile::{EventSite, Recorder, RecorderOptions, RegionKey, Visit, w
 use popmeter_recording::{NodeId, Recording};
 use popmeter_reduce::pieces::PiecePath;
 use popmeter_reduce::{
-    Destination, Ending, Finished, ProcessInput, Progress, ReductionScope, RunSetup, StartUp, Trace, reduce,
+    Destination, Ending, Finished, ProcessInput, ProcessLog, Progress, ReductionScope, RunSetup, StartUp, TraceExtent,
+    reduce,
 };
 use popmeter_replay::{ClockOffset, Timebase, measure_offset};
 use popmeter_settings::Settings;
@@ -263,12 +264,12 @@ impl ActiveMeasurement {
 
     /// Ends the event log, and returns it with what the replay needs to put it on the job's common clock. All ranks
     /// must call this, since it measures the clock offsets again.
-    async fn trace(&self, transport: &impl Transport) -> Option<Trace> {
+    async fn process_log(&self, transport: &impl Transport) -> Option<ProcessLog> {
         self.recorder.stop_sampling();
         let log = self.recorder.take_log();
         let offset = measure_offset(transport, clock_domain(), monotonic_nanos).await.ok()?;
         let (first, last) = (self.recorder.start_stamp(), self.recorder.clock().stamp());
-        Some(Trace {
+        Some(ProcessLog {
             log: log?,
             clock_domain: clock_domain(),
             timebase: Timebase::through(
@@ -281,6 +282,10 @@ impl ActiveMeasurement {
             last_polls: *self.last_polls.lock(),
             rendezvous: self.settings.rendezvous,
             time_limit: self.settings.replay_time,
+            trace: match self.settings.trace {
+                None => Some(TraceExtent::Bounded),
+                Some(is_on) => is_on.then_some(TraceExtent::All),
+            },
         })
     }
 
@@ -292,12 +297,18 @@ impl ActiveMeasurement {
         process: &ProcessInput,
     ) -> Option<Outcome<bool>> {
         require_large_stack();
-        let trace = self.trace(transport).await;
+        let process_log = self.process_log(transport).await;
         let scope = self.snapshot_path.scope;
         let observer = || Progress::new(transport.rank() == 0 && self.settings.summary, say);
-        let result =
-            reduce(transport, process, trace.map(|trace| (trace, observer)), scope, name_addresses, &self.destination)
-                .await?;
+        let result = reduce(
+            transport,
+            process,
+            process_log.map(|process_log| (process_log, observer)),
+            scope,
+            name_addresses,
+            &self.destination,
+        )
+        .await?;
         Some(result.map(|finished| {
             let is_written = finished.files.is_ok();
             // In a job whose processes each measure alone, all of them get here, and one summary is enough.
@@ -309,8 +320,9 @@ impl ActiveMeasurement {
     }
 
     /// Prints the summary, and where the files are.
-    fn announce(&self, Finished { mut report, files }: Finished) {
+    fn announce(&self, Finished { mut report, files, trace, .. }: Finished) {
         report.notes.retain(|note| !self.printed_notes.contains(note));
+        report.notes.extend(trace.clone().and_then(Result::err));
         let mut text = String::new();
         // Without the files, the summary is all that is left of the run.
         if self.settings.summary || files.is_err() {
@@ -319,6 +331,9 @@ impl ActiveMeasurement {
         }
         match files {
             Ok(_) if !self.settings.summary => {}
+            Ok(directory) if trace == Some(Ok(())) => {
+                text += &format!("  Wrote {PROFILE_FILE}, {SUMMARY_FILE} and a trace to {directory:?}\n")
+            }
             Ok(directory) => text += &format!("  Wrote {PROFILE_FILE} and {SUMMARY_FILE} to {directory:?}\n"),
             Err(error) => text += &format!("  No files were written to {:?}: {error}.\n", self.destination.directory()),
         }

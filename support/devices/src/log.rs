@@ -1,11 +1,12 @@
 //! All that one process knows of its devices' work: the sums so far, and the latest activities.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use popmeter_primitives::FastMap;
 use popmeter_recording::{
     BusyTime, DeviceIdentity, DeviceRecording, DeviceUse, DeviceWait, DeviceWork, GpuRecording, HostState, Interval,
-    ROOT, SampledIntervals, WorkKind, WorkTotals,
+    ROOT, SampledIntervals, TimedWork, WorkKind, WorkTotals,
 };
 
 use crate::kernel_names::{KernelNames, OTHER_KERNELS};
@@ -39,6 +40,9 @@ pub struct DeviceLog {
     pub(crate) activities: Vec<Activity>,
     pub(crate) waits: Vec<HostWait>,
     wait_totals: WaitTotals,
+    /// The longest activities that have been settled, for the trace. Any that is shorter than `least_nanos` has been dropped.
+    longest: Vec<Activity>,
+    least_nanos: u64,
     first_state: Option<HostState>,
     is_sampled_by_path: bool,
     late_nanos: u64,
@@ -58,6 +62,8 @@ impl DeviceLog {
             activities: Vec::new(),
             waits: Vec::new(),
             wait_totals: WaitTotals::default(),
+            longest: Vec::new(),
+            least_nanos: 0,
             first_state: None,
             is_sampled_by_path: false,
             late_nanos: 0,
@@ -124,7 +130,7 @@ impl DeviceLog {
     /// Adds a wait. If there are too many, the shorter half is dropped, and so names no kernel.
     pub fn add_wait(&mut self, wait: HostWait) {
         if self.waits.len() == MAX_UNSETTLED {
-            self.waits.select_nth_unstable_by_key(MAX_UNSETTLED / 2, |wait| std::cmp::Reverse(wait.end - wait.start));
+            self.waits.select_nth_unstable_by_key(MAX_UNSETTLED / 2, |wait| Reverse(wait.end - wait.start));
             self.waits.truncate(MAX_UNSETTLED / 2);
         }
         self.waits.push(wait);
@@ -165,7 +171,14 @@ impl DeviceLog {
         for wait in self.waits.extract_if(.., |wait| wait.start < horizon.saturating_add(CLOCK_TOLERANCE_NANOS)) {
             wait.attribute(&self.activities, &mut self.wait_totals, MAX_TOTALS);
         }
-        self.activities.retain(|activity| activity.end > horizon);
+        let settled = self.activities.extract_if(.., |activity| activity.end <= horizon);
+        self.longest.extend(settled.filter(|activity| activity.end - activity.start >= self.least_nanos));
+        if self.longest.len() > MAX_UNSETTLED {
+            let length = |activity: &Activity| activity.end - activity.start;
+            let (_, middle, _) = self.longest.select_nth_unstable_by_key(MAX_UNSETTLED / 2, |it| Reverse(length(it)));
+            self.least_nanos = length(middle) + 1;
+            self.longest.truncate(MAX_UNSETTLED / 2);
+        }
         self.horizon = horizon;
     }
 
@@ -185,10 +198,17 @@ impl DeviceLog {
             let state = state.or(self.first_state).filter(|state| is_known(state.node));
             state.unwrap_or(UNKNOWN_STATE)
         };
+        let in_tree = |work: DeviceWork| if is_known(work.launch) { work } else { DeviceWork { launch: ROOT, ..work } };
+        let timed = |&Activity { device, stream, start, end, work, .. }: &Activity| TimedWork {
+            device: self.devices.range(..device).count(),
+            stream,
+            work: in_tree(work),
+            start: start - self.opened,
+            end: end - self.opened,
+        };
+        let longest_work = self.longest.iter().map(timed).collect();
         let mut devices = Vec::new();
         for (handle, DeviceTotals { work, busy, intervals }) in self.devices {
-            let in_tree =
-                |work: DeviceWork| if is_known(work.launch) { work } else { DeviceWork { launch: ROOT, ..work } };
             let mut work = Vec::from_iter(work.into_iter().map(|(work, totals)| (in_tree(work), totals)));
             let mut busy = Vec::from_iter(busy.into_iter().map(|(state, time)| (state_or_root(state), time)));
             work.sort_unstable_by_key(|&(work, _)| work);
@@ -207,6 +227,8 @@ impl DeviceLog {
             unreported_nanos: self.unreported_since.map_or(0, |since| closed.saturating_sub(since)),
             host_states: self.host_states.map(|state| state_or_root(Some(state))),
             is_sampled_by_path: self.is_sampled_by_path,
+            longest_work,
+            lacks_short_work: self.least_nanos > 0,
             unmeasured: None,
         }
     }

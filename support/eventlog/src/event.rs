@@ -99,11 +99,13 @@ pub struct Collective {
     pub sends: bool,
     /// Whether the rank gets data. For a fence, this says instead whether the fence closes an epoch.
     pub receives: bool,
+    /// The size of the larger of the rank's two buffers.
+    pub bytes: u64,
 }
 
 impl Collective {
     pub const fn without_data(pattern: CollectivePattern) -> Self {
-        Self { pattern, is_root: false, sends: false, receives: false }
+        Self { pattern, is_root: false, sends: false, receives: false, bytes: 0 }
     }
 }
 

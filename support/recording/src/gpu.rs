@@ -24,6 +24,11 @@ pub struct GpuRecording {
     pub unreported_nanos: u64,
     /// Where the master thread was. This is used if another process shares a device.
     pub host_states: SampledIntervals<HostState>,
+    /// The longest kernels and copies, for the trace, and whether those are not all.
+    #[serde(skip)]
+    pub longest_work: Vec<TimedWork>,
+    #[serde(skip)]
+    pub lacks_short_work: bool,
     /// Whether the master's calls were so dense that the busy times of call paths rest on a random part of them.
     pub is_sampled_by_path: bool,
     /// If the process has had work on a device that is not in here: the cause and the cure, as sentences.
@@ -135,6 +140,18 @@ pub struct DeviceWork {
     /// The call that has launched it, or the root if that is not known.
     pub launch: NodeId,
     pub kind: WorkKind,
+}
+
+/// One kernel, copy or memset. Its times are nanoseconds since the recorder started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimedWork {
+    /// An index into [`GpuRecording::devices`].
+    pub device: usize,
+    /// Any number that tells the device's streams apart.
+    pub stream: usize,
+    pub work: DeviceWork,
+    pub start: u64,
+    pub end: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

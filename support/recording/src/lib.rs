@@ -26,8 +26,8 @@ pub use code::{
 };
 pub use counters::{Counter, EventRate, IntervalCounts, MAX_EVENTS};
 pub use gpu::{
-    BusyTime, DeviceIdentity, DeviceRecording, DeviceUse, DeviceWait, DeviceWork, GpuRecording, HostState, WorkKind,
-    WorkTotals,
+    BusyTime, DeviceIdentity, DeviceRecording, DeviceUse, DeviceWait, DeviceWork, GpuRecording, HostState, TimedWork,
+    WorkKind, WorkTotals,
 };
 pub use intervals::{Interval, SampledIntervals};
 pub use machine_code::{FloatWidth, InstructionClass, LoopArithmetic};

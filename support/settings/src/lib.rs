@@ -68,7 +68,7 @@ macro_rules! settings {
 
 settings! {
     output: Option<PathBuf> = ("POPMETER_OUTPUT", DIRECTORY, "",
-        "Where to write profile.cubex and summary.json. If unset, a new directory in the working directory, named \
+        "Where to write the profile, the summary and the trace. If unset, a new directory in the working directory, named \
          after the program, ranks x threads and the time. If it already holds a result, such a directory inside it.");
     summary: bool = ("POPMETER_SUMMARY", SWITCH, "on",
         "Print the summary on rank 0's standard error.");
@@ -108,6 +108,9 @@ settings! {
         "Where to spill. If unset, the first of TMPDIR, /tmp and /var/tmp that is on a local disk.");
     replay_time: Option<Duration> = ("POPMETER_REPLAY_TIME", LIMIT, "auto",
         "How long the replay may take; auto lets the end of a run take 1% of it, but 2 s at least and 20 s at most.");
+    trace: Option<bool> = ("POPMETER_TRACE", SWITCH_OR_AUTO, "auto",
+        "Keep a trace for popmeter whatif and timeline. auto keeps at most 32 MB for the whole job, and on all that was \
+         logged. It needs the replay.");
     rendezvous: u64 = ("POPMETER_RENDEZVOUS", SIZE, "32KiB",
         "The size from which a standard send waits for its receive on the ideal network.");
     path_memory: u64 = ("POPMETER_PATH_MEMORY", SIZE, "16MiB",

@@ -66,7 +66,7 @@ pub(crate) fn outermost_regions(anchor: &Anchor) -> Vec<Option<usize>> {
 
 /// The names of the regions from the root down to a cnode. An artificial root, which stands for the whole program, is
 /// left out unless it is the cnode itself.
-pub(crate) fn path_names(anchor: &Anchor, cnode: usize) -> Vec<String> {
+pub fn path_names(anchor: &Anchor, cnode: usize) -> Vec<String> {
     let path = anchor.path(cnode);
     let is_program = path.len() > 1 && anchor.region_of(path[0]).role == "artificial";
     path[usize::from(is_program)..].iter().map(|&cnode| anchor.region_of(cnode).name.clone()).collect()

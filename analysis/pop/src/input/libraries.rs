@@ -143,7 +143,7 @@ const FORMATTERS: [&str; 21] = [
 
 /// A kind of useful time that a program can mostly do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum HiddenLoss {
+pub enum HiddenLoss {
     Allocation,
     Formatting,
 }
@@ -186,7 +186,7 @@ fn hidden_loss(region: &Region, is_library: bool) -> Option<HiddenLoss> {
 }
 
 /// Whose code each cnode of a profile is.
-pub(crate) struct CodeOwners {
+pub struct CodeOwners {
     /// For each cnode, the innermost cnode on its path that is the program's own: a function, a marked region or a
     /// parallel region. It is the root if there is none.
     pub owner: Vec<usize>,

@@ -7,7 +7,7 @@ use crate::format::call_paths::PathToLabel;
 use crate::format::units::{count, percent, seconds};
 use crate::numeric::ratio;
 use crate::rank_set::RankSet;
-use crate::report::advice::{CallPathLoss, Finding, Overview};
+use crate::report::advice::{CallPathLoss, Finding, Overview, PredictedGain};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 
 /// One entry of the overview line, as in `MPI 30.0% (over 20%)`.
@@ -84,6 +84,15 @@ impl ReportText<'_> {
         let is_limited = |saving: &f64| Some(saving / 0.95) < finding.loss;
         let saving = finding.saving.filter(is_limited).and_then(|saving| self.of_runtime(saving));
         sentences.extend(saving.map(|saving| format!("A fix in these places alone saves at most {saving}.")));
+        sentences.extend(finding.predicted.as_ref().map(|PredictedGain { change, gain, error, is_uncertain }| {
+            format!(
+                "Predicted from the trace: if {change}, the run {} {}, give or take {}{}.",
+                if *gain < 0.0 { "loses" } else { "gains" },
+                self.of_runtime(gain.abs()).unwrap_or_default(),
+                seconds(*error),
+                if *is_uncertain { "; popmeter whatif has warnings on that" } else { "" }
+            )
+        }));
         match (finding.spread_out, finding.call_paths.is_empty()) {
             (true, true) => sentences.push("It is spread over the program.".into()),
             (true, false) => sentences.push("It is spread out; the largest parts that can be placed are:".into()),

@@ -69,6 +69,9 @@ pub struct Finding {
     pub saving: Option<f64>,
     /// Whether `loss` is no measured loss, but only an upper bound on what a change can gain.
     pub is_bound: bool,
+    /// The command adds this where there is a trace. It is not in `summary.json`, which follows from the profile alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub predicted: Option<PredictedGain>,
     /// What was measured, in a sentence.
     pub evidence: String,
     /// The call paths that are responsible, the one with the largest loss first. None lies inside another.
@@ -83,6 +86,18 @@ pub struct Finding {
     pub when: Option<Period<f64>>,
     /// What is usually done about it, in a few sentences.
     pub cure: String,
+}
+
+/// The seconds that a replay of the trace saves with a finding's cure.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PredictedGain {
+    /// The change that was replayed, in words that follow "if".
+    pub change: &'static str,
+    /// It is negative if the run would take longer.
+    pub gain: f64,
+    pub error: f64,
+    /// Whether `popmeter whatif` has warnings for this change.
+    pub is_uncertain: bool,
 }
 
 /// A call path's part in a finding.
@@ -146,6 +161,7 @@ impl Finding {
             loss,
             saving: loss,
             is_bound: false,
+            predicted: None,
             evidence: String::new(),
             call_paths: Vec::new(),
             spread_out: false,

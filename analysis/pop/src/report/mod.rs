@@ -230,4 +230,12 @@ impl Report {
     pub fn json(&self) -> String {
         pretty_json(self)
     }
+
+    /// The longest instances of all wait states, the longest first, each with the title of its state.
+    pub fn longest_waits(&self) -> Vec<(&str, &crate::RecordedWait<Vec<String>>)> {
+        let states = self.wait_states.iter().flatten();
+        let mut waits = Vec::from_iter(states.flat_map(|state| state.worst.iter().map(|wait| (&*state.title, wait))));
+        waits.sort_by(|a, b| b.1.length.total_cmp(&a.1.length));
+        waits
+    }
 }

@@ -7,13 +7,15 @@
 use std::collections::BTreeMap;
 
 use popmeter_metrics::{CallClass, Metric, Paradigm};
-use popmeter_recording::{BusyTime, DeviceRecording, GpuRecording, HostState, NodeId, ROOT, Recording, WorkKind};
+use popmeter_recording::{
+    BusyTime, DeviceRecording, DeviceWork, GpuRecording, HostState, NodeId, ROOT, Recording, WorkKind,
+};
 
 use super::profile::{MASTER, RankProfile};
 use super::split::split;
 use crate::paths::regions;
 use crate::paths::resolver::PathResolver;
-use crate::paths::tree::{PathId, ROOT_PATH};
+use crate::paths::tree::{NamedCallTree, PathId, ROOT_PATH};
 use crate::shared_devices::{JobDevice, SharedDevice};
 
 /// Moves a thread's waiting for each kernel from a call, which is at `path` and has taken `nanos`, to a child of that. Returns
@@ -128,10 +130,27 @@ fn shared_busy_times(
 
 /// The call paths of a state of the master, each with a weight. Samples have divided the computation after a call.
 fn paths_of(state: HostState, paths: &PathResolver<'_>, profile: &mut RankProfile) -> BTreeMap<PathId, u64> {
-    match profile.computation_after.get(&state.node) {
-        Some(parts) if !state.is_inside => parts.clone(),
-        _ => BTreeMap::from([(paths.call(state.node, &mut profile.tree), 1)]),
+    let mut weights = BTreeMap::new();
+    for time in profile.computation_after.get(&(MASTER, state.node)).into_iter().flatten().filter(|_| !state.is_inside)
+    {
+        *weights.entry(time.path).or_default() += time.value;
     }
+    if weights.is_empty() { BTreeMap::from([(paths.call(state.node, &mut profile.tree), 1)]) } else { weights }
+}
+
+/// The call path of a kernel or a copy, below the call that has launched it.
+pub fn path_of_work(
+    work: DeviceWork,
+    kernels: &[String],
+    paradigm: Paradigm,
+    paths: &PathResolver<'_>,
+    tree: &mut NamedCallTree,
+) -> PathId {
+    let launch = match work.launch {
+        ROOT => tree.child_named(ROOT_PATH, &regions::unknown_launch()),
+        node => paths.call(node, tree),
+    };
+    tree.child_named(launch, &regions::of_device_work(work.kind, kernels, paradigm))
 }
 
 fn add_work(
@@ -142,11 +161,7 @@ fn add_work(
     profile: &mut RankProfile,
 ) {
     for (work, totals) in &device.work {
-        let launch = match work.launch {
-            ROOT => profile.tree.child_named(ROOT_PATH, &regions::unknown_launch()),
-            node => paths.call(node, &mut profile.tree),
-        };
-        let path = profile.tree.child_named(launch, &regions::of_device_work(work.kind, kernels, device.paradigm));
+        let path = path_of_work(*work, kernels, device.paradigm, paths, &mut profile.tree);
         let metric = match (work.kind, device.paradigm) {
             (WorkKind::Kernel(_), Paradigm::Cuda) => Metric::CudaKernels,
             (WorkKind::Kernel(_), _) => Metric::OpenClKernels,

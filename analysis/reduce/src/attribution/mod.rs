@@ -17,7 +17,7 @@
 
 mod calls;
 mod counters;
-mod devices;
+pub mod devices;
 mod idle_threads;
 mod last_seen;
 mod lines;

@@ -40,8 +40,8 @@ pub struct RankProfile {
     /// The key is a thread, and the path that the computation would have without samples. The value has the nanoseconds
     /// that went to each call path.
     pub computation_parts: HashMap<(u32, PathId), BTreeMap<PathId, u64>>,
-    /// In a rank that has used a GPU: for each call of the master, how the computation after it is divided among call paths.
-    pub computation_after: HashMap<NodeId, BTreeMap<PathId, u64>>,
+    /// For each thread and each of its calls, the times among which the computation after that call is divided.
+    pub computation_after: HashMap<(u32, NodeId), Vec<AttributedValue>>,
     /// The number that each of its devices has on its host.
     pub devices: Vec<u32>,
     /// An upper bound of one standard deviation of the busy time of a device that ranks share. It is 0 if that is exact.

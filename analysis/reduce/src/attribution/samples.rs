@@ -98,11 +98,16 @@ pub fn add_computation(
     for (&call, after_call) in &by_call {
         let first_value = profile.values.len();
         let parts = after_call.add(thread, &of_thread, paths, profile);
-        if thread == MASTER && !recording.gpu.devices.is_empty() {
-            for time in profile.values[first_value..].iter().filter(|value| value.metric.is_within(Metric::Time)) {
-                *profile.computation_after.entry(call).or_default().entry(time.path).or_default() += time.value;
-            }
-        }
+        let times = profile.values[first_value..].iter().filter(|value| value.metric.is_within(Metric::Time));
+        let mut times = Vec::from_iter(times.copied());
+        times.sort_unstable_by_key(|time| (time.path, time.metric));
+        times.dedup_by(|next, kept| {
+            let is_same = (next.path, next.metric) == (kept.path, kept.metric);
+            kept.value += if is_same { next.value } else { 0 };
+            is_same
+        });
+        times.shrink_to_fit();
+        profile.computation_after.insert((thread, call), times);
         event_counts.add(call, &parts, thread, profile);
         timed.extend(after_call.timed_samples(&parts));
     }

@@ -22,6 +22,8 @@ pub struct Unified {
     pub definitions: Outcome<Definitions>,
     /// This rank's own values, in the order in which the profile stores them.
     pub cells: Outcome<Vec<ProfileCell>>,
+    /// For each of this rank's call paths, its number in the profile. It is empty after a failure.
+    pub cnodes: Vec<CnodeId>,
 }
 
 pub async fn unify(tree: &BinomialTree<'_, impl Transport>, own: Outcome<RankContribution<'_>>) -> Unified {
@@ -42,11 +44,12 @@ pub async fn unify(tree: &BinomialTree<'_, impl Transport>, own: Outcome<RankCon
     };
     let cnode_of = tree.scatter(numbered, for_child).await;
 
-    let cells = tree.step(cnode_of, |cnode_of| match profile {
-        Some(profile) => sorted_cells(tree.rank(), profile, |path| cnode_of[path_ids[path as usize] as usize]),
+    let cnodes = tree.step(cnode_of, |cnode_of| Vec::from_iter(path_ids.iter().map(|&path| cnode_of[path as usize])));
+    let cells = tree.step(cnodes.as_ref().map_err(Failure::clone), |cnodes| match profile {
+        Some(profile) => sorted_cells(tree.rank(), profile, |path| cnodes[path as usize]),
         None => Vec::new(),
     });
-    Unified { definitions, cells }
+    Unified { definitions, cells, cnodes: cnodes.unwrap_or_default() }
 }
 
 /// Adds each value to all metrics that it feeds, and returns one cell for each position, sorted by row.

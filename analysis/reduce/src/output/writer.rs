@@ -29,6 +29,10 @@ pub struct Finished {
     pub report: Report,
     /// The directory with the profile and the summary. The report is valid even if those could not be written.
     pub files: io::Result<PathBuf>,
+    /// Whether a trace has been kept, or else sentences on why not. `None` if none was tried.
+    pub trace: Option<Result<(), String>>,
+    /// The [`convention::identity`] of the profile.
+    pub(crate) identity: String,
 }
 
 impl Finished {
@@ -38,7 +42,7 @@ impl Finished {
     /// files remain, with the latest report that there is and a note on what they lack.
     pub(crate) fn replaced_by(mut self, second: Outcome<Self>) -> Self {
         let why = match second {
-            Ok(Self { files: Err(error), report }) if self.files.is_ok() => {
+            Ok(Self { files: Err(error), report, .. }) if self.files.is_ok() => {
                 self.report = report;
                 error.to_string()
             }
@@ -169,7 +173,7 @@ impl ProfileWriter {
             let profile = cube.finish(&self.anchor)?.into_inner()?;
             directory.publish(profile, &report.json())
         });
-        Finished { report, files }
+        Finished { report, files, trace: None, identity: convention::identity(&self.anchor) }
     }
 
     /// Calls `write` unless an earlier write has failed. An error drops the file, which removes it from the disk.

@@ -83,7 +83,12 @@ impl<'a> PathResolver<'a> {
         above.drain(..above.iter().take_while(|&&node| is_in_library(node)).count());
 
         let call = operation.map_or("", |operation| operation.name);
-        let wraps = if paradigm == Some(Paradigm::Cuda) { is_cuda_wrapper } else { is_mpi_wrapper };
+        let wraps = match paradigm {
+            Some(Paradigm::Cuda) => is_cuda_wrapper,
+            // This is the namespace of OpenCL's C++ bindings.
+            Some(Paradigm::OpenCl) => |function: &str, _: &str| function.starts_with("cl::"),
+            _ => is_mpi_wrapper,
+        };
         let is_wrapper = |step: &&PathStep| step.region.is_some_and(|region| wraps(&tree.region(region).name, call));
         let steps = above.iter().flat_map(|&node| nodes.steps(node).iter().rev()).skip_while(is_wrapper);
         let mut callers: Vec<_> = steps.cloned().collect();

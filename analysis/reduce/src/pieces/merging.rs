@@ -65,8 +65,8 @@ pub fn merge(directory: &Path, namer: Namer, destination: &Destination) -> Resul
     let run_rank = async |link: SimulatedTransport| {
         let piece = pieces_by_rank.borrow_mut().remove(&link.rank());
         let process = piece.map_or_else(|| without_piece(link.rank()), |piece| piece.process);
-        let no_trace = None::<(_, fn() -> Progress)>;
-        reduce(&link, &process, no_trace, scope, namer, destination).await
+        let no_log = None::<(_, fn() -> Progress)>;
+        reduce(&link, &process, no_log, scope, namer, destination).await
     };
     let of_rank_0 = simulate(size, 0, run_rank).results.into_iter().next().flatten().flatten();
     of_rank_0.ok_or("internal error: the ranks have not come to an end")?.map_err(|failure| failure.to_string())

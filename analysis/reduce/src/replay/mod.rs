@@ -27,26 +27,36 @@ use std::time::Duration;
 
 use popmeter_metrics::LocationKind;
 use popmeter_recording::{NodeId, ROOT};
-use popmeter_replay::{ProgressObserver, ReplayInput, Tuning};
+use popmeter_replay::{ProgressObserver, ReplayInput, ReplayedLog, Tuning};
 use popmeter_transport::{BinomialTree, NonblockingTransport, Outcome};
 
 use self::delays::JobComputation;
 use self::findings::{ActivityPaths, FindingsContext, InitTimes, RankReplay};
 use crate::attribution::Attribution;
-use crate::input::Trace;
+use crate::input::ProcessLog;
 
 /// Replays the logs, and adds the findings to `attribution.profile`. All ranks must call this together.
 ///
 /// If it fails on any rank, it fails on all, and every profile stays as it was.
 pub async fn run(
     link: &impl NonblockingTransport,
-    trace: Trace,
+    process_log: ProcessLog,
     attribution: &mut Attribution<'_>,
     time_for_other_work: Duration,
     observer: &mut dyn ProgressObserver,
-) -> Outcome<RankReplay> {
-    let Trace { log, timebase, clock_domain, clock_uncertainty, lead, opening, last_polls, rendezvous, time_limit } =
-        trace;
+) -> Outcome<(RankReplay, ReplayedLog)> {
+    let ProcessLog {
+        log,
+        timebase,
+        clock_domain,
+        clock_uncertainty,
+        lead,
+        opening,
+        last_polls,
+        rendezvous,
+        time_limit,
+        ..
+    } = process_log;
     let Attribution { measurement, paths, profile } = attribution;
     let recording = &measurement.recording;
     let tree = BinomialTree::new(link);
@@ -78,7 +88,7 @@ pub async fn run(
         time_for_other_work,
         tuning: Tuning::default(),
     };
-    let findings = popmeter_replay::replay(link, input, observer).await?;
+    let (findings, log) = popmeter_replay::replay(link, input, observer).await?;
     let job_computation = JobComputation::agree(&tree, profile).await?;
 
     // The findings go into a copy of the profile, which replaces the original only if all ranks have succeeded.
@@ -91,5 +101,5 @@ pub async fn run(
         return Err(failure);
     }
     *profile = extended;
-    result
+    Ok((result?, log))
 }

@@ -10,7 +10,7 @@ use popmeter_pop::{IdealRuntime, Report, Selection};
 use popmeter_recording::{
     Address, CallTotals, Computation, Frame, Module, Node, NodeId, Operation, Recording, ThreadRecording,
 };
-use popmeter_reduce::{Destination, ProcessInput, ProcessMeasurement, ReductionScope, Trace, reduce};
+use popmeter_reduce::{Destination, ProcessInput, ProcessLog, ProcessMeasurement, ReductionScope, reduce};
 use popmeter_replay::Timebase;
 use popmeter_transport::{Transport, simulate};
 
@@ -133,7 +133,7 @@ impl RankScript {
     }
 
     /// Ends the run with an `MPI_Allreduce` that returns at 25 s, and `MPI_Finalize`.
-    fn end(mut self) -> (ProcessInput, Trace) {
+    fn end(mut self) -> (ProcessInput, ProcessLog) {
         let what = Collective { sends: true, receives: true, ..Collective::without_data(CollectivePattern::AllToAll) };
         self.call(
             MAIN,
@@ -147,7 +147,7 @@ impl RankScript {
         for (thread, events) in self.events.into_iter().enumerate() {
             log.add(thread, events);
         }
-        let trace = Trace {
+        let process_log = ProcessLog {
             log: log.close(25 * SECOND),
             clock_domain: 0,
             timebase: Timebase::through([0, 0], [1, 1]),
@@ -157,6 +157,7 @@ impl RankScript {
             last_polls: (0, 0),
             rendezvous: 32 << 10,
             time_limit: None,
+            trace: Some(popmeter_reduce::TraceExtent::Bounded),
         };
         let modules = vec![Module { path: "/f".into(), ..Module::default() }];
         let recording = Recording {
@@ -174,14 +175,14 @@ impl RankScript {
                 measurement: Ok(measurement),
                 notes: Vec::new(),
             },
-            trace,
+            process_log,
         )
     }
 }
 
 /// The timeline of each rank. Rank 0 waits in its large send for a late receiver, and rank 1 then waits for the late
 /// sender of the small message.
-fn rank(rank: u32) -> (ProcessInput, Trace) {
+fn rank(rank: u32) -> (ProcessInput, ProcessLog) {
     let mut script = RankScript::new(rank);
     if rank == 0 {
         script.compute(SETUP, 3);
@@ -200,23 +201,23 @@ fn rank(rank: u32) -> (ProcessInput, Trace) {
     script.end()
 }
 
-fn run(alter: impl Fn(u32, &mut Trace)) -> SimulatedRun {
-    run_altered(|rank, _, trace| alter(rank, trace))
+fn run(alter: impl Fn(u32, &mut ProcessLog)) -> SimulatedRun {
+    run_altered(|rank, _, process_log| alter(rank, process_log))
 }
 
 /// Reduces and replays the two ranks, after `alter` has had the chance to change each one's input.
-fn run_altered(alter: impl Fn(u32, &mut ProcessInput, &mut Trace)) -> SimulatedRun {
+fn run_altered(alter: impl Fn(u32, &mut ProcessInput, &mut ProcessLog)) -> SimulatedRun {
     let scratch = tempfile::tempdir().unwrap();
     let destination = Destination::new(Some(scratch.path()));
     let simulation = simulate(2, 1, async |link| {
-        let (mut process, mut trace) = rank(link.rank());
-        alter(link.rank(), &mut process, &mut trace);
+        let (mut process, mut process_log) = rank(link.rank());
+        alter(link.rank(), &mut process, &mut process_log);
         // The first profile must be complete before the replay begins.
         let observer = || {
             assert!(scratch.path().join("profile.cubex").exists());
             Unobserved
         };
-        reduce(&link, &process, Some((trace, observer)), ReductionScope::World, namer, &destination).await
+        reduce(&link, &process, Some((process_log, observer)), ReductionScope::World, namer, &destination).await
     });
     let result = simulation.results.into_iter().next().flatten().flatten().unwrap();
     // Only the profile and the summary remain, and no partial file.
@@ -355,9 +356,9 @@ fn delays_name_the_thread_and_the_region_behind_a_late_receiver() {
 
 #[test]
 fn initialisation_completes_from_when_the_first_rank_has_left_it() {
-    let run = run_altered(|rank, process, trace| {
+    let run = run_altered(|rank, process, process_log| {
         let [entered, left] = [[0, 5], [2, 8]][rank as usize].map(|time| time * SECOND);
-        trace.opening = [entered, left];
+        process_log.opening = [entered, left];
         process.measurement.as_mut().unwrap().start_up = Some(popmeter_reduce::StartUp {
             computation: entered,
             call: &crate::INIT,
@@ -370,9 +371,9 @@ fn initialisation_completes_from_when_the_first_rank_has_left_it() {
 
 #[test]
 fn a_replay_that_fails_leaves_the_profile_and_says_why() {
-    let run = run(|rank, trace| {
+    let run = run(|rank, process_log| {
         if rank == 1 {
-            trace.log.log.threads[1].blocks[0].place = popmeter_eventlog::StoredBytes::Memory(vec![0]);
+            process_log.log.log.threads[1].blocks[0].place = popmeter_eventlog::StoredBytes::Memory(vec![0]);
         }
     });
     let report = &run.finished().report;

@@ -168,20 +168,9 @@ impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
     ) -> Outcome<Result<ReplayedWindow, String>> {
         let Self { exchange, run, activities, has_several_clocks, .. } = self;
         let out_of_step = || "the hosts' system clocks are too far apart; keep them in step with NTP".to_owned();
-        // Without the cell, the window ends before the run begins.
-        let ticks = log.sections.window(cell).unwrap_or(0..0);
-        let convert = |ticks| if ticks == u64::MAX { run.job_end } else { run.timebase.time(ticks) };
-        let start = if ticks.start == 0 { run.start } else { convert(ticks.start).max(run.start) };
-        let own = [start, convert(ticks.end).min(run.job_end), convert(log.sections.ticks_at(cell.start))];
-        let common = |all: &mut [u64; 3], other: [u64; 3]| {
-            *all = [all[0].max(other[0]), all[1].min(other[1]), all[2].max(other[2])];
-        };
-        let [start, end, counted_from] = exchange.allreduce(own, common).await?;
-        let counted = counted_from.max(start)..(counted_from + (cell.end - cell.start)).min(end);
-        if counted.is_empty() {
+        let Some([Range { start, end }, counted]) = alignment::agree_on_times(exchange, run, log, cell).await? else {
             return Ok(Err(out_of_step()));
-        }
-
+        };
         let (mut window, under_way) = alignment::open_window(exchange, run, log, cell, start..end).await?;
         let context = ReplayContext {
             start,

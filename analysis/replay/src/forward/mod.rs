@@ -26,3 +26,5 @@ pub mod pass;
 mod rma_origin;
 mod start;
 mod steps;
+
+pub use steps::{LogStep, NEVER_COMPLETED, StepReader};

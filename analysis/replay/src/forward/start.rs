@@ -241,7 +241,7 @@ impl OperationStarter<'_> {
     /// Announces a collective call. Its instance is known by the communicator and by the number of earlier collective
     /// calls on that, since MPI requires all members to make them in the same order.
     fn start_collective(&mut self, request: Option<RequestId>, communicator: &Rc<CommState>, what: Collective) {
-        let Collective { pattern, is_root, sends, receives } = what;
+        let Collective { pattern, is_root, sends, receives, .. } = what;
         let is_nonblocking = request.is_some();
         let started =
             if is_nonblocking { &communicator.nonblocking_collectives } else { &communicator.blocking_collectives };

@@ -49,6 +49,27 @@ pub async fn compare_tallies(
     Ok(under_way.unwrap_or_default())
 }
 
+/// Gives all ranks two times on the job's clock: that for which all have the window around `cell`, and the part of it that is
+/// the cell. `None` if they have nothing of the cell in common.
+pub async fn agree_on_times(
+    exchange: &Exchange<'_, impl NonblockingTransport>,
+    run: &ReplayContext,
+    log: &RecordedLog,
+    cell: &Range<u64>,
+) -> Outcome<Option<[Range<u64>; 2]>> {
+    // Without the cell, the window ends before the run begins.
+    let ticks = log.sections.window(cell).unwrap_or(0..0);
+    let convert = |ticks| if ticks == u64::MAX { run.job_end } else { run.timebase.time(ticks) };
+    let start = if ticks.start == 0 { run.start } else { convert(ticks.start).max(run.start) };
+    let own = [start, convert(ticks.end).min(run.job_end), convert(log.sections.ticks_at(cell.start))];
+    let common = |all: &mut [u64; 3], other: [u64; 3]| {
+        *all = [all[0].max(other[0]), all[1].min(other[1]), all[2].max(other[2])];
+    };
+    let [start, end, counted_from] = exchange.allreduce(own, common).await?;
+    let counted = counted_from.max(start)..(counted_from + (cell.end - cell.start)).min(end);
+    Ok((!counted.is_empty()).then_some([start..end, counted]))
+}
+
 /// Makes this rank's log for the part `time` of the window around `cell`, and finds the messages that were under way to
 /// this rank at its start. The cell is in system time, and `time` is on the job's clock.
 pub async fn open_window(

@@ -69,7 +69,12 @@ fn a_message_that_a_probe_has_taken_keeps_its_place_and_its_sender_waits_for_the
 #[test]
 fn a_root_does_not_wait_for_a_rank_that_sends_nothing() {
     let gather = |is_root: bool| {
-        let what = Collective { is_root, sends: is_root, receives: is_root, pattern: CollectivePattern::AllToOne };
+        let what = Collective {
+            is_root,
+            sends: is_root,
+            receives: is_root,
+            ..Collective::without_data(CollectivePattern::AllToOne)
+        };
         Event::Collective { request: None, comm: WORLD, what }
     };
     let findings = run(pair([&[(10, 90, gather(true))], &[(50, 51, gather(false))]]), ReplayOptions::default());

@@ -146,7 +146,7 @@ pub fn attempt(
             time_limit: Some(Duration::from_secs(1000)),
             tuning,
         };
-        replay(&transport, input, &mut { stopwatch }).await
+        replay(&transport, input, &mut { stopwatch }).await.map(|(findings, _)| findings)
     });
     run.results.into_iter().map(|result| result.expect("no rank is left waiting")).collect()
 }

@@ -278,7 +278,8 @@ impl RandomRun {
             let (is_root, has_data) = (own == root, pattern != Barrier);
             let (sends, receives) =
                 (has_data && (pattern != OneToAll || is_root), has_data && (pattern != AllToOne || is_root));
-            let event = Event::Collective { request, comm, what: Collective { pattern, is_root, sends, receives } };
+            let event =
+                Event::Collective { request, comm, what: Collective { pattern, is_root, sends, receives, bytes: 8 } };
             let finish = FinishedOperation::Collective { comm, pattern, root, own, starts: starts.clone(), blocks };
             self.start(at, event, request.map(|request| Event::Completed { request }), Some(finish), ready);
         }

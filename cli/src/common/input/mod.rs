@@ -8,3 +8,4 @@ pub mod names;
 pub mod pieces;
 pub mod profile;
 pub mod runs;
+pub mod trace;

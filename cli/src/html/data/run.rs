@@ -3,7 +3,7 @@
 use popmeter_cube::algebra::is_difference;
 use popmeter_pop::units::count;
 use popmeter_pop::{Error, Profile, Selection};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::number_store::NumberStore;
 use super::source_files::SourceOptions;
@@ -12,6 +12,10 @@ use super::values::{self, MetricTotals, PackedValues};
 use super::{efficiencies, pairs, ranks};
 use crate::html::compression::packed_json;
 use crate::html::inputs::PageRun;
+use crate::html::trace::PageTrace;
+
+/// The excerpts of the timeline may take the inverse of this as a share of a run's room.
+const ROOM_FOR_EXCERPTS_DIVISOR: usize = 4;
 
 /// The two data blocks of a run, and what the caller needs besides.
 pub struct PackedRun {
@@ -56,6 +60,12 @@ pub fn pack(input: &PageRun, sources: &SourceOptions, room: usize) -> Result<Pac
         Err(error @ Error::Cube(_)) => return Err(error),
         Err(_) => json!(null),
     };
+
+    description["trace"] = json!(input.trace.as_ref().map(|PageTrace { predictions, excerpts }| {
+        let mut left = room / ROOM_FOR_EXCERPTS_DIVISOR;
+        let fits = |excerpt: &&Value| left.checked_sub(packed_json(excerpt).len()).map(|rest| left = rest).is_some();
+        json!({"predictions": predictions, "excerpts": Vec::from_iter(excerpts.iter().take_while(fits))})
+    }));
 
     let room = room.saturating_sub(packed_json(&description).len());
     let (PackedValues { index: values, numbers }, totals) = values::pack(&profile, &regions, store, room)?;

@@ -3,7 +3,7 @@
 use popmeter_metrics::TimeClass;
 
 /// Later sheets override earlier ones.
-const SHEETS: [&str; 10] = [
+const SHEETS: [&str; 11] = [
     include_str!("../../../explorer/style/theme.css"),
     include_str!("../../../explorer/style/page.css"),
     include_str!("../../../explorer/style/views.css"),
@@ -12,6 +12,7 @@ const SHEETS: [&str; 10] = [
     include_str!("../../../explorer/style/panes.css"),
     include_str!("../../../explorer/style/tree.css"),
     include_str!("../../../explorer/style/charts.css"),
+    include_str!("../../../explorer/style/tracks.css"),
     include_str!("../../../explorer/style/narrow.css"),
     include_str!("../../../explorer/style/print.css"),
 ];

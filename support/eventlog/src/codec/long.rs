@@ -90,6 +90,7 @@ impl Codec {
                 out.first(COLLECTIVE, comm);
                 out.optional(request.map(|request| self.step_to(request)));
                 out.number(what.bits().into());
+                out.number(what.bytes);
             }
             Event::Completed { request } => out.first(COMPLETED, self.distance_to(request)),
             Event::WildcardCompleted { request, source, tag } => {
@@ -189,7 +190,7 @@ impl Codec {
             COLLECTIVE => Event::Collective {
                 request: input.optional()?.map(|step| self.step_by(step)),
                 comm,
-                what: Collective::from_bits(input.number()? as u8)?,
+                what: Collective::from_bits(input.number()? as u8, input.number()?)?,
             },
             COMPLETED => Event::Completed { request: self.at_distance(number) },
             ARRIVED => Event::WildcardCompleted {

@@ -97,7 +97,7 @@ impl Codec {
             Event::Collective { request, comm, what } => self.starting(
                 request,
                 #[inline(always)]
-                |step| write(room, [COLLECTIVE + step, what.bits()], [comm.into()]),
+                |step| write(room, [COLLECTIVE + step, what.bits()], [comm.into(), what.bytes]),
             ),
             Event::Completed { request } => write(room, [COMPLETED], [self.request.wrapping_sub(request)]),
             Event::Team(TeamEvent::Fork { team, barrier }) => write(room, [FORK], [team.into(), barrier.into()]),
@@ -149,7 +149,8 @@ impl Codec {
             ARRIVE => Event::Team(TeamEvent::Arrive),
             JOIN => Event::Team(TeamEvent::Join),
             COLLECTIVE..RECEIVE => {
-                let (what, [comm]) = (Collective::from_bits(*bytes.split_off_first()?)?, read(bytes)?);
+                let (&bits, [comm, size]) = (bytes.split_off_first()?, read(bytes)?);
+                let what = Collective::from_bits(bits, size.into())?;
                 Event::Collective { request: self.started(kind), comm: comm.into(), what }
             }
             RECEIVE..SEND => {

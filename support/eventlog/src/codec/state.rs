@@ -26,8 +26,8 @@ impl Collective {
     }
 
     #[inline(always)]
-    pub(super) fn from_bits(bits: u8) -> Option<Self> {
+    pub(super) fn from_bits(bits: u8, bytes: u64) -> Option<Self> {
         let pattern = *CollectivePattern::ALL.get(usize::from(bits >> 3))?;
-        Some(Self { pattern, is_root: bits & 4 != 0, sends: bits & 2 != 0, receives: bits & 1 != 0 })
+        Some(Self { pattern, is_root: bits & 4 != 0, sends: bits & 2 != 0, receives: bits & 1 != 0, bytes })
     }
 }

@@ -27,7 +27,7 @@ fn every_kind([a, b, c]: [u64; 3]) -> Vec<Event> {
     ];
     let request = is_root.then_some(a >> 6);
     events.extend(SendMode::ALL.iter().map(|&mode| Event::Send { request, comm, peer, tag, bytes: a, mode }));
-    let what = |pattern| Collective { pattern, is_root, sends, receives };
+    let what = |pattern| Collective { pattern, is_root, sends, receives, bytes: a };
     events.extend(CollectivePattern::ALL.iter().map(|&pattern| Event::Collective {
         request,
         comm,

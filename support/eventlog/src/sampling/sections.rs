@@ -100,6 +100,13 @@ impl Sections {
         interpolate(nanos, [start.nanos, start.ticks], [end.nanos, end.ticks])
     }
 
+    /// The inverse of [`Self::ticks_at`].
+    pub fn nanos_at(&self, ticks: u64) -> u64 {
+        let index = self.kept.partition_point(|section| section.end.ticks < ticks).min(self.kept.len() - 1);
+        let Section { start, end, .. } = self.kept[index];
+        interpolate(ticks, [start.ticks, start.nanos], [end.ticks, end.nanos])
+    }
+
     /// The system time from the start of the log to its end.
     pub fn time(&self, first: ClockReading) -> Range<u64> {
         first.nanos..self.kept.last().map_or(first.nanos, |last| last.end.nanos)

@@ -107,7 +107,7 @@ impl Traffic {
     #[inline(always)]
     pub fn rooted(comm: Handle, pattern: CollectivePattern, is_root: bool, bytes: CollectiveBytes) -> Self {
         let CollectiveBytes { sent, received, buffer } = bytes;
-        let what = Collective { pattern, is_root, sends: sent > 0, receives: received > 0 };
+        let what = Collective { pattern, is_root, sends: sent > 0, receives: received > 0, bytes: buffer };
         Self::starting(AtStart::Collective { sent, received, size: SizeClass::of(buffer) })
             .with_partners(Partners::Collective(comm, what))
     }

@@ -10,17 +10,39 @@ fn split(text: &str) -> Option<(f64, String)> {
     Some((value, text[number.len()..].trim().to_lowercase()))
 }
 
+fn in_seconds(value: f64, unit: &str) -> Option<f64> {
+    Some(match unit {
+        "ns" => value / 1e9,
+        // The second is the micro sign, and the third the Greek letter.
+        "us" | "µs" | "μs" => value / 1e6,
+        "ms" => value / 1e3,
+        "s" => value,
+        "min" => value * 60.0,
+        "h" => value * 3600.0,
+        _ => return None,
+    })
+}
+
+/// Parses a time with a unit, and returns its seconds.
+pub fn duration(text: &str) -> Option<f64> {
+    split(text)
+        .and_then(|(value, unit)| if value == 0.0 && unit.is_empty() { Some(0.0) } else { in_seconds(value, &unit) })
+}
+
+/// Parses a percentage of at most 100, which may be negative, and returns it as a share of 1.
+pub fn share(text: &str) -> Option<f64> {
+    let percent: f64 = text.trim().strip_suffix('%')?.trim_end().parse().ok()?;
+    (-1e6..=100.0).contains(&percent).then_some(percent / 100.0)
+}
+
 /// Parses a point in the run: a time from its start, in seconds unless a unit is given, or a percentage.
 pub fn moment(text: &str) -> Result<PeriodBound, &'static str> {
     let moment = split(text).and_then(|(value, unit)| match &*unit {
         "%" => (value <= 100.0).then_some(PeriodBound::Share(value / 100.0)),
-        "ms" => Some(PeriodBound::Seconds(value / 1e3)),
-        "" | "s" => Some(PeriodBound::Seconds(value)),
-        "min" => Some(PeriodBound::Seconds(value * 60.0)),
-        "h" => Some(PeriodBound::Seconds(value * 3600.0)),
-        _ => None,
+        "" => Some(PeriodBound::Seconds(value)),
+        _ => in_seconds(value, &unit).map(PeriodBound::Seconds),
     });
-    moment.ok_or("it takes a time in ms, s, min or h, or a share of the run such as 25%")
+    moment.ok_or("it takes a time in us, ms, s, min or h, or a share of the run such as 25%")
 }
 
 /// Parses a rate with one of these `units`, and returns it in that unit per second. `Gi` and its like are powers of
