@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import analysis, applications, calls, instructions
+from benchmarks import analysis, applications, calls, instructions, predictions
 from benchmarks.common import Peer
 
 PARTS = [
@@ -21,6 +21,7 @@ PARTS = [
     "bystander",
     "ring",
     "report",
+    "predictions",
 ]
 
 
@@ -76,6 +77,7 @@ def main() -> int:
         "bystander": lambda: applications.bystander(release / "libpopmeter.so", 5 * pairs),
         "ring": lambda: analysis.ring(popmeter, max(1, runs // 2)),
         "report": lambda: analysis.report(release, runs),
+        "predictions": lambda: predictions.accuracy(popmeter[0], runs // 2 + 1),
     }
     print("Kernels give their fastest batch, and in brackets the mean of a long run.")
     met = [verdict for name in PARTS if name in (arguments.only or PARTS) for verdict in parts[name]()]

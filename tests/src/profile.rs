@@ -8,6 +8,8 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use popmeter_cube::{Anchor, Reader};
+use popmeter_trace::{TRACE_FILE, Trace};
+use popmeter_whatif::{Predictor, TracedRun};
 use serde_json::Value;
 
 /// A profile that has passed the checks that must hold for every run.
@@ -46,6 +48,9 @@ impl CheckedProfile {
         let summary = serde_json::from_slice(&fs::read(directory.join("summary.json")).unwrap()).unwrap();
         let profile = Self { anchor, summary, paths, rows };
         profile.check();
+        if let Ok(bytes) = fs::read(directory.join(TRACE_FILE)) {
+            profile.check_trace(&bytes);
+        }
         profile
     }
 
@@ -75,6 +80,14 @@ impl CheckedProfile {
             // The ranks' windows start at slightly different times.
             let measured = self.select("critical_path", |path| !path.contains("[measurement off]"));
             assert_near(measured.iter().sum(), self.number("/runtime"), 0.03);
+        }
+    }
+
+    /// Requires that the trace can be read, and that on one host its replay gives the measured runtime.
+    fn check_trace(&self, bytes: &[u8]) {
+        let run = TracedRun::new(Trace::read(bytes).unwrap(), &self.anchor).unwrap();
+        if self.summary["replay"]["clock_uncertainty"] == 0.0 && self.summary["replay"]["left_out"] == 0 {
+            Predictor::new(&run).unwrap();
         }
     }
 

@@ -20,7 +20,7 @@ const KINDS = {
 /** So many functions get a colour of their own. */
 const FUNCTION_COLOURS = 5;
 /** The height in pixels of all rows together, if each can then have between these. */
-const [ROWS_HEIGHT, LEAST_ROW, MOST_ROW] = [430, 9, 64];
+const [ROWS_HEIGHT, LEAST_ROW, MOST_ROW] = [430, 9, 84];
 const REGION_HEIGHT = 4;
 
 /**
@@ -88,7 +88,7 @@ function drawing(excerpt, [from, to], zoomTo, width) {
   const key = legend([...entries, ...lines], [left, right], 0);
 
   const row = Math.min(Math.max(ROWS_HEIGHT / tracks.length, LEAST_ROW), MOST_ROW);
-  const bar = Math.min(row * (hasThreads ? 0.7 : 0.55), 30);
+  const bar = Math.min(row * (hasThreads ? 0.7 : 0.5), 34);
   /** @type {number[]} The top of each track's bar. Ranks with several tracks have a gap between them. */
   const tops = [];
   tracks.forEach(({ thread }, at) =>
@@ -112,7 +112,9 @@ function drawing(excerpt, [from, to], zoomTo, width) {
     if (kind === "wait" && x1 - x0 > 3) waits.push(box);
     // A call's name goes after its wait.
     const free = next?.[2] === "wait" ? within(next[0] + next[1]) : x0;
-    const text = bar >= 14 && clipped(texts[name], x1 - free - 10);
+    // Of a wait's name, such as "Late Sender: rank 3", the cause is what is kept longest.
+    const isCauseOnly = kind === "wait" && textWidth(texts[name]) > x1 - free - 10;
+    const text = bar >= 14 && clipped(isCauseOnly ? texts[name].replace(/.*:/, "for") : texts[name], x1 - free - 10);
     return [box, text && text.length > 4 && label(free + 5, y + bar / 2, text, `on-slice on-${kind}`)];
   };
   const rows = tracks.map(({ slices }, at) =>
@@ -132,7 +134,7 @@ function drawing(excerpt, [from, to], zoomTo, width) {
     const [y0, y1] = [tops[sender] + (isDown ? bar : 0), tops[receiver] + (isDown ? 0 : bar)];
     const angle = Math.atan2(y1 - y0, x1 - x0);
     const barb = (/** @type {number} */ side) =>
-      `${x1 - 6 * Math.cos(angle + side)} ${y1 - 6 * Math.sin(angle + side)}`;
+      `${x1 - 5 * Math.cos(angle + side)} ${y1 - 5 * Math.sin(angle + side)}`;
     const tip = `${amount(bytes, "bytes")} from rank ${tracks[sender].rank} to rank ${tracks[receiver].rank}`;
     const d = `M${x0} ${y0}L${x1} ${y1}M${barb(0.4)}L${x1} ${y1}L${barb(-0.4)}Z`;
     return [svg("path", { class: "message", d, "data-tip": tip })];
@@ -155,7 +157,7 @@ function drawing(excerpt, [from, to], zoomTo, width) {
     svg("rect", { class: "reach", x: left, y: top, width: right - left, height: bottom - top }),
     axis.marks.map(({ time }) => svg("line", { class: "grid", x1: x(time), x2: x(time), y1: top, y2: bottom + 4 })),
     rows,
-    svg("g", { opacity: Math.min(1, Math.max(0.25, 150 / arrows.length)) }, arrows),
+    svg("g", { opacity: Math.min(0.9, Math.max(0.2, 45 / arrows.length)) }, arrows),
     svg("path", { class: "critical", d: steps.join("") }),
     frame &&
       svg("rect", {

@@ -10,7 +10,7 @@ import { METRIC } from "../data/metric-names.js";
 import { fragmentAt } from "./links.js";
 
 /** At first, the time is halved until a track has about so many slices, as long as the wait fills less than this share. */
-const [FIRST_SLICES, FIRST_SHARE] = [70, 0.4];
+const [FIRST_SLICES, FIRST_SHARE] = [50, 0.4];
 /** The time is not halved to fewer nanoseconds than this. */
 const SHORTEST = 200;
 

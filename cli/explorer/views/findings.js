@@ -70,6 +70,10 @@ function item(context, report, finding) {
       `Predicted from the trace: if ${predicted.change}, the run ${predicted.gain < 0 ? "loses" : "gains"} ` +
         `${part(Math.abs(predicted.gain))}, give or take ${seconds(predicted.error)}` +
         `${predicted.is_uncertain ? "; popmeter whatif has warnings on that" : ""}.`,
+    predicted &&
+      loss !== null &&
+      predicted.gain - predicted.error > loss &&
+      "That exceeds the cost above, which is a mean over the ranks and leaves out their waiting.",
     finding.spread_out &&
       (paths.length > 0
         ? "It is spread out; the largest parts that can be placed are:"

@@ -75,6 +75,8 @@ struct TrackEvent {
     name_id: u64,
     #[prost(uint64, tag = "11")]
     track_uuid: u64,
+    #[prost(string, tag = "23")]
+    name: String,
     #[prost(fixed64, repeated, packed = "false", tag = "47")]
     flow_ids: Vec<u64>,
     #[prost(fixed64, repeated, packed = "false", tag = "48")]
@@ -114,6 +116,7 @@ struct InternedText {
 
 const SLICE_BEGIN: u32 = 1;
 const SLICE_END: u32 = 2;
+const INSTANT: u32 = 3;
 /// The flags of the packet that defines the interned texts, and of those that use them.
 const STARTS_SEQUENCE: u32 = 1;
 const USES_INTERNED: u32 = 2;
@@ -168,11 +171,22 @@ impl PacketWriter {
         self.write(Packet { timestamp: Some(time), event: Some(event), sequence_flags: USES_INTERNED, ..packet() });
     }
 
-    /// A flow ends with the receive's slice. Perfetto would drop one that ended at its start, wherever the sender was late.
+    /// A flow ends at an instant just inside the end of the receive's slice. If it ended at the slice itself, Perfetto would drop
+    /// or reverse it wherever the sender was late.
+    fn end_slice(&mut self, track_uuid: u64, end: u64, terminating_flow_ids: Vec<u64>) {
+        let event = TrackEvent { track_uuid, ..TrackEvent::default() };
+        if !terminating_flow_ids.is_empty() {
+            let name = "message received".to_owned();
+            self.event(end, TrackEvent { kind: INSTANT, name, terminating_flow_ids, ..event.clone() });
+        }
+        self.event(end, TrackEvent { kind: SLICE_END, ..event });
+    }
+
     fn slices(&mut self, track_uuid: u64, slices: &[Slice], flows: Vec<SliceFlows>) {
-        let mut open = Vec::<(u64, TrackEvent)>::new();
+        let mut open = Vec::new();
         for (slice, SliceFlows { starting, ending, bytes }) in slices.iter().zip(flows) {
-            open.drain(open.len().min(slice.depth as usize)..).rev().for_each(|(end, event)| self.event(end, event));
+            let closed = open.drain(open.len().min(slice.depth as usize)..).rev();
+            closed.for_each(|(end, flows)| self.end_slice(track_uuid, end, flows));
             let detail = Annotation { name_id: 1, number: None, text_id: u64::from(slice.detail) + 1 };
             let sent = (!starting.is_empty()).then_some(Annotation { name_id: 2, number: Some(bytes), text_id: 0 });
             let begin = TrackEvent {
@@ -187,15 +201,12 @@ impl PacketWriter {
                 name_id: u64::from(slice.name) + 1,
                 track_uuid,
                 flow_ids: starting,
-                terminating_flow_ids: Vec::new(),
+                ..TrackEvent::default()
             };
             self.event(slice.start, begin);
-            open.push((
-                slice.end,
-                TrackEvent { kind: SLICE_END, track_uuid, terminating_flow_ids: ending, ..TrackEvent::default() },
-            ));
+            open.push((slice.end, ending));
         }
-        open.into_iter().rev().for_each(|(end, event)| self.event(end, event));
+        open.into_iter().rev().for_each(|(end, flows)| self.end_slice(track_uuid, end, flows));
     }
 }
 

@@ -28,7 +28,9 @@ fn the_page_shows_in_a_browser_what_the_commands_print() {
         ("branched", branched(false)),
         ("sampled", sampled()),
         ("shifted", branched(true)),
-    ]);
+    ])
+    .and_traced();
+    let python = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("python");
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/explorer")).unwrap();
     let files = files.map(|entry| entry.unwrap().path());
     let sample = |name| needed(&format!("{test} ({name})"), &format!("../shared/data/{name}.cubex"), "a real profile");
@@ -39,6 +41,7 @@ fn the_page_shows_in_a_browser_what_the_commands_print() {
             .arg(file)
             .env("EXPLORER_TEST_COMMAND", env!("CARGO_BIN_EXE_popmeter"))
             .env("EXPLORER_TEST_SAMPLES", &samples)
+            .env("EXPLORER_TEST_PYTHON", python.join("bin/python"))
             .current_dir(directory.join(""))
             .stdout(Stdio::piped())
             .spawn()

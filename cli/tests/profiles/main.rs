@@ -1,4 +1,4 @@
-//! `popmeter tree`, `diff`, `mean`, `merge` and `cut`.
+//! `popmeter tree`, `diff`, `mean`, `merge`, `cut`, `whatif` and `timeline`.
 
 mod advice;
 mod algebra;
@@ -8,4 +8,5 @@ mod derived;
 mod node_level;
 mod other_tools;
 mod support;
+mod traces;
 mod tree;

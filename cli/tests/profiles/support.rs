@@ -234,6 +234,16 @@ impl ProfileDirectory {
         directory
     }
 
+    /// Adds a copy of the run in `cli/tests/traced`, under the name `traced`.
+    pub fn and_traced(self) -> Self {
+        std::fs::create_dir(self.join("traced")).unwrap();
+        for name in [convention::PROFILE_FILE, popmeter_trace::TRACE_FILE] {
+            let original = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/traced").join(name);
+            std::fs::copy(original, self.join("traced").join(name)).unwrap();
+        }
+        self
+    }
+
     pub fn join(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

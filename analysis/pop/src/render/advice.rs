@@ -10,6 +10,9 @@ use crate::rank_set::RankSet;
 use crate::report::advice::{CallPathLoss, Finding, Overview, PredictedGain};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
 
+const BEYOND_THE_LOSS: &str =
+    " That exceeds the cost above, which is a mean over the ranks and leaves out their waiting.";
+
 /// One entry of the overview line, as in `MPI 30.0% (over 20%)`.
 fn aspect(overview: &Overview) -> String {
     let name = match (overview.aspect, overview.check.metric) {
@@ -86,11 +89,12 @@ impl ReportText<'_> {
         sentences.extend(saving.map(|saving| format!("A fix in these places alone saves at most {saving}.")));
         sentences.extend(finding.predicted.as_ref().map(|PredictedGain { change, gain, error, is_uncertain }| {
             format!(
-                "Predicted from the trace: if {change}, the run {} {}, give or take {}{}.",
+                "Predicted from the trace: if {change}, the run {} {}, give or take {}{}.{}",
                 if *gain < 0.0 { "loses" } else { "gains" },
                 self.of_runtime(gain.abs()).unwrap_or_default(),
                 seconds(*error),
-                if *is_uncertain { "; popmeter whatif has warnings on that" } else { "" }
+                if *is_uncertain { "; popmeter whatif has warnings on that" } else { "" },
+                if finding.loss.is_some_and(|loss| gain - error > loss) { BEYOND_THE_LOSS } else { "" }
             )
         }));
         match (finding.spread_out, finding.call_paths.is_empty()) {

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use popmeter_eventlog::{Budget, Event, MadeUpLog, RecordedLog, SendMode};
 use popmeter_replay::{
-    Activity, CallKind, CallTime, Findings, ProgressObserver, ReplayInput, Timebase, Tuning, replay,
+    Activity, CallKind, CallTime, Findings, ProgressObserver, ReplayInput, ReplayedLog, Timebase, Tuning, replay,
 };
-use popmeter_transport::{Outcome, Transport, simulate};
+use popmeter_transport::{Outcome, SimulatedTransport, Transport, simulate};
 
 /// The node that stands for `MPI_Test`. Node 0 is the root, and most others are plain MPI calls.
 pub const TEST: u32 = 1;
@@ -111,10 +111,16 @@ pub struct ReplayOptions {
 }
 
 /// Replays a run, and returns each rank's findings or failure.
-pub fn attempt(
+pub fn attempt(ranks: Vec<RankLog>, options: ReplayOptions) -> Vec<Outcome<Findings>> {
+    replay_and(ranks, options, async |_, findings, _| Ok(findings))
+}
+
+/// Replays a run, and then calls `then` on each rank.
+pub fn replay_and<T>(
     ranks: Vec<RankLog>,
     ReplayOptions { seed, tuning, stopwatch }: ReplayOptions,
-) -> Vec<Outcome<Findings>> {
+    then: impl AsyncFn(&SimulatedTransport, Findings, ReplayedLog) -> Outcome<T>,
+) -> Vec<Outcome<T>> {
     let ranks: Vec<_> = ranks.into_iter().map(|rank| RefCell::new(Some(rank))).collect();
     let run = simulate(ranks.len() as u32, seed, async |transport| {
         let RankLog { log, start, end, timebase, clock_domain, call_times, workers } =
@@ -146,7 +152,8 @@ pub fn attempt(
             time_limit: Some(Duration::from_secs(1000)),
             tuning,
         };
-        replay(&transport, input, &mut { stopwatch }).await.map(|(findings, _)| findings)
+        let (findings, log) = replay(&transport, input, &mut { stopwatch }).await?;
+        then(&transport, findings, log).await
     });
     run.results.into_iter().map(|result| result.expect("no rank is left waiting")).collect()
 }

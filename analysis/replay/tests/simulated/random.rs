@@ -22,7 +22,9 @@ pub enum FinishedOperation {
     },
     Receive {
         send: CallId,
+        post: CallId,
         bytes: u64,
+        mode: SendMode,
     },
     Probe {
         send: CallId,
@@ -243,7 +245,13 @@ impl RandomRun {
         let completion = |request| {
             if is_wild { Event::WildcardCompleted { request, source, tag } } else { Event::Completed { request } }
         };
-        self.start(post, event, request.map(completion), Some(FinishedOperation::Receive { send, bytes }), sent);
+        self.start(
+            post,
+            event,
+            request.map(completion),
+            Some(FinishedOperation::Receive { send, post, bytes, mode }),
+            sent,
+        );
 
         let waits = mode == SendMode::Synchronous || (mode == SendMode::Standard && self.random.bool());
         let (request, ready) = (self.request(), if waits { self.at(post).enter } else { 0 });

@@ -62,7 +62,7 @@ pub struct Reference<'a> {
 
 /// Returns the calls that a member of a collective operation depends on, if it completes the operation at the time
 /// `left`.
-fn awaited(run: &RandomRun, finish: &FinishedOperation, left: u64) -> Vec<CallId> {
+pub fn awaited(run: &RandomRun, finish: &FinishedOperation, left: u64) -> Vec<CallId> {
     let FinishedOperation::Collective { pattern, root, own, starts, .. } = finish else { return Vec::new() };
     match pattern {
         CollectivePattern::OneToAll if own != root => vec![starts[*root]],
@@ -139,7 +139,7 @@ impl<'a> Reference<'a> {
     fn reason(&self, call: &RandomCall, finish: &FinishedOperation) -> Option<WaitReason> {
         let entry = |id: CallId| (self.run.at(id).enter, id.0);
         let (until, state, comm, (bytes, send)) = match *finish {
-            FinishedOperation::Receive { send, bytes } => (entry(send), WaitState::LateSender, None, (bytes, send)),
+            FinishedOperation::Receive { send, bytes, .. } => (entry(send), WaitState::LateSender, None, (bytes, send)),
             FinishedOperation::Probe { send } => (entry(send), WaitState::Probe, None, (0, send)),
             FinishedOperation::Send { post, start, bytes, mode } => {
                 let until = Some(entry(post)).filter(|until| mode != SendMode::Buffered && until.0 < call.leave)?;

@@ -58,7 +58,8 @@ impl Network {
             let after = |started: f64, call: u32| {
                 let is_seen = call != NO_CALL && graph.time(entry(call)) < started;
                 let left = is_seen.then(|| graph.time(exit(call)))?;
-                (left < graph.relative(graph.description.time.end)).then_some(left - started)
+                let is_cut = graph.description.is_cut && left >= graph.relative(graph.description.time.end);
+                (!is_cut).then_some(left - started)
             };
             for message in messages.iter().filter(|message| !message.is_probe) {
                 let latencies = if message.bytes >= run.rendezvous { HANDSHAKE_LATENCIES + 1.0 } else { 1.0 };

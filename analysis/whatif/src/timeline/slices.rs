@@ -102,7 +102,8 @@ impl<'a> Labels<'a> {
         // The call before the cause's own is the one that its computation has followed.
         let before = window.points[entry(cause / 2) as usize].activity;
         let [came_from, came_to] = [self.of_computation(before)[0], self.of_path(call.cnode)[0]];
-        let [came_from, came_to] = [came_from, came_to].map(|text| &self.texts[text as usize]);
+        let [came_from, came_to] = [came_from, came_to].map(|text| &*self.texts[text as usize]);
+        let came_to = if dependency == Dependency::Join { "the end of the region" } else { came_to };
         let detail = format!("Waiting for {who}, which came from {came_from} to {came_to}");
         self.numbered([format!("{state}: {who}"), detail])
     }

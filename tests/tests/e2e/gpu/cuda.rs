@@ -92,6 +92,10 @@ fn two_devices_give_the_published_example() {
     assert_near(profile.at("cuda_sync", "cudaDeviceSynchronize/[waiting for saxpy]")[2], 0.4, 0.03);
     assert!(!profile.paths.iter().any(|path| path.contains("cuLaunchKernel") || path.contains("cuStreamSynchronize")));
 
+    case.popmeter(&["timeline", "--from", "0", "out"]).run();
+    let timeline = String::from_utf8_lossy(&std::fs::read(case.path("timeline.pftrace")).unwrap()).into_owned();
+    assert_eq!(["GPU 0, stream", "GPU 1, stream"].map(|track| timeline.contains(track)), [true; 2]);
+
     // The pieces of ranks that do not communicate have all that the figures need.
     case.measured(2, &["./app", "two_devices", "apart"])
         .env("CUDA_HOME", case.path("toolkit"))
