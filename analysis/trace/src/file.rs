@@ -12,7 +12,7 @@ pub const TRACE_FILE: &str = "trace.popmeter";
 pub const VERSION: u32 = 1;
 const MAGIC: &[u8; 12] = b"popmeter\0trc";
 pub const PREAMBLE_BYTES: usize = MAGIC.len() + size_of::<u32>();
-/// A larger file is not read. Its analysis would take some twelve times its size in memory.
+/// A larger file is not read. Its analysis would take some twenty times its size in memory.
 pub const MAX_FILE_BYTES: u64 = 4_000_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -16,6 +16,8 @@ use crate::graph::window::{Dependency, NO_POINT, PointId, TeamRole, WindowGraph,
 
 /// How many functions the detail of a computation names.
 const NAMED_FUNCTIONS: usize = 3;
+/// How far back the work of a thread that was waited for is looked at.
+const POINTS_BEFORE_CAUSE: usize = 64;
 
 /// The names and details of slices, each stored once.
 pub struct Labels<'a> {
@@ -84,7 +86,20 @@ impl<'a> Labels<'a> {
         *self.of_computations.entry(activity).or_insert(label)
     }
 
-    fn of_wait(&mut self, window: &WindowGraph, dependency: Dependency, cause: PointId, own_rank: u32) -> [u32; 2] {
+    /// The name of the computation or the call that has taken longest on the way to `cause`, from the time `since` on.
+    fn longest_before(&mut self, window: &WindowGraph, cause: PointId, since: f64) -> u32 {
+        let previous = |&point: &PointId| Some(window.points[point as usize].previous).filter(|&it| it != NO_POINT);
+        let points = std::iter::successors(Some(cause), previous).take(POINTS_BEFORE_CAUSE);
+        let length =
+            |point: &PointId| previous(point).map_or(0.0, |it| window.time(*point) - window.time(it).max(since));
+        match points.max_by(|a, b| length(a).total_cmp(&length(b))).unwrap_or(cause) {
+            point if point % 2 == 0 => self.of_computation(window.points[point as usize].activity)[0],
+            point => self.of_path(window.calls[point as usize / 2].cnode)[0],
+        }
+    }
+
+    /// The label of a wait that has begun at the point `start`, and has lasted until the point `cause` of another thread.
+    fn of_wait(&mut self, window: &WindowGraph, dependency: Dependency, [start, cause]: [PointId; 2]) -> [u32; 2] {
         let state = match dependency {
             Dependency::LateSender => "Late Sender",
             Dependency::LateReceiver => "Late Receiver",
@@ -98,10 +113,10 @@ impl<'a> Labels<'a> {
         };
         let call = &window.calls[cause as usize / 2];
         let Thread { rank, number, .. } = self.run.activities.threads[call.thread as usize];
+        let own_rank = self.run.activities.threads[window.calls[start as usize / 2].thread as usize].rank;
         let who = if rank == own_rank { format!("thread {number}") } else { format!("rank {rank}") };
-        // The call before the cause's own is the one that its computation has followed.
-        let before = window.points[entry(cause / 2) as usize].activity;
-        let [came_from, came_to] = [self.of_computation(before)[0], self.of_path(call.cnode)[0]];
+        let [came_from, came_to] =
+            [self.longest_before(window, cause, window.time(start)), self.of_path(call.cnode)[0]];
         let [came_from, came_to] = [came_from, came_to].map(|text| &*self.texts[text as usize]);
         let came_to = if dependency == Dependency::Join { "the end of the region" } else { came_to };
         let detail = format!("Waiting for {who}, which came from {came_from} to {came_to}");
@@ -171,8 +186,7 @@ impl<'a, 'b> ThreadSlices<'a, 'b> {
         let Some((dependency, cause)) = part.window.awaited(point) else { return };
         let until = part.clamped(part.window.time(cause)).min(end);
         if start < until {
-            let label =
-                self.labels.of_wait(part.window, dependency, cause, self.run.activities.threads[self.thread].rank);
+            let label = self.labels.of_wait(part.window, dependency, [entry(point / 2), cause]);
             self.push([start, until], SliceKind::Wait, label);
         }
     }
@@ -187,8 +201,7 @@ impl<'a, 'b> ThreadSlices<'a, 'b> {
             let last = part.window.awaited(join).map_or(part.window.points[join as usize].previous, |(_, cause)| cause);
             let until = if last == NO_POINT { time[0] } else { part.clamped(part.window.time(last)).min(time[1]) };
             if time[0] < until {
-                let rank = self.run.activities.threads[self.thread].rank;
-                let label = self.labels.of_wait(part.window, Dependency::Join, last, rank);
+                let label = self.labels.of_wait(part.window, Dependency::Join, [since, last]);
                 self.push([time[0], until], SliceKind::Wait, label);
             }
         }
