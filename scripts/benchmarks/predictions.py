@@ -50,6 +50,7 @@ def pairs() -> list[Pair]:
         planted("One of two opposite ones is, which loses", "opposite_imbalances", "--balance solve"),
         planted("A barrier is removed", "needless_barrier", "--remove MPI_Barrier"),
         planted("A serial phase is shared out", "serial_phase", "--balance assemble"),
+        planted("One rank's work in each tenth step is cut", "periodic_work", "--faster assemble=75%"),
         planted("A pipeline's slower stage is halved", "pipeline", "--faster solve=50%"),
         planted("Hybrid: threads are balanced", "hybrid_threads", "--balance-threads solve", "./sleeping"),
         planted("Hybrid: serial code is halved", "hybrid_serial", "--faster assemble=50%", "./sleeping"),

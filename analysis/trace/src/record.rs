@@ -71,6 +71,8 @@ pub enum Record {
     Arrive,
     /// The thread that forked the team has left the region.
     Join,
+    /// The call has taken whichever message came first, and would take another if that came sooner.
+    Wildcard,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -60,6 +60,13 @@ pub fn bandwidth(text: &str) -> Result<f64, &'static str> {
     rate(text, &["b"]).ok_or("it takes bytes per second, such as 800MB/s or 200GB/s")
 }
 
+/// Like [`bandwidth`], but also takes bits, in which networks are quoted: `100Gbit/s`, `100Gbps` or `100Gb/s`.
+pub fn network_bandwidth(text: &str) -> Result<f64, &'static str> {
+    let has_bits = text.contains(['K', 'M', 'G', 'T']) && text.trim().trim_end_matches("/s").ends_with('b');
+    let in_bits = rate(text, &["bit", "bps", "b"]).filter(|_| has_bits || bandwidth(text).is_err());
+    in_bits.map(|bits| bits / 8.0).or(bandwidth(text).ok()).ok_or("it takes a rate such as 10GB/s or 100Gbit/s")
+}
+
 pub fn flops(text: &str) -> Result<f64, &'static str> {
     rate(text, &["flops", "flop"]).ok_or("it takes operations per second, such as 800Gflop/s or 2.5Tflop/s")
 }
@@ -90,6 +97,8 @@ mod tests {
     #[test]
     fn rates_need_a_unit_unless_they_are_plainly_in_the_base_one() {
         assert_eq!(["200GB/s", "2 MiB/s", "5g", "3e9"].map(bandwidth), [2e11, 2_097_152.0, 5e9, 3e9].map(Ok));
+        let rates = ["10GB/s", "10gb/s", "80Gb/s", "80 Gbit/s", "80Gbps"];
+        assert_eq!(rates.map(network_bandwidth), [Ok(1e10); 5]);
         assert_eq!(["2.5Tflop/s", "800 GFLOPS"].map(flops), [2.5e12, 8e11].map(Ok));
         assert!(["200", "0GB/s", "fast", "3 Gflop/s"].iter().all(|text| bandwidth(text).is_err()));
     }

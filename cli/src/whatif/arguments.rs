@@ -10,7 +10,7 @@ use popmeter_whatif::{Change, PathSet, Peers};
 use crate::common::error::CommandError;
 use crate::common::quantities;
 
-const CHANGES: &str = "Changes, which may be repeated and mixed. A NAME is as for popmeter report --focus";
+const CHANGES: &str = "Changes, which may be mixed. Those with a NAME, as for popmeter report --focus, may be repeated";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,8 +49,8 @@ pub struct WhatIfArgs {
     /// The network's latency, as in 2us, or a change to it, as in +5us or -1us
     #[arg(long, value_name = "TIME", value_parser = latency, allow_hyphen_values = true, help_heading = CHANGES)]
     latency: Option<Change>,
-    /// The network's bandwidth, as in 10GB/s
-    #[arg(long, value_name = "RATE", value_parser = quantities::bandwidth, help_heading = CHANGES)]
+    /// The network's bandwidth, as in 10GB/s or 100Gbit/s
+    #[arg(long, value_name = "RATE", value_parser = quantities::network_bandwidth, help_heading = CHANGES)]
     bandwidth: Option<f64>,
 
     /// The output directory of a run
@@ -71,12 +71,13 @@ fn name_and_share(text: &str) -> Result<(String, f64), &'static str> {
 
 fn latency(text: &str) -> Result<Change, &'static str> {
     let text = text.trim();
+    let duration = |text| quantities::duration(text).filter(|&seconds| seconds <= 10.0);
     let change = match text.split_at_checked(1) {
-        Some(("+", time)) => quantities::duration(time).map(Change::AddLatency),
-        Some(("-", time)) => quantities::duration(time).map(|seconds| Change::AddLatency(-seconds)),
-        _ => quantities::duration(text).map(Change::SetLatency),
+        Some(("+", time)) => duration(time).map(Change::AddLatency),
+        Some(("-", time)) => duration(time).map(|seconds| Change::AddLatency(-seconds)),
+        _ => duration(text).map(Change::SetLatency),
     };
-    change.ok_or("it takes a time in ns, us or ms, such as 2us, +5us or -500ns")
+    change.ok_or("it takes a time of up to 10 s, such as 2us, +5us or -500ns")
 }
 
 /// "30.0% less", or "20.0% more" for a negative share.
@@ -137,6 +138,6 @@ mod tests {
     fn a_latency_with_a_sign_is_a_change() {
         let parsed = ["+5us", "-500 ns", "2µs", "0"].map(|text| format!("{:?}", latency(text).unwrap()));
         assert_eq!(parsed, ["AddLatency(5e-6)", "AddLatency(-5e-7)", "SetLatency(2e-6)", "SetLatency(0.0)"]);
-        assert!(["5", "+", "--5us", "5%", "µs"].iter().all(|text| latency(text).is_err()));
+        assert!(["5", "+", "--5us", "5%", "µs", "1e300s"].iter().all(|text| latency(text).is_err()));
     }
 }

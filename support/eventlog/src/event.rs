@@ -55,6 +55,8 @@ pub enum Event {
     Send { request: Option<RequestId>, comm: u32, peer: u32, tag: u64, bytes: u64, mode: SendMode },
     /// The call posted a receive. `None` stands for `MPI_ANY_SOURCE` or `MPI_ANY_TAG`.
     Receive { request: Option<RequestId>, comm: u32, source: Option<u32>, tag: Option<u64> },
+    /// The call's blocking receive or probe was for `MPI_ANY_SOURCE`. Its own event has the source that it got.
+    AnySource,
     /// A probe found a message. A matching probe (`MPI_Mprobe`) also takes the message, and names it `message`.
     Probe { comm: u32, source: u32, tag: u64, message: Option<RequestId> },
     /// The call (`MPI_Mrecv` or `MPI_Imrecv`) started to receive the message that a matching probe has taken.

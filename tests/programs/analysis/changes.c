@@ -73,6 +73,27 @@ FRAME static void serial_phase(void) {
     }
 }
 
+/* Rank 0 also assembles in every tenth step, with no call between that and its solving. */
+FRAME static void periodic_work(void) {
+    for (int step = 1; step <= STEPS; step++) {
+        solve(25);
+        if (rank == 0 && step % 10 == 0) assemble(is_changed ? 62.5 : 250);
+        reduce();
+    }
+}
+
+/* Rank 0 takes the results of the others as they come. */
+FRAME static void first_come(void) {
+    for (int step = 0, item = 0; step < STEPS * (rank == 0 ? ranks - 1 : 1); step++) {
+        if (rank == 0) {
+            MPI_Recv(&item, 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        } else {
+            solve(5 * rank);
+            MPI_Send(&item, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        }
+    }
+}
+
 /* Rank 0 feeds rank 1, which is the slower stage until it takes half its time. */
 FRAME static void pipeline(void) {
     for (int step = 0, item = 0; step < STEPS; step++) {
@@ -156,6 +177,8 @@ int main(int argc, char **argv) {
     SCENARIO(opposite_imbalances);
     SCENARIO(needless_barrier);
     SCENARIO(serial_phase);
+    SCENARIO(periodic_work);
+    SCENARIO(first_come);
     SCENARIO(pipeline);
     SCENARIO(hybrid_threads);
     SCENARIO(hybrid_serial);

@@ -98,6 +98,8 @@ impl OperationStarter<'_> {
             | Event::Team(_)
             | Event::Communicator { .. }
             | Event::Cancelled { .. } => {}
+            // Only the trace has a use for this.
+            Event::AnySource => {}
         }
         Some(())
     }

@@ -201,7 +201,12 @@ impl<'a> RecordEncoder<'a> {
                 let receive = self.requests.remove(&message)?;
                 self.requests.insert(request, receive);
             }
-            Event::Completed { request } | Event::WildcardCompleted { request, .. } => self.complete(request),
+            Event::Completed { request } => self.complete(request),
+            Event::WildcardCompleted { request, .. } => {
+                self.write(Record::Wildcard);
+                self.complete(request);
+            }
+            Event::AnySource => self.write(Record::Wildcard),
             Event::Collective { request, comm, what } if what.pattern == CollectivePattern::Neighbours => {
                 self.exchange_with_neighbours(request, comm, what.bytes)?;
             }

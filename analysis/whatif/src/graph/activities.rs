@@ -41,11 +41,15 @@ impl PathKind {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Activity {
     /// The call's cnode, and its place among its rank's nodes with that cnode. Ranks mostly agree on both.
     pub call: (u32, u32),
     pub is_inside: bool,
+    /// Whether it has only the instances in which some thread is much longer than usual. See `long_instances`.
+    pub is_long: bool,
+    /// The nanoseconds by which those are longer, if it is not known which of their functions that is due to.
+    pub unexplained_nanos: f64,
     /// How the time is divided among call paths, as indexes into [`Activities::parts`]. An activity without parts is inside a
     /// call, and is shared by all threads of its rank.
     pub parts: Range<usize>,
@@ -53,6 +57,8 @@ pub struct Activity {
     /// How often it occurs in the trace and for how long. For windows, these are estimates for the whole run.
     pub traced_count: f64,
     pub traced_nanos: f64,
+    /// The nanoseconds by which its instances exceed their mean.
+    pub nanos_above_mean: f64,
 }
 
 #[derive(Clone, Copy)]

@@ -119,6 +119,7 @@ impl MatchedWindow {
             messages: Vec::new(),
             calls_by_thread: vec![Vec::new(); activities.threads.len()],
             nanos_without_partner: 0.0,
+            wildcard_calls: Vec::new(),
             critical_path: OnceLock::new(),
         };
         let mut decoder = Decoder {
@@ -213,6 +214,8 @@ impl Decoder<'_> {
                 self.operations[index as usize].completed = call;
             }
             Record::UnknownPartner => self.note_lack_of_partner(call),
+            Record::Wildcard if self.graph.wildcard_calls.last() == Some(&call) => {}
+            Record::Wildcard => self.graph.wildcard_calls.push(call),
             Record::Fork { team } => state.teams.fork(team, call),
             Record::Begin { team } => {
                 state.teams.begin(team, thread, call, self.graph.points[entry(call) as usize].previous);

@@ -118,6 +118,8 @@ impl Connector<'_> {
             Some(Pattern::Scan) => return self.add_scan(members, way),
             Some(Pattern::Empty) | None => return,
         };
+        let blocks = members[0].operation.started == members[0].operation.completed;
+        let dependency = if blocks { dependency } else { Dependency::NonBlocking };
         self.wait_for_earlier(starts(contributors), completions(dependants), dependency, way);
     }
 

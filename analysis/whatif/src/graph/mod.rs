@@ -3,11 +3,12 @@
 //! `activities` numbers the threads of the job, and says what each does in and after each call. For each window, `calls`
 //! decodes the records and matches the operations, with `teams` for OpenMP. `network` then fits latency and bandwidth to the
 //! messages of all windows, `edges` turns the matches into edges, and `order` sorts the points for a replay. The result is
-//! a `window` graph.
+//! a `window` graph. Last, `long_instances` sets apart the iterations in which a thread does more than usual.
 
 pub mod activities;
 mod calls;
 mod edges;
+mod long_instances;
 mod network;
 mod order;
 mod teams;
@@ -33,6 +34,27 @@ pub struct TracedRun<'a> {
     pub network: Network,
 }
 
+/// Calls `visit` for each instance of an activity that counts, with how often it does and with its nanoseconds.
+fn for_each_instance(windows: &[WindowGraph], mut visit: impl FnMut(usize, f64, f64)) {
+    for window in windows {
+        let weight = window.description.role.weight();
+        window
+            .counted_activities()
+            .for_each(|(activity, share, nanos)| visit(activity as usize, weight * share, nanos));
+    }
+}
+
+fn count_instances(Activities { all, .. }: &mut Activities, windows: &[WindowGraph]) {
+    all.iter_mut().for_each(|it| (it.traced_count, it.traced_nanos, it.nanos_above_mean) = (0.0, 0.0, 0.0));
+    for_each_instance(windows, |id, count, nanos| {
+        all[id].traced_count += count;
+        all[id].traced_nanos += count * nanos;
+    });
+    for_each_instance(windows, |id, count, nanos| {
+        all[id].nanos_above_mean += count * (nanos - all[id].traced_nanos / all[id].traced_count).max(0.0);
+    });
+}
+
 impl<'a> TracedRun<'a> {
     /// `anchor` must be that of the trace's own profile.
     pub fn new(Trace { run, mut ranks, windows }: Trace<'_>, anchor: &'a Anchor) -> Result<Self, Error> {
@@ -46,12 +68,9 @@ impl<'a> TracedRun<'a> {
         if !windows.iter().any(|window| window.description.role.weight() > 0.0) {
             return Err(Error::Damaged("it has no window of the run"));
         }
-        for window in &windows {
-            for (activity, share, nanos) in window.counted_activities() {
-                let (traced, weight) = (&mut activities.all[activity as usize], window.description.role.weight());
-                traced.traced_count += weight * share;
-                traced.traced_nanos += weight * share * nanos;
-            }
+        count_instances(&mut activities, &windows);
+        if long_instances::split_off(&mut activities, &mut windows, run.runtime as f64) {
+            count_instances(&mut activities, &windows);
         }
         Ok(Self { anchor, description: run, ranks, activities, windows, network })
     }

@@ -50,6 +50,10 @@ pub enum Change {
 }
 
 impl Change {
+    pub(super) fn is_of_code(&self) -> bool {
+        matches!(self, Self::Faster(..) | Self::Remove(_) | Self::Balance(..))
+    }
+
     pub(super) fn is_of_network(&self) -> bool {
         matches!(self, Self::AddLatency(_) | Self::SetLatency(_) | Self::SetBandwidth(_))
     }

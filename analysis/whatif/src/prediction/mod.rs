@@ -1,16 +1,17 @@
 //! Predicts the runtime and the efficiencies after some changes.
 //!
 //! `change` has what can be asked, and `scenario` works out what that does to each activity. `retiming` replays a window with
-//! that, and `estimate` gets the whole run from the windows. `caveats` says what a prediction assumes, and when not to trust it.
+//! that, and `estimate` gets the whole run from the windows. `assumptions` and `warnings` say when to trust it.
 //! `survey` and `findings` ask the usual questions.
 
-mod caveats;
+mod assumptions;
 mod change;
 mod estimate;
 mod findings;
 mod retiming;
 mod scenario;
 mod survey;
+mod warnings;
 
 use popmeter_pop::units::seconds;
 use popmeter_trace::ThreadKind;
@@ -24,7 +25,8 @@ use crate::graph::TracedRun;
 
 /// A replay without a change may miss the measured runtime by this share.
 const MAX_DEVIATION: f64 = 0.01;
-/// The error includes this share of the predicted gain or loss, for all that the model leaves out.
+/// The error includes this share of the predicted gain or loss, for all that the model leaves out. If half of the changed time
+/// is more than that, it takes its place.
 const MODEL_ERROR: f64 = 0.1;
 
 /// Why a trace allows no prediction.
@@ -92,8 +94,9 @@ impl<'a> Predictor<'a> {
             predicted = predicted.max(busiest.min(measured));
         }
         let misplaced = scenario.misplaced_nanos(run);
-        let errors =
-            [estimate.error.max(misplaced), scenario.sampling_error(run), MODEL_ERROR * (predicted - measured)];
+        let at_stake = (predicted - measured).abs().max(scenario.changed_nanos(run) / 2.0);
+        let placing = misplaced.max(scenario.unexplained_nanos(run));
+        let errors = [estimate.error.max(placing), scenario.sampling_error(run), MODEL_ERROR * at_stake];
         let error = errors.into_iter().fold(0.0, f64::hypot);
         Prediction {
             measured: measured / 1e9,
@@ -101,8 +104,8 @@ impl<'a> Predictor<'a> {
             error: error / 1e9,
             measured_efficiencies: self.efficiencies(&Scenario::new(run, &[]).useful_nanos(run), measured),
             predicted_efficiencies: self.efficiencies(&useful, predicted),
-            assumptions: caveats::assumptions(run, changes),
-            warnings: caveats::warnings(run, changes, &scenario, predicted, misplaced),
+            assumptions: assumptions::of(run, changes),
+            warnings: warnings::of(run, changes, &scenario, predicted),
         }
     }
 

@@ -107,10 +107,11 @@ impl Scenario {
         parts().for_each(|(index, thread, _)| own[thread] += self.part_nanos[index]);
         let targets = even_shares(activities, &own, peers, is_parallel);
         // After which calls the job does this work.
-        let mut places = AHashMap::<(u32, u32), f64>::new();
+        let mut places = AHashMap::<_, f64>::new();
         for activity in &activities.all {
             let indexes = activity.parts.clone().filter(|&index| selected(activities.parts[index].cnode as usize));
-            *places.entry(activity.call).or_default() += indexes.map(|index| self.part_nanos[index]).sum::<f64>();
+            *places.entry((activity.call, activity.is_long)).or_default() +=
+                indexes.map(|index| self.part_nanos[index]).sum::<f64>();
         }
         let has_too_little = |thread: usize| targets[thread] > MAX_GROWTH * own[thread];
         for (index, thread, _) in parts().filter(|&(_, thread, _)| own[thread] > 0.0 && !has_too_little(thread)) {
@@ -120,7 +121,7 @@ impl Scenario {
             !activity.is_inside && activity.traced_count > 0.0 && has_too_little(activity.thread)
         });
         // For each thread, the sums of two weights: by where others do the work, and else by where it computes at all.
-        let weights = |activity: &Activity| [places[&activity.call], activity.traced_nanos];
+        let weights = |activity: &Activity| [places[&(activity.call, activity.is_long)], activity.traced_nanos];
         let mut sums = vec![[0.0; 2]; own.len()];
         for (_, activity) in takers.clone() {
             sums[activity.thread] = [0, 1].map(|kind| sums[activity.thread][kind] + weights(activity)[kind]);
@@ -143,11 +144,34 @@ impl Scenario {
         useful
     }
 
-    /// The largest sum of any thread.
-    fn most_of_any_thread(&self, run: &TracedRun<'_>, of: impl Fn(&Activity, &Effect) -> f64) -> f64 {
+    pub fn sum_by_thread(&self, run: &TracedRun<'_>, of: impl Fn(&Activity, &Effect) -> f64) -> Vec<f64> {
         let mut sums = vec![0.0; run.activities.threads.len()];
         run.activities.all.iter().zip(&self.effects).for_each(|(it, effect)| sums[it.thread] += of(it, effect));
-        sums.into_iter().map(f64::abs).fold(0.0, f64::max)
+        sums
+    }
+
+    /// The largest sum of any thread.
+    pub fn most_of_any_thread(&self, run: &TracedRun<'_>, of: impl Fn(&Activity, &Effect) -> f64) -> f64 {
+        self.sum_by_thread(run, of).into_iter().map(f64::abs).fold(0.0, f64::max)
+    }
+
+    /// The most nanoseconds that any thread's own work gains or loses, whatever that does to the run.
+    pub fn changed_nanos(&self, run: &TracedRun<'_>) -> f64 {
+        self.most_of_any_thread(run, |activity, effect| (effect.factor - 1.0).abs() * activity.traced_nanos)
+    }
+
+    /// The most nanoseconds of any thread that are changed in long instances of which it is not known what makes them long.
+    pub fn unexplained_nanos(&self, run: &TracedRun<'_>) -> f64 {
+        self.most_of_any_thread(run, |activity, effect| {
+            let changed = activity.parts.clone().filter(|&index| run.activities.parts[index].nanos > 0);
+            let factors = changed.map(|index| self.part_nanos[index] / run.activities.parts[index].nanos as f64);
+            let is_uneven = factors.into_iter().any(|factor| (factor - effect.factor).abs() > 0.1);
+            if is_uneven && run.ranks.len() > 1 {
+                activity.unexplained_nanos * (effect.factor - 1.0).abs()
+            } else {
+                0.0
+            }
+        })
     }
 
     /// The most by which the time that a thread gains in the trace differs from what it gains by the profile's totals. That

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::change::{Change, PathSet};
-use super::{Predictor, caveats};
+use super::{Predictor, assumptions};
 use crate::graph::activities::PathKind;
 
 /// The share that is taken off each function's time.
@@ -80,7 +80,7 @@ impl Predictor<'_> {
         warnings.sort();
         warnings.dedup();
         changes.extend(latency_tolerance.iter().map(|tolerance| Change::AddLatency(tolerance.added)));
-        Survey { functions, latency_tolerance, assumptions: caveats::assumptions(self.run, &changes), warnings }
+        Survey { functions, latency_tolerance, assumptions: assumptions::of(self.run, &changes), warnings }
     }
 
     fn curve(&self, values: &[f64], change: impl Fn(f64) -> Change + Sync) -> Vec<CurvePoint> {

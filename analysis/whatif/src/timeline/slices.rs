@@ -16,6 +16,8 @@ use crate::graph::window::{Dependency, NO_POINT, PointId, TeamRole, WindowGraph,
 
 /// How many functions the detail of a computation names.
 const NAMED_FUNCTIONS: usize = 3;
+/// A computation is named after two functions unless the first has this share of it.
+const DOMINANT_SHARE: f64 = 0.67;
 /// How far back the work of a thread that was waited for is looked at.
 const POINTS_BEFORE_CAUSE: usize = 64;
 
@@ -71,10 +73,12 @@ impl<'a> Labels<'a> {
         let shares =
             times.iter().take(NAMED_FUNCTIONS).map(|(name, nanos)| format!("{name} {}", percent(nanos / total)));
         let texts = match times.first() {
-            Some((name, _)) => {
+            Some((name, nanos)) => {
+                let second = times.get(1).filter(|_| nanos / total < DOMINANT_SHARE);
+                let name = second.map_or(name.clone(), |(second, _)| format!("{name} / {second}"));
                 let shares = Vec::from_iter(shares).join(", ");
                 [
-                    name.clone(),
+                    name,
                     format!(
                         "Computation. By the samples of the whole run, the time after the same call is in {shares}"
                     ),
@@ -108,6 +112,7 @@ impl<'a> Labels<'a> {
             Dependency::LateBroadcast => "Late Broadcast",
             Dependency::EarlyReduce => "Early Reduce",
             Dependency::EarlyScan => "Early Scan",
+            Dependency::NonBlocking => "Wait for Non-blocking Collective",
             Dependency::Finalize => "Wait at Finalize",
             Dependency::TeamBarrier | Dependency::Fork | Dependency::Join => "Wait at OpenMP Barrier",
         };

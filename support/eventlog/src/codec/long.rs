@@ -25,7 +25,8 @@ const TEAM: u8 = 13;
 /// An event without fields. Its index in [`MARKS`] follows.
 const MARK: u8 = 14;
 const EARLIER_COLLECTIVES: u8 = 15;
-pub(super) const MARKS: [Event; 4] = [Event::Untimed, Event::FileAccess, Event::Foreign, Event::PollingLoop];
+pub(super) const MARKS: [Event; 5] =
+    [Event::Untimed, Event::FileAccess, Event::Foreign, Event::PollingLoop, Event::AnySource];
 
 const _: () = assert!(SendMode::ALL.len() == 4, "a send has two bits for its mode");
 
@@ -149,6 +150,7 @@ impl Codec {
             Event::FileAccess => out.first(MARK, 1u32),
             Event::Foreign => out.first(MARK, 2u32),
             Event::PollingLoop => out.first(MARK, 3u32),
+            Event::AnySource => out.first(MARK, 4u32),
             Event::EarlierCollectives { comm, blocking, nonblocking } => {
                 out.first(EARLIER_COLLECTIVES, comm);
                 out.number(blocking);

@@ -101,6 +101,7 @@ impl LogState {
             | Event::Polled { .. }
             | Event::PollingLoop
             | Event::FileAccess
+            | Event::AnySource
             | Event::Foreign => {}
         }
         Some(())

@@ -32,6 +32,25 @@ fn planted_changes_are_predicted() {
 }
 
 #[test]
+fn work_that_one_rank_does_in_a_few_steps_is_changed_in_those() {
+    let case = Case::new(MpiFamily::Mpich);
+    case.build("analysis/changes.c", &["-fopenmp"]).measured(2, &["./app", "periodic_work"]).run();
+    assert_near(share(&whatif(&case, &["--faster", "assemble=75%"])), 0.625, 0.04);
+    assert_near(share(&whatif(&case, &["--balance", "assemble"])), 0.75, 0.04);
+    assert!(whatif(&case, &["--balance", "MPI_Allreduce"])["warnings"].to_string().contains("nothing to balance"));
+}
+
+#[test]
+fn receives_from_any_source_get_a_warning() {
+    Case::on_both(|case| {
+        case.build("analysis/changes.c", &["-fopenmp"]).measured(3, &["./app", "first_come"]).yielding().run();
+        assert!(
+            whatif(case, &["--faster", "solve=50%"])["warnings"].to_string().contains("whichever message comes first")
+        );
+    });
+}
+
+#[test]
 fn faster_files_gain_what_the_writing_rank_spends_in_them() {
     let case = Case::new(MpiFamily::Mpich);
     let profile = case.build("analysis/changes.c", &["-fopenmp"]).measured(2, &["./app", "output"]).profile();

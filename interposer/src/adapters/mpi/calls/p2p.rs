@@ -140,6 +140,9 @@ unsafe fn log_probe(
     if let Some(message) = message {
         MESSAGES.get_or_insert_with([message.0], AtomicWords::default)?.set([number]);
     }
+    if from == i64::from(mpi.abi.any_source) {
+        thread.log_rare(Event::AnySource);
+    }
     thread.log(Event::Probe { comm: comm_number, source, tag, message: message.map(|_| number) });
     Ok(())
 }

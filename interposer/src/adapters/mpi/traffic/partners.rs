@@ -151,6 +151,9 @@ impl Partners {
         status: Option<StatusFields>,
     ) -> Result<(), OutOfMemory> {
         if let (Self::Messages(_, Some(incoming)), Some(status)) = (&mut self, status) {
+            if incoming.peer == i64::from(mpi.abi.any_source) {
+                thread.log_rare(Event::AnySource);
+            }
             (incoming.peer, incoming.tag) = (status.source.into(), status.tag.into());
         }
         self.events(
