@@ -94,6 +94,22 @@ FRAME static void first_come(void) {
     }
 }
 
+/* The same with two receives from known sources, of which rank 0 completes whichever is first. It needs three ranks. */
+FRAME static void first_done(void) {
+    for (int step = 0, items[2] = {0}, index = 0; step < STEPS; step++) {
+        if (rank == 0) {
+            MPI_Request requests[2];
+            MPI_Irecv(&items[0], 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[0]);
+            MPI_Irecv(&items[1], 1, MPI_INT, 2, 0, MPI_COMM_WORLD, &requests[1]);
+            MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
+            MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
+        } else {
+            solve(5 * rank);
+            MPI_Send(items, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        }
+    }
+}
+
 /* Rank 0 feeds rank 1, which is the slower stage until it takes half its time. */
 FRAME static void pipeline(void) {
     for (int step = 0, item = 0; step < STEPS; step++) {
@@ -179,6 +195,7 @@ int main(int argc, char **argv) {
     SCENARIO(serial_phase);
     SCENARIO(periodic_work);
     SCENARIO(first_come);
+    SCENARIO(first_done);
     SCENARIO(pipeline);
     SCENARIO(hybrid_threads);
     SCENARIO(hybrid_serial);

@@ -105,7 +105,7 @@ pub struct WindowGraph {
     pub calls_by_thread: Vec<Vec<u32>>,
     /// The nanoseconds in calls that may have waited for a partner which the trace does not name.
     pub nanos_without_partner: f64,
-    /// The calls that have received with a wildcard.
+    /// The calls that have received with a wildcard, in ascending order.
     pub wildcard_calls: Vec<u32>,
     /// For the critical path: each point on it with the time from which its thread was on the path, the latest first.
     pub critical_path: OnceLock<Vec<(PointId, f64)>>,

@@ -85,19 +85,20 @@ fn of_run(run: &TracedRun<'_>, scenario: &Scenario) -> [Trait; 8] {
         let nanos = |it: &Activity| if it.is_inside && is_counted(it.call.0 as usize) { it.traced_nanos } else { 0.0 };
         scenario.most_of_any_thread(run, |activity, _| nanos(activity))
     };
-    let in_mpi_calls = |prefix: &str, endings: &[&str]| {
-        in_calls(&|cnode| {
-            let name = run.anchor.region_of(cnode).name.trim_end_matches("_c");
-            name.starts_with(prefix) && endings.iter().any(|ending| name.ends_with(ending))
-        })
+    let is_mpi_call = |cnode: usize, prefix: &str, endings: &[&str]| {
+        let name = run.anchor.region_of(cnode).name.trim_end_matches("_c");
+        name.starts_with(prefix) && endings.iter().any(|ending| name.ends_with(ending))
     };
-    let (mut in_wildcards, mut without_partner) = (vec![0.0; activities.threads.len()], 0.0);
+    // These calls count with their waiting time, which is not part of their activities.
+    let takes_first = Vec::from_iter((0..activities.kinds.len()).map(|it| is_mpi_call(it, "MPI_", &FIRST_COME_CALLS)));
+    let (mut in_first_come, mut without_partner) = (vec![0.0; activities.threads.len()], 0.0);
     for window in &run.windows {
         let weight = window.description.role.weight();
         without_partner += weight * window.nanos_without_partner / ranks as f64;
-        for &call in &window.wildcard_calls {
-            let nanos = window.time(exit(call)) - window.time(entry(call));
-            in_wildcards[window.calls[call as usize].thread as usize] += weight * nanos;
+        for (call, id) in window.calls.iter().zip(0..) {
+            if takes_first[call.cnode as usize] || window.wildcard_calls.binary_search(&id).is_ok() {
+                in_first_come[call.thread as usize] += weight * (window.time(exit(id)) - window.time(entry(id)));
+            }
         }
     }
     let outside_teams = activities.threads.iter().zip(scenario.useful_nanos(run));
@@ -106,12 +107,12 @@ fn of_run(run: &TracedRun<'_>, scenario: &Scenario) -> [Trait; 8] {
     let in_task = subtrees(run.anchor, |cnode| activities.kinds[cnode] == PathKind::Task);
     [
         (
-            if ranks > 2 { most(in_wildcards).max(in_mpi_calls("MPI_", &FIRST_COME_CALLS)) } else { 0.0 },
+            if ranks > 2 { most(in_first_come) } else { 0.0 },
             "is spent waiting for whichever message comes first. Here the messages keep their order, so a rank that hands out \
              work does not adapt",
         ),
         (
-            if ranks > 1 { in_mpi_calls("MPI_File_", &COLLECTIVE_FILE_CALLS) } else { 0.0 },
+            if ranks > 1 { in_calls(&|cnode| is_mpi_call(cnode, "MPI_File_", &COLLECTIVE_FILE_CALLS)) } else { 0.0 },
             "is spent in collective calls of MPI-IO. Any waiting for other ranks in those keeps its length",
         ),
         (

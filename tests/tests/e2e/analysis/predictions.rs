@@ -41,12 +41,14 @@ fn work_that_one_rank_does_in_a_few_steps_is_changed_in_those() {
 }
 
 #[test]
-fn receives_from_any_source_get_a_warning() {
+fn taking_messages_as_they_come_gets_a_warning() {
     Case::on_both(|case| {
-        case.build("analysis/changes.c", &["-fopenmp"]).measured(3, &["./app", "first_come"]).yielding().run();
-        assert!(
-            whatif(case, &["--faster", "solve=50%"])["warnings"].to_string().contains("whichever message comes first")
-        );
+        case.build("analysis/changes.c", &["-fopenmp"]);
+        for scenario in ["first_come", "first_done"] {
+            case.measured(3, &["./app", scenario]).yielding().run();
+            let warnings = whatif(case, &["--faster", "solve=50%"])["warnings"].to_string();
+            assert!(warnings.contains("whichever message comes first"), "{scenario}: {warnings}");
+        }
     });
 }
 
