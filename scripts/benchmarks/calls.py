@@ -64,7 +64,7 @@ def times(command: list[str], suite: Suite, directory: str) -> dict[str, float]:
     # The loader only warns of a library that it cannot preload.
     if ran.returncode or "ld.so" in ran.stderr:
         sys.exit(f"This has failed, so there is no table: {' '.join(command)}\n{ran.stderr}")
-    known = {*MPI_TARGETS, *HARD_TARGETS, *OPENMP_TARGETS, "warm", "cold"}
+    known = {*MPI_TARGETS, *HARD_TARGETS, *OPENMP_TARGETS, "warm", "cold", "launch"}
     return {
         words[0]: float(words[1]) for words in map(str.split, ran.stdout.splitlines()) if words and words[0] in known
     }
@@ -173,6 +173,12 @@ def openmp(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
         targets = {kernel: share * fastest[kernel].base for kernel, share in shares.items()}
         met += show(f"OpenMP on {runtime}", fastest, targets, means)
     return met
+
+
+def opencl(popmeter: list[str], runs: int) -> list[bool]:
+    """Measure the launch of an empty kernel. PoCL gets one thread, which leaves a core for the host."""
+    suite = Suite("opencl_launches.c", 1, ["-lOpenCL"], {"POCL_MAX_PTHREAD_COUNT": "1"})
+    return show("OpenCL", compare(suite, popmeter, [], runs), {}, {})
 
 
 def log(popmeter: list[str], runs: int) -> list[bool]:
