@@ -12,8 +12,7 @@ use ahash::AHashMap;
 use popmeter_trace::Part;
 
 use super::activities::{Activities, Activity, ActivityId};
-use super::for_each_instance;
-use super::window::{PointId, WindowGraph};
+use super::window::{PointId, WindowGraph, for_each_instance};
 
 /// An instance is long from so many times the geometric mean of all.
 const LONG_FACTOR: f64 = 2.0;

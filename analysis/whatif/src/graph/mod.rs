@@ -21,7 +21,7 @@ use rayon::prelude::*;
 use self::activities::Activities;
 use self::calls::MatchedWindow;
 pub use self::network::Network;
-use self::window::WindowGraph;
+use self::window::{WindowGraph, for_each_instance};
 
 /// A trace that is ready to be replayed, with the profile that names its call paths.
 pub struct TracedRun<'a> {
@@ -32,16 +32,6 @@ pub struct TracedRun<'a> {
     /// In the order of time.
     pub(crate) windows: Vec<WindowGraph>,
     pub network: Network,
-}
-
-/// Calls `visit` for each instance of an activity that counts, with how often it does and with its nanoseconds.
-fn for_each_instance(windows: &[WindowGraph], mut visit: impl FnMut(usize, f64, f64)) {
-    for window in windows {
-        let weight = window.description.role.weight();
-        window
-            .counted_activities()
-            .for_each(|(activity, share, nanos)| visit(activity as usize, weight * share, nanos));
-    }
 }
 
 fn count_instances(Activities { all, .. }: &mut Activities, windows: &[WindowGraph]) {

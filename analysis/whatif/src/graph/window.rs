@@ -167,3 +167,13 @@ impl WindowGraph {
         })
     }
 }
+
+/// Calls `visit` for each instance of an activity that counts, with how often it does and with its nanoseconds.
+pub fn for_each_instance(windows: &[WindowGraph], mut visit: impl FnMut(usize, f64, f64)) {
+    for window in windows {
+        let weight = window.description.role.weight();
+        window
+            .counted_activities()
+            .for_each(|(activity, share, nanos)| visit(activity as usize, weight * share, nanos));
+    }
+}

@@ -9,7 +9,7 @@ use popmeter_pop::units::percent;
 use popmeter_pop::{is_parallel, path_names};
 use popmeter_trace::ThreadKind;
 
-use super::{Part, Slice, SliceKind, Track};
+use super::excerpt::{Part, Slice, SliceKind, Track};
 use crate::graph::TracedRun;
 use crate::graph::activities::{ActivityId, PathKind, Thread, UNCHANGED};
 use crate::graph::window::{Dependency, NO_POINT, PointId, TeamRole, WindowGraph, entry, exit};
