@@ -94,8 +94,14 @@ impl FrameCursor {
     /// Whether the frame can be one of generated code, given that it is in no module. Otherwise a wrong rule has led to a
     /// word that is no return address.
     pub fn may_be_generated_code(&self) -> bool {
-        let before = || ProbedMemory::default().bytes(self.return_address.wrapping_sub(8));
-        self.interrupted || before().is_some_and(popmeter_arch::ends_in_call)
+        const SMALLEST_PAGE: usize = 4096;
+        let read = |length: usize| ProbedMemory::default().bytes(self.return_address.wrapping_sub(length));
+        // A call at the very start of a mapping has fewer than eight bytes before its end. Zeros stand for the others.
+        let from_start_of_page = || {
+            let length = Some(self.return_address % SMALLEST_PAGE).filter(|length| (1..8).contains(length))?;
+            Some((u64::from_le_bytes(read(length)?) << (8 * (8 - length))).to_le_bytes())
+        };
+        self.interrupted || read(8).or_else(from_start_of_page).is_some_and(popmeter_arch::ends_in_call)
     }
 
     fn evaluate(

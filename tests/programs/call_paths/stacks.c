@@ -73,7 +73,10 @@ static FRAME void generated_code(void) {
 #else
     const unsigned char calls_argument[] = {0x50, 0xff, 0xd7, 0x58, 0xc3}; /* push rax; call rdi; pop rax; ret */
 #endif
-    char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* The page before the code cannot be read. */
+    const size_t size = (size_t)sysconf(_SC_PAGESIZE);
+    char *page = (char *)mmap(NULL, 2 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + size;
+    mprotect(page, size, PROT_READ | PROT_WRITE | PROT_EXEC);
     for (size_t i = 0; i < sizeof calls_argument; i++) page[i] = ((const char *)calls_argument)[i];
     __builtin___clear_cache(page, page + sizeof calls_argument);
     for (int i = 0; i < 3; i++) ((void (*)(void (*)(void)))page)(first);

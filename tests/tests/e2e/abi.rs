@@ -90,6 +90,7 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_library() {
         "PMIx_Commit",
         "__asan_default_options",
         "ompt_start_tool",
+        "InitializeInjection",
         "__kmpc_omp_task",
         "__kmpc_taskloop",
         "GOMP_",
@@ -103,7 +104,9 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_library() {
         longjmp _longjmp siglongjmp __longjmp_chk pthread_create unshare setns mlockall \
         sched_yield thrd_yield usleep nanosleep clock_nanosleep thrd_sleep select poll sleep pthread_join \
         pthread_barrier_wait pthread_cond_clockwait sem_wait sem_timedwait sem_clockwait thrd_join cnd_wait cnd_timedwait \
-        waitpid wait4 system";
+        waitpid wait4 system cuptiActivityEnable cuptiActivityRegisterCallbacks cuptiActivityRegisterTimestampCallback \
+        cuptiFinalize cuptiProfilerInitialize cuptiSubscribe cuptiSubscribe_v2";
+    let opencl = std::fs::read_to_string("/usr/include/CL/cl.h").unwrap();
     let table = std::fs::read_to_string(in_repository("interposer/src/adapters/posix_io/exports.rs")).unwrap();
     let c_library = case.exports("/usr/lib/x86_64-linux-gnu/libc.so.6");
     let is_file_call =
@@ -111,6 +114,7 @@ fn the_library_exports_only_measured_calls_and_needs_only_the_c_library() {
     let is_other = |name: &str| {
         unmeasured.split(' ').any(|known| known == name)
             || is_file_call(name)
+            || opencl.contains(&format!("\n{name}("))
             || others.iter().any(|start| name.starts_with(start))
     };
     for name in exports.iter().filter(|name| !is_other(name)) {

@@ -220,8 +220,8 @@ fn run_altered(alter: impl Fn(u32, &mut ProcessInput, &mut ProcessLog)) -> Simul
         reduce(&link, &process, Some((process_log, observer)), ReductionScope::World, namer, &destination).await
     });
     let result = simulation.results.into_iter().next().flatten().flatten().unwrap();
-    // Only the profile and the summary remain, and no partial file.
-    assert_eq!(std::fs::read_dir(&scratch).unwrap().count(), 2);
+    // Only the profile, the summary and the trace remain, and no partial file.
+    assert_eq!(std::fs::read_dir(&scratch).unwrap().count(), 3);
     SimulatedRun { scratch, result, rounds: 0, largest_message: 0 }
 }
 

@@ -64,7 +64,8 @@ fn dense(case: &Case, options: &[&str], scenario: &str) -> CheckedProfile {
     let settings = ["--memory", "256K", "--spill", "spill", "--replay-time", "5min"];
     let profile = case.measured(2, &settings).args(options).args(&["./app", scenario]).profile();
     assert!(profile.at("visits", "MPI_Allreduce")[0] >= 400_000.0 && case.list("spill").is_empty());
-    assert_eq!(case.list("out"), ["profile.cubex", "summary.json"]);
+    let trace = (!profile.has_note("The replay failed")).then_some("trace.popmeter");
+    assert_eq!(case.list("out"), Vec::from_iter(["profile.cubex", "summary.json"].into_iter().chain(trace)));
     profile
 }
 

@@ -6,8 +6,8 @@ use popmeter_tests::{Case, CheckedProfile, MpiFamily, build_output};
 /// The compiler flags for a shared library.
 const SHARED: &[&str] = &["-shared", "-fPIC"];
 
-/// Launchers and shells inherit the preload. Apart from loading the library, they must make the same system calls on
-/// files, processes and signals as without it.
+/// Launchers and shells inherit the preload. Apart from loading the library and looking whether the node has NVIDIA's
+/// driver, they must make the same system calls on files, processes and signals as without it.
 #[test]
 fn a_process_without_mpi_calls_notices_nothing() {
     let case = Case::new(MpiFamily::Mpich);
@@ -18,10 +18,14 @@ fn a_process_without_mpi_calls_notices_nothing() {
             let output = case.command(&trace).args(command).env("POPMETER_NONSENSE", "1").run();
             assert_eq!(output.stderr, "");
             let is_loading = |line: &&str| line.contains(".so") || line.contains("AT_EMPTY_PATH");
+            let is_look_for_driver = |line: &&str| {
+                line.contains("F_OK")
+                    && ["\"/dev/nvidiactl\"", "\"/dev/dxg\""].iter().any(|device| line.contains(device))
+            };
             output
                 .stdout
                 .lines()
-                .filter(|line| !is_loading(line))
+                .filter(|line| !is_loading(line) && !is_look_for_driver(line))
                 .map(|line| line.split('(').next().unwrap().to_owned())
                 .collect::<Vec<_>>()
         };

@@ -28,7 +28,7 @@ fn an_exit_without_handlers_or_an_exec_leaves_a_piece() {
         assert_eq!(report["complete"], scenario != "replaces_itself");
     }
     case.same_as_bare(&["./app", "fails_to_replace_itself"]);
-    assert_eq!(case.list("out"), ["profile.cubex", "summary.json"]);
+    assert_eq!(case.list("out"), ["profile.cubex", "summary.json", "trace.popmeter"]);
     assert_near(case.profile().number("/runtime"), 0.3, 0.1);
 }
 
@@ -101,7 +101,7 @@ fn a_run_that_is_shorter_than_the_setting_leaves_nothing_and_says_nothing() {
         assert_eq!((run(scenario, "30s").stderr, case.list("")), (String::new(), vec!["app".to_owned()]));
     }
     assert_eq!(run("long_run", "500ms").count_in_stderr("POPMETER_UNKNOWN is not a setting"), 1);
-    assert_eq!(case.list("out"), ["profile.cubex", "summary.json"]);
+    assert_eq!(case.list("out"), ["profile.cubex", "summary.json", "trace.popmeter"]);
 }
 
 /// If the ranks went by their own settings, one would wait for the other for ever.

@@ -77,7 +77,7 @@ fn snapshots_show_where_a_hang_is_and_a_complete_run_removes_them() {
     assert!(case.merged_profile().has_note("The cause on rank 1: \"1.piece.json\" cannot be read: EOF"));
 
     case.measured(2, &["--snapshot", "50ms", "./app", "lingers"]).run();
-    assert_eq!(case.list("out"), ["profile.cubex", "summary.json"]);
+    assert_eq!(case.list("out"), ["profile.cubex", "summary.json", "trace.popmeter"]);
 }
 
 #[test]

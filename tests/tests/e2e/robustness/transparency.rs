@@ -13,7 +13,7 @@ fn output_exit_code_errno_and_floating_point_are_the_programs() {
     on_both(|case| {
         let output = case.measured(1, &["./app", "exit_code"]).attempt();
         assert_eq!((output.status, &*output.stdout), (Some(7), "result\n"));
-        assert_eq!(case.list("out"), ["profile.cubex", "summary.json"]);
+        assert_eq!(case.list("out"), ["profile.cubex", "summary.json", "trace.popmeter"]);
         assert_eq!(case.measured(1, &["./app", "errno_and_floating_point"]).profile().total("visits"), 4.0);
     });
 }
@@ -65,7 +65,7 @@ fn standard_error_may_be_reused_closed_or_a_dead_pipe() {
     let scripts = [format!("{run} 2>&-"), format!("mkfifo pipe; exec 3<>pipe 4>pipe 3<&-; {run} 2>&4")];
     for (script, output) in scripts.iter().zip(["closed", "dead"]) {
         assert_eq!(case.command(&["sh", "-c", script]).env("POPMETER_OUTPUT", output).run().stdout, "");
-        assert_eq!(case.list(output), ["profile.cubex", "summary.json"]);
+        assert_eq!(case.list(output), ["profile.cubex", "summary.json", "trace.popmeter"]);
     }
 }
 

@@ -62,11 +62,11 @@ fn losses(table: &ScalingTable) -> Vec<(&str, &str)> {
 /// The same runs as in the next test, which had a GPU for each rank. Only the devices' times are given here.
 #[test]
 fn specfem3d_gives_its_published_table_from_the_times_of_its_devices() {
-    let runs = [(8, 2001.806, 1.0, 0.995), (64, 255.948, 0.998, 0.988), (128, 135.478, 0.996, 0.948)];
-    let runs = runs.into_iter().chain([(256, 73.846, 0.994, 0.892), (512, 61.4, 0.989, 0.547)]);
-    let table = strong(&Vec::from_iter(runs.map(|(ranks, runtime, balance, orchestration)| {
+    let runs = [(8, 2001.806, 0.995, 0.995), (64, 255.948, 0.986, 0.988), (128, 135.478, 0.945, 0.948)];
+    let runs = runs.into_iter().chain([(256, 73.846, 0.887, 0.892), (512, 61.4, 0.541, 0.547)]);
+    let table = strong(&Vec::from_iter(runs.map(|(ranks, runtime, parallel, orchestration)| {
         let most = orchestration * runtime;
-        let mut kernels = vec![most * (balance * ranks as f64 - 1.0) / (ranks - 1) as f64; ranks];
+        let mut kernels = vec![(parallel * runtime * ranks as f64 - most) / (ranks - 1) as f64; ranks];
         kernels[0] = most;
         let mut run = run(ranks, 1, runtime, 1.0);
         let model = DeviceModel::new(&kernels, None, runtime);
@@ -81,7 +81,7 @@ fn specfem3d_gives_its_published_table_from_the_times_of_its_devices() {
         ("gpu_pop_orchestration", [0.995, 0.988, 0.948, 0.892, 0.547]),
     ] {
         let found = values(&table, key);
-        assert!(found.iter().zip(published).all(|(a, b)| (a.unwrap() - b).abs() < 0.0011), "{key}: {found:?}");
+        assert!(found.iter().zip(published).all(|(a, b)| (a.unwrap() - b).abs() < 0.001), "{key}: {found:?}");
     }
     assert_eq!(losses(&table)[0], ("gpu_pop_orchestration", "512x1"));
     assert!(losses(&table).iter().all(|(metric, _)| metric.starts_with("gpu_")));

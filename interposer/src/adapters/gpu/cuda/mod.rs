@@ -16,9 +16,8 @@ mod other_profilers;
 mod records;
 mod subscription;
 
-use std::ffi::{OsStr, c_int};
+use std::ffi::{CStr, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
@@ -45,8 +44,10 @@ static IS_STARTED_BY_PROGRAM: AtomicBool = AtomicBool::new(false);
 /// without NVIDIA's driver, unless `is_asked_for`.
 pub fn ask_driver_to_call_back(is_asked_for: bool) {
     // The second device is that of the Windows Subsystem for Linux.
-    let has_driver =
-        || driver::is_loaded() || ["/dev/nvidiactl", "/dev/dxg"].iter().any(|device| Path::new(device).exists());
+    let devices = [c"/dev/nvidiactl", c"/dev/dxg"];
+    // SAFETY: the path is a C string. Rust's own test would make a further system call in each process.
+    let exists = |device: &CStr| unsafe { libc::access(device.as_ptr(), libc::F_OK) } == 0;
+    let has_driver = || driver::is_loaded() || devices.into_iter().any(exists);
     if std::env::var_os(INJECTION_VARIABLE).is_some() || !(is_asked_for || has_driver()) {
         return;
     }
