@@ -177,7 +177,16 @@ fn main() {
     // choices. So the unwinder is linked statically, and `src/host/unwinding.rs` keeps it apart from the program's.
     println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=rust_eh_personality");
+    keep_out_maths_library(&directory);
     link_allocation_error_hook(&directory);
+}
+
+/// Makes `-lm` find an empty archive. GNU's linker would otherwise record libm as needed, for code of Rust's standard library
+/// that it then discards. A function of libm that really is called becomes an error.
+fn keep_out_maths_library(directory: &str) {
+    std::fs::write(format!("{directory}/libm.a"), "!<arch>\n").expect("OUT_DIR is writable");
+    println!("cargo::rustc-cdylib-link-arg=-L{directory}");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,--no-undefined");
 }
 
 /// Compiles `alloc_error_hook.rs` by itself, since it needs an unstable feature, and links it into the library.
