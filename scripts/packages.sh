@@ -95,7 +95,7 @@ build() {
     cargo build --release --locked --target-dir "$target"
 }
 
-# Prints the version of the release build.
+# version POPMETER: prints the version of that build of the command.
 version() {
-    "$target/release/popmeter" --version | cut -d ' ' -f 2
+    "$1" --version | cut -d ' ' -f 2
 }

@@ -104,14 +104,32 @@ fn assert_complete(case: &Case, prefix: &str) {
 #[test]
 fn the_tarball_works_wherever_it_is_unpacked() {
     let case = Case::new(MpiFamily::Mpich);
-    let tarball = case.cargo_environment(&[&in_repository("scripts/package"), "dist"]).run().stdout;
+    let tarball = case.cargo_environment(&[&in_repository("scripts/package"), "--native", "dist"]).run().stdout;
     std::fs::create_dir(case.path("elsewhere")).unwrap();
     case.command(&["tar", "-xf", tarball.trim_end(), "-C", "elsewhere", "--strip-components=1"]).run();
     assert_complete(&case, "elsewhere");
     // The program is linked with the tarball's library, and `popmeter run` preloads another copy. Calls must count
     // once.
     let profile = case.measured(2, &["./pi"]).env("OMP_NUM_THREADS", "1").profile();
-    assert_eq!((profile.at("visits", "MPI_Reduce"), case.list("out").len()), (vec![1.0; 2], 2));
+    assert_eq!((profile.at("visits", "MPI_Reduce"), case.list("out").len()), (vec![1.0; 2], 3));
+}
+
+/// The environment is not in `PATH`, as in a batch script that names its interpreter.
+#[test]
+fn the_wheel_gives_a_virtual_environment_the_command_the_library_and_the_module() {
+    let case = Case::new(MpiFamily::OpenMpi);
+    case.cargo_environment(&[&in_repository("scripts/package"), "--native", "dist"]).run();
+    case.command(&["/usr/bin/python3", "-m", "venv", "--system-site-packages", "env"]).run();
+    case.command(&["env/bin/pip", "install", "--no-index", "--find-links=dist", "popmeter"]).run();
+    let library = case.command(&["env/bin/popmeter", "library"]).run().stdout;
+    assert_eq!(library.trim_end(), at(&case, "env/lib/libpopmeter.so"));
+    let marked = Case::source("languages/marked.py");
+    let unmeasured = case.bare(2, &["env/bin/python", &marked]).run();
+    assert_eq!(unmeasured.stderr, "");
+    assert_eq!(case.list(""), ["dist", "env"]);
+    case.bare(2, &["env/bin/popmeter", "run", "--output", "out", "env/bin/python", &marked]).run();
+    let barriers = case.command(&["env/bin/python", &Case::source("languages/read_marked.py")]).run().stdout;
+    assert_eq!(barriers, "2\n4\n6\n22\n30\nrefused\n");
 }
 
 #[test]
