@@ -64,7 +64,8 @@ static FRAME void fails_to_replace_itself(void) {
 static sigjmp_buf timed_out;
 static void jump_out(int signal) { (void)signal, siglongjmp(timed_out, 1); }
 
-/* Leaves a write by a jump from a signal handler, 20 ms after the first began. */
+/* Leaves a write by a jump from a signal handler, at least 20 ms after the first began. A signal does not interrupt a
+ * write to a file, so it prints the seconds that have really passed. */
 static FRAME void time_out_writing(void) {
     static char block[1 << 20];
     const int descriptor = fileno(tmpfile());
@@ -75,7 +76,11 @@ static FRAME void time_out_writing(void) {
     region(1);
     REQUIRE(sigprocmask(SIG_UNBLOCK, &alarm, NULL) == 0);
     REQUIRE(signal(SIGALRM, jump_out) != SIG_ERR);
-    if (sigsetjmp(timed_out, 1) != 0) return;
+    const double began = omp_get_wtime();
+    if (sigsetjmp(timed_out, 1) != 0) {
+        printf("%f", omp_get_wtime() - began);
+        return;
+    }
     ualarm(20000, 0);
     for (;;) REQUIRE(pwrite(descriptor, block, sizeof block, 0) > 0);
 }

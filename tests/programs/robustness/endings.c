@@ -88,8 +88,10 @@ FRAME static void loses_its_directory(void) {
 FRAME static void fills_the_disk_of_rank_1(void) {
     struct rlimit little = {100, 100};
     if (world_rank() == 1) REQUIRE(setrlimit(RLIMIT_FSIZE, &little) == 0);
-    for (int call = 0; call < 50000; call++) MPI_Sendrecv(NULL, 0, MPI_BYTE, 0, 0, NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
-    work(200);
+    for (int call = 0; call < 200000; call++) {
+        MPI_Sendrecv(NULL, 0, MPI_BYTE, 0, 0, NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        if (call % 1000 == 0) work(1);
+    }
 }
 
 FRAME static void spawns(void) {

@@ -220,9 +220,14 @@ fn run_altered(alter: impl Fn(u32, &mut ProcessInput, &mut ProcessLog)) -> Simul
         reduce(&link, &process, Some((process_log, observer)), ReductionScope::World, namer, &destination).await
     });
     let result = simulation.results.into_iter().next().flatten().flatten().unwrap();
-    // Only the profile, the summary and the trace remain, and no partial file.
-    assert_eq!(std::fs::read_dir(&scratch).unwrap().count(), 3);
-    SimulatedRun { scratch, result, rounds: 0, largest_message: 0 }
+    let run = SimulatedRun { scratch, result, rounds: 0, largest_message: 0 };
+    // No partial file remains, and only a replay that succeeds leaves a trace.
+    let files = std::fs::read_dir(&run.scratch).unwrap().map(|entry| entry.unwrap().file_name());
+    let mut files = Vec::from_iter(files);
+    files.sort();
+    let count = 2 + usize::from(run.finished().report.replay.is_some());
+    assert_eq!(files, ["profile.cubex", "summary.json", "trace.popmeter"][..count]);
+    run
 }
 
 /// The rows of `metric`, each with the values of rank 0's two threads and then rank 1's. A row's key is the outermost

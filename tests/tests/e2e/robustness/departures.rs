@@ -60,8 +60,9 @@ fn the_time_after_a_jump_out_of_a_call_is_computation() {
         for (scenario, sample) in
             [("jumps_and_computes", "on"), ("jumps_and_computes", "off"), ("jumps_and_sleeps", "on")]
         {
-            let profile = case.preloaded(&["./app", scenario]).env("POPMETER_SAMPLE", sample).profile();
-            assert_near(profile.number("/time/io"), 0.02, 0.02);
+            let until_jump = case.preloaded(&["./app", scenario]).env("POPMETER_SAMPLE", sample).run().stdout;
+            let profile = case.profile();
+            assert_near(profile.number("/time/io"), until_jump.parse().unwrap(), 0.015);
             let samples = || profile.select("popmeter_samples", |path| path.contains("/compute"))[0];
             assert!((scenario, sample) != ("jumps_and_computes", "on") || samples() > 0.0);
         }

@@ -78,10 +78,11 @@ fn a_panic_anywhere_in_the_protocol_leaves_a_profile_or_pieces() {
 fn a_disk_that_fills_or_vanishes_costs_only_what_was_to_go_there() {
     let case = Case::new(MpiFamily::Mpich);
     case.build("robustness/endings.c", &[]);
-    let options = ["--snapshot", "50ms", "--memory", "100K", "./app"];
+    // The log outgrows this memory, but there is room for far more windows than an estimate needs.
+    let options = ["--snapshot", "50ms", "--memory", "1M", "./app"];
     let spilling = case.measured(2, &["--disk", "1G"]).args(&options).args(&["fills_the_disk_of_rank_1"]);
     finishes(spilling.env("STATUS", "9"), "are estimates from");
-    assert_eq!(case.profile().at("visits", "MPI_Sendrecv"), [50_000.0; 2]);
+    assert_eq!(case.profile().at("visits", "MPI_Sendrecv"), [200_000.0; 2]);
     let output =
         finishes(case.measured(2, &options).args(&["loses_its_directory"]).env("STATUS", "9"), "No files were written");
     assert_eq!(

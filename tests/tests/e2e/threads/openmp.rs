@@ -31,7 +31,11 @@ fn barriers_idleness_and_efficiencies_are_the_same_on_every_runtime() {
             ("/parallel_regions/0/share", 0.5 / 3.0),
         ];
         assert_efficiencies(&profile.summary, &expected);
-        trees.insert(profile.paths.iter().cloned().collect::<BTreeSet<_>>());
+        // The program's constructs and sleeps are in every run. Other call paths are there by chance: the sampling timer
+        // may fire anywhere, and LLVM's runtime may block when it joins its workers at exit.
+        let is_planted =
+            |path: &&String| path.rsplit('/').next().unwrap().starts_with("!$omp") || path.ends_with("/work/[blocked]");
+        trees.insert(profile.paths.iter().filter(is_planted).cloned().collect::<BTreeSet<_>>());
 
         let report = |options: &[&str]| case.popmeter(&["report", "out"]).args(options).run().stdout;
         let json = |focus| serde_json::from_str::<Value>(&report(&["--json", "--focus", focus])).unwrap();
@@ -44,7 +48,7 @@ fn barriers_idleness_and_efficiencies_are_the_same_on_every_runtime() {
 
         assert_times(&at_construct(&run_alone(&case, "many_barriers"), "omp_ebarrier_wait", ""), &[0.2, 0.2]);
     }
-    assert_eq!(trees.len(), 1, "{trees:#?}");
+    assert_eq!(Vec::from_iter(trees.iter().map(BTreeSet::len)), [8], "{trees:#?}");
 }
 
 #[test]
