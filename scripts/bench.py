@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import analysis, applications, calls, instructions, predictions
+from benchmarks import analysis, applications, calls, dense, instructions, predictions
 from benchmarks.common import Peer
 
 PARTS = [
@@ -15,6 +15,7 @@ PARTS = [
     "hard",
     "python",
     "openmp",
+    "dense",
     "opencl",
     "log",
     "lammps",
@@ -72,6 +73,7 @@ def main() -> int:
         "hard": lambda: calls.hard_cases(short_replay, peers, runs),
         "python": lambda: calls.python(short_replay, runs),
         "openmp": lambda: calls.openmp(short_replay, peers, runs),
+        "dense": lambda: dense.all_scenarios(popmeter, runs),
         "opencl": lambda: calls.opencl(short_replay, runs),
         "log": lambda: calls.log(short_replay, runs),
         "lammps": lambda: applications.lammps(popmeter, pairs),

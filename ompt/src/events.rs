@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use popmeter_profile::paradigms::openmp::{OmpTeam, note_acquisition, note_release};
+use popmeter_profile::paradigms::openmp::{OmpTeam, needs_releases, note_acquisition, note_release};
 use popmeter_profile::{EventSite, Recorder, Visit, with_thread};
 
 use crate::coverage;
@@ -58,9 +58,16 @@ pub fn acquired(visit: Visit, lock: u64) {
 }
 
 /// Notes the moment at which the calling thread gives up a lock.
+#[inline(always)]
 pub fn released(lock: u64) {
-    with_thread(|thread| {
-        note_release(thread, lock);
-        Ok(())
-    });
+    #[inline(never)]
+    fn note(lock: u64) {
+        with_thread(|thread| {
+            note_release(thread, lock);
+            Ok(())
+        });
+    }
+    if needs_releases() {
+        note(lock);
+    }
 }

@@ -12,7 +12,10 @@ use popmeter_primitives::keeping_errno;
 use popmeter_profile::entry::{Export, InterceptedCall, call_for_word};
 use popmeter_profile::paradigms::openmp::OmpTeam;
 use popmeter_profile::paradigms::user;
-use popmeter_profile::{EventSite, enter, enter_and, entry_point, leave, with_known_thread, with_thread};
+use popmeter_profile::{
+    EventSite, enter, enter_and, enter_throttled_callback, entry_point, leave, leave_untimed_callback,
+    with_known_thread, with_thread,
+};
 use popmeter_recording::Operation;
 
 use crate::coverage::OTHER_TOOL;
@@ -225,19 +228,22 @@ unsafe extern "C-unwind" fn sync_region_wait(call: InterceptedCall) -> usize {
 fn begin_wait(call: InterceptedCall, operation: &'static Operation) {
     // SAFETY: the fifth argument of `ompt_callback_sync_region_wait` is the program's return address.
     let site = move || EventSite::callback(operation, call.origin(), unsafe { call.argument(4) });
-    enter_and(
-        site,
-        #[inline(always)]
-        move |thread| {
-            if operation.class != CallClass::Taskwait {
-                thread.openmp.arrive_at_barrier(&thread.core);
-            }
-        },
-    );
+    if operation.class == CallClass::Taskwait {
+        enter_throttled_callback(site);
+    } else {
+        enter_and(
+            site,
+            #[inline(always)]
+            |thread| thread.openmp.arrive_at_barrier(&thread.core),
+        );
+    }
 }
 
 #[inline(never)]
 fn end_wait(class: CallClass) {
+    if class == CallClass::Taskwait && leave_untimed_callback() {
+        return;
+    }
     with_known_thread(
         #[inline(always)]
         move |thread| match thread.open_callback(class) {
@@ -304,14 +310,21 @@ fn mutex_operation(kind: ompt::ompt_mutex_t) -> Option<&'static Operation> {
 unsafe extern "C-unwind" fn mutex_acquire(call: InterceptedCall) -> usize {
     // SAFETY: the runtime calls this through the entry point that `initialize` has registered.
     let [kind, _, _, _, caller, _] = unsafe { arguments(call) };
-    if let Some(operation) = mutex_operation(kind as ompt::ompt_mutex_t) {
-        enter(|| EventSite::callback(operation, call.origin(), caller));
+    let Some(operation) = mutex_operation(kind as ompt::ompt_mutex_t) else { return 0 };
+    let site = || EventSite::callback(operation, call.origin(), caller);
+    if operation.class == CallClass::Critical {
+        enter_throttled_callback(site);
+    } else {
+        enter(site);
     }
     0
 }
 
 extern "C" fn mutex_acquired(kind: ompt::ompt_mutex_t, lock: ompt::ompt_wait_id_t) {
     let Some(class) = mutex_operation(kind).map(|operation| operation.class) else { return };
+    if leave_untimed_callback() {
+        return;
+    }
     match with_thread(|thread| Ok(thread.open_callback(class))).flatten() {
         Some(visit) if class == CallClass::Critical => events::acquired(visit, lock),
         Some(visit) => leave(visit),
@@ -337,7 +350,7 @@ unsafe extern "C" fn task_create(
 ) {
     let creator = with_thread(|thread| {
         let of_llvm = [&operations::CREATE_LLVM_TASK, &operations::LLVM_TASKLOOP];
-        Ok(match thread.open_call() {
+        Ok(match thread.open_call().or(thread.untimed_call()) {
             Some((operation, creator)) => creator.filter(|_| of_llvm.iter().any(|&it| std::ptr::eq(operation, it))),
             None if is_own(caller) => None,
             // The runtime divides a long taskloop with tasks of its own, whose children belong to the same construct.

@@ -46,6 +46,14 @@ pub(crate) fn blocked_time_to_record(began: u64, ended: u64) -> Option<u64> {
     (random % LONG_BLOCK < nanos).then_some(nanos.max(LONG_BLOCK))
 }
 
+/// The CPU time of a thread at one signal of its timer.
+pub(crate) struct SampledTime {
+    /// All of the thread's CPU time so far.
+    pub cpu_nanos: u64,
+    /// The part of it that this signal stands for.
+    pub nanos: u64,
+}
+
 /// What the samplers of all threads share.
 #[derive(Default)]
 pub(crate) struct SharedSampling {
@@ -212,13 +220,13 @@ impl ThreadSampler {
     /// Takes a sample, in the signal handler. Only computation is sampled.
     ///
     /// `thread` is the thread's profile, with the part of the stack to walk. It is `None` if the signal has interrupted
-    /// popmeter's own code or a polling loop, and then no sample is taken.
+    /// popmeter's own code, a polling loop or an untimed call, and then no stack is walked.
     pub fn sample(
         &self,
         at: &Interruption,
         thread: Option<(&mut ThreadProfile, SampleScope)>,
-    ) -> Result<(), OutOfMemory> {
-        let Some(mut samples) = self.samples.try_lock() else { return Ok(()) };
+    ) -> Result<Option<SampledTime>, OutOfMemory> {
+        let Some(mut samples) = self.samples.try_lock() else { return Ok(None) };
         let (state, now) = (&self.timer_state, thread_cpu_nanos());
         let nanos = now.saturating_sub(state.last_signal.get()) + state.carried.get();
         state.last_signal.set(now);
@@ -236,7 +244,13 @@ impl ThreadSampler {
             })?;
         }
         self.sampling_nanos.add(thread_cpu_nanos().saturating_sub(now));
-        Ok(())
+        Ok(Some(SampledTime { cpu_nanos: now, nanos }))
+    }
+
+    /// Notes that a signal which stands for `nanos` has interrupted popmeter's own code.
+    pub fn note_own_code(&self, nanos: u64) {
+        self.totals.own_code_samples.add(1);
+        self.totals.own_code_nanos.add(nanos);
     }
 
     /// Adds a sample for `nanos` in which the thread was blocked in the call at `origin`.

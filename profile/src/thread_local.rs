@@ -20,10 +20,11 @@ use crate::exclusive_cell::{ExclusiveBorrow, ExclusiveCell};
 use crate::paradigms::Thread;
 use crate::polls::Pause;
 use crate::recorder::process::{Recorder, RecorderFault};
-use crate::sampler::{ThreadSampler, blocked_time_to_record};
+use crate::sampler::{SampledTime, ThreadSampler, blocked_time_to_record};
 use crate::started_threads::{self, StartedThread};
 use crate::thread::site::EventSite;
 use crate::thread::state::{ThreadCore, Visit};
+use crate::throttle::sleeps::COARSE_CLOCK;
 
 /// What the thread-local pointer points to. The thread's core lies at its start, so that the hot path needs one
 /// register for both.
@@ -307,6 +308,12 @@ fn borrowed() -> Option<ExclusiveBorrow<'static, Thread>> {
     local()?.thread.try_borrow_mut()
 }
 
+/// The calling thread's state, for code that neither allocates nor panics.
+#[inline(always)]
+pub(crate) fn borrowed_if_running() -> Option<ExclusiveBorrow<'static, Thread>> {
+    attached()?.thread.try_borrow_mut()
+}
+
 /// Leaves a call that is always logged, as MPI's are, and then runs `count`. That must keep `errno` itself wherever it
 /// allocates or calls a library. `is_empty_poll` marks a test or a probe that has found nothing.
 #[inline(always)]
@@ -364,7 +371,8 @@ pub fn end_pause(pause: Pause, began: u64) {
 #[inline]
 pub fn begin_blocking() -> Option<u64> {
     let local = attached().filter(|local| local.sampler.is_sampling())?;
-    local.thread.try_borrow_mut()?.is_computing().then(monotonic_nanos)
+    let thread = local.thread.try_borrow_mut()?;
+    (thread.is_computing() && thread.untimed_call().is_none()).then(monotonic_nanos)
 }
 
 /// Records that the thread has been blocked in the call at `origin`.
@@ -386,9 +394,20 @@ pub fn sample(at: &Interruption) {
                 core.end_call_if_left(at.stack_pointer);
                 let scope = core.sample_scope();
                 // A sample in a polling loop would give the loop a share of the real work that follows the same call.
-                (!core.polls.is_waiting(&core.profile)).then_some((&mut core.profile, scope))
+                let is_work = !core.polls.is_waiting(&core.profile) && core.untimed_call().is_none();
+                is_work.then_some((&mut core.profile, scope))
             });
-            local.sampler.sample(at, interrupted)
+            let now = monotonic_nanos();
+            if let Some(SampledTime { cpu_nanos, nanos }) = local.sampler.sample(at, interrupted)? {
+                if let Some(thread) = &mut borrow {
+                    thread.estimate_from_sample(nanos, now.saturating_sub(cpu_nanos));
+                }
+                COARSE_CLOCK.advance(now, nanos);
+                if local.recorder.own_code.is_some_and(|code| code.contains(&at.instruction)) {
+                    local.sampler.note_own_code(nanos);
+                }
+            }
+            Ok(())
         })
     });
 }

@@ -22,6 +22,7 @@ fn a_panic_or_a_lack_of_memory_stops_the_recorder_and_keeps_errno() {
                 before_sampling: || (),
                 counters: None,
                 own_counts: Default::default(),
+                overhead_limit: None,
             },
             None,
         );

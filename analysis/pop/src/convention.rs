@@ -114,6 +114,13 @@ pub mod attribute {
     pub const SAMPLING_SECONDS: &str = "popmeter.sampling_seconds";
     /// The seconds that all threads together have spent reading hardware counters.
     pub const COUNTER_SECONDS: &str = "popmeter.counter_seconds";
+    /// The CPU seconds of the samples that have interrupted popmeter's own code. It is absent if those were too few.
+    pub const OWN_CODE_SECONDS: &str = "popmeter.own_code_seconds";
+    /// How many calls and tasks were counted but not timed, since they were too frequent. It is absent if there were none.
+    pub const UNTIMED_CALLS: &str = "popmeter.untimed_calls";
+    /// The seconds that those calls have got from samples, and one standard deviation of that.
+    pub const UNTIMED_SECONDS: &str = "popmeter.untimed_seconds";
+    pub const UNTIMED_ERROR: &str = "popmeter.untimed_error";
     /// The nodes' energy and memory traffic, as a [`crate::NodeRecord`] in JSON.
     pub const NODES: &str = "popmeter.nodes";
     /// The width of a time slice, in nanoseconds.

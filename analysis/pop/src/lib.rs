@@ -64,7 +64,9 @@ pub use report::advice::{Advice, BadSide, CallPathLoss, Finding, Overview, Predi
 pub use report::budget::{BudgetEntry, BudgetItem};
 pub use report::issue_patterns::{Aspect, IssuePattern};
 pub use report::trees::{EfficiencyLine, EfficiencyTrees, Model};
-pub use report::{Executable, HelperThreads, MeasurementCost, MpiCallPath, Phase, RegionLoss, Report};
+pub use report::{
+    Executable, HelperThreads, MeasurementCost, MpiCallPath, Phase, RegionLoss, Report, UntimedCallSummary,
+};
 pub use sections::counters::CounterSummary;
 pub use sections::devices::{DeviceCallPath, Gpu};
 pub use sections::hot_functions::HotFunction;

@@ -24,5 +24,5 @@ pub(crate) mod unloading;
 pub(crate) mod waiting_code;
 
 pub use definitions::is_defined;
-pub use object::{LoadedObject, find_object, with_own_object};
+pub use object::{LoadedObject, find_object, own_code, with_own_object};
 pub use unloading::while_unloading;

@@ -125,11 +125,16 @@ fn own_address() -> usize {
 
 /// Whether `address` is in the code of the object that popmeter is linked into, which is usually `libpopmeter.so`.
 pub fn is_own(address: usize) -> bool {
+    own_code().is_some_and(|code| code.contains(&address))
+}
+
+/// The addresses of that code. The first call takes a lock of the loader's, so a signal handler must not make it.
+pub fn own_code() -> Option<&'static Range<usize>> {
     static CODE: OnceLock<Option<Range<usize>>> = OnceLock::new();
     // The search waits for the loader's lock, so it runs outside `get_or_init`, which would block other threads.
     let code = CODE.get().unwrap_or_else(|| {
         let found = find_object(|object| object.segment_at(own_address()));
         CODE.get_or_init(|| found.map(|(code, _)| code))
     });
-    code.as_ref().is_some_and(|code| code.contains(&address))
+    code.as_ref()
 }

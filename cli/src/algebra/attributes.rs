@@ -122,8 +122,9 @@ fn numbers(timed: &[&Anchor], plan: &AlgebraPlan, members: &ExtraMembers) -> Vec
     let mut keys =
         vec![attribute::FORMAT, attribute::NANOS_PER_CALL, attribute::REDUCTION_SECONDS, attribute::BUSIEST_OF_RUNS];
     if is_whole_run(plan) {
-        keys.extend([attribute::SAMPLING_SECONDS, attribute::COUNTER_SECONDS]);
+        keys.extend([attribute::SAMPLING_SECONDS, attribute::COUNTER_SECONDS, attribute::OWN_CODE_SECONDS]);
     }
+    keys.extend([attribute::UNTIMED_CALLS, attribute::UNTIMED_SECONDS, attribute::UNTIMED_ERROR]);
     keys.push(attribute::SHARED_DEVICE_ERROR);
     if members.contains_key(SLICES_MEMBER) {
         keys.push(attribute::SLICE_NANOS);

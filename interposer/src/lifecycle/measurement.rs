@@ -10,7 +10,7 @@ use popmeter_pop::{Layout, terminal_width};
 use popmeter_primitives::{Mutex, OutOfMemory, on_own_stack};
 use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::paradigms::user::STOPPED;
-use popmeter_profile::{EventSite, Recorder, RecorderOptions, RegionKey, Visit, with_thread};
+use popmeter_profile::{EventSite, OverheadLimit, Recorder, RecorderOptions, RegionKey, Visit, with_thread};
 use popmeter_recording::{NodeId, Recording};
 use popmeter_reduce::pieces::PiecePath;
 use popmeter_reduce::{
@@ -88,6 +88,7 @@ impl ActiveMeasurement {
         let options = RecorderOptions {
             counters,
             own_counts: Default::default(),
+            overhead_limit: None,
             clock,
             origin: init.is_none().then(|| process_start_on(clock)),
             is_portable: settings.portable,
@@ -98,7 +99,9 @@ impl ActiveMeasurement {
         };
         let run_setup = (snapshot_path.rank == 0).then(|| run_setup::read(init));
         let (nanos_per_call, own_counts) = cost_of_a_call(options, settings.replay).unzip();
-        let options = RecorderOptions { own_counts: own_counts.unwrap_or_default(), ..options };
+        let limit = |(millionths, nanos_per_call)| OverheadLimit { millionths, nanos_per_call };
+        let overhead_limit = settings.overhead.zip(nanos_per_call).map(limit);
+        let options = RecorderOptions { own_counts: own_counts.unwrap_or_default(), overhead_limit, ..options };
         let directory = settings.spill.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone()));
         let disk = settings.disk.unwrap_or(if directory.is_some() { 4 << 30 } else { 0 });
         let budget = Budget { memory: settings.memory, disk, directory };

@@ -101,13 +101,13 @@ exports! {
     tasks::create, CREATE_TASK: GOMP_task 10;
     tasks::create_for_target, CREATE_TASK: GOMP_target_ext 9;
     tasks::create, TASKLOOP: GOMP_taskloop 11 GOMP_taskloop_ull 11;
-    handlers::timed, TASKWAIT: GOMP_taskwait 0 GOMP_taskwait_depend 1;
-    handlers::timed, TASKGROUP: GOMP_taskgroup_end 0;
-    handlers::timed, TASKYIELD: GOMP_taskyield 0;
+    handlers::throttled, TASKWAIT: GOMP_taskwait 0 GOMP_taskwait_depend 1;
+    handlers::throttled, TASKGROUP: GOMP_taskgroup_end 0;
+    handlers::throttled, TASKYIELD: GOMP_taskyield 0;
     // LLVM's own entry points for tasks are interposed too. OMPT reports that a task was created, but not how long that
     // took.
-    handlers::timed, CREATE_LLVM_TASK: __kmpc_omp_task 3 __kmpc_omp_task_with_deps 7;
-    handlers::timed, LLVM_TASKLOOP: __kmpc_taskloop 11 __kmpc_taskloop_5 12;
+    handlers::throttled, CREATE_LLVM_TASK: __kmpc_omp_task 3 __kmpc_omp_task_with_deps 7;
+    handlers::throttled, LLVM_TASKLOOP: __kmpc_taskloop 11 __kmpc_taskloop_5 12;
 }
 
 pub(super) fn is_interposed(name: &str) -> bool {

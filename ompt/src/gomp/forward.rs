@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use popmeter_callpath::linking::is_own;
+use popmeter_callpath::linking::{NextDefinition, is_own};
 use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::{EventSite, Visit, with_thread};
 
@@ -17,9 +17,18 @@ pub const PROBE_SYMBOL: &CStr = c"omp_get_thread_num";
 #[inline(always)]
 pub fn forward_for(call: InterceptedCall, caller: impl FnOnce() -> usize) -> usize {
     let next = &call.export().next;
-    let target = next.global().or_else(|| next.target(caller()).map(|target| target.address));
+    let target = match next.global() {
+        Some(address) => address,
+        None => in_local_scope(next, caller),
+    };
     // SAFETY: the target is the next definition of the export's own name.
-    unsafe { call.forward_to(target.unwrap_or_else(|| next.fail_as_undefined())) }
+    unsafe { call.forward_to(target) }
+}
+
+#[cold]
+#[inline(never)]
+fn in_local_scope(next: &NextDefinition, caller: impl FnOnce() -> usize) -> usize {
+    next.target(caller()).map_or_else(|| next.fail_as_undefined(), |target| target.address)
 }
 
 /// Makes the real call, in the copy of the runtime that its caller uses.
@@ -28,8 +37,10 @@ pub fn forward(call: InterceptedCall) -> usize {
     // After a tail call from a region's body, the return address lies in popmeter. The body's own address then tells
     // the runtime.
     let of_team = || with_thread(|thread| Ok(thread.openmp.team().map(|(team, _)| team.payload(CODE_WORD)))).flatten();
-    let direct = call.origin().return_address;
-    forward_for(call, || if is_own(direct) { of_team().unwrap_or(direct) } else { direct })
+    forward_for(call, move || {
+        let direct = call.origin().return_address;
+        if is_own(direct) { of_team().unwrap_or(direct) } else { direct }
+    })
 }
 
 #[inline(always)]
@@ -41,4 +52,10 @@ pub fn site_of(call: InterceptedCall) -> EventSite {
 #[inline(always)]
 pub fn enter_call(call: InterceptedCall) -> Option<Visit> {
     if coverage::is_disabled() { None } else { popmeter_profile::enter_call(call) }
+}
+
+/// Like [`enter_call`], for a call that could have gone untimed.
+#[inline(never)]
+pub fn enter_timed(call: InterceptedCall) -> Option<Visit> {
+    if coverage::is_disabled() { None } else { popmeter_profile::enter_timed(move || site_of(call)) }
 }

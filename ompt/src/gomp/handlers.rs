@@ -4,25 +4,42 @@
 //! Each handler is safe to call only through an export whose row names it.
 
 use popmeter_profile::entry::InterceptedCall;
-use popmeter_profile::{Visit, enter_and, leave, with_thread};
+use popmeter_profile::{Visit, enter_and, enter_untimed, leave, leave_untimed, with_thread};
 
 use crate::coverage;
 use crate::events::{acquired, released};
-use crate::gomp::forward::{enter_call, forward, site_of};
+use crate::gomp::forward::{enter_call, enter_timed, forward, site_of};
 
-/// Enters and forwards a call. If it is measured, `before` runs ahead of the real call, and `after` gets its result and
-/// must leave it.
+/// Enters and forwards a call that may go untimed. If it is timed, `before` runs ahead of the real call, and `after` gets its
+/// result and must leave it.
 #[inline(always)]
 fn measured(call: InterceptedCall, before: impl FnOnce(), after: impl FnOnce(Visit, usize)) -> usize {
-    let Some(visit) = enter_call(call) else { return forward(call) };
-    before();
+    #[inline(never)]
+    fn in_full(call: InterceptedCall, before: impl FnOnce(), after: impl FnOnce(Visit, usize)) -> usize {
+        let Some(visit) = enter_timed(call) else { return forward(call) };
+        before();
+        let result = forward(call);
+        after(visit, result);
+        result
+    }
+    if enter_untimed(&site_of(call)).is_none() {
+        return in_full(call, before, after);
+    }
     let result = forward(call);
-    after(visit, result);
+    leave_untimed(call.origin());
     result
 }
 
 /// Handles a call of which only the time and the visits are counted.
 pub unsafe extern "C-unwind" fn timed(call: InterceptedCall) -> usize {
+    let Some(visit) = enter_call(call) else { return forward(call) };
+    let result = forward(call);
+    leave(visit);
+    result
+}
+
+/// Like [`timed`], for a call that may go untimed.
+pub unsafe extern "C-unwind" fn throttled(call: InterceptedCall) -> usize {
     measured(call, || (), |visit, _| leave(visit))
 }
 
@@ -66,16 +83,16 @@ fn lock_of(call: InterceptedCall) -> u64 {
 }
 
 pub unsafe extern "C-unwind" fn acquire(call: InterceptedCall) -> usize {
-    measured(call, || (), |visit, _| acquired(visit, lock_of(call)))
+    measured(call, || (), move |visit, _| acquired(visit, lock_of(call)))
 }
 
 /// Handles `omp_test_lock` and its variants, which return 0 if they have not got the lock.
 pub unsafe extern "C-unwind" fn try_acquire(call: InterceptedCall) -> usize {
-    measured(call, || (), |visit, got| if got as u32 == 0 { leave(visit) } else { acquired(visit, lock_of(call)) })
+    measured(call, || (), move |visit, got| if got as u32 == 0 { leave(visit) } else { acquired(visit, lock_of(call)) })
 }
 
 pub unsafe extern "C-unwind" fn unset_lock(call: InterceptedCall) -> usize {
-    measured(call, || released(lock_of(call)), |visit, _| leave(visit))
+    measured(call, move || released(lock_of(call)), |visit, _| leave(visit))
 }
 
 /// Handles the end of a critical or an atomic section. The release is noted, but the call is not timed.

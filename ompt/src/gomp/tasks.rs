@@ -10,9 +10,9 @@ use popmeter_arch::TRAMPOLINE_SIZE;
 use popmeter_callpath::linking::NextDefinition;
 use popmeter_primitives::StableMap;
 use popmeter_profile::entry::{InterceptedCall, call_for_word};
-use popmeter_profile::{Recorder, leave, with_thread};
+use popmeter_profile::{Recorder, enter_untimed, leave, leave_untimed, with_thread};
 
-use crate::gomp::forward::{PROBE_SYMBOL, enter_call, forward_for};
+use crate::gomp::forward::{PROBE_SYMBOL, enter_timed, forward_for, site_of};
 
 /// The number of trampolines. Tasks of any further function run unmeasured.
 const TRAMPOLINES: usize = 4096;
@@ -83,13 +83,20 @@ pub unsafe extern "C-unwind" fn create_for_target(call: InterceptedCall) -> usiz
 unsafe fn create_task(call: InterceptedCall, index: usize) -> usize {
     // SAFETY: the call has this argument.
     let function = unsafe { call.argument(index) };
-    let Some(visit) = enter_call(call) else { return forward_for(call, || function) };
+    let is_untimed = enter_untimed(&site_of(call)).is_some();
+    let visit = if is_untimed { None } else { enter_timed(call) };
+    if !is_untimed && visit.is_none() {
+        return forward_for(call, || function);
+    }
     if let Some(trampoline) = BY_FUNCTION.get([function]).copied().unwrap_or_else(|| assign_trampoline(function)) {
         // SAFETY: the trampoline takes the same argument as the function, and calls the function with it.
         unsafe { call.replace(index, trampoline) };
     }
     let result = forward_for(call, || function);
-    leave(visit);
+    match visit {
+        Some(visit) => leave(visit),
+        None => leave_untimed(call.origin()),
+    }
     result
 }
 

@@ -35,6 +35,8 @@ pub(crate) struct PathNode {
     pub parts: Cell<Option<ParallelParts>>,
     /// For an instrumented function: the ticks of all its visits, including what it has called.
     pub inclusive: Cell<u64>,
+    /// For a throttled lock: moving sums of the ticks of its contended acquisitions, and of all. Only timed ones are in them.
+    pub acquisitions: Cell<[u32; 2]>,
     pub(super) path_counters: Option<PathCounters>,
 }
 
@@ -67,6 +69,7 @@ impl PathNode {
             classes: metrics.classes,
             slices,
             inclusive: Cell::new(0),
+            acquisitions: Cell::new([0; 2]),
             path_counters: metrics.counter_totals.map(PathCounters::new),
         })?)
     }

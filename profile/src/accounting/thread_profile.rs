@@ -10,6 +10,7 @@ use popmeter_recording::NodeId;
 
 use crate::accounting::counters::{CounterReader, CounterTotals, EventRates};
 use crate::accounting::path_node::{NOWHERE, PathNode};
+use crate::accounting::pending::{PendingTime, PendingTimes};
 use crate::accounting::slices::ThreadSlices;
 use crate::accounting::totals::{AfterAndInside, ComputeInterval, NodeMetrics, PublishedTotals};
 use crate::location::LocationId;
@@ -55,6 +56,7 @@ pub(crate) struct ThreadProfile {
     pub counter_reader: Option<Box<CounterReader>>,
     /// Is told of each new interval. The fast paths do not call it, so they must not be used while it is set.
     pub observer: Option<fn(HostState)>,
+    pending: PendingTimes,
 }
 
 /// The time in a call that has just ended, from the tick `enter` to the tick `leave`. If tasks ran inside the call,
@@ -103,6 +105,7 @@ impl ThreadProfile {
             context,
             counter_reader: None,
             observer: None,
+            pending: PendingTimes::default(),
         })
     }
 
@@ -296,7 +299,7 @@ impl ThreadProfile {
     }
 
     /// The fast path of [`Self::enter`], for a thread that is computing. It applies if the last computation after this
-    /// call also led to `path`, the time slice has not ended, and no counter reading is due. Otherwise it returns
+    /// call also led to `path`, the time slice has not ended, and no counter reading or estimate is due. Otherwise it returns
     /// `None` and changes nothing. It calls no function, so it needs no stack frame.
     #[inline(always)]
     pub fn try_enter(&mut self, now: u64, path: &'static PathNode) -> Option<()> {
@@ -304,7 +307,7 @@ impl ThreadProfile {
         let computation = last.computation_up_to(path)?;
         let ticks = now.checked_sub(self.since)?;
         let slices = last.slices;
-        if !slices.is_current(now) {
+        if !slices.is_current(now) || !self.pending.is_empty() {
             return None;
         }
         if let Some(counter_reader) = &self.counter_reader {
@@ -359,6 +362,9 @@ impl ThreadProfile {
         if self.inside {
             self.end_call(now, path, inside);
         } else {
+            if !self.pending.is_empty() {
+                self.take_pending_from_computation(now);
+            }
             let computation = self.last.computation_up_to(end).map_or_else(|| self.find_computation(end), Ok)?;
             self.end_computation(computation, now, path, inside);
         }
@@ -426,14 +432,52 @@ impl ThreadProfile {
     /// this does nothing.
     pub fn charge_overhead(&mut self, ticks: u64) {
         if !self.inside {
-            self.last.metrics.add(Count::Overhead, ticks);
-            let is_stopped = self.last.classes.after == TimeClass::Stopped;
-            let class = if is_stopped { TimeClass::Stopped } else { TimeClass::Overhead };
-            self.last.slices.add(class, self.since, self.since + ticks, || self.context.origin());
+            self.count_start_as_overhead(ticks);
             // The thread goes on as if it had been in a call, so that the hardware counts leave that work out.
             self.inside = true;
-            self.resume(self.since + ticks, self.last, false);
+            self.resume(self.since, self.last, false);
         }
+    }
+
+    /// Counts the first `ticks` of the present interval as overhead.
+    #[cold]
+    pub fn count_start_as_overhead(&mut self, ticks: u64) {
+        self.last.metrics.add(Count::Overhead, ticks);
+        let is_stopped = self.last.classes.after == TimeClass::Stopped;
+        self.cut_off_start(if is_stopped { TimeClass::Stopped } else { TimeClass::Overhead }, ticks);
+    }
+
+    /// Moves time that a sample has found in untimed calls to those, from the computation up to `now` and from later ones.
+    pub fn add_estimate(&mut self, time: PendingTime, now: u64) {
+        self.totals.untimed_found_ticks.add(time.ticks);
+        self.pending.add(time);
+        self.take_pending_from_computation(now);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_pending_from_computation(&mut self, now: u64) {
+        let last = self.last;
+        // The time after an empty poll may yet turn out to be a part of a polling loop.
+        if self.inside || last.metrics.get(Count::EmptyPolls) + last.metrics.get(Count::WaitingPolls) > 0 {
+            return;
+        }
+        while let Some(PendingTime { path, ticks, waiting }) = self.pending.take(now.saturating_sub(self.since)) {
+            // Time cannot move between two locations, nor into or out of a pause of the measurement.
+            let is_stopped = |path: &PathNode| path.classes.after == TimeClass::Stopped;
+            if path.location != last.location || is_stopped(path) != is_stopped(last) {
+                continue;
+            }
+            path.metrics.add(Count::Waiting, waiting);
+            path.metrics.ticks.add(ticks);
+            self.totals.untimed_ticks.add(ticks);
+            self.cut_off_start(path.classes.inside, ticks);
+        }
+    }
+
+    fn cut_off_start(&mut self, class: TimeClass, ticks: u64) {
+        self.last.slices.add(class, self.since, self.since + ticks, || self.context.origin());
+        self.publish(self.since + ticks, self.last, self.inside);
     }
 
     /// The key of the total of the computation from the last call to `path`. Past the limit, new pairs of call paths share

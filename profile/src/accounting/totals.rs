@@ -118,6 +118,15 @@ pub(crate) struct PublishedTotals {
     pub counter_ticks: RelaxedU64,
     pub abandoned_calls: RelaxedU64,
     pub repaired_regions: RelaxedU64,
+    /// This and the next two are the thread's shares of `UntimedCalls`.
+    pub untimed_calls: RelaxedU64,
+    pub untimed_ticks: RelaxedU64,
+    pub untimed_variance: RelaxedU64,
+    /// The ticks that samples have found in untimed calls. Only `untimed_ticks` of them have been moved there.
+    pub untimed_found_ticks: RelaxedU64,
+    /// The samples that have interrupted popmeter's own code, and the nanoseconds that they stand for.
+    pub own_code_samples: RelaxedU64,
+    pub own_code_nanos: RelaxedU64,
 }
 
 /// The bit of [`PublishedTotals::state`] that is set while the thread is inside a call.

@@ -10,21 +10,18 @@ use crate::accounting::totals::NodeMetrics;
 use crate::thread::site::EventSite;
 use crate::thread::state::{ThreadCore, Visit};
 
-/// Finds the call path of a call on a file, trying the successor of `last` first. `None` if the call is not to be
-/// measured.
-#[inline(always)]
-fn locate_file_call(
+/// Finds the call path of a call on a file that the cache does not have, as [`ThreadCore::find_new_path`] does. `None` if
+/// the call is not to be measured.
+#[cold]
+fn find_new_path(
     thread: &mut ThreadCore,
-    last: &PathNode,
     site: &EventSite,
-) -> Result<Option<&'static PathNode>, OutOfMemory> {
-    match thread.locator.known(last, site, thread.base) {
-        None if !is_in_signal_handler(&site.origin) && !thread.locator.is_from_runtime(site.origin)? => {
-            thread.leave_dead_functions(site.origin, thread.clock.now())?;
-            thread.locator.locate(site, thread.base, &thread.regions, &mut thread.profile).map(Some)
-        }
-        known => Ok(known),
+    began: u64,
+) -> Result<Option<(&'static PathNode, u64)>, OutOfMemory> {
+    if is_in_signal_handler(&site.origin) || thread.locator.is_from_runtime(site.origin)? {
+        return Ok(None);
     }
+    thread.find_new_path(site, began).map(Some)
 }
 
 /// Enters a call on a file. The thread must be computing. Returns `None` in a signal handler, and for the OpenMP
@@ -32,9 +29,12 @@ fn locate_file_call(
 #[inline]
 pub fn enter_file_call(thread: &mut ThreadCore, site: &EventSite) -> Result<Option<Visit>, OutOfMemory> {
     let now = thread.clock.now();
-    let last = thread.profile.last;
-    let Some(path) = locate_file_call(thread, last, site)? else { return Ok(None) };
-    thread.profile.enter(now, path)?;
+    let found = match thread.locator.known(thread.profile.last, site, thread.base) {
+        Some(path) => Some((path, 0)),
+        None => find_new_path(thread, site, now)?,
+    };
+    let Some((path, unwinding)) = found else { return Ok(None) };
+    thread.enter_path(now, path, unwinding)?;
     Ok(Some(thread.note_open_call(site, path)))
 }
 
@@ -42,8 +42,17 @@ pub fn enter_file_call(thread: &mut ThreadCore, site: &EventSite) -> Result<Opti
 /// caller only adds its counts to the result.
 #[inline]
 pub fn find_file_call(thread: &mut ThreadCore, site: &EventSite) -> Result<Option<&'static NodeMetrics>, OutOfMemory> {
-    let last = thread.profile.pause_path();
-    Ok(locate_file_call(thread, last, site)?.map(|path| path.metrics))
+    let path = match thread.locator.known(thread.profile.pause_path(), site, thread.base) {
+        Some(path) => path,
+        None => {
+            let Some((path, unwinding)) = find_new_path(thread, site, thread.clock.now())? else { return Ok(None) };
+            thread.profile.count_start_as_overhead(unwinding);
+            thread.polls.interrupt();
+            path
+        }
+    };
+    thread.note_located(site, thread.base, path, false)?;
+    Ok(Some(path.metrics))
 }
 
 /// Takes back a call that has turned out not to be on a file, such as the opening of a device. Its time counts as

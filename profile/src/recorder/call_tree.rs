@@ -86,7 +86,7 @@ impl SharedCallTree {
 
     /// Places `leaf` under a marker for pooled paths. The marker is a child of `parent`, the known part of the path, or
     /// of `base` once the tree is completely full.
-    fn pool(&mut self, base: NodeId, parent: NodeId, leaf: Frame) -> Result<NodeId, OutOfMemory> {
+    pub fn pool(&mut self, base: NodeId, parent: NodeId, leaf: Frame) -> Result<NodeId, OutOfMemory> {
         let pool = Node { parent, frame: Frame::Marker(Marker::Pooled) };
         let known = self.index.get(&pool).is_some_and(|&parent| self.index.contains_key(&Node { parent, frame: leaf }));
         let parent = if known || self.nodes.len() < self.capacity { parent } else { base };

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use popmeter_callpath::invalidate_hits;
+use popmeter_callpath::loader::own_code;
 use popmeter_counters::{Clock, CounterPlan, Stamp, monotonic_nanos, process_cpu_nanos};
 use popmeter_eventlog::{Budget, RecordedLog};
 use popmeter_metrics::TimeClass;
@@ -21,6 +22,7 @@ use crate::location::{LocationId, LocationTable, TeamPosition};
 use crate::recorder::call_tree::SharedCallTree;
 use crate::sampler::{SharedSampling, ThreadSampler};
 use crate::started_threads::StartedThread;
+use crate::throttle::budget::OverheadLimit;
 
 /// How a [`Recorder`] measures.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +45,8 @@ pub struct RecorderOptions {
     pub counters: Option<&'static CounterPlan>,
     /// What is subtracted from each reading of those.
     pub own_counts: OwnCounts,
+    /// What measuring may cost before calls are throttled and new call paths pooled. `None` for no limit.
+    pub overhead_limit: Option<OverheadLimit>,
 }
 
 /// Tells the threads of runtimes, such as MPI's progress threads and OpenMP's workers, from those that are to be followed.
@@ -80,6 +84,8 @@ pub struct Recorder {
     pub(super) threads: Mutex<Vec<RegisteredThread>>,
     pub(super) locations: Mutex<LocationTable>,
     pub(crate) sampling: SharedSampling,
+    /// The addresses of popmeter's own code.
+    pub(crate) own_code: Option<&'static Range<usize>>,
     /// This is set once threads are followed.
     pub(crate) thread_filter: OnceLock<ThreadFilter>,
     team_numbers: AtomicU32,
@@ -132,6 +138,7 @@ impl Recorder {
             threads: Mutex::default(),
             locations: Mutex::default(),
             sampling: SharedSampling::default(),
+            own_code: own_code(),
             thread_filter: OnceLock::new(),
             team_numbers: AtomicU32::new(0),
             logs: Mutex::new(log.map(|budget| SharedLog::new(budget, options.clock))),
@@ -261,6 +268,11 @@ impl Recorder {
     pub fn take_log(&self) -> Option<RecordedLog> {
         let log = self.logs.lock().take().filter(|_| self.fault().is_none())?;
         try_on_own_stack(|| Ok(log.close())).ok()
+    }
+
+    /// Converts a short time to ticks, to within a few per cent.
+    pub(crate) fn ticks(&self, nanos: u64) -> u64 {
+        (u128::from(nanos) * u128::from(self.millisecond) / 1_000_000) as u64
     }
 
     pub fn clock(&self) -> Clock {

@@ -9,7 +9,7 @@ use popmeter_counters::{CounterPlan, TickRate, peak_memory, process_cpu_nanos};
 use popmeter_primitives::FastMap;
 use popmeter_recording::{
     Address, EventRate, Frame, KnownFunction, ModuleKind, Node, QualityFlags, Recording, Sample, SliceTime,
-    ThreadRecording,
+    ThreadRecording, UntimedCalls,
 };
 
 use crate::accounting::slices;
@@ -28,6 +28,22 @@ fn known_functions(nodes: &[Node]) -> Vec<KnownFunction> {
     functions.retain(|known| used.contains(&(known.module, known.function)));
     functions.extend(exported_functions(|module, function| used.contains(&(module, function))));
     functions
+}
+
+fn sum_of_threads(registered: &[RegisteredThread], of: fn(&PublishedTotals) -> u64) -> u64 {
+    registered.iter().map(|thread| of(thread.totals)).sum()
+}
+
+fn untimed_calls(registered: &[RegisteredThread], rate: TickRate) -> UntimedCalls {
+    let nanos = rate.nanos(sum_of_threads(registered, |totals| totals.untimed_ticks.get()));
+    // Time that has been found in those calls, but has stayed with the computation, adds to the error.
+    let found = rate.nanos(sum_of_threads(registered, |totals| totals.untimed_found_ticks.get()));
+    let left_variance = (found.saturating_sub(nanos) / 1000).saturating_pow(2);
+    UntimedCalls {
+        calls: sum_of_threads(registered, |totals| totals.untimed_calls.get()),
+        nanos,
+        variance: sum_of_threads(registered, |totals| totals.untimed_variance.get()).saturating_add(left_variance),
+    }
 }
 
 impl Recorder {
@@ -89,7 +105,10 @@ impl Recorder {
             window: [start.ticks, end],
             sample_period: self.options.sample_period,
             sampling_nanos: registered.iter().map(|thread| thread.sampler.sampling_nanos.get()).sum(),
-            counter_nanos: rate.nanos(registered.iter().map(|thread| thread.totals.counter_ticks.get()).sum()),
+            counter_nanos: rate.nanos(sum_of_threads(&registered, |totals| totals.counter_ticks.get())),
+            own_code_samples: sum_of_threads(&registered, |totals| totals.own_code_samples.get()),
+            own_code_nanos: sum_of_threads(&registered, |totals| totals.own_code_nanos.get()),
+            untimed: untimed_calls(&registered, rate),
             cpu_nanos,
             peak_memory: peak_memory(),
             counters: self.options.counters.map(|plan| plan.counters.clone()).unwrap_or_default(),
@@ -165,7 +184,7 @@ impl Recorder {
         master: LocationId,
         has_folded_frames: bool,
     ) -> QualityFlags {
-        let sum = |of: fn(&PublishedTotals) -> u64| registered.iter().map(|thread| of(thread.totals)).sum();
+        let sum = |of| sum_of_threads(registered, of);
         let is_master_in_region =
             |thread: &RegisteredThread| thread.location == master && thread.totals.open_parallel_regions.get() > 0;
         QualityFlags {

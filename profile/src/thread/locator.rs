@@ -3,7 +3,7 @@
 use popmeter_callpath::{
     Origin, PathCache, PathKey, PythonPathCache, WalkEnd, WalkLimit, Walker, is_in_signal_handler,
 };
-use popmeter_primitives::{OutOfMemory, try_on_own_stack};
+use popmeter_primitives::{FastMap, OutOfMemory, holds_lock, try_on_own_stack};
 use popmeter_recording::{Address, Frame, ROOT};
 
 use crate::accounting::path_node::PathNode;
@@ -25,6 +25,27 @@ pub(crate) struct PathLocator {
     python_paths: PythonPathCache<&'static PathNode>,
     /// The answers of [`Self::is_inside`], with the stack words that they depend on.
     nestings: PathCache<bool>,
+    /// The answers of [`Self::pooled`], by the addresses of the operation and of the base.
+    pooled_paths: FastMap<[usize; 2], &'static PathNode>,
+    streak: MissStreak,
+}
+
+/// The most calls in a row that are pooled without a search in the cache.
+const LONGEST_STREAK: u32 = 256;
+
+/// The site whose calls were last pooled. A search that fails in a deep recursion is slow too, so after each such miss, as
+/// many of the site's calls are pooled without a search as have missed before. Each hit halves that number.
+#[derive(Default)]
+struct MissStreak {
+    site: [usize; 3],
+    misses: u32,
+    to_pool: u32,
+    path: Option<&'static PathNode>,
+}
+
+#[inline(always)]
+fn streak_key(site: &EventSite, base: &PathNode) -> [usize; 3] {
+    [std::ptr::from_ref(site.operation()) as usize, std::ptr::from_ref(base) as usize, site.caller()]
 }
 
 impl PathLocator {
@@ -36,6 +57,8 @@ impl PathLocator {
             paths: PathCache::default(),
             python_paths: PythonPathCache::default(),
             nestings: PathCache::default(),
+            pooled_paths: FastMap::default(),
+            streak: MissStreak::default(),
         }
     }
 
@@ -88,7 +111,7 @@ impl PathLocator {
         }
     }
 
-    /// Returns the call path of `site` if it is cached, without unwinding or allocating.
+    /// Returns the call path of `site` if it is cached or is being pooled, without unwinding or allocating.
     ///
     /// A site that a signal handler may come to is located in full only outside handlers. So a cached path proves that
     /// the thread is not in one.
@@ -99,6 +122,11 @@ impl PathLocator {
 
     #[inline(never)]
     fn known_by_key(&mut self, last: &PathNode, site: &EventSite, base: &PathNode) -> Option<&'static PathNode> {
+        // This pooled path needs no unwinding, so only an interrupted holder of a lock could make it unsafe in a handler.
+        if self.streak.to_pool > 0 && self.streak.site == streak_key(site, base) && !holds_lock() {
+            self.streak.to_pool -= 1;
+            return self.streak.path;
+        }
         if !self.checking && self.walker.is_current() { self.cached(site.key(base), last) } else { None }
     }
 
@@ -133,6 +161,7 @@ impl PathLocator {
         // These conditions are checked after the look-up. Whatever changes them later also voids the hit, so the fast
         // path need not check them.
         let may_keep = self.walker.is_current() && self.recorder.is_running();
+        self.streak.misses /= 1 + u32::from(hit.is_some());
         last.successor.set(hit.filter(|_| may_keep).map(|hit| (key, hit)));
         hit.map(|hit| hit.value).or_else(|| self.cached_with_python(&key))
     }
@@ -219,6 +248,27 @@ impl PathLocator {
                 None => self.paths.insert(site.key(base), words, path)?,
             }
         }
+        Ok(path)
+    }
+
+    /// Returns the call path under `base` that all calls of the site's operation share if their stacks are not unwound.
+    pub fn pooled(
+        &mut self,
+        site: &EventSite,
+        base: &'static PathNode,
+        profile: &mut ThreadProfile,
+    ) -> Result<&'static PathNode, OutOfMemory> {
+        let whole_key @ [operation, base_key, _] = streak_key(site, base);
+        let path = match self.pooled_paths.get(&[operation, base_key]) {
+            Some(&path) => path,
+            None => try_on_own_stack(|| {
+                let node = self.recorder.tree.lock().pool(base.node, base.node, Frame::Call(site.operation()))?;
+                self.pooled_paths.try_reserve(1)?;
+                Ok(*self.pooled_paths.entry([operation, base_key]).or_insert(profile.path(node, base.location)?))
+            })?,
+        };
+        let misses = if self.streak.site == whole_key { LONGEST_STREAK.min(self.streak.misses + 1) } else { 0 };
+        self.streak = MissStreak { site: whole_key, misses, to_pool: misses, path: Some(path) };
         Ok(path)
     }
 

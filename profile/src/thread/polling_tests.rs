@@ -52,6 +52,7 @@ impl Poller {
             before_sampling: || (),
             counters: None,
             own_counts: Default::default(),
+            overhead_limit: None,
         };
         let recorder = Recorder::run(options, None);
         recorder.start();

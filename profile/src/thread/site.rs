@@ -52,6 +52,18 @@ impl EventSite {
         self.operation
     }
 
+    /// The address in the program that tells this site from others of the same operation.
+    #[inline(always)]
+    pub(crate) fn caller(&self) -> usize {
+        if self.code == 0 { self.origin.return_address } else { self.code }
+    }
+
+    /// The program's stack pointer at the call, or 0 if only a runtime's callback reports that.
+    #[inline(always)]
+    pub(crate) fn caller_stack_pointer(&self) -> usize {
+        if self.is_callback { 0 } else { self.origin.stack_pointer }
+    }
+
     pub(crate) fn is_callback(&self) -> bool {
         self.is_callback
     }

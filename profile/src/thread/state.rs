@@ -18,6 +18,7 @@ use crate::sampler::ThreadSampler;
 use crate::thread::locator::PathLocator;
 use crate::thread::region_stack::RegionStack;
 use crate::thread::site::EventSite;
+use crate::thread::throttling::Throttle;
 
 /// The state of a thread's measurement that all paradigms share.
 pub struct ThreadCore {
@@ -52,6 +53,7 @@ pub struct ThreadCore {
     pub(crate) location: LocationId,
     /// This is `false` only for a followed thread, until its first call of MPI or OpenMP.
     pub(crate) has_made_calls: bool,
+    pub(crate) throttle: Throttle,
 }
 
 /// What is needed to tell whether a call is still on the stack.
@@ -67,7 +69,7 @@ pub(crate) struct OpenCall {
 impl OpenCall {
     #[inline(always)]
     pub fn of(site: &EventSite) -> Self {
-        let stack_pointer = if site.is_callback() { 0 } else { site.origin.stack_pointer };
+        let stack_pointer = site.caller_stack_pointer();
         Self { return_address: site.origin.return_address, stack_pointer, operation: Some(site.operation()) }
     }
 }
@@ -75,7 +77,7 @@ impl OpenCall {
 /// A call that the thread has entered. The wrapper keeps this during the real call, and leaves the call with it.
 #[derive(Clone, Copy)]
 pub struct Visit {
-    path: &'static PathNode,
+    pub(crate) path: &'static PathNode,
     stack_pointer: usize,
 }
 
@@ -103,7 +105,7 @@ impl ThreadCore {
             recorder,
             clock,
             has_fast_path: matches!(clock, Clock::Cycles) && !recorder.options.check_paths,
-            long_ticks: LONG_NANOS * recorder.millisecond / 1_000_000,
+            long_ticks: recorder.ticks(LONG_NANOS),
             profile,
             locator,
             base,
@@ -117,6 +119,7 @@ impl ThreadCore {
             sampler,
             location,
             has_made_calls: true,
+            throttle: Throttle::new(recorder),
         })
     }
 
@@ -133,6 +136,7 @@ impl ThreadCore {
         self.nesting_level = 0;
         self.profile.pause();
         self.polls.interrupt();
+        self.throttle.abandon_call();
         self.regions.open.clear();
         self.base = self.profile.path(ROOT, self.location)?;
         Ok(())
@@ -257,15 +261,12 @@ impl ThreadCore {
         // A reading of the counters belongs to the call. In the gap between two polls it would pass for work.
         let suspended_at = self.profile.counter_reader.as_ref().and_then(|reader| reader.suspended_at());
         let now = suspended_at.unwrap_or_else(|| self.clock.now());
-        if !self.regions.open.is_empty()
-            && site.origin.stack_pointer != 0
-            && self.locator.known(self.profile.last, site, self.base).is_none()
-        {
-            self.leave_dead_functions(site.origin, now)?;
-        }
-        let path = self.locator.locate(site, self.base, &self.regions, &mut self.profile)?;
+        let (path, unwinding) = match self.locator.known(self.profile.last, site, self.base) {
+            Some(path) => (path, 0),
+            None => self.find_new_path(site, now)?,
+        };
         self.start_observer_if_master();
-        self.profile.enter(now, path)?;
+        self.enter_path(now, path, unwinding)?;
         if !self.has_made_calls {
             self.note_first_call()?;
         }
@@ -325,6 +326,7 @@ impl ThreadCore {
 
     pub(crate) fn note_jump(&mut self) {
         self.polls.note_jump();
+        self.throttle.abandon_call();
         if self.profile.inside {
             self.jumped_at = self.clock.now();
         }

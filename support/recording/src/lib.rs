@@ -33,6 +33,8 @@ pub use intervals::{Interval, SampledIntervals};
 pub use machine_code::{FloatWidth, InstructionClass, LoopArithmetic};
 pub use node_meters::NodeReadings;
 pub use operation::Operation;
-pub use recording::{CallTotals, Computation, LastSeen, QualityFlags, Recording, Sample, SampleKind, ThreadRecording};
+pub use recording::{
+    CallTotals, Computation, LastSeen, QualityFlags, Recording, Sample, SampleKind, ThreadRecording, UntimedCalls,
+};
 pub use slices::{SLICES, SliceTime};
 pub use usage::Usage;

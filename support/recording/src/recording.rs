@@ -33,6 +33,10 @@ pub struct Recording {
     pub sampling_nanos: u64,
     /// The same for reading hardware counters.
     pub counter_nanos: u64,
+    /// The samples that have interrupted popmeter's own code, and the CPU time that they stand for.
+    pub own_code_samples: u64,
+    pub own_code_nanos: u64,
+    pub untimed: UntimedCalls,
     /// The CPU time of the whole process in the measured window, in nanoseconds.
     pub cpu_nanos: u64,
     /// The largest resident set that the process has had since it started, in bytes.
@@ -55,6 +59,25 @@ pub struct Recording {
     /// The nanoseconds of the master's computation that came before the recorder started, and so have no samples.
     pub lead_nanos: u64,
     pub gpu: GpuRecording,
+}
+
+/// The calls and tasks that were counted but not timed, since they were too frequent.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UntimedCalls {
+    pub calls: u64,
+    /// The time that they have got from samples.
+    pub nanos: u64,
+    /// The variance of that time, in square microseconds.
+    pub variance: u64,
+}
+
+impl UntimedCalls {
+    pub fn add(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.nanos += other.nanos;
+        self.variance = self.variance.saturating_add(other.variance);
+    }
 }
 
 /// What was measured on one location: a thread, or a thread number in OpenMP teams.

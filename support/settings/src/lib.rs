@@ -97,6 +97,9 @@ settings! {
         "A file in Score-P's filter syntax that says which instrumented functions and marked regions to leave out.");
     mute: bool = ("POPMETER_MUTE", SWITCH, "on",
         "Stop timing instrumented functions that turn out to be tiny and very frequent.");
+    overhead: Option<u32> = ("POPMETER_OVERHEAD", SHARE, "3%",
+        "The share of a thread's time that timing locks, tasks and buffered I/O may take, and also finding new call \
+         paths. Beyond it, only some of those calls are timed, and new paths are pooled.");
     replay: bool = ("POPMETER_REPLAY", SWITCH, "on",
         "Log events, and replay them at the end to find wait states, their causes, Serialisation and Transfer.");
     memory: u64 = ("POPMETER_MEMORY", SIZE, "32MiB",

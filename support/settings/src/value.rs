@@ -31,6 +31,8 @@ pub const RATE: ValueKind<SampleRate> = ValueKind {
     accepts: "a rate from 1 to 10000 Hz such as 100 or 1kHz, auto, on, or off",
     parse: rate,
 };
+pub const SHARE: ValueKind<Option<u32>> =
+    ValueKind { placeholder: "PERCENT", accepts: "a share from 0.01% to 100% such as 3%, or off", parse: share };
 pub const EVENTS: ValueKind<Vec<String>> =
     ValueKind { placeholder: "EVENTS", accepts: "auto, off, or event names separated by commas", parse: events };
 
@@ -100,6 +102,15 @@ fn size(text: &OsStr) -> Option<u64> {
 /// Parses a size. `auto` gives `Some(None)`.
 fn size_or_auto(text: &OsStr) -> Option<Option<u64>> {
     if normalised(text)? == "auto" { Some(None) } else { size(text).map(Some) }
+}
+
+/// Parses a percentage, and gives it in millionths. `off` gives `Some(None)`. The sign is required, since 0.5 might mean half.
+fn share(text: &OsStr) -> Option<Option<u32>> {
+    if normalised(text)? == "off" {
+        return Some(None);
+    }
+    let millionths = quantity(text, |unit| (unit == "%").then_some(10_000))?;
+    (100..=1_000_000).contains(&millionths).then_some(Some(millionths as u32))
 }
 
 /// Parses a duration, in seconds if it has no unit. `off` and 0 give `Some(None)`.
@@ -188,6 +199,12 @@ mod tests {
         assert_eq!(period("OFF".as_ref()), Some(None));
         assert_eq!(period("soon".as_ref()), None);
         assert_eq!(["Auto", "2s", "off"].map(|text| limit(text.as_ref())), [Some(None), period("2s".as_ref()), None]);
+    }
+
+    #[test]
+    fn a_share_needs_its_percent_sign() {
+        let shares = ["3%", " 0.5 %\r", "OFF", "0.03", "0%", "101%"].map(|text| share(text.as_ref()));
+        assert_eq!(shares, [Some(Some(30_000)), Some(Some(5000)), Some(None), None, None, None]);
     }
 
     #[test]

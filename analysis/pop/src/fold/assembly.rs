@@ -16,12 +16,12 @@ use crate::format::units::{percent, seconds};
 use crate::input::call_tree::path_names;
 use crate::models::efficiencies::{Efficiencies, FocusCoverage, MeaninglessFactors};
 use crate::models::location_sums::Quantity;
-use crate::numeric::{LISTED_CALL_PATHS, largest, ratio, total};
+use crate::numeric::{LISTED_CALL_PATHS, largest, ratio};
 use crate::rank_set::RankSet;
 use crate::report::advice::Advice;
 use crate::report::caveats::{caveats, overhead_warning};
 use crate::report::trees::EfficiencyTrees;
-use crate::report::{HelperThreads, MeasurementCost, MpiCallPath, RegionLoss, Report};
+use crate::report::{HelperThreads, MpiCallPath, RegionLoss, Report};
 use crate::sections::counters::CounterSummary;
 use crate::sections::hidden_losses::HiddenLossFold;
 use crate::sections::hot_functions::hot_functions;
@@ -312,29 +312,5 @@ impl Fold {
             bytes: self.paths.at(PathQuantity::Bytes, cnode) as u64,
         };
         largest(self.paths.all(PathQuantity::Mpi)).map(describe).collect()
-    }
-
-    fn measurement_cost(&self, anchor: &Anchor) -> MeasurementCost {
-        let number = |key| anchor.attributes.get(key).and_then(|text| text.parse::<f64>().ok());
-        let [calls, polls, time] =
-            [PathQuantity::Visits, PathQuantity::EmptyPolls, PathQuantity::Time].map(|of| self.paths.total(of));
-        // A thread that only waits is not delayed by what measuring its polls takes.
-        let waiting_polls = self.paths.total(PathQuantity::WaitingPolls);
-        MeasurementCost {
-            calls: calls as u64,
-            empty_polls: polls as u64,
-            waiting_polls: self.paths.has(PathQuantity::WaitingPolls).then_some(waiting_polls as u64),
-            calls_per_second: ratio(calls, time),
-            estimated_overhead: number(attribute::NANOS_PER_CALL).and_then(|nanos| {
-                let timed = [attribute::SAMPLING_SECONDS, attribute::COUNTER_SECONDS].into_iter().filter_map(number);
-                // Fetching the times of kernels and copies is most of what measuring a GPU costs.
-                let for_devices =
-                    self.teams.has(Quantity::GPU).then(|| total(self.sums.of(Quantity::Class(TimeClass::Overhead))));
-                ratio((calls - waiting_polls) * nanos / 1e9 + timed.chain(for_devices).sum::<f64>(), time)
-            }),
-            reduction_seconds: number(attribute::REDUCTION_SECONDS),
-            samples: self.paths.has(PathQuantity::Samples).then(|| self.paths.total(PathQuantity::Samples) as u64),
-            sampling_seconds: number(attribute::SAMPLING_SECONDS),
-        }
     }
 }

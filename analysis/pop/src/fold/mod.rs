@@ -1,13 +1,15 @@
 //! Makes a [`crate::Report`] from the rows of a profile, in one pass.
 //!
 //! A [`Fold`] hands each row to the sums of the efficiencies and to the fold of each section, which keep only a few
-//! values per location and a few per call path. `assembly` then builds the report from those. `reading` feeds a fold
+//! values per location and a few per call path. `assembly` then builds the report from those, with `measurement_cost` for one
+//! part of it. `reading` feeds a fold
 //! from a file. `by_call_path` and `executables` make the further passes over a file that `--by-region` and
 //! `--by-executable` need.
 
 mod assembly;
 mod by_call_path;
 mod executables;
+mod measurement_cost;
 pub(crate) mod reading;
 
 use popmeter_cube::{Anchor, Row};

@@ -2,7 +2,7 @@
 
 use popmeter_metrics::TimeClass;
 
-use super::{MeasurementCost, Report};
+use super::{MeasurementCost, Report, UntimedCallSummary};
 use crate::format::units::{count, percent, seconds};
 use crate::models::ideal_runtime::IdealMethod;
 use crate::sections::counters::CounterSummary;
@@ -60,6 +60,15 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
             None => "The time between polls counts as useful, even in a loop that only waits.",
         };
         notes.push(format!("{} found nothing. {rule}", count(empty_polls, "poll")));
+    }
+    if let Some(UntimedCallSummary { calls, time, error }) = report.measurement.untimed {
+        let estimate = format!(", and their time of {} ± {} is from samples", seconds(time), seconds(error));
+        notes.push(format!(
+            "In the whole run, {} of locks, tasks or buffered I/O went untimed, as they were too frequent. They are \
+             counted, but their call paths are estimates{}. POPMETER_OVERHEAD=off times all.",
+            count(calls, "call"),
+            if time > 0.0 { &estimate } else { "" },
+        ));
     }
     if let Some(tool) = &report.measured_by {
         let window =

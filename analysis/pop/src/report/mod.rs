@@ -199,6 +199,15 @@ pub struct Executable {
     pub efficiencies: Efficiencies,
 }
 
+/// The calls and tasks that were counted but not timed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct UntimedCallSummary {
+    pub calls: u64,
+    /// The seconds that they have got from samples, and one standard deviation of that.
+    pub time: f64,
+    pub error: f64,
+}
+
 /// What measuring has cost.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct MeasurementCost {
@@ -210,8 +219,10 @@ pub struct MeasurementCost {
     pub waiting_polls: Option<u64>,
     /// The calls per second of one thread.
     pub calls_per_second: Option<f64>,
-    /// The cost of the calls and the samples, as a share of all time. Each call is taken to cost what an empty one did
-    /// at the start of the run.
+    /// The calls of the whole run that were too frequent to time, if there were any.
+    pub untimed: Option<UntimedCallSummary>,
+    /// The cost of the calls, of the samples and of the time class `overhead`, as a share of all time. Each timed call is
+    /// taken to cost what an empty one did at the start of the run, unless samples have found more in popmeter's code.
     pub estimated_overhead: Option<f64>,
     /// How long it has taken to merge the ranks' recordings into the profile.
     pub reduction_seconds: Option<f64>,

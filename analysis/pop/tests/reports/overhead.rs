@@ -1,6 +1,8 @@
 //! popmeter's estimate of its own cost.
 
-use popmeter_pop::convention::attribute::{NANOS_PER_CALL, SAMPLING_SECONDS};
+use popmeter_pop::convention::attribute::{
+    NANOS_PER_CALL, OWN_CODE_SECONDS, SAMPLING_SECONDS, UNTIMED_CALLS, UNTIMED_ERROR, UNTIMED_SECONDS,
+};
 
 use popmeter_pop::Layout;
 
@@ -27,4 +29,16 @@ fn the_polls_of_a_loop_that_only_waits_cost_nothing() {
     let report = run.report();
     crate::assert_within(1e-6, [report.measurement.estimated_overhead], [0.025]);
     assert_eq!((report.measurement.waiting_polls, report.warnings.len()), (Some(18_000_000), 0));
+}
+
+#[test]
+fn untimed_calls_cost_little_and_samples_in_popmeters_code_can_raise_the_estimate() {
+    for (own_code, share) in [("0.01", 0.04), ("0.4", 0.1)] {
+        let run = GeneratedProfile::own(&[1, 1]).attribute(NANOS_PER_CALL, "100").attribute(OWN_CODE_SECONDS, own_code);
+        let run = run.attribute(UNTIMED_CALLS, "10000000").attribute(UNTIMED_SECONDS, "1.5");
+        let run = run.attribute(UNTIMED_ERROR, "0.125").computing("main", &[1.0; 2]).in_mpi("main/MPI_Test", &[1.0; 2]);
+        let report = run.add("main/MPI_Test", "visits", &[5.5e6; 2]).report();
+        crate::assert_within(1e-6, [report.measurement.estimated_overhead], [share]);
+        assert!(report.notes.iter().any(|note| note.contains("10,000,000 calls") && note.contains("1.50 s ± 125 ms")));
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use popmeter_metrics::{LocationKind, Paradigm, Requirement};
 use popmeter_pop::{LineTable, LineTableBuilder};
-use popmeter_recording::{ModuleId, ModuleKind, NodeReadings, Recording};
+use popmeter_recording::{ModuleId, ModuleKind, NodeReadings, Recording, UntimedCalls};
 use popmeter_transport::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +80,10 @@ pub struct Definitions {
     pub sampling_nanos: u64,
     /// The time that all threads have spent on reading hardware counters.
     pub counter_nanos: u64,
+    /// The samples that have interrupted popmeter's own code, and the time that they stand for.
+    pub own_code_samples: u64,
+    pub own_code_nanos: u64,
+    pub untimed: UntimedCalls,
     /// What measuring one call costs. This is the least of the ranks' figures, since a higher one comes from a
     /// calibration that was interrupted.
     pub nanos_per_call: Option<u64>,
@@ -154,6 +158,9 @@ impl Definitions {
             gpus: JobGpus::default(),
             sampling_nanos: 0,
             counter_nanos: 0,
+            own_code_samples: 0,
+            own_code_nanos: 0,
+            untimed: UntimedCalls::default(),
             nanos_per_call: None,
         }
     }
@@ -191,6 +198,9 @@ impl Definitions {
         self.gpus = JobGpus::of_rank(&recording.gpu, profile.shared_device_error_nanos, self.parameters.window_nanos);
         self.sampling_nanos = recording.sampling_nanos;
         self.counter_nanos = recording.counter_nanos;
+        self.own_code_samples = recording.own_code_samples;
+        self.own_code_nanos = recording.own_code_nanos;
+        self.untimed = recording.untimed;
         self.nanos_per_call = measurement.nanos_per_call;
 
         let new_ids = self.tree.merge(&profile.tree);
@@ -222,6 +232,9 @@ impl Definitions {
         self.gpus.merge(other.gpus);
         self.sampling_nanos += other.sampling_nanos;
         self.counter_nanos += other.counter_nanos;
+        self.own_code_samples += other.own_code_samples;
+        self.own_code_nanos += other.own_code_nanos;
+        self.untimed.add(other.untimed);
         self.nanos_per_call = self.nanos_per_call.into_iter().chain(other.nanos_per_call).min();
 
         let new_ids = self.tree.merge(&other.tree);

@@ -13,6 +13,9 @@ use super::{node_record, notes};
 use crate::definitions::job::Definitions;
 use crate::input::ReductionScope;
 
+/// Fewer samples in popmeter's own code would give its time with an error of more than a third.
+const FEWEST_OWN_SAMPLES: u64 = 9;
+
 /// All attributes as pairs of key and value, except the time of the reduction, which is known only at its end.
 pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)> {
     let mut attributes = Vec::new();
@@ -27,6 +30,14 @@ pub fn of_job(job: &Definitions, scope: ReductionScope) -> Vec<(String, String)>
     }
     if job.counter_nanos > 0 {
         set(attribute::COUNTER_SECONDS, format!("{:.6}", job.counter_nanos as f64 / 1e9));
+    }
+    if job.own_code_samples >= FEWEST_OWN_SAMPLES {
+        set(attribute::OWN_CODE_SECONDS, format!("{:.6}", job.own_code_nanos as f64 / 1e9));
+    }
+    if job.untimed.calls > 0 {
+        set(attribute::UNTIMED_CALLS, job.untimed.calls.to_string());
+        set(attribute::UNTIMED_SECONDS, format!("{:.6}", job.untimed.nanos as f64 / 1e9));
+        set(attribute::UNTIMED_ERROR, format!("{:.6}", job.untimed.variance.isqrt() as f64 / 1e6));
     }
     if let Some(nanos) = job.nanos_per_call {
         set(attribute::NANOS_PER_CALL, nanos.to_string());

@@ -205,8 +205,8 @@ fn about_call_paths(job: &Definitions) -> Vec<String> {
     );
     about_calls(
         limits.incomplete_paths.pooled,
-        "found the call tree full and went to [other call paths]. Totals are kept; POPMETER_PATH_MEMORY gives more \
-         room.",
+        "went to [other call paths], as the call tree was full or new paths took too long to find. Totals are kept; \
+         POPMETER_PATH_MEMORY gives more room, and POPMETER_OVERHEAD more time.",
     );
     about_calls(
         limits.abandoned_calls,

@@ -50,10 +50,17 @@ unsafe fn length(text: usize) -> usize {
 }
 
 impl BytesMoved {
+    /// Whether the call moves bytes, of which [`Self::wanted`] cannot tell the number.
+    #[inline(always)]
+    pub fn is_known_only_afterwards(self) -> bool {
+        matches!(self, Self::Size | Self::Int | Self::Line | Self::Scanned)
+    }
+
     /// The bytes that the call asks for, where its arguments tell that in advance.
     ///
     /// # Safety
     /// `self` must describe the call.
+    #[inline(always)]
     pub unsafe fn wanted(self, call: InterceptedCall) -> Option<usize> {
         // SAFETY: the caller vouches that the call has the arguments which `self` names.
         unsafe {
@@ -70,6 +77,7 @@ impl BytesMoved {
     ///
     /// # Safety
     /// `self` must describe the call, which has returned `result`.
+    #[inline(always)]
     pub unsafe fn done(self, call: InterceptedCall, result: usize) -> usize {
         // SAFETY: the caller vouches that the call has the arguments and the kind of result which `self` names.
         unsafe {

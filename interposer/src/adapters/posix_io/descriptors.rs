@@ -27,10 +27,14 @@ pub fn note_pseudo_file_systems() {
 /// Whether the descriptor is a regular file or a block device. This may change `errno`.
 #[inline]
 pub fn is_file(descriptor: c_int) -> bool {
-    match KINDS.get(descriptor as usize).map(|kind| kind.load(Ordering::Relaxed)) {
-        Some(UNKNOWN) | None => descriptor >= 0 && ask(descriptor),
-        Some(kind) => kind == FILE,
-    }
+    is_known_file(descriptor).unwrap_or_else(|| descriptor >= 0 && ask(descriptor))
+}
+
+/// Like [`is_file`], but `None` unless the answer is cached.
+#[inline(always)]
+pub fn is_known_file(descriptor: c_int) -> Option<bool> {
+    let kind = KINDS.get(descriptor as usize)?.load(Ordering::Relaxed);
+    (kind != UNKNOWN).then_some(kind == FILE)
 }
 
 #[cold]

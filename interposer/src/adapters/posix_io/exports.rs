@@ -15,6 +15,7 @@ use super::call_shape::BytesMoved::{Character, Closes, Int, Items, Line, Nothing
 use super::call_shape::FileOperand::{
     Descriptor, NewDescriptor, NewStream, StandardInput, StandardOutput, Stream, StreamIfStandard,
 };
+use super::untimed::without_timing;
 use super::wrapper::{is_on, is_standard, measure_file_call};
 use crate::adapters::posix_io::descriptors;
 use crate::host::c_library::{self, pass_on, real_function};
@@ -60,7 +61,10 @@ macro_rules! exports {
             #[inline(always)]
             fn measure(call: InterceptedCall) -> Continuation {
                 // SAFETY: the row describes every function that leads to this handler.
-                Continuation::returning(unsafe { measure_file_call(call, $operand, $bytes_moved) })
+                unsafe {
+                    without_timing(call, &OPERATION, $operand, $bytes_moved)
+                        .unwrap_or_else(|| Continuation::returning(measure_file_call(call, $operand, $bytes_moved)))
+                }
             }
             extern "C-unwind" fn fixed(call: InterceptedCall) -> Continuation {
                 if is_on() { measure(call) } else { pass_on(call) }

@@ -4,13 +4,14 @@
 //! of the OpenMP runtime and of popmeter itself.
 //!
 //! `exports` lists the interposed functions, each with what it acts on and how many bytes it moves (`call_shape`).
-//! `wrapper` measures any of them by that description. `descriptors` knows which descriptors are files, and `stream`
-//! looks into a `FILE`.
+//! `wrapper` measures any of them by that description, and `untimed` only counts those that are too frequent for that.
+//! `descriptors` knows which descriptors are files, and `stream` looks into a `FILE`.
 
 mod call_shape;
 mod descriptors;
 mod exports;
 mod stream;
+mod untimed;
 mod wrapper;
 
 use std::sync::atomic::Ordering;

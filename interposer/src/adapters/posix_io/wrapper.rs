@@ -25,7 +25,8 @@ pub fn is_on() -> bool {
 }
 
 /// Counts one call of a class, and the bytes that it has moved.
-fn count(metrics: &NodeMetrics, class: CallClass, bytes: usize) {
+#[inline(always)]
+pub fn count(metrics: &NodeMetrics, class: CallClass, bytes: usize) {
     let (operations, moved) = match class {
         CallClass::FileRead => (Count::FileReads, Some(Count::FileBytesRead)),
         CallClass::FileWrite => (Count::FileWrites, Some(Count::FileBytesWritten)),
@@ -55,7 +56,7 @@ pub fn is_standard(function: usize) -> bool {
 /// # Safety
 /// `operand` must describe the call.
 #[inline(always)]
-unsafe fn resolve_operand(call: InterceptedCall, operand: FileOperand) -> (Option<StdioStream>, Option<c_int>) {
+pub unsafe fn resolve_operand(call: InterceptedCall, operand: FileOperand) -> (Option<StdioStream>, Option<c_int>) {
     // SAFETY: the caller vouches that the call has the argument which `operand` names. The program keeps a stream open
     // during a call on it.
     let stream = unsafe {
@@ -103,7 +104,13 @@ pub unsafe fn measure_file_call(call: InterceptedCall, operand: FileOperand, byt
         // SAFETY: the caller vouches that `bytes_moved` describes the call.
         match stream.and_then(|stream| Some(unsafe { bytes_moved.wanted(call) }? <= stream.room(operation.class))) {
             Some(true) => Ok(io::find_file_call(thread, &site)?.map(EnteredFileCall::Counted)),
-            _ => Ok(io::enter_file_call(thread, &site)?.map(EnteredFileCall::Timed)),
+            _ => {
+                let visit = io::enter_file_call(thread, &site)?;
+                if let Some(visit) = visit.filter(|_| stream.is_some() && bytes_moved.is_known_only_afterwards()) {
+                    thread.note_timed(&site, visit)?;
+                }
+                Ok(visit.map(EnteredFileCall::Timed))
+            }
         }
     });
     let entered = entered.flatten();

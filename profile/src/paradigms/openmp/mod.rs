@@ -20,6 +20,6 @@ mod team;
 #[cfg(test)]
 mod tests;
 
-pub use contention::{note_acquisition, note_release};
+pub use contention::{needs_releases, note_acquisition, note_release};
 pub use state::OpenMpState;
 pub use team::OmpTeam;

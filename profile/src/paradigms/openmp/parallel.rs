@@ -208,6 +208,7 @@ impl OpenMpState {
         self.tasks.truncate(outer_tasks);
         thread.nesting_level = self.nesting_level();
         thread.drop_regions_above(thread.nesting_level - 1);
+        self.drop_untimed_tasks_above(thread.nesting_level - 1);
         thread.base = body;
         thread.profile.switch_through(now, body, thread.profile.pause_path(), true)?;
         log_team_event(thread, body.node, now, TeamEvent::Arrive);

@@ -7,6 +7,7 @@ use crate::accounting::totals::NodeMetrics;
 use crate::paradigms::openmp::team::{BATCH, MemberRecord, MemberTimes, OmpTeam};
 use crate::paradigms::state::ParadigmState;
 use crate::thread::state::{OpenCall, ThreadCore};
+use crate::thread::throttling::UntimedCall;
 
 #[derive(Default)]
 pub struct OpenMpState {
@@ -14,6 +15,8 @@ pub struct OpenMpState {
     pub(super) teams: Vec<TeamMembership>,
     /// The explicit tasks that it is running. Each has interrupted the one before it.
     pub(super) tasks: Vec<RunningTask>,
+    /// Those of its tasks that are not timed, and so are not in `tasks`.
+    pub(super) untimed_tasks: Vec<UntimedTask>,
     pub(super) pending_barriers: Vec<PendingBarrier>,
     /// How many ticks the thread has run tasks since it arrived at the barrier that it is in.
     pub(super) in_tasks: u64,
@@ -99,6 +102,18 @@ pub(super) struct RunningTask {
     pub last: &'static PathNode,
     pub inside: bool,
     pub open: OpenCall,
+    pub untimed: Option<UntimedCall>,
+}
+
+/// An explicit task that is counted but not timed. Its time stays with the call path that it has interrupted.
+pub(super) struct UntimedTask {
+    /// These two are as in [`RunningTask`].
+    pub interrupted: usize,
+    pub code: usize,
+    /// The thread's nesting level, which such a task does not change.
+    pub level: usize,
+    /// The untimed call that the task has interrupted.
+    pub untimed: Option<UntimedCall>,
 }
 
 /// A barrier that the thread has left, and whose waiting time is not counted yet.
@@ -142,7 +157,14 @@ impl OpenMpState {
 
     /// The address that the innermost running task is named after.
     pub fn running_task(&self) -> Option<usize> {
-        self.tasks.last().map(|task| task.code)
+        let untimed = self.untimed_tasks.last().filter(|task| task.level == self.nesting_level());
+        untimed.map(|task| task.code).or(self.tasks.last().map(|task| task.code))
+    }
+
+    /// Forgets the untimed tasks that were not seen to end. `level` is the nesting level at which the thread goes on.
+    #[inline(always)]
+    pub(super) fn drop_untimed_tasks_above(&mut self, level: usize) {
+        while self.untimed_tasks.pop_if(|task| task.level > level).is_some() {}
     }
 
     /// Whether the thread is a worker that has finished its part of a region. It stays in the team until the next one.
@@ -160,6 +182,7 @@ impl OpenMpState {
     pub(super) fn forget_constructs(&mut self) {
         self.teams.clear();
         self.tasks.clear();
+        self.untimed_tasks.clear();
         self.pending_barriers.clear();
     }
 }

@@ -5,7 +5,7 @@ use popmeter_primitives::OutOfMemory;
 use popmeter_recording::{NodeId, Operation, ROOT};
 
 use crate::accounting::thread_profile::ThreadProfile;
-use crate::paradigms::openmp::state::{OpenMpState, RunningTask, TeamMembership};
+use crate::paradigms::openmp::state::{OpenMpState, RunningTask, TeamMembership, UntimedTask};
 use crate::paradigms::openmp::team::BATCH;
 use crate::thread::region_stack::RegionStack;
 use crate::thread::site::EventSite;
@@ -25,6 +25,9 @@ impl OpenMpState {
     /// for the task that the thread leaves. Returns whether the new task is measured.
     ///
     /// Tasks hang directly below their parallel region, so that tasks which create tasks do not make deep call paths.
+    ///
+    /// A task may go untimed only if it interrupts what counts as computation, such as an untimed `taskwait`. One that ends
+    /// a timed wait is always timed, or its work would count as waiting.
     #[inline]
     pub fn begin_task(
         &mut self,
@@ -40,6 +43,12 @@ impl OpenMpState {
             None if thread.profile.is_paused() => return Ok(false),
             None => thread.profile.path(ROOT, thread.location)?,
         };
+        let untimed = thread.interrupt_untimed();
+        if thread.count_untimed(&TASK, code, region).is_some() {
+            self.untimed_tasks.try_reserve(1)?;
+            self.untimed_tasks.push(UntimedTask { interrupted, code, level: thread.nesting_level, untimed });
+            return Ok(true);
+        }
         let now = thread.clock.now();
         // The task's path is remembered as the successor of the pause path, because the interrupted call needs its own
         // successor for the call that follows it.
@@ -57,11 +66,12 @@ impl OpenMpState {
         }
         self.tasks.try_reserve(1)?;
         let ThreadCore { base, open, .. } = *thread;
-        self.tasks.push(RunningTask { interrupted, code, started: now, base, last, inside, open });
+        self.tasks.push(RunningTask { interrupted, code, started: now, base, last, inside, open, untimed });
         thread.nesting_level += 1;
         task.metrics.add(Count::Visits, 1);
         thread.base = task;
         thread.profile.switch(now, task, false)?;
+        thread.note_located(&site, region, task, false)?;
         Ok(true)
     }
 
@@ -69,6 +79,11 @@ impl OpenMpState {
     /// Returns `false`, and does nothing, if it has not interrupted that task in its present team.
     #[inline]
     pub fn end_task(&mut self, thread: &mut ThreadCore, resumed: usize) -> Result<bool, OutOfMemory> {
+        let level = thread.nesting_level;
+        if let Some(task) = self.untimed_tasks.pop_if(|task| (task.interrupted, task.level) == (resumed, level)) {
+            thread.resume_untimed(task.untimed);
+            return Ok(true);
+        }
         let outer = self.teams.last().map_or(0, |membership| membership.outer_tasks);
         let Some(depth) = self.tasks[outer..].iter().rposition(|task| task.interrupted == resumed) else {
             return Ok(false);
@@ -80,6 +95,7 @@ impl OpenMpState {
         let node = thread.base.node;
         thread.base = task.base;
         thread.open = task.open;
+        thread.resume_untimed(task.untimed);
         // Only the outermost task counts as time in tasks, since it includes those that have interrupted it.
         let length = if depth == 0 { now.saturating_sub(task.started) } else { 0 };
         self.in_tasks += length;
@@ -95,6 +111,7 @@ impl OpenMpState {
         }
         thread.nesting_level = self.nesting_level();
         thread.drop_regions_above(thread.nesting_level);
+        self.drop_untimed_tasks_above(thread.nesting_level);
         // Short tasks are logged together, under the call path of the last of them.
         self.unlogged_tasks += now.saturating_sub(task.started);
         if self.unlogged_tasks >= thread.long_ticks {

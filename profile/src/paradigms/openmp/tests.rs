@@ -41,6 +41,7 @@ impl TwoThreadRank {
                 before_sampling: || (),
                 counters: None,
                 own_counts: Default::default(),
+                overhead_limit: None,
             },
             None,
         );

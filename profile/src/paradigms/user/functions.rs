@@ -77,7 +77,7 @@ pub fn leave_function(thread: &mut ThreadCore, origin: Origin, code: usize) -> R
     let OpenRegion { path, outer, .. } = thread.regions.open[index];
     thread.leave_functions_from(index, thread.clock.now())?;
     let visits = path.metrics.get(Count::Visits);
-    let tiny_ticks = || TINY_NANOS * thread.recorder.millisecond / 1_000_000;
+    let tiny_ticks = || thread.recorder.ticks(TINY_NANOS);
     Ok(visits >= FREQUENT_VISITS && path.inclusive.get() < visits * tiny_ticks() && !std::ptr::eq(path, outer))
 }
 

@@ -6,6 +6,7 @@
 mod corners;
 mod counts;
 mod freed_handles;
+mod hot_path;
 mod other_tools;
 mod random_programs;
 mod tally;

@@ -21,11 +21,16 @@ impl OpenMpBuild {
 
     /// Makes a case in which `./app` is `teams.c`, built this way with `flags`.
     pub fn case(self, flags: &[&str]) -> Case {
+        self.case_of("threads/teams.c", flags)
+    }
+
+    /// Like [`Self::case`], for another file in `tests/programs`.
+    pub fn case_of(self, source: &str, flags: &[&str]) -> Case {
         let case = Case::new(MpiFamily::OpenMpi);
         println!("built with {self:?}");
         let runtime: &[&str] = if self == Self::GccOnLibomp { &[LIBOMP] } else { &[] };
         let compiler = if self == Self::Clang { "clang" } else { "gcc" };
-        let source = Case::source("threads/teams.c");
+        let source = Case::source(source);
         let job = case.command(&["mpicc.openmpi", "-O2", "-g", "-fopenmp", &source, "-o", "app", "-Wl,--as-needed"]);
         job.args(runtime).args(flags).env("OMPI_CC", compiler).run();
         case
