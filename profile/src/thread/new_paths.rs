@@ -2,7 +2,7 @@
 //! budget. Beyond that, new call paths are pooled.
 
 use popmeter_metrics::CallClass;
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{OutOfMemory, try_on_own_stack};
 
 use crate::accounting::path_node::PathNode;
 use crate::thread::site::EventSite;
@@ -18,6 +18,11 @@ impl ThreadCore {
         site: &EventSite,
         began: u64,
     ) -> Result<(&'static PathNode, u64), OutOfMemory> {
+        try_on_own_stack(|| self.unwind_or_pool(site, began))
+    }
+
+    #[inline(never)]
+    fn unwind_or_pool(&mut self, site: &EventSite, began: u64) -> Result<(&'static PathNode, u64), OutOfMemory> {
         if !self.regions.open.is_empty() && site.origin.stack_pointer != 0 {
             self.leave_dead_functions(site.origin, began)?;
         }

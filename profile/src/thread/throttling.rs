@@ -170,6 +170,10 @@ impl ThreadCore {
         if is_throttled && is_lock(operation) && !HAS_UNTIMED_LOCKS.load(Ordering::Relaxed) {
             HAS_UNTIMED_LOCKS.store(true, Ordering::Relaxed);
         }
+        // The real call has yet to begin, and this work must not pass for contention.
+        if self.profile.inside {
+            self.profile.count_start_as_overhead(self.clock.now().saturating_sub(self.profile.since));
+        }
         Ok(())
     }
 

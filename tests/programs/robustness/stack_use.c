@@ -179,11 +179,16 @@ static FRAME void many_regions(void) {
     for (int i = 0; i < 20000; i++) region();
 }
 
+/* Makes enough calls for some to go untimed. */
+static FRAME void throttled_calls(void) {
+    for (int i = 0; i < 60000; i++) critical(), task(), set_lock();
+}
+
 static UNINSTRUMENTED void parallel_steps(void) {
     MEASURE(region), MEASURE(many_regions);
     omp_init_lock(&lock);
 #pragma omp parallel num_threads(1)
-    MEASURE(barrier), MEASURE(critical), MEASURE(task), MEASURE(set_lock);
+    MEASURE(barrier), MEASURE(critical), MEASURE(task), MEASURE(set_lock), MEASURE(throttled_calls);
 }
 #endif
 

@@ -41,8 +41,9 @@ fn openmp_files_regions_and_samples_keep_to_the_bound() {
         for stack in ["thread", "fiber", "signal_stack"] {
             // Every Linux kernel counts page faults, and they are read like other counters.
             for counters in ["off", "page-faults"] {
-                let measured = case.preloaded(&["./app", stack]).env("POPMETER_COUNTERS", counters);
-                compare(&case, case.command(&["./app", stack]), measured);
+                let settings = [("POPMETER_COUNTERS", counters), ("POPMETER_OVERHEAD", "0.01%")];
+                compare(&case, case.command(&["./app", stack]), case.preloaded(&["./app", stack]).envs(settings));
+                assert!(case.profile().has_note("went untimed"));
             }
         }
     }
