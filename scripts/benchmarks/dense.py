@@ -18,7 +18,7 @@ OPENMP_SCENARIOS = {
     "tasks": 2_000_000,
     "fibonacci": 30,
 }
-# A scenario meets its target if it takes at most this many times as long, or at most these nanoseconds more for each event.
+# A scenario must take at most this many times as long, or else at most these nanoseconds more for each event.
 MOST_SLOWDOWN = 1.5
 MOST_NANOSECONDS = 4
 # The estimate of the overhead must be within this factor of the true one, unless that is too small to measure.

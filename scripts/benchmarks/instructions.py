@@ -6,11 +6,13 @@ import tempfile
 from pathlib import Path
 
 from .calls import KERNELS
+from .common import line
 
 # The kernel is run with both numbers of steps, so that the cost of the first calls cancels in the difference.
 FEW_STEPS, MANY_STEPS = 50, 550
 # For each step that it is given, the kernel makes 20 warm exchanges of 3 calls.
 WARM_CALLS_PER_STEP = 20 * 3
+TARGET = 220
 
 
 def executed_in(library: Path, profile: Path) -> int:
@@ -29,7 +31,7 @@ def executed_in(library: Path, profile: Path) -> int:
 
 
 def per_call(library: Path) -> list[bool]:
-    """Print the count for the warm loop of cold_calls.c on one rank of MPICH, with sampling off. It has no target."""
+    """Print the count for the warm loop of cold_calls.c on one rank of MPICH, with sampling off."""
     environment = os.environ | {"LD_PRELOAD": str(library), "POPMETER_SAMPLE": "off"}
     callgrind = ["valgrind", "--tool=callgrind", "--compress-strings=no", "--compress-pos=no"]
     # The first call of this function is the warm loop, and its profile gets the suffix ".1".
@@ -43,5 +45,5 @@ def per_call(library: Path) -> list[bool]:
             subprocess.run(command, env=environment, cwd=directory, capture_output=True, check=True)
             counts.append(executed_in(library, Path(directory) / f"{steps}.1"))
     calls = (MANY_STEPS - FEW_STEPS) * WARM_CALLS_PER_STEP
-    print(f"\n{(counts[1] - counts[0]) / calls:.1f} instructions of popmeter in each MPI call")
-    return []
+    count = (counts[1] - counts[0]) / calls
+    return [line(f"\n{count:.1f} instructions of popmeter in each MPI call; target {TARGET}", is_met=count <= TARGET)]

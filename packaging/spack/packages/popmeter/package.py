@@ -9,7 +9,7 @@ from spack.package import *
 
 
 class Popmeter(Package):
-    """A library to preload into an MPI, OpenMP or GPU program, which reports its POP efficiencies and its wait states."""
+    """Reports the POP efficiencies and the wait states of an unmodified MPI, OpenMP or GPU program."""
 
     # A site that copies this recipe into a repository of its own puts the address of popmeter's repository here.
     git = Path(__file__).resolve().parents[4].as_uri()

@@ -13,7 +13,9 @@ fn a_call_in_a_loop_takes_no_more_instructions_than_it_did() {
     }
     let case = Case::new(MpiFamily::Mpich);
     let (bench, target) = (in_repository("scripts/bench.py"), build_output(".."));
-    let output = case.command(&["python3", "-B", &bench, "--target", &target, "--only", "instructions"]).run().stdout;
+    // The benchmark's status tells whether its own target is met, which is lower.
+    let output =
+        case.command(&["python3", "-B", &bench, "--target", &target, "--only", "instructions"]).attempt().stdout;
     let (count, _) = output.lines().find_map(|line| line.split_once(" instructions")).unwrap();
     assert!((100.0..=MOST_INSTRUCTIONS).contains(&count.parse().unwrap()), "{count}");
 }
