@@ -75,17 +75,18 @@ impl InterceptedCall {
     }
 
     /// Replaces the first variadic argument with a `va_list` of all of them, makes this a call of `listed`, and runs
-    /// `action` while that list is valid. So a call of `fprintf` can be forwarded to `vfprintf`.
+    /// `action` while that list is valid. So a call of `fprintf` can be forwarded to `vfprintf`. The action must make that
+    /// call and return its result, since a jump to the real function would come after the list is gone.
     ///
     /// # Safety
     /// The entry point must be a variadic one, and `listed` the same function with a list as its last argument.
     #[inline(always)]
-    pub unsafe fn with_list<T>(
+    pub unsafe fn with_list(
         self,
         listed: &'static Export,
         vectors: &VectorArguments,
-        action: impl FnOnce() -> T,
-    ) -> T {
+        action: impl FnOnce() -> usize,
+    ) -> usize {
         let fixed = listed.arity - 1;
         // SAFETY: the frame lives as long as the call, and the caller vouches for the function.
         unsafe {

@@ -342,6 +342,7 @@ impl EmptyPolls {
         }
         if operation.name.starts_with("MPI_Request_get_status") {
             self.history.has_seen_completion = true;
+            profile.last.has_continued_polling_loop.set(true);
             return Sequel::Within;
         }
         // The replay finds the wait at this call, and can only take it from the time that this call has.

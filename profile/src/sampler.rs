@@ -47,6 +47,7 @@ pub(crate) fn blocked_time_to_record(began: u64, ended: u64) -> Option<u64> {
 }
 
 /// The CPU time of a thread at one signal of its timer.
+#[derive(Clone, Copy)]
 pub(crate) struct SampledTime {
     /// All of the thread's CPU time so far.
     pub cpu_nanos: u64,
@@ -71,6 +72,8 @@ pub(crate) struct SharedSampling {
 struct TimerState {
     /// The time between two samples.
     period: RelaxedU64,
+    /// 1 if the present thread has got a timer, and otherwise 0.
+    has_timer: RelaxedU64,
     /// The time of the last signal.
     last_signal: RelaxedU64,
     /// While the thread blocks the signal, and its timer therefore stands still, what was left until the next sample.
@@ -164,12 +167,19 @@ impl ThreadSampler {
         let first = period.saturating_sub(state.carried.get()).max(SOONEST_SIGNAL.min(period));
         let is_started =
             stack_bytes >= LEAST_STACK_BYTES && !is_blocked && self.timer.start(thread_id(), first, period);
+        state.has_timer.set(is_started.into());
         self.is_unsampled.fetch_or(!is_started, Ordering::Relaxed);
     }
 
     #[inline]
     pub fn is_sampling(&self) -> bool {
         self.timer_state.period.get() > 0
+    }
+
+    /// Whether the thread gets samples now. Unlike [`Self::is_sampling`], this is `false` while it blocks their signal.
+    #[inline]
+    pub fn is_timer_running(&self) -> bool {
+        self.timer_state.has_timer.get() > 0 && self.timer_state.left_when_held.get() == 0
     }
 
     /// Whether the present thread has computed enough that it may be one of a pool.
@@ -343,10 +353,18 @@ mod tests {
         // Setting the timer is the only way to read it, so the value that is read is put back.
         let is_running =
             || sampler.timer.set(0, HOUR).is_some_and(|left| sampler.timer.set(left, HOUR).is_some() && left > 0);
-        assert!(is_running() && sampler.hold(true) && !is_running());
+        assert!(is_running() && sampler.is_timer_running());
+        assert!(sampler.hold(true) && !is_running() && !sampler.is_timer_running());
         let snapshot = sampler.samples.lock();
         assert!(sampler.hold(false) && is_running());
         drop(snapshot);
         sampler.stop_sampling();
+    }
+
+    #[test]
+    fn a_thread_that_starts_with_the_signal_blocked_has_no_running_timer() {
+        let sampler = ThreadSampler::new(Box::leak(Box::default()), Box::leak(Box::default()), 0);
+        sampler.start_sampling(10_000_000, 0, LEAST_STACK_BYTES, true);
+        assert!(!sampler.is_timer_running());
     }
 }

@@ -378,7 +378,11 @@ pub fn begin_blocking() -> Option<u64> {
 /// Records that the thread has been blocked in the call at `origin`.
 #[inline(never)]
 pub fn end_blocking(began: u64, origin: Origin) {
-    let Some(nanos) = blocked_time_to_record(began, monotonic_nanos()) else { return };
+    let ended = monotonic_nanos();
+    if let Some(mut thread) = borrowed() {
+        thread.throttle.blocked += ended.saturating_sub(began);
+    }
+    let Some(nanos) = blocked_time_to_record(began, ended) else { return };
     let Some(local) = attached().filter(|_| !holds_lock()) else { return };
     lend(local, |thread| try_on_own_stack(|| local.sampler.add_blocked(origin, thread.sample_scope(), nanos)));
 }
@@ -398,11 +402,11 @@ pub fn sample(at: &Interruption) {
                 is_work.then_some((&mut core.profile, scope))
             });
             let now = monotonic_nanos();
-            if let Some(SampledTime { cpu_nanos, nanos }) = local.sampler.sample(at, interrupted)? {
+            if let Some(sample @ SampledTime { nanos, .. }) = local.sampler.sample(at, interrupted)? {
+                let coarse_step = COARSE_CLOCK.advance(now, nanos);
                 if let Some(thread) = &mut borrow {
-                    thread.estimate_from_sample(nanos, now.saturating_sub(cpu_nanos));
+                    thread.estimate_from_sample(sample, now, coarse_step);
                 }
-                COARSE_CLOCK.advance(now, nanos);
                 if local.recorder.own_code.is_some_and(|code| code.contains(&at.instruction)) {
                     local.sampler.note_own_code(nanos);
                 }

@@ -37,6 +37,8 @@ pub(crate) struct PathNode {
     pub inclusive: Cell<u64>,
     /// For a throttled lock: moving sums of the ticks of its contended acquisitions, and of all. Only timed ones are in them.
     pub acquisitions: Cell<[u32; 2]>,
+    /// Whether a polling loop has ever gone on after a successful call here, as it does after `MPI_Request_get_status`.
+    pub has_continued_polling_loop: Cell<bool>,
     pub(super) path_counters: Option<PathCounters>,
 }
 
@@ -70,6 +72,7 @@ impl PathNode {
             slices,
             inclusive: Cell::new(0),
             acquisitions: Cell::new([0; 2]),
+            has_continued_polling_loop: Cell::new(false),
             path_counters: metrics.counter_totals.map(PathCounters::new),
         })?)
     }

@@ -29,13 +29,15 @@ impl PendingTimes {
         self.count == 0
     }
 
-    /// If too many call paths have pending time already, this goes to the last of them.
-    pub fn add(&mut self, time: PendingTime) {
+    /// If too many call paths have pending time already, this goes to the last of them. Of what was pending there before, at
+    /// most `longest_backlog` ticks are kept.
+    pub fn add(&mut self, time: PendingTime, longest_backlog: u64) {
         let is_alike = |other: &PendingTime| std::ptr::eq(other.path, time.path);
         let index = self.entries.iter().flatten().position(is_alike);
         let index = index.unwrap_or(usize::from(self.count).min(PENDING_PATHS - 1));
         let entry = self.entries[index].get_or_insert(PendingTime { ticks: 0, waiting: 0, ..time });
-        entry.ticks += time.ticks;
+        entry.ticks = entry.ticks.min(longest_backlog) + time.ticks;
+        entry.waiting = entry.waiting.min(longest_backlog);
         entry.waiting += if std::ptr::eq(entry.path, time.path) { time.waiting } else { 0 };
         self.count = self.count.max(index as u8 + 1);
     }

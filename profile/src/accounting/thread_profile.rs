@@ -448,9 +448,10 @@ impl ThreadProfile {
     }
 
     /// Moves time that a sample has found in untimed calls to those, from the computation up to `now` and from later ones.
-    pub fn add_estimate(&mut self, time: PendingTime, now: u64) {
+    /// [`PendingTimes::add`] explains `longest_backlog`.
+    pub fn add_estimate(&mut self, time: PendingTime, longest_backlog: u64, now: u64) {
         self.totals.untimed_found_ticks.add(time.ticks);
-        self.pending.add(time);
+        self.pending.add(time, longest_backlog);
         self.take_pending_from_computation(now);
     }
 
@@ -458,8 +459,9 @@ impl ThreadProfile {
     #[inline(never)]
     fn take_pending_from_computation(&mut self, now: u64) {
         let last = self.last;
-        // The time after an empty poll may yet turn out to be a part of a polling loop.
-        if self.inside || last.metrics.get(Count::EmptyPolls) + last.metrics.get(Count::WaitingPolls) > 0 {
+        // The time after a poll may yet turn out to be a part of a polling loop, which then takes all of it.
+        let has_empty_polls = last.metrics.get(Count::EmptyPolls) + last.metrics.get(Count::WaitingPolls) > 0;
+        if self.inside || has_empty_polls || last.has_continued_polling_loop.get() {
             return;
         }
         while let Some(PendingTime { path, ticks, waiting }) = self.pending.take(now.saturating_sub(self.since)) {

@@ -275,6 +275,11 @@ impl Recorder {
         (u128::from(nanos) * u128::from(self.millisecond) / 1_000_000) as u64
     }
 
+    /// The inverse of [`Self::ticks`].
+    pub(crate) fn nanos(&self, ticks: u64) -> u64 {
+        (u128::from(ticks) * 1_000_000 / u128::from(self.millisecond.max(1))) as u64
+    }
+
     pub fn clock(&self) -> Clock {
         self.options.clock
     }

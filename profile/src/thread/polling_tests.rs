@@ -6,6 +6,7 @@ use popmeter_counters::Clock;
 use popmeter_metrics::{CallClass, Count, TimeClass};
 use popmeter_recording::{Frame, Operation, ROOT, Recording};
 
+use crate::accounting::pending::PendingTime;
 use crate::paradigms::Thread;
 use crate::polls::{CoreUse, Pause};
 use crate::recorder::process::{Recorder, RecorderOptions};
@@ -215,6 +216,15 @@ fn the_wait_after_a_successful_request_for_the_status_ends_the_loop() {
     let mut poller = Poller::new();
     assert_eq!(poller.empty(0, &ASK).empty(100, &ASK).succeed(100, &ASK), None);
     assert_eq!((poller.succeed(100, &WAIT), poller.totals(&WAIT)[0]), (Some(700), 700));
+}
+
+#[test]
+fn the_time_of_untimed_calls_is_not_taken_from_a_gap_that_a_loop_may_take() {
+    let mut poller = Poller::new();
+    poller.spin(2).succeed(100, &ASK);
+    let profile = &mut poller.0.profile;
+    profile.add_estimate(PendingTime { path: profile.last, ticks: 1000, waiting: 0 }, u64::MAX, NOW.get());
+    assert_eq!((poller.succeed(100, &WAIT), poller.useful()), (Some(700), 0));
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::sampler::ThreadSampler;
 use crate::thread::locator::PathLocator;
 use crate::thread::region_stack::RegionStack;
 use crate::thread::site::EventSite;
-use crate::thread::throttling::Throttle;
+use crate::throttle::state::Throttle;
 
 /// The state of a thread's measurement that all paradigms share.
 pub struct ThreadCore {
@@ -100,6 +100,7 @@ impl ThreadCore {
         let base = profile.path(ROOT, location)?;
         let locator = PathLocator::new(recorder);
         let clock = recorder.options.clock;
+        let limit = recorder.options.overhead_limit;
         let is_logging = recorder.logs.lock().is_some();
         Ok(Self {
             recorder,
@@ -119,7 +120,7 @@ impl ThreadCore {
             sampler,
             location,
             has_made_calls: true,
-            throttle: Throttle::new(recorder),
+            throttle: Throttle::new(limit, limit.map_or(0, |_| clock.now()), recorder.millisecond),
         })
     }
 

@@ -1,6 +1,6 @@
 //! How a thread leaves calls untimed, and gives them the time that samples find in them. [`crate::throttle`] has the model.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use popmeter_counters::{monotonic_nanos, thread_cpu_nanos};
 use popmeter_metrics::{CallClass, Count};
@@ -10,71 +10,24 @@ use popmeter_recording::Operation;
 use crate::accounting::path_node::PathNode;
 use crate::accounting::pending::PendingTime;
 use crate::accounting::totals::NodeMetrics;
-use crate::recorder::process::Recorder;
+use crate::sampler::SampledTime;
 use crate::thread::site::EventSite;
 use crate::thread::state::{ThreadCore, Visit};
-use crate::throttle::budget::CostBudget;
-use crate::throttle::sites::{SiteKey, ThrottledSites, TimedCall};
-use crate::throttle::sleeps::{COARSE_CLOCK, OffCpuTime};
+use crate::throttle::sites::{SiteKey, TimedCall};
+use crate::throttle::sleeps::COARSE_CLOCK;
+use crate::throttle::state::{HAS_UNTIMED_LOCKS, UntimedCall};
 
-/// The milliseconds that a thread may spend on timing calls which can be throttled, besides its share of the time.
-const TIMING_ALLOWANCE: u64 = 5;
-/// The same for finding new call paths, which most programs do only while they start.
-const UNWINDING_ALLOWANCE: u64 = 250;
+/// Of the time that samples have found in a call path, at most this many milliseconds wait for a computation to be taken from.
+/// Older time would be taken from a later phase of the run. It counts as an error of the estimate instead.
+const LONGEST_BACKLOG: u64 = 50;
 
-/// Set once any thread has left a call for a lock untimed. The times at which locks are released are then unknown.
-pub(crate) static HAS_UNTIMED_LOCKS: AtomicBool = AtomicBool::new(false);
+/// The monotonic time less the calling thread's CPU time, in nanoseconds.
+fn read_off_cpu() -> u64 {
+    monotonic_nanos().wrapping_sub(thread_cpu_nanos())
+}
 
 fn is_lock(operation: &Operation) -> bool {
     matches!(operation.class, CallClass::Lock | CallClass::Critical)
-}
-
-/// The untimed call that a thread is in.
-#[derive(Clone, Copy)]
-pub(crate) struct UntimedCall {
-    path: &'static PathNode,
-    operation: &'static Operation,
-    return_address: usize,
-    /// The caller's stack pointer. It is 0 if the call is known only from a runtime's callback.
-    stack_pointer: usize,
-}
-
-pub(crate) struct Throttle {
-    sites: ThrottledSites,
-    open: Option<UntimedCall>,
-    /// What the coarse clock read when the thread came into `open`.
-    entered: u64,
-    /// The ticks that timing a call costs if its call path is cached.
-    call_cost: u64,
-    /// The ticks that finding the last new call path has taken, until they are counted as the cost of a call.
-    pub(super) last_unwinding: u64,
-    pub(super) unwinding_budget: CostBudget,
-    off_cpu: OffCpuTime,
-    /// The number of untimed calls that the thread had made at its last sample.
-    calls_at_sample: u64,
-}
-
-impl Throttle {
-    pub fn new(recorder: &Recorder) -> Self {
-        let limit = recorder.options.overhead_limit;
-        let now = limit.map_or(0, |_| recorder.options.clock.now());
-        let budget = |milliseconds| CostBudget::new(limit, now, milliseconds * recorder.millisecond);
-        Self {
-            sites: ThrottledSites::new(budget(TIMING_ALLOWANCE)),
-            open: None,
-            entered: 0,
-            call_cost: limit.map_or(0, |limit| recorder.ticks(limit.nanos_per_call)),
-            last_unwinding: 0,
-            unwinding_budget: budget(UNWINDING_ALLOWANCE),
-            off_cpu: OffCpuTime::default(),
-            calls_at_sample: 0,
-        }
-    }
-
-    /// Forgets the untimed call in progress, which will not be seen to return.
-    pub fn abandon_call(&mut self) {
-        self.open = None;
-    }
 }
 
 impl ThreadCore {
@@ -160,7 +113,7 @@ impl ThreadCore {
             return Ok(());
         }
         let key = SiteKey::new(site.operation(), site.caller(), base);
-        let may_throttle = !needs_samples || self.sampler.is_sampling();
+        let may_throttle = !needs_samples || self.sampler.is_timer_running();
         self.plan_untimed(site.operation(), TimedCall { key, path, cost, may_throttle })
     }
 
@@ -170,6 +123,10 @@ impl ThreadCore {
         if is_throttled && is_lock(operation) && !HAS_UNTIMED_LOCKS.load(Ordering::Relaxed) {
             HAS_UNTIMED_LOCKS.store(true, Ordering::Relaxed);
         }
+        if is_throttled && !self.throttle.off_cpu.has_reading() {
+            let reading = self.unexplained_off_cpu(keeping_errno(read_off_cpu));
+            self.throttle.off_cpu.note_off_cpu(reading, 0);
+        }
         // The real call has yet to begin, and this work must not pass for contention.
         if self.profile.inside {
             self.profile.count_start_as_overhead(self.clock.now().saturating_sub(self.profile.since));
@@ -177,30 +134,50 @@ impl ThreadCore {
         Ok(())
     }
 
-    /// To be called for each sample, which stands for `nanos` of the thread's CPU time. Safe in a signal handler.
-    pub(crate) fn estimate_from_sample(&mut self, nanos: u64, off_cpu: u64) {
+    /// To be called for each sample of the thread. It was taken at `now` on the monotonic clock, and has advanced the coarse
+    /// clock by `coarse_step`. Safe in a signal handler.
+    pub(crate) fn estimate_from_sample(&mut self, sample: SampledTime, now: u64, coarse_step: u64) {
+        // The thread was running, so this step is no sign that it has slept.
+        self.throttle.entered += coarse_step;
         let calls = self.profile.totals.untimed_calls.get();
         let is_same_call = std::mem::replace(&mut self.throttle.calls_at_sample, calls) == calls;
         match self.throttle.open.filter(|_| self.is_computing()) {
             // A free lock does not take from one sample to the next.
             Some(UntimedCall { path, operation, .. }) => {
-                self.add_estimate(path, nanos, is_lock(operation) && is_same_call)
+                self.add_estimate(path, sample.nanos, is_lock(operation) && is_same_call)
             }
-            None => self.throttle.off_cpu.note_off_cpu(off_cpu, 0),
+            None => {
+                let reading = self.unexplained_off_cpu(now.wrapping_sub(sample.cpu_nanos));
+                self.throttle.off_cpu.note_off_cpu(reading, 0);
+            }
         }
+    }
+
+    /// Takes from `off_cpu`, a result of [`read_off_cpu`], all time in which the thread may have slept and that is counted
+    /// already: that in timed calls, and that in which it was seen to block. Only differences of the results have a meaning.
+    pub(super) fn unexplained_off_cpu(&self, off_cpu: u64) -> u64 {
+        let profile = &self.profile;
+        let end = if profile.inside { self.clock.now() } else { profile.since };
+        let in_timed_calls = end.wrapping_sub(profile.computed).wrapping_sub(profile.totals.untimed_ticks.get());
+        off_cpu.wrapping_sub(self.recorder.nanos(in_timed_calls)).wrapping_sub(self.throttle.blocked)
     }
 
     /// Estimates for how long the thread has slept in an untimed call, during which some thread has been sampled.
     #[cold]
     #[inline(never)]
     fn estimate_sleep(&mut self, path: &'static PathNode, operation: &Operation) {
-        let off_cpu = keeping_errno(|| monotonic_nanos().saturating_sub(thread_cpu_nanos()));
-        let nanos = self.throttle.off_cpu.claim_sleep(COARSE_CLOCK.now() - self.throttle.entered, off_cpu);
+        let reading = self.unexplained_off_cpu(keeping_errno(read_off_cpu));
+        let nanos =
+            self.throttle.off_cpu.claim_sleep(COARSE_CLOCK.now().saturating_sub(self.throttle.entered), reading);
         self.add_estimate(path, nanos, is_lock(operation));
     }
 
     /// `is_wait` says that all of the time is known to be waiting for a lock.
     fn add_estimate(&mut self, path: &'static PathNode, nanos: u64, is_wait: bool) {
+        // A gap of a polling loop will count as a part of the poll, with all that is in it.
+        if self.polls.is_waiting(&self.profile) {
+            return;
+        }
         // The number of samples has a Poisson distribution, so each adds the square of its length to the variance.
         let micros = nanos / 1000;
         let period = self.recorder.options.sample_period.map_or(micros, |period| period / 1000);
@@ -208,6 +185,7 @@ impl ThreadCore {
         let (ticks, [contended, all]) = (self.recorder.ticks(nanos), path.acquisitions.get());
         let as_in_timed_calls = (u128::from(ticks) * u128::from(contended) / u128::from(all.max(1))) as u64;
         let waiting = if is_wait { ticks } else { as_in_timed_calls.min(ticks) };
-        self.profile.add_estimate(PendingTime { path, ticks, waiting }, self.clock.now());
+        let longest_backlog = LONGEST_BACKLOG * self.recorder.millisecond;
+        self.profile.add_estimate(PendingTime { path, ticks, waiting }, longest_backlog, self.clock.now());
     }
 }

@@ -7,7 +7,9 @@ use popmeter_metrics::{CallClass, Count};
 use popmeter_recording::{CallTotals, Frame, Operation, Recording};
 use proptest::prelude::*;
 
+use crate::accounting::pending::{PendingTime, PendingTimes};
 use crate::recorder::process::{Recorder, RecorderOptions};
+use crate::sampler::SampledTime;
 use crate::thread::site::EventSite;
 use crate::thread::state::ThreadCore;
 use crate::throttle::budget::OverheadLimit;
@@ -54,7 +56,7 @@ impl SimulatedThread {
         let end = NOW.get() + nanos;
         while (NOW.get() + 1).next_multiple_of(PERIOD) <= end {
             NOW.set((NOW.get() + 1).next_multiple_of(PERIOD));
-            self.0.estimate_from_sample(PERIOD, 0);
+            self.0.estimate_from_sample(SampledTime { cpu_nanos: NOW.get(), nanos: PERIOD }, NOW.get(), 0);
         }
         NOW.set(end);
     }
@@ -152,4 +154,35 @@ fn a_call_is_given_no_more_sleep_than_the_thread_has_had_or_the_call_has_lasted(
     estimates.note_off_cpu(1000, 0);
     let claims = [(50, 1000), (50, 1020), (50, 1100), (50, 1100), (50, 1100)];
     assert_eq!(claims.map(|(coarse, off_cpu)| estimates.claim_sleep(coarse, off_cpu)), [0, 20, 50, 30, 0]);
+}
+
+#[test]
+fn a_sleep_in_a_timed_call_or_in_a_blocking_one_is_not_left_for_untimed_calls_to_claim() {
+    let mut thread = SimulatedThread::new(None);
+    let mut cpu_nanos = 0;
+    // Takes a sample after 1000 ns on the core, and returns what an untimed call could then claim.
+    let mut claimable = |thread: &mut SimulatedThread| {
+        NOW.set(NOW.get() + 1000);
+        cpu_nanos += 1000;
+        thread.0.estimate_from_sample(SampledTime { cpu_nanos, nanos: 1000 }, NOW.get(), 0);
+        let reading = thread.0.unexplained_off_cpu(NOW.get() - cpu_nanos);
+        thread.0.throttle.off_cpu.claim_sleep(1 << 30, reading)
+    };
+    claimable(&mut thread);
+    let visit = thread.0.enter(&EventSite::direct(&RARE)).unwrap().unwrap();
+    NOW.set(NOW.get() + 5000);
+    thread.0.leave(visit);
+    assert_eq!(claimable(&mut thread), 0);
+    NOW.set(NOW.get() + 7000);
+    thread.0.throttle.blocked += 4000;
+    assert_eq!(claimable(&mut thread), 3000);
+}
+
+#[test]
+fn time_that_no_computation_has_given_up_is_dropped_beyond_the_longest_backlog() {
+    let (path, mut pending) = (SimulatedThread::new(None).0.base, PendingTimes::default());
+    for _ in 0..100 {
+        pending.add(PendingTime { path, ticks: 10, waiting: 10 }, 50);
+    }
+    assert_eq!(pending.take(1000).map(|time| [time.ticks, time.waiting]), Some([60, 60]));
 }

@@ -14,3 +14,4 @@
 pub(crate) mod budget;
 pub(crate) mod sites;
 pub(crate) mod sleeps;
+pub(crate) mod state;

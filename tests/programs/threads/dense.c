@@ -53,6 +53,29 @@ static FRAME void formatted_reals(void) {
     for (long i = 0; i < size; i++) REQUIRE(fprintf(file, "%.12e ", 1.0 / (double)(i + 1)) > 0);
 }
 
+/* Each line is longer than the stream's buffer, so each call makes a system call. */
+static FRAME void long_lines(void) {
+    static char buffer[1024];
+    REQUIRE(setvbuf(file, buffer, _IOFBF, sizeof buffer) == 0);
+    for (long i = 0; i < size; i++) {
+        REQUIRE(fprintf(file, "%1100d\n", (int)i & 7) == 1101);
+        if (i % 1000 == 0) rewind(file);
+    }
+}
+
+/* Prints to a stream that is not a file. The arguments fill the registers of both kinds, and go on to the stack. */
+static FRAME void formatted_to_pipe(void) {
+    int ends[2];
+    REQUIRE(pipe(ends) == 0 && dup2(ends[1], STDERR_FILENO) == STDERR_FILENO);
+    for (long i = 0; i < size; i++) {
+        char expected[100], found[100];
+        const char *format = "%s %f %ld %d %d %d %d %f\n";
+        const int length = snprintf(expected, sizeof expected, format, "text", 0.5, i, 1, 2, 3, 4, 1.5);
+        REQUIRE(fprintf(stderr, format, "text", 0.5, i, 1, 2, 3, 4, 1.5) == length);
+        REQUIRE(read(ends[0], found, sizeof found) == length && memcmp(found, expected, (size_t)length) == 0);
+    }
+}
+
 static FRAME void tasks(void) {
 #pragma omp parallel num_threads(2)
 #pragma omp single
@@ -155,6 +178,8 @@ int main(int argc, char **argv) {
     SCENARIO(characters);
     SCENARIO(formatted);
     SCENARIO(formatted_reals);
+    SCENARIO(long_lines);
+    SCENARIO(formatted_to_pipe);
     SCENARIO(tasks);
     SCENARIO(fibonacci);
     SCENARIO(untied_tasks);

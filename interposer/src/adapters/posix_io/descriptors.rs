@@ -15,6 +15,10 @@ const OTHER: u8 = 2;
 
 /// The kind of each descriptor. Only the pages of this array that are used take memory.
 static KINDS: [AtomicU8; 1 << 16] = [const { AtomicU8::new(UNKNOWN) }; 1 << 16];
+/// A call that does not tell its size in advance is at first expected to move at most this many bytes.
+const FIRST_EXPECTED_BYTES: usize = 128;
+/// For each descriptor, how often [`FIRST_EXPECTED_BYTES`] has been doubled because a call has moved more.
+static DOUBLINGS: [AtomicU8; KINDS.len()] = [const { AtomicU8::new(0) }; KINDS.len()];
 /// The devices of the kernel's pseudo file systems. Their entries claim to be regular files, but are not measured.
 static PSEUDO_DEVICES: OnceLock<[Option<u64>; 3]> = OnceLock::new();
 
@@ -50,8 +54,23 @@ fn ask(descriptor: c_int) -> bool {
     let lasts = status.st_mode & libc::S_IFMT != libc::S_IFDIR && !is_forked_child();
     if lasts && let Some(kind) = KINDS.get(descriptor as usize) {
         kind.store(if is_file { FILE } else { OTHER }, Ordering::Relaxed);
+        expect_calls_of(descriptor, 0);
     }
     is_file
+}
+
+/// The most bytes that a call on this descriptor is expected to move, if it does not tell its size in advance.
+#[inline(always)]
+pub fn longest_expected_call(descriptor: c_int) -> usize {
+    FIRST_EXPECTED_BYTES << DOUBLINGS.get(descriptor as usize).map_or(0, |count| count.load(Ordering::Relaxed))
+}
+
+/// Has [`longest_expected_call`] return at least `bytes` from now on.
+#[cold]
+pub fn expect_calls_of(descriptor: c_int, bytes: usize) {
+    if let Some(count) = DOUBLINGS.get(descriptor as usize) {
+        count.store(bytes.div_ceil(FIRST_EXPECTED_BYTES).next_power_of_two().ilog2() as u8, Ordering::Relaxed);
+    }
 }
 
 /// Forgets the kind of a descriptor that has been opened, closed or replaced.

@@ -15,7 +15,7 @@ use super::call_shape::BytesMoved::{Character, Closes, Int, Items, Line, Nothing
 use super::call_shape::FileOperand::{
     Descriptor, NewDescriptor, NewStream, StandardInput, StandardOutput, Stream, StreamIfStandard,
 };
-use super::untimed::without_timing;
+use super::untimed::{forward_untimed, settle_in_advance};
 use super::wrapper::{is_on, is_standard, measure_file_call};
 use crate::adapters::posix_io::descriptors;
 use crate::host::c_library::{self, pass_on, real_function};
@@ -59,15 +59,19 @@ macro_rules! exports {
         static ROWS: &[FileFunctions] = &[$({
             static OPERATION: Operation = Operation { name: $name, class: CallClass::$class };
             #[inline(always)]
-            fn measure(call: InterceptedCall) -> Continuation {
+            fn measure(call: InterceptedCall) -> usize {
                 // SAFETY: the row describes every function that leads to this handler.
                 unsafe {
-                    without_timing(call, &OPERATION, $operand, $bytes_moved)
-                        .unwrap_or_else(|| Continuation::returning(measure_file_call(call, $operand, $bytes_moved)))
+                    forward_untimed(call, &OPERATION, $operand, $bytes_moved)
+                        .unwrap_or_else(|| measure_file_call(call, $operand, $bytes_moved))
                 }
             }
             extern "C-unwind" fn fixed(call: InterceptedCall) -> Continuation {
-                if is_on() { measure(call) } else { pass_on(call) }
+                // SAFETY: the row describes every function that leads to this handler.
+                if !is_on() || unsafe { settle_in_advance(call, &OPERATION, $operand, $bytes_moved) } {
+                    return pass_on(call);
+                }
+                Continuation::returning(measure(call))
             }
             FileFunctions { fixed: &[$(export!($symbol, diverting fixed),)*], variadic: &[$({
                 static LISTED: Export = describe!($listed $arity);
@@ -76,7 +80,7 @@ macro_rules! exports {
                         return pass_on(call);
                     }
                     // SAFETY: only a variadic entry point leads here, and the row names its form with a list.
-                    unsafe { call.with_list(&LISTED, vectors, || measure(call)) }
+                    Continuation::returning(unsafe { call.with_list(&LISTED, vectors, || measure(call)) })
                 }
                 (export!($variadic, variadic variadic), &LISTED)
             },)*] }

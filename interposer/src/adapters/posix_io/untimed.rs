@@ -1,46 +1,80 @@
-//! The short way for a call on a stream whose site is throttled. Only a call that the stream's buffer serves may take it,
+//! The short ways for a call on a stream whose site is throttled. Only a call that the stream's buffer serves may take them,
 //! since a system call can block for long. The code is inlined into each export, where the call's shape is a constant.
 
-use popmeter_profile::entry::{Continuation, InterceptedCall};
+use std::ffi::c_int;
+
+use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::{EventSite, count_untimed, enter_untimed, leave_untimed};
 use popmeter_recording::Operation;
 
 use crate::adapters::posix_io::call_shape::{BytesMoved, FileOperand};
 use crate::adapters::posix_io::descriptors;
+use crate::adapters::posix_io::stream::StdioStream;
 use crate::adapters::posix_io::wrapper::{count, resolve_operand};
-use crate::host::c_library::{pass_on, real_function};
+use crate::host::c_library::real_function;
 
-/// A call that does not tell its size in advance is taken to be served by a buffer that has room for this many bytes.
-const ROOM_FOR_UNKNOWN_SIZE: usize = 128;
-
-/// Deals with a call that is to go untimed, or whose stream is known not to be a file. Returns `None`, and has done
-/// nothing, for any other.
+/// The stream that a call reads or writes, its descriptor, and whether that is a file. `None` if any of them is not known.
 ///
 /// # Safety
-/// `operand` and `bytes_moved` must describe the call, and `operation` must be its export's.
+/// `operand` and `bytes_moved` must describe the call.
 #[inline(always)]
-pub unsafe fn without_timing(
+unsafe fn known_stream(
     call: InterceptedCall,
-    operation: &'static Operation,
     operand: FileOperand,
     bytes_moved: BytesMoved,
-) -> Option<Continuation> {
+) -> Option<(StdioStream, c_int, bool)> {
     if matches!(operand, FileOperand::Descriptor) || matches!(bytes_moved, BytesMoved::Nothing | BytesMoved::Closes) {
         return None;
     }
     // SAFETY: the caller vouches that `operand` describes the call.
     let (Some(stream), Some(descriptor)) = (unsafe { resolve_operand(call, operand) }) else { return None };
-    if !descriptors::is_known_file(descriptor)? {
-        return Some(pass_on(call));
+    Some((stream, descriptor, descriptors::is_known_file(descriptor)?))
+}
+
+/// Whether all that is left to do for a call is to jump to the real function. That is so if its stream is known not to be a
+/// file, or if it tells its size in advance and is to go untimed. In the second case, this counts it.
+///
+/// # Safety
+/// `operand` and `bytes_moved` must describe the call, and `operation` must be its export's.
+#[inline(always)]
+pub unsafe fn settle_in_advance(
+    call: InterceptedCall,
+    operation: &'static Operation,
+    operand: FileOperand,
+    bytes_moved: BytesMoved,
+) -> bool {
+    // SAFETY: the caller vouches that `operand` and `bytes_moved` describe the call.
+    let Some((stream, _, is_file)) = (unsafe { known_stream(call, operand, bytes_moved) }) else { return false };
+    if !is_file {
+        return true;
     }
-    let room = stream.room(operation.class);
+    // SAFETY: the caller vouches that `bytes_moved` describes the call.
+    let buffered = unsafe { bytes_moved.wanted(call) }.filter(|&bytes| bytes <= stream.room(operation.class));
+    let Some(bytes) = buffered else { return false };
+    let Some(metrics) = count_untimed(operation, call.origin().return_address) else { return false };
+    count(metrics, operation.class, bytes);
+    true
+}
+
+/// If a call does not tell its size in advance and is to go untimed, makes it, counts it and returns its result. Returns
+/// `None`, and has done nothing, for any other.
+///
+/// # Safety
+/// As for [`settle_in_advance`].
+#[inline(always)]
+pub unsafe fn forward_untimed(
+    call: InterceptedCall,
+    operation: &'static Operation,
+    operand: FileOperand,
+    bytes_moved: BytesMoved,
+) -> Option<usize> {
     if !bytes_moved.is_known_only_afterwards() {
-        // SAFETY: the caller vouches that `bytes_moved` describes the call.
-        let bytes = unsafe { bytes_moved.wanted(call) }.filter(|&bytes| bytes <= room)?;
-        count(count_untimed(operation, call.origin().return_address)?, operation.class, bytes);
-        return Some(pass_on(call));
+        return None;
     }
-    if room < ROOM_FOR_UNKNOWN_SIZE {
+    // SAFETY: the caller vouches that `operand` and `bytes_moved` describe the call.
+    let (stream, descriptor, is_file) = unsafe { known_stream(call, operand, bytes_moved) }?;
+    let expected = descriptors::longest_expected_call(descriptor);
+    if !is_file || stream.room(operation.class) < expected {
         return None;
     }
     let function = real_function(&call.export().next);
@@ -52,5 +86,8 @@ pub unsafe fn without_timing(
     let bytes = before.map_or_else(|| unsafe { bytes_moved.done(call, result) }, |before| stream.taken_since(before));
     count(metrics, operation.class, bytes);
     leave_untimed(call.origin());
-    Some(Continuation::returning(result))
+    if bytes > expected {
+        descriptors::expect_calls_of(descriptor, bytes);
+    }
+    Some(result)
 }

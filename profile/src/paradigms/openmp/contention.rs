@@ -12,7 +12,7 @@ use popmeter_metrics::Count;
 
 use crate::single_writer::RelaxedU64;
 use crate::thread::state::{ThreadCore, Visit};
-use crate::thread::throttling::HAS_UNTIMED_LOCKS;
+use crate::throttle::state::HAS_UNTIMED_LOCKS;
 
 /// Acquiring a free lock takes fewer nanoseconds than this, even if another core has its cache line.
 const LONGEST_UNCONTENDED: u64 = 250;

@@ -7,7 +7,7 @@ use crate::accounting::totals::NodeMetrics;
 use crate::paradigms::openmp::team::{BATCH, MemberRecord, MemberTimes, OmpTeam};
 use crate::paradigms::state::ParadigmState;
 use crate::thread::state::{OpenCall, ThreadCore};
-use crate::thread::throttling::UntimedCall;
+use crate::throttle::state::UntimedCall;
 
 #[derive(Default)]
 pub struct OpenMpState {

@@ -48,6 +48,22 @@ fn a_loop_that_only_prints_is_file_io_although_few_of_its_calls_are_timed() {
 }
 
 #[test]
+fn lines_that_do_not_fit_into_the_buffer_are_timed_once_one_has_been_seen() {
+    let case = OpenMpBuild::Gcc.case_of("threads/dense.c", &[]);
+    let (profile, _) = run(&case, "0.1%", "passive", ["long_lines", "400000"]);
+    assert_eq!(sum(&profile, "visits", "fprintf"), 4e5);
+    assert_eq!(profile.number("/measurement/untimed/calls"), 1.0);
+}
+
+#[test]
+fn repeated_formatted_output_to_a_pipe_is_what_the_program_has_asked_for() {
+    let case = OpenMpBuild::Gcc.case_of("threads/dense.c", &[]);
+    // The program reads back each line, and fails if it is wrong.
+    let (profile, _) = run(&case, "0.1%", "passive", ["formatted_to_pipe", "100"]);
+    assert!(profile.visits().keys().all(|path| !path.ends_with("fprintf")));
+}
+
+#[test]
 fn system_calls_are_all_timed_but_their_paths_are_pooled_once_unwinding_has_cost_too_much() {
     let case = OpenMpBuild::Gcc.case_of("threads/dense.c", &[]);
     let (profile, _) = run(&case, "0.1%", "passive", ["recursive_system_calls", "21"]);
