@@ -20,6 +20,7 @@ PARTS = [
     "log",
     "lammps",
     "gromacs",
+    "openfoam",
     "bystander",
     "ring",
     "report",
@@ -66,18 +67,23 @@ def main() -> int:
     popmeter = [str(release / "popmeter"), "run"]
     # The kernels have printed their times before the replay begins, so it is cut short.
     short_replay = [*popmeter, "--replay-time", "1ms"]
+
+    def tools() -> list[Peer]:
+        return [calls.build_floor(release.parent), *peers]
+
     parts: dict[str, Callable[[], list[bool]]] = {
         "instructions": lambda: instructions.per_call(release / "libpopmeter.so"),
-        "cold": lambda: calls.cold(short_replay, peers, runs),
-        "mpi": lambda: calls.mpi(short_replay, peers, runs),
+        "cold": lambda: calls.cold(short_replay, tools(), runs),
+        "mpi": lambda: calls.mpi(short_replay, tools(), runs),
         "hard": lambda: calls.hard_cases(short_replay, peers, runs),
         "python": lambda: calls.python(short_replay, runs),
-        "openmp": lambda: calls.openmp(short_replay, peers, runs),
+        "openmp": lambda: calls.openmp(short_replay, tools(), runs),
         "dense": lambda: dense.all_scenarios(popmeter, runs),
         "opencl": lambda: calls.opencl(short_replay, runs),
         "log": lambda: calls.log(short_replay, runs),
         "lammps": lambda: applications.lammps(popmeter, pairs),
         "gromacs": lambda: applications.gromacs(popmeter, pairs),
+        "openfoam": lambda: applications.openfoam(popmeter, pairs),
         "bystander": lambda: applications.bystander(release / "libpopmeter.so", 5 * pairs),
         "ring": lambda: analysis.ring(popmeter, max(1, runs // 2)),
         "report": lambda: analysis.report(release, runs),

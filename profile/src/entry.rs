@@ -117,7 +117,8 @@ impl InterceptedCall {
     /// Like [`Self::forward_to`], for a caller that knows the number of arguments as a constant.
     ///
     /// # Safety
-    /// `function` must have the signature of the export, and `arity` must be the export's.
+    /// `function` must have the signature of the export, and `arity` must be the export's. If all of its arguments are
+    /// passed in registers, `arity` may be the number of those registers.
     #[inline(always)]
     pub unsafe fn forward_with(self, function: usize, arity: usize) -> usize {
         // SAFETY: these are the program's own arguments, and none is read past the last.

@@ -10,11 +10,11 @@ use std::sync::atomic::{Ordering, compiler_fence};
 /// A value that one thread and its signal handlers may borrow, one at a time.
 #[repr(C)]
 pub(crate) struct ExclusiveCell<T> {
-    /// The value comes first, so that its address is the cell's.
-    value: UnsafeCell<T>,
     /// This is a `Cell` and not an atomic, which would cost an instruction more. Only one thread uses it, and the
     /// fences order its accesses.
     is_borrowed: Cell<bool>,
+    /// The value follows the flag, so that its first fields share the flag's cache line.
+    value: UnsafeCell<T>,
 }
 
 impl<T> ExclusiveCell<T> {

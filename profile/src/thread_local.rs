@@ -26,8 +26,7 @@ use crate::thread::site::EventSite;
 use crate::thread::state::{ThreadCore, Visit};
 use crate::throttle::sleeps::COARSE_CLOCK;
 
-/// What the thread-local pointer points to. The thread's core lies at its start, so that the hot path needs one
-/// register for both.
+/// What the thread-local pointer points to. The fields that every measured call uses lie at its start.
 #[repr(C, align(128))]
 struct ThreadLocalState {
     /// This is borrowed while popmeter's own code runs, which keeps out a signal handler that makes a measured call.

@@ -14,18 +14,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from .common import cost, launcher, line
+from .common import launcher, line
+from .footprint import private_megabytes, sampled_shares
 
 T = TypeVar("T")
 
 FEWEST_PAIRS = 6
+# How many runs of each kind are sampled with perf, and how many have their memory read.
+WATCHED_RUNS = 9
 # The targets: what popmeter may add to a program's main loop, to the rest of its run, to a rank's memory, and to a
 # process that makes no MPI call.
-LOOP_SHARE = 0.01
+LOOP_SHARE = 0.005
 START_AND_END_SECONDS = 0.15
-MEGABYTES = 10
+MEGABYTES = 5
 BYSTANDER_MILLISECONDS = 1
 MELT = "/usr/share/lammps/examples/melt/in.melt"
+CAVITY = "/usr/share/doc/openfoam-examples/examples/incompressible/icoFoam/cavity/cavity"
+# What is appended to each file of that example. OpenFOAM takes the last entry with a name.
+CAVITY_CHANGES = {
+    "blockMeshDict": "blocks (hex (0 1 2 3 4 5 6 7) (100 100 1) simpleGrading (1 1 1));\n",
+    "controlDict": "deltaT 0.0005; endTime 0.03; writeInterval 1000;\n",
+    "decomposeParDict": "FoamFile { version 2.0; format ascii; class dictionary; object decomposeParDict; }\n"
+    "numberOfSubdomains 2; method simple; coeffs { n (2 1 1); }\n",
+}
 # This edge in nm gives eight whole copies of GROMACS's equilibrated box of water, which need no energy minimisation.
 WATER_EDGE = str(2 * 1.86206)
 WATER = {
@@ -35,33 +46,37 @@ WATER = {
 
 
 @dataclass(frozen=True)
-class Run:
-    """One run: the seconds in the main loop and outside it, and a rank's peak memory without its event log."""
-
-    loop: float
-    rest: float
-    megabytes: float
-
-
-@dataclass(frozen=True)
 class Program:
-    """A program that writes the time of its main loop to run.log, where the regular expression `loop_time` finds it."""
+    """A program whose loop takes the time in the last match of `loop_time`, in its run.log or else in its output."""
 
     name: str
     ranks: int
     command: list[str]
     loop_time: str
+    directory: str
 
-    def run(self, tool: list[str], directory: str) -> Run:
-        """Run the program once, with the words of `tool` between the launcher and the program."""
-        seconds, megabytes = cost([*launcher(self.ranks), *tool, *self.command], directory)
-        log = Path(directory) / "run.log"
-        loop = sum(map(float, re.findall(self.loop_time, log.read_text())))
-        log.unlink()
-        for output in Path(directory).glob("popmeter_*"):
-            megabytes -= json.loads((output / "summary.json").read_text())["replay"]["log_bytes"] / self.ranks / 1e6
+    def job(self, tool: list[str]) -> list[str]:
+        """Return the command of a run, with the words of `tool` between the launcher and the program."""
+        return [*launcher(self.ranks), *tool, *self.command]
+
+    def seconds(self, tool: list[str]) -> tuple[float, float]:
+        """Run the program once, and return its seconds in the main loop and outside it."""
+        log = Path(self.directory) / "run.log"
+        log.write_text("")
+        start = time.perf_counter()
+        output = subprocess.run(self.job(tool), cwd=self.directory, capture_output=True, text=True, check=True).stdout
+        seconds = time.perf_counter() - start
+        loop = float(re.findall(self.loop_time, output + log.read_text())[-1])
+        self.remove_results()
+        return loop, seconds - loop
+
+    def remove_results(self) -> float:
+        """Remove what popmeter has written, and return the megabytes that a rank has logged in those runs."""
+        logged = 0.0
+        for output in Path(self.directory).glob("popmeter_*"):
+            logged += json.loads((output / "summary.json").read_text())["replay"]["log_bytes"] / self.ranks / 1e6
             shutil.rmtree(output)
-        return Run(loop, seconds - loop, megabytes)
+        return logged
 
 
 def in_turns(bare: Callable[[], T], measured: Callable[[], T], pairs: int) -> list[tuple[T, T]]:
@@ -76,33 +91,58 @@ def median_and_interval(values: list[float]) -> tuple[float, float, float]:
     return statistics.median(ordered), ordered[outside], ordered[-1 - outside]
 
 
-def compare(program: Program, popmeter: list[str], pairs: int, directory: str) -> tuple[list[bool], float, float]:
-    """Print the overhead in the main loop. Return its verdict, the added seconds outside the loop, and the added MB."""
-    runs = in_turns(lambda: program.run([], directory), lambda: program.run(popmeter, directory), pairs)
-    share, low, high = median_and_interval([measured.loop / bare.loop - 1 for bare, measured in runs])
-    loop = statistics.median(bare.loop for bare, _ in runs)
-    text = f"{program.name}: loop of {loop:.3f} s {share:+.2%} ({low:+.2%} to {high:+.2%}); target {LOOP_SHARE:.0%}"
+def wall_times(program: Program, popmeter: list[str], pairs: int) -> tuple[bool, float]:
+    """Print the overhead in the main loop. Return its verdict, and the added seconds outside the loop."""
+    runs = in_turns(lambda: program.seconds([]), lambda: program.seconds(popmeter), pairs)
+    share, low, high = median_and_interval([measured[0] / bare[0] - 1 for bare, measured in runs])
+    loop = statistics.median(bare[0] for bare, _ in runs)
+    text = f"\n{program.name}: loop of {loop:.3f} s {share:+.2%} ({low:+.2%} to {high:+.2%}); target {LOOP_SHARE:.1%}"
     unresolved = "; more --pairs would decide" if low <= LOOP_SHARE < high else ""
-    return (
-        [line(text + unresolved, is_met=high <= LOOP_SHARE)],
-        statistics.median(measured.rest - bare.rest for bare, measured in runs),
-        statistics.median(measured.megabytes - bare.megabytes for bare, measured in runs),
+    added = statistics.median(measured[1] - bare[1] for bare, measured in runs)
+    return line(text + unresolved, is_met=high <= LOOP_SHARE), added
+
+
+def sampled_share(program: Program, popmeter: list[str]) -> bool:
+    """Print the share of the loop that is in popmeter, and the kernel's share beyond that of a bare run."""
+    bare, measured = (
+        sampled_shares(program.job(tool), program.command[0], program.directory, WATCHED_RUNS)
+        for tool in ([], popmeter)
     )
+    program.remove_results()
+    kernel = measured.kernel - bare.kernel
+    text = f"  of {measured.samples:,} samples, {measured.library:.2%} in popmeter and {kernel:+.2%} in the kernel"
+    return line(f"{text}; target {LOOP_SHARE:.1%}", is_met=measured.library + max(kernel, 0) <= LOOP_SHARE)
 
 
-def memory(megabytes: float) -> bool:
-    """Print the verdict on a rank's memory."""
-    return line(f"  peak memory beyond the log {megabytes:+.1f} MB; target {MEGABYTES}", is_met=megabytes <= MEGABYTES)
+def memory(program: Program, popmeter: list[str]) -> bool:
+    """Print what popmeter adds to a rank's own memory, for most of the run and at the peak."""
+
+    def without_log(tool: list[str]) -> tuple[float, float]:
+        usual, peak = private_megabytes(program.job(tool), program.directory)
+        # The log grows evenly, so half of it is there in the middle of the run.
+        logged = program.remove_results()
+        return usual - logged / 2, peak - logged
+
+    runs = in_turns(lambda: without_log([]), lambda: without_log(popmeter), WATCHED_RUNS)
+    usual, peak = (statistics.median(measured[part] - bare[part] for bare, measured in runs) for part in (0, 1))
+    text = f"  memory beyond the log {usual:+.1f} MB, and {peak:+.1f} at the peak; target {MEGABYTES}"
+    return line(text, is_met=max(usual, peak) <= MEGABYTES)
+
+
+def compare(program: Program, popmeter: list[str], pairs: int, most_seconds: float | None = None) -> list[bool]:
+    """Print all that popmeter adds to a program. `most_seconds` is the target for its start and its end."""
+    loop, seconds = wall_times(program, popmeter, pairs)
+    text = f"  start and end {seconds:+.3f} s" + (f"; target {most_seconds}" if most_seconds else "")
+    ends = line(text, is_met=most_seconds is None or seconds <= most_seconds)
+    return [loop, ends, sampled_share(program, popmeter), memory(program, popmeter)]
 
 
 def lammps(popmeter: list[str], pairs: int) -> list[bool]:
     """Measure LAMMPS's melt example on two ranks."""
     command = ["lmp", "-in", MELT, "-screen", "none", "-log", "run.log"]
-    program = Program("\nLAMMPS, 2 ranks", 2, command, r"Loop time of (\S+)")
     with tempfile.TemporaryDirectory() as directory:
-        met, seconds, megabytes = compare(program, popmeter, pairs, directory)
-    text = f"  start and end {seconds:+.3f} s; target {START_AND_END_SECONDS}"
-    return [*met, line(text, is_met=seconds <= START_AND_END_SECONDS), memory(megabytes)]
+        program = Program("LAMMPS, 2 ranks", 2, command, r"Loop time of (\S+)", directory)
+        return compare(program, popmeter, pairs, START_AND_END_SECONDS)
 
 
 def gromacs(popmeter: list[str], pairs: int) -> list[bool]:
@@ -119,11 +159,23 @@ def gromacs(popmeter: list[str], pairs: int) -> list[bool]:
         for layout, ranks, threads in ("2 ranks", 2, 1), ("2 threads", 1, 2):
             options = f"-s water.tpr -deffnm run -ntomp {threads} -pin off -dlb no -notunepme -noconfout -resetstep 20"
             command = ["gmx_mpi", "-quiet", "-nobackup", "mdrun", *options.split()]
-            program = Program(f"\nGROMACS, {layout}", ranks, command, r"\n +Time: +\S+ +(\S+)")
-            loop, seconds, megabytes = compare(program, popmeter, pairs, directory)
-            print(f"  start and end {seconds:+.3f} s")
-            met += [*loop, memory(megabytes)]
+            program = Program(f"GROMACS, {layout}", ranks, command, r"\n +Time: +\S+ +(\S+)", directory)
+            met += compare(program, popmeter, pairs)
     return met
+
+
+def openfoam(popmeter: list[str], pairs: int) -> list[bool]:
+    """Measure icoFoam's cavity example on two ranks, with a finer mesh and without output of fields."""
+    os.environ.setdefault("WM_PROJECT_DIR", "/usr/share/openfoam")
+    with tempfile.TemporaryDirectory() as directory:
+        shutil.copytree(CAVITY, directory, dirs_exist_ok=True)
+        for name, text in CAVITY_CHANGES.items():
+            with (Path(directory) / "system" / name).open("a") as file:
+                file.write(text)
+        for step in "blockMesh", "decomposePar":
+            subprocess.run([step], cwd=directory, capture_output=True, check=True)
+        program = Program("OpenFOAM, 2 ranks", 2, ["icoFoam", "-parallel"], r"ExecutionTime = (\S+)", directory)
+        return compare(program, popmeter, pairs)
 
 
 def bystander(library: Path, pairs: int) -> list[bool]:

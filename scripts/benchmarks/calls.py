@@ -12,12 +12,15 @@ from pathlib import Path
 from .common import Peer, launcher, line
 
 KERNELS = Path(__file__).parent.parent / "kernels"
-# What popmeter may add to each MPI kernel, as a share of the bare time of self_message.
-MPI_TARGETS = {"self_message": 1.1, "ping_pong": 1.2, "allreduce": 1.4, "empty_poll": 0.7}
+# What popmeter may add to each kernel, as a share of what TALP adds in the same run. For OpenMP, that is on libomp.
+MPI_TARGETS = {"warm": 0.33, "cold": 0.45} | dict.fromkeys(
+    ["self_message", "ping_pong", "allreduce", "empty_poll"], 0.33
+)
+OPENMP_TARGETS = {"parallel": 0.6, "barrier": 0.5, "task": 0.5}
+# What popmeter may add to a task on libgomp, as a multiple of what it adds to one on libomp.
+LIBGOMP_TASK_FACTOR = 1.2
 # What popmeter may add to each hard case, as a multiple of what it adds to self_message.
 HARD_TARGETS = {"many_sites": 2, "deep_stack": 100 / 8, "pending_requests": 2, "new_communicator": 2, "two_threads": 2}
-# What popmeter may add to each OpenMP construct, as a share of its bare time on libomp.
-OPENMP_TARGETS = {"parallel": 0.25, "barrier": 0.29, "task": 0.29}
 # The range for popmeter's own estimate of its cost per call, as shares of what it really adds to self_message.
 ESTIMATE_RANGE = 0.5, 1.5
 # What the event log may take for each call.
@@ -64,7 +67,7 @@ def times(command: list[str], suite: Suite, directory: str) -> dict[str, float]:
     # The loader only warns of a library that it cannot preload.
     if ran.returncode or "ld.so" in ran.stderr:
         sys.exit(f"This has failed, so there is no table: {' '.join(command)}\n{ran.stderr}")
-    known = {*MPI_TARGETS, *HARD_TARGETS, *OPENMP_TARGETS, "warm", "cold", "launch"}
+    known = {*MPI_TARGETS, *HARD_TARGETS, *OPENMP_TARGETS, "launch"}
     return {
         words[0]: float(words[1]) for words in map(str.split, ran.stdout.splitlines()) if words and words[0] in known
     }
@@ -112,6 +115,28 @@ def show(title: str, figures: dict[str, Figure], targets: dict[str, float], mean
     return met
 
 
+def shares_of_talp(figures: dict[str, Figure], shares: dict[str, float]) -> dict[str, float]:
+    """Turn shares of what TALP adds into targets in nanoseconds. There are none if TALP has not run."""
+    targets = {
+        kernel: shares[kernel] * added
+        for kernel, figure in figures.items()
+        for name, added in figure.added.items()
+        if name.lower() == "talp"
+    }
+    if not targets:
+        print("\nThe targets of the next table are ratios to TALP, and were not checked. Add --peer TALP=LIBRARY.")
+    return targets
+
+
+def build_floor(directory: Path) -> Peer:
+    """Build the tool that only reads the clock, whose cost no tool that times each call can get under."""
+    library = directory / "clock_only.so"
+    flags = ["-O2", "-shared", "-fPIC", "-ftls-model=initial-exec"]
+    build = ["mpicc.openmpi", *flags, str(KERNELS / "clock_only.c"), "-o", str(library)]
+    subprocess.check_call(build, env=os.environ | {"OMPI_CC": "clang"})
+    return Peer("clock only", library)
+
+
 def all_tools(suite: Suite, popmeter: list[str], peers: list[Peer]) -> dict[str, list[str]]:
     """Return the words to put between the launcher and the program, by the tool's name."""
     return {OWN: popmeter} | {peer.name: peer.prefix(has_openmp="-fopenmp" in suite.flags) for peer in peers}
@@ -127,7 +152,7 @@ def mpi(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
     suite = Suite("mpi_calls.c", ranks=2)
     fastest, per_call = measure(suite, [], all_tools(suite, popmeter, peers), runs)
     means = compare(replace(suite, arguments=["150000", "mean"]), popmeter, peers, max(1, runs // 3))
-    targets = {kernel: share * fastest["self_message"].base for kernel, share in MPI_TARGETS.items()}
+    targets = shares_of_talp(fastest, MPI_TARGETS)
     estimate = per_call.estimated_nanoseconds
     low, high = (share * fastest["self_message"].added[OWN] for share in ESTIMATE_RANGE)
     text = f"popmeter estimates {estimate:.0f} ns per call; target {low:.0f} to {high:.0f}"
@@ -136,7 +161,8 @@ def mpi(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
 
 def cold(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
     """Compare a call in a tight loop with one that follows enough computation to empty the core's caches."""
-    return show("Warm and cold calls", compare(Suite("cold_calls.c", ranks=1), popmeter, peers, runs), {}, {})
+    figures = compare(Suite("cold_calls.c", ranks=1), popmeter, peers, runs)
+    return show("Warm and cold calls", figures, shares_of_talp(figures, MPI_TARGETS), {})
 
 
 def hard_cases(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
@@ -164,13 +190,15 @@ def python(popmeter: list[str], runs: int) -> list[bool]:
 
 def openmp(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
     """Measure OpenMP constructs on both runtimes. Other tools run only on libomp, since they need OMPT."""
-    met = []
+    met, task_on_libomp = [], 0.0
     for runtime, compiler, others in ("libomp", "clang", peers), ("libgomp", "gcc", []):
         suite = Suite("omp_constructs.c", 1, ["-fopenmp"], {"OMPI_CC": compiler, "OMP_NUM_THREADS": "2"})
         fastest = compare(suite, popmeter, others, runs)
         means = compare(replace(suite, arguments=["50000", "mean"]), popmeter, others, max(1, runs // 3))
-        shares = OPENMP_TARGETS if runtime == "libomp" else {}
-        targets = {kernel: share * fastest[kernel].base for kernel, share in shares.items()}
+        if runtime == "libomp":
+            targets, task_on_libomp = shares_of_talp(fastest, OPENMP_TARGETS), fastest["task"].added[OWN]
+        else:
+            targets = {"task": LIBGOMP_TASK_FACTOR * task_on_libomp}
         met += show(f"OpenMP on {runtime}", fastest, targets, means)
     return met
 

@@ -5,6 +5,7 @@
 //! module, and two modules may each have their own copy of a library. Such definitions are looked up at the first call
 //! from each module, and cached by return address.
 
+use std::cell::LazyCell;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -49,7 +50,8 @@ impl NextDefinition {
         self.global.store(SymbolScope::NEXT.foreign_symbol(self.name).unwrap_or(0), Ordering::Relaxed);
     }
 
-    /// Interposes on a function without exporting it, by pointing the import slots of the loaded objects at `entry`.
+    /// Interposes on functions without exporting them, by pointing the import slots of the loaded objects at the entry
+    /// point that `functions` pairs each with. This reads all relocations of all objects, which can take milliseconds.
     ///
     /// This is for functions that libraries define in several symbol versions with different data layouts, such as
     /// OpenMP's lock routines, where one export would capture the callers of all versions. The first importing object
@@ -57,21 +59,24 @@ impl NextDefinition {
     /// definition are left alone, and so are objects that are loaded later.
     ///
     /// # Safety
-    /// `entry` must be the address of a function with the same signature as this one.
-    pub unsafe fn redirect(&self, versions: &[&CStr], entry: usize) {
+    /// Each entry point must be the address of a function with the same signature as the one that it is paired with.
+    pub unsafe fn redirect(functions: &[(&Self, usize)], versions: &[&CStr]) {
         let mut slots = Vec::new();
         find_object(|object| {
-            for import in object.imports().filter(|import| import.symbol == self.name) {
-                if let Some(&version) = versions.iter().find(|version| object.has_dynamic_string(version)) {
-                    slots.push((import.address, version));
+            let version = LazyCell::new(|| versions.iter().find(|version| object.has_dynamic_string(version)));
+            for import in object.imports() {
+                if let Some(&function) = functions.iter().find(|(next, _)| next.name == import.symbol)
+                    && let Some(&version) = *version
+                {
+                    slots.push((function, import.address, version));
                 }
             }
             None::<()>
         });
-        for (address, version) in slots {
-            let Some(target) = SymbolScope::NEXT.versioned_symbol(self.name, version) else { continue };
-            if self.global().is_none_or(|global| global == target) {
-                self.global.store(target, Ordering::Relaxed);
+        for ((next, entry), address, version) in slots {
+            let Some(target) = SymbolScope::NEXT.versioned_symbol(next.name, version) else { continue };
+            if next.global().is_none_or(|global| global == target) {
+                next.global.store(target, Ordering::Relaxed);
                 // SAFETY: the slot holds a pointer to this function, and `entry` has its signature and forwards to it.
                 unsafe { overwrite(address, entry) };
             }

@@ -16,8 +16,6 @@ pub(crate) struct ImportSlot<'a> {
     pub symbol: &'a CStr,
     /// Whether the reference is weak, so that the loader leaves the pointer null if no object defines the symbol.
     pub is_weak: bool,
-    /// Whether the object defines the symbol itself. An earlier object in the search order can still take its place.
-    pub is_defined: bool,
     /// Where the pointer is stored.
     pub address: usize,
     /// The pointer itself. With lazy binding, it points into the importing object until the first call.
@@ -58,7 +56,7 @@ impl<'a> LoadedObject<'a> {
 
     /// The pointers to symbols that the object does not define.
     pub(crate) fn imports(&self) -> impl Iterator<Item = ImportSlot<'a>> {
-        self.symbol_pointers().filter(|slot| !slot.is_defined)
+        self.pointers_to(|symbol| symbol.st_shndx.get(NativeEndian) == elf::SHN_UNDEF)
     }
 
     /// The names of the symbols that the object takes from others.
@@ -66,7 +64,13 @@ impl<'a> LoadedObject<'a> {
         self.imports().map(|import| import.symbol)
     }
 
+    /// Also has the pointers to the object's own symbols, which an earlier object in the search order can replace.
     pub(crate) fn symbol_pointers(&self) -> impl Iterator<Item = ImportSlot<'a>> {
+        self.pointers_to(|_| true)
+    }
+
+    /// Only the names of the selected symbols are read. A large C++ library has a hundred thousand pointers to its own.
+    fn pointers_to(&self, is_selected: impl Fn(&Sym64<NativeEndian>) -> bool) -> impl Iterator<Item = ImportSlot<'a>> {
         let symbols: &[Sym64<NativeEndian>] = entries(self.table(elf::DT_SYMTAB).unwrap_or_default());
         let strings = self.sized_table(elf::DT_STRTAB, elf::DT_STRSZ);
         let relocations = |tag, size_tag| entries::<Rela64<NativeEndian>>(self.sized_table(tag, size_tag)).iter();
@@ -77,7 +81,7 @@ impl<'a> LoadedObject<'a> {
             let is_mips = false;
             let symbol = symbols.get(relocation.r_sym(NativeEndian, is_mips) as usize)?;
             let is_pointer = POINTER_RELOCATIONS.contains(&relocation.r_type(NativeEndian, is_mips).0);
-            if !is_pointer {
+            if !is_pointer || !is_selected(symbol) {
                 return None;
             }
             let name = strings.get(symbol.st_name.get(NativeEndian) as usize..)?;
@@ -85,7 +89,6 @@ impl<'a> LoadedObject<'a> {
             Some(ImportSlot {
                 symbol: CStr::from_bytes_until_nul(name).ok()?,
                 is_weak: symbol.st_bind() == elf::STB_WEAK,
-                is_defined: symbol.st_shndx.get(NativeEndian) != elf::SHN_UNDEF,
                 address,
                 value: usize::from_ne_bytes(*self.bytes_from(address)?.first_chunk()?),
             })

@@ -128,11 +128,10 @@ pub fn prepare() {
     runtime_functions().for_each(NextDefinition::prepare);
     // LLVM's runtime gives all its symbols the first version, and libgomp gives its current lock routines the second.
     let versions = [c"VERSION", c"OMP_3.0"];
-    for &(export, entry) in LOCK_ROUTINES {
-        // SAFETY: the table pairs each routine with the entry point that was generated for it, which takes the
-        // routine's arguments and returns its result.
-        unsafe { export.next.redirect(&versions, entry as usize) };
-    }
+    let routines = Vec::from_iter(LOCK_ROUTINES.iter().map(|&(export, entry)| (&export.next, entry as usize)));
+    // SAFETY: the table pairs each routine with the entry point that was generated for it, which takes the routine's
+    // arguments and returns its result.
+    unsafe { NextDefinition::redirect(&routines, &versions) };
 }
 
 unsafe extern "C-unwind" fn whole_region(call: InterceptedCall) -> usize {

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 
+use popmeter_arch::REGISTER_ARGUMENTS;
 use popmeter_callpath::linking::{NextDefinition, is_own};
 use popmeter_profile::entry::InterceptedCall;
 use popmeter_profile::{EventSite, Visit, with_thread};
@@ -16,13 +17,17 @@ pub const PROBE_SYMBOL: &CStr = c"omp_get_thread_num";
 /// several copies, since Python wheels each bring their own.
 #[inline(always)]
 pub fn forward_for(call: InterceptedCall, caller: impl FnOnce() -> usize) -> usize {
+    // SAFETY: the target is the next definition of the export's own name.
+    unsafe { call.forward_to(target_for(call, caller)) }
+}
+
+#[inline(always)]
+fn target_for(call: InterceptedCall, caller: impl FnOnce() -> usize) -> usize {
     let next = &call.export().next;
-    let target = match next.global() {
+    match next.global() {
         Some(address) => address,
         None => in_local_scope(next, caller),
-    };
-    // SAFETY: the target is the next definition of the export's own name.
-    unsafe { call.forward_to(target) }
+    }
 }
 
 #[cold]
@@ -34,13 +39,26 @@ fn in_local_scope(next: &NextDefinition, caller: impl FnOnce() -> usize) -> usiz
 /// Makes the real call, in the copy of the runtime that its caller uses.
 #[inline(always)]
 pub fn forward(call: InterceptedCall) -> usize {
+    forward_for(call, move || caller_of(call))
+}
+
+/// Like [`forward`], with fewer instructions and a smaller stack frame.
+///
+/// # Safety
+/// All arguments of the function must be passed in registers.
+#[inline(always)]
+pub unsafe fn forward_registers(call: InterceptedCall) -> usize {
+    // SAFETY: the target is the next definition of the export's own name, and the caller vouches for the arguments.
+    unsafe { call.forward_with(target_for(call, move || caller_of(call)), REGISTER_ARGUMENTS) }
+}
+
+/// An address in the module that has made the call.
+fn caller_of(call: InterceptedCall) -> usize {
     // After a tail call from a region's body, the return address lies in popmeter. The body's own address then tells
     // the runtime.
     let of_team = || with_thread(|thread| Ok(thread.openmp.team().map(|(team, _)| team.payload(CODE_WORD)))).flatten();
-    forward_for(call, move || {
-        let direct = call.origin().return_address;
-        if is_own(direct) { of_team().unwrap_or(direct) } else { direct }
-    })
+    let direct = call.origin().return_address;
+    if is_own(direct) { of_team().unwrap_or(direct) } else { direct }
 }
 
 #[inline(always)]

@@ -8,14 +8,31 @@ use popmeter_profile::{Visit, enter_and, enter_untimed, leave, leave_untimed, wi
 
 use crate::coverage;
 use crate::events::{acquired, released};
-use crate::gomp::forward::{enter_call, enter_timed, forward, site_of};
+use crate::gomp::forward::{enter_call, enter_timed, forward, forward_registers, site_of};
 
-/// Enters and forwards a call that may go untimed. If it is timed, `before` runs ahead of the real call, and `after` gets its
-/// result and must leave it.
+/// Forwards a call for a lock or a barrier.
 #[inline(always)]
-fn measured(call: InterceptedCall, before: impl FnOnce(), after: impl FnOnce(Visit, usize)) -> usize {
+fn forward_short(call: InterceptedCall) -> usize {
+    // SAFETY: no such function has more than one argument.
+    unsafe { forward_registers(call) }
+}
+
+/// Enters a call that may go untimed, and makes it with `forward`. If it is timed, `before` runs ahead of the real call, and
+/// `after` gets its result and must leave it.
+#[inline(always)]
+fn measured(
+    call: InterceptedCall,
+    forward: impl Fn(InterceptedCall) -> usize,
+    before: impl FnOnce(),
+    after: impl FnOnce(Visit, usize),
+) -> usize {
     #[inline(never)]
-    fn in_full(call: InterceptedCall, before: impl FnOnce(), after: impl FnOnce(Visit, usize)) -> usize {
+    fn in_full(
+        call: InterceptedCall,
+        forward: impl Fn(InterceptedCall) -> usize,
+        before: impl FnOnce(),
+        after: impl FnOnce(Visit, usize),
+    ) -> usize {
         let Some(visit) = enter_timed(call) else { return forward(call) };
         before();
         let result = forward(call);
@@ -23,7 +40,7 @@ fn measured(call: InterceptedCall, before: impl FnOnce(), after: impl FnOnce(Vis
         result
     }
     if enter_untimed(&site_of(call)).is_none() {
-        return in_full(call, before, after);
+        return in_full(call, forward, before, after);
     }
     let result = forward(call);
     leave_untimed(call.origin());
@@ -40,7 +57,7 @@ pub unsafe extern "C-unwind" fn timed(call: InterceptedCall) -> usize {
 
 /// Like [`timed`], for a call that may go untimed.
 pub unsafe extern "C-unwind" fn throttled(call: InterceptedCall) -> usize {
-    measured(call, || (), |visit, _| leave(visit))
+    measured(call, forward, || (), |visit, _| leave(visit))
 }
 
 /// Measures a call that may be a barrier. `is_barrier` tells from its result whether it was one for this thread.
@@ -54,8 +71,8 @@ fn at_barrier(call: InterceptedCall, is_barrier: impl FnOnce(usize) -> bool) -> 
             |thread| thread.openmp.arrive_at_barrier(&thread.core),
         )
     };
-    let Some(visit) = (if coverage::is_disabled() { None } else { enter() }) else { return forward(call) };
-    let result = forward(call);
+    let Some(visit) = (if coverage::is_disabled() { None } else { enter() }) else { return forward_short(call) };
+    let result = forward_short(call);
     if is_barrier(result) {
         with_thread(|thread| thread.openmp.leave_barrier(&mut thread.core, visit));
     } else {
@@ -83,20 +100,25 @@ fn lock_of(call: InterceptedCall) -> u64 {
 }
 
 pub unsafe extern "C-unwind" fn acquire(call: InterceptedCall) -> usize {
-    measured(call, || (), move |visit, _| acquired(visit, lock_of(call)))
+    measured(call, forward_short, || (), move |visit, _| acquired(visit, lock_of(call)))
 }
 
 /// Handles `omp_test_lock` and its variants, which return 0 if they have not got the lock.
 pub unsafe extern "C-unwind" fn try_acquire(call: InterceptedCall) -> usize {
-    measured(call, || (), move |visit, got| if got as u32 == 0 { leave(visit) } else { acquired(visit, lock_of(call)) })
+    measured(
+        call,
+        forward_short,
+        || (),
+        move |visit, got| if got as u32 == 0 { leave(visit) } else { acquired(visit, lock_of(call)) },
+    )
 }
 
 pub unsafe extern "C-unwind" fn unset_lock(call: InterceptedCall) -> usize {
-    measured(call, move || released(lock_of(call)), |visit, _| leave(visit))
+    measured(call, forward_short, move || released(lock_of(call)), |visit, _| leave(visit))
 }
 
 /// Handles the end of a critical or an atomic section. The release is noted, but the call is not timed.
 pub unsafe extern "C-unwind" fn end_section(call: InterceptedCall) -> usize {
     released(lock_of(call));
-    forward(call)
+    forward_short(call)
 }

@@ -15,22 +15,22 @@ use crate::single_writer::RelaxedU64;
 
 /// One call path in one location, as the thread that records it holds it. It has all that the hot path needs, and
 /// caches that only this thread uses. It is never freed.
-#[repr(align(64))]
+#[repr(C, align(64))]
 pub(crate) struct PathNode {
     pub metrics: &'static NodeMetrics,
-    pub node: NodeId,
-    pub location: LocationId,
     /// This call path and location packed into one word, which the thread publishes so that the sampler and snapshots
     /// can tell where it is. There is one such word for computing after the call, and one for being inside it.
     pub(super) states: AfterAndInside<u64>,
-    /// The time classes of the computation after this call, and of the time inside it.
-    pub(super) classes: AfterAndInside<TimeClass>,
     pub(super) slices: &'static ThreadSlices,
     /// The call path that the computation after this call last led to, and the total between the two. In a loop, the
     /// next computation leads there too.
     pub(super) computation: Cell<(*const PathNode, &'static ComputeInterval)>,
     /// The cache entry of the call that last followed this one. Trying it first saves a loop the search in the cache.
     pub successor: Cell<Option<(PathKey, CacheHit<&'static PathNode>)>>,
+    pub node: NodeId,
+    /// The time classes of the computation after this call, and of the time inside it.
+    pub(super) classes: AfterAndInside<TimeClass>,
+    pub location: LocationId,
     /// For a parallel construct, once they are known: the call paths of its body and of its closing barrier.
     pub parts: Cell<Option<ParallelParts>>,
     /// For an instrumented function: the ticks of all its visits, including what it has called.
@@ -41,6 +41,9 @@ pub(crate) struct PathNode {
     pub has_continued_polling_loop: Cell<bool>,
     pub(super) path_counters: Option<PathCounters>,
 }
+
+// The fields before `location` are all that the fast path reads, and they fit into two cache lines.
+const _: () = assert!(std::mem::offset_of!(PathNode, location) <= 2 * 64);
 
 /// A node id that is in no call tree.
 pub(super) const NOWHERE: NodeId = NodeId::MAX;

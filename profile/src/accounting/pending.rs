@@ -17,6 +17,7 @@ pub(crate) struct PendingTime {
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct PendingTimes {
     /// How many of the entries are in use, from the first on.
     count: u8,

@@ -20,19 +20,22 @@ pub(crate) fn width(length: u64) -> u64 {
 }
 
 /// The time slices that one thread records for one location. Any thread may read them.
+///
+/// The fast path uses only the first two fields, which lie together at the start of a cache line.
+#[repr(C, align(64))]
 pub(crate) struct ThreadSlices {
+    /// The tick at which the current slice ends.
+    current_end: RelaxedU64,
+    /// Ticks that belong in the current slice, and are not in `ticks` yet. They have a fixed address, so the hot path
+    /// need not compute an index.
+    recent: [RelaxedU64; TimeClass::COUNT],
     pub location: LocationId,
     /// The tick at which slice 0 starts.
     origin: RelaxedU64,
     /// A slice is 2 to this power ticks wide.
     shift: RelaxedU64,
-    /// The index of the slice in which the latest interval has ended.
+    /// The index of the current slice, in which the latest interval has ended.
     current: RelaxedU64,
-    /// The tick at which that slice ends.
-    current_end: RelaxedU64,
-    /// Ticks that belong in the current slice, and are not in `ticks` yet. They have a fixed address, so the hot path
-    /// need not compute an index.
-    recent: [RelaxedU64; TimeClass::COUNT],
     /// Indexed by slice, and then by time class.
     ticks: [[RelaxedU64; TimeClass::COUNT]; SLICES],
 }

@@ -31,6 +31,9 @@ pub(crate) trait RecorderContext {
 }
 
 /// The writing side of one thread's totals. It knows which interval the thread is in, and since when.
+///
+/// The fields of the fast path come first, up to the start of `pending`, so that they share a cache line.
+#[repr(C)]
 pub(crate) struct ThreadProfile {
     pub totals: &'static PublishedTotals,
     /// The tick at which the present interval began.
@@ -41,6 +44,9 @@ pub(crate) struct ThreadProfile {
     pub inside: bool,
     /// The ticks of all computation so far.
     pub computed: u64,
+    /// `None` if no hardware counters are read on this thread.
+    pub counter_reader: Option<Box<CounterReader>>,
+    pending: PendingTimes,
     /// A call path that is in no recording. While the thread is inside it, the profile is *paused*: its time is not
     /// this thread's to count, as for an idle OpenMP worker. A new profile starts paused.
     pause: &'static PathNode,
@@ -52,11 +58,8 @@ pub(crate) struct ThreadProfile {
     slices_by_location: FastMap<LocationId, &'static ThreadSlices>,
     slices_tail: ListTail<ThreadSlices>,
     context: &'static dyn RecorderContext,
-    /// `None` if no hardware counters are read on this thread.
-    pub counter_reader: Option<Box<CounterReader>>,
     /// Is told of each new interval. The fast paths do not call it, so they must not be used while it is set.
     pub observer: Option<fn(HostState)>,
-    pending: PendingTimes,
 }
 
 /// The time in a call that has just ended, from the tick `enter` to the tick `leave`. If tasks ran inside the call,

@@ -23,7 +23,7 @@ use crate::thread::state::ThreadCore;
 /// One thread's whole state, which [`crate::with_thread`] lends. It dereferences to its core.
 #[repr(C)]
 pub struct Thread {
-    /// The core comes first, so that its address is that of the thread-local state.
+    /// The core comes first, since every measured call uses its first fields.
     pub core: ThreadCore,
     pub mpi: MpiState,
     pub openmp: OpenMpState,

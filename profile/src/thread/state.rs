@@ -21,16 +21,17 @@ use crate::thread::site::EventSite;
 use crate::throttle::state::Throttle;
 
 /// The state of a thread's measurement that all paradigms share.
+///
+/// The fields are laid out in the order in which they stand here. Those of the fast path come first, and go on into `profile`,
+/// so that a call after much computation has few cache lines to fetch.
+#[repr(C)]
 pub struct ThreadCore {
-    pub(crate) recorder: &'static Recorder,
     pub(crate) clock: Clock,
     /// Whether the fast path may be used. It needs the processor's cycle counter as the clock, call paths that are not
     /// being checked, and a thread that no observer follows.
     has_fast_path: bool,
     /// [`LONG_NANOS`] in ticks.
     pub(crate) long_ticks: u64,
-    pub(crate) profile: ThreadProfile,
-    pub(crate) locator: PathLocator,
     /// The call path that new ones hang under: the root, or the innermost open region, instrumented function, task or
     /// body of a parallel region.
     pub(crate) base: &'static PathNode,
@@ -38,6 +39,9 @@ pub struct ThreadCore {
     /// calls made inside it are not measured.
     pub(crate) open: OpenCall,
     pub(crate) log: LogWriter,
+    pub(crate) profile: ThreadProfile,
+    pub(crate) recorder: &'static Recorder,
+    pub(crate) locator: PathLocator,
     pub(crate) polls: EmptyPolls,
     /// Set while a callback of the open call is making a call that is logged. It holds the tick at which the open call
     /// was entered.

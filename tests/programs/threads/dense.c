@@ -1,5 +1,6 @@
 /* Scenarios whose locks, tasks or calls on files are too frequent to time. The second argument sets the size, and each
  * scenario prints the seconds that its loop has taken. The benchmarks use it too. */
+#define _GNU_SOURCE
 #include <omp.h>
 #include <unistd.h>
 
@@ -68,11 +69,12 @@ static FRAME void formatted_to_pipe(void) {
     int ends[2];
     REQUIRE(pipe(ends) == 0 && dup2(ends[1], STDERR_FILENO) == STDERR_FILENO);
     for (long i = 0; i < size; i++) {
-        char expected[100], found[100];
+        char *expected = NULL, found[100];
         const char *format = "%s %f %ld %d %d %d %d %f\n";
-        const int length = snprintf(expected, sizeof expected, format, "text", 0.5, i, 1, 2, 3, 4, 1.5);
+        const int length = asprintf(&expected, format, "text", 0.5, i, 1, 2, 3, 4, 1.5);
         REQUIRE(fprintf(stderr, format, "text", 0.5, i, 1, 2, 3, 4, 1.5) == length);
         REQUIRE(read(ends[0], found, sizeof found) == length && memcmp(found, expected, (size_t)length) == 0);
+        free(expected);
     }
 }
 

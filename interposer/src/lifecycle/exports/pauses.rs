@@ -27,22 +27,22 @@ unmeasured_exports! {
 /// Interposes on the two waits for a condition variable. They are not exported, because the C library has an older
 /// version of each, with another type of variable, and one export would capture the callers of both.
 pub fn redirect_condition_variables() {
-    macro_rules! redirect {
+    macro_rules! with_entry_point {
         ($name:literal) => {{
             static EXPORT: Export = Export { next: NextDefinition::new($name, c""), operation: &UNMEASURED, arity: 3 };
             #[unsafe(naked)]
             unsafe extern "C-unwind" fn entry() {
                 entry_point!(diverting EXPORT, block)
             }
-            // Another definition, such as a sanitizer's, must go on getting the calls.
-            if SymbolScope::GLOBAL.symbol($name).is_some_and(is_in_c_library) {
-                // SAFETY: the entry point forwards the function's arguments and its result.
-                unsafe { EXPORT.next.redirect(&[popmeter_arch::CONDITION_VARIABLE_VERSION], entry as *const () as usize) };
-            }
+            (&EXPORT.next, entry as *const () as usize)
         }};
     }
-    redirect!(c"pthread_cond_wait");
-    redirect!(c"pthread_cond_timedwait");
+    let waits = [with_entry_point!(c"pthread_cond_wait"), with_entry_point!(c"pthread_cond_timedwait")];
+    // Another definition, such as a sanitizer's, must go on getting the calls.
+    let is_of_c_library = |next: &NextDefinition| SymbolScope::GLOBAL.symbol(next.name).is_some_and(is_in_c_library);
+    let waits = Vec::from_iter(waits.into_iter().filter(|(next, _)| is_of_c_library(next)));
+    // SAFETY: each entry point forwards its function's arguments and its result.
+    unsafe { NextDefinition::redirect(&waits, &[popmeter_arch::CONDITION_VARIABLE_VERSION]) };
 }
 
 extern "C-unwind" fn yield_core(call: InterceptedCall) -> Continuation {

@@ -13,7 +13,7 @@ class Popmeter(Package):
 
     # A site that copies this recipe into a repository of its own puts the address of popmeter's repository here.
     git = Path(__file__).resolve().parents[4].as_uri()
-    license("MIT OR Apache-2.0")
+    license("MIT OR Apache-2.0")  # type: ignore[call-arg]  # mypy takes this for Python's built-in of the same name.
 
     version("main", branch="main")
 
