@@ -21,7 +21,7 @@ class Shares:
 
 
 def sampled_shares(command: list[str], program: str, directory: str, runs: int) -> Shares:
-    """Sample the processes named `program` with perf. Only the middle third of each run counts, which is in its loop."""
+    """Sample the processes named `program` with perf. Only the middle third of a run counts, which is in its loop."""
     files = []
     for _ in range(runs):
         record = ["perf", "record", "--event", "cpu-clock", "--freq", str(SAMPLES_PER_SECOND), "--no-buildid"]
@@ -53,4 +53,4 @@ def private_megabytes(command: list[str], directory: str) -> tuple[float, float]
     if launcher.returncode:
         raise subprocess.CalledProcessError(launcher.returncode, command)
     ranks = [kibibytes for kibibytes in readings.values() if kibibytes]
-    return max(map(statistics.median, ranks)) * 1024 / 1e6, max(map(max, ranks)) * 1024 / 1e6
+    return max(statistics.median(kibibytes) for kibibytes in ranks) * 1024 / 1e6, max(map(max, ranks)) * 1024 / 1e6

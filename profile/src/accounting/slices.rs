@@ -112,9 +112,19 @@ impl ThreadSlices {
         while 1 << self.shift.get() < width(to) {
             self.widen();
         }
-        let width = 1 << self.shift.get();
-        for (slice, start) in self.ticks.iter().zip((0..).map(|index: u64| index.saturating_mul(width))) {
-            slice[class as usize].add(to.min(start.saturating_add(width)).saturating_sub(from.max(start)));
+        self.for_each_overlap(from, to, |slice, ticks| slice[class as usize].add(ticks));
+    }
+
+    /// Passes to `visit` each slice that the interval overlaps, with the ticks of the overlap. `from` and `to` count from the origin.
+    #[inline(always)]
+    fn for_each_overlap(&self, from: u64, to: u64, visit: impl Fn(&[RelaxedU64; TimeClass::COUNT], u64)) {
+        let shift = self.shift.get();
+        let width = 1 << shift;
+        for (index, slice) in
+            (from >> shift..=to >> shift).map_while(|index| Some((index, self.ticks.get(index as usize)?)))
+        {
+            let start = index << shift;
+            visit(slice, to.min(start.saturating_add(width)).saturating_sub(from.max(start)));
         }
     }
 
@@ -125,12 +135,10 @@ impl ThreadSlices {
         }
         self.flush_recent();
         let [from, to] = [from, to].map(|time| time.saturating_sub(self.origin.get()));
-        let width = 1 << self.shift.get();
-        for (slice, start) in self.ticks.iter().zip((0..).map(|index: u64| index.saturating_mul(width))) {
-            let ticks = to.min(start.saturating_add(width)).saturating_sub(from.max(start));
+        self.for_each_overlap(from, to, |slice, ticks| {
             slice[old as usize].subtract(ticks);
             slice[new as usize].add(ticks);
-        }
+        });
     }
 
     /// The fast path of [`Self::reclassify`], for an interval of `ticks`. It returns `None` and changes nothing if a

@@ -42,9 +42,12 @@ impl ThreadCore {
     /// Logs an event, as something that the last logged call did. It keeps `errno`.
     #[inline(always)]
     pub fn log(&mut self, event: Event) {
-        if self.log.try_append(event).is_none() && self.log.is_on {
-            // The event is copied, so that the compiler lays it out in memory only on this branch.
-            self.log_any(&mut { event });
+        if self.log.try_append(event).is_none() {
+            popmeter_arch::cold_path();
+            if self.log.is_on {
+                // The event is copied, so that the compiler lays it out in memory only on this branch.
+                self.log_any(&mut { event });
+            }
         }
     }
 

@@ -189,6 +189,7 @@ pub fn complete<const WORDS: usize>(
     assert!(WORDS >= words_for(statuses.many));
     let mut room = [MaybeUninit::uninit(); WORDS];
     if count as usize > FEW || requests.is_null() || cx.mpi.concurrent.load(Ordering::Relaxed) {
+        popmeter_arch::cold_path();
         // This is the general case. It shares the frame and the room of the fast path, to spare the program's stack.
         let mut scratch = Vec::new();
         let Some(PendingRequests { handles, taken }) = copy_requests(cx.copy(), &arguments, &mut room, &mut scratch)
@@ -305,6 +306,7 @@ fn run<const IS_FAST: bool>(
                 let handle = Handle(handles[index] as usize);
                 let is_in_slot = IS_FAST || taken.is_empty();
                 if !(is_in_slot && requests::complete_if_plain(handle, thread, visit.metrics(), status)) {
+                    popmeter_arch::cold_path();
                     // SAFETY: `nth` is below the number of statuses that the call has filled in.
                     unsafe {
                         PendingRequests { handles, taken }.complete(index, thread, visit.metrics(), statuses, nth)

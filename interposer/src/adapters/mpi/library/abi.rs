@@ -29,6 +29,7 @@ pub enum Arrival {
 
 /// One ABI. A field without a comment is the value of the constant of that name, such as `MPI_ANY_SOURCE`.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Abi {
     /// The size of a handle in bytes. Handles are pointers or `int`s.
     pub handle_size: usize,

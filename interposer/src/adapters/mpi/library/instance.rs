@@ -82,11 +82,14 @@ pub enum GroupOf {
 }
 
 /// An MPI library whose ABI is known, with the values of its predefined handles. It is never freed.
+///
+/// The hot path reads `handle_mask` and the first fields of `abi`, so this order keeps them together in memory.
+#[repr(C)]
 pub struct MpiLibrary {
-    /// A copy and not a reference, which saves a load on the hot path.
-    pub abi: Abi,
     /// The bits of an argument that make up a handle. The upper half of a register that holds an `int` is arbitrary.
     pub handle_mask: usize,
+    /// A copy and not a reference, which saves a load on the hot path.
+    pub abi: Abi,
     pub functions: PmpiFunctions,
     /// The address of [`PROBE_SYMBOL`] in this library.
     pub probe_address: usize,

@@ -56,6 +56,7 @@ impl<V: Default> HandleMap<V> {
     fn entry(&self, handle: Handle) -> Option<&'static HandleEntry<V>> {
         let mut entry = self.bucket(handle).get()?;
         while entry.key.load(Ordering::Acquire) != handle.0 {
+            popmeter_arch::cold_path();
             entry = entry.next.get()?;
         }
         Some(entry)
