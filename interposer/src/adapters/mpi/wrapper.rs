@@ -203,11 +203,17 @@ impl CallContext {
     }
 
     /// Measures a call that makes a request.
-    #[inline(never)]
+    #[inline(always)]
     pub fn makes(self, request: Handles, persistence: Persistence, traffic: DescribeTraffic<'_>) -> c_int {
-        if persistence == Persistence::Persistent {
-            return self.prepares(request, traffic);
+        match persistence {
+            Persistence::Once => self.starts(request, traffic),
+            Persistence::Persistent => self.prepares(request, traffic),
         }
+    }
+
+    /// Measures a call that starts a nonblocking operation.
+    #[inline(never)]
+    fn starts(self, request: Handles, traffic: DescribeTraffic<'_>) -> c_int {
         self.measure(None, |thread, metrics| {
             thread.reserve_log(2);
             let started = apart(|| requests::start(thread, self.mpi, traffic(self.mpi)?, metrics))?;
