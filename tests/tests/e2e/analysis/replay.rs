@@ -69,7 +69,9 @@ fn empty_polls_are_not_logged_but_take_no_time_on_the_ideal_network() {
     let case = Case::new(MpiFamily::OpenMpi);
     let profile = case.build("analysis/replayed.c", &[]).measured(1, &["./app", "polls"]).profile();
     assert!(profile.number("/replay/log_bytes") < 100.0);
-    assert_near(profile.number("/replay/transfer"), profile.number("/standard/communication"), 0.001);
+    // Finding the call path of the first poll is overhead, which no network would shorten.
+    let outside_mpi = profile.number("/time/useful") + profile.number("/time/overhead");
+    assert_near(profile.number("/replay/transfer"), outside_mpi / profile.number("/runtime"), 0.0001);
 }
 
 #[test]
