@@ -28,7 +28,8 @@ pub(crate) struct PollingLimits {
     gap_with_pause: u64,
     /// The most that a loop may sleep in one gap.
     sleep: u64,
-    /// The longest interruption during which the thread keeps its core, as for a timer's interrupt or a sample.
+    /// The longest interruption during which the thread keeps its core, as for a timer's interrupt or a sample. A busy
+    /// hypervisor causes interruptions of up to 2 ms that the kernel counts as the thread's CPU time.
     interruption: u64,
     /// From this age on, a loop is a wait and not just a few polls in turn.
     settled: u64,
@@ -46,7 +47,7 @@ impl PollingLimits {
             gap: ticks(500),
             gap_with_pause: ticks(3_000),
             sleep: ticks(15_000_000),
-            interruption: ticks(500_000),
+            interruption: ticks(2_000_000),
             settled: ticks(20_000),
             reading: ticks(200_000),
             millisecond,

@@ -171,7 +171,7 @@ fn a_pause_excuses_only_its_own_gap() {
 #[test]
 fn interruptions_may_take_a_tenth_of_the_loop_up_to_a_limit() {
     for (polls, gap, useful) in
-        [(1001, 20_500, 0), (1001, 24_000, 24_000), (50_000, 500_500, 0), (50_000, 504_000, 504_000)]
+        [(1001, 20_500, 0), (1001, 24_000, 24_000), (200_000, 2_000_500, 0), (200_000, 2_004_000, 2_004_000)]
     {
         let mut poller = Poller::new();
         assert_eq!(poller.spin(polls).empty(gap, &TEST).useful(), useful);
