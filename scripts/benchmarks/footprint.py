@@ -25,8 +25,9 @@ def sampled_shares(command: list[str], program: str, directory: str, runs: int) 
     files = []
     for _ in range(runs):
         record = ["perf", "record", "--event", "cpu-clock", "--freq", str(SAMPLES_PER_SECOND), "--no-buildid"]
+        record += ["--output", "perf.data"]
         subprocess.run([*record, *command], cwd=directory, capture_output=True, check=True)
-        script = ["perf", "script", "--comms", program, "--fields", "ip,dso"]
+        script = ["perf", "script", "--input", "perf.data", "--comms", program, "--fields", "ip,dso"]
         samples = subprocess.check_output(script, cwd=directory, text=True).splitlines()
         files += samples[len(samples) // 3 : 2 * len(samples) // 3]
     library, kernel = (sum(name in file for file in files) for name in ("libpopmeter.so", "[kernel"))

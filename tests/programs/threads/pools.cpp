@@ -20,11 +20,18 @@ static std::atomic<long> useful_nanoseconds;
 
 static long now() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
+// A thread computes only while it has a core, which a hypervisor or the other thread may take from it.
+static long cpu_time() {
+    timespec time{};
+    REQUIRE(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time) == 0);
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
 static FRAME void burn(long microseconds) {
-    const long start = now();
+    const long start = now(), cpu_time_before = cpu_time();
     while (now() < start + 1000 * microseconds)
         for (volatile int i = 0; i < 1000;) i = i + 1;
-    useful_nanoseconds += now() - start;
+    useful_nanoseconds += cpu_time() - cpu_time_before;
 }
 
 static FRAME void serial_part() { burn(70'000); }
