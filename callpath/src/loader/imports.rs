@@ -64,12 +64,12 @@ impl<'a> LoadedObject<'a> {
         self.imports().map(|import| import.symbol)
     }
 
-    /// Also has the pointers to the object's own symbols, which an earlier object in the search order can replace.
+    /// The pointers to all symbols, even to the object's own, which an earlier object in the search order can replace.
     pub(crate) fn symbol_pointers(&self) -> impl Iterator<Item = ImportSlot<'a>> {
         self.pointers_to(|_| true)
     }
 
-    /// Only the names of the selected symbols are read. A large C++ library has a hundred thousand pointers to its own.
+    /// Only the names of the selected symbols are read. Most pointers of a large C++ library are to its own symbols.
     fn pointers_to(&self, is_selected: impl Fn(&Sym64<NativeEndian>) -> bool) -> impl Iterator<Item = ImportSlot<'a>> {
         let symbols: &[Sym64<NativeEndian>] = entries(self.table(elf::DT_SYMTAB).unwrap_or_default());
         let strings = self.sized_table(elf::DT_STRTAB, elf::DT_STRSZ);

@@ -19,7 +19,7 @@ pub(crate) struct PendingTime {
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct PendingTimes {
-    /// How many of the entries are in use, from the first on.
+    /// How many of the entries are in use, from the first on. The fast path reads only this, so it is the first field.
     count: u8,
     entries: [Option<PendingTime>; PENDING_PATHS],
 }

@@ -31,6 +31,7 @@ pub enum Arrival {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Abi {
+    // The fields that measured calls read come first, and `repr(C)` keeps them together in memory.
     /// The size of a handle in bytes. Handles are pointers or `int`s.
     pub handle_size: usize,
     /// The size of an `MPI_Status` in bytes.
