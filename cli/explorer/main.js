@@ -11,7 +11,7 @@
 // - views/ has the header and the tabs Overview, Computation, Communication, Timeline, Predictions and Scaling.
 // - panes/ is the tab Explorer, with Cube's three coupled trees.
 //
-// A new module must be listed in cli/src/html/page/script.rs, which joins them all into one script.
+// A new module must be listed in cli/commands/src/html/page/script.rs, which joins them all into one script.
 
 /** @import { Child } from "./base/dom.js" */
 /** @import { State } from "./base/state.js" */

@@ -29,7 +29,7 @@ fn cargo_install_from_git_needs_nothing_else_even_when_all_ranks_start_at_once()
     std::fs::create_dir(case.path("source")).unwrap();
     case.command(&["sh", "-c", &format!("cd source && {commit}"), &in_repository("")]).run();
     let url = format!("file://{}", at(&case, "source"));
-    // This is a debug build, since optimising everything once more would take a third of the time that the tests have.
+    // Nothing in this build is optimised, since that would take a fifth of the time that the tests have.
     case.cargo_environment(&[
         env!("CARGO"),
         "install",
@@ -41,7 +41,7 @@ fn cargo_install_from_git_needs_nothing_else_even_when_all_ranks_start_at_once()
         "prefix",
         "--debug",
     ])
-    .envs([("CARGO_PROFILE_DEV_DEBUG", "false"), ("CARGO_INCREMENTAL", "0")])
+    .envs([("CARGO_PROFILE_DEV_DEBUG", "false"), ("CARGO_INCREMENTAL", "0"), ("RUSTFLAGS", "-Copt-level=0")])
     .run();
     std::fs::remove_dir_all(case.path("source")).unwrap();
     assert_eq!(case.list("prefix/bin"), ["popmeter"]);

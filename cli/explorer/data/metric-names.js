@@ -1,5 +1,5 @@
 // The metrics and the time class that the script picks by name. No other module spells such a name out, except for the
-// help texts. cli/src/html/page/metric_name_tests.rs checks each of these against support/metrics.
+// help texts. cli/commands/src/html/page/metric_name_tests.rs checks each of these against support/metrics.
 
 /** The unique names of metrics. */
 export const METRIC = {

@@ -6,7 +6,7 @@
  * The first entry whose `names` fit a metric's unique name counts. In those, `*` stands for any text. An entry has a
  * description only where `support/metrics` has none that suits the profiles of other tools.
  *
- * cli/src/html/page/metric_name_tests.rs checks that each name fits a known metric or hardware event.
+ * cli/commands/src/html/page/metric_name_tests.rs checks that each name fits a known metric or hardware event.
  * @type {{names: string[], description?: string, hint: string}[]}
  */
 const HELP = [

@@ -6,7 +6,7 @@
 
 macro_rules! modules {
     ($($name:literal)*) => {
-        &[$((concat!($name, ".js"), include_str!(concat!("../../../explorer/", $name, ".js"))),)*]
+        &[$((concat!($name, ".js"), include_str!(concat!("../../../../explorer/", $name, ".js"))),)*]
     };
 }
 

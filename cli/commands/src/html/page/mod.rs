@@ -13,7 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 /// How every page starts. An earlier page, which may be replaced, is recognised by this.
 pub const START: &str = "<!doctype html>\n<!-- Written by popmeter html. -->\n";
 
-const TEMPLATE: &str = include_str!("../../../explorer/page.html");
+const TEMPLATE: &str = include_str!("../../../../explorer/page.html");
 
 /// A page to which data blocks are being added.
 pub struct HtmlPage {

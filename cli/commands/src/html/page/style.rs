@@ -4,17 +4,17 @@ use popmeter_metrics::TimeClass;
 
 /// Later sheets override earlier ones.
 const SHEETS: [&str; 11] = [
-    include_str!("../../../explorer/style/theme.css"),
-    include_str!("../../../explorer/style/page.css"),
-    include_str!("../../../explorer/style/views.css"),
-    include_str!("../../../explorer/style/tables.css"),
-    include_str!("../../../explorer/style/source.css"),
-    include_str!("../../../explorer/style/panes.css"),
-    include_str!("../../../explorer/style/tree.css"),
-    include_str!("../../../explorer/style/charts.css"),
-    include_str!("../../../explorer/style/tracks.css"),
-    include_str!("../../../explorer/style/narrow.css"),
-    include_str!("../../../explorer/style/print.css"),
+    include_str!("../../../../explorer/style/theme.css"),
+    include_str!("../../../../explorer/style/page.css"),
+    include_str!("../../../../explorer/style/views.css"),
+    include_str!("../../../../explorer/style/tables.css"),
+    include_str!("../../../../explorer/style/source.css"),
+    include_str!("../../../../explorer/style/panes.css"),
+    include_str!("../../../../explorer/style/tree.css"),
+    include_str!("../../../../explorer/style/charts.css"),
+    include_str!("../../../../explorer/style/tracks.css"),
+    include_str!("../../../../explorer/style/narrow.css"),
+    include_str!("../../../../explorer/style/print.css"),
 ];
 
 /// Defines `--time-KEY` for each time class in both themes. As in `theme.css`, the dark one holds only on the screen.

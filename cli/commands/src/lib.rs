@@ -1,4 +1,4 @@
-//! The `popmeter` command.
+//! The subcommands of `popmeter`.
 //!
 //! Each command, or group of commands, has a folder with its options and its work:
 //!
@@ -35,6 +35,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::common::input::pieces;
 use crate::common::terminal::{print, say};
+pub use crate::run::library::EmbeddedLibrary;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -117,7 +118,9 @@ enum TopLevelCommand {
     Man,
 }
 
-fn main() -> ExitCode {
+/// Carries out the process's command line. `embedded` is the copy of the library that the executable carries, if any.
+pub fn main(embedded: Option<EmbeddedLibrary<'static>>) -> ExitCode {
+    run::library::EMBEDDED.get_or_init(|| embedded);
     let result = match CommandLine::parse().command {
         TopLevelCommand::Run(arguments) => Err(run::run(arguments)),
         TopLevelCommand::Report(arguments) => report::report(arguments).and_then(|text| print(&text)),

@@ -3,8 +3,8 @@
 use popmeter_metrics::{Metric, TimeClass};
 use popmeter_pop::convention::counter;
 
-const NAMES: &str = include_str!("../../../explorer/data/metric-names.js");
-const HELP: &str = include_str!("../../../explorer/help/metrics.js");
+const NAMES: &str = include_str!("../../../../explorer/data/metric-names.js");
+const HELP: &str = include_str!("../../../../explorer/help/metrics.js");
 
 /// Metrics of Score-P and Scalasca that the explorer has help for, but that popmeter neither measures nor derives.
 const OTHER_TOOLS_METRICS: [&str; 5] =

@@ -5,10 +5,9 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 use std::{env, thread};
-
-use popmeter_embedded::EmbeddedLibrary;
 
 use crate::common::atomic_file::{self, Overwrite};
 use crate::common::error::CommandError;
@@ -26,6 +25,17 @@ Examples:
 const MAX_POLLS: u32 = 100;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
+/// The content of `libpopmeter.so`.
+#[derive(Clone, Copy)]
+pub struct EmbeddedLibrary<'a> {
+    pub bytes: &'a [u8],
+    /// A hash of `bytes`, which tells this build of the library from others.
+    pub digest: u64,
+}
+
+/// What the executable carries. It is `None` in a build of the whole workspace, which puts the library beside it.
+pub static EMBEDDED: OnceLock<Option<EmbeddedLibrary<'static>>> = OnceLock::new();
+
 /// Which hosts will load the library. If others do, a copy in this host's temporary directory gets a warning.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LoadedOn {
@@ -36,7 +46,8 @@ pub enum LoadedOn {
 /// The path of the library. A file beside the command or in `../lib` is preferred, but if the command carries a copy,
 /// that file must be identical to it.
 pub fn find(loaded_on: LoadedOn) -> Result<PathBuf, CommandError> {
-    let command = match (program::own_file(), popmeter_embedded::LIBRARY) {
+    let embedded = EMBEDDED.get().copied().flatten();
+    let command = match (program::own_file(), embedded) {
         (Ok(command), _) => command,
         (Err(_), Some(library)) => return cached(library, loaded_on),
         (Err(error), None) => {
@@ -48,7 +59,7 @@ pub fn find(loaded_on: LoadedOn) -> Result<PathBuf, CommandError> {
     let beside = command.with_file_name(LIBRARY);
     let installed = command.ancestors().nth(2).map(|prefix| prefix.join("lib").join(LIBRARY));
     let mut near = [beside.clone()].into_iter().chain(installed);
-    match popmeter_embedded::LIBRARY {
+    match embedded {
         Some(library) => near.find(|path| holds(path, library)).map_or_else(|| cached(library, loaded_on), Ok),
         None => near.find(|path| path.is_file()).ok_or_else(|| {
             let cure = "Keep the two files together, or install popmeter with scripts/install or cargo install.";
