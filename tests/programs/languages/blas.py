@@ -19,12 +19,18 @@ def order(matrix: numpy.ndarray) -> None:
     numpy.sort(matrix.ravel())
 
 
-start, threaded = time.monotonic(), 0.0
+def other_threads_time() -> float:
+    """Returns the CPU time of all threads but this one."""
+    return time.process_time() - time.thread_time()
+
+
+# A thread computes only while it has a core, which a hypervisor may take from it. So work is counted in CPU time.
+start, own_before, helped = time.monotonic(), time.thread_time(), 0.0
 values = numpy.random.rand(1500, 1500)
 for _ in range(6):
-    before = time.monotonic()
+    before = other_threads_time()
     multiply(values)
-    threaded += time.monotonic() - before
+    helped += other_threads_time() - before
     order(values)
     MPI.COMM_WORLD.Barrier()
-print(0.5 + 0.5 * threaded / (time.monotonic() - start))
+print((time.thread_time() - own_before + helped) / 2 / (time.monotonic() - start))

@@ -1,5 +1,6 @@
 // Scenarios in which the master and one other thread, which is not OpenMP's, share some work. The program prints the
-// Parallel Efficiency that its own timers imply. With -DALONE it does not use MPI.
+// Parallel Efficiency that its own timers imply, and then the seconds of the serial parts, of the other thread's share
+// and of the master's waiting. With -DALONE it does not use MPI.
 #ifndef ALONE
 #include <mpi.h>
 #endif
@@ -16,7 +17,7 @@
 
 #include "../common/support.h"
 
-static std::atomic<long> useful_nanoseconds;
+static std::atomic<long> useful_nanoseconds, serial_nanoseconds, threads_nanoseconds, waited_nanoseconds;
 
 static long now() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
@@ -27,16 +28,32 @@ static long cpu_time() {
     return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
+// Adds the time for which it exists, by some clock, to a sum.
+struct Timer {
+    long (*clock)();
+    std::atomic<long> &sum;
+    long start = clock();
+    ~Timer() { sum += clock() - start; }
+};
+
 static FRAME void burn(long microseconds) {
-    const long start = now(), cpu_time_before = cpu_time();
+    const Timer timer{cpu_time, useful_nanoseconds};
+    const long start = now();
     while (now() < start + 1000 * microseconds)
         for (volatile int i = 0; i < 1000;) i = i + 1;
-    useful_nanoseconds += cpu_time() - cpu_time_before;
 }
 
-static FRAME void serial_part() { burn(70'000); }
+static FRAME void serial_part() {
+    const Timer timer{now, serial_nanoseconds};
+    burn(70'000);
+}
+
 static FRAME void masters_share() { burn(30'000); }
-static FRAME void threads_share() { burn(110'000); }
+
+static FRAME void threads_share() {
+    const Timer timer{cpu_time, threads_nanoseconds};
+    burn(110'000);
+}
 
 // Each step has a new thread, for which the master waits in a join.
 static FRAME void fresh_threads() {
@@ -44,6 +61,7 @@ static FRAME void fresh_threads() {
         serial_part();
         std::thread thread(threads_share);
         masters_share();
+        const Timer timer{now, waited_nanoseconds};
         thread.join();
     }
 }
@@ -100,6 +118,7 @@ static FRAME void sleeping_pool() {
         serial_part();
         set_work(true);
         masters_share();
+        const Timer timer{now, waited_nanoseconds};
         wait_until_work_is(false);
     }
 }
@@ -158,6 +177,8 @@ int main(int argc, char **argv) {
     SCENARIO(late_mask);
     if (early.joinable()) early.join();
     printf("%f\n", static_cast<double>(useful_nanoseconds) / 2 / static_cast<double>(now() - start));
+    for (const long time : {serial_nanoseconds.load(), threads_nanoseconds.load(), waited_nanoseconds.load()})
+        printf("%f\n", static_cast<double>(time) / 1e9);
 #ifndef ALONE
     MPI_Finalize();
 #endif

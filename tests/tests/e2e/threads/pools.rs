@@ -8,15 +8,17 @@ fn built(flags: &[&str]) -> Case {
     case
 }
 
-/// Runs a job that has one thread beside its master, and that prints its Parallel Efficiency.
+/// Runs a job that has one thread beside its master, and that prints its Parallel Efficiency. Any further numbers that it
+/// prints are returned.
 #[track_caller]
-fn with_known_answer(case: &Case, job: TestJob<'_>, tolerance: f64) -> CheckedProfile {
-    let expected = job.run().stdout.trim().parse().unwrap();
+fn with_known_answer(case: &Case, job: TestJob<'_>, tolerance: f64) -> (CheckedProfile, Vec<f64>) {
+    let mut printed: Vec<f64> = job.run().stdout.lines().map(|line| line.parse().unwrap()).collect();
+    let expected = printed.remove(0);
     let profile = case.profile();
     assert_eq!((profile.number("/locations"), profile.number("/pool_threads")), (2.0, 1.0));
     assert_near(profile.number("/standard/parallel"), expected, tolerance);
     assert!(profile.has_note("so rest on samples"));
-    profile
+    (profile, printed)
 }
 
 /// The names on the first call path of the finding on the idle pool.
@@ -28,14 +30,15 @@ fn place_of_idleness(profile: &CheckedProfile) -> String {
 #[test]
 fn threads_that_follow_each_other_are_one_thread_of_a_pool_under_the_path_that_starts_them() {
     let case = built(&[]);
-    let profile = with_known_answer(&case, case.measured(1, &["./app", "fresh_threads"]), 0.03);
+    let (profile, times) = with_known_answer(&case, case.measured(1, &["./app", "fresh_threads"]), 0.03);
+    let [serial, threads_share, waited] = times.try_into().unwrap();
     let is_threads = |path: &str| path.starts_with("main/fresh_threads/") && path.contains("/[thread]/");
     let of_threads = profile.select("comp", |path| is_threads(path) && path.contains("threads_share"));
     assert_eq!((of_threads[0], profile.at("visits", "[thread]")), (0.0, vec![0.0, 12.0]));
-    assert_near(of_threads[1], 1.32, 0.1);
-    assert_near(profile.at("popmeter_thread_wait", "std::thread::join/[blocked]")[0], 0.96, 0.1);
+    assert_near(of_threads[1], threads_share, 0.1);
+    assert_near(profile.at("popmeter_thread_wait", "std::thread::join/[blocked]")[0], waited, 0.1);
     let idle_in_serial_part = profile.select("omp_idle_threads", |path| path.contains("serial_part"))[1];
-    assert_near(idle_in_serial_part, 0.84, 0.2);
+    assert_near(idle_in_serial_part, serial, 0.2);
     assert!(place_of_idleness(&profile).contains("fresh_threads"));
     for scenario in ["futures", "short_threads"] {
         with_known_answer(&case, case.measured(1, &["./app", scenario]), 0.03);
@@ -46,16 +49,17 @@ fn threads_that_follow_each_other_are_one_thread_of_a_pool_under_the_path_that_s
 fn a_pool_that_is_older_than_the_measurement_is_idle_whether_it_sleeps_or_spins() {
     let case = built(&[]);
     for scenario in ["sleeping_pool", "spinning_pool"] {
-        let profile = with_known_answer(&case, case.measured(1, &["./app", scenario]), 0.03);
+        let (profile, times) = with_known_answer(&case, case.measured(1, &["./app", scenario]), 0.03);
+        let [_, _, waited] = times.try_into().unwrap();
         let waiting = profile.select("popmeter_thread_wait", |path| path.contains("wait_until_work_is"));
-        assert_near(waiting[0], 0.96, 0.12);
+        assert_near(waiting[0], waited, 0.12);
     }
 }
 
 #[test]
 fn tbb_gives_its_known_answer() {
     let case = built(&[]);
-    let profile = with_known_answer(&case, case.measured(1, &["./app", "with_tbb"]), 0.03);
+    let (profile, _) = with_known_answer(&case, case.measured(1, &["./app", "with_tbb"]), 0.03);
     assert!(place_of_idleness(&profile).contains("serial_part"));
 }
 
@@ -64,7 +68,7 @@ fn the_threads_of_openblas_are_idle_in_the_serial_function_of_python() {
     let case = Case::new(MpiFamily::OpenMpi);
     let job = case.measured(1, &["/usr/bin/python3", &Case::source("languages/blas.py")]);
     // The program's timers cannot see the threads wait for each other inside a product.
-    let profile = with_known_answer(&case, job.env("OPENBLAS_NUM_THREADS", "2"), 0.07);
+    let (profile, _) = with_known_answer(&case, job.env("OPENBLAS_NUM_THREADS", "2"), 0.07);
     assert!(place_of_idleness(&profile).contains("order"));
     assert!(profile.select("popmeter_samples", |path| path.starts_with("<module>/multiply/"))[0] > 10.0);
 }
