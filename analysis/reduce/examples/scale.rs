@@ -127,7 +127,7 @@ fn run(size: u32, replays: bool) {
             reduce(
                 &link,
                 &process,
-                replays.then_some((process_log, || SilentObserver)),
+                replays.then_some((process_log, &|| Box::new(SilentObserver))),
                 ReductionScope::World,
                 namer,
                 &destination,

@@ -1,7 +1,7 @@
 //! Step 1 of the reduction: the few figures that all ranks must have alike before each can work on its own recording.
 
 use popmeter_recording::{Counter, Recording, SLICES};
-use popmeter_transport::{BinomialTree, Outcome, Transport};
+use popmeter_transport::{BinomialTree, Outcome};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub struct JobParameters {
 
 impl JobParameters {
     /// Gives every rank the same parameters. `recording` is `None` on a rank without a measurement.
-    pub async fn agree(tree: &BinomialTree<'_, impl Transport>, recording: Option<&Recording>) -> Outcome<Self> {
+    pub async fn agree(tree: &BinomialTree<'_>, recording: Option<&Recording>) -> Outcome<Self> {
         let own = recording.and_then(|own| Some([own.threads.first()?.nanos(), own.slice_nanos])).unwrap_or_default();
         let has_devices = recording.is_some_and(|own| !own.gpu.devices.is_empty());
         let merge = |(all, any): &mut ([u64; 2], bool), (other, has_devices): ([u64; 2], bool)| {
@@ -50,7 +50,7 @@ pub struct JobEvents {
 }
 
 impl JobEvents {
-    async fn agree(tree: &BinomialTree<'_, impl Transport>, recording: Option<&Recording>) -> Outcome<Self> {
+    async fn agree(tree: &BinomialTree<'_>, recording: Option<&Recording>) -> Outcome<Self> {
         // A rank without a measurement contributes `None`, which takes no event away from the others.
         let merge = |all: &mut Option<Self>, other: Option<Self>| match (all, other) {
             (Some(all), Some(other)) => all.merge(other),

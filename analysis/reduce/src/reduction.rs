@@ -9,11 +9,12 @@
 //!   of the content of all later messages, and no profile is written from them.
 
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use popmeter_recording::NodeReadings;
 use popmeter_replay::{ProgressObserver, ReplayedLog};
-use popmeter_transport::{BinomialTree, Failure, NonblockingTransport, Outcome, Transport, attempt};
+use popmeter_transport::{BinomialTree, Failure, Outcome, Transport, attempt};
 
 use crate::attribution::{Attribution, slices};
 use crate::definitions::job::Definitions;
@@ -34,10 +35,25 @@ use crate::{replay, stream, trace};
 ///
 /// Only rank 0 uses `destination`. The logs are replayed if all ranks have a `process_log`. The function that comes with it
 /// is called as the replay begins, and gives the observer that times the replay and reports its progress.
-pub async fn reduce<O: ProgressObserver>(
-    link: &impl NonblockingTransport,
+// The code of an `async fn` is compiled in each crate that awaits it. The box keeps it in this one.
+#[inline(never)]
+pub fn reduce<'a>(
+    link: &'a dyn Transport,
+    process: &'a ProcessInput,
+    process_log: Option<(ProcessLog, MakeObserver<'a>)>,
+    scope: ReductionScope,
+    namer: Namer,
+    destination: &'a Destination,
+) -> Pin<Box<dyn Future<Output = Option<Outcome<Finished>>> + 'a>> {
+    Box::pin(take_steps(link, process, process_log, scope, namer, destination))
+}
+
+type MakeObserver<'a> = &'a dyn Fn() -> Box<dyn ProgressObserver>;
+
+async fn take_steps(
+    link: &dyn Transport,
     process: &ProcessInput,
-    process_log: Option<(ProcessLog, impl FnOnce() -> O)>,
+    process_log: Option<(ProcessLog, MakeObserver<'_>)>,
     scope: ReductionScope,
     namer: Namer,
     destination: &Destination,
@@ -79,7 +95,7 @@ pub async fn reduce<O: ProgressObserver>(
     let (rendezvous, runtime) = (process_log.rendezvous, own.parameters.window_nanos);
     let time_for_trace = extent.map_or(Duration::ZERO, |_| trace::time_allowed(runtime));
     // Writing the profile again will take about as long as all work so far.
-    let log = own.replay(link, process_log, 2 * started.elapsed() + time_for_trace, &mut make_observer()).await;
+    let log = own.replay(link, process_log, 2 * started.elapsed() + time_for_trace, &mut *make_observer()).await;
     let to_trace = log.zip(extent);
     let replay_time = own.replay.as_ref().map_or(Duration::ZERO, |replay| Duration::from_secs_f64(replay.seconds));
 
@@ -103,8 +119,8 @@ pub async fn reduce<O: ProgressObserver>(
 }
 
 /// What all steps have in common on one rank.
-struct Reduction<'a, T> {
-    tree: BinomialTree<'a, T>,
+struct Reduction<'a> {
+    tree: BinomialTree<'a>,
     process: &'a ProcessInput,
     scope: ReductionScope,
     destination: &'a Destination,
@@ -122,7 +138,7 @@ struct LocalResults<'a> {
     replay: Option<ReplayOverview>,
 }
 
-impl<'a, T: Transport> Reduction<'a, T> {
+impl<'a> Reduction<'a> {
     /// Runs `work` on this rank's own measurement. If it panics, only this rank is left out of the profile.
     fn attempt_alone<R>(&self, work: impl FnOnce() -> R) -> Result<R, String> {
         attempt(self.tree.rank(), work).map_err(|failure| failure.reason)
@@ -224,7 +240,7 @@ impl LocalResults<'_> {
     /// Step 6: replays the logs and adds the findings. If the replay fails, it adds only a note that says so.
     async fn replay(
         &mut self,
-        link: &impl NonblockingTransport,
+        link: &dyn Transport,
         process_log: ProcessLog,
         time_for_other_work: Duration,
         observer: &mut dyn ProgressObserver,

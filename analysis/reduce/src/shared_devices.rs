@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use popmeter_recording::{DeviceRecording, DeviceUse, Interval, SampledIntervals};
 use popmeter_replay::stable_hash;
-use popmeter_transport::{BinomialTree, Outcome, Transport};
+use popmeter_transport::{BinomialTree, Outcome};
 use serde::{Deserialize, Serialize};
 
 /// A device of the job, as the hashes of its host's name and of its identity on that host.
@@ -63,11 +63,7 @@ impl Overlaps {
 }
 
 /// Returns an entry for each of this rank's `devices`. All ranks must call this.
-pub async fn agree(
-    tree: &BinomialTree<'_, impl Transport>,
-    host: &str,
-    devices: &[DeviceRecording],
-) -> Outcome<Vec<JobDevice>> {
+pub async fn agree(tree: &BinomialTree<'_>, host: &str, devices: &[DeviceRecording]) -> Outcome<Vec<JobDevice>> {
     let hash = |text: &str| stable_hash(text.bytes().map(u64::from));
     let keys = Vec::from_iter(devices.iter().map(|device| [hash(host), hash(&device.identity.key)]));
     let add_users = |all: &mut BTreeMap<DeviceKey, DeviceUsers>, key, users: DeviceUsers| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use popmeter_eventlog::Log;
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 
 use crate::backward::pass::run_backward_pass;
 use crate::exchange::rounds::Exchange;
@@ -43,7 +43,7 @@ pub enum Unmatched<'a> {
 
 /// Replays `log`. If any rank runs out of time or memory in the first two passes, all return the reason instead.
 pub async fn run_passes(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    exchange: &mut Exchange<'_>,
     context: &ReplayContext,
     log: &mut Log,
     unmatched: Unmatched<'_>,
@@ -80,7 +80,7 @@ pub async fn run_passes(
 /// If a channel lacks one send or receive, all later ones on it are paired wrongly, and likewise on a communicator that
 /// lacks a collective call. Only the end of the run shows that. The pass is then repeated without those.
 async fn run_forward_pass(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    exchange: &mut Exchange<'_>,
     context: &ReplayContext,
     log: &mut Log,
     outcomes: &RequestOutcomes,
@@ -120,10 +120,7 @@ async fn run_forward_pass(
 }
 
 /// Gives every rank the channels and communicators to exclude. It fails if there are more than [`MAX_EXCLUDED`].
-pub async fn union_of_all_ranks(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
-    own: BTreeSet<MatchKey>,
-) -> Outcome<BTreeSet<MatchKey>> {
+pub async fn union_of_all_ranks(exchange: &mut Exchange<'_>, own: BTreeSet<MatchKey>) -> Outcome<BTreeSet<MatchKey>> {
     let merge = |all: &mut BTreeSet<MatchKey>, other: BTreeSet<MatchKey>| {
         all.extend(other.into_iter().take((MAX_EXCLUDED + 1).saturating_sub(all.len())))
     };

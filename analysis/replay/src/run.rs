@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use popmeter_eventlog::{RecordedLog, SamplePoints};
-use popmeter_transport::{Failure, NonblockingTransport, Outcome};
+use popmeter_transport::{Failure, Outcome, Transport, TransportFuture};
 use serde::{Deserialize, Serialize};
 
 use crate::clocks::wander::{ClockFacts, correct_timebase};
@@ -97,25 +97,27 @@ impl JobFacts {
 
 /// Replays a run. All ranks of `transport` must call this.
 ///
-/// Either all ranks get their findings and the log from which a trace can be written, or all get the same failure. In both cases no message is left in flight.
-pub async fn replay(
-    transport: &impl NonblockingTransport,
-    input: ReplayInput<'_>,
-    observer: &mut dyn ProgressObserver,
-) -> Outcome<(Findings, ReplayedLog)> {
-    let mut exchange = Exchange::new(transport);
-    let findings = replay_or_fail(&mut exchange, input, observer).await;
-    if findings.is_err() {
-        exchange.deliver_all().await.ok();
-    }
-    findings
+/// Either all ranks get their findings and the log from which a trace can be written, or all get the same failure.
+/// In both cases no message is left in flight.
+// The code of an `async fn` is compiled in the crate that awaits it. The box keeps it in this one, which is optimised
+// for speed.
+#[inline(never)]
+pub fn replay<'a>(
+    transport: &'a dyn Transport,
+    input: ReplayInput<'a>,
+    observer: &'a mut dyn ProgressObserver,
+) -> TransportFuture<'a, (Findings, ReplayedLog)> {
+    Box::pin(async move {
+        let mut exchange = Exchange::new(transport);
+        let findings = replay_or_fail(&mut exchange, input, observer).await;
+        if findings.is_err() {
+            exchange.deliver_all().await.ok();
+        }
+        findings
+    })
 }
 
-fn context_of(
-    exchange: &Exchange<'_, impl NonblockingTransport>,
-    input: &ReplayInput<'_>,
-    job_end: u64,
-) -> ReplayContext {
+fn context_of(exchange: &Exchange<'_>, input: &ReplayInput<'_>, job_end: u64) -> ReplayContext {
     ReplayContext {
         rank: exchange.tree.rank(),
         ranks: exchange.tree.size(),
@@ -140,7 +142,7 @@ fn context_of(
 }
 
 async fn replay_or_fail(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    exchange: &mut Exchange<'_>,
     input: ReplayInput<'_>,
     observer: &mut dyn ProgressObserver,
 ) -> Outcome<(Findings, ReplayedLog)> {

@@ -1,6 +1,7 @@
 //! What a transport must provide, and how a failure is passed from rank to rank.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 
 use popmeter_primitives::describe_panic;
 use serde::{Deserialize, Serialize};
@@ -16,28 +17,29 @@ pub struct Failure {
 /// The result of a step of a protocol, which may be the failure of any rank.
 pub type Outcome<T> = Result<T, Failure>;
 
-/// Blocking point-to-point messages. Those from one rank to another arrive in the order in which they were sent.
-#[expect(async_fn_in_trait, reason = "futures stay on the thread that made them")]
+/// An operation of a [`Transport`] that may have to wait for another rank.
+pub type TransportFuture<'a, T> = Pin<Box<dyn Future<Output = Outcome<T>> + 'a>>;
+
+/// Point-to-point messages of two kinds, which never match each other. Within a kind, those from one rank to another
+/// arrive in the order in which they were sent.
+///
+/// - `send` and `receive` block, and name the partner.
+/// - The others do not block, and receive from any source. The replay needs them, as it cannot know who will send.
+///
+/// Protocols take a `dyn Transport`. They are large, and generic ones would be compiled again for each transport.
 pub trait Transport {
     fn rank(&self) -> u32;
     fn size(&self) -> u32;
     /// Sends synchronously, like `MPI_Ssend`: the send completes only once `to` receives the message, so that a fast
     /// sender cannot fill a slow receiver's memory.
-    async fn send(&self, to: u32, message: Vec<u8>) -> Outcome<()>;
-    async fn receive(&self, from: u32) -> Outcome<Vec<u8>>;
-}
-
-/// Non-blocking messages, which are received from any source. The replay needs these, as it cannot know who will send.
-///
-/// They never match the messages of [`Transport`]. Those from one sender stay in order.
-#[expect(async_fn_in_trait, reason = "futures stay on the thread that made them")]
-pub trait NonblockingTransport: Transport {
+    fn send(&self, to: u32, message: Vec<u8>) -> TransportFuture<'_, ()>;
+    fn receive(&self, from: u32) -> TransportFuture<'_, Vec<u8>>;
     /// Starts a send and returns at once, like `MPI_Isend`. The protocol must bound how much is in flight.
     fn start_send(&self, to: u32, message: Vec<u8>) -> Outcome<()>;
     /// Returns the sender and the content of a message that has arrived, or `None` at once if there is none.
-    async fn try_receive_any(&self) -> Outcome<Option<(u32, Vec<u8>)>>;
+    fn try_receive_any(&self) -> TransportFuture<'_, Option<(u32, Vec<u8>)>>;
     /// Waits for a message from any rank. Returns `None` after a timeout that is long for a network, such as a second.
-    async fn receive_any_or_time_out(&self) -> Outcome<Option<(u32, Vec<u8>)>>;
+    fn receive_any_or_time_out(&self) -> TransportFuture<'_, Option<(u32, Vec<u8>)>>;
 }
 
 /// Runs a local step of a protocol on `rank`. A panic becomes a failure, so that the rank can go on

@@ -1,7 +1,7 @@
 //! Messages between ranks, for code that runs unchanged over MPI and over a simulator.
 //!
-//! The analysis at the end of a run is a parallel program. Its protocols are plain `async` functions over the traits
-//! [`Transport`] and [`NonblockingTransport`] (`interface`), which the interposer implements with MPI.
+//! The analysis at the end of a run is a parallel program. Its protocols are plain `async` functions over the trait
+//! [`Transport`] (`interface`), which the interposer implements with MPI.
 //!
 //! - [`block_on`] drives one rank of a real job (`executor`).
 //! - [`simulate`] drives all ranks of a simulated job on one thread (`simulator`). Tests use it, and so does the
@@ -15,6 +15,6 @@ mod simulator;
 mod tree;
 
 pub use executor::block_on;
-pub use interface::{Failure, NonblockingTransport, Outcome, Transport, attempt};
+pub use interface::{Failure, Outcome, Transport, TransportFuture, attempt};
 pub use simulator::{SimulatedTransport, Simulation, simulate};
 pub use tree::BinomialTree;

@@ -9,7 +9,7 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use crate::interface::{NonblockingTransport, Outcome, Transport};
+use crate::interface::{Outcome, Transport, TransportFuture};
 
 /// A blocking send that has not been received yet.
 struct PendingSend {
@@ -71,36 +71,38 @@ impl Transport for SimulatedTransport {
         self.size
     }
 
-    async fn send(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
-        let channel = (self.rank, to);
-        {
-            let mut network = self.network.borrow_mut();
-            network.largest_message = network.largest_message.max(message.len());
-            let round = network.rounds[self.rank as usize] + 1;
-            network.in_flight.insert(channel, PendingSend { message, round });
-            network.runnable.push(to);
-        }
-        poll_fn(|_| match self.network.borrow().in_flight.contains_key(&channel) {
-            true => Poll::Pending,
-            false => Poll::Ready(Ok(())),
+    fn send(&self, to: u32, message: Vec<u8>) -> TransportFuture<'_, ()> {
+        Box::pin(async move {
+            let channel = (self.rank, to);
+            {
+                let mut network = self.network.borrow_mut();
+                network.largest_message = network.largest_message.max(message.len());
+                let round = network.rounds[self.rank as usize] + 1;
+                network.in_flight.insert(channel, PendingSend { message, round });
+                network.runnable.push(to);
+            }
+            poll_fn(|_| match self.network.borrow().in_flight.contains_key(&channel) {
+                true => Poll::Pending,
+                false => Poll::Ready(Ok(())),
+            })
+            .await
         })
-        .await
     }
 
-    async fn receive(&self, from: u32) -> Outcome<Vec<u8>> {
-        poll_fn(|_| {
-            let mut network = self.network.borrow_mut();
-            let Some(pending) = network.in_flight.remove(&(from, self.rank)) else { return Poll::Pending };
-            let round = &mut network.rounds[self.rank as usize];
-            *round = pending.round.max(*round);
-            network.runnable.push(from);
-            Poll::Ready(Ok(pending.message))
+    fn receive(&self, from: u32) -> TransportFuture<'_, Vec<u8>> {
+        Box::pin(async move {
+            poll_fn(|_| {
+                let mut network = self.network.borrow_mut();
+                let Some(pending) = network.in_flight.remove(&(from, self.rank)) else { return Poll::Pending };
+                let round = &mut network.rounds[self.rank as usize];
+                *round = pending.round.max(*round);
+                network.runnable.push(from);
+                Poll::Ready(Ok(pending.message))
+            })
+            .await
         })
-        .await
     }
-}
 
-impl NonblockingTransport for SimulatedTransport {
     fn start_send(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
         let network = &mut *self.network.borrow_mut();
         let queue = &mut network.queues[to as usize];
@@ -111,18 +113,20 @@ impl NonblockingTransport for SimulatedTransport {
         Ok(())
     }
 
-    async fn try_receive_any(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
-        Ok(self.network.borrow_mut().queues[self.rank as usize].messages.pop_front())
+    fn try_receive_any(&self) -> TransportFuture<'_, Option<(u32, Vec<u8>)>> {
+        Box::pin(async move { Ok(self.network.borrow_mut().queues[self.rank as usize].messages.pop_front()) })
     }
 
-    async fn receive_any_or_time_out(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
-        poll_fn(|_| {
-            let queue = &mut self.network.borrow_mut().queues[self.rank as usize];
-            let message = queue.messages.pop_front();
-            queue.is_awaited = !std::mem::take(&mut queue.has_timed_out) && message.is_none();
-            if queue.is_awaited { Poll::Pending } else { Poll::Ready(Ok(message)) }
+    fn receive_any_or_time_out(&self) -> TransportFuture<'_, Option<(u32, Vec<u8>)>> {
+        Box::pin(async move {
+            poll_fn(|_| {
+                let queue = &mut self.network.borrow_mut().queues[self.rank as usize];
+                let message = queue.messages.pop_front();
+                queue.is_awaited = !std::mem::take(&mut queue.has_timed_out) && message.is_none();
+                if queue.is_awaited { Poll::Pending } else { Poll::Ready(Ok(message)) }
+            })
+            .await
         })
-        .await
     }
 }
 

@@ -11,13 +11,13 @@ use serde::de::DeserializeOwned;
 use crate::interface::{Failure, Outcome, Transport, attempt};
 
 /// One rank's place in the tree. Messages are encoded with postcard.
-pub struct BinomialTree<'a, T> {
-    transport: &'a T,
+pub struct BinomialTree<'a> {
+    transport: &'a dyn Transport,
     children: Vec<Range<u32>>,
 }
 
-impl<'a, T: Transport> BinomialTree<'a, T> {
-    pub fn new(transport: &'a T) -> Self {
+impl<'a> BinomialTree<'a> {
+    pub fn new(transport: &'a dyn Transport) -> Self {
         let (rank, size) = (transport.rank(), transport.size());
         let children = (0..rank.trailing_zeros().min(31))
             .map(|level| rank + (1 << level)..size.min(rank.saturating_add(2 << level)))

@@ -17,10 +17,10 @@ use popmeter_reduce::{
     Destination, Ending, Finished, ProcessInput, ProcessLog, Progress, ReductionScope, RunSetup, StartUp, TraceExtent,
     reduce,
 };
-use popmeter_replay::{ClockOffset, Timebase, measure_offset};
+use popmeter_replay::{ClockOffset, ProgressObserver, Timebase, measure_offset};
 use popmeter_settings::Settings;
 use popmeter_symbols::name_addresses;
-use popmeter_transport::{Failure, NonblockingTransport, Outcome, Transport};
+use popmeter_transport::{Failure, Outcome, Transport};
 
 use crate::host::checkers::{checking_tool, keep_clear_of_tools};
 use crate::host::guard::{guarded, require_large_stack};
@@ -267,7 +267,7 @@ impl ActiveMeasurement {
 
     /// Ends the event log, and returns it with what the replay needs to put it on the job's common clock. All ranks
     /// must call this, since it measures the clock offsets again.
-    async fn process_log(&self, transport: &impl Transport) -> Option<ProcessLog> {
+    async fn process_log(&self, transport: &dyn Transport) -> Option<ProcessLog> {
         self.recorder.stop_sampling();
         let log = self.recorder.take_log();
         let offset = measure_offset(transport, clock_domain(), monotonic_nanos).await.ok()?;
@@ -294,19 +294,17 @@ impl ActiveMeasurement {
 
     /// Takes part in the reduction and the replay. Rank 0 writes the files, prints the summary, and returns whether the
     /// profile was written. The other ranks return `None`.
-    pub async fn conclude(
-        &self,
-        transport: &impl NonblockingTransport,
-        process: &ProcessInput,
-    ) -> Option<Outcome<bool>> {
+    pub async fn conclude(&self, transport: &dyn Transport, process: &ProcessInput) -> Option<Outcome<bool>> {
         require_large_stack();
         let process_log = self.process_log(transport).await;
         let scope = self.snapshot_path.scope;
-        let observer = || Progress::new(transport.rank() == 0 && self.settings.summary, say);
+        let observer = || -> Box<dyn ProgressObserver> {
+            Box::new(Progress::new(transport.rank() == 0 && self.settings.summary, say))
+        };
         let result = reduce(
             transport,
             process,
-            process_log.map(|process_log| (process_log, observer)),
+            process_log.map(|process_log| (process_log, &observer as _)),
             scope,
             name_addresses,
             &self.destination,

@@ -1,6 +1,6 @@
 //! The exchange that unifies the definitions, and gives each rank's call paths their numbers in the profile.
 
-use popmeter_transport::{BinomialTree, Failure, Outcome, Transport};
+use popmeter_transport::{BinomialTree, Failure, Outcome};
 
 use super::job::Definitions;
 use crate::attribution::profile::{AttributedValue, RankProfile};
@@ -26,7 +26,7 @@ pub struct Unified {
     pub cnodes: Vec<CnodeId>,
 }
 
-pub async fn unify(tree: &BinomialTree<'_, impl Transport>, own: Outcome<RankContribution<'_>>) -> Unified {
+pub async fn unify(tree: &BinomialTree<'_>, own: Outcome<RankContribution<'_>>) -> Unified {
     let (own_definitions, profile, path_ids) = match own {
         Ok(RankContribution { definitions, profile, path_ids }) => (Ok(definitions), profile, path_ids),
         Err(failure) => (Err(failure), None, Vec::new()),

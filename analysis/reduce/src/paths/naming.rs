@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use popmeter_recording::{Address, Module};
 use popmeter_symbols::NamedFunction;
-use popmeter_transport::{BinomialTree, Outcome, Transport};
+use popmeter_transport::{BinomialTree, Outcome};
 use serde::{Deserialize, Serialize};
 
 use super::frame_filter::ProgramCode;
@@ -40,7 +40,7 @@ fn requests_of_rank(rank: u32, code: &ProgramCode<'_>) -> NamingRequests {
 
 /// Returns names for at least the addresses in `code`, which is `None` on a rank without a measurement.
 pub async fn name_functions(
-    tree: &BinomialTree<'_, impl Transport>,
+    tree: &BinomialTree<'_>,
     code: Option<&ProgramCode<'_>>,
     namer: Namer,
 ) -> Outcome<FunctionNames> {

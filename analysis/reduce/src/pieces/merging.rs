@@ -12,7 +12,6 @@ use crate::input::{Namer, ProcessInput};
 use crate::output::destination::{Destination, PIECES_SUFFIX};
 use crate::output::writer::Finished;
 use crate::reduction::reduce;
-use crate::replay::progress::Progress;
 
 /// The directories of pieces at `path`: that directory itself if it holds pieces, or else those directly inside it.
 pub fn find(path: &Path) -> Vec<PathBuf> {
@@ -65,8 +64,7 @@ pub fn merge(directory: &Path, namer: Namer, destination: &Destination) -> Resul
     let run_rank = async |link: SimulatedTransport| {
         let piece = pieces_by_rank.borrow_mut().remove(&link.rank());
         let process = piece.map_or_else(|| without_piece(link.rank()), |piece| piece.process);
-        let no_log = None::<(_, fn() -> Progress)>;
-        reduce(&link, &process, no_log, scope, namer, destination).await
+        reduce(&link, &process, None, scope, namer, destination).await
     };
     let of_rank_0 = simulate(size, 0, run_rank).results.into_iter().next().flatten().flatten();
     of_rank_0.ok_or("internal error: the ranks have not come to an end")?.map_err(|failure| failure.to_string())

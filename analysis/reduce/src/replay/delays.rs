@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use popmeter_transport::{BinomialTree, Outcome, Transport};
+use popmeter_transport::{BinomialTree, Outcome};
 use serde::{Deserialize, Serialize};
 
 use crate::attribution::profile::RankProfile;
@@ -37,7 +37,7 @@ struct PartTimes {
 
 impl JobComputation {
     /// Gives every rank the sums of all ranks.
-    pub async fn agree(tree: &BinomialTree<'_, impl Transport>, profile: &RankProfile) -> Outcome<Self> {
+    pub async fn agree(tree: &BinomialTree<'_>, profile: &RankProfile) -> Outcome<Self> {
         let mut own = Self::default();
         for (&(_, interval), parts) in &profile.computation_parts {
             let parts = parts.iter().map(|(&part, &nanos)| (profile.tree.path_hash(part), nanos)).collect();

@@ -7,7 +7,7 @@ use popmeter_recording::Recording;
 use popmeter_replay::{
     Activity, Findings, Measure, PartnerTotals, ProgressObserver, ReplaySummary, Severity, WaitInstance,
 };
-use popmeter_transport::{BinomialTree, Outcome, Transport};
+use popmeter_transport::{BinomialTree, Outcome};
 
 use super::delays::{JobComputation, divide_by_time};
 use super::ideal_time::add_unchanged_time;
@@ -72,7 +72,7 @@ pub struct InitTimes {
 
 impl InitTimes {
     /// Takes this rank's entry into `MPI_Init` and its exit, in nanoseconds on the job's common clock.
-    pub async fn agree(tree: &BinomialTree<'_, impl Transport>, [entry, exit]: [u64; 2]) -> Outcome<Self> {
+    pub async fn agree(tree: &BinomialTree<'_>, [entry, exit]: [u64; 2]) -> Outcome<Self> {
         let [last_entry, first_exit] =
             tree.allreduce([entry, exit], |all, other| *all = [all[0].max(other[0]), all[1].min(other[1])]).await?;
         Ok(Self {

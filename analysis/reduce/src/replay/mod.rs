@@ -28,7 +28,7 @@ use std::time::Duration;
 use popmeter_metrics::LocationKind;
 use popmeter_recording::{NodeId, ROOT};
 use popmeter_replay::{ProgressObserver, ReplayInput, ReplayedLog, Tuning};
-use popmeter_transport::{BinomialTree, NonblockingTransport, Outcome};
+use popmeter_transport::{BinomialTree, Outcome, Transport};
 
 use self::delays::JobComputation;
 use self::findings::{ActivityPaths, FindingsContext, InitTimes, RankReplay};
@@ -39,7 +39,7 @@ use crate::input::ProcessLog;
 ///
 /// If it fails on any rank, it fails on all, and every profile stays as it was.
 pub async fn run(
-    link: &impl NonblockingTransport,
+    link: &dyn Transport,
     process_log: ProcessLog,
     attribution: &mut Attribution<'_>,
     time_for_other_work: Duration,

@@ -9,7 +9,7 @@ pub mod cell;
 
 use std::collections::VecDeque;
 
-use popmeter_transport::{BinomialTree, Failure, Outcome, Transport};
+use popmeter_transport::{BinomialTree, Failure, Outcome};
 
 use self::cell::ProfileCell;
 
@@ -29,7 +29,7 @@ struct MergeInput {
 /// After a failure, here or below, no more cells are passed on, and the parent gets the failure. The children's
 /// streams are still read to their end, so that the children can finish.
 pub async fn merge_to_root(
-    tree: &BinomialTree<'_, impl Transport>,
+    tree: &BinomialTree<'_>,
     own: Outcome<Vec<ProfileCell>>,
     mut consume: impl FnMut(&[ProfileCell]),
 ) -> Outcome<()> {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use popmeter_replay::{ReplayedLog, TraceLimits, TraceWriter};
 use popmeter_trace::{Chunk, RunDescription, TRACE_FILE, preamble};
-use popmeter_transport::{BinomialTree, NonblockingTransport, Outcome};
+use popmeter_transport::{BinomialTree, Outcome, Transport};
 
 pub use self::description::TracedProcess;
 use crate::atomic_write::write_then_rename;
@@ -63,7 +63,7 @@ impl PartialTrace {
 /// Writes the trace, if the profile has been written. All ranks must call this. Only rank 0 has `finished`, in which it
 /// notes the outcome.
 pub async fn keep(
-    link: &impl NonblockingTransport,
+    link: &dyn Transport,
     log: ReplayedLog,
     extent: TraceExtent,
     process: TracedProcess<'_>,
@@ -98,7 +98,7 @@ pub async fn keep(
 }
 
 async fn write(
-    link: &impl NonblockingTransport,
+    link: &dyn Transport,
     log: ReplayedLog,
     extent: TraceExtent,
     process: &TracedProcess<'_>,

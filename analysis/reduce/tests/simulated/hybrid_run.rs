@@ -213,11 +213,11 @@ fn run_altered(alter: impl Fn(u32, &mut ProcessInput, &mut ProcessLog)) -> Simul
         let (mut process, mut process_log) = rank(link.rank());
         alter(link.rank(), &mut process, &mut process_log);
         // The first profile must be complete before the replay begins.
-        let observer = || {
+        let observer = || -> Box<dyn popmeter_replay::ProgressObserver> {
             assert!(scratch.path().join("profile.cubex").exists());
-            Unobserved
+            Box::new(Unobserved)
         };
-        reduce(&link, &process, Some((process_log, observer)), ReductionScope::World, namer, &destination).await
+        reduce(&link, &process, Some((process_log, &observer)), ReductionScope::World, namer, &destination).await
     });
     let result = simulation.results.into_iter().next().flatten().flatten().unwrap();
     let run = SimulatedRun { scratch, result, rounds: 0, largest_message: 0 };

@@ -16,7 +16,7 @@ use popmeter_reduce::{
     Destination, Finished, ProcessInput, ProcessMeasurement, ReductionScope, RunSetup, StartUp, reduce,
 };
 use popmeter_symbols::NamedFunction;
-use popmeter_transport::{Failure, NonblockingTransport, Outcome, SimulatedTransport, Simulation, Transport, simulate};
+use popmeter_transport::{Failure, Outcome, SimulatedTransport, Simulation, Transport, TransportFuture, simulate};
 
 mod devices;
 mod hybrid_run;
@@ -113,7 +113,7 @@ struct SimulatedRun {
 
 /// Reduces `size` ranks without a replay. `seed` selects the order in which the simulator runs them, and `wrap` can put
 /// a faulty transport around each rank's own.
-fn run_over<T: NonblockingTransport>(
+fn run_over<T: Transport>(
     size: u32,
     seed: u64,
     wrap: impl Fn(SimulatedTransport) -> T,
@@ -123,7 +123,7 @@ fn run_over<T: NonblockingTransport>(
     let destination = Destination::new(Some(scratch.path()));
     let Simulation { results, rounds, largest_message } = simulate(size, seed, async |link| {
         let process = process(link.rank());
-        reduce(&wrap(link), &process, None::<(_, fn() -> Unobserved)>, ReductionScope::World, namer, &destination).await
+        reduce(&wrap(link), &process, None, ReductionScope::World, namer, &destination).await
     });
     assert!(results.iter().all(Option::is_some), "every rank finishes");
     SimulatedRun { scratch, result: results.into_iter().next().flatten().flatten().unwrap(), rounds, largest_message }
@@ -330,28 +330,28 @@ impl Transport for GarblingLink {
         self.link.size()
     }
 
-    async fn send(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
-        self.link.send(to, message).await
+    fn send(&self, to: u32, message: Vec<u8>) -> TransportFuture<'_, ()> {
+        Box::pin(async move { self.link.send(to, message).await })
     }
 
-    async fn receive(&self, from: u32) -> Outcome<Vec<u8>> {
-        let message = self.link.receive(from).await?;
-        let garbled = self.rank() == 4 && !message.is_empty();
-        Ok(if garbled && self.countdown.replace(self.countdown.get() - 1) == 0 { vec![9] } else { message })
+    fn receive(&self, from: u32) -> TransportFuture<'_, Vec<u8>> {
+        Box::pin(async move {
+            let message = self.link.receive(from).await?;
+            let garbled = self.rank() == 4 && !message.is_empty();
+            Ok(if garbled && self.countdown.replace(self.countdown.get() - 1) == 0 { vec![9] } else { message })
+        })
     }
-}
 
-impl NonblockingTransport for GarblingLink {
     fn start_send(&self, to: u32, message: Vec<u8>) -> Outcome<()> {
         self.link.start_send(to, message)
     }
 
-    async fn try_receive_any(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
-        self.link.try_receive_any().await
+    fn try_receive_any(&self) -> TransportFuture<'_, Option<(u32, Vec<u8>)>> {
+        Box::pin(async move { self.link.try_receive_any().await })
     }
 
-    async fn receive_any_or_time_out(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
-        self.link.receive_any_or_time_out().await
+    fn receive_any_or_time_out(&self) -> TransportFuture<'_, Option<(u32, Vec<u8>)>> {
+        Box::pin(async move { self.link.receive_any_or_time_out().await })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use popmeter_eventlog::BlockStore;
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 
 use super::costs::{ChunkCosts, PropagatedCost};
 use super::critical_path::{ChunkPath, CriticalPath};
@@ -28,7 +28,7 @@ type BackwardResult = (Option<DelayKind>, ActivityId, u32, f64);
 ///
 /// If any rank runs out of time, all ranks add nothing and return the reason.
 pub async fn run_backward_pass(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    exchange: &mut Exchange<'_>,
     is_hosted: bool,
     path_end: CallEntry,
     log: &mut BackwardLog,
@@ -77,11 +77,7 @@ pub async fn run_backward_pass(
 }
 
 /// Returns the parts that this rank works on: its own, or with `is_hosted` either those of all ranks or none.
-fn parts_to_work_on(
-    exchange: &Exchange<'_, impl NonblockingTransport>,
-    is_hosted: bool,
-    path_end: CallEntry,
-) -> Vec<BackwardPart> {
+fn parts_to_work_on(exchange: &Exchange<'_>, is_hosted: bool, path_end: CallEntry) -> Vec<BackwardPart> {
     let tree = &exchange.tree;
     let part = |rank, tree_neighbours| BackwardPart {
         path: CriticalPath::new(rank, tree_neighbours, path_end),

@@ -30,7 +30,7 @@ impl ClockOffset {
 ///
 /// Ranks with the same `domain` read the same clock, and get the same offset. Offsets pass down the binomial tree: a
 /// rank that has another clock than its parent measures the difference by ping-pong messages.
-pub async fn measure_offset(transport: &impl Transport, domain: u64, now: impl Fn() -> u64) -> Outcome<ClockOffset> {
+pub async fn measure_offset(transport: &dyn Transport, domain: u64, now: impl Fn() -> u64) -> Outcome<ClockOffset> {
     let tree = BinomialTree::new(transport);
     let common = tree.allreduce(Some(domain), |all, other| *all = all.filter(|&all| Some(all) == other)).await?;
     if common.is_some() {
@@ -64,7 +64,7 @@ pub async fn measure_offset(transport: &impl Transport, domain: u64, now: impl F
 
 /// Reads the parent's clock repeatedly, and takes each reading to be from the middle of its round trip.
 async fn ping_pong(
-    tree: &BinomialTree<'_, impl Transport>,
+    tree: &BinomialTree<'_>,
     parent: u32,
     parent_offset: ClockOffset,
     now: impl Fn() -> u64,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use popmeter_eventlog::{RecordedLog, SamplePoints};
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 
 use super::bounds::{TransitTimes, corrections, thin_out};
 use crate::exchange::rounds::Exchange;
@@ -28,7 +28,7 @@ struct Hosts {
 }
 
 impl Hosts {
-    async fn gather(exchange: &Exchange<'_, impl NonblockingTransport>, domain: u64) -> Outcome<Self> {
+    async fn gather(exchange: &Exchange<'_>, domain: u64) -> Outcome<Self> {
         let join = |all: &mut Vec<(u32, u64)>, higher| {
             all.extend(higher);
             all.dedup_by_key(|&mut (_, domain)| domain);
@@ -61,7 +61,7 @@ pub struct ClockFacts {
 /// It also returns at how many of the points, in the order of [`plan::coarse_to_fine`], the result can be trusted. If the
 /// clocks have needed corrections, those are only the points that there was time to check.
 pub async fn correct_timebase(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    exchange: &mut Exchange<'_>,
     context: &ReplayContext,
     log: &RecordedLog,
     (points, run): (SamplePoints, Range<u64>),
@@ -107,7 +107,7 @@ pub async fn correct_timebase(
 
 /// Gives all ranks the shortest transit times between hosts in `cell`.
 async fn transit_times(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    exchange: &mut Exchange<'_>,
     run: &ReplayContext,
     log: &RecordedLog,
     cell: &Range<u64>,

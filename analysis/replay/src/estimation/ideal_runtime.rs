@@ -5,7 +5,7 @@
 //! be told from the slowest are averaged, each with the inverse of its variance as its weight.
 
 use popmeter_metrics::IdealNetwork;
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 
 use crate::exchange::rounds::Exchange;
 use crate::model::per_network::PerNetwork;
@@ -31,7 +31,7 @@ pub struct IdealRuntime {
 
 /// Gives all ranks the job's runtime on each ideal network.
 pub async fn agree_on_ideal_runtime(
-    exchange: &Exchange<'_, impl NonblockingTransport>,
+    exchange: &Exchange<'_>,
     own: PerNetwork<MasterEstimate>,
 ) -> Outcome<PerNetwork<IdealRuntime>> {
     let mut runtimes = PerNetwork::from_fn(|_| IdealRuntime { nanos: 0.0, error: 0.0 });

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use popmeter_eventlog::{RecordedLog, SamplePoints};
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 
 use crate::exchange::rounds::Exchange;
 use crate::model::activity::{Activities, ActivityId};
@@ -73,8 +73,8 @@ impl Sample {
 }
 
 /// What it takes to replay windows.
-pub struct WindowReplay<'a, 'b, 'c, T> {
-    pub exchange: &'a mut Exchange<'b, T>,
+pub struct WindowReplay<'a, 'b, 'c> {
+    pub exchange: &'a mut Exchange<'b>,
     pub run: &'a ReplayContext,
     pub activities: &'a mut Activities<'c>,
     pub has_several_clocks: bool,
@@ -82,7 +82,7 @@ pub struct WindowReplay<'a, 'b, 'c, T> {
     pub usable_points: usize,
 }
 
-impl<T: NonblockingTransport> WindowReplay<'_, '_, '_, T> {
+impl WindowReplay<'_, '_, '_> {
     /// Replays the windows around the longest silences, and then those around the `points` in `time`, which is the run
     /// in system time.
     pub async fn replay_sample(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use popmeter_metrics::{IdealNetwork, WaitState};
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 use serde::{Deserialize, Serialize};
 
 use super::ideal_runtime::{IdealRuntime, MasterEstimate, agree_on_ideal_runtime};
@@ -50,7 +50,7 @@ fn ratio(part: f64, whole: f64) -> f64 {
 
 /// Estimates this rank's results. `last_rank` is the one that has entered the closing call last.
 pub async fn estimate(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    exchange: &mut Exchange<'_>,
     run: &ReplayContext,
     last_rank: u32,
     sample: &Sample,

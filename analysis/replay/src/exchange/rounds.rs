@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use popmeter_transport::{BinomialTree, Failure, NonblockingTransport, Outcome, attempt};
+use popmeter_transport::{BinomialTree, Failure, Outcome, Transport, attempt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -13,9 +13,9 @@ use super::driven::MessageDriven;
 const MAX_TIMEOUTS: u32 = 30;
 
 /// One rank's end of all communication in a replay.
-pub struct Exchange<'a, T> {
-    transport: &'a T,
-    pub tree: BinomialTree<'a, T>,
+pub struct Exchange<'a> {
+    transport: &'a dyn Transport,
+    pub tree: BinomialTree<'a>,
     outgoing: SendBuffers,
     received: ReceivedBatches,
     /// The batches that this rank has sent, less those that it has received. The sum over all ranks is what is in
@@ -25,8 +25,8 @@ pub struct Exchange<'a, T> {
     failure: Option<Failure>,
 }
 
-impl<'a, T: NonblockingTransport> Exchange<'a, T> {
-    pub fn new(transport: &'a T) -> Self {
+impl<'a> Exchange<'a> {
+    pub fn new(transport: &'a dyn Transport) -> Self {
         Self {
             transport,
             tree: BinomialTree::new(transport),

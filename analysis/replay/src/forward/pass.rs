@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::error::Error;
 
 use popmeter_eventlog::{BlockStore, Log};
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 use serde::{Deserialize, Serialize};
 
 use super::dispatch::Dispatcher;
@@ -77,7 +77,7 @@ pub struct ForwardResults {
 impl<'a> ForwardPass<'a> {
     /// Prepares a pass that skips all operations on the channels and communicators in `excluded`.
     pub fn new(
-        exchange: &mut Exchange<'_, impl NonblockingTransport>,
+        exchange: &mut Exchange<'_>,
         context: &'a ReplayContext,
         log: &'a mut Log,
         outcomes: &'a RequestOutcomes,
@@ -101,7 +101,7 @@ impl<'a> ForwardPass<'a> {
     /// Replays chunk after chunk. If any rank has a reason to stop before the end, all return that reason.
     pub async fn run(
         &mut self,
-        exchange: &mut Exchange<'_, impl NonblockingTransport>,
+        exchange: &mut Exchange<'_>,
         activities: &mut Activities<'_>,
         time_limit: &mut TimeLimit<'_>,
     ) -> Outcome<Option<String>> {
@@ -130,7 +130,7 @@ impl<'a> ForwardPass<'a> {
     /// pairs of ranks, and the nanoseconds from a call's entry on the first until it has let one on the second return.
     pub async fn measure_transit_times(
         mut self,
-        exchange: &mut Exchange<'_, impl NonblockingTransport>,
+        exchange: &mut Exchange<'_>,
         mut note: impl FnMut(u32, u32, i64),
     ) -> Outcome<()> {
         // The calls that end with the log have been cut short, so they are not left.
@@ -160,7 +160,7 @@ impl<'a> ForwardPass<'a> {
 
     async fn replay_chunk(
         &mut self,
-        exchange: &mut Exchange<'_, impl NonblockingTransport>,
+        exchange: &mut Exchange<'_>,
         horizon: u64,
         activities: &mut Activities<'_>,
     ) -> Outcome<()> {

@@ -3,7 +3,7 @@
 //! Workers are not re-timed. Their calls keep their length and their distance from the fork.
 
 use popmeter_metrics::IdealNetwork;
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 
 use super::chunk::{ChunkRetiming, IdealDependency, RetimingAction, RetimingState};
 use super::graph::ClockGraph;
@@ -84,7 +84,7 @@ impl Retimer {
     /// the same `is_hosted`, and an `allreduce` must follow.
     pub async fn retime_chunk(
         &mut self,
-        exchange: &mut Exchange<'_, impl NonblockingTransport>,
+        exchange: &mut Exchange<'_>,
         graph: &mut ClockGraph,
         is_hosted: bool,
     ) -> Outcome<()> {
@@ -109,11 +109,7 @@ impl Retimer {
     }
 
     /// Sends the chunk's work to the host, which returns the new state and the values of the clocks.
-    async fn retime_on_host(
-        &mut self,
-        exchange: &mut Exchange<'_, impl NonblockingTransport>,
-        graph: &mut ClockGraph,
-    ) -> Outcome<()> {
+    async fn retime_on_host(&mut self, exchange: &mut Exchange<'_>, graph: &mut ClockGraph) -> Outcome<()> {
         let is_host = exchange.tree.rank() == HOST;
         if !is_host {
             exchange.local(|_, outgoing| {

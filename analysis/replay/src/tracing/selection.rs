@@ -11,7 +11,7 @@ use std::ops::Range;
 use popmeter_eventlog::Log;
 use popmeter_metrics::WaitState;
 use popmeter_trace::{Chunk, WindowDescription, WindowRole};
-use popmeter_transport::{Failure, NonblockingTransport, Outcome};
+use popmeter_transport::{Failure, Outcome, Transport};
 
 use super::records::{CallsBySite, RecordEncoder};
 use super::{ReplayedLog, TraceLimits, TraceWriter, TracedCalls, TracedRank};
@@ -62,9 +62,9 @@ struct EncodedWindow {
     size: u64,
 }
 
-struct Selection<'a, 'b, T> {
-    exchange: Exchange<'a, T>,
-    writer: &'a mut TraceWriter<'b, T>,
+struct Selection<'a, 'b> {
+    exchange: Exchange<'a>,
+    writer: &'a mut TraceWriter<'b>,
     source: ReplayedLog,
     /// The windows that have been written, each with this rank's calls in it.
     written: Vec<(WindowDescription, CallsBySite)>,
@@ -73,10 +73,10 @@ struct Selection<'a, 'b, T> {
 impl ReplayedLog {
     /// Writes the records of all ranks. Without `limits`, those are all that was logged. All ranks must call this, and all get
     /// the same failure if there is one.
-    pub async fn write_records<T: NonblockingTransport>(
+    pub async fn write_records(
         self,
-        transport: &T,
-        writer: &mut TraceWriter<'_, T>,
+        transport: &dyn Transport,
+        writer: &mut TraceWriter<'_>,
         limits: Option<TraceLimits<'_>>,
     ) -> Outcome<TracedRank> {
         let mut selection = Selection { exchange: Exchange::new(transport), writer, source: self, written: Vec::new() };
@@ -104,7 +104,7 @@ fn sum_up(written: Vec<(WindowDescription, CallsBySite)>) -> TracedRank {
     traced
 }
 
-impl<T: NonblockingTransport> Selection<'_, '_, T> {
+impl Selection<'_, '_> {
     async fn write(&mut self, limits: Option<TraceLimits<'_>>) -> Outcome<()> {
         let room = limits.map(|limits| limits.bytes);
         let may_fit = self.source.whole_log_bytes.is_some_and(|bytes| room.is_none_or(|room| bytes <= room));

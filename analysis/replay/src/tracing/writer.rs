@@ -2,14 +2,14 @@
 
 use popmeter_transport::{BinomialTree, Outcome, Transport};
 
-pub struct TraceWriter<'a, T> {
-    tree: BinomialTree<'a, T>,
+pub struct TraceWriter<'a> {
+    tree: BinomialTree<'a>,
     /// On rank 0, this takes the bytes of the file.
     sink: &'a mut dyn FnMut(&[u8]),
 }
 
-impl<'a, T: Transport> TraceWriter<'a, T> {
-    pub fn new(transport: &'a T, sink: &'a mut dyn FnMut(&[u8])) -> Self {
+impl<'a> TraceWriter<'a> {
+    pub fn new(transport: &'a dyn Transport, sink: &'a mut dyn FnMut(&[u8])) -> Self {
         Self { tree: BinomialTree::new(transport), sink }
     }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use popmeter_eventlog::{GroupTally, MessageTally, RecordedLog, WindowLog};
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 
 use crate::exchange::rounds::Exchange;
 use crate::matching::p2p::channel_key;
@@ -17,7 +17,7 @@ use crate::model::hash::{MatchKey, ReplayMap};
 /// Compares each rank's tallies of sends with their receivers' tallies. A group for which a receiver has no tally is
 /// ignored, unless its communicator is among that rank's `complete` ones, and it has then received nothing.
 pub async fn compare_tallies(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    exchange: &mut Exchange<'_>,
     tallies: &[GroupTally],
     complete: &BTreeSet<MatchKey>,
 ) -> Outcome<MessagesUnderWay> {
@@ -52,7 +52,7 @@ pub async fn compare_tallies(
 /// Gives all ranks two times on the job's clock: that for which all have the window around `cell`, and the part of it that is
 /// the cell. `None` if they have nothing of the cell in common.
 pub async fn agree_on_times(
-    exchange: &Exchange<'_, impl NonblockingTransport>,
+    exchange: &Exchange<'_>,
     run: &ReplayContext,
     log: &RecordedLog,
     cell: &Range<u64>,
@@ -73,7 +73,7 @@ pub async fn agree_on_times(
 /// Makes this rank's log for the part `time` of the window around `cell`, and finds the messages that were under way to
 /// this rank at its start. The cell is in system time, and `time` is on the job's clock.
 pub async fn open_window(
-    exchange: &mut Exchange<'_, impl NonblockingTransport>,
+    exchange: &mut Exchange<'_>,
     run: &ReplayContext,
     log: &RecordedLog,
     cell: &Range<u64>,

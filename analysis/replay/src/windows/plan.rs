@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use popmeter_eventlog::{RecordedLog, SamplePoints};
-use popmeter_transport::{NonblockingTransport, Outcome};
+use popmeter_transport::Outcome;
 
 use crate::exchange::rounds::Exchange;
 
@@ -40,7 +40,7 @@ pub fn periods(all: &[Point], done: usize, level: u32) -> impl Iterator<Item = u
 
 /// Gives all ranks the shortest of their cells around `point`, or `None` if any of them must stop.
 pub async fn agree_on_cell(
-    exchange: &Exchange<'_, impl NonblockingTransport>,
+    exchange: &Exchange<'_>,
     log: &RecordedLog,
     point: u64,
     level: u32,
@@ -56,7 +56,7 @@ pub async fn agree_on_cell(
 /// Gives all ranks the longest silences of any rank for which all have kept a window, the longest first. They do not
 /// overlap.
 pub async fn agree_on_silences(
-    exchange: &Exchange<'_, impl NonblockingTransport>,
+    exchange: &Exchange<'_>,
     log: &RecordedLog,
     run: &Range<u64>,
 ) -> Outcome<Vec<Range<u64>>> {

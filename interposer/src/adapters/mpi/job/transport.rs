@@ -13,7 +13,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use popmeter_profile::entry::call;
-use popmeter_transport::{Failure, NonblockingTransport, Outcome, Transport};
+use popmeter_transport::{Failure, Outcome, Transport, TransportFuture};
 
 use crate::adapters::mpi::library::arguments::{STATUS_WORDS, StatusPointer};
 use crate::adapters::mpi::library::handle::{Handle, SUCCESS, out};
@@ -269,30 +269,6 @@ async fn note_progress() {
     .await
 }
 
-impl NonblockingTransport for MpiTransport {
-    fn start_send(&self, to: u32, batch: Vec<u8>) -> Outcome<()> {
-        fault::may_panic("batch");
-        self.failure.borrow().clone().map_or(Ok(()), Err)?;
-        self.start_sending(SendKind::Standard, to, BATCH_TAG, batch)?;
-        self.release_completed_sends()
-    }
-
-    async fn try_receive_any(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
-        self.check_for_failure().await?;
-        self.take_any(BATCH_TAG).await
-    }
-
-    async fn receive_any_or_time_out(&self) -> Outcome<Option<(u32, Vec<u8>)>> {
-        let start = Instant::now();
-        loop {
-            match self.try_receive_any().await? {
-                None if start.elapsed() <= SILENCE_LIMIT => pause().await,
-                batch => return Ok(batch),
-            }
-        }
-    }
-}
-
 impl Transport for MpiTransport {
     fn rank(&self) -> u32 {
         self.rank
@@ -302,42 +278,73 @@ impl Transport for MpiTransport {
         self.size
     }
 
-    async fn send(&self, to: u32, mut message: Vec<u8>) -> Outcome<()> {
-        self.check_for_failure().await?;
-        // The receiver knows the last chunk by its not being full, so that one may be empty.
-        for start in (0..=message.len()).step_by(CHUNK_BYTES) {
-            let end = message.len().min(start + CHUNK_BYTES);
-            self.open_sends.borrow_mut().reserve(1);
-            // SAFETY: the message is kept until the request is complete.
-            let request =
-                unsafe { self.start(self.mpi.functions.issend, &mut message[start..end], to, self.tag.get()) }?;
-            // After a failure or a panic, MPI may still read the message. So it waits among the open sends.
-            self.open_sends.borrow_mut().push_back((request, message));
-            let is_complete =
-                || self.open_sends.borrow_mut().back_mut().map_or(Ok(true), |(request, _)| self.is_complete(request));
-            while !is_complete()? {
-                self.check_for_failure().await?;
-                pause().await;
+    fn send(&self, to: u32, mut message: Vec<u8>) -> TransportFuture<'_, ()> {
+        Box::pin(async move {
+            self.check_for_failure().await?;
+            // The receiver knows the last chunk by its not being full, so that one may be empty.
+            for start in (0..=message.len()).step_by(CHUNK_BYTES) {
+                let end = message.len().min(start + CHUNK_BYTES);
+                self.open_sends.borrow_mut().reserve(1);
+                // SAFETY: the message is kept until the request is complete.
+                let request =
+                    unsafe { self.start(self.mpi.functions.issend, &mut message[start..end], to, self.tag.get()) }?;
+                // After a failure or a panic, MPI may still read the message. So it waits among the open sends.
+                self.open_sends.borrow_mut().push_back((request, message));
+                let is_complete = || {
+                    self.open_sends.borrow_mut().back_mut().map_or(Ok(true), |(request, _)| self.is_complete(request))
+                };
+                while !is_complete()? {
+                    self.check_for_failure().await?;
+                    pause().await;
+                }
+                message = self.open_sends.borrow_mut().pop_back().map(|(_, message)| message).unwrap_or_default();
             }
-            message = self.open_sends.borrow_mut().pop_back().map(|(_, message)| message).unwrap_or_default();
-        }
-        note_progress().await;
-        Ok(())
+            note_progress().await;
+            Ok(())
+        })
     }
 
-    async fn receive(&self, from: u32) -> Outcome<Vec<u8>> {
-        if self.tag.get() == ORDERED_TAG {
-            fault::may_panic("message");
-        }
-        let mut message = Vec::new();
-        loop {
-            self.check_for_failure().await?;
-            let start = message.len();
-            match self.take(from as c_int, self.tag.get(), &mut message).await? {
-                Some(_) if message.len() - start < CHUNK_BYTES => return Ok(message),
-                Some(_) => {}
-                None => pause().await,
+    fn receive(&self, from: u32) -> TransportFuture<'_, Vec<u8>> {
+        Box::pin(async move {
+            if self.tag.get() == ORDERED_TAG {
+                fault::may_panic("message");
             }
-        }
+            let mut message = Vec::new();
+            loop {
+                self.check_for_failure().await?;
+                let start = message.len();
+                match self.take(from as c_int, self.tag.get(), &mut message).await? {
+                    Some(_) if message.len() - start < CHUNK_BYTES => return Ok(message),
+                    Some(_) => {}
+                    None => pause().await,
+                }
+            }
+        })
+    }
+
+    fn start_send(&self, to: u32, batch: Vec<u8>) -> Outcome<()> {
+        fault::may_panic("batch");
+        self.failure.borrow().clone().map_or(Ok(()), Err)?;
+        self.start_sending(SendKind::Standard, to, BATCH_TAG, batch)?;
+        self.release_completed_sends()
+    }
+
+    fn try_receive_any(&self) -> TransportFuture<'_, Option<(u32, Vec<u8>)>> {
+        Box::pin(async move {
+            self.check_for_failure().await?;
+            self.take_any(BATCH_TAG).await
+        })
+    }
+
+    fn receive_any_or_time_out(&self) -> TransportFuture<'_, Option<(u32, Vec<u8>)>> {
+        Box::pin(async move {
+            let start = Instant::now();
+            loop {
+                match self.try_receive_any().await? {
+                    None if start.elapsed() <= SILENCE_LIMIT => pause().await,
+                    batch => return Ok(batch),
+                }
+            }
+        })
     }
 }
