@@ -7,18 +7,18 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .calls import KERNELS
+from .calls import KERNELS, bare_call_seconds
 from .common import cost, launcher, line
 
-# The limit on the replay's microseconds for each call of a rank, by the number of ranks.
-REPLAY_MICROSECONDS = {1: 0.4, 2: 2.0}
+# The limit on the replay's time for each call of a rank, in bare calls, by the number of ranks.
+REPLAY_CALLS = {1: 8, 2: 40}
 RING_STEPS = 1_000_000
 # The numbers of messages that are pending at once, and the factor by which the time for each may grow with that. It
 # does grow, since the larger number no longer fits into the processor's caches.
 PENDING_MESSAGES, PENDING_GROWTH = (20_000, 200_000), 1.5
-# The size of the generated profile, and the limits on a report of it.
+# The size of the generated profile, and the limits on a report of it, in bare calls and in memory.
 REPORT_LOCATIONS, REPORT_CALL_PATHS = 10_000, 2_000
-REPORT_SECONDS, REPORT_MEGABYTES = 2, 300
+REPORT_CALLS, REPORT_MEGABYTES = 40_000_000, 300
 
 
 def replay_seconds(popmeter: list[str], mpi: str, ranks: int, arguments: list[str], runs: int) -> tuple[float, int]:
@@ -38,10 +38,11 @@ def replay_seconds(popmeter: list[str], mpi: str, ranks: int, arguments: list[st
 
 def ring(popmeter: list[str], runs: int) -> list[bool]:
     """Print what an exact replay takes on real ranks, and how that grows with the number of pending messages."""
+    limits = {ranks: 1e6 * calls * bare_call_seconds() for ranks, calls in REPLAY_CALLS.items()}
     print(f"\n{'Replay of a ring':<24}{'s':>10}{'us/call':>10}{'limit':>10}")
     met = []
     for mpi in "openmpi", "mpich":
-        for ranks, limit in REPLAY_MICROSECONDS.items():
+        for ranks, limit in limits.items():
             seconds, calls = replay_seconds(popmeter, mpi, ranks, ["steps", str(RING_STEPS)], runs)
             micros = 1e6 * seconds / calls
             text = f"{f'{mpi}, -n {ranks}':<24}{seconds:>10.2f}{micros:>10.2f}{limit:>10.2f}"
@@ -56,6 +57,7 @@ def ring(popmeter: list[str], runs: int) -> list[bool]:
 
 def report(release: Path, runs: int) -> list[bool]:
     """Print what a report takes on a generated profile, and on one with a tenth of its locations."""
+    most_seconds = REPORT_CALLS * bare_call_seconds()
     sizes = REPORT_LOCATIONS // 10, REPORT_LOCATIONS
     with tempfile.TemporaryDirectory() as directory:
         files = [Path(directory) / f"{locations}.cubex" for locations in sizes]
@@ -74,7 +76,7 @@ def report(release: Path, runs: int) -> list[bool]:
         print(f"{f'{locations:,} locations':<26}{size:>10.0f}{taken:>10.3f}{peak:>10.0f}")
     growth, limit = seconds[1] / seconds[0], sizes[1] // sizes[0]
     return [
-        line(f"{seconds[1]:.2f} s; limit {REPORT_SECONDS}", is_met=seconds[1] < REPORT_SECONDS),
+        line(f"{seconds[1]:.2f} s; limit {most_seconds:.2f}", is_met=seconds[1] < most_seconds),
         line(f"{memory[1]:.0f} MB; limit {REPORT_MEGABYTES}", is_met=memory[1] < REPORT_MEGABYTES),
         line(f"{growth:.1f} times as long with {limit} times the locations; limit {limit}", is_met=growth <= limit),
     ]

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from .calls import Suite, bare_call_seconds, build_kernel
 from .common import launcher, line
 from .footprint import private_megabytes, sampled_shares
 
@@ -22,12 +23,15 @@ T = TypeVar("T")
 FEWEST_PAIRS = 6
 # How many runs of each kind are sampled with perf, and how many have their memory read.
 WATCHED_RUNS = 9
-# The targets: what popmeter may add to a program's main loop, to the rest of its run, to a rank's memory, and to a
-# process that makes no MPI call.
+# What popmeter may add to a program's main loop, and to the memory of a rank and of each further thread.
 LOOP_SHARE = 0.005
-START_AND_END_SECONDS = 0.15
 MEGABYTES = 5
-BYSTANDER_MILLISECONDS = 1
+THREAD_KILOBYTES = 100
+# What it may add to the rest of a run and to a process that makes no MPI call, in bare calls.
+START_AND_END_CALLS = 3_000_000
+BYSTANDER_CALLS = 20_000
+# The sizes of the two teams whose memory is compared.
+FEW_THREADS, MANY_THREADS = 8, 128
 MELT = "/usr/share/lammps/examples/melt/in.melt"
 CAVITY = "/usr/share/doc/openfoam-examples/examples/incompressible/icoFoam/cavity/cavity"
 # What is appended to each file of that example. OpenFOAM takes the last entry with a name.
@@ -114,8 +118,8 @@ def sampled_share(program: Program, popmeter: list[str]) -> bool:
     return line(f"{text}; target {LOOP_SHARE:.1%}", is_met=measured.library + max(kernel, 0) <= LOOP_SHARE)
 
 
-def memory(program: Program, popmeter: list[str]) -> bool:
-    """Print what popmeter adds to a rank's own memory, for most of the run and at the peak."""
+def added_megabytes(program: Program, popmeter: list[str], runs: int) -> tuple[float, float]:
+    """Return what popmeter adds to a rank's own memory beyond its log, for most of the run and at the peak."""
 
     def without_log(tool: list[str]) -> tuple[float, float]:
         usual, peak = private_megabytes(program.job(tool), program.directory)
@@ -123,8 +127,14 @@ def memory(program: Program, popmeter: list[str]) -> bool:
         logged = program.remove_results()
         return usual - logged / 2, peak - logged
 
-    runs = in_turns(lambda: without_log([]), lambda: without_log(popmeter), WATCHED_RUNS)
-    usual, peak = (statistics.median(measured[part] - bare[part] for bare, measured in runs) for part in (0, 1))
+    pairs = in_turns(lambda: without_log([]), lambda: without_log(popmeter), runs)
+    usual, peak = (statistics.median(measured[part] - bare[part] for bare, measured in pairs) for part in (0, 1))
+    return usual, peak
+
+
+def memory(program: Program, popmeter: list[str]) -> bool:
+    """Print what popmeter adds to a rank's memory."""
+    usual, peak = added_megabytes(program, popmeter, WATCHED_RUNS)
     text = f"  memory beyond the log {usual:+.1f} MB, and {peak:+.1f} at the peak; target {MEGABYTES}"
     return line(text, is_met=max(usual, peak) <= MEGABYTES)
 
@@ -132,7 +142,7 @@ def memory(program: Program, popmeter: list[str]) -> bool:
 def compare(program: Program, popmeter: list[str], pairs: int, most_seconds: float | None = None) -> list[bool]:
     """Print all that popmeter adds to a program. `most_seconds` is the target for its start and its end."""
     loop, seconds = wall_times(program, popmeter, pairs)
-    text = f"  start and end {seconds:+.3f} s" + (f"; target {most_seconds}" if most_seconds else "")
+    text = f"  start and end {seconds:+.3f} s" + (f"; target {most_seconds:.3f}" if most_seconds else "")
     ends = line(text, is_met=most_seconds is None or seconds <= most_seconds)
     return [loop, ends, sampled_share(program, popmeter), memory(program, popmeter)]
 
@@ -142,7 +152,7 @@ def lammps(popmeter: list[str], pairs: int) -> list[bool]:
     command = ["lmp", "-in", MELT, "-screen", "none", "-log", "run.log"]
     with tempfile.TemporaryDirectory() as directory:
         program = Program("LAMMPS, 2 ranks", 2, command, r"Loop time of (\S+)", directory)
-        return compare(program, popmeter, pairs, START_AND_END_SECONDS)
+        return compare(program, popmeter, pairs, START_AND_END_CALLS * bare_call_seconds())
 
 
 def gromacs(popmeter: list[str], pairs: int) -> list[bool]:
@@ -178,6 +188,22 @@ def openfoam(popmeter: list[str], pairs: int) -> list[bool]:
         return compare(program, popmeter, pairs)
 
 
+def thread_memory(popmeter: list[str], runs: int) -> list[bool]:
+    """Measure how much more memory popmeter adds to a large team of OpenMP threads than to a small one."""
+    met = []
+    for runtime, compiler in ("libomp", "clang"), ("libgomp", "gcc"):
+        with tempfile.TemporaryDirectory() as directory:
+            build_kernel(Suite("many_threads.c", 1, ["-fopenmp"], {"OMPI_CC": compiler}), directory)
+            commands = (["env", f"OMP_NUM_THREADS={threads}", "./kernel"] for threads in (FEW_THREADS, MANY_THREADS))
+            few, many = (
+                added_megabytes(Program("", 1, command, "", directory), popmeter, runs) for command in commands
+            )
+        usual, peak = (1000 * (many[part] - few[part]) / (MANY_THREADS - FEW_THREADS) for part in (0, 1))
+        text = f"\nEach thread on {runtime}: {usual:+.0f} kB, and {peak:+.0f} at the peak; target {THREAD_KILOBYTES}"
+        met.append(line(text, is_met=max(usual, peak) <= THREAD_KILOBYTES))
+    return met
+
+
 def bystander(library: Path, pairs: int) -> list[bool]:
     """Measure what the preload adds to a process that makes no MPI or OpenMP call."""
 
@@ -189,5 +215,5 @@ def bystander(library: Path, pairs: int) -> list[bool]:
     runs = in_turns(lambda: milliseconds({}), lambda: milliseconds({"LD_PRELOAD": str(library)}), pairs)
     added = statistics.median(measured - bare for bare, measured in runs)
     base = statistics.median(bare for bare, _ in runs)
-    text = f"\n/bin/true: {base:.2f} ms {added:+.2f}; target {BYSTANDER_MILLISECONDS}"
-    return [line(text, is_met=added <= BYSTANDER_MILLISECONDS)]
+    limit = 1e3 * BYSTANDER_CALLS * bare_call_seconds()
+    return [line(f"\n/bin/true: {base:.2f} ms {added:+.2f}; target {limit:.2f}", is_met=added <= limit)]

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from .common import Peer, launcher, line
@@ -23,11 +24,11 @@ LIBGOMP_TASK_FACTOR = 1.2
 HARD_TARGETS = {"many_sites": 2, "deep_stack": 100 / 8, "pending_requests": 2, "new_communicator": 2, "two_threads": 2}
 # The range for popmeter's own estimate of its cost per call, as shares of what it really adds to self_message.
 ESTIMATE_RANGE = 0.5, 1.5
-# What the event log may take for each call.
-LOGGING_NANOSECONDS = 15
+# What the event log may take for each call, in bare calls and in bytes.
+LOGGING_CALLS = 0.3
 BYTES_PER_EVENT = 16
-# What ten Python frames may add to the cost of a call.
-PYTHON_NANOSECONDS = 150
+# What ten Python frames may add to the cost of a call, in bare calls.
+PYTHON_CALLS = 3
 OWN = "popmeter"
 
 
@@ -73,14 +74,35 @@ def times(command: list[str], suite: Suite, directory: str) -> dict[str, float]:
     }
 
 
+def build_kernel(suite: Suite, directory: str) -> None:
+    """Compile a suite's program as `kernel` in `directory`."""
+    build = ["mpicc.openmpi", "-O2", "-g", str(KERNELS / suite.source), "-o", "kernel", *suite.flags]
+    subprocess.check_call(build, env=os.environ | suite.environment, cwd=directory)
+
+
+@cache
+def bare_call_seconds() -> float:
+    """Measure a warm call of cold_calls.c without any tool.
+
+    Targets that are no ratio to another tool are multiples of this time, so that they follow the processor's speed.
+    """
+    suite = Suite("cold_calls.c", ranks=1)
+    with tempfile.TemporaryDirectory() as directory:
+        build_kernel(suite, directory)
+        nanoseconds = statistics.median(
+            times([*launcher(1), *suite.program], suite, directory)["warm"] for _ in range(5)
+        )
+    print(f"\nA bare call takes {nanoseconds:.1f} ns, and the targets for times are multiples of that.")
+    return nanoseconds / 1e9
+
+
 def measure(suite: Suite, base: list[str], tools: dict[str, list[str]], runs: int) -> tuple[dict[str, Figure], PerCall]:
     """Give what each tool adds to the base, and what popmeter says of itself.
 
     The runs are interleaved, so that a change in the machine's speed hits all alike.
     """
     with tempfile.TemporaryDirectory() as directory:
-        build = ["mpicc.openmpi", "-O2", "-g", str(KERNELS / suite.source), "-o", "kernel", *suite.flags]
-        subprocess.check_call(build, env=os.environ | suite.environment, cwd=directory)
+        build_kernel(suite, directory)
 
         def run(tool: list[str]) -> dict[str, float]:
             return times([*launcher(suite.ranks), *tool, *suite.program, *suite.arguments], suite, directory)
@@ -182,10 +204,9 @@ def python(popmeter: list[str], runs: int) -> list[bool]:
     rounds = [[compare(suite, popmeter, [], 1)["self_message"] for suite in (compiled, script)] for _ in range(runs)]
     plain = statistics.median(in_c.added[OWN] for in_c, _ in rounds)
     more = statistics.median(in_python.added[OWN] - in_c.added[OWN] for in_c, in_python in rounds)
-    text = (
-        f"\npopmeter adds {plain:.0f} ns to a call, and ten Python frames {more:.0f} more; limit {PYTHON_NANOSECONDS}"
-    )
-    return [line(text, is_met=more <= PYTHON_NANOSECONDS)]
+    limit = 1e9 * PYTHON_CALLS * bare_call_seconds()
+    text = f"\npopmeter adds {plain:.0f} ns to a call, and ten Python frames {more:.0f} more; limit {limit:.0f}"
+    return [line(text, is_met=more <= limit)]
 
 
 def openmp(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
@@ -215,6 +236,6 @@ def log(popmeter: list[str], runs: int) -> list[bool]:
     figures, per_call = measure(suite, [*popmeter, "--replay", "off"], {OWN: [*popmeter, "--memory", "1MiB"]}, 3 * runs)
     size = per_call.log_bytes
     return [
-        *show("Logging, mean", figures, dict.fromkeys(figures, LOGGING_NANOSECONDS), {}),
+        *show("Logging, mean", figures, dict.fromkeys(figures, 1e9 * LOGGING_CALLS * bare_call_seconds()), {}),
         line(f"{size:.1f} bytes per logged call; limit {BYTES_PER_EVENT}", is_met=size <= BYTES_PER_EVENT),
     ]

@@ -179,8 +179,8 @@ export class CallSelection {
   }
 
   /**
-   * The number under which a summary has stored the spread of this selection, as cli/commands/src/html/data/spread.rs defines
-   * it. It is `null` unless the selection is one call path, one subtree or one region.
+   * The number under which a summary has stored the spread of this selection, as cli/commands/src/html/data/spread.rs
+   * defines it. It is `null` unless the selection is one call path, one subtree or one region.
    */
   scope() {
     const { callTree, callsOfRegion, description } = this.run;

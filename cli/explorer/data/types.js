@@ -1,5 +1,5 @@
-// The data that `popmeter html` puts into the page, as cli/commands/src/html writes it. This module has only types, and is no
-// part of the script.
+// The data that `popmeter html` puts into the page, as cli/commands/src/html writes it. This module has only
+// types, and is no part of the script.
 //
 // The page has one `Index`, and for each run a `Description` and an array of numbers. A "start" is an index into that
 // array. A "row" is the values of one metric at one call path, for each location (thread).
@@ -138,7 +138,7 @@
  * @typedef {object} Summary
  * @property {Column[]} columns
  * @property {number[] | null} whole For each metric, the start of each location's value over all call paths.
- * @property {[number, number, number][][][]} spreads The statistics that cli/commands/src/html/data/spread.rs describes.
+ * @property {[number, number, number][][][]} spreads The statistics of cli/commands/src/html/data/spread.rs.
  */
 /**
  * @typedef {object} Measured

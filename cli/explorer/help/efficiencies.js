@@ -81,7 +81,10 @@ export function meaningOf(model, key) {
   return MEANINGS[`${model}.${key}`] ?? MEANINGS[key] ?? "";
 }
 
-/** Why a call path lacks factors although all was measured, by the numbers of cli/commands/src/html/data/efficiencies.rs. */
+/**
+ * Why a call path lacks factors although all was measured, by the numbers of
+ * cli/commands/src/html/data/efficiencies.rs.
+ */
 export const WHY_MEANINGLESS = [
   "this lies inside a parallel region",
   "a part of a parallel region is left out",
