@@ -1,12 +1,12 @@
 //! The pages of the event log. Each thread fills a page of its own through a [`LogWriter`], and takes a lock only to
 //! hand a full page to the [`SharedLog`], which keeps as much of the log as its budget allows.
 
-use std::cell::UnsafeCell;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use popmeter_counters::Clock;
 use popmeter_eventlog::{BoundedLog, Budget, ClockReading, Codec, Event, MAX_EVENT_BYTES, RecordedLog, RequestId};
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{OutOfMemory, address_space};
 
 use crate::location::LocationId;
 
@@ -20,7 +20,7 @@ pub(crate) const LONG_NANOS: u64 = 8000;
 /// The page that one thread is filling. It has room for one more event beyond [`PAGE_BYTES`].
 #[repr(align(128))]
 struct LogPage {
-    bytes: &'static [UnsafeCell<u8>],
+    bytes: &'static [Cell<u8>],
     /// The bytes before this offset are whole events. They are overwritten only after the page has been turned, which
     /// happens under the lock of the [`SharedLog`].
     length: AtomicUsize,
@@ -31,11 +31,16 @@ struct LogPage {
 unsafe impl Sync for LogPage {}
 
 impl LogPage {
-    fn new() -> Option<&'static Self> {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(PAGE_BYTES + MAX_EVENT_BYTES).ok()?;
-        bytes.resize_with(PAGE_BYTES + MAX_EVENT_BYTES, UnsafeCell::default);
-        popmeter_primitives::try_leak(Self { bytes: bytes.leak(), length: AtomicUsize::new(0) }).ok().map(|page| &*page)
+    /// With `is_prefaulted`, the system provides all of the page's memory now, and otherwise as it is filled.
+    fn new(is_prefaulted: bool) -> Option<&'static Self> {
+        let size = (PAGE_BYTES + MAX_EVENT_BYTES).next_multiple_of(address_space::page_size());
+        // SAFETY: the mapping is new, has this many bytes, and is never unmapped.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(address_space::map(size).ok()?.as_ptr(), size) };
+        if is_prefaulted {
+            bytes.fill(0);
+        }
+        let bytes = Cell::from_mut(bytes).as_slice_of_cells();
+        popmeter_primitives::try_leak(Self { bytes, length: AtomicUsize::new(0) }).ok().map(|page| &*page)
     }
 
     /// The events so far. To be called only under the lock of the [`SharedLog`].
@@ -74,7 +79,8 @@ impl SharedLog {
 
     /// Returns the first page of a new thread, and the thread's index.
     fn add_thread(&mut self, location: LocationId) -> Result<(&'static LogPage, usize), OutOfMemory> {
-        let page = LogPage::new().ok_or(OutOfMemory)?;
+        // The first thread usually makes the MPI calls, which page faults would lengthen. Most others log little.
+        let page = LogPage::new(self.pages.is_empty()).ok_or(OutOfMemory)?;
         self.pages.push((page, 0));
         Ok((page, self.log.add_thread(location, PAGE_BYTES as u64)))
     }
@@ -171,7 +177,7 @@ impl LogWriter {
             shared.store_page(self.index);
         } else {
             (self.page, self.index) = shared.add_thread(location)?;
-            self.bytes = UnsafeCell::raw_get(self.page.bytes.as_ptr());
+            self.bytes = self.page.bytes.as_ptr().cast::<u8>().cast_mut();
         }
         Ok(())
     }

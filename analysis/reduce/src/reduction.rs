@@ -181,11 +181,7 @@ impl<'a> Reduction<'a> {
     /// Step 4: unifies the definitions, and puts this rank's values in the order of the profile.
     async fn unify(&self, local: &Outcome<LocalResults<'_>>) -> Unified {
         let own = self.tree.step(local.as_ref().map_err(Failure::clone), |local| self.contribution(local));
-        let mut unified = unify(&self.tree, own).await;
-        if let (Ok(cells), Ok(local)) = (&mut unified.cells, local) {
-            cells.extend(&local.table_cells);
-        }
-        unified
+        unify(&self.tree, own, local.as_ref().map_or(&[], |local| &local.table_cells)).await
     }
 
     /// Describes this rank alone: with its measurement, or as missing.

@@ -107,7 +107,11 @@ impl MappedModule {
             Some((mapping, object.name().to_bytes().to_vec(), fingerprint(segments)))
         })?;
         let is_program = name.is_empty();
-        let path = if name.starts_with(b"/") { name } else { mapped_file(pc).unwrap_or_else(|| started_file(name)) };
+        let path = match name.first() {
+            Some(b'/') => name,
+            Some(_) => mapped_file(pc).unwrap_or(name),
+            None => program_file(pc),
+        };
         let module = Module { path, fingerprint, is_program, kind: ModuleKind::Binary };
         mapping.is_runtime |= module.is_openmp_runtime();
         mapping.module = intern(module);
@@ -124,9 +128,13 @@ fn mapped_file(address: usize) -> Option<Vec<u8>> {
     Some(path.strip_suffix(DELETED).unwrap_or(path).to_vec())
 }
 
-/// The best guess for a module's path without `/proc`: its `name`, or for the executable the path that was started.
-fn started_file(name: Vec<u8>) -> Vec<u8> {
+/// The path of the executable, which holds `address`. Without `/proc`, it is the path that was started.
+///
+/// The answer is kept, since every thread asks, and the memory map grows with the number of threads.
+fn program_file(address: usize) -> Vec<u8> {
+    static PATH: OnceLock<Vec<u8>> = OnceLock::new();
+    let path = PATH.get().or_else(|| mapped_file(address).map(|path| PATH.get_or_init(|| path)));
     // SAFETY: the kernel passes every process this entry, which is the address of a C string.
-    let program = unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as _) };
-    if name.is_empty() { program.to_bytes().to_vec() } else { name }
+    path.cloned()
+        .unwrap_or_else(|| unsafe { CStr::from_ptr(libc::getauxval(libc::AT_EXECFN) as _) }.to_bytes().to_vec())
 }

@@ -26,7 +26,12 @@ pub struct Unified {
     pub cnodes: Vec<CnodeId>,
 }
 
-pub async fn unify(tree: &BinomialTree<'_>, own: Outcome<RankContribution<'_>>) -> Unified {
+/// `table_cells` are put after the cells of this rank's profile.
+pub async fn unify(
+    tree: &BinomialTree<'_>,
+    own: Outcome<RankContribution<'_>>,
+    table_cells: &[ProfileCell],
+) -> Unified {
     let (own_definitions, profile, path_ids) = match own {
         Ok(RankContribution { definitions, profile, path_ids }) => (Ok(definitions), profile, path_ids),
         Err(failure) => (Err(failure), None, Vec::new()),
@@ -46,15 +51,23 @@ pub async fn unify(tree: &BinomialTree<'_>, own: Outcome<RankContribution<'_>>) 
 
     let cnodes = tree.step(cnode_of, |cnode_of| Vec::from_iter(path_ids.iter().map(|&path| cnode_of[path as usize])));
     let cells = tree.step(cnodes.as_ref().map_err(Failure::clone), |cnodes| match profile {
-        Some(profile) => sorted_cells(tree.rank(), profile, |path| cnodes[path as usize]),
-        None => Vec::new(),
+        Some(profile) => sorted_cells(tree.rank(), profile, table_cells, |path| cnodes[path as usize]),
+        None => table_cells.to_vec(),
     });
     Unified { definitions, cells, cnodes: cnodes.unwrap_or_default() }
 }
 
-/// Adds each value to all metrics that it feeds, and returns one cell for each position, sorted by row.
-fn sorted_cells(rank: u32, profile: &RankProfile, cnode_of: impl Fn(PathId) -> CnodeId) -> Vec<ProfileCell> {
-    let mut cells = Vec::new();
+/// Adds each value to all metrics that it feeds, and returns one cell for each position, sorted by row, and then
+/// `table_cells`.
+fn sorted_cells(
+    rank: u32,
+    profile: &RankProfile,
+    table_cells: &[ProfileCell],
+    cnode_of: impl Fn(PathId) -> CnodeId,
+) -> Vec<ProfileCell> {
+    // This is the largest allocation of a rank with many threads, so it must not be copied to grow.
+    let fed: usize = profile.values.iter().map(|value| value.metric.feeds().count()).sum();
+    let mut cells = Vec::with_capacity(fed + profile.work.len() + table_cells.len());
     for &AttributedValue { metric, path, thread, value } in &profile.values {
         let cnode = cnode_of(path);
         let positions = metric.feeds().map(|metric| CellPosition::Metric { metric, cnode, rank, thread });
@@ -71,5 +84,6 @@ fn sorted_cells(rank: u32, profile: &RankProfile, cnode_of: impl Fn(PathId) -> C
         }
         is_same
     });
+    cells.extend(table_cells);
     cells
 }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use popmeter_primitives::{OutOfMemory, StableMap, try_on_own_stack};
+use popmeter_primitives::{Mutex, OutOfMemory, StableMap, try_on_own_stack};
 
 use crate::location::{LocationId, TeamPosition};
 use crate::recorder::process::Recorder;
@@ -145,6 +145,12 @@ impl OmpTeam {
     }
 
     fn add_members(&self, part: u32) -> Result<&Vec<MemberRecord>, OutOfMemory> {
+        // The members of a new team all get here at once, and would each make a copy.
+        static ADDING: Mutex<()> = Mutex::new(());
+        let _turn = ADDING.lock();
+        if let Some(members) = self.members[part as usize].get() {
+            return Ok(members);
+        }
         let mut members = Vec::new();
         members.try_reserve_exact(1 << part)?;
         for index in (1 << part) - 1..(2 << part) - 1 {
