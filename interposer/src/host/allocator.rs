@@ -10,7 +10,9 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use dlmalloc::Dlmalloc;
-use popmeter_primitives::{Mutex, MutexGuard, OutOfMemory, address_space, keeping_errno, on_own_stack};
+use popmeter_primitives::{
+    Mutex, MutexGuard, OutOfMemory, address_space, allocate_deferring_failure, keeping_errno, on_own_stack,
+};
 
 /// Gives dlmalloc its memory, within popmeter's share of the address space.
 struct HeapPages;
@@ -110,7 +112,8 @@ static ALLOCATOR: OwnAllocator = OwnAllocator;
 unsafe impl GlobalAlloc for OwnAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller vouches for the layout.
-        let block = allocate(|heap| unsafe { heap.malloc(layout.size(), layout.align()) });
+        let malloc = |heap: &mut Heap| unsafe { heap.malloc(layout.size(), layout.align()) };
+        let block = allocate_deferring_failure(layout, || allocate(malloc));
         if block.is_null() { SPARE.take(layout).unwrap_or(block) } else { block }
     }
 

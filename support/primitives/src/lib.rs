@@ -3,12 +3,13 @@
 //!
 //! - `stable_map` and `once_ref` are containers that threads read without a lock, and `mutex` is the lock for the rest.
 //! - [`address_space`] maps all of popmeter's memory, within a share of the process's limits. `out_of_memory` has the
-//!   error for when that fails.
+//!   error for when that fails, and `deferred_failure` chooses an allocation at which failing is safe.
 //! - [`own_stack`] runs slow work on a stack of popmeter's, with the help of [`signal_mask`] and `cancellation`.
 //! - `thread_status` is what the modules above remember about the calling thread.
 
 pub mod address_space;
 mod cancellation;
+mod deferred_failure;
 mod errno;
 mod mutex;
 mod once_ref;
@@ -19,6 +20,7 @@ mod stable_map;
 mod thread_status;
 
 pub use cancellation::without_cancellation;
+pub use deferred_failure::allocate_deferring_failure;
 pub use errno::keeping_errno;
 pub use mutex::{Mutex, MutexGuard, holds_lock, raise_after_unlocking};
 pub use once_ref::OnceRef;

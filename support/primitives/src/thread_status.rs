@@ -16,6 +16,9 @@ pub(crate) struct ThreadStatus {
     pub locks: Cell<u32>,
     /// The signal to raise when `locks` falls to zero, or 0.
     pub deferred_signal: Cell<c_int>,
+    /// While a failed allocation is deferred: the size of the last block that was granted in spite of it, and how many
+    /// of that size have been granted in a row.
+    pub deferred_failure: Cell<(u16, u8)>,
     /// Whether popmeter has replaced the program's signal mask for the moment.
     pub is_masked: Cell<bool>,
     /// Whether the thread is inside [`without_reentry`].
