@@ -426,6 +426,11 @@ impl CounterReader {
         if has_rates {
             self.charge(path_counters.stratum(true), now);
         }
+        // The entry into the handler has been counted. In a short computation, that would be scaled up to all those for
+        // which this reading stands, so the others' readings are used alone.
+        if may_read && !starts_anew && path_counters.counter_totals.short.visits_read.get() > 0 {
+            self.state = ReadState::NotChosen;
+        }
         let result = take_sample(has_rates.then_some(&self.gathered.rates));
         let earlier = if self.not_running.0 == since { self.not_running.1 } else { 0 };
         self.not_running = (since, earlier + self.clock.now().saturating_sub(now));

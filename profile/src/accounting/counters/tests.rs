@@ -211,6 +211,22 @@ fn a_short_computation_stays_short_if_it_is_preempted_or_sampled() {
 }
 
 #[test]
+fn the_entry_into_the_sampling_handler_is_not_scaled_up_to_all_short_computations() {
+    let compute = |turn: u64| {
+        move |counter_reader: &mut CounterReader, path_counters: &PathCounters| {
+            let start = NOW.get() - if counter_reader.is_counting() { COST } else { 0 };
+            advance(20, 20, 3);
+            if turn > 10_000 && turn.is_multiple_of(7) {
+                count(2000);
+                counter_reader.around_sample(path_counters, start, |_| ());
+            }
+            advance(20, 20, 3);
+        }
+    };
+    assert_eq!(play((0..100_000).map(compute)).1.counts[0], Some(12_000_000));
+}
+
+#[test]
 fn time_in_the_kernel_is_not_scaled_up_to_counts() {
     let compute = |turn: u64| {
         move |_: &mut CounterReader, _: &PathCounters| {
