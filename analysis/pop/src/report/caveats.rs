@@ -114,6 +114,9 @@ pub(crate) fn caveats(report: &Report) -> Vec<String> {
                 percent(estimated)
             ));
         }
+        if report.measurement.untimed.is_some() {
+            notes.push("Counts are too high by the instructions of the untimed calls, popmeter's included.".to_owned());
+        }
         if coverage < 0.99 {
             notes.push(format!(
                 "Counts cover only {} of the useful time. A thread has none before its first measured call, or on an \

@@ -66,10 +66,20 @@ fn a_thread_that_spins_at_a_barrier_adds_no_instructions() {
     let Some(case) = case_with_pmu() else { return };
     for way in ways_of_reading() {
         for (length, rounds) in [("2000", "10000"), ("20000", "1000")] {
-            let profile = run(&case, 1, &way, "auto", &["uneven_threads", length, rounds]);
+            let timing_all = [&["env", "POPMETER_OVERHEAD=off"], &way[..]].concat();
+            let profile = run(&case, 1, &timing_all, "auto", &["uneven_threads", length, rounds]);
             assert_counts(&profile, "!$omp parallel", [4e7, 8e7], 0.01);
+            assert!(!profile.has_note("Counts are too high"));
         }
     }
+}
+
+#[test]
+fn counts_that_include_untimed_locks_say_so() {
+    let Some(case) = case_with_pmu() else { return };
+    let profile = run(&case, 1, &[], "auto", &["uneven_threads", "500", "200000"]);
+    eprintln!("{} instructions for 6e8", profile.total("PAPI_TOT_INS"));
+    assert!(profile.has_note("Counts are too high") && profile.total("PAPI_TOT_INS") > 6e8);
 }
 
 /// `r8` is Arm's raw code for instructions, and `rc0` that of Intel and AMD. Each spelling is an event of its own.
