@@ -98,6 +98,8 @@ impl Case {
         if let Some(path) = std::env::var_os("MATRIX_LIBRARY_PATH") {
             command.env("LD_LIBRARY_PATH", path);
         }
+        // Reports must not take up what the user's own `popmeter peaks` has stored.
+        command.env("XDG_DATA_HOME", self.path("data_home"));
         command.envs([
             ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
             ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
