@@ -67,18 +67,18 @@ pub use report::trees::{EfficiencyLine, EfficiencyTrees, Model};
 pub use report::{
     Executable, HelperThreads, MeasurementCost, MpiCallPath, Phase, RegionLoss, Report, UntimedCallSummary,
 };
-pub use sections::counters::CounterSummary;
+pub use sections::computation::counters::CounterSummary;
+pub use sections::computation::hot_functions::HotFunction;
+pub use sections::computation::hot_spots::HotSpot;
+pub use sections::computation::instruction_mix::InstructionMix;
+pub use sections::computation::library_times::LibraryTime;
+pub use sections::computation::source_lines::{HotLine, HotLoop};
 pub use sections::devices::{DeviceCallPath, Gpu};
-pub use sections::hot_functions::HotFunction;
-pub use sections::hot_spots::HotSpot;
-pub use sections::instruction_mix::InstructionMix;
 pub use sections::io::{IoCallPath, IoSummary, IoTotals};
-pub use sections::library_times::LibraryTime;
 pub use sections::machine::MachineSummary;
-pub use sections::mpi_functions::{MessageSizes, MpiFunction};
+pub use sections::mpi::mpi_functions::{MessageSizes, MpiFunction};
+pub use sections::mpi::replay_record::{RecordedWait, ReplayRecord, ReplayStatistics};
+pub use sections::mpi::waits::{CriticalPathEntry, DelaySource, RankCost, WaitStateTotal};
 pub use sections::node_record::{Energy, MemoryTraffic, NodeRecord};
-pub use sections::replay_record::{RecordedWait, ReplayRecord, ReplayStatistics};
 pub use sections::setup::Setup;
 pub use sections::slices::SliceEfficiencies;
-pub use sections::source_lines::{HotLine, HotLoop};
-pub use sections::waits::{CriticalPathEntry, DelaySource, RankCost, WaitStateTotal};

@@ -48,8 +48,10 @@ pub fn reduce<'a>(
     Box::pin(take_steps(link, process, process_log, scope, namer, destination))
 }
 
+/// Makes the observer that times the replay and reports its progress.
 type MakeObserver<'a> = &'a dyn Fn() -> Box<dyn ProgressObserver>;
 
+/// The body of [`reduce`].
 async fn take_steps(
     link: &dyn Transport,
     process: &ProcessInput,

@@ -14,12 +14,12 @@ use crate::report::Report;
 use crate::report::advice::{Advice, Finding, ThresholdCheck};
 use crate::report::budget::BudgetItem;
 use crate::report::issue_patterns::IssuePattern;
+use crate::sections::computation::hidden_losses::HiddenLossFold;
+use crate::sections::computation::source_lines::CoveredLines;
 use crate::sections::devices::DeviceFold;
-use crate::sections::hidden_losses::HiddenLossFold;
 use crate::sections::machine::{CoreContention, MachineFold};
+use crate::sections::mpi::waits::WaitFold;
 use crate::sections::path_sums::PathSums;
-use crate::sections::source_lines::CoveredLines;
-use crate::sections::waits::WaitFold;
 
 /// The overview flags an aspect that takes more than this share of all time.
 pub(super) const MAX_ASPECT_SHARE: f64 = 0.2;

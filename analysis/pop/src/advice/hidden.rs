@@ -13,7 +13,7 @@ use crate::numeric::{max, total};
 use crate::report::advice::{Advice, Finding};
 use crate::report::budget::BudgetItem;
 use crate::report::issue_patterns::IssuePattern;
-use crate::sections::hidden_losses::HiddenTime;
+use crate::sections::computation::hidden_losses::HiddenTime;
 use crate::sections::path_sums::PathQuantity;
 
 /// The smallest page of any supported system, in bytes. With larger pages, fewer faults are taken to be repeated.

@@ -16,7 +16,7 @@ use crate::input::line_table::{FileLine, LineRow};
 use crate::numeric::max;
 use crate::report::advice::{Finding, ThresholdCheck};
 use crate::report::issue_patterns::IssuePattern;
-use crate::sections::source_lines::{CoveredLines, dominant};
+use crate::sections::computation::source_lines::{CoveredLines, dominant};
 
 /// A finding needs so many samples.
 const FEWEST_SAMPLES: u64 = 10;

@@ -6,7 +6,7 @@ use super::advisor::Advisor;
 use crate::numeric::{max, ratio};
 use crate::report::advice::{Advice, BadSide, Finding, ThresholdCheck};
 use crate::report::issue_patterns::{Aspect, IssuePattern};
-use crate::sections::counters::CounterSummary;
+use crate::sections::computation::counters::CounterSummary;
 use crate::sections::node_record::NodeRecord;
 use crate::sections::path_sums::PathQuantity;
 

@@ -22,18 +22,18 @@ use crate::report::advice::Advice;
 use crate::report::caveats::{caveats, overhead_warning};
 use crate::report::trees::EfficiencyTrees;
 use crate::report::{HelperThreads, MpiCallPath, RegionLoss, Report};
-use crate::sections::counters::CounterSummary;
-use crate::sections::hidden_losses::HiddenLossFold;
-use crate::sections::hot_functions::hot_functions;
-use crate::sections::instruction_mix::DecodedByPath;
-use crate::sections::library_times::library_times;
+use crate::sections::computation::counters::CounterSummary;
+use crate::sections::computation::hidden_losses::HiddenLossFold;
+use crate::sections::computation::hot_functions::hot_functions;
+use crate::sections::computation::instruction_mix::DecodedByPath;
+use crate::sections::computation::library_times::library_times;
+use crate::sections::computation::source_lines::CoveredLines;
+use crate::sections::mpi::replay_record::{ReplayRecord, ReplayStatistics};
+use crate::sections::mpi::waits::WaitFold;
 use crate::sections::node_record::NodeRecord;
 use crate::sections::path_sums::{PathQuantity, PathSums};
-use crate::sections::replay_record::{ReplayRecord, ReplayStatistics};
 use crate::sections::setup::Setup;
 use crate::sections::slices::SliceEfficiencies;
-use crate::sections::source_lines::CoveredLines;
-use crate::sections::waits::WaitFold;
 
 /// The most source lines, and the most loops, that a report lists.
 const LISTED_LINES: usize = 20;

@@ -25,16 +25,16 @@ use crate::input::metrics::KnownMetrics;
 use crate::models::location_sums::{LocationSums, Quantity};
 use crate::models::teams::RankTeams;
 use crate::numeric::reals;
-use crate::sections::counters::CounterFold;
+use crate::sections::computation::counters::CounterFold;
+use crate::sections::computation::hidden_losses::HiddenLossFold;
+use crate::sections::computation::hot_spots::HotSpotFold;
 use crate::sections::devices::DeviceFold;
-use crate::sections::hidden_losses::HiddenLossFold;
-use crate::sections::hot_spots::HotSpotFold;
 use crate::sections::io::IoFold;
 use crate::sections::machine::MachineFold;
-use crate::sections::mpi_functions::MessageSizeFold;
+use crate::sections::mpi::mpi_functions::MessageSizeFold;
+use crate::sections::mpi::waits::WaitFold;
 use crate::sections::path_sums::PathSums;
 use crate::sections::slices::SliceFold;
-use crate::sections::waits::WaitFold;
 
 /// A report in the making. Give it each row with [`Self::add`] and each line of the time slices with
 /// [`Self::add_slice`], then call [`Self::finish`].

@@ -13,7 +13,7 @@ use crate::input::locations::{CoveredThreads, is_cpu_thread};
 use crate::input::profile::Profile;
 use crate::rank_set::RankSet;
 use crate::report::{Executable, Report};
-use crate::sections::replay_record::ReplayRecord;
+use crate::sections::mpi::replay_record::ReplayRecord;
 use crate::sections::slices::read_slices;
 
 /// The note under a table by region in which some figures rest on samples.

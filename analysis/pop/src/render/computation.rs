@@ -10,8 +10,8 @@ use super::report_text::ReportText;
 use crate::format::call_paths::PathToLabel;
 use crate::format::names::file_name;
 use crate::format::units::{grouped, percent, seconds};
-use crate::sections::instruction_mix::InstructionMix;
-use crate::sections::source_lines::{HotLine, HotLoop};
+use crate::sections::computation::instruction_mix::InstructionMix;
+use crate::sections::computation::source_lines::{HotLine, HotLoop};
 
 /// The length of the lists of libraries and of lines.
 const SHOWN: usize = 12;

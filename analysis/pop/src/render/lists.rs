@@ -9,8 +9,8 @@ use crate::format::names::file_name;
 use crate::format::units::{grouped, seconds};
 use crate::numeric::LISTED_CALL_PATHS;
 use crate::report::{MpiCallPath, Report};
+use crate::sections::computation::hot_functions::HotFunction;
 use crate::sections::devices::{DeviceCallPath, Gpu};
-use crate::sections::hot_functions::HotFunction;
 
 /// The length of the list of MPI calls, if the report has no parallel regions and no delays to list too.
 const SHOWN_CALL_PATHS: usize = 5;

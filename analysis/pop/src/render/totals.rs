@@ -7,7 +7,7 @@ use popmeter_cube::storable;
 use super::report_text::ReportText;
 use crate::format::units::{grouped, scaled, seconds};
 use crate::report::budget::BudgetEntry;
-use crate::sections::mpi_functions::{MessageSizes, MpiFunction};
+use crate::sections::mpi::mpi_functions::{MessageSizes, MpiFunction};
 
 /// The text lists the entries of the budget that have this share of all time.
 const MIN_SHARE: f64 = 0.001;

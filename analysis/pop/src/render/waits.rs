@@ -7,8 +7,8 @@ use popmeter_cube::storable;
 use super::report_text::ReportText;
 use crate::format::call_paths::PathToLabel;
 use crate::format::units::{count, grouped, seconds};
-use crate::sections::replay_record::RecordedWait;
-use crate::sections::waits::{DelaySource, WaitStateTotal};
+use crate::sections::mpi::replay_record::RecordedWait;
+use crate::sections::mpi::waits::{DelaySource, WaitStateTotal};
 
 /// A rank is named beside the costliest rank if its delays cost at least this share as much.
 const NAMED_FROM: f64 = 0.25;

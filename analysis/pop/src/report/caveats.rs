@@ -5,8 +5,8 @@ use popmeter_metrics::TimeClass;
 use super::{MeasurementCost, Report, UntimedCallSummary};
 use crate::format::units::{count, percent, seconds};
 use crate::models::ideal_runtime::IdealMethod;
-use crate::sections::counters::CounterSummary;
-use crate::sections::replay_record::ReplayStatistics;
+use crate::sections::computation::counters::CounterSummary;
+use crate::sections::mpi::replay_record::ReplayStatistics;
 
 /// If a rank's time in the focus differs from the mean by more than this share, a note says that the ranks do not share
 /// the focus.

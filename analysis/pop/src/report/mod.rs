@@ -25,20 +25,20 @@ use crate::models::io_apart::IoApart;
 use crate::models::standard::StandardModel;
 use crate::models::time_split::TimeSplit;
 use crate::rank_set::RankSet;
-use crate::sections::counters::CounterSummary;
+use crate::sections::computation::counters::CounterSummary;
+use crate::sections::computation::hot_functions::HotFunction;
+use crate::sections::computation::hot_spots::HotSpot;
+use crate::sections::computation::library_times::LibraryTime;
+use crate::sections::computation::source_lines::{HotLine, HotLoop};
 use crate::sections::devices::Gpu;
-use crate::sections::hot_functions::HotFunction;
-use crate::sections::hot_spots::HotSpot;
 use crate::sections::io::IoSummary;
-use crate::sections::library_times::LibraryTime;
 use crate::sections::machine::MachineSummary;
-use crate::sections::mpi_functions::MpiFunction;
+use crate::sections::mpi::mpi_functions::MpiFunction;
+use crate::sections::mpi::replay_record::ReplayStatistics;
+use crate::sections::mpi::waits::{CriticalPathEntry, DelaySource, WaitStateTotal};
 use crate::sections::node_record::{Energy, MemoryTraffic};
-use crate::sections::replay_record::ReplayStatistics;
 use crate::sections::setup::Setup;
 use crate::sections::slices::SliceEfficiencies;
-use crate::sections::source_lines::{HotLine, HotLoop};
-use crate::sections::waits::{CriticalPathEntry, DelaySource, WaitStateTotal};
 
 /// All that popmeter says of one run, for one focus of analysis. Each list of call paths has the largest first.
 #[derive(Clone, Debug, PartialEq, Serialize)]

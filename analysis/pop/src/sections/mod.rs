@@ -6,24 +6,16 @@
 //! location. No fold keeps the rows, so memory grows with the locations plus the call paths, and not with their
 //! product.
 //!
-//! `path_sums` has the sums per call path that several sections and the advice share. `replay_record` has what a
-//! profile stores of its replay outside the metrics, and `node_record` the same for the meters of its nodes.
+//! `path_sums` has the sums per call path that several sections and the advice share. `node_record` has what a
+//! profile stores of its nodes' meters outside the metrics.
 
-pub(crate) mod counters;
+pub(crate) mod computation;
 pub(crate) mod devices;
-pub(crate) mod hidden_losses;
-pub(crate) mod hot_functions;
-pub(crate) mod hot_spots;
-pub(crate) mod instruction_mix;
 pub(crate) mod io;
-pub(crate) mod library_times;
 pub(crate) mod machine;
-pub(crate) mod mpi_functions;
+pub(crate) mod mpi;
 pub(crate) mod node_record;
 pub(crate) mod path_sums;
-pub(crate) mod replay_record;
 pub(crate) mod setup;
 pub(crate) mod slices;
-pub(crate) mod source_lines;
 pub(crate) mod subtrees;
-pub(crate) mod waits;

@@ -7,10 +7,10 @@ use popmeter_cube::Anchor;
 use serde::Serialize;
 
 use super::instruction_mix::{DecodedByPath, InstructionMix};
-use super::path_sums::{PathQuantity, PathSums};
 use crate::input::call_tree::{common_inner_path, path_names};
 use crate::input::libraries::{CodeOwners, general_library};
 use crate::numeric::LISTED_CALL_PATHS;
+use crate::sections::path_sums::{PathQuantity, PathSums};
 
 /// A row is shown with its largest call path, or with the library function that it calls most, if that has this share.
 const DOMINANT: f64 = 0.8;

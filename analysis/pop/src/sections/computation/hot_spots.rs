@@ -5,10 +5,10 @@ use serde::Serialize;
 
 use super::counters::CACHE_LINE;
 use super::instruction_mix::{DecodedByPath, InstructionMix};
-use super::path_sums::{PathQuantity, PathSums};
 use crate::convention::{self, attribute, counter};
 use crate::input::call_tree::path_names;
 use crate::numeric::{largest, ratio, total};
+use crate::sections::path_sums::{PathQuantity, PathSums};
 
 /// A call path with much useful time.
 #[derive(Clone, Debug, PartialEq, Serialize)]

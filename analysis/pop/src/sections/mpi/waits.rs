@@ -11,7 +11,6 @@ use popmeter_cube::Anchor;
 use popmeter_metrics::{Metric, WaitState};
 use serde::Serialize;
 
-use super::path_sums::PathSums;
 use super::replay_record::{RecordedWait, ReplayRecord};
 use crate::focus::mask::Focus;
 use crate::input::call_tree::path_names;
@@ -19,6 +18,7 @@ use crate::input::libraries::CodeOwners;
 use crate::input::metrics::{KnownMetrics, ordered_wait_states};
 use crate::models::teams::RankTeam;
 use crate::numeric::{accumulate, few_largest, largest, total};
+use crate::sections::path_sums::PathSums;
 
 /// All waiting of one kind in the focus, such as Late Sender.
 #[derive(Clone, Debug, PartialEq, Serialize)]

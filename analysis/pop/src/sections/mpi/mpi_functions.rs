@@ -6,11 +6,11 @@ use popmeter_cube::{Anchor, Cnode};
 use popmeter_metrics::{Metric, Paradigm, SizeClass};
 use serde::Serialize;
 
-use super::path_sums::{PathQuantity, PathSums};
 use super::waits::WaitFold;
 use crate::input::call_tree::paradigm_of;
 use crate::input::metrics::KnownMetrics;
 use crate::numeric::total;
+use crate::sections::path_sums::{PathQuantity, PathSums};
 
 /// One MPI function, with its figures summed over all threads.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

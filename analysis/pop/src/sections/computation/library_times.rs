@@ -7,9 +7,9 @@ use popmeter_metrics::Paradigm;
 use serde::Serialize;
 
 use super::instruction_mix::DecodedByPath;
-use super::path_sums::{PathQuantity, PathSums};
 use crate::convention::{BLOCKED, UNSAMPLED, attribute};
 use crate::input::call_tree::paradigm_of;
+use crate::sections::path_sums::{PathQuantity, PathSums};
 
 const KERNEL: &str = "[kernel]";
 const PYTHON_CODE: &str = "[Python code]";
