@@ -8,17 +8,22 @@ use popmeter_counters::monotonic_nanos;
 use popmeter_eventlog::{Budget, Event, SendMode};
 use popmeter_metrics::{CallClass, Count, SizeClass};
 use popmeter_profile::entry::{Export, InterceptedCall};
-use popmeter_profile::{OwnCounts, Recorder, RecorderOptions, enter_call, entry_point, leave_and, with_known_thread};
+use popmeter_profile::{
+    EventSite, OwnCounts, Recorder, RecorderOptions, enter_call, enter_timed, enter_untimed, entry_point, leave,
+    leave_and, with_known_thread,
+};
 use popmeter_recording::Operation;
 
 use crate::host::identity::process_start_on;
 
+/// The number of calls in a batch.
+const CALLS: u64 = 200;
+static OPERATION: Operation = Operation { name: "", class: CallClass::OtherMpi };
+static EXPORT: Export = Export { next: NextDefinition::new(c"", c""), operation: &OPERATION, arity: 0 };
+
 /// Returns the nanoseconds that measuring one call adds, and its hardware counts. It measures an empty function with the
 /// steps that a nonblocking send takes, on a recorder that is then thrown away. `logs` says whether the run keeps an event log.
 pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<(u64, OwnCounts)> {
-    const CALLS: u64 = 200;
-    static OPERATION: Operation = Operation { name: "", class: CallClass::OtherMpi };
-    static EXPORT: Export = Export { next: NextDefinition::new(c"", c""), operation: &OPERATION, arity: 0 };
     extern "C" fn nothing() -> c_int {
         0
     }
@@ -71,6 +76,31 @@ pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<(u64, OwnC
         }
         (monotonic_nanos() - start) / CALLS
     };
-    let nanos = (0..5).map(batch).min().filter(|_| recorder.fault().is_none());
-    nanos.zip(with_known_thread(|thread| Ok(thread.least_counts())))
+    let nanos = (0..5).map(batch).min();
+    if options.counters.is_some() {
+        make_throttled_calls();
+    }
+    nanos.filter(|_| recorder.fault().is_none()).zip(with_known_thread(|thread| Ok(thread.least_counts())))
+}
+
+/// Makes empty calls in the way of a lock routine, which is checked for throttling before the counters are read. They are all
+/// timed, since the recorder has no limit on its overhead yet.
+fn make_throttled_calls() {
+    unsafe extern "C-unwind" fn handler(call: InterceptedCall) -> usize {
+        let site = || EventSite::call(call.export().operation, call.origin());
+        if enter_untimed(&site()).is_none()
+            && let Some(visit) = enter_timed(site)
+        {
+            leave(visit);
+        }
+        0
+    }
+    #[unsafe(naked)]
+    unsafe extern "C-unwind" fn throttled() {
+        entry_point!(EXPORT, handler)
+    }
+    for _ in 0..CALLS {
+        // SAFETY: the handler takes no arguments.
+        unsafe { throttled() };
+    }
 }

@@ -72,6 +72,12 @@ pub fn enter_call(call: InterceptedCall) -> Option<Visit> {
     if coverage::is_disabled() { None } else { popmeter_profile::enter_call(call) }
 }
 
+/// Enters the call if it is to go untimed, and returns whether it is. If not, [`enter_timed`] must follow.
+#[inline(always)]
+pub fn enter_untimed(call: InterceptedCall) -> bool {
+    !coverage::is_disabled() && popmeter_profile::enter_untimed(&site_of(call)).is_some()
+}
+
 /// Like [`enter_call`], for a call that could have gone untimed.
 #[inline(never)]
 pub fn enter_timed(call: InterceptedCall) -> Option<Visit> {

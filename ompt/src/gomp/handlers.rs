@@ -4,11 +4,11 @@
 //! Each handler is safe to call only through an export whose row names it.
 
 use popmeter_profile::entry::InterceptedCall;
-use popmeter_profile::{Visit, enter_and, enter_untimed, leave, leave_untimed, with_thread};
+use popmeter_profile::{Visit, enter_and, leave, leave_untimed, with_thread};
 
 use crate::coverage;
 use crate::events::{acquired, released};
-use crate::gomp::forward::{enter_call, enter_timed, forward, forward_registers, site_of};
+use crate::gomp::forward::{enter_call, enter_timed, enter_untimed, forward, forward_registers, site_of};
 
 /// Forwards a call for a lock or a barrier.
 #[inline(always)]
@@ -39,7 +39,7 @@ fn measured(
         after(visit, result);
         result
     }
-    if enter_untimed(&site_of(call)).is_none() {
+    if !enter_untimed(call) {
         return in_full(call, forward, before, after);
     }
     let result = forward(call);

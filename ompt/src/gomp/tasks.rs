@@ -10,9 +10,9 @@ use popmeter_arch::TRAMPOLINE_SIZE;
 use popmeter_callpath::linking::NextDefinition;
 use popmeter_primitives::StableMap;
 use popmeter_profile::entry::{InterceptedCall, call_for_word};
-use popmeter_profile::{Recorder, enter_untimed, leave, leave_untimed, with_thread};
+use popmeter_profile::{Recorder, leave, leave_untimed, with_thread};
 
-use crate::gomp::forward::{PROBE_SYMBOL, enter_timed, forward_for, site_of};
+use crate::gomp::forward::{PROBE_SYMBOL, enter_timed, enter_untimed, forward_for};
 
 /// The number of trampolines. Tasks of any further function run unmeasured.
 const TRAMPOLINES: usize = 4096;
@@ -83,7 +83,7 @@ pub unsafe extern "C-unwind" fn create_for_target(call: InterceptedCall) -> usiz
 unsafe fn create_task(call: InterceptedCall, index: usize) -> usize {
     // SAFETY: the call has this argument.
     let function = unsafe { call.argument(index) };
-    let is_untimed = enter_untimed(&site_of(call)).is_some();
+    let is_untimed = enter_untimed(call);
     let visit = if is_untimed { None } else { enter_timed(call) };
     if !is_untimed && visit.is_none() {
         return forward_for(call, || function);

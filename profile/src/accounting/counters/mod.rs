@@ -17,4 +17,5 @@ mod totals;
 
 pub(crate) use reader::CounterReader;
 pub use reader::OwnCounts;
+pub(crate) use reader::WayIn;
 pub(crate) use totals::{CounterTotals, EventRates, PathCounters};

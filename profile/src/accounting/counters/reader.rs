@@ -12,8 +12,17 @@ const QUANTUM_IN_READINGS: u64 = 200;
 /// Counting is suspended for popmeter's work this often in one computation, and after that only once in each quantum.
 const FREE_SUSPENSIONS: u32 = 2;
 
-/// For each event, what popmeter itself adds between the reading as it returns and the one as it is entered again.
-pub type OwnCounts = [u64; MAX_EVENTS];
+/// How the program has entered popmeter. The instructions that lead up to the reading differ between the two.
+#[derive(Clone, Copy)]
+pub enum WayIn {
+    /// By a sample, or by a call that is always timed.
+    Usual,
+    /// By a call that could have gone untimed, such as one for a lock.
+    Throttled,
+}
+
+/// For each [`WayIn`] and event, what popmeter itself adds between the reading as it returns and the one as it is entered again.
+pub type OwnCounts = [[u64; MAX_EVENTS]; 2];
 
 /// Whether the present computation is being read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,8 +67,10 @@ pub(crate) struct CounterReader {
     clock: Clock,
     random: fastrand::Rng,
     own: OwnCounts,
-    /// The least that each event has counted in any stretch.
-    least: [Option<u64>; MAX_EVENTS],
+    /// For each way in, the least that each event has counted in any stretch.
+    least: [[Option<u64>; MAX_EVENTS]; 2],
+    /// The way in that ends the present stretch.
+    way_in: WayIn,
     /// The ticks that all readings of this thread have taken.
     cost: &'static RelaxedU64,
     /// The latest reading of each event, and the one before. They are kept here, and not on the program's stack.
@@ -100,7 +111,8 @@ impl CounterReader {
             clock,
             random: fastrand::Rng::with_seed(clock.now()),
             own,
-            least: [None; MAX_EVENTS],
+            least: Default::default(),
+            way_in: WayIn::Usual,
             cost,
             last: Default::default(),
             previous: Default::default(),
@@ -136,7 +148,7 @@ impl CounterReader {
 
     /// What this reader would subtract if all its computations so far had been empty.
     pub fn least_counts(&self) -> OwnCounts {
-        self.least.map(Option::unwrap_or_default)
+        self.least.map(|least| least.map(Option::unwrap_or_default))
     }
 
     /// Counts the time of a reading. If that was very long, the thread has been preempted, which is no cost of popmeter's.
@@ -177,6 +189,7 @@ impl CounterReader {
         self.state = ReadState::Suspended;
         self.gathered.stretches += 1;
         self.gathered.span += ticks;
+        let (own, least) = (&self.own[self.way_in as usize], &mut self.least[self.way_in as usize]);
         for event in 0..self.events.min(MAX_EVENTS) {
             let (last, before) = (self.last[event], self.previous[event]);
             let enabled = last.enabled.wrapping_sub(before.enabled);
@@ -193,10 +206,10 @@ impl CounterReader {
                 false => (u128::from(of) * u128::from(running) / u128::from(enabled)) as u64,
             };
             if running >= enabled {
-                self.least[event] = Some(self.least[event].map_or(count, |least| least.min(count)));
+                least[event] = Some(least[event].map_or(count, |least| least.min(count)));
             }
             let [sum, counted_ticks] = &mut self.gathered.rates[event];
-            *sum += count.saturating_sub(part(self.own[event]));
+            *sum += count.saturating_sub(part(own[event]));
             *counted_ticks += part(ticks);
         }
     }
@@ -383,24 +396,25 @@ impl CounterReader {
         if self.quantum.is_none() {
             self.measure_quantum();
         }
-        self.suspended_at = None;
+        (self.suspended_at, self.way_in) = (None, WayIn::Usual);
         self.read();
         self.state = if self.read_at.is_some() { ReadState::Counting } else { ReadState::NotChosen };
     }
 
     /// To be called as the program enters popmeter.
     #[inline(always)]
-    pub fn suspend(&mut self) {
+    pub fn suspend(&mut self, way_in: WayIn) {
         #[cold]
         #[inline(never)]
-        fn if_cheap(reader: &mut CounterReader) {
+        fn if_cheap(reader: &mut CounterReader, way_in: WayIn) {
             let since_reading = || reader.clock.now().saturating_sub(reader.read_at.unwrap_or(0));
             if reader.gathered.stretches < FREE_SUSPENSIONS || Some(since_reading()) >= reader.quantum {
+                reader.way_in = way_in;
                 reader.suspended_at = Some(reader.gather());
             }
         }
         if self.is_counting() {
-            if_cheap(self);
+            if_cheap(self, way_in);
         }
     }
 

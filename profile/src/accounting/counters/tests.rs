@@ -11,6 +11,8 @@ use super::*;
 const COST: u64 = 10;
 /// What the event counts in popmeter's own code between two readings.
 const OWN: u64 = 50;
+/// What it counts in addition if the second reading follows the check for throttling.
+const CHECK: u64 = 7;
 
 thread_local! {
     static NOW: Cell<u64> = const { Cell::new(0) };
@@ -51,7 +53,13 @@ fn count(change: i64) {
 
 fn reader() -> CounterReader {
     let clock = (Clock::Nanos(|| NOW.get()), 10_000);
-    CounterReader::new(Box::new(FakeCounters), 1, clock, [OWN; MAX_EVENTS], Box::leak(Box::default()))
+    CounterReader::new(
+        Box::new(FakeCounters),
+        1,
+        clock,
+        [[OWN; MAX_EVENTS], [OWN + CHECK; MAX_EVENTS]],
+        Box::leak(Box::default()),
+    )
 }
 
 /// Runs one computation after a call in which the event counts fast, as it does in busy waiting. So it does in popmeter's
@@ -70,7 +78,7 @@ fn run(
     }
     compute(counter_reader, path_counters);
     let end = NOW.get();
-    counter_reader.suspend();
+    counter_reader.suspend(WayIn::Usual);
     count(900);
     counter_reader.end(path_counters, end - start, end);
     counter_reader.begin(None);
@@ -122,6 +130,20 @@ fn dense_calls_bound_the_cost_and_the_estimate_leaves_out_the_time_of_reading() 
     let (total, counted) = steady(std::iter::repeat_n((4, 3), 1_000_000));
     assert!(READINGS.get() * COST <= total / 90 && counted.read < total / 50);
     assert_eq!(counted.counts[0], Some(12_000_000));
+}
+
+#[test]
+fn each_way_into_popmeter_has_its_own_counts_taken_out() {
+    let (_, counted) = play((0..100).map(|index| {
+        move |counter_reader: &mut CounterReader, _: &PathCounters| {
+            advance(4000, 4000, 3);
+            if index % 4 == 0 {
+                count(CHECK as i64);
+                counter_reader.suspend(WayIn::Throttled);
+            }
+        }
+    }));
+    assert_eq!(counted.counts[0], Some(1_200_000));
 }
 
 #[test]
@@ -277,7 +299,7 @@ fn many_visits_to_popmeter_in_one_computation_take_few_readings() {
     let compute = |counter_reader: &mut CounterReader, _: &PathCounters| {
         for _ in 0..100_000 {
             advance(5, 5, 1);
-            counter_reader.suspend();
+            counter_reader.suspend(WayIn::Usual);
             if counter_reader.is_suspended() {
                 counter_reader.resume(0);
             }
