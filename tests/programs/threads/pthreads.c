@@ -54,9 +54,9 @@ static FRAME void at_once(void) {
     for (int i = 0; i < THREADS; i++) threads[i] = spawn(exchange, &tags[i], SMALL_STACK);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
     MPI_Irecv(&copy, 1, MPI_DOUBLE, 0, 0, MPI_COMM_SELF, &request);
-    pthread_t finisher = spawn(finish, &request, SMALL_STACK);
+    /* The send comes first: even without popmeter, MPICH 4.0 can lose a message on MPI_COMM_SELF while another thread waits. */
     MPI_Send(&value, 1, MPI_DOUBLE, 0, 0, MPI_COMM_SELF);
-    pthread_join(finisher, NULL);
+    pthread_join(spawn(finish, &request, SMALL_STACK), NULL);
     MPI_Finalize();
 }
 
