@@ -160,7 +160,7 @@ FRAME static void output(void) {
 /* Too many calls for a bounded trace to hold them all. */
 FRAME static void dense(void) {
     for (int step = 0; step < 150000; step++) {
-        solve(is_changed ? 0.015 : rank == 0 ? 0.02 : 0.01);
+        solve(varied(step) * (is_changed ? 0.015 : rank == 0 ? 0.02 : 0.01));
         exchange((char[16]){0}, 8);
     }
 }

@@ -53,7 +53,7 @@ static FRAME void steady(void) {
     MPI_Request requests[2];
     for (int step = 0; step < 30000; step++) {
         MPI_Irecv(&other, 1, MPI_INT, MPI_ANY_SOURCE, step, MPI_COMM_WORLD, requests);
-        spin(rank == 0 ? 50e-6 : 10e-6);
+        spin(varied(step) * (rank == 0 ? 50e-6 : 10e-6));
         MPI_Isend(&value, 1, MPI_INT, 1 - rank, step, MPI_COMM_WORLD, requests + 1);
         MPI_Waitall(2, requests, (MPI_Status[2]){{0}});
         if (step == 20000) {

@@ -29,6 +29,15 @@ static inline void work(long milliseconds) {
     REQUIRE(nanosleep(&time, NULL) == 0);
 }
 
+/* Returns a factor between 0.6 and 1.4 for the length of a step, which is the same on all ranks and has a mean of 1. Short
+ * steps that all spin for the same time can fall into step with the kernel's timer tick. The samples, which come at a tick,
+ * then keep hitting the same part of the step. */
+static inline double varied(unsigned step) {
+    unsigned hash = step * 2654435761U;
+    hash = (hash ^ hash >> 15) * 2246822519U;
+    return 0.6 + 0.8 * (hash >> 8) / (1 << 24);
+}
+
 /* For use in main: runs the function `name` if the first argument of the program is that name. */
 #define SCENARIO(name) \
     if (argc > 1 && strcmp(argv[1], #name) == 0) name()
