@@ -18,17 +18,19 @@ static inline __attribute__((always_inline)) void plant(long count) {
 #endif
 }
 
+/* In these loops the work follows each call, so that the computation after the last call is like all others. Only some
+ * computations are read, and an empty one among those would lower the estimate by all that it stands for. */
 static FRAME void with_barriers(long count) {
-    for (long round = 0; round < rounds; round++) plant(count), MPI_Barrier(MPI_COMM_SELF);
+    for (long round = 0; round < rounds; round++) MPI_Barrier(MPI_COMM_SELF), plant(count);
 }
 
 static FRAME void with_messages(long count) {
     int sent = 0, received;
     MPI_Request request;
     for (long round = 0; round < rounds; round++) {
-        plant(count), MPI_Irecv(&received, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
-        plant(count), MPI_Send(&sent, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
-        plant(count), MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Irecv(&received, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request), plant(count);
+        MPI_Send(&sent, 1, MPI_INT, 0, 0, MPI_COMM_SELF), plant(count);
+        MPI_Wait(&request, MPI_STATUS_IGNORE), plant(count);
     }
 }
 
@@ -43,7 +45,7 @@ static FRAME void uneven_ranks(void) {
 static FRAME void with_locks(long count) {
     omp_lock_t lock;
     omp_init_lock(&lock);
-    for (long round = 0; round < rounds; round++) plant(count), omp_set_lock(&lock), plant(count), omp_unset_lock(&lock);
+    for (long round = 0; round < rounds; round++) omp_set_lock(&lock), plant(count), omp_unset_lock(&lock), plant(count);
 }
 
 /* Thread 1 does twice the work of thread 0, which spins at the barrier meanwhile. */

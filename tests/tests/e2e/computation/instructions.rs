@@ -124,8 +124,6 @@ fn papi_counts_the_same_instructions() {
 #[test]
 fn work_that_grows_with_the_ranks_shows_as_instruction_scaling() {
     let Some(case) = case_with_pmu() else { return };
-    // About one computation in seven is read. The one after the last round is nearly empty, and if it is among those, the
-    // estimate is too low by seven rounds. So there must be well over 700.
     for ranks in [1, 2] {
         case.measured(ranks, &["./app", "replicated", "200000", "2000"]).run();
         std::fs::rename(case.path("out"), case.path(&format!("on_{ranks}"))).unwrap();
