@@ -5,8 +5,11 @@
 //!
 //! - While the program runs, popmeter stays within its [`share`] of the limit.
 //! - It always leaves some *headroom* unmapped, so that the C library and MPI can still allocate.
+//!
+//! Memory is mapped by direct system calls, since this also happens in signal handlers. MPI libraries patch hooks into the C
+//! library's `mmap` and its kin. Those hooks take locks, and UCX has each function spin while it installs its hook.
 
-use std::ffi::c_void;
+use std::ffi::{c_long, c_void};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -28,6 +31,8 @@ static ESSENTIAL: AtomicUsize = AtomicUsize::new(0);
 static HEADROOM: AtomicUsize = AtomicUsize::new(2 << 20);
 /// Whether the kernel locks each new mapping, as it does after `mlockall(MCL_FUTURE)`.
 static LOCKS_NEW_MAPPINGS: AtomicBool = AtomicBool::new(false);
+/// Whether memory must be unmapped through the C library. See [`announce_unmapping`].
+static ANNOUNCES_UNMAPPING: AtomicBool = AtomicBool::new(false);
 
 /// The size of a page in bytes. On aarch64 it is 4, 16 or 64 KiB. This function is async-signal-safe.
 pub fn page_size() -> usize {
@@ -101,20 +106,36 @@ pub fn avoid_locking() {
     LOCKS_NEW_MAPPINGS.store(true, Relaxed);
 }
 
+/// Has [`unmap`] go through the C library from now on. To be called before popmeter's memory holds large messages: MPI may
+/// register those pages with the network card, and only its hook in `munmap` tells it that they are gone.
+pub fn announce_unmapping() {
+    ANNOUNCES_UNMAPPING.store(true, Relaxed);
+}
+
+/// # Safety
+/// The range must not be used again.
+unsafe fn unmap_directly(start: *mut c_void, bytes: usize) -> bool {
+    // SAFETY: the caller vouches for the range.
+    unsafe { libc::syscall(libc::SYS_munmap, start, bytes) == 0 }
+}
+
 fn map_unchecked(bytes: usize) -> Option<*mut c_void> {
-    let is_mapped = |start: &*mut c_void| *start != libc::MAP_FAILED;
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let address = |result: c_long| (result != -1).then_some(result as *mut c_void);
+    let [anywhere, access, kind, no_file, offset, may_move] =
+        [0, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0, libc::MREMAP_MAYMOVE]
+            .map(c_long::from);
     // SAFETY: all calls act on a new mapping, which nothing else knows of.
     unsafe {
+        let map = |bytes: usize| address(libc::syscall(libc::SYS_mmap, anywhere, bytes, access, kind, no_file, offset));
         if !LOCKS_NEW_MAPPINGS.load(Relaxed) {
-            return Some(libc::mmap(std::ptr::null_mut(), bytes, access, kind, -1, 0)).filter(is_mapped);
+            return map(bytes);
         }
         // Only one page is ever locked, since a mapping that has been unlocked stays so when it grows.
-        let page = Some(libc::mmap(std::ptr::null_mut(), 1, access, kind, -1, 0)).filter(is_mapped)?;
+        let page = map(1)?;
         libc::munlock(page, 1);
-        let grown = Some(libc::mremap(page, 1, bytes, libc::MREMAP_MAYMOVE)).filter(is_mapped);
+        let grown = address(libc::syscall(libc::SYS_mremap, page, 1_usize, bytes, may_move));
         if grown.is_none() {
-            libc::munmap(page, 1);
+            unmap_directly(page, 1);
         }
         grown
     }
@@ -123,7 +144,7 @@ fn map_unchecked(bytes: usize) -> Option<*mut c_void> {
 /// Whether the kernel would map `bytes` more now.
 pub fn has_room_for(bytes: usize) -> bool {
     // SAFETY: the mapping is new, and is removed untouched.
-    map_unchecked(bytes).is_some_and(|start| unsafe { libc::munmap(start, bytes) } == 0)
+    map_unchecked(bytes).is_some_and(|start| unsafe { unmap_directly(start, bytes) })
 }
 
 /// Maps `bytes` of zeros, which must be a number of whole pages. This may change `errno`, and is async-signal-safe.
@@ -147,7 +168,12 @@ pub fn map(bytes: usize) -> Result<NonNull<u8>, OutOfMemory> {
 /// The range must consist of whole pages from [`map`], which are not used again.
 pub unsafe fn unmap(start: *mut u8, bytes: usize) -> bool {
     // SAFETY: the caller vouches for the range.
-    let is_unmapped = unsafe { libc::munmap(start.cast(), bytes) } == 0;
+    let is_unmapped = unsafe {
+        match ANNOUNCES_UNMAPPING.load(Relaxed) {
+            true => libc::munmap(start.cast(), bytes) == 0,
+            false => unmap_directly(start.cast(), bytes),
+        }
+    };
     if is_unmapped {
         MAPPED.fetch_sub(bytes, Relaxed);
     }

@@ -68,6 +68,14 @@ fn libfaketime_neither_breaks_the_exit_nor_changes_the_measured_time() {
 }
 
 #[test]
+fn samples_do_not_call_an_mmap_that_is_being_patched() {
+    let case = Case::new(MpiFamily::Mpich);
+    case.compile("gcc", "app", "robustness/patched_mmap.c", &["-fopenmp"]);
+    assert_eq!(case.same_as_bare(&["./app"]).stdout, "done\n");
+    assert!(case.profile().select("popmeter_samples", |path| path.contains("descend"))[0] > 20.0);
+}
+
+#[test]
 fn popmeter_does_not_call_an_allocator_that_may_hold_its_lock() {
     let case = Case::new(MpiFamily::Mpich);
     case.compile("gcc", "app", "robustness/locked_allocator.c", &["-finstrument-functions", "-fno-builtin"]);

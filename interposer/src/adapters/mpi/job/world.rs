@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use popmeter_counters::monotonic_nanos;
 use popmeter_primitives::Mutex;
-use popmeter_primitives::address_space::as_essential;
+use popmeter_primitives::address_space::{announce_unmapping, as_essential};
 use popmeter_profile::entry::{InterceptedCall, call};
 use popmeter_reduce::pieces::PiecePath;
 use popmeter_reduce::{ProcessInput, ReductionScope};
@@ -235,6 +235,7 @@ fn conclude() {
         measurement.map(|measurement| (measurement, result.unwrap_or_else(|| as_essential(|| unseen(measurement)))));
     without_write_signals(|| match transport {
         Some(transport) => {
+            announce_unmapping();
             let any_has_run_long = || {
                 let any = BinomialTree::new(&transport);
                 block_on(any.allreduce(has_run_for(min_runtime), |any, other| *any |= other)) != Ok(false)
