@@ -37,13 +37,15 @@ if(NOT TARGET popmeter::popmeter)
   # The library is given as a link option, so that it precedes MPI and OpenMP
   # whatever the order of the targets. Without --no-as-needed, the linker would
   # drop those libraries, since popmeter defines their symbols too.
+  # The C library of a compiler's own sysroot, as conda's, can be older than the
+  # one that popmeter was built for and that the program runs with.
   add_library(popmeter::popmeter INTERFACE IMPORTED)
   target_include_directories(popmeter::popmeter
                              INTERFACE "${_popmeter_root}/include")
   get_filename_component(_popmeter_libraries "${popmeter_LIBRARY}" DIRECTORY)
   target_link_options(
-    popmeter::popmeter INTERFACE "LINKER:--no-as-needed" "${popmeter_LIBRARY}"
-    "LINKER:-rpath,${_popmeter_libraries}")
+    popmeter::popmeter INTERFACE "LINKER:--no-as-needed,--allow-shlib-undefined"
+    "${popmeter_LIBRARY}" "LINKER:-rpath,${_popmeter_libraries}")
 endif()
 
 # Makes the compiler call popmeter at the entry and the exit of each function in
