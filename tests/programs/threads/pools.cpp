@@ -21,11 +21,17 @@ static std::atomic<long> useful_nanoseconds, serial_nanoseconds, threads_nanosec
 
 static long now() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
-// A thread computes only while it has a core, which a hypervisor or the other thread may take from it.
-static long cpu_time() {
+// The time for which the thread has run, or has waited for a core as when the other thread had it. popmeter counts both as
+// useful, but not the time that a hypervisor has taken.
+static long runnable_time() {
     timespec time{};
+    long running = 0, waiting = 0;
+    if (FILE *file = fopen("/proc/thread-self/schedstat", "r")) {
+        REQUIRE(fscanf(file, "%ld %ld", &running, &waiting) == 2);  // NOLINT(cert-err34-c): the kernel writes valid numbers
+        fclose(file);
+    }
     REQUIRE(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time) == 0);
-    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec + waiting;
 }
 
 // Adds the time for which it exists, by some clock, to a sum.
@@ -37,7 +43,7 @@ struct Timer {
 };
 
 static FRAME void burn(long microseconds) {
-    const Timer timer{cpu_time, useful_nanoseconds};
+    const Timer timer{runnable_time, useful_nanoseconds};
     const long start = now();
     while (now() < start + 1000 * microseconds)
         for (volatile int i = 0; i < 1000;) i = i + 1;
@@ -51,7 +57,7 @@ static FRAME void serial_part() {
 static FRAME void masters_share() { burn(30'000); }
 
 static FRAME void threads_share() {
-    const Timer timer{cpu_time, threads_nanoseconds};
+    const Timer timer{runnable_time, threads_nanoseconds};
     burn(110'000);
 }
 

@@ -36,7 +36,9 @@ fn threads_that_follow_each_other_are_one_thread_of_a_pool_under_the_path_that_s
     let of_threads = profile.select("comp", |path| is_threads(path) && path.contains("threads_share"));
     assert_eq!((of_threads[0], profile.at("visits", "[thread]")), (0.0, vec![0.0, 12.0]));
     assert_near(of_threads[1], threads_share, 0.1);
-    assert_near(profile.at("popmeter_thread_wait", "std::thread::join/[blocked]")[0], waited, 0.1);
+    // With debug information, libstdc++ has an inlined function between these two.
+    let is_in_join = |path: &str| path.contains("std::thread::join/") && path.ends_with("/[blocked]");
+    assert_near(profile.select("popmeter_thread_wait", is_in_join)[0], waited, 0.1);
     let idle_in_serial_part = profile.select("omp_idle_threads", |path| path.contains("serial_part"))[1];
     assert_near(idle_in_serial_part, serial, 0.2);
     assert!(place_of_idleness(&profile).contains("fresh_threads"));
@@ -77,8 +79,8 @@ fn the_threads_of_openblas_are_idle_in_the_serial_function_of_python() {
 fn progress_threads_and_threads_that_hardly_compute_change_no_efficiency() {
     let case = built(&[]);
     for progress in ["0", "1"] {
-        let job = case.measured(1, &["./app", "monitor"]).env("MPIR_CVAR_ASYNC_PROGRESS", progress);
-        let profile = job.profile();
+        let job = case.measured(1, &["./app", "monitor"]);
+        let profile = job.envs([("MPIR_CVAR_ASYNC_PROGRESS", progress), ("I_MPI_ASYNC_PROGRESS", progress)]).profile();
         assert_eq!(profile.number("/locations"), 1.0);
         assert_near(profile.number("/standard/parallel"), 1.0, 0.01);
         let warnings = profile.summary["warnings"].to_string();
