@@ -20,6 +20,10 @@ fn mpi_name(case: &Case) -> String {
     let text = case.command(&[&case.mpi.command("mpiexec"), "--version"]).run().stdout;
     match case.mpi {
         MpiFamily::OpenMpi => format!("Open MPI v{}", text.lines().next().unwrap().rsplit(' ').next().unwrap()),
+        MpiFamily::Mpich if text.starts_with("Intel") => {
+            let version = text.split(' ').skip_while(|&word| word != "Version").nth(1).unwrap();
+            format!("Intel(R) MPI Library {version} for Linux* OS")
+        }
         MpiFamily::Mpich => format!("MPICH {}", field(&text, "Version")),
     }
 }

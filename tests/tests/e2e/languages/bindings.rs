@@ -54,14 +54,15 @@ fn build_rust_program(case: &mut Case) {
     // The first build compiles bindgen. `scripts/lint` uses the same directory, so that this happens only once.
     case.timeout_seconds = 600;
     let directory = target_directory().join("rust-program");
-    let cargo = |words: &[&str]| {
-        let job = case.cargo_environment(&[env!("CARGO")]).args(words);
-        let job = job.args(&["--locked", "--manifest-path", &Case::source("languages/rust/Cargo.toml")]);
+    let cargo = |command: &str, words: &[&str]| {
+        let job = case.cargo_environment(&[env!("CARGO"), command]);
+        let job = job.args(&["--locked", "--manifest-path", &Case::source("languages/rust/Cargo.toml")]).args(words);
         job.env("CARGO_TARGET_DIR", &directory).env("MPICC", case.mpi.command("mpicc")).run();
     };
     // The build script of mpi-sys does not notice when MPICC changes.
-    cargo(&["clean", "--package", "mpi-sys"]);
-    cargo(&["build"]);
+    cargo("clean", &["--package", "mpi-sys"]);
+    // Linking with the wrapper adds its run path, without which the program may load another MPI of the same name.
+    cargo("rustc", &["--", "--codegen", &format!("linker={}", case.mpi.command("mpicc"))]);
     std::fs::copy(directory.join("debug/ring"), case.path("app")).unwrap();
 }
 
