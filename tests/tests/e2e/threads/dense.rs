@@ -111,7 +111,8 @@ fn a_lock_that_no_other_thread_takes_has_time_but_hardly_any_contention() {
 
 #[test]
 fn an_untimed_taskwait_goes_on_after_a_part_of_an_untied_task() {
-    let profile = run_throttled(&OpenMpBuild::Clang.case_of("threads/dense.c", &[]), ["untied_tasks", "20"]);
+    // The times are from samples, so the run must be long enough for some hundreds of those.
+    let profile = run_throttled(&OpenMpBuild::Clang.case_of("threads/dense.c", &[]), ["untied_tasks", "23"]);
     let [in_runtime, useful] = ["/time/openmp", "/time/useful"].map(|class| profile.number(class));
     assert!(in_runtime > useful, "{in_runtime}, {useful}");
 }
