@@ -37,8 +37,8 @@ if(NOT TARGET popmeter::popmeter)
   # The library is given as a link option, so that it precedes MPI and OpenMP
   # whatever the order of the targets. Without --no-as-needed, the linker would
   # drop those libraries, since popmeter defines their symbols too.
-  # The C library of a compiler's own sysroot, as conda's, can be older than the
-  # one that popmeter was built for and that the program runs with.
+  # --allow-shlib-undefined is for compilers that link against an older C
+  # library than popmeter was built for, as conda's do.
   add_library(popmeter::popmeter INTERFACE IMPORTED)
   target_include_directories(popmeter::popmeter
                              INTERFACE "${_popmeter_root}/include")

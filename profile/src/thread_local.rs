@@ -14,7 +14,7 @@ use popmeter_callpath::{Interruption, Origin};
 use popmeter_counters::{is_sample_signal_blocked, monotonic_nanos};
 use popmeter_primitives::{Mutex, OutOfMemory, holds_lock, try_leak, try_on_own_stack, without_reentry};
 
-use crate::accounting::counters::WayIn;
+use crate::accounting::counters::EntryKind;
 use crate::accounting::thread_profile::RecorderContext;
 use crate::entry::InterceptedCall;
 use crate::exclusive_cell::{ExclusiveBorrow, ExclusiveCell};
@@ -229,7 +229,7 @@ pub fn with_known_thread<T>(action: impl FnOnce(&mut Thread) -> Result<T, OutOfM
 #[inline(always)]
 fn lend<T>(local: &ThreadLocalState, action: impl FnOnce(&mut Thread) -> Result<T, OutOfMemory>) -> Option<T> {
     let mut thread = local.thread.try_borrow_mut()?;
-    thread.profile.suspend_counting(WayIn::Usual);
+    thread.profile.suspend_counting(EntryKind::Usual);
     let result = contained(
         local.recorder,
         local.errno.get(),

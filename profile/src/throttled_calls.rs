@@ -3,7 +3,7 @@
 use popmeter_callpath::Origin;
 use popmeter_recording::Operation;
 
-use crate::accounting::counters::WayIn;
+use crate::accounting::counters::EntryKind;
 use crate::accounting::totals::NodeMetrics;
 use crate::thread::site::EventSite;
 use crate::thread::state::Visit;
@@ -31,14 +31,14 @@ pub fn enter_throttled_callback(site: impl Fn() -> EventSite) {
 }
 
 /// If this call is to go untimed, enters it and returns the totals to which its counts are to be added. [`leave_untimed`]
-/// must then follow. Otherwise the hardware counts end here, so that they do not include the way to the timed entry. The caller
+/// must then follow. Otherwise the hardware counts end here, so that popmeter's next steps do not count as the program's. The caller
 /// must then go on to [`enter_timed`] or [`with_known_thread`], which resume them if the call is not measured after all.
 #[inline(always)]
 pub fn enter_untimed(site: &EventSite) -> Option<&'static NodeMetrics> {
     let mut thread = borrowed_if_running()?;
     let metrics = thread.enter_untimed(site);
     if metrics.is_none() && thread.untimed_call().is_none() {
-        thread.profile.suspend_counting(WayIn::Throttled);
+        thread.profile.suspend_counting(EntryKind::Throttled);
     }
     metrics
 }

@@ -83,7 +83,7 @@ pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<(u64, OwnC
     nanos.filter(|_| recorder.fault().is_none()).zip(with_known_thread(|thread| Ok(thread.least_counts())))
 }
 
-/// Makes empty calls in the way of a lock routine, which is checked for throttling before the counters are read. They are all
+/// Makes empty calls that, like those of a lock routine, are checked for throttling before the counters are read. They are all
 /// timed, since the recorder has no limit on its overhead yet.
 fn make_throttled_calls() {
     unsafe extern "C-unwind" fn handler(call: InterceptedCall) -> usize {

@@ -8,7 +8,7 @@ use popmeter_primitives::{FastMap, OutOfMemory, try_leak, try_on_own_stack};
 use popmeter_recording::HostState;
 use popmeter_recording::NodeId;
 
-use crate::accounting::counters::{CounterReader, CounterTotals, EventRates, WayIn};
+use crate::accounting::counters::{CounterReader, CounterTotals, EntryKind, EventRates};
 use crate::accounting::path_node::{NOWHERE, PathNode};
 use crate::accounting::pending::{PendingTime, PendingTimes};
 use crate::accounting::slices::ThreadSlices;
@@ -232,9 +232,9 @@ impl ThreadProfile {
 
     /// Keeps what popmeter does from here on out of the hardware counts, until [`Self::resume_counting`].
     #[inline(always)]
-    pub fn suspend_counting(&mut self, way_in: WayIn) {
+    pub fn suspend_counting(&mut self, entry_kind: EntryKind) {
         if let Some(counter_reader) = &mut self.counter_reader {
-            counter_reader.suspend(way_in);
+            counter_reader.suspend(entry_kind);
         }
     }
 

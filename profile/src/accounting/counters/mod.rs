@@ -16,6 +16,6 @@ mod tests;
 mod totals;
 
 pub(crate) use reader::CounterReader;
+pub(crate) use reader::EntryKind;
 pub use reader::OwnCounts;
-pub(crate) use reader::WayIn;
 pub(crate) use totals::{CounterTotals, EventRates, PathCounters};

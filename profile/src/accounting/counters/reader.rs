@@ -14,14 +14,14 @@ const FREE_SUSPENSIONS: u32 = 2;
 
 /// How the program has entered popmeter. The instructions that lead up to the reading differ between the two.
 #[derive(Clone, Copy)]
-pub enum WayIn {
+pub enum EntryKind {
     /// By a sample, or by a call that is always timed.
     Usual,
     /// By a call that could have gone untimed, such as one for a lock.
     Throttled,
 }
 
-/// For each [`WayIn`] and event, what popmeter itself adds between the reading as it returns and the one as it is entered again.
+/// For each [`EntryKind`] and event, what popmeter itself adds between the reading as it returns and the one as it is entered again.
 pub type OwnCounts = [[u64; MAX_EVENTS]; 2];
 
 /// Whether the present computation is being read.
@@ -67,10 +67,10 @@ pub(crate) struct CounterReader {
     clock: Clock,
     random: fastrand::Rng,
     own: OwnCounts,
-    /// For each way in, the least that each event has counted in any stretch.
+    /// For each kind of entry, the least that each event has counted in any stretch.
     least: [[Option<u64>; MAX_EVENTS]; 2],
-    /// The way in that ends the present stretch.
-    way_in: WayIn,
+    /// The kind of entry into popmeter that ends the present stretch.
+    entry_kind: EntryKind,
     /// The ticks that all readings of this thread have taken.
     cost: &'static RelaxedU64,
     /// The latest reading of each event, and the one before. They are kept here, and not on the program's stack.
@@ -112,7 +112,7 @@ impl CounterReader {
             random: fastrand::Rng::with_seed(clock.now()),
             own,
             least: Default::default(),
-            way_in: WayIn::Usual,
+            entry_kind: EntryKind::Usual,
             cost,
             last: Default::default(),
             previous: Default::default(),
@@ -189,7 +189,7 @@ impl CounterReader {
         self.state = ReadState::Suspended;
         self.gathered.stretches += 1;
         self.gathered.span += ticks;
-        let (own, least) = (&self.own[self.way_in as usize], &mut self.least[self.way_in as usize]);
+        let (own, least) = (&self.own[self.entry_kind as usize], &mut self.least[self.entry_kind as usize]);
         for event in 0..self.events.min(MAX_EVENTS) {
             let (last, before) = (self.last[event], self.previous[event]);
             let enabled = last.enabled.wrapping_sub(before.enabled);
@@ -396,25 +396,25 @@ impl CounterReader {
         if self.quantum.is_none() {
             self.measure_quantum();
         }
-        (self.suspended_at, self.way_in) = (None, WayIn::Usual);
+        (self.suspended_at, self.entry_kind) = (None, EntryKind::Usual);
         self.read();
         self.state = if self.read_at.is_some() { ReadState::Counting } else { ReadState::NotChosen };
     }
 
     /// To be called as the program enters popmeter.
     #[inline(always)]
-    pub fn suspend(&mut self, way_in: WayIn) {
+    pub fn suspend(&mut self, entry_kind: EntryKind) {
         #[cold]
         #[inline(never)]
-        fn if_cheap(reader: &mut CounterReader, way_in: WayIn) {
+        fn if_cheap(reader: &mut CounterReader, entry_kind: EntryKind) {
             let since_reading = || reader.clock.now().saturating_sub(reader.read_at.unwrap_or(0));
             if reader.gathered.stretches < FREE_SUSPENSIONS || Some(since_reading()) >= reader.quantum {
-                reader.way_in = way_in;
+                reader.entry_kind = entry_kind;
                 reader.suspended_at = Some(reader.gather());
             }
         }
         if self.is_counting() {
-            if_cheap(self, way_in);
+            if_cheap(self, entry_kind);
         }
     }
 

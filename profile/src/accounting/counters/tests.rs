@@ -78,7 +78,7 @@ fn run(
     }
     compute(counter_reader, path_counters);
     let end = NOW.get();
-    counter_reader.suspend(WayIn::Usual);
+    counter_reader.suspend(EntryKind::Usual);
     count(900);
     counter_reader.end(path_counters, end - start, end);
     counter_reader.begin(None);
@@ -133,13 +133,13 @@ fn dense_calls_bound_the_cost_and_the_estimate_leaves_out_the_time_of_reading() 
 }
 
 #[test]
-fn each_way_into_popmeter_has_its_own_counts_taken_out() {
+fn each_kind_of_entry_has_its_own_counts_taken_out() {
     let (_, counted) = play((0..100).map(|index| {
         move |counter_reader: &mut CounterReader, _: &PathCounters| {
             advance(4000, 4000, 3);
             if index % 4 == 0 {
                 count(CHECK as i64);
-                counter_reader.suspend(WayIn::Throttled);
+                counter_reader.suspend(EntryKind::Throttled);
             }
         }
     }));
@@ -299,7 +299,7 @@ fn many_visits_to_popmeter_in_one_computation_take_few_readings() {
     let compute = |counter_reader: &mut CounterReader, _: &PathCounters| {
         for _ in 0..100_000 {
             advance(5, 5, 1);
-            counter_reader.suspend(WayIn::Usual);
+            counter_reader.suspend(EntryKind::Usual);
             if counter_reader.is_suspended() {
                 counter_reader.resume(0);
             }
