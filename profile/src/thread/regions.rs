@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 
 use popmeter_callpath::Origin;
 use popmeter_metrics::{CallClass, Count};
-use popmeter_primitives::{OutOfMemory, try_on_own_stack};
+use popmeter_primitives::{OutOfMemory, reserve_on_own_stack, try_on_own_stack};
 use popmeter_recording::{MAX_REPEATS, Operation};
 
 use crate::accounting::path_node::PathNode;
@@ -101,7 +101,7 @@ impl ThreadCore {
             self.base = own;
         }
         own.metrics.add(Count::Visits, visits);
-        self.regions.open.try_reserve(1)?;
+        reserve_on_own_stack(&mut self.regions.open, 1)?;
         self.regions.open.push(OpenRegion { key, path: self.base, outer, level, folded: 0, ceiling });
         Ok(())
     }

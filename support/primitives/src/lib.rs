@@ -25,7 +25,7 @@ pub use errno::keeping_errno;
 pub use mutex::{Mutex, MutexGuard, holds_lock, raise_after_unlocking};
 pub use once_ref::OnceRef;
 pub use out_of_memory::{OutOfMemory, describe_panic, try_leak};
-pub use own_stack::{on_own_stack, try_on_own_stack};
+pub use own_stack::{on_own_stack, reserve_on_own_stack, try_on_own_stack};
 pub use stable_map::StableMap;
 pub use thread_status::without_reentry;
 

@@ -145,6 +145,18 @@ pub fn try_on_own_stack<T>(work: impl FnOnce() -> Result<T, OutOfMemory>) -> Res
     result
 }
 
+/// Makes room for `additional` more items. If `items` must grow for that, it does so on a stack of popmeter's, since the
+/// frames on the way from `try_reserve` to the allocator would take about 300 bytes more of the program's.
+#[inline(always)]
+pub fn reserve_on_own_stack<T>(items: &mut Vec<T>, additional: usize) -> Result<(), OutOfMemory> {
+    #[cold]
+    #[inline(never)]
+    fn grow<T>(items: &mut Vec<T>, additional: usize) -> Result<(), OutOfMemory> {
+        try_on_own_stack(|| Ok(items.try_reserve(additional)?))
+    }
+    if items.capacity() - items.len() >= additional { Ok(()) } else { grow(items, additional) }
+}
+
 /// Like [`try_on_own_stack`], for work that cannot be left out. Without memory for a stack, that runs on the present
 /// one. A failed allocation in it stays a panic.
 #[inline(always)]

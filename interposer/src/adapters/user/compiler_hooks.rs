@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use popmeter_callpath::{Origin, is_in_signal_handler};
-use popmeter_primitives::{Mutex, OutOfMemory, StableMap, try_on_own_stack};
+use popmeter_primitives::{Mutex, OutOfMemory, StableMap, reserve_on_own_stack, try_on_own_stack};
 use popmeter_profile::entry::{Continuation, InterceptedCall};
 use popmeter_profile::paradigms::user;
 use popmeter_profile::{Thread, with_known_thread};
@@ -122,7 +122,7 @@ fn leave_function(call: InterceptedCall) {
         let is_tiny = user::leave_function(thread, call.origin(), code)? && MUTES.load(Relaxed);
         if is_tiny && !function.is_left_out.swap(true, Relaxed) {
             let mut muted = MUTED.lock();
-            muted.try_reserve(1)?;
+            reserve_on_own_stack(&mut muted, 1)?;
             muted.extend(*function.address.lock());
         }
         Ok(())

@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering;
 
 use popmeter_metrics::Count;
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{OutOfMemory, reserve_on_own_stack};
 
 use crate::accounting::path_node::PathNode;
 use crate::paradigms::openmp::state::{OpenMpState, RegionInstance, TeamMaxima};
@@ -24,7 +24,7 @@ impl OpenMpState {
             }
             return count_instances(thread, &[instance], false, &mut self.scratch.maxima);
         }
-        self.joined.try_reserve(1)?;
+        reserve_on_own_stack(&mut self.joined, 1)?;
         self.joined.push(instance);
         // Only the first thread to have forked a team may queue. Any other may exit before its batch is full.
         let may_queue = instance.joined.saturating_sub(instance.forked) < thread.long_ticks

@@ -2,7 +2,7 @@
 
 use popmeter_eventlog::{Event, TeamEvent};
 use popmeter_metrics::{CallClass, Count};
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{OutOfMemory, reserve_on_own_stack};
 use popmeter_recording::{MAX_REPEATS, NodeId, Operation, ROOT};
 
 use crate::accounting::path_node::{ParallelParts, PathNode};
@@ -59,9 +59,9 @@ impl OpenMpState {
         record: &'static MemberRecord,
         body: &'static PathNode,
     ) -> Result<&mut TeamMembership, OutOfMemory> {
-        self.teams.try_reserve(1)?;
+        reserve_on_own_stack(&mut self.teams, 1)?;
         // `leave_barrier` relies on this room, as it must not allocate.
-        self.pending_barriers.try_reserve(BATCH)?;
+        reserve_on_own_stack(&mut self.pending_barriers, BATCH)?;
         self.teams.push(TeamMembership {
             team,
             record,

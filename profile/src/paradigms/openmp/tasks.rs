@@ -1,7 +1,7 @@
 //! Explicit tasks. A task interrupts whatever its thread was doing, such as waiting in a barrier, and is computation.
 
 use popmeter_metrics::{CallClass, Count, Paradigm};
-use popmeter_primitives::OutOfMemory;
+use popmeter_primitives::{OutOfMemory, reserve_on_own_stack};
 use popmeter_recording::{NodeId, Operation, ROOT};
 
 use crate::accounting::thread_profile::ThreadProfile;
@@ -45,7 +45,7 @@ impl OpenMpState {
         };
         let untimed = thread.interrupt_untimed();
         if thread.count_untimed(&TASK, code, region).is_some() {
-            self.untimed_tasks.try_reserve(1)?;
+            reserve_on_own_stack(&mut self.untimed_tasks, 1)?;
             self.untimed_tasks.push(UntimedTask { interrupted, code, level: thread.nesting_level, untimed });
             return Ok(true);
         }
@@ -64,7 +64,7 @@ impl OpenMpState {
         if inside && !thread.profile.is_paused() && now.saturating_sub(thread.profile.since) >= thread.long_ticks {
             thread.log_long(last.node, thread.profile.since, now);
         }
-        self.tasks.try_reserve(1)?;
+        reserve_on_own_stack(&mut self.tasks, 1)?;
         let ThreadCore { base, open, .. } = *thread;
         self.tasks.push(RunningTask { interrupted, code, started: now, base, last, inside, open, untimed });
         thread.nesting_level += 1;

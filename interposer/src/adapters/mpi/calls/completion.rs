@@ -8,6 +8,7 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering;
 
+use popmeter_primitives::reserve_on_own_stack;
 use popmeter_profile::{NodeMetrics, Thread, Visit, leave_and, with_thread};
 
 use crate::adapters::mpi::library::arguments::{Handles, Ints, STATUS_WORDS, StatusArgument, StatusPointer};
@@ -76,7 +77,8 @@ pub fn scratch(words: usize) -> Option<Vec<u64>> {
     with_thread(|thread| {
         let mut scratch = std::mem::take(&mut thread.mpi.scratch);
         if scratch.len() < words {
-            scratch.try_reserve(words - scratch.len())?;
+            let missing = words - scratch.len();
+            reserve_on_own_stack(&mut scratch, missing)?;
             scratch.resize(words, 0);
         }
         Ok(scratch)
