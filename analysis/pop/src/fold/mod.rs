@@ -24,7 +24,7 @@ use crate::input::locations::{CoveredThreads, is_cpu_thread};
 use crate::input::metrics::KnownMetrics;
 use crate::models::location_sums::{LocationSums, Quantity};
 use crate::models::teams::RankTeams;
-use crate::numeric::reals;
+use crate::numeric::{reals, total};
 use crate::sections::computation::counters::CounterFold;
 use crate::sections::computation::hidden_losses::HiddenLossFold;
 use crate::sections::computation::hot_spots::HotSpotFold;
@@ -43,8 +43,11 @@ pub struct Fold {
     focus: Focus,
     /// Whether the profile has ranks besides those whose values this fold is given.
     lacks_ranks: bool,
-    /// The samples of all threads at call paths that are not in the focus.
+    /// The share of the profile's threads that belong to the ranks which it is given.
+    share_of_threads: f64,
+    /// The samples and the time of all threads at call paths that are not in the focus.
     samples_outside: f64,
+    time_outside: f64,
     metrics: KnownMetrics,
     /// The columns of a row that all sums but `devices` are given.
     threads: CoveredThreads,
@@ -91,15 +94,18 @@ impl Fold {
             return Err(Error::PeriodWithCallPaths);
         }
         let anchor = &*threads.anchor(whole_anchor);
-        let all_threads = whole_anchor.locations.iter().filter(|location| is_cpu_thread(whole_anchor, location));
+        let all_threads =
+            whole_anchor.locations.iter().filter(|location| is_cpu_thread(whole_anchor, location)).count();
         let quantities = Quantity::of_metrics(anchor, &metrics);
         let teams = RankTeams::new(anchor, &quantities);
         Ok(Self {
             analysis: analysis.clone(),
             focus: Focus::new(anchor, analysis)?,
-            lacks_ranks: all_threads.count() > anchor.locations.len(),
+            lacks_ranks: all_threads > anchor.locations.len(),
+            share_of_threads: anchor.locations.len() as f64 / all_threads.max(1) as f64,
             devices: DeviceFold::new(whole_anchor, &metrics, analysis.ranks.as_ref()),
             samples_outside: 0.0,
+            time_outside: 0.0,
             sums: LocationSums::default(),
             paths: PathSums::new(anchor, &metrics),
             waits: WaitFold::new(anchor, &metrics),
@@ -164,8 +170,10 @@ impl Fold {
         // The operating system's counts cover the whole run, so they are taken whatever the focus.
         self.machine.add(metric, cnode, values);
         if !self.focus.mask[cnode] {
-            if self.quantities[metric] == Some(Quantity::Samples) {
-                self.samples_outside += self.teams.total(values);
+            match self.quantities[metric] {
+                Some(Quantity::Samples) => self.samples_outside += self.teams.total(values),
+                Some(Quantity::Time) => self.time_outside += total(values),
+                _ => {}
             }
             return;
         }

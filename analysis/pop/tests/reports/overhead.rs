@@ -4,7 +4,7 @@ use popmeter_pop::convention::attribute::{
     NANOS_PER_CALL, OWN_CODE_SECONDS, SAMPLING_SECONDS, UNTIMED_CALLS, UNTIMED_ERROR, UNTIMED_SECONDS,
 };
 
-use popmeter_pop::Layout;
+use popmeter_pop::{Analysis, Layout, Selection};
 
 use crate::generated::GeneratedProfile;
 
@@ -41,4 +41,28 @@ fn untimed_calls_cost_little_and_samples_in_popmeters_code_can_raise_the_estimat
         crate::assert_within(1e-6, [report.measurement.estimated_overhead], [share]);
         assert!(report.notes.iter().any(|note| note.contains("10,000,000 calls") && note.contains("1.50 s ± 125 ms")));
     }
+}
+
+#[test]
+fn a_part_of_the_run_gets_only_its_share_of_the_cost_of_sampling() {
+    let run = GeneratedProfile::own(&[1, 1]).attribute(NANOS_PER_CALL, "50").attribute(SAMPLING_SECONDS, "0.4");
+    let run = run.computing("main/solve", &[99.9; 2]).computing("main/output", &[0.1; 2]);
+    let all = || Analysis::from(Selection::default());
+    let focused = || Analysis::from(Selection { focus: vec!["output".into()], whole: false });
+    let of_one_rank = |analysis| Analysis { ranks: Some("0".parse().unwrap()), ..analysis };
+    let excluding = Analysis { exclude: vec!["solve".into()], ..all() };
+    for analysis in [all(), focused(), of_one_rank(all()), of_one_rank(focused()), excluding] {
+        let report = run.analyse(&analysis);
+        crate::assert_within(1e-9, [report.measurement.estimated_overhead], [0.002]);
+        assert!(!report.warnings.iter().any(|warning| warning.contains("so dense")));
+    }
+}
+
+#[test]
+fn some_of_the_ranks_get_only_their_share_of_the_untimed_calls() {
+    let run = GeneratedProfile::own(&[1, 1]).attribute(NANOS_PER_CALL, "100").attribute(UNTIMED_CALLS, "10000000");
+    let run = run.computing("main", &[1.0; 2]).in_mpi("main/MPI_Test", &[1.0; 2]);
+    let one_rank = Analysis { ranks: Some("1".parse().unwrap()), ..Selection::default().into() };
+    let report = run.add("main/MPI_Test", "visits", &[5.5e6; 2]).analyse(&one_rank);
+    crate::assert_within(1e-6, [report.measurement.estimated_overhead], [0.04]);
 }
