@@ -5,11 +5,12 @@
 //! computation to the `ComputeInterval` of the two call paths around it. Those totals are in `totals`, where other
 //! threads can read them. `path_node` is the thread's private handle for a call path. `slices` adds the same time up by
 //! when it happened, and `counters` reads hardware counters at the ends of computation. `pending` holds the time that
-//! samples have found in calls which were not timed.
+//! samples have found in calls which were not timed, and `reattribution` moves such time from one total to another.
 
 pub(crate) mod counters;
 pub(crate) mod path_node;
 pub(crate) mod pending;
+mod reattribution;
 pub(crate) mod slices;
 pub(crate) mod thread_profile;
 pub(crate) mod totals;

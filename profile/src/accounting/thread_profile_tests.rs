@@ -124,3 +124,16 @@ fn the_fast_paths_give_what_the_full_ones_give() {
     assert_eq!((calls(&fast), computations(&fast), &fast.spans), (calls(&full), computations(&full), &full.spans));
     assert!((script.len()..2 * script.len()).contains(&served), "{served}");
 }
+
+#[test]
+fn the_overhead_of_all_call_paths_is_added_up_and_is_no_part_of_their_time() {
+    let mut profile = ThreadProfile::new(Box::leak(Box::default()), &MpiOnlyContext).unwrap();
+    for (node, entry, unwinding) in [(1, 100, 30), (2, 300, 7)] {
+        let path = profile.path(node, 0).unwrap();
+        profile.enter(entry, path).unwrap();
+        profile.count_start_as_overhead(unwinding);
+        profile.leave(entry + 50);
+        assert_eq!(path.metrics.ticks.get(), 50 - unwinding);
+    }
+    assert_eq!(profile.overhead(), 37);
+}
