@@ -21,7 +21,8 @@ static void compute(void) {
 int main(int argc, char **argv) {
     int provided;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
-    for (int step = 0; step < STEPS; step++) {
+    // Clang would unroll a loop with a plain counter, and each copy of the region would have call paths of its own.
+    for (volatile int step = 0; step < STEPS; step = step + 1) {
 #pragma omp parallel
         {
             compute();
