@@ -43,7 +43,7 @@ impl ThreadCore {
         if self.profile.inside || self.throttle.open.is_some() {
             return None;
         }
-        let path = self.throttle.sites.take_untimed(|| SiteKey::new(operation, caller, base))?;
+        let path = self.throttle.sites.take_untimed(SiteKey::new(operation, caller, base))?;
         path.metrics.add(Count::Visits, 1);
         self.profile.totals.untimed_calls.add(1);
         Some(path)

@@ -114,6 +114,22 @@ proptest! {
 }
 
 #[test]
+fn a_loop_over_a_thousand_sites_keeps_to_the_budget() {
+    static MANY: [Operation; 1000] = [const { Operation { name: "busy", class: CallClass::Taskwait } }; 1000];
+    let mut thread = SimulatedThread::new(Some(LIMIT));
+    let mut timed_calls_in = |rounds: usize| {
+        let calls = MANY.iter().cycle().take(rounds * MANY.len());
+        calls.filter(|operation| thread.call(operation, 5 * COST)).count() as u64
+    };
+    // The first 1,000 calls from each site are always timed.
+    timed_calls_in(1200);
+    let began = NOW.get();
+    let thousandths = 1000 * timed_calls_in(300) * COST / (NOW.get() - began);
+    assert!((25..=40).contains(&thousandths), "{thousandths}");
+    assert_eq!(total(&thread.recording(), "busy", |call| call.counts[Count::Visits as usize]), 1_500_000);
+}
+
+#[test]
 fn samples_give_untimed_calls_their_time_and_none_is_lost() {
     let mut thread = SimulatedThread::new(Some(LIMIT));
     for step in 0..500_000 {

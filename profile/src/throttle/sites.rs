@@ -9,15 +9,16 @@ use popmeter_recording::Operation;
 use crate::accounting::path_node::PathNode;
 use crate::throttle::budget::CostBudget;
 
-/// The size of the hash table. It is emptied when three quarters of it are in use.
-const SLOTS: usize = 512;
+/// The limits on the size of the hash table, which doubles when three quarters of it are in use. Both are powers of two.
+const FEWEST_SLOTS: usize = 64;
+const MOST_SLOTS: usize = 1 << 14;
 /// A site is throttled only after this many of its calls have been timed.
 const FEWEST_TIMED: u32 = 1000;
 /// The limit on the mean number of untimed calls in a row.
 const LONGEST_RUN: u64 = 1 << 16;
 /// The time between two timed calls of a site is the excess over the budget divided by this.
 const EXCESS_DIVISOR: u64 = 16;
-/// However large that excess is, a site may use the budget divided by this.
+/// However large that excess is, a site may use the budget divided by this, or by the number of sites if that is more.
 const SITES_IN_BUDGET: u64 = 128;
 
 /// Identifies the calls of one operation from one address under one base, which is the enclosing region or task.
@@ -31,10 +32,10 @@ impl SiteKey {
         Self(caller as u64 ^ operation.rotate_left(21) ^ base.rotate_left(42))
     }
 
-    /// The slot at which the search for this key starts, by Fibonacci hashing.
+    /// The slot at which the search for this key starts in a table of `size` slots, by Fibonacci hashing.
     #[inline(always)]
-    fn first_slot(self) -> usize {
-        (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOTS.ilog2())) as usize
+    fn first_slot(self, size: usize) -> usize {
+        (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - MOST_SLOTS.ilog2())) as usize & size.wrapping_sub(1)
     }
 }
 
@@ -66,32 +67,35 @@ pub(crate) struct TimedCall {
 
 pub(crate) struct ThrottledSites {
     pub budget: CostBudget,
-    /// This is made when the budget is first exceeded. A search goes from a key's first slot to the next empty one.
-    slots: Option<Box<[Option<Site>; SLOTS]>>,
+    /// This has no slots until the budget is first exceeded. A search goes from a key's first slot to the next empty one.
+    slots: Vec<Option<Site>>,
     used: usize,
     /// The state of a xorshift generator.
     random: u64,
 }
 
-/// The slot that has `key`, or else the empty one in which it belongs.
+/// The index of the slot that has `key`, or else of the empty one in which it belongs. This cannot panic.
 #[inline(always)]
-fn slot_of(slots: &mut [Option<Site>; SLOTS], key: SiteKey) -> &mut Option<Site> {
-    let mut index = key.first_slot();
-    while slots[index % SLOTS].as_ref().is_some_and(|site| site.key != key) {
-        index += 1;
+fn index_of(slots: &[Option<Site>], key: SiteKey) -> usize {
+    let mut index = key.first_slot(slots.len());
+    while slots.get(index).is_some_and(|slot| slot.as_ref().is_some_and(|site| site.key != key)) {
+        index = (index + 1) & (slots.len() - 1);
     }
-    &mut slots[index % SLOTS]
+    index
 }
 
 impl ThrottledSites {
     pub fn new(budget: CostBudget) -> Self {
-        Self { budget, slots: None, used: 0, random: 0x2545_f491_4f6c_dd1d }
+        Self { budget, slots: Vec::new(), used: 0, random: 0x2545_f491_4f6c_dd1d }
     }
 
     /// If the next call from a site is to go untimed, returns the call path at which to count it. This cannot panic.
     #[inline(always)]
-    pub fn take_untimed(&mut self, key: impl FnOnce() -> SiteKey) -> Option<&'static PathNode> {
-        let site = slot_of(self.slots.as_mut()?, key()).as_mut()?;
+    pub fn take_untimed(&mut self, key: SiteKey) -> Option<&'static PathNode> {
+        // Nearly every site is in its first slot, and the compiler makes shorter code if that is tried apart.
+        let first = self.slots.get(key.first_slot(self.slots.len()))?.as_ref()?;
+        let index = if first.key == key { key.first_slot(self.slots.len()) } else { index_of(&self.slots, key) };
+        let site = self.slots.get_mut(index)?.as_mut()?;
         site.remaining = site.remaining.checked_sub(1)?;
         Some(site.path)
     }
@@ -99,24 +103,22 @@ impl ThrottledSites {
     /// Whether [`Self::note_timed`] needs to hear of a call. If not, it is enough to spend its cost.
     #[inline(always)]
     pub fn is_active(&self) -> bool {
-        self.slots.is_some() || self.budget.may_be_exceeded()
+        !self.slots.is_empty() || self.budget.may_be_exceeded()
     }
 
     /// Decides how many calls are to go untimed after one that was timed at the tick `now`, and returns whether any are.
     pub fn note_timed(&mut self, call: TimedCall, now: u64) -> Result<bool, OutOfMemory> {
         let excess = self.budget.excess(now);
-        let slots = match &mut self.slots {
-            Some(slots) => slots,
-            None if excess == 0 => return Ok(false),
-            None => self.slots.insert(empty_table()?),
-        };
-        if self.used >= SLOTS / 4 * 3 {
-            slots.fill(None);
-            self.used = 0;
+        if self.slots.is_empty() && excess == 0 {
+            return Ok(false);
+        }
+        if self.used >= self.slots.len() / 4 * 3 {
+            self.used = make_room(&mut self.slots)?;
         }
         let TimedCall { key, path, .. } = call;
         let cost = call.cost.min(u32::MAX.into()) as u32;
-        let site = slot_of(slots, key).get_or_insert_with(|| {
+        let index = index_of(&self.slots, key);
+        let site = self.slots[index].get_or_insert_with(|| {
             self.used += 1;
             Site { key, path, remaining: 0, planned: 0, last_timed: now, timed: 0, cost }
         });
@@ -127,8 +129,8 @@ impl ThrottledSites {
         let between_calls = (now.saturating_sub(site.last_timed) / (u64::from(site.planned) + 1)).max(1);
         site.cost = site.cost - site.cost / 16 + cost / 16;
         site.timed = site.timed.saturating_add(1);
-        let between_timed =
-            (excess / EXCESS_DIVISOR).min(self.budget.time_to_earn(SITES_IN_BUDGET * u64::from(site.cost)));
+        let sharing = SITES_IN_BUDGET.max(self.used as u64);
+        let between_timed = (excess / EXCESS_DIVISOR).min(self.budget.time_to_earn(sharing * u64::from(site.cost)));
         let is_throttled = call.may_throttle && site.timed >= FEWEST_TIMED;
         // A run may at most double, so that a short burst of calls does not make a site look busy.
         let longest = if is_throttled { LONGEST_RUN.min(2 * u64::from(site.planned) + 1) } else { 0 };
@@ -143,13 +145,23 @@ impl ThrottledSites {
     }
 }
 
+/// Replaces `slots` with a table of twice the size, which has the same sites. At the limit, it empties the table instead.
+/// Returns the number of sites that are kept.
 #[cold]
 #[inline(never)]
-fn empty_table() -> Result<Box<[Option<Site>; SLOTS]>, OutOfMemory> {
+fn make_room(slots: &mut Vec<Option<Site>>) -> Result<usize, OutOfMemory> {
+    if slots.len() >= MOST_SLOTS {
+        slots.fill(None);
+        return Ok(0);
+    }
     try_on_own_stack(|| {
-        let mut slots = Vec::new();
-        slots.try_reserve_exact(SLOTS)?;
-        slots.resize(SLOTS, None);
-        slots.try_into().map_err(|_| OutOfMemory)
+        let (mut larger, size) = (Vec::new(), FEWEST_SLOTS.max(2 * slots.len()));
+        larger.try_reserve_exact(size)?;
+        larger.resize(size, None);
+        for site in std::mem::replace(slots, larger).into_iter().flatten() {
+            let index = index_of(slots, site.key);
+            slots[index] = Some(site);
+        }
+        Ok(slots.iter().flatten().count())
     })
 }
