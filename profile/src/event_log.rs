@@ -219,6 +219,19 @@ impl LogWriter {
         }
     }
 
+    /// Like [`Self::try_append`], for an [`Event::Call`] in either form.
+    #[inline(always)]
+    pub fn try_append_call(&mut self, node: u32, enter: u64, leave: u64) -> Option<()> {
+        if self.has_ample_room() {
+            self.append(
+                #[inline(always)]
+                |codec, room| Some(codec.encode_call(node, enter, leave, room)),
+            )
+        } else {
+            None
+        }
+    }
+
     /// The tick at which the last logged call was left.
     #[inline(always)]
     pub fn latest_exit(&self) -> u64 {

@@ -70,7 +70,7 @@ impl ThreadCore {
     pub(crate) fn log_call(&mut self, interval: Option<CallInterval>) {
         match interval {
             Some(CallInterval { node, enter, leave }) => {
-                if self.polls.ticks > 0 || self.log.try_append(Event::Call { node, enter, leave }).is_none() {
+                if self.polls.ticks > 0 || (self.log.try_append_call(node, enter, leave).is_none() && self.log.is_on) {
                     self.log_any_call(node, enter, leave);
                 }
             }

@@ -59,6 +59,27 @@ impl Codec {
         self.request
     }
 
+    #[inline(always)]
+    fn write_call(&mut self, out: &mut VarintWriter<'_>, node: u32, enter: u64, leave: u64) {
+        out.first(CALL, node);
+        out.number(enter.wrapping_sub(self.leave));
+        out.number(leave.wrapping_sub(enter));
+        (self.enter, self.leave) = (enter, leave);
+    }
+
+    /// Does what [`Self::encode`] does for an [`Event::Call`], in little enough code to be inlined.
+    ///
+    /// A call after more than about 20 µs of computation needs the long form. Such calls are the usual ones in real programs,
+    /// and they find the caches cold, so that each further function on their way costs cache misses.
+    #[inline(always)]
+    pub fn encode_call(&mut self, node: u32, enter: u64, leave: u64, bytes: &mut [u8; MAX_EVENT_BYTES]) -> usize {
+        self.encode_short(Event::Call { node, enter, leave }, bytes).unwrap_or_else(|| {
+            let mut out = VarintWriter { bytes, length: 0 };
+            self.write_call(&mut out, node, enter, leave);
+            out.length
+        })
+    }
+
     /// Writes `event` to the start of `bytes`, and returns its length. This cannot panic.
     ///
     /// Request ids must be below 2^58 and tags below 2^63, or they do not decode to the same value.
@@ -68,12 +89,7 @@ impl Codec {
         }
         let mut out = VarintWriter { bytes, length: 0 };
         match event {
-            Event::Call { node, enter, leave } => {
-                out.first(CALL, node);
-                out.number(enter.wrapping_sub(self.leave));
-                out.number(leave.wrapping_sub(enter));
-                (self.enter, self.leave) = (enter, leave);
-            }
+            Event::Call { node, enter, leave } => self.write_call(&mut out, node, enter, leave),
             Event::Send { request, comm, peer, tag, bytes, mode } => {
                 out.first(SEND, comm);
                 out.number(request.map_or(0, |request| self.step_to(request) + 1) << 2 | mode as u64);

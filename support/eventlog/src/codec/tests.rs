@@ -48,7 +48,12 @@ fn every_kind([a, b, c]: [u64; 3]) -> Vec<Event> {
 fn assert_round_trip(events: Vec<Event>) -> usize {
     let (mut codec, mut bytes, mut room) = (Codec::default(), Vec::new(), [0; MAX_EVENT_BYTES]);
     for &event in &events {
+        let (mut inlined, mut other_room) = (codec, [0; MAX_EVENT_BYTES]);
         let length = codec.encode(event, &mut room);
+        if let Event::Call { node, enter, leave } = event {
+            let other_length = inlined.encode_call(node, enter, leave, &mut other_room);
+            assert_eq!((&other_room[..other_length], inlined), (&room[..length], codec));
+        }
         bytes.extend(&room[..length]);
     }
     let (mut codec, mut rest) = (Codec::default(), &bytes[..]);
