@@ -47,7 +47,7 @@ pub use thread::site::EventSite;
 pub use thread::state::{ThreadCore, Visit};
 pub use thread_local::{
     begin_blocking, begin_pause, end_blocking, end_pause, enter, enter_and, enter_call, hold_samples, leave, leave_and,
-    note_jump, reserve_thread_key, sample, with_known_thread, with_thread,
+    note_jump, overhead_nanos, reserve_thread_key, sample, with_known_thread, with_thread,
 };
 pub use throttle::budget::OverheadLimit;
 pub use throttled_calls::{

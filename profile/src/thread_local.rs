@@ -344,6 +344,11 @@ pub fn leave(visit: Visit) {
     }
 }
 
+/// The nanoseconds that the calling thread has counted as overhead so far. This does not read the hardware counters.
+pub fn overhead_nanos() -> u64 {
+    borrowed_if_running().map_or(0, |thread| thread.recorder.nanos(thread.profile.overhead()))
+}
+
 /// Notes that the calling thread is about to jump up its stack, by `longjmp` or with an exception. That may end a
 /// measured call without its wrapper noticing. Safe in a signal handler.
 pub fn note_jump() {

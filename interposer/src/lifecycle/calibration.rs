@@ -10,7 +10,7 @@ use popmeter_metrics::{CallClass, Count, SizeClass};
 use popmeter_profile::entry::{Export, InterceptedCall};
 use popmeter_profile::{
     EventSite, OwnCounts, Recorder, RecorderOptions, enter_call, enter_timed, enter_untimed, entry_point, leave,
-    leave_and, with_known_thread,
+    leave_and, overhead_nanos, with_known_thread,
 };
 use popmeter_recording::Operation;
 
@@ -69,14 +69,13 @@ pub fn cost_of_a_call(options: RecorderOptions, logs: bool) -> Option<(u64, OwnC
     let options = RecorderOptions { origin, sample_period: None, ..options };
     let recorder = Recorder::run(options, logs.then(Budget::default));
     // Some settings have each call unwind the stack. The run times that itself, so the cost of a call must leave it out.
-    let overhead = || with_known_thread(|thread| Ok(thread.overhead_nanos())).unwrap_or(0);
     let batch = |_| {
-        let (overhead_before, start) = (overhead(), monotonic_nanos());
+        let (overhead_before, start) = (overhead_nanos(), monotonic_nanos());
         for _ in 0..CALLS {
             // SAFETY: the handler takes no arguments.
             unsafe { measured() };
         }
-        (monotonic_nanos() - start).saturating_sub(overhead() - overhead_before) / CALLS
+        (monotonic_nanos() - start).saturating_sub(overhead_nanos() - overhead_before) / CALLS
     };
     let nanos = (0..5).map(batch).min();
     if options.counters.is_some() {

@@ -161,11 +161,6 @@ impl ThreadCore {
         self.profile.counter_reader.as_ref().map(|reader| reader.least_counts()).unwrap_or_default()
     }
 
-    /// The nanoseconds that the thread has counted as overhead so far.
-    pub fn overhead_nanos(&self) -> u64 {
-        self.recorder.nanos(self.profile.overhead())
-    }
-
     /// How much of the stack a sample is to have now.
     pub(crate) fn sample_scope(&self) -> SampleScope {
         SampleScope { ceiling: self.regions.ceiling(self.base), is_in_construct: self.nesting_level > 0 }
