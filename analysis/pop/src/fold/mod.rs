@@ -13,11 +13,12 @@ mod measurement_cost;
 pub(crate) mod reading;
 
 use popmeter_cube::{Anchor, Row};
-use popmeter_metrics::TimeClass;
+use popmeter_metrics::{Metric, Paradigm, TimeClass};
 
 use crate::error::Error;
 use crate::focus::mask::Focus;
 use crate::focus::request::{Analysis, Selection};
+use crate::input::call_tree::paradigm_of;
 use crate::input::libraries::CodeOwners;
 use crate::input::line_table::LineTable;
 use crate::input::locations::{CoveredThreads, is_cpu_thread};
@@ -48,6 +49,10 @@ pub struct Fold {
     /// The samples and the time of all threads at call paths that are not in the focus.
     samples_outside: f64,
     time_outside: f64,
+    /// Whether each cnode is an MPI call. Those never go untimed.
+    is_mpi: Vec<bool>,
+    /// The visits to all other cnodes in the whole profile, whatever the focus and the ranks.
+    calls_outside_mpi: f64,
     metrics: KnownMetrics,
     /// The columns of a row that all sums but `devices` are given.
     threads: CoveredThreads,
@@ -106,6 +111,12 @@ impl Fold {
             devices: DeviceFold::new(whole_anchor, &metrics, analysis.ranks.as_ref()),
             samples_outside: 0.0,
             time_outside: 0.0,
+            is_mpi: anchor
+                .cnodes
+                .iter()
+                .map(|cnode| paradigm_of(&anchor.regions[cnode.region]) == Some(Paradigm::Mpi))
+                .collect(),
+            calls_outside_mpi: 0.0,
             sums: LocationSums::default(),
             paths: PathSums::new(anchor, &metrics),
             waits: WaitFold::new(anchor, &metrics),
@@ -164,6 +175,9 @@ impl Fold {
         }
         if !self.uses_for_threads(metric) {
             return;
+        }
+        if self.metrics.at(metric) == Some(Metric::Visits) && !self.is_mpi[cnode] {
+            self.calls_outside_mpi += total(&reals(row));
         }
         let row = self.threads.row(row);
         let values = &*reals(&row);

@@ -223,6 +223,7 @@ pub struct MeasurementCost {
     pub untimed: Option<UntimedCallSummary>,
     /// The cost of the calls, of the samples and of the time class `overhead`, as a share of all time. Each timed call is
     /// taken to cost what an empty one did at the start of the run, unless samples have found more in popmeter's code.
+    /// That cost also counts for the threads that are idle meanwhile.
     pub estimated_overhead: Option<f64>,
     /// How long it has taken to merge the ranks' recordings into the profile.
     pub reduction_seconds: Option<f64>,

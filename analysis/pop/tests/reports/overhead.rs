@@ -36,8 +36,8 @@ fn untimed_calls_cost_little_and_samples_in_popmeters_code_can_raise_the_estimat
     for (own_code, share) in [("0.01", 0.04), ("0.4", 0.1)] {
         let run = GeneratedProfile::own(&[1, 1]).attribute(NANOS_PER_CALL, "100").attribute(OWN_CODE_SECONDS, own_code);
         let run = run.attribute(UNTIMED_CALLS, "10000000").attribute(UNTIMED_SECONDS, "1.5");
-        let run = run.attribute(UNTIMED_ERROR, "0.125").computing("main", &[1.0; 2]).in_mpi("main/MPI_Test", &[1.0; 2]);
-        let report = run.add("main/MPI_Test", "visits", &[5.5e6; 2]).report();
+        let run = run.attribute(UNTIMED_ERROR, "0.125").computing("main", &[2.0; 2]);
+        let report = run.add("main/fprintf", "visits", &[5.5e6; 2]).report();
         crate::assert_within(1e-6, [report.measurement.estimated_overhead], [share]);
         assert!(report.notes.iter().any(|note| note.contains("10,000,000 calls") && note.contains("1.50 s ± 125 ms")));
     }
@@ -59,10 +59,25 @@ fn a_part_of_the_run_gets_only_its_share_of_the_cost_of_sampling() {
 }
 
 #[test]
-fn some_of_the_ranks_get_only_their_share_of_the_untimed_calls() {
+fn untimed_calls_belong_to_the_ranks_and_the_phases_that_make_calls_other_than_mpis() {
     let run = GeneratedProfile::own(&[1, 1]).attribute(NANOS_PER_CALL, "100").attribute(UNTIMED_CALLS, "10000000");
-    let run = run.computing("main", &[1.0; 2]).in_mpi("main/MPI_Test", &[1.0; 2]);
-    let one_rank = Analysis { ranks: Some("1".parse().unwrap()), ..Selection::default().into() };
-    let report = run.add("main/MPI_Test", "visits", &[5.5e6; 2]).analyse(&one_rank);
-    crate::assert_within(1e-6, [report.measurement.estimated_overhead], [0.04]);
+    let run = run.computing("main/output", &[1.0; 2]).add("main/output/fprintf", "visits", &[11e6, 0.0]);
+    let run = run.in_mpi("main/solve/MPI_Send", &[1.0; 2]).add("main/solve/MPI_Send", "visits", &[1e5; 2]);
+    let of_rank = |rank: &str| Analysis { ranks: Some(rank.parse().unwrap()), ..Analysis::default() };
+    let focused = |name: &str| Analysis::from(Selection { focus: vec![name.into()], whole: false });
+    let cases = [(of_rank("0"), 0.085), (of_rank("1"), 0.005), (focused("output"), 0.08), (focused("solve"), 0.01)];
+    for (analysis, share) in cases {
+        crate::assert_within(1e-6, [run.analyse(&analysis).measurement.estimated_overhead], [share]);
+    }
+}
+
+#[test]
+fn the_cost_of_a_serial_phase_counts_for_the_threads_that_are_idle_meanwhile() {
+    // In each case the calls take 0.2 s of a run of 2 s, on the master alone or on all four threads.
+    for (path, calls) in [("main/fprintf", [2e6, 0.0, 0.0, 0.0]), ("main/!$omp parallel/fprintf", [2e6; 4])] {
+        let run = GeneratedProfile::own(&[4]).attribute(NANOS_PER_CALL, "100").computing("main", &[1.0, 0.0, 0.0, 0.0]);
+        let run = run.add("main", "time omp_idle_threads", &[0.0, 1.0, 1.0, 1.0]);
+        let report = run.computing("main/!$omp parallel", &[1.0; 4]).add(path, "visits", &calls).report();
+        crate::assert_within(1e-6, [report.measurement.estimated_overhead], [0.1]);
+    }
 }
