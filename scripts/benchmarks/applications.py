@@ -204,6 +204,20 @@ def thread_memory(popmeter: list[str], runs: int) -> list[bool]:
     return met
 
 
+def path_memory(popmeter: list[str], runs: int) -> list[bool]:
+    """Measure the peak memory of a rank whose call tree fills all that its setting allows."""
+    met = []
+    with tempfile.TemporaryDirectory() as directory:
+        build_kernel(Suite("many_paths.c", 2), directory)
+        for setting in 1, 4, 16:
+            limited = [*popmeter, "--path-memory", f"{setting}MiB"]
+            _, peak = added_megabytes(Program("", 2, ["./kernel"], "", directory), limited, runs)
+            target = MEGABYTES + setting * 2**20 / 1e6
+            text = f"A full call tree of {setting} MiB: {peak:+.0f} MB at the peak; target {target:.0f}"
+            met.append(line(text, is_met=peak <= target))
+    return met
+
+
 def bystander(library: Path, pairs: int) -> list[bool]:
     """Measure what the preload adds to a process that makes no MPI or OpenMP call."""
 

@@ -54,10 +54,11 @@ class Figure:
 
 @dataclass(frozen=True)
 class PerCall:
-    """What popmeter's own summaries say of one call, as medians over the runs."""
+    """What popmeter's own summaries say of one call and of the whole run, as medians over the runs."""
 
     log_bytes: float
     estimated_nanoseconds: float
+    estimated_overhead: float
 
 
 def times(command: list[str], suite: Suite, directory: str) -> dict[str, float]:
@@ -120,6 +121,7 @@ def measure(suite: Suite, base: list[str], tools: dict[str, list[str]], runs: in
     return figures, PerCall(
         statistics.median(replay["log_bytes"] / (own["calls"] - own["empty_polls"]) for own, replay in logged),
         statistics.median(1e9 * own["estimated_overhead"] / own["calls_per_second"] for own, _ in logged),
+        statistics.median(own["estimated_overhead"] for own, _ in logged),
     )
 
 
@@ -215,12 +217,18 @@ def openmp(popmeter: list[str], peers: list[Peer], runs: int) -> list[bool]:
     for runtime, compiler, others in ("libomp", "clang", peers), ("libgomp", "gcc", []):
         suite = Suite("omp_constructs.c", 1, ["-fopenmp"], {"OMPI_CC": compiler, "OMP_NUM_THREADS": "2"})
         fastest = compare(suite, popmeter, others, runs)
-        means = compare(replace(suite, arguments=["50000", "mean"]), popmeter, others, max(1, runs // 3))
+        long_run = replace(suite, arguments=["50000", "mean"])
+        means, own = measure(long_run, [], all_tools(suite, popmeter, others), max(1, runs // 3))
         if runtime == "libomp":
             targets, task_on_libomp = shares_of_talp(fastest, OPENMP_TARGETS), fastest["task"].added[OWN]
         else:
             targets = {"task": LIBGOMP_TASK_FACTOR * task_on_libomp}
         met += show(f"OpenMP on {runtime}", fastest, targets, means)
+        # The long run makes the same number of each construct.
+        added = sum(figure.added[OWN] for figure in means.values())
+        overhead = added / (added + sum(figure.base for figure in means.values()))
+        text = f"popmeter takes {overhead:.0%} of the long run, and estimates {own.estimated_overhead:.0%}"
+        met.append(line(f"{text}; target a factor of 2", is_met=overhead / 2 <= own.estimated_overhead <= 2 * overhead))
     return met
 
 

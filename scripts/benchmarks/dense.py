@@ -38,11 +38,10 @@ def measure(popmeter: list[str], directory: Path, label: str, arguments: list[st
     bare, measured = map(statistics.median, zip(*rounds, strict=True))
     summaries = [json.loads((output / "summary.json").read_text()) for output in outputs]
     events = summaries[0]["measurement"]["calls"]
-    # Events and the estimate are per working thread. The second thread is idle unless a scenario has a team of two.
+    # Events are per working thread. The second thread is idle unless a scenario has a team of two.
     threads = 1 if arguments[0] in {*FILE_SCENARIOS, "recursive_critical"} else 2
     nanoseconds = 1e9 * (measured - bare) * threads / events
-    estimate = statistics.median(own["measurement"]["estimated_overhead"] * own["locations"] for own in summaries)
-    estimate /= threads
+    estimate = statistics.median(own["measurement"]["estimated_overhead"] for own in summaries)
     overhead = 1 - bare / measured
     is_cheap = measured <= MOST_SLOWDOWN * bare or nanoseconds <= MOST_NANOSECONDS
     is_honest = overhead / ESTIMATE_FACTOR <= estimate <= ESTIMATE_FACTOR * max(overhead, SMALLEST_OVERHEAD)
