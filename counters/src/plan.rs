@@ -9,12 +9,13 @@ use std::ffi::{CStr, c_int};
 use popmeter_primitives::try_on_own_stack;
 use popmeter_recording::{Counter, MAX_EVENTS};
 
+use crate::clock::thread_cpu_nanos;
 use crate::papi::{self, PapiEventSet, PapiLibrary};
 use crate::perf::event::{DEVICES, PerfEvent, core_device};
 use crate::perf::groups::PerfGroups;
 use crate::reading::CounterReading;
 use crate::requests::{CpuFamily, EventSpec, requests};
-use crate::usage::brief_usage;
+use crate::usage::forced_switches;
 
 /// The running counters of one thread. This is a trait so that tests can fake them.
 pub trait ThreadCounters {
@@ -83,8 +84,8 @@ impl ThreadCounters for OpenCounters {
     }
 
     fn core_use(&self) -> (u64, u64) {
-        let usage = brief_usage();
-        (usage.cpu_nanos, usage.forced_switches)
+        let preemptions = forced_switches();
+        (thread_cpu_nanos(), preemptions)
     }
 }
 

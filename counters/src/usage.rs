@@ -39,15 +39,27 @@ pub fn blocked_signals(thread: i32) -> Option<u64> {
     u64::from_str_radix(field(&read(&format!("task/{thread}/status"))?, "SigBlk")?, 16).ok()
 }
 
-/// The usage of the calling thread, as far as `getrusage` gives it. This is much cheaper than [`thread_usage`], but
-/// lacks the time spent waiting for a core and the set of allowed cores.
-pub fn brief_usage() -> Usage {
+#[inline(always)]
+fn rusage_of_thread() -> libc::rusage {
     // SAFETY: all zeros is a valid value, and the call only fills it in.
-    let counts = unsafe {
+    unsafe {
         let mut counts: libc::rusage = std::mem::zeroed();
         libc::getrusage(libc::RUSAGE_THREAD, &mut counts);
         counts
-    };
+    }
+}
+
+/// How often the calling thread has been preempted. This runs on the program's stack, and is not inlined so that its large
+/// frame is gone when the caller goes on.
+#[inline(never)]
+pub(crate) fn forced_switches() -> u64 {
+    rusage_of_thread().ru_nivcsw as u64
+}
+
+/// The usage of the calling thread, as far as `getrusage` gives it. This is much cheaper than [`thread_usage`], but
+/// lacks the time spent waiting for a core and the set of allowed cores.
+pub fn brief_usage() -> Usage {
+    let counts = rusage_of_thread();
     Usage {
         cpu_nanos: thread_cpu_nanos(),
         kernel_nanos: Some(counts.ru_stime.tv_sec as u64 * 1_000_000_000 + counts.ru_stime.tv_usec as u64 * 1000),

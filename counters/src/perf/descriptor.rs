@@ -7,8 +7,8 @@ use std::ffi::c_int;
 use std::io::{Error, Result};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
-use perf_event_open_sys::{ioctls, perf_event_open};
+use perf_event_open_sys::bindings::{ID, PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+use perf_event_open_sys::perf_event_open;
 
 /// The descriptors are moved to high numbers, but the search for a free one starts here at the latest, because the
 /// kernel's descriptor table grows to the highest number in use.
@@ -32,9 +32,10 @@ fn close(number: c_int) {
 
 /// The id of the event behind a descriptor, or `None` if it is not that of a perf event.
 fn id(number: c_int) -> Option<u64> {
+    // This runs on the program's stack before each reading, and the C library's `ioctl` would take 90 bytes more of it.
     let mut id = 0;
     // SAFETY: the request writes one `u64`, and other kinds of files refuse it.
-    (unsafe { ioctls::ID(number, &mut id) } == 0).then_some(id)
+    (unsafe { libc::syscall(libc::SYS_ioctl, number, u64::from(ID), &raw mut id) } == 0).then_some(id)
 }
 
 impl PerfDescriptor {

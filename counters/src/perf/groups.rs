@@ -71,6 +71,8 @@ impl PerfGroup {
         }
     }
 
+    /// This is inlined, like its callers in this crate, so that a reading takes one frame of the program's stack.
+    #[inline(always)]
     fn read(&mut self, readings: &mut [CounterReading]) -> Option<()> {
         if self.pages.is_empty() {
             return self.read_by_system_call(readings);
@@ -91,6 +93,7 @@ impl PerfGroup {
         &self.members[0].descriptor
     }
 
+    #[inline(always)]
     fn read_by_system_call(&mut self, readings: &mut [CounterReading]) -> Option<()> {
         let (leader, words) = (&self.members[0].descriptor, &mut self.answer);
         if !leader.is_ours() {
@@ -162,6 +165,7 @@ impl PerfGroups {
     }
 
     /// Fills in the readings of all events. This function is async-signal-safe, but it may change `errno`.
+    #[inline(always)]
     pub fn read(&mut self, readings: &mut [CounterReading]) -> Option<()> {
         self.0.iter_mut().try_for_each(|group| group.read(readings))
     }
