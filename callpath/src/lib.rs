@@ -30,7 +30,7 @@ pub use popmeter_arch::{Interruption, SAVED_REGISTERS};
 pub use unwind::cache::{CacheHit, PathCache, PathKey};
 pub use unwind::python_cache::PythonPathCache;
 pub use unwind::sample_walk::{SampleScope, is_outside_c_library};
-pub use unwind::samples::{SampleTree, SampledStack};
+pub use unwind::samples::{RecentActivity, SampleTree, SampledStack};
 pub use unwind::signal_handlers::{is_in_signal_handler, note_unmasked_handler};
 pub use unwind::step::{MAX_FRAMES, Origin, StackWord, WalkEnd};
 pub use unwind::walker::{UnwoundStack, WalkLimit, Walker};

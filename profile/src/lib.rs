@@ -13,6 +13,7 @@
 //! - `thread` has what all paradigms share: entering and leaving a call, finding its call path, and logging it.
 //! - `recorder` has what the threads of a process share, and reads them all into a recording.
 //! - `sampler` takes one thread's stack samples, and `event_log` holds the pages of the event log.
+//! - `yields` tells the sampler whether a thread waits in a loop around `sched_yield`.
 //! - `started_threads` lists the living threads that the program has started.
 //! - `polls` adds up the tests and probes that find nothing, and finds the loops that only wait by repeating them.
 //! - `throttle` bounds the cost of very frequent calls.
@@ -35,6 +36,7 @@ mod thread;
 mod thread_local;
 mod throttle;
 mod throttled_calls;
+mod yields;
 
 pub use accounting::counters::OwnCounts;
 pub use accounting::totals::NodeMetrics;
@@ -47,7 +49,7 @@ pub use thread::site::EventSite;
 pub use thread::state::{ThreadCore, Visit};
 pub use thread_local::{
     begin_blocking, begin_pause, end_blocking, end_pause, enter, enter_and, enter_call, hold_samples, leave, leave_and,
-    note_jump, overhead_nanos, reserve_thread_key, sample, with_known_thread, with_thread,
+    note_jump, note_yield, overhead_nanos, reserve_thread_key, sample, with_known_thread, with_thread,
 };
 pub use throttle::budget::OverheadLimit;
 pub use throttled_calls::{

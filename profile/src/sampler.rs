@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use popmeter_callpath::{Interruption, Origin, SampleScope, SampleTree};
+use popmeter_callpath::{Interruption, Origin, RecentActivity, SampleScope, SampleTree};
 use popmeter_counters::{CpuTimer, TickRate, brief_usage, monotonic_nanos, thread_cpu_nanos, thread_id, thread_usage};
 use popmeter_metrics::TimeClass;
 use popmeter_primitives::{Mutex, OutOfMemory};
@@ -16,6 +16,7 @@ use crate::accounting::thread_profile::ThreadProfile;
 use crate::accounting::totals::PublishedTotals;
 use crate::location::LocationId;
 use crate::single_writer::RelaxedU64;
+use crate::yields::RecentYields;
 
 /// libgomp starts new threads for each nested region. For a thread that has used less CPU time than this, reading
 /// `/proc` would cost too much.
@@ -118,6 +119,7 @@ pub(crate) struct ThreadSampler {
     samples: Mutex<ThreadSamples>,
     timer_state: TimerState,
     timer: CpuTimer,
+    pub yields: RecentYields,
     /// Set if the thread should have been sampled, but has got no timer.
     pub is_unsampled: AtomicBool,
     /// The CPU time that taking samples has cost, in nanoseconds.
@@ -134,6 +136,7 @@ impl ThreadSampler {
             samples: Mutex::default(),
             timer_state: TimerState::default(),
             timer: CpuTimer::default(),
+            yields: RecentYields::default(),
             is_unsampled: AtomicBool::new(false),
             sampling_nanos: RelaxedU64::ZERO,
             os_usage: Mutex::default(),
@@ -242,12 +245,13 @@ impl ThreadSampler {
         state.last_signal.set(now);
         state.carried.set(0);
         let of_others = self.nanos_of_others();
+        let activity = RecentActivity::Running { yield_loop: self.yields.take_loop(nanos) };
         if let Some((tag, (profile, scope))) = self.tag().zip(thread) {
             let mut amounts = [0; TIME_AMOUNTS + 2 * MAX_EVENTS];
             amounts[..TIME_AMOUNTS].copy_from_slice(&[nanos, of_others]);
             profile.around_sample(|rates| {
                 amounts[TIME_AMOUNTS..].copy_from_slice(rates.unwrap_or(&Default::default()).as_flattened());
-                if samples.tree.take(at, scope, tag, false, &amounts)? == Some(SampleKind::Computing) {
+                if samples.tree.take(at, scope, tag, activity, &amounts)? == Some(SampleKind::Computing) {
                     self.note_work(&mut samples, nanos);
                 }
                 Ok::<_, OutOfMemory>(())
@@ -272,7 +276,7 @@ impl ThreadSampler {
             stack_pointer: origin.stack_pointer,
             registers: std::array::from_fn(|index| origin.registers + 8 * index),
         };
-        samples.tree.take(&at, scope, tag, true, &[nanos, self.nanos_of_others()])?;
+        samples.tree.take(&at, scope, tag, RecentActivity::Blocked, &[nanos, self.nanos_of_others()])?;
         self.sampling_nanos.add(monotonic_nanos().saturating_sub(began));
         Ok(())
     }

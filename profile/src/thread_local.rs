@@ -357,6 +357,14 @@ pub fn note_jump() {
     }
 }
 
+/// Notes that the calling thread yields its core in the call at `origin`. Safe in a signal handler.
+#[inline(always)]
+pub fn note_yield(origin: Origin) {
+    if let Some(local) = local() {
+        local.sampler.yields.note(origin.return_address);
+    }
+}
+
 /// To be called before a yield or a sleep. If that directly follows an empty poll, this returns a tick to pass to
 /// [`end_pause`] afterwards. Both keep `errno`, and are safe in a signal handler.
 #[inline(always)]

@@ -20,6 +20,10 @@ use crate::unwind::step::{FrameCursor, MAX_FRAMES, Origin, WalkEnd};
 /// The number of entries in each thread's direct-mapped cache of unwind rules.
 const CACHED_RULES: usize = 512;
 
+/// This many bytes of code after the call in a loop of yields belong to that loop. They are only a few instructions, but the
+/// processor mispredicts the return after a system call, so they can get a tenth of the loop's samples.
+const YIELD_LOOP_BYTES: usize = 32;
+
 /// How much of the stack a sample is to have.
 #[derive(Clone, Copy)]
 pub struct SampleScope {
@@ -188,16 +192,21 @@ impl SampleUnwinder {
     }
 
     /// Whether the last walk has found the thread in a loop that only waits. It must not have Python's frames yet.
-    pub fn is_spinning(&self, at: &Interruption) -> bool {
+    /// `yield_loop` is the return address of a call to `sched_yield` or the like that the thread keeps making.
+    pub fn is_spinning(&self, at: &Interruption, yield_loop: Option<usize>) -> bool {
+        if yield_loop.is_some_and(|address| at.instruction.wrapping_sub(address) < YIELD_LOOP_BYTES) {
+            return true;
+        }
         if ProbedMemory::default().bytes(at.instruction.wrapping_sub(8)).is_some_and(popmeter_arch::ends_in_spin_hint) {
             return true;
         }
         // The innermost frames may be helpers in the C library, up to the function that has called them.
         for (index, &frame) in self.frames.iter().enumerate() {
-            let SampledFrame::Native { code, function, .. } = frame else { break };
+            let SampledFrame::Native { code, pc, function } = frame else { break };
             let is_thread_function = self.frames.get(index + 1).is_some_and(|caller| caller.is_in_c_library());
             let waiting = &code.waiting;
             if waiting.functions.contains(&function)
+                || yield_loop == Some(pc + 1)
                 || waiting.is_scheduler
                 || (waiting.spins_in_thread_function && is_thread_function)
             {
@@ -241,4 +250,23 @@ pub(super) fn has_signal_frame(origin: Origin) -> bool {
         }
     }
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_code_right_after_the_call_belongs_to_a_loop_of_yields() {
+        static CODE: [u8; 128] = [0; 128];
+        let return_address = CODE.as_ptr() as usize + 64;
+        let spins = |offset: isize, yield_loop| {
+            let instruction = return_address.wrapping_add_signed(offset);
+            let at = Interruption { instruction, stack_pointer: 0, registers: std::array::from_fn(|_| 0) };
+            SampleUnwinder::for_this_thread().is_spinning(&at, yield_loop)
+        };
+        let offsets = [-16, 0, 7, 31, 32];
+        assert_eq!(offsets.map(|offset| spins(offset, Some(return_address))), [false, true, true, true, false]);
+        assert_eq!(offsets.map(|offset| spins(offset, None)), [false; 5]);
+    }
 }

@@ -58,6 +58,15 @@ pub struct SampledStack {
     pub sums: Vec<u64>,
 }
 
+/// What a thread has done just before a sample, as far as its stack does not tell.
+#[derive(Clone, Copy)]
+pub enum RecentActivity {
+    /// It has returned from a call that blocks.
+    Blocked,
+    /// It has run. If it has yielded its core again and again, `yield_loop` is the return address of the last such call.
+    Running { yield_loop: Option<usize> },
+}
+
 /// The samples of one thread, or of several threads that have used it one after the other.
 #[derive(Default)]
 pub struct SampleTree {
@@ -88,8 +97,7 @@ impl SampleTree {
         self.unwinder = None;
     }
 
-    /// Adds a sample of the stack at `at`, and returns its kind. `is_blocked` says that the thread has just returned from
-    /// a call that blocks.
+    /// Adds a sample of the stack at `at`, and returns its kind.
     ///
     /// The interrupted code must hold none of popmeter's locks. No sample is taken while any thread is inside `dlclose`.
     pub fn take(
@@ -97,7 +105,7 @@ impl SampleTree {
         at: &Interruption,
         scope: SampleScope,
         tag: u64,
-        is_blocked: bool,
+        activity: RecentActivity,
         amounts: &[u64],
     ) -> Result<Option<SampleKind>, OutOfMemory> {
         if epoch::is_unloading() {
@@ -106,11 +114,11 @@ impl SampleTree {
         try_on_own_stack(|| {
             let unwinder = self.unwinder.get_or_insert_with(SampleUnwinder::for_this_thread);
             let is_lost = unwinder.walk(at, scope.ceiling) != WalkEnd::Outermost;
-            let kind = match is_blocked {
+            let kind = match activity {
                 _ if unwinder.frames.is_empty() => return Ok(None),
-                true => SampleKind::Blocked,
-                false if unwinder.is_spinning(at) => SampleKind::Spinning,
-                false => SampleKind::Computing,
+                RecentActivity::Blocked => SampleKind::Blocked,
+                RecentActivity::Running { yield_loop } if unwinder.is_spinning(at, yield_loop) => SampleKind::Spinning,
+                RecentActivity::Running { .. } => SampleKind::Computing,
             };
             let is_lost = unwinder.add_python_frames(scope, is_lost);
             self.add(SampleLabel::Start { tag, kind, is_lost }, amounts).map(|()| Some(kind))

@@ -10,7 +10,7 @@ use std::ffi::c_int;
 
 use popmeter_callpath::linking::{NextDefinition, SymbolScope};
 use popmeter_profile::entry::{Continuation, Export, InterceptedCall};
-use popmeter_profile::{Pause, begin_blocking, begin_pause, end_blocking, end_pause, entry_point};
+use popmeter_profile::{Pause, begin_blocking, begin_pause, end_blocking, end_pause, entry_point, note_yield};
 
 use crate::host::c_library::{UNMEASURED, call_real, is_in_c_library, pass_on, unmeasured_exports};
 
@@ -46,6 +46,7 @@ pub fn redirect_condition_variables() {
 }
 
 extern "C-unwind" fn yield_core(call: InterceptedCall) -> Continuation {
+    note_yield(call.origin());
     pause(call, Pause::Yield).unwrap_or_else(|| pass_on(call))
 }
 
