@@ -8,9 +8,10 @@ use crate::memory::{Memory, ProbedMemory};
 
 /// The offset of `r_map` in `struct r_debug`.
 const FIRST_LIBRARY: usize = 8;
-/// The offsets of `l_addr`, `l_name` and `l_next` in `struct link_map`.
+/// The offsets of `l_addr`, `l_name`, `l_ld` and `l_next` in `struct link_map`.
 const BIAS: usize = 0;
 const NAME: usize = 8;
+const DYNAMIC_SECTION: usize = 16;
 const NEXT: usize = 24;
 /// A longer list is taken to be corrupt.
 const MAX_LIBRARIES: usize = 1 << 14;
@@ -27,8 +28,8 @@ fn program_headers(bias: usize, memory: &mut ProbedMemory) -> Option<(usize, u16
     Some((headers, u16::from_ne_bytes(memory.bytes(bias + std::mem::offset_of!(libc::Elf64_Ehdr, e_phnum))?)))
 }
 
-/// Calls `visit` with the executable or library that holds the code at `pc`. That code must be on the calling thread's stack, which
-/// keeps the library loaded.
+/// Calls `visit` with the executable or library that holds the code at `pc`, which is a return address from the calling
+/// thread's stack, so that the library stays loaded. A wrong step of the unwinder can make it any number, though.
 pub(super) fn with_library_at(pc: usize, visit: impl FnOnce(&LoadedObject<'_>)) -> Option<()> {
     unsafe extern "C" {
         static _r_debug: usize;
@@ -36,18 +37,20 @@ pub(super) fn with_library_at(pc: usize, visit: impl FnOnce(&LoadedObject<'_>)) 
     let mut memory = ProbedMemory::default();
     let mut entry = memory.word(&raw const _r_debug as usize, FIRST_LIBRARY)?;
     // Linkers put a library's ELF header at its address 0, so only the library with the nearest bias can hold `pc`.
-    let (mut bias, mut name) = (0, 0);
+    let mut nearest = None;
     for _ in 0..MAX_LIBRARIES {
-        let Some(own_bias) = memory.word(entry, BIAS) else { break };
-        if (bias..=pc).contains(&own_bias) {
-            (bias, name) = (own_bias, memory.word(entry, NAME)?);
+        let Some(bias) = memory.word(entry, BIAS) else { break };
+        if bias <= pc && nearest.is_none_or(|(nearest_bias, _)| bias > nearest_bias) {
+            nearest = Some((bias, entry));
         }
         entry = memory.word(entry, NEXT)?;
     }
+    let (bias, entry) = nearest?;
+    let (name, dynamic_section) = (memory.word(entry, NAME)?, memory.word(entry, DYNAMIC_SECTION)?);
     let (headers, count) = program_headers(bias, &mut memory)?;
     memory.is_readable(headers, usize::from(count) * size_of::<libc::Elf64_Phdr>()).then_some(())?;
     // SAFETY: all zeros is a valid value. The program headers are readable, and nothing else is read unless they show
-    // that this is the library which holds `pc`.
+    // that they are those of the loader's entry, by the place of the dynamic section, and that this library holds `pc`.
     unsafe {
         let info = libc::dl_phdr_info {
             dlpi_addr: bias as u64,
@@ -57,6 +60,28 @@ pub(super) fn with_library_at(pc: usize, visit: impl FnOnce(&LoadedObject<'_>)) 
             ..std::mem::zeroed()
         };
         let object = LoadedObject::described_by(&info);
+        object.segments(libc::PT_DYNAMIC).find(|(range, _)| range.start == dynamic_section)?;
         object.segment_at(pc).map(|_| visit(&object))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::loader::object::find_object;
+
+    #[test]
+    fn an_address_is_in_a_library_exactly_if_the_loader_says_so() {
+        let mut addresses = Vec::from_iter((0..1 << 16).step_by(256).chain([usize::MAX]));
+        find_object(|object| {
+            let edges = object.segments(libc::PT_LOAD).map(|(range, _)| [range.start, range.end - 1, range.end]);
+            addresses.extend(edges.flatten());
+            None::<()>
+        });
+        for address in addresses {
+            let mut found = None;
+            with_library_at(address, |object| found = Some(object.bias()));
+            assert_eq!(found, find_object(|object| object.segment_at(address).map(|_| object.bias())), "{address:#x}");
+        }
     }
 }

@@ -1,5 +1,5 @@
-/* Scenarios in which code is generated, or is loaded late and then deleted, and in which the program blocks. With
- * -DPLUGIN it is the library that one of them loads. */
+/* Scenarios in which code is generated, or is loaded late and then deleted, in which a return address is wrong, and in
+ * which the program blocks. With -DPLUGIN it is the library that one of them loads. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -76,6 +76,19 @@ static FRAME void with_jitdump(void) {
     REQUIRE(write(file, CODE, sizeof CODE) > 0 && mmap(NULL, 4096, PROT_READ, MAP_PRIVATE, file, 0) != MAP_FAILED);
 }
 
+/* Puts other numbers in the place of its return address for a while. An unwinder reads such numbers wherever the unwind
+ * information does not fit the code. The small ones would lie in this program if that were loaded at address 0. */
+static FRAME void wrong_return_address(void) {
+    volatile uintptr_t *slot = (uintptr_t *)__builtin_frame_address(0) + 1;
+    const uintptr_t right = *slot;
+    const uintptr_t wrong[] = {1, 0x100, 0x1100, (uintptr_t)&page, (uintptr_t)slot, UINTPTR_MAX};
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+        *slot = wrong[i];
+        called_back();
+    }
+    *slot = right;
+}
+
 static FRAME void exchange(void) { MPI_Barrier(MPI_COMM_WORLD); }
 static FRAME void compute(void) { burn(0.02); }
 static FRAME void in_a_sleep(void) { usleep(10000); }
@@ -124,6 +137,7 @@ int main(int argc, char **argv) {
     SCENARIO(unnamed);
     SCENARIO(with_perf_map);
     SCENARIO(with_jitdump);
+    SCENARIO(wrong_return_address);
     SCENARIO(blocking);
     SCENARIO(blocking_unseen);
     MPI_Finalize();

@@ -43,6 +43,18 @@ fn generated_code_has_its_callers_by_a_guess_and_its_names_from_perfs_files() {
 }
 
 #[test]
+fn a_wrong_return_address_ends_the_call_path_and_does_no_harm() {
+    let case = built();
+    for flags in [["-fPIE", "-pie"], ["-fno-PIE", "-no-pie"]] {
+        case.build("call_paths/unusual_code.c", &flags);
+        let profile = run(&case, "wrong_return_address");
+        let samples = profile.select("popmeter_samples", |path| path.contains("wrong_return_address/called_back"));
+        assert_near(samples[0], 120.0, 18.0);
+        assert_eq!(profile.select("visits", |path| path.ends_with("called_back/MPI_Barrier")), [6.0]);
+    }
+}
+
+#[test]
 fn blocked_time_goes_to_the_function_that_has_blocked() {
     let profile = run(&built(), "blocking");
     // Each call takes longer than it is asked to, by the time that the thread needs to wake.
