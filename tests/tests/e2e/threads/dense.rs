@@ -102,7 +102,8 @@ fn one_long_wait_among_untimed_locks_is_found_whether_the_thread_spins_or_sleeps
 
 #[test]
 fn a_lock_that_no_other_thread_takes_has_time_but_hardly_any_contention() {
-    let profile = run_throttled(&OpenMpBuild::Gcc.case_of("threads/dense.c", &[]), ["free_locks", "30000000"]);
+    // The time is from samples, and on some processors only a fifth of them fall into the lock. So there must be many.
+    let profile = run_throttled(&OpenMpBuild::Gcc.case_of("threads/dense.c", &[]), ["free_locks", "150000000"]);
     // A thread that loses its core inside the call cannot be told from one that sleeps until the lock is free.
     let [time, contention] = ["omp_lock_api", "omp_lock_contention_api"].map(|metric| profile.total(metric));
     let off_core = 2.0 * profile.number("/runtime") - profile.total("popmeter_cpu_time");
