@@ -47,7 +47,13 @@ fn planted_counts_of_ranks_and_functions_are_right_however_dense_the_calls() {
     for way in ways_of_reading() {
         for (length, rounds) in [("2000", "10000"), ("20000", "1000")] {
             let profile = run(&case, 2, &way, "auto", &["uneven_ranks", length, rounds]);
-            assert_counts(&profile, "with_barriers", [2e7, 4e7], 0.01);
+            // `with_barriers` takes only a few periods of the sampler. On a rank where no sample finds it, its count must
+            // be under its caller, as unsampled computation.
+            let samples = profile.select("popmeter_samples", |path| path.contains("with_barriers"));
+            for (rank, planted) in [2e7, 4e7].into_iter().enumerate() {
+                let place = if samples[rank] > 0.0 { "with_barriers" } else { "uneven_ranks/[unsampled computation]" };
+                assert_near(profile.select("PAPI_TOT_INS", |path| path.contains(place))[rank], planted, 0.01 * planted);
+            }
             assert_counts(&profile, "with_messages", [6e7, 12e7], 0.01);
             // The first rank has spun in MPI for as long as it has computed.
             assert_counts(&profile, "main", [8e7, 16e7], 0.01);
