@@ -27,10 +27,12 @@ static long cpu_micros() {
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-// Uses this many microseconds of CPU time.
+// Uses this many microseconds of CPU time, nearly all in user space, since a perf timer takes no samples in the kernel.
+// Reading the clock is a system call, so it is read less often while much time is left.
 __attribute__((always_inline)) static inline void burn(long micros) {
-    for (long end = cpu_micros() + micros; cpu_micros() < end;)
-        for (int step = 0; step < 20000; step++) asm volatile("");
+    const long end = cpu_micros() + micros;
+    for (long left = micros; left > 0; left = end - cpu_micros())
+        for (long step = 0; step < 20000 + 50 * left; step++) asm volatile("");
 }
 
 FRAME void exchange() { MPI_Barrier(MPI_COMM_WORLD); }
