@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from .calls import Suite, bare_call_seconds, build_kernel
+from .calls import Suite, bare_call_seconds, build_floor, build_kernel
 from .common import launcher, line
-from .footprint import private_megabytes, sampled_shares
+from .footprint import Shares, private_megabytes, sampled_shares
 
 T = TypeVar("T")
 
@@ -107,15 +107,23 @@ def wall_times(program: Program, popmeter: list[str], pairs: int) -> tuple[bool,
 
 
 def sampled_share(program: Program, popmeter: list[str]) -> bool:
-    """Print the share of the loop that is in popmeter, and the kernel's share beyond that of a bare run."""
-    bare, measured = (
-        sampled_shares(program.job(tool), program.command[0], program.directory, WATCHED_RUNS)
-        for tool in ([], popmeter)
-    )
+    """Print the share of the loop that is in popmeter, and the kernel's share beyond that of a bare run.
+
+    The same figures follow for the tool that only reads the clock.
+    """
+    floor = build_floor(Path(program.directory))
+
+    def shares(tool: list[str], library: str) -> Shares:
+        return sampled_shares(program.job(tool), program.command[0], library, program.directory, WATCHED_RUNS)
+
+    bare, measured = shares([], "libpopmeter.so"), shares(popmeter, "libpopmeter.so")
+    clock_only = shares(floor.prefix(has_openmp=False), floor.library.name)
     program.remove_results()
     kernel = measured.kernel - bare.kernel
     text = f"  of {measured.samples:,} samples, {measured.library:.2%} in popmeter and {kernel:+.2%} in the kernel"
-    return line(f"{text}; target {LOOP_SHARE:.1%}", is_met=measured.library + max(kernel, 0) <= LOOP_SHARE)
+    is_met = line(f"{text}; target {LOOP_SHARE:.1%}", is_met=measured.library + max(kernel, 0) <= LOOP_SHARE)
+    print(f"  clock only: {clock_only.library:.2%} in it and {clock_only.kernel - bare.kernel:+.2%} in the kernel")
+    return is_met
 
 
 def added_megabytes(program: Program, popmeter: list[str], runs: int) -> tuple[float, float]:

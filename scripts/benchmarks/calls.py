@@ -152,12 +152,12 @@ def shares_of_talp(figures: dict[str, Figure], shares: dict[str, float]) -> dict
     return targets
 
 
-def build_floor(directory: Path) -> Peer:
+def build_floor(directory: Path, compiler: str = "mpicc.openmpi") -> Peer:
     """Build the tool that only reads the clock, whose cost no tool that times each call can get under."""
     library = directory / "clock_only.so"
     flags = ["-O2", "-shared", "-fPIC", "-ftls-model=initial-exec"]
-    build = ["mpicc.openmpi", *flags, str(KERNELS / "clock_only.c"), "-o", str(library)]
-    subprocess.check_call(build, env=os.environ | {"OMPI_CC": "clang"})
+    build = [compiler, *flags, str(KERNELS / "clock_only.c"), "-o", str(library)]
+    subprocess.check_call(build, env=os.environ | {"OMPI_CC": "clang", "MPICH_CC": "clang"})
     return Peer("clock only", library)
 
 

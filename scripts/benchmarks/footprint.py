@@ -13,14 +13,14 @@ SAMPLES_PER_SECOND = 5000
 
 @dataclass(frozen=True)
 class Shares:
-    """The shares of perf's samples that are in popmeter's library and in the kernel, and the number of all samples."""
+    """The shares of perf's samples that are in a tool's library and in the kernel, and the number of all samples."""
 
     library: float
     kernel: float
     samples: int
 
 
-def sampled_shares(command: list[str], program: str, directory: str, runs: int) -> Shares:
+def sampled_shares(command: list[str], program: str, library: str, directory: str, runs: int) -> Shares:
     """Sample the processes named `program` with perf. Only the middle third of a run counts, which is in its loop."""
     files = []
     for _ in range(runs):
@@ -30,11 +30,11 @@ def sampled_shares(command: list[str], program: str, directory: str, runs: int) 
         script = ["perf", "script", "--input", "perf.data", "--comms", program, "--fields", "ip,dso"]
         samples = subprocess.check_output(script, cwd=directory, text=True).splitlines()
         files += samples[len(samples) // 3 : 2 * len(samples) // 3]
-    library, kernel = (sum(name in file for file in files) for name in ("libpopmeter.so", "[kernel"))
+    tool, kernel = (sum(name in file for file in files) for name in (library, "[kernel"))
     if kernel == 0:
         message = "perf has no samples of the kernel, so its share is unknown. Set kernel.perf_event_paranoid to 1."
         raise RuntimeError(message)
-    return Shares(library / len(files), kernel / len(files), len(files))
+    return Shares(tool / len(files), kernel / len(files), len(files))
 
 
 def private_megabytes(command: list[str], directory: str) -> tuple[float, float]:

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .calls import KERNELS
+from .calls import KERNELS, build_floor
 from .common import line
 
 # The kernel is run with both numbers of steps, so that the cost of the first calls cancels in the difference.
@@ -30,8 +30,8 @@ def executed_in(library: Path, profile: Path) -> int:
     return total
 
 
-def per_call(library: Path) -> list[bool]:
-    """Print the count for the warm loop of cold_calls.c on one rank of MPICH, with sampling off."""
+def count_per_call(library: Path) -> float:
+    """Return the library's count for the warm loop of cold_calls.c on one rank of MPICH, with sampling off."""
     environment = os.environ | {"LD_PRELOAD": str(library), "POPMETER_SAMPLE": "off"}
     callgrind = ["valgrind", "--tool=callgrind", "--compress-strings=no", "--compress-pos=no"]
     # The first call of this function is the warm loop, and its profile gets the suffix ".1".
@@ -45,5 +45,14 @@ def per_call(library: Path) -> list[bool]:
             subprocess.run(command, env=environment, cwd=directory, capture_output=True, check=True)
             counts.append(executed_in(library, Path(directory) / f"{steps}.1"))
     calls = (MANY_STEPS - FEW_STEPS) * WARM_CALLS_PER_STEP
-    count = (counts[1] - counts[0]) / calls
-    return [line(f"\n{count:.1f} instructions of popmeter in each MPI call; target {TARGET}", is_met=count <= TARGET)]
+    return (counts[1] - counts[0]) / calls
+
+
+def per_call(library: Path) -> list[bool]:
+    """Print popmeter's count, and that of the tool that only reads the clock."""
+    count = count_per_call(library)
+    is_met = line(f"\n{count:.1f} instructions of popmeter in each MPI call; target {TARGET}", is_met=count <= TARGET)
+    with tempfile.TemporaryDirectory() as directory:
+        floor = build_floor(Path(directory).resolve(), "mpicc.mpich")
+        print(f"  a tool that only reads the clock executes {count_per_call(floor.library):.1f}")
+    return [is_met]
